@@ -1,0 +1,57 @@
+# What to build, and the settings that every target shares.
+
+include(CheckLanguage)
+include(GNUInstallDirs)
+
+set(GPUREDUCE_CUDA AUTO CACHE STRING "Build the CUDA kernels and back end: AUTO, ON or OFF")
+set(GPUREDUCE_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")
+option(GPUREDUCE_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(GPUREDUCE_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(GPUREDUCE_HAVE_CUDA OFF)
+if(GPUREDUCE_CUDA)
+  check_language(CUDA)
+  if(CMAKE_CUDA_COMPILER)
+    # Machine code for Hopper, and PTX that the driver compiles for any other card from sm_75 up.
+    set(CMAKE_CUDA_ARCHITECTURES "75-virtual;90" CACHE STRING "GPU architectures")
+    enable_language(CXX CUDA)
+    find_package(CUDAToolkit 12.3 REQUIRED)
+    set(GPUREDUCE_HAVE_CUDA ON)
+  elseif(NOT GPUREDUCE_CUDA STREQUAL "AUTO")
+    message(FATAL_ERROR "GPUREDUCE_CUDA is ${GPUREDUCE_CUDA}, but nvcc was not found")
+  else()
+    message(STATUS "gpureduce: nvcc was not found, so this build is CPU-only")
+  endif()
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+
+include_directories("${PROJECT_SOURCE_DIR}" proto/include client/include kernels/include)
+add_compile_definitions(_GNU_SOURCE GR_VERSION="${PROJECT_VERSION}")
+# Contraction is off so that a result does not depend on which instructions the CPU has.
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wformat=2;-Wvla;-ffp-contract=off>"
+  "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
+if(GPUREDUCE_WERROR)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Werror>"
+                      "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
+endif()
+if(GPUREDUCE_SANITIZE)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-fsanitize=${GPUREDUCE_SANITIZE}>"
+    "$<$<COMPILE_LANGUAGE:C,CXX>:-fno-sanitize-recover=all;-fno-omit-frame-pointer;-g>")
+  add_link_options("-fsanitize=${GPUREDUCE_SANITIZE}")
+endif()

@@ -1,0 +1,4 @@
+add_subdirectory(cpu)
+if(GPUREDUCE_HAVE_CUDA)
+  add_subdirectory(cuda)
+endif()

@@ -1,0 +1,213 @@
+/* The vocabulary that the client library, the daemon and the kernel library share.
+ *
+ * Every number here is ABI: enumerators are only ever appended, and a struct that opens with
+ * `size` only ever grows at its end. docs/results.md gives each operation's meaning.
+ */
+#ifndef GPUREDUCE_TYPES_H
+#define GPUREDUCE_TYPES_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define GPUREDUCE_API __attribute__((visibility("default")))
+
+/* The most outputs of one `offsets` job. */
+#define GPUREDUCE_MAX_OUTPUTS 8
+/* The most jobs in one prepared chain. */
+#define GPUREDUCE_MAX_CHAIN 16
+/* The largest result that can come back inside a reply, in bytes. */
+#define GPUREDUCE_MAX_INLINE 256
+
+typedef enum gpureduce_status {
+    GPUREDUCE_OK = 0,
+    GPUREDUCE_INVALID = 1,          /* an argument breaks a rule of type, shape or range */
+    GPUREDUCE_BAD_DATA = 2,         /* an index, offset, length or split is bad */
+    GPUREDUCE_NO_MEMORY = 3,        /* host or device memory ran out */
+    GPUREDUCE_LIMIT = 4,            /* a quota refused the request */
+    GPUREDUCE_NOT_FOUND = 5,        /* no such name or handle */
+    GPUREDUCE_EXISTS = 6,           /* the name is taken */
+    GPUREDUCE_DENIED = 7,           /* the caller may not do that */
+    GPUREDUCE_STALE = 8,            /* a handle no longer means what it did */
+    GPUREDUCE_CANCELLED = 9,        /* the job was cancelled; its output is unspecified */
+    GPUREDUCE_TIMEOUT = 10,         /* the wait ended, but the job goes on */
+    GPUREDUCE_UNREACHABLE = 11,     /* no daemon answers at the socket */
+    GPUREDUCE_DISCONNECTED = 12,    /* the daemon went away before it answered */
+    GPUREDUCE_OUTCOME_UNKNOWN = 13, /* the same, and the request may have taken effect */
+    GPUREDUCE_RESTARTED = 14,       /* device memory was lost when the daemon restarted */
+    GPUREDUCE_DEVICE_FAULT = 15,    /* the GPU failed or hung */
+    GPUREDUCE_PROTOCOL = 16,        /* a frame was malformed */
+    GPUREDUCE_UNSUPPORTED = 17,     /* this daemon, back end or version lacks the feature */
+    GPUREDUCE_SYSTEM = 18           /* a system or driver call failed */
+} gpureduce_status;
+
+typedef enum gpureduce_dtype {
+    GPUREDUCE_NONE = 0, /* the array is absent */
+    GPUREDUCE_F32 = 1,
+    GPUREDUCE_F64 = 2,
+    GPUREDUCE_F16 = 3,
+    GPUREDUCE_BF16 = 4,
+    GPUREDUCE_I32 = 5,
+    GPUREDUCE_I64 = 6,
+    GPUREDUCE_PLAN = 7 /* a sorted index, opaque: `rows` entries in `cols` groups */
+} gpureduce_dtype;
+
+typedef enum gpureduce_operation {
+    GPUREDUCE_REDUCE = 1,    /* x -> out, by `per` */
+    GPUREDUCE_SCATTER = 2,   /* out[index[e]] op= weights[e] * x[gather[e]] */
+    GPUREDUCE_SEGMENT = 3,   /* the same over contiguous groups: `offsets` or `lengths` */
+    GPUREDUCE_GATHER = 4,    /* out[e] = x[index[e]] */
+    GPUREDUCE_SOFTMAX = 5,   /* within the groups of `index`, `offsets` or `lengths` */
+    GPUREDUCE_SCAN = 6,      /* running `op`, by `per`, restarting at `offsets` or `lengths` */
+    GPUREDUCE_OFFSETS = 7,   /* split sizes in x -> `outputs` */
+    GPUREDUCE_HISTOGRAM = 8, /* x -> out.rows equal bins over [lo, hi] */
+    GPUREDUCE_BINCOUNT = 9,  /* x holds bin numbers -> out.rows bins */
+    GPUREDUCE_COPY = 10,     /* out = x */
+    GPUREDUCE_MAKE_PLAN = 11 /* index -> out, of type GPUREDUCE_PLAN */
+} gpureduce_operation;
+
+typedef enum gpureduce_operator {
+    GPUREDUCE_SUM = 0,
+    GPUREDUCE_MEAN = 1,
+    GPUREDUCE_PROD = 2,
+    GPUREDUCE_MIN = 3,
+    GPUREDUCE_MAX = 4,
+    GPUREDUCE_ARGMIN = 5,
+    GPUREDUCE_ARGMAX = 6,
+    GPUREDUCE_VAR = 7,
+    GPUREDUCE_STD = 8,
+    GPUREDUCE_LOGSUMEXP = 9
+} gpureduce_operator;
+
+/* What `reduce` folds and `scan` runs along. */
+typedef enum gpureduce_per {
+    GPUREDUCE_WHOLE = 0,      /* every element, in row-major order */
+    GPUREDUCE_PER_COLUMN = 1, /* down each column: NumPy's axis 0 */
+    GPUREDUCE_PER_ROW = 2     /* along each row: NumPy's axis 1 */
+} gpureduce_per;
+
+/* Bits of gpureduce_job.flags. */
+enum {
+    GPUREDUCE_DETERMINISTIC = 1 << 0, /* the same bits on every run */
+    GPUREDUCE_ACCUMULATE = 1 << 1,    /* fold into what `out` holds, all or nothing */
+    GPUREDUCE_SKIP_INVALID = 1 << 2,  /* drop entries whose index is out of range */
+    GPUREDUCE_EXCLUSIVE = 1 << 3,     /* scan: leave each element out of its own result */
+    GPUREDUCE_REVERSE = 1 << 4,       /* scan: run from the end */
+    GPUREDUCE_RESET = 1 << 5          /* copy: zero x in the same step */
+};
+
+typedef struct gpureduce_buffer gpureduce_buffer;
+
+/* A dense row-major array; a vector has one column. It starts `offset` bytes into `buffer` if
+ * that is set, and otherwise `offset` bytes after `data`, at a multiple of its element's size. */
+typedef struct gpureduce_array {
+    void *data;
+    gpureduce_buffer *buffer;
+    uint64_t offset;
+    uint64_t rows;
+    uint64_t cols;
+    gpureduce_dtype dtype;
+    uint32_t reserved; /* zero */
+} gpureduce_array;
+
+/* One output of `offsets`: array[i + leading_zero] = (x[0] + ... + x[i]) * stride. */
+typedef struct gpureduce_offsets_output {
+    gpureduce_array array; /* i32 or i64; absent after the last output */
+    uint64_t stride;       /* 0 means 1 */
+    uint32_t leading_zero; /* 0 or 1 */
+    uint32_t reserved;     /* zero */
+} gpureduce_offsets_output;
+
+/* One operation on arrays. Zero is every field's default, and a field that the operation does not
+ * take must stay zero. */
+typedef struct gpureduce_job {
+    uint32_t size; /* sizeof(gpureduce_job) */
+    gpureduce_operation operation;
+    gpureduce_operator op;
+    gpureduce_per per;
+    uint32_t flags;
+    uint32_t ddof; /* var, std: the divisor is n - ddof */
+
+    gpureduce_array x;
+    gpureduce_array index;   /* i32 or i64; scatter and softmax also take a plan */
+    gpureduce_array gather;  /* the row of x that each entry reads */
+    gpureduce_array weights; /* one for each entry */
+    gpureduce_array offsets; /* groups + 1 values, rising from 0 to the number of entries */
+    gpureduce_array lengths; /* one for each group, adding up to the number of entries */
+    gpureduce_array out;
+    gpureduce_array positions; /* min, max: optional i64 output, shaped as `out` */
+
+    uint64_t groups; /* softmax by an i32 or i64 index: its values are below this */
+    double fill;     /* the result of an empty group, and of a row that was skipped */
+    double lo, hi;   /* histogram: the outer edges */
+    uint64_t align;  /* offsets: every split is a multiple of this; 0 means 1 */
+    gpureduce_offsets_output outputs[GPUREDUCE_MAX_OUTPUTS];
+} gpureduce_job;
+
+/* Which rule the data broke, and what gpureduce_fault.bound then holds. */
+typedef enum gpureduce_fault_code {
+    GPUREDUCE_FAULT_NONE = 0,
+    GPUREDUCE_FAULT_INDEX = 1,           /* index[position]; the number of groups */
+    GPUREDUCE_FAULT_GATHER = 2,          /* gather[position]; the rows of x */
+    GPUREDUCE_FAULT_LOOKUP = 3,          /* index[position] of a `gather` job; the rows of x */
+    GPUREDUCE_FAULT_BIN = 4,             /* x[position] of a `bincount` job; the bins */
+    GPUREDUCE_FAULT_OFFSET_START = 5,    /* offsets[0] is not 0 */
+    GPUREDUCE_FAULT_OFFSET_ORDER = 6,    /* offsets[position] falls; the offset before it */
+    GPUREDUCE_FAULT_OFFSET_END = 7,      /* it passes the end, or the last is short; the entries */
+    GPUREDUCE_FAULT_LENGTH_NEGATIVE = 8, /* lengths[position] */
+    GPUREDUCE_FAULT_LENGTH_LONG = 9,     /* lengths[position] passes the end; the entries */
+    GPUREDUCE_FAULT_LENGTH_SHORT = 10,   /* all `position` lengths make only `value`; the entries */
+    GPUREDUCE_FAULT_SPLIT_NEGATIVE = 11, /* x[position] of an `offsets` job */
+    GPUREDUCE_FAULT_SPLIT_ALIGN = 12,    /* the same; `align` */
+    GPUREDUCE_FAULT_SPLIT_OVERFLOW = 13  /* the same; the first output that cannot hold it */
+} gpureduce_fault_code;
+
+/* The first bad value that a job met. All zero means none. */
+typedef struct gpureduce_fault {
+    uint32_t code; /* a gpureduce_fault_code: the status word */
+    uint32_t lock; /* the kernels' own */
+    uint64_t position;
+    int64_t value;
+    int64_t bound;
+    uint64_t launch; /* the kernels' own */
+} gpureduce_fault;
+
+/* A job of this operation with every other field at its default. */
+static inline gpureduce_job gpureduce_job_of(gpureduce_operation operation, gpureduce_operator op)
+{
+#ifdef __cplusplus
+    gpureduce_job job = {};
+#else
+    gpureduce_job job = {0};
+#endif
+    job.size = (uint32_t)sizeof job;
+    job.operation = operation;
+    job.op = op;
+    return job;
+}
+
+/* An array at an address. */
+static inline gpureduce_array gpureduce_array_at(void *data, gpureduce_dtype dtype, uint64_t rows,
+                                                 uint64_t cols)
+{
+    gpureduce_array array = {data, NULL, 0, rows, cols, dtype, 0};
+    return array;
+}
+
+/* An array that starts `offset` bytes into a buffer. */
+static inline gpureduce_array gpureduce_array_in(gpureduce_buffer *buffer, uint64_t offset,
+                                                 gpureduce_dtype dtype, uint64_t rows,
+                                                 uint64_t cols)
+{
+    gpureduce_array array = {NULL, buffer, offset, rows, cols, dtype, 0};
+    return array;
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

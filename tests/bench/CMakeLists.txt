@@ -1,0 +1,5 @@
+add_subdirectory(cpu)
+add_subdirectory(requests)
+if(GPUREDUCE_HAVE_CUDA)
+  add_subdirectory(kernels)
+endif()
