@@ -22,11 +22,13 @@ static inline gpureduce_array *gr_job_array(const gpureduce_job *job, int role)
     return (gpureduce_array *)((const char *)job + at);
 }
 
-/* Loops `role` over the set bits of `roles`. */
+/* Loops `role` over the set bits of `roles`.
+ * NOLINTBEGIN(bugprone-macro-parentheses): `role` is declared here. */
 #define GR_EACH_ROLE(role, roles)                                                                  \
     for (unsigned role##_left = (roles), role = 0;                                                 \
          role##_left && ((role) = (unsigned)__builtin_ctz(role##_left), true);                     \
          role##_left &= role##_left - 1)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Bits by gr_role: the arrays that the job has, and those of them that it writes. */
 uint32_t gr_job_roles(const gpureduce_job *job);
