@@ -9,6 +9,8 @@
 
 #include "proto/job.h"
 
+#include <gpureduce/client.h>
+
 enum {
     GR_PROTOCOL_VERSION = 1,
     GR_FRAME_MAX = 16384, /* bytes; the longest chain fits */
@@ -41,11 +43,7 @@ typedef enum gr_method {
 } gr_method;
 
 /* Bits of `features`. A name that the reader does not know is passed over. */
-enum {
-    GR_FEATURE_RINGS = 1 << 0,
-    GR_FEATURE_IMPORT_FD = 1 << 1,
-    GR_FEATURE_IMPORT_IPC = 1 << 2
-};
+enum { GR_FEATURE_RINGS = 1 << 0, GR_FEATURE_IMPORT_FD = 1 << 1, GR_FEATURE_IMPORT_IPC = 1 << 2 };
 
 extern const gr_words gr_method_words;
 
@@ -57,7 +55,7 @@ static inline uint64_t gr_array_handle(const gpureduce_array *array)
 
 static inline void gr_array_set_handle(gpureduce_array *array, uint64_t handle)
 {
-    array->buffer = (gpureduce_buffer *)(uintptr_t)handle; /* NOLINT(performance-no-int-to-ptr) */
+    array->buffer = (gpureduce_buffer *)(uintptr_t)handle;
 }
 
 typedef struct gr_bytes {
