@@ -85,7 +85,9 @@ def write_tests(build: Path, bundle: Path) -> None:
         text = re.sub(r'(["$\\])', r"\\\1", text)
         return '"' + text.replace(str(build), "${root}").replace(str(SOURCE), "${root}") + '"'
 
-    lines = ["get_filename_component(root . ABSOLUTE)"]
+    lines = [
+        "execute_process(COMMAND pwd -P OUTPUT_VARIABLE root OUTPUT_STRIP_TRAILING_WHITESPACE)"
+    ]
     for name, command, properties in read_tests(build):
         settings = " ".join(f"{key} {quoted(value)}" for key, value in properties.items())
         lines.append(f"add_test({quoted(name)} {' '.join(map(quoted, command))})")
