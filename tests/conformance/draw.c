@@ -1,0 +1,300 @@
+/* Draws a job's operation, types, shapes and flags. Sizes gather around powers of two and their
+ * small multiples, where tiles end and strategies change. */
+#include "tests/conformance/trial.h"
+
+#include <err.h>
+#include <inttypes.h>
+#include <math.h>
+
+typedef struct drawing {
+    gr_random *random;
+    gpureduce_job *job;
+    uint64_t budget; /* elements in one array */
+    bool large;      /* use most of the budget */
+} drawing;
+
+static uint64_t least(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static bool one_in(const drawing *draw, uint64_t times)
+{
+    return gr_random_one_in(draw->random, times);
+}
+
+/* At most `limit` + 1, and with `high`, within a few doublings of it. */
+static uint64_t draw_size(const drawing *draw, uint64_t limit, bool high)
+{
+    static const uint64_t multiples[] = {1, 1, 1, 1, 3, 3, 5, 7};
+    if (!high && one_in(draw, 50))
+        return 0;
+    int top = 63 - __builtin_clzll(limit | 1);
+    int bottom = high || one_in(draw, 2) ? top - (high ? 2 : 5) : 0;
+    uint64_t power = UINT64_C(1) << gr_random_between(draw->random, bottom < 0 ? 0 : bottom, top);
+    if (one_in(draw, 3))
+        return least(power + gr_random_below(draw->random, power), limit + 1);
+    uint64_t size = power * GR_PICK(draw->random, multiples);
+    while (size > limit && size > 1)
+        size /= 2;
+    return size + (uint64_t)gr_random_between(draw->random, size > 1 ? -1 : 0, 1);
+}
+
+static uint64_t draw_columns(const drawing *draw)
+{
+    static const uint64_t usual[] = {2, 3, 4, 8, 16, 32, 64, 64, 100, 128, 129, 256, 1024};
+    if (one_in(draw, 3))
+        return 1;
+    if (one_in(draw, 5))
+        return draw_size(draw, least(draw->budget, one_in(draw, 4) ? 1 << 17 : 1 << 9), false);
+    return least(GR_PICK(draw->random, usual), draw->budget);
+}
+
+static uint64_t row_limit(const drawing *draw, uint64_t cols)
+{
+    return draw->budget / (cols ? cols : 1);
+}
+
+static uint64_t draw_rows(const drawing *draw, uint64_t cols)
+{
+    return draw_size(draw, row_limit(draw, cols), draw->large);
+}
+
+/* Often few, often about as many as the entries, and sometimes far more. */
+static uint64_t draw_groups(const drawing *draw, uint64_t entries, uint64_t cols)
+{
+    const uint64_t limits[] = {4, 1024, entries / 16 + 1, entries + 1, 1 << 20};
+    uint64_t limit = GR_PICK(draw->random, limits);
+    if (entries == 0 && one_in(draw, 4))
+        return 0;
+    return draw_size(draw, least(limit, row_limit(draw, cols)), false);
+}
+
+static gpureduce_dtype draw_dtype(const drawing *draw)
+{
+    static const gpureduce_dtype dtypes[] = {GPUREDUCE_F32, GPUREDUCE_F32, GPUREDUCE_F32,
+                                             GPUREDUCE_F64, GPUREDUCE_F16, GPUREDUCE_BF16,
+                                             GPUREDUCE_I32, GPUREDUCE_I64};
+    return GR_PICK(draw->random, dtypes);
+}
+
+static gpureduce_array integer_vector(const drawing *draw, uint64_t rows)
+{
+    return gpureduce_array_at(NULL, one_in(draw, 2) ? GPUREDUCE_I32 : GPUREDUCE_I64, rows, 1);
+}
+
+static void draw_x(const drawing *draw)
+{
+    uint64_t cols = draw_columns(draw);
+    uint64_t rows = draw_rows(draw, cols);
+    draw->job->x = gpureduce_array_at(NULL, draw_dtype(draw), rows, cols);
+}
+
+static void draw_segments(const drawing *draw, uint64_t groups)
+{
+    if (one_in(draw, 2))
+        draw->job->offsets = integer_vector(draw, groups + 1);
+    else
+        draw->job->lengths = integer_vector(draw, groups);
+}
+
+/* Each draw_OPERATION() returns the number of groups or bins, where the inputs leave it open. */
+
+static uint64_t draw_along_axis(const drawing *draw)
+{
+    gpureduce_job *job = draw->job;
+    draw_x(draw);
+    job->per = (gpureduce_per)gr_random_below(draw->random, 3);
+    if (job->per != GPUREDUCE_WHOLE && one_in(draw, job->per == GPUREDUCE_PER_ROW ? 3 : 6))
+        job->x = gpureduce_array_at(NULL, job->x.dtype, job->x.cols, job->x.rows);
+    if (job->operation == GPUREDUCE_SCAN && one_in(draw, 3))
+        draw_segments(draw, draw_groups(draw, gr_job_entries(job), 1));
+    if (job->operation == GPUREDUCE_REDUCE && job->per == GPUREDUCE_WHOLE &&
+        gr_array_elements(&job->x) == 0)
+        job->op = one_in(draw, 2) ? GPUREDUCE_LOGSUMEXP : GPUREDUCE_PROD;
+    return 0;
+}
+
+static uint64_t draw_grouped(const drawing *draw)
+{
+    gpureduce_job *job = draw->job;
+    bool softmax = job->operation == GPUREDUCE_SOFTMAX;
+    draw_x(draw);
+    uint64_t entries = job->x.rows;
+    uint64_t groups = draw_groups(draw, entries, job->x.cols);
+    if (job->operation == GPUREDUCE_SCATTER || (softmax && one_in(draw, 2)))
+        job->index = integer_vector(draw, entries);
+    else
+        draw_segments(draw, groups);
+    if (softmax) {
+        job->groups = job->index.dtype ? groups : 0;
+        return groups;
+    }
+    if (one_in(draw, 3)) {
+        job->gather = integer_vector(draw, entries);
+        job->x.rows = draw_groups(draw, entries, job->x.cols);
+    }
+    if (one_in(draw, 3))
+        job->weights = gpureduce_array_at(NULL, job->x.dtype, entries, 1);
+    return groups;
+}
+
+static uint64_t draw_gather(const drawing *draw)
+{
+    gpureduce_job *job = draw->job;
+    draw_x(draw);
+    job->index = integer_vector(draw, job->x.rows);
+    job->x.rows = draw_groups(draw, job->x.rows, job->x.cols);
+    return 0;
+}
+
+static uint64_t draw_counting(const drawing *draw)
+{
+    static const double ranges[][2] = {{0, 1},    {-3, 5},      {0.1, 0.7},     {0, 12},
+                                       {0, 4096}, {-1e3, 1e3},  {1e6, 1e6 + 1}, {-1e-3, 0},
+                                       {-7, 293}, {-4e18, 4e18}};
+    gpureduce_job *job = draw->job;
+    if (job->operation == GPUREDUCE_HISTOGRAM) {
+        const double *range = GR_PICK(draw->random, ranges);
+        job->lo = range[0];
+        job->hi = range[1];
+        draw_x(draw);
+    } else {
+        job->x = integer_vector(draw, draw_rows(draw, 1));
+    }
+    if (one_in(draw, 2))
+        job->weights = gpureduce_array_at(NULL, draw_dtype(draw), job->x.rows, job->x.cols);
+    uint64_t bins = draw_groups(draw, gr_array_elements(&job->x), 1);
+    return bins == 0 && job->operation == GPUREDUCE_HISTOGRAM ? 1 : bins;
+}
+
+static void draw_offsets(const drawing *draw)
+{
+    static const uint64_t aligns[] = {0, 0, 1, 2, 3, 7, 128, 128, 256, 1000, 5000000011};
+    static const uint64_t strides[] = {0, 1, 1, 2, 3, 4096, 6144, 7168};
+    gpureduce_job *job = draw->job;
+    uint64_t outputs = one_in(draw, 3) ? 1 : 1 + gr_random_below(draw->random, 8);
+    bool narrow = one_in(draw, 2);
+    job->x = integer_vector(draw, draw_rows(draw, outputs));
+    job->align = GR_PICK(draw->random, aligns);
+    for (uint64_t k = 0; k < outputs; k++) {
+        gpureduce_offsets_output *output = &job->outputs[k];
+        output->leading_zero = one_in(draw, 2);
+        output->array = integer_vector(draw, job->x.rows + output->leading_zero);
+        if (!narrow)
+            output->array.dtype = GPUREDUCE_I64;
+        output->stride = one_in(draw, 40) ? UINT64_C(1) << 40 : GR_PICK(draw->random, strides);
+        if (output->array.dtype == GPUREDUCE_I32 && !one_in(draw, 4))
+            output->stride = 1;
+    }
+}
+
+static uint64_t draw_inputs(const drawing *draw)
+{
+    switch (draw->job->operation) {
+    case GPUREDUCE_REDUCE:
+    case GPUREDUCE_SCAN:
+        return draw_along_axis(draw);
+    case GPUREDUCE_SCATTER:
+    case GPUREDUCE_SEGMENT:
+    case GPUREDUCE_SOFTMAX:
+        return draw_grouped(draw);
+    case GPUREDUCE_GATHER:
+        return draw_gather(draw);
+    case GPUREDUCE_HISTOGRAM:
+    case GPUREDUCE_BINCOUNT:
+        return draw_counting(draw);
+    case GPUREDUCE_OFFSETS:
+        draw_offsets(draw);
+        return 0;
+    default:
+        draw_x(draw);
+        return 0;
+    }
+}
+
+static void draw_operation(const drawing *draw)
+{
+    /* An operation with more paths stands here more often. */
+    static const gpureduce_operation operations[] = {
+        GPUREDUCE_SCATTER,   GPUREDUCE_SCATTER,   GPUREDUCE_SCATTER,  GPUREDUCE_SCATTER,
+        GPUREDUCE_SCATTER,   GPUREDUCE_SCATTER,   GPUREDUCE_SEGMENT,  GPUREDUCE_SEGMENT,
+        GPUREDUCE_SEGMENT,   GPUREDUCE_REDUCE,    GPUREDUCE_REDUCE,   GPUREDUCE_REDUCE,
+        GPUREDUCE_REDUCE,    GPUREDUCE_SCAN,      GPUREDUCE_SCAN,     GPUREDUCE_SCAN,
+        GPUREDUCE_SOFTMAX,   GPUREDUCE_SOFTMAX,   GPUREDUCE_OFFSETS,  GPUREDUCE_GATHER,
+        GPUREDUCE_HISTOGRAM, GPUREDUCE_HISTOGRAM, GPUREDUCE_BINCOUNT, GPUREDUCE_COPY};
+    *draw->job = gpureduce_job_of(GR_PICK(draw->random, operations), GPUREDUCE_SUM);
+    uint32_t operators = gr_operation(draw->job->operation)->operators;
+    if (!operators || one_in(draw, 3))
+        return;
+    do
+        draw->job->op = (gpureduce_operator)gr_random_below(draw->random, GPUREDUCE_LOGSUMEXP + 1);
+    while (!(operators & GR_BIT(draw->job->op)));
+}
+
+static void draw_flags(const drawing *draw)
+{
+    gpureduce_job *job = draw->job;
+    for (int bit = 0; bit < gr_flag_words.count; bit++)
+        if (one_in(draw, 4))
+            job->flags |= GR_BIT(bit) & gr_operation(job->operation)->flags;
+    if (job->op != GPUREDUCE_SUM && job->op != GPUREDUCE_PROD && job->op != GPUREDUCE_MIN &&
+        job->op != GPUREDUCE_MAX)
+        job->flags &= ~(uint32_t)GPUREDUCE_ACCUMULATE;
+    if (job->op == GPUREDUCE_VAR || job->op == GPUREDUCE_STD)
+        job->ddof = (uint32_t)gr_random_below(draw->random, 3);
+}
+
+static void draw_output(const drawing *draw, uint64_t groups)
+{
+    static const double fills[] = {-1, 7, INFINITY, -INFINITY, /* floats only: */ 0.1, NAN};
+    gpureduce_job *job = draw->job;
+    const gr_operation_info *info = gr_operation(job->operation);
+    gr_error error;
+    if (gr_job_output(job, groups, &job->out, &error) != GPUREDUCE_OK)
+        errx(1, "drew a bad %s job: %s", info->name, error.message);
+    if ((info->parameters & GR_BIT(GR_FILL)) && one_in(draw, 2))
+        job->fill = fills[gr_random_below(
+            draw->random, GR_COUNT(fills) - (gr_dtype_is_integer(job->out.dtype) ? 2 : 0))];
+    if (job->operation == GPUREDUCE_REDUCE && one_in(draw, 4))
+        job->out = gpureduce_array_at(NULL, job->out.dtype, 1, job->out.rows);
+    if ((job->op == GPUREDUCE_MIN || job->op == GPUREDUCE_MAX) &&
+        (info->optional & GR_BIT(GR_POSITIONS)) && !(job->flags & GPUREDUCE_ACCUMULATE) &&
+        one_in(draw, 2))
+        job->positions = gpureduce_array_at(NULL, GPUREDUCE_I64, job->out.rows, job->out.cols);
+}
+
+static void draw_manner(const drawing *draw, gr_trial *trial)
+{
+    gpureduce_job *job = draw->job;
+    trial->planned = job->index.dtype && job->operation != GPUREDUCE_GATHER && one_in(draw, 3);
+    trial->plan_flags = trial->planned ? job->flags & GPUREDUCE_SKIP_INVALID : 0;
+    /* What a plan has dropped stays dropped, whatever the job's own flags. */
+    if (trial->planned && !job->gather.dtype && one_in(draw, 2))
+        job->flags &= ~(uint32_t)GPUREDUCE_SKIP_INVALID;
+    trial->captured = one_in(draw, 5);
+    trial->chained = trial->captured && one_in(draw, 2);
+    trial->after_fault = !trial->planned && one_in(draw, trial->captured ? 2 : 10);
+}
+
+void gr_trial_draw(gr_trial *trial, uint64_t seed, uint64_t max_elements)
+{
+    static const int budget_bits[] = {8, 10, 12, 12, 13, 14, 15, 16, 17, 18};
+    gr_random random = {seed};
+    drawing draw = {.random = &random, .job = &trial->job};
+    draw_operation(&draw);
+    draw.large = one_in(&draw, 16);
+    int bits = draw.large ? (int)gr_random_between(&random, 19, 23) : GR_PICK(&random, budget_bits);
+    draw.budget = least(UINT64_C(1) << bits, max_elements);
+
+    uint64_t groups = draw_inputs(&draw);
+    draw_flags(&draw);
+    if (trial->job.operation != GPUREDUCE_OFFSETS)
+        draw_output(&draw, groups);
+    draw_manner(&draw, trial);
+    trial->seed = seed;
+
+    gr_error error;
+    if (gr_job_check(&trial->job, &error) != GPUREDUCE_OK)
+        errx(1, "seed %" PRIu64 " drew a bad job: %s", seed, error.message);
+}

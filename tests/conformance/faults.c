@@ -1,0 +1,99 @@
+/* The first bad value of a job, by reading each array from its start. */
+#include "tests/conformance/reference.h"
+
+static const gpureduce_fault no_fault;
+
+static gpureduce_fault fault(gpureduce_fault_code code, uint64_t position, int64_t value,
+                             int64_t bound)
+{
+    return (gpureduce_fault){.code = code, .position = position, .value = value, .bound = bound};
+}
+
+static gpureduce_fault range_fault(gpureduce_fault_code code, const gpureduce_array *array,
+                                   uint64_t bound)
+{
+    for (uint64_t i = 0; i < array->rows; i++) {
+        int64_t value = gr_load_integer(array, i);
+        if (value < 0 || value >= (int64_t)bound)
+            return fault(code, i, value, (int64_t)bound);
+    }
+    return no_fault;
+}
+
+static gpureduce_fault offsets_fault(const gpureduce_array *offsets, int64_t entries)
+{
+    int64_t previous = 0;
+    for (uint64_t i = 0; i < offsets->rows; i++) {
+        int64_t value = gr_load_integer(offsets, i);
+        if (i == 0 && value != 0)
+            return fault(GPUREDUCE_FAULT_OFFSET_START, i, value, 0);
+        if (value < previous)
+            return fault(GPUREDUCE_FAULT_OFFSET_ORDER, i, value, previous);
+        if (value > entries || (i + 1 == offsets->rows && value != entries))
+            return fault(GPUREDUCE_FAULT_OFFSET_END, i, value, entries);
+        previous = value;
+    }
+    return no_fault;
+}
+
+static gpureduce_fault lengths_fault(const gpureduce_array *lengths, int64_t entries)
+{
+    int64_t total = 0;
+    for (uint64_t i = 0; i < lengths->rows; i++) {
+        int64_t value = gr_load_integer(lengths, i);
+        if (value < 0)
+            return fault(GPUREDUCE_FAULT_LENGTH_NEGATIVE, i, value, 0);
+        if (value > entries - total)
+            return fault(GPUREDUCE_FAULT_LENGTH_LONG, i, value, entries);
+        total += value;
+    }
+    return total < entries ? fault(GPUREDUCE_FAULT_LENGTH_SHORT, lengths->rows, total, entries)
+                           : no_fault;
+}
+
+static gpureduce_fault splits_fault(const gpureduce_job *job)
+{
+    int64_t align = job->align ? (int64_t)job->align : 1;
+    __int128 total = 0;
+    for (uint64_t i = 0; i < job->x.rows; i++) {
+        int64_t value = gr_load_integer(&job->x, i);
+        if (value < 0)
+            return fault(GPUREDUCE_FAULT_SPLIT_NEGATIVE, i, value, 0);
+        if (value % align != 0)
+            return fault(GPUREDUCE_FAULT_SPLIT_ALIGN, i, value, align);
+        total += value;
+        for (int k = 0; k < GPUREDUCE_MAX_OUTPUTS && job->outputs[k].array.dtype; k++) {
+            const gpureduce_offsets_output *output = &job->outputs[k];
+            if (total * (output->stride ? output->stride : 1) >
+                (output->array.dtype == GPUREDUCE_I32 ? INT32_MAX : INT64_MAX))
+                return fault(GPUREDUCE_FAULT_SPLIT_OVERFLOW, i, value, k);
+        }
+    }
+    return no_fault;
+}
+
+static gpureduce_fault grouping_fault(const gpureduce_job *job, bool skips)
+{
+    if (job->offsets.dtype)
+        return offsets_fault(&job->offsets, (int64_t)gr_job_entries(job));
+    if (job->lengths.dtype)
+        return lengths_fault(&job->lengths, (int64_t)gr_job_entries(job));
+    if (skips)
+        return no_fault;
+    if (job->operation == GPUREDUCE_BINCOUNT)
+        return range_fault(GPUREDUCE_FAULT_BIN, &job->x, job->out.rows);
+    if (job->operation == GPUREDUCE_GATHER)
+        return range_fault(GPUREDUCE_FAULT_LOOKUP, &job->index, job->x.rows);
+    return range_fault(GPUREDUCE_FAULT_INDEX, &job->index, gr_job_groups(job));
+}
+
+gpureduce_fault gr_reference_fault(const gr_trial *trial)
+{
+    gpureduce_job job = gr_trial_job(trial, trial->before);
+    bool skips = (job.flags | trial->plan_flags) & GPUREDUCE_SKIP_INVALID;
+    if (job.operation == GPUREDUCE_OFFSETS)
+        return splits_fault(&job);
+    gpureduce_fault first = grouping_fault(&job, skips);
+    return first.code || skips ? first
+                               : range_fault(GPUREDUCE_FAULT_GATHER, &job.gather, job.x.rows);
+}

@@ -1,0 +1,94 @@
+/* Everything that must hold after a job has run, beside the values of its results. */
+#include "tests/conformance/reference.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+static void expect_unchanged(gr_trial *trial, unsigned role, size_t begin, size_t end,
+                             const char *what)
+{
+    if (memcmp(trial->before + begin, trial->after + begin, end - begin) == 0)
+        return;
+    while (trial->before[begin] == trial->after[begin])
+        begin++;
+    gr_trial_complain(trial, "%s %s changed, at byte %" PRId64 " of the array", what,
+                      gr_word(&gr_role_words, (int)role),
+                      (int64_t)(begin - gr_job_array(&trial->job, (int)role)->offset));
+}
+
+static void check_bystanders(gr_trial *trial, bool faulted)
+{
+    bool spared = faulted && (trial->job.flags & GPUREDUCE_ACCUMULATE);
+    GR_EACH_ROLE (role, gr_job_roles(&trial->job)) {
+        const gpureduce_array *array = gr_job_array(&trial->job, (int)role);
+        size_t end = array->offset + gr_array_bytes(array);
+        expect_unchanged(trial, role, trial->slots[role].begin, array->offset, "the fence before");
+        expect_unchanged(trial, role, end, trial->slots[role].end, "the fence after");
+        if (!(gr_job_written(&trial->job) & GR_BIT(role)))
+            expect_unchanged(trial, role, array->offset, end, "the input");
+        else if (spared)
+            expect_unchanged(trial, role, array->offset, end, "despite the fault, the accumulator");
+    }
+}
+
+static void check_zeroed_offsets(gr_trial *trial)
+{
+    gpureduce_job job = gr_trial_job(trial, trial->after);
+    for (int k = 0; k < GPUREDUCE_MAX_OUTPUTS; k++)
+        for (uint64_t i = 0; i < job.outputs[k].array.rows; i++)
+            if (gr_load_integer(&job.outputs[k].array, i) != 0)
+                gr_trial_complain(trial, "outputs[%d][%" PRIu64 "] is not 0 after a fault", k, i);
+}
+
+static void check_fault(gr_trial *trial, const gpureduce_fault *wanted)
+{
+    const gpureduce_fault *got = &trial->fault;
+    if (trial->status != (wanted->code ? GPUREDUCE_BAD_DATA : GPUREDUCE_OK) ||
+        got->code != wanted->code || got->position != wanted->position ||
+        got->value != wanted->value || got->bound != wanted->bound)
+        gr_trial_complain(
+            trial,
+            "%s with fault (code, position, value, bound) %" PRIu32 " %" PRIu64 " %" PRId64
+            " %" PRId64 ", wanted %" PRIu32 " %" PRIu64 " %" PRId64 " %" PRId64,
+            gr_word(&gr_status_words, trial->status), got->code, got->position, got->value,
+            got->bound, wanted->code, wanted->position, wanted->value, wanted->bound);
+}
+
+/* Of every output's bits, except that all NaNs count as one. */
+static uint64_t digest_outputs(const gr_trial *trial)
+{
+    gpureduce_job job = gr_trial_job(trial, trial->after);
+    gr_random mixer = {0};
+    GR_EACH_ROLE (role, gr_job_written(&job)) {
+        const gpureduce_array *array = gr_job_array(&job, (int)role);
+        size_t size = gr_dtype_size(array->dtype);
+        for (uint64_t at = 0; at < gr_array_elements(array); at++) {
+            uint64_t bits = UINT64_MAX;
+            if (!isnan(gr_load(array, at)))
+                memcpy(&bits, (char *)array->data + at * size, size);
+            mixer.state = gr_random_next(&mixer) ^ bits;
+        }
+    }
+    return mixer.state;
+}
+
+void gr_judge(gr_trial *trial, bool repeat)
+{
+    if (trial->complaint[0])
+        return;
+    gpureduce_fault wanted = gr_reference_fault(trial);
+    if (!trial->fault_hidden)
+        check_fault(trial, &wanted);
+    check_bystanders(trial, wanted.code != 0);
+    if (wanted.code) {
+        check_zeroed_offsets(trial);
+    } else if (!repeat) {
+        gr_reference_compare(trial);
+        if (trial->job.flags & GPUREDUCE_DETERMINISTIC)
+            trial->digest = digest_outputs(trial);
+    } else if (digest_outputs(trial) != trial->digest) {
+        gr_reference_compare(trial);
+        gr_trial_complain(trial, "the bits differ from round 0, which lay elsewhere in memory");
+    }
+}

@@ -1,0 +1,375 @@
+/* Each operation in the plainest way: list the values of one result, fold them, and compare. */
+#include "tests/conformance/reference.h"
+
+#include "tests/conformance/fold.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define DROPPED UINT64_MAX
+
+typedef struct comparison {
+    gpureduce_job given, got; /* the job in the image before and after it ran */
+    gr_rules rules;
+    long double *values; /* of one result, with room for one more */
+    uint64_t wrong;
+    /* The lowest wrong element of the first output that has one, and the highest. */
+    int role;
+    uint64_t first, last;
+    gr_answer wanted;
+} comparison;
+
+/* Entries in order of their group, and within it, in their own order. */
+typedef struct grouping {
+    uint64_t groups;
+    uint64_t *starts, *entries;
+} grouping;
+
+static void note_wrong(comparison *check, int role, uint64_t at, const gr_answer *wanted)
+{
+    if (check->wrong++ == 0) {
+        check->role = role;
+        check->first = UINT64_MAX;
+    }
+    if (role != check->role)
+        return;
+    if (at < check->first) {
+        check->first = at;
+        check->wanted = *wanted;
+    }
+    check->last = at > check->last ? at : check->last;
+}
+
+static bool agrees(gpureduce_dtype dtype, long double got, const gr_answer *wanted)
+{
+    if (wanted->open)
+        return true;
+    if (isnan(wanted->value) || isnan(got))
+        return isnan(wanted->value) && isnan(got);
+    return (got >= wanted->low || got >= gr_round_to(dtype, wanted->low)) &&
+           (got <= wanted->high || got <= gr_round_to(dtype, wanted->high));
+}
+
+static void expect(comparison *check, int role, uint64_t at, gr_answer wanted)
+{
+    const gpureduce_array *array = gr_job_array(&check->got, role);
+    if (!agrees(array->dtype, gr_load(array, at), &wanted))
+        note_wrong(check, role, at, &wanted);
+}
+
+static void expect_copy(comparison *check, uint64_t at, uint64_t source)
+{
+    size_t size = gr_dtype_size(check->given.x.dtype);
+    if (memcmp((char *)check->got.out.data + at * size, (char *)check->given.x.data + source * size,
+               size) != 0) {
+        gr_answer wanted = gr_exactly(gr_load(&check->given.x, source));
+        note_wrong(check, GR_OUT, at, &wanted);
+    }
+}
+
+static long double empty_result(const gpureduce_job *job)
+{
+    switch (job->op) {
+    case GPUREDUCE_SUM:
+        return 0;
+    case GPUREDUCE_PROD:
+        return 1;
+    case GPUREDUCE_LOGSUMEXP:
+        return -INFINITY;
+    default:
+        return job->fill;
+    }
+}
+
+/* out[at] is the fold of `count` values, whose positions are given, or else count from 0. */
+static void expect_fold(comparison *check, uint64_t at, uint64_t count, const uint64_t *positions)
+{
+    const gpureduce_job *job = &check->given;
+    uint64_t winner = 0;
+    if (job->flags & GPUREDUCE_ACCUMULATE)
+        check->values[count++] = gr_load(&job->out, at);
+    gr_answer answer = count ? gr_fold(&check->rules, check->values, count, &winner)
+                             : gr_exactly(empty_result(job));
+    bool wants_position = job->op == GPUREDUCE_ARGMIN || job->op == GPUREDUCE_ARGMAX;
+    if (!wants_position)
+        expect(check, GR_OUT, at, answer);
+    if (wants_position || job->positions.dtype) {
+        int64_t position = count == 0 ? -1 : (int64_t)(positions ? positions[winner] : winner);
+        expect(check, wants_position ? GR_OUT : GR_POSITIONS, at, gr_exactly(position));
+    }
+}
+
+/* ---- Along an axis ---- */
+
+/* Element i of line k is at k * between + i * along. */
+typedef struct axis {
+    uint64_t lines, length, between, along;
+} axis;
+
+static axis axis_of(const gpureduce_job *job)
+{
+    uint64_t rows = job->x.rows;
+    uint64_t cols = job->x.cols;
+    if (job->per == GPUREDUCE_WHOLE)
+        return (axis){1, rows * cols, 0, 1};
+    return job->per == GPUREDUCE_PER_ROW ? (axis){rows, cols, cols, 1}
+                                         : (axis){cols, rows, 1, cols};
+}
+
+static uint64_t segment_length(const gpureduce_job *job, uint64_t group)
+{
+    if (job->lengths.dtype)
+        return (uint64_t)gr_load_integer(&job->lengths, group);
+    return (uint64_t)(gr_load_integer(&job->offsets, group + 1) -
+                      gr_load_integer(&job->offsets, group));
+}
+
+static void compare_reduce(comparison *check)
+{
+    axis way = axis_of(&check->given);
+    check->values = gr_must_allocate(way.length + 1, sizeof *check->values);
+    for (uint64_t line = 0; line < way.lines; line++) {
+        for (uint64_t i = 0; i < way.length; i++)
+            check->values[i] = gr_load(&check->given.x, line * way.between + i * way.along);
+        expect_fold(check, line, way.length, NULL);
+    }
+}
+
+static void compare_run(comparison *check, uint64_t first, uint64_t length, uint64_t along)
+{
+    const gpureduce_job *job = &check->given;
+    gr_tally tally = gr_tally_start(&check->rules);
+    for (uint64_t i = 0; i < length; i++) {
+        uint64_t at = first + (job->flags & GPUREDUCE_REVERSE ? length - 1 - i : i) * along;
+        if (job->flags & GPUREDUCE_EXCLUSIVE)
+            expect(check, GR_OUT, at, gr_tally_answer(&tally));
+        gr_tally_add(&tally, gr_load(&job->x, at));
+        if (!(job->flags & GPUREDUCE_EXCLUSIVE))
+            expect(check, GR_OUT, at, gr_tally_answer(&tally));
+    }
+}
+
+static void compare_scan(comparison *check)
+{
+    const gpureduce_job *job = &check->given;
+    axis way = axis_of(job);
+    bool divided = job->offsets.dtype || job->lengths.dtype;
+    for (uint64_t run = 0, start = 0; start < way.length; run++) {
+        uint64_t length = divided ? segment_length(job, run) : way.length;
+        for (uint64_t line = 0; line < way.lines && length; line++)
+            compare_run(check, line * way.between + start * way.along, length, way.along);
+        start += length;
+    }
+}
+
+/* ---- In groups ---- */
+
+static uint64_t load_below(const gpureduce_array *array, uint64_t at, uint64_t bound)
+{
+    int64_t value = gr_load_integer(array, at);
+    return value >= 0 && value < (int64_t)bound ? (uint64_t)value : DROPPED;
+}
+
+/* NumPy's edges: linspace(lo, hi, bins + 1), in f32 unless the samples need f64. */
+static double bin_edge(const gpureduce_job *job, uint64_t i)
+{
+    double step = (job->hi - job->lo) / (double)job->out.rows;
+    double edge = i == job->out.rows ? job->hi : (double)i * step + job->lo;
+    return job->x.dtype == GPUREDUCE_F64 || gr_dtype_is_integer(job->x.dtype) ? edge : (float)edge;
+}
+
+static void find_bins(const gpureduce_job *job, uint64_t entries, uint64_t *group_of)
+{
+    uint64_t bins = job->out.rows;
+    double *edges = gr_must_allocate(bins + 1, sizeof *edges);
+    for (uint64_t i = 0; i <= bins; i++)
+        edges[i] = bin_edge(job, i);
+    for (uint64_t entry = 0; entry < entries; entry++) {
+        double sample = (double)gr_load(&job->x, entry);
+        uint64_t bin = 0;
+        for (uint64_t span = bins; span > 1; span -= span / 2)
+            bin += sample >= edges[bin + span / 2] ? span / 2 : 0;
+        group_of[entry] = sample >= edges[0] && sample <= edges[bins] ? bin : DROPPED;
+    }
+    free(edges);
+}
+
+static uint64_t *find_groups(const gpureduce_job *job, uint64_t entries)
+{
+    uint64_t *group_of = gr_must_allocate(entries, sizeof *group_of);
+    uint64_t groups = gr_job_groups(job);
+    if (job->operation == GPUREDUCE_HISTOGRAM) {
+        find_bins(job, entries, group_of);
+    } else if (job->offsets.dtype || job->lengths.dtype) {
+        for (uint64_t group = 0, entry = 0; group < groups; group++)
+            for (uint64_t left = segment_length(job, group); left > 0; left--)
+                group_of[entry++] = group;
+    } else {
+        for (uint64_t entry = 0; entry < entries; entry++)
+            group_of[entry] = load_below(job->index.dtype ? &job->index : &job->x, entry, groups);
+    }
+    for (uint64_t entry = 0; entry < job->gather.rows; entry++)
+        if (load_below(&job->gather, entry, job->x.rows) == DROPPED)
+            group_of[entry] = DROPPED;
+    return group_of;
+}
+
+/* A counting sort. Dropped entries form one more group, after the others. */
+static grouping sort_entries(const gpureduce_job *job, uint64_t entries)
+{
+    uint64_t groups = gr_job_groups(job);
+    uint64_t *group_of = find_groups(job, entries);
+    grouping sorted = {groups, gr_must_allocate(groups + 3, sizeof *sorted.starts),
+                       gr_must_allocate(entries, sizeof *sorted.entries)};
+    for (uint64_t entry = 0; entry < entries; entry++) {
+        if (group_of[entry] == DROPPED)
+            group_of[entry] = groups;
+        sorted.starts[group_of[entry] + 2]++;
+    }
+    for (uint64_t i = 1; i < groups + 3; i++)
+        sorted.starts[i] += sorted.starts[i - 1];
+    for (uint64_t entry = 0; entry < entries; entry++)
+        sorted.entries[sorted.starts[group_of[entry] + 1]++] = entry;
+    free(group_of);
+    return sorted;
+}
+
+static bool is_counting(const gpureduce_job *job)
+{
+    return job->operation == GPUREDUCE_HISTOGRAM || job->operation == GPUREDUCE_BINCOUNT;
+}
+
+static long double entry_value(const comparison *check, uint64_t entry, uint64_t column)
+{
+    const gpureduce_job *job = &check->given;
+    if (is_counting(job))
+        return job->weights.dtype ? gr_load(&job->weights, entry) : 1;
+    uint64_t row = job->gather.dtype ? (uint64_t)gr_load_integer(&job->gather, entry) : entry;
+    long double x = gr_load(&job->x, row * job->x.cols + column);
+    return job->weights.dtype ? gr_weigh(&check->rules, gr_load(&job->weights, entry), x) : x;
+}
+
+static void compare_group(comparison *check, uint64_t group, const uint64_t *entries,
+                          uint64_t count)
+{
+    uint64_t cols = check->given.out.cols;
+    for (uint64_t column = 0; column < cols; column++) {
+        for (uint64_t i = 0; i < count; i++)
+            check->values[i] = entry_value(check, entries[i], column);
+        if (check->given.operation != GPUREDUCE_SOFTMAX) {
+            expect_fold(check, group * cols + column, count, entries);
+            continue;
+        }
+        gr_exponentials sums = gr_exponentials_of(&check->rules, check->values, count);
+        for (uint64_t i = 0; i < count; i++)
+            expect(check, GR_OUT, entries[i] * cols + column,
+                   gr_softmax(&check->rules, &sums, check->values[i]));
+    }
+}
+
+static void expect_filled_row(comparison *check, uint64_t row)
+{
+    uint64_t cols = check->given.out.cols;
+    for (uint64_t column = 0; column < cols; column++)
+        expect(check, GR_OUT, row * cols + column, gr_exactly(check->given.fill));
+}
+
+static void compare_grouped(comparison *check)
+{
+    const gpureduce_job *job = &check->given;
+    uint64_t entries = is_counting(job) ? gr_array_elements(&job->x) : gr_job_entries(job);
+    grouping sorted = sort_entries(job, entries);
+    check->values = gr_must_allocate(entries + 1, sizeof *check->values);
+    for (uint64_t group = 0; group < sorted.groups; group++)
+        compare_group(check, group, sorted.entries + sorted.starts[group],
+                      sorted.starts[group + 1] - sorted.starts[group]);
+    if (job->operation == GPUREDUCE_SOFTMAX)
+        for (uint64_t i = sorted.starts[sorted.groups]; i < entries; i++)
+            expect_filled_row(check, sorted.entries[i]);
+    free(sorted.starts);
+    free(sorted.entries);
+}
+
+/* ---- The rest ---- */
+
+static void compare_rows(comparison *check)
+{
+    const gpureduce_job *job = &check->given;
+    uint64_t cols = job->x.cols;
+    for (uint64_t row = 0; row < job->out.rows; row++) {
+        uint64_t source = job->index.dtype ? load_below(&job->index, row, job->x.rows) : row;
+        if (source == DROPPED)
+            expect_filled_row(check, row);
+        for (uint64_t column = 0; column < cols && source != DROPPED; column++)
+            expect_copy(check, row * cols + column, source * cols + column);
+    }
+    if (job->flags & GPUREDUCE_RESET)
+        for (uint64_t at = 0; at < gr_array_elements(&job->x); at++)
+            expect(check, GR_X, at, gr_exactly(0));
+}
+
+static void compare_offsets(comparison *check)
+{
+    const gpureduce_job *job = &check->given;
+    for (int k = 0; k < GPUREDUCE_MAX_OUTPUTS && job->outputs[k].array.dtype; k++) {
+        const gpureduce_offsets_output *output = &job->outputs[k];
+        long double total = 0;
+        if (output->leading_zero)
+            expect(check, GR_OUTPUT_0 + k, 0, gr_exactly(0));
+        for (uint64_t i = 0; i < job->x.rows; i++) {
+            total += gr_load(&job->x, i);
+            expect(check, GR_OUTPUT_0 + k, i + output->leading_zero,
+                   gr_exactly(total * (output->stride ? output->stride : 1)));
+        }
+    }
+}
+
+static gr_rules rules_of(const gr_trial *trial)
+{
+    const gpureduce_job *job = &trial->job;
+    gr_rules rules = {job->op, job->x.dtype, job->ddof, job->weights.dtype != GPUREDUCE_NONE,
+                      false};
+    if (is_counting(job))
+        rules.dtype = rules.weighted ? job->weights.dtype : GPUREDUCE_I64;
+    rules.any_order = (job->operation == GPUREDUCE_SCATTER || is_counting(job)) &&
+                      (job->op == GPUREDUCE_SUM || job->op == GPUREDUCE_MEAN) && !trial->planned &&
+                      !(job->flags & GPUREDUCE_DETERMINISTIC);
+    return rules;
+}
+
+static void complain_of_results(gr_trial *trial, const comparison *check)
+{
+    const gpureduce_array *array = gr_job_array(&check->got, check->role);
+    int digits = gr_dtype_is_integer(array->dtype) || array->dtype == GPUREDUCE_F64 ? 19 : 9;
+    const gr_answer *wanted = &check->wanted;
+    gr_trial_complain(trial,
+                      "%s[%" PRIu64 ",%" PRIu64 "] is %.*Lg, wanted %.*Lg within %.2Lg; %" PRIu64
+                      " wrong, to row %" PRIu64,
+                      gr_word(&gr_role_words, check->role), check->first / array->cols,
+                      check->first % array->cols, digits, gr_load(array, check->first), digits,
+                      wanted->value, isfinite(wanted->value) ? wanted->high - wanted->value : 0,
+                      check->wrong, check->last / array->cols);
+}
+
+void gr_reference_compare(gr_trial *trial)
+{
+    comparison check = {.given = gr_trial_job(trial, trial->before),
+                        .got = gr_trial_job(trial, trial->after),
+                        .rules = rules_of(trial)};
+    gpureduce_operation operation = trial->job.operation;
+    if (operation == GPUREDUCE_REDUCE)
+        compare_reduce(&check);
+    else if (operation == GPUREDUCE_SCAN)
+        compare_scan(&check);
+    else if (operation == GPUREDUCE_GATHER || operation == GPUREDUCE_COPY)
+        compare_rows(&check);
+    else if (operation == GPUREDUCE_OFFSETS)
+        compare_offsets(&check);
+    else
+        compare_grouped(&check);
+    free(check.values);
+    if (check.wrong)
+        complain_of_results(trial, &check);
+}

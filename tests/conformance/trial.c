@@ -1,0 +1,159 @@
+/* Lays out a trial's image, and puts a trial into words. */
+#include "tests/conformance/trial.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    FENCE_BYTES = 256,
+    /* NaN or hugely negative in every type, so that a stray read changes a result. */
+    INPUT_FENCE = 0xfe,
+    /* Tiny as a float, so that a stray addition is not absorbed. */
+    OUTPUT_FENCE = 0xa5,
+    /* Huge in every type, so that an element left unwritten is within no error bound. */
+    POISON = 0x7b,
+};
+
+static void choose_memory(gr_trial *trial, gr_random *random)
+{
+    const gpureduce_job *job = &trial->job;
+    const uint32_t choices[] = {0, UINT32_MAX, (uint32_t)gr_random_next(random)};
+    uint64_t out_bytes = gr_array_bytes(&job->out);
+    trial->device_roles = GR_PICK(random, choices) & gr_job_roles(job);
+    trial->inline_out = out_bytes > 0 && out_bytes <= GPUREDUCE_MAX_INLINE &&
+                        !(job->flags & GPUREDUCE_ACCUMULATE) && gr_random_one_in(random, 2);
+    if (trial->inline_out)
+        trial->device_roles &= ~GR_BIT(GR_OUT);
+}
+
+static void choose_offsets(gr_trial *trial, gr_random *random)
+{
+    bool aligned = gr_random_one_in(random, 2);
+    size_t end = 0;
+    GR_EACH_ROLE (role, gr_job_roles(&trial->job)) {
+        gpureduce_array *array = gr_job_array(&trial->job, (int)role);
+        uint64_t skew = aligned || gr_random_one_in(random, 3) ? 0 : gr_random_below(random, 9);
+        array->offset = end + FENCE_BYTES + skew * gr_dtype_size(array->dtype);
+        trial->slots[role].begin = end;
+        end = array->offset + gr_array_bytes(array) + FENCE_BYTES;
+        end += -end % GR_SLOT_ALIGNMENT;
+        trial->slots[role].end = end;
+    }
+    trial->bytes = end;
+}
+
+void gr_trial_place(gr_trial *trial, unsigned variant)
+{
+    gr_random random = {~trial->seed + ((uint64_t)variant << 48)};
+    choose_memory(trial, &random);
+    choose_offsets(trial, &random);
+    if (trial->bytes > trial->capacity) {
+        gr_trial_release(trial);
+        trial->capacity = trial->bytes + trial->bytes / 2;
+        trial->before = gr_must_allocate(trial->capacity, 1);
+        trial->after = gr_must_allocate(trial->capacity, 1);
+    }
+    GR_EACH_ROLE (role, gr_job_roles(&trial->job)) {
+        const gpureduce_array *array = gr_job_array(&trial->job, (int)role);
+        gr_slot slot = trial->slots[role];
+        memset(trial->before + slot.begin, role < GR_OUT ? INPUT_FENCE : OUTPUT_FENCE,
+               slot.end - slot.begin);
+        if (role >= GR_OUT)
+            memset(trial->before + array->offset, POISON, gr_array_bytes(array));
+    }
+}
+
+void gr_trial_release(gr_trial *trial)
+{
+    free(trial->before);
+    free(trial->after);
+    trial->before = trial->after = NULL;
+    trial->capacity = 0;
+}
+
+gpureduce_job gr_trial_job(const gr_trial *trial, unsigned char *base)
+{
+    gpureduce_job job = trial->job;
+    GR_EACH_ROLE (role, gr_job_roles(&job)) {
+        gpureduce_array *array = gr_job_array(&job, (int)role);
+        array->data = base + array->offset;
+        array->offset = 0;
+    }
+    return job;
+}
+
+gpureduce_array gr_trial_plan(const gr_trial *trial)
+{
+    return gpureduce_array_at(NULL, GPUREDUCE_PLAN, trial->job.index.rows,
+                              gr_job_groups(&trial->job));
+}
+
+gpureduce_job gr_trial_use_plan(const gr_trial *trial, gpureduce_job *job, gpureduce_array plan)
+{
+    gpureduce_job maker = gpureduce_job_of(GPUREDUCE_MAKE_PLAN, GPUREDUCE_SUM);
+    maker.flags = trial->plan_flags;
+    maker.index = job->index;
+    maker.out = plan;
+    job->index = plan;
+    job->groups = 0;
+    return maker;
+}
+
+void gr_trial_complain(gr_trial *trial, const char *format, ...)
+{
+    if (trial->complaint[0])
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(trial->complaint, sizeof trial->complaint, format, arguments);
+    va_end(arguments);
+}
+
+static void describe_arrays(const gr_trial *trial, FILE *stream)
+{
+    GR_EACH_ROLE (role, gr_job_roles(&trial->job)) {
+        const gpureduce_array *array = gr_job_array(&trial->job, (int)role);
+        const char *memory = trial->device_roles & GR_BIT(role) ? "" : "@host";
+        (void)fprintf(stream, " %s=%s:%" PRIu64 "x%" PRIu64 "+%" PRIu64 "%s",
+                      gr_word(&gr_role_words, (int)role), gr_word(&gr_dtype_words, array->dtype),
+                      array->rows, array->cols, array->offset % GR_SLOT_ALIGNMENT,
+                      role == GR_OUT && trial->inline_out ? "@inline" : memory);
+        if (role >= GR_OUTPUT_0)
+            (void)fprintf(stream, "*%" PRIu64, trial->job.outputs[role - GR_OUTPUT_0].stride);
+    }
+}
+
+static void describe_parameters(const gpureduce_job *job, FILE *stream)
+{
+    for (int bit = 0; bit < gr_flag_words.count; bit++)
+        if (job->flags & GR_BIT(bit))
+            (void)fprintf(stream, " %s", gr_word(&gr_flag_words, bit));
+    if (job->per)
+        (void)fprintf(stream, " per=%s", gr_word(&gr_per_words, job->per));
+    if (job->ddof)
+        (void)fprintf(stream, " ddof=%" PRIu32, job->ddof);
+    if (job->groups)
+        (void)fprintf(stream, " groups=%" PRIu64, job->groups);
+    if (job->fill != 0)
+        (void)fprintf(stream, " fill=%g", job->fill);
+    if (job->lo < job->hi)
+        (void)fprintf(stream, " range=%.17g:%.17g", job->lo, job->hi);
+    if (job->align)
+        (void)fprintf(stream, " align=%" PRIu64, job->align);
+}
+
+void gr_trial_describe(const gr_trial *trial, FILE *stream)
+{
+    const gr_operation_info *info = gr_operation(trial->job.operation);
+    (void)fprintf(stream, "seed %" PRIu64 " %s", trial->seed, info->name);
+    if (info->operators)
+        (void)fprintf(stream, " %s", gr_word(&gr_operator_words, trial->job.op));
+    describe_arrays(trial, stream);
+    describe_parameters(&trial->job, stream);
+    (void)fprintf(stream, "%s%s%s%s values=%s%s spread=%s round=%u", trial->planned ? " plan" : "",
+                  trial->plan_flags ? "(skip_invalid)" : "", trial->captured ? " captured" : "",
+                  trial->fault_hidden ? " after-fault" : "", trial->values,
+                  trial->has_specials ? "+special" : "", trial->spread, trial->round);
+}
