@@ -1,0 +1,146 @@
+"""Arrays that the daemon can reach: NumPy arrays in shared memory, and its own on the device."""
+
+import ctypes
+import fcntl
+import math
+import mmap
+import os
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from . import _abi
+from ._connection import Connection, Owned
+from ._rules import Shape
+from .errors import Invalid, NoMemory
+
+if TYPE_CHECKING:
+    from ._client import Client
+
+HostArray = NDArray[Any]
+DType = np.dtype[Any]
+
+# NumPy has no such type, so this one only holds the bits. That of ml_dtypes is accepted too.
+bfloat16: DType = np.dtype([("bfloat16", np.uint16)])
+
+DTYPES: dict[int, DType] = {
+    _abi.F32: np.dtype(np.float32),
+    _abi.F64: np.dtype(np.float64),
+    _abi.F16: np.dtype(np.float16),
+    _abi.BF16: bfloat16,
+    _abi.I32: np.dtype(np.int32),
+    _abi.I64: np.dtype(np.int64),
+}
+_NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
+
+
+def dtype_number(name: str, dtype: DTypeLike) -> int:
+    known = np.dtype(dtype)
+    number = _NUMBERS.get(known) or (_abi.BF16 if known.name == "bfloat16" else 0)
+    if not number:
+        raise Invalid(
+            f"{name} is {known}, but it must be float16, bfloat16, float32, float64, int32 or int64"
+        )
+    return number
+
+
+def widened(name: str, source: ArrayLike) -> HostArray:
+    """The same values in a type that the daemon has, if there is one."""
+    if isinstance(source, np.ma.MaskedArray):
+        raise Invalid(f"{name} is a masked array, whose mask would be ignored")
+    array = np.asarray(source)
+    dtype = array.dtype
+    if dtype in _NUMBERS:
+        return array
+    if dtype.kind not in "biu":
+        return array.astype(dtype.newbyteorder("="), copy=False)
+    if dtype.kind == "u" and array.size and int(array.max()) >= 2**63:
+        raise Invalid(f"{name} holds {array.max()}, which an int64 cannot")
+    return array.astype(np.int32 if np.can_cast(dtype, np.int32) else np.int64)
+
+
+class Mapping(mmap.mmap):
+    """Shared memory. This mapping is apart from the library's, so arrays outlive their client."""
+
+    buffer: Owned
+    address: int
+
+
+def map_shared(connection: Connection, size: int) -> Mapping:
+    library, buffer = connection.library, ctypes.c_void_p()
+    size = max(size, 1)
+    if size >= 2**63:
+        raise NoMemory(f"{size} bytes are more than the address space holds")
+    descriptor = os.memfd_create("gpureduce", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    try:
+        os.ftruncate(descriptor, size)
+        fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+        connection.call(library.gpureduce_buffer_from_memfd, descriptor, buffer)
+        owned = Owned(connection, buffer.value, library.gpureduce_buffer_free)
+        mapping = Mapping(descriptor, size)
+    finally:
+        os.close(descriptor)
+    mapping.buffer = owned
+    mapping.address = ctypes.addressof(ctypes.c_char.from_buffer(mapping))
+    return mapping
+
+
+def shared_array(connection: Connection, shape: Shape, dtype: DType) -> HostArray:
+    return np.ndarray(shape, dtype, map_shared(connection, math.prod(shape) * dtype.itemsize))
+
+
+def locate(connection: Connection, array: HostArray) -> tuple[Owned, int] | None:
+    """The buffer and offset of an array that the daemon can use where it lies."""
+    base: object = array
+    while isinstance(base, np.ndarray):
+        base = base.base
+    if not isinstance(base, Mapping) or base.buffer.connection is not connection:
+        return None
+    if not array.flags.c_contiguous or not array.flags.aligned:
+        return None
+    return base.buffer, array.ctypes.data - base.address if array.size else 0
+
+
+class Resident:
+    """Memory that the daemon owns. Its last reference, or `free()`, lets go of it."""
+
+    def __init__(self, client: "Client", array: _abi.Array, name: str | None) -> None:
+        connection = client._connection
+        self.name = name
+        self._client = client
+        self._array = array
+        self._buffer = Owned(connection, array.buffer, connection.library.gpureduce_buffer_free)
+
+    def free(self) -> None:
+        """Frees the memory, or only this handle if it has a name."""
+        self._buffer.free()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.name is None:
+            raise TypeError("only a named array can pass to another process: see Client.put()")
+        return self._client.open, (self.name,)
+
+
+class DeviceArray(Resident):
+    """An array in the daemon's device memory. It stands wherever a NumPy array does."""
+
+    def __init__(self, client: "Client", array: _abi.Array, name: str | None = None) -> None:
+        super().__init__(client, array, name)
+        self.dtype = DTYPES[array.dtype]
+        self.shape: Shape = (array.rows,) if array.cols == 1 else (array.rows, array.cols)
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(name={self.name!r}, shape={self.shape}, dtype={self.dtype})"
+
+
+class Plan(Resident):
+    """A sorted index, which stands for that index in `scatter` and `softmax`."""
+
+    def __init__(self, client: "Client", array: _abi.Array, name: str | None = None) -> None:
+        super().__init__(client, array, name)
+        self.entries: int = array.rows
+        self.rows: int = array.cols
+
+    def __repr__(self) -> str:
+        return f"Plan(name={self.name!r}, entries={self.entries}, rows={self.rows})"

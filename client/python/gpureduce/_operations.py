@@ -1,0 +1,291 @@
+"""The operations, once for both ways to use them: `client.OP()` runs and `client.jobs.OP()` builds.
+
+The first axis of an array is its rows. Any others are its columns, and the result keeps them.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Generic, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _abi
+from ._arrays import Plan, dtype_number
+from ._connection import Connection
+from ._draft import Draft, Input, Output
+from ._jobs import Job
+from ._rules import Operator, per_output, whole
+from .errors import Invalid
+
+Result = TypeVar("Result")
+
+
+def _flags(deterministic: bool = False, accumulate: bool = False, skip: bool = False) -> int:
+    return (
+        (_abi.DETERMINISTIC if deterministic else 0)
+        | (_abi.ACCUMULATE if accumulate else 0)
+        | (_abi.SKIP_INVALID if skip else 0)
+    )
+
+
+def count_groups(name: str, given: int | None, index: Any, out: object = None) -> int:
+    """The number of groups: as given, or the plan's, the output's, or the largest index + 1."""
+    if isinstance(index, Plan):
+        if given is not None and given != index.rows:
+            raise Invalid(f"{name} is {given}, but the plan was made for {index.rows}")
+        return index.rows
+    if given is not None:
+        return whole(name, given)
+    if shape := getattr(out, "shape", None):
+        return int(shape[0])
+    if not isinstance(index, np.ndarray):
+        raise Invalid(f"{name} is needed when the index is on the device")
+    # An index of the wrong type is the library's to refuse.
+    return int(index.max(initial=-1)) + 1 if index.dtype.kind == "i" else 0
+
+
+def _finite_range(x: Output) -> tuple[float, float]:
+    if not isinstance(x, np.ndarray) or x.dtype.kind not in "if":
+        raise Invalid("range is needed when x is on the device or bfloat16")
+    finite = x[np.isfinite(x)]
+    lo, hi = (float(finite.min()), float(finite.max())) if finite.size else (0, 1)
+    return (lo, hi) if lo < hi else (lo - 0.5, hi + 0.5)
+
+
+class Operations(ABC, Generic[Result]):
+    _connection: Connection
+    _shared: bool
+
+    @abstractmethod
+    def _deliver(self, job: Job) -> Result: ...
+
+    def _draft(self, operation: int, op: str = "sum") -> Draft:
+        return Draft(self._connection, self._shared, operation, op)
+
+    def reduce(
+        self,
+        x: Input,
+        op: Operator = "sum",
+        *,
+        axis: int | None = None,
+        ddof: int = 0,
+        fill: float = 0,
+        positions: bool | Output = False,
+        deterministic: bool = False,
+        accumulate: bool = False,
+        out: Output | None = None,
+    ) -> Result:
+        """Folds all of x to one value, or folds away its first or last axis."""
+        draft = self._draft(_abi.REDUCE, op)
+        draft.set(_flags(deterministic, accumulate), fill=fill, ddof=ddof)
+        shape = draft.along(draft.values(x).shape, axis)
+        return self._deliver(draft.finish(draft.infer(), shape, out, positions))
+
+    def scatter(
+        self,
+        x: Input,
+        index: Input | Plan,
+        op: Operator = "sum",
+        *,
+        rows: int | None = None,
+        gather: Input | None = None,
+        weights: Input | None = None,
+        ddof: int = 0,
+        fill: float = 0,
+        positions: bool | Output = False,
+        deterministic: bool = False,
+        accumulate: bool = False,
+        skip_invalid: bool = False,
+        out: Output | None = None,
+    ) -> Result:
+        """Folds weights[e] * x[gather[e]] into row index[e] of the result."""
+        draft = self._draft(_abi.SCATTER, op)
+        draft.set(_flags(deterministic, accumulate, skip_invalid), fill=fill, ddof=ddof)
+        columns = draft.values(x).shape[1:]
+        rows = count_groups("rows", rows, draft.read("index", index, integers=True), out)
+        draft.read("gather", gather, integers=True)
+        draft.read("weights", weights)
+        return self._deliver(draft.finish(draft.infer(rows), (rows, *columns), out, positions))
+
+    def segment(
+        self,
+        x: Input,
+        op: Operator = "sum",
+        *,
+        offsets: Input | None = None,
+        lengths: Input | None = None,
+        gather: Input | None = None,
+        weights: Input | None = None,
+        ddof: int = 0,
+        fill: float = 0,
+        positions: bool | Output = False,
+        deterministic: bool = False,
+        accumulate: bool = False,
+        skip_invalid: bool = False,
+        out: Output | None = None,
+    ) -> Result:
+        """Folds contiguous groups of weights[e] * x[gather[e]], given by offsets or lengths."""
+        draft = self._draft(_abi.SEGMENT, op)
+        draft.set(_flags(deterministic, accumulate, skip_invalid), fill=fill, ddof=ddof)
+        columns = draft.values(x).shape[1:]
+        draft.read("offsets", offsets, integers=True)
+        draft.read("lengths", lengths, integers=True)
+        draft.read("gather", gather, integers=True)
+        draft.read("weights", weights)
+        like = draft.infer()
+        return self._deliver(draft.finish(like, (like.rows, *columns), out, positions))
+
+    def gather(
+        self,
+        x: Input,
+        index: Input,
+        *,
+        fill: float = 0,
+        skip_invalid: bool = False,
+        out: Output | None = None,
+    ) -> Result:
+        """Picks the rows x[index]."""
+        draft = self._draft(_abi.GATHER)
+        draft.set(_flags(skip=skip_invalid), fill=fill)
+        columns = draft.values(x).shape[1:]
+        draft.read("index", index, integers=True)
+        like = draft.infer()
+        return self._deliver(draft.finish(like, (like.rows, *columns), out))
+
+    def softmax(
+        self,
+        x: Input,
+        index: Input | Plan | None = None,
+        *,
+        groups: int | None = None,
+        offsets: Input | None = None,
+        lengths: Input | None = None,
+        fill: float = 0,
+        deterministic: bool = False,
+        skip_invalid: bool = False,
+        out: Output | None = None,
+    ) -> Result:
+        """Normalises each column within the groups of an index, offsets or lengths."""
+        draft = self._draft(_abi.SOFTMAX)
+        draft.set(_flags(deterministic, skip=skip_invalid), fill=fill)
+        shape = draft.values(x).shape
+        index = draft.read("index", index, integers=True)
+        if index is not None or groups is not None:
+            groups = count_groups("groups", groups, index)
+            draft.struct.groups = 0 if isinstance(index, Plan) else groups
+        draft.read("offsets", offsets, integers=True)
+        draft.read("lengths", lengths, integers=True)
+        return self._deliver(draft.finish(draft.infer(), shape, out))
+
+    def scan(
+        self,
+        x: Input,
+        op: Literal["sum", "prod", "min", "max"] = "sum",
+        *,
+        axis: int | None = None,
+        exclusive: bool = False,
+        reverse: bool = False,
+        offsets: Input | None = None,
+        lengths: Input | None = None,
+        deterministic: bool = False,
+        out: Output | None = None,
+    ) -> Result:
+        """The running fold through all of x, or along its first or last axis, in x's shape."""
+        draft = self._draft(_abi.SCAN, op)
+        order = (_abi.EXCLUSIVE if exclusive else 0) | (_abi.REVERSE if reverse else 0)
+        draft.set(_flags(deterministic) | order)
+        shape = draft.values(x).shape
+        draft.along(shape, axis)
+        draft.read("offsets", offsets, integers=True)
+        draft.read("lengths", lengths, integers=True)
+        return self._deliver(draft.finish(draft.infer(), shape, out))
+
+    def offsets(
+        self,
+        splits: Input,
+        *,
+        align: int = 1,
+        strides: int | Sequence[int] = 1,
+        leading_zero: bool | Sequence[bool] = True,
+        dtype: DTypeLike | Sequence[DTypeLike] = np.int64,
+        out: Sequence[Output] | None = None,
+    ) -> Result:
+        """A tuple of running sums of `splits`, each times its stride.
+
+        `strides`, `leading_zero` and `dtype` have an entry for each output, or one for all.
+        """
+        draft = self._draft(_abi.OFFSETS)
+        draft.struct.align = whole("align", align, least=1)
+        draft.values(splits, integers=True)
+        settings = per_output(strides=strides, leading_zero=leading_zero, dtype=dtype, out=out)
+        for k, (stride, zero, kind, given) in enumerate(settings):
+            output, name = draft.struct.outputs[k], f"outputs[{k}]"
+            output.stride, output.leading_zero = whole("a stride", stride, least=1), bool(zero)
+            rows = draft.struct.x.rows + bool(zero)
+            like = _abi.Array(rows=rows, cols=1, dtype=dtype_number(name, kind))
+            draft.write(name, output.array, like, (rows,), given)
+        return self._deliver(draft.job())
+
+    def histogram(
+        self,
+        x: Input,
+        bins: int | None = None,
+        *,
+        range: tuple[float, float] | None = None,
+        weights: Input | None = None,
+        deterministic: bool = False,
+        accumulate: bool = False,
+        out: Output | None = None,
+    ) -> Result:
+        """Counts, or sums of weights, in equal bins over `range` or over x's finite values."""
+        if bins is None and out is None:
+            raise Invalid("histogram needs bins or out")
+        if range is None and (accumulate or self._shared):
+            raise Invalid("range is needed, so that every run has the same bins")
+        draft = self._draft(_abi.HISTOGRAM)
+        draft.set(_flags(deterministic, accumulate))
+        values = draft.values(x)
+        draft.struct.lo, draft.struct.hi = _finite_range(values) if range is None else range
+        draft.read("weights", weights)
+        bins = count_groups("bins", bins, None, out)
+        return self._deliver(draft.finish(draft.infer(bins), (bins,), out))
+
+    def bincount(
+        self,
+        x: Input,
+        bins: int | None = None,
+        *,
+        weights: Input | None = None,
+        deterministic: bool = False,
+        accumulate: bool = False,
+        skip_invalid: bool = False,
+        out: Output | None = None,
+    ) -> Result:
+        """How often each whole number occurs, or the sum of its weights."""
+        draft = self._draft(_abi.BINCOUNT)
+        draft.set(_flags(deterministic, accumulate, skip_invalid))
+        bins = count_groups("bins", bins, draft.values(x, integers=True), out)
+        draft.read("weights", weights)
+        return self._deliver(draft.finish(draft.infer(bins), (bins,), out))
+
+    def copy(self, x: Input, *, reset: bool = False, out: Output | None = None) -> Result:
+        """Copies x, to or from the device. With `reset`, zeroes x in the same step."""
+        if reset and isinstance(x, np.ndarray):
+            raise Invalid("reset is for arrays on the device")
+        draft = self._draft(_abi.COPY)
+        draft.set(_abi.RESET if reset else 0)
+        shape = draft.values(x).shape
+        return self._deliver(draft.finish(draft.infer(), shape, out))
+
+
+class Jobs(Operations[Job]):
+    """Builds jobs without running them. Their arrays must be in shared or device memory."""
+
+    _shared = True
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def _deliver(self, job: Job) -> Job:
+        return job
