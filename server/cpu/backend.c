@@ -1,0 +1,236 @@
+/* The CPU back end as the loop sees it: sorts tasks into small and large, finds scratch memory for
+ * the large ones, and passes both to the crew. Its device memory is the heap. */
+#include "server/cpu/crew.h"
+
+#include <inttypes.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    /* The most elements that a small task touches: about 50 us of sums, and 3 ms of softmax. */
+    SMALL_WORK = 1 << 18,
+    /* Scratch memory beyond this goes back to the system once no large task has come for a while.
+     */
+    KEPT_SCRATCH = 64 << 20,
+    TRIM_AFTER_MS = 5000
+};
+
+typedef struct cpu_backend {
+    gr_backend base;
+    gr_crew *crew;
+    gr_scratch_pool pool;
+    gr_task_queue gathered, ended;
+    int64_t scratch_used_ms;
+} cpu_backend;
+
+static cpu_backend *cpu_of(gr_backend *backend)
+{
+    return (cpu_backend *)backend;
+}
+
+static int64_t now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+static void discard_evicted(cpu_backend *cpu)
+{
+    if (cpu->pool.evicted)
+        gr_crew_discard(cpu->crew, cpu->pool.evicted);
+    cpu->pool.evicted = NULL;
+}
+
+static void cpu_destroy(gr_backend *backend)
+{
+    cpu_backend *cpu = cpu_of(backend);
+    gr_crew_free(cpu->crew);
+    gr_scratch_free(cpu->pool.spare);
+    free(cpu);
+}
+
+static gpureduce_status cpu_pin(gr_backend *backend, void *piece, size_t bytes, gr_error *error)
+{
+    (void)backend, (void)piece, (void)bytes, (void)error;
+    return GPUREDUCE_OK;
+}
+
+static void cpu_unpin(gr_backend *backend, void *piece)
+{
+    (void)backend, (void)piece;
+}
+
+static gpureduce_status cpu_allocate(gr_backend *backend, uint64_t bytes, gr_device_memory *memory,
+                                     gr_error *error)
+{
+    void *address = bytes <= backend->device_bytes ? calloc(bytes ? bytes : 1, 1) : NULL;
+    if (!address)
+        return gr_fail(error, GPUREDUCE_NO_MEMORY,
+                       "there is no memory for a buffer of %" PRIu64 " bytes", bytes);
+    *memory = (gr_device_memory){address, bytes, GR_DEVICE_OWNED};
+    return GPUREDUCE_OK;
+}
+
+static void cpu_release(gr_backend *backend, const gr_device_memory *memory)
+{
+    (void)backend;
+    free(memory->address);
+}
+
+/* What a task asks for. Its steps share one block of scratch memory. */
+typedef struct demand {
+    double work;
+    uint64_t scratch;
+    size_t hungriest_step;
+} demand;
+
+static demand demand_of(const gr_task *task)
+{
+    demand total = {0};
+    for (size_t step = 0; step < task->step_count; step++) {
+        const gpureduce_job *job = &task->steps[step].job;
+        gr_cpu_run run;
+        uint64_t scratch = gr_cpu_plan(&run, gr_cpu_lanes(), job, NULL, 0);
+        if (scratch > total.scratch) {
+            total.scratch = scratch;
+            total.hungriest_step = step;
+        }
+        total.work += gr_cpu_cost(job);
+    }
+    return total;
+}
+
+/* Gives a large task its scratch memory or an error. False if it has to wait for some. */
+static bool admit_large(cpu_backend *cpu, gr_task *task, demand need)
+{
+    bool possible = need.scratch <= cpu->pool.limit;
+    if (possible && !gr_scratch_has_room(&cpu->pool, need.scratch))
+        return false;
+    gr_scratch *scratch = possible ? gr_scratch_take(&cpu->pool, need.scratch) : NULL;
+    discard_evicted(cpu);
+    if (scratch) {
+        gr_crew_prepare(task, scratch);
+        return true;
+    }
+    task->finished = true;
+    task->failed_step = need.hungriest_step;
+    if (possible)
+        gr_error_set(&task->error, GPUREDUCE_NO_MEMORY,
+                     "the job needs %" PRIu64 " bytes of scratch memory, but memory has run out",
+                     need.scratch);
+    else
+        gr_error_set(&task->error, GPUREDUCE_NO_MEMORY,
+                     "the job needs %" PRIu64 " bytes of scratch memory, but the limit is %" PRIu64,
+                     need.scratch, cpu->pool.limit);
+    return true;
+}
+
+static bool cpu_submit(gr_backend *backend, gr_task *task)
+{
+    cpu_backend *cpu = cpu_of(backend);
+    if (!task->state) {
+        demand need = demand_of(task);
+        task->finished = task->committed = false;
+        task->error.status = GPUREDUCE_OK;
+        task->error.message[0] = '\0';
+        task->fault = (gpureduce_fault){0};
+        task->failed_step = 0;
+        bool small = need.work <= SMALL_WORK && need.scratch <= GR_SMALL_SCRATCH;
+        if (!small && !admit_large(cpu, task, need))
+            return false;
+    }
+    gr_task_push(&cpu->gathered, task);
+    return true;
+}
+
+static void cpu_flush(gr_backend *backend)
+{
+    cpu_backend *cpu = cpu_of(backend);
+    if (cpu->gathered.first)
+        gr_crew_start(cpu->crew, &cpu->gathered);
+}
+
+static void cpu_abandon(gr_backend *backend, gr_task *task)
+{
+    cpu_backend *cpu = cpu_of(backend);
+    gr_scratch_give_back(&cpu->pool, task->state);
+    cpu->scratch_used_ms = now_ms();
+    task->state = NULL;
+}
+
+static gr_task *cpu_poll(gr_backend *backend)
+{
+    cpu_backend *cpu = cpu_of(backend);
+    if (!cpu->ended.first)
+        cpu->ended = gr_crew_collect(cpu->crew);
+    gr_task *task = gr_task_pop(&cpu->ended);
+    if (task && task->finished && task->state)
+        cpu_abandon(backend, task);
+    return task;
+}
+
+static int cpu_rest(gr_backend *backend)
+{
+    cpu_backend *cpu = cpu_of(backend);
+    gr_crew_watch(cpu->crew);
+    if (!cpu->pool.spare || backend->counters.scratch_bytes <= KEPT_SCRATCH)
+        return -1;
+    int64_t wait_ms = cpu->scratch_used_ms + TRIM_AFTER_MS - now_ms();
+    if (wait_ms > 0)
+        return (int)wait_ms;
+    gr_scratch_trim(&cpu->pool, KEPT_SCRATCH);
+    discard_evicted(cpu);
+    return -1;
+}
+
+static const gr_backend_ops cpu_ops = {.destroy = cpu_destroy,
+                                       .pin = cpu_pin,
+                                       .unpin = cpu_unpin,
+                                       .allocate = cpu_allocate,
+                                       .release = cpu_release,
+                                       .submit = cpu_submit,
+                                       .flush = cpu_flush,
+                                       .poll = cpu_poll,
+                                       .abandon = cpu_abandon,
+                                       .rest = cpu_rest};
+
+static unsigned usable_cores(void)
+{
+    cpu_set_t cores;
+    long count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)
+                                                                 : sysconf(_SC_NPROCESSORS_ONLN);
+    return count > 0 ? (unsigned)count : 1;
+}
+
+gpureduce_status gr_cpu_backend_new(const gr_backend_config *config, gr_backend **backend,
+                                    gr_error *error)
+{
+    cpu_backend *cpu = calloc(1, sizeof *cpu);
+    if (!cpu)
+        return gr_fail(error, GPUREDUCE_NO_MEMORY, "there is no memory for the CPU back end");
+    gr_backend_config settled = *config;
+    if (!settled.threads)
+        settled.threads = usable_cores();
+    gpureduce_status status = gr_crew_new(&settled, &cpu->crew, error);
+    if (status != GPUREDUCE_OK) {
+        free(cpu);
+        return status;
+    }
+
+    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    bool limited = config->scratch_limit && config->scratch_limit < memory;
+    cpu->pool = (gr_scratch_pool){.limit = limited ? config->scratch_limit : memory,
+                                  .header_size = sizeof(gr_progress),
+                                  .counters = &cpu->base.counters};
+    cpu->base.ops = &cpu_ops;
+    cpu->base.name = "cpu";
+    cpu->base.device_bytes = memory;
+    snprintf(cpu->base.device, sizeof cpu->base.device, "CPU, %u thread%s", settled.threads,
+             settled.threads == 1 ? "" : "s");
+    *backend = &cpu->base;
+    return GPUREDUCE_OK;
+}

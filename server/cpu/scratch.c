@@ -1,0 +1,90 @@
+#include "server/cpu/scratch.h"
+
+#include <stdlib.h>
+
+enum { CACHE_LINE = 64, LEAST_BLOCK = 64 << 10 };
+
+bool gr_scratch_has_room(const gr_scratch_pool *pool, uint64_t bytes)
+{
+    return bytes <= pool->limit - pool->lent_bytes;
+}
+
+static gr_scratch *unlink_block(gr_scratch **link)
+{
+    gr_scratch *block = *link;
+    *link = block->next;
+    block->next = NULL;
+    return block;
+}
+
+static gr_scratch **first_holding(gr_scratch_pool *pool, uint64_t bytes)
+{
+    gr_scratch **link = &pool->spare;
+    while (*link && (*link)->capacity < bytes)
+        link = &(*link)->next;
+    return link;
+}
+
+void gr_scratch_trim(gr_scratch_pool *pool, uint64_t bytes)
+{
+    while (pool->spare && pool->counters->scratch_bytes > bytes) {
+        gr_scratch **link = &pool->spare;
+        while ((*link)->next)
+            link = &(*link)->next;
+        gr_scratch *block = unlink_block(link);
+        pool->counters->scratch_bytes -= block->capacity;
+        block->next = pool->evicted;
+        pool->evicted = block;
+    }
+}
+
+/* Powers of two, so that a block serves the next task of a like size too. Pages that no task
+ * touches cost nothing. */
+static uint64_t capacity_for(const gr_scratch_pool *pool, uint64_t bytes)
+{
+    uint64_t capacity = LEAST_BLOCK;
+    while (capacity < bytes)
+        capacity *= 2;
+    return gr_scratch_has_room(pool, 2 * capacity) ? capacity : bytes;
+}
+
+static gr_scratch *block_new(gr_scratch_pool *pool, uint64_t bytes)
+{
+    uint64_t capacity = capacity_for(pool, bytes);
+    gr_scratch_trim(pool, pool->limit - capacity);
+    gr_scratch *block = malloc(sizeof *block + pool->header_size + CACHE_LINE + capacity);
+    if (!block) {
+        gr_scratch_trim(pool, 0);
+        return NULL;
+    }
+    char *start = (char *)block->header + pool->header_size;
+    block->next = NULL;
+    block->capacity = capacity;
+    block->bytes = start + -(uintptr_t)start % CACHE_LINE;
+    pool->counters->scratch_allocations++;
+    pool->counters->scratch_bytes += capacity;
+    return block;
+}
+
+gr_scratch *gr_scratch_take(gr_scratch_pool *pool, uint64_t bytes)
+{
+    gr_scratch **link = first_holding(pool, bytes);
+    gr_scratch *block = *link ? unlink_block(link) : block_new(pool, bytes);
+    if (block)
+        pool->lent_bytes += block->capacity;
+    return block;
+}
+
+void gr_scratch_give_back(gr_scratch_pool *pool, gr_scratch *block)
+{
+    gr_scratch **link = first_holding(pool, block->capacity);
+    pool->lent_bytes -= block->capacity;
+    block->next = *link;
+    *link = block;
+}
+
+void gr_scratch_free(gr_scratch *blocks)
+{
+    while (blocks)
+        free(unlink_block(&blocks));
+}

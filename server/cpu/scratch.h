@@ -1,0 +1,40 @@
+/* The scratch memory of large tasks, kept between them so that warm traffic allocates nothing.
+ *
+ * All of this runs on the loop thread. Freeing a large block is slow, so a block that has to go is
+ * only put on the `evicted` list, for the caller to have freed elsewhere.
+ */
+#ifndef GR_SERVER_CPU_SCRATCH_H
+#define GR_SERVER_CPU_SCRATCH_H
+
+#include "server/backend.h"
+
+typedef struct gr_scratch {
+    struct gr_scratch *next;
+    uint64_t capacity;
+    char *bytes;
+    max_align_t header[]; /* the holder's own, and outside the limit */
+} gr_scratch;
+
+typedef struct gr_scratch_pool {
+    uint64_t limit;
+    size_t header_size;
+    gr_backend_counters *counters;
+    uint64_t lent_bytes;
+    gr_scratch *spare; /* smallest first */
+    gr_scratch *evicted;
+} gr_scratch_pool;
+
+/* Whether the limit leaves this much beside the blocks that are lent. */
+bool gr_scratch_has_room(const gr_scratch_pool *pool, uint64_t bytes);
+
+/* There must be room. NULL if memory has run out. */
+gr_scratch *gr_scratch_take(gr_scratch_pool *pool, uint64_t bytes);
+void gr_scratch_give_back(gr_scratch_pool *pool, gr_scratch *block);
+
+/* Evicts spare blocks, largest first, until the pool holds at most `bytes` or has no spare. */
+void gr_scratch_trim(gr_scratch_pool *pool, uint64_t bytes);
+
+/* Frees a list of blocks, on any thread. */
+void gr_scratch_free(gr_scratch *blocks);
+
+#endif
