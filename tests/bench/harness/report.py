@@ -1,0 +1,110 @@
+"""Results as a table and as JSON lines, written as they come so that a stopped run keeps them.
+
+A record always has the keys of REQUIRED, with null for what was not measured. A case that gave no
+figure has "error" or "skipped". "target" is the least ratio, and "limit" the most for "ours".
+"""
+
+import json
+import sys
+from typing import Any, TextIO
+
+Record = dict[str, Any]
+
+REQUIRED = ("case", "card", "ours", "peer", "peer_name", "unit", "ratio")
+HEADING = (
+    f"{'case':<24}{'ours':>9}{'peer':>9} {'unit':<5}{'ratio':>7}{'target':>7}{'copy':>5}"
+    f" {'':<5} against"
+)
+
+
+def record_of(case: str, **fields: object) -> Record:
+    return dict.fromkeys(REQUIRED) | {"case": case} | fields
+
+
+def figure(value: float | None) -> str:
+    """Three significant digits or more, and no exponent."""
+    if value is None:
+        return "-"
+    if value >= 100_000:
+        return f"{value / 1000:.0f}k"
+    return f"{value:.0f}" if value >= 100 else f"{value:.1f}" if value >= 10 else f"{value:.2f}"
+
+
+def share(record: Record) -> str:
+    return f"{record['copy_share']:.0%}" if record.get("copy_share") else ""
+
+
+def is_short(record: Record) -> bool:
+    if record.get("limit") is not None and record["ours"] is not None:
+        return bool(record["ours"] > record["limit"])
+    if record.get("target") is not None and record["ratio"] is not None:
+        return bool(record["ratio"] < record["target"])
+    return False
+
+
+def goal(record: Record) -> str:
+    if record.get("limit") is not None:
+        return f"<{record['limit']:g}"
+    return f"{record['target']:g}" if record.get("target") is not None else ""
+
+
+def remarks(record: Record) -> list[str]:
+    """What the table's columns leave out."""
+    said = []
+    if record.get("plan_us"):
+        said.append(f"plan {figure(record['plan_us'])} us")
+    for side, prefix in (("ours", ""), ("peer", "peer ")):
+        if record.get(f"{side}_p50_us"):
+            p50, p99 = (figure(record[f"{side}_{rank}_us"]) for rank in ("p50", "p99"))
+            said.append(f"{prefix}p50 {p50} p99 {p99} us")
+    if record.get("client_cores") is not None:
+        said.append(f"cores {record['daemon_cores']:.2f} + {record['client_cores']:.2f}")
+    return [*said, *record.get("notes", [])]
+
+
+def line_of(record: Record) -> str:
+    if record.get("error"):
+        return f"{record['case']:<24} FAILED: {record['error']}"
+    if record.get("skipped"):
+        return f"{record['case']:<24} skipped: {record['skipped']}"
+    return (
+        f"{record['case']:<24}{figure(record['ours']):>9}{figure(record['peer']):>9}"
+        f" {record['unit']:<5}{figure(record['ratio']):>7}{goal(record):>7}{share(record):>5}"
+        f" {'SHORT' if is_short(record) else '':<5} "
+    ) + "; ".join(filter(None, [record["peer_name"], *remarks(record)]))
+
+
+class Report:
+    def __init__(self, json_only: bool, file: TextIO | None) -> None:
+        self.json_only = json_only
+        self.files = [*([sys.stdout] if json_only else []), *([file] if file else [])]
+        self.records: list[Record] = []
+
+    def say(self, text: str) -> None:
+        print(text, file=sys.stderr if self.json_only else sys.stdout, flush=True)
+
+    def heading(self) -> None:
+        if not self.json_only:
+            self.say(HEADING)
+
+    def add(self, group: str, records: list[Record], show: bool = True) -> None:
+        """Takes the records of one case: one for each library under test."""
+        for record in records:
+            record["group"] = group
+            self.records.append(record)
+            for file in self.files:
+                print(json.dumps(record), file=file, flush=True)
+        if self.json_only:
+            return
+        for number, record in enumerate(records):
+            if number and not record.get("error"):
+                shown = record | {"case": f"  {record['variant']}", "peer_name": None}
+            elif len(records) > 1 and record.get("error"):
+                shown = record | {"case": f"{record['case']} ({record['variant']})"}
+            else:
+                shown = record
+            if show:
+                self.say(line_of(shown))
+
+    def of(self, group: str) -> list[Record]:
+        return [record for record in self.records if record["group"] == group]
