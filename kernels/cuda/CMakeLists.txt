@@ -1,0 +1,7 @@
+add_library(gr_cuda_kernels STATIC
+  segment.cu scan.cu scatter.cu reduce.cu builder.cu groups.cu histogram.cu move.cu offsets.cu
+  program.cu scan_columns.cu sink.cu softmax.cu sort.cu)
+target_link_libraries(gr_cuda_kernels PUBLIC gr_vocabulary CUDA::cudart_static)
+
+add_library(gpureduce_cuda SHARED library.c)
+target_link_libraries(gpureduce_cuda PRIVATE gr_cuda_kernels)

@@ -172,7 +172,7 @@ typedef struct gpureduce_fault {
     uint64_t position;
     int64_t value;
     int64_t bound;
-    uint64_t launch; /* the kernels' own */
+    uint64_t open; /* the kernels' own */
 } gpureduce_fault;
 
 /* A job of this operation with every other field at its default. */

@@ -1,0 +1,167 @@
+// From a job to its launches: stages what must not be read in place, then calls the family.
+#include "kernels/cuda/builder.cuh"
+
+#include <atomic>
+
+namespace gr {
+namespace {
+
+// Larger host arrays are read in place, so a job needs little device memory whatever its size.
+constexpr uint64_t kMostStagedBytes = uint64_t{128} << 20;
+
+// Reading host memory in order, once, is as fast as copying it. Anything else is not.
+bool reads_x_in_disorder(const Job &job)
+{
+    if (job.operation == GPUREDUCE_GATHER || job.gather.dtype) {
+        uint64_t lookups = job.gather.dtype ? job.gather.rows : job.index.rows;
+        return lookups > job.x.rows / 2;
+    }
+    if (job.operation == GPUREDUCE_SCATTER) {
+        bool sorts = job.op != GPUREDUCE_SUM || job.has(GPUREDUCE_DETERMINISTIC) ||
+                     job.index.dtype == GPUREDUCE_PLAN;
+        return sorts && job.x.cols * gr_dtype_size(job.x.dtype) < 128;
+    }
+    return job.operation == GPUREDUCE_SOFTMAX || job.operation == GPUREDUCE_OFFSETS ||
+           (job.operation == GPUREDUCE_SCAN && job.per == GPUREDUCE_PER_COLUMN);
+}
+
+// Kernels check indices where they use them. Offsets are checked once, because changed ones could
+// ask for unbounded work, and a short index is read twice, so a client must not reach either.
+void stage_inputs(Builder &builder, Job &job, uint32_t foreign_roles)
+{
+    uint32_t wanted = job.host_roles & (GR_BIT(GR_OUT) - 1);
+    if (!reads_x_in_disorder(job))
+        wanted &= ~GR_BIT(GR_X);
+    wanted |= foreign_roles & (GR_BIT(GR_INDEX) | GR_BIT(GR_OFFSETS));
+    if (job.operation == GPUREDUCE_BINCOUNT && job.weights.dtype)
+        wanted |= (job.host_roles | foreign_roles) & GR_BIT(GR_X);
+
+    GR_EACH_ROLE (role, wanted) {
+        gpureduce_array *array = gr_job_array(&job, int(role));
+        if (gr_array_bytes(array) > kMostStagedBytes && role != GR_OFFSETS)
+            continue;
+        Values staged = builder.scratch_values(array->dtype, gr_array_elements(array));
+        copy(builder, staged, job.values(gr_role(role)), gr_array_elements(array));
+        array->data = staged.data;
+        job.host_roles &= ~GR_BIT(role);
+    }
+}
+
+void compile(Builder &builder, const Job &job)
+{
+    switch (job.operation) {
+    case GPUREDUCE_REDUCE:
+        return compile_reduce(builder, job);
+    case GPUREDUCE_SCATTER:
+        return compile_scatter(builder, job);
+    case GPUREDUCE_SEGMENT:
+        return compile_segment(builder, job);
+    case GPUREDUCE_GATHER:
+        return compile_gather(builder, job);
+    case GPUREDUCE_SOFTMAX:
+        return compile_softmax(builder, job);
+    case GPUREDUCE_SCAN:
+        return compile_scan(builder, job);
+    case GPUREDUCE_OFFSETS:
+        return compile_offsets(builder, job);
+    case GPUREDUCE_HISTOGRAM:
+    case GPUREDUCE_BINCOUNT:
+        return compile_counting(builder, job);
+    case GPUREDUCE_COPY:
+        return compile_copy(builder, job);
+    case GPUREDUCE_MAKE_PLAN:
+        return compile_plan(builder, job);
+    }
+}
+
+struct SettleArgs {
+    uint32_t *gate;
+    gr_cuda_receipt *receipt;
+    uint32_t step;
+    unsigned ends;
+};
+
+__global__ void settle_kernel(Frame frame, SettleArgs args)
+{
+    await_previous();
+    if ((args.ends & GR_CUDA_END_STEP) && frame.fault->code) {
+        args.receipt->fault = *frame.fault;
+        args.receipt->failed_step = args.step;
+        *frame.fault = {};
+        *args.gate = 1;
+        __threadfence_system();
+    }
+    if (args.ends & GR_CUDA_END_CHAIN)
+        *args.gate = 0;
+    if (args.ends & GR_CUDA_END_SLICE) {
+        __threadfence_system(); // results in host memory arrive before the flag does
+        *const_cast<volatile uint32_t *>(&args.receipt->done) = 1;
+    }
+}
+
+// A launch may overlap the one before only if the code that this device runs calls
+// await_previous(), which code built from older PTX does not.
+bool may_overlap()
+{
+    enum { kUnknown, kNo, kYes, kDevices = 64 };
+    static std::atomic<char> known[kDevices];
+    int device = 0;
+    if (gr_cuda_portable() || cudaGetDevice(&device) != cudaSuccess || device >= kDevices)
+        return false;
+    if (known[device] == kUnknown) {
+        cudaFuncAttributes attributes;
+        if (cudaFuncGetAttributes(&attributes, settle_kernel) != cudaSuccess)
+            return false;
+        known[device] = attributes.ptxVersion >= 90 ? kYes : kNo;
+    }
+    return known[device] == kYes && !knob("K_NOPDL", 0);
+}
+
+} // namespace
+} // namespace gr
+
+bool gr_cuda_portable(void)
+{
+    static const bool portable = [] {
+        const char *value = getenv("GPUREDUCE_PORTABLE");
+        return value && strcmp(value, "1") == 0;
+    }();
+    return portable;
+}
+
+gpureduce_status gr_cuda_compile(const gpureduce_job *job, const gr_cuda_setting *setting,
+                                 gr_cuda_program *program, gr_error *error)
+{
+    gr::Builder builder(*setting, *program);
+    gr::Job placed{*job, setting->host_roles};
+    if (setting->host_roles | setting->foreign_roles)
+        gr::stage_inputs(builder, placed, setting->foreign_roles);
+    gr::compile(builder, placed);
+    if (!builder.fits())
+        return gr_fail(error, GPUREDUCE_UNSUPPORTED, "this %s is too large for one GPU",
+                       gr_operation(job->operation)->name);
+    return GPUREDUCE_OK;
+}
+
+cudaError_t gr_cuda_start(const gr_cuda_launch *launch, cudaStream_t stream)
+{
+    cudaLaunchAttribute overlap{};
+    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+    cudaLaunchConfig_t config{launch->blocks, launch->threads, launch->shared_bytes,
+                              stream,         &overlap,        gr::may_overlap() ? 1U : 0U};
+    const void *parameters[] = {&launch->frame, launch->arguments};
+    return cudaLaunchKernelExC(&config, launch->kernel, const_cast<void **>(parameters));
+}
+
+gr_cuda_launch gr_cuda_settle(gpureduce_fault *fault, uint32_t *gate, gr_cuda_receipt *receipt,
+                              uint32_t step, unsigned ends)
+{
+    gr_cuda_launch launch{};
+    launch.kernel = reinterpret_cast<const void *>(gr::settle_kernel);
+    launch.blocks = launch.threads = 1;
+    launch.frame.fault = fault;
+    gr::SettleArgs args{gate, receipt, step, ends};
+    memcpy(launch.arguments, &args, sizeof args);
+    return launch;
+}
