@@ -71,7 +71,7 @@ static carry *carry_of(const gr_cpu_run *run, uint64_t part, carry_side side)
     return (carry *)(run->carries + (part * SIDES + side) * carry_size(run));
 }
 
-static void fold_to_carry(gr_reader *reader, gr_range places, carry *to)
+static void fold_to_carry(gr_row_reader *reader, gr_range places, carry *to)
 {
     to->partial = (gr_partial){0, to->cells, to->cells + reader->tile.width};
     gr_fold_places(reader, places, &to->partial);
@@ -94,13 +94,13 @@ static void store_groups(const gr_cpu_run *run, uint64_t first, size_t count, gr
 {
     const gr_sink *sink = &run->sink;
     if (sink->values.dtype)
-        gr_store(run, &sink->values, first, count, tile, values, run->source.work);
+        gr_write_rows(run, &sink->values, first, count, tile, values, run->source.work);
     if (sink->extras.dtype)
-        gr_store(run, &sink->extras, first, count, tile, extras, run->fold->extra);
+        gr_write_rows(run, &sink->extras, first, count, tile, extras, run->fold->extra);
 }
 
 /* Folds groups that lie wholly in the span, and that together fit a block. */
-static void fold_batch(gr_reader *reader, const gr_span *span, uint64_t first, size_t count)
+static void fold_batch(gr_row_reader *reader, const gr_span *span, uint64_t first, size_t count)
 {
     const gr_cpu_run *run = reader->run;
     size_t width = span->tile.width;
@@ -119,8 +119,8 @@ static void fold_span(const gr_cpu_run *run, gr_cpu_part *part)
 {
     gr_span span = gr_span_of(run, part->number);
     uint64_t group = span.groups.begin;
-    gr_reader reader;
-    gr_reader_start(&reader, run, span.tile, span.places.end);
+    gr_row_reader reader;
+    gr_row_reader_start(&reader, run, span.tile, span.places.end);
     if (has_head(run, &span))
         fold_to_carry(&reader, gr_span_places(run, &span, group++),
                       carry_of(run, part->number, HEAD));

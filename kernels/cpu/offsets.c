@@ -65,8 +65,8 @@ static void write_output(const gr_cpu_run *run, const gpureduce_offsets_output *
     int64_t offsets[GR_BLOCK];
     for (size_t i = 0; i < count; i++)
         offsets[i] = totals[i] * stride;
-    gr_store(run, &out, first + output->leading_zero, count, (gr_tile){0, 1}, offsets,
-             GPUREDUCE_I64);
+    gr_write_rows(run, &out, first + output->leading_zero, count, (gr_tile){0, 1}, offsets,
+                  GPUREDUCE_I64);
 }
 
 static void clear_rows(const gpureduce_array *array, gr_range rows)

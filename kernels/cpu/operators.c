@@ -229,13 +229,13 @@ void gr_combine(const gr_cpu_run *run, gr_partial *into, const gr_partial *later
     into->count += later->count;
 }
 
-void gr_fold_places(gr_reader *reader, gr_range places, gr_partial *into)
+void gr_fold_places(gr_row_reader *reader, gr_range places, gr_partial *into)
 {
     const gr_cpu_run *run = reader->run;
     gr_scalar values[GR_TILE];
     gr_scalar extras[GR_TILE];
     while (places.begin < places.end) {
-        gr_rows rows = gr_read(reader, &places);
+        gr_rows rows = gr_read_rows(reader, &places);
         gr_partial block = {rows.count, values, extras};
         if (rows.count && into->count) {
             run->fold->fold(run, &block, &rows);

@@ -34,6 +34,6 @@ void gr_choose_operator(gr_cpu_run *run);
 void gr_combine(const gr_cpu_run *run, gr_partial *into, const gr_partial *later, size_t width);
 
 /* Folds the rows at `places` into `into`. */
-void gr_fold_places(gr_reader *reader, gr_range places, gr_partial *into);
+void gr_fold_places(gr_row_reader *reader, gr_range places, gr_partial *into);
 
 #endif

@@ -52,8 +52,8 @@ void gr_pick(void *out, const gr_matrix *matrix, const uint64_t *rows, size_t co
     }
 }
 
-void gr_store(const gr_cpu_run *run, const gr_matrix *matrix, uint64_t row, size_t count,
-              gr_tile tile, const void *values, gpureduce_dtype dtype)
+void gr_write_rows(const gr_cpu_run *run, const gr_matrix *matrix, uint64_t row, size_t count,
+                   gr_tile tile, const void *values, gpureduce_dtype dtype)
 {
     bool dense = tile.width == matrix->cols;
     size_t length = dense ? count * tile.width : tile.width;
@@ -95,7 +95,7 @@ void gr_fill_row(const gr_cpu_run *run, uint64_t row, gr_tile tile)
     gr_repeat(gr_cell(&out, row, tile.column), &fill, gr_dtype_size(out.dtype), tile.width);
 }
 
-void gr_reader_start(gr_reader *reader, const gr_cpu_run *run, gr_tile tile, uint64_t end)
+void gr_row_reader_start(gr_row_reader *reader, const gr_cpu_run *run, gr_tile tile, uint64_t end)
 {
     reader->run = run;
     reader->tile = tile;
@@ -104,12 +104,12 @@ void gr_reader_start(gr_reader *reader, const gr_cpu_run *run, gr_tile tile, uin
 }
 
 /* The one of the reader's blocks that `values` is not in. */
-static void *other_block(gr_reader *reader, const void *values)
+static void *other_block(gr_row_reader *reader, const void *values)
 {
     return &reader->blocks[values == reader->blocks[0].bytes];
 }
 
-static void convert_rows(gr_reader *reader, gpureduce_dtype from, gpureduce_dtype to)
+static void convert_rows(gr_row_reader *reader, gpureduce_dtype from, gpureduce_dtype to)
 {
     gr_rows *rows = &reader->rows;
     if (from == to)
@@ -119,7 +119,7 @@ static void convert_rows(gr_reader *reader, gpureduce_dtype from, gpureduce_dtyp
     rows->values = out;
 }
 
-static void list_entries(gr_reader *reader)
+static void list_entries(gr_row_reader *reader)
 {
     const uint64_t *order = reader->run->source.order;
     uint64_t mask = reader->run->source.entry_mask;
@@ -132,7 +132,7 @@ static void list_entries(gr_reader *reader)
 
 /* Finds each entry's row of x, and drops those that have none. Unless the job skips them they were
  * refused before, but a client may have written new ones since. */
-static void follow_gather(gr_reader *reader, gr_block *found)
+static void follow_gather(gr_row_reader *reader, gr_block *found)
 {
     const gr_matrix *gather = &reader->run->source.gather;
     uint64_t bound = reader->run->job->x.rows;
@@ -152,7 +152,7 @@ static void follow_gather(gr_reader *reader, gr_block *found)
 }
 
 /* Points `rows` at x's own type: in place where they are dense already. */
-static void fetch_rows(gr_reader *reader)
+static void fetch_rows(gr_row_reader *reader)
 {
     const gr_source *source = &reader->run->source;
     gr_rows *rows = &reader->rows;
@@ -170,7 +170,7 @@ static void fetch_rows(gr_reader *reader)
         gr_pick(reader->blocks[0].bytes, &source->x, wanted, rows->count, reader->tile);
 }
 
-static void weigh_rows(gr_reader *reader)
+static void weigh_rows(gr_row_reader *reader)
 {
     const gr_source *source = &reader->run->source;
     gr_rows *rows = &reader->rows;
@@ -187,7 +187,7 @@ static void weigh_rows(gr_reader *reader)
     rows->values = out;
 }
 
-static void load_window(gr_reader *reader, uint64_t first)
+static void load_window(gr_row_reader *reader, uint64_t first)
 {
     const gr_source *source = &reader->run->source;
     size_t width = reader->tile.width;
@@ -206,7 +206,7 @@ static void load_window(gr_reader *reader, uint64_t first)
     convert_rows(reader, source->weights.dtype ? source->product : source->x.dtype, source->work);
 }
 
-gr_rows gr_read(gr_reader *reader, gr_range *places)
+gr_rows gr_read_rows(gr_row_reader *reader, gr_range *places)
 {
     if (places->begin < reader->window.begin || places->begin >= reader->window.end)
         load_window(reader, places->begin);

@@ -25,7 +25,7 @@ typedef struct gr_rows {
 } gr_rows;
 
 /* A window on a source, so that short groups share the cost of a load. */
-typedef struct gr_reader {
+typedef struct gr_row_reader {
     const gr_cpu_run *run;
     gr_tile tile;
     uint64_t end; /* no place from here on is read */
@@ -34,7 +34,7 @@ typedef struct gr_reader {
     uint16_t kept_before[GR_BLOCK + 1]; /* for each place of the window, if there is a `gather` */
     uint64_t entries[GR_BLOCK];
     _Alignas(64) gr_block blocks[2];
-} gr_reader;
+} gr_row_reader;
 
 static inline gr_matrix gr_matrix_of(const gpureduce_array *array, uint64_t cols)
 {
@@ -104,8 +104,8 @@ void gr_load_integers(const gr_cpu_run *run, int64_t *out, const gpureduce_array
 void gr_pick(void *out, const gr_matrix *matrix, const uint64_t *rows, size_t count, gr_tile tile);
 
 /* Writes a block to a tile of the rows from `row` on. */
-void gr_store(const gr_cpu_run *run, const gr_matrix *matrix, uint64_t row, size_t count,
-              gr_tile tile, const void *values, gpureduce_dtype dtype);
+void gr_write_rows(const gr_cpu_run *run, const gr_matrix *matrix, uint64_t row, size_t count,
+                   gr_tile tile, const void *values, gpureduce_dtype dtype);
 
 /* `value` in f32, f64 or i64, where an infinity gives the extreme. */
 gr_scalar gr_scalar_of(double value, gpureduce_dtype dtype);
@@ -116,9 +116,9 @@ void gr_repeat(void *out, const void *element, size_t size, size_t count);
 /* Writes the job's `fill` to a tile of one row of `out`. */
 void gr_fill_row(const gr_cpu_run *run, uint64_t row, gr_tile tile);
 
-void gr_reader_start(gr_reader *reader, const gr_cpu_run *run, gr_tile tile, uint64_t end);
+void gr_row_reader_start(gr_row_reader *reader, const gr_cpu_run *run, gr_tile tile, uint64_t end);
 
 /* Gives rows from the start of `places`, perhaps none, and moves that start on. */
-gr_rows gr_read(gr_reader *reader, gr_range *places);
+gr_rows gr_read_rows(gr_row_reader *reader, gr_range *places);
 
 #endif

@@ -104,8 +104,8 @@ static void total_patch(const gr_cpu_run *run, gr_cpu_part *part)
     run_finder finder = finder_of(run);
     gr_range last = overlap(patch.rows, run_around(&finder, last_row(patch.rows, reverse)));
     gr_partial total = {0, carry_of(run, part->number), NULL};
-    gr_reader reader;
-    gr_reader_start(&reader, run, patch.tile, last.end);
+    gr_row_reader reader;
+    gr_row_reader_start(&reader, run, patch.tile, last.end);
     gr_fold_places(&reader, last, &total);
 }
 
@@ -156,16 +156,16 @@ static void scan_patch(const gr_cpu_run *run, gr_cpu_part *part)
     run_finder finder = finder_of(run);
     gr_scalar carry[GR_TILE];
     gr_block out;
-    gr_reader reader;
+    gr_row_reader reader;
     if (run->carries)
         memcpy(carry, carry_of(run, part->number), patch.tile.width * sizeof *carry);
     while (patch.rows.begin < patch.rows.end) {
         gr_range block = take(&patch.rows, GR_BLOCK / patch.tile.width, is_reverse(run));
-        gr_reader_start(&reader, run, patch.tile, block.end);
-        gr_rows rows = gr_read(&reader, &block);
+        gr_row_reader_start(&reader, run, patch.tile, block.end);
+        gr_rows rows = gr_read_rows(&reader, &block);
         scan_block(run, &finder, &rows, carry, &out);
-        gr_store(run, &run->sink.values, rows.first, rows.count, patch.tile, &out,
-                 run->source.work);
+        gr_write_rows(run, &run->sink.values, rows.first, rows.count, patch.tile, &out,
+                      run->source.work);
     }
 }
 

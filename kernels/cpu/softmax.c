@@ -16,19 +16,19 @@ static void normalise_rows(const gr_cpu_run *run, const gr_rows *rows, uint64_t 
 
     size_t together = run->source.order ? 1 : rows->count;
     for (size_t r = 0; r < rows->count; r += together)
-        gr_store(run, &out, gr_entry_of(rows, r), together, tile, shares + r * tile.width,
-                 GPUREDUCE_F64);
+        gr_write_rows(run, &out, gr_entry_of(rows, r), together, tile, shares + r * tile.width,
+                      GPUREDUCE_F64);
 }
 
 static void normalise_span(const gr_cpu_run *run, gr_cpu_part *part)
 {
     gr_span span = gr_span_of(run, part->number);
     uint64_t end = gr_least(span.groups.end + 1, run->groups.count);
-    gr_reader reader;
-    gr_reader_start(&reader, run, span.tile, span.places.end);
+    gr_row_reader reader;
+    gr_row_reader_start(&reader, run, span.tile, span.places.end);
     for (uint64_t group = span.groups.begin; group < end; group++)
         for (gr_range places = gr_span_places(run, &span, group); places.begin < places.end;) {
-            gr_rows rows = gr_read(&reader, &places);
+            gr_rows rows = gr_read_rows(&reader, &places);
             normalise_rows(run, &rows, group, span.tile);
         }
 }

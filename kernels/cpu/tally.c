@@ -53,11 +53,11 @@ static void fill_table(const gr_cpu_run *run, gr_cpu_part *part)
     gr_range places = gr_piece(run->source.entries, part_entries(run), part->number);
     void *table = table_at(run, part->number, 0);
     int64_t keys[GR_BLOCK];
-    gr_reader reader;
-    gr_reader_start(&reader, run, gr_tile_of(run->source.x.cols, 0), places.end);
+    gr_row_reader reader;
+    gr_row_reader_start(&reader, run, gr_tile_of(run->source.x.cols, 0), places.end);
     gr_repeat(table, &run->sink.empty, sizeof(gr_scalar), table_cells(run));
     while (places.begin < places.end) {
-        gr_rows rows = gr_read(&reader, &places);
+        gr_rows rows = gr_read_rows(&reader, &places);
         if (!gr_load_keys(run, part, keys, rows.first, rows.count))
             return;
         if (rows.width == 1)

@@ -1,0 +1,195 @@
+/* What the CPU back end promises the scheduler: slices, turns, scratch memory and sleep. */
+#include "tests/cpu/driver.h"
+#include "tests/support/random.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+/* Looking the one row up this often is many slices of work, in little memory. */
+enum { LOOKUPS = 1 << 19, WIDTH = 64, GROUPS = 4 };
+
+typedef struct fixture {
+    gr_driver driver;
+    int32_t zeros[LOOKUPS], index[LOOKUPS];
+    int64_t row[WIDTH], totals[2][GROUPS][WIDTH];
+    gr_step steps[2];
+    gr_task tasks[2];
+} fixture;
+
+static gr_task *large_task(fixture *f, int which, uint32_t flags)
+{
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_SCATTER, GPUREDUCE_SUM);
+    job.flags = flags;
+    job.x = gpureduce_array_at(f->row, GPUREDUCE_I64, 1, WIDTH);
+    job.gather = gpureduce_array_at(f->zeros, GPUREDUCE_I32, LOOKUPS, 1);
+    job.index = gpureduce_array_at(f->index, GPUREDUCE_I32, LOOKUPS, 1);
+    job.out = gpureduce_array_at(f->totals[which], GPUREDUCE_I64, GROUPS, WIDTH);
+    f->steps[which].job = job;
+    f->tasks[which] = (gr_task){.steps = &f->steps[which], .step_count = 1};
+    return &f->tasks[which];
+}
+
+static gr_task *small_task(fixture *f, int which)
+{
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_REDUCE, GPUREDUCE_SUM);
+    job.x = gpureduce_array_at(f->row, GPUREDUCE_I64, WIDTH, 1);
+    job.out = gpureduce_array_at(f->totals[which], GPUREDUCE_I64, 1, 1);
+    f->steps[which].job = job;
+    f->tasks[which] = (gr_task){.steps = &f->steps[which], .step_count = 1};
+    return &f->tasks[which];
+}
+
+static void check_totals(const fixture *f, int which, int64_t times)
+{
+    for (int group = 0; group < GROUPS; group++)
+        for (int c = 0; c < WIDTH; c++)
+            assert_int_equal(f->totals[which][group][c], f->row[c] * times * (LOOKUPS / GROUPS));
+}
+
+static fixture *fixture_new(unsigned threads, uint64_t scratch_limit)
+{
+    fixture *f = calloc(1, sizeof *f);
+    gr_random random = {1};
+    if (!f)
+        abort();
+    for (int c = 0; c < WIDTH; c++)
+        f->row[c] = gr_random_between(&random, 1, 1000);
+    for (int i = 0; i < LOOKUPS; i++)
+        f->index[i] = i % GROUPS;
+    gr_driver_open(&f->driver, threads, scratch_limit);
+    return f;
+}
+
+static void fixture_free(fixture *f)
+{
+    gr_driver_close(&f->driver);
+    free(f);
+}
+
+static void an_abandoned_accumulate_changes_nothing(void **state)
+{
+    (void)state;
+    fixture *f = fixture_new(1, 0);
+    gr_task *task = large_task(f, 0, GPUREDUCE_ACCUMULATE);
+    for (int slice = 0; slice < 2; slice++) {
+        assert_true(gr_driver_submit(&f->driver, task));
+        assert_ptr_equal(gr_driver_wait(&f->driver), task);
+        assert_false(task->finished || task->committed);
+    }
+    f->driver.backend->ops->abandon(f->driver.backend, task);
+    assert_null(task->state);
+    check_totals(f, 0, 0);
+
+    assert_int_equal(gr_driver_finish(&f->driver, task), GPUREDUCE_OK);
+    assert_true(task->committed);
+    check_totals(f, 0, 1);
+    assert_int_equal(f->driver.backend->counters.scratch_allocations, 1);
+    fixture_free(f);
+}
+
+static void large_tasks_share_one_thread(void **state)
+{
+    (void)state;
+    fixture *f = fixture_new(1, 0);
+    int slices[2] = {0};
+    assert_true(f->driver.backend->ops->submit(f->driver.backend, large_task(f, 0, 0)));
+    assert_true(gr_driver_submit(&f->driver, large_task(f, 1, 0)));
+    for (int left = 2; left > 0;) {
+        gr_task *task = gr_driver_wait(&f->driver);
+        slices[task - f->tasks]++;
+        if (!task->finished)
+            assert_true(gr_driver_submit(&f->driver, task));
+        else if (left-- == 2)
+            assert_true(slices[0] > 0 && slices[1] > 0);
+    }
+    check_totals(f, 0, 1);
+    check_totals(f, 1, 1);
+    fixture_free(f);
+}
+
+static void the_limit_delays_large_tasks_but_not_small_ones(void **state)
+{
+    (void)state;
+    const uint64_t limit = 24 * LOOKUPS;
+    fixture *f = fixture_new(1, limit);
+    gr_task *first = large_task(f, 0, 0);
+    assert_true(gr_driver_submit(&f->driver, first));
+    assert_false(gr_driver_wait(&f->driver)->finished);
+    assert_false(gr_driver_submit(&f->driver, large_task(f, 1, 0)));
+    assert_int_equal(gr_driver_finish(&f->driver, small_task(f, 1)), GPUREDUCE_OK);
+
+    assert_int_equal(gr_driver_finish(&f->driver, first), GPUREDUCE_OK);
+    assert_int_equal(gr_driver_finish(&f->driver, large_task(f, 1, 0)), GPUREDUCE_OK);
+    check_totals(f, 1, 1);
+    assert_in_range(f->driver.backend->counters.scratch_bytes, 1, limit);
+    fixture_free(f);
+}
+
+static void a_task_over_the_limit_fails_alone(void **state)
+{
+    (void)state;
+    fixture *f = fixture_new(2, 4096);
+    gr_task *task = large_task(f, 0, 0);
+    assert_int_equal(gr_driver_finish(&f->driver, task), GPUREDUCE_NO_MEMORY);
+    assert_non_null(strstr(task->error.message, "the limit is 4096"));
+    assert_null(task->state);
+    assert_int_equal(gr_driver_finish(&f->driver, small_task(f, 0)), GPUREDUCE_OK);
+    fixture_free(f);
+}
+
+static void a_fault_stops_the_chain(void **state)
+{
+    (void)state;
+    fixture *f = fixture_new(4, 0);
+    large_task(f, 1, 0);
+    gr_task *chain = large_task(f, 0, GPUREDUCE_ACCUMULATE);
+    chain->step_count = 2;
+    f->index[LOOKUPS - 1] = -1;
+    f->index[LOOKUPS / 2 - 1] = GROUPS;
+    assert_int_equal(gr_driver_finish(&f->driver, chain), GPUREDUCE_BAD_DATA);
+    assert_int_equal(chain->failed_step, 0);
+    assert_int_equal(chain->fault.position, LOOKUPS / 2 - 1);
+    assert_false(chain->committed);
+    check_totals(f, 0, 0);
+    check_totals(f, 1, 0);
+    fixture_free(f);
+}
+
+static int64_t cpu_time_us(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return used.tv_sec * 1000000 + used.tv_nsec / 1000;
+}
+
+static void idle_threads_sleep(void **state)
+{
+    (void)state;
+    fixture *f = fixture_new(4, 0);
+    assert_int_equal(gr_driver_finish(&f->driver, small_task(f, 0)), GPUREDUCE_OK);
+    assert_int_equal(f->driver.backend->ops->rest(f->driver.backend), -1);
+    usleep(50000);
+    int64_t before = cpu_time_us();
+    usleep(200000);
+    assert_in_range(cpu_time_us() - before, 0, 20000);
+    fixture_free(f);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_abandoned_accumulate_changes_nothing),
+        cmocka_unit_test(large_tasks_share_one_thread),
+        cmocka_unit_test(the_limit_delays_large_tasks_but_not_small_ones),
+        cmocka_unit_test(a_task_over_the_limit_fails_alone),
+        cmocka_unit_test(a_fault_stops_the_chain),
+        cmocka_unit_test(idle_threads_sleep),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

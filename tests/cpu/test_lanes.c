@@ -1,0 +1,85 @@
+/* The 16-bit conversions, for every value and every tie between two values. */
+#include "kernels/cpu/run.h"
+
+#include <math.h>
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include <cmocka.h>
+
+typedef struct format {
+    gpureduce_dtype dtype;
+    int fraction_bits, bias;
+    unsigned infinity;
+} format;
+
+enum { SIGN = 0x8000, COPIES = 19 /* enough for the vector loop and its remainder */ };
+
+/* Takes the bits of infinity for the power of two that they would be. */
+static double value_of(const format *type, unsigned bits)
+{
+    int exponent = (int)bits >> type->fraction_bits;
+    unsigned one = 1U << type->fraction_bits;
+    return ldexp(bits % one + (exponent ? one : 0),
+                 (exponent ? exponent : 1) - type->bias - type->fraction_bits);
+}
+
+static float widen(const gr_lanes *lanes, const format *type, unsigned bits)
+{
+    uint16_t narrow[COPIES];
+    float wide[COPIES];
+    for (int i = 0; i < COPIES; i++)
+        narrow[i] = (uint16_t)bits;
+    lanes->convert[type->dtype][GPUREDUCE_F32](wide, narrow, COPIES);
+    assert_memory_equal(&wide[0], &wide[COPIES - 1], sizeof *wide);
+    return wide[0];
+}
+
+static void check_narrowing(const gr_lanes *lanes, const format *type, float value, unsigned bits)
+{
+    float wide[COPIES];
+    uint16_t narrow[COPIES];
+    for (int i = 0; i < COPIES; i++)
+        wide[i] = i % 2 ? -value : value;
+    lanes->convert[GPUREDUCE_F32][type->dtype](narrow, wide, COPIES);
+    for (int i = 0; i < COPIES; i++)
+        assert_int_equal(narrow[i], i % 2 ? bits | SIGN : bits);
+}
+
+static void check_format(const gr_lanes *lanes, const format *type)
+{
+    for (unsigned bits = 0; bits < type->infinity; bits++) {
+        float value = (float)value_of(type, bits);
+        float tie = (float)((value + value_of(type, bits + 1)) / 2);
+        assert_true(widen(lanes, type, bits) == value);
+        assert_true(widen(lanes, type, bits | SIGN) == -value);
+        check_narrowing(lanes, type, value, bits);
+        check_narrowing(lanes, type, nextafterf(tie, 0), bits);
+        check_narrowing(lanes, type, tie, bits + bits % 2);
+        check_narrowing(lanes, type, nextafterf(tie, INFINITY), bits + 1);
+    }
+    assert_true(widen(lanes, type, type->infinity) == INFINITY);
+    check_narrowing(lanes, type, INFINITY, type->infinity);
+    for (unsigned bits = type->infinity + 1; bits < SIGN; bits++) {
+        float value = widen(lanes, type, bits);
+        assert_true(isnan(value));
+        check_narrowing(lanes, type, value, bits | 1U << (type->fraction_bits - 1));
+    }
+}
+
+static void halves_round_to_nearest_even(void **state)
+{
+    (void)state;
+    static const format formats[] = {{GPUREDUCE_F16, 10, 15, 0x7c00},
+                                     {GPUREDUCE_BF16, 7, 127, 0x7f80}};
+    for (int i = 0; i < 2; i++) {
+        check_format(&gr_lanes_portable, &formats[i]);
+        check_format(gr_cpu_lanes(), &formats[i]);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(halves_round_to_nearest_even)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
