@@ -19,8 +19,10 @@ typedef uint16_t bf16;
 typedef int32_t i32;
 typedef int64_t i64;
 
-/* Below this many rows, a single column is not worth vectors. */
-enum { SHORT_COLUMN = 16 };
+enum {
+    SHORT_COLUMN = 16, /* up to this many rows, a single column is not worth vectors */
+    STRANDS = 64       /* running results that fit the registers */
+};
 
 static inline uint32_t bits_of(f32 value)
 {
@@ -79,6 +81,39 @@ static inline i32 to_i32(i64 value)
     return (i32)(raised > INT32_MAX ? INT32_MAX : raised);
 }
 
+/* The sum of a whole number below 2^51 and this has that number in its low bits. */
+#define SHIFTER 0x1.8p52
+
+static inline f64 power_of_two(f64 exponent)
+{
+    f64 shifted = exponent + (SHIFTER + 1023);
+    uint64_t bits;
+    memcpy(&bits, &shifted, sizeof bits);
+    bits <<= 52;
+    memcpy(&shifted, &bits, sizeof shifted);
+    return shifted;
+}
+
+/* libm has no portable vector exp(). Here x = k ln 2 + r, and e^r is its Taylor series, summed as
+ * even and odd powers apart to shorten the chain. */
+static void exponentiate(f64 *values, size_t count)
+{
+    const f64 ln2_high = 0x1.62e42feep-1; /* short, so that its multiples are exact */
+    const f64 ln2_low = 0x1.a39ef35793c76p-33;
+    EACH_LANE (i, count) {
+        f64 x = values[i] < -750 ? -750 : values[i];
+        f64 k = x * M_LOG2E + SHIFTER - SHIFTER;
+        f64 r = x - k * ln2_high - k * ln2_low;
+        f64 s = r * r;
+        f64 even = 1. / 40320 + s * (1. / 3628800 + s * (1. / 479001600));
+        f64 odd = 1. / 362880 + s * (1. / 39916800 + s * (1. / 6227020800));
+        even = 1. / 2 + s * (1. / 24 + s * (1. / 720 + s * even));
+        odd = 1. / 6 + s * (1. / 120 + s * (1. / 5040 + s * odd));
+        /* In two steps, since 2^k alone may be too small. */
+        values[i] = (1 + (r + s * (even + r * odd))) * power_of_two(k + 512) * 0x1p-512;
+    }
+}
+
 #define FLOAT_SUM(a, b) ((a) + (b))
 #define FLOAT_PROD(a, b) ((a) * (b))
 #define FLOAT_MIN(a, b) (((a) < (b)) | ((a) != (a)) ? (a) : (b))
@@ -119,17 +154,37 @@ static inline i32 to_i32(i64 value)
         }                                                                                          \
     }
 
+/* A single column is searched a stretch at a time; several are searched together, from the end. */
 #define DEFINE_LOCATE(T, TYPE, TIES)                                                               \
+    static size_t search_##T(const T *values, size_t rows, T wanted)                               \
+    {                                                                                              \
+        size_t r = 0;                                                                              \
+        for (; r + STRANDS <= rows; r += STRANDS) {                                                \
+            int ties = 0;                                                                          \
+            _Pragma("omp simd reduction(| : ties)") for (size_t i = 0; i < STRANDS; i++) ties |=   \
+                TIES(values[r + i], wanted);                                                       \
+            if (ties)                                                                              \
+                break;                                                                             \
+        }                                                                                          \
+        while (r < rows && !TIES(values[r], wanted))                                               \
+            r++;                                                                                   \
+        return r;                                                                                  \
+    }                                                                                              \
     static void locate_##T(i64 *found, void *best, const void *values, size_t rows, size_t width)  \
     {                                                                                              \
+        const T *from = values;                                                                    \
+        T *wanted = best;                                                                          \
+        i32 first[GR_TILE];                                                                        \
+        for (size_t c = 0; c < width; c++)                                                         \
+            first[c] = (i32)(width == 1 ? search_##T(from, rows, *wanted) : rows);                 \
+        for (size_t r = rows; width > 1 && r-- > 0;) {                                             \
+            EACH_LANE (c, width)                                                                   \
+                first[c] = TIES(from[r * width + c], wanted[c]) ? (i32)r : first[c];               \
+        }                                                                                          \
         for (size_t c = 0; c < width; c++) {                                                       \
-            const T *column = (const T *)values + c;                                               \
-            T wanted = ((T *)best)[c];                                                             \
-            size_t r = 0;                                                                          \
-            while (r < rows && !TIES(column[r * width], wanted))                                   \
-                r++;                                                                               \
-            found[c] = (i64)r;                                                                     \
-            ((T *)best)[c] = r < rows ? column[r * width] : wanted;                                \
+            found[c] = first[c];                                                                   \
+            if ((size_t)first[c] < rows)                                                           \
+                wanted[c] = from[(size_t)first[c] * width + c];                                    \
         }                                                                                          \
     }
 
@@ -143,12 +198,22 @@ static inline i32 to_i32(i64 value)
         }                                                                                          \
     }
 
-/* Folding the lower half of the rows onto the upper keeps vectors full at any width. */
+/* Folding the lower half of the rows onto the upper keeps vectors full at any width. A whole
+ * block of one column is first read from end to end, which memory serves faster. */
 #define DEFINE_TREE(name, T, OP)                                                                   \
     static void tree_##name(void *out, const void *values, size_t rows, size_t width)              \
     {                                                                                              \
         _Alignas(64) T halves[GR_BLOCK / 2 + GR_TILE];                                             \
         const T *from = values;                                                                    \
+        if (width == 1 && rows % STRANDS == 0) {                                                   \
+            T strands[STRANDS];                                                                    \
+            memcpy(strands, from, sizeof strands);                                                 \
+            for (size_t r = STRANDS; r < rows; r += STRANDS)                                       \
+                for (size_t i = 0; i < STRANDS; i++)                                               \
+                    strands[i] = OP(strands[i], from[r + i]);                                      \
+            from = memcpy(halves, strands, sizeof strands);                                        \
+            rows = STRANDS;                                                                        \
+        }                                                                                          \
         for (size_t few = width == 1 ? SHORT_COLUMN : 1; rows > few; from = halves) {              \
             size_t paired = rows / 2 * width;                                                      \
             bool odd = rows % 2;                                                                   \
@@ -255,5 +320,5 @@ static inline i32 to_i32(i64 value)
 
 EVERY_LOOP(DEFINE)
 
-const gr_lanes GR_LANES = {EVERY_LOOP(LIST)};
+const gr_lanes GR_LANES = {.exponentiate = exponentiate, EVERY_LOOP(LIST)};
 /* clang-format on */

@@ -51,6 +51,8 @@ typedef struct gr_lanes {
      * takes that row's bits. */
     void (*locate[GR_VALUE_TYPES])(int64_t *found, void *best, const void *values, size_t rows,
                                    size_t width);
+    /* exp() in place, to within two ulps, of values that are not above 0. */
+    void (*exponentiate)(double *values, size_t count);
     gr_monoid monoids[GR_VALUE_TYPES][GPUREDUCE_MAX + 1];
 } gr_lanes;
 

@@ -129,37 +129,41 @@ static void finish_moments(const gr_cpu_run *run, const gr_partial *partial, siz
     }
 }
 
-/* exp(value - top), where an infinite `top` may equal `value`. */
-static double exp_below(double value, double top)
+void gr_exponentials(const gr_cpu_run *run, double *out, const gr_rows *rows, const double *tops)
 {
-    return value == top ? 1 : exp(value - top);
+    subtract_row(out, (const double *)rows->values, tops, rows);
+    run->lanes->exponentiate(out, rows->count * rows->width);
+}
+
+/* Beside an infinite maximum the sum does not matter, so long as it is a number. */
+static void mend_sums(const gr_partial *partial, size_t width)
+{
+    for (size_t c = 0; c < width; c++)
+        if (isinf(((const double *)partial->values)[c]))
+            ((double *)partial->extras)[c] = 1;
 }
 
 static void fold_exponentials(const gr_cpu_run *run, const gr_partial *out, const gr_rows *rows)
 {
-    const double *values = (const double *)rows->values;
-    const double *tops = out->values;
     double terms[GR_BLOCK];
     fold_plain(run, out, rows);
-    for (size_t at = 0; at < rows->count * rows->width; at += rows->width)
-        for (size_t c = 0; c < rows->width; c++)
-            terms[at + c] = exp_below(values[at + c], tops[c]);
+    gr_exponentials(run, terms, rows, out->values);
     sum_rows(run, out->extras, terms, rows);
+    mend_sums(out, rows->width);
 }
 
 static void combine_exponentials(const gr_cpu_run *run, const gr_partial *into,
                                  const gr_partial *later, size_t width)
 {
-    double *own = into->values;
     double *sums = into->extras;
-    const double *theirs = later->values;
-    double tops[GR_TILE];
-    run->monoid->pair(tops, own, theirs, width);
-    for (size_t c = 0; c < width; c++) {
-        sums[c] = sums[c] * exp_below(own[c], tops[c]) +
-                  ((const double *)later->extras)[c] * exp_below(theirs[c], tops[c]);
-        own[c] = tops[c];
-    }
+    double scales[2 * GR_TILE];
+    memcpy(scales, into->values, width * sizeof *scales);
+    memcpy(scales + width, later->values, width * sizeof *scales);
+    combine_plain(run, into, later, width);
+    gr_exponentials(run, scales, &(gr_rows){(const char *)scales, 2, width, NULL, 0}, into->values);
+    for (size_t c = 0; c < width; c++)
+        sums[c] = sums[c] * scales[c] + ((const double *)later->extras)[c] * scales[width + c];
+    mend_sums(into, width);
 }
 
 static void finish_logsumexp(const gr_cpu_run *run, const gr_partial *partial, size_t width)

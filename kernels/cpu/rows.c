@@ -23,6 +23,12 @@ void gr_load_integers(const gr_cpu_run *run, int64_t *out, const gpureduce_array
     gr_convert(run, out, GPUREDUCE_I64, gr_cell(&matrix, first, 0), vector->dtype, count);
 }
 
+static inline void prefetch(const char *start, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at += CACHE_LINE)
+        __builtin_prefetch(start + at);
+}
+
 /* Inlined with a constant size, the copy is one move. */
 static inline void pick_elements(char *out, const char *base, size_t stride, const uint64_t *rows,
                                  size_t count, size_t size)
@@ -45,8 +51,7 @@ void gr_pick(void *out, const gr_matrix *matrix, const uint64_t *rows, size_t co
     } else {
         for (size_t i = 0, asked = 0; i < count; i++) {
             for (; bytes <= SHORT_ROW && asked < gr_least(count, i + LOOK_AHEAD); asked++)
-                for (size_t at = 0; at < bytes; at += CACHE_LINE)
-                    __builtin_prefetch(base + rows[asked] * stride + at);
+                prefetch(base + rows[asked] * stride, bytes);
             memcpy((char *)out + i * bytes, base + rows[i] * stride, bytes);
         }
     }
@@ -158,6 +163,9 @@ static void fetch_rows(gr_row_reader *reader)
     gr_rows *rows = &reader->rows;
     if (!source->order && !source->gather.dtype && rows->width == source->x.cols) {
         rows->values = gr_cell(&source->x, rows->first, 0);
+        /* A tree reads several rows at once, in an order that the hardware does not foresee. */
+        if (rows->width > 1)
+            prefetch(rows->values, rows->count * rows->width * gr_dtype_size(source->x.dtype));
         return;
     }
     const uint64_t *wanted = reader->entries;

@@ -8,11 +8,11 @@ static void normalise_rows(const gr_cpu_run *run, const gr_rows *rows, uint64_t 
     gr_matrix out = gr_matrix_of(&run->job->out, run->job->out.cols);
     const double *tops = (const double *)gr_cell(&run->sink.values, group, tile.column);
     const double *sums = (const double *)gr_cell(&run->sink.extras, group, tile.column);
-    const double *values = (const double *)rows->values;
     double shares[GR_BLOCK];
+    gr_exponentials(run, shares, rows, tops);
     for (size_t at = 0; at < rows->count * tile.width; at += tile.width)
         for (size_t c = 0; c < tile.width; c++)
-            shares[at + c] = isfinite(tops[c]) ? exp(values[at + c] - tops[c]) / sums[c] : NAN;
+            shares[at + c] = isfinite(tops[c]) ? shares[at + c] / sums[c] : NAN;
 
     size_t together = run->source.order ? 1 : rows->count;
     for (size_t r = 0; r < rows->count; r += together)

@@ -1,9 +1,12 @@
-/* The 16-bit conversions, for every value and every tie between two values. */
+/* The arithmetic that the inner loops do by hand: exp(), and the 16-bit conversions, for every
+ * value and every tie between two values. */
 #include "kernels/cpu/run.h"
+#include "tests/support/random.h"
 
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <string.h>
 
 #include <cmocka.h>
 
@@ -78,8 +81,29 @@ static void halves_round_to_nearest_even(void **state)
     }
 }
 
+static void exponentials_are_within_two_ulps(void **state)
+{
+    (void)state;
+    gr_random random = {1};
+    double given[GR_BLOCK] = {0, -INFINITY, -0x1p-1074, -1e300};
+    double found[GR_BLOCK];
+    for (int round = 0; round < 100; round++) {
+        for (int i = 4; i < GR_BLOCK; i++)
+            given[i] = gr_random_unit(&random) * (i % 2 ? -760 : -2);
+        memcpy(found, given, sizeof found);
+        gr_cpu_lanes()->exponentiate(found, GR_BLOCK);
+        for (int i = 0; i < GR_BLOCK; i++) {
+            long double exact = expl(given[i]);
+            double ulp = nextafter((double)exact, INFINITY) - (double)exact;
+            assert_true(fabsl(found[i] - exact) <= 2 * ulp);
+        }
+        assert_true(found[0] == 1 && found[1] == 0);
+    }
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(halves_round_to_nearest_even)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(halves_round_to_nearest_even),
+                                       cmocka_unit_test(exponentials_are_within_two_ulps)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
