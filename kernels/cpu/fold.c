@@ -47,7 +47,7 @@ gr_span gr_span_of(const gr_cpu_run *run, uint64_t part)
 {
     const gr_groups *groups = &run->groups;
     uint64_t cols = run->source.x.cols;
-    uint64_t tiles = gr_tile_count(cols);
+    uint64_t tiles = gr_most(1, gr_tile_count(cols));
     uint64_t length = gr_group_start(groups, groups->count) + groups->count;
     gr_range line = gr_piece(length, gr_part_rows(cols), part / tiles);
     gr_range marks = {marks_before(groups, line.begin), marks_before(groups, line.end)};

@@ -10,6 +10,7 @@
 #endif
 
 /* Iterations are independent, even where an output is also an input. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is declared here. */
 #define EACH_LANE(i, count) _Pragma("omp simd") for (size_t i = 0; i < (count); i++)
 
 typedef float f32;

@@ -160,7 +160,8 @@ static void scan_patch(const gr_cpu_run *run, gr_cpu_part *part)
     if (run->carries)
         memcpy(carry, carry_of(run, part->number), patch.tile.width * sizeof *carry);
     while (patch.rows.begin < patch.rows.end) {
-        gr_range block = take(&patch.rows, GR_BLOCK / patch.tile.width, is_reverse(run));
+        gr_range block =
+            take(&patch.rows, GR_BLOCK / gr_tile_width(patch.tile.width), is_reverse(run));
         gr_row_reader_start(&reader, run, patch.tile, block.end);
         gr_rows rows = gr_read_rows(&reader, &block);
         scan_block(run, &finder, &rows, carry, &out);
