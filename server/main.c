@@ -1,0 +1,245 @@
+/* gpureduced: ties the server to its process. Here are the listener, the signals, and what systemd
+ * or a parent process is told. */
+#include "server/listener.h"
+#include "server/log.h"
+#include "server/server.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+enum {
+    EXIT_USAGE = 2,
+    ACCEPTS_PER_TURN = 16,
+    ACCEPT_PAUSE_MS = 100,
+    TEARDOWN_SECONDS = 10,
+    MOST_DESCRIPTORS = 1 << 20
+};
+
+typedef struct service {
+    gr_server *server;
+    gr_listener listener;
+    uv_poll_t arrivals, lifeline;
+    uv_timer_t pause, watchdog;
+    uv_signal_t terminate, interrupt;
+} service;
+
+static void on_arrival(uv_poll_t *arrivals, int status, int events);
+
+static void on_pause_over(uv_timer_t *pause)
+{
+    uv_poll_start(&GR_CONTAINER(pause, service, pause)->arrivals, UV_READABLE, on_arrival);
+}
+
+static void on_arrival(uv_poll_t *arrivals, int status, int events)
+{
+    (void)status;
+    (void)events;
+    service *self = GR_CONTAINER(arrivals, service, arrivals);
+    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        int fd = accept4(self->listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (fd < 0 && errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
+            /* The listener stays readable, so trying again at once would spin. */
+            gr_log_limited("cannot accept a connection: %m");
+            uv_poll_stop(arrivals);
+            uv_timer_start(&self->pause, on_pause_over, ACCEPT_PAUSE_MS, 0);
+        }
+        if (fd < 0)
+            return;
+        struct ucred peer;
+        socklen_t size = sizeof peer;
+        if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0)
+            gr_server_adopt(self->server, fd, peer.uid, peer.pid);
+        else
+            close(fd);
+    }
+}
+
+static void close_handle(void *handle)
+{
+    if (((uv_handle_t *)handle)->loop && !uv_is_closing(handle))
+        uv_close(handle, NULL);
+}
+
+static void stop(service *self, const char *why)
+{
+    if (self->server->state != GR_SERVING)
+        return;
+    gr_log(GR_INFO, "draining: %s", why);
+    sd_notify(0, "STOPPING=1");
+    close_handle(&self->arrivals);
+    close_handle(&self->pause);
+    close_handle(&self->lifeline);
+    gr_listener_close(&self->listener);
+    gr_server_drain(self->server);
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    stop(handle->data, number == SIGTERM ? "got SIGTERM" : "got SIGINT");
+}
+
+static void on_lifeline(uv_poll_t *lifeline, int status, int events)
+{
+    (void)events;
+    service *self = GR_CONTAINER(lifeline, service, lifeline);
+    char ignored[256];
+    ssize_t size = read((int)self->server->config.exit_with_fd, ignored, sizeof ignored);
+    if (status < 0 || size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR))
+        stop(self, "the descriptor of --exit-with-fd has ended");
+}
+
+static void on_watchdog(uv_timer_t *watchdog)
+{
+    (void)watchdog;
+    sd_notify(0, "WATCHDOG=1");
+}
+
+static int watch(service *self, uv_poll_t *poll, int fd, uv_poll_cb callback)
+{
+    int code = uv_poll_init(&self->server->loop, poll, fd);
+    return code ? code : uv_poll_start(poll, UV_READABLE, callback);
+}
+
+static int catch_signal(service *self, uv_signal_t *handle, int number)
+{
+    int code = uv_signal_init(&self->server->loop, handle);
+    handle->data = self;
+    return code ? code : uv_signal_start(handle, on_signal, number);
+}
+
+static gpureduce_status attach(service *self, gr_error *error)
+{
+    int lifeline = (int)self->server->config.exit_with_fd;
+    int code = lifeline < 0 ? 0 : watch(self, &self->lifeline, lifeline, on_lifeline);
+    if (code)
+        return gr_fail(error, GPUREDUCE_INVALID,
+                       "--exit-with-fd is %d, but it must be a pipe or a socket: %s", lifeline,
+                       uv_strerror(code));
+    uv_timer_init(&self->server->loop, &self->pause);
+    uv_timer_init(&self->server->loop, &self->watchdog);
+    uint64_t watchdog_us = 0;
+    if (sd_watchdog_enabled(0, &watchdog_us) > 0)
+        uv_timer_start(&self->watchdog, on_watchdog, 0, watchdog_us / 3000 + 1);
+    code = catch_signal(self, &self->terminate, SIGTERM);
+    code = code ? code : catch_signal(self, &self->interrupt, SIGINT);
+    code = code ? code : watch(self, &self->arrivals, self->listener.fd, on_arrival);
+    if (code)
+        return gr_fail(error, GPUREDUCE_SYSTEM, "cannot start the loop: %s", uv_strerror(code));
+    return GPUREDUCE_OK;
+}
+
+static void announce(const service *self)
+{
+    const gr_server *server = self->server;
+    const gr_backend *backend = server->backend;
+    const char *path = self->listener.address.sun_path;
+    gr_log(GR_INFO, "version %s serves %s with the %s back end (%s), because %s", GR_VERSION, path,
+           backend->name, backend->device, server->reason);
+    sd_notifyf(0, "READY=1\nSTATUS=Serving with the %s back end (%s)", backend->name,
+               backend->device);
+    int ready = (int)server->config.ready_fd;
+    if (ready >= 0) {
+        dprintf(ready, "%s\n", path);
+        close(ready);
+    }
+}
+
+/* Before anything is opened, since that could take the number of one that is missing. */
+static gpureduce_status check_inherited(const char *flag, int64_t fd, gr_error *error)
+{
+    if (fd < 0 || fcntl((int)fd, F_GETFD) >= 0)
+        return GPUREDUCE_OK;
+    return gr_fail(error, GPUREDUCE_INVALID, "%s is %" PRId64 ", but that descriptor is not open",
+                   flag, fd);
+}
+
+static void raise_descriptor_limit(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) != 0)
+        return;
+    files.rlim_cur = files.rlim_max < MOST_DESCRIPTORS ? files.rlim_max : MOST_DESCRIPTORS;
+    setrlimit(RLIMIT_NOFILE, &files);
+}
+
+static void on_teardown_overdue(int number)
+{
+    (void)number;
+    _exit(EXIT_FAILURE);
+}
+
+static void tear_down(service *self)
+{
+    void *handles[] = {&self->arrivals, &self->lifeline,  &self->pause,
+                       &self->watchdog, &self->terminate, &self->interrupt};
+    for (size_t i = 0; i < sizeof handles / sizeof *handles; i++)
+        close_handle(handles[i]);
+    gr_listener_close(&self->listener);
+    signal(SIGALRM, on_teardown_overdue);
+    alarm(TEARDOWN_SECONDS);
+    if (self->server)
+        gr_server_free(self->server);
+}
+
+/* With work still on the device, no exit handler may run: the driver's would wait for it. */
+static void leave_if_unfinished(service *self)
+{
+    const gr_server *server = self->server;
+    if (server->state == GR_DRAINED)
+        return;
+    gr_listener_close(&self->listener);
+    if (server->state == GR_OVERDUE) {
+        gr_log(GR_WARNING, "leaving with work unfinished, since --drain-ms has passed");
+        _exit(EXIT_SUCCESS);
+    }
+    gr_log(GR_ERROR, "leaving to be restarted: %s", server->failure.message);
+    sd_notifyf(0, "STATUS=The device failed: %s", server->failure.message);
+    _exit(EXIT_FAILURE);
+}
+
+static int serve(const gr_config *config)
+{
+    service self = {.listener.fd = -1};
+    gr_error error;
+    signal(SIGPIPE, SIG_IGN);
+    raise_descriptor_limit();
+    gpureduce_status status = gr_listener_open(&self.listener, config, &error);
+    if (status == GPUREDUCE_OK)
+        status = gr_server_new(config, NULL, &self.server, &error);
+    if (status == GPUREDUCE_OK)
+        status = attach(&self, &error);
+    if (status == GPUREDUCE_OK) {
+        announce(&self);
+        gr_server_run(self.server);
+        leave_if_unfinished(&self);
+    } else {
+        gr_log(GR_ERROR, "%s", error.message);
+    }
+    tear_down(&self);
+    return status == GPUREDUCE_OK ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int main(int argc, char **argv)
+{
+    gr_config config;
+    gr_error error;
+    if (gr_config_load(&config, argv + (argc > 0), environ, &error) != GPUREDUCE_OK ||
+        check_inherited("--ready-fd", config.ready_fd, &error) != GPUREDUCE_OK ||
+        check_inherited("--exit-with-fd", config.exit_with_fd, &error) != GPUREDUCE_OK) {
+        gr_log(GR_ERROR, "%s", error.message);
+        return EXIT_USAGE;
+    }
+    if (config.help)
+        gr_config_print_help(stdout);
+    else if (config.version)
+        puts("gpureduced " GR_VERSION);
+    if (config.help || config.version)
+        return fflush(stdout) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+    gr_log_set_level(config.quiet ? GR_ERROR : GR_INFO);
+    return serve(&config);
+}

@@ -1,0 +1,11 @@
+/* What each method of the protocol does. */
+#ifndef GR_SERVER_METHODS_H
+#define GR_SERVER_METHODS_H
+
+#include "server/connection.h"
+
+/* Decodes the `size` bytes of server->request_frame, and answers or starts a call. `*fd` is the
+ * descriptor that came with them, or -1; it becomes -1 if the method took it. */
+void gr_methods_serve(gr_connection *connection, gr_channel channel, size_t size, int *fd);
+
+#endif
