@@ -25,7 +25,6 @@ gpureduce_dependency(msgpack HEADER msgpack.h PACKAGE libmsgpack-dev
 if(GPUREDUCE_PROGRAMS)
   gpureduce_dependency(uv HEADER uv.h PACKAGE libuv1-dev SHARED uv STATIC libuv_a.a libuv.a)
   gpureduce_dependency(systemd HEADER systemd/sd-daemon.h PACKAGE libsystemd-dev SHARED systemd)
-  gpureduce_dependency(csv HEADER csv.h PACKAGE libcsv-dev SHARED csv STATIC libcsv.a csv)
 endif()
 if(GPUREDUCE_TESTS)
   gpureduce_dependency(cmocka HEADER cmocka.h PACKAGE libcmocka-dev SHARED cmocka)

@@ -35,25 +35,29 @@ function(gpureduce_test name)
     LABELS "${arg_LABELS}" ENVIRONMENT "${environment}" ENVIRONMENT_MODIFICATION "${python_path}")
 endfunction()
 
-# gpureduce_script_test(NAME script.py [ARGUMENTS ...] [as gpureduce_test])
+# gpureduce_script_test(NAME script.py [WITH_DAEMON] [ARGUMENTS ...] [as gpureduce_test])
 #
-# Runs a script of the current folder with the python3 on PATH.
+# Runs a script of the current folder with the python3 on PATH. WITH_DAEMON gives it a private
+# daemon at $GPUREDUCE_SOCKET.
 function(gpureduce_script_test name script)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" "TIMEOUT" "ARGUMENTS;LABELS;ENVIRONMENT")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "WITH_DAEMON" "TIMEOUT" "ARGUMENTS;LABELS;ENVIRONMENT")
   get_filename_component(script "${script}" ABSOLUTE)
-  gpureduce_test(${name} COMMAND python3 "${script}" ${arg_ARGUMENTS}
+  if(arg_WITH_DAEMON)
+    set(wrapper with-daemon --)
+  else()
+    set(wrapper "")
+  endif()
+  gpureduce_test(${name} COMMAND ${wrapper} python3 "${script}" ${arg_ARGUMENTS}
     LABELS ${arg_LABELS} ENVIRONMENT ${arg_ENVIRONMENT} TIMEOUT ${arg_TIMEOUT})
 endfunction()
 
-# gpureduce_pytest(NAME test_file.py [ARGUMENTS ...] [as gpureduce_test])
+# gpureduce_pytest(NAME test_file.py [as gpureduce_script_test])
 #
 # Runs a file of the current folder under pytest. It counts as skipped if all its tests were.
 function(gpureduce_pytest name file)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" "TIMEOUT" "ARGUMENTS;LABELS;ENVIRONMENT")
   get_filename_component(file "${file}" ABSOLUTE)
   gpureduce_script_test(${name} "${PROJECT_SOURCE_DIR}/cmake/run_pytest.py"
-    ARGUMENTS "${file}" ${arg_ARGUMENTS}
-    LABELS ${arg_LABELS} ENVIRONMENT ${arg_ENVIRONMENT} TIMEOUT ${arg_TIMEOUT})
+    ARGUMENTS "${file}" ${ARGN})
 endfunction()
 
 # gpureduce_fuzzer(NAME SOURCES ... LIBRARIES ... [SEEDS folder] [ARGUMENTS ...])

@@ -1,0 +1,123 @@
+"""Shared and device arrays, names, prepared jobs, and how long each lives."""
+
+import os
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import gpureduce
+
+
+def test_shared_arrays_and_their_views_are_used_in_place(client):
+    memory = client.empty(12, np.int64)
+    job = client.jobs.scan(memory[1:4], out=memory[5:8])
+    memory[:5] = 9, 1, 2, 3, 9
+    job.run()
+    assert memory.tolist() == [9, 1, 2, 3, 9, 1, 3, 6, 0, 0, 0, 0]
+    assert client.reduce(memory[::2]) == 23
+    with pytest.raises(gpureduce.Invalid, match="overlaps"):
+        client.scan(memory[:4], out=memory[2:6])
+
+
+@pytest.mark.parametrize("make", [lambda c: np.ones(4), lambda c: c.empty(8)[::2]])
+def test_a_job_refuses_arrays_that_it_could_not_read_afresh(client, make):
+    with pytest.raises(gpureduce.Invalid, match="x is not a dense array"):
+        client.jobs.reduce(make(client))
+
+
+def test_arrays_outlive_their_client(socket):
+    with gpureduce.Client(socket) as client:
+        shared, device = client.share([1, 2, 3]), client.to_device([1])
+        prepared = client.prepare(client.jobs.reduce(shared))
+        pending = prepared.submit()
+    shared += 1
+    for use in lambda: client.get(device), client.info, prepared.run, pending.wait:
+        with pytest.raises(gpureduce.Invalid, match="closed"):
+            use()
+    with gpureduce.Client(socket) as other:
+        assert other.reduce(shared) == 9
+        with pytest.raises(gpureduce.Invalid, match="another client"):
+            other.reduce(device)
+
+
+def test_dropped_things_are_released(socket):
+    before = len(os.listdir("/proc/self/fd"))
+    client = gpureduce.Client(socket)
+    for size in range(1, 600):  # More than the daemon lets one connection hold at once.
+        client.jobs.reduce(client.empty(size)).submit()
+        assert client.reduce(client.to_device([size])) == size
+    del client
+    assert len(os.listdir("/proc/self/fd")) == before
+
+
+def test_staging_grows(client):
+    for size in 10, 1 << 18, 1 << 20, 10:
+        assert client.scan(np.ones(size, np.int32))[-1] == size
+
+
+def test_device_arrays(client, random):
+    x = random.integers(99, size=(6, 2, 3))
+    table, out = client.to_device(x), client.device_zeros((2, 2, 3), np.int64)
+    assert client.gather(table, [4, 1], out=out) is out
+    assert_array_equal(client.get(out, reset=True), x[[4, 1]], strict=True)
+    assert not client.get(out).any()
+    job = client.jobs.reduce(table)
+    table.free()
+    for use in job.run, lambda: client.reduce(table), lambda: client.prepare(job):
+        with pytest.raises(gpureduce.Invalid, match="x was freed"):
+            use()
+
+
+def test_names(client, socket):
+    with gpureduce.Client(socket) as creator:
+        creator.put("table", np.float32([[1, 2], [3, 4]]), others="read")
+        creator.put("plan", creator.plan([1, 0]))
+    assert sorted(client.names()) == [
+        ("plan", os.getuid(), "none", None, (2, 2), 40),
+        ("table", os.getuid(), "read", np.float32, (2, 2), 16),
+    ]
+    table = client.put("table", [0], if_absent=True)
+    assert client.scatter(table, client.open("plan")).tolist() == [[3, 4], [1, 2]]
+    client.put("table", np.float32([[5, 6], [7, 8]]))
+    assert client.reduce(table) == 26
+    client.remove("table")
+    client.remove("plan")
+    with pytest.raises(gpureduce.NotFound, match="table"):
+        client.get("table")
+
+
+def test_a_prepared_chain_reads_fresh_data_and_stops_at_a_fault(client):
+    splits, x = client.share([2, 2]), client.share([1, 2, 3, 4])
+    offsets = client.jobs.offsets(splits)
+    chain = client.prepare(offsets, client.jobs.segment(x, offsets=offsets.result[0]))
+    assert chain.run().tolist() == [3, 7]
+    splits[:] = 1, 3
+    assert chain.run().tolist() == [1, 9]
+    splits[1] = -3
+    with pytest.raises(gpureduce.BadData) as caught:
+        chain.run()
+    assert caught.value.fault[:3] == ("split_negative", 1, -3)
+    chain.free()
+    with pytest.raises(gpureduce.Invalid, match="freed"):
+        chain.run()
+
+
+def test_submitted_jobs_take_effect_in_order(client):
+    total, one = client.device_zeros((), np.int64), client.share([1])
+    pending = []
+    for _ in range(20):
+        client.jobs.reduce(one, out=total, accumulate=True).submit()
+        pending.append(client.jobs.copy(total).submit())
+    assert [each.wait() for each in reversed(pending)] == list(range(20, 0, -1))
+    assert all(each.done() for each in pending)
+
+
+@pytest.mark.parametrize("rings", [True, False])
+def test_info_and_stats(socket, rings):
+    with gpureduce.Client(socket, label="counted", rings=rings) as client:
+        client.reduce([1])
+        info = client.info()
+        assert (info.socket, info.rings) == (socket, rings)
+        assert info.backend == (os.environ.get("GPUREDUCE_TEST_BACKEND") or "cpu")
+        assert any("counted" in stat.labels.values() for stat in client.stats())
