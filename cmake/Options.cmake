@@ -3,7 +3,13 @@
 include(CheckLanguage)
 include(GNUInstallDirs)
 
-set(GPUREDUCE_CUDA AUTO CACHE STRING "Build the CUDA kernels and back end: AUTO, ON or OFF")
+# Inside another project the default is the client library alone.
+if(PROJECT_IS_TOP_LEVEL)
+  set(cuda_default AUTO)
+else()
+  set(cuda_default OFF)
+endif()
+set(GPUREDUCE_CUDA ${cuda_default} CACHE STRING "Build the CUDA kernels: AUTO, ON or OFF")
 set(GPUREDUCE_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")
 option(GPUREDUCE_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(GPUREDUCE_PROGRAMS "Build the daemon and the command line, besides the libraries"

@@ -1,0 +1,149 @@
+"""Each way to get gpureduce, tried outside the checkout and ending in a scatter-add.
+
+All are built from a copy of the tree, without CUDA so that they are quick, and with no network.
+"""
+
+import importlib.util
+import os
+import re
+import shutil
+import sys
+
+import pytest
+from commands import HERE, ROOT, run
+
+SUMS = "2 5\n"
+# Optimising would take most of the time, and changes nothing that is tested here.
+CMAKE = ["cmake", "-G", "Ninja", "-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_C_FLAGS_DEBUG=-O0"]
+PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
+OFFLINE = ["--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir"]
+PYTHON_PROGRAM = """
+import gpureduce
+print(*gpureduce.Client().scatter([1, 2, 4], [1, 0, 1]))
+print(next(line.split()[-1] for line in open("/proc/self/maps") if "libgpureduce" in line))
+"""
+
+
+def needs(*programs):
+    missing = [each for each in ("git", "ninja", *programs) if not shutil.which(each)]
+    return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
+
+
+needs_deb = needs("dpkg-shlibdeps", "file")
+needs_pip = pytest.mark.skipif(
+    not all(map(importlib.util.find_spec, ["pip", "scikit_build_core"])),
+    reason="needs pip and scikit-build-core",
+)
+pytestmark = needs()
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("repository")
+    for name in "client cmake docs kernels proto server systemd".split():
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in "CMakeLists.txt", "README.md", "pyproject.toml":
+        shutil.copy(ROOT / name, folder)
+    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+    run("git", "init", "--initial-branch=main", cwd=folder)
+    run("git", "add", ".", cwd=folder)
+    run("git", *identity, "commit", "--no-gpg-sign", "--message=Copy the tree", cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def build(repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("build")
+    options = ["-DGPUREDUCE_CUDA=OFF", "-DGPUREDUCE_TESTS=OFF", "-DCMAKE_INSTALL_PREFIX=/usr"]
+    run(*CMAKE, "-S", repository, "-B", folder, *options)
+    run("cmake", "--build", folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def prefix(build, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed")
+    run("cmake", "--install", build, DESTDIR=folder)
+    return folder / "usr"
+
+
+@pytest.fixture(scope="module")
+def deb(build):
+    run("cpack", cwd=build)
+    (package,) = build.glob("gpureduce_*.deb")
+    return package
+
+
+def check_consumer(folder, option):
+    shutil.copytree(HERE / "consumer", folder / "source")
+    run(*CMAKE, "-S", folder / "source", "-B", folder, option)
+    run("cmake", "--build", folder)
+    for program in "shared", "static":
+        assert run(folder / program) == SUMS
+        assert ("libgpureduce" in run("readelf", "-d", folder / program)) == (program == "shared")
+
+
+def test_find_package(prefix, tmp_path):
+    check_consumer(tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
+
+
+def test_fetch_content(repository, tmp_path):
+    check_consumer(tmp_path, f"-DURL={repository.as_uri()}")
+
+
+@needs("pkg-config")
+@pytest.mark.parametrize("static", [False, True])
+def test_pkg_config(prefix, tmp_path, static):
+    (folder,) = prefix.rglob("pkgconfig")
+    query = ["pkg-config", "--cflags", "--libs", *["--static"] * static, "gpureduce"]
+    flags = run(*query, PKG_CONFIG_LIBDIR=folder).split() + ["-static"] * static
+    run("cc", HERE / "consumer/scatter_add.c", *flags, "-o", tmp_path / "program")
+    assert run(tmp_path / "program", LD_LIBRARY_PATH=folder.parent) == SUMS
+
+
+@needs_deb
+def test_the_deb_holds_a_working_service(deb, tmp_path):
+    run("dpkg-deb", "--raw-extract", deb, tmp_path)
+    usr = tmp_path / "usr"
+    for pattern in (
+        "include/gpureduce/client.h",
+        "lib/systemd/system/gpureduce.socket",
+        "lib/systemd/system/gpureduce@.service",
+        "lib/sysusers.d/gpureduce.conf",
+        "share/man/man1/gpureduce.1*",
+        "../DEBIAN/postinst",
+    ):
+        assert list(usr.glob(pattern)), pattern
+    unit = (usr / "lib/systemd/system/gpureduce.service").read_text()
+    assert re.search(r"^ExecStart=/usr/bin/gpureduced\b", unit, re.MULTILINE)
+    assert "libuv1" in run("dpkg-deb", "--field", deb, "Depends")
+
+    # The packaged command, library and daemon together.
+    (library,) = usr.rglob("libgpureduce.so.0")
+    (tmp_path / "index").write_text("1\n0\n1\n")
+    command = [usr / "bin/gpureduce", "scatter", "sum", "-", "--index", tmp_path / "index"]
+    launcher = [os.environ["GPUREDUCE_BIN"] + "/with-daemon", "--"]
+    packaged = {"GPUREDUCE_BIN": usr / "bin", "LD_LIBRARY_PATH": library.parent}
+    sums = run(*launcher, *command, text="1\n2\n4\n", GPUREDUCE_TEST_BACKEND="cpu", **packaged)
+    assert sums.split() == SUMS.split()
+
+
+def check_pip_install(source, folder):
+    run(*PIP, "install", *OFFLINE, "--target", folder, source, GPUREDUCE_CUDA="OFF")
+    lines = run(sys.executable, "-c", PYTHON_PROGRAM, cwd=folder).splitlines(keepends=True)
+    assert lines == [SUMS, f"{folder.resolve()}/gpureduce/lib/libgpureduce.so.0\n"]
+    assert (folder / "gpureduce/py.typed").exists()
+    assert (folder / "gpureduce/torch/__init__.py").exists()
+
+
+@needs_pip
+def test_pip_installs_a_wheel(repository, tmp_path):
+    run(*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, repository, GPUREDUCE_CUDA="OFF")
+    version = re.search(r"gpureduce VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
+    (wheel,) = tmp_path.glob(f"gpureduce-{version}-py3-none-linux_*.whl")
+    check_pip_install(wheel, tmp_path / "site")
+
+
+@needs_pip
+def test_pip_installs_from_git(repository, tmp_path):
+    check_pip_install(f"git+{repository.as_uri()}", tmp_path)
