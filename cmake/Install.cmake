@@ -30,7 +30,7 @@ write_basic_package_version_file(gpureduceConfigVersion.cmake COMPATIBILITY Same
 install(FILES "${PROJECT_BINARY_DIR}/gpureduceConfig.cmake"
               "${PROJECT_BINARY_DIR}/gpureduceConfigVersion.cmake" DESTINATION "${package_folder}")
 
-if(NOT GPUREDUCE_PROGRAMS)
+if(NOT TARGET gpureduced OR NOT TARGET gpureduce-cli)
   return()
 endif()
 

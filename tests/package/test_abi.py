@@ -69,7 +69,8 @@ def test_a_cpp_program_links_the_static_kernels(library, tmp_path):
         #include <cstdio>
         int main() {
             gpureduce_job job = gpureduce_job_of(GPUREDUCE_SCATTER, GPUREDUCE_SUM);
-            if (gpureduce_cuda_run(&job, nullptr, 0, nullptr, nullptr))
+            uint64_t bytes = 0;
+            if (gpureduce_cuda_scratch_size(&job, &bytes))
                 std::puts(gpureduce_cuda_last_error());
         }"""
     runtime = [f"-L{os.environ['GPUREDUCE_TEST_CUDA_LIBRARY_DIR']}", "-lcudart_static", "-ldl"]
