@@ -2,10 +2,76 @@ add_library(gr_conformance STATIC
   draw.c elements.c faults.c fill.c fold.c judge.c reference.c score.c trial.c)
 target_link_libraries(gr_conformance PUBLIC gr_vocabulary gr_test_support Threads::Threads m)
 
-if(TARGET gpureduce_cuda)
-  add_executable(conformance-library main.c runner_library.c)
-  target_link_libraries(conformance-library PRIVATE gr_conformance gpureduce_cuda CUDA::cudart_static)
-  gpureduce_test(conformance-library COMMAND conformance-library --count 6000 LABELS gpu)
-  gpureduce_test(conformance-library-portable COMMAND conformance-library --seed 100000 --count 3000
-                 LABELS gpu ENVIRONMENT GPUREDUCE_PORTABLE=1)
+function(conformance_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(conformance-${name} ${arg_SOURCES})
+  target_link_libraries(conformance-${name} PRIVATE gr_conformance ${arg_LIBRARIES})
+endfunction()
+
+conformance_program(daemon SOURCES main.c runner_daemon.c)
+conformance_program(cases SOURCES cases.c fixture.c LIBRARIES gr::cmocka)
+conformance_program(large SOURCES large.c fixture.c LIBRARIES gr::cmocka)
+
+# conformance_test(NAME BACKEND COMMAND ... [LABELS ...] [ENVIRONMENT ...])
+function(conformance_test name backend)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "COMMAND;LABELS;ENVIRONMENT")
+  if(backend STREQUAL cuda)
+    list(APPEND arg_LABELS gpu)
+  endif()
+  gpureduce_test(conformance-${backend}-${name} COMMAND ${arg_COMMAND} LABELS ${arg_LABELS}
+    ENVIRONMENT GPUREDUCE_TEST_BACKEND=${backend} ${arg_ENVIRONMENT})
+endfunction()
+
+foreach(backend cpu cuda)
+  conformance_test(cases ${backend} COMMAND conformance-cases)
+  conformance_test(large ${backend} COMMAND conformance-large LABELS large)
+  conformance_test(pytorch ${backend} COMMAND with-daemon -- python3
+    "${PROJECT_SOURCE_DIR}/cmake/run_pytest.py" "${CMAKE_CURRENT_SOURCE_DIR}/test_pytorch.py")
+endforeach()
+
+# Each run has seeds of its own. In the deterministic ones, every thread keeps the others busy.
+set(small --max-elements 5000)
+
+conformance_test(rings cpu COMMAND conformance-daemon --seed 1 --count 500)
+conformance_test(socket cpu COMMAND conformance-daemon --seed 100000 --count 4000 ${small}
+  -- --no-rings --threads 1)
+conformance_test(pipelined cpu COMMAND conformance-daemon --seed 200000 --count 6000 ${small}
+  --depth 12 -- --threads 3)
+conformance_test(deterministic cpu COMMAND conformance-daemon --seed 300000 --count 100
+  --only deterministic --repeats 4 --max-elements 1000000 --threads 2 --depth 2 -- --threads 3)
+
+set(batches --some gpureduce_batched_jobs_total)
+set(no_batches --batching off --none gpureduce_batched_jobs_total)
+set(resident --resident on --some gpureduce_resident_jobs_total)
+set(no_resident --resident off --none gpureduce_resident_jobs_total)
+conformance_test(rings cuda COMMAND conformance-daemon --seed 1 --count 3000 --depth 2)
+conformance_test(socket cuda COMMAND conformance-daemon --seed 100000 --count 1500
+  -- --no-rings ${no_batches} ${no_resident})
+conformance_test(batched cuda COMMAND conformance-daemon --seed 200000 --count 10000 ${small}
+  --threads 6 --depth 12 -- ${batches} ${no_resident})
+conformance_test(batched-socket cuda COMMAND conformance-daemon --seed 300000 --count 5000 ${small}
+  --threads 6 --depth 12 -- --no-rings ${batches})
+conformance_test(resident cuda COMMAND conformance-daemon --seed 400000 --count 5000 ${small}
+  --only reduce,scan,offsets,sum --threads 2 -- ${resident})
+conformance_test(deterministic cuda COMMAND conformance-daemon --seed 500000 --count 200
+  --only deterministic --repeats 100 --max-elements 300000 --threads 12 --depth 2)
+conformance_test(portable cuda COMMAND conformance-daemon --seed 600000 --count 1000 --depth 4
+  ENVIRONMENT GPUREDUCE_PORTABLE=1)
+
+if(GPUREDUCE_HAVE_CUDA)
+  conformance_program(library SOURCES main.c runner_library.c
+                      LIBRARIES gpureduce_cuda CUDA::cudart_static)
+  conformance_program(sharing SOURCES sharing.c fixture.c
+                      LIBRARIES gr_frames gr::cmocka CUDA::cudart_static)
+  conformance_test(library cuda COMMAND conformance-library --count 5000)
+  conformance_test(library-portable cuda COMMAND conformance-library --seed 100000 --count 2000
+    ENVIRONMENT GPUREDUCE_PORTABLE=1)
+  conformance_test(sharing cuda COMMAND conformance-sharing)
+  foreach(runner library daemon)
+    set(sanitize sh "${CMAKE_CURRENT_SOURCE_DIR}/sanitize.sh" ${runner})
+    conformance_test(${runner}-memcheck cuda LABELS sanitizer
+      COMMAND ${sanitize} memcheck --seconds 12 --max-elements 140000 --threads 2 --depth 4)
+    conformance_test(${runner}-racecheck cuda LABELS sanitizer
+      COMMAND ${sanitize} racecheck --seconds 12 --max-elements 20000 --threads 1 --depth 4)
+  endforeach()
 endif()

@@ -78,16 +78,16 @@ long double gr_round_to(gpureduce_dtype dtype, long double value)
                                   : round_to_half(gr_format_of(dtype), (double)value);
 }
 
-static double decode_half(gr_format format, unsigned bits)
+static double decode_half(gr_format format, uint64_t bits)
 {
-    unsigned one = 1U << (format.precision - 1);
-    unsigned fraction = bits & (one - 1);
+    uint64_t one = UINT64_C(1) << (format.precision - 1);
+    uint64_t fraction = bits & (one - 1);
     int exponent = (int)((bits & 0x7fff) >> (format.precision - 1)) - format.greatest;
     double size = fraction ? NAN : INFINITY;
     if (exponent < format.least)
-        size = fraction * two_to(format.least - format.precision + 1);
+        size = (double)fraction * two_to(format.least - format.precision + 1);
     else if (exponent <= format.greatest)
-        size = (one + fraction) * two_to(exponent - format.precision + 1);
+        size = (double)(one + fraction) * two_to(exponent - format.precision + 1);
     return bits & 0x8000 ? -size : size;
 }
 
@@ -100,8 +100,8 @@ static uint16_t encode_half(gr_format format, double value)
         size = two_to(format.greatest + 1);
     int exponent = exponent_in(format, size);
     /* A normal number's leading bit carries into the exponent's field. */
-    unsigned bits = ((unsigned)(exponent - format.least) << (format.precision - 1)) +
-                    (unsigned)(size * two_to(format.precision - 1 - exponent));
+    uint64_t bits = ((uint64_t)(exponent - format.least) << (format.precision - 1)) +
+                    (uint64_t)(size * two_to(format.precision - 1 - exponent));
     return (uint16_t)(bits | (signbit(value) ? 0x8000 : 0));
 }
 

@@ -77,6 +77,8 @@ static bool draw_next(gr_trial *trial)
     enum { MOST_TRIES = 100000 };
     bool found = false;
     pthread_mutex_lock(&lock);
+    if (progress->drawn == 0)
+        progress->deadline = now() + (double)settings.seconds;
     if (progress->drawn < settings.count && (!settings.seconds || now() < progress->deadline))
         for (int tries = 0; tries < MOST_TRIES && !found; tries++) {
             gr_trial_draw(trial, progress->next_seed++, settings.max_elements);
@@ -94,7 +96,7 @@ void gr_abandon_process(const gr_trial *trial)
     gr_score_add(&progress->score, trial, 0);
     if (++progress->score.operations[trial->job.operation].crashes == MAX_CRASHES_PER_OPERATION)
         printf("no more %s jobs will be run\n", gr_operation(trial->job.operation)->name);
-    (void)fflush(stdout);
+    fflush(stdout);
     _exit(ABANDONED);
 }
 
@@ -267,7 +269,6 @@ int main(int argc, char **argv)
     if (progress == MAP_FAILED)
         err(1, "cannot map the score");
     progress->next_seed = settings.seed;
-    progress->deadline = now() + (double)settings.seconds;
 
     int status = settings.restarts ? run_processes() : run_threads();
     if (status != 0 && progress->drawn == 0)

@@ -8,7 +8,7 @@ void gr_score_print_trial(const char *prefix, const gr_trial *trial)
     printf("%s ", prefix);
     gr_trial_describe(trial, stdout);
     printf("%s%s\n", trial->complaint[0] ? ": " : "", trial->complaint);
-    (void)fflush(stdout);
+    fflush(stdout);
 }
 
 void gr_score_add(gr_score *score, const gr_trial *trial, uint64_t show)

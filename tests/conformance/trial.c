@@ -107,7 +107,7 @@ void gr_trial_complain(gr_trial *trial, const char *format, ...)
         return;
     va_list arguments;
     va_start(arguments, format);
-    (void)vsnprintf(trial->complaint, sizeof trial->complaint, format, arguments);
+    vsnprintf(trial->complaint, sizeof trial->complaint, format, arguments);
     va_end(arguments);
 }
 
@@ -116,12 +116,12 @@ static void describe_arrays(const gr_trial *trial, FILE *stream)
     GR_EACH_ROLE (role, gr_job_roles(&trial->job)) {
         const gpureduce_array *array = gr_job_array(&trial->job, (int)role);
         const char *memory = trial->device_roles & GR_BIT(role) ? "" : "@host";
-        (void)fprintf(stream, " %s=%s:%" PRIu64 "x%" PRIu64 "+%" PRIu64 "%s",
-                      gr_word(&gr_role_words, (int)role), gr_word(&gr_dtype_words, array->dtype),
-                      array->rows, array->cols, array->offset % GR_SLOT_ALIGNMENT,
-                      role == GR_OUT && trial->inline_out ? "@inline" : memory);
+        fprintf(stream, " %s=%s:%" PRIu64 "x%" PRIu64 "+%" PRIu64 "%s",
+                gr_word(&gr_role_words, (int)role), gr_word(&gr_dtype_words, array->dtype),
+                array->rows, array->cols, array->offset % GR_SLOT_ALIGNMENT,
+                role == GR_OUT && trial->inline_out ? "@inline" : memory);
         if (role >= GR_OUTPUT_0)
-            (void)fprintf(stream, "*%" PRIu64, trial->job.outputs[role - GR_OUTPUT_0].stride);
+            fprintf(stream, "*%" PRIu64, trial->job.outputs[role - GR_OUTPUT_0].stride);
     }
 }
 
@@ -129,31 +129,31 @@ static void describe_parameters(const gpureduce_job *job, FILE *stream)
 {
     for (int bit = 0; bit < gr_flag_words.count; bit++)
         if (job->flags & GR_BIT(bit))
-            (void)fprintf(stream, " %s", gr_word(&gr_flag_words, bit));
+            fprintf(stream, " %s", gr_word(&gr_flag_words, bit));
     if (job->per)
-        (void)fprintf(stream, " per=%s", gr_word(&gr_per_words, job->per));
+        fprintf(stream, " per=%s", gr_word(&gr_per_words, job->per));
     if (job->ddof)
-        (void)fprintf(stream, " ddof=%" PRIu32, job->ddof);
+        fprintf(stream, " ddof=%" PRIu32, job->ddof);
     if (job->groups)
-        (void)fprintf(stream, " groups=%" PRIu64, job->groups);
+        fprintf(stream, " groups=%" PRIu64, job->groups);
     if (job->fill != 0)
-        (void)fprintf(stream, " fill=%g", job->fill);
+        fprintf(stream, " fill=%g", job->fill);
     if (job->lo < job->hi)
-        (void)fprintf(stream, " range=%.17g:%.17g", job->lo, job->hi);
+        fprintf(stream, " range=%.17g:%.17g", job->lo, job->hi);
     if (job->align)
-        (void)fprintf(stream, " align=%" PRIu64, job->align);
+        fprintf(stream, " align=%" PRIu64, job->align);
 }
 
 void gr_trial_describe(const gr_trial *trial, FILE *stream)
 {
     const gr_operation_info *info = gr_operation(trial->job.operation);
-    (void)fprintf(stream, "seed %" PRIu64 " %s", trial->seed, info->name);
+    fprintf(stream, "seed %" PRIu64 " %s", trial->seed, info->name);
     if (info->operators)
-        (void)fprintf(stream, " %s", gr_word(&gr_operator_words, trial->job.op));
+        fprintf(stream, " %s", gr_word(&gr_operator_words, trial->job.op));
     describe_arrays(trial, stream);
     describe_parameters(&trial->job, stream);
-    (void)fprintf(stream, "%s%s%s%s values=%s%s spread=%s round=%u", trial->planned ? " plan" : "",
-                  trial->plan_flags ? "(skip_invalid)" : "", trial->captured ? " captured" : "",
-                  trial->fault_hidden ? " after-fault" : "", trial->values,
-                  trial->has_specials ? "+special" : "", trial->spread, trial->round);
+    fprintf(stream, "%s%s%s%s values=%s%s spread=%s round=%u", trial->planned ? " plan" : "",
+            trial->plan_flags ? "(skip_invalid)" : "", trial->captured ? " captured" : "",
+            trial->fault_hidden ? " after-fault" : "", trial->values,
+            trial->has_specials ? "+special" : "", trial->spread, trial->round);
 }

@@ -55,7 +55,7 @@ static size_t split_wrapper(char text[PATH_MAX], const char **words)
     const char *wrapper = getenv("GPUREDUCE_TEST_WRAPPER");
     size_t count = 0;
     char *rest = NULL;
-    (void)snprintf(text, PATH_MAX, "%s", wrapper ? wrapper : "");
+    snprintf(text, PATH_MAX, "%s", wrapper ? wrapper : "");
     for (char *word = strtok_r(text, " ", &rest); word; word = strtok_r(NULL, " ", &rest)) {
         if (count == MAX_WRAPPER_WORDS)
             errx(1, "GPUREDUCE_TEST_WRAPPER has more than %d words", MAX_WRAPPER_WORDS);
@@ -71,8 +71,8 @@ static void spawn(gr_test_daemon *daemon, int ready, int lifeline)
     char ready_text[16];
     char lifeline_text[16];
     find_program(program);
-    (void)snprintf(ready_text, sizeof ready_text, "%d", ready);
-    (void)snprintf(lifeline_text, sizeof lifeline_text, "%d", lifeline);
+    snprintf(ready_text, sizeof ready_text, "%d", ready);
+    snprintf(lifeline_text, sizeof lifeline_text, "%d", lifeline);
     const char *fixed[] = {program,     "--socket",        daemon->socket,
                            "--backend", gr_test_backend(), "--ready-fd",
                            ready_text,  "--exit-with-fd",  lifeline_text};
@@ -150,7 +150,7 @@ void gr_test_daemon_start(gr_test_daemon *daemon, const char *const *arguments)
     }
     if (!mkdtemp(daemon->folder))
         err(1, "cannot make %s", daemon->folder);
-    (void)snprintf(daemon->socket, sizeof daemon->socket, "%s/gpureduce.sock", daemon->folder);
+    snprintf(daemon->socket, sizeof daemon->socket, "%s/gpureduce.sock", daemon->folder);
     launch(daemon);
 }
 

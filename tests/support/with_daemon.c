@@ -38,7 +38,7 @@ int main(int argc, char **argv)
     gr_test_daemon daemon;
     char pid[16];
     gr_test_daemon_start(&daemon, (const char *const *)argv + 1);
-    (void)snprintf(pid, sizeof pid, "%d", (int)daemon.pid);
+    snprintf(pid, sizeof pid, "%d", (int)daemon.pid);
     if (setenv("GPUREDUCE_SOCKET", daemon.socket, 1) != 0 ||
         setenv("GPUREDUCE_TEST_PID", pid, 1) != 0)
         err(1, "cannot set the environment");

@@ -1,0 +1,360 @@
+/* Inputs that are easy to get wrong, each standing for a kind of fault, in host and then in device
+ * memory. The answers are worked out by hand. */
+#include "tests/conformance/fixture.h"
+#include "tests/support/random.h"
+
+#include <math.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static gpureduce_job job_on(gpureduce_operation operation, gpureduce_operator op, gpureduce_array x)
+{
+    gpureduce_job job = gpureduce_job_of(operation, op);
+    job.x = x;
+    return job;
+}
+
+GR_CASE(wrong_identity)
+{
+    for (gpureduce_dtype dtype = GPUREDUCE_F32; dtype <= GPUREDUCE_I64; dtype++) {
+        gpureduce_job job = job_on(GPUREDUCE_SCATTER, GPUREDUCE_MAX, GR_VECTOR(dtype, -1, -2, -3));
+        job.index = GR_VECTOR(GPUREDUCE_I32, 0, 1, 0);
+        assert_values(gr_result(&job, 2), -1, -2);
+    }
+}
+
+GR_CASE(empty_launch)
+{
+    gpureduce_job job = job_on(GPUREDUCE_SCATTER, GPUREDUCE_SUM, gr_repeated(GPUREDUCE_F32, 0, 0));
+    job.index = gr_repeated(GPUREDUCE_I32, 0, 0);
+    assert_values(gr_result(&job, 3), 0, 0, 0);
+}
+
+GR_CASE(racing_ties)
+{
+    const uint64_t counts[] = {3, 100000};
+    for (size_t i = 0; i < 2; i++) {
+        gpureduce_job job =
+            job_on(GPUREDUCE_SCATTER, GPUREDUCE_ARGMAX, gr_repeated(GPUREDUCE_F32, 5, counts[i]));
+        job.index = gr_repeated(GPUREDUCE_I64, 0, counts[i]);
+        for (int run = 0; run < 30; run++)
+            assert_values(gr_result(&job, 1), 0);
+    }
+}
+
+GR_CASE(narrow_accumulator)
+{
+    enum { HALF = 70000 };
+    for (gpureduce_dtype dtype = GPUREDUCE_F16; dtype <= GPUREDUCE_BF16; dtype++) {
+        gpureduce_job job =
+            job_on(GPUREDUCE_REDUCE, GPUREDUCE_SUM, gr_repeated(dtype, 1, 2 * HALF));
+        for (uint64_t i = 0; i < HALF; i++)
+            gr_store(&job.x, HALF + i, -1);
+        assert_values(gr_result(&job, 1), 0);
+        job.operation = GPUREDUCE_SCATTER;
+        job.index = gr_repeated(GPUREDUCE_I32, 0, 2 * HALF);
+        assert_values(gr_result(&job, 1), 0);
+    }
+}
+
+GR_CASE(stalled_counter)
+{
+    gpureduce_job job =
+        job_on(GPUREDUCE_HISTOGRAM, GPUREDUCE_SUM, gr_repeated(GPUREDUCE_F32, 1, (1 << 24) + 2));
+    job.hi = 3;
+    assert_values(gr_result(&job, 3), 0, 16777218, 0);
+    gpureduce_buffer_free(job.x.buffer);
+}
+
+GR_CASE(stalled_sum)
+{
+    enum { COUNT = (1 << 24) + (1 << 20) };
+    gpureduce_job job =
+        job_on(GPUREDUCE_REDUCE, GPUREDUCE_SUM, gr_repeated(GPUREDUCE_F32, 1, COUNT));
+    assert_true(fabsl(gr_load(gr_result(&job, 1), 0) - COUNT) <= 512);
+    job.operation = GPUREDUCE_SEGMENT;
+    job.lengths = GR_VECTOR(GPUREDUCE_I32, COUNT);
+    assert_true(fabsl(gr_load(gr_result(&job, 1), 0) - COUNT) <= 512);
+    gpureduce_buffer_free(job.x.buffer);
+}
+
+GR_CASE(truncated_bin_width)
+{
+    for (gpureduce_dtype dtype = GPUREDUCE_F32; dtype <= GPUREDUCE_I64; dtype++) {
+        gpureduce_job job = job_on(GPUREDUCE_HISTOGRAM, GPUREDUCE_SUM,
+                                   GR_VECTOR(dtype, 2, 6, 7, 2, 3, 0, 2, 2, 6, 999));
+        job.hi = 12;
+        assert_values(gr_result(&job, 7), 1, 5, 0, 2, 1, 0, 0);
+    }
+}
+
+GR_CASE(silent_narrowing)
+{
+    gpureduce_job job =
+        job_on(GPUREDUCE_OFFSETS, GPUREDUCE_SUM, gr_repeated(GPUREDUCE_I32, 99504, 4));
+    job.outputs[0] = (gpureduce_offsets_output){gr_repeated(GPUREDUCE_I64, 7, 5), 6144, 1, 0};
+    assert_ok(gr_run(&job));
+    assert_values(&job.outputs[0].array, 0, 611352576, 1222705152, 1834057728, 2445410304);
+
+    job.outputs[0].array = gr_repeated(GPUREDUCE_I32, 7, 5);
+    assert_status(gr_run(&job), GPUREDUCE_BAD_DATA);
+    assert_int_equal(gpureduce_last_fault()->code, GPUREDUCE_FAULT_SPLIT_OVERFLOW);
+    assert_values(&job.outputs[0].array, 0, 0, 0, 0, 0);
+}
+
+GR_CASE(check_skipped_in_later_chunks)
+{
+    gpureduce_job job =
+        job_on(GPUREDUCE_OFFSETS, GPUREDUCE_SUM, gr_repeated(GPUREDUCE_I64, 256, 300));
+    job.align = 128;
+    job.outputs[0].array = gr_repeated(GPUREDUCE_I64, 7, 300);
+    gr_store(&job.x, 290, 200);
+    assert_status(gr_run(&job), GPUREDUCE_BAD_DATA);
+    assert_non_null(strstr(gpureduce_last_error(), "290"));
+    assert_non_null(strstr(gpureduce_last_error(), "200"));
+
+    gr_store(&job.x, 290, 256);
+    assert_ok(gr_run(&job));
+    assert_int_equal(gr_load_integer(&job.outputs[0].array, 299), 300 * 256);
+}
+
+GR_CASE(order_dependent_nan)
+{
+    for (uint64_t at = 0; at < 3; at++) {
+        gpureduce_job job =
+            job_on(GPUREDUCE_REDUCE, GPUREDUCE_MIN, GR_VECTOR(GPUREDUCE_F32, 1, 2, 3));
+        gr_store(&job.x, at, NAN);
+        assert_values(gr_result(&job, 1), NAN);
+        job.op = GPUREDUCE_ARGMIN;
+        assert_values(gr_result(&job, 1), (double)at);
+    }
+}
+
+GR_CASE(malformed_offsets)
+{
+    gpureduce_job job = job_on(GPUREDUCE_SEGMENT, GPUREDUCE_SUM, GR_VECTOR(GPUREDUCE_F32, 1, 2));
+    job.offsets = gr_repeated(GPUREDUCE_I64, 0, 0);
+    job.out = gr_repeated(GPUREDUCE_F32, 0, 1);
+    assert_status(gr_run(&job), GPUREDUCE_INVALID);
+    assert_non_null(strstr(gpureduce_last_error(), "offsets"));
+}
+
+static void assert_daemon_works(void)
+{
+    gpureduce_job job = job_on(GPUREDUCE_REDUCE, GPUREDUCE_SUM, GR_VECTOR(GPUREDUCE_I32, 1, 2, 4));
+    assert_values(gr_result(&job, 1), 7);
+}
+
+/* Runs the job while values of `victim` turn bad and good again. */
+static void run_while_rewriting(const gpureduce_job *job, const gpureduce_array *victim,
+                                gr_random *random)
+{
+    static const int64_t bad[] = {-1, 0, 1 << 20, INT32_MAX, INT64_MAX, INT64_MIN};
+    volatile int64_t *values = victim->data;
+    gpureduce_ticket ticket = 0;
+    gpureduce_status status = GPUREDUCE_TIMEOUT;
+    assert_ok(gpureduce_submit(gr_client, job, &ticket));
+    while (status == GPUREDUCE_TIMEOUT) {
+        uint64_t at = gr_random_below(random, victim->rows);
+        int64_t good = values[at];
+        values[at] = bad[gr_random_below(random, sizeof bad / sizeof *bad)];
+        status = gpureduce_wait(gr_client, ticket, 0);
+        values[at] = good;
+    }
+    if (status != GPUREDUCE_BAD_DATA)
+        assert_ok(status);
+}
+
+GR_CASE(changed_after_the_check)
+{
+    enum { GROUPS = 64, LENGTH = 512, ENTRIES = GROUPS * LENGTH, FENCE = 4096 };
+    gr_random random = {1};
+    gpureduce_array x = gr_put_in_place(gr_repeated(GPUREDUCE_F32, 1, ENTRIES));
+    gpureduce_array fenced = gr_repeated(GPUREDUCE_F32, 7, FENCE + ENTRIES + FENCE);
+    gpureduce_array index = gr_repeated(GPUREDUCE_I64, 0, ENTRIES);
+    gpureduce_array lengths = gr_repeated(GPUREDUCE_I64, LENGTH, GROUPS);
+    gpureduce_array offsets = gr_repeated(GPUREDUCE_I64, 0, GROUPS + 1);
+    for (uint64_t i = 0; i < ENTRIES; i++)
+        gr_store(&index, i, i % GROUPS);
+    for (uint64_t i = 0; i <= GROUPS; i++)
+        gr_store(&offsets, i, i * LENGTH);
+
+    const struct {
+        gpureduce_operation operation;
+        gpureduce_operator op;
+        gr_role role;
+    } kinds[] = {{GPUREDUCE_SCATTER, GPUREDUCE_SUM, GR_INDEX},
+                 {GPUREDUCE_SCATTER, GPUREDUCE_VAR, GR_INDEX},
+                 {GPUREDUCE_SCATTER, GPUREDUCE_MAX, GR_GATHER},
+                 {GPUREDUCE_GATHER, GPUREDUCE_SUM, GR_INDEX},
+                 {GPUREDUCE_SEGMENT, GPUREDUCE_SUM, GR_LENGTHS},
+                 {GPUREDUCE_SEGMENT, GPUREDUCE_SUM, GR_OFFSETS},
+                 {GPUREDUCE_SCAN, GPUREDUCE_SUM, GR_LENGTHS},
+                 {GPUREDUCE_SOFTMAX, GPUREDUCE_SUM, GR_OFFSETS}};
+    for (size_t k = 0; k < sizeof kinds / sizeof *kinds; k++) {
+        gr_role role = kinds[k].role;
+        gpureduce_job job = job_on(kinds[k].operation, kinds[k].op, x);
+        gpureduce_array *victim = gr_job_array(&job, role);
+        *victim = role == GR_LENGTHS ? lengths : role == GR_OFFSETS ? offsets : index;
+        if (role == GR_GATHER)
+            job.index = gr_repeated(GPUREDUCE_I32, 1, ENTRIES);
+        job.out = gpureduce_array_in(fenced.buffer, FENCE * sizeof(float), GPUREDUCE_F32, 0, 0);
+        assert_ok(gpureduce_job_output(&job, GROUPS, &job.out));
+        for (int run = 0; run < 20; run++)
+            run_while_rewriting(&job, victim, &random);
+    }
+    for (uint64_t i = 0; i < FENCE; i++)
+        assert_true(gr_load(&fenced, i) == 7 && gr_load(&fenced, FENCE + ENTRIES + i) == 7);
+    assert_daemon_works();
+}
+
+static void assert_child_succeeded(pid_t child)
+{
+    int status = 0;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
+enum { IN_FLIGHT = 1 << 22 };
+
+static int submit_and_leave(void)
+{
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_SCAN, GPUREDUCE_SUM);
+    gpureduce_ticket ticket = 0;
+    return gpureduce_array_new(gr_client, gr_memory, GPUREDUCE_F32, IN_FLIGHT, 1, &job.x) ||
+           gpureduce_array_new(gr_client, gr_memory, GPUREDUCE_F32, IN_FLIGHT, 1, &job.out) ||
+           gpureduce_submit(gr_client, &job, &ticket);
+}
+
+GR_CASE(released_in_flight)
+{
+    double total = 0;
+    double before = gr_bytes_held();
+    gpureduce_array ones = gr_repeated(GPUREDUCE_F64, 1, IN_FLIGHT);
+    gpureduce_job job = job_on(GPUREDUCE_REDUCE, GPUREDUCE_SUM, gr_put_in_place(ones));
+    gpureduce_ticket ticket = 0;
+    job.out = gpureduce_array_at(&total, GPUREDUCE_F64, 1, 1);
+    assert_ok(gpureduce_submit(gr_client, &job, &ticket));
+    if (job.x.buffer != ones.buffer)
+        gpureduce_buffer_free(job.x.buffer);
+    gpureduce_buffer_free(ones.buffer);
+    assert_ok(gpureduce_wait(gr_client, ticket, GPUREDUCE_FOREVER));
+    assert_true(total == IN_FLIGHT);
+
+    pid_t child = fork();
+    if (child == 0)
+        _exit(submit_and_leave());
+    assert_child_succeeded(child);
+    gr_await_bytes_held(before);
+    assert_daemon_works();
+}
+
+GR_CASE(stale_pointer)
+{
+    gpureduce_array large = gr_repeated(GPUREDUCE_F32, 1, 1 << 20);
+    gpureduce_array small = GR_VECTOR(GPUREDUCE_F32, 2, 2);
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_GATHER, GPUREDUCE_SUM);
+    gpureduce_prepared *prepared = NULL;
+    assert_ok(gpureduce_put(gr_client, "table", &large, 0));
+    assert_ok(gpureduce_open(gr_client, "table", &job.x));
+    job.index = gr_put_in_place(GR_VECTOR(GPUREDUCE_I32, (1 << 20) - 1));
+    job.out = GR_VECTOR(GPUREDUCE_F32, 0);
+    assert_ok(gpureduce_prepare(gr_client, &job, 1, &prepared));
+    assert_ok(gpureduce_run(prepared));
+    assert_values(&job.out, 1);
+
+    assert_ok(gpureduce_put(gr_client, "table", &small, 0));
+    gpureduce_status status = gpureduce_run(prepared);
+    if (status != GPUREDUCE_BAD_DATA && status != GPUREDUCE_INVALID)
+        assert_status(status, GPUREDUCE_STALE);
+    assert_ok(gpureduce_remove(gr_client, "table"));
+    assert_daemon_works();
+}
+
+static int sum_own_data(int64_t value)
+{
+    enum { COUNT = 1000 };
+    int64_t total = 0;
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_REDUCE, GPUREDUCE_SUM);
+    if (gpureduce_array_new(gr_client, GPUREDUCE_HOST, GPUREDUCE_I64, COUNT, 1, &job.x))
+        return 1;
+    for (uint64_t i = 0; i < COUNT; i++)
+        gr_store(&job.x, i, value);
+    job.out = gpureduce_array_at(&total, GPUREDUCE_I64, 1, 1);
+    return gpureduce_call(gr_client, &job) || total != value * COUNT;
+}
+
+GR_CASE(shared_by_accident)
+{
+    enum { CHILDREN = 32 };
+    pid_t children[CHILDREN];
+    for (int i = 0; i < CHILDREN; i++) {
+        children[i] = fork();
+        if (children[i] == 0)
+            _exit(sum_own_data(i + 1));
+    }
+    for (int i = 0; i < CHILDREN; i++)
+        assert_child_succeeded(children[i]);
+    assert_daemon_works();
+}
+
+/* Each step reads what the one before it wrote. */
+GR_CASE(chain_of_offsets_segment_and_softmax)
+{
+    gpureduce_array splits = GR_VECTOR(GPUREDUCE_I32, 1, 3);
+    gpureduce_array offsets = gr_put_in_place(gr_repeated(GPUREDUCE_I32, 7, 3));
+    gpureduce_array sums = gr_put_in_place(gr_repeated(GPUREDUCE_F32, 7, 2));
+    gpureduce_job chain[] = {
+        job_on(GPUREDUCE_OFFSETS, GPUREDUCE_SUM, splits),
+        job_on(GPUREDUCE_SEGMENT, GPUREDUCE_SUM, GR_VECTOR(GPUREDUCE_F32, 3e3, 1e3, 1e3, 1e3)),
+        job_on(GPUREDUCE_SOFTMAX, GPUREDUCE_SUM, sums)};
+    chain[0].outputs[0] = (gpureduce_offsets_output){.array = offsets, .leading_zero = 1};
+    chain[1].offsets = offsets;
+    chain[1].out = sums;
+    chain[2].lengths = GR_VECTOR(GPUREDUCE_I64, 2);
+    chain[2].out = gr_repeated(GPUREDUCE_F32, 7, 2);
+    gpureduce_prepared *prepared = NULL;
+    assert_ok(gpureduce_prepare(gr_client, chain, 3, &prepared));
+    assert_ok(gpureduce_run(prepared));
+    assert_values(&chain[2].out, 0.5, 0.5);
+
+    gr_store(&splits, 0, -1);
+    assert_status(gpureduce_run(prepared), GPUREDUCE_BAD_DATA);
+    assert_int_equal(gpureduce_last_fault()->code, GPUREDUCE_FAULT_SPLIT_NEGATIVE);
+    assert_values(&chain[2].out, 0.5, 0.5);
+
+    gr_store(&splits, 0, 2);
+    gr_store(&splits, 1, 2);
+    assert_ok(gpureduce_run(prepared));
+    assert_values(&chain[2].out, 1, 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(wrong_identity),
+        cmocka_unit_test(empty_launch),
+        cmocka_unit_test(racing_ties),
+        cmocka_unit_test(narrow_accumulator),
+        cmocka_unit_test(stalled_counter),
+        cmocka_unit_test(stalled_sum),
+        cmocka_unit_test(truncated_bin_width),
+        cmocka_unit_test(silent_narrowing),
+        cmocka_unit_test(check_skipped_in_later_chunks),
+        cmocka_unit_test(order_dependent_nan),
+        cmocka_unit_test(malformed_offsets),
+        cmocka_unit_test(changed_after_the_check),
+        cmocka_unit_test(released_in_flight),
+        cmocka_unit_test(stale_pointer),
+        cmocka_unit_test(shared_by_accident),
+        cmocka_unit_test(chain_of_offsets_segment_and_softmax),
+    };
+    gr_fixture_start(NULL);
+    gr_memory = GPUREDUCE_HOST;
+    int failures = cmocka_run_group_tests_name("host memory", tests, NULL, NULL);
+    gr_memory = GPUREDUCE_DEVICE;
+    failures += cmocka_run_group_tests_name("device memory", tests, NULL, NULL);
+    gr_fixture_stop();
+    return failures != 0;
+}
