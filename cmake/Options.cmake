@@ -38,7 +38,7 @@ if(GPUREDUCE_CUDA)
     # Machine code for Hopper, and PTX that the driver compiles for any other card from sm_75 up.
     set(CMAKE_CUDA_ARCHITECTURES "75-virtual;90" CACHE STRING "GPU architectures")
     enable_language(CXX CUDA)
-    find_package(CUDAToolkit 12.3 REQUIRED)
+    find_package(CUDAToolkit 12.5 REQUIRED)
     set(GPUREDUCE_HAVE_CUDA ON)
   elseif(NOT GPUREDUCE_CUDA STREQUAL "AUTO")
     message(FATAL_ERROR "GPUREDUCE_CUDA is ${GPUREDUCE_CUDA}, but no working nvcc was found")

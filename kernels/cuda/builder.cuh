@@ -27,6 +27,17 @@ struct Grid {
     unsigned shared_bytes = 0;
 };
 
+// A launch that belongs to no job.
+template <class Args>
+gr_cuda_launch lone_launch(void (*kernel)(Frame, Args), uint32_t blocks, uint32_t threads,
+                           Frame frame, const Args &args)
+{
+    gr_cuda_launch launch{reinterpret_cast<const void *>(kernel), blocks, threads};
+    launch.frame = frame;
+    memcpy(launch.arguments, &args, sizeof args);
+    return launch;
+}
+
 class Builder {
 public:
     Builder(const gr_cuda_setting &setting, gr_cuda_program &program);
@@ -78,15 +89,17 @@ private:
     bool sealed_, watching_ = false, committing_ = false, fits_ = true;
 };
 
+inline Values values_of(const gpureduce_job &job, uint32_t host_roles, gr_role role)
+{
+    const gpureduce_array *array = gr_job_array(&job, role);
+    return {array->data, array->dtype, (host_roles & GR_BIT(role)) != 0};
+}
+
 // A checked job, with each array where the kernels should find it.
 struct Job : gpureduce_job {
     uint32_t host_roles;
 
-    Values values(gr_role role) const
-    {
-        const gpureduce_array *array = gr_job_array(this, role);
-        return {array->data, array->dtype, (host_roles & GR_BIT(role)) != 0};
-    }
+    Values values(gr_role role) const { return values_of(*this, host_roles, role); }
 
     bool has(uint32_t flag) const { return (flags & flag) != 0; }
 

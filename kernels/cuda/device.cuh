@@ -151,8 +151,13 @@ __device__ inline void seal_fault(const Frame &frame)
     frame.fault->open = 0;
 }
 
-// Records bad data. Until it is sealed, a fault gives way to one that comes before it: any other
-// array's before `gather`'s, and then the lower position.
+// The order of one job's faults: any other array's before `gather`'s, and then by position.
+__host__ __device__ constexpr uint64_t fault_rank(uint32_t code, uint64_t position)
+{
+    return uint64_t{code == GPUREDUCE_FAULT_GATHER} << 63 | position;
+}
+
+// Records bad data. Until it is sealed, a fault gives way to one of lower rank.
 __device__ inline void report(const Frame &frame, uint32_t code, uint64_t position, int64_t value,
                               int64_t bound)
 {
@@ -160,12 +165,9 @@ __device__ inline void report(const Frame &frame, uint32_t code, uint64_t positi
         atomicMax(frame.failed, code);
 
     volatile gpureduce_fault *fault = frame.fault;
-    auto rank = [](uint32_t of, uint64_t at) {
-        return uint64_t{of == GPUREDUCE_FAULT_GATHER} << 63 | at;
-    };
     auto comes_first = [&] {
         uint32_t held = fault->code;
-        return !held || (fault->open && rank(code, position) < rank(held, fault->position));
+        return !held || (fault->open && fault_rank(code, position) < fault_rank(held, fault->position));
     };
     // Threads that are beaten leave without the lock, so even an all-bad array ends quickly.
     for (bool waiting = true; waiting && comes_first();) {

@@ -91,8 +91,10 @@ __global__ void settle_kernel(Frame frame, SettleArgs args)
         *args.gate = 1;
         __threadfence_system();
     }
-    if (args.ends & GR_CUDA_END_CHAIN)
+    if (args.ends & GR_CUDA_END_CHAIN) {
+        *frame.fault = {};
         *args.gate = 0;
+    }
     if (args.ends & GR_CUDA_END_SLICE) {
         __threadfence_system(); // results in host memory arrive before the flag does
         *const_cast<volatile uint32_t *>(&args.receipt->done) = 1;
@@ -157,11 +159,5 @@ cudaError_t gr_cuda_start(const gr_cuda_launch *launch, cudaStream_t stream)
 gr_cuda_launch gr_cuda_settle(gpureduce_fault *fault, uint32_t *gate, gr_cuda_receipt *receipt,
                               uint32_t step, unsigned ends)
 {
-    gr_cuda_launch launch{};
-    launch.kernel = reinterpret_cast<const void *>(gr::settle_kernel);
-    launch.blocks = launch.threads = 1;
-    launch.frame.fault = fault;
-    gr::SettleArgs args{gate, receipt, step, ends};
-    memcpy(launch.arguments, &args, sizeof args);
-    return launch;
+    return gr::lone_launch(gr::settle_kernel, 1, 1, {fault}, {gate, receipt, step, ends});
 }

@@ -101,7 +101,6 @@ void launch_scan(Builder &builder, const ScanArgs &scan)
 {
     uint64_t tiles = divide_up(scan.count, ScanTile<Op, kPacks, kRestarts>::kSize);
     TreeArgs args{scan};
-    args.scan.packed = scan.x.allows_packs(kScanWidth) && scan.out.allows_packs(kScanWidth);
     uint64_t nodes = 0;
     for (uint64_t width = tiles; width > 1; width = divide_up(width, kWarp)) {
         args.level_starts[args.levels++] = uint32_t(nodes);
@@ -176,29 +175,36 @@ const uint8_t *mark_heads(Builder &builder, const Job &job)
 
 void running_total(Builder &builder, const Values &out, const Values &in, uint64_t count)
 {
-    scan_flat(builder, {in, out, {GPUREDUCE_SUM}, count + 1, count, 0, nullptr, true}, false);
+    ScanArgs args{in, out, {GPUREDUCE_SUM}, count + 1, count};
+    args.exclusive = true;
+    args.packed = in.allows_packs(kScanWidth) && out.allows_packs(kScanWidth);
+    scan_flat(builder, args, false);
+}
+
+ScanArgs scan_args(const Job &job)
+{
+    uint64_t count = gr_array_elements(&job.x);
+    ScanArgs args{job.values(GR_X), job.values(GR_OUT), job.rule(), count, count,
+                  gr_job_entries(&job)};
+    args.exclusive = job.has(GPUREDUCE_EXCLUSIVE);
+    args.reverse = job.has(GPUREDUCE_REVERSE);
+    args.packed = args.x.allows_packs(kScanWidth) && args.out.allows_packs(kScanWidth);
+    return args;
 }
 
 void compile_scan(Builder &builder, const Job &job)
 {
+    ScanArgs args = scan_args(job);
     bool segmented = job.offsets.dtype || job.lengths.dtype;
-    uint64_t count = gr_array_elements(&job.x);
-    ScanArgs args{job.values(GR_X),
-                  job.values(GR_OUT),
-                  job.rule(),
-                  count,
-                  count,
-                  gr_job_entries(&job),
-                  segmented ? mark_heads(builder, job) : nullptr,
-                  job.has(GPUREDUCE_EXCLUSIVE),
-                  job.has(GPUREDUCE_REVERSE)};
-    if (count == 0)
+    if (segmented)
+        args.heads = mark_heads(builder, job);
+    if (args.count == 0)
         return;
     if (job.per == GPUREDUCE_PER_COLUMN && job.x.cols > 1) {
         args.count = job.x.rows;
         scan_columns(builder, args, job.x.cols);
     } else {
-        scan_flat(builder, args, segmented || args.period < count);
+        scan_flat(builder, args, segmented || args.period < args.count);
     }
 }
 

@@ -153,6 +153,9 @@ struct ScanTile {
     }
 };
 
+// For the job as a flat scan without offsets or lengths.
+ScanArgs scan_args(const Job &job);
+
 // Scans each column of `args.count` rows. `period` and `readable` are not used.
 void scan_columns(Builder &builder, const ScanArgs &args, uint64_t cols);
 

@@ -268,11 +268,11 @@ void fold_groups(Builder &builder, Rows rows, const Groups &groups, Sink sink)
                 if constexpr (std::is_same_v<Op, Sum<float>>) {
                     long variant = knob("K_SEG", 0);
                     if (variant == 1)
-                        return launch_fold<Op, V, 8, 3>(builder, rows, groups, sink);
+                        return launch_fold<Op, V, 8, 2>(builder, rows, groups, sink);
                     if (variant == 2)
-                        return launch_fold<Op, V, 4, 5>(builder, rows, groups, sink);
+                        return launch_fold<Op, V, 6, 3>(builder, rows, groups, sink);
                     if (variant == 3)
-                        return launch_fold<Op, 8, 4, 3>(builder, rows, groups, sink);
+                        return launch_fold<Op, 8, 4, 2>(builder, rows, groups, sink);
                 }
                 return launch_fold<Op, V, 4, 4>(builder, rows, groups, sink);
             }

@@ -142,7 +142,7 @@ constexpr unsigned kTile = kThreads * kItems;
 constexpr unsigned kMostBits = 9, kMostDigits = (1U << kMostBits) + 1;
 
 // The first pass also makes the words, so the index is read only once.
-__global__ void __launch_bounds__(kThreads) count_kernel(Frame frame, SortArgs args)
+__global__ void __launch_bounds__(kThreads, 4) count_kernel(Frame frame, SortArgs args)
 {
     __shared__ int32_t counts[kMostDigits];
     unsigned digits = (1U << args.bits) + 1;
@@ -190,7 +190,7 @@ __device__ inline unsigned peers_of(unsigned digit)
     return peers;
 }
 
-__global__ void __launch_bounds__(kThreads, 4) move_kernel(Frame frame, SortArgs args)
+__global__ void __launch_bounds__(kThreads, 3) move_kernel(Frame frame, SortArgs args)
 {
     constexpr unsigned kEach = divide_up(kMostDigits, kThreads);
     __shared__ uint64_t ordered[kTile];

@@ -1,0 +1,155 @@
+#include "server/cuda/scratch.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    LEAST_BLOCK = 8 << 20,
+    LARGEST_ROUNDING = 128 << 20,
+    FIRST_BLOCKS = 4,
+    KEPT_WHEN_IDLE = 64 << 20,
+    IDLE_MS = 2000,
+};
+
+gpureduce_status gr_scratch_new(gr_scratch *scratch, uint64_t bytes, gr_scratch_block **block,
+                                gr_error *error)
+{
+    gr_backend *backend = &scratch->device->backend;
+    uint64_t limit = scratch->device->config.scratch_limit;
+    if (limit && backend->counters.scratch_bytes + bytes > limit)
+        return gr_fail(error, GPUREDUCE_LIMIT,
+                       "the job needs %" PRIu64
+                       " bytes of scratch memory, but the daemon's limit on it is %" PRIu64,
+                       bytes, limit);
+    gr_scratch_block *made = calloc(1, sizeof *made);
+    cudaError_t result = made && bytes <= backend->device_bytes
+                             ? cudaMallocFromPoolAsync(&made->data, bytes, scratch->pool, scratch->stream)
+                             : cudaErrorMemoryAllocation;
+    if (result == cudaSuccess)
+        result = cudaStreamSynchronize(scratch->stream);
+    if (result != cudaSuccess) {
+        free(made);
+        if (gr_device_check(result, "allocating scratch memory", error) != GPUREDUCE_NO_MEMORY)
+            return GPUREDUCE_SYSTEM;
+        return gr_fail(error, GPUREDUCE_NO_MEMORY,
+                       "the GPU has no room for the job's %" PRIu64 " bytes of scratch memory",
+                       bytes);
+    }
+    made->bytes = bytes;
+    backend->counters.scratch_allocations++;
+    backend->counters.scratch_bytes += bytes;
+    *block = made;
+    return GPUREDUCE_OK;
+}
+
+void gr_scratch_free(gr_scratch *scratch, gr_scratch_block *block)
+{
+    if (!block)
+        return;
+    cudaFreeAsync(block->data, scratch->stream);
+    scratch->device->backend.counters.scratch_bytes -= block->bytes;
+    free(block);
+}
+
+/* The link after the smallest spare blocks that make up at most `bytes`. */
+static gr_scratch_block **spare_beyond(gr_scratch *scratch, uint64_t bytes)
+{
+    gr_scratch_block **link = &scratch->spare;
+    for (; *link && (*link)->bytes <= bytes; link = &(*link)->next)
+        bytes -= (*link)->bytes;
+    return link;
+}
+
+static void trim(gr_scratch *scratch, uint64_t kept_bytes)
+{
+    for (gr_scratch_block **link = spare_beyond(scratch, kept_bytes); *link;) {
+        gr_scratch_block *block = *link;
+        *link = block->next;
+        gr_scratch_free(scratch, block);
+    }
+    cudaStreamSynchronize(scratch->stream);
+    cudaMemPoolTrimTo(scratch->pool, 0);
+}
+
+static gr_scratch_block **first_of_size(gr_scratch *scratch, uint64_t bytes)
+{
+    gr_scratch_block **link = &scratch->spare;
+    while (*link && (*link)->bytes < bytes)
+        link = &(*link)->next;
+    return link;
+}
+
+gpureduce_status gr_scratch_take(gr_scratch *scratch, uint64_t bytes, gr_scratch_block **block,
+                                 gr_error *error)
+{
+    *block = NULL;
+    if (bytes == 0)
+        return GPUREDUCE_OK;
+    gr_scratch_block **link = first_of_size(scratch, bytes);
+    if (*link) {
+        *block = *link;
+        *link = (*block)->next;
+        return GPUREDUCE_OK;
+    }
+    /* Rounding up lets the block serve the next job too, if there is room for that. */
+    uint64_t rounded = LEAST_BLOCK;
+    while (rounded < bytes)
+        rounded += rounded < LARGEST_ROUNDING ? rounded : LARGEST_ROUNDING;
+    gr_error ignored;
+    if (gr_scratch_new(scratch, rounded, block, &ignored) == GPUREDUCE_OK)
+        return GPUREDUCE_OK;
+    trim(scratch, 0);
+    return gr_scratch_new(scratch, bytes, block, error);
+}
+
+void gr_scratch_give(gr_scratch *scratch, gr_scratch_block *block)
+{
+    if (!block)
+        return;
+    gr_scratch_block **link = first_of_size(scratch, block->bytes);
+    block->next = *link;
+    *link = block;
+    scratch->last_use_us = gr_device_now_us();
+}
+
+int gr_scratch_rest(gr_scratch *scratch)
+{
+    if (!*spare_beyond(scratch, KEPT_WHEN_IDLE))
+        return -1;
+    uint64_t idle_ms = (gr_device_now_us() - scratch->last_use_us) / 1000;
+    if (idle_ms < IDLE_MS)
+        return (int)(IDLE_MS - idle_ms);
+    trim(scratch, KEPT_WHEN_IDLE);
+    return -1;
+}
+
+cudaError_t gr_scratch_init(gr_scratch *scratch, gr_device *device)
+{
+    scratch->device = device;
+    struct cudaMemPoolProps pool = {.allocType = cudaMemAllocationTypePinned,
+                                    .location = {cudaMemLocationTypeDevice, device->config.device}};
+    /* Unmapping can wait for running kernels, so the pool does it only when trimmed. */
+    uint64_t never = UINT64_MAX;
+    cudaError_t result = cudaStreamCreateWithFlags(&scratch->stream, cudaStreamNonBlocking);
+    if (result == cudaSuccess)
+        result = cudaMemPoolCreate(&scratch->pool, &pool);
+    if (result == cudaSuccess)
+        result = cudaMemPoolSetAttribute(scratch->pool, cudaMemPoolAttrReleaseThreshold, &never);
+    for (int i = 0; i < FIRST_BLOCKS && result == cudaSuccess; i++) {
+        gr_scratch_block *block = NULL;
+        gr_error ignored;
+        if (gr_scratch_new(scratch, LEAST_BLOCK, &block, &ignored) == GPUREDUCE_OK)
+            gr_scratch_give(scratch, block);
+    }
+    return result;
+}
+
+void gr_scratch_destroy(gr_scratch *scratch)
+{
+    if (scratch->pool) {
+        trim(scratch, 0);
+        cudaMemPoolDestroy(scratch->pool);
+    }
+    if (scratch->stream)
+        cudaStreamDestroy(scratch->stream);
+}
