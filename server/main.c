@@ -14,6 +14,7 @@
 
 enum {
     EXIT_USAGE = 2,
+    EXIT_DEVICE_FAILED = 3,
     ACCEPTS_PER_TURN = 16,
     ACCEPT_PAUSE_MS = 100,
     TEARDOWN_SECONDS = 10,
@@ -199,7 +200,7 @@ static void leave_if_unfinished(service *self)
     }
     gr_log(GR_ERROR, "leaving to be restarted: %s", server->failure.message);
     sd_notifyf(0, "STATUS=The device failed: %s", server->failure.message);
-    _exit(EXIT_FAILURE);
+    _exit(EXIT_DEVICE_FAILED);
 }
 
 static int serve(const gr_config *config)
