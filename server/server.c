@@ -110,6 +110,11 @@ void gr_server_turn(gr_server *server)
     turn(server, true);
 }
 
+void gr_server_spin(gr_server *server)
+{
+    turn(server, false);
+}
+
 /* libuv runs timers before it blocks, so one that is due early must call the sleep off. */
 static void on_alarm(uv_timer_t *alarm)
 {
@@ -141,7 +146,7 @@ static void rest(gr_server *server)
 
 void gr_server_run(gr_server *server)
 {
-    for (turn(server, true); server->state <= GR_DRAINING; turn(server, false)) {
+    for (gr_server_turn(server); server->state <= GR_DRAINING; gr_server_spin(server)) {
         bool in_flight = !gr_list_empty(&server->scheduler.running);
         if (server->now - server->active_at >= spin_ns(server) * (in_flight ? IN_FLIGHT_SPINS : 1))
             rest(server);

@@ -72,6 +72,9 @@ void gr_server_adopt(gr_server *server, int fd, uid_t uid, pid_t pid);
 /* One turn that looks at every socket and never sleeps. */
 void gr_server_turn(gr_server *server);
 
+/* One turn that looks at the sockets only if they are busy, or have not had a look for a while. */
+void gr_server_spin(gr_server *server);
+
 /* Turns, spins and sleeps until the state is past GR_DRAINING. */
 void gr_server_run(gr_server *server);
 

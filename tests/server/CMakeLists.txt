@@ -1,0 +1,19 @@
+foreach(subject requests names limits process)
+  gpureduce_pytest(server-${subject} test_${subject}.py)
+  if(GPUREDUCE_HAVE_CUDA)
+    gpureduce_pytest(server-${subject}-cuda test_${subject}.py
+                     LABELS gpu ENVIRONMENT GPUREDUCE_TEST_BACKEND=cuda)
+  endif()
+endforeach()
+gpureduce_pytest(server-units test_units.py
+                 ENVIRONMENT "GPUREDUCE_UNITS=${PROJECT_BINARY_DIR}/systemd")
+
+add_library(gr_mock_server STATIC mock.c)
+target_link_libraries(gr_mock_server PUBLIC gr_server)
+
+add_executable(test-scheduling test_scheduling.c)
+target_link_libraries(test-scheduling PRIVATE gr_mock_server gr::cmocka)
+gpureduce_test(server-scheduling COMMAND test-scheduling)
+
+add_executable(server-loop-cost loop_cost.c)
+target_link_libraries(server-loop-cost PRIVATE gr_mock_server)

@@ -1,0 +1,65 @@
+/* A server in this process, over a back end that computes nothing and ends a slice only when told.
+ * Tests thus choose the order of events, and can see exactly what is in flight. */
+#ifndef GR_TESTS_SERVER_MOCK_H
+#define GR_TESTS_SERVER_MOCK_H
+
+#include "proto/ring.h"
+#include "server/server.h"
+
+#include <stdatomic.h>
+
+enum { MOCK_MOST_TASKS = 1024, MOCK_MOST_PINS = 64 };
+
+typedef struct mock_backend {
+    gr_backend base;
+    size_t room;                      /* for tasks in flight */
+    bool instant;                     /* every task ends at once */
+    gr_task *flying[MOCK_MOST_TASKS]; /* oldest first */
+    size_t flying_count;
+    gr_task *ended[MOCK_MOST_TASKS];
+    size_t ended_count, polled_count;
+    size_t flushes, abandoned, captures;
+    atomic_int allocations; /* live */
+    atomic_bool pins_held;  /* pin() waits while this is set */
+    char *pins[MOCK_MOST_PINS];
+    size_t pin_count;
+} mock_backend;
+
+extern mock_backend mock;
+extern gr_server *server;
+
+/* `settings` is NULL, or name, value, name, value, ..., NULL. */
+void mock_start(const char *const *settings);
+
+/* Frees the server, and requires that nothing is left. */
+void mock_stop(void);
+
+/* Turns the server until its worker threads are idle and it has read what was sent. */
+void mock_settle(void);
+
+/* Has poll() return the task at this place in `flying`, and lets the server react. */
+void mock_end_slice(size_t place, bool finished);
+
+typedef struct peer {
+    int fd;
+    uint32_t last_id;
+    gr_rings rings;
+} peer;
+
+/* Connects and says hello. With `rings`, requests without a descriptor go that way. */
+void peer_open(peer *self, bool rings);
+void peer_close(peer *self);
+
+/* Gives the request's id, or 0 if the channel is full. */
+uint32_t peer_send(peer *self, gr_request request, int fd);
+
+/* False if no reply waits. What it points at lasts until the next one. */
+bool peer_receive(peer *self, gr_reply *reply);
+
+/* Sends a request that needs no task, and requires success. */
+gr_reply peer_call(peer *self, gr_request request, int fd);
+
+/* A vector of i64 in a new device buffer. */
+gpureduce_array peer_array(peer *self, uint64_t rows);
+
+#endif

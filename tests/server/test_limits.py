@@ -1,0 +1,138 @@
+"""Quotas, and clients that do not keep up their end."""
+
+import contextlib
+import os
+import resource
+
+import pytest
+from wire import Refused, eventually, memfd, needs_root, refused, sum_job, total
+
+
+def take_plan(client, index):
+    return client.call("plan", index=index, groups=1)
+
+
+TAKERS = {
+    "buffers": ("3", lambda client, _: client.zeros(1)),
+    "pinned-bytes": ("2200K", lambda client, _: client.register(1 << 20)),
+    "device-bytes": ("2M", lambda client, _: client.call("allocate", bytes=1 << 20)),
+    "plans": ("2", take_plan),
+    "prepared-jobs": ("2", lambda client, x: client.call("prepare", jobs=[sum_job(x)])),
+}
+
+
+@pytest.mark.parametrize("scope", ["", "-per-user", "-per-connection"])
+def test_each_limit_refuses_by_name_and_is_refunded(start, scope):
+    for name, (limit, take) in TAKERS.items():
+        flag = f"--max-{name}{scope}"
+        daemon = start(flag, limit)
+        for _ in range(2):
+            client = daemon.connect()
+            eventually(lambda c=client: c.live() == {"connections": 1, "descriptors": 1})
+            x = client.vector([0])
+            take(client, x)
+            take(client, x)
+            with refused("limit", f"{flag} is"):
+                take(client, x)
+            assert client.sum(x) == 0
+            client.close()
+        assert daemon.stop() == 0
+
+
+@needs_root
+def test_one_uid_at_its_limit_leaves_room_for_another(start):
+    daemon = start("--socket-mode=0666", "--max-device-bytes-per-user=1K")
+    creator = daemon.connect(61001)
+    creator.put("t", [0] * 128)
+    creator.close()
+    with refused("limit", "uid 61001 holds 1024"):
+        daemon.connect(61001).zeros(1)
+    assert daemon.connect(61002).zeros(128)
+
+
+def test_memory_can_be_taken_again_as_soon_as_it_is_released(start):
+    client = start("--max-pinned-bytes=64M", "--max-device-bytes=1M").connect()
+    fd = memfd(64 << 20)
+    for _ in range(5):
+        client.send("release", buffer=client.call("register", [fd])["buffer"])
+    for _ in range(20):
+        client.send("release", buffer=client.call("allocate", bytes=1 << 20)["buffer"])
+    assert client.counters()["errors_total"] == 0
+
+
+def test_huge_sizes_are_refused_before_a_page_is_touched(client):
+    for size in 1 << 45, 2**63 - 1:
+        fd = memfd(size)
+        with refused("limit", "--max-pinned-bytes"):
+            client.call("register", [fd])
+        assert os.fstat(fd).st_blocks == 0
+    with refused("limit", "--max-device-bytes"):
+        client.call("allocate", bytes=2**64 - 1)
+
+
+def test_the_defaults_admit_256_connections(daemon):
+    clients = [daemon.connect() for _ in range(256)]
+    assert [c.sum(c.vector([i, 1])) for i, c in enumerate(clients)] == list(range(1, 257))
+
+
+@pytest.mark.parametrize("flag", ["--max-connections", "--max-connections-per-user"])
+def test_a_connection_too_many_is_told_why(start, flag):
+    daemon = start(flag, "2")
+    first, second = daemon.connect(), daemon.connect()
+    with refused("limit", f"{flag} is 2"):
+        daemon.connect()
+    first.close()
+    eventually(lambda: second.counters()["connections"] == 1)
+    assert daemon.connect().hello
+
+
+def test_quotas_run_out_before_the_processs_descriptors(start):
+    daemon = start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (400, 400)))
+    witness = daemon.connect()
+    silent = [daemon.connect(hello=False) for _ in range(450)]
+    assert "--max-descriptors is 200" in silent[-1].receive()[2]["message"]
+    with refused("limit", "--max-descriptors"):
+        witness.register(8)
+    for client in silent:
+        client.close()
+
+    def admitted():
+        with contextlib.suppress(Refused, EOFError, ConnectionError):
+            return daemon.connect().hello
+
+    eventually(admitted)
+    assert len(daemon.log.read_text().splitlines()) < 150, "the log is rate-limited"
+
+
+def test_a_full_queue_pushes_back_and_loses_nothing(start):
+    client = start("--max-requests-per-connection=2").connect()
+    x = client.vector(range(1000))
+    sent = [client.send("job", **sum_job(x)) for _ in range(100)]
+    stats = client.call("stats")["stats"]
+    assert next(s["value"] for s in stats if s["name"] == "gpureduce_requests") < 2
+    assert {total(client.wait(number)) for number in sent} == {499500}
+
+
+def test_a_client_that_never_says_hello_is_dropped(start):
+    daemon = start("--hello-ms=50")
+    daemon.connect(hello=False).await_end()
+    assert "--hello-ms" in daemon.log.read_text()
+
+
+def test_a_client_that_never_reads_is_dropped(start):
+    daemon = start("--unread-ms=50")
+    client = daemon.connect()
+    with pytest.raises(ConnectionError):  # noqa: PT012
+        while True:
+            client.send("stats")
+    assert "--unread-ms" in daemon.log.read_text()
+
+
+def test_a_client_that_reads_late_gets_every_reply(client):
+    client.socket.settimeout(0.3)
+    sent = []
+    with contextlib.suppress(TimeoutError):
+        while True:
+            sent.append(client.send("stats"))
+    client.socket.settimeout(60)
+    assert [client.receive()[1] for _ in sent] == sent

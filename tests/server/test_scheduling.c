@@ -1,0 +1,445 @@
+/* Order, fairness and lifetimes, with the test deciding when each slice ends. */
+#include "proto/memfd.h"
+#include "tests/server/mock.h"
+#include "tests/support/random.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+enum { LARGE = 1 << 21 };
+
+static const gpureduce_array INLINE = {.dtype = GPUREDUCE_I64, .rows = 1, .cols = 1};
+
+static gpureduce_array part(gpureduce_array array, uint64_t first, uint64_t rows)
+{
+    array.offset = 8 * first;
+    array.rows = rows;
+    return array;
+}
+
+/* `fill` does nothing here, and so serves as a tag by which to know the task. */
+static gpureduce_job sum_job(gpureduce_array x, gpureduce_array out, int tag)
+{
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_REDUCE, GPUREDUCE_SUM);
+    job.x = x;
+    job.out = out;
+    job.fill = tag;
+    return job;
+}
+
+static uint32_t send_only(peer *client, gpureduce_array x, gpureduce_array out, int tag)
+{
+    gpureduce_job job = sum_job(x, out, tag);
+    return peer_send(client, (gr_request){.method = GR_METHOD_JOB, .jobs = &job, .job_count = 1},
+                     -1);
+}
+
+static uint32_t send_sum(peer *client, gpureduce_array x, gpureduce_array out, int tag)
+{
+    uint32_t id = send_only(client, x, out, tag);
+    mock_settle();
+    return id;
+}
+
+static int tag_at(size_t place)
+{
+    assert_true(place < mock.flying_count);
+    return (int)mock.flying[place]->steps->job.fill;
+}
+
+/* Tags below 10, in flight, oldest first. */
+static void expect_flying(const char *tags)
+{
+    char seen[MOCK_MOST_TASKS + 1] = "";
+    for (size_t i = 0; i < mock.flying_count; i++)
+        seen[i] = (char)('0' + tag_at(i));
+    assert_string_equal(seen, tags);
+}
+
+static gr_reply expect_reply(peer *client, uint32_t id, gpureduce_status status)
+{
+    gr_reply reply = {0};
+    assert_true(peer_receive(client, &reply));
+    assert_int_equal(reply.id, id);
+    assert_int_equal(reply.status, status);
+    return reply;
+}
+
+static uint32_t send_cancel(peer *client, uint32_t target)
+{
+    uint32_t id = peer_send(client, (gr_request){.method = GR_METHOD_CANCEL, .target = target}, -1);
+    mock_settle();
+    return id;
+}
+
+enum { PEERS = 4 };
+static peer peers[PEERS];
+
+/* Half of the peers use rings. `*state` is the server's settings. */
+static int set_up(void **state)
+{
+    mock_start(*state);
+    for (int i = 0; i < PEERS; i++)
+        peer_open(&peers[i], i % 2);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    for (int i = 0; i < PEERS; i++)
+        if (peers[i].fd >= 0)
+            peer_close(&peers[i]);
+    mock_stop();
+    return 0;
+}
+
+/* Gives each peer a handle to one named array. */
+static void share(gpureduce_array *views, uint64_t rows)
+{
+    gpureduce_array stored = peer_array(&peers[0], rows);
+    peer_call(&peers[0],
+              (gr_request){.method = GR_METHOD_PUBLISH,
+                           .buffer = gr_array_handle(&stored),
+                           .name = "shared",
+                           .dtype = GPUREDUCE_I64,
+                           .rows = rows,
+                           .cols = 1},
+              -1);
+    for (int i = 0; i < PEERS; i++) {
+        gr_request open = {.method = GR_METHOD_OPEN, .name = "shared"};
+        views[i] = stored;
+        gr_array_set_handle(&views[i], peer_call(&peers[i], open, -1).buffer);
+    }
+}
+
+static void independent_jobs_overlap_and_dependent_ones_wait(void **state)
+{
+    (void)state;
+    peer *client = &peers[0];
+    gpureduce_array a = peer_array(client, 16);
+    send_sum(client, part(a, 0, 4), part(a, 8, 1), 1);
+    send_sum(client, part(a, 0, 4), part(a, 9, 1), 2);
+    send_sum(client, part(a, 8, 2), part(a, 10, 1), 3); /* reads what both write */
+    send_sum(client, part(a, 4, 4), part(a, 9, 1), 4);  /* overwrites what the third reads */
+    expect_flying("12");
+    mock_end_slice(1, true);
+    expect_flying("1");
+    mock_end_slice(0, false);
+    expect_flying("1");
+    mock_end_slice(0, true);
+    expect_flying("3");
+    mock_end_slice(0, true);
+    expect_flying("4");
+}
+
+static void readers_share_but_do_not_starve_a_writer(void **state)
+{
+    (void)state;
+    gpureduce_array table[PEERS];
+    share(table, 4);
+    send_sum(&peers[0], table[0], INLINE, 1);
+    send_sum(&peers[1], table[1], INLINE, 2);
+    send_sum(&peers[2], part(table[2], 0, 1), part(table[2], 1, 1), 3);
+    send_sum(&peers[3], table[3], INLINE, 4);
+    expect_flying("12");
+    mock_end_slice(0, true);
+    send_sum(&peers[0], table[0], INLINE, 5);
+    mock_end_slice(0, true);
+    expect_flying("3");
+    mock_end_slice(0, true);
+    expect_flying("45");
+}
+
+static void a_deep_pipeline_holds_one_place_in_line(void **state)
+{
+    (void)state;
+    gpureduce_array table[PEERS];
+    share(table, 4);
+    for (int i = 0; i < 20; i++)
+        send_sum(&peers[0], part(table[0], 0, 1), part(table[0], 1, 1), 1);
+    send_sum(&peers[1], part(table[1], 0, 1), part(table[1], 1, 1), 2);
+    mock_end_slice(0, true);
+    mock_end_slice(0, true);
+    expect_flying("2");
+}
+
+static void clients_take_turns_slice_by_slice(void **state)
+{
+    (void)state;
+    gpureduce_array large[3];
+    for (int i = 0; i < 3; i++)
+        large[i] = peer_array(&peers[i], LARGE);
+    for (int i = 0; i < 8; i++)
+        send_sum(&peers[0], large[0], INLINE, 0);
+    expect_flying("00");
+    mock.room = 1;
+    send_sum(&peers[1], large[1], INLINE, 1);
+    send_sum(&peers[2], large[2], INLINE, 2);
+    mock_end_slice(0, false);
+    for (int i = 1; i <= 12; i++) {
+        mock_end_slice(0, false);
+        assert_int_equal(mock.flying_count, 1);
+        assert_int_equal(tag_at(0), i % 3);
+    }
+}
+
+static void waiting_requests_share_one_flush(void **state)
+{
+    (void)state;
+    gpureduce_array x[PEERS];
+    for (int i = 0; i < PEERS; i++)
+        x[i] = peer_array(&peers[i], 4);
+    size_t flushes = mock.flushes;
+    send_only(&peers[0], x[0], INLINE, 1);
+    send_only(&peers[2], x[2], INLINE, 1);
+    mock_settle();
+    expect_flying("11");
+    assert_int_equal(mock.flushes, flushes + 1);
+}
+
+static void cancelling_works_in_every_state(void **state)
+{
+    (void)state;
+    peer *client = &peers[1];
+    gpureduce_array a = peer_array(client, 2);
+    uint32_t ids[4];
+    for (int i = 0; i < 4; i++)
+        ids[i] = send_sum(client, part(a, 0, 1), part(a, 1, 1), i);
+    for (int i = 2; i >= 1; i--) { /* one that waits, and one that is blocked */
+        uint32_t cancel = send_cancel(client, ids[i]);
+        expect_reply(client, ids[i], GPUREDUCE_CANCELLED);
+        expect_reply(client, cancel, GPUREDUCE_OK);
+    }
+    expect_reply(client, send_cancel(client, ids[0]), GPUREDUCE_OK);
+    expect_flying("0");
+    mock_end_slice(0, false);
+    expect_reply(client, ids[0], GPUREDUCE_CANCELLED);
+    assert_int_equal(mock.abandoned, 1);
+
+    expect_flying("3");
+    expect_reply(client, send_cancel(client, ids[3]), GPUREDUCE_OK);
+    mock.flying[0]->committed = true;
+    mock_end_slice(0, false);
+    mock_end_slice(0, true);
+    expect_reply(client, ids[3], GPUREDUCE_OK);
+    assert_int_equal(mock.abandoned, 1);
+}
+
+static void a_dead_clients_buffer_lives_until_its_slice_ends(void **state)
+{
+    (void)state;
+    int before = mock.allocations;
+    gpureduce_array busy = peer_array(&peers[1], 2);
+    peer_array(&peers[1], 2);
+    send_sum(&peers[1], part(busy, 0, 1), part(busy, 1, 1), 1);
+    send_sum(&peers[1], part(busy, 0, 1), part(busy, 1, 1), 2);
+    peer_close(&peers[1]);
+    peers[1].fd = -1;
+    assert_int_equal(mock.allocations, before + 1);
+    mock_end_slice(0, false);
+    expect_flying("");
+    assert_int_equal(mock.allocations, before);
+    assert_int_equal(server->quotas.daemon.used[GR_DEVICE_BYTES], 0);
+    assert_int_equal(server->quotas.daemon.used[GR_REQUESTS], 0);
+}
+
+static void a_result_never_holds_an_earlier_one(void **state)
+{
+    (void)state;
+    const char zeros[8] = {0};
+    gpureduce_array x[] = {peer_array(&peers[0], 1), peer_array(&peers[1], 1)};
+    send_sum(&peers[0], x[0], INLINE, 1);
+    void *slot = memset(mock.flying[0]->steps->job.out.data, 7, sizeof zeros);
+    mock_end_slice(0, true);
+    uint32_t id = send_sum(&peers[1], x[1], INLINE, 2);
+    assert_ptr_equal(mock.flying[0]->steps->job.out.data, slot);
+    mock_end_slice(0, true);
+    assert_memory_equal(expect_reply(&peers[1], id, GPUREDUCE_OK).data.data, zeros, sizeof zeros);
+}
+
+static void captures_are_bounded_and_serve_one_run_at_a_time(void **state)
+{
+    (void)state;
+    peer *client = &peers[0];
+    gpureduce_job job = sum_job(peer_array(client, 1), INLINE, 1);
+    gr_request prepare = {.method = GR_METHOD_PREPARE, .jobs = &job, .job_count = 1};
+    uint64_t handles[5];
+    for (int i = 0; i < 5; i++)
+        handles[i] = peer_call(client, prepare, -1).prepared;
+    assert_int_equal(mock.captures, 2);
+    for (int i = 0; i < 10; i++)
+        peer_send(client, (gr_request){.method = GR_METHOD_RUN, .prepared = handles[i % 5]}, -1);
+    for (int i = 0; i < 5; i++)
+        peer_send(client, (gr_request){.method = GR_METHOD_UNPREPARE, .prepared = handles[i]}, -1);
+    mock_settle();
+    expect_flying("11111");
+    for (int i = 0; i < 10; i++) {
+        assert_in_range(mock.captures, 0, 2);
+        mock_end_slice(0, true);
+    }
+    assert_int_equal(mock.captures, 0);
+}
+
+static void a_small_registration_overtakes_a_large_one(void **state)
+{
+    (void)state;
+    const uint64_t sizes[] = {4 * GR_PIN_PIECE, 1};
+    mock.pins_held = true;
+    for (size_t i = 0; i < 2; i++) {
+        gr_error error;
+        int fd = -1;
+        assert_int_equal(gr_memfd_new("test", sizes[i], &fd, &error), GPUREDUCE_OK);
+        peer_send(&peers[i], (gr_request){.method = GR_METHOD_REGISTER}, fd);
+        close(fd);
+        mock_settle();
+    }
+    mock.pins_held = false;
+    mock_settle();
+    assert_int_equal(mock.pin_count, 5);
+    assert_ptr_equal(mock.pins[2], mock.pins[0] + GR_PIN_PIECE);
+}
+
+static void a_flood_is_pushed_back_and_answered_whole(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 2; i++) {
+        gpureduce_array x = peer_array(&peers[i], 1);
+        size_t sent = 0;
+        while (send_sum(&peers[i], x, INLINE, 1))
+            sent++;
+        assert_int_equal(server->quotas.daemon.used[GR_REQUESTS], 8);
+
+        /* Now the replies back up too. */
+        mock.instant = true;
+        while (mock.flying_count)
+            mock_end_slice(0, true);
+        while (send_sum(&peers[i], x, INLINE, 1))
+            sent++;
+        gr_reply reply;
+        for (; sent; sent--) {
+            if (!peer_receive(&peers[i], &reply)) {
+                mock_settle();
+                assert_true(peer_receive(&peers[i], &reply));
+            }
+            assert_int_equal(reply.status, GPUREDUCE_OK);
+        }
+        mock.instant = false;
+    }
+}
+
+static void a_failed_device_fails_every_request(void **state)
+{
+    (void)state;
+    gpureduce_array table[PEERS];
+    uint32_t ids[PEERS];
+    share(table, 2);
+    for (int i = 0; i < PEERS; i++)
+        ids[i] = send_sum(&peers[i], part(table[i], 0, 1), part(table[i], 1, 1), i);
+    int allocations = mock.allocations;
+    gr_error_set(&mock.base.failure, GPUREDUCE_DEVICE_FAULT, "it fell off the bus");
+    gr_server_run(server);
+    assert_int_equal(server->state, GR_FAILED);
+    for (int i = 0; i < PEERS; i++)
+        assert_string_equal(expect_reply(&peers[i], ids[i], GPUREDUCE_DEVICE_FAULT).message,
+                            "it fell off the bus");
+    assert_int_equal(mock.allocations, allocations);
+}
+
+static void draining_is_bounded_by_time(void **state)
+{
+    (void)state;
+    send_sum(&peers[0], peer_array(&peers[0], 1), INLINE, 1);
+    gr_server_drain(server);
+    gr_server_run(server);
+    assert_int_equal(server->state, GR_OVERDUE);
+}
+
+static bool touches(const gpureduce_array *a, const gpureduce_array *b)
+{
+    return (uintptr_t)a->data < (uintptr_t)b->data + 8 * b->rows &&
+           (uintptr_t)b->data < (uintptr_t)a->data + 8 * a->rows;
+}
+
+static void expect_no_conflict(void)
+{
+    for (size_t i = 0; i < mock.flying_count; i++)
+        for (size_t j = 0; j < mock.flying_count; j++) {
+            const gpureduce_job *a = &mock.flying[i]->steps->job;
+            const gpureduce_job *b = &mock.flying[j]->steps->job;
+            assert_true(i == j || !(touches(&a->out, &b->out) || touches(&a->out, &b->x)));
+        }
+}
+
+static void random_traffic_never_conflicts_and_always_ends(void **state)
+{
+    (void)state;
+    enum { ROWS = 24 };
+    gr_random random = {1};
+    gpureduce_array table[PEERS];
+    size_t unanswered = 0;
+    share(table, ROWS);
+    mock.room = 5;
+    for (int step = 0; step < 4000 || mock.flying_count; step++) {
+        size_t who = gr_random_below(&random, PEERS);
+        peer *client = &peers[who];
+        uint64_t first = gr_random_below(&random, ROWS - 3);
+        gpureduce_array out = part(table[who], gr_random_below(&random, ROWS), 1);
+        if (step < 4000 && unanswered < 60 && gr_random_one_in(&random, 2))
+            unanswered += send_sum(client, part(table[who], first, 3), out, 0) != 0;
+        else if (step < 4000 && gr_random_one_in(&random, 8))
+            unanswered += send_cancel(client, client->last_id - (uint32_t)first) != 0;
+        else if (mock.flying_count)
+            mock_end_slice(gr_random_below(&random, mock.flying_count),
+                           !gr_random_one_in(&random, 3));
+        expect_no_conflict();
+        gr_reply reply;
+        for (int i = 0; i < PEERS; i++)
+            while (peer_receive(&peers[i], &reply))
+                unanswered--;
+    }
+    assert_int_equal(unanswered, 0);
+}
+
+static void quantiles_are_within_an_eighth(void **state)
+{
+    (void)state;
+    for (uint64_t value = 0; value < UINT64_MAX / 4; value += value / 3 + 1) {
+        gr_histogram histogram = {0};
+        gr_histogram_add(&histogram, 0);
+        gr_histogram_add(&histogram, value);
+        gr_histogram_add(&histogram, UINT64_MAX);
+        assert_in_range(gr_histogram_quantile(&histogram, 0.5), value, value + value / 8);
+    }
+}
+
+#define TEST_WITH(test, name, value)                                                               \
+    cmocka_unit_test_prestate_setup_teardown(test, set_up, tear_down,                              \
+                                             ((const char *[]){name, value, NULL}))
+#define TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(independent_jobs_overlap_and_dependent_ones_wait),
+        TEST(readers_share_but_do_not_starve_a_writer),
+        TEST(a_deep_pipeline_holds_one_place_in_line),
+        TEST(clients_take_turns_slice_by_slice),
+        TEST(waiting_requests_share_one_flush),
+        TEST(cancelling_works_in_every_state),
+        TEST(a_dead_clients_buffer_lives_until_its_slice_ends),
+        TEST(a_result_never_holds_an_earlier_one),
+        TEST_WITH(captures_are_bounded_and_serve_one_run_at_a_time, "max-captures", "2"),
+        TEST(a_small_registration_overtakes_a_large_one),
+        TEST_WITH(a_flood_is_pushed_back_and_answered_whole, "max-requests-per-connection", "8"),
+        TEST(a_failed_device_fails_every_request),
+        TEST_WITH(draining_is_bounded_by_time, "drain-ms", "20"),
+        TEST(random_traffic_never_conflicts_and_always_ends),
+        cmocka_unit_test(quantiles_are_within_an_eighth),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
