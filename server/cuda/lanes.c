@@ -1,6 +1,6 @@
 #include "server/cuda/lanes.h"
 
-#include "server/cuda/scratch.h"
+#include "server/cuda/pool.h"
 #include "server/cuda/slicer.h"
 
 #include <stdlib.h>
@@ -33,7 +33,7 @@ typedef struct receipt {
 typedef struct desk {
     gr_chain_state *state;
     gr_cuda_receipt *receipt;
-    gr_scratch_block *scratch;
+    gr_pool_block *scratch;
     bool taken;
 } desk;
 
@@ -68,7 +68,7 @@ struct gr_lanes {
     uint32_t busy; /* a bit for each lane */
     unsigned long_runs, scratch_holders;
     uint64_t captures_scratch;
-    gr_scratch scratch;
+    gr_pool scratch;
     gr_chain_state *states;
     receipt *receipts;
     lane lanes[LANES];
@@ -103,7 +103,7 @@ cudaError_t gr_lanes_new(gr_device *device, gr_lanes **lanes)
     if (!made)
         return cudaErrorMemoryAllocation;
     made->device = device;
-    cudaError_t result = gr_scratch_init(&made->scratch, device);
+    cudaError_t result = gr_pool_init(&made->scratch, device);
     if (result == cudaSuccess)
         result = gr_device_zeroed((void **)&made->states, (RUNS + CAPTURES) * sizeof *made->states);
     if (result == cudaSuccess)
@@ -127,7 +127,7 @@ void gr_lanes_free(gr_lanes *lanes)
         }
         cudaStreamDestroy(own->stream);
     }
-    gr_scratch_destroy(&lanes->scratch);
+    gr_pool_destroy(&lanes->scratch);
     cudaFree(lanes->states);
     cudaFreeHost(lanes->receipts);
     free(lanes);
@@ -151,7 +151,7 @@ gpureduce_status gr_lanes_capture(gr_lanes *lanes, const gr_step *steps, size_t 
     gr_capture *made = &lanes->captures[number];
     gr_error ignored; /* without a graph of its own, the chain still runs */
     *made = (gr_capture){.desk = desk_at(lanes, RUNS + number)};
-    if (bytes && gr_scratch_new(&lanes->scratch, bytes, &made->desk.scratch, &ignored))
+    if (bytes && gr_pool_new(&lanes->scratch, bytes, &made->desk.scratch, &ignored))
         return GPUREDUCE_OK;
     made->desk.taken = true;
     lanes->captures_scratch += bytes;
@@ -175,7 +175,7 @@ void gr_lanes_capture_free(gr_lanes *lanes, gr_capture *capture)
         cudaGraphExecDestroy(capture->exec);
     if (capture->desk.scratch)
         lanes->captures_scratch -= capture->desk.scratch->bytes;
-    gr_scratch_free(&lanes->scratch, capture->desk.scratch);
+    gr_pool_free(&lanes->scratch, capture->desk.scratch);
     capture->desk.taken = false;
 }
 
@@ -194,7 +194,7 @@ static void end_run(gr_lanes *lanes, run *own, bool early)
         return;
     lanes->scratch_holders -= own->desk.scratch != NULL;
     lanes->long_runs -= own->is_long;
-    gr_scratch_give(&lanes->scratch, own->desk.scratch);
+    gr_pool_give(&lanes->scratch, own->desk.scratch);
     own->desk.taken = false;
     own->dirty |= early;
 }
@@ -217,7 +217,7 @@ static bool begin_run(gr_lanes *lanes, gr_task *task)
         return false;
 
     gr_error error;
-    if (gr_scratch_take(&lanes->scratch, bytes, &own->desk.scratch, &error)) {
+    if (gr_pool_take(&lanes->scratch, bytes, &own->desk.scratch, &error)) {
         uint64_t limit = lanes->device->config.scratch_limit;
         if (lanes->scratch_holders && bytes <= (limit ? limit : lanes->device->backend.device_bytes))
             return false;
@@ -363,7 +363,7 @@ void gr_lanes_watch(gr_lanes *lanes)
 int gr_lanes_rest(gr_lanes *lanes)
 {
     const gr_backend_config *config = &lanes->device->config;
-    int due_ms = lanes->busy ? WATCH_MS : gr_scratch_rest(&lanes->scratch);
+    int due_ms = lanes->busy ? WATCH_MS : gr_pool_rest(&lanes->scratch);
     lane *own = NULL;
     EACH_BUSY_LANE (own, lanes) {
         /* A host function delays the lane's next launch by 25 us, and a short slice ends sooner

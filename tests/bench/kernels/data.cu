@@ -41,7 +41,8 @@ template <class... Parameters, class... Arguments>
 cudaError_t launch(void (*kernel)(Parameters...), uint64_t work, Arguments... arguments)
 {
     uint64_t blocks = work / 256 + 1;
-    kernel < <<blocks<8192 ? blocks : 8192, 256, 0, gr_bench_stream>>>(arguments...);
+    const unsigned grid = blocks < 8192 ? blocks : 8192;
+    kernel<<<grid, 256, 0, gr_bench_stream>>>(arguments...);
     return cudaGetLastError();
 }
 

@@ -1,4 +1,4 @@
-#include "server/cuda/scratch.h"
+#include "server/cuda/pool.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -11,7 +11,7 @@ enum {
     IDLE_MS = 2000,
 };
 
-gpureduce_status gr_scratch_new(gr_scratch *scratch, uint64_t bytes, gr_scratch_block **block,
+gpureduce_status gr_pool_new(gr_pool *scratch, uint64_t bytes, gr_pool_block **block,
                                 gr_error *error)
 {
     gr_backend *backend = &scratch->device->backend;
@@ -21,7 +21,7 @@ gpureduce_status gr_scratch_new(gr_scratch *scratch, uint64_t bytes, gr_scratch_
                        "the job needs %" PRIu64
                        " bytes of scratch memory, but the daemon's limit on it is %" PRIu64,
                        bytes, limit);
-    gr_scratch_block *made = calloc(1, sizeof *made);
+    gr_pool_block *made = calloc(1, sizeof *made);
     cudaError_t result = made && bytes <= backend->device_bytes
                              ? cudaMallocFromPoolAsync(&made->data, bytes, scratch->pool, scratch->stream)
                              : cudaErrorMemoryAllocation;
@@ -42,7 +42,7 @@ gpureduce_status gr_scratch_new(gr_scratch *scratch, uint64_t bytes, gr_scratch_
     return GPUREDUCE_OK;
 }
 
-void gr_scratch_free(gr_scratch *scratch, gr_scratch_block *block)
+void gr_pool_free(gr_pool *scratch, gr_pool_block *block)
 {
     if (!block)
         return;
@@ -52,40 +52,40 @@ void gr_scratch_free(gr_scratch *scratch, gr_scratch_block *block)
 }
 
 /* The link after the smallest spare blocks that make up at most `bytes`. */
-static gr_scratch_block **spare_beyond(gr_scratch *scratch, uint64_t bytes)
+static gr_pool_block **spare_beyond(gr_pool *scratch, uint64_t bytes)
 {
-    gr_scratch_block **link = &scratch->spare;
+    gr_pool_block **link = &scratch->spare;
     for (; *link && (*link)->bytes <= bytes; link = &(*link)->next)
         bytes -= (*link)->bytes;
     return link;
 }
 
-static void trim(gr_scratch *scratch, uint64_t kept_bytes)
+static void trim(gr_pool *scratch, uint64_t kept_bytes)
 {
-    for (gr_scratch_block **link = spare_beyond(scratch, kept_bytes); *link;) {
-        gr_scratch_block *block = *link;
+    for (gr_pool_block **link = spare_beyond(scratch, kept_bytes); *link;) {
+        gr_pool_block *block = *link;
         *link = block->next;
-        gr_scratch_free(scratch, block);
+        gr_pool_free(scratch, block);
     }
     cudaStreamSynchronize(scratch->stream);
     cudaMemPoolTrimTo(scratch->pool, 0);
 }
 
-static gr_scratch_block **first_of_size(gr_scratch *scratch, uint64_t bytes)
+static gr_pool_block **first_of_size(gr_pool *scratch, uint64_t bytes)
 {
-    gr_scratch_block **link = &scratch->spare;
+    gr_pool_block **link = &scratch->spare;
     while (*link && (*link)->bytes < bytes)
         link = &(*link)->next;
     return link;
 }
 
-gpureduce_status gr_scratch_take(gr_scratch *scratch, uint64_t bytes, gr_scratch_block **block,
+gpureduce_status gr_pool_take(gr_pool *scratch, uint64_t bytes, gr_pool_block **block,
                                  gr_error *error)
 {
     *block = NULL;
     if (bytes == 0)
         return GPUREDUCE_OK;
-    gr_scratch_block **link = first_of_size(scratch, bytes);
+    gr_pool_block **link = first_of_size(scratch, bytes);
     if (*link) {
         *block = *link;
         *link = (*block)->next;
@@ -96,23 +96,23 @@ gpureduce_status gr_scratch_take(gr_scratch *scratch, uint64_t bytes, gr_scratch
     while (rounded < bytes)
         rounded += rounded < LARGEST_ROUNDING ? rounded : LARGEST_ROUNDING;
     gr_error ignored;
-    if (gr_scratch_new(scratch, rounded, block, &ignored) == GPUREDUCE_OK)
+    if (gr_pool_new(scratch, rounded, block, &ignored) == GPUREDUCE_OK)
         return GPUREDUCE_OK;
     trim(scratch, 0);
-    return gr_scratch_new(scratch, bytes, block, error);
+    return gr_pool_new(scratch, bytes, block, error);
 }
 
-void gr_scratch_give(gr_scratch *scratch, gr_scratch_block *block)
+void gr_pool_give(gr_pool *scratch, gr_pool_block *block)
 {
     if (!block)
         return;
-    gr_scratch_block **link = first_of_size(scratch, block->bytes);
+    gr_pool_block **link = first_of_size(scratch, block->bytes);
     block->next = *link;
     *link = block;
     scratch->last_use_us = gr_device_now_us();
 }
 
-int gr_scratch_rest(gr_scratch *scratch)
+int gr_pool_rest(gr_pool *scratch)
 {
     if (!*spare_beyond(scratch, KEPT_WHEN_IDLE))
         return -1;
@@ -123,7 +123,7 @@ int gr_scratch_rest(gr_scratch *scratch)
     return -1;
 }
 
-cudaError_t gr_scratch_init(gr_scratch *scratch, gr_device *device)
+cudaError_t gr_pool_init(gr_pool *scratch, gr_device *device)
 {
     scratch->device = device;
     struct cudaMemPoolProps pool = {.allocType = cudaMemAllocationTypePinned,
@@ -136,15 +136,15 @@ cudaError_t gr_scratch_init(gr_scratch *scratch, gr_device *device)
     if (result == cudaSuccess)
         result = cudaMemPoolSetAttribute(scratch->pool, cudaMemPoolAttrReleaseThreshold, &never);
     for (int i = 0; i < FIRST_BLOCKS && result == cudaSuccess; i++) {
-        gr_scratch_block *block = NULL;
+        gr_pool_block *block = NULL;
         gr_error ignored;
-        if (gr_scratch_new(scratch, LEAST_BLOCK, &block, &ignored) == GPUREDUCE_OK)
-            gr_scratch_give(scratch, block);
+        if (gr_pool_new(scratch, LEAST_BLOCK, &block, &ignored) == GPUREDUCE_OK)
+            gr_pool_give(scratch, block);
     }
     return result;
 }
 
-void gr_scratch_destroy(gr_scratch *scratch)
+void gr_pool_destroy(gr_pool *scratch)
 {
     if (scratch->pool) {
         trim(scratch, 0);
