@@ -1,0 +1,54 @@
+/* What the longer examples share: giving up on an error, and a pool of forked workers. */
+#ifndef GPUREDUCE_EXAMPLE_H
+#define GPUREDUCE_EXAMPLE_H
+
+#include <gpureduce/client.h>
+
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static inline void check(gpureduce_status status)
+{
+    if (status == GPUREDUCE_OK)
+        return;
+    fprintf(stderr, "%s: %s\n", gpureduce_status_name(status), gpureduce_last_error());
+    exit(1);
+}
+
+/* Gives the first element of a new array in host memory. */
+static inline void *host_array(gpureduce_client *client, gpureduce_dtype dtype, uint64_t rows,
+                               uint64_t cols, gpureduce_array *array)
+{
+    check(gpureduce_array_new(client, GPUREDUCE_HOST, dtype, rows, cols, array));
+    return array->data;
+}
+
+/* The next of a repeatable sequence of numbers below `limit`. */
+static inline uint32_t draw(uint64_t *state, uint32_t limit)
+{
+    *state = *state * 6364136223846793005U + 1442695040888963407U;
+    return (uint32_t)((*state >> 32) * limit >> 32);
+}
+
+/* Runs `work` in `count` processes at once, and says whether it returned true in all of them. Each
+ * goes on using the client that it inherits, which connects anew by itself. */
+static inline bool in_workers(int count, gpureduce_client *client, const gpureduce_array *shared,
+                              bool (*work)(int, gpureduce_client *, const gpureduce_array *))
+{
+    bool good = true;
+    fflush(NULL);
+    for (int worker = 0; worker < count; worker++) {
+        pid_t pid = fork();
+        if (pid == 0)
+            _exit(work(worker, client, shared) ? 0 : 1);
+        good = good && pid > 0;
+    }
+    for (int status = 0; wait(&status) > 0;)
+        good = good && status == 0;
+    return good;
+}
+
+#endif
