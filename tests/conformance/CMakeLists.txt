@@ -11,6 +11,8 @@ endfunction()
 conformance_program(daemon SOURCES main.c runner_daemon.c)
 conformance_program(cases SOURCES cases.c fixture.c LIBRARIES gr::cmocka)
 conformance_program(large SOURCES large.c fixture.c LIBRARIES gr::cmocka)
+conformance_program(judge SOURCES test_judge.c LIBRARIES gr::cmocka)
+gpureduce_test(conformance-judge COMMAND conformance-judge)
 
 # conformance_test(NAME BACKEND COMMAND ... [LABELS ...] [ENVIRONMENT ...])
 function(conformance_test name backend)

@@ -17,7 +17,7 @@ void gr_score_add(gr_score *score, const gr_trial *trial, uint64_t show)
     gr_operation_score *own = &score->operations[job->operation];
     if (!trial->complaint[0]) {
         own->passed++;
-        own->refused += trial->status == GPUREDUCE_BAD_DATA;
+        own->refused += trial->status == GPUREDUCE_BAD_DATA && !trial->fault_hidden;
         return;
     }
     own->failed++;
