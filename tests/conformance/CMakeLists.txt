@@ -52,9 +52,11 @@ conformance_test(socket cuda COMMAND conformance-daemon --seed 100000 --count 15
 conformance_test(batched cuda COMMAND conformance-daemon --seed 200000 --count 10000 ${small}
   --threads 6 --depth 12 -- ${batches} ${no_resident})
 conformance_test(batched-socket cuda COMMAND conformance-daemon --seed 300000 --count 5000 ${small}
-  --threads 6 --depth 12 -- --no-rings ${batches})
+  --threads 6 --depth 12 -- --no-rings ${batches} ${no_resident})
 conformance_test(resident cuda COMMAND conformance-daemon --seed 400000 --count 5000 ${small}
   --only reduce,scan,offsets,sum --threads 2 -- ${resident})
+conformance_test(resident-socket cuda COMMAND conformance-daemon --seed 450000 --count 5000 ${small}
+  --threads 6 --depth 12 -- --no-rings ${resident})
 conformance_test(deterministic cuda COMMAND conformance-daemon --seed 500000 --count 200
   --only deterministic --repeats 100 --max-elements 300000 --threads 12 --depth 2)
 conformance_test(portable cuda COMMAND conformance-daemon --seed 600000 --count 1000 --depth 4
