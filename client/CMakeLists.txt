@@ -2,7 +2,6 @@ add_library(gpureduce SHARED
   buffers.c calls.c client.c errors.c events.c fork.c jobs.c link.c names.c pages.c prepared.c
   session.c spin.c tickets.c)
 target_link_libraries(gpureduce PRIVATE gr_frames Threads::Threads)
-set_target_properties(gpureduce PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 if(GPUREDUCE_PROGRAMS)
   add_subdirectory(cli)

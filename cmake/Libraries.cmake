@@ -50,11 +50,9 @@ function(gpureduce_publish target)
   set(GPUREDUCE_LIBRARIES ${GPUREDUCE_LIBRARIES} ${target} PARENT_SCOPE)
 endfunction()
 
-if(TARGET gpureduce)
 gpureduce_publish(gpureduce NAME client INCLUDE client/include
   DESCRIPTION "Scatter, reduce and scan through the gpureduce daemon"
   PARTS gr_frames gr_vocabulary NEEDS Threads::Threads m NEEDS_FLAGS "-pthread -lm")
-endif()
 if(GPUREDUCE_HAVE_CUDA)
   gpureduce_publish(gpureduce_cuda NAME cuda INCLUDE kernels/include
     DESCRIPTION "gpureduce's CUDA kernels, in process"

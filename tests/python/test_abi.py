@@ -26,7 +26,7 @@ STRUCTS = {
 def claims():
     for name, struct in STRUCTS.items():
         yield f"sizeof(gpureduce_{name})", ctypes.sizeof(struct)
-        for field, _ in struct._fields_:
+        for field in (field for field, _ in struct._fields_ if not field.startswith("_")):
             yield f"offsetof(gpureduce_{name}, {field})", getattr(struct, field).offset
             yield f"sizeof(((gpureduce_{name} *)0)->{field})", getattr(struct, field).size
     for name, value in vars(_abi).items():

@@ -91,10 +91,10 @@ class Job(ctypes.Structure):
 
 class Fault(ctypes.Structure):
     _fields_ = _fields(
-        ("code lock", c_uint32),
+        ("code _lock", c_uint32),
         ("position", c_uint64),
         ("value bound", c_int64),
-        ("launch", c_uint64),
+        ("_state", c_uint64),
     )
 
 

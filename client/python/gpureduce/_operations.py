@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _abi
-from ._arrays import Plan, dtype_number
+from ._arrays import DeviceArray, Plan, dtype_number
 from ._connection import Connection
 from ._draft import Draft, Input, Output
 from ._jobs import Job
@@ -271,7 +271,7 @@ class Operations(ABC, Generic[Result]):
 
     def copy(self, x: Input, *, reset: bool = False, out: Output | None = None) -> Result:
         """Copies x, to or from the device. With `reset`, zeroes x in the same step."""
-        if reset and isinstance(x, np.ndarray):
+        if reset and not isinstance(x, DeviceArray):
             raise Invalid("reset is for arrays on the device")
         draft = self._draft(_abi.COPY)
         draft.set(_abi.RESET if reset else 0)
