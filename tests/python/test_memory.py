@@ -51,6 +51,11 @@ def test_dropped_things_are_released(socket):
     assert len(os.listdir("/proc/self/fd")) == before
 
 
+def test_an_array_larger_than_the_host_is_refused(client):
+    with pytest.raises(MemoryError, match=f"needs {2**72} bytes"):
+        client.empty((2**35, 2**35))
+
+
 def test_staging_grows(client):
     for size in 10, 1 << 18, 1 << 20, 10:
         assert client.scan(np.ones(size, np.int32))[-1] == size

@@ -33,6 +33,7 @@ DTYPES: dict[int, DType] = {
     _abi.I64: np.dtype(np.int64),
 }
 _NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
+_HOST_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 def dtype_number(name: str, dtype: DTypeLike) -> int:
@@ -70,11 +71,12 @@ class Mapping(mmap.mmap):
 def map_shared(connection: Connection, size: int) -> Mapping:
     library, buffer = connection.library, ctypes.c_void_p()
     size = max(size, 1)
-    if size >= 2**63:
-        raise NoMemory(f"{size} bytes are more than the address space holds")
+    # Filling a memfd that is too large would call the OOM killer rather than fail.
+    if size > _HOST_BYTES:
+        raise NoMemory(f"the array needs {size} bytes, but this host has {_HOST_BYTES}")
     descriptor = os.memfd_create("gpureduce", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
     try:
-        os.ftruncate(descriptor, size)
+        os.posix_fallocate(descriptor, 0, size)  # Pages are charged to whoever touches them first.
         fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
         connection.call(library.gpureduce_buffer_from_memfd, descriptor, buffer)
         owned = Owned(connection, buffer.value, library.gpureduce_buffer_free)
