@@ -165,7 +165,7 @@ static bool charge(gr_buffer *buffer)
 static void let_go_of_source(gr_buffer *buffer)
 {
     if (!is_host(buffer) && buffer->source.fd >= 0) {
-        gr_line_close(&buffer->memory->closing, buffer->source.fd, buffer->account);
+        gr_closer_add(&buffer->memory->closer, buffer->source.fd, buffer->account);
         buffer->source.fd = -1;
     }
     gr_charge_refund(&buffer->descriptor);
@@ -323,7 +323,7 @@ void gr_memory_init(gr_memory *memory, uv_loop_t *loop, gr_backend *backend)
     *memory = (gr_memory){.backend = backend};
     gr_line_init(&memory->pinning, loop);
     gr_line_init(&memory->allocating, loop);
-    gr_line_init(&memory->closing, loop);
+    gr_closer_init(&memory->closer, loop);
     gr_list_init(&memory->regions);
     gr_list_init(&memory->parked);
 }
@@ -331,5 +331,5 @@ void gr_memory_init(gr_memory *memory, uv_loop_t *loop, gr_backend *backend)
 bool gr_memory_idle(const gr_memory *memory)
 {
     return gr_line_idle(&memory->pinning) && gr_line_idle(&memory->allocating) &&
-           gr_line_idle(&memory->closing);
+           gr_list_empty(&memory->closer.pending);
 }

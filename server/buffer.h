@@ -23,7 +23,8 @@ typedef struct gr_region {
 
 typedef struct gr_memory {
     gr_backend *backend;
-    gr_line pinning, allocating, closing;
+    gr_line pinning, allocating;
+    gr_closer closer;
     gr_list regions; /* of memfds */
     gr_list parked;  /* buffers that wait for the refunds of dying ones */
     size_t dying;

@@ -42,34 +42,59 @@ void gr_line_join(gr_line *line, gr_chore *chore)
 }
 
 typedef struct closing {
-    gr_chore chore;
+    uv_work_t work;
+    gr_closer *closer;
+    gr_list link;
     gr_charge charge;
     int fd;
 } closing;
 
-static void close_descriptor(gr_chore *chore)
+static closing *oldest_of(gr_closer *closer, uid_t uid)
 {
-    int fd = GR_CONTAINER(chore, closing, chore)->fd;
+    GR_LIST_EACH (at, &closer->pending) {
+        closing *candidate = GR_CONTAINER(at, closing, link);
+        if (candidate->charge.account->uid == uid)
+            return candidate;
+    }
+    return NULL;
+}
+
+static void close_descriptor(uv_work_t *work)
+{
+    int fd = GR_CONTAINER(work, closing, work)->fd;
     const struct linger never = {0};
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &never, sizeof never);
     close(fd);
 }
 
-static void closed(gr_chore *chore)
+static void on_closed(uv_work_t *work, int status)
 {
-    closing *self = GR_CONTAINER(chore, closing, chore);
+    (void)status;
+    closing *self = GR_CONTAINER(work, closing, work);
+    gr_list_remove(&self->link);
+    closing *next = oldest_of(self->closer, self->charge.account->uid);
+    if (next)
+        uv_queue_work(self->closer->loop, &next->work, close_descriptor, on_closed);
     gr_charge_refund(&self->charge);
     free(self);
 }
 
-void gr_line_close(gr_line *line, int fd, gr_account *account)
+void gr_closer_init(gr_closer *closer, uv_loop_t *loop)
+{
+    closer->loop = loop;
+    gr_list_init(&closer->pending);
+}
+
+void gr_closer_add(gr_closer *closer, int fd, gr_account *account)
 {
     closing *self = malloc(sizeof *self);
     if (!self) {
         close(fd);
         return;
     }
-    *self = (closing){.chore = {.work = close_descriptor, .done = closed}, .fd = fd};
+    *self = (closing){.closer = closer, .fd = fd};
     gr_charge_force(&self->charge, account, GR_DESCRIPTORS, 1);
-    gr_line_join(line, &self->chore);
+    if (!oldest_of(closer, account->uid))
+        uv_queue_work(closer->loop, &self->work, close_descriptor, on_closed);
+    gr_list_append(&closer->pending, &self->link);
 }

@@ -32,8 +32,15 @@ static inline bool gr_line_idle(const gr_line *line)
     return !line->running;
 }
 
-/* Closes a descriptor that a client chose. That can take as long as the client likes (a lingering
- * socket, a file on its own FUSE mount), so it counts against `account` until it is done. */
-void gr_line_close(gr_line *line, int fd, gr_account *account);
+/* Closes descriptors that clients chose. That can take as long as a client likes (a lingering
+ * socket, a file on its own FUSE mount), so each uid waits only for its own, and a descriptor
+ * counts against its account until it is closed. */
+typedef struct gr_closer {
+    uv_loop_t *loop;
+    gr_list pending; /* the oldest of each uid is with a worker */
+} gr_closer;
+
+void gr_closer_init(gr_closer *closer, uv_loop_t *loop);
+void gr_closer_add(gr_closer *closer, int fd, gr_account *account);
 
 #endif

@@ -232,42 +232,43 @@ static size_t receive(gr_connection *connection, int *fd)
     else if (size == 0)
         gr_connection_drop(connection, NULL);
     while (connection->closed && count)
-        gr_line_close(&server->memory.closing, fds[--count], connection->account);
+        gr_closer_add(&server->memory.closer, fds[--count], connection->account);
     *fd = count ? fds[0] : -1;
     return connection->closed ? 0 : (size_t)size;
 }
 
-/* False if no packet was there. */
-static bool read_packet(gr_connection *connection)
+/* What a read found. Any request but a job can be dear, and so ends its client's turn. */
+typedef enum found { NOTHING, A_JOB, ANOTHER_FRAME } found;
+
+static found read_packet(gr_connection *connection)
 {
     gr_server *server = connection->server;
     int fd = -1;
     size_t size = receive(connection, &fd);
     if (size == 0)
-        return false;
+        return NOTHING;
     if (fd < 0 && gr_is_wake(server->request_frame, size)) {
         warm(connection);
-        return true;
+        return ANOTHER_FRAME;
     }
     server->socket_active_at = server->now;
-    gr_methods_serve(connection, GR_SOCKET, size, &fd);
+    bool job = gr_methods_serve(connection, GR_SOCKET, size, &fd);
     if (fd >= 0)
-        gr_line_close(&server->memory.closing, fd, connection->account);
-    return true;
+        gr_closer_add(&server->memory.closer, fd, connection->account);
+    return job ? A_JOB : ANOTHER_FRAME;
 }
 
-static bool read_ring(gr_connection *connection)
+static found read_ring(gr_connection *connection)
 {
     gr_server *server = connection->server;
     ssize_t size = gr_rings_read(&connection->rings, server->request_frame);
     if (size == GR_RING_BROKEN)
         gr_connection_drop(connection, "its ring is corrupt");
     if (size <= 0)
-        return false;
+        return NOTHING;
     int fd = -1;
     connection->ring_active_at = server->active_at = server->now;
-    gr_methods_serve(connection, GR_RING, (size_t)size, &fd);
-    return true;
+    return gr_methods_serve(connection, GR_RING, (size_t)size, &fd) ? A_JOB : ANOTHER_FRAME;
 }
 
 static void on_poll(uv_poll_t *poll, int status, int events)
@@ -280,10 +281,9 @@ static void on_poll(uv_poll_t *poll, int status, int events)
         send_unsent(connection, GR_SOCKET);
     /* A client with nothing in flight has most likely sent one packet. Looking for a second would
      * delay its launch by a system call, and the next poll finds it if it is there. */
-    int packets =
-        gr_list_empty(&connection->calls) || connection->rings.memory ? 1 : FRAMES_PER_TURN;
+    int packets = gr_list_empty(&connection->calls) ? 1 : FRAMES_PER_TURN;
     if (events & (UV_READABLE | UV_DISCONNECT))
-        while (packets-- && may_read(connection, GR_SOCKET) && read_packet(connection)) {
+        while (packets-- && may_read(connection, GR_SOCKET) && read_packet(connection) == A_JOB) {
         }
     update_poll(connection);
 }
@@ -293,7 +293,7 @@ void gr_connection_sweep(gr_connection *connection)
     if (!gr_list_empty(&connection->unsent[GR_RING]))
         send_unsent(connection, GR_RING);
     int frames = FRAMES_PER_TURN;
-    while (frames-- && may_read(connection, GR_RING) && read_ring(connection)) {
+    while (frames-- && may_read(connection, GR_RING) && read_ring(connection) == A_JOB) {
     }
     if (connection->server->now - connection->ring_active_at > COLD_AFTER_NS)
         gr_connection_cool(connection);
@@ -329,9 +329,9 @@ void gr_connection_resume(gr_connection *connection)
 void gr_connection_drain(gr_connection *connection, bool late)
 {
     bool rings = connection->rings.memory != NULL;
-    bool quiet = may_read(connection, GR_SOCKET) && !read_packet(connection);
+    bool quiet = may_read(connection, GR_SOCKET) && read_packet(connection) == NOTHING;
     if (rings)
-        quiet = may_read(connection, GR_RING) && !read_ring(connection) && quiet;
+        quiet = may_read(connection, GR_RING) && read_ring(connection) == NOTHING && quiet;
     connection->sealed |= quiet || late;
     if (rings && backed_up(connection))
         warm(connection);
@@ -357,7 +357,7 @@ static void close_socket(gr_server *server, int fd, gr_account *account)
     int unread = 0;
     shutdown(fd, SHUT_RDWR);
     if (account && ioctl(fd, FIONREAD, &unread) == 0 && unread > 0)
-        gr_line_close(&server->memory.closing, fd, account);
+        gr_closer_add(&server->memory.closer, fd, account);
     else
         close(fd);
 }

@@ -181,6 +181,9 @@ static void tear_down(service *self)
     for (size_t i = 0; i < sizeof handles / sizeof *handles; i++)
         close_handle(handles[i]);
     gr_listener_close(&self->listener);
+    /* A signal that comes now must not turn a clean exit into a death. */
+    signal(SIGTERM, SIG_IGN);
+    signal(SIGINT, SIG_IGN);
     signal(SIGALRM, on_teardown_overdue);
     alarm(TEARDOWN_SECONDS);
     if (self->server)

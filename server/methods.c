@@ -309,7 +309,7 @@ static gpureduce_status dispatch(exchange *x)
 }
 
 /* A descriptor that is refused must still be closed, and counts until then. A client that has run
- * out of them therefore cannot be let send more. */
+ * out of them is therefore disconnected. */
 static bool descriptor_fits(exchange *x)
 {
     gr_charge trial = {0};
@@ -319,7 +319,7 @@ static bool descriptor_fits(exchange *x)
     return status == GPUREDUCE_OK;
 }
 
-void gr_methods_serve(gr_connection *connection, gr_channel channel, size_t size, int *fd)
+bool gr_methods_serve(gr_connection *connection, gr_channel channel, size_t size, int *fd)
 {
     gr_server *server = connection->server;
     exchange x; /* large, and so filled in only as far as it is used */
@@ -331,15 +331,16 @@ void gr_methods_serve(gr_connection *connection, gr_channel channel, size_t size
         gr_request_decode(server->decoder, server->request_frame, size, &x.request, &x.error);
     if (status == GPUREDUCE_PROTOCOL) {
         gr_connection_drop(connection, x.error.message);
-        return;
+        return false;
     }
     x.origin = (gr_origin){connection, x.request.id, GR_METHOD_JOB, channel};
     bool fits = *fd < 0 || descriptor_fits(&x);
     if (fits && status == GPUREDUCE_OK && dispatch(&x) == GPUREDUCE_OK)
-        return;
+        return x.origin.method == GR_METHOD_JOB || x.origin.method == GR_METHOD_RUN;
     gr_connection_refuse(&x.origin, &x.error, x.step, NULL);
     if (x.error.status == GPUREDUCE_PROTOCOL)
         gr_connection_drop(connection, x.error.message);
     else if (!fits || (x.error.status == GPUREDUCE_LIMIT && !connection->greeted))
         gr_connection_drop(connection, NULL);
+    return false;
 }

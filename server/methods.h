@@ -5,7 +5,8 @@
 #include "server/connection.h"
 
 /* Decodes the `size` bytes of server->request_frame, and answers or starts a call. `*fd` is the
- * descriptor that came with them, or -1; it becomes -1 if the method took it. */
-void gr_methods_serve(gr_connection *connection, gr_channel channel, size_t size, int *fd);
+ * descriptor that came with them, or -1; it becomes -1 if the method took it. True if it started a
+ * job or a run. */
+bool gr_methods_serve(gr_connection *connection, gr_channel channel, size_t size, int *fd);
 
 #endif

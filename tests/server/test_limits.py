@@ -3,6 +3,9 @@
 import contextlib
 import os
 import resource
+import signal
+import socket
+import struct
 
 import pytest
 from wire import Refused, eventually, memfd, needs_root, refused, sum_job, total
@@ -122,7 +125,7 @@ def test_a_client_that_never_says_hello_is_dropped(start):
 def test_a_client_that_never_reads_is_dropped(start):
     daemon = start("--unread-ms=50")
     client = daemon.connect()
-    with pytest.raises(ConnectionError):  # noqa: PT012
+    with pytest.raises(ConnectionError):
         while True:
             client.send("stats")
     assert "--unread-ms" in daemon.log.read_text()
@@ -136,3 +139,38 @@ def test_a_client_that_reads_late_gets_every_reply(client):
             sent.append(client.send("stats"))
     client.socket.settimeout(60)
     assert [client.receive()[1] for _ in sent] == sent
+
+
+@contextlib.contextmanager
+def lingering_socket():
+    """Whoever closes it last waits, for as long as this context lasts."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        sender = socket.create_connection(listener.getsockname())
+        with listener.accept()[0]:
+            sender.setblocking(False)
+            with contextlib.suppress(BlockingIOError):
+                while True:
+                    sender.send(bytes(1 << 16))
+            sender.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 600))
+            yield sender
+
+
+@pytest.mark.parametrize("place", ["alone", "surplus", "unread"])
+def test_a_descriptor_that_is_slow_to_close_stalls_no_one(start, place):
+    daemon = start()
+    client, witness = daemon.connect(), daemon.connect()
+    with lingering_socket() as slow:
+        daemon.process.send_signal(signal.SIGSTOP)  # so that its copy is the last
+        os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED)
+        try:
+            if place == "unread":
+                client.socket.send(b"\xc1")
+            client.send("register", [0] * 8 * (place == "surplus") + [slow.fileno()])
+            slow.close()
+        finally:
+            daemon.process.send_signal(signal.SIGCONT)
+        if place == "alone":
+            assert "not a memfd" in client.receive()[2]["message"]
+        else:
+            client.await_end()
+        assert witness.sum(witness.vector([20, 22])) == 42

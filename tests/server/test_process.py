@@ -8,6 +8,7 @@ import signal
 import socket
 import stat
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -135,8 +136,17 @@ def test_an_idle_daemon_sleeps(start):
     daemon = start()
     client = daemon.connect()
     assert client.sum(client.vector([1])) == 1
-    state = Path(f"/proc/{daemon.process.pid}/stat")
-    eventually(lambda: state.read_text().rpartition(") ")[2][0] == "S")
+
+    def loop_thread():
+        lines = Path(f"/proc/{daemon.process.pid}/status").read_text().splitlines()
+        return [line for line in lines if line.startswith("State") or "ctxt_switches" in line]
+
+    def stays_asleep():
+        before = loop_thread()
+        time.sleep(0.3)
+        return "sleeping" in before[0] and loop_thread() == before
+
+    eventually(stays_asleep)
 
 
 @needs_root
