@@ -1,6 +1,7 @@
 # What to build, and the settings that every target shares.
 
 include(CheckLanguage)
+include(CMakeDependentOption)
 include(GNUInstallDirs)
 
 # Inside another project the default is the client library alone.
@@ -11,9 +12,9 @@ else()
 endif()
 set(GPUREDUCE_CUDA ${cuda_default} CACHE STRING "Build the CUDA kernels: AUTO, ON or OFF")
 set(GPUREDUCE_SANITIZE "" CACHE STRING "Sanitizers for host code, such as address,undefined")
-option(GPUREDUCE_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(GPUREDUCE_PROGRAMS "Build the daemon and the command line, besides the libraries"
        ${PROJECT_IS_TOP_LEVEL})
+cmake_dependent_option(GPUREDUCE_TESTS "Build the tests and benchmarks" ON GPUREDUCE_PROGRAMS OFF)
 option(GPUREDUCE_FUZZ "Build the libFuzzer programs; needs clang" OFF)
 set(GPUREDUCE_FUZZ_SECONDS 20 CACHE STRING "How long each fuzzer runs under CTest")
 option(GPUREDUCE_WERROR "Treat warnings as errors" OFF)
