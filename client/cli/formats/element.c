@@ -1,0 +1,148 @@
+#include "client/cli/formats/element.h"
+
+#include <float.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { F16_FRACTION_BITS = 10, BF16_FRACTION_BITS = 7, SIGN_BIT = 0x8000 };
+
+uint64_t gr_shape_rows(const gr_shape *shape)
+{
+    return shape->axes ? shape->size[0] : 1;
+}
+
+uint64_t gr_shape_cols(const gr_shape *shape)
+{
+    uint64_t cols = 1;
+    for (int axis = 1; axis < shape->axes; axis++)
+        cols *= shape->size[axis];
+    return cols;
+}
+
+gr_shape gr_shape_of(uint64_t rows, uint64_t cols)
+{
+    return (gr_shape){cols == 1 ? 1 : 2, {rows, cols}};
+}
+
+static int fraction_bits(gpureduce_dtype dtype)
+{
+    return dtype == GPUREDUCE_F16 ? F16_FRACTION_BITS : BF16_FRACTION_BITS;
+}
+
+static double from_16_bits(unsigned bits, int width)
+{
+    int top = 0x7FFF >> width;
+    int exponent = (int)(bits & 0x7FFF) >> width;
+    unsigned fraction = bits & ((1U << width) - 1);
+    double size = fraction ? NAN : INFINITY;
+    if (exponent == 0)
+        size = ldexp(fraction, 1 - top / 2 - width);
+    else if (exponent < top)
+        size = ldexp(fraction | 1U << width, exponent - top / 2 - width);
+    return bits & SIGN_BIT ? -size : size;
+}
+
+/* Straight from f64, because going through f32 would round twice. */
+static bool to_16_bits(uint16_t *bits, double real, int width)
+{
+    int top = 0x7FFF >> width;
+    int infinity = top << width;
+    int size = isnan(real) ? 0x7FFF : infinity;
+    if (isfinite(real)) {
+        int least = 1 - top / 2;
+        int exponent = real != 0 && ilogb(real) > least ? ilogb(real) : least;
+        /* A carry out of the fraction raises the exponent by itself. */
+        size = ((exponent - least) << width) + (int)rint(ldexp(fabs(real), width - exponent));
+        if (size >= infinity)
+            return false;
+    }
+    *bits = (uint16_t)(size | (signbit(real) ? SIGN_BIT : 0));
+    return true;
+}
+
+gr_value gr_element_load(const void *data, gpureduce_dtype dtype, uint64_t at)
+{
+    switch (dtype) {
+    case GPUREDUCE_I32:
+        return gr_integer_value(((const int32_t *)data)[at]);
+    case GPUREDUCE_I64:
+        return gr_integer_value(((const int64_t *)data)[at]);
+    case GPUREDUCE_F32:
+        return gr_real_value(((const float *)data)[at]);
+    case GPUREDUCE_F64:
+        return gr_real_value(((const double *)data)[at]);
+    default:
+        return gr_real_value(from_16_bits(((const uint16_t *)data)[at], fraction_bits(dtype)));
+    }
+}
+
+static bool store_integer(void *data, gpureduce_dtype dtype, uint64_t at, gr_value value)
+{
+    if (!value.is_integer) {
+        /* From 2^53 up, a real may be the rounding of some other whole number. */
+        if (!(fabs(value.real) < 0x1p53) || value.real != trunc(value.real))
+            return false;
+        value.integer = (int64_t)value.real;
+    }
+    if (dtype == GPUREDUCE_I64)
+        ((int64_t *)data)[at] = value.integer;
+    else if (value.integer >= INT32_MIN && value.integer <= INT32_MAX)
+        ((int32_t *)data)[at] = (int32_t)value.integer;
+    else
+        return false;
+    return true;
+}
+
+bool gr_element_store(void *data, gpureduce_dtype dtype, uint64_t at, gr_value value)
+{
+    switch (dtype) {
+    case GPUREDUCE_I32:
+    case GPUREDUCE_I64:
+        return store_integer(data, dtype, at, value);
+    case GPUREDUCE_F32:
+        ((float *)data)[at] = (float)value.real;
+        return !isinf(((float *)data)[at]) || isinf(value.real);
+    case GPUREDUCE_F64:
+        ((double *)data)[at] = value.real;
+        return true;
+    default:
+        return to_16_bits((uint16_t *)data + at, value.real, fraction_bits(dtype));
+    }
+}
+
+static size_t spell_integer(char *text, bool negative, uint64_t size)
+{
+    size_t length = negative + 1U;
+    for (uint64_t rest = size; rest >= 10; rest /= 10)
+        length++;
+    text[0] = '-';
+    text[length] = '\0';
+    for (size_t at = length; at > negative; size /= 10)
+        text[--at] = (char)('0' + size % 10);
+    return length;
+}
+
+size_t gr_value_spell(char text[GR_SPELLING_MAX], gr_value value, gpureduce_dtype dtype)
+{
+    double real = value.real;
+    if (value.is_integer)
+        return spell_integer(text, value.integer < 0,
+                             value.integer < 0 ? -(uint64_t)value.integer
+                                               : (uint64_t)value.integer);
+    if (fabs(real) < 0x1p53 && real == trunc(real))
+        return spell_integer(text, signbit(real) != 0, (uint64_t)fabs(real));
+    if (isnan(real))
+        return (size_t)snprintf(text, GR_SPELLING_MAX, "nan");
+
+    /* The 16-bit types print as the f32 that they widen to. */
+    bool wide = dtype == GPUREDUCE_F64;
+    for (int digits = wide ? DBL_DIG : FLT_DIG;; digits++) {
+        int length = snprintf(text, GR_SPELLING_MAX, "%.*g", digits, real);
+        if (digits == (wide ? DBL_DECIMAL_DIG : FLT_DECIMAL_DIG))
+            return (size_t)length;
+        double back = strtod(text, NULL);
+        if ((wide ? back : (float)back) == real)
+            return (size_t)length;
+    }
+}

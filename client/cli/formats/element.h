@@ -1,0 +1,52 @@
+/* Shapes, and single elements of arrays of any type: loading, storing and spelling them. */
+#ifndef GR_CLI_ELEMENT_H
+#define GR_CLI_ELEMENT_H
+
+#include "proto/vocabulary.h"
+
+enum { GR_MOST_AXES = 64, GR_SPELLING_MAX = 32 };
+
+/* A shape as NumPy sees it. Jobs see the first axis as rows, and all the others as columns. */
+typedef struct gr_shape {
+    int axes;
+    uint64_t size[GR_MOST_AXES];
+} gr_shape;
+
+uint64_t gr_shape_rows(const gr_shape *shape);
+uint64_t gr_shape_cols(const gr_shape *shape);
+
+/* A vector if there is one column. */
+gr_shape gr_shape_of(uint64_t rows, uint64_t cols);
+
+/* `real` is always set; `integer` is exact where `real` may not be. */
+typedef struct gr_value {
+    bool is_integer;
+    int64_t integer;
+    double real;
+} gr_value;
+
+static inline gr_value gr_integer_value(int64_t integer)
+{
+    return (gr_value){true, integer, (double)integer};
+}
+
+static inline gr_value gr_real_value(double real)
+{
+    return (gr_value){false, 0, real};
+}
+
+static inline const char *gr_dtype_name(gpureduce_dtype dtype)
+{
+    return gr_word(&gr_dtype_words, (int)dtype);
+}
+
+gr_value gr_element_load(const void *data, gpureduce_dtype dtype, uint64_t at);
+
+/* Rounds to a float type. False if that would overflow, or if an integer type cannot hold the
+ * value exactly. */
+bool gr_element_store(void *data, gpureduce_dtype dtype, uint64_t at, gr_value value);
+
+/* Spells a value of this type with just enough digits to read back exactly. Returns the length. */
+size_t gr_value_spell(char text[GR_SPELLING_MAX], gr_value value, gpureduce_dtype dtype);
+
+#endif

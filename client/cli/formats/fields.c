@@ -1,0 +1,169 @@
+#include "client/cli/formats/fields.h"
+
+static bool is_blank(char c)
+{
+    return c == ' ' || c == '\t';
+}
+
+static bool is_line_end(char c)
+{
+    return c == '\n' || c == '\r';
+}
+
+static bool ends_line(const gr_cursor *cursor, const char *at)
+{
+    return at == cursor->end || is_line_end(*at);
+}
+
+static bool ends_field(const gr_cursor *cursor, const char *at)
+{
+    return ends_line(cursor, at) || *at == cursor->separator ||
+           (*at == '\t' && cursor->separator == ' ');
+}
+
+static const char *skip_padding(const gr_cursor *cursor, const char *at)
+{
+    while (at < cursor->end && is_blank(*at) && !(*at == '\t' && cursor->separator == '\t'))
+        at++;
+    return at;
+}
+
+gr_span gr_cursor_line(gr_cursor *cursor)
+{
+    const char *at = cursor->at;
+    while (!ends_line(cursor, at))
+        at++;
+    gr_span line = {cursor->at, (size_t)(at - cursor->at)};
+    if (at < cursor->end)
+        at += *at == '\r' && at + 1 < cursor->end && at[1] == '\n' ? 2 : 1;
+    cursor->at = at;
+    cursor->line++;
+    cursor->in_row = false;
+    return line;
+}
+
+bool gr_is_formula_error(gr_span text)
+{
+    static const char *const errors[] = {"#N/A",  "#DIV/0!", "#VALUE!", "#REF!",  "#NAME?",
+                                         "#NUM!", "#NULL!",  "#SPILL!", "#CALC!", "#ERROR!"};
+    for (size_t i = 0; i < sizeof errors / sizeof *errors; i++)
+        if (gr_span_take(&text, errors[i]))
+            return true;
+    return false;
+}
+
+/* Bare separators make a blank row, but a lone "" is an empty cell. */
+static bool is_blank_row(const gr_cursor *cursor)
+{
+    bool separated = false;
+    bool quoted = false;
+    for (const char *at = cursor->at; !ends_line(cursor, at); at++) {
+        if (*at == cursor->separator) {
+            separated = true;
+        } else if (*at == '"' && at + 1 < cursor->end && at[1] == '"') {
+            quoted = true;
+            at++;
+        } else if (!is_blank(*at)) {
+            return false;
+        }
+    }
+    return separated || !quoted;
+}
+
+static bool opens_comment(const gr_cursor *cursor, const char *at)
+{
+    return cursor->comment && at < cursor->end && *at == cursor->comment &&
+           !gr_is_formula_error((gr_span){at, (size_t)(cursor->end - at)});
+}
+
+gr_row_kind gr_cursor_row(gr_cursor *cursor)
+{
+    while (cursor->at < cursor->end && is_blank_row(cursor))
+        gr_cursor_line(cursor);
+    if (cursor->at == cursor->end)
+        return GR_NO_ROW;
+    cursor->in_row = true;
+    return opens_comment(cursor, skip_padding(cursor, cursor->at)) ? GR_COMMENT : GR_FIELDS;
+}
+
+/* A comment after a row is set off by blanks on both sides, or "Flat 4 #2" would be one. */
+static bool opens_remark(const gr_cursor *cursor, const char *at)
+{
+    return opens_comment(cursor, at) && is_blank(at[-1]) &&
+           (ends_line(cursor, at + 1) || is_blank(at[1]));
+}
+
+/* Takes a field in quotes. One whose quotes do not close at its end is left to be plain text. */
+static bool take_quoted(gr_cursor *cursor, gr_span *field)
+{
+    const char *open = cursor->at;
+    uint64_t lines = 0;
+    if (open == cursor->end || *open != '"')
+        return false;
+    for (const char *at = open + 1; at < cursor->end; at++) {
+        lines += *at == '\r' || (*at == '\n' && at[-1] != '\r');
+        if (*at != '"')
+            continue;
+        if (at + 1 < cursor->end && at[1] == '"') {
+            at++;
+            continue;
+        }
+        const char *next = cursor->separator == ' ' ? at + 1 : skip_padding(cursor, at + 1);
+        if (!ends_field(cursor, next))
+            return false;
+        *field = (gr_span){open + 1, (size_t)(at - open - 1)};
+        cursor->at = next;
+        cursor->line += lines;
+        return true;
+    }
+    return false;
+}
+
+static void take_plain(gr_cursor *cursor, gr_span *field)
+{
+    const char *at = cursor->at;
+    for (; !ends_field(cursor, at); at++)
+        if (*at == cursor->comment && at - cursor->at >= 2 && at[-2] >= '0' && at[-2] <= '9' &&
+            opens_remark(cursor, at))
+            break;
+    *field = (gr_span){cursor->at, (size_t)(at - cursor->at)};
+    cursor->at = at;
+}
+
+bool gr_cursor_field(gr_cursor *cursor, gr_span *field)
+{
+    if (!cursor->in_row)
+        return false;
+    cursor->at = skip_padding(cursor, cursor->at);
+    if (!take_quoted(cursor, field))
+        take_plain(cursor, field);
+    while (field->length && is_blank(field->at[field->length - 1]))
+        field->length--;
+    for (; field->length && is_blank(*field->at); field->length--)
+        field->at++;
+
+    if (cursor->separator == ' ')
+        cursor->at = skip_padding(cursor, cursor->at);
+    if (ends_line(cursor, cursor->at) || opens_remark(cursor, cursor->at))
+        gr_cursor_line(cursor);
+    else if (cursor->separator != ' ')
+        cursor->at++;
+    return true;
+}
+
+gr_span gr_row_field(gr_cursor row, size_t column)
+{
+    gr_span field;
+    for (size_t at = 0; gr_cursor_field(&row, &field); at++)
+        if (at == column)
+            return field;
+    return gr_span_of("");
+}
+
+size_t gr_row_width(gr_cursor row)
+{
+    size_t width = 0;
+    for (gr_span field; gr_cursor_field(&row, &field);)
+        width++;
+    return width;
+}

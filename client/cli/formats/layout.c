@@ -1,0 +1,293 @@
+#include "client/cli/formats/layout.h"
+
+#include "client/cli/formats/report.h"
+#include "client/cli/formats/sample.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+typedef struct search {
+    const char *file;
+    const gr_dialect *dialect;
+    const char *pick;
+    gr_cursor text;
+    gr_sample sample;
+} search;
+
+#define LINE "%s: line %" PRIu64
+/* The arguments of LINE, then of "%.*s". */
+#define ABOUT(search, row) (search)->file, (row)->start.line, GR_SHOWN(text_of(row))
+
+static gr_span text_of(const gr_sample_row *row)
+{
+    gr_cursor cursor = row->start;
+    return gr_cursor_line(&cursor);
+}
+
+static gr_cursor between_margins(const gr_source *source, const gr_dialect *dialect)
+{
+    gr_cursor text = {.at = source->bytes.at,
+                      .end = source->bytes.at + source->bytes.length,
+                      .line = 1,
+                      .comment = (char)(dialect->has_comment ? dialect->comment : '#')};
+    while (text.line <= dialect->skip && text.at < text.end)
+        gr_cursor_line(&text);
+    for (uint64_t i = 0; i < dialect->footer && text.at < text.end; i++) {
+        while (text.at < text.end &&
+               (isspace((unsigned char)text.end[-1]) || text.end[-1] == ',' || text.end[-1] == ';'))
+            text.end--;
+        while (text.at < text.end && text.end[-1] != '\n' && text.end[-1] != '\r')
+            text.end--;
+    }
+    return text;
+}
+
+/* The row that holds the picked name, or the first name of a list; or -1. */
+static int picked_row(const search *s)
+{
+    if (!s->pick)
+        return -1;
+    gr_span list = gr_span_of(s->pick);
+    int row = gr_sample_find_name(&s->sample, list);
+    return row >= 0 ? row : gr_sample_find_name(&s->sample, gr_span_split(&list, ','));
+}
+
+static int data_rows(const gr_sample *sample)
+{
+    return sample->count - sample->first_full;
+}
+
+static bool has_header_above_data(const gr_sample *sample)
+{
+    return sample->first_full > 0 && gr_sample_names_columns(sample, sample->first_full - 1);
+}
+
+typedef enum fit { NO_FIT, WITHOUT_NUMBERS, EVEN, CONVINCING } fit;
+
+static fit fit_of(const gr_sample *sample)
+{
+    if (sample->width < 2)
+        return NO_FIT;
+    if (!data_rows(sample))
+        return WITHOUT_NUMBERS;
+    if (has_header_above_data(sample) || gr_sample_pure_rows(sample) == data_rows(sample))
+        return CONVINCING;
+    return 2 * gr_sample_even_rows(sample) >= data_rows(sample) ? EVEN : NO_FIT;
+}
+
+/* The best fit wins, and then the separator that is least likely to stand within a cell. */
+static char likeliest_separator(search *s)
+{
+    gr_sample_take(&s->sample, s->text, GR_NO_SEPARATOR);
+    fit best = data_rows(&s->sample) ? WITHOUT_NUMBERS : NO_FIT;
+    char chosen = GR_NO_SEPARATOR;
+    for (const char *candidate = "\t;,| "; *candidate && best != CONVINCING; candidate++) {
+        /* Blanks would swallow the empty cells between tabs. */
+        if (*candidate == ' ' && chosen == '\t')
+            break;
+        gr_sample_take(&s->sample, s->text, *candidate);
+        if (fit_of(&s->sample) > best) {
+            best = fit_of(&s->sample);
+            chosen = *candidate;
+        }
+    }
+    return chosen;
+}
+
+/* Whether commas split every row alike, into fields that could each stand alone. */
+static bool splits_cleanly(const gr_sample *sample)
+{
+    for (int i = sample->first_full; i < sample->count; i++)
+        if (sample->rows[i].zero_padded)
+            return false;
+    return gr_sample_even_rows(sample) == data_rows(sample);
+}
+
+static const gr_sample_row *first_split_row(const gr_sample *sample)
+{
+    for (int i = sample->first_full; i < sample->count; i++)
+        if (sample->rows[i].width > 1)
+            return &sample->rows[i];
+    return NULL;
+}
+
+/* Lines like "1,5" are two columns, or one with a comma in its numbers. */
+static bool settle_commas(search *s, char *separator)
+{
+    gr_sample *sample = &s->sample;
+    gr_sample_take(sample, s->text, GR_NO_SEPARATOR);
+    if (gr_sample_pure_rows(sample) != data_rows(sample) || !data_rows(sample))
+        return true;
+    bool named = picked_row(s) >= 0;
+    bool titled = has_header_above_data(sample);
+
+    gr_sample_take(sample, s->text, ',');
+    const gr_sample_row *row = first_split_row(sample);
+    if (!row || (!named && sample->width > 1 && has_header_above_data(sample)))
+        return true;
+    bool clean = splits_cleanly(sample);
+    if (named || s->dialect->decimal == ',' || (titled && !clean)) {
+        *separator = GR_NO_SEPARATOR;
+        return true;
+    }
+    *separator = ',';
+    if (s->pick && strcmp(s->pick, "1") != 0)
+        return true;
+    if (titled || !clean)
+        return gr_refuse(LINE ": \"%.*s\" may be one number or %zu columns", ABOUT(s, row),
+                         row->width) ||
+               gr_hint("Use --separator comma for columns, --decimal comma for a decimal comma,") ||
+               gr_hint("or --separator none --decimal point for commas between thousands.");
+    if (sample->width == 2 && !s->pick && !s->dialect->decimal)
+        gr_note(LINE ": \"%.*s\" is read as two columns; for one number use --decimal comma",
+                ABOUT(s, row));
+    return true;
+}
+
+static bool choose_separator(search *s)
+{
+    char separator = s->dialect->separator;
+    if (!separator) {
+        separator = likeliest_separator(s);
+        if ((separator == ',' || separator == GR_NO_SEPARATOR) && !settle_commas(s, &separator))
+            return false;
+    }
+    s->text.separator = separator;
+    gr_sample_take(&s->sample, s->text, separator);
+    return true;
+}
+
+/* Any sentence splits into fields at blanks, so there a title can look like a header or data. */
+static bool splits_prose(const search *s)
+{
+    return s->text.separator == ' ' || s->text.separator == GR_NO_SEPARATOR;
+}
+
+static bool could_be_data(const gr_sample *sample, const gr_sample_row *row)
+{
+    return row->width == sample->width &&
+           (!row->filled || ((row->number_mask | row->damaged_mask) & sample->number_mask));
+}
+
+static int find_header(const search *s)
+{
+    const gr_sample *sample = &s->sample;
+    int header = picked_row(s);
+    if (s->dialect->no_header || header >= 0)
+        return s->dialect->no_header ? -1 : header;
+    if (s->dialect->has_skip)
+        return sample->first_full > 0 && gr_sample_names_columns(sample, 0) ? 0 : -1;
+    for (int i = 0; i < sample->first_full; i++) {
+        if (header >= 0 &&
+            (!splits_prose(s) || !data_rows(sample) || could_be_data(sample, &sample->rows[i])))
+            break;
+        if (gr_sample_names_columns(sample, i))
+            header = i;
+    }
+    return header;
+}
+
+/* Where a table with no row of names begins. */
+static int find_first_row(const search *s)
+{
+    const gr_sample *sample = &s->sample;
+    if (s->dialect->has_skip || !data_rows(sample))
+        return 0;
+    for (int i = 0; i < sample->first_full; i++) {
+        const gr_sample_row *row = &sample->rows[i];
+        if (could_be_data(sample, row) || (row->numbers && !splits_prose(s)) ||
+            (s->dialect->no_header && row->width == sample->width))
+            return i;
+    }
+    return sample->first_full;
+}
+
+static void note_doubtful_title(const search *s, int table, bool has_header)
+{
+    const gr_sample *sample = &s->sample;
+    for (int i = table - 1; i >= 0; i--) {
+        const gr_sample_row *row = &sample->rows[i];
+        if (gr_sample_names_columns(sample, i) || could_be_data(sample, row) ||
+            (row->numbers && !has_header)) {
+            gr_note(LINE ": \"%.*s\" is taken for a title, and line %" PRIu64
+                         " for the %s; --skip N says where the table starts",
+                    ABOUT(s, row), sample->rows[table].start.line,
+                    has_header ? "header" : "first row");
+            return;
+        }
+    }
+}
+
+/* A first row such as ",0,1" or "country,2023,2024" would pass for data in some columns. */
+static bool check_first_row(const search *s, int first)
+{
+    const gr_sample *sample = &s->sample;
+    const gr_sample_row *row = &sample->rows[first];
+    if (s->dialect->no_header || first + 1 == sample->count || row->width != sample->width)
+        return true;
+    bool mixed = row->numbers && first < sample->first_full;
+    bool years = row->numbers > 1 && row->years && !row[1].years;
+    if (!(mixed && s->pick) && !years)
+        return true;
+    return gr_refuse(LINE ": \"%.*s\" may be a header or data", ABOUT(s, row)) ||
+           gr_hint("Use --header or --no-header, or --skip N if the table starts lower down.");
+}
+
+/* np.savetxt() and many graph files put the names in a comment. */
+static gr_cursor commented_header(gr_cursor comment, size_t width)
+{
+    if (!comment.at)
+        return comment;
+    gr_cursor names = comment;
+    while (*names.at++ != comment.comment)
+        ;
+    gr_cursor line = names;
+    names.end = names.at + gr_cursor_line(&line).length;
+    names.comment = '\0';
+    names.in_row = gr_row_width(names) == width;
+    return names;
+}
+
+static void start_below(gr_layout *layout, const gr_sample_row *header)
+{
+    layout->header = layout->data = header->start;
+    for (gr_span field; gr_cursor_field(&layout->data, &field);)
+        ;
+    if (header->filled > layout->columns && header->filled <= layout->width)
+        layout->columns = header->filled;
+}
+
+static bool place_table(gr_layout *layout, const search *s)
+{
+    const gr_sample *sample = &s->sample;
+    int header = find_header(s);
+    int first = header >= 0 ? header : find_first_row(s);
+    const gr_sample_row *row = &sample->rows[first];
+    bool told = s->dialect->header || picked_row(s) >= 0;
+    if (!told)
+        note_doubtful_title(s, first, header >= 0);
+    /* A lone word is more likely a mistake than the header of an empty table. */
+    if (s->dialect->header || (header >= 0 && (told || sample->count > 1))) {
+        start_below(layout, row);
+        return true;
+    }
+    layout->data = row->comment.at ? row->comment : row->start;
+    layout->header = commented_header(row->comment, sample->width);
+    return check_first_row(s, first);
+}
+
+bool gr_layout_find(gr_layout *layout, const gr_source *source, const gr_dialect *dialect,
+                    const char *pick)
+{
+    search s = {.file = source->name,
+                .dialect = dialect,
+                .pick = pick,
+                .text = between_margins(source, dialect)};
+    if (!choose_separator(&s))
+        return false;
+    *layout = (gr_layout){.data = s.text,
+                          .width = s.sample.width,
+                          .columns = s.sample.filled ? s.sample.filled : 1,
+                          .labelled = !(s.sample.number_mask & 1)};
+    return !s.sample.count || place_table(layout, &s);
+}

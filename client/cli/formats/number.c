@@ -1,0 +1,176 @@
+#include "client/cli/formats/number.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* Room for every f64 written out in full. */
+enum { LONGEST_NUMBER = 1100, EXPONENT_CAP = 100000, EXACT_POWERS = 22 };
+
+/* The value is digits * 10^exponent, unless it is `special`. */
+typedef struct scan {
+    gr_span rest;
+    bool negative;
+    bool special;
+    bool marked; /* it holds a point or a comma */
+    double special_value;
+    int exponent;
+    int count;
+    uint64_t mantissa; /* the digits as a number, saturating */
+    char *digits;      /* NULL if they are not wanted */
+} scan;
+
+static bool at_digit(const gr_span *text)
+{
+    return text->length && *text->at >= '0' && *text->at <= '9';
+}
+
+static char take_byte(gr_span *text)
+{
+    text->length--;
+    return *text->at++;
+}
+
+static bool take_if(gr_span *text, char wanted)
+{
+    return text->length && *text->at == wanted && take_byte(text);
+}
+
+static int take_digits(scan *number)
+{
+    int before = number->count;
+    for (; at_digit(&number->rest); number->count++) {
+        char digit = take_byte(&number->rest);
+        if (number->digits)
+            number->digits[number->count] = digit;
+        number->mantissa = number->mantissa < UINT64_MAX / 10
+                               ? number->mantissa * 10 + (uint64_t)(digit - '0')
+                               : UINT64_MAX;
+    }
+    return number->count - before;
+}
+
+/* True for a minus, plain or typographic. */
+static bool take_sign(gr_span *text)
+{
+    return !take_if(text, '+') && (take_if(text, '-') || gr_span_take(text, "\u2212"));
+}
+
+static bool take_group_mark(scan *number, char mark)
+{
+    gr_span *text = &number->rest;
+    if (take_if(text, mark == '.' ? ',' : '.')) {
+        number->marked = true;
+        return true;
+    }
+    return take_if(text, '\'') || gr_span_take(text, "\u00A0") || gr_span_take(text, "\u202F") ||
+           gr_span_take(text, "\u2009") || gr_span_take(text, "\u2019");
+}
+
+static bool take_exponent(scan *number)
+{
+    bool negative = take_sign(&number->rest);
+    int size = 0;
+    if (!at_digit(&number->rest))
+        return false;
+    while (at_digit(&number->rest)) {
+        int digit = take_byte(&number->rest) - '0';
+        size = size < EXPONENT_CAP ? size * 10 + digit : size;
+    }
+    number->exponent += negative ? -size : size;
+    return true;
+}
+
+static gr_number_form scan_word(scan *number)
+{
+    static const char *const infinities[] = {"inf", "infinity", "\u221E", NULL};
+    number->special = true;
+    number->special_value = gr_among_names(number->rest, infinities) ? INFINITY : NAN;
+    return isinf(number->special_value) || gr_same_name(number->rest, gr_span_of("nan"))
+               ? GR_WORDED
+               : GR_NOT_A_NUMBER;
+}
+
+static gr_number_form scan_number(scan *number, char mark)
+{
+    gr_span *text = &number->rest;
+    if (text->length > LONGEST_NUMBER)
+        return GR_NOT_A_NUMBER;
+    number->negative = take_sign(text);
+    if (!at_digit(text) && !(text->length && *text->at == mark))
+        return scan_word(number);
+
+    bool may_group = *text->at != '0';
+    int leading = take_digits(number);
+    while (text->length && may_group && leading <= 3 && take_group_mark(number, mark))
+        if (take_digits(number) != 3)
+            return GR_NOT_A_NUMBER;
+    if (!text->length)
+        return number->marked ? GR_GROUPED : GR_DIGITS;
+
+    bool grouped = number->count > leading;
+    if (take_if(text, mark)) {
+        number->marked = true;
+        number->exponent = -take_digits(number);
+        /* "5." is how NumPy prints; "5," is an item of a list. */
+        if (!number->count || (mark == ',' && !number->exponent))
+            return GR_NOT_A_NUMBER;
+    }
+    if (!grouped && (take_if(text, 'e') || take_if(text, 'E')) && !take_exponent(number))
+        return GR_NOT_A_NUMBER;
+    if (text->length)
+        return GR_NOT_A_NUMBER;
+    return number->marked ? GR_DECIMAL : GR_WORDED;
+}
+
+gr_number_form gr_number_form_of(gr_span text, char mark)
+{
+    scan number = {.rest = text};
+    return scan_number(&number, mark);
+}
+
+bool gr_is_number(gr_span text)
+{
+    return gr_number_form_of(text, '.') || gr_number_form_of(text, ',');
+}
+
+static double size_of(const scan *number)
+{
+    static const double powers[EXACT_POWERS + 1] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
+                                                    1e8,  1e9,  1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+                                                    1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
+    if (number->special)
+        return number->special_value;
+    /* Both operands are exact, so the one operation rounds correctly. */
+    if (number->mantissa <= UINT64_C(1) << 53 && abs(number->exponent) <= EXACT_POWERS)
+        return number->exponent < 0 ? (double)number->mantissa / powers[-number->exponent]
+                                    : (double)number->mantissa * powers[number->exponent];
+    number->digits[number->count] = 'e';
+    gr_value_spell(number->digits + number->count + 1, gr_integer_value(number->exponent),
+                   GPUREDUCE_I64);
+    return strtod(number->digits, NULL);
+}
+
+bool gr_number_read(gr_span text, char mark, gr_value *value)
+{
+    char digits[LONGEST_NUMBER + 1 + GR_SPELLING_MAX];
+    scan number = {.rest = text, .digits = digits};
+    gr_number_form form = scan_number(&number, mark);
+    if (!form)
+        return false;
+    double size = size_of(&number);
+    *value = gr_real_value(number.negative ? -size : size);
+    if (form <= GR_GROUPED && number.mantissa <= (uint64_t)INT64_MAX + number.negative) {
+        value->is_integer = true;
+        value->integer = (int64_t)(number.negative ? -number.mantissa : number.mantissa);
+    }
+    return number.special || isfinite(size);
+}
+
+bool gr_count_read(gr_span text, uint64_t *count)
+{
+    scan number = {.rest = text};
+    if (text.length > LONGEST_NUMBER || !take_digits(&number) || number.rest.length)
+        return false;
+    *count = number.mantissa;
+    return number.mantissa <= INT64_MAX;
+}

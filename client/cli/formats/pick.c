@@ -1,0 +1,108 @@
+#include "client/cli/formats/pick.h"
+
+#include "client/cli/formats/number.h"
+#include "client/cli/formats/report.h"
+
+#include <stdlib.h>
+
+typedef struct table {
+    const char *file;
+    size_t columns;
+    gr_cursor header;
+} table;
+
+/* Counts the columns called `name`, and gives the first two. */
+static int find_name(const table *t, gr_span name, size_t found[2])
+{
+    gr_cursor header = t->header;
+    int count = 0;
+    gr_span field;
+    for (size_t column = 0; column < t->columns && count < 2 && gr_cursor_field(&header, &field);
+         column++)
+        if (gr_same_name(field, name))
+            found[count++] = column;
+    return count;
+}
+
+static bool refuse_name(const table *t, gr_span name)
+{
+    gr_cursor header = t->header;
+    if (!header.in_row)
+        return gr_refuse("%s has no header, so no column is called \"%.*s\"", t->file,
+                         GR_SHOWN(name)) ||
+               gr_hint("Pick a column by number, from 1 to %zu.", t->columns);
+    gr_span names = gr_cursor_line(&header);
+    return gr_refuse("%s has no column called \"%.*s\"", t->file, GR_SHOWN(name)) ||
+           gr_hint("Its header is: %.*s", (int)(names.length < 400 ? names.length : 400), names.at);
+}
+
+static bool add(gr_pick *pick, const table *t, size_t column)
+{
+    if (pick->places[column] != GR_UNPICKED)
+        return gr_refuse("%s: column %zu is picked twice", t->file, column + 1);
+    pick->places[column] = pick->count++;
+    return true;
+}
+
+/* N, N-M, or N- for the rest. */
+static bool read_range(gr_span item, size_t columns, uint64_t *first, uint64_t *last)
+{
+    if (!gr_count_read(gr_span_split(&item, '-'), first))
+        return false;
+    *last = item.at ? columns : *first;
+    return !item.length || gr_count_read(item, last);
+}
+
+static bool add_item(gr_pick *pick, const table *t, gr_span item)
+{
+    uint64_t first = 0;
+    uint64_t last = 0;
+    size_t found[2];
+    bool is_range = read_range(item, t->columns, &first, &last);
+    if (is_range && first >= 1 && first <= last && last <= t->columns) {
+        for (size_t column = first - 1; column < last; column++)
+            if (!add(pick, t, column))
+                return false;
+        return true;
+    }
+    int count = find_name(t, item, found);
+    if (count == 1)
+        return add(pick, t, found[0]);
+    if (count)
+        return gr_refuse("%s: columns %zu and %zu are both called \"%.*s\"", t->file, found[0] + 1,
+                         found[1] + 1, GR_SHOWN(item)) ||
+               gr_hint("Pick one by number.");
+    if (is_range)
+        return gr_refuse("%s has no column %.*s: its columns count from 1 to %zu", t->file,
+                         GR_SHOWN(item), t->columns);
+    return refuse_name(t, item);
+}
+
+bool gr_pick_read(gr_pick *pick, const char *text, const char *file, size_t columns,
+                  gr_cursor header)
+{
+    *pick = (gr_pick){.count = text ? 0 : columns};
+    if (!text)
+        return true;
+    pick->places = calloc(columns + 1, sizeof *pick->places);
+    if (!pick->places)
+        return gr_refuse("%s: memory ran out", file);
+    for (size_t column = 0; column < columns; column++)
+        pick->places[column] = GR_UNPICKED;
+
+    table t = {file, columns, header};
+    gr_span list = gr_span_of(text);
+    size_t found[2];
+    if (find_name(&t, list, found)) /* a name may hold a comma */
+        return add_item(pick, &t, list);
+    while (list.at)
+        if (!add_item(pick, &t, gr_span_split(&list, ',')))
+            return false;
+    return true;
+}
+
+void gr_pick_free(gr_pick *pick)
+{
+    free(pick->places);
+    pick->places = NULL;
+}

@@ -1,0 +1,170 @@
+#include "client/cli/formats/sample.h"
+
+#include "client/cli/formats/number.h"
+
+#include <ctype.h>
+
+/* Very wide rows end the sample early, though never before a title, a header and data are in. */
+enum { SAMPLE_BYTES = 1 << 20, LEAST_ROWS = 8, FIRST_YEAR = 1900, LAST_YEAR = 2100 };
+
+static bool is_damaged_number(gr_span field)
+{
+    static const char *const absent[] = {"na", "n/a", "null", "none", "-", "--", "?", ".", NULL};
+    static const char *const signs[] = {"\u20AC", "\u00A3", "\u00A5", "\u2212", "\u2013"};
+    if (gr_among_names(field, absent) || gr_is_formula_error(field))
+        return true;
+    for (size_t i = 0; i < sizeof signs / sizeof *signs; i++)
+        gr_span_take(&field, signs[i]);
+    for (size_t i = 0; i < field.length; i++) {
+        unsigned char c = (unsigned char)field.at[i];
+        if (isalnum(c) || c >= 0x80)
+            return isdigit(c);
+    }
+    return false;
+}
+
+static void add_number(gr_sample_row *row, gr_span field, uint64_t *year)
+{
+    uint64_t previous = *year;
+    bool is_year = gr_count_read(field, year) && *year >= FIRST_YEAR && *year <= LAST_YEAR;
+    row->years = is_year && (!row->numbers || (row->years && *year == previous + 1));
+    row->zero_padded |=
+        row->width && field.length > 1 && field.at[0] == '0' && isdigit((unsigned char)field.at[1]);
+    row->numbers++;
+}
+
+static void describe_row(gr_sample_row *row, gr_cursor *cursor)
+{
+    uint64_t year = 0;
+    row->start = *cursor;
+    for (gr_span field; gr_cursor_field(cursor, &field); row->width++) {
+        uint64_t bit = UINT64_C(1) << (row->width < 63 ? row->width : 63);
+        if (!field.length)
+            continue;
+        row->filled = row->width + 1;
+        if (gr_is_number(field)) {
+            row->number_mask |= bit;
+            add_number(row, field, &year);
+        } else if (is_damaged_number(field)) {
+            row->damaged_mask |= bit;
+        } else {
+            row->name_mask |= bit;
+        }
+    }
+}
+
+static bool is_pure(const gr_sample_row *row)
+{
+    return row->numbers && row->numbers == row->filled;
+}
+
+/* A row with no number has a say only where no row has one. */
+static bool has_a_say(const gr_sample *sample, const gr_sample_row *row)
+{
+    return row->numbers || sample->first_numeric == sample->count;
+}
+
+/* A tie goes to the later row, since titles come first. */
+static size_t commonest_width(const gr_sample *sample)
+{
+    size_t width = 1;
+    int most = 1;
+    for (int i = 0; i < sample->count; i++) {
+        int votes = 0;
+        for (int j = 0; j <= i; j++)
+            votes += has_a_say(sample, &sample->rows[j]) &&
+                     sample->rows[j].width == sample->rows[i].width;
+        if (votes >= most && has_a_say(sample, &sample->rows[i])) {
+            most = votes;
+            width = sample->rows[i].width;
+        }
+    }
+    return width;
+}
+
+static void find_number_columns(gr_sample *sample)
+{
+    int voters = 0;
+    int votes[64] = {0};
+    for (const gr_sample_row *row = sample->rows; row < sample->rows + sample->count; row++) {
+        if (row->width != sample->width || !has_a_say(sample, row))
+            continue;
+        voters++;
+        sample->filled = row->filled > sample->filled ? row->filled : sample->filled;
+        for (int column = 0; column < 64; column++)
+            votes[column] += (int)(row->number_mask >> column & 1);
+    }
+    for (int column = 0; column < 64; column++)
+        if (votes[column] && 2 * votes[column] >= voters)
+            sample->number_mask |= UINT64_C(1) << column;
+}
+
+static bool is_full(const gr_sample *sample, const gr_sample_row *row)
+{
+    return is_pure(row) || (row->numbers && row->width == sample->width &&
+                            !(sample->number_mask & ~row->number_mask));
+}
+
+void gr_sample_take(gr_sample *sample, gr_cursor text, char separator)
+{
+    const char *begin = text.at;
+    text.separator = separator;
+    memset(sample, 0, sizeof *sample);
+    for (gr_row_kind kind; sample->count < GR_SAMPLE_ROWS && (kind = gr_cursor_row(&text));) {
+        gr_sample_row *row = &sample->rows[sample->count];
+        if (kind == GR_COMMENT) {
+            row->comment = text;
+            gr_cursor_line(&text);
+            continue;
+        }
+        describe_row(row, &text);
+        sample->first_numeric += sample->first_numeric == sample->count && !row->numbers;
+        if (++sample->count >= LEAST_ROWS && text.at - begin > SAMPLE_BYTES)
+            break;
+    }
+    sample->width = commonest_width(sample);
+    find_number_columns(sample);
+    while (sample->first_full < sample->count &&
+           !is_full(sample, &sample->rows[sample->first_full]))
+        sample->first_full++;
+}
+
+bool gr_sample_names_columns(const gr_sample *sample, int row)
+{
+    const gr_sample_row *names = &sample->rows[row];
+    /* pandas and R leave the column of row labels unnamed. */
+    uint64_t needed = sample->number_mask & (sample->width > 1 ? ~UINT64_C(1) : 1);
+    return !names->numbers && names->name_mask && names->filled >= sample->filled &&
+           names->filled <= sample->width && !(names->damaged_mask & sample->number_mask) &&
+           !(needed & ~names->name_mask);
+}
+
+int gr_sample_find_name(const gr_sample *sample, gr_span name)
+{
+    for (int i = 0; i <= sample->first_full && i < sample->count; i++) {
+        const gr_sample_row *row = &sample->rows[i];
+        gr_cursor cursor = row->start;
+        if (row->filled > sample->width || row->width < sample->filled)
+            continue;
+        for (gr_span field; gr_cursor_field(&cursor, &field);)
+            if (gr_same_name(field, name) && !gr_is_number(field))
+                return i;
+    }
+    return -1;
+}
+
+int gr_sample_even_rows(const gr_sample *sample)
+{
+    int count = 0;
+    for (int i = sample->first_full; i < sample->count; i++)
+        count += sample->rows[i].width == sample->width;
+    return count;
+}
+
+int gr_sample_pure_rows(const gr_sample *sample)
+{
+    int count = 0;
+    for (int i = sample->first_full; i < sample->count; i++)
+        count += sample->rows[i].width == sample->width && is_pure(&sample->rows[i]);
+    return count;
+}

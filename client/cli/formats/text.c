@@ -1,0 +1,304 @@
+#include "client/cli/formats/text.h"
+
+#include "client/cli/formats/number.h"
+#include "client/cli/formats/report.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+/* How far the unpicked columns are searched for a decimal mark. */
+enum { WITNESS_ROWS = 10000 };
+
+typedef struct cell {
+    gr_span text; /* `at` is NULL for no cell */
+    uint64_t line;
+    uint64_t row;
+    size_t column;
+} cell;
+
+typedef struct walk walk;
+typedef bool cell_fn(walk *w, const cell *c);
+
+/* One pass over the picked cells. */
+struct walk {
+    const gr_text *text;
+    const char *verb;
+    cell_fn *visit;
+    void *context;
+    uint64_t rows;
+    gr_cursor last_row;
+};
+
+/* What the cells say of the decimal mark. Each is the first of its kind. */
+typedef struct evidence {
+    cell only_point;   /* 1.5, 1,234,567 */
+    cell only_comma;   /* 1,5 */
+    cell either_point; /* 1.234 */
+    cell either_comma; /* 1,234 */
+    bool real_by_point, real_by_comma;
+} evidence;
+
+typedef struct destination {
+    void *data;
+    gpureduce_dtype dtype;
+} destination;
+
+static bool refuse_cell(const gr_text *text, const cell *c, const char *problem)
+{
+    gr_span name = gr_row_field(text->layout.header, c->column);
+    const char *quote = c->text.length ? "\"" : "";
+    return gr_refuse("%s: line %" PRIu64 ", column %zu%s%.*s%s: %s%.*s%s %s", text->source->name,
+                     c->line, c->column + 1, name.length ? " (" : "", GR_SHOWN(name),
+                     name.length ? ")" : "", quote, GR_SHOWN(c->text), *quote ? quote : "the cell",
+                     problem);
+}
+
+static bool hint_at_margins(const walk *w, gr_cursor below)
+{
+    if (gr_cursor_row(&below) == GR_NO_ROW && w->rows)
+        return gr_hint("If the line is not part of the table, use --footer 1.");
+    if (w->rows == 0 && !w->text->layout.header.in_row)
+        return gr_hint("If the line names the columns, use --header; to pass over it, --skip N.");
+    return w->rows < 8 && gr_hint("If the table starts lower down, --skip N passes over N lines.");
+}
+
+static bool refuse_width(const walk *w, gr_cursor row)
+{
+    const gr_text *text = w->text;
+    size_t width = gr_row_width(row);
+    uint64_t line = row.line;
+    gr_span shown = gr_cursor_line(&row);
+    gr_failure_set(GR_EXIT_REFUSED,
+                   "%s: line %" PRIu64 ": \"%.*s\" has %zu field%s, but the table has %zu",
+                   text->source->name, line, GR_SHOWN(shown), width, width == 1 ? "" : "s",
+                   text->layout.width);
+    return gr_hint("If the lines were split wrongly, use --separator or --decimal.") ||
+           hint_at_margins(w, row);
+}
+
+static bool refuse_missing(const walk *w, const cell *c)
+{
+    const gr_text *text = w->text;
+    bool by_mark = text->dialect.decimal && gr_is_number(c->text);
+    refuse_cell(text, c, c->text.length ? "is not a number" : "is empty");
+    if (by_mark)
+        return gr_hint("It is one under the other --decimal mark.");
+    if (!text->pick.places && text->layout.columns > 1)
+        gr_failure_add_hint("To read other columns, pick them: FILE:2, FILE:NAME or FILE:2-4.");
+    if (text->missing.hint)
+        gr_failure_add_hint("%s", text->missing.hint);
+    gr_cursor below = w->last_row;
+    gr_cursor_line(&below);
+    return hint_at_margins(w, below);
+}
+
+static bool walk_row(walk *w, gr_cursor *cursor)
+{
+    const gr_layout *layout = &w->text->layout;
+    cell c = {.line = cursor->line, .row = w->rows};
+    w->last_row = *cursor;
+    for (; gr_cursor_field(cursor, &c.text); c.column++, c.line = cursor->line) {
+        gr_source_advance(w->text->source, w->verb, c.text.at);
+        bool done = true;
+        if (c.column >= layout->columns && !w->text->pick.places && c.text.length)
+            done = refuse_cell(w->text, &c, "stands in a column that is empty in the rows above");
+        else if (c.column < layout->columns &&
+                 gr_pick_place(&w->text->pick, c.column) != GR_UNPICKED)
+            done = w->visit(w, &c);
+        /* A row of the wrong width explains a bad cell in it. */
+        if (!done)
+            return gr_row_width(w->last_row) != layout->width && refuse_width(w, w->last_row);
+    }
+    return c.column == layout->width || refuse_width(w, w->last_row);
+}
+
+/* "#12,5" among rows that open with a label may be a row whose label is "#12". */
+static bool check_comment(const gr_text *text, gr_cursor comment)
+{
+    gr_cursor line = comment;
+    gr_span shown = gr_cursor_line(&line);
+    comment.end = shown.at + shown.length;
+    gr_span field = gr_row_field(comment, 0);
+    if (text->dialect.has_comment || !text->layout.labelled || field.length < 2 ||
+        isblank((unsigned char)field.at[1]) || gr_row_width(comment) != text->layout.width)
+        return true;
+    while (gr_cursor_field(&comment, &field))
+        if (gr_is_number(field))
+            return gr_refuse("%s: line %" PRIu64 ": \"%.*s\" may be a comment or a row",
+                             text->source->name, line.line - 1, GR_SHOWN(shown)) ||
+                   gr_hint("Use --comment '#' or --comment none.");
+    return true;
+}
+
+static bool walk_rows(walk *w, uint64_t most)
+{
+    gr_cursor cursor = w->text->layout.data;
+    for (gr_row_kind kind; w->rows < most && (kind = gr_cursor_row(&cursor));) {
+        if (kind == GR_COMMENT ? !check_comment(w->text, cursor) : !walk_row(w, &cursor))
+            return false;
+        if (kind == GR_COMMENT)
+            gr_cursor_line(&cursor);
+        else
+            w->rows++;
+    }
+    return true;
+}
+
+static void keep_first(cell *kept, const cell *c)
+{
+    if (!kept->text.at)
+        *kept = *c;
+}
+
+/* False if the cell is no number. `mark` is the one that the user gave, if any. */
+static bool weigh(evidence *seen, const cell *c, char mark)
+{
+    gr_number_form point = mark == ',' ? GR_NOT_A_NUMBER : gr_number_form_of(c->text, '.');
+    if (point == GR_DIGITS)
+        return true;
+    gr_number_form comma = mark == '.' ? GR_NOT_A_NUMBER : gr_number_form_of(c->text, ',');
+    seen->real_by_point |= point >= GR_WORDED;
+    seen->real_by_comma |= comma >= GR_WORDED;
+    if (point && comma && point != comma)
+        keep_first(point == GR_DECIMAL ? &seen->either_point : &seen->either_comma, c);
+    else if (!point != !comma)
+        keep_first(point ? &seen->only_point : &seen->only_comma, c);
+    return point || comma;
+}
+
+static bool survey_cell(walk *w, const cell *c)
+{
+    evidence *seen = w->context;
+    const gr_missing *missing = &w->text->missing;
+    if (weigh(seen, c, w->text->dialect.decimal))
+        return true;
+    seen->real_by_point |= !missing->value.is_integer;
+    seen->real_by_comma |= !missing->value.is_integer;
+    return missing->allowed || refuse_missing(w, c);
+}
+
+static bool witness_cell(walk *w, const cell *c)
+{
+    weigh(w->context, c, '\0');
+    return true;
+}
+
+/* The mark that the table as a whole shows, '\0' if none, or '?' if both. */
+static char mark_of_table(const gr_text *text)
+{
+    gr_text whole = *text;
+    evidence seen = {0};
+    whole.pick.places = NULL;
+    whole.layout.columns = whole.layout.width;
+    walk w = {.text = &whole, .verb = "checking", .visit = witness_cell, .context = &seen};
+    walk_rows(&w, WITNESS_ROWS);
+    if (seen.only_point.text.at)
+        return seen.only_comma.text.at ? '?' : '.';
+    return seen.only_comma.text.at ? ',' : '\0';
+}
+
+/* For columns that hold only the likes of 1.234 or 1,234. Returns '\0' if nothing settles it. */
+static char likeliest_mark(const gr_text *text, const evidence *seen)
+{
+    char shown = mark_of_table(text);
+    /* Spreadsheets write semicolons where the comma is taken by the decimals. */
+    bool continental = text->layout.data.separator == ';';
+    if (shown == '.' || (shown == ',' && (continental || !seen->either_point.text.at)))
+        return shown;
+    return shown || continental || seen->either_comma.text.at ? '\0' : '.';
+}
+
+static bool choose_mark(gr_text *text, const evidence *seen)
+{
+    static const char hint[] = "Use --decimal point or --decimal comma.";
+    const cell *point = &seen->only_point;
+    const cell *comma = &seen->only_comma;
+    const cell *either = seen->either_comma.text.at ? &seen->either_comma : &seen->either_point;
+    if (point->text.at && comma->text.at) {
+        const cell *first = point->text.at < comma->text.at ? point : comma;
+        return refuse_cell(text, first == point ? comma : point,
+                           "has another decimal mark than the numbers above it") ||
+               gr_hint("Line %" PRIu64 " has \"%.*s\". %s", first->line, GR_SHOWN(first->text),
+                       hint);
+    }
+    if (text->dialect.decimal)
+        text->mark = text->dialect.decimal;
+    else if (comma->text.at)
+        text->mark = ',';
+    else if (point->text.at || !either->text.at)
+        text->mark = '.';
+    else
+        text->mark = likeliest_mark(text, seen);
+    return text->mark || refuse_cell(text, either, "may hold decimals or thousands") ||
+           gr_hint("%s", hint);
+}
+
+/* Read as data, a row of totals would double every sum. */
+static bool check_last_row(const walk *w)
+{
+    static const char *const labels[] = {"total", "totals", "grand total", "subtotal", "sum",
+                                         "summe", "gesamt", "totale",      "totaal",   NULL};
+    gr_cursor row = w->last_row;
+    cell c = {.line = row.line};
+    if (w->rows < 2 || w->text->dialect.has_footer)
+        return true;
+    while (gr_cursor_field(&row, &c.text) && !c.text.length)
+        c.column++;
+    gr_span label = c.text;
+    label.length -= label.length && label.at[label.length - 1] == ':';
+    return !gr_among_names(label, labels) ||
+           refuse_cell(w->text, &c, "looks like the label of a row of totals") ||
+           gr_hint("Use --footer 1 to leave the row out, or --footer 0 to read it.");
+}
+
+bool gr_text_open(gr_text *text, gr_source *source, const char *pick, const gr_dialect *dialect,
+                  const gr_missing *missing)
+{
+    *text = (gr_text){.source = source, .dialect = *dialect, .missing = *missing};
+    evidence seen = {0};
+    walk w = {.text = text, .verb = "checking", .visit = survey_cell, .context = &seen};
+    if (!gr_layout_find(&text->layout, source, dialect, pick) ||
+        !gr_pick_read(&text->pick, pick, source->name, text->layout.columns, text->layout.header) ||
+        !walk_rows(&w, UINT64_MAX) || !check_last_row(&w) || !choose_mark(text, &seen))
+        return false;
+    bool real = text->mark == '.' ? seen.real_by_point : seen.real_by_comma;
+    text->dtype = real ? GPUREDUCE_F64 : GPUREDUCE_I64;
+    text->rows = w.rows;
+    text->shape =
+        w.rows == 1 ? gr_shape_of(text->pick.count, 1) : gr_shape_of(w.rows, text->pick.count);
+    return true;
+}
+
+static bool store_cell(walk *w, const cell *c)
+{
+    const gr_text *text = w->text;
+    const destination *to = w->context;
+    gr_value value;
+    if (!gr_number_read(c->text, text->mark, &value)) {
+        if (gr_number_form_of(c->text, text->mark))
+            return refuse_cell(text, c, "is too large for f64");
+        if (!text->missing.allowed)
+            return refuse_missing(w, c);
+        value = text->missing.value;
+    }
+    uint64_t at = c->row * text->pick.count + gr_pick_place(&text->pick, c->column);
+    if (gr_element_store(to->data, to->dtype, at, value))
+        return true;
+    char problem[GR_SPELLING_MAX];
+    snprintf(problem, sizeof problem, "does not fit %s", gr_dtype_name(to->dtype));
+    return refuse_cell(text, c, problem);
+}
+
+bool gr_text_read(const gr_text *text, void *data, gpureduce_dtype dtype)
+{
+    destination to = {data, dtype};
+    walk w = {.text = text, .verb = "reading", .visit = store_cell, .context = &to};
+    if (!walk_rows(&w, text->rows))
+        return false;
+    return w.rows == text->rows || gr_refuse("%s changed while it was read", text->source->name);
+}
+
+void gr_text_close(gr_text *text)
+{
+    gr_pick_free(&text->pick);
+}

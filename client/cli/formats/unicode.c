@@ -1,0 +1,127 @@
+#include "client/cli/formats/unicode.h"
+
+#include <locale.h>
+#include <stdint.h>
+#include <wctype.h>
+
+enum { REPLACEMENT = 0xFFFD, LAST_CODE = 0x10FFFF };
+
+static bool is_surrogate(uint32_t code)
+{
+    return code >= 0xD800 && code <= 0xDFFF;
+}
+
+/* Takes one character from text that is not empty. */
+static uint32_t take_character(gr_span *text)
+{
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    const unsigned char *bytes = (const unsigned char *)text->at;
+    size_t length = 1U + (bytes[0] >= 0xC0) + (bytes[0] >= 0xE0) + (bytes[0] >= 0xF0);
+    bool valid = length > 1 && length <= text->length && bytes[0] < 0xF8;
+    uint32_t code = bytes[0] & (0x7FU >> length);
+    for (size_t i = 1; valid && i < length; i++) {
+        valid = (bytes[i] & 0xC0) == 0x80;
+        code = code << 6 | (bytes[i] & 0x3FU);
+    }
+    if (!valid || code < least[length] || code > LAST_CODE || is_surrogate(code)) {
+        code = bytes[0];
+        length = 1;
+    }
+    text->at += length;
+    text->length -= length;
+    return code;
+}
+
+static size_t encode(char *utf8, uint32_t code)
+{
+    static const unsigned char lead[] = {0, 0, 0xC0, 0xE0, 0xF0};
+    size_t length = 1U + (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    for (size_t i = length - 1; i > 0; i--, code >>= 6)
+        utf8[i] = (char)(0x80 | (code & 0x3F));
+    utf8[0] = (char)(lead[length] | code);
+    return length;
+}
+
+gr_span gr_span_split(gr_span *list, char separator)
+{
+    const char *stop = memchr(list->at, separator, list->length);
+    gr_span item = {list->at, stop ? (size_t)(stop - list->at) : list->length};
+    *list = stop ? (gr_span){stop + 1, list->length - item.length - 1} : (gr_span){NULL, 0};
+    return item;
+}
+
+/* The process stays in the C locale, so that numbers read and print the same everywhere. */
+static wint_t fold_case(uint32_t code)
+{
+    static locale_t unicode;
+    if (code >= 0x80 && !unicode)
+        unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    return unicode ? towupper_l(code, unicode) : towupper(code);
+}
+
+bool gr_same_name(gr_span a, gr_span b)
+{
+    while (a.length && b.length)
+        if (fold_case(take_character(&a)) != fold_case(take_character(&b)))
+            return false;
+    return a.length == b.length;
+}
+
+bool gr_among_names(gr_span text, const char *const *names)
+{
+    for (; *names; names++)
+        if (gr_same_name(text, gr_span_of(*names)))
+            return true;
+    return false;
+}
+
+/* C0 and C1 controls, line separators, and the marks that reorder text. */
+static bool is_control(uint32_t code)
+{
+    return code < 0x20 || (code >= 0x7F && code < 0xA0) || code == 0x200E || code == 0x200F ||
+           (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+}
+
+void gr_escape(FILE *stream, gr_span text, gr_medium medium)
+{
+    while (text.length) {
+        uint32_t code = take_character(&text);
+        char utf8[4];
+        if (medium != GR_FOR_TERMINAL && (code == '"' || code == '\\'))
+            fprintf(stream, "\\%c", (int)code);
+        else if (code == '\n')
+            fputs("\\n", stream);
+        else if (!is_control(code))
+            fwrite(utf8, 1, encode(utf8, code), stream);
+        else if (medium == GR_FOR_PROMETHEUS) /* it has no such escape, so the backslash is text */
+            fprintf(stream, "\\\\u%04x", code);
+        else
+            fprintf(stream, "\\u%04x", code);
+    }
+}
+
+static uint32_t unit_at(const char *bytes, size_t unit, bool big_endian)
+{
+    uint32_t code = 0;
+    for (size_t i = 0; i < unit; i++)
+        code = code << 8 | (unsigned char)bytes[big_endian ? i : unit - 1 - i];
+    return code;
+}
+
+size_t gr_utf8_from_wide(char *utf8, gr_span wide, size_t unit, bool big_endian)
+{
+    size_t length = 0;
+    for (size_t at = 0; at + unit <= wide.length; at += unit) {
+        uint32_t code = unit_at(wide.at + at, unit, big_endian);
+        if (code >> 10 == 0xD800 >> 10 && at + 2 * unit <= wide.length) {
+            uint32_t low = unit_at(wide.at + at + unit, unit, big_endian);
+            if (low >> 10 == 0xDC00 >> 10) {
+                code = 0x10000 + ((code & 0x3FF) << 10 | (low & 0x3FF));
+                at += unit;
+            }
+        }
+        length +=
+            encode(utf8 + length, is_surrogate(code) || code > LAST_CODE ? REPLACEMENT : code);
+    }
+    return length;
+}

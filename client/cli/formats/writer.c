@@ -1,0 +1,168 @@
+#include "client/cli/formats/writer.h"
+
+#include "client/cli/formats/npy.h"
+#include "client/cli/formats/report.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <unistd.h>
+
+enum { CHUNK = 1 << 16, NPY_ALIGNMENT = 64, NPY_HEADER_MAX = 2048, SHORTEST_BAR = 10 };
+
+static uint64_t elements_of(const gr_result *result)
+{
+    return gr_shape_rows(&result->shape) * gr_shape_cols(&result->shape);
+}
+
+/* Shows progress, unless the result itself goes to the screen. False once a write has failed. */
+static bool keep_writing(FILE *stream, uint64_t done, uint64_t total)
+{
+    if (done % CHUNK)
+        return true;
+    if (done && !isatty(fileno(stream)))
+        gr_progress("writing", "the result", done, total);
+    return !ferror(stream);
+}
+
+void gr_write_text(FILE *stream, const gr_result *result, char separator)
+{
+    uint64_t cols = gr_shape_cols(&result->shape);
+    uint64_t total = elements_of(result);
+    for (uint64_t at = 0; at < total && keep_writing(stream, at, total); at++) {
+        char text[GR_SPELLING_MAX];
+        size_t length =
+            gr_value_spell(text, gr_element_load(result->data, result->dtype, at), result->dtype);
+        text[length] = (char)((at + 1) % cols ? separator : '\n');
+        fwrite_unlocked(text, 1, length + 1, stream);
+    }
+}
+
+void gr_write_json_value(FILE *stream, gr_value value, gpureduce_dtype dtype)
+{
+    char text[GR_SPELLING_MAX];
+    gr_value_spell(text, value, dtype);
+    if (isfinite(value.real))
+        fputs(text, stream);
+    else
+        fprintf(stream, "\"%s\"", text);
+}
+
+/* How many lists end just before item `at`. */
+static int lists_ending(const gr_shape *shape, int axes, uint64_t at)
+{
+    int count = 0;
+    for (; count < axes && at % shape->size[axes - 1 - count] == 0; count++)
+        at /= shape->size[axes - 1 - count];
+    return count;
+}
+
+static void repeat(FILE *stream, char c, int count)
+{
+    for (int i = 0; i < count; i++)
+        fputc(c, stream);
+}
+
+void gr_write_json(FILE *stream, const gr_result *result)
+{
+    const gr_shape *shape = &result->shape;
+    fprintf(stream, "{\"dtype\": \"%s\", \"shape\": [", gr_dtype_name(result->dtype));
+    for (int axis = 0; axis < shape->axes; axis++)
+        fprintf(stream, "%s%" PRIu64, axis ? ", " : "", shape->size[axis]);
+    fputs("], \"data\": ", stream);
+
+    /* Nesting stops at an empty axis, and the items are then empty lists. */
+    int axes = 0;
+    uint64_t items = 1;
+    while (axes < shape->axes && shape->size[axes])
+        items *= shape->size[axes++];
+    for (uint64_t at = 0; at < items && keep_writing(stream, at, items); at++) {
+        fputs(at ? ", " : "", stream);
+        repeat(stream, '[', lists_ending(shape, axes, at));
+        if (axes < shape->axes)
+            fputs("[]", stream);
+        else
+            gr_write_json_value(stream, gr_element_load(result->data, result->dtype, at),
+                                result->dtype);
+        repeat(stream, ']', lists_ending(shape, axes, at + 1));
+    }
+    fputs("}\n", stream);
+}
+
+static void write_npy_header(FILE *stream, const gr_result *result, int count)
+{
+    char header[NPY_HEADER_MAX];
+    int length =
+        snprintf(header, sizeof header, "{'descr': '<%c%u', 'fortran_order': False, 'shape': (",
+                 gr_dtype_is_integer(result->dtype) ? 'i' : 'f',
+                 result->dtype == GPUREDUCE_BF16 ? 4 : gr_dtype_size(result->dtype));
+    for (int axis = count > 1 ? -1 : 0; axis < result->shape.axes; axis++)
+        length += snprintf(header + length, sizeof header - (size_t)length, "%" PRIu64 ", ",
+                           axis < 0 ? (uint64_t)count : result->shape.size[axis]);
+    length += snprintf(header + length, sizeof header - (size_t)length, "), }");
+
+    int preamble = (int)strlen(GR_NPY_MAGIC) + 4;
+    int padded = (preamble + length + NPY_ALIGNMENT) / NPY_ALIGNMENT * NPY_ALIGNMENT - preamble;
+    fprintf(stream, "%s%c%c%c%c%-*s\n", GR_NPY_MAGIC, 1, 0, padded & 0xFF, padded >> 8, padded - 1,
+            header);
+}
+
+static void write_npy_data(FILE *stream, const gr_result *result)
+{
+    uint64_t total = elements_of(result);
+    size_t size = gr_dtype_size(result->dtype);
+    for (uint64_t at = 0; at < total && keep_writing(stream, at, total);) {
+        if (result->dtype == GPUREDUCE_BF16) {
+            uint32_t widened = (uint32_t)((const uint16_t *)result->data)[at++] << 16;
+            fwrite_unlocked(&widened, sizeof widened, 1, stream);
+        } else {
+            fwrite((const char *)result->data + at * size, size,
+                   total - at < CHUNK ? total - at : CHUNK, stream);
+            at += CHUNK;
+        }
+    }
+}
+
+void gr_write_npy(FILE *stream, const gr_result *results, int count)
+{
+    write_npy_header(stream, results, count);
+    for (int i = 0; i < count; i++)
+        write_npy_data(stream, &results[i]);
+}
+
+/* Spells a bin's edges, with enough digits to tell them from its neighbours'. */
+static int spell_bin(char *text, size_t size, uint64_t bin, uint64_t bins, double lo, double hi)
+{
+    double step = (hi - lo) / (double)bins;
+    int digits = (int)fmin(17, fmax(6, 3 + log10(fmax(fabs(lo), fabs(hi)) / step)));
+    bool last = bin + 1 == bins;
+    return snprintf(text, size, "[%.*g, %.*g%c", digits, lo + (double)bin * step, digits,
+                    last ? hi : lo + (double)(bin + 1) * step, last ? ']' : ')');
+}
+
+void gr_write_bars(FILE *stream, const gr_result *counts, double lo, double hi, int line_width)
+{
+    uint64_t bins = elements_of(counts);
+    char edges[3 * GR_SPELLING_MAX];
+    char number[GR_SPELLING_MAX];
+    double edges_width = 0;
+    double number_width = 0;
+    double largest = 0;
+    for (uint64_t bin = 0; bin < bins; bin++) {
+        gr_value count = gr_element_load(counts->data, counts->dtype, bin);
+        edges_width = fmax(edges_width, spell_bin(edges, sizeof edges, bin, bins, lo, hi));
+        number_width = fmax(number_width, (double)gr_value_spell(number, count, counts->dtype));
+        largest = isfinite(count.real) ? fmax(largest, count.real) : largest;
+    }
+    double room = fmax(SHORTEST_BAR, line_width - edges_width - number_width - 4);
+    for (uint64_t bin = 0; bin < bins && !ferror(stream); bin++) {
+        gr_value count = gr_element_load(counts->data, counts->dtype, bin);
+        spell_bin(edges, sizeof edges, bin, bins, lo, hi);
+        gr_value_spell(number, count, counts->dtype);
+        fprintf(stream, "%-*s  %*s", (int)edges_width, edges, (int)number_width, number);
+        if (count.real > 0) {
+            fputc(' ', stream);
+            repeat(stream, '#', (int)ceil(room * fmin(1, count.real / largest)));
+        }
+        fputc('\n', stream);
+    }
+}

@@ -1,0 +1,64 @@
+/* gpureduce: the command line. docs/cli.md is its manual. */
+#include "client/cli/arguments.h"
+#include "client/cli/formats/report.h"
+#include "client/cli/help.h"
+#include "client/cli/remote.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <unistd.h>
+
+/* Inputs are mapped, so this is how a read fails. */
+static void on_bus_error(int number)
+{
+    static const char message[] = "gpureduce: an input shrank or failed while it was being read\n";
+    (void)number;
+    (void)!write(STDERR_FILENO, message, sizeof message - 1);
+    _exit(GR_EXIT_REFUSED);
+}
+
+/* A socket or buffer must never get the number of a standard stream that the caller closed. Each
+ * is opened the wrong way round, so that using it still fails. */
+static void reserve_standard_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", fd ? O_RDONLY : O_WRONLY) < 0)
+            return;
+}
+
+static bool run(const gr_arguments *arguments)
+{
+    if (arguments->version)
+        return printf("gpureduce %s\n", gpureduce_version()) > 0;
+    if (arguments->help) {
+        gr_help_print(stdout, arguments->command);
+        return true;
+    }
+    gr_remote remote = {.socket = arguments->socket};
+    bool done = gr_command_of(arguments->command)->run(arguments, &remote);
+    gr_remote_close(&remote);
+    gr_progress_clear();
+    return done;
+}
+
+int main(int argc, char **argv)
+{
+    reserve_standard_streams();
+    setvbuf(stderr, NULL, _IOLBF, 0);
+    signal(SIGBUS, on_bus_error);
+    signal(SIGXFSZ, SIG_IGN);
+    signal(SIGCHLD, SIG_DFL);
+
+    gr_arguments arguments;
+    if (!gr_arguments_read(&arguments, argc - 1, argv + 1))
+        return (int)gr_failure_print();
+    if (!arguments.command && !arguments.help && !arguments.version) {
+        gr_help_print(stderr, 0);
+        return GR_EXIT_USAGE;
+    }
+    bool done = run(&arguments);
+    if ((fflush(stdout) != 0 || ferror(stdout)) && done)
+        done = gr_refuse("cannot write standard output: %s", strerror(errno));
+    return done ? GR_EXIT_DONE : (int)gr_failure_print();
+}
