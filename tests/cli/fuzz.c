@@ -1,0 +1,56 @@
+#include "tests/cli/fuzz.h"
+
+#include "client/cli/formats/report.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+void gr_fuzz_fail(const char *condition)
+{
+    fprintf(stderr, "not true: %s\nthe last refusal: %s\n", condition, gr_failure_message());
+    abort();
+}
+
+gr_fuzz_choice gr_fuzz_choose(const uint8_t *data, size_t size)
+{
+    static const char *const picks[] = {NULL, NULL, "1", "2", "price", "2-", "3,1", "b,a"};
+    uint64_t hash = UINT64_C(0xcbf29ce484222325); /* FNV-1a */
+    for (size_t i = 0; i < size; i++)
+        hash = (hash ^ data[i]) * UINT64_C(0x100000001b3);
+    gr_notes_mute();
+    return (gr_fuzz_choice){hash >> 16, picks[hash >> 8 & 7], (gpureduce_dtype)(1 + hash % 6)};
+}
+
+void *gr_fuzz_memory(const gr_shape *shape, gpureduce_dtype dtype, int byte)
+{
+    size_t size = gr_shape_rows(shape) * gr_shape_cols(shape) * gr_dtype_size(dtype);
+    void *memory = malloc(size ? size : 1);
+    GR_REQUIRE(memory);
+    return memset(memory, byte, size);
+}
+
+gr_source gr_fuzz_written(const gr_result *result, bool as_npy)
+{
+    char *bytes = NULL;
+    size_t size = 0;
+    FILE *stream = open_memstream(&bytes, &size);
+    GR_REQUIRE(stream);
+    if (as_npy)
+        gr_write_npy(stream, result, 1);
+    else
+        gr_write_text(stream, result, ' ');
+    GR_REQUIRE(fclose(stream) == 0);
+    return (gr_source){.name = "written", .bytes = {bytes, size}, .memory = bytes};
+}
+
+void gr_fuzz_compare(const gr_result *result, void *again)
+{
+    for (uint64_t at = 0; at < gr_shape_rows(&result->shape) * gr_shape_cols(&result->shape);
+         at++) {
+        gr_value a = gr_element_load(result->data, result->dtype, at);
+        gr_value b = gr_element_load(again, result->dtype, at);
+        GR_REQUIRE(a.integer == b.integer &&
+                   (a.real == b.real || (isnan(a.real) && isnan(b.real))));
+    }
+    free(again);
+}

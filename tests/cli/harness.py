@@ -1,0 +1,116 @@
+"""Runs the command as a user would, against daemons in folders of the test's own."""
+
+import contextlib
+import os
+import pty
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(os.environ.get("GPUREDUCE_BIN", ROOT / "build" / "bin")).resolve()
+PROGRAM = BIN / "gpureduce"
+BACKEND = os.environ.get("GPUREDUCE_TEST_BACKEND") or "cpu"
+PATIENCE = 120  # seconds; it only turns a hang into a failure
+
+
+@contextlib.contextmanager
+def daemon(*flags):
+    """A daemon that ends with the test's process. Its `socket` is the path."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = f"{folder}/gpureduce.sock"
+        words = [BIN / "gpureduced", "--socket", path, "--backend", BACKEND, "--quiet", *flags]
+        words += ["--ready-fd", "1", "--exit-with-fd", "0"]
+        with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+            if not process.stdout.readline():
+                (pytest.skip if BACKEND == "cuda" else pytest.fail)("the daemon did not start")
+            process.socket = path
+            yield process
+
+
+class Command:
+    """Arguments that are arrays or bytes become files."""
+
+    def __init__(self, socket, runtime):
+        self.files = 0
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith("GPUREDUCE_")}
+        self.env.update(GPUREDUCE_SOCKET=socket, GPUREDUCE_BACKEND=BACKEND, XDG_RUNTIME_DIR=runtime)
+        self.env["PATH"] = f"{BIN}:{self.env['PATH']}"
+
+    def word(self, value):
+        if not isinstance(value, np.ndarray | bytes):
+            return str(value)
+        self.files += 1
+        if isinstance(value, bytes):
+            Path(f"{self.files}.txt").write_bytes(value)
+            return f"{self.files}.txt"
+        np.save(f"{self.files}.npy", value)
+        return f"{self.files}.npy"
+
+    def start(self, *words, program=PROGRAM, **options):
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        line = [program, *map(self.word, words)]
+        return subprocess.Popen(line, env=self.env, **streams | options)
+
+    def run(self, *words, stdin=b"", status=0, **options):
+        """Gives what it printed and what it said."""
+        with self.start(*words, **options) as process:
+            try:
+                printed, said = process.communicate(stdin, PATIENCE)
+            finally:
+                process.kill()
+        assert process.returncode == status, said
+        assert b"Sanitizer" not in said and b"runtime error" not in said, said
+        return (printed or b"").decode(), said.decode()
+
+    def __call__(self, *words, **options):
+        """The output of a run that has nothing to say."""
+        printed, said = self.run(*words, **options)
+        assert said == ""
+        return printed
+
+    def array(self, *words, **options):
+        assert self(*words, "-o", "result.npy", **options) == ""
+        return np.load("result.npy")
+
+    def refusal(self, *words, status=1, **options):
+        printed, said = self.run(*words, status=status, **options)
+        assert printed == "" and said.startswith("gpureduce: ")
+        return said
+
+    @contextlib.contextmanager
+    def on_terminal(self, *words):
+        """Gives the process, and a function that reads the screen to its end."""
+        master, slave = pty.openpty()
+
+        def read():
+            shown = b""
+            with contextlib.suppress(OSError):
+                while more := os.read(master, 4096):
+                    shown += more
+            return shown.decode().replace("\r\n", "\n")
+
+        with self.start(*words, stdout=slave, stderr=slave) as process:
+            os.close(slave)
+            try:
+                yield process, read
+            finally:
+                process.kill()
+                os.close(master)
+
+    def commands(self):
+        return re.findall(r"^  (\w+) ", self("help").split("Commands:")[1].split("\n\n")[0], re.M)
+
+
+def assert_same(actual, expected, rtol=0.0):
+    """Type, shape and values."""
+    expected = np.asarray(expected)
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    if rtol:
+        np.testing.assert_allclose(actual, expected, rtol=rtol, atol=rtol)
+    else:
+        np.testing.assert_array_equal(actual, expected)

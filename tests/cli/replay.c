@@ -1,0 +1,55 @@
+/* Runs a fuzz target without libFuzzer: on each file of a folder, on every prefix of it, and on
+ * seeded edits of it. */
+#include "tests/cli/fuzz.h"
+#include "tests/support/random.h"
+
+#include <glob.h>
+#include <limits.h>
+#include <stdlib.h>
+
+enum { VARIANTS = 1000, MOST_EDITS = 4 };
+
+/* From memory of the exact size, so that a sanitizer sees a read past the end. */
+static void feed(const char *bytes, size_t size)
+{
+    uint8_t *copy = malloc(size ? size : 1);
+    GR_REQUIRE(copy);
+    LLVMFuzzerTestOneInput(memcpy(copy, bytes, size), size);
+    free(copy);
+}
+
+static void feed_variants(gr_span seed, gr_random *random)
+{
+    char *edited = malloc(seed.length + 1);
+    GR_REQUIRE(edited);
+    for (size_t size = 0; size <= seed.length; size++)
+        feed(seed.at, size);
+    for (int variant = 0; variant < VARIANTS; variant++) {
+        memcpy(edited, seed.at, seed.length);
+        for (int64_t edits = gr_random_between(random, 1, MOST_EDITS); edits; edits--) {
+            char known = seed.at[gr_random_below(random, seed.length)];
+            edited[gr_random_below(random, seed.length)] =
+                (char)(gr_random_one_in(random, 4) ? (char)gr_random_next(random) : known);
+        }
+        feed(edited, seed.length);
+    }
+    free(edited);
+}
+
+int main(int argc, char **argv)
+{
+    char pattern[PATH_MAX];
+    gr_random random = {1};
+    glob_t files;
+    GR_REQUIRE(argc == 2);
+    snprintf(pattern, sizeof pattern, "%s/*", argv[1]);
+    GR_REQUIRE(glob(pattern, 0, NULL, &files) == 0);
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        gr_source seed;
+        GR_REQUIRE(gr_source_open(&seed, files.gl_pathv[i]) && seed.bytes.length);
+        feed_variants(seed.bytes, &random);
+        gr_source_close(&seed);
+    }
+    globfree(&files);
+    return 0;
+}

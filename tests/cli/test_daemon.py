@@ -1,0 +1,155 @@
+"""The private daemon, a missing or lost one, and info, stats and bench."""
+
+import json
+import os
+import re
+import select
+import shutil
+from pathlib import Path
+
+import harness
+import numpy as np
+import pytest
+from harness import BACKEND, BIN, PATIENCE, PROGRAM
+
+
+@pytest.fixture
+def alone(cli):
+    """No socket is named, and none exists."""
+    if os.path.lexists("/run/gpureduce.sock"):
+        pytest.skip("this machine has a service")
+    del cli.env["GPUREDUCE_SOCKET"]
+    return cli
+
+
+def test_private_daemon(alone):
+    printed, said = alone.run("reduce", "sum", b"1 2")
+    assert printed == "3\n" and "private" in said and said.count("\n") == 1
+    assert "index[0]" in alone.refusal("gather", b"1", "--index", b"1")
+    assert os.listdir(alone.env["XDG_RUNTIME_DIR"]) == []
+
+
+def test_private_daemon_ends_with_a_killed_command(alone):
+    with alone.start("scan", "sum", np.ones(200_000)) as process:
+        process.stdout.readline()
+        assert b"private" in process.stderr.readline()
+        process.kill()
+        # The daemon holds the same standard error, so that closes only when it has gone.
+        assert select.select([process.stderr], [], [], PATIENCE)[0]
+        assert process.stderr.read() == b""
+    assert os.listdir(alone.env["XDG_RUNTIME_DIR"]) == []
+
+
+def test_private_daemon_is_found_on_the_path(alone):
+    moved = Path(shutil.copy(PROGRAM, ".")).resolve()
+    alone.env["LD_LIBRARY_PATH"] = f"{BIN.parent}/lib:{alone.env.get('LD_LIBRARY_PATH', '')}"
+    words = "reduce", "sum", b"1 2"
+    assert alone.run(*words, program=moved)[0] == "3\n"
+    alone.env["PATH"] = os.getcwd()
+    assert "gpureduced cannot be started" in alone.refusal(*words, program=moved, status=3)
+
+
+def test_private_daemon_that_fails(alone):
+    alone.env["GPUREDUCE_BACKEND"] = "abacus"
+    said = alone.run("reduce", "sum", b"1", status=3)[1]
+    assert "abacus" in said and "failed to start" in said
+    assert os.listdir(alone.env["XDG_RUNTIME_DIR"]) == []
+
+
+@pytest.mark.parametrize(
+    "line", ["reduce sum @a", "reduce sum - -o @a", "put a -", "ls", "stats", "bench",
+             "--socket none.sock reduce sum -"]
+)  # fmt: skip
+def test_no_private_daemon_where_it_would_mislead(alone, line):
+    said = alone.refusal(*line.split(), status=3)
+    assert "info" in said and "private" not in said
+
+
+def test_default_socket_alive_then_stale(alone):
+    with harness.daemon() as daemon:
+        alone.env["XDG_RUNTIME_DIR"] = os.path.dirname(daemon.socket)
+        assert alone("reduce", "sum", b"1 2") == "3\n"
+        daemon.kill()
+        daemon.wait()
+        assert "private" not in alone.refusal("reduce", "sum", b"1 2", status=3)
+        assert "has exited" in alone.refusal("info", status=3)
+
+
+def test_lost_daemon(cli):
+    words = "stats", "--watch", "--interval", 0.05
+    with harness.daemon() as daemon, cli.start("--socket", daemon.socket, *words) as watch:
+        watch.stdout.readline()
+        daemon.kill()
+        watch.communicate(timeout=PATIENCE)
+        assert watch.returncode == 3
+
+
+def test_info(cli, socket):
+    info = json.loads(cli("info", "--json"))
+    assert (info["backend"], info["socket"]) == (BACKEND, socket)
+    assert re.search(rf"^backend +{BACKEND}$", cli("info"), re.M)
+
+
+def test_info_diagnoses(alone):
+    assert "gpureduced &" in alone.refusal("info", status=3)
+    assert "gpureduced --socket a.sock" in alone.refusal("--socket", "a.sock", "info", status=3)
+    assert "not a socket" in alone.refusal("--socket", b"", "info", status=3)
+
+
+@pytest.mark.skipif(os.getuid() == 0, reason="root may open any socket")
+def test_info_diagnoses_permission(cli):
+    with harness.daemon() as daemon:
+        os.chmod(daemon.socket, 0o060)
+        assert "usermod -aG" in cli.refusal("--socket", daemon.socket, "info", status=3)
+
+
+def test_stats_formats(cli):
+    def reductions():
+        wanted = "gpureduce_jobs_total", {"operation": "reduce"}
+        series = json.loads(cli("stats", "--json"))
+        return sum(one["value"] for one in series if (one["name"], one["labels"]) == wanted)
+
+    before = reductions()
+    cli("reduce", "sum", b"1")
+    assert reductions() == before + 1
+    assert re.search(rf'^jobs_total{{operation="reduce"}} +{before + 1}$', cli("stats"), re.M)
+    rounds = cli("stats", "--watch", "--count", 2, "--interval", 0.01).split("\n\n")
+    assert ["/s\n" in text for text in rounds] == [False, True]
+    assert (
+        len(cli("stats", "--watch", "--count", 3, "--interval", 0.01, "--json").splitlines()) == 3
+    )
+
+
+def test_stats_for_prometheus_with_an_odd_label(cli):
+    # A client's label is its program's name.
+    odd = Path('a"\\\n\x1b[2J}').resolve()
+    odd.symlink_to(PROGRAM)
+    cli("reduce", "sum", b"1")
+    for options in ([], ["--json"], ["--prometheus"]):
+        text = cli("stats", *options, program=odd)
+        assert 'a\\"\\\\' in text and "\x1b" not in text
+
+    families = []
+    label = r'\w+="([^"\\]|\\["\\n])*"'
+    for line in text.splitlines():
+        if match := re.fullmatch(r"# TYPE (\w+) (counter|gauge|summary)", line):
+            families.append(match[1])
+        else:
+            name = families[-1] + "(_sum|_count)?"
+            assert re.fullmatch(rf"{name}({{{label}(,{label})*}})? [-+.\de]+", line)
+    assert len(families) == len(set(families)) and "# TYPE gpureduce_job_seconds summary" in text
+
+
+@pytest.mark.parametrize("path", ["rings", "socket"])
+def test_bench(cli, path):
+    words = ["bench", "--clients", 3, "--depth", 4, "--size", 1000, "--seconds", 0.05]
+    result = json.loads(cli(*words, "--json", *["--no-rings"] * (path == "socket")))
+    assert (result["path"], result["clients"], result["depth"]) == (path, 3, 4)
+    assert result["requests"] >= 12 and 0 < result["p50_us"] <= result["p99_us"]
+    assert result["rate"] == pytest.approx(result["requests"] / result["seconds"], rel=0.01)
+
+
+def test_bench_reports_a_refused_client(cli):
+    with harness.daemon("--max-pinned-bytes-per-connection", "8M") as daemon:
+        said = cli.refusal("--socket", daemon.socket, "bench", "--clients", 2, "--size", 10**7)
+        assert "client 1" in said and "pinned" in said

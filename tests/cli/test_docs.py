@@ -1,0 +1,95 @@
+"""The examples in the README, the manual and the help run, and the man pages are complete.
+
+In a `console` block, a line after "$ " is a command, continued by a trailing backslash, and the
+lines below it are what it prints; "..." stands for any text. A page's commands run in order, in one
+empty folder, with a fresh daemon. One may fail only if it is shown to print an error.
+"""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import harness
+import numpy as np
+import pytest
+from harness import BIN, PATIENCE, ROOT
+
+
+def shell(cli, command):
+    return subprocess.run(
+        ["bash", "-o", "pipefail", "-c", command],
+        env=cli.env,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        timeout=PATIENCE,
+        check=False,
+    )
+
+
+def examples(page):
+    for block in re.findall(r"^```console\n(.*?)^```", page, re.M | re.S):
+        for step in re.split(r"^\$ ", block, flags=re.M)[1:]:
+            command, shown = re.split(r"(?<!\\)\n", step, maxsplit=1)
+            # A reader with no daemon sees this note; the test has one.
+            yield command, re.sub(r"gpureduce: no daemon is running.*\n", "", shown).strip()
+
+
+@pytest.mark.parametrize("name", ["README.md", "docs/cli.md"])
+def test_pages(cli, name):
+    steps = list(examples((ROOT / name).read_text())) if (ROOT / name).exists() else []
+    if not steps:
+        pytest.skip(f"{name} has no console examples")
+    os.mkdir("build")
+    os.symlink(BIN, "build/bin")
+    with harness.daemon() as daemon:
+        cli.env["GPUREDUCE_SOCKET"] = daemon.socket
+        for command, shown in steps:
+            done = shell(cli, command)
+            pattern = ".*".join(map(re.escape, shown.split("...")))
+            assert re.fullmatch(pattern, done.stdout.strip(), re.S), (command, done.stdout)
+            assert done.returncode == 0 or shown.startswith("gpureduce: "), command
+
+
+def test_examples_in_the_help(cli, random):
+    np.save("features.npy", random.normal(size=(4, 3)))
+    Path("sales.csv").write_text("shop,price\n0,2.5\n1,4\n0,3\n")
+    Path("edges.txt").write_text("0 1\n2 3\n")
+    Path("lengths.txt").write_text("2 1")
+    Path("ids.txt").write_text("3 0 1")
+    Path("bags.txt").write_text("0 2 3")
+    cli("put", "table", "features.npy")
+    for words in [[], *([command] for command in cli.commands())]:
+        lines = cli("help", *words).split("Examples:\n")[1].split("\n\n")[0].splitlines()
+        for line in lines:
+            done = shell(cli, line)
+            assert done.returncode == 0, (line, done.stdout)
+
+
+def entries(page):
+    text = (ROOT / "client/cli" / page).read_text().replace("\\-", "-")
+    return set(re.findall(r"^\.TP\n\.BI? ([-\w]+)", text, re.M))
+
+
+def options_in(text):
+    return set(re.findall(r"^  (?:-., )?(--[a-z-]+)", text, re.M))
+
+
+def test_man_page_of_the_command(cli):
+    options = options_in("".join(cli("help", command) for command in cli.commands()))
+    described = entries("gpureduce.1")
+    assert {entry for entry in described if entry.startswith("--")} == options
+    assert described >= set(cli.commands())
+
+
+def test_man_page_of_the_daemon(cli):
+    options = options_in(cli("--help", program=BIN / "gpureduced")) - {"--help"}
+    quotas = {
+        option.removesuffix("-per-user") for option in options if option.endswith("-per-user")
+    }
+    own = {option for option in options - quotas if "-per-" not in option}
+    assert {entry for entry in entries("gpureduced.8") if entry[0] == "-"} == own | {
+        "--max-RESOURCE"
+    }

@@ -1,0 +1,208 @@
+"""Text as people save it gives the clean result, or a refusal whose option then gives it."""
+
+import gzip
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import assert_same
+
+CLEAN = "item,qty,price\ntea,1200,1234.5\nrye bread,-3,0.125\njam,4,-2.75\n"
+PRICES = [1234.5, 0.125, -2.75]
+SEMICOLONS = CLEAN.replace(",", ";")
+CONTINENTAL = SEMICOLONS.replace(".", ",")
+
+
+def each_line(pattern, text=CLEAN):
+    return "".join(pattern.format(*line.split(",")) for line in text.splitlines())
+
+
+SAME = {
+    "clean": CLEAN,
+    "semicolons": SEMICOLONS,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "aligned": each_line(' "{}"  {:>7} {:>9} \n'),
+    "padded": CLEAN.replace(",", " , "),
+    "quoted": each_line('"{}","{}","{}"\n'),
+    "decimal commas": CONTINENTAL,
+    "quoted decimal commas": each_line('"{}","{}","{}"\n').replace(".", ","),
+    "decimal commas and spaces": each_line('"{}" {} {}\n').replace(".", ","),
+    "thousands commas": CLEAN.replace("1200,1234.5", '"1,200","1,234.5"'),
+    "thousands points": CONTINENTAL.replace("1200;1234", "1.200;1.234"),
+    "thousands spaces": CONTINENTAL.replace("1200;1234", "1\u00a0200;1\u202f234"),
+    "minus sign": CLEAN.replace("-", "\u2212"),
+    "exponents": CLEAN.replace("0.125", "1.25E-01"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.strip(),
+    "blank rows": CLEAN.replace("\n", "\n  \n,,\n"),
+    "comments": "# it's \"new\n" + CLEAN.replace("\njam", " # ok\n# tea,1,1\njam"),
+    "commented header": "# " + CLEAN,
+    "title": "Sales, 2024\n\n" + CLEAN,
+    "padded title": "Sales 2024,,\n,,\n" + CLEAN,
+    "details": "Rows,3\nMade by,a till\n" + CLEAN,
+    "separator line": "sep=;\n" + SEMICOLONS,
+    "trailing separator": CLEAN.replace("\n", ",\n"),
+    "upper case": CLEAN.upper(),
+    "awkward labels": CLEAN.replace("tea", '"t,e;a ""1""\n2,3,4"').replace("jam", '5" jam\0'),
+    "latin-1": CLEAN.replace("tea", "th\u00e9").encode("latin-1"),
+    **{
+        name: CLEAN.encode(name)
+        for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+    },
+}
+
+# The text, its pick, the values.
+READ = [
+    ("1 2 3", "", [1, 2, 3]),
+    ("1,2,3\n", "", [1, 2, 3]),
+    ("1\n\n2.0\n", "", [1.0, 2.0]),
+    ("1, 2\n3, 4\n", "", [[1, 2], [3, 4]]),
+    ("a,b\n1,2\n3,4\n", "", [[1, 2], [3, 4]]),
+    ("1,2,3,\n4,5,6,\n", "", [[1, 2, 3], [4, 5, 6]]),
+    ("1,5;2\n3;4,25\n", "", [[1.5, 2], [3, 4.25]]),
+    ("1,5 2,5\n3,5 4,5\n", "", [[1.5, 2.5], [3.5, 4.5]]),
+    ("0,633\n1,2\n", ":2", [633, 2]),
+    ("price\n1,5\n2\n", "", [1.5, 2]),
+    ("price\n1,5\n2,5\n", ":price", [1.5, 2.5]),
+    ("1.234\n5.678\n", "", [1.234, 5.678]),
+    ("NaN\n-inf\nInfinity\n", "", [np.nan, -np.inf, np.inf]),
+    ("9007199254740993 -9223372036854775808", "", [2**53 + 1, -(2**63)]),
+    ("Run 7\n\nid time\n1 2.5\n2 3.5\n", ":time", [2.5, 3.5]),
+    ("# Nodes: 3\n# From\tTo\r\n1\t3\r\n1\t6\r\n", ":to", [3, 6]),
+    ("a\tb\tc\n1\t\t3\n4\t\t6\n", ":3", [3, 6]),
+    (",a,b\n0,1,2\n1,3,4\n", ":b,a", [[2, 1], [4, 3]]),
+    ("a,b,c\nx,1,2\ny,3,4\n", ":2-", [[1, 2], [3, 4]]),
+    ('n,"net, t:s"\n1,2\n3,4\n', ":NET, t:s", [2, 4]),
+    ("n;Gr\u00f6\u00dfe\n1;2\n3;4\n", ":GR\u00d6\u00dfE", [2, 4]),
+    ("a,b\n", ":b", np.zeros(0, int)),
+    ("id,v\n" + "1,\n" * 3 + "2,5\n" * 9, ":1", [1] * 3 + [2] * 9),
+]
+
+# The text, its pick, what the refusal says, the option that it names, the values with that.
+SETTLED = [
+    (CLEAN.replace("0.125", ""), ":price", "line 3, column 3 (price): the cell is empty",
+     "--missing nan", [1234.5, np.nan, -2.75]),
+    (CLEAN.replace("1234.5", "ca. 5"), ":3", 'line 2, column 3 (price): "ca. 5"',
+     "--missing 0", [0, 0.125, -2.75]),
+    ("#N/A\n1\n", "", 'line 1, column 1: "#N/A"', "--missing 0", [0, 1]),
+    ("12 kg,x\n1,y\n2,z", ":1", '"12 kg"', "--missing 0", [0, 1, 2]),
+    ('v\n1\n""\n2\n', "", "line 3", "--missing 0", [1, 0, 2]),
+    ("a;b\n1.200;x\n4;y\n", ":a", 'line 2, column 1 (a): "1.200"', "--decimal comma", [1200, 4]),
+    ("a\tb\n1,200\t1\n4\t2\n", ":a", '"1,200"', "--decimal point", [1200, 4]),
+    ("price\n1,5\n2,5\n", "", 'line 2: "1,5"', "--decimal comma", [1.5, 2.5]),
+    ("edges\n1,5\n2,5\n", "", 'line 2: "1,5"', "--separator comma", [[1, 5], [2, 5]]),
+    ("1,05\n2,50\n", "", "line 1", "--decimal comma", [1.05, 2.5]),
+    ("1,5\n2\n3\n", "", "line 1", "--decimal comma", [1.5, 2, 3]),
+    ("1,000\n20\n", "", "line 1", "--separator none --decimal point", [1000, 20]),
+    (",0,1\n0,5,6\n1,7,8\n", ":2", "line 1", "--header", [5, 7]),
+    ("land,2023,2024\nx,5,6\ny,7,8\n", ":2024", "line 1", "--header", [6, 8]),
+    ("x,2023,2024\ny,7,8\n", ":2", "line 1", "--no-header", [2023, 7]),
+    (CLEAN + "Total,1201,1231.875\n", ":price", 'line 5, column 1 (item): "Total"',
+     "--footer 1", PRICES),
+    (CLEAN + "End of report\n\n", ":price", "line 5", "--footer 1", PRICES),
+    (CLEAN.replace("jam", "#7"), ":price", 'line 4: "#7,4,-2.75"', "--comment none", PRICES),
+]  # fmt: skip
+
+REFUSED = [
+    ("1 2\n3\n4 5\n", "", 'line 2: "3" has 1 field, but the table has 2'),
+    ("1 2 3\n4 5\n6 7\n", "", "line 1"),
+    ("a,1\nb,2,3\nc,4,5\n", ":2", "line 1"),
+    (CLEAN.replace("1234.5", "1,234.5"), ":price", "line 2"),
+    (CLEAN, "", 'line 2, column 1 (item): "tea" is not a number'),
+    (CLEAN, ":cost", "item,qty,price"),
+    (CLEAN, ":0", "no column 0"),
+    (CLEAN.replace("qty", "PRICE"), ":price", "columns 2 and 3"),
+    (CLEAN.replace("\ntea", "\n,kg,EUR\ntea"), ":3", '"EUR"'),
+    (CLEAN + CLEAN, ":price", "line 5"),
+    ("1,2,3\nx,y,z\n4,5,6\n", "", "line 2"),
+    ("1 2\n", ":a", "no header"),
+    ("a;b\n1.5;1\n2,5;1\n", ":a", 'line 3, column 1 (a): "2,5"'),
+    ("1\n99999999999999999999\n", "", "line 2"),
+    ("1\n1e999\n", "", "too large"),
+    ("1;2;\n" * 300 + "1;2;3\n", "", "line 301, column 3"),
+    ("abc\n", "", '"abc" is not a number'),
+    ("1\n\x1b[2J\n", "", '"\\u001b[2J"'),
+    (gzip.compress(b"1\n", mtime=0), "", "zcat"),
+    ("1\n2\n".encode("utf-16")[:-1], "", "truncated"),
+]
+
+
+def write(text):
+    Path("in.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return "in.csv"
+
+
+def read(cli, spec, *options):
+    """The values as the command sees them: each is a running maximum by itself."""
+    shape = json.loads(cli("scan", "max", spec, "--json", *options))["shape"]
+    return cli.array("scan", "max", spec, "--lengths", np.ones(np.prod(shape), int), *options)
+
+
+@pytest.mark.parametrize("variant", SAME)
+def test_same_as_clean(cli, variant):
+    name = write(SAME[variant])
+    assert_same(read(cli, name + ":price"), PRICES)
+    assert_same(read(cli, name + ":2"), [1200, -3, 4])
+
+
+@pytest.mark.parametrize(("text", "pick", "values"), READ)
+def test_read(cli, text, pick, values):
+    assert_same(read(cli, write(text) + pick), values)
+
+
+@pytest.mark.parametrize(("text", "pick", "cause", "option", "values"), SETTLED)
+def test_settled_by_an_option(cli, text, pick, cause, option, values):
+    said = cli.refusal("reduce", "sum", write(text) + pick)
+    assert "in.csv" in said and cause in said and option in said
+    assert_same(read(cli, "in.csv" + pick, *option.split()), values)
+
+
+@pytest.mark.parametrize(("text", "pick", "cause"), REFUSED, ids=lambda value: repr(value)[:30])
+def test_refused(cli, text, pick, cause):
+    said = cli.refusal("reduce", "sum", write(text) + pick)
+    assert "in.csv" in said and cause in said
+
+
+@pytest.mark.parametrize(
+    ("text", "total", "note", "option"),
+    [
+        ("1,5\n2,5\n", 13, "two columns", "--separator=comma"),
+        ("Sales\nprice\n1\n2\n", 3, '"Sales" is taken for a title', "--skip=1"),
+        ("Run no. 7\n1 2\n3 4\n", 10, '"Run no. 7" is taken for a title', "--skip=1"),
+    ],
+)
+def test_assumptions_are_noted(cli, text, total, note, option):
+    printed, said = cli.run("reduce", "sum", write(text))
+    assert printed == f"{total}\n" and note in said
+    assert cli("reduce", "sum", "in.csv", option) == printed
+
+
+def test_options_spare_a_clean_second_file(cli):
+    words = "gather", b"2024\n5\n6\nTotal\n", "--header", "--footer", 1, "--index"
+    assert cli(*words, b"1\n0\n") == "6\n5\n"
+    assert cli(*words, b"id\n1\n0\nTotal\n") == "6\n5\n"
+
+
+def test_two_columns_of_one_pipe(cli):
+    text = "k,v\n1,2.5\n0,1\n1,4\n".encode("utf-16")
+    assert cli("scatter", "sum", "-:v", "--index", "-:k", stdin=text) == "1\n6.5\n"
+
+
+def test_awkward_paths(cli):
+    Path("12:30.txt").write_text("1 2\n3 4\n")
+    Path("-x").write_text("5")
+    assert cli("reduce", "sum", "12:30.txt") == "10\n"
+    assert cli("reduce", "sum", "12:30.txt:2") == "6\n"
+    assert cli("reduce", "sum", "--", "-x") == "5\n"
+    assert "absent.csv" in cli.refusal("reduce", "sum", "absent.csv:2")
+    assert "directory" in cli.refusal("reduce", "sum", ".")
+
+
+@pytest.mark.parametrize("separator", ["\n", " "])
+def test_long_and_wide(cli, random, separator):
+    x = random.normal(size=300_000)
+    name = write(separator.join(map(repr, x.tolist())))
+    assert_same(cli.array("gather", name, "--index", np.arange(len(x))), x)
