@@ -183,15 +183,16 @@ static void wake_loop(void *context)
     uv_async_send(&((gr_server *)context)->wake);
 }
 
-#ifndef GR_HAVE_CUDA
-gpureduce_status gr_cuda_backend_new(const gr_backend_config *config, gr_backend **backend,
-                                     gr_error *error)
+static gpureduce_status cuda_backend_new(const gr_backend_config *config, gr_backend **backend,
+                                         gr_error *error)
 {
-    (void)config;
-    (void)backend;
+#ifdef GR_HAVE_CUDA
+    return gr_cuda_backend_new(config, backend, error);
+#else
+    (void)config, (void)backend;
     return gr_fail(error, GPUREDUCE_UNSUPPORTED, "this gpureduced was built without CUDA");
-}
 #endif
+}
 
 static gpureduce_status start_backend(gr_server *server, gr_backend_new_fn *backend_new,
                                       gr_error *error)
@@ -207,7 +208,7 @@ static gpureduce_status start_backend(gr_server *server, gr_backend_new_fn *back
                                 .context = server};
     bool automatic = !backend_new && config->backend == GR_BACKEND_AUTO;
     if (!backend_new)
-        backend_new = config->backend == GR_BACKEND_CPU ? gr_cpu_backend_new : gr_cuda_backend_new;
+        backend_new = config->backend == GR_BACKEND_CPU ? gr_cpu_backend_new : cuda_backend_new;
     gpureduce_status status = backend_new(&wanted, &server->backend, error);
     snprintf(server->reason, sizeof server->reason, "%s",
              automatic ? "a GPU was found" : "it was asked for");

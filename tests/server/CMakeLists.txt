@@ -1,6 +1,7 @@
 foreach(subject requests names limits process)
   gpureduce_pytest(server-${subject} test_${subject}.py)
-  if(GPUREDUCE_HAVE_CUDA)
+  # Limits are the same on every back end, and their tests start many daemons.
+  if(GPUREDUCE_HAVE_CUDA AND NOT subject STREQUAL "limits")
     gpureduce_pytest(server-${subject}-cuda test_${subject}.py
                      LABELS gpu ENVIRONMENT GPUREDUCE_TEST_BACKEND=cuda)
   endif()

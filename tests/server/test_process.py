@@ -154,7 +154,7 @@ def test_it_serves_as_an_ordinary_user(start, folder):
     """The build folder may be closed to that user, so the program is copied out of it."""
     os.chown(folder, 61001, 61001)
     program = shutil.copy(PROGRAM, folder)
-    libraries = str(Path(PROGRAM).parents[1] / "lib")
+    libraries = f"{Path(PROGRAM).parents[1] / 'lib'}:{os.environ.get('LD_LIBRARY_PATH', '/lib')}"
     environment = clean_environment(LD_LIBRARY_PATH=libraries, HOME=str(folder))
     daemon = start(program=program, user=61001, group=61001, extra_groups=[], env=environment)
     client = daemon.connect(61001)
