@@ -30,13 +30,12 @@ write_basic_package_version_file(gpureduceConfigVersion.cmake COMPATIBILITY Same
 install(FILES "${PROJECT_BINARY_DIR}/gpureduceConfig.cmake"
               "${PROJECT_BINARY_DIR}/gpureduceConfigVersion.cmake" DESTINATION "${package_folder}")
 
-if(NOT TARGET gpureduced OR NOT TARGET gpureduce-cli)
+if(NOT GPUREDUCE_PROGRAMS)
   return()
 endif()
 
 install(TARGETS gpureduced gpureduce-cli)
-install(FILES README.md TYPE DOC)
-install(DIRECTORY docs TYPE DOC)
+install(DIRECTORY docs/ TYPE DOC)
 if(NOT CMAKE_INSTALL_PREFIX STREQUAL "/usr")
   file(RELATIVE_PATH to_libraries "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
   set_target_properties(gpureduced gpureduce-cli PROPERTIES INSTALL_RPATH "$ORIGIN/${to_libraries}")

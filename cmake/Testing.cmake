@@ -5,6 +5,7 @@
 # environment, so those are the places to name a file.
 
 enable_testing()
+set(GPUREDUCE_TEST_TIMEOUT 300)
 
 # Python cannot load a sanitised library, so it gets a plain one. The daemon stays sanitised.
 set(GPUREDUCE_PYTHON_LIBRARY_DIR "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
@@ -21,7 +22,7 @@ endif()
 function(gpureduce_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "TIMEOUT" "COMMAND;LABELS;ENVIRONMENT")
   if(NOT arg_TIMEOUT)
-    set(arg_TIMEOUT 300)
+    set(arg_TIMEOUT ${GPUREDUCE_TEST_TIMEOUT})
   endif()
   set(environment
     "GPUREDUCE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
@@ -41,6 +42,9 @@ endfunction()
 # daemon at $GPUREDUCE_SOCKET.
 function(gpureduce_script_test name script)
   cmake_parse_arguments(PARSE_ARGV 2 arg "WITH_DAEMON" "TIMEOUT" "ARGUMENTS;LABELS;ENVIRONMENT")
+  if(NOT arg_TIMEOUT)
+    set(arg_TIMEOUT ${GPUREDUCE_TEST_TIMEOUT})
+  endif()
   get_filename_component(script "${script}" ABSOLUTE)
   if(arg_WITH_DAEMON)
     set(wrapper with-daemon --)

@@ -42,7 +42,7 @@ def repository(tmp_path_factory):
     folder = tmp_path_factory.mktemp("repository")
     for name in "client cmake docs kernels proto server systemd".split():
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in "CMakeLists.txt", "README.md", "pyproject.toml":
+    for name in "CMakeLists.txt", "pyproject.toml":
         shutil.copy(ROOT / name, folder)
     identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
     run("git", "init", "--initial-branch=main", cwd=folder)
