@@ -73,7 +73,8 @@ static gpureduce_status bind_buffer(gr_chain *chain, const gr_view *view, gr_ste
     claim->role = (unsigned char)role;
     claim->writes = writes;
     gr_handle *handle = gr_handles_find(view->handles, claim->handle);
-    if (!handle || handle->prepared)
+    /* The handle of a chain that is still being prepared holds nothing yet. */
+    if (!handle || !(handle->buffer || handle->name))
         return gr_fail(error, GPUREDUCE_NOT_FOUND,
                        "%s lies in buffer %" PRIu64 ", which this connection does not have",
                        role_name(role), claim->handle);
