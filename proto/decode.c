@@ -258,6 +258,17 @@ static bool check_required(reader *from, const char *name, const gr_schema *sche
     return !missing || REFUSE("%s needs %s", name, schema->fields[__builtin_ctz(missing)].name);
 }
 
+/* A reply may leave out any field, but a text that is always sent never reads as NULL. */
+static void supply_texts(const gr_schema *schema, uint32_t given, void *object)
+{
+    for (uint32_t left = schema->always & ~given; left; left &= left - 1) {
+        const gr_field *field = &schema->fields[__builtin_ctz(left)];
+        void *member = (char *)object + field->offset;
+        if (field->kind == GR_KIND_TEXT && !*(const char **)member)
+            *(const char **)member = "";
+    }
+}
+
 /* NOLINTBEGIN(misc-no-recursion): the tables bound the depth, whatever the frame holds */
 
 static bool get_map(reader *from, const char *name, const gr_schema *schema, void *object);
@@ -346,6 +357,7 @@ static bool get_map(reader *from, const char *name, const gr_schema *schema, voi
         if (!get_value(from, field, (char *)object + field->offset))
             return false;
     }
+    supply_texts(schema, given, object);
     return check_required(from, name, schema, given);
 }
 

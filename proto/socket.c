@@ -108,7 +108,10 @@ ssize_t gr_packet_receive(int socket, void *frame, size_t capacity, int *fd)
 
 void gr_wake_send(int socket)
 {
-    (void)gr_packet_send(socket, wake, sizeof wake, -1);
+    int result = gr_packet_send(socket, wake, sizeof wake, -1);
+    /* Without the packet the peer would sleep for ever. The end of the connection wakes it too. */
+    if (result != 0 && result != -EAGAIN && result != -EPIPE && result != -ECONNRESET)
+        shutdown(socket, SHUT_RDWR);
 }
 
 bool gr_is_wake(const void *frame, size_t size)
