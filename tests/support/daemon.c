@@ -45,7 +45,8 @@ static void find_program(char path[PATH_MAX])
             err(1, "GPUREDUCE_BIN is not set, and this program's folder is unknown");
         folder = dirname(self);
     }
-    if (snprintf(path, PATH_MAX, "%s/gpureduced", folder) >= PATH_MAX)
+    const char *name = getenv("GPUREDUCE_TEST_DAEMON");
+    if (snprintf(path, PATH_MAX, "%s/%s", folder, name ? name : "gpureduced") >= PATH_MAX)
         errx(1, "the path of %s is too long", folder);
 }
 

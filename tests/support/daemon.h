@@ -2,6 +2,7 @@
  *
  *   $GPUREDUCE_BIN           the folder of gpureduced; by default, that of this program
  *   $GPUREDUCE_TEST_BACKEND  cpu (the default) or cuda
+ *   $GPUREDUCE_TEST_DAEMON   another program of that folder to run in its place
  *   $GPUREDUCE_TEST_WRAPPER  words to put before the command, such as a sanitizer
  *
  * The daemon never outlives the test. Whatever goes wrong here is printed and ends the test with

@@ -1,0 +1,121 @@
+#include "tests/faults/census.h"
+
+#include "tests/faults/workload.h"
+
+#include <dirent.h>
+#include <err.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MIB (1024.0 * 1024.0)
+
+double gr_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+long gr_count_descriptors(pid_t pid)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/fd", (int)pid);
+    DIR *folder = opendir(path);
+    if (!folder)
+        err(1, "cannot list %s", path);
+    long count = 0;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        count += entry->d_name[0] != '.';
+    closedir(folder);
+    return count;
+}
+
+/* How many lines of a file in /proc hold `word`; `*number` follows it in the last of them. */
+static long scan_proc(pid_t pid, const char *name, const char *word, double *number)
+{
+    char line[512];
+    snprintf(line, sizeof line, "/proc/%d/%s", (int)pid, name);
+    FILE *file = fopen(line, "re");
+    if (!file)
+        err(1, "cannot read %s", line);
+    long count = 0;
+    while (fgets(line, sizeof line, file)) {
+        const char *found = strstr(line, word);
+        count += found != NULL;
+        if (found && number)
+            *number = strtod(found + strlen(word), NULL);
+    }
+    fclose(file);
+    return count;
+}
+
+static void keep_name(void *context, const gpureduce_entry *entry)
+{
+    snprintf(context, FILENAME_MAX, "%s", entry->name);
+}
+
+static void remove_names(gpureduce_client *client)
+{
+    for (;;) {
+        char name[FILENAME_MAX] = "";
+        gr_must(gpureduce_list(client, keep_name, name), "listing names");
+        if (!name[0])
+            return;
+        gr_must(gpureduce_remove(client, name), "removing a name");
+    }
+}
+
+typedef struct survey {
+    size_t gauges_seen;
+    char stray[128];
+} survey;
+
+static const struct {
+    const char *name;
+    double at_rest;
+} gauges[] = {{"gpureduce_connections", 1},   {"gpureduce_descriptors", 1},
+              {"gpureduce_buffers", 0},       {"gpureduce_pinned_bytes", 0},
+              {"gpureduce_device_bytes", 0},  {"gpureduce_plans", 0},
+              {"gpureduce_prepared_jobs", 0}, {"gpureduce_requests", 0},
+              {"gpureduce_names", 0},         {"gpureduce_cached_captures", 0}};
+
+enum { GAUGES = sizeof gauges / sizeof *gauges };
+
+static void look_at(void *context, const char *name, const char *const *labels, double value)
+{
+    survey *found = context;
+    (void)labels;
+    for (size_t i = 0; i < GAUGES; i++) {
+        if (strcmp(name, gauges[i].name) != 0)
+            continue;
+        found->gauges_seen++;
+        if (value != gauges[i].at_rest)
+            snprintf(found->stray, sizeof found->stray, "%s stays at %.0f", name, value);
+    }
+}
+
+gr_census gr_census_at_rest(const gr_test_daemon *daemon)
+{
+    gpureduce_client *client = gr_test_connect(daemon, GPUREDUCE_NO_RINGS | GPUREDUCE_NO_SPIN);
+    for (double deadline = gr_seconds() + GR_PATIENCE_SECONDS;; usleep(1000)) {
+        survey found = {0};
+        remove_names(client);
+        gr_must(gpureduce_stats(client, look_at, &found), "reading the counters");
+        if (found.gauges_seen != GAUGES)
+            errx(1, "the daemon reports %zu of %d gauges", found.gauges_seen, GAUGES);
+        if (!found.stray[0])
+            break;
+        if (gr_seconds() > deadline)
+            errx(1, "with no client left, %s", found.stray);
+    }
+    gr_census census = {.descriptors = gr_count_descriptors(daemon->pid),
+                        .shared_mappings = scan_proc(daemon->pid, "maps", "memfd:", NULL),
+                        .scratch_mib = gr_test_counter(client, "gpureduce_scratch_bytes") / MIB};
+    scan_proc(daemon->pid, "status", "VmRSS:", &census.resident_mib);
+    census.resident_mib /= 1024;
+    gpureduce_close(client);
+    return census;
+}

@@ -1,0 +1,26 @@
+/* Looks at a daemon from outside: what it counts, and what the system says that it holds. */
+#ifndef GR_TESTS_FAULTS_CENSUS_H
+#define GR_TESTS_FAULTS_CENSUS_H
+
+#include "tests/support/client.h"
+
+typedef struct gr_census {
+    long descriptors;
+    long shared_mappings; /* of memfds */
+    double resident_mib;
+    double scratch_mib; /* which the back end keeps on purpose */
+} gr_census;
+
+/* Removes every name, and waits for the daemon to count nothing but the asking connection. Ends
+ * the process if it never does. */
+gr_census gr_census_at_rest(const gr_test_daemon *daemon);
+
+long gr_count_descriptors(pid_t pid);
+
+/* On the monotonic clock. */
+double gr_seconds(void);
+
+/* Generous, for a loaded machine or a sanitizer: this only turns a hang into a message. */
+enum { GR_PATIENCE_SECONDS = 60 };
+
+#endif

@@ -1,0 +1,21 @@
+/* Wrecks this process's CUDA context, for the faulty daemon alone. */
+#ifndef GR_TESTS_FAULTS_SABOTAGE_H
+#define GR_TESTS_FAULTS_SABOTAGE_H
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { GR_OCCUPY_MS = 4000 };
+
+/* Returns once a kernel has made an illegal access. */
+void gr_gpu_misaddress(void);
+
+/* Returns once a kernel holds every multiprocessor. It leaves by itself after GR_OCCUPY_MS. */
+void gr_gpu_occupy(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

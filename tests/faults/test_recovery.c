@@ -1,0 +1,127 @@
+/* test-recovery kill|fault|hang [CLIENTS TIMES]: ends the daemon under load and starts it again.
+ * Every client must get an answer or an error that says what happened, and then work again with the
+ * host buffer that it had.
+ *
+ *   kill   SIGKILL at a random moment
+ *   fault  a sticky CUDA error; on the CPU, a back end that reports one
+ *   hang   a GPU that runs nothing of the daemon's for longer than --hang-ms
+ */
+#include "tests/faults/census.h"
+#include "tests/faults/crowd.h"
+#include "tests/faults/inject.h"
+
+#include <err.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* NOT_FOUND is for a name that was put before the restart, and opened or removed after it. */
+static const uint32_t excused = 1U << GPUREDUCE_UNREACHABLE | 1U << GPUREDUCE_DISCONNECTED |
+                                1U << GPUREDUCE_OUTCOME_UNKNOWN | 1U << GPUREDUCE_RESTARTED |
+                                1U << GPUREDUCE_NOT_FOUND;
+
+/* A client that holds device memory, and whose job meets the sabotage. */
+typedef struct witness {
+    gpureduce_client *client;
+    gpureduce_array x, device;
+} witness;
+
+static gpureduce_status sum_doomed_rows(const witness *w)
+{
+    int64_t total = 0;
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_REDUCE, GPUREDUCE_SUM);
+    job.x = w->x;
+    job.out = gpureduce_array_at(&total, GPUREDUCE_I64, 1, 1);
+    gpureduce_status status = gpureduce_call(w->client, &job);
+    if (status == GPUREDUCE_OK && total != (int64_t)GR_DOOMED_ROWS * (GR_DOOMED_ROWS - 1) / 2)
+        errx(1, "wrong answer: the sum is %lld", (long long)total);
+    return status;
+}
+
+static witness witness_new(const gr_test_daemon *daemon)
+{
+    witness w = {0};
+    gpureduce_options options = {.size = sizeof options,
+                                 .socket = daemon->socket,
+                                 .timeout_ms = GR_PATIENCE_SECONDS * 1000L};
+    gr_must(gpureduce_connect(&options, &w.client), "connecting");
+    gr_must(gpureduce_array_new(w.client, GPUREDUCE_HOST, GPUREDUCE_I32, GR_DOOMED_ROWS, 1, &w.x),
+            "making x");
+    gr_must(gpureduce_array_new(w.client, GPUREDUCE_DEVICE, GPUREDUCE_I32, 1, 1, &w.device),
+            "making device memory");
+    for (int32_t i = 0; i < GR_DOOMED_ROWS; i++)
+        ((int32_t *)w.x.data)[i] = i;
+    gr_must(sum_doomed_rows(&w), "before the failure");
+    return w;
+}
+
+static void expect_status(const char *what, gpureduce_status found, gpureduce_status wanted)
+{
+    if (found != wanted)
+        errx(1, "%s gave %s, not %s: %s", what, gpureduce_status_name(found),
+             gpureduce_status_name(wanted), found ? gpureduce_last_error() : "");
+}
+
+static void wreck_device(gr_test_daemon *daemon, const witness *w)
+{
+    double start = gr_seconds();
+    expect_status("the job in flight", sum_doomed_rows(w), GPUREDUCE_DEVICE_FAULT);
+    printf("after %.2f s: %s\n", gr_seconds() - start, gpureduce_last_error());
+    int status = gr_test_daemon_kill(daemon, 0);
+    if (!WIFEXITED(status) || WEXITSTATUS(status) == 0)
+        errx(1, "the daemon should exit with a failure, but its wait status is %#x",
+             (unsigned)status);
+    printf("after %.2f s: the daemon has exited\n", gr_seconds() - start);
+}
+
+int main(int argc, char **argv)
+{
+    const char *how = argc == 2 || argc == 4 ? argv[1] : "";
+    gr_sabotage sabotage = strcmp(how, "fault") == 0  ? GR_ILLEGAL_ACCESS
+                           : strcmp(how, "hang") == 0 ? GR_HANG
+                                                      : GR_NO_SABOTAGE;
+    bool gpu = strcmp(gr_test_backend(), "cuda") == 0;
+    unsigned long clients = argc == 4 ? strtoul(argv[2], NULL, 10) : 6;
+    unsigned long times = argc == 4 ? strtoul(argv[3], NULL, 10) : gpu ? 1 + !sabotage : 10;
+    if ((!sabotage && strcmp(how, "kill") != 0) || clients > GR_MOST_CHECKERS)
+        errx(2, "usage: %s kill|fault|hang [CLIENTS TIMES]", argv[0]);
+    if (sabotage == GR_HANG && !gpu)
+        errx(GR_TEST_SKIPPED, "skipped: only a GPU can hang");
+
+    gr_switchboard *board = sabotage ? gr_use_faulty_daemon() : NULL;
+    gr_test_daemon daemon;
+    gr_test_daemon_start(
+        &daemon, (const char *[]){"--quiet", sabotage == GR_HANG ? "--hang-ms=1500" : NULL, NULL});
+    /* A driver call that waits for a hung GPU can stop the loop too, and that is for the service's
+     * watchdog to end. So the clients of `hang` make and free no memory. */
+    gr_crowd *crowd =
+        gr_crowd_start(&daemon, (unsigned)clients,
+                       sabotage == GR_HANG ? GR_EXERCISES_WITHOUT_MEMORY : GR_EXERCISES,
+                       excused | (sabotage ? 1U << GPUREDUCE_DEVICE_FAULT : 0));
+    gr_crowd_await_round(crowd);
+
+    for (gr_random random = {1}; times > 0; times--) {
+        int32_t lost = 0;
+        witness w = witness_new(&daemon);
+        usleep(gr_random_below(&random, 20000));
+        if (board) {
+            board->sabotage = sabotage;
+            wreck_device(&daemon, &w);
+        } else {
+            gr_test_daemon_kill(&daemon, SIGKILL);
+        }
+        gr_test_daemon_restart(&daemon);
+        gr_crowd_await_round(crowd);
+        gr_must(sum_doomed_rows(&w), "after the restart");
+        expect_status("reading lost device memory", gpureduce_get(w.client, &w.device, &lost, 0),
+                      GPUREDUCE_RESTARTED);
+        gpureduce_close(w.client);
+    }
+    gr_crowd_stop(crowd);
+    gr_census_at_rest(&daemon);
+    gr_test_daemon_stop(&daemon);
+    return 0;
+}

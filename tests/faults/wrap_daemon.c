@@ -1,0 +1,144 @@
+/* What only the daemon calls: libuv, and its back end, whose table is swapped for one that can fail
+ * any call, or wreck the device. */
+#include "server/backend.h"
+#include "tests/faults/sabotage.h"
+#include "tests/faults/wrap.h"
+
+#include <uv.h>
+
+/* clang-format off */
+WRAP_FAILING(int, uv_loop_init, (uv_loop_t *loop), (loop), UV_EMFILE)
+WRAP_FAILING(int, uv_async_init, (uv_loop_t *loop, uv_async_t *handle, uv_async_cb call),
+             (loop, handle, call), UV_EMFILE)
+WRAP_FAILING(int, uv_poll_init, (uv_loop_t *loop, uv_poll_t *handle, int fd), (loop, handle, fd),
+             UV_ENOMEM)
+WRAP_FAILING(int, uv_signal_init, (uv_loop_t *loop, uv_signal_t *handle), (loop, handle), UV_EMFILE)
+/* clang-format on */
+
+static gr_backend_ops real, faulty;
+static bool on_gpu;
+static gr_task *failed; /* tasks for poll() to return */
+static char stand_in;   /* the capture of a back end that makes none */
+
+static bool refuse(const char *name, gr_error *error)
+{
+    if (!gr_inject(GR_BACKEND_CALL, name))
+        return false;
+    gr_error_set(error, GPUREDUCE_NO_MEMORY, "%s was made to fail", name);
+    return true;
+}
+
+static gpureduce_status hold(gpureduce_status status)
+{
+    gr_board->held[GR_BACKEND_OBJECTS] += status == GPUREDUCE_OK;
+    return status;
+}
+
+static gpureduce_status pin(gr_backend *backend, void *piece, size_t bytes, gr_error *error)
+{
+    return refuse("pin", error) ? error->status : hold(real.pin(backend, piece, bytes, error));
+}
+
+static void unpin(gr_backend *backend, void *piece)
+{
+    gr_board->held[GR_BACKEND_OBJECTS]--;
+    real.unpin(backend, piece);
+}
+
+static gpureduce_status allocate(gr_backend *backend, uint64_t bytes, gr_device_memory *memory,
+                                 gr_error *error)
+{
+    return refuse("allocate", error) ? error->status
+                                     : hold(real.allocate(backend, bytes, memory, error));
+}
+
+static void release(gr_backend *backend, const gr_device_memory *memory)
+{
+    gr_board->held[GR_BACKEND_OBJECTS] -= memory->kind == GR_DEVICE_OWNED;
+    real.release(backend, memory);
+}
+
+static gpureduce_status capture(gr_backend *backend, const gr_step *steps, size_t count,
+                                gr_capture **made, gr_error *error)
+{
+    (void)backend, (void)steps, (void)count;
+    *made = refuse("capture", error) ? NULL : (gr_capture *)&stand_in;
+    return *made ? hold(GPUREDUCE_OK) : error->status;
+}
+
+static void capture_free(gr_backend *backend, gr_capture *made)
+{
+    (void)backend, (void)made;
+    gr_board->held[GR_BACKEND_OBJECTS]--;
+}
+
+/* A GPU is really wrecked, and its back end has to notice. A CPU only says so. */
+static bool wreck(gr_backend *backend, gr_task *task, gr_sabotage how)
+{
+#ifdef GR_HAVE_CUDA
+    if (on_gpu) {
+        (how == GR_HANG ? gr_gpu_occupy : gr_gpu_misaddress)();
+        return real.submit(backend, task);
+    }
+#endif
+    (void)task, (void)how;
+    gr_error_set(&backend->failure, GPUREDUCE_DEVICE_FAULT, "the device was made to fail");
+    return true;
+}
+
+static bool submit(gr_backend *backend, gr_task *task)
+{
+    if (gr_board->sabotage && task->steps[0].job.x.rows == GR_DOOMED_ROWS)
+        return wreck(backend, task, atomic_exchange(&gr_board->sabotage, GR_NO_SABOTAGE));
+    if (task->state || !refuse("submit", &task->error))
+        return real.submit(backend, task);
+    task->finished = true;
+    task->next = failed;
+    failed = task;
+    return true;
+}
+
+static gr_task *poll_task(gr_backend *backend)
+{
+    gr_task *task = failed;
+    if (!task)
+        return real.poll(backend);
+    failed = task->next;
+    return task;
+}
+
+static gpureduce_status adopt(gr_backend **backend, gpureduce_status status, bool gpu)
+{
+    if (status != GPUREDUCE_OK)
+        return status;
+    on_gpu = gpu;
+    real = faulty = *(*backend)->ops;
+    faulty.pin = pin;
+    faulty.unpin = unpin;
+    faulty.allocate = allocate;
+    faulty.release = release;
+    faulty.submit = submit;
+    faulty.poll = poll_task;
+    if (!real.capture) {
+        faulty.capture = capture;
+        faulty.capture_free = capture_free;
+    }
+    (*backend)->ops = &faulty;
+    return GPUREDUCE_OK;
+}
+
+WRAP(gpureduce_status, gr_cpu_backend_new,
+     (const gr_backend_config *config, gr_backend **backend, gr_error *error))
+{
+    if (refuse("starting", error))
+        return error->status;
+    return adopt(backend, gr_cpu_backend_new(config, backend, error), false);
+}
+
+#ifdef GR_HAVE_CUDA
+WRAP(gpureduce_status, gr_cuda_backend_new,
+     (const gr_backend_config *config, gr_backend **backend, gr_error *error))
+{
+    return adopt(backend, gr_cuda_backend_new(config, backend, error), true);
+}
+#endif

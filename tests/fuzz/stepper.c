@@ -1,0 +1,231 @@
+#include "tests/fuzz/stepper.h"
+
+#include "kernels/cpu/run.h"
+#include "tests/fuzz/target.h"
+
+/* Small, so that the scheduler meets refusals, and no input takes long. */
+enum { MOST_TASKS = 4, MOST_COST = 1 << 18, SCRATCH_BYTES = 1 << 17 };
+
+typedef struct progress {
+    size_t step;
+    gr_cpu_run run;
+    _Alignas(max_align_t) char scratch[SCRATCH_BYTES];
+} progress;
+
+typedef struct stepper {
+    gr_backend base;
+    gr_task *tasks[MOST_TASKS];
+    bool ended[MOST_TASKS];
+    _Atomic long held; /* pins, buffers and captures */
+} stepper;
+
+static stepper *stepper_of(gr_backend *backend)
+{
+    return (stepper *)backend;
+}
+
+static void destroy(gr_backend *backend)
+{
+    GR_EXPECT(stepper_of(backend)->held == 0);
+    free(backend);
+}
+
+static gpureduce_status pin(gr_backend *backend, void *piece, size_t bytes, gr_error *error)
+{
+    (void)error;
+    GR_EXPECT(piece && bytes > 0 && bytes <= GR_PIN_PIECE);
+    stepper_of(backend)->held++;
+    return GPUREDUCE_OK;
+}
+
+static void unpin(gr_backend *backend, void *piece)
+{
+    GR_EXPECT(piece && stepper_of(backend)->held-- > 0);
+}
+
+static gpureduce_status allocate(gr_backend *backend, uint64_t bytes, gr_device_memory *memory,
+                                 gr_error *error)
+{
+    (void)error;
+    GR_EXPECT(bytes <= backend->device_bytes);
+    *memory = (gr_device_memory){calloc(bytes ? bytes : 1, 1), bytes, GR_DEVICE_OWNED};
+    stepper_of(backend)->held++;
+    return GPUREDUCE_OK;
+}
+
+static void release(gr_backend *backend, const gr_device_memory *memory)
+{
+    unpin(backend, memory->address);
+    free(memory->address);
+}
+
+/* A capture is a copy of its steps, so that a stale one shows. */
+static gpureduce_status capture(gr_backend *backend, const gr_step *steps, size_t count,
+                                gr_capture **made, gr_error *error)
+{
+    (void)error;
+    void *copy = malloc(count * sizeof *steps);
+    GR_EXPECT(copy);
+    *made = memcpy(copy, steps, count * sizeof *steps);
+    stepper_of(backend)->held++;
+    return GPUREDUCE_OK;
+}
+
+static void capture_free(gr_backend *backend, gr_capture *made)
+{
+    unpin(backend, made);
+    free(made);
+}
+
+static bool overlap(const gpureduce_array *a, const gpureduce_array *b)
+{
+    return gr_array_bytes(a) && gr_array_bytes(b) &&
+           (uintptr_t)a->data < (uintptr_t)b->data + gr_array_bytes(b) &&
+           (uintptr_t)b->data < (uintptr_t)a->data + gr_array_bytes(a);
+}
+
+static void expect_no_writes_into(const gr_task *writer, const gr_task *other)
+{
+    for (const gr_step *a = writer->steps; a < writer->steps + writer->step_count; a++)
+        for (const gr_step *b = other->steps; b < other->steps + other->step_count; b++)
+            GR_EACH_ROLE (written, gr_job_written(&a->job))
+                GR_EACH_ROLE (touched, gr_job_roles(&b->job))
+                    GR_EXPECT(!overlap(gr_job_array(&a->job, (int)written),
+                                       gr_job_array(&b->job, (int)touched)));
+}
+
+static bool submit(gr_backend *backend, gr_task *task)
+{
+    gr_task **tasks = stepper_of(backend)->tasks;
+    gr_task **vacancy = NULL;
+    for (size_t i = 0; i < MOST_TASKS; i++) {
+        if (!tasks[i]) {
+            vacancy = &tasks[i];
+            continue;
+        }
+        expect_no_writes_into(task, tasks[i]);
+        expect_no_writes_into(tasks[i], task);
+    }
+    if (vacancy)
+        *vacancy = task;
+    return vacancy != NULL;
+}
+
+static void plan_step(gr_task *task, size_t step)
+{
+    progress *own = task->state;
+    const gpureduce_job *job = &task->steps[step].job;
+    gr_error error;
+    GR_EXPECT(gr_job_check(job, &error) == GPUREDUCE_OK);
+    if (task->capture)
+        GR_EACH_ROLE (role, gr_job_roles(job))
+            GR_EXPECT(gr_job_array(&((const gr_step *)task->capture)[step].job, (int)role)->data ==
+                      gr_job_array(job, (int)role)->data);
+    own->step = task->failed_step = step;
+    if (gr_cpu_cost(job) > MOST_COST ||
+        gr_cpu_plan(&own->run, gr_cpu_lanes(), job, own->scratch, SCRATCH_BYTES) > SCRATCH_BYTES) {
+        gr_error_set(&task->error, GPUREDUCE_NO_MEMORY, "the job is too large to fuzz");
+        task->finished = true;
+    }
+}
+
+static void run_slice(gr_task *task)
+{
+    if (!task->state) {
+        task->state = malloc(sizeof(progress));
+        GR_EXPECT(task->state);
+        plan_step(task, 0);
+        return;
+    }
+    progress *own = task->state;
+    gr_cpu_part part;
+    if (gr_cpu_claim(&own->run, &part)) {
+        gr_cpu_work(&own->run, &part);
+        gr_cpu_settle(&own->run, &part);
+        task->committed |= own->run.committed;
+    } else if (own->run.fault.code) {
+        task->fault = own->run.fault;
+        task->finished = gr_fail_fault(&task->error, &task->fault) != GPUREDUCE_OK;
+    } else if (own->step + 1 < task->step_count) {
+        plan_step(task, own->step + 1);
+    } else {
+        task->finished = true;
+    }
+}
+
+void gr_stepper_step(gr_backend *backend, unsigned choice)
+{
+    stepper *self = stepper_of(backend);
+    for (unsigned i = 0; i < MOST_TASKS; i++) {
+        unsigned at = (choice + i) % MOST_TASKS;
+        if (self->tasks[at] && !self->ended[at]) {
+            run_slice(self->tasks[at]);
+            self->ended[at] = true;
+            return;
+        }
+    }
+}
+
+static void forget(gr_task *task)
+{
+    free(task->state);
+    task->state = NULL;
+}
+
+static gr_task *poll_task(gr_backend *backend)
+{
+    stepper *self = stepper_of(backend);
+    for (size_t i = 0; i < MOST_TASKS; i++) {
+        gr_task *task = self->tasks[i];
+        if (!self->ended[i])
+            continue;
+        self->tasks[i] = NULL;
+        self->ended[i] = false;
+        if (task->finished)
+            forget(task);
+        return task;
+    }
+    return NULL;
+}
+
+static void abandon(gr_backend *backend, gr_task *task)
+{
+    for (size_t i = 0; i < MOST_TASKS; i++)
+        GR_EXPECT(stepper_of(backend)->tasks[i] != task);
+    GR_EXPECT(task->state && !task->committed);
+    forget(task);
+}
+
+static void flush(gr_backend *backend)
+{
+    (void)backend;
+}
+
+static int rest(gr_backend *backend)
+{
+    gr_stepper_step(backend, 0);
+    return -1;
+}
+
+gpureduce_status gr_stepper_new(const gr_backend_config *config, gr_backend **backend,
+                                gr_error *error)
+{
+    static const gr_backend_ops ops = {.destroy = destroy,
+                                       .pin = pin,
+                                       .unpin = unpin,
+                                       .allocate = allocate,
+                                       .release = release,
+                                       .capture = capture,
+                                       .capture_free = capture_free,
+                                       .submit = submit,
+                                       .flush = flush,
+                                       .poll = poll_task,
+                                       .abandon = abandon,
+                                       .rest = rest};
+    (void)config, (void)error;
+    stepper *self = calloc(1, sizeof *self);
+    GR_EXPECT(self);
+    self->base = (gr_backend){.ops = &ops, .name = "stepper", .device_bytes = 1 << 18};
+    *backend = &self->base;
+    return GPUREDUCE_OK;
+}
