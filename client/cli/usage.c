@@ -52,12 +52,13 @@ static bool check_offsets(const gr_arguments *arguments)
 static bool check_distinct_outputs(const gr_arguments *arguments)
 {
     const gr_path_list *to = &arguments->outputs;
+    const char *positions = arguments->files[GR_POSITIONS];
     for (int i = 0; i < to->count; i++) {
-        for (int j = i + 1; j <= to->count; j++) {
-            const char *other = j < to->count ? to->paths[j] : arguments->files[GR_POSITIONS];
-            if (other && strcmp(other, to->paths[i]) == 0 && strcmp(other, "-") != 0)
-                return gr_misuse("%s is named for two outputs", other);
-        }
+        bool twice = positions && strcmp(positions, to->paths[i]) == 0;
+        for (int j = 0; j < i; j++)
+            twice |= strcmp(to->paths[j], to->paths[i]) == 0;
+        if (twice && strcmp(to->paths[i], "-") != 0)
+            return gr_misuse("%s is named for two outputs", to->paths[i]);
     }
     return true;
 }

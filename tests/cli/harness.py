@@ -106,6 +106,16 @@ class Command:
         return re.findall(r"^  (\w+) ", self("help").split("Commands:")[1].split("\n\n")[0], re.M)
 
 
+def stranger(cli):
+    """Options that run the command as another user. Only root can, and only if they can reach it."""
+    options = {"user": 65534, "group": 65534, "extra_groups": []}
+    try:
+        cli("--version", **options)
+    except (OSError, AssertionError):
+        pytest.skip("the command cannot be run as another user here")
+    return options
+
+
 def assert_same(actual, expected, rtol=0.0):
     """Type, shape and values."""
     expected = np.asarray(expected)

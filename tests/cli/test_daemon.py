@@ -96,11 +96,15 @@ def test_info_diagnoses(alone):
     assert "not a socket" in alone.refusal("--socket", b"", "info", status=3)
 
 
-@pytest.mark.skipif(os.getuid() == 0, reason="root may open any socket")
 def test_info_diagnoses_permission(cli):
+    user = harness.stranger(cli) if os.getuid() == 0 else {}
     with harness.daemon() as daemon:
+        words = "--socket", daemon.socket, "info"
         os.chmod(daemon.socket, 0o060)
-        assert "usermod -aG" in cli.refusal("--socket", daemon.socket, "info", status=3)
+        if user:
+            assert "namei -l" in cli.refusal(*words, status=3, **user)
+            os.chmod(os.path.dirname(daemon.socket), 0o755)
+        assert "usermod -aG" in cli.refusal(*words, status=3, **user)
 
 
 def test_stats_formats(cli):

@@ -138,14 +138,14 @@ static void fields_split(void **state)
 static void text_stays_text(void **state)
 {
     static const char *const expected[] = {
-        [GR_FOR_TERMINAL] = "\u00E9\"\\\\n\\u001b\\u009b\\u202e\u00FF",
-        [GR_FOR_JSON] = "\u00E9\\\"\\\\\\n\\u001b\\u009b\\u202e\u00FF",
-        [GR_FOR_PROMETHEUS] = "\u00E9\\\"\\\\\\n\\\\u001b\\\\u009b\\\\u202e\u00FF"};
+        [GR_FOR_TERMINAL] = "\u00E9\"\\\\n\\u001b\\u009b\\u2028\u00FF",
+        [GR_FOR_JSON] = "\u00E9\\\"\\\\\\n\\u001b\\u009b\\u2028\u00FF",
+        [GR_FOR_PROMETHEUS] = "\u00E9\\\"\\\\\\n\\\\u001b\\\\u009b\\\\u2028\u00FF"};
     (void)state;
     for (gr_medium medium = GR_FOR_TERMINAL; medium <= GR_FOR_PROMETHEUS; medium++) {
         char shown[64] = "";
         FILE *stream = fmemopen(shown, sizeof shown, "w");
-        gr_escape(stream, gr_span_of("\u00E9\"\\\n\033\x9B\xE2\x80\xAE\xFF"), medium);
+        gr_escape(stream, gr_span_of("\u00E9\"\\\n\033\x9B\u2028\xFF"), medium);
         fclose(stream);
         assert_string_equal(shown, expected[medium]);
     }

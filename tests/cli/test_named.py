@@ -3,6 +3,7 @@
 import json
 import os
 
+import harness
 import numpy as np
 import pytest
 from harness import assert_same
@@ -30,6 +31,23 @@ def test_life_of_a_name(cli, random):
     assert entry(cli, "table") is None
     for words in (("get", "table"), ("rm", "table"), ("reduce", "sum", "@table")):
         assert "table" in cli.refusal(*words)
+
+
+def test_sharing_with_another_user(cli):
+    other = harness.stranger(cli)
+    with harness.daemon("--socket-mode", "0666") as daemon:
+        os.chmod(os.path.dirname(daemon.socket), 0o755)
+        cli.env["GPUREDUCE_SOCKET"] = daemon.socket
+        name = f"{os.getuid()}/counts"
+        add = "bincount", "-", "-o", f"@{name}", "--accumulate"
+        cli("put", "counts", b"5 6")
+        cli.refusal("get", name, **other)
+        cli("put", "counts", b"5 6", "--share", "read")
+        assert cli("get", name, **other) == "5\n6\n"
+        cli.refusal(*add, stdin=b"1", **other)
+        cli("put", "counts", b"5 6", "--share", "write")
+        cli(*add, stdin=b"1", **other)
+        assert cli("get", "counts") == "5\n7\n"
 
 
 def test_results_under_names(cli):

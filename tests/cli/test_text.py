@@ -77,6 +77,7 @@ READ = [
     ("a,b,c\nx,1,2\ny,3,4\n", ":2-", [[1, 2], [3, 4]]),
     ('n,"net, t:s"\n1,2\n3,4\n', ":NET, t:s", [2, 4]),
     ("n;Gr\u00f6\u00dfe\n1;2\n3;4\n", ":GR\u00d6\u00dfE", [2, 4]),
+    ("Sensor 1,Sensor 2\n1,2\n3,4\n", ":2", [2, 4]),
     ("a,b\n", ":b", np.zeros(0, int)),
     ("id,v\n" + "1,\n" * 3 + "2,5\n" * 9, ":1", [1] * 3 + [2] * 9),
 ]
@@ -121,6 +122,8 @@ REFUSED = [
     ("1 2\n", ":a", "no header"),
     ("a;b\n1.5;1\n2,5;1\n", ":a", 'line 3, column 1 (a): "2,5"'),
     ("1\n99999999999999999999\n", "", "line 2"),
+    ("\uff11\uff12\n3\n", "", "line 1"),
+    ("price\nabout 1.5\n3\n", "", 'line 2, column 1 (price): "about 1.5"'),
     ("1\n1e999\n", "", "too large"),
     ("1;2;\n" * 300 + "1;2;3\n", "", "line 301, column 3"),
     ("abc\n", "", '"abc" is not a number'),
@@ -171,6 +174,7 @@ def test_refused(cli, text, pick, cause):
     [
         ("1,5\n2,5\n", 13, "two columns", "--separator=comma"),
         ("Sales\nprice\n1\n2\n", 3, '"Sales" is taken for a title', "--skip=1"),
+        ('Sales\n""\nprice\n1\n2\n', 3, '"Sales" is taken for a title', "--skip=2"),
         ("Run no. 7\n1 2\n3 4\n", 10, '"Run no. 7" is taken for a title', "--skip=1"),
     ],
 )

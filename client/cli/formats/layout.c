@@ -169,6 +169,17 @@ static bool could_be_data(const gr_sample *sample, const gr_sample_row *row)
            (!row->filled || ((row->number_mask | row->damaged_mask) & sample->number_mask));
 }
 
+/* Whether a row below the likeliest header so far shows that no lower one can be it. */
+static bool ends_preamble(const search *s, int i)
+{
+    const gr_sample *sample = &s->sample;
+    if (!splits_prose(s) || !data_rows(sample))
+        return true;
+    /* CSV writers spell the blank row below a title as "". */
+    bool spacer = !sample->rows[i].filled && gr_sample_names_columns(sample, i + 1);
+    return !spacer && could_be_data(sample, &sample->rows[i]);
+}
+
 static int find_header(const search *s)
 {
     const gr_sample *sample = &s->sample;
@@ -178,8 +189,7 @@ static int find_header(const search *s)
     if (s->dialect->has_skip)
         return sample->first_full > 0 && gr_sample_names_columns(sample, 0) ? 0 : -1;
     for (int i = 0; i < sample->first_full; i++) {
-        if (header >= 0 &&
-            (!splits_prose(s) || !data_rows(sample) || could_be_data(sample, &sample->rows[i])))
+        if (header >= 0 && ends_preamble(s, i))
             break;
         if (gr_sample_names_columns(sample, i))
             header = i;
@@ -207,6 +217,8 @@ static void note_doubtful_title(const search *s, int table, bool has_header)
     const gr_sample *sample = &s->sample;
     for (int i = table - 1; i >= 0; i--) {
         const gr_sample_row *row = &sample->rows[i];
+        if (!row->filled)
+            continue;
         if (gr_sample_names_columns(sample, i) || could_be_data(sample, row) ||
             (row->numbers && !has_header)) {
             gr_note(LINE ": \"%.*s\" is taken for a title, and line %" PRIu64

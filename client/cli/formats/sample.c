@@ -7,20 +7,36 @@
 /* Very wide rows end the sample early, though never before a title, a header and data are in. */
 enum { SAMPLE_BYTES = 1 << 20, LEAST_ROWS = 8, FIRST_YEAR = 1900, LAST_YEAR = 2100 };
 
+/* ASCII, full-width or Arabic-Indic. */
+static bool opens_with_digit(gr_span text)
+{
+    bool wide = gr_span_take(&text, "\xEF\xBC");
+    bool arabic = !wide && gr_span_take(&text, "\xD9");
+    unsigned char zero = arabic ? 0xA0 : '0';
+    return text.length && (unsigned)((unsigned char)*text.at - (wide ? 0x90 : zero)) < 10;
+}
+
+/* "about 12.5" is a value, but "Sensor 1" is a name. */
+static bool ends_in_decimal(gr_span field)
+{
+    const char *space = memrchr(field.at, ' ', field.length);
+    if (!space)
+        return false;
+    gr_span word = {space + 1, (size_t)(field.at + field.length - space - 1)};
+    return gr_number_form_of(word, '.') == GR_DECIMAL || gr_number_form_of(word, ',') == GR_DECIMAL;
+}
+
 static bool is_damaged_number(gr_span field)
 {
     static const char *const absent[] = {"na", "n/a", "null", "none", "-", "--", "?", ".", NULL};
-    static const char *const signs[] = {"\u20AC", "\u00A3", "\u00A5", "\u2212", "\u2013"};
-    if (gr_among_names(field, absent) || gr_is_formula_error(field))
+    static const char *const signs[] = {"\u20AC", "\u00A3", "\u00A5", "\u2212", "\u2013", "\uFF0D"};
+    if (gr_among_names(field, absent) || gr_is_formula_error(field) || ends_in_decimal(field))
         return true;
     for (size_t i = 0; i < sizeof signs / sizeof *signs; i++)
         gr_span_take(&field, signs[i]);
-    for (size_t i = 0; i < field.length; i++) {
-        unsigned char c = (unsigned char)field.at[i];
-        if (isalnum(c) || c >= 0x80)
-            return isdigit(c);
-    }
-    return false;
+    for (; field.length && (ispunct((unsigned char)*field.at) || *field.at == ' '); field.length--)
+        field.at++;
+    return opens_with_digit(field);
 }
 
 static void add_number(gr_sample_row *row, gr_span field, uint64_t *year)

@@ -88,8 +88,12 @@ static bool refuse_missing(const walk *w, const cell *c)
     if (text->missing.hint)
         gr_failure_add_hint("%s", text->missing.hint);
     gr_cursor below = w->last_row;
-    gr_cursor_line(&below);
-    return hint_at_margins(w, below);
+    gr_span field;
+    bool has_number = false;
+    while (gr_cursor_field(&below, &field))
+        has_number |= gr_is_number(field);
+    /* Below the first row, one that holds a number is part of the table. */
+    return !(has_number && (w->rows || text->layout.header.in_row)) && hint_at_margins(w, below);
 }
 
 static bool walk_row(walk *w, gr_cursor *cursor)
