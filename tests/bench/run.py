@@ -14,16 +14,17 @@ The exit status is 1 if a case failed or was wrong, and 77 if none could run.
 """
 
 import argparse
+import signal
 import sys
 import time
 from contextlib import nullcontext
 from pathlib import Path
 
-from harness import cpu, kernels, sweep
+from harness import cpu, kernels, requests, sweep
 from harness.report import Report, record_of
 from harness.settings import BenchError, Settings, SkippedError, find_bin
 
-GROUPS = {"kernels": kernels.run, "sweep": sweep.run, "cpu": cpu.run}
+GROUPS = {"kernels": kernels.run, "sweep": sweep.run, "requests": requests.run, "cpu": cpu.run}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -43,6 +44,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--once", action="store_true", help="for a profiler: two calls, no graph and no peers")
     add("--graph", action="append", default=[], type=Path, metavar="FILE", help="an edge list")
     add("--max-gib", type=float, default=4, metavar="N", help="largest swept array (default: 4)")
+    add = parser.add_argument_group("requests").add_argument
+    add("--backend", choices=("cuda", "cpu"), default="cuda", help="cpu runs without GPU peers")
+    add("--daemon-flags", default="", metavar="WORDS", help="as in --daemon-flags='--spin-us 20'")
     arguments = parser.parse_args()
     for group in arguments.groups:
         if group not in GROUPS:
@@ -57,6 +61,8 @@ def settings_of(arguments: argparse.Namespace) -> Settings:
         patterns=[pattern for text in arguments.case for pattern in text.split(",")],
         libraries={name or path: Path(path).resolve() for name, _, path in libraries},
         graphs=arguments.graph,
+        backend=arguments.backend,
+        daemon_flags=arguments.daemon_flags.split(),
         quick=arguments.quick,
         peers=not (arguments.no_peers or arguments.once),
         once=arguments.once,
@@ -80,6 +86,9 @@ def run_group(group: str, settings: Settings, report: Report) -> None:
 def main() -> int:
     arguments = parse_arguments()
     settings = settings_of(arguments)
+    signal.signal(
+        signal.SIGTERM, lambda number, _: sys.exit(128 + number)
+    )  # so that MPS is stopped
     with arguments.json_file.open("w") if arguments.json_file else nullcontext() as file:
         report = Report(arguments.json, file)
         for group in arguments.groups or GROUPS:

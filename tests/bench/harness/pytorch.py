@@ -31,9 +31,9 @@ class PyTorch:
         device.versions["PyTorch"] = str(self.torch.__version__)
 
     def probe_i32(self) -> bool:
-        values = self.torch.zeros(1, device="cuda")
+        values = self.torch.zeros(64, 64, device="cuda")
         try:
-            values.clone().scatter_add_(0, values.int(), values)
+            values.clone().scatter_add_(0, values[:, :1].int().expand_as(values), values)
         except RuntimeError:
             return False
         return True

@@ -6,6 +6,7 @@ figure has "error" or "skipped". "target" is the least ratio, and "limit" the mo
 
 import json
 import sys
+from pathlib import Path
 from typing import Any, TextIO
 
 Record = dict[str, Any]
@@ -108,3 +109,20 @@ class Report:
 
     def of(self, group: str) -> list[Record]:
         return [record for record in self.records if record["group"] == group]
+
+
+def read_records(paths: list[Path]) -> list[Record]:
+    """One record a case, from files of JSON lines. A later file replaces an earlier one's figure,
+    and of several libraries in one run the first counts. Skipped cases are left out."""
+    latest: dict[str, Record] = {}
+    for path in paths:
+        found: dict[str, Record] = {}
+        try:
+            for line in path.read_text().splitlines():
+                record = json.loads(line)
+                if record["group"] and not record.get("skipped"):
+                    found.setdefault(record["case"], record)
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            sys.exit(f"{path} is not the JSON output of run.py: {error!r}")
+        latest |= found
+    return list(latest.values())

@@ -27,6 +27,7 @@ class Contender:
     error: str | None = None
     plan_us: float | None = None
     estimate_us: float = 0
+    estimate_is_sure: bool = False  # the GPU, not the host, took that time
     samples: list[float] = field(default_factory=list)
 
     @property
@@ -93,7 +94,8 @@ class Timer:
         contender.check()
         # A first call may have loaded a module, and then it says nothing about speed.
         if queue_us > 0.02 * contender.estimate_us:
-            contender.estimate_us, _ = self.direct(contender.calls[0])
+            contender.estimate_us, queue_us = self.direct(contender.calls[0])
+        contender.estimate_is_sure = queue_us < 0.1 * contender.estimate_us
 
     def capture(self, contender: Contender) -> tuple[ctypes.c_void_p, int]:
         period = len(contender.calls)
@@ -131,7 +133,7 @@ class Timer:
                     self.admit(contender)
         running = [contender for contender in contenders if not contender.error]
         best_peer = min((c.estimate_us for c in running if not c.ours), default=0)
-        for contender in list(running):
+        for contender in [c for c in running if c.estimate_is_sure]:
             outrun = not contender.ours and contender.estimate_us > max(1.5 * best_peer, 500)
             if outrun or contender.estimate_us > self.effort.single_us:
                 contender.samples.append(contender.estimate_us)

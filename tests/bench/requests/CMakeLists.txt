@@ -1,0 +1,13 @@
+# The processes that harness/workers.py starts: clients of the daemon, and their CUDA peers.
+add_library(gr_bench_worker STATIC problem.c worker.c)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND NOT GPUREDUCE_SANITIZE)
+  target_compile_definitions(gr_bench_worker PRIVATE GR_BENCH_CLONES)
+endif()
+
+add_executable(bench-client client.c)
+target_link_libraries(bench-client PRIVATE gr_bench_worker gpureduce)
+
+if(GPUREDUCE_HAVE_CUDA)
+  add_executable(bench-cuda-peer cuda_peer.cu)
+  target_link_libraries(bench-cuda-peer PRIVATE gr_bench_worker)
+endif()
