@@ -1,0 +1,237 @@
+/* What the decoder refuses and what it lets pass. Octal escapes are msgpack's heads: \200 a map,
+ * \220 a list and \240 a str, each plus its count; \300 nil; \303 true. */
+#include "proto/schema.h"
+#include "tests/unit/unit.h"
+
+#define CALL(method) "\224\000\007" method "\221"
+#define JOB(count) CALL("\243job") count "\251operation\246reduce"
+
+static gr_decoder *decoder;
+static gr_request request;
+static gr_reply reply;
+static gr_error error;
+static char frame[GR_FRAME_MAX + 1];
+
+static gpureduce_status decode(const char *bytes, size_t size)
+{
+    return gr_request_decode(decoder, bytes, size, &request, &error);
+}
+
+TEST(what_is_no_request_is_a_protocol_error)
+{
+    static const struct {
+        const char *bytes;
+        size_t size;
+    } frames[] = {
+        {BYTES("\301")},                                     /* msgpack's unused byte */
+        {BYTES("\335\377\377\377\377")},                     /* a list of 2^32 - 1 items */
+        {BYTES("\337\377\377\377\377")},                     /* a map likewise */
+        {BYTES("\333\377\377\377\377text")},                 /* a str likewise */
+        {BYTES("\311\377\377\377\377\001")},                 /* an extension likewise */
+        {BYTES("\007")},                                     /* no list */
+        {BYTES("\223\000\007\244list")},                     /* three parts */
+        {BYTES("\224\001\007\300\200")},                     /* a reply */
+        {BYTES("\224\000\377\244list\220")},                 /* an id of -1 */
+        {BYTES("\224\000\317\0\0\0\1\0\0\0\0\244list\220")}, /* an id of 2^32 */
+        {BYTES("\224\000\007\244list\220\300")},             /* a second value */
+    };
+    for (size_t i = 0; i < COUNT(frames); i++)
+        assert_int_equal(decode(frames[i].bytes, frames[i].size), GPUREDUCE_PROTOCOL);
+}
+
+TEST(depth_and_length_are_bounded)
+{
+    memset(frame, 0x91, 1000);
+    frame[1000] = 0;
+    assert_int_equal(decode(frame, 1001), GPUREDUCE_PROTOCOL);
+
+    static const char head[] = "\224\000\007\244list\334\040\000"; /* 8,192 items follow */
+    memset(frame, 0, sizeof frame);
+    memcpy(frame, head, sizeof head - 1);
+    assert_int_equal(decode(frame, sizeof head - 1 + 8192), GPUREDUCE_PROTOCOL);
+    assert_int_equal(decode(frame, sizeof frame), GPUREDUCE_PROTOCOL);
+}
+
+TEST(a_bad_request_is_refused_by_name)
+{
+    static const struct {
+        const char *bytes;
+        size_t size;
+        gpureduce_status status;
+        const char *message;
+    } cases[] = {
+        {BYTES(CALL("\244warp") "\200"), GPUREDUCE_UNSUPPORTED, "has no method \"warp\""},
+        {BYTES(CALL("\007") "\200"), GPUREDUCE_INVALID, "needs a method's name"},
+        {BYTES(JOB("\202") "\245turbo\303"), GPUREDUCE_UNSUPPORTED, "job takes no field \"turbo\""},
+        {BYTES(JOB("\202") "\245turbo\300"), GPUREDUCE_UNSUPPORTED, "\"turbo\""},
+        {BYTES(JOB("\202") "\243\033[\377\303"), GPUREDUCE_UNSUPPORTED, "\"?[?\""},
+        {BYTES(JOB("\202") "\240\303"), GPUREDUCE_UNSUPPORTED, "no field \"\""},
+        {BYTES(CALL("\244list") "\201\244name\241a"), GPUREDUCE_UNSUPPORTED,
+         "list takes no field \"name\""},
+        {BYTES(JOB("\202") "\001\303"), GPUREDUCE_INVALID, "needs a field's name"},
+        {BYTES(JOB("\202") "\251operation\244scan"), GPUREDUCE_INVALID, "job has operation twice"},
+        {BYTES(JOB("\202") "\242op\246median"), GPUREDUCE_INVALID, "op names \"median\""},
+        {BYTES(JOB("\202") "\245reset\001"), GPUREDUCE_INVALID,
+         "reset has a whole number where it needs true or false"},
+        {BYTES(JOB("\202") "\244ddof\377"), GPUREDUCE_INVALID, "ddof has a negative number"},
+        {BYTES(JOB("\202") "\244ddof\317\0\0\0\1\0\0\0\0"), GPUREDUCE_INVALID,
+         "ddof is 4294967296"},
+        {BYTES(JOB("\202") "\244fill\241a"), GPUREDUCE_INVALID, "fill has text"},
+        {BYTES(JOB("\202") "\245range\221\001"), GPUREDUCE_INVALID, "[lo, hi]"},
+        {BYTES(JOB("\202") "\241x\224\001\000\243f32\001"), GPUREDUCE_INVALID, "x has 4 items"},
+        {BYTES(JOB("\202") "\241x\225\001\000\242u8\001\001"), GPUREDUCE_INVALID, "x names \"u8\""},
+        {BYTES(JOB("\202") "\247outputs\221\200"), GPUREDUCE_INVALID, "outputs needs array"},
+        {BYTES(JOB("\202") "\247outputs\231\200\200\200\200\200\200\200\200\200"),
+         GPUREDUCE_INVALID, "outputs has 9 items, but the most is 8"},
+        {BYTES(CALL("\243job") "\200"), GPUREDUCE_INVALID, "job needs operation"},
+        {BYTES("\224\000\007\243job\220"), GPUREDUCE_INVALID, "job needs operation"},
+        {BYTES("\224\000\007\244list\200"), GPUREDUCE_INVALID, "a list of one map"},
+        {BYTES(CALL("\244open") "\201\244name\300"), GPUREDUCE_INVALID, "open needs name"},
+        {BYTES(CALL("\244open") "\201\244name\243a\0b"), GPUREDUCE_INVALID, "name holds a NUL"},
+        {BYTES(CALL("\247prepare") "\201\244jobs\220"), GPUREDUCE_INVALID, "jobs is empty"},
+        {BYTES(CALL("\246import") "\201\243ipc\304\001a"), GPUREDUCE_INVALID, "ipc has 1 bytes"},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        gpureduce_status status = decode(cases[i].bytes, cases[i].size);
+        assert_contains(error.message, cases[i].message);
+        assert_int_equal(status, cases[i].status);
+        assert_int_equal(request.id, 7);
+    }
+}
+
+TEST(other_packers_habits_are_accepted)
+{
+    assert_int_equal(decode(BYTES("\224\000\007\244list\220")), GPUREDUCE_OK);
+    /* A signed type for a size, whole numbers for reals, nil and false for defaults. */
+    assert_int_equal(
+        decode(
+            BYTES(JOB("\205") "\245align\321\001\000\245range\222\376\003\242op\300\245reset\302")),
+        GPUREDUCE_OK);
+    assert_int_equal(request.jobs->align, 256);
+    assert_true(request.jobs->lo == -2 && request.jobs->hi == 3);
+    assert_int_equal(request.jobs->flags, 0);
+    assert_int_equal(
+        decode(BYTES(CALL("\245hello") "\202\247version\001\250features\222\244warp\245rings")),
+        GPUREDUCE_OK);
+    assert_int_equal(request.features, GR_FEATURE_RINGS);
+}
+
+TEST(text_has_a_limit)
+{
+    char name[GR_TEXT_MAX + 2] = "";
+    gr_request open = {.method = GR_METHOD_OPEN, .name = name};
+    memset(name, 'n', GR_TEXT_MAX);
+    assert_int_equal(decode(frame, gr_request_encode(&open, frame, sizeof frame)), GPUREDUCE_OK);
+    assert_string_equal(request.name, name);
+    name[GR_TEXT_MAX] = 'n';
+    assert_int_equal(decode(frame, gr_request_encode(&open, frame, sizeof frame)),
+                     GPUREDUCE_INVALID);
+}
+
+TEST(the_longest_chain_fits_a_frame)
+{
+    static gpureduce_job jobs[GPUREDUCE_MAX_CHAIN + 1];
+    gpureduce_array wide = {.offset = UINT64_MAX,
+                            .rows = GR_MAX_ELEMENTS,
+                            .cols = GR_MAX_ELEMENTS,
+                            .dtype = GPUREDUCE_BF16};
+    gr_array_set_handle(&wide, UINT64_MAX);
+    for (size_t i = 0; i < COUNT(jobs); i++) {
+        jobs[i] = gpureduce_job_of(GPUREDUCE_OFFSETS, GPUREDUCE_SUM);
+        jobs[i].x = wide;
+        jobs[i].align = INT64_MAX;
+        jobs[i].flags = GPUREDUCE_DETERMINISTIC;
+        for (int k = 0; k < GPUREDUCE_MAX_OUTPUTS; k++)
+            jobs[i].outputs[k] = (gpureduce_offsets_output){wide, INT64_MAX, 1, 0};
+    }
+    gr_request prepare = {.id = UINT32_MAX,
+                          .method = GR_METHOD_PREPARE,
+                          .jobs = jobs,
+                          .job_count = GPUREDUCE_MAX_CHAIN};
+    assert_int_equal(decode(frame, gr_request_encode(&prepare, frame, GR_FRAME_MAX)), GPUREDUCE_OK);
+    assert_memory_equal(request.jobs, jobs, GPUREDUCE_MAX_CHAIN * sizeof *jobs);
+    prepare.job_count++;
+    assert_int_equal(decode(frame, gr_request_encode(&prepare, frame, GR_FRAME_MAX)),
+                     GPUREDUCE_INVALID);
+    assert_contains(error.message, "jobs has 17 items");
+}
+
+static void expect_job_field(const char *name)
+{
+    const gr_schema *schema = &gr_argument_schemas[GR_METHOD_JOB];
+    for (uint32_t left = schema->allowed; left; left &= left - 1)
+        if (strcmp(schema->fields[__builtin_ctz(left)].name, name) == 0)
+            return;
+    fail_msg("a job's frame has no field %s", name);
+}
+
+/* Errors name a job's parts by the vocabulary, so a frame must call them the same. */
+TEST(a_job_has_a_field_for_every_word)
+{
+    for (int role = 0; role < GR_OUTPUT_0; role++)
+        expect_job_field(gr_role_words.names[role]);
+    for (int i = 0; i < gr_parameter_words.count; i++)
+        expect_job_field(gr_parameter_words.names[i]);
+    for (int i = 0; i < gr_flag_words.count; i++)
+        expect_job_field(gr_flag_words.names[i]);
+}
+
+static void pass_reply(gr_reply sent)
+{
+    size_t size = gr_reply_encode(GR_METHOD_JOB, &sent, frame, sizeof frame);
+    assert_int_equal(gr_reply_decode(decoder, frame, size, &reply, &error), GPUREDUCE_OK);
+}
+
+TEST(every_fault_crosses_the_wire)
+{
+    for (uint32_t code = 1; code <= GPUREDUCE_FAULT_SPLIT_OVERFLOW; code++) {
+        gpureduce_fault fault = {
+            .code = code, .position = UINT64_MAX, .value = INT64_MIN, .bound = INT64_MAX};
+        pass_reply((gr_reply){.status = GPUREDUCE_BAD_DATA, .fault = fault});
+        assert_memory_equal(&reply.fault, &fault, sizeof fault);
+    }
+}
+
+TEST(a_reply_is_always_utf8)
+{
+    /* Whole, stray, overlong, a surrogate, and cut short. */
+    pass_reply(
+        (gr_reply){.status = GPUREDUCE_INVALID,
+                   .message = "\303\251\360\237\230\200 \377 \300\200 \355\240\200 \342\202"});
+    assert_string_equal(reply.message, "\303\251\360\237\230\200 ? ?? ??? ??");
+}
+
+TEST(a_newer_daemons_reply_is_understood)
+{
+    assert_int_equal(
+        gr_reply_decode(decoder,
+                        BYTES("\224\001\007\300\202\243new\222\201\001\002\220\246buffer\005"),
+                        &reply, &error),
+        GPUREDUCE_OK);
+    assert_int_equal(reply.buffer, 5);
+    assert_int_equal(
+        gr_reply_decode(decoder, BYTES("\224\001\007\201\246status\243new\300"), &reply, &error),
+        GPUREDUCE_OK);
+    assert_int_equal(reply.status, GPUREDUCE_SYSTEM);
+    assert_non_null(reply.message);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(what_is_no_request_is_a_protocol_error),
+        cmocka_unit_test(depth_and_length_are_bounded),
+        cmocka_unit_test(a_bad_request_is_refused_by_name),
+        cmocka_unit_test(other_packers_habits_are_accepted),
+        cmocka_unit_test(text_has_a_limit),
+        cmocka_unit_test(the_longest_chain_fits_a_frame),
+        cmocka_unit_test(a_job_has_a_field_for_every_word),
+        cmocka_unit_test(every_fault_crosses_the_wire),
+        cmocka_unit_test(a_reply_is_always_utf8),
+        cmocka_unit_test(a_newer_daemons_reply_is_understood),
+    };
+    decoder = gr_decoder_new();
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    gr_decoder_free(decoder);
+    return failures;
+}

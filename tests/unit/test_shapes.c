@@ -1,0 +1,168 @@
+/* The rules of proto/job.c: what shape each job gives, and the words with which a bad one is
+ * refused. */
+#include "proto/job.h"
+#include "tests/unit/unit.h"
+
+#include <math.h>
+
+#define A(type, height, width)                                                                     \
+    {                                                                                              \
+        .dtype = GPUREDUCE_##type, .rows = (height), .cols = (width)                               \
+    }
+#define JOB(name, ...)                                                                             \
+    {                                                                                              \
+        .operation = GPUREDUCE_##name, __VA_ARGS__                                                 \
+    }
+#define MATRIX .x = A(F32, 6, 2)
+#define INDEXED MATRIX, .index = A(I32, 6, 1)
+
+static gr_error error;
+
+TEST(each_job_gives_its_shape)
+{
+    enum { GROUPS = 4 };
+    static const struct {
+        gpureduce_job job;
+        gpureduce_array out;
+    } cases[] = {
+        {JOB(REDUCE, MATRIX), A(F32, 1, 1)},
+        {JOB(REDUCE, MATRIX, .per = GPUREDUCE_PER_ROW), A(F32, 6, 1)},
+        {JOB(REDUCE, MATRIX, .per = GPUREDUCE_PER_COLUMN, .op = GPUREDUCE_ARGMAX), A(I64, 2, 1)},
+        {JOB(REDUCE, .x = A(I32, 0, 1)), A(I64, 1, 1)},
+        {JOB(REDUCE, .x = A(I32, 3, 1), .op = GPUREDUCE_VAR), A(F64, 1, 1)},
+        {JOB(REDUCE, .x = A(I32, 3, 1), .op = GPUREDUCE_MIN), A(I32, 1, 1)},
+        {JOB(SCATTER, INDEXED), A(F32, GROUPS, 2)},
+        {JOB(SCATTER, MATRIX, .index = A(PLAN, 9, 7), .gather = A(I64, 9, 1)), A(F32, 7, 2)},
+        {JOB(SEGMENT, MATRIX, .offsets = A(I32, 6, 1)), A(F32, 5, 2)},
+        {JOB(SEGMENT, MATRIX, .lengths = A(I64, 3, 1)), A(F32, 3, 2)},
+        {JOB(GATHER, MATRIX, .index = A(I32, 9, 1)), A(F32, 9, 2)},
+        {JOB(SOFTMAX, .x = A(I32, 6, 2), .lengths = A(I32, 2, 1)), A(F64, 6, 2)},
+        {JOB(SCAN, .x = A(I32, 6, 2)), A(I64, 6, 2)},
+        {JOB(SCAN, .x = A(BF16, 6, 2), .op = GPUREDUCE_MAX), A(BF16, 6, 2)},
+        {JOB(HISTOGRAM, MATRIX, .hi = 1), A(I64, GROUPS, 1)},
+        {JOB(BINCOUNT, .x = A(I32, 6, 1), .weights = A(F16, 6, 1)), A(F16, GROUPS, 1)},
+        {JOB(COPY, MATRIX), A(F32, 6, 2)},
+        {JOB(MAKE_PLAN, .index = A(I64, 6, 1)), A(PLAN, 6, GROUPS)},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        gpureduce_job job = cases[i].job;
+        assert_int_equal(gr_job_output(&job, GROUPS, &job.out, &error), GPUREDUCE_OK);
+        assert_memory_equal(&job.out, &cases[i].out, sizeof job.out);
+        assert_int_equal(gr_job_check(&job, &error), GPUREDUCE_OK);
+    }
+}
+
+TEST(a_bad_job_is_refused_in_plain_words)
+{
+    static const struct {
+        gpureduce_job job;
+        const char *message;
+    } cases[] = {
+        {{.operation = 99}, "operation 99 does not exist"},
+        {JOB(REDUCE, MATRIX, .op = 99), "operator 99 does not exist"},
+        {JOB(REDUCE, MATRIX, .per = 3), "per is 3"},
+        {JOB(REDUCE, MATRIX, .flags = 1 << 20), "flag bit 20 does not exist"},
+        {JOB(REDUCE, MATRIX, .flags = GPUREDUCE_REVERSE), "reduce does not take the flag reverse"},
+        {JOB(REDUCE, MATRIX, .align = 2), "reduce does not take align"},
+        {JOB(REDUCE, INDEXED), "reduce does not take index"},
+        {JOB(REDUCE, MATRIX), "reduce needs out"},
+        {JOB(REDUCE, MATRIX, .ddof = 1), "ddof is for var and std"},
+        {JOB(REDUCE, MATRIX, .positions = A(I64, 1, 1)), "positions is for min and max"},
+        {JOB(REDUCE, MATRIX, .op = GPUREDUCE_MEAN, .flags = GPUREDUCE_ACCUMULATE), "not mean"},
+        {JOB(REDUCE, .x = A(F32, 0, 2), .op = GPUREDUCE_MAX), "x is empty, so it has no max"},
+        {JOB(REDUCE, .x = {.dtype = 8}), "x has type 8"},
+        {JOB(REDUCE, .x = A(F32, UINT64_C(1) << 32, UINT64_C(1) << 32)), "at most 2^40 elements"},
+        {JOB(REDUCE, .x = A(F32, UINT64_MAX, 0)), "at most 2^40 elements"},
+        {JOB(REDUCE, .x = A(PLAN, 1, 1)), "x is a plan"},
+        {JOB(REDUCE, .x = A(I32, 6, 1), .out = A(I32, 1, 1)),
+         "out is 1 x 1 i32, but the result is 1 x 1 i64"},
+        {JOB(SCAN, MATRIX, .op = GPUREDUCE_VAR), "scan does not take the operator var"},
+        {JOB(SCATTER, MATRIX), "scatter needs index"},
+        {JOB(SCATTER, MATRIX, .index = A(F32, 6, 1)), "index is f32, but it must be i32 or i64"},
+        {JOB(SCATTER, MATRIX, .index = A(I32, 3, 2)), "index has 2 columns"},
+        {JOB(SCATTER, MATRIX, .index = A(I32, 5, 1)), "index has 5 entries, but x has 6 rows"},
+        {JOB(SCATTER, INDEXED, .weights = A(F32, 6, 2)), "weights is 6 x 2"},
+        {JOB(SCATTER, INDEXED, .weights = A(F64, 6, 1)), "weights is f64"},
+        {JOB(SCATTER, INDEXED, .op = GPUREDUCE_ARGMIN, .fill = 0.5, .out = A(I64, 3, 2)),
+         "fill is 0.5"},
+        {JOB(SEGMENT, MATRIX), "segment needs offsets or lengths"},
+        {JOB(SEGMENT, MATRIX, .offsets = A(I32, 0, 1)), "offsets is empty"},
+        {JOB(SEGMENT, MATRIX, .offsets = A(I32, 2, 1), .lengths = A(I32, 1, 1)), "not both"},
+        {JOB(HISTOGRAM, MATRIX, .hi = 1, .out = A(I64, 0, 1)), "0 bins"},
+        {JOB(HISTOGRAM, MATRIX, .hi = NAN, .out = A(I64, 2, 1)), "must be finite and rise"},
+        {JOB(OFFSETS, .x = A(I32, 3, 1)), "offsets needs outputs[0]"},
+        {JOB(OFFSETS, .x = A(I32, 3, 1), .outputs = {{A(I32, 3, 1), .leading_zero = 1}}),
+         "the result is 4 x 1"},
+        {JOB(OFFSETS, .x = A(I32, 3, 1),
+             .outputs = {[0].array = A(I32, 3, 1), [2].array = A(I32, 3, 1)}),
+         "needs outputs[1]"},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        assert_int_equal(gr_job_check(&cases[i].job, &error), GPUREDUCE_INVALID);
+        assert_contains(error.message, cases[i].message);
+    }
+}
+
+static gpureduce_status place_copy(uint64_t x_offset, uint64_t out_offset)
+{
+    static float memory[16];
+    gpureduce_job job = JOB(COPY, .x = A(F32, 4, 1), .out = A(F32, 4, 1));
+    job.x.data = job.out.data = memory;
+    job.x.offset = x_offset;
+    job.out.offset = out_offset;
+    return gr_job_place(&job, &error);
+}
+
+TEST(arrays_are_aligned_and_apart)
+{
+    assert_int_equal(place_copy(4, 20), GPUREDUCE_OK);
+    assert_int_equal(place_copy(20, 4), GPUREDUCE_OK);
+    assert_int_equal(place_copy(4, 16), GPUREDUCE_INVALID);
+    assert_string_equal(error.message, "out overlaps x");
+    assert_int_equal(place_copy(2, 32), GPUREDUCE_INVALID);
+    assert_contains(error.message, "multiple of 4 bytes");
+    assert_int_equal(place_copy(0, UINT64_MAX - 3), GPUREDUCE_INVALID);
+    assert_contains(error.message, "address space");
+}
+
+TEST(a_struct_may_be_older_or_newer)
+{
+    uint32_t ours[3] = {9, 9, 9};
+    uint32_t theirs[4] = {8, 5, 6, 0};
+    assert_int_equal(gr_struct_import(ours, sizeof ours, theirs, 8, "it", &error), GPUREDUCE_OK);
+    assert_memory_equal(ours, ((uint32_t[]){12, 5, 0}), sizeof ours);
+    theirs[0] = 16;
+    assert_int_equal(gr_struct_import(ours, sizeof ours, theirs, 8, "it", &error), GPUREDUCE_OK);
+    assert_memory_equal(ours, ((uint32_t[]){12, 5, 6}), sizeof ours);
+    theirs[3] = 1;
+    assert_int_equal(gr_struct_import(ours, sizeof ours, theirs, 8, "it", &error),
+                     GPUREDUCE_UNSUPPORTED);
+    theirs[0] = 0;
+    assert_int_equal(gr_struct_import(ours, sizeof ours, theirs, 8, "it", &error),
+                     GPUREDUCE_INVALID);
+}
+
+TEST(a_fault_names_the_thing_its_value_and_the_rule)
+{
+    gpureduce_fault fault = {
+        .code = GPUREDUCE_FAULT_INDEX, .position = 1042, .value = 768, .bound = 768};
+    assert_int_equal(gr_fail_fault(&error, &fault), GPUREDUCE_BAD_DATA);
+    assert_string_equal(error.message, "index[1042] is 768, but the output has 768 rows");
+    for (fault.code = 1; fault.code <= GPUREDUCE_FAULT_SPLIT_OVERFLOW; fault.code++) {
+        gr_fail_fault(&error, &fault);
+        assert_contains(error.message, "1042");
+        assert_contains(error.message, "768, but ");
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_job_gives_its_shape),
+        cmocka_unit_test(a_bad_job_is_refused_in_plain_words),
+        cmocka_unit_test(arrays_are_aligned_and_apart),
+        cmocka_unit_test(a_struct_may_be_older_or_newer),
+        cmocka_unit_test(a_fault_names_the_thing_its_value_and_the_rule),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
