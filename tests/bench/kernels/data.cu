@@ -5,9 +5,11 @@
 #include <cuda_bf16.h>
 #include <math_constants.h>
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `i` is a name to declare
 #define EACH(i, count)                                                                             \
     for (uint64_t i = blockIdx.x * uint64_t{blockDim.x} + threadIdx.x; i < (count);                \
          i += uint64_t{gridDim.x} * blockDim.x)
+// NOLINTEND(bugprone-macro-parentheses)
 
 namespace {
 
