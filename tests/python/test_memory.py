@@ -1,5 +1,6 @@
 """Shared and device arrays, names, prepared jobs, and how long each lives."""
 
+import gc
 import os
 
 import numpy as np
@@ -42,6 +43,7 @@ def test_arrays_outlive_their_client(socket):
 
 
 def test_dropped_things_are_released(socket):
+    gc.collect()  # What earlier tests left must not be counted.
     before = len(os.listdir("/proc/self/fd"))
     client = gpureduce.Client(socket)
     for size in range(1, 600):  # More than the daemon lets one connection hold at once.
