@@ -197,6 +197,7 @@ TEST(a_missing_daemon_is_an_error_until_it_returns)
     gpureduce_array x = new_series(1, 4);
     gpureduce_array spare = new_series(0, 1);
     gr_test_daemon_kill(&server, SIGKILL);
+    poll(NULL, 0, 1); /* a client that has just had a reply does not look before it sends */
     gpureduce_buffer_free(spare.buffer); /* writes to a dead socket, with SIGPIPE at its default */
     expect_refusal(x, GPUREDUCE_UNREACHABLE, "start gpureduced");
     gr_test_daemon_restart(&server);
