@@ -4,6 +4,8 @@ target_link_libraries(gr_cpu_kernels PUBLIC gr_vocabulary m)
 
 # These let the compiler vectorise selects and marked loops. None of them changes a result.
 set(vector_options -fopenmp-simd -fno-trapping-math -fno-math-errno)
+# Clang warns of each marked loop that a sanitizer keeps it from vectorising.
+list(APPEND vector_options $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
 target_compile_options(gr_cpu_kernels PRIVATE ${vector_options})
 
 # The inner loops are built a second time for AVX2, and chosen at run time.

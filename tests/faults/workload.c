@@ -82,7 +82,7 @@ static gpureduce_status check_sum(const gr_workload *work, size_t count, float t
     double wanted = 0;
     for (size_t i = 0; i < count; i++)
         wanted += data_of(work)->x[i];
-    expect("sum", count, total, wanted);
+    expect("sum", 0, total, wanted);
     return GPUREDUCE_OK;
 }
 

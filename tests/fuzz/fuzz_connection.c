@@ -268,6 +268,7 @@ typedef struct script {
     uint8_t *data;
     size_t size, capacity;
     uint8_t client;
+    bool plain; /* requests are about the second handle, and the name that it is given */
 } script;
 
 static void put_record(script *s, action what, const void *bytes, size_t size)
@@ -301,6 +302,12 @@ static void put_request(script *s, gr_method method)
     uint8_t frame[GR_FRAME_MAX];
     gr_drawn drawn;
     gr_draw_request(s->random, method, &drawn);
+    if (s->plain) {
+        drawn.request.name = "a";
+        drawn.request.buffer = 2;
+        drawn.request.dtype = GPUREDUCE_I32;
+        drawn.request.cols = 1;
+    }
     put_indices(s, &drawn.trial);
     gr_trial_release(&drawn.trial);
     action what = gr_random_one_in(s->random, 2) ? SEND : SEND_ON_RING;
@@ -311,13 +318,22 @@ static void put_request(script *s, gr_method method)
 
 static void put_opening(script *s)
 {
-    static const gr_method methods[] = {GR_METHOD_HELLO, GR_METHOD_RINGS, GR_METHOD_REGISTER,
-                                        GR_METHOD_ALLOCATE};
-    for (size_t i = 0; i < GR_COUNT(methods); i++) {
+    static const gr_method methods[] = {GR_METHOD_HELLO,    GR_METHOD_RINGS,   GR_METHOD_REGISTER,
+                                        GR_METHOD_ALLOCATE, GR_METHOD_PUBLISH, GR_METHOD_OPEN};
+    s->plain = true;
+    for (size_t i = 0, end = GR_COUNT(methods) - gr_random_below(s->random, 3); i < end; i++) {
         put_request(s, methods[i]);
-        if (methods[i] != GR_METHOD_HELLO && methods[i] != GR_METHOD_RINGS)
-            put_record(s, SETTLE, "", 0);
+        put_record(s, SETTLE, "", 0);
     }
+    s->plain = false;
+}
+
+/* Enough long replies to fill a ring, if none is read. */
+static void put_burst(script *s)
+{
+    for (int i = 0; i < 50; i++)
+        put_request(s, GR_METHOD_STATS);
+    put_record(s, TURN, "12345678", 8);
 }
 
 size_t gr_fuzz_draw(gr_random *random, uint8_t *data, size_t capacity)
@@ -339,6 +355,8 @@ size_t gr_fuzz_draw(gr_random *random, uint8_t *data, size_t capacity)
             put_record(&s, HANG_UP, "", 0);
         else if (gr_random_one_in(random, 60))
             put_record(&s, noise % 4 ? WRITE_RINGS : DRAIN, &noise, sizeof noise);
+        else if (gr_random_one_in(random, 200))
+            put_burst(&s);
         else if (gr_random_one_in(random, 3))
             put_record(&s, GR_PICK(random, others), &noise, noise % sizeof noise);
         else

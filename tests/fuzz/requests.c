@@ -18,6 +18,18 @@ static void use_plan(gr_random *random, gpureduce_job *job)
     gr_array_set_handle(&job->index, any_handle(random));
 }
 
+/* Named arrays are i32 vectors. */
+static void use_name(gr_random *random, gpureduce_job *job)
+{
+    *job = gpureduce_job_of(GPUREDUCE_SCAN, GPUREDUCE_MAX);
+    job->x = (gpureduce_array){.dtype = GPUREDUCE_I32,
+                               .rows = GR_FUZZ_BUFFER / 4 >> gr_random_below(random, 8),
+                               .cols = 1};
+    job->out = job->x;
+    gr_array_set_handle(&job->x, 1 + gr_random_below(random, 4));
+    gr_array_set_handle(&job->out, 1 + gr_random_below(random, 4));
+}
+
 static void draw_job(gr_random *random, gr_trial *trial, gpureduce_job *job)
 {
     gr_trial_draw(trial, gr_random_next(random), MOST_ELEMENTS);
@@ -35,6 +47,8 @@ static void draw_job(gr_random *random, gr_trial *trial, gpureduce_job *job)
     }
     if (gr_random_one_in(random, 8))
         use_plan(random, job);
+    else if (gr_random_one_in(random, 4))
+        use_name(random, job);
 }
 
 /* Sets every field, since the encoder takes only those of the method. */

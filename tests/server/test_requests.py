@@ -141,6 +141,13 @@ def test_only_a_small_plain_out_is_inline(client):
         client.call("prepare", jobs=[sum_job(x), sum_job(x)])
 
 
+def test_a_chain_cannot_name_its_own_handle_as_a_buffer(client):
+    x = client.vector([1, 2])
+    with refused("not_found", "does not have"):
+        client.call("prepare", jobs=[sum_job([x[0] + 1, *x[1:]])])
+    assert client.sum(x) == 3
+
+
 def test_a_plan_is_only_ever_a_plan(client):
     x, index = client.vector([1, 2, 4]), client.vector([1, 0, 1])
     handle = client.call("plan", index=index, groups=2)["buffer"]
