@@ -107,7 +107,7 @@ class Command:
 
 
 def stranger(cli):
-    """Options that run the command as another user. Only root can, and only if they can reach it."""
+    """Options that run the command as another user, which takes root."""
     options = {"user": 65534, "group": 65534, "extra_groups": []}
     try:
         cli("--version", **options)

@@ -1,5 +1,6 @@
 #include "client/cli/formats/layout.h"
 
+#include "client/cli/formats/number.h"
 #include "client/cli/formats/report.h"
 #include "client/cli/formats/sample.h"
 
@@ -81,14 +82,16 @@ static char likeliest_separator(search *s)
     gr_sample_take(&s->sample, s->text, GR_NO_SEPARATOR);
     fit best = data_rows(&s->sample) ? WITHOUT_NUMBERS : NO_FIT;
     char chosen = GR_NO_SEPARATOR;
+    bool tabular = false;
     for (const char *candidate = "\t;,| "; *candidate && best != CONVINCING; candidate++) {
         /* Blanks would swallow the empty cells between tabs. */
-        if (*candidate == ' ' && chosen == '\t')
+        if (*candidate == ' ' && tabular)
             break;
         gr_sample_take(&s->sample, s->text, *candidate);
         if (fit_of(&s->sample) > best) {
             best = fit_of(&s->sample);
             chosen = *candidate;
+            tabular = chosen == '\t' && gr_sample_even_rows(&s->sample) == data_rows(&s->sample);
         }
     }
     return chosen;
@@ -111,29 +114,53 @@ static const gr_sample_row *first_split_row(const gr_sample *sample)
     return NULL;
 }
 
+/* Lines like "tea 1,5" split as well at the blank as at the comma, unless a header shows which. */
+static bool settle_commas_after_blanks(search *s, char *separator)
+{
+    gr_sample *sample = &s->sample;
+    gr_sample_take(sample, s->text, ',');
+    if (fit_of(sample) == CONVINCING || picked_row(s) >= 0 || s->dialect->decimal == '.')
+        return true;
+    gr_sample_take(sample, s->text, ' ');
+    if (fit_of(sample) < EVEN || gr_sample_even_rows(sample) != data_rows(sample))
+        return true;
+    const gr_sample_row *row = &sample->rows[sample->first_full];
+    gr_cursor cursor = row->start;
+    bool has_comma = false;
+    for (gr_span field; gr_cursor_field(&cursor, &field);)
+        has_comma |= gr_is_number(field) && memchr(field.at, ',', field.length);
+    if (has_comma && s->dialect->decimal)
+        *separator = ' ';
+    return !has_comma || s->dialect->decimal ||
+           gr_refuse(LINE ": \"%.*s\" may split at blanks or at commas", ABOUT(s, row)) ||
+           gr_hint("Use --separator space or --separator comma.");
+}
+
 /* Lines like "1,5" are two columns, or one with a comma in its numbers. */
 static bool settle_commas(search *s, char *separator)
 {
     gr_sample *sample = &s->sample;
     gr_sample_take(sample, s->text, GR_NO_SEPARATOR);
     if (gr_sample_pure_rows(sample) != data_rows(sample) || !data_rows(sample))
-        return true;
+        return *separator != ',' || settle_commas_after_blanks(s, separator);
     bool named = picked_row(s) >= 0;
-    bool titled = has_header_above_data(sample);
+    int above = has_header_above_data(sample) ? sample->first_full - 1 : -1;
+    gr_cursor title = above >= 0 ? sample->rows[above].start : (gr_cursor){0};
+    title.separator = ',';
 
     gr_sample_take(sample, s->text, ',');
     const gr_sample_row *row = first_split_row(sample);
     if (!row || (!named && sample->width > 1 && has_header_above_data(sample)))
         return true;
     bool clean = splits_cleanly(sample);
-    if (named || s->dialect->decimal == ',' || (titled && !clean)) {
+    if (named || s->dialect->decimal == ',' || (gr_row_width(title) == 1 && !clean)) {
         *separator = GR_NO_SEPARATOR;
         return true;
     }
     *separator = ',';
     if (s->pick && strcmp(s->pick, "1") != 0)
         return true;
-    if (titled || !clean)
+    if (above >= 0 || !clean)
         return gr_refuse(LINE ": \"%.*s\" may be one number or %zu columns", ABOUT(s, row),
                          row->width) ||
                gr_hint("Use --separator comma for columns, --decimal comma for a decimal comma,") ||
