@@ -14,6 +14,5 @@ target_link_libraries(gpureduce-cli PRIVATE gr_cli_formats gpureduce)
 target_compile_options(gpureduce-cli PRIVATE -Wno-missing-field-initializers)
 
 install(FILES gpureduce.1 DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
-install(FILES gpureduced.8 DESTINATION "${CMAKE_INSTALL_MANDIR}/man8")
 install(FILES gpureduce.bash RENAME gpureduce
         DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions")

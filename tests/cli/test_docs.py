@@ -1,4 +1,4 @@
-"""The examples in the README, the manual and the help run, and the man pages are complete.
+"""The examples in the README, the manual and the help run, and the man page is complete.
 
 In a `console` block, a line after "$ " is a command, continued by a trailing backslash, and the
 lines below it are what it prints; "..." stands for any text. A page's commands run in order, in one
@@ -68,28 +68,10 @@ def test_examples_in_the_help(cli, random):
             assert done.returncode == 0, (line, done.stdout)
 
 
-def entries(page):
-    text = (ROOT / "client/cli" / page).read_text().replace("\\-", "-")
-    return set(re.findall(r"^\.TP\n\.BI? ([-\w]+)", text, re.M))
-
-
-def options_in(text):
-    return set(re.findall(r"^  (?:-., )?(--[a-z-]+)", text, re.M))
-
-
-def test_man_page_of_the_command(cli):
-    options = options_in("".join(cli("help", command) for command in cli.commands()))
-    described = entries("gpureduce.1")
+def test_man_page(cli):
+    helps = "".join(cli("help", command) for command in cli.commands())
+    page = (ROOT / "client/cli/gpureduce.1").read_text().replace("\\-", "-")
+    described = set(re.findall(r"^\.TP\n\.BI? ([-\w]+)", page, re.M))
+    options = set(re.findall(r"^  (?:-., )?(--[a-z-]+)", helps, re.M))
     assert {entry for entry in described if entry.startswith("--")} == options
     assert described >= set(cli.commands())
-
-
-def test_man_page_of_the_daemon(cli):
-    options = options_in(cli("--help", program=BIN / "gpureduced")) - {"--help"}
-    quotas = {
-        option.removesuffix("-per-user") for option in options if option.endswith("-per-user")
-    }
-    own = {option for option in options - quotas if "-per-" not in option}
-    assert {entry for entry in entries("gpureduced.8") if entry[0] == "-"} == own | {
-        "--max-RESOURCE"
-    }
