@@ -2,7 +2,6 @@
 #include "server/cpu/crew.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -13,7 +12,9 @@ enum {
     /* Enough that threads seldom idle at the end of a slice, which then lasts 1 to 50 ms. */
     SLICE_PARTS_PER_THREAD = 48,
     /* A sleeping thread takes about this long to wake, so watching for as long costs no more. */
-    LINGER_NS = 30000
+    LINGER_NS = 30000,
+    /* After watching in vain, sleep at once this many times: the loop may need this very core. */
+    LINGER_PAUSE = 16
 };
 
 typedef struct worker {
@@ -190,13 +191,16 @@ static uint64_t now_ns(void)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-static void linger(gr_crew *crew)
+/* Says whether a task came. It does not yield: a thread that has yielded waits until the spinning
+ * loop gives up the core, whereas one that is woken takes it. */
+static bool linger(gr_crew *crew)
 {
     pthread_mutex_unlock(&crew->lock);
     uint64_t deadline = now_ns() + LINGER_NS;
     while (!atomic_load_explicit(&crew->has_small, memory_order_relaxed) && now_ns() < deadline)
-        sched_yield();
+        continue;
     pthread_mutex_lock(&crew->lock);
+    return crew->small.first;
 }
 
 static void *first_worker_main(void *argument)
@@ -204,14 +208,16 @@ static void *first_worker_main(void *argument)
     worker *self = argument;
     gr_crew *crew = self->crew;
     pthread_mutex_lock(&crew->lock);
-    while (!crew->stopping) {
+    for (unsigned pause = 0; !crew->stopping;) {
         crew->first_is_free = false;
         bool served = serve_small(self);
         crew->first_is_free = true;
         if (!served)
             pthread_cond_wait(&crew->small_work, &crew->lock);
-        else if (!crew->small.first)
-            linger(crew);
+        else if (pause > 0)
+            pause--;
+        else if (!crew->small.first && !linger(crew))
+            pause = LINGER_PAUSE;
     }
     pthread_mutex_unlock(&crew->lock);
     return NULL;
