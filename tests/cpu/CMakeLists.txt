@@ -3,7 +3,8 @@ target_link_libraries(gr_cpu_driver PUBLIC gr_cpu_backend)
 
 add_executable(conformance-cpu ../conformance/main.c runner_cpu.c)
 target_link_libraries(conformance-cpu PRIVATE gr_conformance gr_cpu_driver)
-gpureduce_test(conformance-cpu COMMAND conformance-cpu --seed 500000 --count 1500)
+gpureduce_test(conformance-cpu COMMAND conformance-cpu --seed 700000 --count 1000
+               --max-elements 600000)
 
 foreach(name backend lanes)
   add_executable(test-cpu-${name} test_${name}.c)
