@@ -94,9 +94,10 @@ __device__ inline T shuffle_words(const T &value, Shuffle shuffle)
 }
 
 template <class T>
-__device__ inline T from_lane(const T &value, unsigned lane)
+__device__ inline T from_lane(const T &value, unsigned lane, unsigned of = kWarp)
 {
-    return shuffle_words(value, [=](unsigned word) { return __shfl_sync(kAllLanes, word, lane); });
+    return shuffle_words(value,
+                         [=](unsigned word) { return __shfl_sync(kAllLanes, word, lane, of); });
 }
 
 template <class T>

@@ -29,7 +29,7 @@ inline Rows rows_of(const Job &job)
 // `entries` places, divided into `count` runs. Each place is an entry, or names one if `sorted` is
 // set.
 struct Groups {
-    Values offsets;         // absent: every run has `length` places
+    Values offsets;         // absent: every run has `length` places, which is otherwise 0
     const uint64_t *sorted; // group << shift | entry, rising; all ones for a dropped entry
     uint64_t count, entries, length;
     unsigned shift;
@@ -109,6 +109,14 @@ struct Partial {
         return partial;
     }
 
+    // Leaves the count alone.
+    __device__ void take(const Rule &rule, const typename Op::Value (&v)[V], uint64_t position)
+    {
+#pragma unroll
+        for (int j = 0; j < V; j++)
+            acc[j] = Op::combine(acc[j], Op::lift(rule, v[j], position));
+    }
+
     __device__ void add(const Partial &other)
     {
 #pragma unroll
@@ -126,6 +134,27 @@ fold_places(const Rule &rule, const Rows &rows, const Groups &groups, uint64_t f
             unsigned stride, uint64_t column, uint64_t origin, Suspect &suspect)
 {
     auto partial = Partial<Op, V>::empty();
+    // Each batch is summed apart, which keeps long sums from stalling.
+    auto add_batch = [&](const typename Op::Value(&v)[U][V], unsigned live, auto entry_at) {
+        auto batch = Partial<Op, V>::empty();
+#pragma unroll
+        for (int u = 0; u < U; u++)
+            if (live >> u & 1)
+                batch.take(rule, v[u], entry_at(u) - origin);
+        batch.count = __popc(live);
+        partial.add(batch);
+    };
+
+    if (!groups.sorted && !rows.gather && !rows.weights && column < rows.cols)
+        for (; first + (U - 1) * stride < end; first += U * stride) {
+            auto entry_at = [&](int u) { return first + u * stride; };
+            typename Op::Value v[U][V];
+            load(
+                rows.x, rows.packed,
+                [&](int u, int j) { return entry_at(u) * rows.cols + column + j; }, Always{}, v);
+            add_batch(v, (1U << U) - 1, entry_at);
+        }
+
     for (; first < end; first += U * stride) {
         unsigned left = unsigned(least<uint64_t>(end - first, U * stride));
         uint64_t entry[U];
@@ -150,18 +179,7 @@ fold_places(const Rule &rule, const Rows &rows, const Groups &groups, uint64_t f
 
         typename Op::Value v[U][V];
         load_entries<Op>(rows, entry, column, live, suspect, v);
-
-        // Each batch is summed apart, which keeps long sums from stalling.
-        auto batch = Partial<Op, V>::empty();
-#pragma unroll
-        for (int u = 0; u < U; u++)
-            if (live >> u & 1)
-#pragma unroll
-                for (int j = 0; j < V; j++)
-                    batch.acc[j] =
-                        Op::combine(batch.acc[j], Op::lift(rule, v[u][j], entry[u] - origin));
-        batch.count = __popc(live);
-        partial.add(batch);
+        add_batch(v, live, [&](int u) { return entry[u]; });
     }
     return partial;
 }
@@ -202,6 +220,10 @@ void fold_groups(Builder &builder, Rows rows, const Groups &groups, Sink sink);
 // A scatter whose bad indices are reported as `index_fault`, or skipped if that is 0. A sum into
 // i64 may leave out `x`, to count the entries.
 void scatter(Builder &builder, const Job &job, uint32_t index_fault);
+
+// A small sum in one launch, in a fixed order.
+bool suits_owned_rows(const Job &job);
+void sum_owned_rows(Builder &builder, const Job &job, uint32_t index_fault);
 
 // out[i] = in[0] + ... + in[i - 1], as i64, for i up to `count`; in[count] is not read.
 void running_total(Builder &builder, const Values &out, const Values &in, uint64_t count);

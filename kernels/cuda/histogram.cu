@@ -137,11 +137,11 @@ __global__ void __launch_bounds__(kThreads) label_kernel(Frame frame, CountArgs<
 template <class Bins>
 CountArgs<Bins> count_args(const Job &job, const Bins &bins)
 {
-    // With at most 2^40 samples, a block's 32-bit counts cannot overflow.
-    const uint64_t kMostBlocks = knob("K_HBLOCKS", 4096);
+    // One wave of blocks is fastest (H100, H200). The bound keeps 32-bit counts from overflowing.
+    constexpr uint64_t kWave = 528, kMostTiles = 256;
     constexpr uint64_t kTile = kThreads * kBatch * kWidth<Bins>;
     CountArgs<Bins> args{bins, job.values(GR_X), gr_array_elements(&job.x)};
-    args.stretch = most<uint64_t>(1, divide_up(args.samples, kTile * kMostBlocks)) * kTile;
+    args.stretch = least(most<uint64_t>(1, divide_up(args.samples, kTile * kWave)), kMostTiles) * kTile;
     args.bin_count = uint32_t(job.out.rows);
     args.packed = args.x.allows_packs(kWidth<Bins>);
     return args;

@@ -3,6 +3,7 @@
 #include "kernels/cuda/offsets.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/cuda/scan.cuh"
+#include "kernels/cuda/wide.cuh"
 
 namespace gr {
 namespace {
@@ -79,7 +80,7 @@ template <class Op>
 __device__ __forceinline__ uint64_t serve_reduce(const Head &head, Memory &memory)
 {
     Rule rule{head.op};
-    auto acc = fold_tiles<Op>(rule, head.x, head.packed, 0, kReduceTile<Op>, head.count);
+    auto acc = fold_tiles<Op>(rule, head.x, head.packed, 0, head.count);
     acc = combine_block<Op>(acc, reinterpret_cast<typename Op::Acc *>(memory.words));
     uint64_t bytes = 0;
     if (threadIdx.x == 0)
@@ -149,18 +150,19 @@ __device__ __forceinline__ void serve_bags(const Frame &frame, const Bags &bags,
     Rows rows = bags.rows;
     stage_gather(rows.gather, memory.offsets[0], memory.offsets[bags.count], memory);
 
-    Suspect suspect;
-    uint64_t column = threadIdx.x % lanes * 4;
-    for (unsigned bag = threadIdx.x / team; bag < bags.count; bag += kThreads / team) {
-        auto partial = fold_places<Op, 4, 8>(bags.sink.rule, rows, Groups{},
-                                             memory.offsets[bag] + member / lanes,
-                                             memory.offsets[bag + 1], team / lanes, column, 0, suspect);
+    BadGather bad_gather;
+    uint32_t column = threadIdx.x % lanes * 4;
+    for (unsigned round = 0; round < bags.count; round += kThreads / team) {
+        unsigned bag = round + threadIdx.x / team;
+        auto partial = fold_wide_places<Op, AnyStored, 4, 8>(
+            bags.sink.rule, rows, groups, memory.offsets[least(bag, bags.count)] + member / lanes,
+            memory.offsets[least(bag + 1, bags.count)], team / lanes, lanes, column, bad_gather);
         if (team > lanes)
             combine_team(partial, lanes, team, memory.partials);
-        if (member < lanes && column < rows.cols)
+        if (bag < bags.count && member < lanes && column < rows.cols)
             bags.sink.put<Op>((bags.first + bag) * rows.cols + column, partial.acc, partial.count);
     }
-    suspect.report_as(frame, rows.gather_fault, rows.x_rows);
+    bad_gather.report(frame, rows);
 }
 
 // Returns, in thread 0, the result's bytes and whether the job failed.
@@ -294,7 +296,8 @@ unsigned parts_of_bags(const gpureduce_job &job, uint32_t host_roles)
     bool sums_floats = (job.op == GPUREDUCE_SUM || job.op == GPUREDUCE_MEAN) &&
                        !gr_dtype_is_integer(job.x.dtype) && job.x.dtype != GPUREDUCE_F64;
     if (!sums_floats || !job.offsets.dtype || (host_roles & GR_BIT(GR_X)) || job.x.cols % 4 ||
-        job.x.cols > 4 * kWarp || gr_job_entries(&job) > kMostBagEntries)
+        job.x.cols > 4 * kWarp || gr_job_entries(&job) > kMostBagEntries ||
+        job.x.rows >= INT32_MAX)
         return 0;
     uint64_t parts = most(divide_up(gr_job_entries(&job) * job.x.cols, kPartElements),
                           divide_up(job.out.rows, kPartBags));
@@ -310,7 +313,7 @@ Bags bags_of(const Job &job, unsigned part, unsigned parts)
     bags.sink.packed = bags.sink.out.allows_packs(4);
     bags.first = uint32_t(job.out.rows * part / parts);
     bags.count = uint32_t(job.out.rows * (part + 1) / parts) - bags.first;
-    bags.log_lanes = log2_up(job.x.cols / 4);
+    bags.log_lanes = most(2U, log2_up(job.x.cols / 4));
     return bags;
 }
 

@@ -14,6 +14,32 @@ __global__ void __launch_bounds__(kMostThreads)
         make_offsets(frame, args, warp_sums);
 }
 
+// Up to a warp of splits, where all that counts is the length of the longest chain of instructions.
+// Each output has a warp, which works out its addresses while the kernel before still runs.
+template <class Split>
+__global__ void __launch_bounds__(kWarp *GPUREDUCE_MAX_OUTPUTS)
+    short_offsets_kernel(Frame frame, const __grid_constant__ OffsetsArgs args)
+{
+    OffsetsArgs::Output output = args.outputs[threadIdx.x / kWarp];
+    unsigned i = lane_number();
+    const Split *source = static_cast<const Split *>(args.splits.data) + i;
+    bool present = i < args.count;
+    asm volatile("" : "+l"(output.data), "+l"(output.stride), "+l"(source));
+    if (!enter(frame))
+        return;
+
+    int64_t split = present ? *source : 0;
+    uint64_t total =
+        warp_inclusive_scan(uint64_t(split), [](uint64_t a, uint64_t b) { return a + b; });
+    bool bad = is_bad_split(args, split, total);
+    if (__any_sync(kAllLanes, bad)) // alike in every warp, since they read the same splits
+        return fail_offsets(frame, args, bad, i, split, total);
+    if (present)
+        output.put(i + output.leading_zero, total * output.stride);
+    if (i == 0 && output.leading_zero)
+        output.put(0, 0);
+}
+
 } // namespace
 
 OffsetsArgs offsets_args(const Job &job)
@@ -34,9 +60,16 @@ void compile_offsets(Builder &builder, const Job &job)
 {
     // One block moves a split in about the time that the whole card moves 4 KiB.
     constexpr uint64_t kSplitCost = 4096;
-    uint64_t warps = least<uint64_t>(divide_up(most<uint64_t>(1, job.x.rows), kWarp), kWarp);
-    builder.launch(offsets_kernel, {1, unsigned(warps * kWarp), job.x.rows * kSplitCost},
-                   offsets_args(job));
+    OffsetsArgs args = offsets_args(job);
+    if (args.count <= kWarp)
+        builder.launch(job.x.dtype == GPUREDUCE_I32 ? short_offsets_kernel<int32_t>
+                                                    : short_offsets_kernel<int64_t>,
+                       {1, kWarp * args.output_count, 0}, args);
+    else
+        builder.launch(offsets_kernel,
+                       {1, unsigned(least<uint64_t>(divide_up(args.count, kWarp), kWarp) * kWarp),
+                        args.count * kSplitCost},
+                       args);
 }
 
 } // namespace gr

@@ -36,6 +36,11 @@ __device__ inline bool is_misaligned(uint64_t split, uint64_t align)
     return (align & (align - 1) ? split % align : split & (align - 1)) != 0;
 }
 
+__device__ inline bool is_bad_split(const OffsetsArgs &args, int64_t split, uint64_t total)
+{
+    return (split < 0) | is_misaligned(split, args.align) | (total > args.limit);
+}
+
 // The whole block calls this once a tile has a bad split. Totals after the first may have wrapped.
 static __device__ __noinline__ void fail_offsets(Frame frame, const OffsetsArgs &args, bool bad,
                                                  uint64_t i, int64_t split, uint64_t total)
@@ -77,13 +82,11 @@ __device__ __forceinline__ void make_offsets(const Frame &frame, const OffsetsAr
         uint64_t tile = 0;
         uint64_t total = carry + block_exclusive_sum<uint64_t>(split, warp_sums, tile) + split;
         carry += tile;
-        bool bad = split < 0 || is_misaligned(split, args.align) || total > args.limit;
+        bool bad = is_bad_split(args, split, total);
         if (__syncthreads_or(bad))
             return fail_offsets(frame, args, bad, i, split, total);
-#pragma unroll
-        for (unsigned k = 0; k < GPUREDUCE_MAX_OUTPUTS; k++) {
-            if (k == args.output_count)
-                break;
+#pragma unroll 1
+        for (unsigned k = 0; k < args.output_count; k++) {
             const OffsetsArgs::Output &output = args.outputs[k];
             if (i < args.count)
                 output.put(i + output.leading_zero, total * output.stride);

@@ -222,8 +222,7 @@ struct Sink {
         for (int j = 0; j < V; j++)
             results[0][j] = Op::finish(rule, acc[j], count);
         store(
-            out, packed, [=](int, int j) { return at + j; }, [](int, int) { return true; },
-            results);
+            out, packed, [=](int, int j) { return at + j; }, Always{}, results);
     }
 };
 

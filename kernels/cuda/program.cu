@@ -21,19 +21,21 @@ bool reads_x_in_disorder(const Job &job)
                      job.index.dtype == GPUREDUCE_PLAN;
         return sorts && job.x.cols * gr_dtype_size(job.x.dtype) < 128;
     }
-    return job.operation == GPUREDUCE_SOFTMAX || job.operation == GPUREDUCE_OFFSETS ||
+    return job.operation == GPUREDUCE_SOFTMAX ||
            (job.operation == GPUREDUCE_SCAN && job.per == GPUREDUCE_PER_COLUMN);
 }
 
 // Kernels check indices where they use them. Offsets are checked once, because changed ones could
-// ask for unbounded work, and a short index is read twice, so a client must not reach either.
+// ask for unbounded work, and short indices and splits are read more than once, so a client must not
+// reach those.
 void stage_inputs(Builder &builder, Job &job, uint32_t foreign_roles)
 {
     uint32_t wanted = job.host_roles & (GR_BIT(GR_OUT) - 1);
     if (!reads_x_in_disorder(job))
         wanted &= ~GR_BIT(GR_X);
     wanted |= foreign_roles & (GR_BIT(GR_INDEX) | GR_BIT(GR_OFFSETS));
-    if (job.operation == GPUREDUCE_BINCOUNT && job.weights.dtype)
+    if (job.operation == GPUREDUCE_OFFSETS ||
+        (job.operation == GPUREDUCE_BINCOUNT && job.weights.dtype))
         wanted |= (job.host_roles | foreign_roles) & GR_BIT(GR_X);
 
     GR_EACH_ROLE (role, wanted) {

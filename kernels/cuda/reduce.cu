@@ -1,73 +1,113 @@
 // `reduce`: a whole array here, and rows or columns as equal groups of the segment kernel.
 #include "kernels/cuda/reduce.cuh"
 
+#include <atomic>
+#include <random>
+
 namespace gr {
 namespace {
+
+// Blocks hand their results to the last block in one launch. Scratch memory may hold anything, and
+// clearing it would take a second launch, so a result is known by a 64-bit tag that is drawn at
+// random for each job. The reader wipes it, in case a graph replays the job.
+template <class Acc>
+struct Handover {
+    static constexpr int kWords = most<int>(2, sizeof(Acc) / 4);
+    volatile uint64_t words[kWords];
+
+    static __device__ uint32_t half_of(uint64_t tag, int word) { return tag >> word % 2 * 32; }
+
+    __device__ void give(const Acc &acc, uint64_t tag)
+    {
+        uint32_t bits[kWords] = {};
+        memcpy(bits, &acc, sizeof acc);
+#pragma unroll
+        for (int i = 0; i < kWords; i++)
+            words[i] = uint64_t{half_of(tag, i)} << 32 | bits[i];
+    }
+
+    __device__ Acc take(uint64_t tag)
+    {
+        uint32_t bits[kWords];
+        for (bool whole = false; !whole;) {
+            whole = true;
+#pragma unroll
+            for (int i = 0; i < kWords; i++) {
+                uint64_t word = words[i];
+                bits[i] = uint32_t(word);
+                whole &= word >> 32 == half_of(tag, i);
+            }
+        }
+#pragma unroll
+        for (int i = 0; i < kWords; i++)
+            words[i] = 0;
+        Acc acc;
+        memcpy(&acc, bits, sizeof acc);
+        return acc;
+    }
+};
+
+// Neither half is zero, and no client can guess it.
+uint64_t fresh_tag()
+{
+    static std::atomic<uint64_t> next = [] {
+        std::random_device entropy;
+        return uint64_t{entropy()} << 32 | entropy();
+    }();
+    return next.fetch_add(0x9e3779b97f4a7c15, std::memory_order_relaxed) | 0x8000000080000000;
+}
 
 struct ReduceArgs {
     Values x;
     Sink sink;
-    uint64_t count, stretch;
-    void *partials;
-    uint32_t blocks;
+    uint64_t count, stretch, tag;
+    void *handovers;
+    uint32_t givers; // the block after them takes; 0 if one block does it all
     bool packed;
 };
 
 template <class Op>
-__global__ void __launch_bounds__(kReduceThreads) reduce_kernel(Frame frame, ReduceArgs args)
+__global__ void __launch_bounds__(kReduceThreads, kIsCommon<Op> ? 6 : 4)
+    reduce_kernel(Frame frame, ReduceArgs args)
 {
     using Acc = typename Op::Acc;
     __shared__ Acc shared[kReduceThreads / kWarp];
+    auto *handovers = static_cast<Handover<Acc> *>(args.handovers);
+    uint32_t block = block_number(frame);
+    uint64_t begin = block * args.stretch;
+    uint64_t end = least(args.count, begin + args.stretch);
     if (!enter(frame))
         return;
-    uint64_t begin = block_number(frame) * args.stretch;
-    Acc acc[1] = {combine_block<Op>(fold_tiles<Op>(args.sink.rule, args.x, args.packed, begin,
-                                                   kReduceTile<Op>,
-                                                   least(args.count, begin + args.stretch)),
-                                    shared)};
-    if (threadIdx.x != 0)
-        return;
-    if (args.blocks == 1)
-        args.sink.put<Op>(0, acc, args.count);
-    else
-        static_cast<Acc *>(args.partials)[block_number(frame)] = acc[0];
-}
 
-template <class Op>
-__global__ void __launch_bounds__(kReduceThreads) total_kernel(Frame frame, ReduceArgs args)
-{
-    using Acc = typename Op::Acc;
-    __shared__ Acc shared[kReduceThreads / kWarp];
-    if (!enter(frame))
-        return;
-    Acc acc[1] = {Op::identity()};
-#pragma unroll 8
-    for (uint32_t i = threadIdx.x; i < args.blocks; i += kReduceThreads)
-        acc[0] = Op::combine(acc[0], static_cast<const Acc *>(args.partials)[i]);
+    Acc acc[1] = {fold_tiles<Op>(args.sink.rule, args.x, args.packed, begin, end)};
+    if (block == args.givers)
+        for (uint32_t giver = threadIdx.x; giver < args.givers; giver += kReduceThreads)
+            acc[0] = Op::combine(acc[0], handovers[giver].take(args.tag));
     acc[0] = combine_block<Op>(acc[0], shared);
-    if (threadIdx.x == 0)
+    if (threadIdx.x == 0 && block == args.givers)
         args.sink.put<Op>(0, acc, args.count);
+    else if (threadIdx.x == 0)
+        handovers[block].give(acc[0], args.tag);
 }
 
 template <class Op>
 void reduce_whole(Builder &builder, const Values &x, uint64_t count, const Sink &sink)
 {
-    // Measured on an H100: one block is faster up to here, and more blocks than this gain nothing.
+    // Measured on an H100 and an H200: one block is faster up to here, and one wave of blocks that
+    // fills the card beats more.
     constexpr uint64_t kMostTilesAlone = 3;
-    const uint64_t kMostBlocks = knob("K_RBLOCKS", 8192);
+    const uint64_t kWave = knob("K_RBLOCKS", 790);
+    constexpr uint64_t kMostTilesEach = 512; // bounds a block's work, and its chain of additions
 
     uint64_t tiles = most<uint64_t>(1, divide_up(count, kReduceTile<Op>));
-    uint64_t each = tiles <= kMostTilesAlone ? tiles : divide_up(tiles, kMostBlocks);
-    uint32_t blocks = uint32_t(divide_up(tiles, each));
-    ReduceArgs args{x,
-                    sink,
-                    count,
-                    each * kReduceTile<Op>,
-                    builder.scratch<typename Op::Acc>(blocks > 1 ? blocks : 0),
-                    blocks,
-                    x.allows_packs(kReduceWidth<Op>)};
-    builder.launch(reduce_kernel<Op>, {blocks, kReduceThreads, x.cost(count)}, args);
-    builder.launch(total_kernel<Op>, {blocks > 1, kReduceThreads, 0}, args);
+    uint64_t each = tiles <= kMostTilesAlone
+                        ? tiles
+                        : divide_up(tiles, kWave * divide_up(tiles, kWave * kMostTilesEach));
+    uint32_t givers = each == tiles ? 0 : uint32_t(divide_up(tiles, each));
+    builder.launch(reduce_kernel<Op>, {givers + 1, kReduceThreads, x.cost(count)},
+                   {x, sink, count, each * kReduceTile<Op>, fresh_tag(),
+                    builder.scratch<Handover<typename Op::Acc>>(givers), givers,
+                    x.allows_packs(kReduceWidth<Op>)});
 }
 
 } // namespace

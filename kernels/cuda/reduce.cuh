@@ -32,22 +32,18 @@ __device__ __forceinline__ typename Op::Acc combine_block(typename Op::Acc acc,
     return acc;
 }
 
-// One thread's share of the tiles at begin, begin + step, ... below `end`.
+// One thread's share of the elements from `begin` to `end`.
 template <class Op>
 __device__ __forceinline__ typename Op::Acc fold_tiles(const Rule &rule, const Values &x,
-                                                       bool packed, uint64_t begin, uint64_t step,
-                                                       uint64_t end)
+                                                       bool packed, uint64_t begin, uint64_t end)
 {
     constexpr int V = kReduceWidth<Op>;
+    auto within = [](int u, int j) { return (u * kReduceThreads + threadIdx.x) * V + j; };
+    auto at = [&](int u, int j) { return begin + threadIdx.x * V + (u * kReduceThreads * V + j); };
     typename Op::Acc acc = Op::identity();
-    for (; begin < end; begin += step) {
-        unsigned left = unsigned(least<uint64_t>(end - begin, kReduceTile<Op>));
-        auto within = [&](int u, int j) { return (u * kReduceThreads + threadIdx.x) * V + j; };
-        auto at = [&](int u, int j) { return begin + within(u, j); };
-        auto has = [&](int u, int j) { return within(u, j) < left; };
+    auto add_tile = [&](bool in_packs, auto has) {
         typename Op::Value v[kReduceBatch][V];
-        load(x, packed && left % V == 0, at, has, v);
-
+        load(x, in_packs, at, has, v);
         typename Op::Acc tile = Op::identity();
 #pragma unroll
         for (int u = 0; u < kReduceBatch; u++) {
@@ -60,6 +56,13 @@ __device__ __forceinline__ typename Op::Acc fold_tiles(const Rule &rule, const V
                 tile = Op::combine(tile, pack);
         }
         acc = Op::combine(acc, tile);
+    };
+
+    for (; packed && begin + kReduceTile<Op> <= end; begin += kReduceTile<Op>)
+        add_tile(true, Always{});
+    for (; begin < end; begin += kReduceTile<Op>) {
+        unsigned left = unsigned(least<uint64_t>(end - begin, kReduceTile<Op>));
+        add_tile(packed && left % V == 0, [&](int u, int j) { return within(u, j) < left; });
     }
     return acc;
 }

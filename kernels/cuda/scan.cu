@@ -48,7 +48,21 @@ struct TreeArgs {
     void *nodes;
     uint32_t level_starts[kScanWarps];
     unsigned levels;
+    uint32_t ahead;      // how many tiles ahead to prefetch; 0 for no prefetching
+    uint32_t tile_bytes; // of x
 };
+
+// A tile cannot end before all earlier ones have been read. Fetching tiles into the L2 cache some
+// way ahead makes that a short and even wait, where reads from memory have a long tail.
+__device__ inline void prefetch_tile([[maybe_unused]] const TreeArgs &args,
+                                     [[maybe_unused]] uint64_t tile)
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(
+                     static_cast<const char *>(args.scan.x.data) + tile * args.tile_bytes),
+                 "r"(args.tile_bytes));
+#endif
+}
 
 // Gives every lane the carry of the siblings before this tile's ancestor at `level`. The last tile
 // under a node publishes that node.
@@ -78,6 +92,9 @@ __global__ void __launch_bounds__(kScanThreads, kBlocks)
         return;
     uint32_t number = block_number(frame);
     ScanTile<Op, kPacks, kRestarts> tile(args.scan, number);
+    if (threadIdx.x == 0 && args.ahead &&
+        (uint64_t{number} + args.ahead + 1) * tile.kSize <= args.scan.readable)
+        prefetch_tile(args, number + args.ahead);
     C whole;
     C carry = tile.scan_block(warps, whole);
     if (args.levels) {
@@ -101,6 +118,9 @@ void launch_scan(Builder &builder, const ScanArgs &scan)
 {
     uint64_t tiles = divide_up(scan.count, ScanTile<Op, kPacks, kRestarts>::kSize);
     TreeArgs args{scan};
+    args.tile_bytes = ScanTile<Op, kPacks, kRestarts>::kSize * gr_dtype_size(scan.x.dtype);
+    if (scan.x.allows_packs(16) && !scan.x.on_host && !scan.reverse && !gr_cuda_portable())
+        args.ahead = uint32_t((knob("K_AHEAD", 4096) << 10) / args.tile_bytes);
     uint64_t nodes = 0;
     for (uint64_t width = tiles; width > 1; width = divide_up(width, kWarp)) {
         args.level_starts[args.levels++] = uint32_t(nodes);
@@ -125,13 +145,13 @@ void scan_flat(Builder &builder, const ScanArgs &args, bool restarts)
             if constexpr (sizeof(A) == 4) {
                 long variant = knob("K_SCAN", args.count <= 4096);
                 if (!restarts && !args.reverse && variant == 1)
-                    return launch_scan<Op, 4, false, 6>(builder, args);
+                    return launch_scan<Op, 4, false, 5>(builder, args);
                 if (!restarts && !args.reverse && variant == 2)
                     return launch_scan<Op, 16, false, 2>(builder, args);
                 if (!restarts && !args.reverse && variant == 3)
                     return launch_scan<Op, 12, false, 3>(builder, args);
                 if (!restarts && !args.reverse && variant == 4)
-                    return launch_scan<Op, 8, false, 5>(builder, args);
+                    return launch_scan<Op, 8, false, 3>(builder, args);
             }
             if (!restarts && !args.reverse)
                 return launch_scan<Op, 32 / sizeof(A), false, 4>(builder, args);

@@ -43,7 +43,8 @@ struct ScanTile {
     const ScanArgs &args;
     uint64_t begin;
     A v[kPacks][kScanWidth];
-    uint64_t reached = 0; // a bit for each element that the carry into its warp reaches
+    Carry<Op> before[kPacks]; // from the warp's earlier packs
+    uint64_t heads = 0;       // a bit for each element that begins a run
 
     __device__ ScanTile(const ScanArgs &scan, uint64_t tile) : args(scan), begin(tile * kSize) {}
 
@@ -58,30 +59,36 @@ struct ScanTile {
     {
         unsigned left = unsigned(least<uint64_t>(end - least(begin, end), kSize));
         auto has = [=](int u, int j) { return within(u, j) < left; };
+        auto at = [&](int u, int j) { return begin + within(0, 0) + (u * kWarp * kScanWidth + j); };
         if (kRestarts && args.reverse)
             access(
                 false, [&](int u, int j) { return args.count - 1 - begin - within(u, j); }, has);
+        else if (args.packed && left == kSize)
+            access(true, at, Always{});
         else
-            access(
-                args.packed && left % kScanWidth == 0,
-                [&](int u, int j) { return begin + within(u, j); }, has);
+            access(args.packed && left % kScanWidth == 0, at, has);
     }
 
     __device__ unsigned heads_of(int u) const
     {
-        unsigned heads = 0;
+        unsigned bits = 0;
         uint64_t phase = begin + within(u, 0);
         if (phase >= args.period)
             phase %= args.period;
 #pragma unroll
         for (int j = 0; j < kScanWidth; j++) {
-            heads |= unsigned{phase == 0 || (args.heads && args.heads[phase])} << j;
+            bits |= unsigned{phase == 0 || (args.heads && args.heads[phase])} << j;
             phase = phase + 1 == args.period ? 0 : phase + 1;
         }
-        return heads;
+        return bits;
     }
 
-    // Loads the warp's stretch, scans it as if nothing came before, and returns its carry.
+    __device__ Carry<Op> element(int u, int j) const
+    {
+        return {Op::lift(args.rule, v[u][j], 0), uint32_t(heads >> (u * kScanWidth + j) & 1)};
+    }
+
+    // Loads the warp's stretch, finds what comes before each pack in it, and returns its carry.
     __device__ __forceinline__ Carry<Op> scan_warp()
     {
         using C = Carry<Op>;
@@ -90,34 +97,24 @@ struct ScanTile {
         C warp = C::none();
 #pragma unroll
         for (int u = 0; u < kPacks; u++) {
-            unsigned heads = kRestarts ? heads_of(u) : 0;
-            C lane = C::none();
+            if (kRestarts)
+                heads |= uint64_t{heads_of(u)} << u * kScanWidth;
+            C lane = element(u, 0);
 #pragma unroll
-            for (int j = 0; j < kScanWidth; j++) {
-                v[u][j] = Op::lift(args.rule, v[u][j], 0);
-                lane = j ? C::then(lane, {v[u][j], heads >> j & 1}) : C{v[u][j], heads & 1};
-            }
-            C before;
+            for (int j = 1; j < kScanWidth; j++)
+                lane = C::then(lane, element(u, j));
+            C earlier;
             if constexpr (kRestarts) {
                 lane = warp_inclusive_scan(lane, C::then);
-                before = from_below(lane, 1);
+                earlier = from_below(lane, 1);
                 lane = from_lane(lane, kWarp - 1);
             } else {
                 lane.acc = warp_inclusive_scan(lane.acc, Op::combine);
-                before = {from_below(lane.acc, 1), 0};
+                earlier = {from_below(lane.acc, 1), 0};
                 lane.acc = from_lane(lane.acc, kWarp - 1);
             }
-            C running = lane_number() ? C::then(warp, before) : warp;
+            before[u] = lane_number() ? C::then(warp, earlier) : warp;
             warp = C::then(warp, lane);
-#pragma unroll
-            for (int j = 0; j < kScanWidth; j++) {
-                if (heads >> j & 1)
-                    running = {Op::identity(), 1};
-                A next = Op::combine(running.acc, v[u][j]);
-                v[u][j] = args.exclusive ? running.acc : next;
-                running.acc = next;
-                reached |= uint64_t{!running.restarts} << (u * kScanWidth + j);
-            }
         }
         return warp;
     }
@@ -129,24 +126,28 @@ struct ScanTile {
         if (lane_number() == 0)
             shared[threadIdx.x / kWarp] = own;
         __syncthreads();
-        Carry<Op> before = tile = Carry<Op>::none();
+        Carry<Op> earlier = tile = Carry<Op>::none();
 #pragma unroll
         for (unsigned warp = 0; warp < kScanWarps; warp++) {
             if (warp == threadIdx.x / kWarp)
-                before = tile;
+                earlier = tile;
             tile = Carry<Op>::then(tile, {shared[warp].acc, kRestarts ? shared[warp].restarts : 0});
         }
-        return before;
+        return earlier;
     }
 
     __device__ __forceinline__ void finish(A carry)
     {
 #pragma unroll
-        for (int i = 0; i < kPacks * kScanWidth; i++) {
-            A &value = v[i / kScanWidth][i % kScanWidth];
-            if (!kRestarts || (reached >> i & 1))
-                value = Op::combine(carry, value);
-            value = Op::value_of(args.rule, value);
+        for (int u = 0; u < kPacks; u++) {
+            A running = Carry<Op>::then({carry, 0}, before[u]).acc;
+#pragma unroll
+            for (int j = 0; j < kScanWidth; j++) {
+                Carry<Op> own = element(u, j);
+                A earlier = own.restarts ? Op::identity() : running;
+                running = Op::combine(earlier, own.acc);
+                v[u][j] = Op::value_of(args.rule, args.exclusive ? earlier : running);
+            }
         }
         transfer(args.count,
                  [&](bool packed, auto at, auto has) { store(args.out, packed, at, has, v); });
@@ -156,7 +157,7 @@ struct ScanTile {
 // For the job as a flat scan without offsets or lengths.
 ScanArgs scan_args(const Job &job);
 
-// Scans each column of `args.count` rows. `period` and `readable` are not used.
-void scan_columns(Builder &builder, const ScanArgs &args, uint64_t cols);
+// Scans each column of `scan.count` rows. `period` and `readable` are not used.
+void scan_columns(Builder &builder, const ScanArgs &scan, uint64_t cols);
 
 } // namespace gr

@@ -30,7 +30,7 @@ struct AtomicArgs {
 };
 
 template <class A>
-__device__ inline void atomic_add(A *sum, A value)
+__device__ inline void add_in_shared(A *sum, A value)
 {
     if constexpr (std::is_integral_v<A>)
         atomicAdd(reinterpret_cast<unsigned long long *>(sum), value);
@@ -38,21 +38,30 @@ __device__ inline void atomic_add(A *sum, A value)
         atomicAdd(sum, value);
 }
 
+// In a kernel that has a fence anywhere, atomicAdd() becomes an instruction that waits for a reply,
+// and runs at 70% of the rate of `red` (H200).
 template <class A, int V>
-__device__ inline void add_to_sums(const Frame &frame, const AtomicArgs &args, uint64_t group,
-                                   uint64_t column, const A (&v)[V])
+__device__ inline void add_to_sums([[maybe_unused]] const Frame &frame, const AtomicArgs &args,
+                                   uint64_t group, uint64_t column, const A (&v)[V])
 {
     A *sums = static_cast<A *>(args.sums) + group * args.rows.cols + column;
 #if __CUDA_ARCH__ >= 900
     if constexpr (std::is_same_v<A, float> && V == 4)
         if (args.packed_sums && !(frame.portable & 1)) {
-            atomicAdd(reinterpret_cast<float4 *>(sums), make_float4(v[0], v[1], v[2], v[3]));
+            asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(sums), "f"(v[0]),
+                         "f"(v[1]), "f"(v[2]), "f"(v[3]));
             return;
         }
 #endif
 #pragma unroll
-    for (int j = 0; j < V; j++)
-        atomic_add(sums + j, v[j]);
+    for (int j = 0; j < V; j++) {
+        if constexpr (std::is_same_v<A, float>)
+            asm volatile("red.global.add.f32 [%0], %1;" ::"l"(sums + j), "f"(v[j]));
+        else if constexpr (std::is_same_v<A, double>)
+            asm volatile("red.global.add.f64 [%0], %1;" ::"l"(sums + j), "d"(v[j]));
+        else
+            asm volatile("red.global.add.u64 [%0], %1;" ::"l"(sums + j), "l"(v[j]));
+    }
 }
 
 // Where lanes `lanes` apart hold the same group, sums each such run into its last lane, and takes
@@ -109,7 +118,7 @@ struct Cache {
         unsigned cell = slot << args.log_lanes | (threadIdx.x & ((1U << args.log_lanes) - 1));
 #pragma unroll
         for (int j = 0; j < V; j++)
-            atomic_add(&sums[j * cells() + cell], v[j]);
+            add_in_shared(&sums[j * cells() + cell], v[j]);
         return true;
     }
 
@@ -282,6 +291,8 @@ bool prefers_atomics(const Job &job)
 
 void scatter(Builder &builder, const Job &job, uint32_t index_fault)
 {
+    if (suits_owned_rows(job))
+        return sum_owned_rows(builder, job, index_fault);
     if (!prefers_atomics(job)) {
         Sink sink = open_sink(builder, job);
         fold_groups(builder, rows_of(job), sorted_groups(builder, job, index_fault), sink);

@@ -6,7 +6,7 @@
 //   long    the first blocks of the grid, a piece each; a second kernel joins the pieces
 // Pieces begin at multiples of `piece`, so nobody has to list the long groups first, and the order
 // of operations depends on the lengths alone.
-#include "kernels/cuda/fold.cuh"
+#include "kernels/cuda/wide.cuh"
 
 namespace gr {
 namespace {
@@ -32,20 +32,22 @@ struct SegmentArgs {
     uint64_t *starts; // for each piece, the long group that starts with it
 };
 
+template <class Size>
 struct Span {
-    uint64_t begin, end;
-    __device__ uint64_t length() const { return end - begin; }
+    Size begin, end;
+    __device__ Size length() const { return end - begin; }
 };
 
-__device__ inline Span span_of(const Groups &groups, uint64_t group)
+template <class Size>
+__device__ inline Span<Size> span_of(const Groups &groups, Size group)
 {
     if (!groups.offsets)
-        return {group * groups.length, (group + 1) * groups.length};
+        return {group * Size(groups.length), (group + 1) * Size(groups.length)};
     int64_t ends[2];
     load_each(
-        groups.offsets, [=](int u) { return group + u; }, [](int) { return true; }, ends);
-    uint64_t end = least(uint64_t(ends[1]), groups.entries);
-    return {least(uint64_t(ends[0]), end), end};
+        groups.offsets, [=](int u) { return uint64_t{group} + u; }, Always{}, ends);
+    Size end = least(Size(ends[1]), Size(groups.entries));
+    return {least(Size(ends[0]), end), end};
 }
 
 // The group that holds a place, found by a whole warp; or `count` or more for none.
@@ -67,16 +69,21 @@ __device__ inline uint64_t group_at(const Groups &groups, uint64_t place)
 }
 
 // Warps of one block take groups far apart, since long groups tend to be neighbours.
-__device__ inline uint64_t group_of_thread(const Layout &layout, uint32_t owner, unsigned thread)
+template <class Size>
+__device__ inline Size group_of_thread(const Layout &layout, uint32_t owner, unsigned thread)
 {
     unsigned log_unit = most(layout.log_team, 5U);
-    uint64_t unit = uint64_t{thread >> log_unit} * layout.owners + owner;
-    return ((unit << log_unit) + (thread & ((1U << log_unit) - 1))) >> layout.log_team;
+    Size unit = Size{thread >> log_unit} * layout.owners + owner;
+    return (unit << (log_unit - layout.log_team)) +
+           ((thread & ((1U << log_unit) - 1)) >> layout.log_team);
 }
 
-template <class Op, int V, int U, int kBlocks>
+// `Stored` is void for the loop of fold.cuh, and otherwise as in wide.cuh.
+template <class Op, class Stored, int V, int U, int kBlocks>
 __global__ void __launch_bounds__(kThreads, kBlocks) segment_kernel(Frame frame, SegmentArgs args)
 {
+    constexpr bool kWide = !std::is_void_v<Stored>;
+    using Size = std::conditional_t<kWide, uint32_t, uint64_t>;
     using P = Partial<Op, V>;
     __shared__ P shared[kThreads];
     __shared__ unsigned medium_teams[kThreads / kWarp];
@@ -89,19 +96,19 @@ __global__ void __launch_bounds__(kThreads, kBlocks) segment_kernel(Frame frame,
         tile = item % layout.tiles;
         item /= layout.tiles;
     }
-    uint64_t column = ((uint64_t{tile} << layout.log_lanes) + (threadIdx.x & (lanes - 1))) * V;
+    Size column = ((Size{tile} << layout.log_lanes) + (threadIdx.x & (lanes - 1))) * V;
     bool is_piece = item < layout.pieces;
     unsigned team = is_piece ? blockDim.x : 1U << layout.log_team;
-    uint64_t group = is_piece ? 0 : group_of_thread(layout, item - layout.pieces, threadIdx.x);
+    Size group = group_of_thread<Size>(layout, item - layout.pieces, threadIdx.x);
     if (!enter(frame) || offsets_failed(frame))
         return;
 
     // Find the first thing to fold: a piece of a long group, or each team's own short group.
-    Span span{};
+    Span<Size> span{};
     bool is_medium = false;
     if (is_piece) {
-        uint64_t place = item * layout.piece;
-        group = group_at(groups, place);
+        Size place = item * Size(layout.piece);
+        group = Size(least(group_at(groups, place), groups.count));
         if (group < groups.count)
             span = span_of(groups, group);
         bool is_long = span.length() > layout.piece;
@@ -110,53 +117,53 @@ __global__ void __launch_bounds__(kThreads, kBlocks) segment_kernel(Frame frame,
             args.starts[item] = is_first ? group : kNoGroup;
         if (!is_long)
             return;
-        span = {is_first ? span.begin : place, least(span.end, place + layout.piece)};
-    } else if (group < groups.count) {
+        span = {is_first ? span.begin : place, least(span.end, place + Size(layout.piece))};
+    } else if (group < Size(groups.count)) {
         span = span_of(groups, group);
-        if (span.length() > layout.longest_short) {
-            is_medium = span.length() <= layout.piece;
-            group = kNoGroup;
+        if (span.length() > Size(layout.longest_short)) {
+            is_medium = span.length() <= Size(layout.piece);
+            group = Size(kNoGroup);
             span = {};
         }
     }
+    unsigned leaders = __ballot_sync(kAllLanes, is_medium && (threadIdx.x & (team - 1)) == 0);
+    if (lane_number() == 0)
+        medium_teams[threadIdx.x / kWarp] = leaders;
 
     // The rounds after the first take the block's medium groups in turn.
-    Suspect suspect;
-    unsigned word = 0;
-    unsigned waiting = 0;
-    for (bool first_round = true;; first_round = false) {
+    for (unsigned next = 0;;) {
         unsigned member = threadIdx.x & (team - 1);
-        P partial = fold_places<Op, V, U>(args.sink.rule, args.rows, groups,
-                                          span.begin + (member >> layout.log_lanes), span.end,
-                                          team >> layout.log_lanes, column,
-                                          groups.offsets ? 0 : group * groups.length, suspect);
+        Size first = span.begin + (member >> layout.log_lanes);
+        unsigned stride = team >> layout.log_lanes;
+        P partial;
+        if constexpr (kWide) {
+            BadGather bad;
+            partial = fold_wide_places<Op, Stored, V, U>(args.sink.rule, args.rows, groups, first,
+                                                         span.end, stride, lanes, column, bad);
+            bad.report(frame, args.rows);
+        } else {
+            Suspect bad;
+            partial = fold_places<Op, V, U>(args.sink.rule, args.rows, groups, first, span.end, stride,
+                                         column, group * groups.length, bad);
+            bad.report_as(frame, args.rows.gather_fault, args.rows.x_rows);
+        }
         combine_team(partial, lanes, team, shared);
         if (member < lanes && is_piece)
-            static_cast<P *>(args.partials)[uint64_t{block_number(frame)} * lanes + member] =
-                partial;
-        else if (member < lanes && group < groups.count && column < args.rows.cols)
+            static_cast<P *>(args.partials)[block_number(frame) * lanes + member] = partial;
+        else if (member < lanes && group < Size(groups.count) && column < Size(args.rows.cols))
             args.sink.put<Op>(group * args.rows.cols + column, partial.acc, partial.count);
 
-        if (first_round) {
-            if (team == blockDim.x)
-                break;
-            unsigned leaders = __ballot_sync(kAllLanes, is_medium && member == 0);
-            if (lane_number() == 0)
-                medium_teams[threadIdx.x / kWarp] = leaders;
-            if (!__syncthreads_or(is_medium))
-                break;
-            waiting = medium_teams[0];
-            team = blockDim.x;
-        }
-        while (!waiting && ++word < blockDim.x / kWarp)
-            waiting = medium_teams[word];
-        if (!waiting)
-            break;
-        group = group_of_thread(layout, item - layout.pieces, word * kWarp + __ffs(waiting) - 1);
+        if (next == 0 && (team == blockDim.x || !__syncthreads_or(lane_number() == 0 && medium_teams[threadIdx.x / kWarp])))
+            return;
+        while (next < blockDim.x && !(medium_teams[next / kWarp] >> next % kWarp & 1))
+            next += 1U << layout.log_team;
+        if (next >= blockDim.x)
+            return;
+        team = blockDim.x;
+        group = group_of_thread<Size>(layout, item - layout.pieces, next);
         span = span_of(groups, group);
-        waiting &= waiting - 1;
+        next += 1U << layout.log_team;
     }
-    suspect.report_as(frame, args.rows.gather_fault, args.rows.x_rows);
 }
 
 template <class Op, int V>
@@ -198,8 +205,8 @@ Layout choose_layout(const Groups &groups, uint64_t cols, unsigned width, unsign
 
     Layout layout{};
     uint64_t packs = most<uint64_t>(1, cols / width);
-    layout.log_lanes = least(log2_up(packs), 5U);
-    uint64_t tiles = divide_up(packs, kWarp);
+    layout.log_lanes = least(log2_up(packs), unsigned(knob("K_LANES", 5)));
+    uint64_t tiles = divide_up(packs, 1U << layout.log_lanes);
     layout.tiles = uint32_t(least<uint64_t>(tiles, INT32_MAX));
 
     // Give each thread of a team about a batch or two, and fewer while the card has room.
@@ -229,10 +236,10 @@ Layout choose_layout(const Groups &groups, uint64_t cols, unsigned width, unsign
     return layout;
 }
 
-template <class Op, int V, int U, int kBlocks>
+template <class Op, class Stored, int V, int U, int kBlocks>
 void launch_fold(Builder &builder, Rows rows, const Groups &groups, Sink sink)
 {
-    unsigned threads = unsigned(knob("K_THREADS", kThreads));
+    unsigned threads = unsigned(knob("K_THREADS", 128));
     rows.packed = rows.x.allows_packs(V);
     sink.packed = sink.out && sink.out.allows_packs(V);
     Layout layout = choose_layout(groups, rows.cols, V, U, threads);
@@ -245,7 +252,7 @@ void launch_fold(Builder &builder, Rows rows, const Groups &groups, Sink sink)
                      builder.scratch<uint64_t>(layout.pieces)};
     uint64_t cost = rows.cost(groups.entries) + (groups.sorted ? 32 * groups.entries : 0) +
                     sink.out.cost(groups.count * rows.cols) + 16 * groups.count;
-    builder.launch(segment_kernel<Op, V, U, kBlocks>,
+    builder.launch(segment_kernel<Op, Stored, V, U, kBlocks>,
                    {piece_blocks + uint64_t{layout.owners} * layout.tiles, threads, cost}, args);
     builder.mark_uneven(piece_blocks);
     builder.launch(join_kernel<Op, V>, {piece_blocks, kThreads, 0}, args);
@@ -262,21 +269,33 @@ void fold_groups(Builder &builder, Rows rows, const Groups &groups, Sink sink)
     with_operator(sink, rows.x.dtype, [&](auto op) {
         using Op = decltype(op);
         constexpr int V = 16 / sizeof(typename Op::Value);
+        constexpr int U = kIsCommon<Op> ? 8 : 4;
+        if (rows.cols < 4 || !suits_wide(rows, groups.entries, groups.count))
+            return launch_fold<Op, void, 1, U, 3>(builder, rows, groups, sink);
         // Packs follow from the shape, not the alignment, so that the bits of a result do too.
         if constexpr (kIsCommon<Op>)
-            if (rows.cols % V == 0) {
-                if constexpr (std::is_same_v<Op, Sum<float>>) {
-                    long variant = knob("K_SEG", 0);
-                    if (variant == 1)
-                        return launch_fold<Op, V, 8, 2>(builder, rows, groups, sink);
-                    if (variant == 2)
-                        return launch_fold<Op, V, 6, 3>(builder, rows, groups, sink);
-                    if (variant == 3)
-                        return launch_fold<Op, 8, 4, 2>(builder, rows, groups, sink);
+            if (rows.cols % V == 0 && rows.cols >= 4 * V) {
+                bool plain = rows.x.allows_packs(V) && !rows.weights;
+                if constexpr (std::is_same_v<typename Op::Value, float>) {
+                    if constexpr (std::is_same_v<Op, Sum<float>>) {
+                        long variant = knob("K_SEG", 0);
+                        if (variant == 1)
+                            return launch_fold<Op, float, V, 8, 3>(builder, rows, groups, sink);
+                        if (variant == 2)
+                            return launch_fold<Op, float, V, 4, 5>(builder, rows, groups, sink);
+                        if (variant == 3)
+                            return launch_fold<Op, AnyStored, V, U, 2>(builder, rows, groups, sink);
+                    }
+                    if (plain && rows.x.dtype == GPUREDUCE_F32)
+                        return launch_fold<Op, float, V, U, 4>(builder, rows, groups, sink);
+                    if (plain && rows.x.dtype == GPUREDUCE_F16)
+                        return launch_fold<Op, __half, V, U, 4>(builder, rows, groups, sink);
+                    if (plain)
+                        return launch_fold<Op, __nv_bfloat16, V, U, 4>(builder, rows, groups, sink);
                 }
-                return launch_fold<Op, V, 4, 4>(builder, rows, groups, sink);
+                return launch_fold<Op, AnyStored, V, U, 2>(builder, rows, groups, sink);
             }
-        launch_fold<Op, 1, kIsCommon<Op> ? 8 : 4, 3>(builder, rows, groups, sink);
+        launch_fold<Op, AnyStored, 1, U, 3>(builder, rows, groups, sink);
     });
 }
 

@@ -23,7 +23,7 @@ struct SortArgs {
     // Dropped entries get a digit of their own, after the others.
     __device__ unsigned digit_of(uint64_t word) const
     {
-        return word == kDropped ? 1U << bits : unsigned(word >> low_bit) & ((1U << bits) - 1);
+        return int64_t(word) < 0 ? 1U << bits : unsigned(word >> low_bit) & ((1U << bits) - 1);
     }
 };
 

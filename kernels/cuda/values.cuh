@@ -138,6 +138,40 @@ __device__ __forceinline__ void store(const Values &values, bool packed, At at, 
     });
 }
 
+// Reads a pack of global memory if `wanted`, and gives zeros otherwise. Written as one predicated
+// instruction, since the compiler would turn a condition into a branch around the load and its
+// use, and so wait for each load of a batch in turn.
+template <class T, int V>
+__device__ __forceinline__ Pack<T, V> load_if(bool wanted, const T *address)
+{
+    Pack<T, V> pack;
+    uint32_t w[4] = {};
+#define GR_LOAD_IF(what)                                                                           \
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %4, 0; @p ld.global." what ", [%5]; }"            \
+                 : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])                                  \
+                 : "r"(unsigned{wanted}), "l"(address))
+    if constexpr (sizeof pack == 16)
+        GR_LOAD_IF("v4.u32 {%0, %1, %2, %3}");
+    else if constexpr (sizeof pack == 8)
+        GR_LOAD_IF("v2.u32 {%0, %1}");
+    else if constexpr (sizeof pack == 4)
+        GR_LOAD_IF("u32 %0");
+    else
+        GR_LOAD_IF("u16 %0");
+#undef GR_LOAD_IF
+    memcpy(&pack, w, sizeof pack);
+    return pack;
+}
+
+// For `has`, where everything is there. It saves a tile's worth of comparisons.
+struct Always {
+    template <class... Any>
+    __device__ constexpr bool operator()(Any...) const
+    {
+        return true;
+    }
+};
+
 // U single elements, at(u) where has(u).
 template <class A, int U, class At, class Has>
 __device__ __forceinline__ void load_each(const Values &values, At at, Has has, A (&v)[U])

@@ -1,0 +1,219 @@
+// A small scatter sum in one launch: no clearing, no atomics, and a fixed order.
+//
+// A short index is cheap enough for every block to read whole. Each block owns the groups with its
+// number in their low bits, picks out their entries, and adds those rows up in shared memory, where
+// each warp has sums of its own. One more block checks the index.
+#include "kernels/cuda/wide.cuh"
+
+namespace gr {
+namespace {
+
+constexpr unsigned kMostThreads = 512;
+constexpr int kPacks = 8, kPackWidth = 4; // of the index, for each thread and round
+constexpr int V = 2, kBatch = 16;
+constexpr unsigned kTileColumns = V * kWarp, kListed = 64;
+constexpr uint64_t kMostEntries = 32768, kMostSumBytes = 44 << 10;
+
+using Op = Sum<float>;
+using Sums = Pack<float, V>;
+
+struct OwnedArgs {
+    Rows rows;
+    Values index;
+    Sink sink;
+    uint32_t entries, groups, index_fault;
+    unsigned log_owners, tiles;
+    unsigned span; // groups for each owner
+    bool packed_index;
+};
+
+// Of the entry that bit `bit` of a thread's mask stands for, in the round from `base`.
+__device__ inline unsigned entry_of(unsigned base, unsigned bit)
+{
+    return base + (bit / kPackWidth * blockDim.x + threadIdx.x) * kPackWidth + bit % kPackWidth;
+}
+
+// A bit for each of the thread's entries in the round whose value in `values` passes `test`.
+template <class Test>
+__device__ __forceinline__ unsigned pick(const Values &values, bool packed, unsigned base,
+                                         unsigned entries, Test test)
+{
+    unsigned picked = 0;
+    auto at = [&](int u, int j) { return entry_of(base, u * kPackWidth + j); };
+    with_pointer<int64_t, kPackWidth>(values, [&](auto *data) {
+        using T = std::remove_pointer_t<decltype(data)>;
+        if (sizeof(T) == 4 && packed && base + blockDim.x * kPacks * kPackWidth <= entries) {
+            Pack<T, kPackWidth> raw[kPacks];
+#pragma unroll
+            for (int u = 0; u < kPacks; u++)
+                raw[u] = *reinterpret_cast<const Pack<T, kPackWidth> *>(data + at(u, 0));
+#pragma unroll
+            for (int i = 0; i < kPacks * kPackWidth; i++)
+                if (test(raw[i / kPackWidth].at[i % kPackWidth]))
+                    picked |= 1U << i;
+            return;
+        }
+#pragma unroll 1
+        for (int half = 0; half < kPacks * kPackWidth && entry_of(base, half) < entries;
+             half += kBatch) {
+            T raw[kBatch];
+#pragma unroll
+            for (int i = 0; i < kBatch; i++)
+                raw[i] = data[least(entry_of(base, half + i), entries - 1)];
+#pragma unroll
+            for (int i = 0; i < kBatch; i++)
+                if (test(raw[i]) && entry_of(base, half + i) < entries)
+                    picked |= 1U << (half + i);
+        }
+    });
+    return picked;
+}
+
+__device__ __noinline__ void check_range(Frame frame, Values values, bool packed, unsigned entries,
+                                         uint64_t bound, uint32_t code)
+{
+    for (unsigned base = 0; base < entries; base += blockDim.x * kPacks * kPackWidth) {
+        unsigned bad = pick(values, packed, base, entries,
+                            [=](int64_t value) { return uint64_t(value) >= bound; });
+        if (bad) {
+            unsigned entry = entry_of(base, __ffs(bad) - 1);
+            report(frame, code, entry, load_one<int64_t>(values, entry), int64_t(bound));
+        }
+    }
+}
+
+// Adds the rows of `count` listed entries, at most a warp's worth, to the warp's sums.
+template <class Stored>
+__device__ __forceinline__ void add_rows(const OwnedArgs &args, const uint16_t *list, unsigned count,
+                                         uint32_t column, Sums *sums)
+{
+    bool present = lane_number() < count;
+    unsigned entry = present ? list[lane_number()] : 0;
+    BadGather unreported;
+    Lookup<float> own(args.rows, entry, present, unreported);
+    uint64_t group = load_one<int64_t>(args.index, entry);
+    unsigned place = unsigned(group >> args.log_owners) * kWarp;
+    unsigned live = __ballot_sync(kAllLanes, own.live && group < args.groups);
+#pragma unroll 1
+    for (unsigned step = 0; live; step += kBatch, live >>= kBatch)
+        read_looked_up<Op, Stored, V, kBatch>(args.rows, column, own, kWarp, step,
+                                      column < args.rows.cols ? live : 0,
+                                      [&](int u, const float(&v)[V]) {
+                                          Sums *sum = sums + from_lane(place, step + u);
+                                          if (live >> u & 1)
+                                              *sum = {sum->at[0] + v[0], sum->at[1] + v[1]};
+                                      });
+}
+
+template <class Stored>
+__global__ void __launch_bounds__(kMostThreads, 1) owned_kernel(Frame frame, OwnedArgs args)
+{
+    extern __shared__ Sums sums[]; // [warp][group][lane]
+    __shared__ uint16_t lists[kMostThreads / kWarp][kListed];
+    unsigned owners = 1U << args.log_owners;
+    unsigned owner = block_number(frame) & (owners - 1);
+    unsigned tile = block_number(frame) >> args.log_owners;
+    unsigned warp = threadIdx.x / kWarp;
+    uint32_t column = tile * kTileColumns + lane_number() * V;
+    Sums *own_sums = sums + warp * args.span * kWarp + lane_number();
+    for (unsigned group = 0; group < args.span; group++)
+        own_sums[group * kWarp] = {};
+    if (!enter(frame))
+        return;
+
+    if (tile == args.tiles) {
+        if (threadIdx.x == 0)
+            seal_fault(frame);
+        __syncthreads();
+        check_range(frame, args.index, args.packed_index, args.entries, args.groups,
+                    args.index_fault);
+        if (args.rows.gather)
+            check_range(frame, args.rows.gather, false, args.entries, args.rows.x_rows,
+                        args.rows.gather_fault);
+        return;
+    }
+
+    for (unsigned base = 0; base < args.entries; base += blockDim.x * kPacks * kPackWidth) {
+        unsigned picked = pick(args.index, args.packed_index, base, args.entries, [=](auto index) {
+            return ((unsigned(index) ^ owner) & (owners - 1)) == 0;
+        });
+        // List the warp's entries, as many at a time as there is room for, and add their rows.
+        unsigned end = warp_inclusive_scan(unsigned(__popc(picked)),
+                                           [](unsigned a, unsigned b) { return a + b; });
+        unsigned total = from_lane(end, kWarp - 1);
+        unsigned next = end - __popc(picked);
+        for (unsigned first = 0; first < total; first += kWarp) {
+            if (first % kListed == 0) {
+                __syncwarp();
+                for (; picked && next < first + kListed; picked &= picked - 1)
+                    lists[warp][next++ % kListed] = uint16_t(entry_of(base, __ffs(picked) - 1));
+                __syncwarp();
+            }
+            add_rows<Stored>(args, lists[warp] + first % kListed, total - first, column, own_sums);
+        }
+    }
+    __syncthreads();
+
+    for (unsigned local = warp; local < args.span; local += blockDim.x / kWarp) {
+        float acc[V] = {};
+#pragma unroll 8
+        for (unsigned other = 0; other < blockDim.x / kWarp; other++) {
+            Sums part = sums[(other * args.span + local) * kWarp + lane_number()];
+            acc[0] += part.at[0];
+            acc[1] += part.at[1];
+        }
+        uint64_t group = local << args.log_owners | owner;
+        if (group < args.groups && column < args.rows.cols)
+            args.sink.put<Op>(group * args.rows.cols + column, acc, 0);
+    }
+}
+
+OwnedArgs shape_of(const Job &job)
+{
+    OwnedArgs args{};
+    args.tiles = unsigned(divide_up(job.x.cols, kTileColumns));
+    args.log_owners = unsigned(knob("K_OWNERS", 7)) - log2_up(args.tiles);
+    args.span = unsigned(divide_up(job.out.rows, 1U << args.log_owners));
+    return args;
+}
+
+unsigned threads_of(const Job &)
+{
+    return unsigned(knob("K_OTHREADS", kMostThreads));
+}
+
+} // namespace
+
+bool suits_owned_rows(const Job &job)
+{
+    constexpr uint64_t kLeastGroups = 64, kMostGroups = 4096;
+    bool sums_floats = job.op == GPUREDUCE_SUM && job.index.dtype != GPUREDUCE_PLAN &&
+                       !gr_dtype_is_integer(job.out.dtype) && job.out.dtype != GPUREDUCE_F64;
+    return sums_floats && !knob("K_STRATEGY", 0) && job.index.rows <= kMostEntries &&
+           job.x.cols % V == 0 && job.x.cols >= 8 && job.x.cols <= 4 * kTileColumns &&
+           job.x.rows < INT32_MAX && job.out.rows >= kLeastGroups && job.out.rows <= kMostGroups &&
+           shape_of(job).span * threads_of(job) * sizeof(Sums) <= kMostSumBytes;
+}
+
+void sum_owned_rows(Builder &builder, const Job &job, uint32_t index_fault)
+{
+    OwnedArgs args = shape_of(job);
+    args.rows = rows_of(job);
+    args.rows.packed = args.rows.x.allows_packs(V);
+    args.index = job.values(GR_INDEX);
+    args.packed_index = args.index.allows_packs(kPackWidth);
+    args.sink = open_sink(builder, job);
+    args.sink.packed = args.sink.out.allows_packs(V);
+    args.entries = uint32_t(job.index.rows);
+    args.groups = uint32_t(job.out.rows);
+    args.index_fault = index_fault;
+    unsigned threads = threads_of(job);
+    bool plain = args.rows.packed && job.x.dtype == GPUREDUCE_F32 && !job.weights.dtype;
+    builder.launch(plain ? owned_kernel<float> : owned_kernel<AnyStored>,
+                   {(args.tiles << args.log_owners) + (index_fault != 0), threads,
+                    args.rows.cost(args.entries), unsigned(args.span * threads * sizeof(Sums))},
+                   args);
+    close_sink(builder, job, args.sink);
+}
+
+} // namespace gr
