@@ -215,7 +215,7 @@ Groups checked_groups(Builder &builder, const Job &job);
 Groups sorted_groups(Builder &builder, const Job &job, uint32_t index_fault);
 
 // The load-balanced segment kernel.
-void fold_groups(Builder &builder, Rows rows, const Groups &groups, Sink sink);
+void fold_groups(Builder &builder, const Rows &rows, const Groups &groups, const Sink &sink);
 
 // A scatter whose bad indices are reported as `index_fault`, or skipped if that is 0. A sum into
 // i64 may leave out `x`, to count the entries.

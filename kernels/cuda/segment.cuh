@@ -1,0 +1,237 @@
+// The one kernel that folds contiguous groups, balanced for any mix of lengths.
+//
+// A group's length picks who folds it:
+//   short   a team of threads, sized for the average group
+//   medium  the team's whole block, once its teams are done
+//   long    the first blocks of the grid, a piece each; a second kernel joins the pieces
+// Pieces begin at multiples of `piece`, so nobody has to list the long groups first, and the order
+// of operations depends on the lengths alone.
+#pragma once
+
+#include "kernels/cuda/wide.cuh"
+
+namespace gr::segment {
+
+constexpr unsigned kThreads = 256;
+constexpr uint64_t kNoGroup = UINT64_MAX;
+
+// Rows that a thread has in flight.
+template <class Op>
+constexpr int kBatch = kIsCommon<Op> ? 8 : 4;
+
+struct Layout {
+    unsigned threads;
+    bool tile_major;
+    unsigned log_lanes; // threads across a row
+    unsigned log_team;  // threads on a short group
+    uint32_t tiles;     // blocks across a row
+    uint32_t pieces;    // 0 if no group counts as long
+    uint32_t owners;    // blocks of teams, for each tile
+    uint64_t longest_short, piece;
+};
+
+struct SegmentArgs {
+    Rows rows;
+    Groups groups;
+    Sink sink;
+    Layout layout;
+    void *partials;   // for each piece, tile and lane
+    uint64_t *starts; // for each piece, the long group that starts with it
+};
+
+template <class Size>
+struct Span {
+    Size begin, end;
+    __device__ Size length() const { return end - begin; }
+};
+
+template <class Size>
+__device__ inline Span<Size> span_of(const Groups &groups, Size group)
+{
+    if (!groups.offsets)
+        return {group * Size(groups.length), (group + 1) * Size(groups.length)};
+    int64_t ends[2];
+    load_each(
+        groups.offsets, [=](int u) { return uint64_t{group} + u; }, Always{}, ends);
+    Size end = least(Size(ends[1]), Size(groups.entries));
+    return {least(Size(ends[0]), end), end};
+}
+
+// The group that holds a place, found by a whole warp; or `count` or more for none.
+__device__ inline uint64_t group_at(const Groups &groups, uint64_t place)
+{
+    if (groups.sorted)
+        return groups.sorted[place] >> groups.shift;
+    if (!groups.offsets)
+        return place / groups.length;
+    uint64_t low = 0;
+    for (uint64_t range = groups.count; range > 1;) {
+        range = divide_up(range, kWarp);
+        uint64_t probe = low + lane_number() * range;
+        bool reached =
+            probe < groups.count && load_one<int64_t>(groups.offsets, probe) <= int64_t(place);
+        low += (most(__popc(__ballot_sync(kAllLanes, reached)), 1) - 1) * range;
+    }
+    return low;
+}
+
+// Warps of one block take groups far apart, since long groups tend to be neighbours.
+template <class Size>
+__device__ inline Size group_of_thread(const Layout &layout, uint32_t owner, unsigned thread)
+{
+    unsigned log_unit = most(layout.log_team, 5U);
+    Size unit = Size{thread >> log_unit} * layout.owners + owner;
+    return (unit << (log_unit - layout.log_team)) +
+           ((thread & ((1U << log_unit) - 1)) >> layout.log_team);
+}
+
+// `Stored` is void for the loop of fold.cuh, and otherwise as in wide.cuh.
+template <class Op, class Stored, int V, int U, int kBlocks>
+__global__ void __launch_bounds__(kThreads, kBlocks) segment_kernel(Frame frame, SegmentArgs args)
+{
+    constexpr bool kWide = !std::is_void_v<Stored>;
+    using Size = std::conditional_t<kWide, uint32_t, uint64_t>;
+    using P = Partial<Op, V>;
+    __shared__ P shared[kThreads];
+    __shared__ unsigned medium_teams[kThreads / kWarp];
+    const Layout &layout = args.layout;
+    const Groups &groups = args.groups;
+    unsigned lanes = 1U << layout.log_lanes;
+    uint32_t item = block_number(frame);
+    uint32_t tile = 0;
+    if (layout.tiles > 1) {
+        tile = item % layout.tiles;
+        item /= layout.tiles;
+        if (layout.tile_major && item >= layout.pieces) {
+            uint32_t rest = block_number(frame) - layout.pieces * layout.tiles;
+            tile = rest / layout.owners;
+            item = layout.pieces + rest % layout.owners;
+        }
+    }
+    Size column = ((Size{tile} << layout.log_lanes) + (threadIdx.x & (lanes - 1))) * V;
+    bool is_piece = item < layout.pieces;
+    unsigned team = is_piece ? blockDim.x : 1U << layout.log_team;
+    Size group = group_of_thread<Size>(layout, item - layout.pieces, threadIdx.x);
+    if (!enter(frame) || offsets_failed(frame))
+        return;
+
+    // Find the first thing to fold: a piece of a long group, or each team's own short group.
+    Span<Size> span{};
+    bool is_medium = false;
+    if (is_piece) {
+        Size place = item * Size(layout.piece);
+        group = Size(least(group_at(groups, place), groups.count));
+        if (group < groups.count)
+            span = span_of(groups, group);
+        bool is_long = span.length() > layout.piece;
+        bool is_first = is_long && place - span.begin < layout.piece;
+        if (threadIdx.x == 0 && tile == 0)
+            args.starts[item] = is_first ? group : kNoGroup;
+        if (!is_long)
+            return;
+        span = {is_first ? span.begin : place, least(span.end, place + Size(layout.piece))};
+    } else if (group < Size(groups.count)) {
+        span = span_of(groups, group);
+        if (span.length() > Size(layout.longest_short)) {
+            is_medium = span.length() <= Size(layout.piece);
+            group = Size(kNoGroup);
+            span = {};
+        }
+    }
+    unsigned leaders = __ballot_sync(kAllLanes, is_medium && (threadIdx.x & (team - 1)) == 0);
+    if (lane_number() == 0)
+        medium_teams[threadIdx.x / kWarp] = leaders;
+
+    // The rounds after the first take the block's medium groups in turn.
+    for (unsigned next = 0;;) {
+        unsigned member = threadIdx.x & (team - 1);
+        Size first = span.begin + (member >> layout.log_lanes);
+        unsigned stride = team >> layout.log_lanes;
+        P partial;
+        if constexpr (kWide) {
+            BadGather bad;
+            partial = fold_wide_places<Op, Stored, V, U>(args.sink.rule, args.rows, groups, first,
+                                                         span.end, stride, lanes, column, bad);
+            bad.report(frame, args.rows);
+        } else {
+            Suspect bad;
+            partial = fold_places<Op, V, U>(args.sink.rule, args.rows, groups, first, span.end, stride,
+                                         column, group * groups.length, bad);
+            bad.report_as(frame, args.rows.gather_fault, args.rows.x_rows);
+        }
+        combine_team(partial, lanes, team, shared);
+        if (member < lanes && is_piece)
+            static_cast<P *>(args.partials)[block_number(frame) * lanes + member] = partial;
+        else if (member < lanes && group < Size(groups.count) && column < Size(args.rows.cols))
+            args.sink.put<Op>(group * args.rows.cols + column, partial.acc, partial.count);
+
+        if (next == 0 && (team == blockDim.x || !__syncthreads_or(lane_number() == 0 && medium_teams[threadIdx.x / kWarp])))
+            return;
+        while (next < blockDim.x && !(medium_teams[next / kWarp] >> next % kWarp & 1))
+            next += 1U << layout.log_team;
+        if (next >= blockDim.x)
+            return;
+        team = blockDim.x;
+        group = group_of_thread<Size>(layout, item - layout.pieces, next);
+        span = span_of(groups, group);
+        next += 1U << layout.log_team;
+    }
+}
+
+template <class Op, int V>
+__global__ void __launch_bounds__(kThreads) join_kernel(Frame frame, SegmentArgs args)
+{
+    using P = Partial<Op, V>;
+    __shared__ P shared[kThreads];
+    if (!enter(frame) || offsets_failed(frame))
+        return;
+    const Layout &layout = args.layout;
+    uint32_t first = block_number(frame) / layout.tiles;
+    uint32_t tile = block_number(frame) % layout.tiles;
+    uint64_t group = args.starts[first];
+    if (group == kNoGroup)
+        return;
+
+    unsigned lanes = 1U << layout.log_lanes;
+    unsigned lane = threadIdx.x & (lanes - 1);
+    uint32_t end = uint32_t(divide_up(span_of(args.groups, group).end, layout.piece));
+    const P *partials = static_cast<const P *>(args.partials) + tile * lanes + lane;
+    P partial = P::empty();
+#pragma unroll 8
+    for (uint32_t piece = first + threadIdx.x / lanes; piece < end; piece += kThreads / lanes)
+        partial.add(partials[piece * layout.tiles * lanes]);
+    combine_team(partial, lanes, kThreads, shared);
+
+    uint64_t column = (uint64_t{tile} * lanes + lane) * V;
+    if (threadIdx.x < lanes && column < args.rows.cols)
+        args.sink.put<Op>(group * args.rows.cols + column, partial.acc, partial.count);
+}
+
+Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, unsigned batch);
+
+template <class Op, class Stored, int V, int U, int kBlocks>
+void launch_fold(Builder &builder, Rows rows, const Groups &groups, Sink sink)
+{
+    rows.packed = rows.x.allows_packs(V);
+    sink.packed = sink.out && sink.out.allows_packs(V);
+    Layout layout = choose_layout(groups, rows, V, U);
+    uint64_t piece_blocks = uint64_t{layout.pieces} * layout.tiles;
+    SegmentArgs args{rows,
+                     groups,
+                     sink,
+                     layout,
+                     builder.scratch<Partial<Op, V>>(piece_blocks << layout.log_lanes),
+                     builder.scratch<uint64_t>(layout.pieces)};
+    uint64_t cost = rows.cost(groups.entries) + (groups.sorted ? 32 * groups.entries : 0) +
+                    sink.out.cost(groups.count * rows.cols) + 16 * groups.count;
+    builder.launch(segment_kernel<Op, Stored, V, U, kBlocks>,
+                   {piece_blocks + uint64_t{layout.owners} * layout.tiles, layout.threads, cost}, args);
+    builder.mark_uneven(piece_blocks);
+    builder.launch(join_kernel<Op, V>, {piece_blocks, kThreads, 0}, args);
+}
+
+// The kernel for rows of several lanes, by single elements, or by packs if the job suits that.
+void fold_wide(Builder &builder, const Rows &rows, const Groups &groups, const Sink &sink);
+bool fold_packed(Builder &builder, const Rows &rows, const Groups &groups, const Sink &sink);
+
+} // namespace gr::segment
