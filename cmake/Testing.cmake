@@ -24,6 +24,9 @@ function(gpureduce_test name)
   if(NOT arg_TIMEOUT)
     set(arg_TIMEOUT ${GPUREDUCE_TEST_TIMEOUT})
   endif()
+  if(GPUREDUCE_SANITIZE)
+    math(EXPR arg_TIMEOUT "3 * ${arg_TIMEOUT}")
+  endif()
   set(environment
     "GPUREDUCE_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
     "GPUREDUCE_LIBRARY_DIR=${GPUREDUCE_PYTHON_LIBRARY_DIR}"
