@@ -11,7 +11,8 @@ namespace {
 constexpr unsigned kMostThreads = 512;
 constexpr int kPacks = 8, kPackWidth = 4; // of the index, for each thread and round
 constexpr int V = 2, kBatch = 16;
-constexpr unsigned kTileColumns = V * kWarp, kListed = 64;
+constexpr unsigned kTileColumns = V * kWarp;
+constexpr unsigned kInFlight = 20, kListed = 3 * kInFlight; // rows, for each warp
 constexpr uint64_t kMostEntries = 32768, kMostSumBytes = 44 << 10;
 
 using Op = Sum<float>;
@@ -82,7 +83,40 @@ __device__ __noinline__ void check_range(Frame frame, Values values, bool packed
     }
 }
 
-// Adds the rows of `count` listed entries, at most a warp's worth, to the warp's sums.
+// Adds the rows that lanes kFirst and up have looked up, of `count`. Each four are added only after
+// the later ones have been asked for, so all are in flight at once, with no work for absent ones.
+template <class Stored, int kFirst>
+__device__ __forceinline__ void add_looked_up(const Rows &rows, const Lookup<float> &own,
+                                              unsigned place, unsigned count, uint32_t column,
+                                              Sums *sums)
+{
+    constexpr int U = 4;
+    constexpr bool kAny = std::is_same_v<Stored, AnyStored>;
+    Values x = rows.x;
+    if (!kAny)
+        x.dtype = GPUREDUCE_F32;
+    uint32_t row[U];
+    float v[U][V];
+#pragma unroll
+    for (int u = 0; u < U; u++)
+        row[u] = from_lane(own.row, kFirst + u);
+    load(
+        x, !kAny || rows.packed,
+        [&](int u, int j) { return uint64_t{row[u]} * uint32_t(rows.cols) + column + j; }, Always{},
+        v);
+    if constexpr (kFirst + U < kInFlight)
+        if (kFirst + U < count)
+            add_looked_up<Stored, kFirst + U>(rows, own, place, count, column, sums);
+#pragma unroll
+    for (int u = 0; u < U; u++) {
+        float weight = kAny && rows.weights ? from_lane(own.weight, kFirst + u) : 1;
+        Sums *sum = sums + from_lane(place, kFirst + u);
+        *sum = {fma(weight, v[u][0], sum->at[0]), fma(weight, v[u][1], sum->at[1])};
+    }
+}
+
+// Adds the rows of `count` listed entries, at most kInFlight, to the warp's sums. Lanes without
+// a good entry add row 0 to a spare group, and lanes beyond the row add its first columns.
 template <class Stored>
 __device__ __forceinline__ void add_rows(const OwnedArgs &args, const uint16_t *list, unsigned count,
                                          uint32_t column, Sums *sums)
@@ -91,22 +125,16 @@ __device__ __forceinline__ void add_rows(const OwnedArgs &args, const uint16_t *
     unsigned entry = present ? list[lane_number()] : 0;
     BadGather unreported;
     Lookup<float> own(args.rows, entry, present, unreported);
+    if (!own.live)
+        own.row = 0;
     uint64_t group = load_one<int64_t>(args.index, entry);
-    unsigned place = unsigned(group >> args.log_owners) * kWarp;
-    unsigned live = __ballot_sync(kAllLanes, own.live && group < args.groups);
-#pragma unroll 1
-    for (unsigned step = 0; live; step += kBatch, live >>= kBatch)
-        read_looked_up<Op, Stored, V, kBatch>(args.rows, column, own, kWarp, step,
-                                      column < args.rows.cols ? live : 0,
-                                      [&](int u, const float(&v)[V]) {
-                                          Sums *sum = sums + from_lane(place, step + u);
-                                          if (live >> u & 1)
-                                              *sum = {sum->at[0] + v[0], sum->at[1] + v[1]};
-                                      });
+    unsigned local = own.live && group < args.groups ? unsigned(group) >> args.log_owners : args.span;
+    add_looked_up<Stored, 0>(args.rows, own, local * kWarp, count,
+                             column < args.rows.cols ? column : 0, sums);
 }
 
 template <class Stored>
-__global__ void __launch_bounds__(kMostThreads, 1) owned_kernel(Frame frame, OwnedArgs args)
+__global__ void __launch_bounds__(kMostThreads, 2) owned_kernel(Frame frame, OwnedArgs args)
 {
     extern __shared__ Sums sums[]; // [warp][group][lane]
     __shared__ uint16_t lists[kMostThreads / kWarp][kListed];
@@ -115,7 +143,8 @@ __global__ void __launch_bounds__(kMostThreads, 1) owned_kernel(Frame frame, Own
     unsigned tile = block_number(frame) >> args.log_owners;
     unsigned warp = threadIdx.x / kWarp;
     uint32_t column = tile * kTileColumns + lane_number() * V;
-    Sums *own_sums = sums + warp * args.span * kWarp + lane_number();
+    Sums *own_sums = sums + warp * (args.span + 1) * kWarp + lane_number();
+#pragma unroll 1
     for (unsigned group = 0; group < args.span; group++)
         own_sums[group * kWarp] = {};
     if (!enter(frame))
@@ -142,14 +171,14 @@ __global__ void __launch_bounds__(kMostThreads, 1) owned_kernel(Frame frame, Own
                                            [](unsigned a, unsigned b) { return a + b; });
         unsigned total = from_lane(end, kWarp - 1);
         unsigned next = end - __popc(picked);
-        for (unsigned first = 0; first < total; first += kWarp) {
+        for (unsigned first = 0; first < total; first += kInFlight) {
             if (first % kListed == 0) {
                 __syncwarp();
                 for (; picked && next < first + kListed; picked &= picked - 1)
                     lists[warp][next++ % kListed] = uint16_t(entry_of(base, __ffs(picked) - 1));
                 __syncwarp();
             }
-            add_rows<Stored>(args, lists[warp] + first % kListed, total - first, column, own_sums);
+            add_rows<Stored>(args, lists[warp] + first % kListed, least(total - first, kInFlight), column, own_sums);
         }
     }
     __syncthreads();
@@ -158,7 +187,7 @@ __global__ void __launch_bounds__(kMostThreads, 1) owned_kernel(Frame frame, Own
         float acc[V] = {};
 #pragma unroll 8
         for (unsigned other = 0; other < blockDim.x / kWarp; other++) {
-            Sums part = sums[(other * args.span + local) * kWarp + lane_number()];
+            Sums part = sums[(other * (args.span + 1) + local) * kWarp + lane_number()];
             acc[0] += part.at[0];
             acc[1] += part.at[1];
         }
@@ -191,8 +220,8 @@ bool suits_owned_rows(const Job &job)
                        !gr_dtype_is_integer(job.out.dtype) && job.out.dtype != GPUREDUCE_F64;
     return sums_floats && !knob("K_STRATEGY", 0) && job.index.rows <= kMostEntries &&
            job.x.cols % V == 0 && job.x.cols >= 8 && job.x.cols <= 4 * kTileColumns &&
-           job.x.rows < INT32_MAX && job.out.rows >= kLeastGroups && job.out.rows <= kMostGroups &&
-           shape_of(job).span * threads_of(job) * sizeof(Sums) <= kMostSumBytes;
+           job.x.rows > 0 && job.x.rows < INT32_MAX && job.out.rows >= kLeastGroups && job.out.rows <= kMostGroups &&
+           (shape_of(job).span + 1) * threads_of(job) * sizeof(Sums) <= kMostSumBytes;
 }
 
 void sum_owned_rows(Builder &builder, const Job &job, uint32_t index_fault)
@@ -211,7 +240,7 @@ void sum_owned_rows(Builder &builder, const Job &job, uint32_t index_fault)
     bool plain = args.rows.packed && job.x.dtype == GPUREDUCE_F32 && !job.weights.dtype;
     builder.launch(plain ? owned_kernel<float> : owned_kernel<AnyStored>,
                    {(args.tiles << args.log_owners) + (index_fault != 0), threads,
-                    args.rows.cost(args.entries), unsigned(args.span * threads * sizeof(Sums))},
+                    args.rows.cost(args.entries), unsigned((args.span + 1) * threads * sizeof(Sums))},
                    args);
     close_sink(builder, job, args.sink);
 }

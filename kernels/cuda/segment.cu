@@ -9,7 +9,6 @@ Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, uns
 {
     const uint64_t kBusyThreads = knob("K_BUSY", 1 << 16); // enough to hide latency
     const uint64_t kPieceBlocks = knob("K_PIECES", 2048);
-    constexpr uint64_t kSmallJob = 1 << 21; // elements; a second launch would cost it a fifth
 
     unsigned threads = unsigned(knob("K_THREADS", 128));
     Layout layout{threads, knob("K_TMAJOR", 0) != 0};
@@ -33,8 +32,7 @@ Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, uns
     uint64_t block_batch = uint64_t{threads >> layout.log_lanes} * batch;
     layout.piece = most(2 * block_batch, divide_up(groups.entries, divide_up(kPieceBlocks, tiles)));
     uint64_t longest = groups.offsets ? groups.entries : groups.length;
-    bool small = groups.entries * packs * width <= kSmallJob && groups.count >= 128;
-    if (longest <= layout.piece || small)
+    if (longest <= layout.piece || is_small(groups, packs * width))
         layout.piece = UINT64_MAX;
     else
         layout.pieces = uint32_t(divide_up(groups.entries, layout.piece));
@@ -58,7 +56,8 @@ void fold_groups(Builder &builder, const Rows &rows, const Groups &groups, const
             using Op = decltype(op);
             segment::launch_fold<Op, void, 1, segment::kBatch<Op>, 3>(builder, rows, groups, sink);
         });
-    else if (!segment::fold_packed(builder, rows, groups, sink))
+    else if (!segment::fold_small(builder, rows, groups, sink) &&
+             !segment::fold_packed(builder, rows, groups, sink))
         segment::fold_wide(builder, rows, groups, sink);
 }
 

@@ -207,6 +207,12 @@ __global__ void __launch_bounds__(kThreads) join_kernel(Frame frame, SegmentArgs
         args.sink.put<Op>(group * args.rows.cols + column, partial.acc, partial.count);
 }
 
+// Whether a second launch would cost the job more than a long group in one block is likely to.
+inline bool is_small(const Groups &groups, uint64_t cols)
+{
+    return groups.entries * cols <= 1 << 21 && groups.count >= 128;
+}
+
 Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, unsigned batch);
 
 template <class Op, class Stored, int V, int U, int kBlocks>
@@ -230,8 +236,10 @@ void launch_fold(Builder &builder, Rows rows, const Groups &groups, Sink sink)
     builder.launch(join_kernel<Op, V>, {piece_blocks, kThreads, 0}, args);
 }
 
-// The kernel for rows of several lanes, by single elements, or by packs if the job suits that.
+// The kernel for rows of several lanes, by single elements. The others return false for a job
+// that does not suit them.
 void fold_wide(Builder &builder, const Rows &rows, const Groups &groups, const Sink &sink);
+bool fold_small(Builder &builder, const Rows &rows, const Groups &groups, const Sink &sink);
 bool fold_packed(Builder &builder, const Rows &rows, const Groups &groups, const Sink &sink);
 
 } // namespace gr::segment

@@ -141,9 +141,12 @@ constexpr int kItems = 16;
 constexpr unsigned kTile = kThreads * kItems;
 constexpr unsigned kMostBits = 9, kMostDigits = (1U << kMostBits) + 1;
 
-// The first pass also makes the words, so the index is read only once.
-__global__ void __launch_bounds__(kThreads, 4) count_kernel(Frame frame, SortArgs args)
+// `Source` is the index's type in the first pass, which makes the words so that the index is read
+// only once, and uint64_t afterwards.
+template <class Source>
+__global__ void __launch_bounds__(kThreads) count_kernel(Frame frame, SortArgs args)
 {
+    constexpr bool kFirst = std::is_signed_v<Source>;
     __shared__ int32_t counts[kMostDigits];
     unsigned digits = (1U << args.bits) + 1;
     for (unsigned digit = threadIdx.x; digit < digits; digit += kThreads)
@@ -153,44 +156,57 @@ __global__ void __launch_bounds__(kThreads, 4) count_kernel(Frame frame, SortArg
     __syncthreads();
 
     uint64_t first = uint64_t{block_number(frame)} * kTile + threadIdx.x;
-    auto at = [&](int u) { return first + u * kThreads; };
-    auto has = [&](int u) { return at(u) < args.groups.entries; };
-    int64_t words[kItems];
-    load_each(args.index ? args.index : Values{args.from, GPUREDUCE_I64, false}, at, has, words);
-    Suspect suspect;
+    int left = int(least<int64_t>(kTile, int64_t(args.groups.entries - first)));
+    const Source *source = static_cast<const Source *>(kFirst ? args.index.data : args.from) + first;
+    Source values[kItems];
+#pragma unroll
+    for (int u = 0; u < kItems; u++)
+        values[u] = load_if<Source, 1>(u * int{kThreads} < left, source + u * kThreads).at[0];
+    unsigned bad = 0;
 #pragma unroll
     for (int u = 0; u < kItems; u++) {
-        if (!has(u))
-            continue;
-        uint64_t word = words[u];
-        if (args.index) {
-            word = suspect.admits(words[u], args.groups.count, at(u))
-                       ? word << args.groups.shift | at(u)
-                       : kDropped;
-            args.from[at(u)] = word;
+        uint64_t word = values[u];
+        if (kFirst && word >= args.groups.count) {
+            word = kDropped;
+            bad |= unsigned{u * int{kThreads} < left} << u;
+        } else if (kFirst) {
+            word = word << args.groups.shift | (first + u * kThreads);
         }
-        atomicAdd(&counts[args.digit_of(word)], 1);
+        if (u * int{kThreads} < left) {
+            if (kFirst)
+                args.from[first + u * kThreads] = word;
+            atomicAdd(&counts[args.digit_of(word)], 1);
+        }
     }
-    suspect.report_as(frame, args.index_fault, args.groups.count);
+    if (bad && args.index_fault) {
+        unsigned at = (__ffs(bad) - 1) * kThreads;
+        report(frame, args.index_fault, first + at, source[at], int64_t(args.groups.count));
+    }
     __syncthreads();
     for (unsigned digit = threadIdx.x; digit < digits; digit += kThreads)
         args.counts[uint64_t{digit} * args.tiles + block_number(frame)] = counts[digit];
 }
 
-// The lanes with the same digit. Faster than __match_any_sync() when most digits differ.
+// The lanes with the same digit, which has at most `kBits` bits. Faster than __match_any_sync() when
+// most digits differ; the compiler's own code for it takes twice the instructions.
+template <unsigned kBits>
 __device__ inline unsigned peers_of(unsigned digit)
 {
     unsigned peers = kAllLanes;
 #pragma unroll
-    for (unsigned bit = 0; bit <= kMostBits; bit++) {
-        bool set = digit >> bit & 1;
-        unsigned lanes = __ballot_sync(kAllLanes, set);
-        peers &= set ? lanes : ~lanes;
+    for (unsigned bit = 0; bit < kBits; bit++) {
+        unsigned alike;
+        asm volatile("{ .reg .pred set; and.b32 %0, %1, %2; setp.ne.u32 set, %0, 0;"
+                     "  vote.sync.ballot.b32 %0, set, 0xffffffff; @!set not.b32 %0, %0; }"
+                     : "=&r"(alike)
+                     : "r"(digit), "r"(1U << bit));
+        peers &= alike;
     }
     return peers;
 }
 
-__global__ void __launch_bounds__(kThreads, 3) move_kernel(Frame frame, SortArgs args)
+template <unsigned kBits, int kBlocks>
+__global__ void __launch_bounds__(kThreads, kBlocks) move_kernel(Frame frame, SortArgs args)
 {
     constexpr unsigned kEach = divide_up(kMostDigits, kThreads);
     __shared__ uint64_t ordered[kTile];
@@ -199,8 +215,11 @@ __global__ void __launch_bounds__(kThreads, 3) move_kernel(Frame frame, SortArgs
     __shared__ unsigned warp_sums[kWarps];
     unsigned digits = (1U << args.bits) + 1;
     unsigned warp = threadIdx.x / kWarp;
-    for (unsigned digit = lane_number(); digit < digits; digit += kWarp)
+    for (unsigned digit = lane_number(); digit < digits; digit += kWarp) {
         counters[warp][digit] = 0;
+        if (kBits == 0)
+            reinterpret_cast<unsigned *>(ordered)[warp * kMostDigits + digit] = 0;
+    }
     __syncwarp();
     if (!enter(frame))
         return;
@@ -220,7 +239,18 @@ __global__ void __launch_bounds__(kThreads, 3) move_kernel(Frame frame, SortArgs
 #pragma unroll
     for (int u = 0; u < kItems; u++) {
         unsigned digit = args.digit_of(words[u]);
-        ranks[u] = uint16_t(rank_among(peers_of(digit), counters[warp][digit], true));
+        unsigned peers;
+        if constexpr (kBits == 0) {
+            unsigned *mask = reinterpret_cast<unsigned *>(ordered) + warp * kMostDigits + digit;
+            atomicOr(mask, 1U << lane_number());
+            __syncwarp();
+            peers = *mask;
+            __syncwarp();
+            *mask = 0;
+        } else {
+            peers = peers_of<kBits + 1>(digit);
+        }
+        ranks[u] = uint16_t(rank_among(peers, counters[warp][digit], true));
     }
     __syncthreads();
 
@@ -292,10 +322,15 @@ void sort_long(Builder &builder, SortArgs args)
     for (unsigned pass = 0; pass < passes && groups.entries; pass++) {
         args.low_bit = groups.shift + pass * args.bits;
         uint64_t cost = 8 * groups.entries;
-        builder.launch(count_kernel, {args.tiles, kThreads, cost + args.index.cost(groups.entries)},
+        auto count = pass                                ? count_kernel<uint64_t>
+                     : args.index.dtype == GPUREDUCE_I32 ? count_kernel<int32_t>
+                                                         : count_kernel<int64_t>;
+        long v = knob("K_MOVE", 0);
+        auto move = v == 1 ? move_kernel<0, 3> : v == 2 ? move_kernel<0, 4> : v == 3 ? move_kernel<kMostBits, 4> : move_kernel<kMostBits, 3>;
+        builder.launch(count, {args.tiles, kThreads, cost + args.index.cost(groups.entries)},
                        args);
         running_total(builder, bases, counts, cells);
-        builder.launch(move_kernel, {args.tiles, kThreads, 3 * cost}, args);
+        builder.launch(move, {args.tiles, kThreads, 3 * cost}, args);
         std::swap(args.from, args.to);
         args.index = {};
     }
