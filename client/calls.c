@@ -303,7 +303,10 @@ static bool wait_once(gpureduce_client *client, waiter *wait)
     int64_t now = gr_now();
     if (now >= client->deadline)
         return !wait->slept && is_silent(client) && receive(client, true);
-    wait->slept = !gr_spin_once(&wait->spin, &client->contention, now);
+    if (!wait->spin.start)
+        wait->spin.start = now;
+    wait->slept =
+        gr_spin_spent(&wait->spin, now) || !gr_spin_once(&wait->spin, &client->contention, now);
     if (wait->slept)
         gr_link_sleep(&client->link, client->deadline);
     return true;

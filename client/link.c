@@ -1,8 +1,8 @@
 #include "client/link.h"
 
 #include "client/errors.h"
-#include "client/spin.h"
 #include "proto/frame.h"
+#include "proto/spin.h"
 
 #include <poll.h>
 #include <unistd.h>

@@ -8,8 +8,8 @@
 
 #include "client/errors.h"
 #include "client/link.h"
-#include "client/spin.h"
 #include "proto/frame.h"
+#include "proto/spin.h"
 
 #include <sys/queue.h>
 

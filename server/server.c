@@ -22,9 +22,7 @@ enum {
 
 static uint64_t clock_now(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000U + (uint64_t)now.tv_nsec;
+    return (uint64_t)gr_now();
 }
 
 static uint64_t spin_ns(const gr_server *server)
@@ -144,13 +142,21 @@ static void rest(gr_server *server)
     launch(server);
 }
 
+/* What the loop waits for may need this very core: a client, or a thread of the back end. */
+static bool keep_spinning(gr_server *server)
+{
+    bool in_flight = !gr_list_empty(&server->scheduler.running);
+    uint64_t idle = server->now - server->active_at;
+    gr_spin spin = {.start = (int64_t)server->active_at};
+    return idle < spin_ns(server) * (in_flight ? IN_FLIGHT_SPINS : 1) &&
+           (idle == 0 || gr_spin_once(&spin, &server->contention, (int64_t)server->now));
+}
+
 void gr_server_run(gr_server *server)
 {
-    for (gr_server_turn(server); server->state <= GR_DRAINING; gr_server_spin(server)) {
-        bool in_flight = !gr_list_empty(&server->scheduler.running);
-        if (server->now - server->active_at >= spin_ns(server) * (in_flight ? IN_FLIGHT_SPINS : 1))
+    for (gr_server_turn(server); server->state <= GR_DRAINING; gr_server_spin(server))
+        if (!keep_spinning(server))
             rest(server);
-    }
 }
 
 void gr_server_stir(gr_server *server)

@@ -6,6 +6,7 @@
 #ifndef GR_SERVER_SERVER_H
 #define GR_SERVER_SERVER_H
 
+#include "proto/spin.h"
 #include "server/config.h"
 #include "server/prepared.h"
 #include "server/scheduler.h"
@@ -37,6 +38,7 @@ typedef struct gr_server {
     uint64_t now; /* as of this turn */
     bool asleep;  /* and so `now` is old */
     uint64_t active_at, socket_active_at, polled_at, drain_began;
+    gr_contention contention;
 
     gr_list connections; /* oldest first */
     gr_list hot;         /* those whose rings each turn looks at */

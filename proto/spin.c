@@ -1,4 +1,4 @@
-#include "client/spin.h"
+#include "proto/spin.h"
 
 #include <sched.h>
 #include <time.h>
@@ -52,16 +52,18 @@ static void yield(gr_contention *contention, int64_t now)
 
 bool gr_spin_once(gr_spin *spin, gr_contention *contention, int64_t now)
 {
-    if (!spin->start)
-        spin->start = now;
-    int64_t elapsed = now - spin->start;
-    if (now < contention->sleep_until || (elapsed >= YIELD_NS && spin->yields >= LEAST_YIELDS))
+    if (now < contention->sleep_until)
         return false;
-    if (elapsed < SPIN_NS && !contention->crowded) {
+    if (now - spin->start < SPIN_NS && !contention->crowded) {
         relax();
     } else {
         spin->yields++;
         yield(contention, now);
     }
     return true;
+}
+
+bool gr_spin_spent(const gr_spin *spin, int64_t now)
+{
+    return now - spin->start >= YIELD_NS && spin->yields >= LEAST_YIELDS;
 }

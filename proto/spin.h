@@ -1,11 +1,11 @@
-/* How a caller passes the time before it sleeps.
+/* How a caller, or the daemon's loop, passes the time before it sleeps.
  *
- * Sleeping costs both sides a system call and the caller a trip through the scheduler, which is
- * longer than a small job. So a caller first spins, then yields, then sleeps. How long its yields
+ * Sleeping costs both sides a system call and the sleeper a trip through the scheduler, which is
+ * longer than a small job. So a thread first spins, then yields, then sleeps. How long its yields
  * take shows who else wants the core, and so which of those steps to skip.
  */
-#ifndef GR_CLIENT_SPIN_H
-#define GR_CLIENT_SPIN_H
+#ifndef GR_PROTO_SPIN_H
+#define GR_PROTO_SPIN_H
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -21,13 +21,16 @@ typedef struct gr_contention {
     int64_t sleep_until; /* until then, sleep at once; GR_NEVER for always */
 } gr_contention;
 
-/* One wait. Starts as zeros. */
+/* One wait, with `yields` at first 0. */
 typedef struct gr_spin {
     int64_t start;
     unsigned yields;
 } gr_spin;
 
-/* Passes a moment. False if it is time to sleep instead. */
+/* Passes a moment. False if the core is so taken that it is better to sleep. */
 bool gr_spin_once(gr_spin *spin, gr_contention *contention, int64_t now);
+
+/* True once a caller has waited for long enough to sleep. */
+bool gr_spin_spent(const gr_spin *spin, int64_t now);
 
 #endif
