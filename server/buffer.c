@@ -331,5 +331,5 @@ void gr_memory_init(gr_memory *memory, uv_loop_t *loop, gr_backend *backend)
 bool gr_memory_idle(const gr_memory *memory)
 {
     return gr_line_idle(&memory->pinning) && gr_line_idle(&memory->allocating) &&
-           gr_list_empty(&memory->closer.pending);
+           gr_closer_idle(&memory->closer);
 }

@@ -1,7 +1,9 @@
 #include "server/chores.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <time.h>
 #include <unistd.h>
 
 static void start_next(gr_line *line);
@@ -41,60 +43,130 @@ void gr_line_join(gr_line *line, gr_chore *chore)
         start_next(line);
 }
 
+/* ---- Closing ---- */
+
 typedef struct closing {
-    uv_work_t work;
     gr_closer *closer;
-    gr_list link;
+    gr_chore chore;
+    uv_work_t work;
     gr_charge charge;
+    gr_rings rings;
     int fd;
 } closing;
 
+static void on_nudge(int number)
+{
+    (void)number;
+}
+
+static void close_briskly(int fd)
+{
+    enum { NUDGE_NS = 200000 };
+    const struct itimerspec often = {{0, NUDGE_NS}, {0, NUDGE_NS}};
+    struct sigevent nudge = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMIN};
+    nudge._sigev_un._tid = gettid(); /* older glibc has no public name for this member */
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGRTMIN);
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+    timer_t timer = NULL;
+    bool timed = timer_create(CLOCK_MONOTONIC, &nudge, &timer) == 0;
+    if (timed)
+        timer_settime(timer, 0, &often, NULL);
+    close(fd);
+    if (timed)
+        timer_delete(timer);
+}
+
+/* NULL, with `fd` closed, if memory ran out. */
+static closing *closing_new(gr_closer *closer, int fd, gr_account *account)
+{
+    closing *self = malloc(sizeof *self);
+    if (!self) {
+        close_briskly(fd);
+        return NULL;
+    }
+    *self = (closing){.closer = closer, .fd = fd};
+    if (account)
+        gr_charge_force(&self->charge, account, GR_DESCRIPTORS, 1);
+    return self;
+}
+
+static void closing_free(closing *self)
+{
+    gr_charge_refund(&self->charge);
+    free(self);
+}
+
 static closing *oldest_of(gr_closer *closer, uid_t uid)
 {
-    GR_LIST_EACH (at, &closer->pending) {
-        closing *candidate = GR_CONTAINER(at, closing, link);
+    GR_LIST_EACH (at, &closer->received) {
+        closing *candidate = GR_CONTAINER(at, closing, chore.link);
         if (candidate->charge.account->uid == uid)
             return candidate;
     }
     return NULL;
 }
 
-static void close_descriptor(uv_work_t *work)
+static void close_received(uv_work_t *work)
 {
-    int fd = GR_CONTAINER(work, closing, work)->fd;
-    const struct linger never = {0};
-    setsockopt(fd, SOL_SOCKET, SO_LINGER, &never, sizeof never);
-    close(fd);
+    close_briskly(GR_CONTAINER(work, closing, work)->fd);
 }
 
-static void on_closed(uv_work_t *work, int status)
+static void on_received_closed(uv_work_t *work, int status)
 {
     (void)status;
     closing *self = GR_CONTAINER(work, closing, work);
-    gr_list_remove(&self->link);
+    gr_list_remove(&self->chore.link);
     closing *next = oldest_of(self->closer, self->charge.account->uid);
     if (next)
-        uv_queue_work(self->closer->loop, &next->work, close_descriptor, on_closed);
-    gr_charge_refund(&self->charge);
-    free(self);
-}
-
-void gr_closer_init(gr_closer *closer, uv_loop_t *loop)
-{
-    closer->loop = loop;
-    gr_list_init(&closer->pending);
+        uv_queue_work(self->closer->loop, &next->work, close_received, on_received_closed);
+    closing_free(self);
 }
 
 void gr_closer_add(gr_closer *closer, int fd, gr_account *account)
 {
-    closing *self = malloc(sizeof *self);
+    uid_t uid = account->uid;
+    closing *self = closing_new(closer, fd, account);
+    if (!self)
+        return;
+    if (!oldest_of(closer, uid))
+        uv_queue_work(closer->loop, &self->work, close_received, on_received_closed);
+    gr_list_append(&closer->received, &self->chore.link);
+}
+
+static void close_socket(gr_chore *chore)
+{
+    closing *self = GR_CONTAINER(chore, closing, chore);
+    gr_rings_unmap(&self->rings);
+    close_briskly(self->fd);
+}
+
+static void on_socket_closed(gr_chore *chore)
+{
+    closing *self = GR_CONTAINER(chore, closing, chore);
+    self->closer->socket_count--;
+    closing_free(self);
+}
+
+void gr_closer_hang_up(gr_closer *closer, int fd, gr_rings rings, gr_account *account)
+{
+    shutdown(fd, SHUT_RDWR);
+    closing *self = closing_new(closer, fd, account);
     if (!self) {
-        close(fd);
+        gr_rings_unmap(&rings);
         return;
     }
-    *self = (closing){.closer = closer, .fd = fd};
-    gr_charge_force(&self->charge, account, GR_DESCRIPTORS, 1);
-    if (!oldest_of(closer, account->uid))
-        uv_queue_work(closer->loop, &self->work, close_descriptor, on_closed);
-    gr_list_append(&closer->pending, &self->link);
+    self->rings = rings;
+    self->chore = (gr_chore){.work = close_socket, .done = on_socket_closed};
+    closer->socket_count++;
+    gr_line_join(&closer->sockets, &self->chore);
+}
+
+void gr_closer_init(gr_closer *closer, uv_loop_t *loop)
+{
+    *closer = (gr_closer){.loop = loop};
+    gr_list_init(&closer->received);
+    gr_line_init(&closer->sockets, loop);
+    sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = on_nudge, .sa_flags = SA_RESTART}, NULL);
 }

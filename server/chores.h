@@ -6,6 +6,7 @@
 #ifndef GR_SERVER_CHORES_H
 #define GR_SERVER_CHORES_H
 
+#include "proto/ring.h"
 #include "server/list.h"
 #include "server/quota.h"
 
@@ -32,15 +33,29 @@ static inline bool gr_line_idle(const gr_line *line)
     return !line->running;
 }
 
-/* Closes descriptors that clients chose. That can take as long as a client likes (a lingering
- * socket, a file on its own FUSE mount), so each uid waits only for its own, and a descriptor
- * counts against its account until it is closed. */
+/* Closes what clients had a hand in, since they can make that slow. A descriptor counts against its
+ * account until it is closed.
+ *
+ * A signal ends most such waits, as for a lingering socket. It does not end the flush of a file on
+ * a client's own FUSE mount, so each uid waits only for the descriptors that it sent. Those still
+ * unread in a connection's socket are never flushed, so all sockets can share a line. */
 typedef struct gr_closer {
     uv_loop_t *loop;
-    gr_list pending; /* the oldest of each uid is with a worker */
+    gr_list received; /* the oldest of each uid is with a worker */
+    gr_line sockets;
+    size_t socket_count;
 } gr_closer;
 
 void gr_closer_init(gr_closer *closer, uv_loop_t *loop);
 void gr_closer_add(gr_closer *closer, int fd, gr_account *account);
+
+/* Ends a connection at once for its peer, and takes its socket and rings. The rings' memfd may have
+ * grown since it was mapped, and be slow to free. `account` may be NULL. */
+void gr_closer_hang_up(gr_closer *closer, int fd, gr_rings rings, gr_account *account);
+
+static inline bool gr_closer_idle(const gr_closer *closer)
+{
+    return gr_list_empty(&closer->received) && gr_line_idle(&closer->sockets);
+}
 
 #endif

@@ -8,7 +8,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 enum {
@@ -196,6 +195,33 @@ void gr_connection_refuse(const gr_origin *origin, const gr_error *error, uint32
 
 /* ---- Requests ---- */
 
+static void read_failed(gr_connection *connection)
+{
+    if (errno != EAGAIN && errno != EINTR)
+        gr_connection_drop(connection, errno == ECONNRESET ? NULL : "it could not be read");
+}
+
+/* Descriptors that are taken in have to be closed, and count until then. So a client with no room
+ * for one is told so, and loses its socket with the packet still in it. */
+static bool may_receive(gr_connection *connection)
+{
+    gr_error error;
+    if (gr_account_check(connection->account, GR_DESCRIPTORS, 1, &error) == GPUREDUCE_OK)
+        return true;
+    struct iovec part = {connection->server->request_frame, GR_FRAME_MAX};
+    struct msghdr packet = {.msg_iov = &part, .msg_iovlen = 1};
+    ssize_t size = recvmsg(connection->fd, &packet, MSG_DONTWAIT | MSG_PEEK);
+    if (size < 0) {
+        read_failed(connection);
+        return false;
+    }
+    if (!(packet.msg_flags & MSG_CTRUNC))
+        return true;
+    gr_methods_refuse(connection, (size_t)size, &error);
+    gr_connection_drop(connection, NULL);
+    return false;
+}
+
 /* Leaves in `*fd` the descriptor of a packet that has one. There is room for as many as a packet
  * can carry, because those that do not fit are closed by the kernel on this thread, and a client
  * can make that block. Gives the packet's size, or 0. */
@@ -213,8 +239,7 @@ static size_t receive(gr_connection *connection, int *fd)
                             .msg_controllen = sizeof control};
     ssize_t size = recvmsg(connection->fd, &packet, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (size < 0) {
-        if (errno != EAGAIN && errno != EINTR)
-            gr_connection_drop(connection, errno == ECONNRESET ? NULL : "it could not be read");
+        read_failed(connection);
         return 0;
     }
     int fds[PACKET_DESCRIPTORS + 1];
@@ -244,7 +269,7 @@ static found read_packet(gr_connection *connection)
 {
     gr_server *server = connection->server;
     int fd = -1;
-    size_t size = receive(connection, &fd);
+    size_t size = may_receive(connection) ? receive(connection, &fd) : 0;
     if (size == 0)
         return NOTHING;
     if (fd < 0 && gr_is_wake(server->request_frame, size)) {
@@ -351,17 +376,6 @@ static void on_closed(uv_handle_t *handle)
     free(connection);
 }
 
-/* Unread packets may carry descriptors, whose closing can block. */
-static void close_socket(gr_server *server, int fd, gr_account *account)
-{
-    int unread = 0;
-    shutdown(fd, SHUT_RDWR);
-    if (account && ioctl(fd, FIONREAD, &unread) == 0 && unread > 0)
-        gr_closer_add(&server->memory.closer, fd, account);
-    else
-        close(fd);
-}
-
 static void disconnect(gr_connection *connection)
 {
     connection->sealed = connection->closed = true;
@@ -373,12 +387,13 @@ static void disconnect(gr_connection *connection)
     for (int channel = 0; channel < GR_CHANNEL_COUNT; channel++)
         for (gr_list *at; (at = gr_list_pop(&connection->unsent[channel]));)
             free(GR_CONTAINER(at, unsent, link));
-    gr_rings_unmap(&connection->rings);
     uv_timer_stop(&connection->deadline);
     uv_close((uv_handle_t *)&connection->poll, on_closed);
     gr_charge_refund(&connection->seat);
     gr_charge_refund(&connection->descriptor);
-    close_socket(connection->server, connection->fd, connection->account);
+    gr_closer_hang_up(&connection->server->memory.closer, connection->fd, connection->rings,
+                      connection->account);
+    connection->rings = (gr_rings){0};
     connection->fd = -1;
 }
 
@@ -396,7 +411,7 @@ static void turn_away(gr_server *server, int fd, gr_account *account, const gr_e
     gr_reply reply = {.status = error->status, .message = error->message};
     size_t size = gr_reply_encode(GR_METHOD_HELLO, &reply, server->reply_frame, GR_FRAME_MAX);
     gr_packet_send(fd, server->reply_frame, size, -1);
-    close_socket(server, fd, account);
+    gr_closer_hang_up(&server->memory.closer, fd, (gr_rings){0}, account);
     server->counters.errors[error->status]++;
     gr_log_limited("refused a connection: %s", error->message);
 }

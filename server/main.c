@@ -17,6 +17,8 @@ enum {
     EXIT_DEVICE_FAILED = 3,
     ACCEPTS_PER_TURN = 16,
     ACCEPT_PAUSE_MS = 100,
+    /* Refusing a connection takes a descriptor too, until a worker has closed it. */
+    MOST_CLOSING = 32,
     TEARDOWN_SECONDS = 10,
     MOST_DESCRIPTORS = 1 << 20
 };
@@ -36,18 +38,27 @@ static void on_pause_over(uv_timer_t *pause)
     uv_poll_start(&GR_CONTAINER(pause, service, pause)->arrivals, UV_READABLE, on_arrival);
 }
 
+/* The listener stays readable, so trying again at once would spin. */
+static void pause_arrivals(service *self, uint64_t ms)
+{
+    uv_poll_stop(&self->arrivals);
+    uv_timer_start(&self->pause, on_pause_over, ms, 0);
+}
+
 static void on_arrival(uv_poll_t *arrivals, int status, int events)
 {
     (void)status;
     (void)events;
     service *self = GR_CONTAINER(arrivals, service, arrivals);
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+        if (self->server->memory.closer.socket_count >= MOST_CLOSING) {
+            pause_arrivals(self, 1);
+            return;
+        }
         int fd = accept4(self->listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0 && errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
-            /* The listener stays readable, so trying again at once would spin. */
             gr_log_limited("cannot accept a connection: %m");
-            uv_poll_stop(arrivals);
-            uv_timer_start(&self->pause, on_pause_over, ACCEPT_PAUSE_MS, 0);
+            pause_arrivals(self, ACCEPT_PAUSE_MS);
         }
         if (fd < 0)
             return;
@@ -211,6 +222,8 @@ static int serve(const gr_config *config)
     service self = {.listener.fd = -1};
     gr_error error;
     signal(SIGPIPE, SIG_IGN);
+    /* Three lines of chores, and room for uids whose descriptors do not close. */
+    setenv("UV_THREADPOOL_SIZE", "16", 0);
     raise_descriptor_limit();
     gpureduce_status status = gr_listener_open(&self.listener, config, &error);
     if (status == GPUREDUCE_OK)

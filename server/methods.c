@@ -308,15 +308,15 @@ static gpureduce_status dispatch(exchange *x)
     return methods[method].serve(x);
 }
 
-/* A descriptor that is refused must still be closed, and counts until then. A client that has run
- * out of them is therefore disconnected. */
-static bool descriptor_fits(exchange *x)
+void gr_methods_refuse(gr_connection *connection, size_t size, const gr_error *error)
 {
-    gr_charge trial = {0};
-    gpureduce_status status =
-        gr_charge_take(&trial, x->connection->account, GR_DESCRIPTORS, 1, &x->error);
-    gr_charge_refund(&trial);
-    return status == GPUREDUCE_OK;
+    gr_server *server = connection->server;
+    gr_request request;
+    gr_error ignored;
+    if (gr_request_decode(server->decoder, server->request_frame, size, &request, &ignored) !=
+        GPUREDUCE_PROTOCOL)
+        gr_connection_refuse(&(gr_origin){connection, request.id, GR_METHOD_JOB, GR_SOCKET}, error,
+                             0, NULL);
 }
 
 bool gr_methods_serve(gr_connection *connection, gr_channel channel, size_t size, int *fd)
@@ -334,13 +334,12 @@ bool gr_methods_serve(gr_connection *connection, gr_channel channel, size_t size
         return false;
     }
     x.origin = (gr_origin){connection, x.request.id, GR_METHOD_JOB, channel};
-    bool fits = *fd < 0 || descriptor_fits(&x);
-    if (fits && status == GPUREDUCE_OK && dispatch(&x) == GPUREDUCE_OK)
+    if (status == GPUREDUCE_OK && dispatch(&x) == GPUREDUCE_OK)
         return x.origin.method == GR_METHOD_JOB || x.origin.method == GR_METHOD_RUN;
     gr_connection_refuse(&x.origin, &x.error, x.step, NULL);
     if (x.error.status == GPUREDUCE_PROTOCOL)
         gr_connection_drop(connection, x.error.message);
-    else if (!fits || (x.error.status == GPUREDUCE_LIMIT && !connection->greeted))
+    else if (x.error.status == GPUREDUCE_LIMIT && !connection->greeted)
         gr_connection_drop(connection, NULL);
     return false;
 }

@@ -9,4 +9,7 @@
  * job or a run. */
 bool gr_methods_serve(gr_connection *connection, gr_channel channel, size_t size, int *fd);
 
+/* Answers the packet in server->request_frame with `error`, if it is a request at all. */
+void gr_methods_refuse(gr_connection *connection, size_t size, const gr_error *error);
+
 #endif

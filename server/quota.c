@@ -58,14 +58,12 @@ void gr_account_unref(gr_account *account)
     }
 }
 
-gpureduce_status gr_charge_take(gr_charge *charge, gr_account *account, gr_resource resource,
-                                uint64_t amount, gr_error *error)
+gpureduce_status gr_account_check(const gr_account *account, gr_resource resource, uint64_t amount,
+                                  gr_error *error)
 {
     const gr_account *full = gr_account_full(account, resource, amount);
-    if (!full) {
-        gr_charge_force(charge, account, resource, amount);
+    if (!full)
         return GPUREDUCE_OK;
-    }
     char user[32];
     snprintf(user, sizeof user, "uid %u", (unsigned)full->uid);
     const char *holders[] = {"the daemon", user, "this connection"};
@@ -73,6 +71,15 @@ gpureduce_status gr_charge_take(gr_charge *charge, gr_account *account, gr_resou
                    "the limit --%s is %" PRIu64 "; %s holds %" PRIu64 " and needs %" PRIu64 " more",
                    gr_limit_name(full->scope, resource), full->limits[resource],
                    holders[full->scope], full->used[resource], amount);
+}
+
+gpureduce_status gr_charge_take(gr_charge *charge, gr_account *account, gr_resource resource,
+                                uint64_t amount, gr_error *error)
+{
+    gpureduce_status status = gr_account_check(account, resource, amount, error);
+    if (status == GPUREDUCE_OK)
+        gr_charge_force(charge, account, resource, amount);
+    return status;
 }
 
 void gr_charge_force(gr_charge *charge, gr_account *account, gr_resource resource, uint64_t amount)

@@ -68,6 +68,10 @@ static inline const gr_account *gr_account_full(const gr_account *account, gr_re
     return account;
 }
 
+/* Names the limit if there is no room. */
+gpureduce_status gr_account_check(const gr_account *account, gr_resource resource, uint64_t amount,
+                                  gr_error *error);
+
 /* Charges if there is room, and otherwise names the limit. */
 gpureduce_status gr_charge_take(gr_charge *charge, gr_account *account, gr_resource resource,
                                 uint64_t amount, gr_error *error);

@@ -234,16 +234,20 @@ static uint64_t host_bytes(void)
     return allowed && allowed < total ? allowed : total;
 }
 
-/* Quotas must run out before the process's descriptors do, so that a refusal can be explained. */
-static void fit_descriptors(uint64_t *limit)
+/* Quotas must run out before the process's descriptors do, so that a refusal can be explained,
+ * and one uid's before the daemon's. */
+static void fit_descriptors(uint64_t *limit, uint64_t *per_user)
 {
     enum { OUR_OWN = 512 };
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) != 0)
         return;
     uint64_t room = files.rlim_cur > 2 * OUR_OWN ? files.rlim_cur - OUR_OWN : files.rlim_cur / 2;
-    if (*limit > room)
-        *limit = room;
+    if (*limit <= room)
+        return;
+    *limit = room;
+    if (*per_user > room / 4 * 3)
+        *per_user = room / 4 * 3;
 }
 
 static void set_limits(gr_server *server)
@@ -256,7 +260,8 @@ static void set_limits(gr_server *server)
             server->quotas.limits[scope][resource] =
                 given.percent ? wholes[resource] / 100 * given.amount : given.amount;
         }
-    fit_descriptors(&server->quotas.limits[GR_DAEMON][GR_DESCRIPTORS]);
+    fit_descriptors(&server->quotas.limits[GR_DAEMON][GR_DESCRIPTORS],
+                    &server->quotas.limits[GR_USER][GR_DESCRIPTORS]);
 }
 
 static gpureduce_status start(gr_server *server, gr_backend_new_fn *backend_new, gr_error *error)

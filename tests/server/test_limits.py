@@ -89,11 +89,15 @@ def test_a_connection_too_many_is_told_why(start, flag):
     assert daemon.connect().hello
 
 
+def few_descriptors():
+    resource.setrlimit(resource.RLIMIT_NOFILE, (400, 400))
+
+
 def test_quotas_run_out_before_the_processs_descriptors(start):
-    daemon = start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (400, 400)))
+    daemon = start(preexec_fn=few_descriptors)
     witness = daemon.connect()
     silent = [daemon.connect(hello=False) for _ in range(450)]
-    assert "--max-descriptors is 200" in silent[-1].receive()[2]["message"]
+    assert "--max-descriptors-per-user is 150" in silent[-1].receive()[2]["message"]
     with refused("limit", "--max-descriptors"):
         witness.register(8)
     for client in silent:
@@ -155,22 +159,56 @@ def lingering_socket():
             yield sender
 
 
-@pytest.mark.parametrize("place", ["alone", "surplus", "unread"])
+@contextlib.contextmanager
+def stopped(daemon):
+    daemon.process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED)
+    try:
+        yield
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
+
+
+@pytest.mark.parametrize("place", ["alone", "surplus", "unread", "empty packet"])
 def test_a_descriptor_that_is_slow_to_close_stalls_no_one(start, place):
     daemon = start()
     client, witness = daemon.connect(), daemon.connect()
     with lingering_socket() as slow:
-        daemon.process.send_signal(signal.SIGSTOP)  # so that its copy is the last
-        os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED)
-        try:
-            if place == "unread":
+        with stopped(daemon), slow:  # so that the daemon's copy is the last
+            if place in ("unread", "empty packet"):
                 client.socket.send(b"\xc1")
-            client.send("register", [0] * 8 * (place == "surplus") + [slow.fileno()])
-            slow.close()
-        finally:
-            daemon.process.send_signal(signal.SIGCONT)
+            if place == "empty packet":
+                socket.send_fds(client.socket, [b""], [slow.fileno()])
+            else:
+                client.send("register", [0] * 8 * (place == "surplus") + [slow.fileno()])
         if place == "alone":
             assert "not a memfd" in client.receive()[2]["message"]
         else:
             client.await_end()
+        eventually(lambda: witness.counters()["descriptors"] == 1 + (place == "alone"))
         assert witness.sum(witness.vector([20, 22])) == 42
+
+
+@needs_root
+def test_refused_connections_keep_no_other_uid_out(start):
+    daemon = start("--socket-mode=0666", preexec_fn=few_descriptors)
+    with lingering_socket() as slow:
+        with stopped(daemon), slow:
+            crowd = [daemon.connect(61001, hello=False) for _ in range(450)]
+            for client in crowd:
+                client.send("hello", [slow.fileno()] if client is crowd[200] else [], version=1)
+        other = daemon.connect(61002)
+        assert other.sum(other.vector([20, 22])) == 42
+    assert "cannot accept" not in daemon.log.read_text()
+
+
+def test_descriptors_without_room_are_never_taken_in(start):
+    daemon = start("--max-descriptors-per-user=9", preexec_fn=few_descriptors)
+    clients = [daemon.connect() for _ in range(9)]
+    with stopped(daemon):
+        for client in clients:
+            client.send("register", [0] * 250)
+    for client in clients:
+        client.await_end()
+    assert "--max-descriptors-per-user is 9" in daemon.log.read_text()
+    assert "no room for its descriptor" not in daemon.log.read_text()
