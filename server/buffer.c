@@ -226,7 +226,14 @@ static void start_making(gr_buffer *buffer)
 }
 
 /* A client that frees a buffer and at once asks for another must not be refused merely because the
- * refund is still on its way. */
+ * refund is still on its way. Later deaths do not prolong the wait. */
+static bool refund_is_due(const gr_buffer *buffer)
+{
+    const gr_list *dying = &buffer->memory->dying;
+    return !gr_list_empty(dying) &&
+           GR_CONTAINER(dying->next, gr_buffer, death)->deaths < buffer->deaths;
+}
+
 static void retry_parked(gr_memory *memory)
 {
     gr_list parked;
@@ -236,7 +243,7 @@ static void retry_parked(gr_memory *memory)
         gr_buffer *buffer = GR_CONTAINER(at, gr_buffer, chore.link);
         if (charge(buffer))
             start_making(buffer);
-        else if (--buffer->patience)
+        else if (refund_is_due(buffer))
             gr_list_append(&memory->parked, at);
         else
             settle(buffer);
@@ -251,14 +258,15 @@ static void unmade(gr_chore *chore)
         gr_line_join(line_of(buffer), chore);
         return;
     }
+    gr_list_remove(&buffer->death);
     buffer_free(buffer);
-    memory->dying--;
     retry_parked(memory);
 }
 
 void gr_buffer_drop(gr_buffer *buffer)
 {
-    buffer->memory->dying++;
+    buffer->deaths = buffer->memory->deaths++;
+    gr_list_append(&buffer->memory->dying, &buffer->death);
     if (buffer->making)
         return; /* made() takes it from here */
     gr_list_remove(&buffer->chore.link);
@@ -290,11 +298,11 @@ gpureduce_status gr_buffer_new(gr_memory *memory, gr_account *account,
                         .source = *source,
                         .memory = memory,
                         .account = account,
-                        .patience = memory->dying};
+                        .deaths = memory->deaths};
     gr_list_init(&self->chore.link);
     gpureduce_status status = describe(self, error);
     bool charged = status == GPUREDUCE_OK && charge(self);
-    if (status == GPUREDUCE_OK && !charged && !self->patience) {
+    if (status == GPUREDUCE_OK && !charged && !refund_is_due(self)) {
         *error = self->error;
         status = error->status;
     }
@@ -326,6 +334,7 @@ void gr_memory_init(gr_memory *memory, uv_loop_t *loop, gr_backend *backend)
     gr_closer_init(&memory->closer, loop);
     gr_list_init(&memory->regions);
     gr_list_init(&memory->parked);
+    gr_list_init(&memory->dying);
 }
 
 bool gr_memory_idle(const gr_memory *memory)

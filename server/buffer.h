@@ -27,7 +27,8 @@ typedef struct gr_memory {
     gr_closer closer;
     gr_list regions; /* of memfds */
     gr_list parked;  /* buffers that wait for the refunds of dying ones */
-    size_t dying;
+    gr_list dying;   /* oldest first */
+    uint64_t deaths; /* that have begun */
     uint64_t device_allocations;
 } gr_memory;
 
@@ -67,7 +68,8 @@ typedef struct gr_buffer {
     gr_charge descriptor;
     gr_chore chore;
     bool making;
-    size_t patience; /* if parked: how many more deaths to wait for */
+    gr_list death;   /* in memory->dying */
+    uint64_t deaths; /* that began before it was asked for, or before its own */
     gr_device_memory device;
     bool allocated;
     uint64_t pinned;

@@ -285,19 +285,46 @@ static void captures_are_bounded_and_serve_one_run_at_a_time(void **state)
     assert_int_equal(mock.captures, 0);
 }
 
+static uint32_t send_register(peer *client, uint64_t bytes)
+{
+    gr_error error;
+    int fd = -1;
+    assert_int_equal(gr_memfd_new("test", bytes, &fd, &error), GPUREDUCE_OK);
+    uint32_t id = peer_send(client, (gr_request){.method = GR_METHOD_REGISTER}, fd);
+    close(fd);
+    mock_settle();
+    return id;
+}
+
+static void release(peer *client, uint64_t handle)
+{
+    peer_call(client, (gr_request){.method = GR_METHOD_RELEASE, .buffer = handle}, -1);
+}
+
+static void a_refund_is_awaited_whatever_else_is_freed_meanwhile(void **state)
+{
+    (void)state;
+    gpureduce_array unrelated = peer_array(&peers[2], 1);
+    uint64_t first =
+        expect_reply(&peers[0], send_register(&peers[0], 1 << 16), GPUREDUCE_OK).buffer;
+    mock.pins_held = true;
+    send_register(&peers[1], 1);
+    release(&peers[0], first);
+    uint32_t second = send_register(&peers[0], 1 << 16);
+    release(&peers[2], gr_array_handle(&unrelated));
+    while (server->quotas.daemon.used[GR_DEVICE_BYTES])
+        mock_settle();
+    mock.pins_held = false;
+    mock_settle();
+    expect_reply(&peers[0], second, GPUREDUCE_OK);
+}
+
 static void a_small_registration_overtakes_a_large_one(void **state)
 {
     (void)state;
-    const uint64_t sizes[] = {4 * GR_PIN_PIECE, 1};
     mock.pins_held = true;
-    for (size_t i = 0; i < 2; i++) {
-        gr_error error;
-        int fd = -1;
-        assert_int_equal(gr_memfd_new("test", sizes[i], &fd, &error), GPUREDUCE_OK);
-        peer_send(&peers[i], (gr_request){.method = GR_METHOD_REGISTER}, fd);
-        close(fd);
-        mock_settle();
-    }
+    send_register(&peers[0], 4 * (uint64_t)GR_PIN_PIECE);
+    send_register(&peers[1], 1);
     mock.pins_held = false;
     mock_settle();
     assert_int_equal(mock.pin_count, 5);
@@ -434,6 +461,8 @@ int main(void)
         TEST(a_dead_clients_buffer_lives_until_its_slice_ends),
         TEST(a_result_never_holds_an_earlier_one),
         TEST_WITH(captures_are_bounded_and_serve_one_run_at_a_time, "max-captures", "2"),
+        TEST_WITH(a_refund_is_awaited_whatever_else_is_freed_meanwhile,
+                  "max-pinned-bytes-per-connection", "64K"),
         TEST(a_small_registration_overtakes_a_large_one),
         TEST_WITH(a_flood_is_pushed_back_and_answered_whole, "max-requests-per-connection", "8"),
         TEST(a_failed_device_fails_every_request),
