@@ -83,7 +83,7 @@ static const setting settings[] = {
     LIMITS("prepared-jobs", COUNT, GR_PREPARED, "8192", "4096", "1024", "prepared chains"),
     LIMITS("requests", COUNT, GR_REQUESTS, "16384", "8192", "256", "unanswered requests"),
     {"max-captures", NUMBER, AT(max_captures), "256", "graphs of prepared chains", 0, MOST_COUNT},
-    {"max-scratch-bytes", BYTES, AT(max_scratch_bytes), "0", "kernels' scratch; 0: no limit", 0, 0},
+    {"max-scratch-bytes", BYTES, AT(max_scratch_bytes), NULL, "see above; 0: no limit", 0, 0},
 };
 
 enum { SETTING_COUNT = sizeof settings / sizeof *settings };
@@ -198,7 +198,8 @@ static const setting *find(const char *text, bool variable)
 
 void gr_config_defaults(gr_config *config)
 {
-    *config = (gr_config){.device = -1, .ready_fd = -1, .exit_with_fd = -1};
+    *config =
+        (gr_config){.device = -1, .ready_fd = -1, .exit_with_fd = -1, .max_scratch_bytes = -1};
     config->limits[GR_CONNECTION][GR_CONNECTIONS].amount = 1;
     for (const setting *entry = settings; entry < settings + SETTING_COUNT; entry++)
         if (entry->initial)
@@ -275,7 +276,9 @@ void gr_config_print_help(FILE *stream)
           "  gpureduced                                 the GPU if there is one, or the CPU\n"
           "  gpureduced --backend cuda --device 1       the second GPU, or an error\n"
           "  gpureduced --max-device-bytes 8G           beside a training job\n\n"
-          "Each flag is also a variable: --max-plans is " PREFIX "MAX_PLANS.\n\n",
+          "Each flag is also a variable: --max-plans is " PREFIX "MAX_PLANS.\n"
+          "Kernels' scratch memory comes on top of --max-device-bytes. If that is a size,\n"
+          "--max-scratch-bytes defaults to a quarter of it; otherwise to no limit.\n\n",
           stream);
     for (const setting *entry = settings; entry < settings + SETTING_COUNT; entry++) {
         char usage[64];
@@ -286,6 +289,17 @@ void gr_config_print_help(FILE *stream)
         fputc('\n', stream);
     }
     fputs("  --help, --version\n", stream);
+}
+
+uint64_t gr_config_scratch_limit(const gr_config *config)
+{
+    enum { LEAST = 64 << 20 }; /* some kernels want 16 MiB for any job */
+    gr_allowance cap = config->limits[GR_DAEMON][GR_DEVICE_BYTES];
+    if (config->max_scratch_bytes >= 0)
+        return (uint64_t)config->max_scratch_bytes;
+    if (cap.percent)
+        return 0;
+    return cap.amount / 4 > LEAST ? cap.amount / 4 : LEAST;
 }
 
 const char *gr_limit_name(gr_scope scope, gr_resource resource)

@@ -56,6 +56,9 @@ gpureduce_status gr_config_load(gr_config *config, char *const *arguments, char 
 
 void gr_config_print_help(FILE *stream);
 
+/* As set, or as it follows from the cap on device memory. 0 is no limit. */
+uint64_t gr_config_scratch_limit(const gr_config *config);
+
 /* The name of the setting behind a quota. */
 const char *gr_limit_name(gr_scope scope, gr_resource resource);
 

@@ -145,6 +145,18 @@ static gpureduce_status attach(service *self, gr_error *error)
     return GPUREDUCE_OK;
 }
 
+static void announce_memory(const gr_server *server)
+{
+    uint64_t scratch = gr_config_scratch_limit(&server->config);
+    char amount[32] = "any amount";
+    if (scratch)
+        snprintf(amount, sizeof amount, "%" PRIu64 " MiB", scratch >> 20);
+    gr_log(GR_INFO,
+           "device memory: up to %" PRIu64 " MiB for buffers (--max-device-bytes), plus %s for "
+           "scratch (--max-scratch-bytes), plus the back end's own",
+           server->quotas.limits[GR_DAEMON][GR_DEVICE_BYTES] >> 20, amount);
+}
+
 static void announce(const service *self)
 {
     const gr_server *server = self->server;
@@ -152,6 +164,7 @@ static void announce(const service *self)
     const char *path = self->listener.address.sun_path;
     gr_log(GR_INFO, "version %s serves %s with the %s back end (%s), because %s", GR_VERSION, path,
            backend->name, backend->device, server->reason);
+    announce_memory(server);
     sd_notifyf(0, "READY=1\nSTATUS=Serving with the %s back end (%s)", backend->name,
                backend->device);
     int ready = (int)server->config.ready_fd;

@@ -208,7 +208,7 @@ static gpureduce_status start_backend(gr_server *server, gr_backend_new_fn *back
                                 .threads = (unsigned)config->threads,
                                 .batching = config->batching,
                                 .resident = config->resident,
-                                .scratch_limit = (uint64_t)config->max_scratch_bytes,
+                                .scratch_limit = gr_config_scratch_limit(config),
                                 .hang_ms = (uint64_t)config->hang_ms,
                                 .wake = wake_loop,
                                 .context = server};

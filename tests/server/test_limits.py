@@ -73,6 +73,31 @@ def test_huge_sizes_are_refused_before_a_page_is_touched(client):
         client.call("allocate", bytes=2**64 - 1)
 
 
+@pytest.mark.parametrize(
+    ("flags", "buffers", "scratch"),
+    [
+        (["--max-device-bytes=1G"], "1024 MiB", "256 MiB"),
+        (["--max-device-bytes=1M"], "1 MiB", "64 MiB"),
+        (["--max-device-bytes=1G", "--max-scratch-bytes=2G"], "1024 MiB", "2048 MiB"),
+        (["--max-device-bytes=1G", "--max-scratch-bytes=0"], "1024 MiB", "any amount"),
+        (["--max-device-bytes=0%"], "0 MiB", "any amount"),
+    ],
+)
+def test_the_caps_on_device_memory_are_stated(start, flags, buffers, scratch):
+    log = start(*flags).log.read_text()
+    assert f"up to {buffers} for buffers" in log and f"plus {scratch} for scratch" in log
+
+
+def test_a_cap_on_device_memory_bounds_scratch_too(start):
+    client = start("--max-device-bytes=1M").connect()
+    rows = 1 << 25
+    index = [client.register(4 * rows)[0], 0, "i32", rows, 1]
+    out = [client.register(8 * rows)[0], 0, "f64", rows, 1]
+    with pytest.raises(Refused, match=f"scratch memory.*{64 << 20}"):
+        client.call("job", operation="scatter", op="var", x=index, index=index, out=out)
+    assert client.sum(client.vector([20, 22])) == 42
+
+
 def test_the_defaults_admit_256_connections(daemon):
     clients = [daemon.connect() for _ in range(256)]
     assert [c.sum(c.vector([i, 1])) for i, c in enumerate(clients)] == list(range(1, 257))
