@@ -77,7 +77,7 @@ void gpureduce_close(gpureduce_client *client)
 
 static gpureduce_status describe(const gpureduce_client *client, gpureduce_info *info)
 {
-    gpureduce_info ours = {.size = info->size,
+    gpureduce_info ours = {.size = info->size < sizeof ours ? info->size : sizeof ours,
                            .rings = client->link.rings.memory != NULL,
                            .epoch = client->epoch,
                            .socket = client->address.sun_path,
@@ -86,7 +86,9 @@ static gpureduce_status describe(const gpureduce_client *client, gpureduce_info 
                            .reason = client->reason,
                            .device = client->device,
                            .device_bytes = client->device_bytes};
-    memcpy(info, &ours, info->size < sizeof ours ? info->size : sizeof ours);
+    /* A newer caller reads zeros in the fields that this library lacks, and can tell by `size`. */
+    memset(info, 0, info->size);
+    memcpy(info, &ours, ours.size);
     return GPUREDUCE_OK;
 }
 

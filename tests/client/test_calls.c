@@ -19,6 +19,13 @@ TEST(info_describes_the_connection)
     assert_string_equal(info.socket, server.socket);
     assert_string_equal(info.backend, gr_test_backend());
     assert_string_equal(info.version, gpureduce_version());
+    struct {
+        gpureduce_info known;
+        uint64_t newer;
+    } grown = {.known.size = sizeof grown, .newer = 7};
+    OK(gpureduce_get_info(client, &grown.known));
+    assert_int_equal(grown.known.size, sizeof info);
+    assert_int_equal(grown.newer, 0);
     info.size = 4;
     EXPECT(gpureduce_get_info(client, &info), GPUREDUCE_INVALID, "info.size is 4");
 }
