@@ -1,4 +1,4 @@
-foreach(name frames golden rings shapes socket)
+foreach(name frames golden rings shapes socket spin)
   add_executable(test-${name} test_${name}.c)
   target_link_libraries(test-${name} PRIVATE gr_frames gr::cmocka Threads::Threads)
   gpureduce_test(unit-${name} COMMAND test-${name})
