@@ -8,6 +8,7 @@
 
 #include <inttypes.h>
 #include <signal.h>
+#include <stdlib.h>
 
 /* NAME and @NAME are the same here. */
 static const char *name_of(const gr_arguments *arguments)
@@ -73,21 +74,49 @@ bool gr_run_put(const gr_arguments *arguments, gr_remote *remote)
     return status == GPUREDUCE_EXISTS || gr_succeeded(status);
 }
 
-/* What --reset took exists nowhere else, so if it cannot be delivered it is added back. */
+/* Folds each element of `copy` into its own place in `named`. */
+static bool merge(const gr_remote *remote, gpureduce_operator op, const gpureduce_array *named,
+                  const gpureduce_array *copy)
+{
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_REDUCE, op);
+    job.flags = GPUREDUCE_ACCUMULATE;
+    job.per = GPUREDUCE_PER_ROW;
+    job.x = *copy;
+    job.out = *named;
+    job.x.rows = job.out.rows = copy->rows * copy->cols;
+    job.x.cols = job.out.cols = 1;
+    return gpureduce_call(remote->client, &job) == GPUREDUCE_OK;
+}
+
+/* Sums are i64, so only max and min accumulate into i32. From the zero that a reset leaves, a
+ * positive value came by max and a negative one by min, and each goes back the same way. */
+static bool merge_extremes(const gr_remote *remote, const gpureduce_array *named,
+                           const gpureduce_array *copy)
+{
+    uint64_t count = copy->rows * copy->cols;
+    int32_t *staged = copy->data;
+    int32_t *taken = malloc(count * sizeof *taken + 1);
+    if (!taken)
+        return false;
+    for (uint64_t i = 0; i < count; i++) {
+        taken[i] = staged[i];
+        staged[i] = taken[i] > 0 ? taken[i] : INT32_MIN;
+    }
+    bool raised = merge(remote, GPUREDUCE_MAX, named, copy);
+    for (uint64_t i = 0; i < count; i++)
+        staged[i] = taken[i] < 0 ? taken[i] : INT32_MAX;
+    free(taken);
+    return raised && merge(remote, GPUREDUCE_MIN, named, copy);
+}
+
+/* What --reset took exists nowhere else, so if it cannot be delivered it goes back, beside whatever
+ * has been accumulated since. That asks the daemon for no new buffer, which a quota could refuse.
+ */
 static bool give_back(const gr_remote *remote, const gpureduce_array *named,
                       const gpureduce_array *copy)
 {
-    /* Each row is a segment by itself. It fails for i32, whose sums are i64. */
-    gpureduce_job job = gpureduce_job_of(GPUREDUCE_SEGMENT, GPUREDUCE_SUM);
-    job.flags = GPUREDUCE_ACCUMULATE;
-    job.x = *copy;
-    job.out = *named;
-    if (gpureduce_array_new(remote->client, GPUREDUCE_HOST, GPUREDUCE_I32, copy->rows, 1,
-                            &job.lengths) != GPUREDUCE_OK)
-        return false;
-    for (uint64_t row = 0; row < copy->rows; row++)
-        ((int32_t *)job.lengths.data)[row] = 1;
-    return gpureduce_call(remote->client, &job) == GPUREDUCE_OK;
+    return copy->dtype == GPUREDUCE_I32 ? merge_extremes(remote, named, copy)
+                                        : merge(remote, GPUREDUCE_SUM, named, copy);
 }
 
 static bool get(const gr_arguments *arguments, gr_remote *remote, gr_output *output)
@@ -109,7 +138,7 @@ static bool get(const gr_arguments *arguments, gr_remote *remote, gr_output *out
     if (gr_output_write(output, remote, &copy, &shape) && gr_outputs_commit(output, 1))
         return true;
     return (arguments->flags & GPUREDUCE_RESET) &&
-           gr_hint(give_back(remote, &named, &copy) ? "What was read has been added back to %s."
+           gr_hint(give_back(remote, &named, &copy) ? "What was read has been put back into %s."
                                                     : "%s was reset, and what it held is lost.",
                    name);
 }
