@@ -6,6 +6,7 @@
 #include "proto/memfd.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <search.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -88,12 +89,23 @@ void gr_buffers_free_all(gpureduce_client *client)
 static gpureduce_status get_handle(gpureduce_buffer *buffer, gr_request *request)
 {
     gpureduce_client *client = buffer->client;
+    const gr_reply *reply = &client->reply;
     TRY(gr_exchange(client, request, buffer->fd));
-    buffer->handle = client->reply.buffer;
+    /* The daemon holds a handle to the width that it was opened with, which a new one forgets. */
+    if (buffer->session && reply->cols != buffer->cols) {
+        gpureduce_status status = FAIL(GPUREDUCE_STALE,
+                                       "\"%s\" was replaced by an array of %" PRIu64
+                                       " columns, but had %" PRIu64 "; open it again",
+                                       buffer->name, reply->cols, buffer->cols);
+        gr_errand(client, GR_METHOD_RELEASE, reply->buffer);
+        return status;
+    }
+    buffer->cols = reply->cols;
+    buffer->handle = reply->buffer;
     buffer->session = client->session;
     buffer->epoch = client->epoch;
     if (buffer->kind != GR_BUFFER_HOST)
-        buffer->bytes = client->reply.bytes;
+        buffer->bytes = reply->bytes;
     return GPUREDUCE_OK;
 }
 
