@@ -134,6 +134,11 @@ static uint32_t waiting_size(const gr_rings *rings)
     return stamp & ~(UINT32_C(1) << LAP_SHIFT);
 }
 
+void gr_rings_prefetch(const gr_rings *rings)
+{
+    __builtin_prefetch(cell_at(rings->in, rings->read));
+}
+
 ssize_t gr_rings_read(gr_rings *rings, void *frame)
 {
     size_t size = waiting_size(rings);

@@ -51,6 +51,9 @@ void gr_rings_init(gr_rings *rings, void *memory, gr_side side);
 /* Writes a frame of 1 to GR_FRAME_MAX bytes. False if there is no room for it yet. */
 bool gr_rings_write(gr_rings *rings, const void *frame, size_t size);
 
+/* Starts fetching the next frame, so that one reader of many rings waits for all at once. */
+void gr_rings_prefetch(const gr_rings *rings);
+
 /* Copies the next frame into GR_FRAME_MAX bytes at `frame`, and gives its size, 0 if there is none,
  * or GR_RING_BROKEN. Cheap enough to spin on. */
 ssize_t gr_rings_read(gr_rings *rings, void *frame);

@@ -177,10 +177,9 @@ void gr_scheduler_forget(gr_scheduler *scheduler)
     }
 }
 
-size_t gr_scheduler_dispatch(gr_scheduler *scheduler)
+void gr_scheduler_offer(gr_scheduler *scheduler)
 {
     gr_backend *backend = scheduler->backend;
-    size_t count = 0;
     for (gr_list *turn; (turn = gr_list_pop(&scheduler->turns));) {
         gr_queue *queue = GR_CONTAINER(turn, gr_queue, turn);
         gr_errand *errand = first_of(&queue->ready);
@@ -188,14 +187,21 @@ size_t gr_scheduler_dispatch(gr_scheduler *scheduler)
             gr_list_append(&scheduler->refused, turn);
             continue;
         }
-        count++;
+        scheduler->offered++;
         errand->state = GR_ERRAND_RUNNING;
         gr_list_move(&scheduler->running, &errand->link);
         if (!gr_list_empty(&queue->ready))
             gr_list_append(&scheduler->turns, turn);
     }
+}
+
+size_t gr_scheduler_dispatch(gr_scheduler *scheduler)
+{
+    gr_scheduler_offer(scheduler);
+    size_t count = scheduler->offered;
+    scheduler->offered = 0;
     if (count)
-        backend->ops->flush(backend);
+        scheduler->backend->ops->flush(scheduler->backend);
     return count;
 }
 

@@ -48,6 +48,7 @@ typedef struct gr_scheduler {
     /* The errand is out of the scheduler, and `task.error` says how it went. This may not call the
      * scheduler back. */
     void (*ended)(gr_errand *errand);
+    size_t offered; /* since the last flush */
 } gr_scheduler;
 
 void gr_scheduler_init(gr_scheduler *scheduler, gr_backend *backend, void (*ended)(gr_errand *));
@@ -66,7 +67,10 @@ void gr_scheduler_end(gr_scheduler *scheduler, gr_errand *errand);
 /* After the back end has failed: ends the errands that it has, or was about to get. */
 void gr_scheduler_forget(gr_scheduler *scheduler);
 
-/* Hands ready errands to the back end, and starts them together. Gives their number. */
+/* Hands ready errands to the back end, which may start some of them at once. */
+void gr_scheduler_offer(gr_scheduler *scheduler);
+
+/* The same, and starts all that were offered. Gives their number. */
 size_t gr_scheduler_dispatch(gr_scheduler *scheduler);
 
 /* Takes in the slices that have ended. True if there were any. */

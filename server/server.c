@@ -83,6 +83,18 @@ static void launch(gr_server *server)
         gr_connection_signal(GR_CONTAINER(at, gr_connection, heat));
 }
 
+/* Each job goes to the back end as soon as it is read. Holding them to the end of the sweep would
+ * leave the loop and a resident kernel waiting for each other in turn. */
+static void sweep_rings(gr_server *server)
+{
+    GR_LIST_EACH (at, &server->hot)
+        gr_rings_prefetch(&GR_CONTAINER(at, gr_connection, heat)->rings);
+    GR_LIST_EACH (at, &server->hot) {
+        gr_connection_sweep(GR_CONTAINER(at, gr_connection, heat));
+        gr_scheduler_offer(&server->scheduler);
+    }
+}
+
 static void turn(gr_server *server, bool poll_sockets)
 {
     server->now = clock_now();
@@ -90,8 +102,7 @@ static void turn(gr_server *server, bool poll_sockets)
         server->active_at = server->now;
     if (!check_device(server))
         return;
-    GR_LIST_EACH (at, &server->hot)
-        gr_connection_sweep(GR_CONTAINER(at, gr_connection, heat));
+    sweep_rings(server);
     if (poll_sockets || gr_list_empty(&server->hot) ||
         server->now - server->socket_active_at < spin_ns(server) ||
         server->now - server->polled_at > POLL_EVERY_NS) {

@@ -55,12 +55,16 @@ __device__ inline bool gate_is_open(const Frame &frame)
 // False if an earlier step of the chain failed.
 __device__ inline bool enter(const Frame &frame)
 {
-    if (frame.portable & 2)
-        admit_next();
     await_previous();
-    if (!(frame.portable & 4))
-        admit_next();
+    admit_next();
     return gate_is_open(frame);
+}
+
+// Asks for the cache line at a valid address. The L2 cache is coherent, so this is harmless even
+// before await_previous().
+__device__ inline void prefetch(const void *address)
+{
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 __device__ inline uint32_t block_number(const Frame &frame)

@@ -10,6 +10,7 @@ struct Rows {
     Values x, gather, weights;
     uint64_t x_rows, cols;
     uint32_t gather_fault; // the code to report, or 0
+    bool ahead;
     bool packed;           // x allows the kernel's packs
 
     uint64_t cost(uint64_t entries) const
@@ -220,6 +221,10 @@ void fold_groups(Builder &builder, const Rows &rows, const Groups &groups, const
 // A scatter whose bad indices are reported as `index_fault`, or skipped if that is 0. A sum into
 // i64 may leave out `x`, to count the entries.
 void scatter(Builder &builder, const Job &job, uint32_t index_fault);
+
+// A sum in any order.
+bool allows_atomics(const Job &job);
+void sum_atomically(Builder &builder, const Job &job, uint32_t index_fault);
 
 // A small sum in one launch, in a fixed order.
 bool suits_owned_rows(const Job &job);

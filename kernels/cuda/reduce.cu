@@ -63,6 +63,7 @@ struct ReduceArgs {
     uint64_t count, stretch, tag;
     void *handovers;
     uint32_t givers; // the block after them takes; 0 if one block does it all
+    uint32_t ahead_bytes; // of a tile, or 0 not to prefetch
     bool packed;
 };
 
@@ -76,6 +77,11 @@ __global__ void __launch_bounds__(kReduceThreads, kIsCommon<Op> ? 6 : 4)
     uint32_t block = block_number(frame);
     uint64_t begin = block * args.stretch;
     uint64_t end = least(args.count, begin + args.stretch);
+    // The first tile can be on its way from memory while the kernel before ends.
+    if (args.ahead_bytes && begin + kReduceTile<Op> <= end)
+        for (unsigned at = threadIdx.x * 64; at < args.ahead_bytes; at += kReduceThreads * 64)
+            prefetch(static_cast<const char *>(args.x.data) +
+                     begin * (args.ahead_bytes / kReduceTile<Op>) + at);
     if (!enter(frame))
         return;
 
@@ -93,10 +99,10 @@ __global__ void __launch_bounds__(kReduceThreads, kIsCommon<Op> ? 6 : 4)
 template <class Op>
 void reduce_whole(Builder &builder, const Values &x, uint64_t count, const Sink &sink)
 {
-    // Measured on an H100 and an H200: one block is faster up to here, and one wave of blocks that
-    // fills the card beats more.
+    // Measured on an H100 and an H200: one block is faster up to here, and whole waves of blocks
+    // beat a ragged last one.
     constexpr uint64_t kMostTilesAlone = 3;
-    const uint64_t kWave = knob("K_RBLOCKS", 790);
+    const uint64_t kWave = knob("K_RBLOCKS", 1580);
     constexpr uint64_t kMostTilesEach = 512; // bounds a block's work, and its chain of additions
 
     uint64_t tiles = most<uint64_t>(1, divide_up(count, kReduceTile<Op>));
@@ -107,6 +113,7 @@ void reduce_whole(Builder &builder, const Values &x, uint64_t count, const Sink 
     builder.launch(reduce_kernel<Op>, {givers + 1, kReduceThreads, x.cost(count)},
                    {x, sink, count, each * kReduceTile<Op>, fresh_tag(),
                     builder.scratch<Handover<typename Op::Acc>>(givers), givers,
+                    givers && !x.on_host && !knob("K_NOPF", 0) ? kReduceTile<Op> * gr_dtype_size(x.dtype) : 0,
                     x.allows_packs(kReduceWidth<Op>)});
 }
 

@@ -10,8 +10,8 @@ Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, uns
     const uint64_t kBusyThreads = knob("K_BUSY", 1 << 16); // enough to hide latency
     const uint64_t kPieceBlocks = knob("K_PIECES", 2048);
 
-    unsigned threads = unsigned(knob("K_THREADS", 128));
-    Layout layout{threads, knob("K_TMAJOR", 0) != 0};
+    unsigned threads = kThreads;
+    Layout layout{threads, uint32_t(knob("K_SAHEAD", 0))};
     uint64_t packs = most<uint64_t>(1, rows.cols / width);
     layout.log_lanes = least(log2_up(packs), unsigned(knob("K_LANES", 5)));
     uint64_t tiles = divide_up(packs, 1U << layout.log_lanes);
@@ -26,6 +26,9 @@ Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, uns
            (groups.count * tiles << layout.log_team < kBusyThreads ? per_thread() > 2
                                                                    : per_thread() > 4 * share))
         layout.log_team++;
+    // A block lasts as long as its slowest team, so teams within a warp get small blocks.
+    if (layout.log_team <= 5 && groups.count * tiles << layout.log_team >= kBusyThreads)
+        layout.threads = threads = unsigned(knob("K_THREADS", 64));
     layout.owners =
         uint32_t(least<uint64_t>(divide_up(groups.count << layout.log_team, threads), INT32_MAX));
 

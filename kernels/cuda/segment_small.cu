@@ -8,7 +8,8 @@
 namespace gr::segment {
 namespace {
 
-constexpr int V = 4;
+constexpr unsigned kSmallThreads = 128;
+constexpr int V = 4, U = 5;
 
 struct SmallArgs {
     Values x;
@@ -20,7 +21,6 @@ struct SmallArgs {
     bool packed;
 };
 
-template <unsigned kSmallThreads, int U>
 __global__ void __launch_bounds__(kSmallThreads) small_kernel(Frame frame, SmallArgs args)
 {
     __shared__ Pack<float, V> shared[kSmallThreads];
@@ -68,10 +68,9 @@ __global__ void __launch_bounds__(kSmallThreads) small_kernel(Frame frame, Small
 
 bool fold_small(Builder &builder, const Rows &rows, const Groups &groups, const Sink &sink)
 {
-    long variant = knob("K_SMALL", 0);
     bool sums_floats = sink.rule.op == GPUREDUCE_SUM && !gr_dtype_is_integer(rows.x.dtype) &&
                        rows.x.dtype != GPUREDUCE_F64;
-    if (variant == 9 || !sums_floats || !groups.sorted || rows.gather || rows.weights || rows.cols % V ||
+    if (!sums_floats || !groups.sorted || rows.gather || rows.weights || rows.cols % V ||
         rows.cols < 32 || rows.cols > 128 || !is_small(groups, rows.cols) ||
         groups.count > 2048)
         return false;
@@ -84,14 +83,7 @@ bool fold_small(Builder &builder, const Rows &rows, const Groups &groups, const 
                    ~(UINT32_MAX << groups.shift),
                    log2_up(rows.cols / V),
                    rows.x.allows_packs(V)};
-    if (variant == 1)
-        builder.launch(small_kernel<64, 10>, {groups.count, 64, rows.cost(groups.entries)}, args);
-    else if (variant == 2)
-        builder.launch(small_kernel<256, 3>, {groups.count, 256, rows.cost(groups.entries)}, args);
-    else if (variant == 3)
-        builder.launch(small_kernel<128, 4>, {groups.count, 128, rows.cost(groups.entries)}, args);
-    else
-        builder.launch(small_kernel<128, 6>, {groups.count, 128, rows.cost(groups.entries)}, args);
+    builder.launch(small_kernel, {groups.count, kSmallThreads, rows.cost(groups.entries)}, args);
     return true;
 }
 

@@ -15,10 +15,14 @@ struct SortArgs {
     uint32_t index_fault;
     Groups groups;
     uint64_t *from, *to;
-    int32_t *counts; // [digit][tile]
-    const int64_t *bases;
+    uint64_t *counts; // [tile][digit]; then how many of the digit come before the tile
+    uint64_t *totals; // [digit]
     uint32_t tiles;
     unsigned low_bit, bits;
+
+    __host__ __device__ unsigned digits() const { return (1U << bits) + 1; }
+    // Rows of counts are padded to whole sectors.
+    __host__ __device__ unsigned pitch() const { return unsigned(divide_up(digits(), 4)) * 4; }
 
     // Dropped entries get a digit of their own, after the others.
     __device__ unsigned digit_of(uint64_t word) const
@@ -148,7 +152,7 @@ __global__ void __launch_bounds__(kThreads) count_kernel(Frame frame, SortArgs a
 {
     constexpr bool kFirst = std::is_signed_v<Source>;
     __shared__ int32_t counts[kMostDigits];
-    unsigned digits = (1U << args.bits) + 1;
+    unsigned digits = args.digits();
     for (unsigned digit = threadIdx.x; digit < digits; digit += kThreads)
         counts[digit] = 0;
     if (!enter(frame))
@@ -184,17 +188,58 @@ __global__ void __launch_bounds__(kThreads) count_kernel(Frame frame, SortArgs a
     }
     __syncthreads();
     for (unsigned digit = threadIdx.x; digit < digits; digit += kThreads)
-        args.counts[uint64_t{digit} * args.tiles + block_number(frame)] = counts[digit];
+        args.counts[uint64_t{block_number(frame)} * args.pitch() + digit] = counts[digit];
 }
 
-// The lanes with the same digit, which has at most `kBits` bits. Faster than __match_any_sync() when
+// A block takes a sector's worth of digits, and each thread a stretch of tiles for one of them.
+constexpr unsigned kTotalThreads = 1024, kTotalDigits = 4;
+
+__global__ void __launch_bounds__(kTotalThreads) total_kernel(Frame frame, SortArgs args)
+{
+    constexpr unsigned kStretches = kTotalThreads / kTotalDigits;
+    __shared__ uint64_t sums[kTotalDigits][kStretches], warp_sums[kTotalThreads / kWarp];
+    unsigned digit = block_number(frame) * kTotalDigits + threadIdx.x % kTotalDigits;
+    uint64_t each = divide_up(args.tiles, kStretches);
+    uint64_t begin = threadIdx.x / kTotalDigits * each;
+    uint64_t end = digit < args.digits() ? least<uint64_t>(args.tiles, begin + each) : 0;
+    uint64_t *column = args.counts + digit;
+    if (!enter(frame))
+        return;
+
+    uint64_t sum = 0;
+#pragma unroll 4
+    for (uint64_t tile = begin; tile < end; tile++)
+        sum += column[tile * args.pitch()];
+    uint64_t *own = &sums[threadIdx.x % kTotalDigits][threadIdx.x / kTotalDigits];
+    *own = sum;
+    __syncthreads();
+    uint64_t total = 0;
+    uint64_t *flat = &sums[threadIdx.x / kStretches][threadIdx.x % kStretches];
+    *flat = block_exclusive_sum(*flat, warp_sums, total);
+    __syncthreads();
+
+    uint64_t before = *own - sums[threadIdx.x % kTotalDigits][0];
+    for (uint64_t tile = begin; tile < end; tile += 4) {
+        uint64_t counts[4];
+#pragma unroll
+        for (int u = 0; u < 4; u++)
+            counts[u] = tile + u < end ? column[(tile + u) * args.pitch()] : 0;
+#pragma unroll
+        for (int u = 0; u < 4; before += counts[u++])
+            if (tile + u < end)
+                column[(tile + u) * args.pitch()] = before;
+    }
+    if (threadIdx.x / kTotalDigits == kStretches - 1)
+        args.totals[digit] = before;
+}
+
+// The lanes with the same digit. Faster than __match_any_sync() when
 // most digits differ; the compiler's own code for it takes twice the instructions.
-template <unsigned kBits>
 __device__ inline unsigned peers_of(unsigned digit)
 {
     unsigned peers = kAllLanes;
 #pragma unroll
-    for (unsigned bit = 0; bit < kBits; bit++) {
+    for (unsigned bit = 0; bit <= kMostBits; bit++) {
         unsigned alike;
         asm volatile("{ .reg .pred set; and.b32 %0, %1, %2; setp.ne.u32 set, %0, 0;"
                      "  vote.sync.ballot.b32 %0, set, 0xffffffff; @!set not.b32 %0, %0; }"
@@ -205,21 +250,17 @@ __device__ inline unsigned peers_of(unsigned digit)
     return peers;
 }
 
-template <unsigned kBits, int kBlocks>
-__global__ void __launch_bounds__(kThreads, kBlocks) move_kernel(Frame frame, SortArgs args)
+__global__ void __launch_bounds__(kThreads, 3) move_kernel(Frame frame, SortArgs args)
 {
     constexpr unsigned kEach = divide_up(kMostDigits, kThreads);
     __shared__ uint64_t ordered[kTile];
     __shared__ uint16_t counters[kWarps][kMostDigits + 1];
     __shared__ int64_t shifts[kMostDigits]; // from a place in the tile to one in the output
-    __shared__ unsigned warp_sums[kWarps];
-    unsigned digits = (1U << args.bits) + 1;
+    __shared__ uint64_t warp_sums[kWarps];
+    unsigned digits = args.digits();
     unsigned warp = threadIdx.x / kWarp;
-    for (unsigned digit = lane_number(); digit < digits; digit += kWarp) {
+    for (unsigned digit = lane_number(); digit < digits; digit += kWarp)
         counters[warp][digit] = 0;
-        if (kBits == 0)
-            reinterpret_cast<unsigned *>(ordered)[warp * kMostDigits + digit] = 0;
-    }
     __syncwarp();
     if (!enter(frame))
         return;
@@ -234,42 +275,39 @@ __global__ void __launch_bounds__(kThreads, kBlocks) move_kernel(Frame frame, So
         unsigned at = (warp * kItems + u) * kWarp + lane_number();
         words[u] = at < present ? args.from[begin + at] : kDropped;
     }
-    for (unsigned digit = threadIdx.x; digit < digits; digit += kThreads)
-        shifts[digit] = args.bases[uint64_t{digit} * args.tiles + block_number(frame)];
+    for (unsigned digit = threadIdx.x; digit < digits; digit += kThreads) {
+        shifts[digit] = int64_t(args.counts[uint64_t{block_number(frame)} * args.pitch() + digit]);
+        ordered[digit] = args.totals[digit];
+    }
 #pragma unroll
     for (int u = 0; u < kItems; u++) {
         unsigned digit = args.digit_of(words[u]);
-        unsigned peers;
-        if constexpr (kBits == 0) {
-            unsigned *mask = reinterpret_cast<unsigned *>(ordered) + warp * kMostDigits + digit;
-            atomicOr(mask, 1U << lane_number());
-            __syncwarp();
-            peers = *mask;
-            __syncwarp();
-            *mask = 0;
-        } else {
-            peers = peers_of<kBits + 1>(digit);
-        }
-        ranks[u] = uint16_t(rank_among(peers, counters[warp][digit], true));
+        ranks[u] = uint16_t(rank_among(peers_of(digit), counters[warp][digit], true));
     }
     __syncthreads();
 
-    // Turn the counts into places in the tile, in order of digit and then of warp.
+    // Turn the counts into places in the tile, in order of digit and then of warp. The same sum, in
+    // its upper bits, finds where each digit begins in the output.
+    constexpr unsigned kPlaceBits = 16;
     unsigned first = threadIdx.x * kEach;
     unsigned end = least(first + kEach, digits);
-    unsigned count = 0;
-    for (unsigned digit = first; digit < end; digit++)
+    uint64_t count = 0;
+    for (unsigned digit = first; digit < end; digit++) {
+        count += ordered[digit] << kPlaceBits;
 #pragma unroll
         for (unsigned w = 0; w < kWarps; w++)
             count += counters[w][digit];
-    unsigned total = 0;
-    unsigned place = block_exclusive_sum(count, warp_sums, total);
-    for (unsigned digit = first; digit < end; digit++) {
-        shifts[digit] -= place;
+    }
+    uint64_t total = 0;
+    uint64_t before = block_exclusive_sum(count, warp_sums, total);
+    auto place = uint16_t(before);
+    before >>= kPlaceBits;
+    for (unsigned digit = first; digit < end; before += ordered[digit++]) {
+        shifts[digit] += int64_t(before) - place;
 #pragma unroll
         for (unsigned w = 0; w < kWarps; w++) {
-            unsigned own = counters[w][digit];
-            counters[w][digit] = uint16_t(place);
+            uint16_t own = counters[w][digit];
+            counters[w][digit] = place;
             place += own;
         }
     }
@@ -308,11 +346,8 @@ void sort_long(Builder &builder, SortArgs args)
     unsigned passes = unsigned(divide_up(key_bits, kMostBits));
     args.bits = unsigned(divide_up(key_bits, passes));
     args.tiles = uint32_t(divide_up(groups.entries, kTile));
-    uint64_t cells = ((uint64_t{1} << args.bits) + 1) * args.tiles;
-    Values counts = builder.scratch_values(GPUREDUCE_I32, cells);
-    Values bases = builder.scratch_values(GPUREDUCE_I64, cells + 1);
-    args.counts = static_cast<int32_t *>(counts.data);
-    args.bases = static_cast<const int64_t *>(bases.data);
+    args.counts = builder.scratch<uint64_t>(uint64_t{args.tiles} * args.pitch());
+    args.totals = builder.scratch<uint64_t>(args.pitch());
     args.from = builder.scratch<uint64_t>(groups.entries);
     if (passes % 2 == 0)
         std::swap(args.from, args.to);
@@ -325,12 +360,10 @@ void sort_long(Builder &builder, SortArgs args)
         auto count = pass                                ? count_kernel<uint64_t>
                      : args.index.dtype == GPUREDUCE_I32 ? count_kernel<int32_t>
                                                          : count_kernel<int64_t>;
-        long v = knob("K_MOVE", 0);
-        auto move = v == 1 ? move_kernel<0, 3> : v == 2 ? move_kernel<0, 4> : v == 3 ? move_kernel<kMostBits, 4> : move_kernel<kMostBits, 3>;
         builder.launch(count, {args.tiles, kThreads, cost + args.index.cost(groups.entries)},
                        args);
-        running_total(builder, bases, counts, cells);
-        builder.launch(move, {args.tiles, kThreads, 3 * cost}, args);
+        builder.launch(total_kernel, {args.pitch() / kTotalDigits, kTotalThreads, cost}, args);
+        builder.launch(move_kernel, {args.tiles, kThreads, 3 * cost}, args);
         std::swap(args.from, args.to);
         args.index = {};
     }

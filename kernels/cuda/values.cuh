@@ -140,24 +140,26 @@ __device__ __forceinline__ void store(const Values &values, bool packed, At at, 
 
 // Reads a pack of global memory if `wanted`, and gives zeros otherwise. Written as one predicated
 // instruction, since the compiler would turn a condition into a branch around the load and its
-// use, and so wait for each load of a batch in turn.
-template <class T, int V>
+// use, and so wait for each load of a batch in turn. `kOnce` lets the cache drop the data first.
+template <class T, int V, bool kOnce = false>
 __device__ __forceinline__ Pack<T, V> load_if(bool wanted, const T *address)
 {
     Pack<T, V> pack;
     uint32_t w[4] = {};
 #define GR_LOAD_IF(what)                                                                           \
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %4, 0; @p ld.global." what ", [%5]; }"            \
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %4, 0; @p ld.global" what ", [%5]; }"             \
                  : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])                                  \
                  : "r"(unsigned{wanted}), "l"(address))
-    if constexpr (sizeof pack == 16)
-        GR_LOAD_IF("v4.u32 {%0, %1, %2, %3}");
-    else if constexpr (sizeof pack == 8)
-        GR_LOAD_IF("v2.u32 {%0, %1}");
-    else if constexpr (sizeof pack == 4)
-        GR_LOAD_IF("u32 %0");
-    else
-        GR_LOAD_IF("u16 %0");
+#define GR_LOAD_IF_SIZE(size, what)                                                                \
+    if constexpr (sizeof pack == (size) && kOnce)                                                  \
+        GR_LOAD_IF(".cs" what);                                                                    \
+    if constexpr (sizeof pack == (size) && !kOnce)                                                 \
+        GR_LOAD_IF(what);
+    GR_LOAD_IF_SIZE(16, ".v4.u32 {%0, %1, %2, %3}")
+    GR_LOAD_IF_SIZE(8, ".v2.u32 {%0, %1}")
+    GR_LOAD_IF_SIZE(4, ".u32 %0")
+    GR_LOAD_IF_SIZE(2, ".u16 %0")
+#undef GR_LOAD_IF_SIZE
 #undef GR_LOAD_IF
     memcpy(&pack, w, sizeof pack);
     return pack;

@@ -16,8 +16,11 @@ gpureduce_status gr_device_check(cudaError_t result, const char *what, gr_error 
     if (result == cudaSuccess)
         return GPUREDUCE_OK;
     (void)cudaGetLastError();
-    gpureduce_status status =
-        result == cudaErrorMemoryAllocation ? GPUREDUCE_NO_MEMORY : GPUREDUCE_SYSTEM;
+    gpureduce_status status = GPUREDUCE_SYSTEM;
+    if (result == cudaErrorMemoryAllocation)
+        status = GPUREDUCE_NO_MEMORY;
+    else if (cudaStreamQuery(cudaStreamPerThread) == result)
+        status = GPUREDUCE_DEVICE_FAULT;
     return gr_fail(error, status, "%s failed: %s", what, cudaGetErrorString(result));
 }
 

@@ -17,7 +17,8 @@ typedef enum gr_priority { GR_PRIORITY_MAIL = -2, GR_PRIORITY_SHORT = -1, GR_PRI
 
 uint64_t gr_device_now_us(void);
 
-/* GPUREDUCE_OK, or `result` as the failure of `what`. */
+/* GPUREDUCE_OK, or `result` as the failure of `what`: GPUREDUCE_DEVICE_FAULT if it has ended the
+ * context. */
 gpureduce_status gr_device_check(cudaError_t result, const char *what, gr_error *error);
 
 /* Hands a task back to the scheduler. A finished one gets its error from its fault, if any. */

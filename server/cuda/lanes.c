@@ -66,7 +66,10 @@ typedef struct lane {
 struct gr_lanes {
     gr_device *device;
     uint32_t busy; /* a bit for each lane */
-    unsigned long_runs, scratch_holders;
+    unsigned long_runs;
+    unsigned holders[2]; /* runs that have scratch memory, by whether they are long */
+    uint64_t awaited;    /* the scratch memory that a task is waiting for, or 0 */
+    bool returned;       /* some has been given back since that task last tried */
     uint64_t captures_scratch;
     gr_pool scratch;
     gr_chain_state *states;
@@ -144,8 +147,12 @@ gpureduce_status gr_lanes_capture(gr_lanes *lanes, const gr_step *steps, size_t 
     size_t number = 0;
     while (number < CAPTURES && lanes->captures[number].desk.taken)
         number++;
+    /* Captures keep their memory, so they get only a share of an operator's limit. */
+    uint64_t room = lanes->device->config.scratch_limit / 4;
+    if (room == 0 || room > CAPTURES_SCRATCH)
+        room = CAPTURES_SCRATCH;
     if (status != GPUREDUCE_OK || number == CAPTURES || cost > SHORT_COST ||
-        bytes > CAPTURE_SCRATCH || lanes->captures_scratch + bytes > CAPTURES_SCRATCH)
+        bytes > CAPTURE_SCRATCH || lanes->captures_scratch + bytes > room)
         return status;
 
     gr_capture *made = &lanes->captures[number];
@@ -192,11 +199,44 @@ static void end_run(gr_lanes *lanes, run *own, bool early)
 {
     if (!own)
         return;
-    lanes->scratch_holders -= own->desk.scratch != NULL;
+    if (own->desk.scratch) {
+        lanes->holders[own->is_long]--;
+        lanes->returned |= own->is_long || !lanes->holders[false];
+    }
     lanes->long_runs -= own->is_long;
     gr_pool_give(&lanes->scratch, own->desk.scratch);
     own->desk.taken = false;
     own->dirty |= early;
+}
+
+/* While a task waits for scratch memory, no other long one may take any, and short ones only while
+ * a long one is the cause. So the holders run out, and it gets its memory or its error. */
+static bool must_let_wait(const gr_lanes *lanes, uint64_t bytes, bool is_long)
+{
+    if (!bytes || !lanes->awaited)
+        return false;
+    return bytes >= lanes->awaited ? !lanes->returned : is_long || !lanes->holders[true];
+}
+
+/* False if the task has to wait. Otherwise `error` says whether it has the memory. */
+static bool take_scratch(gr_lanes *lanes, uint64_t bytes, bool is_long, gr_pool_block **block,
+                         gr_error *error)
+{
+    bool held = lanes->holders[false] || lanes->holders[true];
+    if (!held)
+        lanes->awaited = 0;
+    if (must_let_wait(lanes, bytes, is_long))
+        return false;
+    if (bytes >= lanes->awaited)
+        lanes->awaited = 0;
+    uint64_t limit = lanes->device->config.scratch_limit;
+    if (gr_pool_take(&lanes->scratch, bytes, block, error) == GPUREDUCE_OK || !held ||
+        bytes > (limit ? limit : lanes->device->backend.device_bytes))
+        return true;
+    error->status = GPUREDUCE_OK;
+    lanes->awaited = bytes;
+    lanes->returned = false;
+    return false;
 }
 
 /* False if the task has to wait. Otherwise it has a run, or has ended with an error. */
@@ -216,19 +256,16 @@ static bool begin_run(gr_lanes *lanes, gr_task *task)
         (is_long && lanes->long_runs == LONG_RUNS))
         return false;
 
-    gr_error error;
-    if (gr_pool_take(&lanes->scratch, bytes, &own->desk.scratch, &error)) {
-        uint64_t limit = lanes->device->config.scratch_limit;
-        if (lanes->scratch_holders && bytes <= (limit ? limit : lanes->device->backend.device_bytes))
-            return false;
-        task->error = error;
+    if (!take_scratch(lanes, bytes, is_long, &own->desk.scratch, &task->error))
+        return false;
+    if (task->error.status != GPUREDUCE_OK) {
         gr_device_end(lanes->device, task, true);
         return true;
     }
     own->desk.taken = true;
     own->is_long = is_long;
     lanes->long_runs += is_long;
-    lanes->scratch_holders += bytes != 0;
+    lanes->holders[is_long] += bytes != 0;
     gr_slicer_start(&own->slicer, task->steps, task->step_count,
                     bytes ? own->desk.scratch->data : NULL, own->desk.state, own->desk.receipt);
     task->state = own;

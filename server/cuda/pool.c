@@ -6,6 +6,7 @@
 enum {
     LEAST_BLOCK = 8 << 20,
     LARGEST_ROUNDING = 128 << 20,
+    MOST_SLACK = 8,
     FIRST_BLOCKS = 4,
     KEPT_WHEN_IDLE = 64 << 20,
     IDLE_MS = 2000,
@@ -19,7 +20,7 @@ gpureduce_status gr_pool_new(gr_pool *scratch, uint64_t bytes, gr_pool_block **b
     if (limit && backend->counters.scratch_bytes + bytes > limit)
         return gr_fail(error, GPUREDUCE_LIMIT,
                        "the job needs %" PRIu64
-                       " bytes of scratch memory, but the daemon's limit on it is %" PRIu64,
+                       " bytes of scratch memory, but the limit --max-scratch-bytes is %" PRIu64,
                        bytes, limit);
     gr_pool_block *made = calloc(1, sizeof *made);
     cudaError_t result = made && bytes <= backend->device_bytes
@@ -29,8 +30,11 @@ gpureduce_status gr_pool_new(gr_pool *scratch, uint64_t bytes, gr_pool_block **b
         result = cudaStreamSynchronize(scratch->stream);
     if (result != cudaSuccess) {
         free(made);
-        if (gr_device_check(result, "allocating scratch memory", error) != GPUREDUCE_NO_MEMORY)
-            return GPUREDUCE_SYSTEM;
+        gpureduce_status status = gr_device_check(result, "allocating scratch memory", error);
+        if (status == GPUREDUCE_DEVICE_FAULT)
+            gr_device_fail(scratch->device, result);
+        if (status != GPUREDUCE_NO_MEMORY)
+            return status;
         return gr_fail(error, GPUREDUCE_NO_MEMORY,
                        "the GPU has no room for the job's %" PRIu64 " bytes of scratch memory",
                        bytes);
@@ -85,19 +89,21 @@ gpureduce_status gr_pool_take(gr_pool *scratch, uint64_t bytes, gr_pool_block **
     *block = NULL;
     if (bytes == 0)
         return GPUREDUCE_OK;
+    /* Rounding up lets a new block serve the next job too. A small job leaves a far larger block
+     * to the large ones, while there is room for another. */
+    uint64_t rounded = LEAST_BLOCK;
+    while (rounded < bytes)
+        rounded += rounded < LARGEST_ROUNDING ? rounded : LARGEST_ROUNDING;
     gr_pool_block **link = first_of_size(scratch, bytes);
+    gr_error ignored;
+    if ((!*link || (*link)->bytes > MOST_SLACK * rounded) &&
+        gr_pool_new(scratch, rounded, block, &ignored) == GPUREDUCE_OK)
+        return GPUREDUCE_OK;
     if (*link) {
         *block = *link;
         *link = (*block)->next;
         return GPUREDUCE_OK;
     }
-    /* Rounding up lets the block serve the next job too, if there is room for that. */
-    uint64_t rounded = LEAST_BLOCK;
-    while (rounded < bytes)
-        rounded += rounded < LARGEST_ROUNDING ? rounded : LARGEST_ROUNDING;
-    gr_error ignored;
-    if (gr_pool_new(scratch, rounded, block, &ignored) == GPUREDUCE_OK)
-        return GPUREDUCE_OK;
     trim(scratch, 0);
     return gr_pool_new(scratch, bytes, block, error);
 }

@@ -175,6 +175,8 @@ void gr_post_poll(gr_post *post)
 {
     for (box *own = post->boxes; own < post->boxes + BOXES; own++) {
         for (uint32_t left = own->waiting; left; left &= left - 1)
+            __builtin_prefetch(own->mailbox->slots[__builtin_ctz(left)].answer);
+        for (uint32_t left = own->waiting; left; left &= left - 1)
             collect(post, own, __builtin_ctz(left));
         if (own->waiting && post->device->config.resident)
             keep_resident(post, own);

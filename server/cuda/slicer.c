@@ -8,7 +8,7 @@
 /* Reads over the bus queue behind one another, small jobs' too. So a launch that touches host
  * memory is kept to 16 MiB, which a few blocks are enough to move. One that stays on the device
  * needs enough blocks to fill the card. */
-#define HOST_LAUNCH_COST (UINT64_C(1) << 30)
+#define HOST_LAUNCH_COST (UINT64_C(1) << (getenv("K_HCOST") ? atoi(getenv("K_HCOST")) : 30))
 enum { LEAST_HOST_BLOCKS = 32, LEAST_DEVICE_BLOCKS = 512 };
 
 static uint64_t launch_cost(const gr_step *step)
