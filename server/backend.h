@@ -72,7 +72,7 @@ typedef struct gr_backend_config {
     unsigned threads;            /* CPU back end; 0: one for each core */
     bool batching;               /* small tasks may share a launch */
     bool resident;               /* a kernel may linger for small tasks */
-    uint64_t scratch_limit;      /* the most scratch memory of all tasks together; 0: no limit */
+    uint64_t scratch_limit;      /* the most scratch memory of all tasks; 0: device_bytes */
     uint64_t hang_ms;            /* a slice that takes longer is hung */
     void (*wake)(void *context); /* callable from any thread: poll() has news */
     void *context;

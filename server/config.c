@@ -83,7 +83,8 @@ static const setting settings[] = {
     LIMITS("prepared-jobs", COUNT, GR_PREPARED, "8192", "4096", "1024", "prepared chains"),
     LIMITS("requests", COUNT, GR_REQUESTS, "16384", "8192", "256", "unanswered requests"),
     {"max-captures", NUMBER, AT(max_captures), "256", "graphs of prepared chains", 0, MOST_COUNT},
-    {"max-scratch-bytes", BYTES, AT(max_scratch_bytes), NULL, "see above; 0: no limit", 0, 0},
+    {"max-scratch-bytes", BYTES, AT(max_scratch_bytes), NULL, "see above; 0: the device's size", 0,
+     0},
 };
 
 enum { SETTING_COUNT = sizeof settings / sizeof *settings };
@@ -278,7 +279,8 @@ void gr_config_print_help(FILE *stream)
           "  gpureduced --max-device-bytes 8G           beside a training job\n\n"
           "Each flag is also a variable: --max-plans is " PREFIX "MAX_PLANS.\n"
           "Kernels' scratch memory comes on top of --max-device-bytes. If that is a size,\n"
-          "--max-scratch-bytes defaults to a quarter of it; otherwise to no limit.\n\n",
+          "--max-scratch-bytes defaults to a quarter of it; otherwise to the device's size.\n"
+          "The CPU back end's device is a tenth of the host's memory.\n\n",
           stream);
     for (const setting *entry = settings; entry < settings + SETTING_COUNT; entry++) {
         char usage[64];

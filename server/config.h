@@ -56,7 +56,7 @@ gpureduce_status gr_config_load(gr_config *config, char *const *arguments, char 
 
 void gr_config_print_help(FILE *stream);
 
-/* As set, or as it follows from the cap on device memory. 0 is no limit. */
+/* As set, or as it follows from the cap on device memory. 0 is the device's size. */
 uint64_t gr_config_scratch_limit(const gr_config *config);
 
 /* The name of the setting behind a quota. */

@@ -148,13 +148,11 @@ static gpureduce_status attach(service *self, gr_error *error)
 static void announce_memory(const gr_server *server)
 {
     uint64_t scratch = gr_config_scratch_limit(&server->config);
-    char amount[32] = "any amount";
-    if (scratch)
-        snprintf(amount, sizeof amount, "%" PRIu64 " MiB", scratch >> 20);
     gr_log(GR_INFO,
-           "device memory: up to %" PRIu64 " MiB for buffers (--max-device-bytes), plus %s for "
-           "scratch (--max-scratch-bytes), plus the back end's own",
-           server->quotas.limits[GR_DAEMON][GR_DEVICE_BYTES] >> 20, amount);
+           "device memory: up to %" PRIu64 " MiB for buffers (--max-device-bytes), plus %" PRIu64
+           " MiB for scratch (--max-scratch-bytes), plus the back end's own",
+           server->quotas.limits[GR_DAEMON][GR_DEVICE_BYTES] >> 20,
+           (scratch ? scratch : server->backend->device_bytes) >> 20);
 }
 
 static void announce(const service *self)

@@ -1,19 +1,23 @@
 /* The CPU back end as the loop sees it: sorts tasks into small and large, finds scratch memory for
  * the large ones, and passes both to the crew. Its device memory is the heap. */
 #include "server/cpu/crew.h"
+#include "server/host.h"
 
 #include <inttypes.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <time.h>
 #include <unistd.h>
 
 enum {
     /* The most elements that a small task touches: about 50 us of sums, and 3 ms of softmax. */
     SMALL_WORK = 1 << 18,
-    /* Scratch memory beyond this goes back to the system once no large task has come for a while.
-     */
+    /* The "device" is this fraction of the host's memory. Default quotas then keep pinned memory,
+     * device buffers and scratch together under nine tenths of it. */
+    DEVICE_FRACTION = 10,
+    /* Scratch beyond this goes back to the system once no large task has come for a while. */
     KEPT_SCRATCH = 64 << 20,
     TRIM_AFTER_MS = 5000
 };
@@ -23,7 +27,11 @@ typedef struct cpu_backend {
     gr_crew *crew;
     gr_scratch_pool pool;
     gr_task_queue gathered, ended;
+    uint64_t host_bytes, scratch_limit;
     int64_t scratch_used_ms;
+    /* A task waits for scratch, so those offered after it wait too. The scheduler offers them all
+     * again, the oldest first, whenever a task comes back or is abandoned. */
+    bool scratch_awaited;
 } cpu_backend;
 
 static cpu_backend *cpu_of(gr_backend *backend)
@@ -67,7 +75,7 @@ static void cpu_unpin(gr_backend *backend, void *piece)
 static gpureduce_status cpu_allocate(gr_backend *backend, uint64_t bytes, gr_device_memory *memory,
                                      gr_error *error)
 {
-    void *address = bytes <= backend->device_bytes ? calloc(bytes ? bytes : 1, 1) : NULL;
+    void *address = bytes <= cpu_of(backend)->host_bytes ? calloc(bytes ? bytes : 1, 1) : NULL;
     if (!address)
         return gr_fail(error, GPUREDUCE_NO_MEMORY,
                        "there is no memory for a buffer of %" PRIu64 " bytes", bytes);
@@ -108,8 +116,10 @@ static demand demand_of(const gr_task *task)
 static bool admit_large(cpu_backend *cpu, gr_task *task, demand need)
 {
     bool possible = need.scratch <= cpu->pool.limit;
-    if (possible && !gr_scratch_has_room(&cpu->pool, need.scratch))
+    if (possible && (cpu->scratch_awaited || !gr_scratch_has_room(&cpu->pool, need.scratch))) {
+        cpu->scratch_awaited = true;
         return false;
+    }
     gr_scratch *scratch = possible ? gr_scratch_take(&cpu->pool, need.scratch) : NULL;
     discard_evicted(cpu);
     if (scratch) {
@@ -118,14 +128,15 @@ static bool admit_large(cpu_backend *cpu, gr_task *task, demand need)
     }
     task->finished = true;
     task->failed_step = need.hungriest_step;
-    if (possible)
+    if (need.scratch <= cpu->scratch_limit)
         gr_error_set(&task->error, GPUREDUCE_NO_MEMORY,
                      "the job needs %" PRIu64 " bytes of scratch memory, but memory has run out",
                      need.scratch);
     else
-        gr_error_set(&task->error, GPUREDUCE_NO_MEMORY,
-                     "the job needs %" PRIu64 " bytes of scratch memory, but the limit is %" PRIu64,
-                     need.scratch, cpu->pool.limit);
+        gr_error_set(&task->error, GPUREDUCE_LIMIT,
+                     "the job needs %" PRIu64 " bytes of scratch memory, but the limit "
+                     "--max-scratch-bytes is %" PRIu64,
+                     need.scratch, cpu->scratch_limit);
     return true;
 }
 
@@ -159,6 +170,7 @@ static void cpu_abandon(gr_backend *backend, gr_task *task)
     cpu_backend *cpu = cpu_of(backend);
     gr_scratch_give_back(&cpu->pool, task->state);
     cpu->scratch_used_ms = now_ms();
+    cpu->scratch_awaited = false;
     task->state = NULL;
 }
 
@@ -168,7 +180,10 @@ static gr_task *cpu_poll(gr_backend *backend)
     if (!cpu->ended.first)
         cpu->ended = gr_crew_collect(cpu->crew);
     gr_task *task = gr_task_pop(&cpu->ended);
-    if (task && task->finished && task->state)
+    if (!task)
+        return NULL;
+    cpu->scratch_awaited = false;
+    if (task->finished && task->state)
         cpu_abandon(backend, task);
     return task;
 }
@@ -221,14 +236,14 @@ gpureduce_status gr_cpu_backend_new(const gr_backend_config *config, gr_backend 
         return status;
     }
 
-    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    bool limited = config->scratch_limit && config->scratch_limit < memory;
-    cpu->pool = (gr_scratch_pool){.limit = limited ? config->scratch_limit : memory,
+    cpu->host_bytes = gr_host_bytes();
+    cpu->base.device_bytes = cpu->host_bytes / DEVICE_FRACTION;
+    cpu->scratch_limit = config->scratch_limit ? config->scratch_limit : cpu->base.device_bytes;
+    cpu->pool = (gr_scratch_pool){.limit = MIN(cpu->scratch_limit, cpu->host_bytes),
                                   .header_size = sizeof(gr_progress),
                                   .counters = &cpu->base.counters};
     cpu->base.ops = &cpu_ops;
     cpu->base.name = "cpu";
-    cpu->base.device_bytes = memory;
     snprintf(cpu->base.device, sizeof cpu->base.device, "CPU, %u thread%s", settled.threads,
              settled.threads == 1 ? "" : "s");
     *backend = &cpu->base;

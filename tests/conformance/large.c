@@ -185,13 +185,9 @@ int main(void)
         cmocka_unit_test(scatter_past_32_bits),
         cmocka_unit_test(host_arrays_larger_than_free_device_memory),
     };
-    const char *const unlimited[] = {"--max-device-bytes",
-                                     "100%",
-                                     "--max-device-bytes-per-user",
-                                     "100%",
-                                     "--max-device-bytes-per-connection",
-                                     "100%",
-                                     NULL};
+    const char *const unlimited[] = {"--max-device-bytes=1024T",
+                                     "--max-device-bytes-per-user=1024T",
+                                     "--max-device-bytes-per-connection=1024T", NULL};
     if (!getenv("GPUREDUCE_TEST_LARGE"))
         errx(GR_TEST_SKIPPED, "skipped: set GPUREDUCE_TEST_LARGE=1 to run it");
     gr_fixture_start(unlimited);

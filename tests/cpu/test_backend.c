@@ -1,4 +1,5 @@
 /* What the CPU back end promises the scheduler: slices, turns, scratch memory and sleep. */
+#include "server/host.h"
 #include "tests/cpu/driver.h"
 #include "tests/support/random.h"
 
@@ -17,9 +18,9 @@ enum { LOOKUPS = 1 << 19, WIDTH = 64, GROUPS = 4 };
 typedef struct fixture {
     gr_driver driver;
     int32_t zeros[LOOKUPS], index[LOOKUPS];
-    int64_t row[WIDTH], totals[2][GROUPS][WIDTH];
-    gr_step steps[2];
-    gr_task tasks[2];
+    int64_t row[WIDTH], totals[3][GROUPS][WIDTH];
+    gr_step steps[3];
+    gr_task tasks[3];
 } fixture;
 
 static gr_task *large_task(fixture *f, int which, uint32_t flags)
@@ -131,13 +132,55 @@ static void the_limit_delays_large_tasks_but_not_small_ones(void **state)
     fixture_free(f);
 }
 
+static void a_task_that_waits_for_scratch_is_not_overtaken(void **state)
+{
+    (void)state;
+    fixture *f = fixture_new(1, 24 * LOOKUPS);
+    gr_task *first = large_task(f, 0, 0);
+    gr_task *hungry = large_task(f, 1, 0);
+    gr_task *modest = large_task(f, 2, 0);
+    f->steps[2].job.gather.rows = f->steps[2].job.index.rows = LOOKUPS / 16;
+    assert_true(gr_driver_submit(&f->driver, first));
+    assert_false(gr_driver_wait(&f->driver)->finished);
+    assert_int_equal(gr_driver_finish(&f->driver, modest), GPUREDUCE_OK);
+
+    assert_false(gr_driver_submit(&f->driver, hungry));
+    assert_false(gr_driver_submit(&f->driver, modest));
+
+    /* A task that was cancelled while it waited is not offered again, and holds nobody up. */
+    assert_true(gr_driver_submit(&f->driver, first));
+    assert_false(gr_driver_wait(&f->driver)->finished);
+    assert_int_equal(gr_driver_finish(&f->driver, modest), GPUREDUCE_OK);
+
+    assert_false(gr_driver_submit(&f->driver, hungry));
+    f->driver.backend->ops->abandon(f->driver.backend, first);
+    assert_int_equal(gr_driver_finish(&f->driver, hungry), GPUREDUCE_OK);
+    check_totals(f, 1, 1);
+    fixture_free(f);
+}
+
+/* The job is refused before any of its arrays is touched. */
+static void more_scratch_than_the_host_has_is_refused(void **state)
+{
+    (void)state;
+    const uint64_t limits[] = {0, INT64_MAX};
+    for (int i = 0; i < 2; i++) {
+        fixture *f = fixture_new(1, limits[i]);
+        gr_task *task = large_task(f, 0, 0);
+        f->steps[0].job.gather.rows = f->steps[0].job.index.rows = gr_host_bytes();
+        assert_int_equal(gr_driver_finish(&f->driver, task),
+                         limits[i] ? GPUREDUCE_NO_MEMORY : GPUREDUCE_LIMIT);
+        fixture_free(f);
+    }
+}
+
 static void a_task_over_the_limit_fails_alone(void **state)
 {
     (void)state;
     fixture *f = fixture_new(2, 4096);
     gr_task *task = large_task(f, 0, 0);
-    assert_int_equal(gr_driver_finish(&f->driver, task), GPUREDUCE_NO_MEMORY);
-    assert_non_null(strstr(task->error.message, "the limit is 4096"));
+    assert_int_equal(gr_driver_finish(&f->driver, task), GPUREDUCE_LIMIT);
+    assert_non_null(strstr(task->error.message, "the limit --max-scratch-bytes is 4096"));
     assert_null(task->state);
     assert_int_equal(gr_driver_finish(&f->driver, small_task(f, 0)), GPUREDUCE_OK);
     fixture_free(f);
@@ -187,6 +230,8 @@ int main(void)
         cmocka_unit_test(an_abandoned_accumulate_changes_nothing),
         cmocka_unit_test(large_tasks_share_one_thread),
         cmocka_unit_test(the_limit_delays_large_tasks_but_not_small_ones),
+        cmocka_unit_test(a_task_that_waits_for_scratch_is_not_overtaken),
+        cmocka_unit_test(more_scratch_than_the_host_has_is_refused),
         cmocka_unit_test(a_task_over_the_limit_fails_alone),
         cmocka_unit_test(a_fault_stops_the_chain),
         cmocka_unit_test(idle_threads_sleep),

@@ -11,9 +11,9 @@
 
 enum { ENTRIES = 1 << 24, GROUPS = 1 << 21, LEAST_PIECE = 8 << 20, MOST_PIECES = 256 };
 
-static void expect_no_memory(const char *what, gpureduce_status status)
+static void expect(gpureduce_status wanted, const char *what, gpureduce_status status)
 {
-    if (status != GPUREDUCE_NO_MEMORY)
+    if (status != wanted)
         errx(1, "%s gave %s: %s", what, gpureduce_status_name(status),
              status ? gpureduce_last_error() : "it should have run out of memory");
     printf("%s: %s\n", what, gpureduce_last_error());
@@ -65,13 +65,16 @@ int main(void)
     gpureduce_info info = {.size = sizeof info};
     gpureduce_buffer *huge = NULL;
     gr_must(gpureduce_get_info(client, &info), "asking for the device's size");
-    expect_no_memory("twice the device",
-                     gpureduce_buffer_new(client, GPUREDUCE_DEVICE, 2 * info.device_bytes, &huge));
+    /* The CPU's device is a tenth of the memory that it can be told to use. */
+    uint64_t all_memory = gpu ? info.device_bytes : 10 * info.device_bytes;
+    expect(GPUREDUCE_NO_MEMORY, "twice the memory",
+           gpureduce_buffer_new(client, GPUREDUCE_DEVICE, 2 * all_memory, &huge));
     gpureduce_job job = hungry_job(client);
     double own_bytes = gr_test_counter(client, "gpureduce_device_bytes");
     if (gpu)
         fill_device(hog, info.device_bytes / 2);
-    expect_no_memory("a job's scratch", gpureduce_call(client, &job));
+    expect(gpu ? GPUREDUCE_NO_MEMORY : GPUREDUCE_LIMIT, "a job's scratch",
+           gpureduce_call(client, &job));
     gr_crowd_await_round(crowd);
 
     gpureduce_close(hog);

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import resource
 import signal
 import socket
@@ -79,8 +80,6 @@ def test_huge_sizes_are_refused_before_a_page_is_touched(client):
         (["--max-device-bytes=1G"], "1024 MiB", "256 MiB"),
         (["--max-device-bytes=1M"], "1 MiB", "64 MiB"),
         (["--max-device-bytes=1G", "--max-scratch-bytes=2G"], "1024 MiB", "2048 MiB"),
-        (["--max-device-bytes=1G", "--max-scratch-bytes=0"], "1024 MiB", "any amount"),
-        (["--max-device-bytes=0%"], "0 MiB", "any amount"),
     ],
 )
 def test_the_caps_on_device_memory_are_stated(start, flags, buffers, scratch):
@@ -88,12 +87,26 @@ def test_the_caps_on_device_memory_are_stated(start, flags, buffers, scratch):
     assert f"up to {buffers} for buffers" in log and f"plus {scratch} for scratch" in log
 
 
+def test_the_default_limits_of_the_cpu_back_end_fit_the_host(start):
+    daemon = start(
+        "--backend=cpu", "--max-pinned-bytes-per-user=64T", "--max-pinned-bytes-per-connection=64T"
+    )
+    buffers, scratch = (
+        int(size) << 20 for size in re.findall(r"(\d+) MiB", daemon.log.read_text())
+    )
+    with refused("limit", "--max-pinned-bytes is") as refusal:
+        daemon.connect().call("register", [memfd(1 << 45)])
+    pinned = int(re.findall(r" is (\d+)", str(refusal.value))[0])
+    host = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
+    assert buffers > 0 and scratch > 0 and pinned + buffers + scratch < 0.9 * host
+
+
 def test_a_cap_on_device_memory_bounds_scratch_too(start):
     client = start("--max-device-bytes=1M").connect()
     rows = 1 << 25
     index = [client.register(4 * rows)[0], 0, "i32", rows, 1]
     out = [client.register(8 * rows)[0], 0, "f64", rows, 1]
-    with pytest.raises(Refused, match=f"scratch memory.*{64 << 20}"):
+    with refused("limit", f"--max-scratch-bytes is {64 << 20}"):
         client.call("job", operation="scatter", op="var", x=index, index=index, out=out)
     assert client.sum(client.vector([20, 22])) == 42
 
