@@ -125,7 +125,7 @@ gr_missing gr_missing_value(const gr_missing *given)
 gr_missing gr_missing_index(uint32_t job_flags)
 {
     return (gr_missing){(job_flags & GPUREDUCE_SKIP_INVALID) != 0, gr_integer_value(-1),
-                        "To drop such entries, use --skip-invalid."};
+                        "An index counts from 0. To drop other entries, use --skip-invalid."};
 }
 
 gpureduce_array gr_input_outline(const gr_input *input, gpureduce_dtype dtype)

@@ -106,6 +106,8 @@ SETTLED = [
     ("x,2023,2024\ny,7,8\n", ":2", "line 1", "--no-header", [2023, 7]),
     (CLEAN + "Total,1201,1231.875\n", ":price", 'line 5, column 1 (item): "Total"',
      "--footer 1", PRICES),
+    ('"a" "b"\n"1" 5 6\n"2" 7 8\n', ":2-", "line 1", "--skip 1", [[5, 6], [7, 8]]),
+    ("1\n99999999999999999999\n", "", "line 2", "--dtype f64", [1.0, 1e20]),
     (CLEAN + "End of report\n\n", ":price", "line 5", "--footer 1", PRICES),
     (CLEAN.replace("jam", "#7"), ":price", 'line 4: "#7,4,-2.75"', "--comment none", PRICES),
 ]  # fmt: skip
@@ -124,7 +126,6 @@ REFUSED = [
     ("1,2,3\nx,y,z\n4,5,6\n", "", "line 2"),
     ("1 2\n", ":a", "no header"),
     ("a;b\n1.5;1\n2,5;1\n", ":a", 'line 3, column 1 (a): "2,5"'),
-    ("1\n99999999999999999999\n", "", "line 2"),
     ("\uff11\uff12\n3\n", "", "line 1"),
     ("price\nabout 1.5\n3\n", "", 'line 2, column 1 (price): "about 1.5"'),
     ("x,y\n1,2\n3\n", "", "line 2"),

@@ -46,6 +46,8 @@ gr_value gr_element_load(const void *data, gpureduce_dtype dtype, uint64_t at);
  * value exactly. */
 bool gr_element_store(void *data, gpureduce_dtype dtype, uint64_t at, gr_value value);
 
+#define GR_WIDEN_HINT "If these are the values to compute on, --dtype f64 holds them."
+
 /* Spells a value of this type with just enough digits to read back exactly. Returns the length. */
 size_t gr_value_spell(char text[GR_SPELLING_MAX], gr_value value, gpureduce_dtype dtype);
 

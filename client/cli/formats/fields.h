@@ -1,6 +1,7 @@
 /* Splits delimited text into rows and fields, in place. It knows quotes, comments, blank rows and
  * three kinds of line end, and nothing of what a field means. A cursor is a value: a copy reads the
- * same text again. */
+ * same text again. That, runs of blanks as one separator, and comments are why it is not libcsv,
+ * which copies each field out to a callback. */
 #ifndef GR_CLI_FIELDS_H
 #define GR_CLI_FIELDS_H
 

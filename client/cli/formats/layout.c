@@ -272,6 +272,23 @@ static bool check_first_row(const search *s, int first)
            gr_hint("Use --header or --no-header, or --skip N if the table starts lower down.");
 }
 
+/* R's write.table() opens each row with a quoted label, which may be a number, and gives it no
+ * name. The header would pass for a title, and the labels for data. */
+static bool check_row_labels(const search *s, int first)
+{
+    if (first == 0 || s->dialect->no_header)
+        return true;
+    const gr_sample_row *row = &s->sample.rows[first];
+    const gr_sample_row *above = row - 1;
+    if (above->numbers || above->filled + 1 != row->width || *above->start.at != '"' ||
+        *row->start.at != '"')
+        return true;
+    return gr_refuse(LINE ": \"%.*s\" may name all columns but a first one of row labels",
+                     ABOUT(s, above)) ||
+           gr_hint("Use --skip %" PRIu64 " and pick columns by number: FILE:2- leaves labels out.",
+                   row->start.line - 1);
+}
+
 /* np.savetxt() and many graph files put the names in a comment. */
 static gr_cursor commented_header(gr_cursor comment, size_t width)
 {
@@ -312,7 +329,7 @@ static bool place_table(gr_layout *layout, const search *s)
     }
     layout->data = row->comment.at ? row->comment : row->start;
     layout->header = commented_header(row->comment, sample->width);
-    return check_first_row(s, first);
+    return check_row_labels(s, first) && check_first_row(s, first);
 }
 
 bool gr_layout_find(gr_layout *layout, const gr_source *source, const gr_dialect *dialect,

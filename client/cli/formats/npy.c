@@ -267,7 +267,9 @@ static bool refuse_element(const gr_npy *npy, const odometer *at, gr_value value
     char spelled[GR_SPELLING_MAX];
     gr_value_spell(spelled, value, npy->dtype == GPUREDUCE_I64 ? GPUREDUCE_F64 : npy->dtype);
     return gr_refuse("%s: row %" PRIu64 ", column %" PRIu64 ": %s does not fit %s",
-                     npy->source->name, at->row + 1, at->column + 1, spelled, gr_dtype_name(dtype));
+                     npy->source->name, at->row + 1, at->column + 1, spelled,
+                     gr_dtype_name(dtype)) ||
+           gr_hint(GR_WIDEN_HINT);
 }
 
 static bool convert(const gr_npy *npy, void *data, gpureduce_dtype dtype, const char *end)

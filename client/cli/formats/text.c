@@ -290,7 +290,7 @@ static bool store_cell(walk *w, const cell *c)
         return true;
     char problem[GR_SPELLING_MAX];
     snprintf(problem, sizeof problem, "does not fit %s", gr_dtype_name(to->dtype));
-    return refuse_cell(text, c, problem);
+    return refuse_cell(text, c, problem) || gr_hint(GR_WIDEN_HINT);
 }
 
 bool gr_text_read(const gr_text *text, void *data, gpureduce_dtype dtype)
