@@ -155,3 +155,18 @@ REFUSED = {
 def test_refusals(client, message):
     with pytest.raises(gpureduce.Invalid, match=message):
         REFUSED[message](client)
+
+
+@pytest.mark.parametrize(
+    ("x", "weights", "sums"),
+    [
+        (np.float32([1, 2]), [0.5, 2], np.float32([0.5, 4])),
+        ([1.0, 2.0], [3, 4], np.float64([3, 8])),
+        ([1, 2], np.float32([0.5, 2]), np.float64([0.5, 4])),
+        (np.int32([1, 2]), [2**40, 1], np.int64([2**40, 2])),
+    ],
+)
+def test_weights_need_not_have_the_type_of_x(client, x, weights, sums):
+    scattered = client.scatter(x, [0, 1], weights=weights)
+    for got in scattered, client.segment(x, lengths=[1, 1], weights=weights):
+        assert got.dtype == sums.dtype and got.tolist() == sums.tolist()

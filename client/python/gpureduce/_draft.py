@@ -39,6 +39,22 @@ def read_operand(name: str, slot: _abi.Array, source: Input | Plan, integers: bo
     return array
 
 
+def _alike(x: Input, weights: Input) -> tuple[Input, Input]:
+    """Weights take the type of a float x. An integer x is widened to hold its weights."""
+    if isinstance(weights, DeviceArray):
+        return x, weights
+    factors = widened("weights", weights)
+    values = x if isinstance(x, DeviceArray) else widened("x", x)
+    if factors.dtype.kind not in "if":
+        return x, factors
+    if values.dtype.kind == "f":
+        return values, factors.astype(values.dtype, copy=False)
+    if values.dtype.kind != "i" or isinstance(values, DeviceArray):
+        return x, factors
+    both = np.result_type(values, factors)
+    return values.astype(both, copy=False), factors.astype(both, copy=False)
+
+
 class Draft:
     def __init__(self, connection: Connection, shared: bool, operation: int, op: str) -> None:
         """With `shared`, nothing is staged: every array must be in the daemon's reach."""
@@ -72,6 +88,14 @@ class Draft:
             raise Invalid(f"x is {x!r}, but it must be an array")
         array: Output = self.read("x", x, integers)
         return array
+
+    def weighted(self, x: Input, weights: Input | None) -> Output:
+        """Reads x and its weights, which the library wants in one type."""
+        if weights is not None and not self._shared:
+            x, weights = _alike(x, weights)
+        values = self.values(x)
+        self.read("weights", weights)
+        return values
 
     def along(self, shape: Shape, axis: int | None) -> Shape:
         """Makes x a matrix with `axis` along one side, and returns the shape without that axis."""

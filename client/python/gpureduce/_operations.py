@@ -102,10 +102,9 @@ class Operations(ABC, Generic[Result]):
         """Folds weights[e] * x[gather[e]] into row index[e] of the result."""
         draft = self._draft(_abi.SCATTER, op)
         draft.set(_flags(deterministic, accumulate, skip_invalid), fill=fill, ddof=ddof)
-        columns = draft.values(x).shape[1:]
+        columns = draft.weighted(x, weights).shape[1:]
         rows = count_groups("rows", rows, draft.read("index", index, integers=True), out)
         draft.read("gather", gather, integers=True)
-        draft.read("weights", weights)
         return self._deliver(draft.finish(draft.infer(rows), (rows, *columns), out, positions))
 
     def segment(
@@ -128,11 +127,10 @@ class Operations(ABC, Generic[Result]):
         """Folds contiguous groups of weights[e] * x[gather[e]], given by offsets or lengths."""
         draft = self._draft(_abi.SEGMENT, op)
         draft.set(_flags(deterministic, accumulate, skip_invalid), fill=fill, ddof=ddof)
-        columns = draft.values(x).shape[1:]
+        columns = draft.weighted(x, weights).shape[1:]
         draft.read("offsets", offsets, integers=True)
         draft.read("lengths", lengths, integers=True)
         draft.read("gather", gather, integers=True)
-        draft.read("weights", weights)
         like = draft.infer()
         return self._deliver(draft.finish(like, (like.rows, *columns), out, positions))
 
