@@ -237,8 +237,8 @@ static gpureduce_status from_callers_fd(gpureduce_client *client, gr_buffer_kind
     return from_fd(client, kind, copy, bytes, buffer);
 }
 
-gpureduce_status gr_buffer_new(gpureduce_client *client, gpureduce_memory memory, uint64_t bytes,
-                               gpureduce_buffer **buffer)
+gpureduce_status gr_buffer_make(gpureduce_client *client, gpureduce_memory memory, uint64_t bytes,
+                                gpureduce_buffer **buffer)
 {
     if (memory == GPUREDUCE_DEVICE)
         return gr_buffer_request(
@@ -265,7 +265,7 @@ gpureduce_status gpureduce_buffer_new(gpureduce_client *client, gpureduce_memory
                                       uint64_t bytes, gpureduce_buffer **buffer)
 {
     TRY(check_arguments(client, buffer));
-    return GR_CONNECTED(client, gr_buffer_new(client, memory, bytes, buffer));
+    return GR_CONNECTED(client, gr_buffer_make(client, memory, bytes, buffer));
 }
 
 gpureduce_status gpureduce_buffer_from_memfd(gpureduce_client *client, int fd,

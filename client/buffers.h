@@ -4,8 +4,8 @@
 
 #include "client/state.h"
 
-gpureduce_status gr_buffer_new(gpureduce_client *client, gpureduce_memory memory, uint64_t bytes,
-                               gpureduce_buffer **buffer);
+gpureduce_status gr_buffer_make(gpureduce_client *client, gpureduce_memory memory, uint64_t bytes,
+                                gpureduce_buffer **buffer);
 
 /* A buffer from the handle that `request` gives, whose reply is left in `client->reply`. */
 gpureduce_status gr_buffer_request(gpureduce_client *client, gr_request *request,

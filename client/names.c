@@ -49,7 +49,7 @@ static gpureduce_status copy_staged(gpureduce_client *client, const gpureduce_ar
     uint64_t bytes = gr_array_bytes(source);
     uint64_t most = bytes < STAGING_BYTES ? bytes : STAGING_BYTES;
     gpureduce_buffer *staging = NULL;
-    gpureduce_status status = gr_buffer_new(client, GPUREDUCE_HOST, most, &staging);
+    gpureduce_status status = gr_buffer_make(client, GPUREDUCE_HOST, most, &staging);
     for (uint64_t at = 0; at < bytes && status == GPUREDUCE_OK; at += most) {
         uint64_t piece = bytes - at < most ? bytes - at : most;
         uint64_t elements = piece / gr_dtype_size(source->dtype);
@@ -82,7 +82,7 @@ static gpureduce_status put(gpureduce_client *client, const char *name, gpureduc
         return publish(client, name, source, flags);
     uint64_t bytes = gr_array_bytes(&source);
     gpureduce_array copy = gpureduce_array_at(NULL, source.dtype, source.rows, source.cols);
-    TRY(gr_buffer_new(client, GPUREDUCE_DEVICE, bytes, &copy.buffer));
+    TRY(gr_buffer_make(client, GPUREDUCE_DEVICE, bytes, &copy.buffer));
     gr_array_locate(client, &source);
     gpureduce_status status = GPUREDUCE_OK;
     if (bytes && source.buffer)
@@ -132,7 +132,7 @@ static gpureduce_status get(gpureduce_client *client, gpureduce_job *job)
     gr_array_locate(client, &job->out);
     if (!job->out.buffer && bytes > GPUREDUCE_MAX_INLINE) {
         delivery = (gr_delivery){.destination = job->out.data, .bytes = bytes};
-        TRY(gr_buffer_new(client, GPUREDUCE_HOST, bytes, &delivery.staging));
+        TRY(gr_buffer_make(client, GPUREDUCE_HOST, bytes, &delivery.staging));
         job->out.buffer = delivery.staging;
     }
     gr_call *call = NULL;

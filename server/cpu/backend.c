@@ -1,5 +1,6 @@
 /* The CPU back end as the loop sees it: sorts tasks into small and large, finds scratch memory for
  * the large ones, and passes both to the crew. Its device memory is the heap. */
+#include "proto/spin.h"
 #include "server/cpu/crew.h"
 #include "server/host.h"
 
@@ -8,7 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -41,9 +41,7 @@ static cpu_backend *cpu_of(gr_backend *backend)
 
 static int64_t now_ms(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return gr_now() / 1000000;
 }
 
 static void discard_evicted(cpu_backend *cpu)

@@ -1,12 +1,13 @@
 /* One lock guards the queues and the progress of every large task. Kernels run outside it. */
 #include "server/cpu/crew.h"
 
+#include "proto/spin.h"
+
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 enum {
     /* Enough that threads seldom idle at the end of a slice, which then lasts 1 to 50 ms. */
@@ -184,20 +185,13 @@ static bool serve_discarded(gr_crew *crew)
     return true;
 }
 
-static uint64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
 /* Says whether a task came. It does not yield: a thread that has yielded waits until the spinning
  * loop gives up the core, whereas one that is woken takes it. */
 static bool linger(gr_crew *crew)
 {
     pthread_mutex_unlock(&crew->lock);
-    uint64_t deadline = now_ns() + LINGER_NS;
-    while (!atomic_load_explicit(&crew->has_small, memory_order_relaxed) && now_ns() < deadline)
+    int64_t deadline = gr_now() + LINGER_NS;
+    while (!atomic_load_explicit(&crew->has_small, memory_order_relaxed) && gr_now() < deadline)
         continue;
     pthread_mutex_lock(&crew->lock);
     return crew->small.first;

@@ -6,6 +6,7 @@
 #include "tests/conformance/reference.h"
 #include "tests/conformance/runner.h"
 #include "tests/conformance/score.h"
+#include "tests/support/clock.h"
 
 #include <err.h>
 #include <getopt.h>
@@ -16,7 +17,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { MAX_THREADS = 16, MAX_CRASHES_PER_OPERATION = 3, ABANDONED = 70 };
@@ -51,13 +51,6 @@ static struct {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* of `progress` and standard output */
 
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
-}
-
 static bool allows(uint32_t bits, unsigned number)
 {
     return !bits || (bits & GR_BIT(number));
@@ -78,8 +71,9 @@ static bool draw_next(gr_trial *trial)
     bool found = false;
     pthread_mutex_lock(&lock);
     if (progress->drawn == 0)
-        progress->deadline = now() + (double)settings.seconds;
-    if (progress->drawn < settings.count && (!settings.seconds || now() < progress->deadline))
+        progress->deadline = gr_seconds() + (double)settings.seconds;
+    if (progress->drawn < settings.count &&
+        (!settings.seconds || gr_seconds() < progress->deadline))
         for (int tries = 0; tries < MOST_TRIES && !found; tries++) {
             gr_trial_draw(trial, progress->next_seed++, settings.max_elements);
             found = is_wanted(&trial->job);

@@ -3,6 +3,7 @@
 #define GR_TESTS_FAULTS_CENSUS_H
 
 #include "tests/support/client.h"
+#include "tests/support/clock.h"
 
 typedef struct gr_census {
     long descriptors;
@@ -16,9 +17,6 @@ typedef struct gr_census {
 gr_census gr_census_at_rest(const gr_test_daemon *daemon);
 
 long gr_count_descriptors(pid_t pid);
-
-/* On the monotonic clock. */
-double gr_seconds(void);
 
 /* Generous, for a loaded machine or a sanitizer: this only turns a hang into a message. */
 enum { GR_PATIENCE_SECONDS = 60 };
