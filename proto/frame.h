@@ -147,6 +147,22 @@ void gr_decoder_free(gr_decoder *decoder);
 gpureduce_status gr_request_decode(gr_decoder *decoder, const void *frame, size_t size,
                                    gr_request *request, gr_error *error);
 
+/* A peer's last `job` frame. Workers mostly repeat one job on fresh data, and comparing a frame
+ * takes a tenth of the time of decoding and checking it. All zero at first. */
+typedef struct gr_job_memo {
+    size_t size;
+    char call[248]; /* the frame after its id */
+    gpureduce_job job;
+} gr_job_memo;
+
+/* Whether the frame is the memo's but for its id. If so, `request` is that of the frame, and its
+ * job is the memo's own, which must stay as it is. */
+bool gr_request_recall(gr_job_memo *memo, const void *frame, size_t size, gr_request *request);
+
+/* Keeps a frame that decoded to `job`, if it is short enough. */
+void gr_request_remember(gr_job_memo *memo, const void *frame, size_t size,
+                         const gpureduce_job *job);
+
 /* Fails only with GPUREDUCE_PROTOCOL. Fields that a newer daemon adds are passed over. */
 gpureduce_status gr_reply_decode(gr_decoder *decoder, const void *frame, size_t size,
                                  gr_reply *reply, gr_error *error);

@@ -7,6 +7,7 @@
 
 #include "server/connection.h"
 
+/* `job` has passed gr_chain_check(). */
 gpureduce_status gr_call_job(const gr_origin *origin, const gpureduce_job *job, gr_error *error);
 gpureduce_status gr_call_run(const gr_origin *origin, gr_prepared *prepared, gr_error *error);
 gpureduce_status gr_call_plan(const gr_origin *origin, const gr_request *request, gr_error *error);

@@ -91,6 +91,8 @@ static gpureduce_status bind_buffer(gr_chain *chain, const gr_view *view, gr_ste
     claim->begin = array->offset;
     claim->end = array->offset + gr_array_bytes(array);
     chain->claim_count++;
+    if (role == GR_X)
+        step->x_piece_offset = array->offset % GR_PIN_PIECE;
     array->buffer = NULL;
     array->data = buffer->address;
     gr_buffer_kind kind = buffer->source.kind;
@@ -169,16 +171,19 @@ static gpureduce_status bind_arrays(gr_chain *chain, const gr_view *view, gr_ste
     return GPUREDUCE_OK;
 }
 
+gpureduce_status gr_chain_check(const gpureduce_job *job, gr_error *error)
+{
+    if (job->operation == GPUREDUCE_MAKE_PLAN)
+        return gr_fail(error, GPUREDUCE_INVALID,
+                       "make_plan is no job for the daemon, where only a plan request makes one");
+    return gr_job_check(job, error);
+}
+
 gpureduce_status gr_chain_append(gr_chain *chain, const gr_view *view, const gpureduce_job *job,
                                  bool last, gr_error *error)
 {
     gr_step *step = &chain->steps[chain->step_count];
     const gr_claim *claims = chain->claims + chain->claim_count;
-    if (job->operation == GPUREDUCE_MAKE_PLAN)
-        return gr_fail(error, GPUREDUCE_INVALID,
-                       "make_plan is no job for the daemon, where only a plan request makes one");
-    if (gr_job_check(job, error) != GPUREDUCE_OK)
-        return error->status;
     step->job = *job;
     if (bind_arrays(chain, view, step, gr_job_roles(job), last, error) != GPUREDUCE_OK ||
         gr_job_place(&step->job, error) != GPUREDUCE_OK)

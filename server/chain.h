@@ -44,7 +44,10 @@ typedef struct gr_view {
     uid_t uid;
 } gr_view;
 
-/* Checks `job` and appends it. Only the `last` step may have an inline result. */
+/* What can be checked of a job without its buffers. */
+gpureduce_status gr_chain_check(const gpureduce_job *job, gr_error *error);
+
+/* Appends a job that passed that. Only the `last` step may have an inline result. */
 gpureduce_status gr_chain_append(gr_chain *chain, const gr_view *view, const gpureduce_job *job,
                                  bool last, gr_error *error);
 

@@ -39,6 +39,7 @@ typedef struct gr_connection {
     uint64_t serial;
     pid_t pid;
     char label[GR_LABEL_MAX + 1];
+    gr_job_memo last_job; /* that passed gr_chain_check() */
 } gr_connection;
 
 /* Where a reply goes. */

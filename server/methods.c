@@ -16,6 +16,7 @@ typedef struct exchange {
     uint32_t step; /* of a chain that is refused */
     gr_request request;
     gr_error error;
+    size_t frame_size;
 } exchange;
 
 static gpureduce_status answer(exchange *x, gr_reply reply)
@@ -163,7 +164,14 @@ static gpureduce_status serve_release(exchange *x)
 
 static gpureduce_status serve_job(exchange *x)
 {
-    return gr_call_job(&x->origin, x->request.jobs, &x->error);
+    const gpureduce_job *job = x->request.jobs;
+    gr_job_memo *memo = &x->connection->last_job;
+    if (job != &memo->job) {
+        if (gr_chain_check(job, &x->error) != GPUREDUCE_OK)
+            return x->error.status;
+        gr_request_remember(memo, x->server->request_frame, x->frame_size, job);
+    }
+    return gr_call_job(&x->origin, job, &x->error);
 }
 
 static gpureduce_status serve_plan(exchange *x)
@@ -327,8 +335,11 @@ bool gr_methods_serve(gr_connection *connection, gr_channel channel, size_t size
     x.server = server;
     x.fd = fd;
     x.step = 0;
-    gpureduce_status status =
-        gr_request_decode(server->decoder, server->request_frame, size, &x.request, &x.error);
+    x.frame_size = size;
+    gpureduce_status status = GPUREDUCE_OK;
+    if (!gr_request_recall(&connection->last_job, server->request_frame, size, &x.request))
+        status =
+            gr_request_decode(server->decoder, server->request_frame, size, &x.request, &x.error);
     if (status == GPUREDUCE_PROTOCOL) {
         gr_connection_drop(connection, x.error.message);
         return false;

@@ -75,7 +75,8 @@ gr_prepared *gr_prepared_new(gr_captures *captures, const gr_view *view, const g
     gr_list_init(&prepared->link);
     memcpy(prepared->jobs, jobs, count * sizeof *jobs);
     for (size_t i = 0; i < count; i++) {
-        if (gr_chain_append(&prepared->chain, view, &jobs[i], i + 1 == count, error)) {
+        if (gr_chain_check(&jobs[i], error) ||
+            gr_chain_append(&prepared->chain, view, &jobs[i], i + 1 == count, error)) {
             *step = (uint32_t)i;
             gr_prepared_unref(prepared);
             return NULL;

@@ -10,7 +10,6 @@ struct Rows {
     Values x, gather, weights;
     uint64_t x_rows, cols;
     uint32_t gather_fault; // the code to report, or 0
-    bool ahead;
     bool packed;           // x allows the kernel's packs
 
     uint64_t cost(uint64_t entries) const

@@ -2,13 +2,14 @@
 //
 // A short index is cheap enough for every block to read whole. Each block owns the groups with its
 // number in their low bits, picks out their entries, and adds those rows up in shared memory, where
-// each warp has sums of its own. One more block checks the index.
+// each warp has sums of its own. One more block checks the index. Skew falls on a few blocks, so a
+// sum that may run in any order is better off with atomics.
 #include "kernels/cuda/wide.cuh"
 
 namespace gr {
 namespace {
 
-constexpr unsigned kMostThreads = 512;
+constexpr unsigned kThreads = 512, kLogBlocks = 7; // fewer of either is a quarter slower (H200)
 constexpr int kPacks = 8, kPackWidth = 4; // of the index, for each thread and round
 constexpr int V = 2, kBatch = 16;
 constexpr unsigned kTileColumns = V * kWarp;
@@ -31,7 +32,7 @@ struct OwnedArgs {
 // Of the entry that bit `bit` of a thread's mask stands for, in the round from `base`.
 __device__ inline unsigned entry_of(unsigned base, unsigned bit)
 {
-    return base + (bit / kPackWidth * blockDim.x + threadIdx.x) * kPackWidth + bit % kPackWidth;
+    return base + (bit / kPackWidth * kThreads + threadIdx.x) * kPackWidth + bit % kPackWidth;
 }
 
 // A bit for each of the thread's entries in the round whose value in `values` passes `test`.
@@ -43,7 +44,7 @@ __device__ __forceinline__ unsigned pick(const Values &values, bool packed, unsi
     auto at = [&](int u, int j) { return entry_of(base, u * kPackWidth + j); };
     with_pointer<int64_t, kPackWidth>(values, [&](auto *data) {
         using T = std::remove_pointer_t<decltype(data)>;
-        if (sizeof(T) == 4 && packed && base + blockDim.x * kPacks * kPackWidth <= entries) {
+        if (sizeof(T) == 4 && packed && base + kThreads * kPacks * kPackWidth <= entries) {
             Pack<T, kPackWidth> raw[kPacks];
 #pragma unroll
             for (int u = 0; u < kPacks; u++)
@@ -73,7 +74,7 @@ __device__ __forceinline__ unsigned pick(const Values &values, bool packed, unsi
 __device__ __noinline__ void check_range(Frame frame, Values values, bool packed, unsigned entries,
                                          uint64_t bound, uint32_t code)
 {
-    for (unsigned base = 0; base < entries; base += blockDim.x * kPacks * kPackWidth) {
+    for (unsigned base = 0; base < entries; base += kThreads * kPacks * kPackWidth) {
         unsigned bad = pick(values, packed, base, entries,
                             [=](int64_t value) { return uint64_t(value) >= bound; });
         if (bad) {
@@ -134,10 +135,10 @@ __device__ __forceinline__ void add_rows(const OwnedArgs &args, const uint16_t *
 }
 
 template <class Stored>
-__global__ void __launch_bounds__(kMostThreads, 2) owned_kernel(Frame frame, OwnedArgs args)
+__global__ void __launch_bounds__(kThreads, 2) owned_kernel(Frame frame, OwnedArgs args)
 {
     extern __shared__ Sums sums[]; // [warp][group][lane]
-    __shared__ uint16_t lists[kMostThreads / kWarp][kListed];
+    __shared__ uint16_t lists[kThreads / kWarp][kListed];
     unsigned owners = 1U << args.log_owners;
     unsigned owner = block_number(frame) & (owners - 1);
     unsigned tile = block_number(frame) >> args.log_owners;
@@ -162,7 +163,7 @@ __global__ void __launch_bounds__(kMostThreads, 2) owned_kernel(Frame frame, Own
         return;
     }
 
-    for (unsigned base = 0; base < args.entries; base += blockDim.x * kPacks * kPackWidth) {
+    for (unsigned base = 0; base < args.entries; base += kThreads * kPacks * kPackWidth) {
         unsigned picked = pick(args.index, args.packed_index, base, args.entries, [=](auto index) {
             return ((unsigned(index) ^ owner) & (owners - 1)) == 0;
         });
@@ -183,10 +184,10 @@ __global__ void __launch_bounds__(kMostThreads, 2) owned_kernel(Frame frame, Own
     }
     __syncthreads();
 
-    for (unsigned local = warp; local < args.span; local += blockDim.x / kWarp) {
+    for (unsigned local = warp; local < args.span; local += kThreads / kWarp) {
         float acc[V] = {};
 #pragma unroll 8
-        for (unsigned other = 0; other < blockDim.x / kWarp; other++) {
+        for (unsigned other = 0; other < kThreads / kWarp; other++) {
             Sums part = sums[(other * (args.span + 1) + local) * kWarp + lane_number()];
             acc[0] += part.at[0];
             acc[1] += part.at[1];
@@ -201,14 +202,9 @@ OwnedArgs shape_of(const Job &job)
 {
     OwnedArgs args{};
     args.tiles = unsigned(divide_up(job.x.cols, kTileColumns));
-    args.log_owners = unsigned(knob("K_OWNERS", 7)) - log2_up(args.tiles);
+    args.log_owners = kLogBlocks - log2_up(args.tiles);
     args.span = unsigned(divide_up(job.out.rows, 1U << args.log_owners));
     return args;
-}
-
-unsigned threads_of(const Job &)
-{
-    return unsigned(knob("K_OTHREADS", kMostThreads));
 }
 
 } // namespace
@@ -218,10 +214,10 @@ bool suits_owned_rows(const Job &job)
     constexpr uint64_t kLeastGroups = 64, kMostGroups = 4096;
     bool sums_floats = job.op == GPUREDUCE_SUM && job.index.dtype != GPUREDUCE_PLAN &&
                        !gr_dtype_is_integer(job.out.dtype) && job.out.dtype != GPUREDUCE_F64;
-    return sums_floats && !knob("K_STRATEGY", 0) && job.index.rows <= kMostEntries &&
+    return sums_floats && job.index.rows <= kMostEntries &&
            job.x.cols % V == 0 && job.x.cols >= 8 && job.x.cols <= 4 * kTileColumns &&
            job.x.rows > 0 && job.x.rows < INT32_MAX && job.out.rows >= kLeastGroups && job.out.rows <= kMostGroups &&
-           (shape_of(job).span + 1) * threads_of(job) * sizeof(Sums) <= kMostSumBytes;
+           (shape_of(job).span + 1) * kThreads * sizeof(Sums) <= kMostSumBytes;
 }
 
 void sum_owned_rows(Builder &builder, const Job &job, uint32_t index_fault)
@@ -236,11 +232,10 @@ void sum_owned_rows(Builder &builder, const Job &job, uint32_t index_fault)
     args.entries = uint32_t(job.index.rows);
     args.groups = uint32_t(job.out.rows);
     args.index_fault = index_fault;
-    unsigned threads = threads_of(job);
     bool plain = args.rows.packed && job.x.dtype == GPUREDUCE_F32 && !job.weights.dtype;
     builder.launch(plain ? owned_kernel<float> : owned_kernel<AnyStored>,
-                   {(args.tiles << args.log_owners) + (index_fault != 0), threads,
-                    args.rows.cost(args.entries), unsigned((args.span + 1) * threads * sizeof(Sums))},
+                   {(args.tiles << args.log_owners) + (index_fault != 0), kThreads,
+                    args.rows.cost(args.entries), unsigned((args.span + 1) * kThreads * sizeof(Sums))},
                    args);
     close_sink(builder, job, args.sink);
 }

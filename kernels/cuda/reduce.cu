@@ -102,7 +102,7 @@ void reduce_whole(Builder &builder, const Values &x, uint64_t count, const Sink 
     // Measured on an H100 and an H200: one block is faster up to here, and whole waves of blocks
     // beat a ragged last one.
     constexpr uint64_t kMostTilesAlone = 3;
-    const uint64_t kWave = knob("K_RBLOCKS", 1580);
+    constexpr uint64_t kWave = 1580;
     constexpr uint64_t kMostTilesEach = 512; // bounds a block's work, and its chain of additions
 
     uint64_t tiles = most<uint64_t>(1, divide_up(count, kReduceTile<Op>));
@@ -113,7 +113,7 @@ void reduce_whole(Builder &builder, const Values &x, uint64_t count, const Sink 
     builder.launch(reduce_kernel<Op>, {givers + 1, kReduceThreads, x.cost(count)},
                    {x, sink, count, each * kReduceTile<Op>, fresh_tag(),
                     builder.scratch<Handover<typename Op::Acc>>(givers), givers,
-                    givers && !x.on_host && !knob("K_NOPF", 0) ? kReduceTile<Op> * gr_dtype_size(x.dtype) : 0,
+                    givers && !x.on_host ? kReduceTile<Op> * gr_dtype_size(x.dtype) : 0,
                     x.allows_packs(kReduceWidth<Op>)});
 }
 

@@ -26,16 +26,15 @@ struct Node {
             words[i] = kReady | uint64_t{carry.restarts} << 32 | bits[i];
     }
 
-    __device__ Carry<Op> await(unsigned nap) const
+    __device__ Carry<Op> await() const
     {
         Carry<Op> carry;
         uint32_t bits[kWords];
 #pragma unroll
         for (int i = 0; i < kWords; i++) {
             uint64_t word = words[i];
-            for (; !(word & kReady); word = words[i])
-                if (nap)
-                    __nanosleep(nap);
+            while (!(word & kReady))
+                word = words[i];
             bits[i] = uint32_t(word);
             carry.restarts = word >> 32 & 1;
         }
@@ -44,11 +43,13 @@ struct Node {
     }
 };
 
+constexpr uint32_t kPrefetchBytes = 4 << 20; // 2 to 8 MiB do as well (H200)
+
 struct TreeArgs {
     ScanArgs scan;
     void *nodes;
     uint32_t level_starts[kScanWarps];
-    unsigned levels, nap;
+    unsigned levels;
     uint32_t ahead;      // how many tiles ahead to prefetch; 0 for no prefetching
     uint32_t tile_bytes; // of x
 };
@@ -76,7 +77,7 @@ __device__ inline Carry<Op> look_back(const TreeArgs &args, uint32_t tile, unsig
     bool completes = level + 1 < args.levels && (tile + 1) % (kWarp << 5 * level) == 0;
     Carry<Op> carry = Carry<Op>::none();
     if (lane_number() < siblings || completes)
-        carry = nodes[args.level_starts[level] + ancestor - siblings + lane_number()].await(args.nap);
+        carry = nodes[args.level_starts[level] + ancestor - siblings + lane_number()].await();
     carry = warp_inclusive_scan(carry, Carry<Op>::then);
     if (completes && lane_number() == kWarp - 1)
         nodes[args.level_starts[level + 1] + ancestor / kWarp].publish(carry);
@@ -121,9 +122,7 @@ void launch_scan(Builder &builder, const ScanArgs &scan)
     TreeArgs args{scan};
     args.tile_bytes = ScanTile<Op, kPacks, kRestarts>::kSize * gr_dtype_size(scan.x.dtype);
     if (scan.x.allows_packs(16) && !scan.x.on_host && !scan.reverse && !gr_cuda_portable())
-        args.ahead = uint32_t((knob("K_AHEAD", 4096) << 10) / args.tile_bytes);
-    args.nap = knob("K_NAP", 0);
-    args.scan.streaming = knob("K_CS", 0);
+        args.ahead = uint32_t(kPrefetchBytes / args.tile_bytes);
     uint64_t nodes = 0;
     for (uint64_t width = tiles; width > 1; width = divide_up(width, kWarp)) {
         args.level_starts[args.levels++] = uint32_t(nodes);
@@ -145,19 +144,13 @@ void scan_flat(Builder &builder, const ScanArgs &args, bool restarts)
         using Op = decltype(op);
         using A = typename Op::Value;
         if constexpr (std::is_same_v<Op, Sum<A>>) {
-            if constexpr (sizeof(A) == 4) {
-                long variant = knob("K_SCAN", args.count <= 4096 ? 1 : args.count > (1 << 22) ? 3 : 0);
-                if (!restarts && !args.reverse && variant == 1)
-                    return launch_scan<Op, 4, false, 5>(builder, args);
-                if (!restarts && !args.reverse && variant == 2)
-                    return launch_scan<Op, 16, false, 2>(builder, args);
-                if (!restarts && !args.reverse && variant == 3)
-                    return launch_scan<Op, 12, false, 3>(builder, args);
-                if (!restarts && !args.reverse && variant == 4)
-                    return launch_scan<Op, 10, false, 3>(builder, args);
-            }
-            if (!restarts && !args.reverse)
-                return launch_scan<Op, 32 / sizeof(A), false, 4>(builder, args);
+            // Large tiles hide the wait for the prefix, and small ones start sooner (H200).
+            constexpr uint64_t kLong = 1 << 22;
+            bool plain = !restarts && !args.reverse;
+            if (plain && args.count > kLong)
+                return launch_scan<Op, 48 / sizeof(A), false, 3>(builder, args);
+            if (plain)
+                return launch_scan<Op, 4, false, 4>(builder, args);
         }
         launch_scan<Op, 4, true, 3>(builder, args);
     });

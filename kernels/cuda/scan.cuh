@@ -31,7 +31,7 @@ struct ScanArgs {
     uint64_t readable;    // elements from here on count as zero
     uint64_t period;      // a run begins at each multiple
     const uint8_t *heads; // and where this is set, counted within the period; or null
-    bool exclusive, reverse, packed, streaming;
+    bool exclusive, reverse, packed;
 };
 
 template <class Op, int kPacks, bool kRestarts>
@@ -149,15 +149,11 @@ struct ScanTile {
                 v[u][j] = Op::value_of(args.rule, args.exclusive ? earlier : running);
             }
         }
-        if constexpr (std::is_same_v<A, float> && !kRestarts)
-            if (args.streaming && begin + kSize <= args.count) {
-#pragma unroll
-                for (int u = 0; u < kPacks; u++)
-                    __stcs(reinterpret_cast<float4 *>(static_cast<float *>(args.out.data) + begin + within(u, 0)), make_float4(v[u][0], v[u][1], v[u][2], v[u][3]));
-                return;
-            }
-        transfer(args.count,
-                 [&](bool packed, auto at, auto has) { store(args.out, packed, at, has, v); });
+        // Only outputs too large for the cache get long tiles, and they should not push the
+        // prefetched input out of it.
+        transfer(args.count, [&](bool packed, auto at, auto has) {
+            store<(kPacks > 4)>(args.out, packed, at, has, v);
+        });
     }
 };
 

@@ -8,8 +8,6 @@ namespace {
 // of memory, where atomics reach a third of it (H200). Over the bus, reading in order matters most.
 bool sorting_pays(const Job &job)
 {
-    if (knob("K_STRATEGY", 0))
-        return knob("K_STRATEGY", 0) == 2;
     uint64_t entries = job.index.rows;
     return !job.values(GR_X).on_host && job.x.cols >= 48 && entries * job.x.cols >= 1 << 25 &&
            entries >= 2 * job.out.rows;

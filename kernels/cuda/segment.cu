@@ -4,22 +4,23 @@
 namespace gr {
 namespace segment {
 
-// The constants were measured on an H100.
+// The constants were measured on an H200.
 Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, unsigned batch)
 {
-    const uint64_t kBusyThreads = knob("K_BUSY", 1 << 16); // enough to hide latency
-    const uint64_t kPieceBlocks = knob("K_PIECES", 2048);
+    constexpr uint64_t kBusyThreads = 1 << 16; // enough to hide latency
+    constexpr uint64_t kPieceBlocks = 2048;
+    constexpr unsigned kFewThreads = 64, kMostShares = 8;
 
     unsigned threads = kThreads;
-    Layout layout{threads, uint32_t(knob("K_SAHEAD", 0))};
+    Layout layout{threads};
     uint64_t packs = most<uint64_t>(1, rows.cols / width);
-    layout.log_lanes = least(log2_up(packs), unsigned(knob("K_LANES", 5)));
+    layout.log_lanes = least(log2_up(packs), 5U);
     uint64_t tiles = divide_up(packs, 1U << layout.log_lanes);
     layout.tiles = uint32_t(least<uint64_t>(tiles, INT32_MAX));
 
     // Give each thread of a team about a batch or two, and fewer while the card has room.
     uint64_t average = divide_up(groups.entries, groups.count);
-    uint64_t share = layout.log_lanes >= 3 ? knob("K_SHARE", 16) : batch;
+    uint64_t share = layout.log_lanes >= 3 ? 16 : batch;
     layout.log_team = least(layout.log_lanes + log2_up(divide_up(average, share)), 5U);
     auto per_thread = [&] { return average >> (layout.log_team - layout.log_lanes); };
     while (1U << layout.log_team < threads &&
@@ -28,7 +29,7 @@ Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, uns
         layout.log_team++;
     // A block lasts as long as its slowest team, so teams within a warp get small blocks.
     if (layout.log_team <= 5 && groups.count * tiles << layout.log_team >= kBusyThreads)
-        layout.threads = threads = unsigned(knob("K_THREADS", 64));
+        layout.threads = threads = kFewThreads;
     layout.owners =
         uint32_t(least<uint64_t>(divide_up(groups.count << layout.log_team, threads), INT32_MAX));
 
@@ -40,7 +41,7 @@ Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, uns
     else
         layout.pieces = uint32_t(divide_up(groups.entries, layout.piece));
 
-    uint64_t team_limit = uint64_t(knob("K_SHORT", 8)) * share << (layout.log_team - layout.log_lanes);
+    uint64_t team_limit = kMostShares * share << (layout.log_team - layout.log_lanes);
     layout.longest_short =
         1U << layout.log_team == threads ? layout.piece : least(layout.piece, team_limit);
     return layout;

@@ -21,7 +21,6 @@ constexpr int kBatch = kIsCommon<Op> ? 8 : 4;
 
 struct Layout {
     unsigned threads;
-    uint32_t ahead;
     unsigned log_lanes; // threads across a row
     unsigned log_team;  // threads on a short group
     uint32_t tiles;     // blocks across a row
@@ -127,13 +126,6 @@ __global__ void __launch_bounds__(kThreads, kBlocks) segment_kernel(Frame frame,
         span = {is_first ? span.begin : place, least(span.end, place + Size(layout.piece))};
     } else if (group < Size(groups.count)) {
         span = span_of(groups, group);
-        if (layout.ahead && groups.sorted) {
-            if (group + layout.ahead / 16 < groups.count)
-                prefetch(static_cast<const int32_t *>(groups.offsets.data) + group + layout.ahead / 16);
-            Size place = span.begin + layout.ahead + (threadIdx.x & (team - 1));
-            if (place < groups.entries)
-                prefetch(groups.sorted + place);
-        }
         if (span.length() > Size(layout.longest_short)) {
             is_medium = span.length() <= Size(layout.piece);
             group = Size(kNoGroup);
@@ -221,7 +213,6 @@ template <class Op, class Stored, int V, int U, int kBlocks>
 void launch_fold(Builder &builder, Rows rows, const Groups &groups, Sink sink)
 {
     rows.packed = rows.x.allows_packs(V);
-    rows.ahead = knob("K_GPF", 0);
     sink.packed = sink.out && sink.out.allows_packs(V);
     Layout layout = choose_layout(groups, rows, V, U);
     uint64_t piece_blocks = uint64_t{layout.pieces} * layout.tiles;

@@ -12,15 +12,6 @@ void launch_for_type(Builder &builder, const Rows &rows, const Groups &groups, c
 {
     constexpr int U = kBatch<Op>;
     if constexpr (std::is_same_v<typename Op::Value, float>) {
-        if constexpr (std::is_same_v<Op, Sum<float>>) {
-            long variant = knob("K_SEG", 0);
-            if (variant == 1)
-                return launch_fold<Op, float, V, 8, 3>(builder, rows, groups, sink);
-            if (variant == 2)
-                return launch_fold<Op, float, V, 4, 5>(builder, rows, groups, sink);
-            if (variant == 3)
-                return launch_fold<Op, AnyStored, V, U, 2>(builder, rows, groups, sink);
-        }
         bool plain = rows.x.allows_packs(V) && !rows.weights;
         if (plain && rows.x.dtype == GPUREDUCE_F32)
             return launch_fold<Op, float, V, U, 4>(builder, rows, groups, sink);

@@ -113,7 +113,17 @@ __device__ __forceinline__ void load(const Values &values, bool packed, At at, H
     });
 }
 
-template <class A, int U, int V, class At, class Has>
+// With `kOnce`, the cache drops the pack first.
+template <bool kOnce, class P>
+__device__ __forceinline__ void store_pack(P *address, const P &pack)
+{
+    if constexpr (kOnce && sizeof pack == sizeof(uint4))
+        __stcs(reinterpret_cast<uint4 *>(address), reinterpret_cast<const uint4 &>(pack));
+    else
+        *address = pack;
+}
+
+template <bool kOnce = false, class A, int U, int V, class At, class Has>
 __device__ __forceinline__ void store(const Values &values, bool packed, At at, Has has,
                                       const A (&v)[U][V])
 {
@@ -127,7 +137,7 @@ __device__ __forceinline__ void store(const Values &values, bool packed, At at, 
                 raw.at[j] = convert<T>(v[u][j]);
             if (V == 1 || packed) {
                 if (has(u, 0))
-                    *reinterpret_cast<Pack<T, V> *>(data + at(u, 0)) = raw;
+                    store_pack<kOnce>(reinterpret_cast<Pack<T, V> *>(data + at(u, 0)), raw);
             } else {
 #pragma unroll
                 for (int j = 0; j < V; j++)
@@ -140,26 +150,21 @@ __device__ __forceinline__ void store(const Values &values, bool packed, At at, 
 
 // Reads a pack of global memory if `wanted`, and gives zeros otherwise. Written as one predicated
 // instruction, since the compiler would turn a condition into a branch around the load and its
-// use, and so wait for each load of a batch in turn. `kOnce` lets the cache drop the data first.
-template <class T, int V, bool kOnce = false>
+// use, and so wait for each load of a batch in turn.
+template <class T, int V>
 __device__ __forceinline__ Pack<T, V> load_if(bool wanted, const T *address)
 {
     Pack<T, V> pack;
     uint32_t w[4] = {};
-#define GR_LOAD_IF(what)                                                                           \
-    asm volatile("{ .reg .pred p; setp.ne.u32 p, %4, 0; @p ld.global" what ", [%5]; }"             \
-                 : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])                                  \
-                 : "r"(unsigned{wanted}), "l"(address))
-#define GR_LOAD_IF_SIZE(size, what)                                                                \
-    if constexpr (sizeof pack == (size) && kOnce)                                                  \
-        GR_LOAD_IF(".cs" what);                                                                    \
-    if constexpr (sizeof pack == (size) && !kOnce)                                                 \
-        GR_LOAD_IF(what);
-    GR_LOAD_IF_SIZE(16, ".v4.u32 {%0, %1, %2, %3}")
-    GR_LOAD_IF_SIZE(8, ".v2.u32 {%0, %1}")
-    GR_LOAD_IF_SIZE(4, ".u32 %0")
-    GR_LOAD_IF_SIZE(2, ".u16 %0")
-#undef GR_LOAD_IF_SIZE
+#define GR_LOAD_IF(size, what)                                                                     \
+    if constexpr (sizeof pack == (size))                                                           \
+        asm volatile("{ .reg .pred p; setp.ne.u32 p, %4, 0; @p ld.global." what ", [%5]; }"        \
+                     : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])                              \
+                     : "r"(unsigned{wanted}), "l"(address))
+    GR_LOAD_IF(16, "v4.u32 {%0, %1, %2, %3}");
+    GR_LOAD_IF(8, "v2.u32 {%0, %1}");
+    GR_LOAD_IF(4, "u32 %0");
+    GR_LOAD_IF(2, "u16 %0");
 #undef GR_LOAD_IF
     memcpy(&pack, w, sizeof pack);
     return pack;

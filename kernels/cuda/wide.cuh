@@ -132,9 +132,6 @@ fold_wide_places(const Rule &rule, const Rows &rows, const Groups &groups, uint3
         if (column >= uint32_t(rows.cols))
             live = 0;
 
-        if (rows.gather && rows.ahead && entry < uint32_t(groups.entries))
-            prefetch(static_cast<const char *>(rows.gather.data) +
-                     (uint64_t{entry} << (rows.gather.dtype == GPUREDUCE_I32 ? 2 : 3)));
         auto batch = Partial<Op, V>::empty();
 #pragma unroll 1
         for (unsigned step = 0; __any_sync(kAllLanes, live); step += U, live >>= U)

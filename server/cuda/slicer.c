@@ -2,24 +2,29 @@
 
 #include <stdlib.h>
 
-/* About 3 ms on an H100: long enough to hide the gap between slices. */
-#define SLICE_COST (UINT64_C(8) << 30)
+/* About 3 ms on an H100. The gap between slices is up to 0.2 ms if the loop has gone to sleep. Work
+ * on the device is better cut short all the same, since it fills the card, whereas slices that
+ * wait for the bus leave room for others. */
+#define DEVICE_SLICE_COST (UINT64_C(8) << 30)
+#define HOST_SLICE_COST (8 * DEVICE_SLICE_COST)
 
 /* Reads over the bus queue behind one another, small jobs' too. So a launch that touches host
  * memory is kept to 16 MiB, which a few blocks are enough to move. One that stays on the device
  * needs enough blocks to fill the card. */
-#define HOST_LAUNCH_COST (UINT64_C(1) << (getenv("K_HCOST") ? atoi(getenv("K_HCOST")) : 30))
+#define HOST_LAUNCH_COST (UINT64_C(1) << 30)
 enum { LEAST_HOST_BLOCKS = 32, LEAST_DEVICE_BLOCKS = 512 };
 
 static uint64_t launch_cost(const gr_step *step)
 {
-    return step->host_roles ? HOST_LAUNCH_COST : SLICE_COST;
+    return step->host_roles ? HOST_LAUNCH_COST : DEVICE_SLICE_COST;
 }
 
 static gr_cuda_setting setting_of(const gr_step *step)
 {
     return (gr_cuda_setting){.host_roles = step->host_roles,
                              .foreign_roles = step->foreign_roles,
+                             .piece_bytes = GR_PIN_PIECE,
+                             .x_piece_offset = step->x_piece_offset,
                              .fault_is_clear = true,
                              .slice_cost = launch_cost(step)};
 }
@@ -76,7 +81,7 @@ static void add_blocks(gr_slicer *slicer, gr_slice *slice)
     const gr_cuda_launch *whole = &slicer->program.launches[slicer->launch];
     uint64_t block_cost = whole->cost / whole->blocks + 1;
     uint64_t blocks = launch_cost(step) / block_cost;
-    uint64_t least = step->host_roles ? LEAST_HOST_BLOCKS : LEAST_DEVICE_BLOCKS;
+    uint64_t least = step->host_roles ? (getenv("K_HB") ? atoi(getenv("K_HB")) : LEAST_HOST_BLOCKS) : LEAST_DEVICE_BLOCKS;
     if (blocks < least)
         blocks = least;
     if (blocks > whole->blocks - slicer->block)
@@ -87,6 +92,7 @@ static void add_blocks(gr_slicer *slicer, gr_slice *slice)
     part->frame.first_block += slicer->block;
     part->blocks = (uint32_t)blocks;
     slice->cost += blocks * block_cost;
+    slice->transfers |= !whole->kernel;
     slice->commits |= whole->commits;
     slicer->block += part->blocks;
     if (slicer->block == whole->blocks) {
@@ -107,11 +113,13 @@ void gr_slicer_next(gr_slicer *slicer, gr_slice *slice)
     slice->cost = 0;
     slice->commits = false;
     slice->last = false;
+    slice->transfers = false;
     while (slice->count + 1 < GR_SLICE_LAUNCHES) {
         if (!slicer->compiled)
             compile_step(slicer);
         if (slicer->launch < slicer->program.count) {
-            if (slice->cost >= SLICE_COST)
+            bool on_host = slicer->steps[slicer->step].host_roles & GR_BIT(GR_X);
+            if (slice->cost >= (on_host ? HOST_SLICE_COST : DEVICE_SLICE_COST))
                 break;
             add_blocks(slicer, slice);
         } else if (slicer->step + 1 < slicer->step_count) {

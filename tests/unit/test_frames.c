@@ -216,6 +216,35 @@ TEST(a_newer_daemons_reply_is_understood)
     assert_non_null(reply.message);
 }
 
+TEST(a_memo_knows_its_frame_under_any_id_and_no_other)
+{
+    static const uint32_t ids[] = {0, 127, 128, 255, 256, 65535, 65536, UINT32_MAX};
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_REDUCE, GPUREDUCE_MAX);
+    job.x = gpureduce_array_at(NULL, GPUREDUCE_F32, 4096, 1);
+    gr_request sent = {.id = 7, .method = GR_METHOD_JOB, .jobs = &job, .job_count = 1};
+    gr_job_memo memo = {0};
+    size_t size = gr_request_encode(&sent, frame, sizeof frame);
+    assert_false(gr_request_recall(&memo, frame, size, &request));
+    gr_request_remember(&memo, frame, size, &job);
+
+    for (size_t i = 0; i < COUNT(ids); i++) {
+        sent.id = ids[i];
+        size = gr_request_encode(&sent, frame, sizeof frame);
+        assert_true(gr_request_recall(&memo, frame, size, &request));
+        assert_int_equal(request.id, ids[i]);
+        assert_int_equal(request.method, GR_METHOD_JOB);
+        assert_memory_equal(request.jobs, &job, sizeof job);
+    }
+    enum { ID_BEGIN = 3, ID_END = 7 };
+    for (size_t at = 0; at < size; at++) {
+        assert_false(gr_request_recall(&memo, frame, at, &request));
+        frame[at] ^= 1;
+        assert_int_equal(gr_request_recall(&memo, frame, size, &request),
+                         at >= ID_BEGIN && at < ID_END);
+        frame[at] ^= 1;
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -224,6 +253,7 @@ int main(void)
         cmocka_unit_test(a_bad_request_is_refused_by_name),
         cmocka_unit_test(other_packers_habits_are_accepted),
         cmocka_unit_test(text_has_a_limit),
+        cmocka_unit_test(a_memo_knows_its_frame_under_any_id_and_no_other),
         cmocka_unit_test(the_longest_chain_fits_a_frame),
         cmocka_unit_test(a_job_has_a_field_for_every_word),
         cmocka_unit_test(every_fault_crosses_the_wire),
