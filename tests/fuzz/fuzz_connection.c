@@ -14,7 +14,7 @@
 #include "tests/fuzz/target.h"
 
 #include <errno.h>
-#include <sched.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -117,7 +117,7 @@ static void settle(world *w)
         gr_server_turn(w->server);
         bool busy = !gr_server_idle(w->server);
         if (!gr_memory_idle(&w->server->memory))
-            sched_yield();
+            poll(&(struct pollfd){uv_backend_fd(&w->server->loop), POLLIN, 0}, 1, 1);
         else if (!busy)
             for (client *self = w->clients; self < w->clients + CLIENTS; self++)
                 busy |= listen_to(w, self) || (self->socket >= 0 && is_unread(self->socket));
