@@ -190,15 +190,17 @@ struct Batch {
         const A *x = static_cast<const A *>(args.rows.x.data) + first * args.rows.cols + column;
 #pragma unroll
         for (int u = 0; u < U; u++, x += stride * args.rows.cols) {
-            Pack<A, V> pack = load_if<A, V>(int(u * stride) < left && column < uint32_t(args.rows.cols), x);
+            Pack<A, V> pack =
+                load_if<A, V>(int(u * stride) < left && column < uint32_t(args.rows.cols), x);
 #pragma unroll
             for (int j = 0; j < V; j++)
                 v[u][j] = pack.at[j];
         }
     }
 
-    __device__ __forceinline__ void read_any(const AtomicArgs &args, uint64_t first, unsigned stride,
-                                             int left, uint32_t column, Suspect &bad_gather)
+    __device__ __forceinline__ void read_any(const AtomicArgs &args, uint64_t first,
+                                             unsigned stride, int left, uint32_t column,
+                                             Suspect &bad_gather)
     {
         uint64_t entry[U];
         unsigned live = 0;
@@ -264,7 +266,8 @@ __global__ void __launch_bounds__(kThreads, kPlain ? 4 : 2)
     bool caching = false;
     uint32_t sample = kNoGroup;
     if (kCached) {
-        uint32_t at = lane_number() * (stretch / kWarp + 1) + threadIdx.x / kWarp * (stretch / kThreads + 1);
+        uint32_t at =
+            lane_number() * (stretch / kWarp + 1) + threadIdx.x / kWarp * (stretch / kThreads + 1);
         if (at < count)
             sample = uint32_t(load_one<int64_t>(args.index, begin + at));
     }
@@ -275,7 +278,8 @@ __global__ void __launch_bounds__(kThreads, kPlain ? 4 : 2)
     for (uint32_t done = 0; done == 0 || (kCached && done < count); done += U * stride) {
         uint32_t own = done + row;
         Batch<A, V, U> batch;
-        batch.template read<kPlain>(args, begin + own, stride, row < stride ? int(count - own) : 0, column, bad_gather);
+        batch.template read<kPlain>(args, begin + own, stride, row < stride ? int(count - own) : 0,
+                                    column, bad_gather);
         if (batch.bad)
             first_bad = least(first_bad, own + (__ffs(batch.bad) - 1) * stride);
         if (done == 0) {
@@ -330,8 +334,8 @@ template <class A, int V, bool kPlain>
 void launch_atomics(Builder &builder, AtomicArgs args)
 {
     constexpr int kFew = 2, kMany = V == 1 ? 8 : 4; // entries that a thread has in flight
-    const uint64_t kMostBrief = knob("K_BRIEF", 20000); // entries; a cache would add a third
-    const uint64_t kWave = knob("K_ABLOCKS", 528), kMostRounds = knob("K_MROUNDS", 256);
+    constexpr uint64_t kMostBrief = 20000;          // entries; a cache would add a third
+    constexpr uint64_t kWave = 528, kMostRounds = 256;
 
     uint64_t packs = most<uint64_t>(1, args.rows.cols / V);
     args.tiles = uint32_t(divide_up(packs, kWarp));
@@ -382,8 +386,9 @@ void sum_atomically(Builder &builder, const Job &job, uint32_t index_fault)
 {
     Sink sink =
         open_sink(builder, job, gr_dtype_size(job.out.dtype) == 2 || job.values(GR_OUT).on_host);
-    AtomicArgs args{rows_of(job),   job.values(GR_INDEX),   sink.indirect ? sink.raw : sink.out.data,
-                    job.index.rows, uint32_t(job.out.rows), index_fault};
+    AtomicArgs args{
+        rows_of(job),   job.values(GR_INDEX),   sink.indirect ? sink.raw : sink.out.data,
+        job.index.rows, uint32_t(job.out.rows), index_fault};
     args.packed_sums = reinterpret_cast<uintptr_t>(args.sums) % 16 == 0;
     with_arithmetic(job.out.dtype, [&](auto zero) {
         using A = decltype(zero);

@@ -38,8 +38,8 @@ __global__ void __launch_bounds__(kClearThreads) clear_kernel(Frame frame, Clear
 } // namespace
 
 Builder::Builder(const gr_cuda_setting &setting, gr_cuda_program &program)
-    : setting_(setting), program_(program),
-      frame_{setting.fault, nullptr, setting.gate, 0, gr_cuda_portable()},
+    : setting_(setting),
+      program_(program), frame_{setting.fault, nullptr, setting.gate, 0, gr_cuda_portable()},
       sealed_(setting.fault_is_clear)
 {
     program.count = 0;
@@ -72,9 +72,11 @@ void Builder::add(const void *kernel, Grid grid, const void *args, size_t size)
 void Builder::transfer_x(void *to, const void *from, uint64_t bytes)
 {
     for (uint64_t done = 0; done < bytes;) {
-        uint64_t room = setting_.piece_bytes - (setting_.x_piece_offset + done) % setting_.piece_bytes;
+        uint64_t room =
+            setting_.piece_bytes - (setting_.x_piece_offset + done) % setting_.piece_bytes;
         gr_cuda_transfer transfer{static_cast<char *>(to) + done,
-                                  static_cast<const char *>(from) + done, least(room, bytes - done)};
+                                  static_cast<const char *>(from) + done,
+                                  least(room, bytes - done)};
         add(nullptr, {1, 0, transfer.bytes * GR_CUDA_HOST_COST}, &transfer, sizeof transfer);
         done += transfer.bytes;
     }

@@ -4,15 +4,7 @@
 
 #include "kernels/cuda/operators.cuh"
 
-#include <cstdlib>
-
 namespace gr {
-
-inline long knob(const char *name, long fallback)
-{
-    const char *text = getenv(name);
-    return text ? atol(text) : fallback;
-}
 
 // The exponent of the first power of two that is at least `value`.
 constexpr unsigned log2_up(uint64_t value)

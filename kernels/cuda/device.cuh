@@ -172,7 +172,8 @@ __device__ inline void report(const Frame &frame, uint32_t code, uint64_t positi
     volatile gpureduce_fault *fault = frame.fault;
     auto comes_first = [&] {
         uint32_t held = fault->code;
-        return !held || (fault->open && fault_rank(code, position) < fault_rank(held, fault->position));
+        return !held ||
+               (fault->open && fault_rank(code, position) < fault_rank(held, fault->position));
     };
     // Threads that are beaten leave without the lock, so even an all-bad array ends quickly.
     for (bool waiting = true; waiting && comes_first();) {

@@ -21,8 +21,12 @@ struct Rows {
 
 inline Rows rows_of(const Job &job)
 {
-    return {job.values(GR_X), job.values(GR_GATHER), job.values(GR_WEIGHTS),
-            job.x.rows,       job.x.cols,            job.fault_unless_skipped(GPUREDUCE_FAULT_GATHER),
+    return {job.values(GR_X),
+            job.values(GR_GATHER),
+            job.values(GR_WEIGHTS),
+            job.x.rows,
+            job.x.cols,
+            job.fault_unless_skipped(GPUREDUCE_FAULT_GATHER),
             false};
 }
 

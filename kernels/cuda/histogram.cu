@@ -100,7 +100,8 @@ __device__ __forceinline__ void each_sample(const Frame &frame, const CountArgs<
 #pragma unroll
             for (int i = 0; i < kBatch * V; i++)
                 if (wanted(i / V, i % V))
-                    use(at(i / V, i % V), args.bins.find(v[i / V][i % V], at(i / V, i % V), suspect));
+                    use(at(i / V, i % V),
+                        args.bins.find(v[i / V][i % V], at(i / V, i % V), suspect));
         };
         if (left == kTile)
             use_all([](int, int) { return true; });
@@ -131,7 +132,8 @@ template <class Bins>
 __global__ void __launch_bounds__(kThreads) label_kernel(Frame frame, CountArgs<Bins> args)
 {
     if (enter(frame))
-        each_sample(frame, args, [&](uint64_t at, uint32_t bin) { args.labels[at] = int32_t(bin); });
+        each_sample(frame, args,
+                    [&](uint64_t at, uint32_t bin) { args.labels[at] = int32_t(bin); });
 }
 
 template <class Bins>
@@ -141,7 +143,8 @@ CountArgs<Bins> count_args(const Job &job, const Bins &bins)
     constexpr uint64_t kWave = 528, kMostTiles = 256;
     constexpr uint64_t kTile = kThreads * kBatch * kWidth<Bins>;
     CountArgs<Bins> args{bins, job.values(GR_X), gr_array_elements(&job.x)};
-    args.stretch = least(most<uint64_t>(1, divide_up(args.samples, kTile * kWave)), kMostTiles) * kTile;
+    args.stretch =
+        least(most<uint64_t>(1, divide_up(args.samples, kTile * kWave)), kMostTiles) * kTile;
     args.bin_count = uint32_t(job.out.rows);
     args.packed = args.x.allows_packs(kWidth<Bins>);
     return args;

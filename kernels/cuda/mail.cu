@@ -296,8 +296,7 @@ unsigned parts_of_bags(const gpureduce_job &job, uint32_t host_roles)
     bool sums_floats = (job.op == GPUREDUCE_SUM || job.op == GPUREDUCE_MEAN) &&
                        !gr_dtype_is_integer(job.x.dtype) && job.x.dtype != GPUREDUCE_F64;
     if (!sums_floats || !job.offsets.dtype || (host_roles & GR_BIT(GR_X)) || job.x.cols % 4 ||
-        job.x.cols > 4 * kWarp || gr_job_entries(&job) > kMostBagEntries ||
-        job.x.rows >= INT32_MAX)
+        job.x.cols > 4 * kWarp || gr_job_entries(&job) > kMostBagEntries || job.x.rows >= INT32_MAX)
         return 0;
     uint64_t parts = most(divide_up(gr_job_entries(&job) * job.x.cols, kPartElements),
                           divide_up(job.out.rows, kPartBags));

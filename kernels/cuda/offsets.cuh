@@ -72,7 +72,9 @@ static __device__ __noinline__ void fail_offsets(Frame frame, const OffsetsArgs 
 __device__ __forceinline__ void make_offsets(const Frame &frame, const OffsetsArgs &args,
                                              uint64_t *warp_sums)
 {
-    auto split_at = [&](uint64_t i) { return i < args.count ? load_one<int64_t>(args.splits, i) : 0; };
+    auto split_at = [&](uint64_t i) {
+        return i < args.count ? load_one<int64_t>(args.splits, i) : 0;
+    };
     uint64_t carry = 0;
     int64_t next = split_at(threadIdx.x);
     for (uint64_t i = threadIdx.x; i == threadIdx.x || i - threadIdx.x < args.count;

@@ -10,7 +10,7 @@ namespace gr {
 namespace {
 
 constexpr unsigned kThreads = 512, kLogBlocks = 7; // fewer of either is a quarter slower (H200)
-constexpr int kPacks = 8, kPackWidth = 4; // of the index, for each thread and round
+constexpr int kPacks = 8, kPackWidth = 4;          // of the index, for each thread and round
 constexpr int V = 2, kBatch = 16;
 constexpr unsigned kTileColumns = V * kWarp;
 constexpr unsigned kInFlight = 20, kListed = 3 * kInFlight; // rows, for each warp
@@ -119,8 +119,8 @@ __device__ __forceinline__ void add_looked_up(const Rows &rows, const Lookup<flo
 // Adds the rows of `count` listed entries, at most kInFlight, to the warp's sums. Lanes without
 // a good entry add row 0 to a spare group, and lanes beyond the row add its first columns.
 template <class Stored>
-__device__ __forceinline__ void add_rows(const OwnedArgs &args, const uint16_t *list, unsigned count,
-                                         uint32_t column, Sums *sums)
+__device__ __forceinline__ void add_rows(const OwnedArgs &args, const uint16_t *list,
+                                         unsigned count, uint32_t column, Sums *sums)
 {
     bool present = lane_number() < count;
     unsigned entry = present ? list[lane_number()] : 0;
@@ -129,7 +129,8 @@ __device__ __forceinline__ void add_rows(const OwnedArgs &args, const uint16_t *
     if (!own.live)
         own.row = 0;
     uint64_t group = load_one<int64_t>(args.index, entry);
-    unsigned local = own.live && group < args.groups ? unsigned(group) >> args.log_owners : args.span;
+    unsigned local =
+        own.live && group < args.groups ? unsigned(group) >> args.log_owners : args.span;
     add_looked_up<Stored, 0>(args.rows, own, local * kWarp, count,
                              column < args.rows.cols ? column : 0, sums);
 }
@@ -179,7 +180,8 @@ __global__ void __launch_bounds__(kThreads, 2) owned_kernel(Frame frame, OwnedAr
                     lists[warp][next++ % kListed] = uint16_t(entry_of(base, __ffs(picked) - 1));
                 __syncwarp();
             }
-            add_rows<Stored>(args, lists[warp] + first % kListed, least(total - first, kInFlight), column, own_sums);
+            add_rows<Stored>(args, lists[warp] + first % kListed, least(total - first, kInFlight),
+                             column, own_sums);
         }
     }
     __syncthreads();
@@ -214,9 +216,9 @@ bool suits_owned_rows(const Job &job)
     constexpr uint64_t kLeastGroups = 64, kMostGroups = 4096;
     bool sums_floats = job.op == GPUREDUCE_SUM && job.index.dtype != GPUREDUCE_PLAN &&
                        !gr_dtype_is_integer(job.out.dtype) && job.out.dtype != GPUREDUCE_F64;
-    return sums_floats && job.index.rows <= kMostEntries &&
-           job.x.cols % V == 0 && job.x.cols >= 8 && job.x.cols <= 4 * kTileColumns &&
-           job.x.rows > 0 && job.x.rows < INT32_MAX && job.out.rows >= kLeastGroups && job.out.rows <= kMostGroups &&
+    return sums_floats && job.index.rows <= kMostEntries && job.x.cols % V == 0 &&
+           job.x.cols >= 8 && job.x.cols <= 4 * kTileColumns && job.x.rows > 0 &&
+           job.x.rows < INT32_MAX && job.out.rows >= kLeastGroups && job.out.rows <= kMostGroups &&
            (shape_of(job).span + 1) * kThreads * sizeof(Sums) <= kMostSumBytes;
 }
 
@@ -235,7 +237,8 @@ void sum_owned_rows(Builder &builder, const Job &job, uint32_t index_fault)
     bool plain = args.rows.packed && job.x.dtype == GPUREDUCE_F32 && !job.weights.dtype;
     builder.launch(plain ? owned_kernel<float> : owned_kernel<AnyStored>,
                    {(args.tiles << args.log_owners) + (index_fault != 0), kThreads,
-                    args.rows.cost(args.entries), unsigned((args.span + 1) * kThreads * sizeof(Sums))},
+                    args.rows.cost(args.entries),
+                    unsigned((args.span + 1) * kThreads * sizeof(Sums))},
                    args);
     close_sink(builder, job, args.sink);
 }

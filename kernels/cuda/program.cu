@@ -2,6 +2,7 @@
 #include "kernels/cuda/builder.cuh"
 
 #include <atomic>
+#include <cstdlib>
 
 namespace gr {
 namespace {
@@ -32,7 +33,7 @@ bool transfer_pays(const Job &job)
     uint64_t bytes = gr_array_bytes(&job.x);
     bool folds = job.operation != GPUREDUCE_GATHER && job.operation != GPUREDUCE_COPY &&
                  !job.gather.dtype && gr_array_bytes(&job.out) < bytes / 4;
-    return folds && job.values(GR_X).on_host && bytes >= 2 << 20 && bytes <= 64 << 20 && !knob("K_NODMA", 0);
+    return folds && job.values(GR_X).on_host && bytes >= 2 << 20 && bytes <= 64 << 20;
 }
 
 void stage(Builder &builder, Job &job, gr_role role, bool by_transfer)
@@ -48,8 +49,8 @@ void stage(Builder &builder, Job &job, gr_role role, bool by_transfer)
 }
 
 // Kernels check indices where they use them. Offsets are checked once, because changed ones could
-// ask for unbounded work, and short indices and splits are read more than once, so a client must not
-// reach those.
+// ask for unbounded work, and short indices and splits are read more than once, so a client must
+// not reach those.
 void stage_inputs(Builder &builder, Job &job, const gr_cuda_setting &setting)
 {
     if (setting.piece_bytes && transfer_pays(job))
@@ -63,8 +64,6 @@ void stage_inputs(Builder &builder, Job &job, const gr_cuda_setting &setting)
         (job.operation == GPUREDUCE_BINCOUNT && job.weights.dtype))
         wanted |= (job.host_roles | foreign_roles) & GR_BIT(GR_X);
 
-    if (knob("K_INPLACE", 0))
-        wanted = 0;
     GR_EACH_ROLE (role, wanted)
         if (role == GR_OFFSETS || gr_array_bytes(gr_job_array(&job, int(role))) <= kMostStagedBytes)
             stage(builder, job, gr_role(role), false);

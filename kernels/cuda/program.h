@@ -60,10 +60,11 @@ typedef struct gr_cuda_setting {
     const uint32_t *gate;
     uint32_t host_roles;    /* bits by gr_role: arrays in pinned host memory */
     uint32_t foreign_roles; /* bits by gr_role: device arrays that may change during the job */
-    /* A host x is pinned in pieces of this size, which one transfer cannot cross; 0: no transfers. */
+    /* A host x is pinned in pieces of this size, which one transfer cannot cross; 0: no transfers.
+     */
     uint32_t piece_bytes, x_piece_offset;
-    bool fault_is_clear;    /* it holds no earlier job's fault */
-    uint64_t slice_cost;    /* launches that cost more will be cut; 0: none will */
+    bool fault_is_clear; /* it holds no earlier job's fault */
+    uint64_t slice_cost; /* launches that cost more will be cut; 0: none will */
 } gr_cuda_setting;
 
 /* `job` has passed gr_job_check(), and gr_job_place() too if the program is to run. */

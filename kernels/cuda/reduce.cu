@@ -62,7 +62,7 @@ struct ReduceArgs {
     Sink sink;
     uint64_t count, stretch, tag;
     void *handovers;
-    uint32_t givers; // the block after them takes; 0 if one block does it all
+    uint32_t givers;      // the block after them takes; 0 if one block does it all
     uint32_t ahead_bytes; // of a tile, or 0 not to prefetch
     bool packed;
 };
@@ -81,7 +81,7 @@ __global__ void __launch_bounds__(kReduceThreads, kIsCommon<Op> ? 6 : 4)
     if (args.ahead_bytes && begin + kReduceTile<Op> <= end)
         for (unsigned at = threadIdx.x * 64; at < args.ahead_bytes; at += kReduceThreads * 64)
             prefetch(static_cast<const char *>(args.x.data) +
-                     begin * (args.ahead_bytes / kReduceTile<Op>) + at);
+                     begin * (args.ahead_bytes / kReduceTile<Op>)+at);
     if (!enter(frame))
         return;
 

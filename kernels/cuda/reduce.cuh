@@ -11,7 +11,7 @@ template <class Op>
 constexpr int kReduceWidth = kIsCommon<Op> ? 16 / sizeof(typename Op::Value) : 1;
 constexpr int kReduceBatch = 4;
 template <class Op>
-constexpr unsigned kReduceTile = kReduceThreads * kReduceBatch * kReduceWidth<Op>;
+constexpr unsigned kReduceTile = kReduceThreads *kReduceBatch *kReduceWidth<Op>;
 
 // Gives thread 0 the combination of every thread's `acc`. The caller's next barrier frees `shared`.
 template <class Op>

@@ -4,8 +4,8 @@
 // each level, of the siblings before its ancestor, and one warp looks after each level. So no tile
 // waits for another's prefix, as in a chained scan; the order of operations is the same on every
 // run; and rounding errors grow as in a pairwise sum.
-#include "kernels/cuda/scan.cuh"
 #include "kernels/cuda/fold.cuh"
+#include "kernels/cuda/scan.cuh"
 
 namespace gr {
 namespace {
@@ -200,7 +200,7 @@ void running_total(Builder &builder, const Values &out, const Values &in, uint64
 ScanArgs scan_args(const Job &job)
 {
     uint64_t count = gr_array_elements(&job.x);
-    ScanArgs args{job.values(GR_X), job.values(GR_OUT), job.rule(), count, count,
+    ScanArgs args{job.values(GR_X),    job.values(GR_OUT), job.rule(), count, count,
                   gr_job_entries(&job)};
     args.exclusive = job.has(GPUREDUCE_EXCLUSIVE);
     args.reverse = job.has(GPUREDUCE_REVERSE);

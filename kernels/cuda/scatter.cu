@@ -17,7 +17,7 @@ bool sorting_pays(const Job &job)
 
 void scatter(Builder &builder, const Job &job, uint32_t index_fault)
 {
-    if (allows_atomics(job) && !sorting_pays(job) && !knob("K_OWNED", 0))
+    if (allows_atomics(job) && !sorting_pays(job))
         return sum_atomically(builder, job, index_fault);
     if (suits_owned_rows(job))
         return sum_owned_rows(builder, job, index_fault);

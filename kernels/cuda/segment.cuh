@@ -149,8 +149,8 @@ __global__ void __launch_bounds__(kThreads, kBlocks) segment_kernel(Frame frame,
             bad.report(frame, args.rows);
         } else {
             Suspect bad;
-            partial = fold_places<Op, V, U>(args.sink.rule, args.rows, groups, first, span.end, stride,
-                                         column, group * groups.length, bad);
+            partial = fold_places<Op, V, U>(args.sink.rule, args.rows, groups, first, span.end,
+                                            stride, column, group * groups.length, bad);
             bad.report_as(frame, args.rows.gather_fault, args.rows.x_rows);
         }
         combine_team(partial, lanes, team, shared);
@@ -159,7 +159,9 @@ __global__ void __launch_bounds__(kThreads, kBlocks) segment_kernel(Frame frame,
         else if (member < lanes && group < Size(groups.count) && column < Size(args.rows.cols))
             args.sink.put<Op>(group * args.rows.cols + column, partial.acc, partial.count);
 
-        if (next == 0 && (team == blockDim.x || !__syncthreads_or(lane_number() == 0 && medium_teams[threadIdx.x / kWarp])))
+        if (next == 0 &&
+            (team == blockDim.x ||
+             !__syncthreads_or(lane_number() == 0 && medium_teams[threadIdx.x / kWarp])))
             return;
         while (next < blockDim.x && !(medium_teams[next / kWarp] >> next % kWarp & 1))
             next += 1U << layout.log_team;
@@ -225,7 +227,8 @@ void launch_fold(Builder &builder, Rows rows, const Groups &groups, Sink sink)
     uint64_t cost = rows.cost(groups.entries) + (groups.sorted ? 32 * groups.entries : 0) +
                     sink.out.cost(groups.count * rows.cols) + 16 * groups.count;
     builder.launch(segment_kernel<Op, Stored, V, U, kBlocks>,
-                   {piece_blocks + uint64_t{layout.owners} * layout.tiles, layout.threads, cost}, args);
+                   {piece_blocks + uint64_t{layout.owners} * layout.tiles, layout.threads, cost},
+                   args);
     builder.mark_uneven(piece_blocks);
     builder.launch(join_kernel<Op, V>, {piece_blocks, kThreads, 0}, args);
 }

@@ -71,8 +71,7 @@ bool fold_small(Builder &builder, const Rows &rows, const Groups &groups, const 
     bool sums_floats = sink.rule.op == GPUREDUCE_SUM && !gr_dtype_is_integer(rows.x.dtype) &&
                        rows.x.dtype != GPUREDUCE_F64;
     if (!sums_floats || !groups.sorted || rows.gather || rows.weights || rows.cols % V ||
-        rows.cols < 32 || rows.cols > 128 || !is_small(groups, rows.cols) ||
-        groups.count > 2048)
+        rows.cols < 32 || rows.cols > 128 || !is_small(groups, rows.cols) || groups.count > 2048)
         return false;
     SmallArgs args{rows.x,
                    static_cast<const int32_t *>(groups.offsets.data),

@@ -66,9 +66,9 @@ __global__ void __launch_bounds__(kThreads) normalise_kernel(Frame frame, Softma
 template <class A>
 void softmax(Builder &builder, const Job &job)
 {
-    Groups groups = job.index.dtype
-                        ? sorted_groups(builder, job, job.fault_unless_skipped(GPUREDUCE_FAULT_INDEX))
-                        : checked_groups(builder, job);
+    Groups groups = job.index.dtype ? sorted_groups(builder, job,
+                                                    job.fault_unless_skipped(GPUREDUCE_FAULT_INDEX))
+                                    : checked_groups(builder, job);
     Sink sink{{GPUREDUCE_LOGSUMEXP}};
     sink.indirect = true;
     sink.raw = builder.scratch<typename LogSumExp<A>::Acc>(groups.count * job.x.cols);

@@ -55,7 +55,8 @@ template <class Visit>
 __device__ inline void each_entry(const SortArgs &args, Visit visit)
 {
     unsigned entries = unsigned(args.groups.entries);
-    unsigned stretch = unsigned(divide_up(entries, kShortThreads * kShortBatch)) * kShortBatch * kWarp;
+    unsigned stretch =
+        unsigned(divide_up(entries, kShortThreads * kShortBatch)) * kShortBatch * kWarp;
     unsigned begin = threadIdx.x / kWarp * stretch;
     for (unsigned base = begin; base < least(begin + stretch, entries);
          base += kShortBatch * kWarp) {
@@ -131,8 +132,8 @@ __global__ void __launch_bounds__(kShortThreads) short_plan_kernel(Frame frame, 
         if (!__any_sync(kAllLanes, own))
             return;
         unsigned digit = own ? unsigned(index - low) : kShortSpan;
-        unsigned at = rank_among(__match_any_sync(kAllLanes, digit),
-                                 counters[own ? digit : 0][warp], own);
+        unsigned at =
+            rank_among(__match_any_sync(kAllLanes, digit), counters[own ? digit : 0][warp], own);
         if (own && at < groups.entries)
             args.to[at] = uint64_t(index) << groups.shift | entry;
     });
@@ -161,7 +162,8 @@ __global__ void __launch_bounds__(kThreads) count_kernel(Frame frame, SortArgs a
 
     uint64_t first = uint64_t{block_number(frame)} * kTile + threadIdx.x;
     int left = int(least<int64_t>(kTile, int64_t(args.groups.entries - first)));
-    const Source *source = static_cast<const Source *>(kFirst ? args.index.data : args.from) + first;
+    const Source *source =
+        static_cast<const Source *>(kFirst ? args.index.data : args.from) + first;
     Source values[kItems];
 #pragma unroll
     for (int u = 0; u < kItems; u++)
@@ -360,8 +362,7 @@ void sort_long(Builder &builder, SortArgs args)
         auto count = pass                                ? count_kernel<uint64_t>
                      : args.index.dtype == GPUREDUCE_I32 ? count_kernel<int32_t>
                                                          : count_kernel<int64_t>;
-        builder.launch(count, {args.tiles, kThreads, cost + args.index.cost(groups.entries)},
-                       args);
+        builder.launch(count, {args.tiles, kThreads, cost + args.index.cost(groups.entries)}, args);
         builder.launch(total_kernel, {args.pitch() / kTotalDigits, kTotalThreads, cost}, args);
         builder.launch(move_kernel, {args.tiles, kThreads, 3 * cost}, args);
         std::swap(args.from, args.to);
@@ -379,7 +380,11 @@ gpureduce_dtype offset_dtype(uint64_t entries)
 Groups groups_in(void *plan, uint64_t entries, uint64_t count)
 {
     auto *words = static_cast<uint64_t *>(plan);
-    return {{words + entries, offset_dtype(entries), false}, words, count, entries, 0,
+    return {{words + entries, offset_dtype(entries), false},
+            words,
+            count,
+            entries,
+            0,
             log2_up(entries)};
 }
 

@@ -158,9 +158,9 @@ __device__ __forceinline__ Pack<T, V> load_if(bool wanted, const T *address)
     uint32_t w[4] = {};
 #define GR_LOAD_IF(size, what)                                                                     \
     if constexpr (sizeof pack == (size))                                                           \
-        asm volatile("{ .reg .pred p; setp.ne.u32 p, %4, 0; @p ld.global." what ", [%5]; }"        \
-                     : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])                              \
-                     : "r"(unsigned{wanted}), "l"(address))
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %4, 0; @p ld.global." what ", [%5]; }"            \
+                 : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])                                  \
+                 : "r"(unsigned{wanted}), "l"(address))
     GR_LOAD_IF(16, "v4.u32 {%0, %1, %2, %3}");
     GR_LOAD_IF(8, "v2.u32 {%0, %1}");
     GR_LOAD_IF(4, "u32 %0");

@@ -52,9 +52,9 @@ struct Lookup {
 // Reads V columns from `column` of the rows that lanes first ... first + U - 1 of each `lanes` have
 // looked up, where `live` has their bit, and calls use(u, values) on each.
 template <class Op, class Stored, int V, int U, class Use>
-__device__ __forceinline__ void read_looked_up(const Rows &rows, uint32_t column,
-                                               const Lookup<typename Op::Value> &own, unsigned lanes,
-                                               unsigned first, unsigned live, Use use)
+__device__ __forceinline__ void
+read_looked_up(const Rows &rows, uint32_t column, const Lookup<typename Op::Value> &own,
+               unsigned lanes, unsigned first, unsigned live, Use use)
 {
     using A = typename Op::Value;
     constexpr bool kAny = std::is_same_v<Stored, AnyStored>;
@@ -140,8 +140,7 @@ fold_wide_places(const Rule &rule, const Rows &rows, const Groups &groups, uint3
                     uint64_t position = 0;
                     if constexpr (std::is_same_v<Op, Located<A>>)
                         position = from_lane(own.entry, step + u, lanes);
-                    if (kZerosAreHarmless ||
-                        (live >> u & 1))
+                    if (kZerosAreHarmless || (live >> u & 1))
                         batch.take(rule, v, position);
                 });
         partial.add(batch);

@@ -13,7 +13,11 @@ typedef struct gr_device {
 } gr_device;
 
 /* Lower runs first. The driver clamps these to what the card has. */
-typedef enum gr_priority { GR_PRIORITY_MAIL = -2, GR_PRIORITY_SHORT = -1, GR_PRIORITY_LONG } gr_priority;
+typedef enum gr_priority {
+    GR_PRIORITY_MAIL = -2,
+    GR_PRIORITY_SHORT = -1,
+    GR_PRIORITY_LONG
+} gr_priority;
 
 uint64_t gr_device_now_us(void);
 

@@ -168,8 +168,9 @@ gpureduce_status gr_lanes_capture(gr_lanes *lanes, const gr_step *steps, size_t 
                     made->desk.state, made->desk.receipt);
     gr_slicer_next(&lanes->capturing, slice);
     made->commits = slice->commits;
-    if (slice->last && !slice->transfers && gr_device_graph(lanes->device, slice->launches, slice->count, NULL, NULL,
-                                       &made->exec) == cudaSuccess)
+    if (slice->last && !slice->transfers &&
+        gr_device_graph(lanes->device, slice->launches, slice->count, NULL, NULL, &made->exec) ==
+            cudaSuccess)
         *capture = made;
     else
         gr_lanes_capture_free(lanes, made);
@@ -409,7 +410,8 @@ int gr_lanes_rest(gr_lanes *lanes)
         if (is_short && gr_device_now_us() - own->since_us < 400)
             due_ms = 0;
         else if (!own->armed)
-            own->armed = cudaLaunchHostFunc(own->stream, config->wake, config->context) == cudaSuccess;
+            own->armed =
+                cudaLaunchHostFunc(own->stream, config->wake, config->context) == cudaSuccess;
     }
     return due_ms;
 }

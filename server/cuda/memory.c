@@ -81,9 +81,10 @@ gpureduce_status gr_cuda_allocate(gr_backend *backend, uint64_t bytes, gr_device
 {
     select_device(backend);
     *memory = (gr_device_memory){.bytes = bytes, .kind = GR_DEVICE_OWNED};
-    cudaError_t result = bytes > backend->device_bytes
-                             ? cudaErrorMemoryAllocation
-                             : cudaMallocAsync(&memory->address, bytes ? bytes : 1, cudaStreamPerThread);
+    cudaError_t result =
+        bytes > backend->device_bytes
+            ? cudaErrorMemoryAllocation
+            : cudaMallocAsync(&memory->address, bytes ? bytes : 1, cudaStreamPerThread);
     if (result == cudaErrorMemoryAllocation) {
         (void)cudaGetLastError();
         return gr_fail(error, GPUREDUCE_NO_MEMORY, "the GPU has no room for %" PRIu64 " bytes",

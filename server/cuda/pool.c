@@ -13,7 +13,7 @@ enum {
 };
 
 gpureduce_status gr_pool_new(gr_pool *scratch, uint64_t bytes, gr_pool_block **block,
-                                gr_error *error)
+                             gr_error *error)
 {
     gr_backend *backend = &scratch->device->backend;
     uint64_t limit = scratch->device->config.scratch_limit;
@@ -23,9 +23,10 @@ gpureduce_status gr_pool_new(gr_pool *scratch, uint64_t bytes, gr_pool_block **b
                        " bytes of scratch memory, but the limit --max-scratch-bytes is %" PRIu64,
                        bytes, limit);
     gr_pool_block *made = calloc(1, sizeof *made);
-    cudaError_t result = made && bytes <= backend->device_bytes
-                             ? cudaMallocFromPoolAsync(&made->data, bytes, scratch->pool, scratch->stream)
-                             : cudaErrorMemoryAllocation;
+    cudaError_t result =
+        made && bytes <= backend->device_bytes
+            ? cudaMallocFromPoolAsync(&made->data, bytes, scratch->pool, scratch->stream)
+            : cudaErrorMemoryAllocation;
     if (result == cudaSuccess)
         result = cudaStreamSynchronize(scratch->stream);
     if (result != cudaSuccess) {
@@ -84,7 +85,7 @@ static gr_pool_block **first_of_size(gr_pool *scratch, uint64_t bytes)
 }
 
 gpureduce_status gr_pool_take(gr_pool *scratch, uint64_t bytes, gr_pool_block **block,
-                                 gr_error *error)
+                              gr_error *error)
 {
     *block = NULL;
     if (bytes == 0)

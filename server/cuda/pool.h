@@ -14,7 +14,7 @@ typedef struct gr_pool_block {
 typedef struct gr_pool {
     gr_device *device;
     cudaMemPool_t pool;
-    cudaStream_t stream;     /* runs nothing, so waiting for it takes no time */
+    cudaStream_t stream;  /* runs nothing, so waiting for it takes no time */
     gr_pool_block *spare; /* by rising size */
     uint64_t last_use_us;
 } gr_pool;
@@ -24,13 +24,13 @@ void gr_pool_destroy(gr_pool *scratch);
 
 /* A block of at least `bytes`, or NULL if that is 0. */
 gpureduce_status gr_pool_take(gr_pool *scratch, uint64_t bytes, gr_pool_block **block,
-                                 gr_error *error);
+                              gr_error *error);
 /* Takes NULL. */
 void gr_pool_give(gr_pool *scratch, gr_pool_block *block);
 
 /* For a block that stays out for long: of just `bytes`, and not kept afterwards. */
 gpureduce_status gr_pool_new(gr_pool *scratch, uint64_t bytes, gr_pool_block **block,
-                                gr_error *error);
+                             gr_error *error);
 void gr_pool_free(gr_pool *scratch, gr_pool_block *block);
 
 /* Call when idle. Returns the milliseconds until it has more to give back, or -1. */

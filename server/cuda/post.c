@@ -50,7 +50,8 @@ cudaError_t gr_post_new(gr_device *device, gr_post **post)
         own->mailbox = &made->mailboxes[i];
         gr_cuda_launch launch = gr_mail_launch(own->mailbox, &made->states[i],
                                                device->config.resident ? LINGER_NS : 0, LIFE_NS);
-        result = cudaStreamCreateWithPriority(&own->stream, cudaStreamNonBlocking, GR_PRIORITY_MAIL);
+        result =
+            cudaStreamCreateWithPriority(&own->stream, cudaStreamNonBlocking, GR_PRIORITY_MAIL);
         if (result == cudaSuccess)
             result = gr_device_graph(device, &launch, 1, NULL, NULL, &own->exec);
         if (result == cudaSuccess)

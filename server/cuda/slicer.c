@@ -1,7 +1,5 @@
 #include "server/cuda/slicer.h"
 
-#include <stdlib.h>
-
 /* About 3 ms on an H100. The gap between slices is up to 0.2 ms if the loop has gone to sleep. Work
  * on the device is better cut short all the same, since it fills the card, whereas slices that
  * wait for the bus leave room for others. */
@@ -81,7 +79,7 @@ static void add_blocks(gr_slicer *slicer, gr_slice *slice)
     const gr_cuda_launch *whole = &slicer->program.launches[slicer->launch];
     uint64_t block_cost = whole->cost / whole->blocks + 1;
     uint64_t blocks = launch_cost(step) / block_cost;
-    uint64_t least = step->host_roles ? (getenv("K_HB") ? atoi(getenv("K_HB")) : LEAST_HOST_BLOCKS) : LEAST_DEVICE_BLOCKS;
+    uint64_t least = step->host_roles ? LEAST_HOST_BLOCKS : LEAST_DEVICE_BLOCKS;
     if (blocks < least)
         blocks = least;
     if (blocks > whole->blocks - slicer->block)
@@ -103,8 +101,8 @@ static void add_blocks(gr_slicer *slicer, gr_slice *slice)
 
 static void add_settle(const gr_slicer *slicer, gr_slice *slice, unsigned ends)
 {
-    slice->launches[slice->count++] = gr_cuda_settle(
-        &slicer->state->fault, &slicer->state->gate, slicer->receipt, (uint32_t)slicer->step, ends);
+    slice->launches[slice->count++] = gr_cuda_settle(&slicer->state->fault, &slicer->state->gate,
+                                                     slicer->receipt, (uint32_t)slicer->step, ends);
 }
 
 void gr_slicer_next(gr_slicer *slicer, gr_slice *slice)
