@@ -217,6 +217,10 @@ static gpureduce_status check_entries(const gpureduce_job *job, gr_error *error)
     if (job->index.dtype && job->index.rows != entries)
         return REFUSE("index has %" PRIu64 " entries, but %s has %" PRIu64 " rows", job->index.rows,
                       source, entries);
+    if (job->gather.dtype) {
+        gpureduce_array gathered = {.dtype = job->x.dtype, .rows = entries, .cols = job->x.cols};
+        TRY(gr_array_check(&gathered, "x[gather]", error));
+    }
     if (!job->weights.dtype)
         return GPUREDUCE_OK;
     if (job->weights.rows != entries || job->weights.cols != 1)

@@ -1,6 +1,7 @@
 #include "server/server.h"
 
 #include "server/calls.h"
+#include "server/host.h"
 #include "server/log.h"
 
 #include <inttypes.h>
@@ -238,13 +239,6 @@ static gpureduce_status start_backend(gr_server *server, gr_backend_new_fn *back
     return status;
 }
 
-static uint64_t host_bytes(void)
-{
-    uint64_t total = uv_get_total_memory();
-    uint64_t allowed = uv_get_constrained_memory();
-    return allowed && allowed < total ? allowed : total;
-}
-
 /* Quotas must run out before the process's descriptors do, so that a refusal can be explained,
  * and one uid's before the daemon's. */
 static void fit_descriptors(uint64_t *limit, uint64_t *per_user)
@@ -264,7 +258,7 @@ static void fit_descriptors(uint64_t *limit, uint64_t *per_user)
 static void set_limits(gr_server *server)
 {
     uint64_t wholes[GR_RESOURCE_COUNT] = {
-        [GR_PINNED_BYTES] = host_bytes(), [GR_DEVICE_BYTES] = server->backend->device_bytes};
+        [GR_PINNED_BYTES] = gr_host_bytes(), [GR_DEVICE_BYTES] = server->backend->device_bytes};
     for (int scope = 0; scope < GR_SCOPE_COUNT; scope++)
         for (int resource = 0; resource < GR_RESOURCE_COUNT; resource++) {
             gr_allowance given = server->config.limits[scope][resource];

@@ -55,6 +55,7 @@ __device__ inline void add_to_sums([[maybe_unused]] const Frame &frame, const At
 #pragma unroll
     for (int j = 0; j < V; j++) {
         if constexpr (std::is_same_v<A, float>)
+            // NOLINTNEXTLINE(bugprone-branch-clone): the check does not read asm
             asm volatile("red.global.add.f32 [%0], %1;" ::"l"(sums + j), "f"(v[j]));
         else if constexpr (std::is_same_v<A, double>)
             asm volatile("red.global.add.f64 [%0], %1;" ::"l"(sums + j), "d"(v[j]));
@@ -379,7 +380,7 @@ bool allows_atomics(const Job &job)
 {
     return job.op == GPUREDUCE_SUM && job.index.dtype != GPUREDUCE_PLAN &&
            (gr_dtype_is_integer(job.out.dtype) || !job.has(GPUREDUCE_DETERMINISTIC)) &&
-           most(job.out.rows, job.out.cols) < INT32_MAX;
+           most(job.out.rows, job.out.cols + 4 * kWarp) <= INT32_MAX;
 }
 
 void sum_atomically(Builder &builder, const Job &job, uint32_t index_fault)

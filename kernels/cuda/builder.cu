@@ -48,7 +48,9 @@ Builder::Builder(const gr_cuda_setting &setting, gr_cuda_program &program)
 
 void *Builder::scratch_bytes(uint64_t bytes)
 {
-    uintptr_t address = reinterpret_cast<uintptr_t>(setting_.scratch) + program_.scratch_bytes;
+    // A dry run gets addresses that are not null either, so that it takes the same decisions.
+    uintptr_t address = most<uintptr_t>(reinterpret_cast<uintptr_t>(setting_.scratch), 256) +
+                        program_.scratch_bytes;
     program_.scratch_bytes += divide_up(bytes, 256) * 256;
     return reinterpret_cast<void *>(address);
 }

@@ -57,6 +57,12 @@ uint64_t fresh_tag()
     return next.fetch_add(0x9e3779b97f4a7c15, std::memory_order_relaxed) | 0x8000000080000000;
 }
 
+#if __CUDA_ARCH__ >= 800
+constexpr int kMostBlocks = 6; // on one SM
+#else
+constexpr int kMostBlocks = 4;
+#endif
+
 struct ReduceArgs {
     Values x;
     Sink sink;
@@ -68,7 +74,7 @@ struct ReduceArgs {
 };
 
 template <class Op>
-__global__ void __launch_bounds__(kReduceThreads, kIsCommon<Op> ? 6 : 4)
+__global__ void __launch_bounds__(kReduceThreads, kIsCommon<Op> ? kMostBlocks : 4)
     reduce_kernel(Frame frame, ReduceArgs args)
 {
     using Acc = typename Op::Acc;

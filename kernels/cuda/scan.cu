@@ -176,9 +176,8 @@ __global__ void __launch_bounds__(kHeadThreads) head_kernel(Frame frame, HeadArg
 }
 
 // Marks where the job's runs begin, counted in the direction of the scan.
-const uint8_t *mark_heads(Builder &builder, const Job &job)
+const uint8_t *mark_heads(Builder &builder, const Job &job, const Groups &groups)
 {
-    Groups groups = checked_groups(builder, job);
     auto *heads = builder.scratch<uint8_t>(groups.entries);
     builder.clear(heads, groups.entries);
     builder.launch(head_kernel,
@@ -212,10 +211,11 @@ void compile_scan(Builder &builder, const Job &job)
 {
     ScanArgs args = scan_args(job);
     bool segmented = job.offsets.dtype || job.lengths.dtype;
-    if (segmented)
-        args.heads = mark_heads(builder, job);
+    Groups groups = segmented ? checked_groups(builder, job) : Groups{};
     if (args.count == 0)
         return;
+    if (segmented)
+        args.heads = mark_heads(builder, job, groups);
     if (job.per == GPUREDUCE_PER_COLUMN && job.x.cols > 1) {
         args.count = job.x.rows;
         scan_columns(builder, args, job.x.cols);

@@ -19,6 +19,7 @@ void scatter(Builder &builder, const Job &job, uint32_t index_fault)
 {
     if (allows_atomics(job) && !sorting_pays(job))
         return sum_atomically(builder, job, index_fault);
+    builder.require(job.x.dtype != GPUREDUCE_NONE); // only atomics can count
     if (suits_owned_rows(job))
         return sum_owned_rows(builder, job, index_fault);
     Sink sink = open_sink(builder, job);

@@ -9,6 +9,7 @@ Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, uns
 {
     constexpr uint64_t kBusyThreads = 1 << 16; // enough to hide latency
     constexpr uint64_t kPieceBlocks = 2048;
+    constexpr uint64_t kLongestPiece = 1 << 18; // no block may keep others off the card for long
     constexpr unsigned kFewThreads = 64, kMostShares = 8;
 
     unsigned threads = kThreads;
@@ -35,6 +36,7 @@ Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, uns
 
     uint64_t block_batch = uint64_t{threads >> layout.log_lanes} * batch;
     layout.piece = most(2 * block_batch, divide_up(groups.entries, divide_up(kPieceBlocks, tiles)));
+    layout.piece = least(layout.piece, kLongestPiece);
     uint64_t longest = groups.offsets ? groups.entries : groups.length;
     if (longest <= layout.piece || is_small(groups, packs * width))
         layout.piece = UINT64_MAX;
@@ -51,7 +53,7 @@ Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, uns
 
 void fold_groups(Builder &builder, const Rows &rows, const Groups &groups, const Sink &sink)
 {
-    if (groups.count == 0)
+    if (groups.count == 0 || (rows.cols == 0 && !rows.gather))
         return;
     if (rows.gather && rows.gather_fault)
         builder.expect_faults();

@@ -4,7 +4,7 @@
 namespace gr {
 namespace {
 
-constexpr unsigned kThreads = 256;
+constexpr unsigned kThreads = 256, kTileColumns = 8 * kThreads;
 
 struct SoftmaxArgs {
     Values x, out;
@@ -13,7 +13,8 @@ struct SoftmaxArgs {
     uint64_t cols;
     double fill;
     unsigned log_lanes;
-    bool filling; // this pass gives every row `fill`, for the sake of the dropped ones
+    uint32_t tiles; // blocks across a row
+    bool filling;   // this pass gives every row `fill`, for the sake of the dropped ones
 };
 
 __device__ inline uint64_t group_holding(const Groups &groups, uint64_t place)
@@ -34,11 +35,15 @@ __global__ void __launch_bounds__(kThreads) normalise_kernel(Frame frame, Softma
 {
     const Groups &groups = args.groups;
     unsigned lanes = 1U << args.log_lanes;
-    uint64_t entry = thread_number(frame) >> args.log_lanes;
+    uint64_t entry =
+        (uint64_t{block_number(frame) / args.tiles} * kThreads + threadIdx.x) >> args.log_lanes;
+    uint64_t first = uint64_t{block_number(frame) % args.tiles} * kTileColumns;
+    uint64_t end = least(args.cols, first + kTileColumns);
+    first += threadIdx.x % lanes;
     if (!enter(frame) || offsets_failed(frame) || entry >= groups.entries)
         return;
     if (args.filling) {
-        for (uint64_t column = threadIdx.x % lanes; column < args.cols; column += lanes)
+        for (uint64_t column = first; column < end; column += lanes)
             store_one(args.out, entry * args.cols + column, A(args.fill));
         return;
     }
@@ -55,7 +60,7 @@ __global__ void __launch_bounds__(kThreads) normalise_kernel(Frame frame, Softma
         return;
     const auto *sums = static_cast<const typename LogSumExp<A>::Acc *>(args.sums);
 #pragma unroll 2
-    for (uint64_t column = threadIdx.x % lanes; column < args.cols; column += lanes) {
+    for (uint64_t column = first; column < end; column += lanes) {
         auto [top, sum] = sums[group * args.cols + column];
         A value = load_one<A>(args.x, entry * args.cols + column);
         store_one(args.out, entry * args.cols + column,
@@ -69,6 +74,8 @@ void softmax(Builder &builder, const Job &job)
     Groups groups = job.index.dtype ? sorted_groups(builder, job,
                                                     job.fault_unless_skipped(GPUREDUCE_FAULT_INDEX))
                                     : checked_groups(builder, job);
+    if (gr_array_elements(&job.x) == 0)
+        return;
     Sink sink{{GPUREDUCE_LOGSUMEXP}};
     sink.indirect = true;
     sink.raw = builder.scratch<typename LogSumExp<A>::Acc>(groups.count * job.x.cols);
@@ -76,7 +83,8 @@ void softmax(Builder &builder, const Job &job)
 
     SoftmaxArgs args{job.values(GR_X), job.values(GR_OUT), groups, sink.raw, job.x.cols, job.fill};
     args.log_lanes = log2_up(least<uint64_t>(divide_up(job.x.cols, 2), kThreads));
-    Grid grid{divide_up(groups.entries << args.log_lanes, kThreads), kThreads,
+    args.tiles = uint32_t(divide_up(job.x.cols, kTileColumns));
+    Grid grid{divide_up(groups.entries << args.log_lanes, kThreads) * args.tiles, kThreads,
               args.x.lookup_cost(groups.entries, args.cols) +
                   args.out.lookup_cost(groups.entries, args.cols)};
     if (job.index.dtype == GPUREDUCE_PLAN || job.has(GPUREDUCE_SKIP_INVALID)) {

@@ -117,10 +117,15 @@ __device__ __forceinline__ void load(const Values &values, bool packed, At at, H
 template <bool kOnce, class P>
 __device__ __forceinline__ void store_pack(P *address, const P &pack)
 {
-    if constexpr (kOnce && sizeof pack == sizeof(uint4))
-        __stcs(reinterpret_cast<uint4 *>(address), reinterpret_cast<const uint4 &>(pack));
-    else
+    if constexpr (kOnce && sizeof pack == 16) {
+        uint32_t w[4];
+        memcpy(w, &pack, sizeof w);
+        asm volatile("st.global.cs.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(w[0]),
+                     "r"(w[1]), "r"(w[2]), "r"(w[3])
+                     : "memory");
+    } else {
         *address = pack;
+    }
 }
 
 template <bool kOnce = false, class A, int U, int V, class At, class Has>

@@ -31,6 +31,39 @@ GR_CASE(empty_launch)
     assert_values(gr_result(&job, 3), 0, 0, 0);
 }
 
+/* Rows without columns take no memory, so no quota bounds their number. */
+GR_CASE(vast_but_empty)
+{
+    const uint64_t rows = UINT64_C(1) << 40;
+    gpureduce_array none = gpureduce_array_at(NULL, GPUREDUCE_F32, rows, 0);
+    gpureduce_array offsets = GR_VECTOR(GPUREDUCE_I64, 0, (double)rows);
+    gpureduce_job jobs[] = {
+        job_on(GPUREDUCE_REDUCE, GPUREDUCE_VAR, none),
+        job_on(GPUREDUCE_SEGMENT, GPUREDUCE_VAR, none),
+        job_on(GPUREDUCE_SOFTMAX, GPUREDUCE_SUM, none),
+        job_on(GPUREDUCE_SCAN, GPUREDUCE_SUM, none),
+    };
+    jobs[0].per = jobs[3].per = GPUREDUCE_PER_COLUMN;
+    jobs[1].offsets = jobs[2].offsets = jobs[3].offsets = offsets;
+    for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++) {
+        assert_ok(gpureduce_job_output(&jobs[i], 0, &jobs[i].out));
+        assert_ok(gpureduce_call(gr_client, &jobs[i]));
+    }
+}
+
+GR_CASE(row_wider_than_a_block)
+{
+    enum { COLS = 100003 };
+    gpureduce_job job =
+        job_on(GPUREDUCE_SOFTMAX, GPUREDUCE_SUM, gr_repeated(GPUREDUCE_F32, 3, 3 * COLS));
+    job.x.rows = 3;
+    job.x.cols = COLS;
+    job.lengths = GR_VECTOR(GPUREDUCE_I32, 1, 2);
+    const gpureduce_array *shares = gr_result(&job, 0);
+    for (uint64_t at = 0; at < 3 * COLS; at++)
+        assert_true(gr_load(shares, at) == (at < COLS ? 1 : 0.5));
+}
+
 GR_CASE(racing_ties)
 {
     const uint64_t counts[] = {3, 100000};
@@ -335,6 +368,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(wrong_identity),
         cmocka_unit_test(empty_launch),
+        cmocka_unit_test(vast_but_empty),
+        cmocka_unit_test(row_wider_than_a_block),
         cmocka_unit_test(racing_ties),
         cmocka_unit_test(narrow_accumulator),
         cmocka_unit_test(stalled_counter),

@@ -101,6 +101,23 @@ GR_CASE(histogram_past_32_bits)
     assert_values(gr_result(&job, 2), (double)LAST + 1, 0);
 }
 
+GR_CASE(the_most_bins)
+{
+    if (strcmp(gr_test_backend(), "cuda") != 0)
+        skip();
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_BINCOUNT, GPUREDUCE_SUM);
+    job.x = GR_VECTOR(GPUREDUCE_I32, INT32_MAX - 1, 0, INT32_MAX - 1);
+    job.out = on_device(GPUREDUCE_I64, (uint64_t)INT32_MAX + 1);
+    assert_status(gr_run(&job), GPUREDUCE_UNSUPPORTED);
+    job.out.rows = INT32_MAX;
+    assert_ok(gr_run(&job));
+    assert_int_equal(peek(&job.out, 0), 1);
+    assert_int_equal(peek(&job.out, INT32_MAX - 1), 2);
+    double held = gr_bytes_held();
+    gpureduce_buffer_free(job.out.buffer);
+    gr_await_bytes_held(held - 8 * ((double)INT32_MAX + 1));
+}
+
 /* The same elements but the last, as 2^24 rows. */
 GR_CASE(scatter_past_32_bits)
 {
@@ -182,6 +199,7 @@ int main(void)
         cmocka_unit_test(segment_past_32_bits),
         cmocka_unit_test(gather_past_32_bits),
         cmocka_unit_test(histogram_past_32_bits),
+        cmocka_unit_test(the_most_bins),
         cmocka_unit_test(scatter_past_32_bits),
         cmocka_unit_test(host_arrays_larger_than_free_device_memory),
     };
