@@ -16,9 +16,8 @@ enum { GR_PIN_PIECE = 4 << 20 };
 /* A job that passed gr_job_check() and gr_job_place(). */
 typedef struct gr_step {
     gpureduce_job job;
-    uint32_t host_roles;     /* bits by gr_role: arrays in pinned host memory */
-    uint32_t foreign_roles;  /* bits by gr_role: arrays in device memory that a client can write */
-    uint32_t x_piece_offset; /* how far into its GR_PIN_PIECE an x in host memory starts */
+    uint32_t host_roles;    /* bits by gr_role: arrays in pinned host memory */
+    uint32_t foreign_roles; /* bits by gr_role: arrays in device memory that a client can write */
 } gr_step;
 
 /* What a back end keeps of a prepared chain. */

@@ -91,8 +91,6 @@ static gpureduce_status bind_buffer(gr_chain *chain, const gr_view *view, gr_ste
     claim->begin = array->offset;
     claim->end = array->offset + gr_array_bytes(array);
     chain->claim_count++;
-    if (role == GR_X)
-        step->x_piece_offset = array->offset % GR_PIN_PIECE;
     array->buffer = NULL;
     array->data = buffer->address;
     gr_buffer_kind kind = buffer->source.kind;

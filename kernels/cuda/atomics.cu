@@ -335,7 +335,9 @@ template <class A, int V, bool kPlain>
 void launch_atomics(Builder &builder, AtomicArgs args)
 {
     constexpr int kFew = 2, kMany = V == 1 ? 8 : 4; // entries that a thread has in flight
-    constexpr uint64_t kMostBrief = 20000;          // entries; a cache would add a third
+    // Up to so many entries, opening a cache costs more than it is likely to save: for a few
+    // groups, and for any.
+    constexpr uint64_t kBriefWithFew = 20000, kBrief = 1 << 17, kFewGroups = 256;
     constexpr uint64_t kWave = 528, kMostRounds = 256;
 
     uint64_t packs = most<uint64_t>(1, args.rows.cols / V);
@@ -348,7 +350,7 @@ void launch_atomics(Builder &builder, AtomicArgs args)
     Grid grid{divide_up(steps, kFew) * args.tiles, kThreads,
               args.rows.cost(args.entries) + args.index.cost(args.entries) +
                   args.entries * most<uint64_t>(64, 2 * sizeof(A) * args.rows.cols)};
-    if (args.entries <= kMostBrief)
+    if (args.entries <= (args.groups <= kFewGroups ? kBriefWithFew : kBrief))
         return builder.launch(atomic_kernel<A, V, kFew, kPlain, false>, grid, args);
 
     grid.shared_bytes = shape_cache(args, V * sizeof(A) * args.lanes);

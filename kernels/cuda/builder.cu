@@ -14,9 +14,7 @@ struct ClearArgs {
 // only once everything earlier has ended.
 __global__ void __launch_bounds__(kClearThreads) clear_kernel(Frame frame, ClearArgs args)
 {
-    await_previous();
-    admit_next();
-    if (!gate_is_open(frame))
+    if (!enter(frame, args))
         return;
 
     uint64_t head = least<uint64_t>(args.bytes, -reinterpret_cast<uintptr_t>(args.data) % 16);
@@ -69,19 +67,6 @@ void Builder::add(const void *kernel, Grid grid, const void *args, size_t size)
     launch.cost = grid.cost;
     launch.frame = frame_;
     memcpy(launch.arguments, args, size);
-}
-
-void Builder::transfer_x(void *to, const void *from, uint64_t bytes)
-{
-    for (uint64_t done = 0; done < bytes;) {
-        uint64_t room =
-            setting_.piece_bytes - (setting_.x_piece_offset + done) % setting_.piece_bytes;
-        gr_cuda_transfer transfer{static_cast<char *>(to) + done,
-                                  static_cast<const char *>(from) + done,
-                                  least(room, bytes - done)};
-        add(nullptr, {1, 0, transfer.bytes * GR_CUDA_HOST_COST}, &transfer, sizeof transfer);
-        done += transfer.bytes;
-    }
 }
 
 void Builder::mark_uneven(uint64_t block)

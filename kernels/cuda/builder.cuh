@@ -52,9 +52,6 @@ public:
         add(reinterpret_cast<const void *>(kernel), grid, &args, sizeof args);
     }
 
-    // Has the copy engine bring the job's x from host memory.
-    void transfer_x(void *to, const void *from, uint64_t bytes);
-
     // Says that the last launch's work may lie wholly before `block`, or wholly after it.
     void mark_uneven(uint64_t block);
 

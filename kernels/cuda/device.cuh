@@ -52,9 +52,23 @@ __device__ inline bool gate_is_open(const Frame &frame)
     return !frame.gate || !*frame.gate;
 }
 
-// False if an earlier step of the chain failed.
-__device__ inline bool enter(const Frame &frame)
+// Awaits the kernel before, and gives false if an earlier step of the chain failed.
+//
+// A first read of the parameters misses the constant cache, which costs a short kernel a quarter of
+// its time (H200) unless it happens during the wait. Only a branch on their values keeps the
+// compiler from moving the wait ahead of them.
+template <class Args>
+__device__ __forceinline__ bool enter(const Frame &frame, const Args &args)
 {
+    auto words = uint32_t(reinterpret_cast<uintptr_t>(frame.gate));
+#pragma unroll
+    for (size_t at = 0; at < sizeof args; at += 32) {
+        uint32_t word;
+        memcpy(&word, reinterpret_cast<const char *>(&args) + at, sizeof word);
+        words |= word;
+    }
+    if (words & frame.zero)
+        return false;
     await_previous();
     admit_next();
     return gate_is_open(frame);

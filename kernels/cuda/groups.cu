@@ -33,7 +33,7 @@ __device__ void check_length(const Frame &frame, const CheckArgs &args, uint64_t
 __global__ void __launch_bounds__(kThreads) check_kernel(Frame frame, CheckArgs args)
 {
     uint64_t i = thread_number(frame);
-    if (!enter(frame) || i > args.count)
+    if (!enter(frame, args) || i > args.count)
         return;
     int64_t offset = load_one<int64_t>(args.offsets, i);
     if (args.from_lengths)

@@ -117,7 +117,7 @@ __global__ void __launch_bounds__(kThreads, 4) count_kernel(Frame frame, CountAr
     extern __shared__ uint32_t counts[]; // the last takes what falls in no bin
     for (unsigned bin = threadIdx.x; bin <= args.bin_count; bin += kThreads)
         counts[bin] = 0;
-    if (!enter(frame))
+    if (!enter(frame, args))
         return;
     __syncthreads();
     each_sample(frame, args,
@@ -131,7 +131,7 @@ __global__ void __launch_bounds__(kThreads, 4) count_kernel(Frame frame, CountAr
 template <class Bins>
 __global__ void __launch_bounds__(kThreads) label_kernel(Frame frame, CountArgs<Bins> args)
 {
-    if (enter(frame))
+    if (enter(frame, args))
         each_sample(frame, args,
                     [&](uint64_t at, uint32_t bin) { args.labels[at] = int32_t(bin); });
 }

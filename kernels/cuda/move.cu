@@ -35,7 +35,7 @@ struct CopyArgs {
 template <class Unit>
 __global__ void __launch_bounds__(kThreads) copy_kernel(Frame frame, CopyArgs args)
 {
-    if (!enter(frame))
+    if (!enter(frame, args))
         return;
     uint64_t units = args.bytes / sizeof(Unit);
     uint64_t first = uint64_t{block_number(frame)} * kThreads * kBatch + threadIdx.x;
@@ -80,7 +80,7 @@ __device__ __noinline__ Unit filled(Rule rule, gpureduce_dtype dtype)
 template <class Unit>
 __global__ void __launch_bounds__(kThreads) gather_kernel(Frame frame, GatherArgs args)
 {
-    if (!enter(frame))
+    if (!enter(frame, args))
         return;
     unsigned lanes = 1U << args.log_lanes;
     unsigned stride = kThreads >> args.log_lanes;

@@ -10,7 +10,7 @@ __global__ void __launch_bounds__(kMostThreads)
     offsets_kernel(Frame frame, const __grid_constant__ OffsetsArgs args)
 {
     __shared__ uint64_t warp_sums[kMostThreads / kWarp];
-    if (enter(frame))
+    if (enter(frame, args))
         make_offsets(frame, args, warp_sums);
 }
 
@@ -24,8 +24,10 @@ __global__ void __launch_bounds__(kWarp *GPUREDUCE_MAX_OUTPUTS)
     unsigned i = lane_number();
     const Split *source = static_cast<const Split *>(args.splits.data) + i;
     bool present = i < args.count;
-    asm volatile("" : "+l"(output.data), "+l"(output.stride), "+l"(source));
-    if (!enter(frame))
+    uint64_t early = reinterpret_cast<uintptr_t>(output.data) |
+                     reinterpret_cast<uintptr_t>(source) | output.stride | output.wide |
+                     output.leading_zero | args.align | args.limit | args.count;
+    if (!enter(frame, early))
         return;
 
     int64_t split = present ? *source : 0;

@@ -3,7 +3,7 @@
 // A short index is cheap enough for every block to read whole. Each block owns the groups with its
 // number in their low bits, picks out their entries, and adds those rows up in shared memory, where
 // each warp has sums of its own. One more block checks the index. Skew falls on a few blocks, so a
-// sum that may run in any order is better off with atomics.
+// sum that may run in any order is mostly better off with atomics.
 #include "kernels/cuda/wide.cuh"
 
 namespace gr {
@@ -149,7 +149,7 @@ __global__ void __launch_bounds__(kThreads, 2) owned_kernel(Frame frame, OwnedAr
 #pragma unroll 1
     for (unsigned group = 0; group < args.span; group++)
         own_sums[group * kWarp] = {};
-    if (!enter(frame))
+    if (!enter(frame, args))
         return;
 
     if (tile == args.tiles) {

@@ -26,36 +26,11 @@ bool reads_x_in_disorder(const Job &job)
            (job.operation == GPUREDUCE_SCAN && job.per == GPUREDUCE_PER_COLUMN);
 }
 
-// The copy engine reads host memory an eighth faster than kernels do (H200), which repays its
-// start from about 2 MiB, unless a kernel could have been writing its output meanwhile.
-bool transfer_pays(const Job &job)
-{
-    uint64_t bytes = gr_array_bytes(&job.x);
-    bool folds = job.operation != GPUREDUCE_GATHER && job.operation != GPUREDUCE_COPY &&
-                 !job.gather.dtype && gr_array_bytes(&job.out) < bytes / 4;
-    return folds && job.values(GR_X).on_host && bytes >= 2 << 20 && bytes <= 64 << 20;
-}
-
-void stage(Builder &builder, Job &job, gr_role role, bool by_transfer)
-{
-    gpureduce_array *array = gr_job_array(&job, role);
-    Values staged = builder.scratch_values(array->dtype, gr_array_elements(array));
-    if (by_transfer)
-        builder.transfer_x(staged.data, array->data, gr_array_bytes(array));
-    else
-        copy(builder, staged, job.values(role), gr_array_elements(array));
-    array->data = staged.data;
-    job.host_roles &= ~GR_BIT(role);
-}
-
 // Kernels check indices where they use them. Offsets are checked once, because changed ones could
 // ask for unbounded work, and short indices and splits are read more than once, so a client must
 // not reach those.
-void stage_inputs(Builder &builder, Job &job, const gr_cuda_setting &setting)
+void stage_inputs(Builder &builder, Job &job, uint32_t foreign_roles)
 {
-    if (setting.piece_bytes && transfer_pays(job))
-        stage(builder, job, GR_X, true);
-    uint32_t foreign_roles = setting.foreign_roles;
     uint32_t wanted = job.host_roles & (GR_BIT(GR_OUT) - 1);
     if (!reads_x_in_disorder(job))
         wanted &= ~GR_BIT(GR_X);
@@ -64,9 +39,15 @@ void stage_inputs(Builder &builder, Job &job, const gr_cuda_setting &setting)
         (job.operation == GPUREDUCE_BINCOUNT && job.weights.dtype))
         wanted |= (job.host_roles | foreign_roles) & GR_BIT(GR_X);
 
-    GR_EACH_ROLE (role, wanted)
-        if (role == GR_OFFSETS || gr_array_bytes(gr_job_array(&job, int(role))) <= kMostStagedBytes)
-            stage(builder, job, gr_role(role), false);
+    GR_EACH_ROLE (role, wanted) {
+        gpureduce_array *array = gr_job_array(&job, int(role));
+        if (gr_array_bytes(array) > kMostStagedBytes && role != GR_OFFSETS)
+            continue;
+        Values staged = builder.scratch_values(array->dtype, gr_array_elements(array));
+        copy(builder, staged, job.values(gr_role(role)), gr_array_elements(array));
+        array->data = staged.data;
+        job.host_roles &= ~GR_BIT(role);
+    }
 }
 
 void compile(Builder &builder, const Job &job)
@@ -159,7 +140,7 @@ gpureduce_status gr_cuda_compile(const gpureduce_job *job, const gr_cuda_setting
     gr::Builder builder(*setting, *program);
     gr::Job placed{*job, setting->host_roles};
     if (setting->host_roles | setting->foreign_roles)
-        gr::stage_inputs(builder, placed, *setting);
+        gr::stage_inputs(builder, placed, setting->foreign_roles);
     gr::compile(builder, placed);
     if (!builder.fits())
         return gr_fail(error, GPUREDUCE_UNSUPPORTED, "this %s is too large for one GPU",
@@ -169,12 +150,6 @@ gpureduce_status gr_cuda_compile(const gpureduce_job *job, const gr_cuda_setting
 
 cudaError_t gr_cuda_start(const gr_cuda_launch *launch, cudaStream_t stream)
 {
-    if (!launch->kernel) {
-        gr_cuda_transfer transfer;
-        memcpy(&transfer, launch->arguments, sizeof transfer);
-        return cudaMemcpyAsync(transfer.to, transfer.from, transfer.bytes, cudaMemcpyHostToDevice,
-                               stream);
-    }
     cudaLaunchAttribute overlap{};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;

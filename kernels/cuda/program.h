@@ -30,16 +30,11 @@ typedef struct gr_cuda_frame {
     const uint32_t *gate; /* if set and not zero, the kernel does nothing */
     uint32_t first_block; /* added to blockIdx.x */
     uint32_t portable;    /* leave out instructions that need sm_90 */
+    uint32_t zero;        /* but not to the compiler */
 } gr_cuda_frame;
 
-typedef struct gr_cuda_transfer {
-    void *to;
-    const void *from;
-    uint64_t bytes;
-} gr_cuda_transfer;
-
 typedef struct gr_cuda_launch {
-    const void *kernel; /* NULL: `arguments` is a gr_cuda_transfer, for the copy engine */
+    const void *kernel;
     uint32_t blocks, threads, shared_bytes;
     bool commits;  /* it changes memory that the job also reads, so it must run to its end */
     uint64_t cost; /* about the bytes that it moves, spread evenly over its blocks */
@@ -60,11 +55,8 @@ typedef struct gr_cuda_setting {
     const uint32_t *gate;
     uint32_t host_roles;    /* bits by gr_role: arrays in pinned host memory */
     uint32_t foreign_roles; /* bits by gr_role: device arrays that may change during the job */
-    /* A host x is pinned in pieces of this size, which one transfer cannot cross; 0: no transfers.
-     */
-    uint32_t piece_bytes, x_piece_offset;
-    bool fault_is_clear; /* it holds no earlier job's fault */
-    uint64_t slice_cost; /* launches that cost more will be cut; 0: none will */
+    bool fault_is_clear;    /* it holds no earlier job's fault */
+    uint64_t slice_cost;    /* launches that cost more will be cut; 0: none will */
 } gr_cuda_setting;
 
 /* `job` has passed gr_job_check(), and gr_job_place() too if the program is to run. */

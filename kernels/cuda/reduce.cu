@@ -88,7 +88,7 @@ __global__ void __launch_bounds__(kReduceThreads, kIsCommon<Op> ? kMostBlocks : 
         for (unsigned at = threadIdx.x * 64; at < args.ahead_bytes; at += kReduceThreads * 64)
             prefetch(static_cast<const char *>(args.x.data) +
                      begin * (args.ahead_bytes / kReduceTile<Op>)+at);
-    if (!enter(frame))
+    if (!enter(frame, args))
         return;
 
     Acc acc[1] = {fold_tiles<Op>(args.sink.rule, args.x, args.packed, begin, end)};

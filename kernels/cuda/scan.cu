@@ -90,7 +90,7 @@ __global__ void __launch_bounds__(kScanThreads, kBlocks)
 {
     using C = Carry<Op>;
     __shared__ C warps[kScanWarps], levels[kScanWarps];
-    if (!enter(frame))
+    if (!enter(frame, args))
         return;
     uint32_t number = block_number(frame);
     ScanTile<Op, kPacks, kRestarts> tile(args.scan, number);
@@ -167,7 +167,7 @@ struct HeadArgs {
 __global__ void __launch_bounds__(kHeadThreads) head_kernel(Frame frame, HeadArgs args)
 {
     uint64_t group = thread_number(frame);
-    if (!enter(frame) || group >= args.groups.count)
+    if (!enter(frame, args) || group >= args.groups.count)
         return;
     uint64_t offset = load_one<int64_t>(args.groups.offsets, group);
     uint64_t head = args.reverse ? args.groups.entries - offset : offset;

@@ -23,7 +23,7 @@ __global__ void __launch_bounds__(kThreads) band_kernel(Frame frame, BandArgs ar
     const ScanArgs &scan = args.scan;
     uint64_t band = thread_number(frame) / args.cols;
     uint64_t column = thread_number(frame) % args.cols;
-    if (!enter(frame) || band >= args.bands)
+    if (!enter(frame, args) || band >= args.bands)
         return;
 
     A acc = Op::identity();

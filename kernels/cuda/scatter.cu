@@ -17,11 +17,15 @@ bool sorting_pays(const Job &job)
 
 void scatter(Builder &builder, const Job &job, uint32_t index_fault)
 {
-    if (allows_atomics(job) && !sorting_pays(job))
+    // Over the bus, owned rows write their results while others still read, where atomics need a
+    // pass of their own to send them.
+    bool atomics = allows_atomics(job) && !sorting_pays(job);
+    if (suits_owned_rows(job) &&
+        (!atomics || (job.values(GR_X).on_host && job.values(GR_OUT).on_host)))
+        return sum_owned_rows(builder, job, index_fault);
+    if (atomics)
         return sum_atomically(builder, job, index_fault);
     builder.require(job.x.dtype != GPUREDUCE_NONE); // only atomics can count
-    if (suits_owned_rows(job))
-        return sum_owned_rows(builder, job, index_fault);
     Sink sink = open_sink(builder, job);
     fold_groups(builder, rows_of(job), sorted_groups(builder, job, index_fault), sink);
     close_sink(builder, job, sink);

@@ -106,7 +106,7 @@ __global__ void __launch_bounds__(kThreads, kBlocks) segment_kernel(Frame frame,
     bool is_piece = item < layout.pieces;
     unsigned team = is_piece ? blockDim.x : 1U << layout.log_team;
     Size group = group_of_thread<Size>(layout, item - layout.pieces, threadIdx.x);
-    if (!enter(frame) || offsets_failed(frame))
+    if (!enter(frame, args) || offsets_failed(frame))
         return;
 
     // Find the first thing to fold: a piece of a long group, or each team's own short group.
@@ -179,7 +179,7 @@ __global__ void __launch_bounds__(kThreads) join_kernel(Frame frame, SegmentArgs
 {
     using P = Partial<Op, V>;
     __shared__ P shared[kThreads];
-    if (!enter(frame) || offsets_failed(frame))
+    if (!enter(frame, args) || offsets_failed(frame))
         return;
     const Layout &layout = args.layout;
     uint32_t first = block_number(frame) / layout.tiles;

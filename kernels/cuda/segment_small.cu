@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(kSmallThreads) small_kernel(Frame frame, Small
     unsigned stride = kSmallThreads >> args.log_lanes;
     uint32_t column = (threadIdx.x & (lanes - 1)) * V;
     const int32_t *offsets = args.offsets + block_number(frame);
-    if (!enter(frame))
+    if (!enter(frame, args))
         return;
 
     uint32_t end = column < args.cols ? least<uint32_t>(offsets[1], args.entries) : 0;

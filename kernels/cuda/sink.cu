@@ -17,7 +17,7 @@ template <class Op>
 __global__ void __launch_bounds__(kThreads) finish_kernel(Frame frame, FinishArgs args)
 {
     using A = typename Op::Value;
-    if (!enter(frame) || (frame.failed && *frame.failed))
+    if (!enter(frame, args) || (frame.failed && *frame.failed))
         return;
     const Sink &sink = args.sink;
     uint64_t first = uint64_t{block_number(frame)} * kThreads * kItems + threadIdx.x;

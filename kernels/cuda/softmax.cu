@@ -40,7 +40,7 @@ __global__ void __launch_bounds__(kThreads) normalise_kernel(Frame frame, Softma
     uint64_t first = uint64_t{block_number(frame) % args.tiles} * kTileColumns;
     uint64_t end = least(args.cols, first + kTileColumns);
     first += threadIdx.x % lanes;
-    if (!enter(frame) || offsets_failed(frame) || entry >= groups.entries)
+    if (!enter(frame, args) || offsets_failed(frame) || entry >= groups.entries)
         return;
     if (args.filling) {
         for (uint64_t column = first; column < end; column += lanes)

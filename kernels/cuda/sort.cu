@@ -84,7 +84,7 @@ __global__ void __launch_bounds__(kShortThreads) short_plan_kernel(Frame frame, 
         counters[digit][lane_number()] = 0;
     if (threadIdx.x == 0)
         before_block = 0;
-    if (!enter(frame))
+    if (!enter(frame, args))
         return;
     if (thread_number(frame) == 0)
         seal_fault(frame);
@@ -156,7 +156,7 @@ __global__ void __launch_bounds__(kThreads) count_kernel(Frame frame, SortArgs a
     unsigned digits = args.digits();
     for (unsigned digit = threadIdx.x; digit < digits; digit += kThreads)
         counts[digit] = 0;
-    if (!enter(frame))
+    if (!enter(frame, args))
         return;
     __syncthreads();
 
@@ -205,7 +205,7 @@ __global__ void __launch_bounds__(kTotalThreads) total_kernel(Frame frame, SortA
     uint64_t begin = threadIdx.x / kTotalDigits * each;
     uint64_t end = digit < args.digits() ? least<uint64_t>(args.tiles, begin + each) : 0;
     uint64_t *column = args.counts + digit;
-    if (!enter(frame))
+    if (!enter(frame, args))
         return;
 
     uint64_t sum = 0;
@@ -264,7 +264,7 @@ __global__ void __launch_bounds__(kThreads, 3) move_kernel(Frame frame, SortArgs
     for (unsigned digit = lane_number(); digit < digits; digit += kWarp)
         counters[warp][digit] = 0;
     __syncwarp();
-    if (!enter(frame))
+    if (!enter(frame, args))
         return;
 
     // Rank each word among those of its warp and digit. Padding counts as dropped.
@@ -328,7 +328,7 @@ __global__ void __launch_bounds__(kThreads, 3) move_kernel(Frame frame, SortArgs
 __global__ void __launch_bounds__(kThreads) bounds_kernel(Frame frame, Groups groups)
 {
     uint64_t group = thread_number(frame);
-    if (!enter(frame) || group > groups.count)
+    if (!enter(frame, groups) || group > groups.count)
         return;
     uint64_t low = 0;
     for (uint64_t high = groups.entries; low < high;) {

@@ -168,9 +168,8 @@ gpureduce_status gr_lanes_capture(gr_lanes *lanes, const gr_step *steps, size_t 
                     made->desk.state, made->desk.receipt);
     gr_slicer_next(&lanes->capturing, slice);
     made->commits = slice->commits;
-    if (slice->last && !slice->transfers &&
-        gr_device_graph(lanes->device, slice->launches, slice->count, NULL, NULL, &made->exec) ==
-            cudaSuccess)
+    if (slice->last && gr_device_graph(lanes->device, slice->launches, slice->count, NULL, NULL,
+                                       &made->exec) == cudaSuccess)
         *capture = made;
     else
         gr_lanes_capture_free(lanes, made);
@@ -276,7 +275,7 @@ static bool begin_run(gr_lanes *lanes, gr_task *task)
 static cudaError_t launch_slice(gr_lanes *lanes, lane *own, const gr_slice *slice, bool is_long)
 {
     cudaError_t result = cudaSuccess;
-    if (is_long || slice->transfers || slice->count > LONGEST_GRAPH) {
+    if (is_long || slice->count > LONGEST_GRAPH) {
         for (size_t i = 0; i < slice->count && result == cudaSuccess; i++)
             result = gr_cuda_start(&slice->launches[i], own->stream);
         lanes->device->backend.counters.direct_launches++;

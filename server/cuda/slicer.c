@@ -21,8 +21,6 @@ static gr_cuda_setting setting_of(const gr_step *step)
 {
     return (gr_cuda_setting){.host_roles = step->host_roles,
                              .foreign_roles = step->foreign_roles,
-                             .piece_bytes = GR_PIN_PIECE,
-                             .x_piece_offset = step->x_piece_offset,
                              .fault_is_clear = true,
                              .slice_cost = launch_cost(step)};
 }
@@ -90,7 +88,6 @@ static void add_blocks(gr_slicer *slicer, gr_slice *slice)
     part->frame.first_block += slicer->block;
     part->blocks = (uint32_t)blocks;
     slice->cost += blocks * block_cost;
-    slice->transfers |= !whole->kernel;
     slice->commits |= whole->commits;
     slicer->block += part->blocks;
     if (slicer->block == whole->blocks) {
@@ -111,7 +108,6 @@ void gr_slicer_next(gr_slicer *slicer, gr_slice *slice)
     slice->cost = 0;
     slice->commits = false;
     slice->last = false;
-    slice->transfers = false;
     while (slice->count + 1 < GR_SLICE_LAUNCHES) {
         if (!slicer->compiled)
             compile_step(slicer);

@@ -18,7 +18,6 @@ typedef struct gr_slice {
     size_t count;
     uint64_t cost;
     bool commits, last;
-    bool transfers; /* it uses the copy engine, and so fits no graph of kernels */
     gr_cuda_launch launches[GR_SLICE_LAUNCHES];
 } gr_slice;
 
