@@ -1,8 +1,8 @@
 #include "server/cuda/slicer.h"
 
-/* About 3 ms on an H100. The gap between slices is up to 0.2 ms if the loop has gone to sleep. Work
- * on the device is better cut short all the same, since it fills the card, whereas slices that
- * wait for the bus leave room for others. */
+/* A slice ends with the launch that takes it past this: 3 ms on an H100. The gap between slices is
+ * up to 0.2 ms if the loop has gone to sleep. Work on the device is better cut short all the same,
+ * since it fills the card, whereas slices that wait for the bus leave room for others. */
 #define DEVICE_SLICE_COST (UINT64_C(8) << 30)
 #define HOST_SLICE_COST (8 * DEVICE_SLICE_COST)
 

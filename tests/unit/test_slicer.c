@@ -1,0 +1,111 @@
+/* How the CUDA back end cuts jobs into slices. Compiling a job touches no GPU, so these run
+ * anywhere, on addresses that are never read. */
+#include "server/cuda/slicer.h"
+#include "tests/unit/unit.h"
+
+#define GIB (UINT64_C(1) << 30)
+
+static gr_slicer slicer;
+static gr_slice slice;
+static gr_chain_state chain_state;
+static gr_cuda_receipt receipt;
+
+static gr_step step_of(gpureduce_operation operation, gpureduce_operator op, uint64_t rows,
+                       uint64_t cols, uint32_t host_roles)
+{
+    enum { GROUPS = 1000 };
+    gr_error error;
+    gr_step step = {.job = gpureduce_job_of(operation, op), .host_roles = host_roles};
+    step.job.x = gpureduce_array_at(&receipt, GPUREDUCE_F32, rows, cols);
+    if (operation == GPUREDUCE_SCATTER)
+        step.job.index = gpureduce_array_at(&receipt, GPUREDUCE_I32, rows, 1);
+    assert_int_equal(gr_job_output(&step.job, GROUPS, &step.job.out, &error), GPUREDUCE_OK);
+    return step;
+}
+
+static void start(const gr_step *steps, size_t count)
+{
+    uint64_t scratch = 0;
+    uint64_t cost = 0;
+    gr_error error;
+    assert_int_equal(gr_slicer_measure(steps, count, &scratch, &cost, &error), GPUREDUCE_OK);
+    gr_slicer_start(&slicer, steps, count, NULL, &chain_state, &receipt);
+}
+
+/* Checks that the slices run every block of every launch once and in order, and counts them. */
+static size_t follow_slices(const gr_step *step)
+{
+    size_t slices = 0;
+    size_t launch = 0;
+    uint32_t block = 0;
+    start(step, 1);
+    do {
+        gr_slicer_next(&slicer, &slice);
+        slices++;
+        assert_in_range(slice.count, 1, GR_SLICE_LAUNCHES);
+        for (const gr_cuda_launch *part = slice.launches; part + 1 < slice.launches + slice.count;
+             part++) {
+            const gr_cuda_launch *whole = &slicer.program.launches[launch];
+            assert_ptr_equal(part->kernel, whole->kernel);
+            assert_int_equal(part->frame.first_block, whole->frame.first_block + block);
+            assert_in_range(part->blocks, 1, whole->blocks - block);
+            block = (block + part->blocks) % whole->blocks;
+            launch += block == 0;
+        }
+    } while (!slice.last);
+    assert_int_equal(launch, slicer.program.count);
+    return slices;
+}
+
+TEST(a_small_job_is_one_slice)
+{
+    gr_step step = step_of(GPUREDUCE_SCATTER, GPUREDUCE_MAX, 16384, 64, GR_BIT(GR_X));
+    assert_int_equal(follow_slices(&step), 1);
+}
+
+TEST(large_jobs_are_cut_and_lose_no_block)
+{
+    static const gpureduce_operation operations[] = {GPUREDUCE_REDUCE, GPUREDUCE_SCAN,
+                                                     GPUREDUCE_SCATTER};
+    for (size_t i = 0; i < COUNT(operations); i++) {
+        gr_step on_device = step_of(operations[i], GPUREDUCE_MAX, GIB / 4, 64, 0);
+        gr_step on_host = step_of(operations[i], GPUREDUCE_SUM, GIB / 4, 64, GR_BIT(GR_X));
+        /* Of 64 GiB, a slice takes at most 16 on the device, and not much over 1 on the host. */
+        assert_true(follow_slices(&on_device) >= 4);
+        assert_true(follow_slices(&on_host) >= 48);
+    }
+}
+
+TEST(only_steps_after_the_first_are_gated)
+{
+    gr_step steps[] = {step_of(GPUREDUCE_REDUCE, GPUREDUCE_SUM, 4096, 1, 0),
+                       step_of(GPUREDUCE_REDUCE, GPUREDUCE_SUM, 4096, 1, 0)};
+    start(steps, COUNT(steps));
+    gr_slicer_next(&slicer, &slice);
+    assert_true(slice.last);
+    assert_int_equal(slice.count, 4);
+    assert_null(slice.launches[0].frame.gate);
+    assert_ptr_equal(slice.launches[2].frame.gate, &chain_state.gate);
+}
+
+TEST(a_slice_says_when_it_commits)
+{
+    gr_step step = step_of(GPUREDUCE_SCATTER, GPUREDUCE_SUM, GIB / 4, 64, 0);
+    step.job.flags = GPUREDUCE_ACCUMULATE;
+    start(&step, 1);
+    do {
+        gr_slicer_next(&slicer, &slice);
+        assert_int_equal(slice.commits, slice.last);
+    } while (!slice.last);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_small_job_is_one_slice),
+        cmocka_unit_test(large_jobs_are_cut_and_lose_no_block),
+        cmocka_unit_test(only_steps_after_the_first_are_gated),
+        cmocka_unit_test(a_slice_says_when_it_commits),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL) != 0;
+}
