@@ -78,17 +78,16 @@ static void close_briskly(int fd)
         timer_delete(timer);
 }
 
-/* NULL, with `fd` closed, if memory ran out. */
+/* NULL, with `fd` closed, if memory ran out: a descriptor never waits without being counted. */
 static closing *closing_new(gr_closer *closer, int fd, gr_account *account)
 {
-    closing *self = malloc(sizeof *self);
+    closing *self = account ? malloc(sizeof *self) : NULL;
     if (!self) {
         close_briskly(fd);
         return NULL;
     }
     *self = (closing){.closer = closer, .fd = fd};
-    if (account)
-        gr_charge_force(&self->charge, account, GR_DESCRIPTORS, 1);
+    gr_charge_force(&self->charge, account, GR_DESCRIPTORS, 1);
     return self;
 }
 

@@ -50,7 +50,8 @@ void gr_closer_init(gr_closer *closer, uv_loop_t *loop);
 void gr_closer_add(gr_closer *closer, int fd, gr_account *account);
 
 /* Ends a connection at once for its peer, and takes its socket and rings. The rings' memfd may have
- * grown since it was mapped, and be slow to free. `account` may be NULL. */
+ * grown since it was mapped, and be slow to free. `account` is NULL if there was no memory for one.
+ */
 void gr_closer_hang_up(gr_closer *closer, int fd, gr_rings rings, gr_account *account);
 
 static inline bool gr_closer_idle(const gr_closer *closer)

@@ -3,9 +3,11 @@
 #include "tests/server/mock.h"
 #include "tests/support/random.h"
 
+#include <fcntl.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <cmocka.h>
@@ -432,6 +434,17 @@ static void random_traffic_never_conflicts_and_always_ends(void **state)
     assert_int_equal(unanswered, 0);
 }
 
+static void a_socket_that_no_account_counts_is_closed_at_once(void **state)
+{
+    (void)state;
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    assert_true(fd >= 0);
+    mock_settle();
+    gr_closer_hang_up(&server->memory.closer, fd, (gr_rings){0}, NULL);
+    assert_true(gr_closer_idle(&server->memory.closer));
+    assert_int_equal(fcntl(fd, F_GETFD), -1);
+}
+
 static void quantiles_are_within_an_eighth(void **state)
 {
     (void)state;
@@ -468,6 +481,7 @@ int main(void)
         TEST(a_failed_device_fails_every_request),
         TEST_WITH(draining_is_bounded_by_time, "drain-ms", "20"),
         TEST(random_traffic_never_conflicts_and_always_ends),
+        TEST(a_socket_that_no_account_counts_is_closed_at_once),
         cmocka_unit_test(quantiles_are_within_an_eighth),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
