@@ -47,7 +47,8 @@ static gr_input *open_source(gr_inputs *inputs, gr_input *input)
 }
 
 /* The text options describe the first text file. On a clean second one, --header or --footer would
- * drop a row, so that gets them only if it cannot be read without. */
+ * drop a row, so that gets them only if it cannot be read without. Weights try --decimal first,
+ * since 1.500 can be read either way. */
 static bool open_text(gr_inputs *inputs, gr_input *input, gr_input *holder, const char *pick,
                       const gr_dialect *dialect, const gr_missing *missing)
 {
@@ -55,9 +56,13 @@ static bool open_text(gr_inputs *inputs, gr_input *input, gr_input *holder, cons
     while (first->kind != GR_TEXT)
         first++;
     if (holder != first && input != &inputs->of[GR_OUT]) {
-        if (gr_text_open(&input->text, &holder->source, pick, &(gr_dialect){0}, missing))
-            return true;
-        gr_text_close(&input->text);
+        const gr_dialect tries[] = {{.decimal = dialect->decimal}, {0}};
+        bool marked = dialect->decimal && input == &inputs->of[GR_WEIGHTS];
+        for (size_t i = marked ? 0 : 1; i < sizeof tries / sizeof *tries; i++) {
+            if (gr_text_open(&input->text, &holder->source, pick, &tries[i], missing))
+                return true;
+            gr_text_close(&input->text);
+        }
     }
     return gr_text_open(&input->text, &holder->source, pick, dialect, missing);
 }

@@ -32,6 +32,7 @@ SAME = {
     "thousands commas": CLEAN.replace("1200,1234.5", '"1,200","1,234.5"'),
     "thousands points": CONTINENTAL.replace("1200;1234", "1.200;1.234"),
     "thousands spaces": CONTINENTAL.replace("1200;1234", "1\u00a0200;1\u202f234"),
+    "thousands plain spaces": CONTINENTAL.replace("1200;1234", "1 200;1 234"),
     "minus sign": CLEAN.replace("-", "\u2212"),
     "exponents": CLEAN.replace("0.125", "1.25E-01"),
     "crlf": CLEAN.replace("\n", "\r\n"),
@@ -67,6 +68,10 @@ READ = [
     ("0,633\n1,2\n", ":2", [633, 2]),
     ("price\n1,5\n2\n", "", [1.5, 2]),
     ("price\n1,5\n2,5\n", ":price", [1.5, 2.5]),
+    ("unit price\n1 234,5\n2 345\n", ":unit price", [1234.5, 2345]),
+    ("a b\n1 234\n2 345\n", ":b", [234, 345]),
+    ("1 2\n3 456\n", "", [[1, 2], [3, 456]]),
+    ("128 256", "", [128, 256]),
     ("1.234\n5.678\n", "", [1.234, 5.678]),
     ("NaN\n-inf\nInfinity\n", "", [np.nan, -np.inf, np.inf]),
     ("9007199254740993 -9223372036854775808", "", [2**53 + 1, -(2**63)]),
@@ -109,6 +114,13 @@ SETTLED = [
     ('"a" "b"\n"1" 5 6\n"2" 7 8\n', ":2-", "line 1", "--skip 1", [[5, 6], [7, 8]]),
     ("1\n99999999999999999999\n", "", "line 2", "--dtype f64", [1.0, 1e20]),
     (CLEAN + "End of report\n\n", ":price", "line 5", "--footer 1", PRICES),
+    (CLEAN + "Total,1,1\n# end\n", ":price", '"Total"', "--footer 2", PRICES),
+    (CLEAN + 'Total,1,1\n"","",""\n', ":price", '"Total"', "--footer 2", PRICES),
+    ("price\n1 234,50\n2 345,25\n", "", 'line 2: "1 234,50"', "--separator none",
+     [1234.5, 2345.25]),
+    ("1 000\n2 500\n", "", 'line 1: "1 000"', "--separator none", [1000, 2500]),
+    ("1 200\n30\n", "", 'line 1: "1 200"', "--separator none", [1200, 30]),
+    ("edges\n1 234\n2 345\n", "", 'line 2: "1 234"', "--separator space", [[1, 234], [2, 345]]),
     (CLEAN.replace("jam", "#7"), ":price", 'line 4: "#7,4,-2.75"', "--comment none", PRICES),
 ]  # fmt: skip
 
@@ -178,6 +190,7 @@ def test_refused(cli, text, pick, cause):
     ("text", "total", "note", "option"),
     [
         ("1,5\n2,5\n", 13, "two columns", "--separator=comma"),
+        ("1 200\n2 500\n", 703, "2 columns", "--separator=space"),
         ("Sales\nprice\n1\n2\n", 3, '"Sales" is taken for a title', "--skip=1"),
         ('Sales\n""\nprice\n1\n2\n', 3, '"Sales" is taken for a title', "--skip=2"),
         ("Run no. 7\n1 2\n3 4\n", 10, '"Run no. 7" is taken for a title', "--skip=1"),
@@ -193,6 +206,20 @@ def test_options_spare_a_clean_second_file(cli):
     words = "gather", b"2024\n5\n6\nTotal\n", "--header", "--footer", 1, "--index"
     assert cli(*words, b"1\n0\n") == "6\n5\n"
     assert cli(*words, b"id\n1\n0\nTotal\n") == "6\n5\n"
+
+
+def test_a_footer_too_short_does_not_let_totals_in(cli):
+    spec = write(CLEAN + "Total,1,1\nEnd of report\n") + ":price"
+    assert "--footer 2" in cli.refusal("reduce", "sum", spec, "--footer", 1)
+    assert_same(read(cli, spec, "--footer", 2), PRICES)
+
+
+@pytest.mark.parametrize(
+    ("weights", "total"), [(b"1.500\n2.000\n", 5000), (b"1,5\n2,5\n", 5.5), (b"1.5\n2.5\n", 5.5)]
+)
+def test_the_decimal_mark_reaches_weights(cli, weights, total):
+    words = "scatter", "sum", b"2,0\n1,0\n", "--index", b"0\n0\n", "--decimal", "comma"
+    assert float(cli(*words, "--weights", weights)) == total
 
 
 def test_two_columns_of_one_pipe(cli):

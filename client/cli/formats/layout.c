@@ -25,6 +25,25 @@ static gr_span text_of(const gr_sample_row *row)
     return gr_cursor_line(&cursor);
 }
 
+/* Cuts off the last line that is not blank. */
+static void cut_last_line(gr_cursor *text)
+{
+    while (text->at < text->end &&
+           (isspace((unsigned char)text->end[-1]) || text->end[-1] == ',' || text->end[-1] == ';'))
+        text->end--;
+    while (text->at < text->end && text->end[-1] != '\n' && text->end[-1] != '\r')
+        text->end--;
+}
+
+uint64_t gr_footer_from(const gr_source *source, const char *row)
+{
+    gr_cursor rest = {.at = row, .end = source->bytes.at + source->bytes.length};
+    uint64_t lines = 0;
+    for (; rest.at < rest.end; lines++)
+        cut_last_line(&rest);
+    return lines;
+}
+
 static gr_cursor between_margins(const gr_source *source, const gr_dialect *dialect)
 {
     gr_cursor text = {.at = source->bytes.at,
@@ -33,13 +52,8 @@ static gr_cursor between_margins(const gr_source *source, const gr_dialect *dial
                       .comment = (char)(dialect->has_comment ? dialect->comment : '#')};
     while (text.line <= dialect->skip && text.at < text.end)
         gr_cursor_line(&text);
-    for (uint64_t i = 0; i < dialect->footer && text.at < text.end; i++) {
-        while (text.at < text.end &&
-               (isspace((unsigned char)text.end[-1]) || text.end[-1] == ',' || text.end[-1] == ';'))
-            text.end--;
-        while (text.at < text.end && text.end[-1] != '\n' && text.end[-1] != '\r')
-            text.end--;
-    }
+    for (uint64_t i = 0; i < dialect->footer && text.at < text.end; i++)
+        cut_last_line(&text);
     return text;
 }
 
@@ -97,7 +111,7 @@ static char likeliest_separator(search *s)
     return chosen;
 }
 
-/* Whether commas split every row alike, into fields that could each stand alone. */
+/* Whether the separator splits every row alike, into fields that could each stand alone. */
 static bool splits_cleanly(const gr_sample *sample)
 {
     for (int i = sample->first_full; i < sample->count; i++)
@@ -171,9 +185,40 @@ static bool settle_commas(search *s, char *separator)
     return true;
 }
 
+/* Lines like "1 200" are columns, or one number with blanks between its thousands. Other text
+ * leaves `*separator` alone. */
+static bool settle_blanks(search *s, char *separator)
+{
+    gr_sample *sample = &s->sample;
+    gr_sample_take(sample, s->text, GR_NO_SEPARATOR);
+    int numbers = data_rows(sample);
+    if (!numbers || gr_sample_pure_rows(sample) != numbers)
+        return true;
+    bool named = picked_row(s) >= 0;
+    bool headed = has_header_above_data(sample);
+
+    gr_sample_take(sample, s->text, ' ');
+    const gr_sample_row *row = first_split_row(sample);
+    if (!row || data_rows(sample) > numbers)
+        return true;
+    *separator = named ? GR_NO_SEPARATOR : ' ';
+    if (named || (s->pick && strcmp(s->pick, "1") != 0))
+        return true;
+    if ((headed && !has_header_above_data(sample)) || !splits_cleanly(sample))
+        return gr_refuse(LINE ": \"%.*s\" may be one number or %zu columns", ABOUT(s, row),
+                         row->width) ||
+               gr_hint("Use --separator space for columns, or --separator none for one number.");
+    if (sample->count > 1)
+        gr_note(LINE ": \"%.*s\" is read as %zu columns; for one number use --separator none",
+                ABOUT(s, row), row->width);
+    return true;
+}
+
 static bool choose_separator(search *s)
 {
     char separator = s->dialect->separator;
+    if (!separator && !settle_blanks(s, &separator))
+        return false;
     if (!separator) {
         separator = likeliest_separator(s);
         if ((separator == ',' || separator == GR_NO_SEPARATOR) && !settle_commas(s, &separator))

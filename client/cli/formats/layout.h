@@ -33,4 +33,7 @@ typedef struct gr_layout {
 bool gr_layout_find(gr_layout *layout, const gr_source *source, const gr_dialect *dialect,
                     const char *pick);
 
+/* The --footer that leaves out the row that starts at `row`, and all below it. */
+uint64_t gr_footer_from(const gr_source *source, const char *row);
+
 #endif

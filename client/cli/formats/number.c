@@ -62,8 +62,9 @@ static bool take_group_mark(scan *number, char mark)
         number->marked = true;
         return true;
     }
-    return take_if(text, '\'') || gr_span_take(text, "\u00A0") || gr_span_take(text, "\u202F") ||
-           gr_span_take(text, "\u2009") || gr_span_take(text, "\u2019");
+    return take_if(text, '\'') || take_if(text, ' ') || gr_span_take(text, "\u00A0") ||
+           gr_span_take(text, "\u202F") || gr_span_take(text, "\u2009") ||
+           gr_span_take(text, "\u2019");
 }
 
 static bool take_exponent(scan *number)

@@ -56,7 +56,8 @@ static bool refuse_cell(const gr_text *text, const cell *c, const char *problem)
 static bool hint_at_margins(const walk *w, gr_cursor below)
 {
     if (gr_cursor_row(&below) == GR_NO_ROW && w->rows)
-        return gr_hint("If the line is not part of the table, use --footer 1.");
+        return gr_hint("If the line is not part of the table, use --footer %" PRIu64 ".",
+                       gr_footer_from(w->text->source, w->last_row.at));
     if (w->rows == 0 && !w->text->layout.header.in_row)
         return gr_hint("If the line names the columns, use --header; to pass over it, --skip N.");
     return w->rows < 8 && gr_hint("If the table starts lower down, --skip N passes over N lines.");
@@ -244,7 +245,8 @@ static bool check_last_row(const walk *w)
                                          "summe", "gesamt", "totale",      "totaal",   NULL};
     gr_cursor row = w->last_row;
     cell c = {.line = row.line};
-    if (w->rows < 2 || w->text->dialect.has_footer)
+    const gr_dialect *dialect = &w->text->dialect;
+    if (w->rows < 2 || (dialect->has_footer && dialect->footer == 0))
         return true;
     while (gr_cursor_field(&row, &c.text) && !c.text.length)
         c.column++;
@@ -252,7 +254,9 @@ static bool check_last_row(const walk *w)
     label.length -= label.length && label.at[label.length - 1] == ':';
     return !gr_among_names(label, labels) ||
            refuse_cell(w->text, &c, "looks like the label of a row of totals") ||
-           gr_hint("Use --footer 1 to leave the row out, or --footer 0 to read it.");
+           gr_hint("Use --footer %" PRIu64 " to leave the row out%s.",
+                   gr_footer_from(w->text->source, w->last_row.at),
+                   dialect->has_footer ? "" : ", or --footer 0 to read it");
 }
 
 bool gr_text_open(gr_text *text, gr_source *source, const char *pick, const gr_dialect *dialect,
