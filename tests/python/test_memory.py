@@ -128,3 +128,12 @@ def test_info_and_stats(socket, rings):
         assert (info.socket, info.rings) == (socket, rings)
         assert info.backend == (os.environ.get("GPUREDUCE_TEST_BACKEND") or "cpu")
         assert any("counted" in stat.labels.values() for stat in client.stats())
+
+
+@pytest.mark.parametrize("axis", [0, -1])
+def test_a_device_output_of_the_results_shape_fits(client, axis):
+    x = np.arange(24).reshape(2, 3, 4)
+    for run, wanted in ((client.reduce, x.sum(axis)), (client.scan, x.cumsum(axis))):
+        out = client.device_zeros(wanted.shape, np.int64)
+        run(x, axis=axis, out=out)
+        assert_array_equal(client.copy(out), wanted)

@@ -127,7 +127,8 @@ class Draft:
             out = self._allocate(shape, self._dtypes[like.dtype])
         slot.rows, slot.cols = like.rows, like.cols
         if isinstance(out, DeviceArray):
-            slot.rows, slot.cols = as_matrix(out.shape)
+            if out.shape != shape:  # the library judges whether it will do
+                slot.rows, slot.cols = as_matrix(out.shape)
         elif not isinstance(out, np.ndarray) or not out.flags.writeable:
             raise Invalid(f"{name} must be a writeable NumPy array or a DeviceArray")
         elif out.shape != shape:
