@@ -11,13 +11,6 @@ gpureduce_fault *gr_thread_fault(void);
 #define FAIL_ERRNO(what) gr_fail_errno(gr_thread_error(), errno, (what))
 #define FAIL_MEMORY() FAIL(GPUREDUCE_NO_MEMORY, "the client library ran out of memory")
 
-#define TRY(call)                                                                                  \
-    do {                                                                                           \
-        gpureduce_status status_ = (call);                                                         \
-        if (status_ != GPUREDUCE_OK)                                                               \
-            return status_;                                                                        \
-    } while (0)
-
 #define REQUIRE(pointer)                                                                           \
     do {                                                                                           \
         if (!(pointer))                                                                            \

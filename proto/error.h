@@ -22,6 +22,13 @@ void gr_error_set(gr_error *error, gpureduce_status status, const char *format, 
  * analysis sees the value. */
 #define gr_fail(error, status, ...) (gr_error_set((error), (status), __VA_ARGS__), (status))
 
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        gpureduce_status status_ = (call);                                                         \
+        if (status_ != GPUREDUCE_OK)                                                               \
+            return status_;                                                                        \
+    } while (0)
+
 /* Words a fault as an error of status GPUREDUCE_BAD_DATA, and returns that. */
 gpureduce_status gr_fail_fault(gr_error *error, const gpureduce_fault *fault);
 

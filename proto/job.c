@@ -5,13 +5,6 @@
 #include <string.h>
 
 #define REFUSE(...) gr_fail(error, GPUREDUCE_INVALID, __VA_ARGS__)
-#define TRY(call)                                                                                  \
-    do {                                                                                           \
-        gpureduce_status status_ = (call);                                                         \
-        if (status_ != GPUREDUCE_OK)                                                               \
-            return status_;                                                                        \
-    } while (0)
-
 enum { OUTPUT_ROLES = GR_BIT(GR_ROLE_COUNT) - GR_BIT(GR_OUT) };
 
 _Static_assert(offsetof(gpureduce_job, positions) ==

@@ -1,17 +1,12 @@
 /* Values are small whole numbers, so that sums are exact in any order and on any back end. */
 #include "tests/faults/workload.h"
 
+#include "proto/error.h"
+
 #include <err.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-
-#define TRY(call)                                                                                  \
-    do {                                                                                           \
-        gpureduce_status status_ = (call);                                                         \
-        if (status_ != GPUREDUCE_OK)                                                               \
-            return status_;                                                                        \
-    } while (0)
 
 enum { ROWS = 512, COLS = 8, GROUPS = 16, LONG = 140000, DEPTH = 12 };
 
