@@ -1,16 +1,14 @@
 // A scatter sum by atomics.
 //
 // Atomics on one address run one at a time, so entries are merged first: neighbours of one group in
-// registers, and then, in a block whose sample of the index shows repeats, frequent groups in a
-// cache in shared memory. The first group to reach a slot of the cache keeps it, and a frequent
-// group is likely to be first.
+// registers, and then others in a cache in shared memory.
 #include "kernels/cuda/fold.cuh"
+#include "kernels/cuda/sum_cache.cuh"
 
 namespace gr {
 namespace {
 
-constexpr unsigned kThreads = 256;
-constexpr uint32_t kNoGroup = UINT32_MAX;
+constexpr unsigned kFewThreads = 256, kMostThreads = 512;
 
 struct AtomicArgs {
     Rows rows; // without x, every value is 1
@@ -18,27 +16,22 @@ struct AtomicArgs {
     void *sums;
     uint64_t entries;
     uint32_t groups, index_fault;
-    unsigned lanes, stride; // threads across a row, and rows across a block
-    unsigned column_lanes;  // bits `lanes` apart, from the top one down
-    uint32_t tiles;
-    uint32_t rounds;     // batches for each thread
-    unsigned slots;      // of the cache
-    unsigned log_copies; // slots for each group, where all groups fit
-    bool hashed;         // they do not
     bool packed_sums;
+
+    // How threads lie on rows.
+    uint32_t tiles;         // blocks across a row
+    unsigned lanes, stride; // threads across a row, and rows across a block
+    unsigned warp_rows;     // rows across a warp, or 0 if rows may straddle warps
+    unsigned row_factor;    // 2^16 / lanes
+    unsigned column_lanes;  // bits `lanes` apart, from the top one down
+
+    // How blocks lie on entries.
+    uint32_t block_step; // from one block's first entry to the next block's
+    uint32_t round_step; // from one of a block's batches to its next
+    uint32_t reach;      // from its first entry to its end
+    CacheShape cache;
 };
 
-template <class A>
-__device__ inline void add_in_shared(A *sum, A value)
-{
-    if constexpr (std::is_integral_v<A>)
-        atomicAdd(reinterpret_cast<unsigned long long *>(sum), value);
-    else
-        atomicAdd(sum, value);
-}
-
-// In a kernel that has a fence anywhere, atomicAdd() becomes an instruction that waits for a reply,
-// and runs at 70% of the rate of `red` (H200).
 template <class A, int V>
 __device__ inline void add_to_sums([[maybe_unused]] const Frame &frame, const AtomicArgs &args,
                                    uint32_t group, uint32_t column, const A (&v)[V])
@@ -53,30 +46,31 @@ __device__ inline void add_to_sums([[maybe_unused]] const Frame &frame, const At
         }
 #endif
 #pragma unroll
-    for (int j = 0; j < V; j++) {
-        if constexpr (std::is_same_v<A, float>)
-            // NOLINTNEXTLINE(bugprone-branch-clone): the check does not read asm
-            asm volatile("red.global.add.f32 [%0], %1;" ::"l"(sums + j), "f"(v[j]));
-        else if constexpr (std::is_same_v<A, double>)
-            asm volatile("red.global.add.f64 [%0], %1;" ::"l"(sums + j), "d"(v[j]));
-        else
-            asm volatile("red.global.add.u64 [%0], %1;" ::"l"(sums + j), "l"(v[j]));
-    }
+    for (int j = 0; j < V; j++)
+        add_in_global(sums + j, v[j]);
 }
 
-// Where lanes `lanes` apart often hold the same group, sums each such run into its last lane, and
-// takes the group from the others.
+// A bit for each lane that does not hold the group of the lane `lanes` below it, or 0 if too few
+// do for merging them to pay.
+__device__ inline unsigned heads_of_runs(const AtomicArgs &args, uint32_t group)
+{
+    constexpr int kMostHeads = 24;
+    bool continues = from_below(group, args.lanes) == group && lane_number() >= args.lanes;
+    unsigned heads = __ballot_sync(kAllLanes, !continues || group == kNoGroup);
+    return __popc(heads) <= kMostHeads ? heads : 0;
+}
+
+// Sums each run into its last lane, and takes the group from the others.
 template <class A, int V>
 __device__ inline void merge_across_lanes(const AtomicArgs &args, uint32_t &group, A (&v)[V])
 {
     unsigned lanes = args.lanes;
-    bool continues = from_below(group, lanes) == group && lane_number() >= lanes;
-    unsigned heads = __ballot_sync(kAllLanes, !continues || group == kNoGroup);
-    if (__popc(heads) > kWarp / 2)
+    unsigned heads = heads_of_runs(args, group);
+    if (!heads)
         return;
     unsigned behind = __clz(heads << (31 - lane_number()) & args.column_lanes); // its run's head
 #pragma unroll 1
-    for (unsigned step = lanes; step < kWarp; step *= 2)
+    for (unsigned step = lanes; __any_sync(kAllLanes, step <= behind); step *= 2)
 #pragma unroll
         for (int j = 0; j < V; j++) {
             A earlier = from_below(v[j], step);
@@ -87,81 +81,11 @@ __device__ inline void merge_across_lanes(const AtomicArgs &args, uint32_t &grou
         group = kNoGroup;
 }
 
-template <class A, int V>
-struct Cache {
-    A *sums; // [j][slot][lane], which spreads a warp over the banks
-    const AtomicArgs &args;
-
-    unsigned row, lane; // the thread's, in its block
-
-    __device__ unsigned cells() const { return args.slots * args.lanes; }
-    __device__ uint32_t *tags() const { return reinterpret_cast<uint32_t *>(sums + V * cells()); }
-
-    // Every warp holds a sample from all over the block's entries. The cache pays if enough lanes
-    // see their group again.
-    __device__ bool open(uint32_t sample, uint32_t stretch)
-    {
-        constexpr int kLeastRepeats = 3;
-        constexpr unsigned kFar = 0xffffff00; // nearer lanes may just share a short run
-        bool repeats =
-            (__match_any_sync(kAllLanes, sample) >> lane_number() & kFar) && sample != kNoGroup;
-        if ((args.hashed || stretch < 4 * args.groups) &&
-            __syncthreads_count(repeats) < kLeastRepeats)
-            return false;
-#pragma unroll 4
-        for (unsigned i = threadIdx.x; i < V * cells(); i += kThreads)
-            sums[i] = 0;
-#pragma unroll 4
-        for (unsigned i = threadIdx.x; args.hashed && i < args.slots; i += kThreads)
-            tags()[i] = kNoGroup;
-        __syncthreads();
-        return true;
-    }
-
-    // False if the group's slot belongs to another.
-    __device__ bool add(uint32_t group, const A (&v)[V])
-    {
-        unsigned copy = row & ((1U << args.log_copies) - 1);
-        unsigned slot = args.hashed ? __umulhi(group * 0x9e3779b1U, args.slots)
-                                    : group << args.log_copies | copy;
-        if (args.hashed) {
-            uint32_t tag = atomicCAS(&tags()[slot], kNoGroup, group);
-            if (tag != kNoGroup && tag != group)
-                return false;
-        }
-#pragma unroll
-        for (int j = 0; j < V; j++)
-            add_in_shared(&sums[j * cells() + slot * args.lanes + lane], v[j]);
-        return true;
-    }
-
-    __device__ void flush(const Frame &frame, uint32_t column)
-    {
-        __syncthreads();
-        unsigned copies = 1U << args.log_copies;
-        for (unsigned held = row; row < args.stride && held < args.slots >> args.log_copies;
-             held += args.stride) {
-            A v[V] = {};
-#pragma unroll 4
-            for (unsigned turn = 0; turn < copies; turn++) {
-                unsigned slot = held * copies + ((held + turn) & (copies - 1));
-#pragma unroll
-                for (int j = 0; j < V; j++)
-                    v[j] = plus(v[j], sums[j * cells() + slot * args.lanes + lane]);
-            }
-            bool any = false;
-#pragma unroll
-            for (int j = 0; j < V; j++)
-                any |= v[j] != 0;
-            if (any)
-                add_to_sums(frame, args, args.hashed ? tags()[held] : held, column, v);
-        }
-    }
-};
-
 // A thread's entries: `first`, and those `stride` apart from it.
 template <class A, int V, int U>
 struct Batch {
+    static constexpr bool kOnce = U > 2; // a long job leaves the cache to the sums
+
     uint32_t group[U];
     A v[U][V] = {};
     unsigned bad = 0; // a bit for each bad index
@@ -175,7 +99,7 @@ struct Batch {
         std::make_unsigned_t<Index> raw[U];
 #pragma unroll
         for (int u = 0; u < U; u++)
-            raw[u] = load_if<Index, 1>(int(u * stride) < left, index + u * stride).at[0];
+            raw[u] = load_if<Index, 1, kOnce>(int(u * stride) < left, index + u * stride).at[0];
         meanwhile();
 #pragma unroll
         for (int u = 0; u < U; u++) {
@@ -191,8 +115,8 @@ struct Batch {
         const A *x = static_cast<const A *>(args.rows.x.data) + first * args.rows.cols + column;
 #pragma unroll
         for (int u = 0; u < U; u++, x += stride * args.rows.cols) {
-            Pack<A, V> pack =
-                load_if<A, V>(int(u * stride) < left && column < uint32_t(args.rows.cols), x);
+            Pack<A, V> pack = load_if<A, V, kOnce>(
+                int(u * stride) < left && column < uint32_t(args.rows.cols), x);
 #pragma unroll
             for (int j = 0; j < V; j++)
                 v[u][j] = pack.at[j];
@@ -240,7 +164,7 @@ struct Batch {
 // Always follows Builder::clear(), so it loads its first batch before it awaits that. `kPlain`
 // promises an x of type A that allows packs, without gather or weights.
 template <class A, int V, int U, bool kPlain, bool kCached>
-__global__ void __launch_bounds__(kThreads, kPlain ? 4 : 2)
+__global__ void __launch_bounds__(kMostThreads, kPlain ? 2 : 1)
     atomic_kernel(Frame frame, const __grid_constant__ AtomicArgs args)
 {
     extern __shared__ uint4 shared[];
@@ -249,8 +173,11 @@ __global__ void __launch_bounds__(kThreads, kPlain ? 4 : 2)
         return await_previous();
     unsigned lanes = args.lanes;
     unsigned stride = args.stride;
-    unsigned row = threadIdx.x / lanes; // `stride` for the threads left over, which idle
-    unsigned lane = threadIdx.x % lanes;
+    unsigned place = args.warp_rows ? lane_number() : threadIdx.x;
+    unsigned row = place * args.row_factor >> 16; // `stride` for the threads left over, which idle
+    unsigned lane = place - row * lanes;
+    if (args.warp_rows)
+        row = row < args.warp_rows ? threadIdx.x / kWarp * args.warp_rows + row : stride;
     uint32_t item = block_number(frame);
     uint32_t tile = 0;
     if (args.tiles > 1) {
@@ -259,16 +186,15 @@ __global__ void __launch_bounds__(kThreads, kPlain ? 4 : 2)
     }
     uint32_t column = (tile * lanes + lane) * V;
     bool in_row = column < uint32_t(args.rows.cols);
-    uint32_t stretch = (kCached ? args.rounds : 1) * U * stride;
-    uint64_t begin = uint64_t{item} * stretch;
-    auto count = uint32_t(least<uint64_t>(stretch, args.entries - begin));
+    uint64_t begin = uint64_t{item} * args.block_step;
+    auto count = uint32_t(least<uint64_t>(args.reach, args.entries - begin));
 
-    Cache<A, V> cache{reinterpret_cast<A *>(shared), args, row, lane};
-    bool caching = false;
+    auto add = [&](uint32_t group, const A(&v)[V]) { add_to_sums(frame, args, group, column, v); };
+    SumCache<A, V> cache{reinterpret_cast<A *>(shared), args.cache, lanes, stride, lane, row};
     uint32_t sample = kNoGroup;
-    if (kCached) {
-        uint32_t at =
-            lane_number() * (stretch / kWarp + 1) + threadIdx.x / kWarp * (stretch / kThreads + 1);
+    if (kCached && threadIdx.x < kSamples) {
+        uint32_t at = lane_number() * (args.block_step / kWarp + 1) +
+                      threadIdx.x / kWarp * (args.block_step / kSamples + 1);
         if (at < count)
             sample = uint32_t(load_one<int64_t>(args.index, begin + at));
     }
@@ -276,7 +202,7 @@ __global__ void __launch_bounds__(kThreads, kPlain ? 4 : 2)
     uint32_t first_bad = UINT32_MAX;
     Suspect bad_gather;
 #pragma unroll 1
-    for (uint32_t done = 0; done == 0 || (kCached && done < count); done += U * stride) {
+    for (uint32_t done = 0; done == 0 || (kCached && done < count); done += args.round_step) {
         uint32_t own = done + row;
         Batch<A, V, U> batch;
         batch.template read<kPlain>(args, begin + own, stride, row < stride ? int(count - own) : 0,
@@ -284,11 +210,13 @@ __global__ void __launch_bounds__(kThreads, kPlain ? 4 : 2)
         if (batch.bad)
             first_bad = least(first_bad, own + (__ffs(batch.bad) - 1) * stride);
         if (done == 0) {
-            caching = kCached && cache.open(sample, stretch);
+            if (kCached)
+                cache.open_if_it_pays(sample, item);
             await_previous();
         }
         auto &group = batch.group;
         auto &v = batch.v;
+        bool merges = lanes <= kWarp / 2 && heads_of_runs(args, group[0]);
 #pragma unroll
         for (int u = 0; u < U; u++) {
             if (u + 1 < U && group[u] == group[u + 1]) {
@@ -297,14 +225,14 @@ __global__ void __launch_bounds__(kThreads, kPlain ? 4 : 2)
                     v[u + 1][j] = plus(v[u + 1][j], v[u][j]);
                 group[u] = kNoGroup;
             }
-            if (lanes <= kWarp / 2)
+            if (merges)
                 merge_across_lanes(args, group[u], v[u]);
-            if (group[u] != kNoGroup && in_row && !(caching && cache.add(group[u], v[u])))
-                add_to_sums(frame, args, group[u], column, v[u]);
+            if (group[u] != kNoGroup && in_row && !(cache.is_open() && cache.add(group[u], v[u])))
+                add(group[u], v[u]);
         }
     }
-    if (caching)
-        cache.flush(frame, column);
+    if (cache.is_open())
+        cache.flush(add);
     if (first_bad != UINT32_MAX && args.index_fault)
         report(frame, args.index_fault, begin + first_bad,
                load_one<int64_t>(args.index, begin + first_bad), args.groups);
@@ -312,56 +240,69 @@ __global__ void __launch_bounds__(kThreads, kPlain ? 4 : 2)
         bad_gather.report_as(frame, args.rows.gather_fault, args.rows.x_rows);
 }
 
-// Sizes the cache, and returns its bytes. Where all groups fit they need no tags, and a few get
-// several slots each, so that a warp's lanes do not wait for one another.
-unsigned shape_cache(AtomicArgs &args, unsigned slot_bytes)
+void lay_threads(AtomicArgs &args, unsigned threads)
 {
-    constexpr uint64_t kUsualBytes = 16 << 10, kMostBytes = 48 << 10;
-    uint64_t all_bytes = most(1U, args.groups) * uint64_t{slot_bytes};
-    args.hashed = all_bytes > kMostBytes;
-    if (args.hashed) {
-        args.slots = kUsualBytes / slot_bytes;
-        return args.slots * (slot_bytes + sizeof(uint32_t));
-    }
-    while (2U << args.log_copies <= least(args.stride, kWarp) &&
-           all_bytes << (args.log_copies + 1) <= kUsualBytes)
-        args.log_copies++;
-    args.slots = args.groups << args.log_copies;
-    return args.slots * slot_bytes;
+    // A row that straddles two warps takes two atomics, which costs more than a few idle lanes.
+    constexpr unsigned kMostIdleLanes = 2;
+    unsigned idle = kWarp % args.lanes;
+    args.warp_rows = idle && idle <= kMostIdleLanes ? kWarp / args.lanes : 0;
+    args.stride = args.warp_rows ? threads / kWarp * args.warp_rows : threads / args.lanes;
+    args.row_factor = unsigned(divide_up(1 << 16, args.lanes));
+    for (unsigned bit = 0; bit < kWarp; bit += args.lanes)
+        args.column_lanes |= 0x80000000U >> bit;
 }
 
-// The constants were measured on an H200.
+// Shares the entries evenly among whole waves of blocks, and returns the blocks for each tile.
+uint64_t lay_blocks(AtomicArgs &args, uint64_t wave)
+{
+    constexpr uint64_t kMostRounds = 256;
+    uint64_t batch = args.round_step;
+    uint64_t batches = divide_up(args.entries, batch);
+    uint64_t waves = divide_up(batches * args.tiles, wave * kMostRounds);
+    uint64_t blocks = most<uint64_t>(1, waves * wave / args.tiles);
+    if (batches <= blocks)
+        return batches;
+    if (args.entries > 2 * uint64_t{args.groups} || args.entries >= INT32_MAX) {
+        args.reach = args.block_step =
+            uint32_t(divide_up(args.entries, blocks * args.stride) * args.stride);
+        return divide_up(args.entries, args.block_step);
+    }
+    // With few entries to a group, most atomics miss the cache. Blocks then take batches in turn,
+    // so that a sorted index passes through the output once and in order.
+    args.round_step = uint32_t(blocks * batch);
+    args.reach = INT32_MAX;
+    return blocks;
+}
+
+// The constants were measured on an H100.
 template <class A, int V, bool kPlain>
 void launch_atomics(Builder &builder, AtomicArgs args)
 {
     constexpr int kFew = 2, kMany = V == 1 ? 8 : 4; // entries that a thread has in flight
-    // Up to so many entries, opening a cache costs more than it is likely to save: for a few
-    // groups, and for any.
-    constexpr uint64_t kBriefWithFew = 20000, kBrief = 1 << 17, kFewGroups = 256;
-    constexpr uint64_t kWave = 528, kMostRounds = 256;
+    constexpr uint64_t kBrief = 20000;              // entries for which no cache is likely to pay
+    constexpr uint64_t kResidentThreads = 132 * 1024;
 
     uint64_t packs = most<uint64_t>(1, args.rows.cols / V);
     args.tiles = uint32_t(divide_up(packs, kWarp));
     args.lanes = unsigned(divide_up(packs, args.tiles));
-    args.stride = kThreads / args.lanes;
-    for (unsigned bit = 0; bit < kWarp; bit += args.lanes)
-        args.column_lanes |= 0x80000000U >> bit;
-    uint64_t steps = divide_up(args.entries, args.stride);
-    Grid grid{divide_up(steps, kFew) * args.tiles, kThreads,
-              args.rows.cost(args.entries) + args.index.cost(args.entries) +
-                  args.entries * most<uint64_t>(64, 2 * sizeof(A) * args.rows.cols)};
-    if (args.entries <= (args.groups <= kFewGroups ? kBriefWithFew : kBrief))
-        return builder.launch(atomic_kernel<A, V, kFew, kPlain, false>, grid, args);
+    uint64_t depth = args.entries <= kBrief ? 0 : args.entries * packs / kResidentThreads;
+    bool is_long = depth >= kFew;
+    unsigned threads = depth >= 6 ? kMostThreads : kFewThreads;
+    lay_threads(args, threads);
+    args.reach = args.block_step = args.round_step = (is_long ? kMany : kFew) * args.stride;
+    uint64_t blocks = is_long ? lay_blocks(args, kResidentThreads / threads)
+                              : divide_up(args.entries, args.block_step);
 
-    grid.shared_bytes = shape_cache(args, V * sizeof(A) * args.lanes);
-    args.rounds = 1;
-    if (grid.blocks <= kWave)
-        return builder.launch(atomic_kernel<A, V, kFew, kPlain, true>, grid, args);
-    uint64_t batches = divide_up(steps, kMany);
-    uint64_t waves = divide_up(batches * args.tiles, kWave * kMostRounds);
-    args.rounds = uint32_t(divide_up(batches, most<uint64_t>(1, waves * kWave / args.tiles)));
-    grid.blocks = divide_up(batches, args.rounds) * args.tiles;
-    builder.launch(atomic_kernel<A, V, kMany, kPlain, true>, grid, args);
+    auto kernel = atomic_kernel<A, V, kFew, kPlain, false>;
+    if (args.entries > kBrief) {
+        kernel = is_long ? atomic_kernel<A, V, kMany, kPlain, true>
+                         : atomic_kernel<A, V, kFew, kPlain, true>;
+        args.cache =
+            CacheShape::of(args.groups, V * sizeof(A) * args.lanes, args.block_step, args.stride);
+    }
+    uint64_t cost = args.rows.cost(args.entries) + args.index.cost(args.entries) +
+                    args.entries * most<uint64_t>(64, 2 * sizeof(A) * args.rows.cols);
+    builder.launch(kernel, {blocks * args.tiles, threads, cost, args.cache.bytes}, args);
 }
 
 template <class A, int V>

@@ -8,10 +8,13 @@ constexpr unsigned kClearThreads = 256, kClearPacks = 4;
 struct ClearArgs {
     char *data;
     uint64_t bytes;
+    uint32_t last_block;
+    unsigned each; // packs for a thread
 };
 
 // The next kernel may read the job's inputs before it awaits this one, since this one admits it
-// only once everything earlier has ended.
+// only once everything earlier has ended. It clears from the end, which leaves the beginning in
+// the cache.
 __global__ void __launch_bounds__(kClearThreads) clear_kernel(Frame frame, ClearArgs args)
 {
     if (!enter(frame, args))
@@ -19,10 +22,11 @@ __global__ void __launch_bounds__(kClearThreads) clear_kernel(Frame frame, Clear
 
     uint64_t head = least<uint64_t>(args.bytes, -reinterpret_cast<uintptr_t>(args.data) % 16);
     uint64_t packs = (args.bytes - head) / 16;
-    uint64_t first = uint64_t{block_number(frame)} * kClearThreads * kClearPacks + threadIdx.x;
+    uint64_t first =
+        uint64_t{args.last_block - block_number(frame)} * kClearThreads * args.each + threadIdx.x;
 #pragma unroll
     for (unsigned u = 0; u < kClearPacks; u++)
-        if (first + u * kClearThreads < packs)
+        if (u < args.each && first + u * kClearThreads < packs)
             reinterpret_cast<uint4 *>(args.data + head)[first + u * kClearThreads] = {};
 
     if (first < head)
@@ -71,10 +75,10 @@ void Builder::add(const void *kernel, Grid grid, const void *args, size_t size)
 
 void Builder::mark_uneven(uint64_t block)
 {
-    if (!fits_ || !setting_.slice_cost || program_.count == 0)
+    if (!fits_ || program_.count == 0)
         return;
     gr_cuda_launch &head = program_.launches[program_.count - 1];
-    if (head.cost <= setting_.slice_cost || block == 0 || block >= head.blocks)
+    if (!will_cut(head.cost) || block == 0 || block >= head.blocks)
         return;
     gr_cuda_launch &tail = program_.launches[program_.count++] = head;
     head.blocks = uint32_t(block);
@@ -84,9 +88,10 @@ void Builder::mark_uneven(uint64_t block)
 
 void Builder::clear(void *data, uint64_t bytes, bool on_host)
 {
-    uint64_t blocks = most<uint64_t>(1, divide_up(bytes, 16 * kClearThreads * kClearPacks));
+    unsigned each = bytes <= 1 << 20 ? 1 : kClearPacks;
+    uint64_t blocks = most<uint64_t>(1, divide_up(bytes, 16 * kClearThreads * each));
     launch(clear_kernel, {blocks, kClearThreads, bytes * (on_host ? GR_CUDA_HOST_COST : 1)},
-           {static_cast<char *>(data), bytes});
+           {static_cast<char *>(data), bytes, uint32_t(blocks - 1), each});
     sealed_ = true;
 }
 

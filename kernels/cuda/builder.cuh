@@ -55,6 +55,8 @@ public:
     // Says that the last launch's work may lie wholly before `block`, or wholly after it.
     void mark_uneven(uint64_t block);
 
+    bool will_cut(uint64_t cost) const { return setting_.slice_cost && cost > setting_.slice_cost; }
+
     // Says that launches from here on change what the job's caller holds.
     void begin_commit() { committing_ = true; }
 
@@ -90,6 +92,7 @@ inline Values values_of(const gpureduce_job &job, uint32_t host_roles, gr_role r
 // A checked job, with each array where the kernels should find it.
 struct Job : gpureduce_job {
     uint32_t host_roles;
+    uint32_t foreign_roles; // device arrays that a client can rewrite
 
     Values values(gr_role role) const { return values_of(*this, host_roles, role); }
 
@@ -118,5 +121,8 @@ void compile_plan(Builder &builder, const Job &job);
 
 // Copies `count` elements of one type.
 void copy(Builder &builder, const Values &to, const Values &from, uint64_t count);
+
+// An input for kernels that read it more than once: a copy, if a client could change it meanwhile.
+Values steady_values(Builder &builder, const Job &job, gr_role role);
 
 } // namespace gr

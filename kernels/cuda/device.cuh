@@ -74,12 +74,34 @@ __device__ __forceinline__ bool enter(const Frame &frame, const Args &args)
     return gate_is_open(frame);
 }
 
-// Asks for the cache line at a valid address. The L2 cache is coherent, so this is harmless even
-// before await_previous().
-__device__ inline void prefetch(const void *address)
+// The block asks for valid memory, in multiples of 16 bytes. The L2 cache is coherent, so this is
+// harmless even before await_previous().
+__device__ inline void prefetch([[maybe_unused]] const Frame &frame, const char *data,
+                                unsigned bytes)
 {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#if __CUDA_ARCH__ >= 900
+    if (!frame.portable) {
+        if (threadIdx.x == 0)
+            asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(data), "r"(bytes));
+        return;
+    }
+#endif
+    for (unsigned at = threadIdx.x * 64; at < bytes; at += blockDim.x * 64)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(data + at));
 }
+
+// In a kernel that has a fence anywhere, atomicAdd() becomes an instruction that waits for a reply,
+// and runs at 70% of the rate of `red` (H200).
+#define GR_DEFINE_ADD(type, name, constraint)                                                      \
+    __device__ inline void add_in_global(type *sum, type value) /* NOLINT(*-macro-parentheses) */  \
+    {                                                                                              \
+        asm volatile("red.global.add." name " [%0], %1;" ::"l"(sum), constraint(value));           \
+    }
+GR_DEFINE_ADD(float, "f32", "f")
+GR_DEFINE_ADD(double, "f64", "d")
+GR_DEFINE_ADD(uint32_t, "u32", "r")
+GR_DEFINE_ADD(int64_t, "u64", "l")
+#undef GR_DEFINE_ADD
 
 __device__ inline uint32_t block_number(const Frame &frame)
 {

@@ -30,11 +30,13 @@ inline Rows rows_of(const Job &job)
             false};
 }
 
+constexpr uint64_t kDropped = UINT64_MAX;
+
 // `entries` places, divided into `count` runs. Each place is an entry, or names one if `sorted` is
 // set.
 struct Groups {
     Values offsets;         // absent: every run has `length` places, which is otherwise 0
-    const uint64_t *sorted; // group << shift | entry, rising; all ones for a dropped entry
+    const uint64_t *sorted; // group << shift | entry, by rising group; then kDropped
     uint64_t count, entries, length;
     unsigned shift;
 
@@ -218,8 +220,16 @@ Groups checked_groups(Builder &builder, const Job &job);
 // The job's plan, or its index sorted into scratch memory.
 Groups sorted_groups(Builder &builder, const Job &job, uint32_t index_fault);
 
+// Fills `groups` from an index that cannot change, with each group's entries in any order.
+bool suits_dealing(const Groups &groups);
+void deal_out(Builder &builder, const Values &index, uint32_t index_fault, const Groups &groups);
+
+// Gives sorted groups without weights a `gather` in their own order, in place of `sorted`. It is
+// checked, and -1 where it was bad. Positions are lost.
+void compose_gather(Builder &builder, Rows &rows, Groups &groups);
+
 // The load-balanced segment kernel.
-void fold_groups(Builder &builder, const Rows &rows, const Groups &groups, const Sink &sink);
+void fold_groups(Builder &builder, Rows rows, Groups groups, const Sink &sink);
 
 // A scatter whose bad indices are reported as `index_fault`, or skipped if that is 0. A sum into
 // i64 may leave out `x`, to count the entries.

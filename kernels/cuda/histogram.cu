@@ -181,6 +181,8 @@ void count_by_scatter(Builder &builder, const Job &job, const Values &bins, uint
     sum.weights = {};
     sum.host_roles = (job.host_roles & GR_BIT(GR_OUT)) | (bins.on_host ? GR_BIT(GR_INDEX) : 0) |
                      (job.values(GR_WEIGHTS).on_host ? GR_BIT(GR_X) : 0);
+    bool foreign = job.operation == GPUREDUCE_BINCOUNT && (job.foreign_roles & GR_BIT(GR_X));
+    sum.foreign_roles = foreign ? GR_BIT(GR_INDEX) : 0;
     scatter(builder, sum, bin_fault);
 }
 

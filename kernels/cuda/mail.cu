@@ -293,8 +293,8 @@ __global__ void __launch_bounds__(kThreads, 2) mail_kernel(Frame frame, MailArgs
 
 unsigned parts_of_bags(const gpureduce_job &job, uint32_t host_roles)
 {
-    bool sums_floats = (job.op == GPUREDUCE_SUM || job.op == GPUREDUCE_MEAN) &&
-                       !gr_dtype_is_integer(job.x.dtype) && job.x.dtype != GPUREDUCE_F64;
+    bool sums_floats =
+        (job.op == GPUREDUCE_SUM || job.op == GPUREDUCE_MEAN) && is_summed_in_f32(job.x.dtype);
     if (!sums_floats || !job.offsets.dtype || (host_roles & GR_BIT(GR_X)) || job.x.cols % 4 ||
         job.x.cols > 4 * kWarp || gr_job_entries(&job) > kMostBagEntries || job.x.rows >= INT32_MAX)
         return 0;

@@ -97,8 +97,20 @@ struct Extreme {
     using Acc = A;
     static __device__ Acc identity() { return lowest<A>(); }
     static __device__ Acc lift(const Rule &rule, A value, uint64_t) { return rule.orient(value); }
-    static __device__ Acc combine(Acc a, Acc b) { return a >= b || a != a ? a : b; }
-    static __device__ A value_of(const Rule &rule, Acc acc) { return rule.orient(acc); }
+    static __device__ Acc combine(Acc a, Acc b)
+    {
+#if __CUDA_ARCH__ >= 800
+        if constexpr (std::is_same_v<A, float>) {
+            asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+            return a;
+        }
+#endif
+        return a >= b || a != a ? a : b;
+    }
+    static __device__ A value_of(const Rule &rule, Acc acc)
+    {
+        return rule.orient(acc);
+    }
     static __device__ A finish(const Rule &rule, Acc acc, uint64_t count)
     {
         return count ? value_of(rule, acc) : rule.fill_as<A>();
@@ -225,6 +237,11 @@ struct Sink {
             out, packed, [=](int, int j) { return at + j; }, Always{}, results);
     }
 };
+
+inline bool is_summed_in_f32(gpureduce_dtype dtype)
+{
+    return !gr_dtype_is_integer(dtype) && dtype != GPUREDUCE_F64;
+}
 
 // Calls `use` with a value of the type in which `dtype` is summed.
 template <class Use>

@@ -14,6 +14,7 @@ constexpr int kPacks = 8, kPackWidth = 4;          // of the index, for each thr
 constexpr int V = 2, kBatch = 16;
 constexpr unsigned kTileColumns = V * kWarp;
 constexpr unsigned kInFlight = 20, kListed = 3 * kInFlight; // rows, for each warp
+constexpr unsigned kChainedBatches = 16;
 constexpr uint64_t kMostEntries = 32768, kMostSumBytes = 44 << 10;
 
 using Op = Sum<float>;
@@ -135,6 +136,22 @@ __device__ __forceinline__ void add_rows(const OwnedArgs &args, const uint16_t *
                              column < args.rows.cols ? column : 0, sums);
 }
 
+// Sums that a warp has set aside, so that no chain of additions is long. Only skew needs them.
+struct Reserve {
+    Sums sums[kMostSumBytes / sizeof(Sums) / kThreads];
+
+    // Adds a thread's sums to these, and leaves it the result or zeros.
+    __device__ __noinline__ void take(Sums *own, unsigned span, bool first, bool last)
+    {
+#pragma unroll 1
+        for (unsigned group = 0; group < span; group++, own += kWarp) {
+            Sums held = first ? Sums{} : sums[group];
+            sums[group] = {held.at[0] + own->at[0], held.at[1] + own->at[1]};
+            *own = last ? sums[group] : Sums{};
+        }
+    }
+};
+
 template <class Stored>
 __global__ void __launch_bounds__(kThreads, 2) owned_kernel(Frame frame, OwnedArgs args)
 {
@@ -164,6 +181,8 @@ __global__ void __launch_bounds__(kThreads, 2) owned_kernel(Frame frame, OwnedAr
         return;
     }
 
+    Reserve reserve;
+    unsigned batches = 0;
     for (unsigned base = 0; base < args.entries; base += kThreads * kPacks * kPackWidth) {
         unsigned picked = pick(args.index, args.packed_index, base, args.entries, [=](auto index) {
             return ((unsigned(index) ^ owner) & (owners - 1)) == 0;
@@ -182,8 +201,12 @@ __global__ void __launch_bounds__(kThreads, 2) owned_kernel(Frame frame, OwnedAr
             }
             add_rows<Stored>(args, lists[warp] + first % kListed, least(total - first, kInFlight),
                              column, own_sums);
+            if (++batches % kChainedBatches == 0)
+                reserve.take(own_sums, args.span, batches == kChainedBatches, false);
         }
     }
+    if (batches >= kChainedBatches)
+        reserve.take(own_sums, args.span, false, true);
     __syncthreads();
 
     for (unsigned local = warp; local < args.span; local += kThreads / kWarp) {
@@ -215,7 +238,7 @@ bool suits_owned_rows(const Job &job)
 {
     constexpr uint64_t kLeastGroups = 64, kMostGroups = 4096;
     bool sums_floats = job.op == GPUREDUCE_SUM && job.index.dtype != GPUREDUCE_PLAN &&
-                       !gr_dtype_is_integer(job.out.dtype) && job.out.dtype != GPUREDUCE_F64;
+                       is_summed_in_f32(job.out.dtype);
     return sums_floats && job.index.rows <= kMostEntries && job.x.cols % V == 0 &&
            job.x.cols >= 8 && job.x.cols <= 4 * kTileColumns && job.x.rows > 0 &&
            job.x.rows < INT32_MAX && job.out.rows >= kLeastGroups && job.out.rows <= kMostGroups &&
@@ -227,7 +250,7 @@ void sum_owned_rows(Builder &builder, const Job &job, uint32_t index_fault)
     OwnedArgs args = shape_of(job);
     args.rows = rows_of(job);
     args.rows.packed = args.rows.x.allows_packs(V);
-    args.index = job.values(GR_INDEX);
+    args.index = steady_values(builder, job, GR_INDEX);
     args.packed_index = args.index.allows_packs(kPackWidth);
     args.sink = open_sink(builder, job);
     args.sink.packed = args.sink.out.allows_packs(V);

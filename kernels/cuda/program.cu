@@ -1,5 +1,5 @@
 // From a job to its launches: stages what must not be read in place, then calls the family.
-#include "kernels/cuda/builder.cuh"
+#include "kernels/cuda/fold.cuh"
 
 #include <atomic>
 #include <cstdlib>
@@ -17,36 +17,38 @@ bool reads_x_in_disorder(const Job &job)
         uint64_t lookups = job.gather.dtype ? job.gather.rows : job.index.rows;
         return lookups > job.x.rows / 2;
     }
-    if (job.operation == GPUREDUCE_SCATTER) {
-        bool sorts = job.op != GPUREDUCE_SUM || job.has(GPUREDUCE_DETERMINISTIC) ||
-                     job.index.dtype == GPUREDUCE_PLAN;
-        return sorts && job.x.cols * gr_dtype_size(job.x.dtype) < 128;
-    }
+    if (job.operation == GPUREDUCE_SCATTER)
+        return !allows_atomics(job) && job.x.cols * gr_dtype_size(job.x.dtype) < 128;
     return job.operation == GPUREDUCE_SOFTMAX ||
            (job.operation == GPUREDUCE_SCAN && job.per == GPUREDUCE_PER_COLUMN);
 }
 
+Values staged_values(Builder &builder, const Job &job, gr_role role)
+{
+    const gpureduce_array *array = gr_job_array(&job, role);
+    Values staged = builder.scratch_values(array->dtype, gr_array_elements(array));
+    copy(builder, staged, job.values(role), gr_array_elements(array));
+    return staged;
+}
+
 // Kernels check indices where they use them. Offsets are checked once, because changed ones could
-// ask for unbounded work, and short indices and splits are read more than once, so a client must
-// not reach those.
-void stage_inputs(Builder &builder, Job &job, uint32_t foreign_roles)
+// ask for unbounded work, and splits are read more than once, so a client must not reach those.
+void stage_inputs(Builder &builder, Job &job)
 {
     uint32_t wanted = job.host_roles & (GR_BIT(GR_OUT) - 1);
     if (!reads_x_in_disorder(job))
         wanted &= ~GR_BIT(GR_X);
-    wanted |= foreign_roles & (GR_BIT(GR_INDEX) | GR_BIT(GR_OFFSETS));
-    if (job.operation == GPUREDUCE_OFFSETS ||
-        (job.operation == GPUREDUCE_BINCOUNT && job.weights.dtype))
-        wanted |= (job.host_roles | foreign_roles) & GR_BIT(GR_X);
+    wanted |= job.foreign_roles & GR_BIT(GR_OFFSETS);
+    if (job.operation == GPUREDUCE_OFFSETS)
+        wanted |= (job.host_roles | job.foreign_roles) & GR_BIT(GR_X);
 
     GR_EACH_ROLE (role, wanted) {
         gpureduce_array *array = gr_job_array(&job, int(role));
         if (gr_array_bytes(array) > kMostStagedBytes && role != GR_OFFSETS)
             continue;
-        Values staged = builder.scratch_values(array->dtype, gr_array_elements(array));
-        copy(builder, staged, job.values(gr_role(role)), gr_array_elements(array));
-        array->data = staged.data;
+        array->data = staged_values(builder, job, gr_role(role)).data;
         job.host_roles &= ~GR_BIT(role);
+        job.foreign_roles &= ~GR_BIT(role);
     }
 }
 
@@ -123,6 +125,13 @@ bool may_overlap()
 }
 
 } // namespace
+
+Values steady_values(Builder &builder, const Job &job, gr_role role)
+{
+    bool reachable = (job.host_roles | job.foreign_roles) & GR_BIT(role);
+    return reachable ? staged_values(builder, job, role) : job.values(role);
+}
+
 } // namespace gr
 
 bool gr_cuda_portable(void)
@@ -138,9 +147,9 @@ gpureduce_status gr_cuda_compile(const gpureduce_job *job, const gr_cuda_setting
                                  gr_cuda_program *program, gr_error *error)
 {
     gr::Builder builder(*setting, *program);
-    gr::Job placed{*job, setting->host_roles};
+    gr::Job placed{*job, setting->host_roles, setting->foreign_roles};
     if (setting->host_roles | setting->foreign_roles)
-        gr::stage_inputs(builder, placed, setting->foreign_roles);
+        gr::stage_inputs(builder, placed);
     gr::compile(builder, placed);
     if (!builder.fits())
         return gr_fail(error, GPUREDUCE_UNSUPPORTED, "this %s is too large for one GPU",

@@ -73,25 +73,31 @@ struct ReduceArgs {
     bool packed;
 };
 
+// So many blocks run at once on an H100. They take tiles in turn, since memory is 1.5% faster when
+// it is read in one place.
+constexpr uint32_t kGang = 790;
+
 template <class Op>
 __global__ void __launch_bounds__(kReduceThreads, kIsCommon<Op> ? kMostBlocks : 4)
     reduce_kernel(Frame frame, ReduceArgs args)
 {
     using Acc = typename Op::Acc;
+    constexpr uint64_t kTile = kReduceTile<Op>;
     __shared__ Acc shared[kReduceThreads / kWarp];
     auto *handovers = static_cast<Handover<Acc> *>(args.handovers);
     uint32_t block = block_number(frame);
-    uint64_t begin = block * args.stretch;
-    uint64_t end = least(args.count, begin + args.stretch);
+    uint32_t leader = block < args.givers ? block / kGang * kGang : block;
+    uint32_t gang = block < args.givers ? least(kGang, args.givers - leader) : 1;
+    uint64_t begin = leader * args.stretch + (block - leader) * kTile;
+    uint64_t end = least(args.count, (leader + gang) * args.stretch);
     // The first tile can be on its way from memory while the kernel before ends.
-    if (args.ahead_bytes && begin + kReduceTile<Op> <= end)
-        for (unsigned at = threadIdx.x * 64; at < args.ahead_bytes; at += kReduceThreads * 64)
-            prefetch(static_cast<const char *>(args.x.data) +
-                     begin * (args.ahead_bytes / kReduceTile<Op>)+at);
+    if (args.ahead_bytes && begin + kTile <= end)
+        prefetch(frame, static_cast<const char *>(args.x.data) + begin * (args.ahead_bytes / kTile),
+                 args.ahead_bytes);
     if (!enter(frame, args))
         return;
 
-    Acc acc[1] = {fold_tiles<Op>(args.sink.rule, args.x, args.packed, begin, end)};
+    Acc acc[1] = {fold_tiles<Op>(args.sink.rule, args.x, args.packed, begin, end, gang * kTile)};
     if (block == args.givers)
         for (uint32_t giver = threadIdx.x; giver < args.givers; giver += kReduceThreads)
             acc[0] = Op::combine(acc[0], handovers[giver].take(args.tag));
@@ -108,18 +114,19 @@ void reduce_whole(Builder &builder, const Values &x, uint64_t count, const Sink 
     // Measured on an H100 and an H200: one block is faster up to here, and whole waves of blocks
     // beat a ragged last one.
     constexpr uint64_t kMostTilesAlone = 3;
-    constexpr uint64_t kWave = 1580;
-    constexpr uint64_t kMostTilesEach = 512; // bounds a block's work, and its chain of additions
+    constexpr uint64_t kWave = 2 * kGang;
+    constexpr uint64_t kMostTilesEach = 256; // bounds a block's work, and its chain of additions
 
     uint64_t tiles = most<uint64_t>(1, divide_up(count, kReduceTile<Op>));
     uint64_t each = tiles <= kMostTilesAlone
                         ? tiles
                         : divide_up(tiles, kWave * divide_up(tiles, kWave * kMostTilesEach));
     uint32_t givers = each == tiles ? 0 : uint32_t(divide_up(tiles, each));
+    bool prefetches = givers && !x.on_host && reinterpret_cast<uintptr_t>(x.data) % 16 == 0;
     builder.launch(reduce_kernel<Op>, {givers + 1, kReduceThreads, x.cost(count)},
                    {x, sink, count, each * kReduceTile<Op>, fresh_tag(),
                     builder.scratch<Handover<typename Op::Acc>>(givers), givers,
-                    givers && !x.on_host ? kReduceTile<Op> * gr_dtype_size(x.dtype) : 0,
+                    prefetches ? kReduceTile<Op> * gr_dtype_size(x.dtype) : 0,
                     x.allows_packs(kReduceWidth<Op>)});
 }
 

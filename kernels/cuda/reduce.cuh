@@ -32,10 +32,11 @@ __device__ __forceinline__ typename Op::Acc combine_block(typename Op::Acc acc,
     return acc;
 }
 
-// One thread's share of the elements from `begin` to `end`.
+// One thread's share of the tiles that begin `step` apart, from `begin` to `end`.
 template <class Op>
 __device__ __forceinline__ typename Op::Acc fold_tiles(const Rule &rule, const Values &x,
-                                                       bool packed, uint64_t begin, uint64_t end)
+                                                       bool packed, uint64_t begin, uint64_t end,
+                                                       uint64_t step = kReduceTile<Op>)
 {
     constexpr int V = kReduceWidth<Op>;
     auto within = [](int u, int j) { return (u * kReduceThreads + threadIdx.x) * V + j; };
@@ -58,9 +59,9 @@ __device__ __forceinline__ typename Op::Acc fold_tiles(const Rule &rule, const V
         acc = Op::combine(acc, tile);
     };
 
-    for (; packed && begin + kReduceTile<Op> <= end; begin += kReduceTile<Op>)
+    for (; packed && begin + kReduceTile<Op> <= end; begin += step)
         add_tile(true, Always{});
-    for (; begin < end; begin += kReduceTile<Op>) {
+    for (; begin < end; begin += step) {
         unsigned left = unsigned(least<uint64_t>(end - begin, kReduceTile<Op>));
         add_tile(packed && left % V == 0, [&](int u, int j) { return within(u, j) < left; });
     }

@@ -4,8 +4,8 @@
 namespace gr {
 namespace {
 
-// Sorting costs about as much as moving 100 bytes for each entry, and then reads rows at the speed
-// of memory, where atomics reach a third of it (H200). Over the bus, reading in order matters most.
+// Sorting costs about as much as moving 50 bytes for each entry, and then reads rows at the speed
+// of memory, where atomics reach a third of it (H100). Over the bus, reading in order matters most.
 bool sorting_pays(const Job &job)
 {
     uint64_t entries = job.index.rows;

@@ -16,6 +16,9 @@ Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, uns
     Layout layout{threads};
     uint64_t packs = most<uint64_t>(1, rows.cols / width);
     layout.log_lanes = least(log2_up(packs), 5U);
+    bool banded = width > 1 && reads_in_bands(rows, groups.entries);
+    if (banded)
+        layout.log_lanes = log2_up(128 / (width * gr_dtype_size(rows.x.dtype)));
     uint64_t tiles = divide_up(packs, 1U << layout.log_lanes);
     layout.tiles = uint32_t(least<uint64_t>(tiles, INT32_MAX));
 
@@ -46,17 +49,20 @@ Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, uns
     uint64_t team_limit = kMostShares * share << (layout.log_team - layout.log_lanes);
     layout.longest_short =
         1U << layout.log_team == threads ? layout.piece : least(layout.piece, team_limit);
+    layout.items = banded ? layout.pieces + layout.owners : 0;
     return layout;
 }
 
 } // namespace segment
 
-void fold_groups(Builder &builder, const Rows &rows, const Groups &groups, const Sink &sink)
+void fold_groups(Builder &builder, Rows rows, Groups groups, const Sink &sink)
 {
     if (groups.count == 0 || (rows.cols == 0 && !rows.gather))
         return;
     if (rows.gather && rows.gather_fault)
         builder.expect_faults();
+    if (groups.sorted && !sink.locates && segment::reads_in_bands(rows, groups.entries))
+        compose_gather(builder, rows, groups);
     if (rows.cols < 4 || !suits_wide(rows, groups.entries, groups.count))
         with_operator(sink, rows.x.dtype, [&](auto op) {
             using Op = decltype(op);

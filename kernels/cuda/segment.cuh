@@ -15,6 +15,9 @@ namespace gr::segment {
 constexpr unsigned kThreads = 256;
 constexpr uint64_t kNoGroup = UINT64_MAX;
 
+// The most that a thread adds up one after another, which bounds the error of a sum.
+constexpr unsigned kChainedBatches = 128;
+
 // Rows that a thread has in flight.
 template <class Op>
 constexpr int kBatch = kIsCommon<Op> ? 8 : 4;
@@ -26,6 +29,7 @@ struct Layout {
     uint32_t tiles;     // blocks across a row
     uint32_t pieces;    // 0 if no group counts as long
     uint32_t owners;    // blocks of teams, for each tile
+    uint32_t items;     // pieces and owners, if all of them take one tile before the next; or 0
     uint64_t longest_short, piece;
 };
 
@@ -98,7 +102,10 @@ __global__ void __launch_bounds__(kThreads, kBlocks) segment_kernel(Frame frame,
     unsigned lanes = 1U << layout.log_lanes;
     uint32_t item = block_number(frame);
     uint32_t tile = 0;
-    if (layout.tiles > 1) {
+    if (layout.items) {
+        tile = item / layout.items;
+        item %= layout.items;
+    } else if (layout.tiles > 1) {
         tile = item % layout.tiles;
         item /= layout.tiles;
     }
@@ -142,20 +149,31 @@ __global__ void __launch_bounds__(kThreads, kBlocks) segment_kernel(Frame frame,
         Size first = span.begin + (member >> layout.log_lanes);
         unsigned stride = team >> layout.log_lanes;
         P partial;
-        if constexpr (kWide) {
-            BadGather bad;
-            partial = fold_wide_places<Op, Stored, V, U>(args.sink.rule, args.rows, groups, first,
-                                                         span.end, stride, lanes, column, bad);
-            bad.report(frame, args.rows);
-        } else {
-            Suspect bad;
-            partial = fold_places<Op, V, U>(args.sink.rule, args.rows, groups, first, span.end,
-                                            stride, column, group * groups.length, bad);
-            bad.report_as(frame, args.rows.gather_fault, args.rows.x_rows);
+        // A long share is folded in legs, whose total waits in shared memory.
+        for (bool resumed = false;; resumed = true) {
+            Size end = least(span.end, first + kChainedBatches * stride * (kWide ? lanes : U));
+            if constexpr (kWide) {
+                BadGather bad;
+                partial = fold_wide_places<Op, Stored, V, U>(
+                    args.sink.rule, args.rows, groups, first, end, stride, lanes, column, bad);
+                bad.report(frame, args.rows);
+            } else {
+                Suspect bad;
+                partial = fold_places<Op, V, U>(args.sink.rule, args.rows, groups, first, end,
+                                                stride, column, group * groups.length, bad);
+                bad.report_as(frame, args.rows.gather_fault, args.rows.x_rows);
+            }
+            if (resumed)
+                partial.add(shared[threadIdx.x]);
+            if (!__any_sync(kAllLanes, end < span.end))
+                break;
+            shared[threadIdx.x] = partial;
+            first = end;
         }
         combine_team(partial, lanes, team, shared);
         if (member < lanes && is_piece)
-            static_cast<P *>(args.partials)[block_number(frame) * lanes + member] = partial;
+            static_cast<P *>(args.partials)[(item * layout.tiles + tile) * lanes + member] =
+                partial;
         else if (member < lanes && group < Size(groups.count) && column < Size(args.rows.cols))
             args.sink.put<Op>(group * args.rows.cols + column, partial.acc, partial.count);
 
@@ -193,14 +211,30 @@ __global__ void __launch_bounds__(kThreads) join_kernel(Frame frame, SegmentArgs
     uint32_t end = uint32_t(divide_up(span_of(args.groups, group).end, layout.piece));
     const P *partials = static_cast<const P *>(args.partials) + tile * lanes + lane;
     P partial = P::empty();
+    unsigned stride = kThreads / lanes;
+    for (uint32_t piece = first + threadIdx.x / lanes; piece < end;) {
+        P leg = P::empty();
+        uint32_t stop = least(end, piece + kChainedBatches * stride);
 #pragma unroll 8
-    for (uint32_t piece = first + threadIdx.x / lanes; piece < end; piece += kThreads / lanes)
-        partial.add(partials[piece * layout.tiles * lanes]);
+        for (; piece < stop; piece += stride)
+            leg.add(partials[piece * layout.tiles * lanes]);
+        partial.add(leg);
+    }
     combine_team(partial, lanes, kThreads, shared);
 
     uint64_t column = (uint64_t{tile} * lanes + lane) * V;
     if (threadIdx.x < lanes && column < args.rows.cols)
         args.sink.put<Op>(group * args.rows.cols + column, partial.acc, partial.count);
+}
+
+// Whether a table is better read a cache line's width at a time: it is reused, and too large for
+// the cache, while one such band of it is not much too large (H100).
+inline bool reads_in_bands(const Rows &rows, uint64_t entries)
+{
+    constexpr uint64_t kLine = 128, kCached = 24 << 20, kMostRows = 1 << 19, kLeastReuse = 4;
+    uint64_t row_bytes = rows.cols * gr_dtype_size(rows.x.dtype);
+    return rows.gather && row_bytes > kLine && rows.x_rows * row_bytes > kCached &&
+           rows.x_rows <= kMostRows && entries >= kLeastReuse * rows.x_rows && !rows.weights;
 }
 
 // Whether a second launch would cost the job more than a long group in one block is likely to.
@@ -226,6 +260,8 @@ void launch_fold(Builder &builder, Rows rows, const Groups &groups, Sink sink)
                      builder.scratch<uint64_t>(layout.pieces)};
     uint64_t cost = rows.cost(groups.entries) + (groups.sorted ? 32 * groups.entries : 0) +
                     sink.out.cost(groups.count * rows.cols) + 16 * groups.count;
+    if (builder.will_cut(cost))
+        args.layout.items = 0; // slices of one length need all the pieces first
     builder.launch(segment_kernel<Op, Stored, V, U, kBlocks>,
                    {piece_blocks + uint64_t{layout.owners} * layout.tiles, layout.threads, cost},
                    args);

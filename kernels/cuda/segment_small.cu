@@ -32,7 +32,7 @@ __global__ void __launch_bounds__(kSmallThreads) small_kernel(Frame frame, Small
         return;
 
     uint32_t end = column < args.cols ? least<uint32_t>(offsets[1], args.entries) : 0;
-    Pack<float, V> sum{};
+    double sum[V] = {}; // one block may get every row, which is too long a chain for f32
     for (uint32_t first = offsets[0] + (threadIdx.x >> args.log_lanes); first < end;
          first += U * stride) {
         uint32_t entry[U];
@@ -49,11 +49,11 @@ __global__ void __launch_bounds__(kSmallThreads) small_kernel(Frame frame, Small
 #pragma unroll
             for (int u = 1; u < U; u++)
                 batch += v[u][j];
-            sum.at[j] += batch;
+            sum[j] += batch;
         }
     }
 
-    shared[threadIdx.x] = sum;
+    shared[threadIdx.x] = {float(sum[0]), float(sum[1]), float(sum[2]), float(sum[3])};
     __syncthreads();
     if (threadIdx.x >= args.cols)
         return;
@@ -68,8 +68,7 @@ __global__ void __launch_bounds__(kSmallThreads) small_kernel(Frame frame, Small
 
 bool fold_small(Builder &builder, const Rows &rows, const Groups &groups, const Sink &sink)
 {
-    bool sums_floats = sink.rule.op == GPUREDUCE_SUM && !gr_dtype_is_integer(rows.x.dtype) &&
-                       rows.x.dtype != GPUREDUCE_F64;
+    bool sums_floats = sink.rule.op == GPUREDUCE_SUM && is_summed_in_f32(rows.x.dtype);
     if (!sums_floats || !groups.sorted || rows.gather || rows.weights || rows.cols % V ||
         rows.cols < 32 || rows.cols > 128 || !is_small(groups, rows.cols) || groups.count > 2048)
         return false;

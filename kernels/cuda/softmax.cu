@@ -43,6 +43,8 @@ __global__ void __launch_bounds__(kThreads) normalise_kernel(Frame frame, Softma
     if (!enter(frame, args) || offsets_failed(frame) || entry >= groups.entries)
         return;
     if (args.filling) {
+        if (uint64_t(load_one<int64_t>(groups.offsets, groups.count)) == groups.entries)
+            return;
         for (uint64_t column = first; column < end; column += lanes)
             store_one(args.out, entry * args.cols + column, A(args.fill));
         return;

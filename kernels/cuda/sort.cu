@@ -8,8 +8,6 @@
 namespace gr {
 namespace {
 
-constexpr uint64_t kDropped = UINT64_MAX;
-
 struct SortArgs {
     Values index; // absent after the first pass
     uint32_t index_fault;
@@ -388,12 +386,17 @@ Groups groups_in(void *plan, uint64_t entries, uint64_t count)
             log2_up(entries)};
 }
 
-void sort(Builder &builder, const Values &index, uint32_t index_fault, const Groups &groups)
+void sort(Builder &builder, const Job &job, uint32_t index_fault, const Groups &groups, bool stable)
 {
     builder.require(groups.shift + log2_up(groups.count + 1) < 64);
-    SortArgs args{index, index_fault, groups, nullptr, const_cast<uint64_t *>(groups.sorted)};
-    if (groups.entries > kShortEntries || groups.count > 2 * kShortBlocks * kShortSpan)
+    bool is_long = groups.entries > kShortEntries || groups.count > 2 * kShortBlocks * kShortSpan;
+    if (is_long && !stable && suits_dealing(groups))
+        return deal_out(builder, steady_values(builder, job, GR_INDEX), index_fault, groups);
+    SortArgs args{job.values(GR_INDEX), index_fault, groups, nullptr,
+                  const_cast<uint64_t *>(groups.sorted)};
+    if (is_long)
         return sort_long(builder, args);
+    args.index = steady_values(builder, job, GR_INDEX);
     args.bits = log2_up(least<uint64_t>(divide_up(groups.count, kShortBlocks), kShortSpan));
     uint64_t blocks = most<uint64_t>(1, divide_up(groups.count, 1U << args.bits));
     builder.launch(short_plan_kernel, {blocks, kShortThreads, 0}, args);
@@ -409,14 +412,14 @@ Groups sorted_groups(Builder &builder, const Job &job, uint32_t index_fault)
         return groups_in(job.index.data, entries, count);
     uint64_t bytes = 8 * entries + (count + 1) * gr_dtype_size(offset_dtype(entries));
     Groups groups = groups_in(builder.scratch<char>(bytes), entries, count);
-    sort(builder, job.values(GR_INDEX), index_fault, groups);
+    sort(builder, job, index_fault, groups, job.has(GPUREDUCE_DETERMINISTIC));
     return groups;
 }
 
 void compile_plan(Builder &builder, const Job &job)
 {
-    sort(builder, job.values(GR_INDEX), job.fault_unless_skipped(GPUREDUCE_FAULT_INDEX),
-         groups_in(job.out.data, job.out.rows, job.out.cols));
+    sort(builder, job, job.fault_unless_skipped(GPUREDUCE_FAULT_INDEX),
+         groups_in(job.out.data, job.out.rows, job.out.cols), true);
 }
 
 } // namespace gr

@@ -155,22 +155,27 @@ __device__ __forceinline__ void store(const Values &values, bool packed, At at, 
 
 // Reads a pack of global memory if `wanted`, and gives zeros otherwise. Written as one predicated
 // instruction, since the compiler would turn a condition into a branch around the load and its
-// use, and so wait for each load of a batch in turn.
-template <class T, int V>
+// use, and so wait for each load of a batch in turn. With `kOnce`, the cache drops the pack first.
+template <class T, int V, bool kOnce = false>
 __device__ __forceinline__ Pack<T, V> load_if(bool wanted, const T *address)
 {
     Pack<T, V> pack;
     uint32_t w[4] = {};
-#define GR_LOAD_IF(size, what)                                                                     \
-    if constexpr (sizeof pack == (size))                                                           \
+#define GR_LOAD_AS(what)                                                                           \
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %4, 0; @p ld.global." what ", [%5]; }"            \
                  : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])                                  \
                  : "r"(unsigned{wanted}), "l"(address))
+#define GR_LOAD_IF(size, what)                                                                     \
+    if constexpr (sizeof pack == (size) && kOnce)                                                  \
+        GR_LOAD_AS("cs." what);                                                                    \
+    else if constexpr (sizeof pack == (size))                                                      \
+    GR_LOAD_AS(what)
     GR_LOAD_IF(16, "v4.u32 {%0, %1, %2, %3}");
     GR_LOAD_IF(8, "v2.u32 {%0, %1}");
     GR_LOAD_IF(4, "u32 %0");
     GR_LOAD_IF(2, "u16 %0");
 #undef GR_LOAD_IF
+#undef GR_LOAD_AS
     memcpy(&pack, w, sizeof pack);
     return pack;
 }

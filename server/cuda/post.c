@@ -12,6 +12,9 @@ enum {
     LINGER_NS = 50000,
     LIFE_NS = 1000000,
     SPIN_US = 2000,
+    /* A launch takes the loop as long as several requests do. With so many under way, letters wait
+     * for one of them to end, and so make a larger batch (H100). */
+    MOST_BATCHES = 3,
 };
 
 typedef struct box {
@@ -91,9 +94,10 @@ static box *choose_box(gr_post *post, unsigned parts)
     for (box *own = post->boxes; own < post->boxes + BOXES; own++) {
         if ((unsigned)__builtin_popcount(~own->waiting & ALL_SLOTS) < parts)
             continue;
-        if (post->device->config.resident || own->gathered || !own->waiting)
+        if (post->device->config.resident || own->gathered)
             return own;
-        fallback = fallback ? fallback : own;
+        if (!fallback || (fallback->waiting && !own->waiting))
+            fallback = own;
     }
     return fallback;
 }
@@ -138,6 +142,14 @@ static void keep_resident(gr_post *post, box *own)
     launch(post, own);
 }
 
+static bool may_launch_batch(const gr_post *post)
+{
+    int under_way = 0;
+    for (const box *own = post->boxes; own < post->boxes + BOXES; own++)
+        under_way += own->waiting && !own->gathered;
+    return under_way < MOST_BATCHES;
+}
+
 void gr_post_flush(gr_post *post)
 {
     gr_backend_counters *counters = &post->device->backend.counters;
@@ -147,6 +159,8 @@ void gr_post_flush(gr_post *post)
         if (post->device->config.resident) {
             counters->resident_jobs += own->gathered;
             keep_resident(post, own);
+        } else if (own->waiting != ALL_SLOTS && !may_launch_batch(post)) {
+            continue;
         } else {
             counters->batches++;
             counters->batched_jobs += own->gathered;
@@ -174,6 +188,7 @@ static void collect(gr_post *post, box *own, int slot)
 
 void gr_post_poll(gr_post *post)
 {
+    gr_post_flush(post); /* what had to wait */
     for (box *own = post->boxes; own < post->boxes + BOXES; own++) {
         for (uint32_t left = own->waiting; left; left &= left - 1)
             __builtin_prefetch(own->mailbox->slots[__builtin_ctz(left)].answer);

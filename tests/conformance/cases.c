@@ -112,6 +112,35 @@ GR_CASE(stalled_sum)
     gpureduce_buffer_free(job.x.buffer);
 }
 
+/* One group holds a 1 and then terms that vanish beside it, alone or in batches, so the error of
+ * its sum counts the additions that were chained to the 1. The shapes are those at which a short
+ * job is left to the fewest threads. */
+GR_CASE(long_chain_of_additions)
+{
+    const struct {
+        uint64_t rows, cols, groups;
+    } shapes[] = {{32768, 8, 64},    {16384, 128, 128},   {30000, 68, 2048},
+                  {1 << 21, 1, 128}, {1 << 19, 4, 65536}, {1 << 21, 1, 65536}};
+    const double unit = 0x1p-24;
+    for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++)
+        for (int batch = 1; batch <= 16; batch *= 4) {
+            uint64_t rows = shapes[i].rows;
+            uint64_t cols = shapes[i].cols;
+            gpureduce_job job = job_on(GPUREDUCE_SCATTER, GPUREDUCE_SUM,
+                                       gr_repeated(GPUREDUCE_F32, unit / batch, rows * cols));
+            job.x.rows = rows;
+            job.x.cols = cols;
+            gr_store(&job.x, 0, 1);
+            job.index = gr_repeated(GPUREDUCE_I32, 0, rows);
+            job.flags = GPUREDUCE_DETERMINISTIC;
+            double exact = 1 + (double)(rows - 1) * unit / batch;
+            const gpureduce_array *sums = gr_result(&job, shapes[i].groups);
+            assert_true(fabsl(gr_load(sums, 0) - exact) <= 514 * unit * exact);
+            gpureduce_buffer_free(job.x.buffer);
+            gpureduce_buffer_free(job.index.buffer);
+        }
+}
+
 GR_CASE(truncated_bin_width)
 {
     for (gpureduce_dtype dtype = GPUREDUCE_F32; dtype <= GPUREDUCE_I64; dtype++) {
@@ -374,6 +403,7 @@ int main(void)
         cmocka_unit_test(narrow_accumulator),
         cmocka_unit_test(stalled_counter),
         cmocka_unit_test(stalled_sum),
+        cmocka_unit_test(long_chain_of_additions),
         cmocka_unit_test(truncated_bin_width),
         cmocka_unit_test(silent_narrowing),
         cmocka_unit_test(check_skipped_in_later_chunks),
