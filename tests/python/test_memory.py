@@ -1,5 +1,6 @@
 """Shared and device arrays, names, prepared jobs, and how long each lives."""
 
+import fcntl
 import gc
 import os
 
@@ -137,3 +138,9 @@ def test_a_device_output_of_the_results_shape_fits(client, axis):
         out = client.device_zeros(wanted.shape, np.int64)
         run(x, axis=axis, out=out)
         assert_array_equal(client.copy(out), wanted)
+
+
+def test_shared_memory_needs_no_memfd_support_in_python(client, monkeypatch):
+    for module, name in (os, "memfd_create"), (os, "MFD_CLOEXEC"), (fcntl, "F_ADD_SEALS"):
+        monkeypatch.delattr(module, name, raising=False)
+    assert client.reduce(client.share([1, 2])) == 3

@@ -35,6 +35,11 @@ DTYPES: dict[int, DType] = {
 _NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
 _HOST_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
+_libc = ctypes.CDLL(None, use_errno=True)
+# Linux has these numbers on every architecture.
+_MFD_CLOEXEC, _MFD_ALLOW_SEALING = 1, 2
+_F_ADD_SEALS, _F_SEAL_SHRINK = 1033, 2
+
 
 def dtype_number(name: str, dtype: DTypeLike) -> int:
     known = np.dtype(dtype)
@@ -68,16 +73,24 @@ class Mapping(mmap.mmap):
     address: int
 
 
+def _memfd() -> int:
+    """As os.memfd_create(), which a Python built for old systems lacks, as conda's is."""
+    descriptor: int = _libc.memfd_create(b"gpureduce", _MFD_CLOEXEC | _MFD_ALLOW_SEALING)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
+
+
 def map_shared(connection: Connection, size: int) -> Mapping:
     library, buffer = connection.library, ctypes.c_void_p()
     size = max(size, 1)
     # Filling a memfd that is too large would call the OOM killer rather than fail.
     if size > _HOST_BYTES:
         raise NoMemory(f"the array needs {size} bytes, but this host has {_HOST_BYTES}")
-    descriptor = os.memfd_create("gpureduce", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    descriptor = _memfd()
     try:
         os.posix_fallocate(descriptor, 0, size)  # Pages are charged to whoever touches them first.
-        fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+        fcntl.fcntl(descriptor, _F_ADD_SEALS, _F_SEAL_SHRINK)
         connection.call(library.gpureduce_buffer_from_memfd, descriptor, buffer)
         owned = Owned(connection, buffer.value, library.gpureduce_buffer_free)
         mapping = Mapping(descriptor, size)
