@@ -15,6 +15,7 @@ from gpureduce import _abi
 
 torch = pytest.importorskip("torch")
 gr = importlib.import_module("gpureduce.torch")
+TorchDispatchMode = importlib.import_module("torch.utils._python_dispatch").TorchDispatchMode
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "client/python/examples/graph_network.py"
 ROWS = 7
@@ -158,6 +159,9 @@ def test_refusals(tensor):
     refused = {
         "rows is needed": lambda: gr.scatter(x, index),
         "rows is -1": lambda: gr.scatter(x, index, rows=-1),
+        "rows is 2.5": lambda: gr.scatter(x, index, rows=2.5),
+        "ddof is -1": lambda: gr.scatter(x, index, "var", rows=2, ddof=-1),
+        "weights must be a tensor": lambda: gr.scatter(x, index, rows=2, weights=[1, 2]),
         "op is 'total'": lambda: gr.scatter(x, index, "total", rows=2),
         "x is torch.uint8": lambda: gr.scatter(x.byte(), index, rows=2),
         "index is f32": lambda: gr.scatter(x, x, rows=2),
@@ -184,6 +188,30 @@ def test_operators_are_well_formed(device, tensor):
         (ops.offsets, index, 1, [1, 8], [True, False], [False, True]),
     ):
         torch.library.opcheck(operator.default, tuple(arguments))
+
+
+def test_a_job_is_built_once_for_its_shapes(device, tensor, monkeypatch):
+    gpu, sized = gr._launch.gpu_of(tensor(0).device), []
+    size = gpu.scratch_size
+    monkeypatch.setattr(gpu, "scratch_size", lambda job: sized.append(job.x.rows) or size(job))
+    for entries in 211, 223, 211, 223:
+        x, index = torch.randn(entries, device=device), tensor([0] * entries)
+        close(gr.scatter(x, index, rows=1)[0], x.sum(), atol=1e-3, rtol=0)
+    assert sized == [211, 223]
+
+
+def test_modes_and_transforms_see_the_operators(device, tensor):
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, args, kwargs=None):
+            seen.append(operator)
+            return operator(*args, **kwargs or {})
+
+    x, index, seen = tensor([[1.0, 2.0], [3.0, 4.0]]), tensor([1, 1]), []
+    with Recorder():
+        gr.gather(x, index)
+    assert seen == [torch.ops.gpureduce.gather.default]
+    assert torch.vmap(gr.gather, (0, None))(x, index).tolist() == [[2, 2], [4, 4]]
+    assert gr.scatter(x.to("meta"), index.to("meta"), rows=5).shape == (5, 2)
 
 
 def test_compiles_to_one_graph(device):

@@ -10,7 +10,7 @@ import os
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -81,16 +81,18 @@ def train(ways: dict[str, Aggregate], nodes: int, device: str) -> dict[str, list
     return losses
 
 
-def microseconds(step: Callable[[], object]) -> float:
-    times = []
-    for _ in range(9):
-        torch.cuda.synchronize()
-        began = time.perf_counter()
-        for _ in range(20):
-            step()
-        torch.cuda.synchronize()
-        times.append((time.perf_counter() - began) / 20 * 1e6)
-    return statistics.median(times)
+def microseconds(steps: Sequence[Callable[[], object]]) -> list[float]:
+    """Each one's median time. They take turns, so that a change in the host's load hits all."""
+    times: list[list[float]] = [[] for _ in steps]
+    for _ in range(25):
+        for step, samples in zip(steps, times, strict=True):
+            torch.cuda.synchronize()
+            began = time.perf_counter()
+            for _ in range(20):
+                step()
+            torch.cuda.synchronize()
+            samples.append((time.perf_counter() - began) / 20 * 1e6)
+    return [statistics.median(samples) for samples in times]
 
 
 def captured(step: Step) -> Callable[[], object]:
@@ -113,11 +115,12 @@ def main() -> int:
     print(f"{nodes} nodes and {len(source)} edges on {torch.cuda.get_device_name()}")
     ways = aggregations(source, target, nodes)
     losses = train(ways, nodes, "cuda")
+    steps = [trainer(aggregate, nodes, "cuda") for aggregate in ways.values()]
+    eager = microseconds(steps)
+    graphed = microseconds([captured(step) for step in steps])
     print(f"{'':20} {'first loss':>11} {'last loss':>11} {'eager µs':>9} {'graph µs':>9}")
-    for name, aggregate in ways.items():
-        step = trainer(aggregate, nodes, "cuda")
-        print(f"{name:20} {losses[name][0]:11.6f} {losses[name][-1]:11.6f}", end=" ", flush=True)
-        print(f"{microseconds(step):9.0f} {microseconds(captured(step)):9.0f}")
+    for (name, loss), *times in zip(losses.items(), eager, graphed, strict=True):
+        print(f"{name:20} {loss[0]:11.6f} {loss[-1]:11.6f}", *(f"{each:9.0f}" for each in times))
     gr.check()
     worst = np.abs(np.array(list(losses.values())) / losses["index_add_"] - 1).max()
     print(f"The losses of {STEPS} steps differ by at most {worst:.1e} of their size.")

@@ -41,10 +41,14 @@ def _flags(deterministic: bool | None, skip_invalid: bool) -> int:
     return (_abi.DETERMINISTIC if deterministic else 0) | (_abi.SKIP_INVALID if skip_invalid else 0)
 
 
-def _need_rows(**tensors: Tensor) -> None:
-    for name, tensor in tensors.items():
-        if not isinstance(tensor, Tensor) or not tensor.dim():
-            raise Invalid(f"{name} must be a tensor with at least one dimension")
+def _need_rows(name: str, tensor: Tensor) -> None:
+    if not isinstance(tensor, Tensor) or not tensor.ndim:
+        raise Invalid(f"{name} must be a tensor with at least one dimension")
+
+
+def _row_count(rows: int) -> int:
+    """Leaves a symbolic size as it is."""
+    return rows if isinstance(rows, (int, torch.SymInt)) and rows >= 0 else whole("rows", rows)
 
 
 def _fold(
@@ -60,14 +64,16 @@ def _fold(
     fill: float,
     ddof: int,
 ) -> Tensor:
-    if rows < 0 or not 0 <= ddof < 2**32:
-        raise Invalid(f"rows is {rows} and ddof is {ddof}, but neither may be negative or huge")
+    _need_rows("x", x)
+    if picks is not None:
+        _need_rows("gather", picks)
+    if weights is not None:
+        _need_rows("weights", weights)
     positions = op in ("min", "max") and (
         x.requires_grad or (weights is not None and weights.requires_grad)
     )
-    return _operators.fold(
-        x, groups, order, picks, weights, by, op, rows, flags, float(fill), ddof, positions
-    )[0]
+    settings = by, op, rows, flags, float(fill), ddof and whole("ddof", ddof, bits=32), positions
+    return _operators.fold((x, groups, order, picks, weights), settings)[0]
 
 
 def scatter(
@@ -94,8 +100,8 @@ def scatter(
         index, rows, order = index
     if rows is None:
         raise Invalid("rows is needed, since reading it from the index would wait for the GPU")
-    _need_rows(x=x, index=index)
-    flags = _flags(deterministic, skip_invalid)
+    _need_rows("index", index)
+    rows, flags = _row_count(rows), _flags(deterministic, skip_invalid)
     return _fold(x, index, order, gather, weights, "index", op, rows, flags, fill, ddof)
 
 
@@ -114,10 +120,10 @@ def segment(
 ) -> Tensor:
     """Folds contiguous groups of weights[e] * x[gather[e]], given by offsets or lengths."""
     if offsets is not None and lengths is None:
-        _need_rows(x=x, offsets=offsets)
+        _need_rows("offsets", offsets)
         by, groups, rows = "offsets", offsets, torch.sym_max(offsets.shape[0] - 1, 0)
     elif lengths is not None and offsets is None:
-        _need_rows(x=x, lengths=lengths)
+        _need_rows("lengths", lengths)
         by, groups, rows = "lengths", lengths, lengths.shape[0]
     else:
         raise Invalid("segment needs offsets or lengths, and not both")
@@ -129,10 +135,11 @@ def index_add(
     input: Tensor, dim: int, index: Tensor | Plan, source: Tensor, *, alpha: float = 1
 ) -> Tensor:
     """As torch.index_add(). Where `input` would be zeros, `scatter` saves a pass."""
+    _need_rows("input", input)
+    _need_rows("source", source)
     if dim:
         moved = index_add(input.movedim(dim, 0), 0, index, source.movedim(dim, 0), alpha=alpha)
         return moved.movedim(0, dim)
-    _need_rows(input=input, source=source)
     if source.dtype != input.dtype or source.shape[1:] != input.shape[1:]:
         raise Invalid(
             f"source has {source.dtype} slices of {tuple(source.shape[1:])}, but input has"
@@ -146,16 +153,17 @@ def index_add(
 
 def gather(x: Tensor, index: Tensor, *, fill: float = 0, skip_invalid: bool = False) -> Tensor:
     """Picks the rows x[index]."""
-    _need_rows(x=x, index=index)
-    return _operators.gather(x, index, _flags(None, skip_invalid), float(fill))
+    _need_rows("x", x)
+    _need_rows("index", index)
+    return _operators.gather((x, index), (_flags(None, skip_invalid), float(fill)))
 
 
 def plan(index: Tensor, rows: int, *, skip_invalid: bool = False) -> Plan:
     """Sorts an index once, for any number of scatters. The plan keeps its own copy."""
-    _need_rows(index=index)
-    if rows < 0:
-        raise Invalid(f"rows is {rows}, but it must not be negative")
-    return Plan(index.clone(), rows, _operators.make_plan(index, rows, _flags(False, skip_invalid)))
+    _need_rows("index", index)
+    rows = _row_count(rows)
+    order = _operators.make_plan((index,), (rows, _flags(False, skip_invalid)))
+    return Plan(index.clone(), rows, order)
 
 
 def splits_to_offsets(
@@ -171,20 +179,18 @@ def splits_to_offsets(
     `strides`, `leading_zero` and `dtype` have an entry for each output, or one for all. After a
     bad split, every output is all zeros.
     """
-    _need_rows(splits=splits)
+    _need_rows("splits", splits)
     outputs = per_output(strides=strides, leading_zero=leading_zero, dtype=dtype)
     for _, _, kind in outputs:
         if kind not in (torch.int32, torch.int64):
             raise Invalid(f"dtype is {kind}, but it must be int32 or int64")
-    return tuple(
-        _operators.offsets(
-            splits,
-            whole("align", align, least=1),
-            [whole("a stride", stride, least=1) for stride, _, _ in outputs],
-            [bool(zero) for _, zero, _ in outputs],
-            [kind == torch.int64 for _, _, kind in outputs],
-        )
+    settings = (
+        whole("align", align, least=1),
+        tuple(whole("a stride", stride, least=1) for stride, _, _ in outputs),
+        tuple(bool(zero) for _, zero, _ in outputs),
+        tuple(kind == torch.int64 for _, _, kind in outputs),
     )
+    return tuple(_operators.offsets((splits,), settings))
 
 
 def check(device: torch.device | str | int | None = None) -> None:

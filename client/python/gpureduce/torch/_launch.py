@@ -1,20 +1,20 @@
 """Runs one job of libgpureduce_cuda on tensors, on PyTorch's current stream.
 
 Scratch memory comes from PyTorch's allocator, which is ordered by that stream and knows about
-graph capture. A job's struct is built and checked once for each shape; a call only fills in the
-pointers.
+graph capture. A job is built, checked and sized once for each set of shapes; a call only allocates
+the outputs and fills in the pointers.
 """
 
 import ctypes
-import functools
 import threading
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from .. import _abi, errors
-from .._rules import as_matrix
+from .._rules import Shape, as_matrix
 
 DTYPES = {
     torch.float32: _abi.F32,
@@ -26,17 +26,36 @@ DTYPES = {
 }
 
 
-class Settings(NamedTuple):
-    """All of a job but its arrays."""
+Role = str | int  # A field of the job, or the number of an output of `offsets`.
+
+
+class Outline(NamedTuple):
+    """All that a job's making needs of a tensor."""
+
+    dtype: torch.dtype
+    shape: Shape
+    device: torch.device
+
+
+class Output(NamedTuple):
+    role: Role
+    dtype: torch.dtype
+    shape: Shape
+
+
+class Recipe(NamedTuple):
+    """The job that a call of an operator stands for."""
 
     operation: int
+    inputs: Sequence[Role | None]  # For each tensor argument; None if the job does not read it.
+    outputs: Sequence[Output | None]
     op: int = 0
     flags: int = 0
     fill: float = 0
     ddof: int = 0
     align: int = 0
-    outputs: tuple[tuple[int, bool], ...] = ()  # offsets: each stride and leading zero
-    plan: tuple[str, int, int] | None = None  # the role that is a plan, its entries and groups
+    scales: Sequence[tuple[int, bool]] = ()  # offsets: each stride and leading zero
+    plan: tuple[Role, int, int] | None = None  # the role that is a plan, its entries and groups
 
 
 class Gpu:
@@ -47,7 +66,7 @@ class Gpu:
             raise errors.Invalid(
                 f"the tensor is on {device}, but gpureduce.torch takes CUDA tensors"
             )
-        self.device = device
+        self.device, self._index = device, device.index
         self.library = _abi.cuda_library()
         with torch.cuda.device(device), torch.inference_mode(False):
             if torch.cuda.is_current_stream_capturing():
@@ -56,18 +75,19 @@ class Gpu:
                     " before the capture"
                 )
             self.fault = torch.zeros(ctypes.sizeof(_abi.Fault), dtype=torch.uint8, device=device)
+        self._fault_address = self.fault.data_ptr()
         self.synchronize()  # Jobs on other streams share the record.
 
     def synchronize(self) -> None:
         torch.cuda.synchronize(self.device)
 
     def run(self, job: _abi.Job, scratch: int, scratch_bytes: int) -> int:
-        index = self.device.index
-        if index != torch.cuda.current_device():
-            with torch.cuda.device(index):
+        if self._index != torch.cuda.current_device():
+            with torch.cuda.device(self._index):
                 return self.run(job, scratch, scratch_bytes)
-        run, fault = self.library.gpureduce_cuda_run, self.fault.data_ptr()
-        status: int = run(job, scratch, scratch_bytes, fault, _raw_stream(index))
+        status: int = self.library.gpureduce_cuda_run(
+            job, scratch, scratch_bytes, self._fault_address, _raw_stream(self._index)
+        )
         return status
 
     def scratch_size(self, job: _abi.Job) -> int:
@@ -107,34 +127,65 @@ def gpu_of(device: torch.device) -> Gpu:
     return _gpus[device]
 
 
-def _slot(role: str | int) -> int:
-    """Where an array lies in the struct. A number names an output of `offsets`."""
-    if isinstance(role, int):
-        if role >= _abi.MAX_OUTPUTS:
-            raise errors.Invalid(f"a job has at most {_abi.MAX_OUTPUTS} outputs")
-        return int(_abi.Job.outputs.offset) + role * ctypes.sizeof(_abi.OffsetsOutput)
-    return int(getattr(_abi.Job, role).offset)
+def plan_bytes(entries: int, groups: int) -> int:
+    """As gpureduce_cuda_plan_size(), but for symbolic sizes too."""
+    return 8 * (entries + groups + 1)
 
 
-_Words = ctypes.c_uint64 * (ctypes.sizeof(_abi.Job) // 8)
+class _JobWords(ctypes.Union):
+    """A job, and its bytes as words: storing one is far cheaper than setting a nested field."""
+
+    _fields_ = (("job", _abi.Job), ("words", ctypes.c_uint64 * (ctypes.sizeof(_abi.Job) // 8)))
 
 
-@functools.lru_cache(maxsize=1024)
-def _template(settings: Settings, *arrays: Any) -> tuple[Gpu, _abi.Job, list[int], int]:
-    """The job without its pointers, the words that they go in, and its scratch size."""
-    job = _abi.Job(ctypes.sizeof(_abi.Job), settings.operation, settings.op)
-    job.flags, job.fill, job.ddof = settings.flags, settings.fill, settings.ddof
-    job.align = settings.align
-    for output, (stride, leading_zero) in zip(job.outputs, settings.outputs, strict=False):
-        output.stride, output.leading_zero = stride, leading_zero
-    first, _, _, first_device = arrays[0]
-    for role, dtype, shape, device in arrays:
-        array = _abi.Array.from_buffer(job, _slot(role))
-        if device != first_device:
-            raise errors.Invalid(f"{role} is on {device}, but {first} is on {first_device}")
-        if settings.plan and settings.plan[0] == role:
-            array.dtype, array.rows, array.cols = _abi.PLAN, *settings.plan[1:]
-            if dtype != torch.uint8 or shape != (plan_bytes(*settings.plan[1:]),):
+def _offset_of(role: Role) -> int:
+    if isinstance(role, str):
+        return int(getattr(_abi.Job, role).offset)
+    if role >= _abi.MAX_OUTPUTS:
+        raise errors.Invalid(f"a job has at most {_abi.MAX_OUTPUTS} outputs")
+    return int(_abi.Job.outputs.offset) + role * ctypes.sizeof(_abi.OffsetsOutput)
+
+
+class Kernel:
+    """A recipe made ready for tensors of given types, shapes and device."""
+
+    def __init__(self, recipe: Recipe, outlines: Sequence[Outline | None]) -> None:
+        self._plan = recipe.plan
+        self._job = job = _abi.Job(ctypes.sizeof(_abi.Job), recipe.operation, recipe.op)
+        job.flags, job.fill = recipe.flags, recipe.fill
+        job.ddof, job.align = recipe.ddof, recipe.align
+        for output, (stride, leading_zero) in zip(job.outputs, recipe.scales, strict=False):
+            output.stride, output.leading_zero = stride, leading_zero
+
+        read = [
+            (place, role, outline)
+            for place, (role, outline) in enumerate(zip(recipe.inputs, outlines, strict=True))
+            if role is not None and outline is not None
+        ]
+        _, first, (_, _, device) = read[0]
+        for _, role, outline in read:
+            if outline.device != device:
+                raise errors.Invalid(f"{role} is on {outline.device}, but {first} is on {device}")
+        self._inputs = [
+            (place, self._declare(role, outline.dtype, outline.shape))
+            for place, role, outline in read
+        ]
+        self._outputs = [
+            (place, self._declare(*output), output.dtype, output.shape)
+            for place, output in enumerate(recipe.outputs)
+            if output is not None
+        ]
+        self._output_count = len(recipe.outputs)
+        self._gpu = gpu_of(device)
+        self._scratch_bytes = self._gpu.scratch_size(job)
+
+    def _declare(self, role: Role, dtype: torch.dtype, shape: Shape) -> int:
+        """Enters an array's type and shape in the job, and gives the word for its address."""
+        offset = _offset_of(role)
+        array = _abi.Array.from_buffer(self._job, offset)
+        if self._plan and self._plan[0] == role:
+            array.dtype, array.rows, array.cols = _abi.PLAN, *self._plan[1:]
+            if dtype != torch.uint8 or shape != (plan_bytes(*self._plan[1:]),):
                 raise errors.Invalid("the plan was made for another index or number of rows")
         elif dtype in DTYPES:
             array.dtype, array.rows, array.cols = DTYPES[dtype], *as_matrix(shape)
@@ -143,27 +194,25 @@ def _template(settings: Settings, *arrays: Any) -> tuple[Gpu, _abi.Job, list[int
                 f"{role} is {dtype}, but it must be float16, bfloat16, float32, float64, int32 or"
                 " int64"
             )
-    gpu = gpu_of(first_device)
-    return gpu, job, [_slot(role) // 8 for role, *_ in arrays], gpu.scratch_size(job)
+        return offset // 8
 
-
-def plan_bytes(entries: int, groups: int) -> int:
-    """As gpureduce_cuda_plan_size(), but for symbolic sizes too."""
-    return 8 * (entries + groups + 1)
-
-
-def launch(settings: Settings, arrays: dict[str | int, Tensor]) -> None:
-    """Queues the job. Outputs must be contiguous; other tensors are made so."""
-    gpu, template, words, scratch_bytes = _template(
-        settings, *[(role, each.dtype, each.shape, each.device) for role, each in arrays.items()]
-    )
-    job = _abi.Job.from_buffer_copy(template)
-    pointers = _Words.from_buffer(job)
-    dense = [each.contiguous() for each in arrays.values()]
-    for word, tensor in zip(words, dense, strict=True):
-        pointers[word] = tensor.data_ptr()
-    if scratch_bytes:
-        scratch = torch.empty(scratch_bytes, dtype=torch.uint8, device=gpu.device)
-        gpu.check_status(gpu.run(job, scratch.data_ptr(), scratch_bytes))
-    else:
-        gpu.check_status(gpu.run(job, 0, 0))
+    def launch(self, tensors: Sequence[Tensor]) -> list[Tensor | None]:
+        """Queues the job, and returns its new outputs."""
+        gpu, device = self._gpu, self._gpu.device
+        ours = _JobWords.from_buffer_copy(self._job)  # Threads share a kernel.
+        words = ours.words
+        held = []  # PyTorch must not reuse this memory before the job is queued.
+        for place, word in self._inputs:
+            held.append(dense := tensors[place].contiguous())
+            words[word] = dense.data_ptr()
+        outputs: list[Tensor | None] = [None] * self._output_count
+        for place, word, dtype, shape in self._outputs:
+            outputs[place] = output = torch.empty(size=shape, dtype=dtype, device=device)
+            words[word] = output.data_ptr()
+        scratch = 0
+        if self._scratch_bytes:
+            held.append(torch.empty(self._scratch_bytes, dtype=torch.uint8, device=device))
+            scratch = held[-1].data_ptr()
+        if status := gpu.run(ours.job, scratch, self._scratch_bytes):
+            gpu.check_status(status)
+        return outputs

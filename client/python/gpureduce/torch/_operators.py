@@ -1,11 +1,11 @@
 """The custom operators, torch.ops.gpureduce.*, and their gradients.
 
-Each is a function that allocates its outputs, which serves for fake tensors too, and one that
-launches. Gradients are made of these operators, so they are differentiable again, and a bad index
-cannot trip one of PyTorch's device assertions on the way back.
+Each is a function that describes its job. Gradients are made of these operators, so they are
+differentiable again, and a bad index cannot trip a device assertion of PyTorch's on the way back.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -13,52 +13,10 @@ from torch import Tensor
 
 from .. import _abi
 from .._rules import operator_number
-from ._launch import Settings, launch, plan_bytes
+from ._launch import Outline, Output, Recipe, plan_bytes
+from ._registry import Gradient, define
 
-_library = torch.library.Library("gpureduce", "DEF")
-_PLAIN = (Tensor, torch.nn.Parameter)
-
-
-def _define(
-    schema: str, run: Callable[..., Any], allocate: Callable[..., Any], *gradient: Any
-) -> Callable[..., Any]:
-    """Registers an operator, and returns a function that calls it the cheapest way.
-
-    The dispatcher costs more than a small kernel does, so eager calls go around it.
-    """
-    name = schema.partition("(")[0]
-    _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
-    _library.impl(name, run, "CompositeExplicitAutograd")
-    torch.library.register_fake(f"gpureduce::{name}", allocate, lib=_library)
-    registered = getattr(torch.ops.gpureduce, name).default
-    recorded = run
-    if gradient:
-        save, backward = gradient
-        torch.library.register_autograd(registered, backward, setup_context=save, lib=_library)
-
-        def forward(ctx: Any, *inputs: Any) -> Any:
-            output = run(*inputs)
-            save(ctx, inputs, output)
-            return output
-
-        methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-        function: Any = type(f"Gpureduce{name.title()}", (torch.autograd.Function,), methods)
-        recorded = function.apply
-
-    def call(*inputs: Any) -> Any:
-        if torch.compiler.is_compiling() or torch.overrides.has_torch_function(inputs):
-            return registered(*inputs)
-        needs_grad = False
-        for each in inputs:
-            if isinstance(each, Tensor):
-                if type(each) not in _PLAIN or each.is_meta:
-                    return registered(*inputs)
-                needs_grad = needs_grad or each.requires_grad
-        if torch.jit.is_tracing():
-            return registered(*inputs)
-        return recorded(*inputs) if needs_grad and torch.is_grad_enabled() else run(*inputs)
-
-    return call
+_only = itemgetter(0)
 
 
 def _result_dtype(op: str, dtype: torch.dtype) -> torch.dtype:
@@ -76,24 +34,34 @@ def _per_row(vector: Tensor, like: Tensor) -> Tensor:
 # ---- fold: scatter and segment. `by` says whether `groups` is an index, offsets or lengths. ----
 
 
-def _fold_outputs(*inputs: Any) -> tuple[Tensor, Tensor | None]:
-    x, _, _, _, _, _, op, rows, _, _, _, with_positions = inputs
+def _describe_fold(
+    x: Outline,
+    groups: Outline,
+    plan: Outline | None,
+    picks: Outline | None,
+    weights: Outline | None,
+    by: str,
+    op: str,
+    rows: int,
+    flags: int,
+    fill: float,
+    ddof: int,
+    positions: bool,
+) -> Recipe:
     shape = (rows, *x.shape[1:])
-    out = x.new_empty(shape, dtype=_result_dtype(op, x.dtype))
-    return out, x.new_empty(shape, dtype=torch.int64) if with_positions else None
-
-
-def _run_fold(*inputs: Any) -> tuple[Tensor, Tensor | None]:
-    x, groups, plan, picks, weights, by, op, rows, flags, fill, ddof, _ = inputs
-    out, positions = _fold_outputs(*inputs)
-    arrays: dict[str | int, Tensor] = {"x": x, by: groups if plan is None else plan, "out": out}
-    for role, tensor in ("gather", picks), ("weights", weights), ("positions", positions):
-        if tensor is not None:
-            arrays[role] = tensor
-    operation = _abi.SCATTER if by == "index" else _abi.SEGMENT
-    planned = None if plan is None else (by, groups.shape[0], rows)
-    launch(Settings(operation, operator_number(op), flags, fill, ddof, plan=planned), arrays)
-    return out, positions
+    return Recipe(
+        _abi.SCATTER if by == "index" else _abi.SEGMENT,
+        inputs=["x", by if plan is None else None, by, "gather", "weights"],
+        outputs=[
+            Output("out", _result_dtype(op, x.dtype), shape),
+            Output("positions", torch.int64, shape) if positions else None,
+        ],
+        op=operator_number(op),
+        flags=flags,
+        fill=fill,
+        ddof=ddof,
+        plan=None if plan is None else (by, groups.shape[0], rows),
+    )
 
 
 def _save_fold(ctx: Any, inputs: Sequence[Any], output: Sequence[Any]) -> None:
@@ -108,7 +76,7 @@ def _save_fold(ctx: Any, inputs: Sequence[Any], output: Sequence[Any]) -> None:
 def _sum_into(
     x: Tensor, index: Tensor, rows: int, flags: int, picks: Any = None, weights: Any = None
 ) -> Tensor:
-    return fold(x, index, None, picks, weights, "index", "sum", rows, flags, 0.0, 0, False)[0]
+    return fold((x, index, None, picks, weights), ("index", "sum", rows, flags, 0.0, 0, False))[0]
 
 
 def _group_of_each(groups: Tensor, by: str, entries: int) -> Tensor:
@@ -156,36 +124,30 @@ def _fold_backward(ctx: Any, grad: Tensor | None, _: object) -> tuple[Tensor | N
     if ctx.needs_input_grad[0] and picks is not None:
         grad_x = _sum_into(grad, picks, ctx.sources, ctx.flags, index, weights)
     if picks is None or ctx.needs_input_grad[4]:
-        each = grad if index is None else gather(grad, index, ctx.flags, 0.0)
+        each = grad if index is None else gather((grad, index), (ctx.flags, 0.0))
         if ctx.needs_input_grad[0] and picks is None:
             grad_x = each if weights is None else each * _per_row(weights.flatten(), each)
         if ctx.needs_input_grad[4]:
-            terms = each * (x if picks is None else gather(x, picks, ctx.flags, 0.0))
+            terms = each * (x if picks is None else gather((x, picks), (ctx.flags, 0.0)))
             grad_weights = terms.unsqueeze(-1).flatten(1).sum(1).reshape(weights.shape)
     return grad_x, None, None, None, grad_weights, *(None,) * 7
 
 
-fold = _define(
+fold = define(
     "fold(Tensor x, Tensor groups, Tensor? plan, Tensor? gather, Tensor? weights, str by, str op,"
     " SymInt rows, int flags, float fill, int ddof, bool positions) -> (Tensor, Tensor?)",
-    _run_fold,
-    _fold_outputs,
-    _save_fold,
-    _fold_backward,
+    _describe_fold,
+    tuple,
+    Gradient(_save_fold, _fold_backward),
 )
 
 
 # ---- gather ----
 
 
-def _gather_output(x: Tensor, index: Tensor, flags: int, fill: float) -> Tensor:
-    return x.new_empty((index.shape[0], *x.shape[1:]))
-
-
-def _run_gather(x: Tensor, index: Tensor, flags: int, fill: float) -> Tensor:
-    out = _gather_output(x, index, flags, fill)
-    launch(Settings(_abi.GATHER, 0, flags, fill), {"x": x, "index": index, "out": out})
-    return out
+def _describe_gather(x: Outline, index: Outline, flags: int, fill: float) -> Recipe:
+    out = Output("out", x.dtype, (index.shape[0], *x.shape[1:]))
+    return Recipe(_abi.GATHER, ["x", "index"], [out], flags=flags, fill=fill)
 
 
 def _save_gather(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
@@ -198,59 +160,44 @@ def _gather_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return _sum_into(grad, ctx.saved_tensors[0], ctx.sources, ctx.flags), None, None, None
 
 
-gather = _define(
+gather = define(
     "gather(Tensor x, Tensor index, int flags, float fill) -> Tensor",
-    _run_gather,
-    _gather_output,
-    _save_gather,
-    _gather_backward,
+    _describe_gather,
+    _only,
+    Gradient(_save_gather, _gather_backward),
 )
 
 
 # ---- make_plan ----
 
 
-def _plan_output(index: Tensor, rows: int, flags: int) -> Tensor:
-    return index.new_empty(plan_bytes(index.shape[0], rows), dtype=torch.uint8)
+def _describe_plan(index: Outline, rows: int, flags: int) -> Recipe:
+    entries = index.shape[0]
+    out = Output("out", torch.uint8, (plan_bytes(entries, rows),))
+    return Recipe(_abi.MAKE_PLAN, ["index"], [out], flags=flags, plan=("out", entries, rows))
 
 
-def _run_make_plan(index: Tensor, rows: int, flags: int) -> Tensor:
-    out = _plan_output(index, rows, flags)
-    settings = Settings(_abi.MAKE_PLAN, 0, flags, plan=("out", index.shape[0], rows))
-    launch(settings, {"index": index, "out": out})
-    return out
-
-
-make_plan = _define(
-    "make_plan(Tensor index, SymInt rows, int flags) -> Tensor", _run_make_plan, _plan_output
+make_plan = define(
+    "make_plan(Tensor index, SymInt rows, int flags) -> Tensor", _describe_plan, _only
 )
 
 
 # ---- offsets ----
 
 
-def _offsets_outputs(
-    splits: Tensor, align: int, strides: list[int], zeros: list[bool], wide: list[bool]
-) -> list[Tensor]:
-    return [
-        splits.new_empty(splits.shape[0] + int(zero), dtype=torch.int64 if i64 else torch.int32)
-        for zero, i64 in zip(zeros, wide, strict=True)
+def _describe_offsets(
+    splits: Outline, align: int, strides: Sequence[int], zeros: Sequence[bool], wide: Sequence[bool]
+) -> Recipe:
+    outputs = [
+        Output(k, torch.int64 if i64 else torch.int32, (splits.shape[0] + int(zero),))
+        for k, (zero, i64) in enumerate(zip(zeros, wide, strict=True))
     ]
+    scales = list(zip(strides, zeros, strict=True))
+    return Recipe(_abi.OFFSETS, ["x"], outputs, align=align, scales=scales)
 
 
-def _run_offsets(
-    splits: Tensor, align: int, strides: list[int], zeros: list[bool], wide: list[bool]
-) -> list[Tensor]:
-    outputs = _offsets_outputs(splits, align, strides, zeros, wide)
-    settings = Settings(_abi.OFFSETS, align=align, outputs=tuple(zip(strides, zeros, strict=True)))
-    arrays: dict[str | int, Tensor] = {"x": splits}
-    arrays.update(enumerate(outputs))
-    launch(settings, arrays)
-    return outputs
-
-
-offsets = _define(
+offsets = define(
     "offsets(Tensor splits, int align, int[] strides, bool[] zeros, bool[] i64) -> Tensor[]",
-    _run_offsets,
-    _offsets_outputs,
+    _describe_offsets,
+    list,
 )
