@@ -1,5 +1,6 @@
 /* Structs to frames, by the tables of schema.c. A field at its default is left out. */
 #include "proto/schema.h"
+#include "proto/utf8.h"
 
 #include <msgpack.h>
 #include <string.h>
@@ -30,25 +31,6 @@ static inline int append(writer *to, const void *bytes, size_t size)
 #define msgpack_pack_ext pack_ext
 #include <msgpack/pack_template.h>
 
-/* The length of the well-formed UTF-8 character at `text`, or 0. */
-static size_t character_length(const unsigned char *text)
-{
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    if (text[0] < 0x80)
-        return 1;
-    if (text[0] < 0xc0 || text[0] >= 0xf8)
-        return 0;
-    size_t length = 2 + (size_t)(text[0] >= 0xe0) + (size_t)(text[0] >= 0xf0);
-    uint32_t code = text[0] & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (text[i] & 0x3fU);
-    }
-    bool surrogate = code >= 0xd800 && code < 0xe000;
-    return code >= least[length] && code <= 0x10ffff && !surrogate ? length : 0;
-}
-
 static void put_name(writer *to, const char *name, size_t length)
 {
     pack_str(to, length);
@@ -62,16 +44,8 @@ static void put_text(writer *to, const char *text)
     text = text ? text : "";
     size_t size = strlen(text);
     put_name(to, text, size);
-    if (!to->mend_text || to->overflowed)
-        return;
-    char *copy = to->next - size;
-    for (size_t at = 0; at < size;) {
-        size_t length = character_length((const unsigned char *)text + at);
-        if (length)
-            at += length;
-        else
-            copy[at++] = '?';
-    }
+    if (to->mend_text && !to->overflowed)
+        gr_make_utf8(to->next - size, size);
 }
 
 /* A number without a name goes as it is, for the other side to refuse. */

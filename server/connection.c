@@ -1,6 +1,7 @@
 #include "server/connection.h"
 
 #include "proto/socket.h"
+#include "proto/utf8.h"
 #include "server/calls.h"
 #include "server/log.h"
 #include "server/methods.h"

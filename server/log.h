@@ -3,8 +3,6 @@
 #ifndef GR_SERVER_LOG_H
 #define GR_SERVER_LOG_H
 
-#include <stddef.h>
-
 /* As syslog numbers them. */
 typedef enum gr_level { GR_SILENT = 0, GR_ERROR = 3, GR_WARNING = 4, GR_INFO = 6 } gr_level;
 
@@ -15,11 +13,5 @@ void gr_log(gr_level level, const char *format, ...) __attribute__((format(print
 
 /* A warning that clients can cause at will, and that is therefore rate-limited. */
 void gr_log_limited(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
-/* The length of the printable UTF-8 character that `text` opens with, or 0. */
-size_t gr_printable_length(const char *text, size_t length);
-
-/* Replaces every byte that is not part of a printable character with '?'. */
-void gr_make_printable(char *text, size_t length);
 
 #endif

@@ -1,7 +1,7 @@
 #include "server/methods.h"
 
+#include "proto/utf8.h"
 #include "server/calls.h"
-#include "server/log.h"
 
 #include <inttypes.h>
 #include <string.h>

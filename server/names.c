@@ -1,6 +1,6 @@
 #include "server/names.h"
 
-#include "server/log.h"
+#include "proto/utf8.h"
 
 #include <inttypes.h>
 #include <stdio.h>
