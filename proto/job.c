@@ -5,25 +5,14 @@
 #include <string.h>
 
 #define REFUSE(...) gr_fail(error, GPUREDUCE_INVALID, __VA_ARGS__)
-enum { OUTPUT_ROLES = GR_BIT(GR_ROLE_COUNT) - GR_BIT(GR_OUT) };
 
 _Static_assert(offsetof(gpureduce_job, positions) ==
                    offsetof(gpureduce_job, x) + GR_POSITIONS * sizeof(gpureduce_array),
                "gr_job_array() counts on the arrays standing in role order");
 
-static const char *role_name(unsigned role)
+static const char *first_role_word(uint32_t roles)
 {
-    return gr_word(&gr_role_words, (int)role);
-}
-
-static const char *first_role_name(uint32_t roles)
-{
-    return role_name((unsigned)__builtin_ctz(roles));
-}
-
-static const char *dtype_name(gpureduce_dtype dtype)
-{
-    return gr_word(&gr_dtype_words, (int)dtype);
+    return gr_role_word((unsigned)__builtin_ctz(roles));
 }
 
 static const char *operator_name(const gpureduce_job *job)
@@ -41,7 +30,7 @@ uint32_t gr_job_roles(const gpureduce_job *job)
 
 uint32_t gr_job_written(const gpureduce_job *job)
 {
-    return (gr_job_roles(job) & OUTPUT_ROLES) | (job->flags & GPUREDUCE_RESET ? GR_BIT(GR_X) : 0);
+    return gr_job_roles(job) & gr_job_writable(job);
 }
 
 uint64_t gr_job_entries(const gpureduce_job *job)
@@ -97,7 +86,7 @@ gpureduce_status gr_job_import(gpureduce_job *ours, const gpureduce_job *theirs,
 gpureduce_status gr_array_check(const gpureduce_array *array, const char *name, gr_error *error)
 {
     uint64_t elements = 0;
-    if (!dtype_name(array->dtype))
+    if (!gr_dtype_word(array->dtype))
         return REFUSE("%s has type %u, which does not exist", name, (unsigned)array->dtype);
     if (array->reserved)
         return REFUSE("%s.reserved is %" PRIu32 ", but it must be 0", name, array->reserved);
@@ -140,15 +129,15 @@ static gpureduce_status check_fields(const gpureduce_job *job, const gr_operatio
                       gr_word(&gr_parameter_words, __builtin_ctz(extra)));
     extra = roles & ~(info->required | info->optional | info->grouping);
     if (extra)
-        return REFUSE("%s does not take %s", info->name, first_role_name(extra));
+        return REFUSE("%s does not take %s", info->name, first_role_word(extra));
 
-    uint32_t missing = info->required & ~roles & ~(uint32_t)OUTPUT_ROLES;
+    uint32_t missing = info->required & ~roles & ~GR_OUTPUT_ROLES;
     if (missing)
-        return REFUSE("%s needs %s", info->name, first_role_name(missing));
+        return REFUSE("%s needs %s", info->name, first_role_word(missing));
     uint32_t grouping = roles & info->grouping;
     if (grouping & (grouping - 1))
-        return REFUSE("%s takes %s or %s, not both", info->name, first_role_name(grouping),
-                      first_role_name(grouping & (grouping - 1)));
+        return REFUSE("%s takes %s or %s, not both", info->name, first_role_word(grouping),
+                      first_role_word(grouping & (grouping - 1)));
     if (!grouping && info->needs_grouping)
         return REFUSE("%s needs %soffsets or lengths", info->name,
                       info->grouping & GR_BIT(GR_INDEX) ? "an index, " : "");
@@ -176,7 +165,7 @@ static gpureduce_status check_integer_vector(const gpureduce_array *array, const
                                              gr_error *error)
 {
     if (!gr_dtype_is_integer(array->dtype))
-        return REFUSE("%s is %s, but it must be i32 or i64", name, dtype_name(array->dtype));
+        return REFUSE("%s is %s, but it must be i32 or i64", name, gr_dtype_word(array->dtype));
     if (array->cols != 1)
         return REFUSE("%s has %" PRIu64 " columns, but it must have one", name, array->cols);
     return GPUREDUCE_OK;
@@ -186,20 +175,20 @@ static gpureduce_status check_integer_vector(const gpureduce_array *array, const
 static gpureduce_status check_input(const gpureduce_job *job, unsigned role, gr_error *error)
 {
     const gpureduce_array *array = gr_job_array(job, (int)role);
-    TRY(gr_array_check(array, role_name(role), error));
+    TRY(gr_array_check(array, gr_role_word(role), error));
     if (array->dtype == GPUREDUCE_PLAN) {
         if (role == GR_INDEX &&
             (job->operation == GPUREDUCE_SCATTER || job->operation == GPUREDUCE_SOFTMAX))
             return GPUREDUCE_OK;
         return REFUSE("%s is a plan, which can only be the index of scatter or softmax",
-                      role_name(role));
+                      gr_role_word(role));
     }
     if (role == GR_OFFSETS && array->rows == 0)
         return REFUSE("offsets is empty, but it needs one value more than there are groups");
     if (role == GR_WEIGHTS || (role == GR_X && job->operation != GPUREDUCE_OFFSETS &&
                                job->operation != GPUREDUCE_BINCOUNT))
         return GPUREDUCE_OK;
-    return check_integer_vector(array, role_name(role), error);
+    return check_integer_vector(array, gr_role_word(role), error);
 }
 
 /* The inputs of scatter, segment and softmax agree on the number of entries. */
@@ -220,8 +209,8 @@ static gpureduce_status check_entries(const gpureduce_job *job, gr_error *error)
         return REFUSE("weights is %" PRIu64 " x %" PRIu64 ", but %s needs %" PRIu64 " x 1",
                       job->weights.rows, job->weights.cols, source, entries);
     if (job->weights.dtype != job->x.dtype)
-        return REFUSE("weights is %s, but it must be %s, as x is", dtype_name(job->weights.dtype),
-                      dtype_name(job->x.dtype));
+        return REFUSE("weights is %s, but it must be %s, as x is",
+                      gr_dtype_word(job->weights.dtype), gr_dtype_word(job->x.dtype));
     return GPUREDUCE_OK;
 }
 
@@ -273,7 +262,7 @@ static gpureduce_status output_of(const gpureduce_job *job, uint32_t roles, uint
         return REFUSE("operation %u does not exist", (unsigned)job->operation);
     TRY(check_fields(job, info, roles, error));
     TRY(check_operator(job, error));
-    GR_EACH_ROLE (role, roles & ~(uint32_t)OUTPUT_ROLES)
+    GR_EACH_ROLE (role, roles & ~GR_OUTPUT_ROLES)
         TRY(check_input(job, role, error));
 
     out->dtype = info->operators ? gr_result_dtype(job->op, job->x.dtype) : job->x.dtype;
@@ -332,8 +321,8 @@ static gpureduce_status check_output(const gpureduce_job *job, unsigned role,
 {
     const gpureduce_array *array = gr_job_array(job, (int)role);
     if (!array->dtype)
-        return REFUSE("%s needs %s", gr_operation((int)job->operation)->name, role_name(role));
-    TRY(gr_array_check(array, role_name(role), error));
+        return REFUSE("%s needs %s", gr_operation((int)job->operation)->name, gr_role_word(role));
+    TRY(gr_array_check(array, gr_role_word(role), error));
     /* The result of `reduce` may stand as a row as well as a column. */
     bool as_row =
         job->operation == GPUREDUCE_REDUCE && array->rows == 1 && array->cols == wanted->rows;
@@ -342,8 +331,8 @@ static gpureduce_status check_output(const gpureduce_job *job, unsigned role,
         return GPUREDUCE_OK;
     return REFUSE("%s is %" PRIu64 " x %" PRIu64 " %s, but the result is %" PRIu64 " x %" PRIu64
                   " %s",
-                  role_name(role), array->rows, array->cols, dtype_name(array->dtype), wanted->rows,
-                  wanted->cols, dtype_name(wanted->dtype));
+                  gr_role_word(role), array->rows, array->cols, gr_dtype_word(array->dtype),
+                  wanted->rows, wanted->cols, gr_dtype_word(wanted->dtype));
 }
 
 static gpureduce_status check_offsets_outputs(const gpureduce_job *job, uint32_t roles,
@@ -375,7 +364,7 @@ static gpureduce_status check_fill(const gpureduce_job *job, gr_error *error)
     double limit = job->out.dtype == GPUREDUCE_I32 ? 0x1p31 : 0x1p63;
     if (job->fill >= -limit && job->fill < limit && (double)(int64_t)job->fill == job->fill)
         return GPUREDUCE_OK;
-    return REFUSE("fill is %g, which an %s cannot hold", job->fill, dtype_name(job->out.dtype));
+    return REFUSE("fill is %g, which an %s cannot hold", job->fill, gr_dtype_word(job->out.dtype));
 }
 
 gpureduce_status gr_job_check(const gpureduce_job *job, gr_error *error)
@@ -407,20 +396,21 @@ gpureduce_status gr_job_place(gpureduce_job *job, gr_error *error)
         if (bytes == 0)
             continue;
         if (!array->data)
-            return REFUSE("%s has no memory", role_name(role));
+            return REFUSE("%s has no memory", gr_role_word(role));
         if (__builtin_add_overflow((uintptr_t)array->data, array->offset, &begin[role]) ||
             __builtin_add_overflow(begin[role], bytes, &end[role]))
-            return REFUSE("%s runs past the end of the address space", role_name(role));
+            return REFUSE("%s runs past the end of the address space", gr_role_word(role));
         if (begin[role] & (gr_dtype_size(array->dtype) - 1))
             return REFUSE("%s does not start at a multiple of %u bytes, as %s must",
-                          role_name(role), gr_dtype_size(array->dtype), dtype_name(array->dtype));
+                          gr_role_word(role), gr_dtype_size(array->dtype),
+                          gr_dtype_word(array->dtype));
         array->data = (char *)array->data + array->offset;
         array->offset = 0;
         occupied |= GR_BIT(role);
     }
-    GR_EACH_ROLE (output, occupied & OUTPUT_ROLES)
+    GR_EACH_ROLE (output, occupied & GR_OUTPUT_ROLES)
         GR_EACH_ROLE (other, occupied & (GR_BIT(output) - 1))
             if (begin[output] < end[other] && begin[other] < end[output])
-                return REFUSE("%s overlaps %s", role_name(output), role_name(other));
+                return REFUSE("%s overlaps %s", gr_role_word(output), gr_role_word(other));
     return GPUREDUCE_OK;
 }

@@ -30,6 +30,12 @@ static inline gpureduce_array *gr_job_array(const gpureduce_job *job, int role)
          role##_left &= role##_left - 1)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* Bits by gr_role: the arrays that the job writes if it has them. */
+static inline uint32_t gr_job_writable(const gpureduce_job *job)
+{
+    return GR_OUTPUT_ROLES | (job->flags & GPUREDUCE_RESET ? GR_BIT(GR_X) : 0);
+}
+
 /* Bits by gr_role: the arrays that the job has, and those of them that it writes. */
 uint32_t gr_job_roles(const gpureduce_job *job);
 uint32_t gr_job_written(const gpureduce_job *job);

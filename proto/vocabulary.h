@@ -37,6 +37,7 @@ typedef enum gr_parameter {
 } gr_parameter;
 
 #define GR_BIT(n) (1U << (n))
+#define GR_OUTPUT_ROLES (GR_BIT(GR_ROLE_COUNT) - GR_BIT(GR_OUT))
 
 typedef struct gr_operation_info {
     const char *name;
@@ -64,6 +65,16 @@ extern const gr_words gr_status_words, gr_dtype_words, gr_operator_words, gr_per
 
 /* The name of `number`, or NULL. */
 const char *gr_word(const gr_words *words, int number);
+
+static inline const char *gr_dtype_word(gpureduce_dtype dtype)
+{
+    return gr_word(&gr_dtype_words, (int)dtype);
+}
+
+static inline const char *gr_role_word(unsigned role)
+{
+    return gr_word(&gr_role_words, (int)role);
+}
 
 /* The number with this name, which need not end in NUL, or -1. */
 int gr_word_find(const gr_words *words, const char *name, size_t length);

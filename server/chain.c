@@ -2,16 +2,6 @@
 
 #include <inttypes.h>
 
-static const char *role_name(unsigned role)
-{
-    return gr_word(&gr_role_words, (int)role);
-}
-
-static const char *dtype_name(gpureduce_dtype dtype)
-{
-    return gr_word(&gr_dtype_words, (int)dtype);
-}
-
 static bool within(const gpureduce_array *array, uint64_t bytes)
 {
     return array->offset <= bytes && gr_array_bytes(array) <= bytes - array->offset;
@@ -28,7 +18,7 @@ static gpureduce_status check_named(const gr_handle *handle, const gpureduce_arr
     if (claim->writes && name->uid != uid && !(name->access & GPUREDUCE_OTHERS_WRITE))
         return gr_fail(error, GPUREDUCE_DENIED,
                        "the job writes %s, but \"%.120s\" is open to others for reading only",
-                       role_name(claim->role), name->text);
+                       gr_role_word(claim->role), name->text);
     if (array->dtype == now->dtype && within(array, name->bytes) &&
         (array->cols == now->cols || then->cols == now->cols))
         return GPUREDUCE_OK;
@@ -36,9 +26,9 @@ static gpureduce_status check_named(const gr_handle *handle, const gpureduce_arr
     return gr_fail(error, replaced ? GPUREDUCE_STALE : GPUREDUCE_INVALID,
                    "%s is %" PRIu64 " x %" PRIu64 " %s from byte %" PRIu64
                    ", but \"%.80s\" %s %" PRIu64 " x %" PRIu64 " %s",
-                   role_name(claim->role), array->rows, array->cols, dtype_name(array->dtype),
+                   gr_role_word(claim->role), array->rows, array->cols, gr_dtype_word(array->dtype),
                    array->offset, gr_name_text(name, uid), replaced ? "was replaced by" : "is",
-                   now->rows, now->cols, dtype_name(now->dtype));
+                   now->rows, now->cols, gr_dtype_word(now->dtype));
 }
 
 /* Kernels trust a plan's content, so a plan is never anything else, and nothing else is a plan. */
@@ -52,15 +42,15 @@ static gpureduce_status check_buffer(const gr_buffer *buffer, const gpureduce_ar
         return gr_fail(error, GPUREDUCE_INVALID,
                        "%s lies in a plan of %" PRIu64 " entries in %" PRIu64
                        " groups, which can only be used whole and as that",
-                       role_name(role), source->entries, source->groups);
+                       gr_role_word(role), source->entries, source->groups);
     if (source->kind != GR_BUFFER_PLAN && array->dtype == GPUREDUCE_PLAN)
         return gr_fail(error, GPUREDUCE_INVALID, "%s has the type plan, but its buffer is no plan",
-                       role_name(role));
+                       gr_role_word(role));
     if (!within(array, buffer->bytes))
         return gr_fail(error, GPUREDUCE_INVALID,
                        "%s needs %" PRIu64 " bytes from byte %" PRIu64
                        ", but its buffer has %" PRIu64,
-                       role_name(role), gr_array_bytes(array), array->offset, buffer->bytes);
+                       gr_role_word(role), gr_array_bytes(array), array->offset, buffer->bytes);
     return GPUREDUCE_OK;
 }
 
@@ -77,7 +67,7 @@ static gpureduce_status bind_buffer(gr_chain *chain, const gr_view *view, gr_ste
     if (!handle || !(handle->buffer || handle->name))
         return gr_fail(error, GPUREDUCE_NOT_FOUND,
                        "%s lies in buffer %" PRIu64 ", which this connection does not have",
-                       role_name(role), claim->handle);
+                       gr_role_word(role), claim->handle);
     if (handle->name &&
         (gr_names_follow(view->names, view->uid, &handle->name, error) != GPUREDUCE_OK ||
          check_named(handle, array, claim, view->uid, error) != GPUREDUCE_OK))
@@ -108,7 +98,7 @@ static gpureduce_status bind_inline(gr_chain *chain, const gr_view *view, gr_ste
         return GPUREDUCE_OK;
     if (role != GR_OUT || !last)
         return gr_fail(error, GPUREDUCE_INVALID,
-                       "%s has no buffer; only the last out may be inline", role_name(role));
+                       "%s has no buffer; only the last out may be inline", gr_role_word(role));
     if (bytes > GPUREDUCE_MAX_INLINE || array->offset)
         return gr_fail(error, GPUREDUCE_INVALID,
                        "out has no buffer and %" PRIu64 " bytes from byte %" PRIu64
@@ -134,7 +124,7 @@ static gpureduce_status check_aliases(const gr_claim *claims, const gr_claim *en
         for (const gr_claim *b = claims; b < a; b++)
             if (gr_claims_overlap(a, b) && a->buffer->region == b->buffer->region)
                 return gr_fail(error, GPUREDUCE_INVALID, "%s overlaps %s: both lie in one memfd",
-                               role_name(a->role), role_name(b->role));
+                               gr_role_word(a->role), gr_role_word(b->role));
     }
     return GPUREDUCE_OK;
 }
@@ -145,10 +135,7 @@ static uint64_t traffic_of(const gpureduce_job *job)
     uint64_t rows = job->operation == GPUREDUCE_GATHER ? 0
                     : job->gather.dtype                ? job->gather.rows
                                                        : job->x.rows;
-    uint64_t read = 0;
-    if (__builtin_mul_overflow(rows, job->x.cols, &read) || read > GR_MAX_ELEMENTS)
-        read = GR_MAX_ELEMENTS;
-    return read * gr_dtype_size(job->x.dtype) + gr_array_bytes(&job->out);
+    return rows * job->x.cols * gr_dtype_size(job->x.dtype) + gr_array_bytes(&job->out);
 }
 
 static gpureduce_status bind_arrays(gr_chain *chain, const gr_view *view, gr_step *step,
@@ -157,7 +144,7 @@ static gpureduce_status bind_arrays(gr_chain *chain, const gr_view *view, gr_ste
     gpureduce_job *job = &step->job;
     step->host_roles = step->foreign_roles = 0;
     GR_EACH_ROLE (role, roles) {
-        bool writes = role >= GR_OUT || (role == GR_X && (job->flags & GPUREDUCE_RESET));
+        bool writes = gr_job_writable(job) & GR_BIT(role);
         gpureduce_status status = gr_job_array(job, (int)role)->buffer
                                       ? bind_buffer(chain, view, step, role, writes, error)
                                       : bind_inline(chain, view, step, role, last, error);
