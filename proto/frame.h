@@ -143,7 +143,8 @@ gr_decoder *gr_decoder_new(void);
 void gr_decoder_free(gr_decoder *decoder);
 
 /* GPUREDUCE_PROTOCOL means that this is no request at all, and the connection should end. After any
- * other failure `request->id` is set, and the error is that request's answer. */
+ * other failure `request->id` is set, as is `request->method` if it is known, and the error is that
+ * request's answer. */
 gpureduce_status gr_request_decode(gr_decoder *decoder, const void *frame, size_t size,
                                    gr_request *request, gr_error *error);
 

@@ -348,7 +348,9 @@ bool gr_methods_serve(gr_connection *connection, gr_channel channel, size_t size
     if (status == GPUREDUCE_OK && dispatch(&x) == GPUREDUCE_OK)
         return x.origin.method == GR_METHOD_JOB || x.origin.method == GR_METHOD_RUN;
     gr_connection_refuse(&x.origin, &x.error, x.step, NULL);
-    if (x.error.status == GPUREDUCE_PROTOCOL)
+    /* Only a hello may be tried again, say with an older version, and only if there is room. */
+    bool rude = !connection->greeted && x.request.method != GR_METHOD_HELLO;
+    if (rude || x.error.status == GPUREDUCE_PROTOCOL)
         gr_connection_drop(connection, x.error.message);
     else if (x.error.status == GPUREDUCE_LIMIT && !connection->greeted)
         gr_connection_drop(connection, NULL);

@@ -37,12 +37,25 @@ def test_unknown_methods_and_fields_are_refused_by_name(client):
     assert client.read(client.zeros(2)) == [0, 0]
 
 
-def test_hello_comes_first_and_once(daemon):
-    rude = daemon.connect(hello=False)
-    with refused("protocol", "not hello"):
-        rude.call("allocate", bytes=8)
+@pytest.mark.parametrize(
+    ("method", "arguments", "status", "words"),
+    [
+        ("allocate", {"bytes": 8}, "protocol", "not hello"),
+        ("allocate", {"bytes": "eight"}, "invalid", "bytes"),
+        ("greet", {}, "unsupported", "greet"),
+    ],
+)
+def test_any_first_request_but_hello_ends_its_connection(start, method, arguments, status, words):
+    rude = start("--hello-ms=600000").connect(hello=False)
+    with refused(status, words):
+        rude.call(method, **arguments)
     rude.await_end()
+
+
+def test_hello_may_be_tried_until_it_succeeds(daemon):
     newer = daemon.connect(hello=False)
+    with refused("unsupported", "colour"):
+        newer.call("hello", version=1, colour=1)
     with refused("unsupported", "version 2"):
         newer.call("hello", version=2)
     assert newer.call("hello", version=1, features=["rings", "warp"])["features"] == ["rings"]
