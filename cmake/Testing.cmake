@@ -32,7 +32,8 @@ function(gpureduce_test name)
     "GPUREDUCE_LIBRARY_DIR=${GPUREDUCE_PYTHON_LIBRARY_DIR}"
     "GPUREDUCE_SANITIZE=${GPUREDUCE_SANITIZE}"
     ${arg_ENVIRONMENT})
-  set(python_path "PYTHONPATH=path_list_prepend:${PROJECT_SOURCE_DIR}/client/python")
+  set(python_path client/python tests/support)
+  list(TRANSFORM python_path PREPEND "PYTHONPATH=path_list_prepend:${PROJECT_SOURCE_DIR}/")
   add_test(NAME ${name} COMMAND ${arg_COMMAND})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT ${arg_TIMEOUT}
     LABELS "${arg_LABELS}" ENVIRONMENT "${environment}" ENVIRONMENT_MODIFICATION "${python_path}")

@@ -4,6 +4,7 @@ import tempfile
 
 import numpy as np
 import pytest
+from daemons import serving
 
 pytest.register_assert_rewrite("harness")
 import harness  # noqa: E402
@@ -11,8 +12,8 @@ import harness  # noqa: E402
 
 @pytest.fixture(scope="module")
 def socket():
-    with harness.daemon() as process:
-        yield process.socket
+    with serving() as daemon:
+        yield str(daemon.path)
 
 
 @pytest.fixture

@@ -5,31 +5,13 @@ import os
 import pty
 import re
 import subprocess
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+from daemons import BACKEND, BIN, PATIENCE, clean_environment
 
-ROOT = Path(__file__).resolve().parents[2]
-BIN = Path(os.environ.get("GPUREDUCE_BIN", ROOT / "build" / "bin")).resolve()
 PROGRAM = BIN / "gpureduce"
-BACKEND = os.environ.get("GPUREDUCE_TEST_BACKEND") or "cpu"
-PATIENCE = 120  # seconds; it only turns a hang into a failure
-
-
-@contextlib.contextmanager
-def daemon(*flags):
-    """A daemon that ends with the test's process. Its `socket` is the path."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = f"{folder}/gpureduce.sock"
-        words = [BIN / "gpureduced", "--socket", path, "--backend", BACKEND, "--quiet", *flags]
-        words += ["--ready-fd", "1", "--exit-with-fd", "0"]
-        with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-            if not process.stdout.readline():
-                (pytest.skip if BACKEND == "cuda" else pytest.fail)("the daemon did not start")
-            process.socket = path
-            yield process
 
 
 class Command:
@@ -37,8 +19,9 @@ class Command:
 
     def __init__(self, socket, runtime):
         self.files = 0
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith("GPUREDUCE_")}
-        self.env.update(GPUREDUCE_SOCKET=socket, GPUREDUCE_BACKEND=BACKEND, XDG_RUNTIME_DIR=runtime)
+        self.env = clean_environment(
+            GPUREDUCE_SOCKET=socket, GPUREDUCE_BACKEND=BACKEND, XDG_RUNTIME_DIR=runtime
+        )
         self.env["PATH"] = f"{BIN}:{self.env['PATH']}"
 
     def word(self, value):

@@ -5,12 +5,14 @@ import os
 import re
 import select
 import shutil
+import signal
 from pathlib import Path
 
 import harness
 import numpy as np
 import pytest
-from harness import BACKEND, BIN, PATIENCE, PROGRAM
+from daemons import BACKEND, BIN, PATIENCE, serving
+from harness import PROGRAM
 
 
 @pytest.fixture
@@ -66,20 +68,19 @@ def test_no_private_daemon_where_it_would_mislead(alone, line):
 
 
 def test_default_socket_alive_then_stale(alone):
-    with harness.daemon() as daemon:
-        alone.env["XDG_RUNTIME_DIR"] = os.path.dirname(daemon.socket)
+    with serving() as daemon:
+        alone.env["XDG_RUNTIME_DIR"] = str(daemon.path.parent)
         assert alone("reduce", "sum", b"1 2") == "3\n"
-        daemon.kill()
-        daemon.wait()
+        daemon.stop(signal.SIGKILL)
         assert "private" not in alone.refusal("reduce", "sum", b"1 2", status=3)
         assert "has exited" in alone.refusal("info", status=3)
 
 
 def test_lost_daemon(cli):
     words = "stats", "--watch", "--interval", 0.05
-    with harness.daemon() as daemon, cli.start("--socket", daemon.socket, *words) as watch:
+    with serving() as daemon, cli.start("--socket", daemon.path, *words) as watch:
         watch.stdout.readline()
-        daemon.kill()
+        daemon.stop(signal.SIGKILL)
         watch.communicate(timeout=PATIENCE)
         assert watch.returncode == 3
 
@@ -94,16 +95,19 @@ def test_info_diagnoses(alone):
     assert "gpureduced &" in alone.refusal("info", status=3)
     assert "gpureduced --socket a.sock" in alone.refusal("--socket", "a.sock", "info", status=3)
     assert "not a socket" in alone.refusal("--socket", b"", "info", status=3)
+    said = alone.refusal("--socket", "s" * 200, "info", status=3)
+    assert "200 bytes" in said and "Start a daemon" not in said
 
 
 def test_info_diagnoses_permission(cli):
     user = harness.stranger(cli) if os.getuid() == 0 else {}
-    with harness.daemon() as daemon:
-        words = "--socket", daemon.socket, "info"
-        os.chmod(daemon.socket, 0o060)
+    with serving() as daemon:
+        words = "--socket", daemon.path, "info"
+        daemon.path.chmod(0o060)
         if user:
+            daemon.path.parent.chmod(0o700)
             assert "namei -l" in cli.refusal(*words, status=3, **user)
-            os.chmod(os.path.dirname(daemon.socket), 0o755)
+            daemon.path.parent.chmod(0o755)
         assert "usermod -aG" in cli.refusal(*words, status=3, **user)
 
 
@@ -154,6 +158,6 @@ def test_bench(cli, path):
 
 
 def test_bench_reports_a_refused_client(cli):
-    with harness.daemon("--max-pinned-bytes-per-connection", "8M") as daemon:
-        said = cli.refusal("--socket", daemon.socket, "bench", "--clients", 2, "--size", 10**7)
+    with serving("--max-pinned-bytes-per-connection", "8M") as daemon:
+        said = cli.refusal("--socket", daemon.path, "bench", "--clients", 2, "--size", 10**7)
         assert "client 1" in said and "pinned" in said

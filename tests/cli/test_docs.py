@@ -5,15 +5,13 @@ lines below it are what it prints; "..." stands for any text. A page's commands 
 empty folder, with a fresh daemon. One may fail only if it is shown to print an error.
 """
 
-import os
 import re
 import subprocess
 from pathlib import Path
 
-import harness
 import numpy as np
 import pytest
-from harness import BIN, PATIENCE, ROOT
+from daemons import PATIENCE, ROOT, serving
 
 
 def shell(cli, command):
@@ -39,13 +37,10 @@ def examples(page):
 
 @pytest.mark.parametrize("name", ["README.md", "docs/cli.md"])
 def test_pages(cli, name):
-    steps = list(examples((ROOT / name).read_text())) if (ROOT / name).exists() else []
-    if not steps:
-        pytest.skip(f"{name} has no console examples")
-    os.mkdir("build")
-    os.symlink(BIN, "build/bin")
-    with harness.daemon() as daemon:
-        cli.env["GPUREDUCE_SOCKET"] = daemon.socket
+    steps = list(examples((ROOT / name).read_text()))
+    assert steps
+    with serving() as daemon:
+        cli.env["GPUREDUCE_SOCKET"] = str(daemon.path)
         for command, shown in steps:
             done = shell(cli, command)
             pattern = ".*".join(map(re.escape, shown.split("...")))

@@ -7,6 +7,7 @@ import resource
 import harness
 import numpy as np
 import pytest
+from daemons import serving
 from harness import assert_same
 
 
@@ -36,9 +37,8 @@ def test_life_of_a_name(cli, random):
 
 def test_sharing_with_another_user(cli):
     other = harness.stranger(cli)
-    with harness.daemon("--socket-mode", "0666") as daemon:
-        os.chmod(os.path.dirname(daemon.socket), 0o755)
-        cli.env["GPUREDUCE_SOCKET"] = daemon.socket
+    with serving("--socket-mode", "0666") as daemon:
+        cli.env["GPUREDUCE_SOCKET"] = str(daemon.path)
         name = f"{os.getuid()}/counts"
         add = "bincount", "-", "-o", f"@{name}", "--accumulate"
         cli("put", "counts", b"5 6")

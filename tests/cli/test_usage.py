@@ -4,7 +4,7 @@ import re
 import subprocess
 
 import pytest
-from harness import ROOT
+from daemons import ROOT
 
 MISUSES = {
     "scater sum x": "Did you mean scatter?",

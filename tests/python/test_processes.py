@@ -5,8 +5,6 @@ import multiprocessing
 import os
 import pickle
 import signal
-import subprocess
-import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from daemons import Daemon, open_folder
 
 import gpureduce
 
@@ -120,32 +119,18 @@ def test_a_wait_lets_threads_run_and_can_be_interrupted(client):
     assert client.reduce([4]) == 4
 
 
-@contextlib.contextmanager
-def second_daemon(path):
-    program = Path(os.environ["GPUREDUCE_BIN"], "gpureduced")
-    with subprocess.Popen([program, "--backend", "cpu", "--socket", path]) as daemon:
-        try:
-            while daemon.poll() is None:
-                with contextlib.suppress(gpureduce.Unreachable), gpureduce.Client(path):
-                    break
-                time.sleep(0.02)
-            yield
-        finally:
-            daemon.kill()
-
-
 def test_a_restart_keeps_shared_arrays_and_reports_lost_ones():
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "socket")
-        with pytest.raises(gpureduce.Unreachable, match=folder):
-            gpureduce.Client(path)
-        with second_daemon(path):
-            client = gpureduce.Client(path)
+    with open_folder() as folder:
+        with pytest.raises(gpureduce.Unreachable, match=str(folder)):
+            gpureduce.Client(folder / "none")
+        with contextlib.closing(Daemon(folder)) as first:
+            client = gpureduce.Client(first.path)
             shared, device = client.share([1, 2]), client.to_device([3])
             assert client.reduce([5]) == 5
+            first.stop(signal.SIGKILL)
         with pytest.raises(ConnectionError):
             client.reduce(shared)
-        with second_daemon(path):
+        with contextlib.closing(Daemon(folder)):
             assert client.reduce(shared) == 3 and client.reduce([6]) == 6
             with pytest.raises(gpureduce.Restarted):
                 client.get(device)

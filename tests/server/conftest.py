@@ -1,26 +1,12 @@
 import contextlib
-import tempfile
-from pathlib import Path
 
 import pytest
-from wire import BACKEND, Daemon, eventually
+from daemons import open_folder
+from wire import Daemon, eventually
 
 
-@contextlib.contextmanager
-def open_folder():
-    """Short enough for a socket's path, and open to every uid."""
-    with tempfile.TemporaryDirectory(prefix="gpureduce-") as name:
-        Path(name).chmod(0o755)
-        yield Path(name)
-
-
-@contextlib.contextmanager
 def serving(folder, *flags, **options):
-    with contextlib.closing(Daemon(folder, *flags, **options)) as daemon:
-        if BACKEND == "cuda" and not daemon.started and not Path("/dev/nvidiactl").exists():
-            pytest.skip("there is no GPU")
-        assert daemon.started, daemon.log.read_text()
-        yield daemon
+    return contextlib.closing(Daemon(folder, *flags, **options))
 
 
 @pytest.fixture

@@ -12,23 +12,12 @@ import time
 from pathlib import Path
 
 import pytest
-from wire import (
-    BACKEND,
-    PATIENCE,
-    PROGRAM,
-    Client,
-    clean_environment,
-    eventually,
-    needs_root,
-    sum_job,
-    total,
-)
-
-ROOT = Path(__file__).resolve().parents[2]
+from daemons import BACKEND, BIN, DAEMON, PATIENCE, ROOT, clean_environment
+from wire import Client, eventually, needs_root, sum_job, total
 
 
 def run(folder, *flags, **variables):
-    command = [PROGRAM, "--socket", str(folder / "socket"), "--backend", "cpu", *flags]
+    command = [DAEMON, "--socket", str(folder / "gpureduce.sock"), "--backend", "cpu", *flags]
     environment = clean_environment(**variables)
     return subprocess.run(
         command, env=environment, capture_output=True, text=True, timeout=PATIENCE, check=False
@@ -53,7 +42,7 @@ def run(folder, *flags, **variables):
 def test_a_bad_setting_is_refused_by_name(folder, flags, variables, words):
     result = run(folder, *flags, **variables)
     assert (result.returncode, words in result.stderr) == (2, True), result.stderr
-    assert not (folder / "socket").exists()
+    assert not (folder / "gpureduce.sock").exists()
 
 
 def test_a_flag_wins_over_its_variable(start):
@@ -73,7 +62,7 @@ def test_the_manuals_name_every_setting(folder, page):
 def test_without_a_gpu_auto_says_why_and_cuda_fails(start, folder):
     result = run(folder, "--backend", "cuda", CUDA_VISIBLE_DEVICES="")
     assert (result.returncode, bool(result.stderr)) == (1, True)
-    assert not (folder / "socket").exists()
+    assert not (folder / "gpureduce.sock").exists()
     daemon = start("--backend", "auto", env=clean_environment(CUDA_VISIBLE_DEVICES=""))
     hello = daemon.connect().hello
     assert hello["backend"] == "cpu"
@@ -95,9 +84,9 @@ def test_a_live_socket_is_kept_and_a_stale_one_replaced(start, folder):
 
 
 def test_a_file_at_the_sockets_path_is_left_alone(folder):
-    (folder / "socket").write_text("precious")
+    (folder / "gpureduce.sock").write_text("precious")
     assert "not a socket" in run(folder).stderr
-    assert (folder / "socket").read_text() == "precious"
+    assert (folder / "gpureduce.sock").read_text() == "precious"
 
 
 def test_a_daemon_removes_only_its_own_socket(start):
@@ -153,8 +142,8 @@ def test_an_idle_daemon_sleeps(start):
 def test_it_serves_as_an_ordinary_user(start, folder):
     """The build folder may be closed to that user, so the program is copied out of it."""
     os.chown(folder, 61001, 61001)
-    program = shutil.copy(PROGRAM, folder)
-    libraries = f"{Path(PROGRAM).parents[1] / 'lib'}:{os.environ.get('LD_LIBRARY_PATH', '/lib')}"
+    program = shutil.copy(DAEMON, folder)
+    libraries = f"{BIN.parent / 'lib'}:{os.environ.get('LD_LIBRARY_PATH', '/lib')}"
     environment = clean_environment(LD_LIBRARY_PATH=libraries, HOME=str(folder))
     daemon = start(program=program, user=61001, group=61001, extra_groups=[], env=environment)
     client = daemon.connect(61001)
@@ -176,7 +165,7 @@ def test_systemd_hears_of_readiness_the_watchdog_and_stopping(start, folder):
 @pytest.mark.skipif(not shutil.which("systemd-socket-activate"), reason="systemd is not installed")
 def test_socket_activation(folder):
     path = folder / "activated"
-    command = ["systemd-socket-activate", "--seqpacket", "-l", str(path), PROGRAM, "--backend=cpu"]
+    command = ["systemd-socket-activate", "--seqpacket", "-l", str(path), DAEMON, "--backend=cpu"]
     command += ["--socket", str(folder / "unused")]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
         try:

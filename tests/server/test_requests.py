@@ -10,7 +10,8 @@ import struct
 
 import msgpack
 import pytest
-from wire import BACKEND, eventually, memfd, refused, sum_job, total
+from daemons import BACKEND
+from wire import eventually, memfd, refused, sum_job, total
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from wire import PROGRAM
+from daemons import DAEMON
 
 BUILT = Path(os.environ["GPUREDUCE_UNITS"])
 
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.skipif(
 def analyze(folder, kind, *arguments):
     """Runs systemd-analyze on copies of the units that start the daemon just built."""
     for unit in (BUILT / kind).iterdir():
-        text = re.sub(r"(?m)^ExecStart=/\S*/gpureduced", f"ExecStart={PROGRAM}", unit.read_text())
+        text = re.sub(r"(?m)^ExecStart=/\S*/gpureduced", f"ExecStart={DAEMON}", unit.read_text())
         (folder / unit.name.replace("@", "@1")).write_text(text)
     environment = {**os.environ, "XDG_RUNTIME_DIR": str(folder)}
     command = ["systemd-analyze", f"--{kind}", "--man=no", *arguments]

@@ -8,21 +8,18 @@ import itertools
 import mmap
 import os
 import select
-import signal
 import socket
 import struct
-import subprocess
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import daemons
 import msgpack
 import pytest
+from daemons import PATIENCE
 
-PATIENCE = 60.0  # seconds; only a failing test waits this long
-BACKEND = os.environ.get("GPUREDUCE_TEST_BACKEND", "cpu")
-PROGRAM = str(Path(os.environ["GPUREDUCE_BIN"]) / "gpureduced")
 LIVE = ("descriptors", "buffers", "pinned_bytes", "device_bytes", "plans", "prepared_jobs")
 LIVE += ("connections", "requests")
 
@@ -51,11 +48,6 @@ def memfd(size: int, seals: int = fcntl.F_SEAL_SHRINK) -> int:
     os.ftruncate(fd, size)
     fcntl.fcntl(fd, fcntl.F_ADD_SEALS, seals)
     return fd
-
-
-def clean_environment(**variables: str) -> dict[str, str]:
-    kept = {k: v for k, v in os.environ.items() if not k.startswith(("GPUREDUCE_", "NOTIFY_"))}
-    return {**kept, **variables}
 
 
 class Client:
@@ -179,39 +171,18 @@ def total(result: dict[str, Any]) -> int:
     return int(struct.unpack("q", result["data"])[0])
 
 
-class Daemon:
-    """Serves in `folder`, and leaves when this process does."""
+class Daemon(daemons.Daemon):
+    """One that hands out clients, and closes them."""
 
     def __init__(self, folder: Path, *flags: str, **options: Any) -> None:
-        self.path = folder / "socket"
-        self.log = folder / f"log-{time.monotonic_ns()}"
+        super().__init__(folder, *flags, **options)
         self.clients: list[Client] = []
-        self.lifeline, theirs = socket.socketpair()
-        self.lifeline.settimeout(PATIENCE)
-        ready = os.dup(theirs.fileno())
-        command = [options.pop("program", PROGRAM), "--socket", str(self.path), "--threads", "2"]
-        command += ["--backend", BACKEND, "--ready-fd", str(ready)]
-        command += ["--exit-with-fd", str(theirs.fileno()), *flags]
-        options.setdefault("env", clean_environment())
-        with self.log.open("w") as log, theirs:
-            fds = [ready, theirs.fileno()]
-            self.process = subprocess.Popen(command, stderr=log, pass_fds=fds, **options)
-        os.close(ready)
-        self.started = self.lifeline.recv(256) != b""
 
     def connect(self, uid: int | None = None, hello: bool = True) -> Client:
         self.clients.append(Client(self.path, uid, hello))
         return self.clients[-1]
 
-    def stop(self, number: int = signal.SIGTERM) -> int:
-        self.process.send_signal(number)
-        return self.process.wait(PATIENCE)
-
     def close(self) -> None:
-        """Requires a clean exit, in which the sanitizers have their say, unless it has ended."""
-        running = self.process.returncode is None and self.started
         for client in self.clients:
             client.close()
-        self.lifeline.close()
-        status = self.process.wait(PATIENCE)
-        assert not running or status == 0, self.log.read_text()
+        super().close()
