@@ -40,12 +40,12 @@ gpureduce_status gr_job_to_wire(gpureduce_client *client, gpureduce_job *job,
                                 const gr_delivery *delivery)
 {
     uint32_t roles = gr_job_roles(job);
-    if (delivery->destination && !delivery->staging) {
+    if (delivery && delivery->destination && !delivery->staging) {
         roles &= ~GR_BIT(GR_OUT);
         job->out.offset = 0;
     }
     GR_EACH_ROLE (role, roles)
-        TRY(gr_array_to_wire(client, gr_job_array(job, (int)role), gr_role_words.names[role]));
+        TRY(gr_array_to_wire(client, gr_job_array(job, (int)role), gr_role_word(role)));
     return GPUREDUCE_OK;
 }
 

@@ -9,7 +9,8 @@
 gpureduce_status gr_job_locate(const gpureduce_client *client, gpureduce_job *job,
                                bool may_be_inline, gr_delivery *delivery);
 
-/* Puts a located job in its form for the wire. `delivery` is that of this job alone. */
+/* Puts a located job in its form for the wire. `delivery` is that of this job alone, or NULL if all
+ * its arrays lie in buffers. */
 gpureduce_status gr_job_to_wire(gpureduce_client *client, gpureduce_job *job,
                                 const gr_delivery *delivery);
 

@@ -34,11 +34,10 @@ static gpureduce_job copy_of(gpureduce_array source)
 static gpureduce_status copy_into(gpureduce_client *client, gpureduce_array source,
                                   gpureduce_buffer *target, uint64_t offset)
 {
-    static const gr_delivery in_buffers;
     gpureduce_job job = copy_of(source);
     job.out.buffer = target;
     job.out.offset = offset;
-    TRY(gr_job_to_wire(client, &job, &in_buffers));
+    TRY(gr_job_to_wire(client, &job, NULL));
     return gr_exchange(client, &(gr_request){.method = GR_METHOD_JOB, .jobs = &job, .job_count = 1},
                        -1);
 }

@@ -61,13 +61,12 @@ static gpureduce_status append_job(gpureduce_prepared *prepared, const void *giv
 
 static gpureduce_status get_handle(gpureduce_prepared *prepared)
 {
-    static const gr_delivery in_buffers;
     gpureduce_client *client = prepared->client;
     gpureduce_job jobs[GPUREDUCE_MAX_CHAIN];
     for (size_t step = 0; step < prepared->count; step++) {
         jobs[step] = prepared->jobs[step];
         gpureduce_status status = gr_job_to_wire(
-            client, &jobs[step], step + 1 == prepared->count ? &prepared->delivery : &in_buffers);
+            client, &jobs[step], step + 1 == prepared->count ? &prepared->delivery : NULL);
         if (status != GPUREDUCE_OK)
             return blame(prepared, step, status);
     }

@@ -9,7 +9,7 @@ add_executable(gpureduce-cli
   arguments.c bench.c commands.c compute.c extent.c help.c info.c input.c main.c named.c
   options.c output.c private_daemon.c remote.c stats.c suggest.c usage.c)
 set_target_properties(gpureduce-cli PROPERTIES OUTPUT_NAME gpureduce)
-target_link_libraries(gpureduce-cli PRIVATE gr_cli_formats gpureduce)
+target_link_libraries(gpureduce-cli PRIVATE gr_cli_formats gr_frames gpureduce)
 # The rows of its tables leave out the fields that they do not use.
 target_compile_options(gpureduce-cli PRIVATE -Wno-missing-field-initializers)
 

@@ -184,8 +184,8 @@ static bool load_held_result(task *t)
         return gr_input_load(held, t->remote, out);
     return gr_refuse("%s is %" PRIu64 " x %" PRIu64 " %s, but the result is %" PRIu64 " x %" PRIu64
                      " %s",
-                     held->spec, has.rows, has.cols, gr_dtype_name(has.dtype), out->rows, out->cols,
-                     gr_dtype_name(out->dtype));
+                     held->spec, has.rows, has.cols, gr_dtype_word(has.dtype), out->rows, out->cols,
+                     gr_dtype_word(out->dtype));
 }
 
 static bool allocate_result(task *t, uint64_t groups)

@@ -8,7 +8,6 @@
 #include <inttypes.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 enum { PATIENCE_MS = 10000 };
@@ -51,23 +50,24 @@ static void advise_permission(const char *path, const struct stat *status)
         gr_failure_add_hint("Ask its owner to open it to a group: ls -l %s", path);
 }
 
-static bool is_abandoned(const char *path)
+static bool is_abandoned(const struct sockaddr_un *address)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return false;
-    bool refused =
-        connect(fd, (struct sockaddr *)&address, sizeof address) != 0 && errno == ECONNREFUSED;
+    bool refused = connect(fd, (const struct sockaddr *)address, sizeof *address) != 0 &&
+                   errno == ECONNREFUSED;
     close(fd);
     return refused;
 }
 
 static bool diagnose(const gr_remote *remote)
 {
-    bool named = false;
-    const char *path = gr_remote_path(remote, &named);
+    struct sockaddr_un address;
+    if (!gr_remote_address(remote, &address))
+        return false;
+    const char *path = address.sun_path;
+    bool named = gr_remote_is_named(remote);
     struct stat status;
     gr_failure_set(GR_EXIT_NO_DAEMON, "%s", gpureduce_last_error());
     if (stat(path, &status) != 0) {
@@ -82,7 +82,7 @@ static bool diagnose(const gr_remote *remote)
     } else if (access(path, W_OK) != 0 && errno == EACCES) {
         advise_permission(path, &status);
         return false;
-    } else if (is_abandoned(path)) {
+    } else if (is_abandoned(&address)) {
         gr_failure_add_hint("The socket is left from a daemon that has exited.");
         advise_start(path, named);
     } else {

@@ -149,7 +149,7 @@ bool gr_input_load(const gr_input *input, const gr_remote *remote, gpureduce_arr
     if (input->kind == GR_NAMED) {
         if (array->dtype != input->dtype)
             return gr_refuse("%s is %s, but %s is needed, and a named array is not converted",
-                             input->spec, gr_dtype_name(input->dtype), gr_dtype_name(array->dtype));
+                             input->spec, gr_dtype_word(input->dtype), gr_dtype_word(array->dtype));
         *array = input->named;
         return true;
     }

@@ -166,7 +166,7 @@ static const char *sharing_of(uint32_t flags)
 static void print_entry(void *context, const gpureduce_entry *entry)
 {
     listing *list = context;
-    const char *dtype = gr_dtype_name(entry->dtype) ? gr_dtype_name(entry->dtype) : "unknown";
+    const char *dtype = gr_dtype_word(entry->dtype) ? gr_dtype_word(entry->dtype) : "unknown";
     if (list->json) {
         fputs(list->count++ ? ", {\"name\": \"" : "{\"name\": \"", stdout);
         gr_escape(stdout, gr_span_of(entry->name), GR_FOR_JSON);

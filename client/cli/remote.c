@@ -1,31 +1,34 @@
 #include "client/cli/remote.h"
 
 #include "client/cli/formats/report.h"
+#include "proto/socket.h"
 #include "proto/vocabulary.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 enum { PROGRESS_MS = 200 };
 
-/* A socket that cannot be looked at may well be there. */
-static bool is_absent(const char *path)
+bool gr_remote_is_named(const gr_remote *remote)
 {
-    return access(path, F_OK) != 0 && errno == ENOENT;
+    const char *variable = getenv("GPUREDUCE_SOCKET");
+    return remote->socket || (variable && *variable);
 }
 
-const char *gr_remote_path(const gr_remote *remote, bool *named)
+bool gr_remote_address(const gr_remote *remote, struct sockaddr_un *address)
 {
-    static char path[PATH_MAX];
-    const char *chosen = remote->socket ? remote->socket : getenv("GPUREDUCE_SOCKET");
-    const char *folder = getenv("XDG_RUNTIME_DIR");
-    *named = chosen && *chosen;
-    if (*named)
-        return chosen;
-    snprintf(path, sizeof path, "%s/gpureduce.sock", folder ? folder : "");
-    return folder && *folder && access(path, F_OK) == 0 ? path : "/run/gpureduce.sock";
+    gr_error error;
+    return gr_socket_address(remote->socket, address, &error) == GPUREDUCE_OK ||
+           gr_no_daemon("%s", error.message);
+}
+
+/* A socket that cannot be looked at may well be there. */
+static bool is_absent(const gr_remote *remote)
+{
+    struct sockaddr_un address;
+    return gr_remote_address(remote, &address) && access(address.sun_path, F_OK) != 0 &&
+           errno == ENOENT;
 }
 
 bool gr_succeeded(gpureduce_status status)
@@ -66,8 +69,7 @@ bool gr_remote_open(gr_remote *remote)
 
 bool gr_remote_open_or_start(gr_remote *remote)
 {
-    bool named = false;
-    if (!is_absent(gr_remote_path(remote, &named)) || named)
+    if (gr_remote_is_named(remote) || !is_absent(remote))
         return gr_remote_open(remote);
 
     gpureduce_info info = {.size = sizeof info};

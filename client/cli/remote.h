@@ -5,6 +5,7 @@
 #include "client/cli/private_daemon.h"
 
 #include <gpureduce/client.h>
+#include <sys/un.h>
 
 typedef struct gr_remote {
     const char *socket; /* from --socket */
@@ -14,8 +15,9 @@ typedef struct gr_remote {
     gr_private_daemon daemon;
 } gr_remote;
 
-/* The path that the library will try, and whether the user named it. Valid until the next call. */
-const char *gr_remote_path(const gr_remote *remote, bool *named);
+/* Whether the user named a socket, and the address that the library will try. */
+bool gr_remote_is_named(const gr_remote *remote);
+bool gr_remote_address(const gr_remote *remote, struct sockaddr_un *address);
 
 bool gr_remote_open(gr_remote *remote);
 

@@ -35,11 +35,6 @@ static inline gr_value gr_real_value(double real)
     return (gr_value){false, 0, real};
 }
 
-static inline const char *gr_dtype_name(gpureduce_dtype dtype)
-{
-    return gr_word(&gr_dtype_words, (int)dtype);
-}
-
 gr_value gr_element_load(const void *data, gpureduce_dtype dtype, uint64_t at);
 
 /* Rounds to a float type. False if that would overflow, or if an integer type cannot hold the

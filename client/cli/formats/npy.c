@@ -268,7 +268,7 @@ static bool refuse_element(const gr_npy *npy, const odometer *at, gr_value value
     gr_value_spell(spelled, value, npy->dtype == GPUREDUCE_I64 ? GPUREDUCE_F64 : npy->dtype);
     return gr_refuse("%s: row %" PRIu64 ", column %" PRIu64 ": %s does not fit %s",
                      npy->source->name, at->row + 1, at->column + 1, spelled,
-                     gr_dtype_name(dtype)) ||
+                     gr_dtype_word(dtype)) ||
            gr_hint(GR_WIDEN_HINT);
 }
 

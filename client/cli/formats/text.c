@@ -293,7 +293,7 @@ static bool store_cell(walk *w, const cell *c)
     if (gr_element_store(to->data, to->dtype, at, value))
         return true;
     char problem[GR_SPELLING_MAX];
-    snprintf(problem, sizeof problem, "does not fit %s", gr_dtype_name(to->dtype));
+    snprintf(problem, sizeof problem, "does not fit %s", gr_dtype_word(to->dtype));
     return refuse_cell(text, c, problem) || gr_hint(GR_WIDEN_HINT);
 }
 

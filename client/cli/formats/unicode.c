@@ -1,5 +1,7 @@
 #include "client/cli/formats/unicode.h"
 
+#include "proto/utf8.h"
+
 #include <locale.h>
 #include <stdint.h>
 #include <wctype.h>
@@ -11,22 +13,12 @@ static bool is_surrogate(uint32_t code)
     return code >= 0xD800 && code <= 0xDFFF;
 }
 
-/* Takes one character from text that is not empty. */
+/* Takes one character from text that is not empty. A byte that is not UTF-8 counts as Latin-1. */
 static uint32_t take_character(gr_span *text)
 {
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    const unsigned char *bytes = (const unsigned char *)text->at;
-    size_t length = 1U + (bytes[0] >= 0xC0) + (bytes[0] >= 0xE0) + (bytes[0] >= 0xF0);
-    bool valid = length > 1 && length <= text->length && bytes[0] < 0xF8;
-    uint32_t code = bytes[0] & (0x7FU >> length);
-    for (size_t i = 1; valid && i < length; i++) {
-        valid = (bytes[i] & 0xC0) == 0x80;
-        code = code << 6 | (bytes[i] & 0x3FU);
-    }
-    if (!valid || code < least[length] || code > LAST_CODE || is_surrogate(code)) {
-        code = bytes[0];
-        length = 1;
-    }
+    uint32_t code = 0;
+    size_t length = gr_utf8_decode(text->at, text->length, &code);
+    length = length ? length : 1;
     text->at += length;
     text->length -= length;
     return code;
@@ -75,13 +67,6 @@ bool gr_among_names(gr_span text, const char *const *names)
     return false;
 }
 
-/* C0 and C1 controls, line separators, and the marks that reorder text. */
-static bool is_control(uint32_t code)
-{
-    return code < 0x20 || (code >= 0x7F && code < 0xA0) || code == 0x200E || code == 0x200F ||
-           (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
-}
-
 void gr_escape(FILE *stream, gr_span text, gr_medium medium)
 {
     while (text.length) {
@@ -91,7 +76,7 @@ void gr_escape(FILE *stream, gr_span text, gr_medium medium)
             fprintf(stream, "\\%c", (int)code);
         else if (code == '\n')
             fputs("\\n", stream);
-        else if (!is_control(code))
+        else if (!gr_is_control(code))
             fwrite(utf8, 1, encode(utf8, code), stream);
         else if (medium == GR_FOR_PROMETHEUS) /* it has no such escape, so the backslash is text */
             fprintf(stream, "\\\\u%04x", code);

@@ -65,7 +65,7 @@ static void repeat(FILE *stream, char c, int count)
 void gr_write_json(FILE *stream, const gr_result *result)
 {
     const gr_shape *shape = &result->shape;
-    fprintf(stream, "{\"dtype\": \"%s\", \"shape\": [", gr_dtype_name(result->dtype));
+    fprintf(stream, "{\"dtype\": \"%s\", \"shape\": [", gr_dtype_word(result->dtype));
     for (int axis = 0; axis < shape->axes; axis++)
         fprintf(stream, "%s%" PRIu64, axis ? ", " : "", shape->size[axis]);
     fputs("], \"data\": ", stream);
