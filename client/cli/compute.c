@@ -24,6 +24,13 @@ static bool is_counting(const gpureduce_job *job)
     return job->operation == GPUREDUCE_HISTOGRAM || job->operation == GPUREDUCE_BINCOUNT;
 }
 
+static bool tells_rows_from_columns(const gpureduce_job *job)
+{
+    return job->per != GPUREDUCE_WHOLE || job->operation == GPUREDUCE_SCATTER ||
+           job->operation == GPUREDUCE_SEGMENT || job->operation == GPUREDUCE_GATHER ||
+           job->operation == GPUREDUCE_SOFTMAX;
+}
+
 static bool holds_values(const gpureduce_job *job, int role)
 {
     return role == GR_WEIGHTS || (role == GR_X && job->operation != GPUREDUCE_OFFSETS &&
@@ -62,7 +69,9 @@ static bool open_inputs(task *t)
     const gr_input *x = &t->inputs.of[GR_X];
     if (t->job.per == GPUREDUCE_PER_ROW && x->kind != GR_NAMED && x->shape.axes < 2)
         return gr_refuse("%s is a vector, so it has no axis 1", x->spec) ||
-               gr_hint("A single row or column needs no --axis.");
+               gr_hint("A single row or column needs no --axis; --one-row table keeps a row.");
+    if (x->kind == GR_TEXT && tells_rows_from_columns(&t->job))
+        gr_text_note_lost_columns(&x->text);
     if (!(t->job.flags & GPUREDUCE_ACCUMULATE))
         return true;
     const gr_output *held = &t->outputs[RESULT];

@@ -52,6 +52,8 @@ static bool load_source(const gr_arguments *arguments, gr_remote *remote, gr_inp
     if (!gr_inputs_open(inputs, GR_X, arguments->operands[1], &arguments->dialect, &missing) ||
         !gr_inputs_connect(inputs, remote, true))
         return false;
+    if (input->kind == GR_TEXT && !arguments->plan)
+        gr_text_note_lost_columns(&input->text);
     gpureduce_dtype own = arguments->plan ? gr_input_integer_dtype(input) : input->dtype;
     *array = gr_input_outline(input, arguments->dtype ? arguments->dtype : own);
     return gr_input_load(input, remote, array) &&

@@ -177,6 +177,13 @@ static const char *read_decimal(void *field, const char *value)
     return place >= 0 ? NULL : "point or comma";
 }
 
+static const char *read_one_row(void *field, const char *value)
+{
+    int place = choice(value, "vector|table");
+    *(gr_one_row *)field = place ? GR_ONE_ROW_TABLE : GR_ONE_ROW_VECTOR;
+    return place >= 0 ? NULL : "vector or table";
+}
+
 static const char *read_comment(void *field, const char *value)
 {
     gr_dialect *dialect = field;
@@ -296,6 +303,8 @@ const gr_option gr_options[] = {
      FOR_TEXT},
     {"--no-header", NULL, "the table's first row is data", read_switch, AT(dialect.no_header),
      FOR_TEXT},
+    {"--one-row", "vector|table", "what a single row is; a vector by default", read_one_row,
+     AT(dialect.one_row), FOR_TEXT},
     {"--skip", "N", "the table starts after N lines", read_skip, AT(dialect), FOR_TEXT},
     {"--footer", "N", "leave out the last N lines that are not blank", read_footer, AT(dialect),
      FOR_TEXT},

@@ -62,7 +62,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                           .has_footer = bits >> 9 & 1,
                           .footer = bits >> 9 & bits >> 10 & 1,
                           .has_comment = bits >> 11 & 1,
-                          .comment = "\0%"[bits >> 12 & 1]};
+                          .comment = "\0%"[bits >> 12 & 1],
+                          .one_row = bits >> 14 & 1 ? GR_ONE_ROW_TABLE : GR_ONE_ROW_UNSAID};
     if (gr_source_decode(&source)) {
         try_reading(&source, &(gr_fuzz_choice){0}, &(gr_dialect){0}, &(gr_missing){0});
         try_reading(&source, &choice, &dialect,

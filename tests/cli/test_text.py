@@ -202,6 +202,31 @@ def test_assumptions_are_noted(cli, text, total, note, option):
     assert cli("reduce", "sum", "in.csv", option) == printed
 
 
+@pytest.mark.parametrize(("text", "pick"), [("a,b\n1,2\n", ""), ("tea,1,2\n", ":2-3")])
+def test_one_row_of_a_table_is_a_vector_but_not_in_silence(cli, text, pick):
+    spec = write(text) + pick
+    for words, as_vector, as_table in (
+        (["reduce", "sum", spec, "--axis", 0], "3\n", "1\n2\n"),
+        (["scan", "sum", spec, "--axis", 0], "1\n3\n", "1 2\n"),
+        (["gather", spec, "--index", b"0"], "1\n", "1 2\n"),
+    ):
+        printed, said = cli.run(*words)
+        assert printed == as_vector and "in.csv has one row" in said and "--one-row table" in said
+        assert cli(*words, "--one-row", "vector") == as_vector
+        assert cli(*words, "--one-row", "table") == as_table
+    assert "--one-row table" in cli.refusal("reduce", "sum", spec, "--axis", 1)
+    assert cli("reduce", "sum", spec, "--axis", 1, "--one-row", "table") == "3\n"
+    assert "--one-row table" in cli.run("put", "row", spec)[1]
+    cli("put", "row", spec, "--one-row", "table")
+    assert cli("get", "row") == "1 2\n"
+
+
+def test_one_row_needs_no_note_where_both_readings_agree_or_it_has_no_columns(cli):
+    assert cli("reduce", "sum", b"a,b\n1,2\n") == "3\n"
+    assert cli("gather", b"a,b\n5,6\n7,8\n", "--index", b"i,j\n1,0\n") == "7 8\n5 6\n"
+    assert cli("gather", b"5 6", "--index", b"1") == "6\n"
+
+
 def test_options_spare_a_clean_second_file(cli):
     words = "gather", b"2024\n5\n6\nTotal\n", "--header", "--footer", 1, "--index"
     assert cli(*words, b"1\n0\n") == "6\n5\n"

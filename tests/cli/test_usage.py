@@ -18,6 +18,7 @@ MISUSES = {
     "reduce sum x --axes 0": "Did you mean --axis?",
     "reduce sum x --reverse": "reduce has no option --reverse",
     "reduce sum x --axis 2": "0 or 1",
+    "reduce sum x --one-row list": "vector or table",
     "reduce sum x --axis": "needs a value",
     "reduce sum x --axis 0 --axis 1": "twice",
     "reduce sum x --json=yes": "takes no value",

@@ -9,6 +9,9 @@
 #include "client/cli/formats/fields.h"
 #include "client/cli/formats/source.h"
 
+/* How a table of one row is read. Unsaid, it is a vector. */
+typedef enum gr_one_row { GR_ONE_ROW_UNSAID, GR_ONE_ROW_VECTOR, GR_ONE_ROW_TABLE } gr_one_row;
+
 /* What the user has settled. Zero leaves a matter to be found out. */
 typedef struct gr_dialect {
     char separator;
@@ -16,6 +19,7 @@ typedef struct gr_dialect {
     bool header, no_header;
     bool has_skip, has_footer, has_comment;
     char comment;
+    gr_one_row one_row;
     uint64_t skip;   /* lines above the table */
     uint64_t footer; /* lines below it, not counting blank ones */
 } gr_dialect;

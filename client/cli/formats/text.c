@@ -272,9 +272,18 @@ bool gr_text_open(gr_text *text, gr_source *source, const char *pick, const gr_d
     bool real = text->mark == '.' ? seen.real_by_point : seen.real_by_comma;
     text->dtype = real ? GPUREDUCE_F64 : GPUREDUCE_I64;
     text->rows = w.rows;
-    text->shape =
-        w.rows == 1 ? gr_shape_of(text->pick.count, 1) : gr_shape_of(w.rows, text->pick.count);
+    bool turned = w.rows == 1 && dialect->one_row != GR_ONE_ROW_TABLE;
+    text->shape = turned ? gr_shape_of(text->pick.count, 1) : gr_shape_of(w.rows, text->pick.count);
     return true;
+}
+
+void gr_text_note_lost_columns(const gr_text *text)
+{
+    bool has_columns = text->layout.header.in_row || text->pick.places;
+    if (has_columns && text->rows == 1 && text->pick.count > 1 && !text->dialect.one_row)
+        gr_note("%s has one row, which is read as a vector of %zu values; to keep its columns use "
+                "--one-row table",
+                text->source->name, text->pick.count);
 }
 
 static bool store_cell(walk *w, const cell *c)

@@ -30,6 +30,11 @@ typedef struct gr_text {
 /* The source is decoded already, and outlives the reader. Close the reader even after a failure. */
 bool gr_text_open(gr_text *text, gr_source *source, const char *pick, const gr_dialect *dialect,
                   const gr_missing *missing);
+
+/* For commands that tell rows from columns: says so if a single row, whose columns have names or
+ * were picked, became a vector. It may be a table that is short today. */
+void gr_text_note_lost_columns(const gr_text *text);
+
 bool gr_text_read(const gr_text *text, void *data, gpureduce_dtype dtype);
 void gr_text_close(gr_text *text);
 
