@@ -64,6 +64,23 @@ def test_staging_grows(client):
         assert client.scan(np.ones(size, np.int32))[-1] == size
 
 
+def test_the_staging_block_outlasts_a_refusal(client):
+    client.put("taken", [1])
+    (block,) = client._connection.spare
+    out = np.full(2, 7)
+    for error, call in (
+        (gpureduce.BadData, lambda: client.gather([1, 2], [0, 5], out=out)),
+        (gpureduce.BadData, lambda: client.plan([0, 5], rows=2)),
+        (gpureduce.Invalid, lambda: client.scan([1, 2], out=np.zeros(2, np.float32))),
+    ):
+        with pytest.raises(error):
+            call()
+        assert client._connection.spare == [block]
+    client.put("taken", [2], if_absent=True)
+    assert client._connection.spare == [block] and out.tolist() == [7, 7]
+    client.remove("taken")
+
+
 def test_device_arrays(client, random):
     x = random.integers(99, size=(6, 2, 3))
     table, out = client.to_device(x), client.device_zeros((2, 2, 3), np.int64)

@@ -31,6 +31,9 @@ def test_reduce_gives_scalars_and_positions(client):
     total = client.reduce([1, 2, 4])
     assert isinstance(total, np.int64) and total == 7
     assert client.reduce([3.0, 9.0, 4.0], "max", positions=True) == (9, 1)
+    for no in False, None:
+        assert client.reduce([3.0, 9.0, 4.0], "max", positions=no) == 9
+        assert client.reduce([3.0, 9.0, 4.0], "sum", positions=no) == 16
     assert client.reduce([1.0, 2.0, 6.0], "var", ddof=1) == pytest.approx(7)
     assert client.reduce([]) == 0
 

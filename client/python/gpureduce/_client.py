@@ -269,11 +269,8 @@ class Client(Operations[Any]):
     ) -> None:
         """A blocking call of the library that reads one array."""
         placement = Placement(self._connection, [operand])
-        placement.stage()
-        with self._connection as handle:
-            placement.check_alive()
-            check(function(handle, *arguments))
-        placement.finish(succeeded=True)
+        placement.call(function, *arguments)
+        placement.finish()
 
 
 connect = Client

@@ -143,10 +143,14 @@ class Draft:
         return np.empty(shape, dtype)
 
     def finish(
-        self, like: _abi.Array, shape: Shape, out: Output | None, positions: bool | Output = False
+        self,
+        like: _abi.Array,
+        shape: Shape,
+        out: Output | None,
+        positions: bool | Output | None = None,
     ) -> Job:
         self.write("out", self.struct.out, like, shape, out)
-        if positions is False:
+        if positions is False or positions is None:
             return self.job(self._results[0])
         like.dtype = _abi.I64
         given = None if positions is True else positions

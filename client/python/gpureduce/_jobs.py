@@ -7,7 +7,7 @@ of shared memory that the connection keeps for reuse.
 import ctypes
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from . import _abi
 from ._arrays import HostArray, Mapping, Resident, locate, map_shared
 from ._connection import Connection, Owned, check
-from .errors import Error, Invalid, Timeout
+from .errors import BadData, Cancelled, Denied, Error, Exists, Invalid, Limit, NoMemory, Timeout
 
 # Waits are cut this short, so that signal handlers and other threads get their turn.
 _WAIT_SLICE = 0.05
@@ -23,6 +23,9 @@ _STAGING_ALIGNMENT = 256
 _STAGING_LEAST = 1 << 20
 # Shared memory is pinned and counts against a quota, so a larger block is not kept.
 _STAGING_MOST_KEPT = 64 << 20
+# After these the daemon is done with a request's memory. After a timeout or a lost connection it
+# may still write there, and a stale block is the parent process's.
+_FINAL = (Invalid, BadData, NoMemory, Limit, Exists, Denied, Cancelled)
 
 
 class Operand(NamedTuple):
@@ -62,7 +65,18 @@ class Placement:
             if not buffer.address:
                 raise Invalid(f"{name} was freed")
 
-    def stage(self) -> None:
+    def call(self, function: Callable[..., int], *arguments: object) -> None:
+        """Stages the operands, and calls the library. If that succeeds, `finish()` must follow."""
+        self._stage()
+        try:
+            with self._connection as handle:
+                self.check_alive()
+                check(function(handle, *arguments))
+        except Error as error:
+            self.finish(error)
+            raise
+
+    def _stage(self) -> None:
         staged, end = [], 0
         for operand in self.outside:
             assert isinstance(operand.array, np.ndarray)
@@ -91,14 +105,15 @@ class Placement:
             size = 1 << (max(size, _STAGING_LEAST) - 1).bit_length()
         return map_shared(self._connection, size)
 
-    def finish(self, succeeded: bool) -> None:
-        """Once the daemon is done with the staged arrays. Until then the block is never reused."""
-        if succeeded:
+    def finish(self, error: Error | None = None) -> None:
+        """Once the request has ended: copies its results out, and keeps the block for the next."""
+        if error is None:
             for array, copy in self._results:
                 array[...] = copy
         self._results = []
         block, self._block = self._block, None
-        if succeeded and block is not None and len(block) <= _STAGING_MOST_KEPT:
+        idle = error is None or isinstance(error, _FINAL)
+        if idle and block is not None and len(block) <= _STAGING_MOST_KEPT:
             self._connection.spare.append(block)
 
 
@@ -117,10 +132,7 @@ class Job:
     def submit(self) -> "Pending":
         """Starts the job. One client's jobs take effect in the order submitted."""
         ticket = ctypes.c_uint64()
-        self._placement.stage()
-        with self._connection as handle:
-            self._placement.check_alive()
-            check(self._connection.library.gpureduce_submit(handle, self._struct, ticket))
+        self._placement.call(self._connection.library.gpureduce_submit, self._struct, ticket)
         return Pending(self, ticket.value)
 
     def run(self) -> Any:
@@ -184,7 +196,7 @@ class Pending:
                 check(status)
             except Error as error:
                 self._error = error
-            self._job._placement.finish(succeeded=not status)
+            self._job._placement.finish(self._error)
         return True
 
     def done(self) -> bool:
