@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from daemons import PATIENCE, ROOT, serving
+from pages import blocks
 
 
 def shell(cli, command):
@@ -28,7 +29,7 @@ def shell(cli, command):
 
 
 def examples(page):
-    for block in re.findall(r"^```console\n(.*?)^```", page, re.M | re.S):
+    for block in blocks(page, "console"):
         for step in re.split(r"^\$ ", block, flags=re.M)[1:]:
             command, shown = re.split(r"(?<!\\)\n", step, maxsplit=1)
             # A reader with no daemon sees this note; the test has one.
@@ -37,7 +38,7 @@ def examples(page):
 
 @pytest.mark.parametrize("name", ["README.md", "docs/cli.md"])
 def test_pages(cli, name):
-    steps = list(examples((ROOT / name).read_text()))
+    steps = list(examples(name))
     assert steps
     with serving() as daemon:
         cli.env["GPUREDUCE_SOCKET"] = str(daemon.path)

@@ -3,16 +3,14 @@
 All are built from a copy of the tree, without CUDA so that they are quick, and with no network.
 """
 
-import importlib.util
 import os
 import re
 import shutil
 import sys
 
 import pytest
-from commands import HERE, ROOT, run
+from commands import HERE, ROOT, SUMS, copy_tree, needs, needs_deb, needs_pip, run
 
-SUMS = "2 5\n"
 # Optimising would take most of the time, and changes nothing that is tested here.
 CMAKE = ["cmake", "-G", "Ninja", "-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_C_FLAGS_DEBUG=-O0"]
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
@@ -24,26 +22,13 @@ print(next(line.split()[-1] for line in open("/proc/self/maps") if "libgpureduce
 """
 
 
-def needs(*programs):
-    missing = [each for each in ("git", "ninja", *programs) if not shutil.which(each)]
-    return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
-
-
-needs_deb = needs("dpkg-shlibdeps", "file")
-needs_pip = pytest.mark.skipif(
-    not all(map(importlib.util.find_spec, ["pip", "scikit_build_core"])),
-    reason="needs pip and scikit-build-core",
-)
 pytestmark = needs()
 
 
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
     folder = tmp_path_factory.mktemp("repository")
-    for name in "client cmake docs kernels proto server systemd".split():
-        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in "CMakeLists.txt", "pyproject.toml":
-        shutil.copy(ROOT / name, folder)
+    copy_tree(folder)
     identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
     run("git", "init", "--initial-branch=main", cwd=folder)
     run("git", "add", ".", cwd=folder)

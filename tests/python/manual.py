@@ -1,9 +1,10 @@
 """Runs the examples in docs/python.md."""
 
 import doctest
-from pathlib import Path
 
-MANUAL = Path(__file__).resolve().parents[2] / "docs" / "python.md"
+from pages import ROOT
+
+MANUAL = ROOT / "docs/python.md"
 
 
 def run_examples(with_pytorch, device="cuda"):

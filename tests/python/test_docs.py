@@ -1,8 +1,7 @@
 """The NumPy examples of the README and the manual give what they say."""
 
-import re
-
-from manual import MANUAL, run_examples
+from manual import run_examples
+from pages import blocks
 
 
 def test_examples(socket):
@@ -11,8 +10,8 @@ def test_examples(socket):
 
 def test_readme(socket):
     """Its last line is an expression, with the result in a comment."""
-    readme = (MANUAL.parents[1] / "README.md").read_text()
-    *steps, last = re.search(r"^```python\n(.*?)^```", readme, re.M | re.S)[1].splitlines()
+    (block,) = blocks("README.md", "python")
+    *steps, last = block.splitlines()
     expression, shown = last.split("  # ")
     names = {}
     exec("\n".join(steps), names)
