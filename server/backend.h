@@ -9,6 +9,8 @@
 
 #include "proto/job.h"
 
+#include <inttypes.h>
+
 /* Host memory is pinned in pieces of at most this size, since the driver holds up every launch
  * while it pins one. An array may span pieces. */
 enum { GR_PIN_PIECE = 4 << 20 };
@@ -23,6 +25,23 @@ typedef struct gr_step {
 /* What a back end keeps of a prepared chain. */
 typedef struct gr_capture gr_capture;
 
+/* What a chain asks of a back end. Its steps use one block of scratch memory in turn. */
+typedef struct gr_demand {
+    double cost; /* in the back end's own units */
+    uint64_t scratch_bytes;
+    size_t hungriest_step;
+} gr_demand;
+
+static inline void gr_demand_add(gr_demand *demand, size_t step, double cost,
+                                 uint64_t scratch_bytes)
+{
+    demand->cost += cost;
+    if (scratch_bytes > demand->scratch_bytes) {
+        demand->scratch_bytes = scratch_bytes;
+        demand->hungriest_step = step;
+    }
+}
+
 /* A chain of steps. One that fails stops those after it. */
 typedef struct gr_task {
     /* Set by the scheduler, and left alone until the task is finished or abandoned. */
@@ -30,15 +49,17 @@ typedef struct gr_task {
     size_t step_count;
     gr_capture *capture; /* from capture() of the same steps, or NULL; one task's at a time */
 
-    /* Set by the back end before poll() returns the task. */
+    /* Zero at the first submit(), and set by the back end before poll() returns the task. */
     bool finished;  /* false: one slice is done, and submit() runs the next */
     bool committed; /* a slice may have changed an accumulator: too late to abandon */
     gr_error error; /* of a finished task */
     gpureduce_fault fault;
     size_t failed_step;
 
-    /* The back end's own. `state` is NULL at the first submit(), and again at the end. */
-    void *state;
+    /* The back end's own. */
+    void *state;   /* NULL at the first submit(), and again at the end */
+    bool measured; /* at first false; so that a task that has to wait is measured only once */
+    gr_demand demand;
     struct gr_task *next;
 } gr_task;
 
@@ -72,7 +93,7 @@ typedef struct gr_backend_config {
     unsigned threads;            /* CPU back end; 0: one for each core */
     bool batching;               /* small tasks may share a launch */
     bool resident;               /* a kernel may linger for small tasks */
-    uint64_t scratch_limit;      /* the most scratch memory of all tasks; 0: device_bytes */
+    uint64_t scratch_limit;      /* the most scratch memory of all tasks; see gr_backend_size() */
     uint64_t hang_ms;            /* a slice that takes longer is hung */
     void (*wake)(void *context); /* callable from any thread: poll() has news */
     void *context;
@@ -123,12 +144,32 @@ struct gr_backend {
     const gr_backend_ops *ops;
     const char *name;
     char device[128];
-    uint64_t device_bytes;
+    uint64_t device_bytes, scratch_limit;
     gr_backend_counters counters;
     /* GPUREDUCE_DEVICE_FAULT once the device has failed or hung. Tasks in flight then never come
      * back, their memory must stay mapped, and only a new process recovers. */
     gr_error failure;
 };
+
+/* Scratch memory that was taken since the start goes back once none has been used for this long. */
+enum { GR_SCRATCH_IDLE_MS = 2000 };
+
+/* Sets the device's size, which is also the limit on scratch memory where `config` gives 0. */
+static inline void gr_backend_size(gr_backend *backend, const gr_backend_config *config,
+                                   uint64_t device_bytes)
+{
+    backend->device_bytes = device_bytes;
+    backend->scratch_limit = config->scratch_limit ? config->scratch_limit : device_bytes;
+}
+
+static inline gpureduce_status gr_fail_scratch_limit(gr_error *error, const gr_backend *backend,
+                                                     uint64_t bytes)
+{
+    return gr_fail(error, GPUREDUCE_LIMIT,
+                   "the job needs %" PRIu64
+                   " bytes of scratch memory, but the limit --max-scratch-bytes is %" PRIu64,
+                   bytes, backend->scratch_limit);
+}
 
 gpureduce_status gr_cpu_backend_new(const gr_backend_config *config, gr_backend **backend,
                                     gr_error *error);

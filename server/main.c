@@ -147,12 +147,11 @@ static gpureduce_status attach(service *self, gr_error *error)
 
 static void announce_memory(const gr_server *server)
 {
-    uint64_t scratch = gr_config_scratch_limit(&server->config);
     gr_log(GR_INFO,
            "device memory: up to %" PRIu64 " MiB for buffers (--max-device-bytes), plus %" PRIu64
            " MiB for scratch (--max-scratch-bytes), plus the back end's own",
            server->quotas.limits[GR_DAEMON][GR_DEVICE_BYTES] >> 20,
-           (scratch ? scratch : server->backend->device_bytes) >> 20);
+           server->backend->scratch_limit >> 20);
 }
 
 static void announce(const service *self)

@@ -112,7 +112,7 @@ void gr_scheduler_add(gr_scheduler *scheduler, gr_queue *queue, gr_errand *erran
     gr_task *task = &errand->task;
     task->steps = chain->steps;
     task->step_count = chain->step_count;
-    task->finished = task->committed = false;
+    task->finished = task->committed = task->measured = false;
     task->error.status = GPUREDUCE_OK;
     task->fault = (gpureduce_fault){0};
     task->failed_step = 0;

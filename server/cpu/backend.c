@@ -16,10 +16,7 @@ enum {
     SMALL_WORK = 1 << 18,
     /* The "device" is this fraction of the host's memory. Default quotas then keep pinned memory,
      * device buffers and scratch together under nine tenths of it. */
-    DEVICE_FRACTION = 10,
-    /* Scratch beyond this goes back to the system once no large task has come for a while. */
-    KEPT_SCRATCH = 64 << 20,
-    TRIM_AFTER_MS = 5000
+    DEVICE_FRACTION = 10
 };
 
 typedef struct cpu_backend {
@@ -27,7 +24,7 @@ typedef struct cpu_backend {
     gr_crew *crew;
     gr_scratch_pool pool;
     gr_task_queue gathered, ended;
-    uint64_t host_bytes, scratch_limit;
+    uint64_t host_bytes;
     int64_t scratch_used_ms;
     /* A task waits for scratch, so those offered after it wait too. The scheduler offers them all
      * again, the oldest first, whenever a task comes back or is abandoned. */
@@ -87,71 +84,52 @@ static void cpu_release(gr_backend *backend, const gr_device_memory *memory)
     free(memory->address);
 }
 
-/* What a task asks for. Its steps share one block of scratch memory. */
-typedef struct demand {
-    double work;
-    uint64_t scratch;
-    size_t hungriest_step;
-} demand;
-
-static demand demand_of(const gr_task *task)
+static void measure(gr_task *task)
 {
-    demand total = {0};
+    task->demand = (gr_demand){0};
     for (size_t step = 0; step < task->step_count; step++) {
         const gpureduce_job *job = &task->steps[step].job;
         gr_cpu_run run;
-        uint64_t scratch = gr_cpu_plan(&run, gr_cpu_lanes(), job, NULL, 0);
-        if (scratch > total.scratch) {
-            total.scratch = scratch;
-            total.hungriest_step = step;
-        }
-        total.work += gr_cpu_cost(job);
+        gr_demand_add(&task->demand, step, gr_cpu_cost(job),
+                      gr_cpu_plan(&run, gr_cpu_lanes(), job, NULL, 0));
     }
-    return total;
+    task->measured = true;
 }
 
 /* Gives a large task its scratch memory or an error. False if it has to wait for some. */
-static bool admit_large(cpu_backend *cpu, gr_task *task, demand need)
+static bool admit_large(cpu_backend *cpu, gr_task *task)
 {
-    bool possible = need.scratch <= cpu->pool.limit;
-    if (possible && (cpu->scratch_awaited || !gr_scratch_has_room(&cpu->pool, need.scratch))) {
+    uint64_t bytes = task->demand.scratch_bytes;
+    bool possible = bytes <= cpu->pool.limit;
+    if (possible && (cpu->scratch_awaited || !gr_scratch_has_room(&cpu->pool, bytes))) {
         cpu->scratch_awaited = true;
         return false;
     }
-    gr_scratch *scratch = possible ? gr_scratch_take(&cpu->pool, need.scratch) : NULL;
+    gr_scratch *scratch = possible ? gr_scratch_take(&cpu->pool, bytes) : NULL;
     discard_evicted(cpu);
     if (scratch) {
         gr_crew_prepare(task, scratch);
         return true;
     }
     task->finished = true;
-    task->failed_step = need.hungriest_step;
-    if (need.scratch <= cpu->scratch_limit)
+    task->failed_step = task->demand.hungriest_step;
+    if (bytes > cpu->base.scratch_limit)
+        gr_fail_scratch_limit(&task->error, &cpu->base, bytes);
+    else
         gr_error_set(&task->error, GPUREDUCE_NO_MEMORY,
                      "the job needs %" PRIu64 " bytes of scratch memory, but memory has run out",
-                     need.scratch);
-    else
-        gr_error_set(&task->error, GPUREDUCE_LIMIT,
-                     "the job needs %" PRIu64 " bytes of scratch memory, but the limit "
-                     "--max-scratch-bytes is %" PRIu64,
-                     need.scratch, cpu->scratch_limit);
+                     bytes);
     return true;
 }
 
 static bool cpu_submit(gr_backend *backend, gr_task *task)
 {
     cpu_backend *cpu = cpu_of(backend);
-    if (!task->state) {
-        demand need = demand_of(task);
-        task->finished = task->committed = false;
-        task->error.status = GPUREDUCE_OK;
-        task->error.message[0] = '\0';
-        task->fault = (gpureduce_fault){0};
-        task->failed_step = 0;
-        bool small = need.work <= SMALL_WORK && need.scratch <= GR_SMALL_SCRATCH;
-        if (!small && !admit_large(cpu, task, need))
-            return false;
-    }
+    if (!task->measured)
+        measure(task);
+    bool small = task->demand.cost <= SMALL_WORK && task->demand.scratch_bytes <= GR_SMALL_SCRATCH;
+    if (!small && !task->state && !admit_large(cpu, task))
+        return false;
     gr_task_push(&cpu->gathered, task);
     return true;
 }
@@ -190,12 +168,12 @@ static int cpu_rest(gr_backend *backend)
 {
     cpu_backend *cpu = cpu_of(backend);
     gr_crew_watch(cpu->crew);
-    if (!cpu->pool.spare || backend->counters.scratch_bytes <= KEPT_SCRATCH)
+    if (!cpu->pool.spare)
         return -1;
-    int64_t wait_ms = cpu->scratch_used_ms + TRIM_AFTER_MS - now_ms();
+    int64_t wait_ms = cpu->scratch_used_ms + GR_SCRATCH_IDLE_MS - now_ms();
     if (wait_ms > 0)
         return (int)wait_ms;
-    gr_scratch_trim(&cpu->pool, KEPT_SCRATCH);
+    gr_scratch_trim(&cpu->pool, 0);
     discard_evicted(cpu);
     return -1;
 }
@@ -235,9 +213,8 @@ gpureduce_status gr_cpu_backend_new(const gr_backend_config *config, gr_backend 
     }
 
     cpu->host_bytes = gr_host_bytes();
-    cpu->base.device_bytes = cpu->host_bytes / DEVICE_FRACTION;
-    cpu->scratch_limit = config->scratch_limit ? config->scratch_limit : cpu->base.device_bytes;
-    cpu->pool = (gr_scratch_pool){.limit = MIN(cpu->scratch_limit, cpu->host_bytes),
+    gr_backend_size(&cpu->base, config, cpu->host_bytes / DEVICE_FRACTION);
+    cpu->pool = (gr_scratch_pool){.limit = MIN(cpu->base.scratch_limit, cpu->host_bytes),
                                   .header_size = sizeof(gr_progress),
                                   .counters = &cpu->base.counters};
     cpu->base.ops = &cpu_ops;

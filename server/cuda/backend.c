@@ -52,10 +52,6 @@ static bool submit(gr_backend *backend, gr_task *task)
     cuda_backend *self = self_of(backend);
     if (task->state)
         return gr_lanes_submit(self->lanes, task);
-    task->committed = false;
-    task->error.status = GPUREDUCE_OK;
-    task->fault.code = GPUREDUCE_FAULT_NONE;
-    task->failed_step = 0;
     unsigned parts = gr_post_parts(self->post, task->steps, task->step_count);
     return parts ? gr_post_submit(self->post, task, parts) : gr_lanes_submit(self->lanes, task);
 }
@@ -160,8 +156,8 @@ gpureduce_status gr_cuda_backend_new(const gr_backend_config *config, gr_backend
     if (!self)
         return gr_fail(error, GPUREDUCE_NO_MEMORY, "there is no memory for the CUDA back end");
     gr_device *device = &self->device;
-    device->backend =
-        (gr_backend){.ops = &ops, .name = "cuda", .device_bytes = properties.totalGlobalMem};
+    device->backend = (gr_backend){.ops = &ops, .name = "cuda"};
+    gr_backend_size(&device->backend, config, properties.totalGlobalMem);
     snprintf(device->backend.device, sizeof device->backend.device, "%.127s", properties.name);
     device->config = *config;
     device->ended_tail = &device->ended;

@@ -4,6 +4,7 @@
 #include "server/cuda/slicer.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
     SHORT_LANES = 8,
@@ -16,6 +17,7 @@ enum {
     CAPTURES = 512,
     CAPTURE_SCRATCH = 16 << 20,
     CAPTURES_SCRATCH = 128 << 20,
+    RECORD_AGAIN_US = 1000000,
     WATCH_MS = 20,
 };
 
@@ -44,9 +46,12 @@ typedef struct run {
     gr_slicer slicer;
 } run;
 
+/* One that has given its scratch memory up to a task has no graph until it is recorded again. */
 struct gr_capture {
     desk desk;
+    uint64_t scratch_bytes;
     cudaGraphExec_t exec;
+    uint64_t erased_us;
     bool commits;
 };
 
@@ -67,7 +72,7 @@ struct gr_lanes {
     gr_device *device;
     uint32_t busy; /* a bit for each lane */
     unsigned long_runs;
-    unsigned holders[2]; /* runs that have scratch memory, by whether they are long */
+    unsigned holders[2]; /* tasks that are using scratch memory, by whether they are long */
     uint64_t awaited;    /* the scratch memory that a task is waiting for, or 0 */
     bool returned;       /* some has been given back since that task last tried */
     uint64_t captures_scratch;
@@ -138,52 +143,127 @@ void gr_lanes_free(gr_lanes *lanes)
 
 /* ---- Prepared chains ---- */
 
-gpureduce_status gr_lanes_capture(gr_lanes *lanes, const gr_step *steps, size_t count,
-                                  gr_capture **capture, gr_error *error)
+static void erase(gr_lanes *lanes, gr_capture *capture)
 {
-    uint64_t bytes = 0;
-    uint64_t cost = 0;
-    gpureduce_status status = gr_slicer_measure(steps, count, &bytes, &cost, error);
-    size_t number = 0;
-    while (number < CAPTURES && lanes->captures[number].desk.taken)
-        number++;
-    /* Captures keep their memory, so they get only a share of an operator's limit. */
-    uint64_t room = lanes->device->config.scratch_limit / 4;
-    if (room == 0 || room > CAPTURES_SCRATCH)
-        room = CAPTURES_SCRATCH;
-    if (status != GPUREDUCE_OK || number == CAPTURES || cost > SHORT_COST ||
-        bytes > CAPTURE_SCRATCH || lanes->captures_scratch + bytes > room)
-        return status;
+    if (capture->exec)
+        cudaGraphExecDestroy(capture->exec);
+    if (capture->desk.scratch)
+        lanes->captures_scratch -= capture->scratch_bytes;
+    gr_pool_free(&lanes->scratch, capture->desk.scratch);
+    capture->exec = NULL;
+    capture->desk.scratch = NULL;
+    capture->erased_us = gr_device_now_us();
+}
 
-    gr_capture *made = &lanes->captures[number];
+/* Gives the capture its memory and its graph, if there is room. Captures keep their memory between
+ * runs, so they get only a share of the limit. */
+static void record(gr_lanes *lanes, gr_capture *capture, const gr_step *steps, size_t count)
+{
+    desk *own = &capture->desk;
+    uint64_t bytes = capture->scratch_bytes;
+    uint64_t room = MIN(lanes->device->backend.scratch_limit / 4, CAPTURES_SCRATCH);
     gr_error ignored; /* without a graph of its own, the chain still runs */
-    *made = (gr_capture){.desk = desk_at(lanes, RUNS + number)};
-    if (bytes && gr_pool_new(&lanes->scratch, bytes, &made->desk.scratch, &ignored))
-        return GPUREDUCE_OK;
-    made->desk.taken = true;
+    if (lanes->captures_scratch + bytes > room ||
+        (bytes && gr_pool_new(&lanes->scratch, bytes, &own->scratch, &ignored))) {
+        erase(lanes, capture);
+        return;
+    }
     lanes->captures_scratch += bytes;
 
     gr_slice *slice = &lanes->slice;
-    gr_slicer_start(&lanes->capturing, steps, count, bytes ? made->desk.scratch->data : NULL,
-                    made->desk.state, made->desk.receipt);
+    gr_slicer_start(&lanes->capturing, steps, count, bytes ? own->scratch->data : NULL, own->state,
+                    own->receipt);
     gr_slicer_next(&lanes->capturing, slice);
-    made->commits = slice->commits;
-    if (slice->last && gr_device_graph(lanes->device, slice->launches, slice->count, NULL, NULL,
-                                       &made->exec) == cudaSuccess)
+    capture->commits = slice->commits;
+    if (!slice->last || gr_device_graph(lanes->device, slice->launches, slice->count, NULL, NULL,
+                                        &capture->exec) != cudaSuccess)
+        erase(lanes, capture);
+}
+
+/* Frees the scratch memory of every capture. None of those may be running. */
+static void evict_captures(gr_lanes *lanes)
+{
+    for (gr_capture *capture = lanes->captures; capture < lanes->captures + CAPTURES; capture++)
+        if (capture->desk.scratch)
+            erase(lanes, capture);
+}
+
+gpureduce_status gr_lanes_capture(gr_lanes *lanes, const gr_step *steps, size_t count,
+                                  gr_capture **capture, gr_error *error)
+{
+    gr_demand demand;
+    gpureduce_status status = gr_slicer_measure(steps, count, &demand, error);
+    size_t number = 0;
+    while (number < CAPTURES && lanes->captures[number].desk.taken)
+        number++;
+    if (status != GPUREDUCE_OK || number == CAPTURES || demand.cost > SHORT_COST ||
+        demand.scratch_bytes > CAPTURE_SCRATCH)
+        return status;
+
+    gr_capture *made = &lanes->captures[number];
+    *made =
+        (gr_capture){.desk = desk_at(lanes, RUNS + number), .scratch_bytes = demand.scratch_bytes};
+    record(lanes, made, steps, count);
+    if (made->exec) {
+        made->desk.taken = true;
         *capture = made;
-    else
-        gr_lanes_capture_free(lanes, made);
+    }
     return GPUREDUCE_OK;
 }
 
 void gr_lanes_capture_free(gr_lanes *lanes, gr_capture *capture)
 {
-    if (capture->exec)
-        cudaGraphExecDestroy(capture->exec);
-    if (capture->desk.scratch)
-        lanes->captures_scratch -= capture->desk.scratch->bytes;
-    gr_pool_free(&lanes->scratch, capture->desk.scratch);
+    erase(lanes, capture);
     capture->desk.taken = false;
+}
+
+/* ---- Turns at the scratch memory ---- */
+
+static bool is_held(const gr_lanes *lanes)
+{
+    return lanes->holders[false] || lanes->holders[true];
+}
+
+/* While a task waits for scratch memory, no other long one may use any, and short ones only while
+ * a long one is the cause. So the holders run out, and it gets its memory or its error. */
+static bool may_hold(gr_lanes *lanes, uint64_t bytes, bool is_long)
+{
+    if (!is_held(lanes))
+        lanes->awaited = 0;
+    if (!bytes || !lanes->awaited)
+        return true;
+    return bytes >= lanes->awaited ? lanes->returned : !is_long && lanes->holders[true];
+}
+
+static void let_go(gr_lanes *lanes, bool is_long)
+{
+    lanes->holders[is_long]--;
+    lanes->returned |= is_long || !lanes->holders[false];
+}
+
+/* False if the task has to wait. Otherwise `error` says whether it has the memory. */
+static bool take_scratch(gr_lanes *lanes, uint64_t bytes, bool is_long, gr_pool_block **block,
+                         gr_error *error)
+{
+    if (!may_hold(lanes, bytes, is_long))
+        return false;
+    if (bytes >= lanes->awaited)
+        lanes->awaited = 0;
+    const gr_backend *backend = &lanes->device->backend;
+    if (gr_pool_take(&lanes->scratch, bytes, block, error) == GPUREDUCE_OK ||
+        bytes > MIN(backend->scratch_limit, backend->device_bytes))
+        return true;
+    if (is_held(lanes)) {
+        error->status = GPUREDUCE_OK;
+        lanes->awaited = bytes;
+        lanes->returned = false;
+        return false;
+    }
+    if (lanes->captures_scratch) {
+        evict_captures(lanes);
+        error->status = gr_pool_take(&lanes->scratch, bytes, block, error);
+    }
+    return true;
 }
 
 /* ---- Tasks ---- */
@@ -197,58 +277,23 @@ static lane *free_lane(gr_lanes *lanes, bool is_long)
 
 static void end_run(gr_lanes *lanes, run *own, bool early)
 {
-    if (!own)
-        return;
-    if (own->desk.scratch) {
-        lanes->holders[own->is_long]--;
-        lanes->returned |= own->is_long || !lanes->holders[false];
-    }
+    if (own->desk.scratch)
+        let_go(lanes, own->is_long);
     lanes->long_runs -= own->is_long;
     gr_pool_give(&lanes->scratch, own->desk.scratch);
     own->desk.taken = false;
     own->dirty |= early;
 }
 
-/* While a task waits for scratch memory, no other long one may take any, and short ones only while
- * a long one is the cause. So the holders run out, and it gets its memory or its error. */
-static bool must_let_wait(const gr_lanes *lanes, uint64_t bytes, bool is_long)
-{
-    if (!bytes || !lanes->awaited)
-        return false;
-    return bytes >= lanes->awaited ? !lanes->returned : is_long || !lanes->holders[true];
-}
-
-/* False if the task has to wait. Otherwise `error` says whether it has the memory. */
-static bool take_scratch(gr_lanes *lanes, uint64_t bytes, bool is_long, gr_pool_block **block,
-                         gr_error *error)
-{
-    bool held = lanes->holders[false] || lanes->holders[true];
-    if (!held)
-        lanes->awaited = 0;
-    if (must_let_wait(lanes, bytes, is_long))
-        return false;
-    if (bytes >= lanes->awaited)
-        lanes->awaited = 0;
-    uint64_t limit = lanes->device->config.scratch_limit;
-    if (gr_pool_take(&lanes->scratch, bytes, block, error) == GPUREDUCE_OK || !held ||
-        bytes > (limit ? limit : lanes->device->backend.device_bytes))
-        return true;
-    error->status = GPUREDUCE_OK;
-    lanes->awaited = bytes;
-    lanes->returned = false;
-    return false;
-}
-
-/* False if the task has to wait. Otherwise it has a run, or has ended with an error. */
+/* False if the task has to wait. Otherwise it has a run, or an error. */
 static bool begin_run(gr_lanes *lanes, gr_task *task)
 {
-    uint64_t bytes = 0;
-    uint64_t cost = 0;
-    if (gr_slicer_measure(task->steps, task->step_count, &bytes, &cost, &task->error)) {
-        gr_device_end(lanes->device, task, true);
+    if (!task->measured &&
+        gr_slicer_measure(task->steps, task->step_count, &task->demand, &task->error))
         return true;
-    }
-    bool is_long = cost > SHORT_COST;
+    task->measured = true;
+    uint64_t bytes = task->demand.scratch_bytes;
+    bool is_long = task->demand.cost > SHORT_COST;
     run *own = lanes->runs;
     while (own < lanes->runs + RUNS && own->desk.taken)
         own++;
@@ -259,7 +304,7 @@ static bool begin_run(gr_lanes *lanes, gr_task *task)
     if (!take_scratch(lanes, bytes, is_long, &own->desk.scratch, &task->error))
         return false;
     if (task->error.status != GPUREDUCE_OK) {
-        gr_device_end(lanes->device, task, true);
+        task->failed_step = task->demand.hungriest_step;
         return true;
     }
     own->desk.taken = true;
@@ -302,9 +347,12 @@ static void occupy(gr_lanes *lanes, lane *own, gr_task *task, gr_cuda_receipt *l
 static void vacate(gr_lanes *lanes, lane *own, bool finished)
 {
     lanes->busy &= ~GR_BIT(own - lanes->lanes);
-    if (finished)
-        end_run(lanes, own->task->state, !own->last);
-    gr_device_end(lanes->device, own->task, finished);
+    gr_task *task = own->task;
+    if (task->state && finished)
+        end_run(lanes, task->state, !own->last);
+    else if (!task->state && task->capture->scratch_bytes)
+        let_go(lanes, false);
+    gr_device_end(lanes->device, task, finished);
 }
 
 /* Only an error that the stream goes on reporting has ended the context. Otherwise the task fails
@@ -327,6 +375,7 @@ static cudaError_t replay(gr_lanes *lanes, lane *own, gr_task *task)
     own->cost = SHORT_COST;
     own->last = true;
     task->committed = task->capture->commits;
+    lanes->holders[false] += task->capture->scratch_bytes != 0;
     lanes->device->backend.counters.graph_replays++;
     return cudaGraphLaunch(task->capture->exec, own->stream);
 }
@@ -349,20 +398,35 @@ static cudaError_t run_slice(gr_lanes *lanes, lane *own, gr_task *task)
     return launch_slice(lanes, own, &lanes->slice, running->is_long);
 }
 
+/* Whether the task's capture can run it. An evicted one is recorded again once it has waited for a
+ * while, so that it does not trade its memory with a large task on every run. */
+static bool has_graph(gr_lanes *lanes, const gr_task *task)
+{
+    gr_capture *capture = task->capture;
+    if (capture && !capture->exec && !lanes->awaited &&
+        gr_device_now_us() - capture->erased_us > RECORD_AGAIN_US)
+        record(lanes, capture, task->steps, task->step_count);
+    return capture && capture->exec;
+}
+
 bool gr_lanes_submit(gr_lanes *lanes, gr_task *task)
 {
-    if (!task->capture && !task->state) {
-        if (!free_lane(lanes, false) && !free_lane(lanes, true))
+    if (!task->state && has_graph(lanes, task)) {
+        if (!may_hold(lanes, task->capture->scratch_bytes, false))
             return false;
+    } else if (!task->state) {
         if (!begin_run(lanes, task))
             return false;
-        if (!task->state)
+        if (task->error.status != GPUREDUCE_OK) {
+            gr_device_end(lanes->device, task, true);
             return true;
+        }
     }
-    lane *own = free_lane(lanes, !task->capture && ((run *)task->state)->is_long);
+    const run *running = task->state;
+    lane *own = free_lane(lanes, running && running->is_long);
     if (!own)
         return false;
-    cudaError_t result = task->capture ? replay(lanes, own, task) : run_slice(lanes, own, task);
+    cudaError_t result = running ? run_slice(lanes, own, task) : replay(lanes, own, task);
     if (result != cudaSuccess)
         launch_failed(lanes, own, result);
     return true;

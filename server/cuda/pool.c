@@ -7,21 +7,15 @@ enum {
     LEAST_BLOCK = 8 << 20,
     LARGEST_ROUNDING = 128 << 20,
     MOST_SLACK = 8,
-    FIRST_BLOCKS = 4,
-    KEPT_WHEN_IDLE = 64 << 20,
-    IDLE_MS = 2000,
+    STOCK_BLOCKS = 4,
 };
 
 gpureduce_status gr_pool_new(gr_pool *scratch, uint64_t bytes, gr_pool_block **block,
                              gr_error *error)
 {
     gr_backend *backend = &scratch->device->backend;
-    uint64_t limit = scratch->device->config.scratch_limit;
-    if (limit && backend->counters.scratch_bytes + bytes > limit)
-        return gr_fail(error, GPUREDUCE_LIMIT,
-                       "the job needs %" PRIu64
-                       " bytes of scratch memory, but the limit --max-scratch-bytes is %" PRIu64,
-                       bytes, limit);
+    if (bytes > backend->scratch_limit - backend->counters.scratch_bytes)
+        return gr_fail_scratch_limit(error, backend, bytes);
     gr_pool_block *made = calloc(1, sizeof *made);
     cudaError_t result =
         made && bytes <= backend->device_bytes
@@ -53,27 +47,39 @@ void gr_pool_free(gr_pool *scratch, gr_pool_block *block)
         return;
     cudaFreeAsync(block->data, scratch->stream);
     scratch->device->backend.counters.scratch_bytes -= block->bytes;
+    scratch->stock -= block->in_stock;
+    scratch->untrimmed = true;
+    scratch->last_use_us = gr_device_now_us();
     free(block);
 }
 
-/* The link after the smallest spare blocks that make up at most `bytes`. */
-static gr_pool_block **spare_beyond(gr_pool *scratch, uint64_t bytes)
+static uint64_t spare_bytes(const gr_pool *scratch, bool with_stock)
 {
-    gr_pool_block **link = &scratch->spare;
-    for (; *link && (*link)->bytes <= bytes; link = &(*link)->next)
-        bytes -= (*link)->bytes;
-    return link;
+    uint64_t bytes = 0;
+    for (const gr_pool_block *block = scratch->spare; block; block = block->next)
+        bytes += with_stock || !block->in_stock ? block->bytes : 0;
+    return bytes;
 }
 
-static void trim(gr_pool *scratch, uint64_t kept_bytes)
+/* Gives the spare blocks back to the driver, which can hold up the loop. False if there was nothing
+ * to give. */
+static bool trim(gr_pool *scratch, bool with_stock)
 {
-    for (gr_pool_block **link = spare_beyond(scratch, kept_bytes); *link;) {
+    for (gr_pool_block **link = &scratch->spare; *link;) {
         gr_pool_block *block = *link;
-        *link = block->next;
-        gr_pool_free(scratch, block);
+        if (block->in_stock && !with_stock) {
+            link = &block->next;
+        } else {
+            *link = block->next;
+            gr_pool_free(scratch, block);
+        }
     }
+    if (!scratch->untrimmed)
+        return false;
     cudaStreamSynchronize(scratch->stream);
     cudaMemPoolTrimTo(scratch->pool, 0);
+    scratch->untrimmed = false;
+    return true;
 }
 
 static gr_pool_block **first_of_size(gr_pool *scratch, uint64_t bytes)
@@ -96,23 +102,36 @@ gpureduce_status gr_pool_take(gr_pool *scratch, uint64_t bytes, gr_pool_block **
     while (rounded < bytes)
         rounded += rounded < LARGEST_ROUNDING ? rounded : LARGEST_ROUNDING;
     gr_pool_block **link = first_of_size(scratch, bytes);
-    gr_error ignored;
+    gr_error refusal;
     if ((!*link || (*link)->bytes > MOST_SLACK * rounded) &&
-        gr_pool_new(scratch, rounded, block, &ignored) == GPUREDUCE_OK)
+        gr_pool_new(scratch, rounded, block, &refusal) == GPUREDUCE_OK)
         return GPUREDUCE_OK;
     if (*link) {
         *block = *link;
         *link = (*block)->next;
         return GPUREDUCE_OK;
     }
-    trim(scratch, 0);
-    return gr_pool_new(scratch, bytes, block, error);
+    /* Spare blocks go only if that can make room. */
+    const gr_backend *backend = &scratch->device->backend;
+    uint64_t lent = backend->counters.scratch_bytes - spare_bytes(scratch, true);
+    if (bytes > backend->scratch_limit - lent)
+        return gr_fail_scratch_limit(error, backend, bytes);
+    if (gr_pool_new(scratch, bytes, block, &refusal) == GPUREDUCE_OK)
+        return GPUREDUCE_OK;
+    if (trim(scratch, true))
+        return gr_pool_new(scratch, bytes, block, error);
+    *error = refusal;
+    return error->status;
 }
 
 void gr_pool_give(gr_pool *scratch, gr_pool_block *block)
 {
     if (!block)
         return;
+    if (!block->in_stock && block->bytes == LEAST_BLOCK && scratch->stock < STOCK_BLOCKS) {
+        block->in_stock = true;
+        scratch->stock++;
+    }
     gr_pool_block **link = first_of_size(scratch, block->bytes);
     block->next = *link;
     *link = block;
@@ -121,12 +140,12 @@ void gr_pool_give(gr_pool *scratch, gr_pool_block *block)
 
 int gr_pool_rest(gr_pool *scratch)
 {
-    if (!*spare_beyond(scratch, KEPT_WHEN_IDLE))
+    if (!scratch->untrimmed && !spare_bytes(scratch, false))
         return -1;
     uint64_t idle_ms = (gr_device_now_us() - scratch->last_use_us) / 1000;
-    if (idle_ms < IDLE_MS)
-        return (int)(IDLE_MS - idle_ms);
-    trim(scratch, KEPT_WHEN_IDLE);
+    if (idle_ms < GR_SCRATCH_IDLE_MS)
+        return (int)(GR_SCRATCH_IDLE_MS - idle_ms);
+    trim(scratch, false);
     return -1;
 }
 
@@ -142,7 +161,7 @@ cudaError_t gr_pool_init(gr_pool *scratch, gr_device *device)
         result = cudaMemPoolCreate(&scratch->pool, &pool);
     if (result == cudaSuccess)
         result = cudaMemPoolSetAttribute(scratch->pool, cudaMemPoolAttrReleaseThreshold, &never);
-    for (int i = 0; i < FIRST_BLOCKS && result == cudaSuccess; i++) {
+    for (int i = 0; i < STOCK_BLOCKS && result == cudaSuccess; i++) {
         gr_pool_block *block = NULL;
         gr_error ignored;
         if (gr_pool_new(scratch, LEAST_BLOCK, &block, &ignored) == GPUREDUCE_OK)
@@ -154,7 +173,7 @@ cudaError_t gr_pool_init(gr_pool *scratch, gr_device *device)
 void gr_pool_destroy(gr_pool *scratch)
 {
     if (scratch->pool) {
-        trim(scratch, 0);
+        trim(scratch, true);
         cudaMemPoolDestroy(scratch->pool);
     }
     if (scratch->stream)

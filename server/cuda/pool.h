@@ -1,5 +1,6 @@
 /* Scratch memory for tasks. Blocks are kept when their task ends, so warm traffic allocates
- * nothing, and large ones go back to the driver once the daemon has been idle for a while. */
+ * nothing. Once the daemon has been idle for a while, all but a stock of a few small ones go back
+ * to the driver, and it holds what it held at the start. */
 #ifndef GR_SERVER_CUDA_POOL_H
 #define GR_SERVER_CUDA_POOL_H
 
@@ -9,6 +10,7 @@ typedef struct gr_pool_block {
     struct gr_pool_block *next;
     void *data;
     uint64_t bytes;
+    bool in_stock;
 } gr_pool_block;
 
 typedef struct gr_pool {
@@ -16,6 +18,8 @@ typedef struct gr_pool {
     cudaMemPool_t pool;
     cudaStream_t stream;  /* runs nothing, so waiting for it takes no time */
     gr_pool_block *spare; /* by rising size */
+    unsigned stock;       /* blocks in it, spare or not */
+    bool untrimmed;       /* freed memory has not gone back to the driver yet */
     uint64_t last_use_us;
 } gr_pool;
 

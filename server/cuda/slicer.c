@@ -25,21 +25,20 @@ static gr_cuda_setting setting_of(const gr_step *step)
                              .slice_cost = launch_cost(step)};
 }
 
-gpureduce_status gr_slicer_measure(const gr_step *steps, size_t count, uint64_t *scratch_bytes,
-                                   uint64_t *cost, gr_error *error)
+gpureduce_status gr_slicer_measure(const gr_step *steps, size_t count, gr_demand *demand,
+                                   gr_error *error)
 {
-    *scratch_bytes = 0;
-    *cost = 0;
+    *demand = (gr_demand){0};
     for (size_t i = 0; i < count; i++) {
         gr_cuda_program program;
         gr_cuda_setting setting = setting_of(&steps[i]);
         gpureduce_status status = gr_cuda_compile(&steps[i].job, &setting, &program, error);
         if (status != GPUREDUCE_OK)
             return status;
-        if (program.scratch_bytes > *scratch_bytes)
-            *scratch_bytes = program.scratch_bytes;
+        uint64_t cost = 0;
         for (size_t launch = 0; launch < program.count; launch++)
-            *cost += program.launches[launch].cost;
+            cost += program.launches[launch].cost;
+        gr_demand_add(demand, i, (double)cost, program.scratch_bytes);
     }
     return GPUREDUCE_OK;
 }

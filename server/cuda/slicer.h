@@ -35,9 +35,8 @@ typedef struct gr_slicer {
     gr_cuda_program program;
 } gr_slicer;
 
-/* The scratch memory that the steps need, sharing it in turn, and what they cost in all. */
-gpureduce_status gr_slicer_measure(const gr_step *steps, size_t count, uint64_t *scratch_bytes,
-                                   uint64_t *cost, gr_error *error);
+gpureduce_status gr_slicer_measure(const gr_step *steps, size_t count, gr_demand *demand,
+                                   gr_error *error);
 
 /* Starts on steps that gr_slicer_measure() accepted. */
 void gr_slicer_start(gr_slicer *slicer, const gr_step *steps, size_t count, void *scratch,

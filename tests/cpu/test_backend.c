@@ -159,6 +159,22 @@ static void a_task_that_waits_for_scratch_is_not_overtaken(void **state)
     fixture_free(f);
 }
 
+static void a_task_that_waits_is_measured_once(void **state)
+{
+    (void)state;
+    fixture *f = fixture_new(1, 24 * LOOKUPS);
+    gr_task *first = large_task(f, 0, 0);
+    gr_task *second = large_task(f, 1, 0);
+    assert_true(gr_driver_submit(&f->driver, first));
+    assert_false(gr_driver_wait(&f->driver)->finished);
+    assert_false(gr_driver_submit(&f->driver, second));
+    /* Measured again, it would now be small, and be taken. */
+    f->steps[1].job.gather.rows = f->steps[1].job.index.rows = 1;
+    assert_false(gr_driver_submit(&f->driver, second));
+    assert_int_equal(gr_driver_finish(&f->driver, first), GPUREDUCE_OK);
+    fixture_free(f);
+}
+
 /* The job is refused before any of its arrays is touched. */
 static void more_scratch_than_the_host_has_is_refused(void **state)
 {
@@ -231,6 +247,7 @@ int main(void)
         cmocka_unit_test(large_tasks_share_one_thread),
         cmocka_unit_test(the_limit_delays_large_tasks_but_not_small_ones),
         cmocka_unit_test(a_task_that_waits_for_scratch_is_not_overtaken),
+        cmocka_unit_test(a_task_that_waits_is_measured_once),
         cmocka_unit_test(more_scratch_than_the_host_has_is_refused),
         cmocka_unit_test(a_task_over_the_limit_fails_alone),
         cmocka_unit_test(a_fault_stops_the_chain),

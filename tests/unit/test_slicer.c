@@ -25,10 +25,9 @@ static gr_step step_of(gpureduce_operation operation, gpureduce_operator op, uin
 
 static void start(const gr_step *steps, size_t count)
 {
-    uint64_t scratch = 0;
-    uint64_t cost = 0;
+    gr_demand demand;
     gr_error error;
-    assert_int_equal(gr_slicer_measure(steps, count, &scratch, &cost, &error), GPUREDUCE_OK);
+    assert_int_equal(gr_slicer_measure(steps, count, &demand, &error), GPUREDUCE_OK);
     gr_slicer_start(&slicer, steps, count, NULL, &chain_state, &receipt);
 }
 
