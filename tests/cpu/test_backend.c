@@ -2,15 +2,12 @@
 #include "server/host.h"
 #include "tests/cpu/driver.h"
 #include "tests/support/random.h"
+#include "tests/support/unit.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
-
-#include <cmocka.h>
 
 /* Looking the one row up this often is many slices of work, in little memory. */
 enum { LOOKUPS = 1 << 19, WIDTH = 64, GROUPS = 4 };
@@ -73,9 +70,8 @@ static void fixture_free(fixture *f)
     free(f);
 }
 
-static void an_abandoned_accumulate_changes_nothing(void **state)
+TEST(an_abandoned_accumulate_changes_nothing)
 {
-    (void)state;
     fixture *f = fixture_new(1, 0);
     gr_task *task = large_task(f, 0, GPUREDUCE_ACCUMULATE);
     for (int slice = 0; slice < 2; slice++) {
@@ -94,9 +90,8 @@ static void an_abandoned_accumulate_changes_nothing(void **state)
     fixture_free(f);
 }
 
-static void large_tasks_share_one_thread(void **state)
+TEST(large_tasks_share_one_thread)
 {
-    (void)state;
     fixture *f = fixture_new(1, 0);
     int slices[2] = {0};
     assert_true(f->driver.backend->ops->submit(f->driver.backend, large_task(f, 0, 0)));
@@ -114,9 +109,8 @@ static void large_tasks_share_one_thread(void **state)
     fixture_free(f);
 }
 
-static void the_limit_delays_large_tasks_but_not_small_ones(void **state)
+TEST(the_limit_delays_large_tasks_but_not_small_ones)
 {
-    (void)state;
     const uint64_t limit = 24 * LOOKUPS;
     fixture *f = fixture_new(1, limit);
     gr_task *first = large_task(f, 0, 0);
@@ -132,9 +126,8 @@ static void the_limit_delays_large_tasks_but_not_small_ones(void **state)
     fixture_free(f);
 }
 
-static void a_task_that_waits_for_scratch_is_not_overtaken(void **state)
+TEST(a_task_that_waits_for_scratch_is_not_overtaken)
 {
-    (void)state;
     fixture *f = fixture_new(1, 24 * LOOKUPS);
     gr_task *first = large_task(f, 0, 0);
     gr_task *hungry = large_task(f, 1, 0);
@@ -159,9 +152,8 @@ static void a_task_that_waits_for_scratch_is_not_overtaken(void **state)
     fixture_free(f);
 }
 
-static void a_task_that_waits_is_measured_once(void **state)
+TEST(a_task_that_waits_is_measured_once)
 {
-    (void)state;
     fixture *f = fixture_new(1, 24 * LOOKUPS);
     gr_task *first = large_task(f, 0, 0);
     gr_task *second = large_task(f, 1, 0);
@@ -176,9 +168,8 @@ static void a_task_that_waits_is_measured_once(void **state)
 }
 
 /* The job is refused before any of its arrays is touched. */
-static void more_scratch_than_the_host_has_is_refused(void **state)
+TEST(more_scratch_than_the_host_has_is_refused)
 {
-    (void)state;
     const uint64_t limits[] = {0, INT64_MAX};
     for (int i = 0; i < 2; i++) {
         fixture *f = fixture_new(1, limits[i]);
@@ -190,9 +181,8 @@ static void more_scratch_than_the_host_has_is_refused(void **state)
     }
 }
 
-static void a_task_over_the_limit_fails_alone(void **state)
+TEST(a_task_over_the_limit_fails_alone)
 {
-    (void)state;
     fixture *f = fixture_new(2, 4096);
     gr_task *task = large_task(f, 0, 0);
     assert_int_equal(gr_driver_finish(&f->driver, task), GPUREDUCE_LIMIT);
@@ -202,9 +192,8 @@ static void a_task_over_the_limit_fails_alone(void **state)
     fixture_free(f);
 }
 
-static void a_fault_stops_the_chain(void **state)
+TEST(a_fault_stops_the_chain)
 {
-    (void)state;
     fixture *f = fixture_new(4, 0);
     large_task(f, 1, 0);
     gr_task *chain = large_task(f, 0, GPUREDUCE_ACCUMULATE);
@@ -227,9 +216,8 @@ static int64_t cpu_time_us(void)
     return used.tv_sec * 1000000 + used.tv_nsec / 1000;
 }
 
-static void idle_threads_sleep(void **state)
+TEST(idle_threads_sleep)
 {
-    (void)state;
     fixture *f = fixture_new(4, 0);
     assert_int_equal(gr_driver_finish(&f->driver, small_task(f, 0)), GPUREDUCE_OK);
     assert_int_equal(f->driver.backend->ops->rest(f->driver.backend), -1);

@@ -1,15 +1,12 @@
 /* Memory limits, read from a made-up cgroup tree. */
 #include "server/host.h"
+#include "tests/support/unit.h"
 
 #include <ftw.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#include <cmocka.h>
 
 static char folder[] = "/tmp/gpureduce-XXXXXX";
 
@@ -21,9 +18,8 @@ static void write_file(const char *path, const char *text)
     assert_int_equal(fclose(file), 0);
 }
 
-static void the_lowest_limit_above_counts(void **state)
+TEST(the_lowest_limit_above_counts)
 {
-    (void)state;
     assert_true(mkdir("slice", 0700) == 0 && mkdir("slice/unit", 0700) == 0);
     write_file("member", "0::/slice/unit\n");
     write_file("slice/unit/memory.max", "max\n");
@@ -35,9 +31,8 @@ static void the_lowest_limit_above_counts(void **state)
 }
 
 /* Its membership names a path that only the host can see. */
-static void a_version_1_container_has_its_limit_at_the_top(void **state)
+TEST(a_version_1_container_has_its_limit_at_the_top)
 {
-    (void)state;
     assert_int_equal(mkdir("memory", 0700), 0);
     write_file("member", "5:cpu,cpuacct:/box/1\n4:memory:/box/1\n0::/\n");
     write_file("memory/memory.limit_in_bytes", "1048576\n");

@@ -2,13 +2,10 @@
  * value and every tie between two values. */
 #include "kernels/cpu/run.h"
 #include "tests/support/random.h"
+#include "tests/support/unit.h"
 
 #include <math.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <string.h>
-
-#include <cmocka.h>
 
 typedef struct format {
     gpureduce_dtype dtype;
@@ -70,9 +67,8 @@ static void check_format(const gr_lanes *lanes, const format *type)
     }
 }
 
-static void halves_round_to_nearest_even(void **state)
+TEST(halves_round_to_nearest_even)
 {
-    (void)state;
     static const format formats[] = {{GPUREDUCE_F16, 10, 15, 0x7c00},
                                      {GPUREDUCE_BF16, 7, 127, 0x7f80}};
     for (int i = 0; i < 2; i++) {
@@ -81,9 +77,8 @@ static void halves_round_to_nearest_even(void **state)
     }
 }
 
-static void exponentials_are_within_two_ulps(void **state)
+TEST(exponentials_are_within_two_ulps)
 {
-    (void)state;
     gr_random random = {1};
     double given[GR_BLOCK] = {0, -INFINITY, -0x1p-1074, -1e300};
     double found[GR_BLOCK];

@@ -1,8 +1,5 @@
 #include "tests/faults/census.h"
 
-#include "tests/faults/workload.h"
-
-#include <dirent.h>
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,20 +7,6 @@
 #include <unistd.h>
 
 #define MIB (1024.0 * 1024.0)
-
-long gr_count_descriptors(pid_t pid)
-{
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/fd", (int)pid);
-    DIR *folder = opendir(path);
-    if (!folder)
-        err(1, "cannot list %s", path);
-    long count = 0;
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        count += entry->d_name[0] != '.';
-    closedir(folder);
-    return count;
-}
 
 /* How many lines of a file in /proc hold `word`; `*number` follows it in the last of them. */
 static long scan_proc(pid_t pid, const char *name, const char *word, double *number)

@@ -4,6 +4,7 @@
 
 #include "tests/support/client.h"
 #include "tests/support/clock.h"
+#include "tests/support/descriptors.h"
 
 typedef struct gr_census {
     long descriptors;
@@ -15,10 +16,5 @@ typedef struct gr_census {
 /* Removes every name, and waits for the daemon to count nothing but the asking connection. Ends
  * the process if it never does. */
 gr_census gr_census_at_rest(const gr_test_daemon *daemon);
-
-long gr_count_descriptors(pid_t pid);
-
-/* Generous, for a loaded machine or a sanitizer: this only turns a hang into a message. */
-enum { GR_PATIENCE_SECONDS = 60 };
 
 #endif

@@ -7,30 +7,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
-enum { ENTRIES = 1 << 24, GROUPS = 1 << 21, LEAST_PIECE = 8 << 20, MOST_PIECES = 256 };
-
-static void expect(gpureduce_status wanted, const char *what, gpureduce_status status)
-{
-    if (status != wanted)
-        errx(1, "%s gave %s: %s", what, gpureduce_status_name(status),
-             status ? gpureduce_last_error() : "it should have run out of memory");
-    printf("%s: %s\n", what, gpureduce_last_error());
-}
-
-/* It has to sort its index, in far more scratch memory than LEAST_PIECE. */
-static gpureduce_job hungry_job(gpureduce_client *client)
-{
-    gpureduce_job job = gpureduce_job_of(GPUREDUCE_SCATTER, GPUREDUCE_STD);
-    job.flags = GPUREDUCE_DETERMINISTIC;
-    gr_must(gpureduce_array_new(client, GPUREDUCE_DEVICE, GPUREDUCE_F32, ENTRIES, 1, &job.x), "x");
-    gr_must(gpureduce_array_new(client, GPUREDUCE_DEVICE, GPUREDUCE_I32, ENTRIES, 1, &job.index),
-            "index");
-    gr_must(gpureduce_array_new(client, GPUREDUCE_DEVICE, GPUREDUCE_F32, GROUPS, 1, &job.out),
-            "out");
-    return job;
-}
+enum { ENTRIES = 1 << 24, LEAST_PIECE = 8 << 20, MOST_PIECES = 256 };
 
 static void fill_device(gpureduce_client *hog, uint64_t bytes)
 {
@@ -67,21 +45,18 @@ int main(void)
     gr_must(gpureduce_get_info(client, &info), "asking for the device's size");
     /* The CPU's device is a tenth of the memory that it can be told to use. */
     uint64_t all_memory = gpu ? info.device_bytes : 10 * info.device_bytes;
-    expect(GPUREDUCE_NO_MEMORY, "twice the memory",
-           gpureduce_buffer_new(client, GPUREDUCE_DEVICE, 2 * all_memory, &huge));
-    gpureduce_job job = hungry_job(client);
+    gr_test_expect(gpureduce_buffer_new(client, GPUREDUCE_DEVICE, 2 * all_memory, &huge),
+                   GPUREDUCE_NO_MEMORY, "twice the memory");
+    gpureduce_job job = gr_hungry_job(client, ENTRIES);
     double own_bytes = gr_test_counter(client, "gpureduce_device_bytes");
     if (gpu)
         fill_device(hog, info.device_bytes / 2);
-    expect(gpu ? GPUREDUCE_NO_MEMORY : GPUREDUCE_LIMIT, "a job's scratch",
-           gpureduce_call(client, &job));
+    gr_test_expect(gpureduce_call(client, &job), gpu ? GPUREDUCE_NO_MEMORY : GPUREDUCE_LIMIT,
+                   "a job's scratch");
     gr_crowd_await_round(crowd);
 
     gpureduce_close(hog);
-    for (double deadline = gr_seconds() + GR_PATIENCE_SECONDS;
-         gr_test_counter(client, "gpureduce_device_bytes") > own_bytes; usleep(1000))
-        if (gr_seconds() > deadline)
-            errx(1, "the memory of a closed connection is still held");
+    gr_test_await_counter(client, "gpureduce_device_bytes", own_bytes);
     if (gpu)
         gr_must(gpureduce_call(client, &job), "the same job, with room");
     gpureduce_close(client);

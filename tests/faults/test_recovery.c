@@ -58,17 +58,10 @@ static witness witness_new(const gr_test_daemon *daemon)
     return w;
 }
 
-static void expect_status(const char *what, gpureduce_status found, gpureduce_status wanted)
-{
-    if (found != wanted)
-        errx(1, "%s gave %s, not %s: %s", what, gpureduce_status_name(found),
-             gpureduce_status_name(wanted), found ? gpureduce_last_error() : "");
-}
-
 static void wreck_device(gr_test_daemon *daemon, const witness *w)
 {
     double start = gr_seconds();
-    expect_status("the job in flight", sum_doomed_rows(w), GPUREDUCE_DEVICE_FAULT);
+    gr_test_expect(sum_doomed_rows(w), GPUREDUCE_DEVICE_FAULT, "the job in flight");
     printf("after %.2f s: %s\n", gr_seconds() - start, gpureduce_last_error());
     int status = gr_test_daemon_kill(daemon, 0);
     if (!WIFEXITED(status) || WEXITSTATUS(status) == 0)
@@ -116,8 +109,8 @@ int main(int argc, char **argv)
         gr_test_daemon_restart(&daemon);
         gr_crowd_await_round(crowd);
         gr_must(sum_doomed_rows(&w), "after the restart");
-        expect_status("reading lost device memory", gpureduce_get(w.client, &w.device, &lost, 0),
-                      GPUREDUCE_RESTARTED);
+        gr_test_expect(gpureduce_get(w.client, &w.device, &lost, 0), GPUREDUCE_RESTARTED,
+                       "reading lost device memory");
         gpureduce_close(w.client);
     }
     gr_crowd_stop(crowd);

@@ -31,12 +31,6 @@ static void expect(const char *what, size_t position, double found, double wante
         errx(1, "wrong answer: %s[%zu] is %.17g, not %.17g", what, position, found, wanted);
 }
 
-void gr_must(gpureduce_status status, const char *what)
-{
-    if (status != GPUREDUCE_OK)
-        errx(1, "%s: %s: %s", what, gpureduce_status_name(status), gpureduce_last_error());
-}
-
 /* Draws x and an index, poisons `out`, and gives the job that scatters them. */
 static gpureduce_job draw_scatter(gr_workload *work)
 {
@@ -292,4 +286,16 @@ void gr_workload_prove(const gr_test_daemon *daemon)
     gr_must(gr_workload_open(&work, &options, 0), "connecting");
     gr_must(gr_workload_round(&work, GR_EXERCISES), "a round of exercises");
     gr_workload_close(&work);
+}
+
+gpureduce_job gr_hungry_job(gpureduce_client *client, uint64_t entries)
+{
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_SCATTER, GPUREDUCE_STD);
+    job.flags = GPUREDUCE_DETERMINISTIC;
+    gr_must(gpureduce_array_new(client, GPUREDUCE_DEVICE, GPUREDUCE_F32, entries, 1, &job.x), "x");
+    gr_must(gpureduce_array_new(client, GPUREDUCE_DEVICE, GPUREDUCE_I32, entries, 1, &job.index),
+            "index");
+    gr_must(gpureduce_array_new(client, GPUREDUCE_DEVICE, GPUREDUCE_F32, entries / 8, 1, &job.out),
+            "out");
+    return job;
 }

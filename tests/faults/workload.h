@@ -38,8 +38,9 @@ gpureduce_status gr_workload_run(gr_workload *work, gr_exercise exercise);
 /* The exercises below `end`, until one fails. */
 gpureduce_status gr_workload_round(gr_workload *work, gr_exercise end);
 
-/* Ends the process with the library's message unless `status` is good. */
-void gr_must(gpureduce_status status, const char *what);
+/* A job on new device arrays that has to sort its index, in some 16 bytes of scratch memory for
+ * each entry. */
+gpureduce_job gr_hungry_job(gpureduce_client *client, uint64_t entries);
 
 /* Connects to the daemon and runs a whole round, which must succeed. */
 void gr_workload_prove(const gr_test_daemon *daemon);

@@ -1,7 +1,6 @@
 """The daemon as a process: settings, its socket, stopping, and systemd's protocols."""
 
 import contextlib
-import os
 import re
 import shutil
 import signal
@@ -13,13 +12,11 @@ from pathlib import Path
 
 import pytest
 from wire import (
-    BACKEND,
     PATIENCE,
     PROGRAM,
     Client,
     clean_environment,
     eventually,
-    needs_root,
     sum_job,
     total,
 )
@@ -147,18 +144,6 @@ def test_an_idle_daemon_sleeps(start):
         return "sleeping" in before[0] and loop_thread() == before
 
     eventually(stays_asleep)
-
-
-@needs_root
-def test_it_serves_as_an_ordinary_user(start, folder):
-    """The build folder may be closed to that user, so the program is copied out of it."""
-    os.chown(folder, 61001, 61001)
-    program = shutil.copy(PROGRAM, folder)
-    libraries = f"{Path(PROGRAM).parents[1] / 'lib'}:{os.environ.get('LD_LIBRARY_PATH', '/lib')}"
-    environment = clean_environment(LD_LIBRARY_PATH=libraries, HOME=str(folder))
-    daemon = start(program=program, user=61001, group=61001, extra_groups=[], env=environment)
-    client = daemon.connect(61001)
-    assert (client.hello["backend"], client.sum(client.vector([20, 22]))) == (BACKEND, 42)
 
 
 def test_systemd_hears_of_readiness_the_watchdog_and_stopping(start, folder):

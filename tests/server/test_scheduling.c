@@ -2,15 +2,12 @@
 #include "proto/memfd.h"
 #include "tests/server/mock.h"
 #include "tests/support/random.h"
+#include "tests/support/unit.h"
 
 #include <fcntl.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
-
-#include <cmocka.h>
 
 enum { LARGE = 1 << 21 };
 
@@ -119,9 +116,8 @@ static void share(gpureduce_array *views, uint64_t rows)
     }
 }
 
-static void independent_jobs_overlap_and_dependent_ones_wait(void **state)
+TEST(independent_jobs_overlap_and_dependent_ones_wait)
 {
-    (void)state;
     peer *client = &peers[0];
     gpureduce_array a = peer_array(client, 16);
     send_sum(client, part(a, 0, 4), part(a, 8, 1), 1);
@@ -139,9 +135,8 @@ static void independent_jobs_overlap_and_dependent_ones_wait(void **state)
     expect_flying("4");
 }
 
-static void readers_share_but_do_not_starve_a_writer(void **state)
+TEST(readers_share_but_do_not_starve_a_writer)
 {
-    (void)state;
     gpureduce_array table[PEERS];
     share(table, 4);
     send_sum(&peers[0], table[0], INLINE, 1);
@@ -157,9 +152,8 @@ static void readers_share_but_do_not_starve_a_writer(void **state)
     expect_flying("45");
 }
 
-static void a_deep_pipeline_holds_one_place_in_line(void **state)
+TEST(a_deep_pipeline_holds_one_place_in_line)
 {
-    (void)state;
     gpureduce_array table[PEERS];
     share(table, 4);
     for (int i = 0; i < 20; i++)
@@ -170,9 +164,8 @@ static void a_deep_pipeline_holds_one_place_in_line(void **state)
     expect_flying("2");
 }
 
-static void clients_take_turns_slice_by_slice(void **state)
+TEST(clients_take_turns_slice_by_slice)
 {
-    (void)state;
     gpureduce_array large[3];
     for (int i = 0; i < 3; i++)
         large[i] = peer_array(&peers[i], LARGE);
@@ -190,9 +183,8 @@ static void clients_take_turns_slice_by_slice(void **state)
     }
 }
 
-static void waiting_requests_share_one_flush(void **state)
+TEST(waiting_requests_share_one_flush)
 {
-    (void)state;
     gpureduce_array x[PEERS];
     for (int i = 0; i < PEERS; i++)
         x[i] = peer_array(&peers[i], 4);
@@ -204,9 +196,8 @@ static void waiting_requests_share_one_flush(void **state)
     assert_int_equal(mock.flushes, flushes + 1);
 }
 
-static void cancelling_works_in_every_state(void **state)
+TEST(cancelling_works_in_every_state)
 {
-    (void)state;
     peer *client = &peers[1];
     gpureduce_array a = peer_array(client, 2);
     uint32_t ids[4];
@@ -232,9 +223,8 @@ static void cancelling_works_in_every_state(void **state)
     assert_int_equal(mock.abandoned, 1);
 }
 
-static void a_dead_clients_buffer_lives_until_its_slice_ends(void **state)
+TEST(a_dead_clients_buffer_lives_until_its_slice_ends)
 {
-    (void)state;
     int before = mock.allocations;
     gpureduce_array busy = peer_array(&peers[1], 2);
     peer_array(&peers[1], 2);
@@ -250,9 +240,8 @@ static void a_dead_clients_buffer_lives_until_its_slice_ends(void **state)
     assert_int_equal(server->quotas.daemon.used[GR_REQUESTS], 0);
 }
 
-static void a_result_never_holds_an_earlier_one(void **state)
+TEST(a_result_never_holds_an_earlier_one)
 {
-    (void)state;
     const char zeros[8] = {0};
     gpureduce_array x[] = {peer_array(&peers[0], 1), peer_array(&peers[1], 1)};
     send_sum(&peers[0], x[0], INLINE, 1);
@@ -264,9 +253,8 @@ static void a_result_never_holds_an_earlier_one(void **state)
     assert_memory_equal(expect_reply(&peers[1], id, GPUREDUCE_OK).data.data, zeros, sizeof zeros);
 }
 
-static void captures_are_bounded_and_serve_one_run_at_a_time(void **state)
+TEST(captures_are_bounded_and_serve_one_run_at_a_time)
 {
-    (void)state;
     peer *client = &peers[0];
     gpureduce_job job = sum_job(peer_array(client, 1), INLINE, 1);
     gr_request prepare = {.method = GR_METHOD_PREPARE, .jobs = &job, .job_count = 1};
@@ -303,9 +291,8 @@ static void release(peer *client, uint64_t handle)
     peer_call(client, (gr_request){.method = GR_METHOD_RELEASE, .buffer = handle}, -1);
 }
 
-static void a_refund_is_awaited_whatever_else_is_freed_meanwhile(void **state)
+TEST(a_refund_is_awaited_whatever_else_is_freed_meanwhile)
 {
-    (void)state;
     gpureduce_array unrelated = peer_array(&peers[2], 1);
     uint64_t first =
         expect_reply(&peers[0], send_register(&peers[0], 1 << 16), GPUREDUCE_OK).buffer;
@@ -321,9 +308,8 @@ static void a_refund_is_awaited_whatever_else_is_freed_meanwhile(void **state)
     expect_reply(&peers[0], second, GPUREDUCE_OK);
 }
 
-static void a_small_registration_overtakes_a_large_one(void **state)
+TEST(a_small_registration_overtakes_a_large_one)
 {
-    (void)state;
     mock.pins_held = true;
     send_register(&peers[0], 4 * (uint64_t)GR_PIN_PIECE);
     send_register(&peers[1], 1);
@@ -333,9 +319,8 @@ static void a_small_registration_overtakes_a_large_one(void **state)
     assert_ptr_equal(mock.pins[2], mock.pins[0] + GR_PIN_PIECE);
 }
 
-static void a_flood_is_pushed_back_and_answered_whole(void **state)
+TEST(a_flood_is_pushed_back_and_answered_whole)
 {
-    (void)state;
     for (int i = 0; i < 2; i++) {
         gpureduce_array x = peer_array(&peers[i], 1);
         size_t sent = 0;
@@ -361,9 +346,8 @@ static void a_flood_is_pushed_back_and_answered_whole(void **state)
     }
 }
 
-static void a_failed_device_fails_every_request(void **state)
+TEST(a_failed_device_fails_every_request)
 {
-    (void)state;
     gpureduce_array table[PEERS];
     uint32_t ids[PEERS];
     share(table, 2);
@@ -379,9 +363,8 @@ static void a_failed_device_fails_every_request(void **state)
     assert_int_equal(mock.allocations, allocations);
 }
 
-static void draining_is_bounded_by_time(void **state)
+TEST(draining_is_bounded_by_time)
 {
-    (void)state;
     send_sum(&peers[0], peer_array(&peers[0], 1), INLINE, 1);
     gr_server_drain(server);
     gr_server_run(server);
@@ -404,9 +387,8 @@ static void expect_no_conflict(void)
         }
 }
 
-static void random_traffic_never_conflicts_and_always_ends(void **state)
+TEST(random_traffic_never_conflicts_and_always_ends)
 {
-    (void)state;
     enum { ROWS = 24 };
     gr_random random = {1};
     gpureduce_array table[PEERS];
@@ -434,9 +416,8 @@ static void random_traffic_never_conflicts_and_always_ends(void **state)
     assert_int_equal(unanswered, 0);
 }
 
-static void a_socket_that_no_account_counts_is_closed_at_once(void **state)
+TEST(a_socket_that_no_account_counts_is_closed_at_once)
 {
-    (void)state;
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     assert_true(fd >= 0);
     mock_settle();
@@ -445,9 +426,8 @@ static void a_socket_that_no_account_counts_is_closed_at_once(void **state)
     assert_int_equal(fcntl(fd, F_GETFD), -1);
 }
 
-static void quantiles_are_within_an_eighth(void **state)
+TEST(quantiles_are_within_an_eighth)
 {
-    (void)state;
     for (uint64_t value = 0; value < UINT64_MAX / 4; value += value / 3 + 1) {
         gr_histogram histogram = {0};
         gr_histogram_add(&histogram, 0);
@@ -457,31 +437,32 @@ static void quantiles_are_within_an_eighth(void **state)
     }
 }
 
-#define TEST_WITH(test, name, value)                                                               \
+#define SERVER_TEST_WITH(test, name, value)                                                        \
     cmocka_unit_test_prestate_setup_teardown(test, set_up, tear_down,                              \
                                              ((const char *[]){name, value, NULL}))
-#define TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+#define SERVER_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(independent_jobs_overlap_and_dependent_ones_wait),
-        TEST(readers_share_but_do_not_starve_a_writer),
-        TEST(a_deep_pipeline_holds_one_place_in_line),
-        TEST(clients_take_turns_slice_by_slice),
-        TEST(waiting_requests_share_one_flush),
-        TEST(cancelling_works_in_every_state),
-        TEST(a_dead_clients_buffer_lives_until_its_slice_ends),
-        TEST(a_result_never_holds_an_earlier_one),
-        TEST_WITH(captures_are_bounded_and_serve_one_run_at_a_time, "max-captures", "2"),
-        TEST_WITH(a_refund_is_awaited_whatever_else_is_freed_meanwhile,
-                  "max-pinned-bytes-per-connection", "64K"),
-        TEST(a_small_registration_overtakes_a_large_one),
-        TEST_WITH(a_flood_is_pushed_back_and_answered_whole, "max-requests-per-connection", "8"),
-        TEST(a_failed_device_fails_every_request),
-        TEST_WITH(draining_is_bounded_by_time, "drain-ms", "20"),
-        TEST(random_traffic_never_conflicts_and_always_ends),
-        TEST(a_socket_that_no_account_counts_is_closed_at_once),
+        SERVER_TEST(independent_jobs_overlap_and_dependent_ones_wait),
+        SERVER_TEST(readers_share_but_do_not_starve_a_writer),
+        SERVER_TEST(a_deep_pipeline_holds_one_place_in_line),
+        SERVER_TEST(clients_take_turns_slice_by_slice),
+        SERVER_TEST(waiting_requests_share_one_flush),
+        SERVER_TEST(cancelling_works_in_every_state),
+        SERVER_TEST(a_dead_clients_buffer_lives_until_its_slice_ends),
+        SERVER_TEST(a_result_never_holds_an_earlier_one),
+        SERVER_TEST_WITH(captures_are_bounded_and_serve_one_run_at_a_time, "max-captures", "2"),
+        SERVER_TEST_WITH(a_refund_is_awaited_whatever_else_is_freed_meanwhile,
+                         "max-pinned-bytes-per-connection", "64K"),
+        SERVER_TEST(a_small_registration_overtakes_a_large_one),
+        SERVER_TEST_WITH(a_flood_is_pushed_back_and_answered_whole, "max-requests-per-connection",
+                         "8"),
+        SERVER_TEST(a_failed_device_fails_every_request),
+        SERVER_TEST_WITH(draining_is_bounded_by_time, "drain-ms", "20"),
+        SERVER_TEST(random_traffic_never_conflicts_and_always_ends),
+        SERVER_TEST(a_socket_that_no_account_counts_is_closed_at_once),
         cmocka_unit_test(quantiles_are_within_an_eighth),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,6 +4,9 @@
 
 #include <time.h>
 
+/* Generous, for a loaded machine or a sanitizer: this only turns a hang into a message. */
+enum { GR_PATIENCE_SECONDS = 60 };
+
 static inline double gr_seconds(void)
 {
     struct timespec now;

@@ -3,7 +3,7 @@
 #include "proto/memfd.h"
 #include "proto/ring.h"
 #include "tests/support/random.h"
-#include "tests/unit/unit.h"
+#include "tests/support/unit.h"
 
 #include <pthread.h>
 #include <semaphore.h>

@@ -1,7 +1,7 @@
 /* The rules of proto/job.c: what shape each job gives, and the words with which a bad one is
  * refused. */
 #include "proto/job.h"
-#include "tests/unit/unit.h"
+#include "tests/support/unit.h"
 
 #include <math.h>
 

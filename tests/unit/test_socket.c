@@ -1,7 +1,8 @@
 /* The rule for the socket's path, packets with descriptors, and what counts as a safe memfd. */
 #include "proto/memfd.h"
 #include "proto/socket.h"
-#include "tests/unit/unit.h"
+#include "tests/support/descriptors.h"
+#include "tests/support/unit.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -65,7 +66,7 @@ static void send_three_descriptors(int socket)
 
 TEST(packets_carry_one_descriptor_and_leak_none)
 {
-    int before = open_descriptors();
+    long before = gr_count_descriptors(getpid());
     int ends[2];
     int fd = -1;
     char frame[8];
@@ -92,7 +93,7 @@ TEST(packets_carry_one_descriptor_and_leak_none)
     assert_int_equal(gr_packet_receive(ends[1], frame, sizeof frame, &fd), 0);
     assert_int_equal(gr_packet_send(ends[1], BYTES("late"), -1), -EPIPE);
     close(ends[1]);
-    assert_int_equal(open_descriptors(), before);
+    assert_int_equal(gr_count_descriptors(getpid()), before);
 }
 
 TEST(a_new_memfd_is_sealed_and_has_its_pages)

@@ -1,6 +1,6 @@
 /* Decoding text, and making it safe to show. */
 #include "proto/utf8.h"
-#include "tests/unit/unit.h"
+#include "tests/support/unit.h"
 
 TEST(each_length_decodes_up_to_its_edges)
 {

@@ -1,40 +1,5 @@
-/* cmocka, with the headers that it needs first, and what the tests of proto/ and client/ share. */
-#ifndef GR_TESTS_UNIT_UNIT_H
-#define GR_TESTS_UNIT_UNIT_H
+/* The names by which tests/client knows these headers. */
+#include "tests/support/descriptors.h"
+#include "tests/support/unit.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-#include <dirent.h>
-#include <string.h>
-
-#define COUNT(array) (sizeof(array) / sizeof *(array))
-
-/* A test that takes nothing from a fixture. */
-#define TEST(name) static void name(void **state __attribute__((unused)))
-
-#define assert_contains(text, part)                                                                \
-    do {                                                                                           \
-        if (!strstr((text), (part)))                                                               \
-            fail_msg("\"%s\" lacks \"%s\"", (text), (part));                                       \
-    } while (0)
-
-/* The bytes of a string literal, which may hold NULs, as two arguments or fields. */
-#define BYTES(literal) literal, sizeof(literal) - 1
-
-static inline int open_descriptors(void)
-{
-    int count = 0;
-    DIR *folder = opendir("/proc/self/fd");
-    if (!folder)
-        return -1;
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
-
-#endif
+#define open_descriptors() ((int)gr_count_descriptors(getpid()))
