@@ -326,15 +326,15 @@ void gr_buffer_promote(gr_buffer *buffer)
         gr_charge_promote(&buffer->charges[i]);
 }
 
-void gr_memory_init(gr_memory *memory, uv_loop_t *loop, gr_backend *backend)
+int gr_memory_init(gr_memory *memory, uv_loop_t *loop, gr_backend *backend)
 {
     *memory = (gr_memory){.backend = backend};
     gr_line_init(&memory->pinning, loop);
     gr_line_init(&memory->allocating, loop);
-    gr_closer_init(&memory->closer, loop);
     gr_list_init(&memory->regions);
     gr_list_init(&memory->parked);
     gr_list_init(&memory->dying);
+    return gr_closer_init(&memory->closer, loop);
 }
 
 bool gr_memory_idle(const gr_memory *memory)

@@ -76,7 +76,8 @@ typedef struct gr_buffer {
     gr_error error;
 } gr_buffer;
 
-void gr_memory_init(gr_memory *memory, uv_loop_t *loop, gr_backend *backend);
+/* Gives libuv's error code, as gr_closer_init() does. */
+int gr_memory_init(gr_memory *memory, uv_loop_t *loop, gr_backend *backend);
 bool gr_memory_idle(const gr_memory *memory);
 
 /* Starts making a buffer, and gives the caller its one reference. Takes `source->fd` on success. */

@@ -1,6 +1,8 @@
 #include "server/chores.h"
 
+#include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <time.h>
@@ -48,10 +50,13 @@ void gr_line_join(gr_line *line, gr_chore *chore)
 typedef struct closing {
     gr_closer *closer;
     gr_chore chore;
-    uv_work_t work;
     gr_charge charge;
     gr_rings rings;
     int fd;
+    /* For a received descriptor. */
+    gr_list link;
+    pthread_t thread;
+    atomic_bool closed;
 } closing;
 
 static void on_nudge(int number)
@@ -97,30 +102,61 @@ static void closing_free(closing *self)
     free(self);
 }
 
+static void close_now(gr_chore *chore)
+{
+    closing *self = GR_CONTAINER(chore, closing, chore);
+    gr_rings_unmap(&self->rings);
+    close_briskly(self->fd);
+}
+
 static closing *oldest_of(gr_closer *closer, uid_t uid)
 {
     GR_LIST_EACH (at, &closer->received) {
-        closing *candidate = GR_CONTAINER(at, closing, chore.link);
+        closing *candidate = GR_CONTAINER(at, closing, link);
         if (candidate->charge.account->uid == uid)
             return candidate;
     }
     return NULL;
 }
 
-static void close_received(uv_work_t *work)
-{
-    close_briskly(GR_CONTAINER(work, closing, work)->fd);
-}
+static void start_closing(closing *self);
 
-static void on_received_closed(uv_work_t *work, int status)
+static void on_received_closed(gr_chore *chore)
 {
-    (void)status;
-    closing *self = GR_CONTAINER(work, closing, work);
-    gr_list_remove(&self->chore.link);
+    closing *self = GR_CONTAINER(chore, closing, chore);
+    gr_list_remove(&self->link);
     closing *next = oldest_of(self->closer, self->charge.account->uid);
     if (next)
-        uv_queue_work(self->closer->loop, &next->work, close_received, on_received_closed);
+        start_closing(next);
     closing_free(self);
+}
+
+static void *run_thread(void *context)
+{
+    closing *self = context;
+    close_now(&self->chore);
+    atomic_store(&self->closed, true);
+    uv_async_send(&self->closer->news);
+    return NULL;
+}
+
+/* Where no thread can be had, it waits its turn among the sockets. */
+static void start_closing(closing *self)
+{
+    self->chore = (gr_chore){.work = close_now, .done = on_received_closed};
+    if (pthread_create(&self->thread, NULL, run_thread, self) != 0)
+        gr_line_join(&self->closer->sockets, &self->chore);
+}
+
+static void on_news(uv_async_t *news)
+{
+    GR_LIST_EACH (at, &GR_CONTAINER(news, gr_closer, news)->received) {
+        closing *self = GR_CONTAINER(at, closing, link);
+        if (atomic_load(&self->closed)) {
+            pthread_join(self->thread, NULL);
+            on_received_closed(&self->chore);
+        }
+    }
 }
 
 void gr_closer_add(gr_closer *closer, int fd, gr_account *account)
@@ -130,15 +166,8 @@ void gr_closer_add(gr_closer *closer, int fd, gr_account *account)
     if (!self)
         return;
     if (!oldest_of(closer, uid))
-        uv_queue_work(closer->loop, &self->work, close_received, on_received_closed);
-    gr_list_append(&closer->received, &self->chore.link);
-}
-
-static void close_socket(gr_chore *chore)
-{
-    closing *self = GR_CONTAINER(chore, closing, chore);
-    gr_rings_unmap(&self->rings);
-    close_briskly(self->fd);
+        start_closing(self);
+    gr_list_append(&closer->received, &self->link);
 }
 
 static void on_socket_closed(gr_chore *chore)
@@ -157,15 +186,22 @@ void gr_closer_hang_up(gr_closer *closer, int fd, gr_rings rings, gr_account *ac
         return;
     }
     self->rings = rings;
-    self->chore = (gr_chore){.work = close_socket, .done = on_socket_closed};
+    self->chore = (gr_chore){.work = close_now, .done = on_socket_closed};
     closer->socket_count++;
     gr_line_join(&closer->sockets, &self->chore);
 }
 
-void gr_closer_init(gr_closer *closer, uv_loop_t *loop)
+int gr_closer_init(gr_closer *closer, uv_loop_t *loop)
 {
-    *closer = (gr_closer){.loop = loop};
+    *closer = (gr_closer){0};
     gr_list_init(&closer->received);
     gr_line_init(&closer->sockets, loop);
     sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = on_nudge, .sa_flags = SA_RESTART}, NULL);
+    return uv_async_init(loop, &closer->news, on_news);
+}
+
+void gr_closer_destroy(gr_closer *closer)
+{
+    if (uv_is_active((uv_handle_t *)&closer->news))
+        uv_close((uv_handle_t *)&closer->news, NULL);
 }

@@ -37,16 +37,21 @@ static inline bool gr_line_idle(const gr_line *line)
  * account until it is closed.
  *
  * A signal ends most such waits, as for a lingering socket. It does not end the flush of a file on
- * a client's own FUSE mount, so each uid waits only for the descriptors that it sent. Those still
- * unread in a connection's socket are never flushed, so all sockets can share a line. */
+ * a client's own FUSE mount. So the descriptors that a uid sent are closed one at a time, on a
+ * thread outside the pool, and no one else waits for them. Those still unread in a connection's
+ * socket are never flushed, so all sockets can share a line. */
 typedef struct gr_closer {
-    uv_loop_t *loop;
-    gr_list received; /* the oldest of each uid is with a worker */
+    uv_async_t news;
+    gr_list received; /* the oldest of each uid is being closed */
     gr_line sockets;
     size_t socket_count;
 } gr_closer;
 
-void gr_closer_init(gr_closer *closer, uv_loop_t *loop);
+/* Gives libuv's error code. Either way it is idle, and needs gr_closer_destroy() once it is idle
+ * for good. */
+int gr_closer_init(gr_closer *closer, uv_loop_t *loop);
+void gr_closer_destroy(gr_closer *closer);
+
 void gr_closer_add(gr_closer *closer, int fd, gr_account *account);
 
 /* Ends a connection at once for its peer, and takes its socket and rings. The rings' memfd may have

@@ -232,9 +232,6 @@ static int serve(const gr_config *config)
     service self = {.listener.fd = -1};
     gr_error error;
     signal(SIGPIPE, SIG_IGN);
-    /* Three lines of chores, and room for uids whose descriptors do not close. No more than that,
-     * since each thread may get a CUDA stream, and streams have 32 hardware queues to share. */
-    setenv("UV_THREADPOOL_SIZE", "8", 0);
     raise_descriptor_limit();
     gpureduce_status status = gr_listener_open(&self.listener, config, &error);
     if (status == GPUREDUCE_OK)

@@ -269,6 +269,11 @@ static void set_limits(gr_server *server)
                     &server->quotas.limits[GR_USER][GR_DESCRIPTORS]);
 }
 
+static gpureduce_status loop_failed(int code, gr_error *error)
+{
+    return gr_fail(error, GPUREDUCE_SYSTEM, "cannot start the loop: %s", uv_strerror(code));
+}
+
 static gpureduce_status start(gr_server *server, gr_backend_new_fn *backend_new, gr_error *error)
 {
     server->decoder = gr_decoder_new();
@@ -276,14 +281,16 @@ static gpureduce_status start(gr_server *server, gr_backend_new_fn *backend_new,
         return gr_fail(error, GPUREDUCE_NO_MEMORY, "there is no memory for a decoder");
     int code = uv_async_init(&server->loop, &server->wake, NULL);
     if (code)
-        return gr_fail(error, GPUREDUCE_SYSTEM, "cannot start the loop: %s", uv_strerror(code));
+        return loop_failed(code, error);
     gpureduce_status status = start_backend(server, backend_new, error);
     if (status != GPUREDUCE_OK)
         return status;
     set_limits(server);
-    gr_memory_init(&server->memory, &server->loop, server->backend);
     gr_captures_init(&server->captures, server->backend, (size_t)server->config.max_captures);
     gr_scheduler_init(&server->scheduler, server->backend, gr_call_ended);
+    code = gr_memory_init(&server->memory, &server->loop, server->backend);
+    if (code)
+        return loop_failed(code, error);
 
     /* A slot for each request, for the one that a connection may always have, and for each chain.
      */
@@ -301,7 +308,7 @@ gpureduce_status gr_server_new(const gr_config *config, gr_backend_new_fn *backe
     int code = uv_loop_init(&self->loop);
     if (code) {
         free(self);
-        return gr_fail(error, GPUREDUCE_SYSTEM, "cannot make the loop: %s", uv_strerror(code));
+        return loop_failed(code, error);
     }
     struct timespec date;
     clock_gettime(CLOCK_REALTIME, &date);
@@ -344,6 +351,7 @@ void gr_server_free(gr_server *server)
 {
     if (server->backend) {
         end_work(server);
+        gr_closer_destroy(&server->memory.closer);
         gr_slots_destroy(&server->slots);
         server->backend->ops->destroy(server->backend);
     }

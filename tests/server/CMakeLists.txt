@@ -16,5 +16,9 @@ add_executable(test-scheduling test_scheduling.c)
 target_link_libraries(test-scheduling PRIVATE gr_mock_server gr::cmocka)
 gpureduce_test(server-scheduling COMMAND test-scheduling)
 
+add_executable(test-closer test_closer.c)
+target_link_libraries(test-closer PRIVATE gr_server gr::cmocka -Wl,--wrap=close)
+gpureduce_test(server-closer COMMAND test-closer)
+
 add_executable(server-loop-cost loop_cost.c)
 target_link_libraries(server-loop-cost PRIVATE gr_mock_server)
