@@ -54,7 +54,8 @@ static void update_poll(gr_connection *connection)
     if (events == connection->events || connection->closed)
         return;
     connection->events = events;
-    uv_poll_start(&connection->poll, events, on_poll);
+    if (uv_poll_start(&connection->poll, events, on_poll) != 0)
+        gr_connection_drop(connection, "its socket could not be watched");
 }
 
 static void warm(gr_connection *connection)

@@ -97,9 +97,14 @@ static gpureduce_status bind_path(gr_listener *listener, mode_t mode, gr_error *
     int result =
         bind(listener->fd, (struct sockaddr *)&listener->address, sizeof listener->address);
     umask(mask);
-    if (result != 0 || lstat(path, &status) != 0)
+    if (result != 0)
         return gr_fail(error, GPUREDUCE_SYSTEM, "cannot listen on %s: %m; --socket picks the path",
                        path);
+    if (lstat(path, &status) != 0) {
+        gr_error_set(error, GPUREDUCE_SYSTEM, "cannot look at the new socket %s: %m", path);
+        unlink(path);
+        return error->status;
+    }
     listener->bound = true;
     listener->device = status.st_dev;
     listener->inode = status.st_ino;

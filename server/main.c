@@ -35,7 +35,8 @@ static void on_arrival(uv_poll_t *arrivals, int status, int events);
 
 static void on_pause_over(uv_timer_t *pause)
 {
-    uv_poll_start(&GR_CONTAINER(pause, service, pause)->arrivals, UV_READABLE, on_arrival);
+    if (uv_poll_start(&GR_CONTAINER(pause, service, pause)->arrivals, UV_READABLE, on_arrival) != 0)
+        uv_timer_start(pause, on_pause_over, ACCEPT_PAUSE_MS, 0);
 }
 
 /* The listener stays readable, so trying again at once would spin. */

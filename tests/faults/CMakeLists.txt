@@ -39,7 +39,7 @@ foreach(name nth-call soak recovery out-of-memory scratch-limit unprivileged)
   add_dependencies(test-${name} gpureduced-faulty)
 endforeach()
 
-foreach(where start daemon client)
+foreach(where start replace inherit daemon client)
   gpureduce_test(faults-nth-call-${where} COMMAND test-nth-call ${where} TIMEOUT 900)
 endforeach()
 

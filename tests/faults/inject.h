@@ -19,8 +19,11 @@ enum { GR_DOOMED_ROWS = 1000003 };
 
 typedef struct gr_switchboard {
     _Atomic gr_call_kind kind;
-    atomic_long countdown; /* the call of `kind` that takes it to 0 fails */
-    atomic_bool lasting;   /* and so does every one after it */
+    /* The calls of `kind` that count: those of this function, or if it is empty, of any that
+     * `passed` does not list. Each name there stands between spaces. */
+    char function[32], passed[1024];
+    atomic_long countdown; /* the call that takes it to 0 fails */
+    atomic_bool lasting;   /* and so does every one of `kind` after it */
     atomic_long failures;
     _Atomic gr_sabotage sabotage;
     atomic_long held[GR_HOLDINGS];

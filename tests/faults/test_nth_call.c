@@ -1,17 +1,20 @@
-/* test-nth-call daemon|start|client: fails the Nth call of a kind, for N = 1, 2, ... until a run
- * makes fewer. The calls are those of a serving daemon, of a starting one, or of the library.
+/* test-nth-call daemon|start|replace|inherit|client: fails the Nth call of each function, for
+ * N = 1, 2, ... until a run makes fewer. The calls are those of a serving daemon; of one that
+ * starts on a new socket, a stale one or one from systemd; or of the library. Counting by function
+ * reaches a call that is made once, however much the number of reads and waits before it varies.
  *
  * Whatever fails, nothing may crash, hang or answer wrongly, everything must work once calls
  * succeed again, and all that was taken must be given back.
  */
+#include "proto/socket.h"
 #include "tests/faults/census.h"
 #include "tests/faults/inject.h"
 #include "tests/faults/workload.h"
 
 #include <err.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,13 +33,9 @@ static const sweep sweeps[] = {{"allocation", GR_ALLOCATION, false},
                                {"back-end call", GR_BACKEND_CALL, false}};
 
 /* Without spinning, a run makes nearly the same calls each time. */
-static const char *const settings[] = {"--quiet",
-                                       "--spin-us=0",
-                                       "--threads=2",
-                                       "--max-requests=64",
-                                       "--max-connections=8",
-                                       "--max-prepared-jobs=8",
-                                       NULL};
+static const char *const settings[] = {
+    "--quiet",           "--spin-us=0",         "--hello-ms=600000",     "--threads=2",
+    "--max-requests=64", "--max-connections=8", "--max-prepared-jobs=8", NULL};
 
 static gr_switchboard *board;
 static const sweep *current;
@@ -71,6 +70,11 @@ static void disarm(void)
     board->countdown = 0;
 }
 
+static bool has_failed(const char *call)
+{
+    return board->failures && strcmp(board->first_failed, call) == 0;
+}
+
 static void expect_held(const long *wanted)
 {
     static const char *const names[] = {"heap blocks", "mapped pages", "back-end objects"};
@@ -103,11 +107,20 @@ static void typical_run(const gr_test_daemon *daemon, gr_workload works[2])
     }
 }
 
+/* A client that comes and goes, so that the calls which end a connection are failed too. */
+static void pass_by(const gr_test_daemon *daemon)
+{
+    gpureduce_options options = {.size = sizeof options, .socket = daemon->socket};
+    gr_workload work;
+    judge(gr_workload_open(&work, &options, 3));
+    gr_workload_close(&work);
+}
+
 /* The same clients must work again. */
 static void run_and_recover(const gr_test_daemon *daemon)
 {
     gr_workload works[2];
-    arm();
+    pass_by(daemon);
     typical_run(daemon, works);
     disarm();
     for (int i = 0; i < 2; i++) {
@@ -118,11 +131,35 @@ static void run_and_recover(const gr_test_daemon *daemon)
     }
 }
 
+static int new_socket(const char *path, struct sockaddr_un *address)
+{
+    gr_error error;
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (fd < 0 || gr_socket_address(path, address, &error) != GPUREDUCE_OK)
+        err(1, "cannot make a socket for %s", path);
+    return fd;
+}
+
+/* Sends a descriptor that the daemon has to close, and waits to be dropped. */
+static void send_nonsense(const gr_test_daemon *daemon)
+{
+    struct sockaddr_un address;
+    int fd = new_socket(daemon->socket, &address);
+    if (connect(fd, (struct sockaddr *)&address, sizeof address) != 0)
+        err(1, "cannot connect");
+    if (gr_packet_send(fd, "?", 1, STDERR_FILENO) == 0)
+        while (recv(fd, &(char){0}, 1, 0) > 0)
+            continue;
+    close(fd);
+}
+
 static void fail_in_daemon(void)
 {
     gr_test_daemon daemon;
     gr_test_daemon_start(&daemon, settings);
     gr_census before = gr_census_at_rest(&daemon);
+    arm();
+    send_nonsense(&daemon);
     run_and_recover(&daemon);
     gr_census after = gr_census_at_rest(&daemon);
     if (after.descriptors != before.descriptors)
@@ -139,6 +176,7 @@ static void fail_in_client(void)
     long descriptors = gr_count_descriptors(getpid());
     for (int i = 0; i < GR_HOLDINGS; i++)
         held[i] = board->held[i];
+    arm();
     run_and_recover(&bystander);
     expect_held(held);
     if (gr_count_descriptors(getpid()) != descriptors)
@@ -146,48 +184,115 @@ static void fail_in_client(void)
     gr_census_at_rest(&bystander);
 }
 
-/* The daemon starts, finds its standard input at an end, and stops. */
-static void fail_at_start(void)
+/* Becomes a daemon that starts, finds its standard input at an end, and stops. */
+static void become_daemon(const char *path, int listener)
 {
-    char program[PATH_MAX];
-    char socket[PATH_MAX];
-    const char *folder = getenv("GPUREDUCE_BIN");
-    snprintf(program, sizeof program, "%s/gpureduced-faulty", folder ? folder : ".");
-    snprintf(socket, sizeof socket, "%s/starting.sock", bystander.folder);
-    const char *words[] = {program,         "--socket",       socket,
-                           "--backend=cpu", "--exit-with-fd", "0",
-                           "--threads=2",   "--quiet",        NULL};
+    enum { SYSTEMD_FD = 3 };
+    char text[PATH_MAX];
     int ends[2];
-    pid_t pid = 0;
+    if (pipe(ends) != 0 || close(ends[1]) != 0 || dup2(ends[0], STDIN_FILENO) < 0)
+        _exit(127);
+    if (listener >= 0) {
+        snprintf(text, sizeof text, "%d", (int)getpid());
+        setenv("LISTEN_PID", text, 1);
+        setenv("LISTEN_FDS", "1", 1);
+        dup2(listener, SYSTEMD_FD);
+        fcntl(SYSTEMD_FD, F_SETFD, 0);
+    }
+    const char *folder = getenv("GPUREDUCE_BIN");
+    snprintf(text, sizeof text, "%s/gpureduced-faulty", folder ? folder : ".");
+    execl(text, text, "--socket", path, "--backend=cpu", "--exit-with-fd=0", "--quiet", NULL);
+    _exit(127);
+}
+
+typedef enum socket_kind { NEW_SOCKET, STALE_SOCKET, INHERITED_SOCKET } socket_kind;
+
+static void start_and_stop(socket_kind kind)
+{
+    char path[PATH_MAX];
+    struct sockaddr_un address;
+    snprintf(path, sizeof path, "%s/starting.sock", bystander.folder);
+    int fd = new_socket(path, &address);
+    if ((kind != NEW_SOCKET && bind(fd, (struct sockaddr *)&address, sizeof address) != 0) ||
+        (kind == INHERITED_SOCKET && listen(fd, 1) != 0))
+        err(1, "cannot make %s", path);
     int status = 0;
-    posix_spawn_file_actions_t actions;
-    if (pipe(ends) != 0 || close(ends[1]) != 0)
-        err(1, "cannot make a pipe");
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[0], STDIN_FILENO);
     arm();
-    if (posix_spawn(&pid, program, &actions, NULL, (char *const *)words, environ) != 0 ||
-        waitpid(pid, &status, 0) != pid)
-        errx(1, "cannot run %s", program);
+    pid_t pid = fork();
+    if (pid == 0)
+        become_daemon(path, kind == INHERITED_SOCKET ? fd : -1);
+    if (pid < 0 || waitpid(pid, &status, 0) != pid)
+        err(1, "cannot run the daemon");
     disarm();
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[0]);
+    close(fd);
     if (!WIFEXITED(status) || WEXITSTATUS(status) > (board->failures ? 2 : 0))
         errx(1, "the daemon ended with wait status %#x", (unsigned)status);
-    if (access(socket, F_OK) == 0)
-        errx(1, "the daemon left its socket behind");
     expect_held((long[GR_HOLDINGS]){0});
+
+    /* One that cannot see whether the socket is still its own, or cannot remove it, leaves it for
+     * the next to replace. One that fails to start may leave what it found. */
+    bool left = unlink(path) == 0;
+    bool excused = status == 0 ? has_failed("lstat") || has_failed("unlink") : kind == STALE_SOCKET;
+    if (kind == INHERITED_SOCKET ? !left : left && !excused)
+        errx(1, left ? "the daemon left its socket behind" : "the daemon removed systemd's socket");
+}
+
+static void fail_at_start(void)
+{
+    start_and_stop(NEW_SOCKET);
+}
+
+static void fail_in_replacing(void)
+{
+    start_and_stop(STALE_SOCKET);
+}
+
+static void fail_in_inheriting(void)
+{
+    start_and_stop(INHERITED_SOCKET);
+}
+
+/* Fails each call of a function that has not had its turn, and gives their number. */
+static long sweep_next_function(void (*run)(void))
+{
+    board->function[0] = '\0';
+    for (nth = 1;; nth++) {
+        alarm(GR_PATIENCE_SECONDS + 5);
+        run();
+        if (!board->failures)
+            return nth - 1;
+        memcpy(board->function, board->first_failed, sizeof board->function);
+    }
+}
+
+static void sweep_functions(const char *where, void (*run)(void))
+{
+    size_t length = (size_t)snprintf(board->passed, sizeof board->passed, " ");
+    long total = 0;
+    for (long calls; (calls = sweep_next_function(run)); total += calls)
+        length += (size_t)snprintf(board->passed + length, sizeof board->passed - length, "%s ",
+                                   board->function);
+    if (!total)
+        errx(1, "no call was made to fail");
+    printf("%s: each %s, %ld in all:%s\n", where, current->name, total, board->passed);
 }
 
 int main(int argc, char **argv)
 {
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } places[] = {{"daemon", fail_in_daemon},
+                  {"start", fail_at_start},
+                  {"replace", fail_in_replacing},
+                  {"inherit", fail_in_inheriting},
+                  {"client", fail_in_client}};
     const char *where = argc == 2 ? argv[1] : "";
-    void (*run)(void) = strcmp(where, "daemon") == 0   ? fail_in_daemon
-                        : strcmp(where, "start") == 0  ? fail_at_start
-                        : strcmp(where, "client") == 0 ? fail_in_client
-                                                       : NULL;
+    void (*run)(void) = NULL;
+    for (size_t i = 0; i < sizeof places / sizeof *places; i++)
+        run = strcmp(where, places[i].name) == 0 ? places[i].run : run;
     if (!run)
-        errx(2, "usage: %s daemon|start|client", argv[0]);
+        errx(2, "usage: %s daemon|start|replace|inherit|client", argv[0]);
     /* A GPU takes too long to start so many times. */
     setenv("GPUREDUCE_TEST_BACKEND", "cpu", 1);
     gr_test_daemon_start(&bystander, settings);
@@ -196,17 +301,8 @@ int main(int argc, char **argv)
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_overdue}, NULL);
 
     size_t count = sizeof sweeps / sizeof *sweeps - (run == fail_in_client);
-    for (current = sweeps; current < sweeps + count; current++) {
-        nth = 0;
-        do {
-            nth++;
-            alarm(GR_PATIENCE_SECONDS + 5);
-            run();
-        } while (board->failures);
-        if (nth == 1)
-            errx(1, "no call was made to fail");
-        printf("%s: each %s, 1 to %ld\n", where, current->name, nth - 1);
-    }
+    for (current = sweeps; current < sweeps + count; current++)
+        sweep_functions(where, run);
     current = NULL;
     gr_test_daemon_stop(&bystander);
     return 0;

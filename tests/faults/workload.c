@@ -137,7 +137,8 @@ static gpureduce_status pipeline(gr_workload *work)
     }
     if (status == GPUREDUCE_OK)
         status = gpureduce_cancel(work->client, tickets[DEPTH - 1]);
-    for (size_t i = 0; i < sent; i++) {
+    /* The last first, so that the library has to keep the others' replies. */
+    for (size_t i = sent; i-- > 0;) {
         gpureduce_status outcome = gpureduce_wait(work->client, tickets[i], GPUREDUCE_FOREVER);
         if (outcome == GPUREDUCE_OK)
             check_sum(work, 100 * i, totals[i]);

@@ -13,6 +13,10 @@ WRAP_FAILING(int, uv_async_init, (uv_loop_t *loop, uv_async_t *handle, uv_async_
 WRAP_FAILING(int, uv_poll_init, (uv_loop_t *loop, uv_poll_t *handle, int fd), (loop, handle, fd),
              UV_ENOMEM)
 WRAP_FAILING(int, uv_signal_init, (uv_loop_t *loop, uv_signal_t *handle), (loop, handle), UV_EMFILE)
+WRAP_FAILING(int, uv_poll_start, (uv_poll_t *handle, int events, uv_poll_cb call),
+             (handle, events, call), UV_EEXIST)
+WRAP_FAILING(int, uv_signal_start, (uv_signal_t *handle, uv_signal_cb call, int number),
+             (handle, call, number), UV_EINVAL)
 /* clang-format on */
 
 static gr_backend_ops real, faulty;
