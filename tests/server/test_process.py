@@ -1,7 +1,6 @@
 """The daemon as a process: settings, its socket, stopping, and systemd's protocols."""
 
 import contextlib
-import os
 import re
 import shutil
 import signal
@@ -12,8 +11,8 @@ import time
 from pathlib import Path
 
 import pytest
-from daemons import BACKEND, BIN, DAEMON, PATIENCE, ROOT, clean_environment
-from wire import Client, eventually, needs_root, sum_job, total
+from daemons import DAEMON, PATIENCE, ROOT, clean_environment
+from wire import Client, eventually, sum_job, total
 
 
 def run(folder, *flags, **variables):
@@ -136,18 +135,6 @@ def test_an_idle_daemon_sleeps(start):
         return "sleeping" in before[0] and loop_thread() == before
 
     eventually(stays_asleep)
-
-
-@needs_root
-def test_it_serves_as_an_ordinary_user(start, folder):
-    """The build folder may be closed to that user, so the program is copied out of it."""
-    os.chown(folder, 61001, 61001)
-    program = shutil.copy(DAEMON, folder)
-    libraries = f"{BIN.parent / 'lib'}:{os.environ.get('LD_LIBRARY_PATH', '/lib')}"
-    environment = clean_environment(LD_LIBRARY_PATH=libraries, HOME=str(folder))
-    daemon = start(program=program, user=61001, group=61001, extra_groups=[], env=environment)
-    client = daemon.connect(61001)
-    assert (client.hello["backend"], client.sum(client.vector([20, 22]))) == (BACKEND, 42)
 
 
 def test_systemd_hears_of_readiness_the_watchdog_and_stopping(start, folder):

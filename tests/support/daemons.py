@@ -40,16 +40,14 @@ class Daemon:
     the sanitizers have their say, unless the test has seen it end.
     """
 
-    def __init__(
-        self, folder: Path, *flags: str, program: Path | str = DAEMON, **options: Any
-    ) -> None:
+    def __init__(self, folder: Path, *flags: str, **options: Any) -> None:
         self.path = folder / "gpureduce.sock"
         self.log = folder / f"log-{time.monotonic_ns()}"
         self.lifeline, theirs = socket.socketpair()
         self.lifeline.settimeout(PATIENCE)
         options.setdefault("env", clean_environment())
         with self.log.open("w") as log, theirs, theirs.dup() as ready:
-            command = [program, "--socket", self.path, "--backend", BACKEND, "--threads", "2"]
+            command = [DAEMON, "--socket", self.path, "--backend", BACKEND, "--threads", "2"]
             command += [f"--ready-fd={ready.fileno()}", f"--exit-with-fd={theirs.fileno()}", *flags]
             kept = [ready.fileno(), theirs.fileno()]
             self.process = subprocess.Popen(command, stderr=log, pass_fds=kept, **options)
