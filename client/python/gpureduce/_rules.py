@@ -48,8 +48,9 @@ def as_matrix(shape: Sequence[int]) -> tuple[int, int]:
 
 def per_output(**settings: Any) -> list[tuple[Any, ...]]:
     """The settings of each output of `offsets`, from lists with one entry each or one for all."""
+    # Not a union of the types, which torch.compile cannot trace in PyTorch 2.4.
     lists = {
-        name: list(value) if isinstance(value, list | tuple | range) else [value]
+        name: list(value) if isinstance(value, (list, tuple, range)) else [value]
         for name, value in settings.items()
     }
     count = max(map(len, lists.values()))
