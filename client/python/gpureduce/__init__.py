@@ -4,7 +4,7 @@
 """
 
 from ._arrays import DeviceArray, Plan, bfloat16
-from ._client import Client, Entry, Info, Stat, connect
+from ._client import Client, Entry, Info, Stat
 from ._jobs import Job, Pending, Prepared
 from .errors import (
     BadData,
@@ -56,5 +56,4 @@ __all__ = [
     "Unreachable",
     "Unsupported",
     "bfloat16",
-    "connect",
 ]

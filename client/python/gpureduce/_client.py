@@ -271,6 +271,3 @@ class Client(Operations[Any]):
         placement = Placement(self._connection, [operand])
         placement.call(function, *arguments)
         placement.finish()
-
-
-connect = Client
