@@ -1,12 +1,21 @@
 #include "client/cli/output.h"
 
 #include "client/cli/formats/report.h"
+#include "client/cli/formats/unicode.h"
 
 #include <string.h>
 #include <strings.h>
 #include <sys/ioctl.h>
 
 enum { USUAL_TERMINAL_WIDTH = 80 };
+
+/* Text under one of these names would fail only later, in the program that opens it. */
+static bool is_foreign(const char *extension)
+{
+    static const char *const foreign[] = {".npz", ".xlsx", ".xls", ".parquet", ".h5",
+                                          ".pt",  ".gz",   ".zip", NULL};
+    return extension && gr_among_names(gr_span_of(extension), foreign);
+}
 
 bool gr_output_open(gr_output *output, const char *spec, bool json)
 {
@@ -26,6 +35,9 @@ bool gr_output_open(gr_output *output, const char *spec, bool json)
         return true;
     }
     const char *extension = strrchr(output->spec, '.');
+    if (is_foreign(extension))
+        return gr_misuse("%s asks for a format that gpureduce does not write", spec) ||
+               gr_hint("Use .npy, .csv, .tsv, .json or .txt.");
     for (size_t i = 0; extension && i < sizeof formats / sizeof *formats; i++) {
         if (strcasecmp(extension, formats[i].extension) != 0)
             continue;

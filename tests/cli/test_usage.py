@@ -29,6 +29,8 @@ MISUSES = {
     "reduce max x --positions p -o p": "two outputs",
     "reduce sum x --accumulate": "-o @NAME",
     "reduce mean x --accumulate -o @a": "not mean",
+    "reduce sum x -o sums.XLSX": "Use .npy, .csv",
+    "reduce sum x -o sums.csv.gz": "does not write",
     "reduce sum x --json -o a.npy": "--json",
     "reduce max x --fill 9007199254740993": "exactly",
     "reduce sum x --missing 1,500": "a number",

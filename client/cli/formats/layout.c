@@ -386,6 +386,8 @@ bool gr_layout_find(gr_layout *layout, const gr_source *source, const gr_dialect
                 .text = between_margins(source, dialect)};
     if (!choose_separator(&s))
         return false;
+    if (pick && !s.sample.count && strcmp(pick, "1") != 0)
+        return gr_refuse("%s has no rows, so it has no column %s", s.file, pick);
     *layout = (gr_layout){.data = s.text,
                           .width = s.sample.width,
                           .columns = s.sample.filled ? s.sample.filled : 1,

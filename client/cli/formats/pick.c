@@ -5,6 +5,8 @@
 
 #include <stdlib.h>
 
+enum { NAMES_SHOWN = 400 }; /* bytes */
+
 typedef struct table {
     const char *file;
     size_t columns;
@@ -31,9 +33,13 @@ static bool refuse_name(const table *t, gr_span name)
         return gr_refuse("%s has no header, so no column is called \"%.*s\"", t->file,
                          GR_SHOWN(name)) ||
                gr_hint("Pick a column by number, from 1 to %zu.", t->columns);
-    gr_span names = gr_cursor_line(&header);
+    char names[NAMES_SHOWN] = "";
+    size_t length = 0;
+    for (gr_span field; length < sizeof names && gr_cursor_field(&header, &field);)
+        length += (size_t)snprintf(names + length, sizeof names - length, "%s\"%.*s\"",
+                                   length ? ", " : "", GR_SHOWN(field));
     return gr_refuse("%s has no column called \"%.*s\"", t->file, GR_SHOWN(name)) ||
-           gr_hint("Its header is: %.*s", (int)(names.length < 400 ? names.length : 400), names.at);
+           gr_hint("Its columns are %s%s.", names, length < sizeof names ? "" : "..");
 }
 
 static bool add(gr_pick *pick, const table *t, size_t column)
