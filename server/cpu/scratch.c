@@ -1,5 +1,6 @@
 #include "server/cpu/scratch.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 
 enum { CACHE_LINE = 64, LEAST_BLOCK = 64 << 10 };
@@ -87,4 +88,7 @@ void gr_scratch_free(gr_scratch *blocks)
 {
     while (blocks)
         free(unlink_block(&blocks));
+#ifdef __GLIBC__
+    malloc_trim(0); /* or the heap keeps the pages of blocks up to 32 MiB */
+#endif
 }

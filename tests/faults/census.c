@@ -6,10 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#define MIB (1024.0 * 1024.0)
-
 /* How many lines of a file in /proc hold `word`; `*number` follows it in the last of them. */
-static long scan_proc(pid_t pid, const char *name, const char *word, double *number)
+static long scan_proc(pid_t pid, const char *name, const char *word, long *number)
 {
     char line[512];
     snprintf(line, sizeof line, "/proc/%d/%s", (int)pid, name);
@@ -21,7 +19,7 @@ static long scan_proc(pid_t pid, const char *name, const char *word, double *num
         const char *found = strstr(line, word);
         count += found != NULL;
         if (found && number)
-            *number = strtod(found + strlen(word), NULL);
+            *number = strtol(found + strlen(word), NULL, 10);
     }
     fclose(file);
     return count;
@@ -88,9 +86,8 @@ gr_census gr_census_at_rest(const gr_test_daemon *daemon)
     }
     gr_census census = {.descriptors = gr_count_descriptors(daemon->pid),
                         .shared_mappings = scan_proc(daemon->pid, "maps", "memfd:", NULL),
-                        .scratch_mib = gr_test_counter(client, "gpureduce_scratch_bytes") / MIB};
-    scan_proc(daemon->pid, "status", "VmRSS:", &census.resident_mib);
-    census.resident_mib /= 1024;
+                        .scratch_bytes = gr_test_counter(client, "gpureduce_scratch_bytes")};
+    scan_proc(daemon->pid, "status", "VmRSS:", &census.resident_kib);
     gpureduce_close(client);
     return census;
 }

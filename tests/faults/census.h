@@ -9,8 +9,8 @@
 typedef struct gr_census {
     long descriptors;
     long shared_mappings; /* of memfds */
-    double resident_mib;
-    double scratch_mib; /* which the back end keeps on purpose */
+    long resident_kib;
+    double scratch_bytes;
 } gr_census;
 
 /* Removes every name, and waits for the daemon to count nothing but the asking connection. Ends

@@ -2,8 +2,12 @@
  * meet no error, while a stream of others misbehave and are killed at random. Afterwards the daemon
  * must hold what it held before.
  *
- * A short soak comes first, so that "before" includes all that is made once and kept.
+ * Scratch memory must be back at what the new daemon had. For the rest, a short soak comes first,
+ * so that "before" includes what is made once and kept. A later one can still reach a new peak, say
+ * of requests in flight, but only a leak grows every time. So the memory has a few soaks in which
+ * to stand still for one.
  */
+#include "server/backend.h"
 #include "tests/faults/census.h"
 #include "tests/faults/crowd.h"
 #include "tests/faults/mischief.h"
@@ -16,9 +20,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* What may stay besides scratch memory: spare requests, threads' stacks, gaps in the heap, and
- * kernels that the driver loads at their first use. */
-enum { HOST_SLACK_MIB = 96, DEVICE_SLACK_MIB = 64 };
+/* The heap's gaps differ a little each time. The driver's memory has no such excuse. */
+enum { HOST_SLACK_KIB = 512, MOST_SOAKS = 5 };
 enum { MOST_AT_ONCE = 1024, WARM_UP_SHARE = 5 };
 
 typedef struct settings {
@@ -113,23 +116,56 @@ static void soak(const gr_test_daemon *daemon, const settings *s)
 }
 
 /* Of all cards together, as the driver sees it. */
-static double gpu_mib(void)
+static long gpu_mib(void)
 {
     /* NOLINTNEXTLINE(cert-env33-c): the command is fixed. */
     FILE *output = popen("nvidia-smi --query-gpu=memory.used --format=csv,noheader,nounits", "re");
-    double total = 0;
+    long total = 0;
     for (char line[64]; output && fgets(line, sizeof line, output);)
-        total += strtod(line, NULL);
+        total += strtol(line, NULL, 10);
     if (!output || pclose(output) != 0)
         errx(1, "nvidia-smi did not report the memory in use");
     return total;
 }
 
-static bool compare(const char *what, double before, double after, double slack)
+typedef struct holdings {
+    gr_census census;
+    long gpu_mib;
+} holdings;
+
+static holdings holdings_when_idle(const gr_test_daemon *daemon, double first_scratch)
+{
+    gr_census_at_rest(daemon);
+    gpureduce_client *client = gr_test_connect(daemon, GPUREDUCE_NO_RINGS | GPUREDUCE_NO_SPIN);
+    gr_test_await_counter(client, "gpureduce_scratch_bytes", first_scratch);
+    gpureduce_close(client);
+    holdings held = {.census = gr_census_at_rest(daemon)};
+    if (strcmp(gr_test_backend(), "cuda") == 0) {
+        /* No counter shows what freed captures have left with the pool until it is trimmed. */
+        sleep(GR_SCRATCH_IDLE_MS / 1000 + 1);
+        held.gpu_mib = gpu_mib();
+    }
+    return held;
+}
+
+static bool compare(const char *what, long before, long after, long slack)
 {
     bool good = after <= before + slack;
-    printf("%-24s %8.0f before, %8.0f after%s\n", what, before, after, good ? "" : ": a leak");
+    printf("%-16s %8ld before, %8ld after%s\n", what, before, after, good ? "" : ": it grew");
     return good;
+}
+
+/* Whether the memory has stood still. Anything else that grew ends the process. */
+static bool judge(const holdings *before, const holdings *after)
+{
+    /* A sanitizer keeps freed memory, and looks for leaks itself. */
+    const char *sanitizers = getenv("GPUREDUCE_SANITIZE");
+    if (!compare("descriptors", before->census.descriptors, after->census.descriptors, 0) ||
+        !compare("mapped memfds", 0, after->census.shared_mappings, 0))
+        errx(1, "the daemon kept something of its clients'");
+    bool still = (sanitizers && *sanitizers) || compare("resident KiB", before->census.resident_kib,
+                                                        after->census.resident_kib, HOST_SLACK_KIB);
+    return (!after->gpu_mib || compare("GPU MiB", before->gpu_mib, after->gpu_mib, 0)) && still;
 }
 
 static settings parse(int argc, char **argv)
@@ -149,27 +185,20 @@ int main(int argc, char **argv)
     settings full = parse(argc, argv);
     settings brief = {full.checkers, full.rascals / WARM_UP_SHARE + 1, full.at_once,
                       full.seconds / WARM_UP_SHARE + 1, ~full.seed};
-    const char *sanitizers = getenv("GPUREDUCE_SANITIZE");
-    bool gpu = strcmp(gr_test_backend(), "cuda") == 0;
     gr_test_daemon daemon;
     gr_test_daemon_start(&daemon, (const char *[]){"--quiet", NULL});
+    double first_scratch = gr_census_at_rest(&daemon).scratch_bytes;
     soak(&daemon, &brief);
-    gr_census before = gr_census_at_rest(&daemon);
-    double gpu_before = gpu ? gpu_mib() : 0;
-    soak(&daemon, &full);
-    gr_census after = gr_census_at_rest(&daemon);
-
-    double scratch =
-        after.scratch_mib > before.scratch_mib ? after.scratch_mib - before.scratch_mib : 0;
-    bool good = compare("descriptors", (double)before.descriptors, (double)after.descriptors, 0);
-    good &= compare("mapped memfds", 0, (double)after.shared_mappings, 0);
-    compare("scratch MiB", before.scratch_mib, after.scratch_mib, scratch);
-    /* A sanitizer keeps freed memory, and looks for leaks itself. */
-    if (!sanitizers || !*sanitizers)
-        good &= compare("resident MiB", before.resident_mib, after.resident_mib,
-                        HOST_SLACK_MIB + scratch);
-    if (gpu)
-        good &= compare("GPU MiB", gpu_before, gpu_mib(), DEVICE_SLACK_MIB + scratch);
+    holdings before = holdings_when_idle(&daemon, first_scratch);
+    for (int soaks = 1;; soaks++, full.seed++) {
+        soak(&daemon, &full);
+        holdings after = holdings_when_idle(&daemon, first_scratch);
+        if (judge(&before, &after))
+            break;
+        if (soaks == MOST_SOAKS)
+            errx(1, "the daemon's memory grew in each of %d soaks", MOST_SOAKS);
+        before = after;
+    }
     gr_test_daemon_stop(&daemon);
-    return good ? 0 : 1;
+    return 0;
 }
