@@ -149,6 +149,14 @@ def test_quotas_run_out_before_the_processs_descriptors(start):
     assert len(daemon.log.read_text().splitlines()) < 150, "the log is rate-limited"
 
 
+def test_a_connection_has_a_limit_on_descriptors_of_its_own(start):
+    daemon = start("--max-descriptors-per-connection=1")
+    client, other = daemon.connect(), daemon.connect()
+    with refused("limit", "--max-descriptors-per-connection is 1"):
+        client.register(8)
+    assert other.sum(other.zeros(2)) == 0
+
+
 def test_a_full_queue_pushes_back_and_loses_nothing(start):
     client = start("--max-requests-per-connection=2").connect()
     x = client.vector(range(1000))

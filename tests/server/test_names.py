@@ -163,3 +163,20 @@ def test_freed_memory_does_not_reach_another_uid(daemon):
         fresh = bob.zeros(rows)
         assert bob.sum(fresh) == 0
         bob.call("release", buffer=fresh[0])
+
+
+@needs_root
+def test_another_uid_reaches_no_handle_and_sees_no_clients_row(daemon):
+    owner, other = daemon.connect(ALICE), daemon.connect(BOB)
+    arrays = [owner.vector([20, 22]), owner.zeros(2)]
+    chain = owner.call("prepare", jobs=[sum_job(arrays[0])])["prepared"]
+    for array in arrays:
+        with refused("not_found"):
+            other.read(array)
+        with refused("not_found"):
+            other.call("release", buffer=array[0])
+    with refused("not_found"):
+        other.call("run", prepared=chain)
+    rows = [s for s in other.pages("stats", "stats") if s["name"].startswith("gpureduce_client_")]
+    assert {row["labels"]["uid"] for row in rows} == {str(BOB)}
+    assert owner.sum(arrays[0]) == 42

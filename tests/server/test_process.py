@@ -17,6 +17,7 @@ from wire import (
     Client,
     clean_environment,
     eventually,
+    refused,
     sum_job,
     total,
 )
@@ -144,6 +145,29 @@ def test_an_idle_daemon_sleeps(start):
         return "sleeping" in before[0] and loop_thread() == before
 
     eventually(stays_asleep)
+
+
+def test_a_client_can_neither_flood_the_log_nor_forge_its_lines(start):
+    daemon = start("--max-device-bytes=1M")
+    client = daemon.connect(hello=False)
+    client.call("hello", version=1, label="a\n<3>b\x1b[2J")
+    began = time.monotonic()
+    for _ in range(200):
+        with refused("limit"):
+            client.call("allocate", bytes=2 << 20)
+    windows = 1 + (time.monotonic() - began) // 10
+    lines = daemon.log.read_text().splitlines()
+    assert all(line.startswith("gpureduced: ") for line in lines)
+    assert 20 <= sum('"a?<3>b?[2J"' in line for line in lines) <= 20 * windows
+
+
+@pytest.mark.parametrize("ours", [True, False])
+def test_lines_carry_a_priority_only_for_the_journal(folder, ours):
+    with (folder / "log").open("w+") as log:
+        status = (folder / "log" if ours else folder).stat()
+        environment = clean_environment(JOURNAL_STREAM=f"{status.st_dev}:{status.st_ino}")
+        subprocess.run([PROGRAM, "--sokcet"], env=environment, stderr=log, check=False)
+    assert (folder / "log").read_text().startswith("<3>" if ours else "gpureduced: ")
 
 
 def test_systemd_hears_of_readiness_the_watchdog_and_stopping(start, folder):

@@ -346,6 +346,15 @@ TEST(a_flood_is_pushed_back_and_answered_whole)
     }
 }
 
+TEST(a_full_shared_queue_still_takes_one_request_from_each)
+{
+    gpureduce_array arrays[] = {peer_array(&peers[0], 1), peer_array(&peers[1], 1)};
+    for (int i = 0; i < 2; i++)
+        for (int sent = 0; sent < 6; sent++)
+            send_sum(&peers[i], arrays[i], INLINE, 1 + i);
+    expect_flying("11112");
+}
+
 TEST(a_failed_device_fails_every_request)
 {
     gpureduce_array table[PEERS];
@@ -459,6 +468,10 @@ int main(void)
         SERVER_TEST(a_small_registration_overtakes_a_large_one),
         SERVER_TEST_WITH(a_flood_is_pushed_back_and_answered_whole, "max-requests-per-connection",
                          "8"),
+        SERVER_TEST_WITH(a_full_shared_queue_still_takes_one_request_from_each,
+                         "max-requests-per-user", "4"),
+        SERVER_TEST_WITH(a_full_shared_queue_still_takes_one_request_from_each, "max-requests",
+                         "4"),
         SERVER_TEST(a_failed_device_fails_every_request),
         SERVER_TEST_WITH(draining_is_bounded_by_time, "drain-ms", "20"),
         SERVER_TEST(random_traffic_never_conflicts_and_always_ends),
