@@ -19,7 +19,7 @@ pytestmark = needs("pkg-config")
 STAND_INS = {
     "sudo": 'DESTDIR="$HOME/root" exec "$@"',
     "ldconfig": "",
-    "apt-get": 'for word; do case $word in *.deb) dpkg-deb --extract "$word" "$HOME/deb";; esac; done',
+    "apt-get": 'case $2 in *.deb) dpkg-deb --extract "$2" "$HOME/deb" ;; esac',
 }
 
 
