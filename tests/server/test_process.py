@@ -156,7 +156,7 @@ def test_lines_carry_a_priority_only_for_the_journal(folder, ours):
     with (folder / "log").open("w+") as log:
         status = (folder / "log" if ours else folder).stat()
         environment = clean_environment(JOURNAL_STREAM=f"{status.st_dev}:{status.st_ino}")
-        subprocess.run([PROGRAM, "--sokcet"], env=environment, stderr=log, check=False)
+        subprocess.run([DAEMON, "--sokcet"], env=environment, stderr=log, check=False)
     assert (folder / "log").read_text().startswith("<3>" if ours else "gpureduced: ")
 
 
