@@ -1,6 +1,7 @@
 #include "server/connection.h"
 
 #include "proto/socket.h"
+#include "proto/utf8.h"
 #include "server/calls.h"
 #include "server/log.h"
 #include "server/methods.h"
@@ -53,7 +54,8 @@ static void update_poll(gr_connection *connection)
     if (events == connection->events || connection->closed)
         return;
     connection->events = events;
-    uv_poll_start(&connection->poll, events, on_poll);
+    if (uv_poll_start(&connection->poll, events, on_poll) != 0)
+        gr_connection_drop(connection, "its socket could not be watched");
 }
 
 static void warm(gr_connection *connection)

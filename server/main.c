@@ -35,7 +35,8 @@ static void on_arrival(uv_poll_t *arrivals, int status, int events);
 
 static void on_pause_over(uv_timer_t *pause)
 {
-    uv_poll_start(&GR_CONTAINER(pause, service, pause)->arrivals, UV_READABLE, on_arrival);
+    if (uv_poll_start(&GR_CONTAINER(pause, service, pause)->arrivals, UV_READABLE, on_arrival) != 0)
+        uv_timer_start(pause, on_pause_over, ACCEPT_PAUSE_MS, 0);
 }
 
 /* The listener stays readable, so trying again at once would spin. */
@@ -147,12 +148,11 @@ static gpureduce_status attach(service *self, gr_error *error)
 
 static void announce_memory(const gr_server *server)
 {
-    uint64_t scratch = gr_config_scratch_limit(&server->config);
     gr_log(GR_INFO,
            "device memory: up to %" PRIu64 " MiB for buffers (--max-device-bytes), plus %" PRIu64
            " MiB for scratch (--max-scratch-bytes), plus the back end's own",
            server->quotas.limits[GR_DAEMON][GR_DEVICE_BYTES] >> 20,
-           (scratch ? scratch : server->backend->device_bytes) >> 20);
+           server->backend->scratch_limit >> 20);
 }
 
 static void announce(const service *self)
@@ -233,9 +233,6 @@ static int serve(const gr_config *config)
     service self = {.listener.fd = -1};
     gr_error error;
     signal(SIGPIPE, SIG_IGN);
-    /* Three lines of chores, and room for uids whose descriptors do not close. No more than that,
-     * since each thread may get a CUDA stream, and streams have 32 hardware queues to share. */
-    setenv("UV_THREADPOOL_SIZE", "8", 0);
     raise_descriptor_limit();
     gpureduce_status status = gr_listener_open(&self.listener, config, &error);
     if (status == GPUREDUCE_OK)

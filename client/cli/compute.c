@@ -24,6 +24,13 @@ static bool is_counting(const gpureduce_job *job)
     return job->operation == GPUREDUCE_HISTOGRAM || job->operation == GPUREDUCE_BINCOUNT;
 }
 
+static bool tells_rows_from_columns(const gpureduce_job *job)
+{
+    return job->per != GPUREDUCE_WHOLE || job->operation == GPUREDUCE_SCATTER ||
+           job->operation == GPUREDUCE_SEGMENT || job->operation == GPUREDUCE_GATHER ||
+           job->operation == GPUREDUCE_SOFTMAX;
+}
+
 static bool holds_values(const gpureduce_job *job, int role)
 {
     return role == GR_WEIGHTS || (role == GR_X && job->operation != GPUREDUCE_OFFSETS &&
@@ -62,7 +69,9 @@ static bool open_inputs(task *t)
     const gr_input *x = &t->inputs.of[GR_X];
     if (t->job.per == GPUREDUCE_PER_ROW && x->kind != GR_NAMED && x->shape.axes < 2)
         return gr_refuse("%s is a vector, so it has no axis 1", x->spec) ||
-               gr_hint("A single row or column needs no --axis.");
+               gr_hint("A single row or column needs no --axis; --one-row table keeps a row.");
+    if (x->kind == GR_TEXT && tells_rows_from_columns(&t->job))
+        gr_text_note_lost_columns(&x->text);
     if (!(t->job.flags & GPUREDUCE_ACCUMULATE))
         return true;
     const gr_output *held = &t->outputs[RESULT];
@@ -184,8 +193,8 @@ static bool load_held_result(task *t)
         return gr_input_load(held, t->remote, out);
     return gr_refuse("%s is %" PRIu64 " x %" PRIu64 " %s, but the result is %" PRIu64 " x %" PRIu64
                      " %s",
-                     held->spec, has.rows, has.cols, gr_dtype_name(has.dtype), out->rows, out->cols,
-                     gr_dtype_name(out->dtype));
+                     held->spec, has.rows, has.cols, gr_dtype_word(has.dtype), out->rows, out->cols,
+                     gr_dtype_word(out->dtype));
 }
 
 static bool allocate_result(task *t, uint64_t groups)

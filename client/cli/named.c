@@ -52,6 +52,8 @@ static bool load_source(const gr_arguments *arguments, gr_remote *remote, gr_inp
     if (!gr_inputs_open(inputs, GR_X, arguments->operands[1], &arguments->dialect, &missing) ||
         !gr_inputs_connect(inputs, remote, true))
         return false;
+    if (input->kind == GR_TEXT && !arguments->plan)
+        gr_text_note_lost_columns(&input->text);
     gpureduce_dtype own = arguments->plan ? gr_input_integer_dtype(input) : input->dtype;
     *array = gr_input_outline(input, arguments->dtype ? arguments->dtype : own);
     return gr_input_load(input, remote, array) &&
@@ -166,7 +168,7 @@ static const char *sharing_of(uint32_t flags)
 static void print_entry(void *context, const gpureduce_entry *entry)
 {
     listing *list = context;
-    const char *dtype = gr_dtype_name(entry->dtype) ? gr_dtype_name(entry->dtype) : "unknown";
+    const char *dtype = gr_dtype_word(entry->dtype) ? gr_dtype_word(entry->dtype) : "unknown";
     if (list->json) {
         fputs(list->count++ ? ", {\"name\": \"" : "{\"name\": \"", stdout);
         gr_escape(stdout, gr_span_of(entry->name), GR_FOR_JSON);

@@ -4,7 +4,7 @@ import re
 import subprocess
 
 import pytest
-from harness import ROOT
+from daemons import ROOT
 
 MISUSES = {
     "scater sum x": "Did you mean scatter?",
@@ -18,6 +18,7 @@ MISUSES = {
     "reduce sum x --axes 0": "Did you mean --axis?",
     "reduce sum x --reverse": "reduce has no option --reverse",
     "reduce sum x --axis 2": "0 or 1",
+    "reduce sum x --one-row list": "vector or table",
     "reduce sum x --axis": "needs a value",
     "reduce sum x --axis 0 --axis 1": "twice",
     "reduce sum x --json=yes": "takes no value",
@@ -28,6 +29,8 @@ MISUSES = {
     "reduce max x --positions p -o p": "two outputs",
     "reduce sum x --accumulate": "-o @NAME",
     "reduce mean x --accumulate -o @a": "not mean",
+    "reduce sum x -o sums.XLSX": "Use .npy, .csv",
+    "reduce sum x -o sums.csv.gz": "does not write",
     "reduce sum x --json -o a.npy": "--json",
     "reduce max x --fill 9007199254740993": "exactly",
     "reduce sum x --missing 1,500": "a number",

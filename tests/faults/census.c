@@ -1,32 +1,13 @@
 #include "tests/faults/census.h"
 
-#include "tests/faults/workload.h"
-
-#include <dirent.h>
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#define MIB (1024.0 * 1024.0)
-
-long gr_count_descriptors(pid_t pid)
-{
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/fd", (int)pid);
-    DIR *folder = opendir(path);
-    if (!folder)
-        err(1, "cannot list %s", path);
-    long count = 0;
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        count += entry->d_name[0] != '.';
-    closedir(folder);
-    return count;
-}
-
 /* How many lines of a file in /proc hold `word`; `*number` follows it in the last of them. */
-static long scan_proc(pid_t pid, const char *name, const char *word, double *number)
+static long scan_proc(pid_t pid, const char *name, const char *word, long *number)
 {
     char line[512];
     snprintf(line, sizeof line, "/proc/%d/%s", (int)pid, name);
@@ -38,7 +19,7 @@ static long scan_proc(pid_t pid, const char *name, const char *word, double *num
         const char *found = strstr(line, word);
         count += found != NULL;
         if (found && number)
-            *number = strtod(found + strlen(word), NULL);
+            *number = strtol(found + strlen(word), NULL, 10);
     }
     fclose(file);
     return count;
@@ -105,9 +86,8 @@ gr_census gr_census_at_rest(const gr_test_daemon *daemon)
     }
     gr_census census = {.descriptors = gr_count_descriptors(daemon->pid),
                         .shared_mappings = scan_proc(daemon->pid, "maps", "memfd:", NULL),
-                        .scratch_mib = gr_test_counter(client, "gpureduce_scratch_bytes") / MIB};
-    scan_proc(daemon->pid, "status", "VmRSS:", &census.resident_mib);
-    census.resident_mib /= 1024;
+                        .scratch_bytes = gr_test_counter(client, "gpureduce_scratch_bytes")};
+    scan_proc(daemon->pid, "status", "VmRSS:", &census.resident_kib);
     gpureduce_close(client);
     return census;
 }

@@ -4,21 +4,17 @@
 
 #include "tests/support/client.h"
 #include "tests/support/clock.h"
+#include "tests/support/descriptors.h"
 
 typedef struct gr_census {
     long descriptors;
     long shared_mappings; /* of memfds */
-    double resident_mib;
-    double scratch_mib; /* which the back end keeps on purpose */
+    long resident_kib;
+    double scratch_bytes;
 } gr_census;
 
 /* Removes every name, and waits for the daemon to count nothing but the asking connection. Ends
  * the process if it never does. */
 gr_census gr_census_at_rest(const gr_test_daemon *daemon);
-
-long gr_count_descriptors(pid_t pid);
-
-/* Generous, for a loaded machine or a sanitizer: this only turns a hang into a message. */
-enum { GR_PATIENCE_SECONDS = 60 };
 
 #endif

@@ -1,5 +1,6 @@
 """Shared and device arrays, names, prepared jobs, and how long each lives."""
 
+import fcntl
 import gc
 import os
 
@@ -61,6 +62,23 @@ def test_an_array_larger_than_the_host_is_refused(client):
 def test_staging_grows(client):
     for size in 10, 1 << 18, 1 << 20, 10:
         assert client.scan(np.ones(size, np.int32))[-1] == size
+
+
+def test_the_staging_block_outlasts_a_refusal(client):
+    client.put("taken", [1])
+    (block,) = client._connection.spare
+    out = np.full(2, 7)
+    for error, call in (
+        (gpureduce.BadData, lambda: client.gather([1, 2], [0, 5], out=out)),
+        (gpureduce.BadData, lambda: client.plan([0, 5], rows=2)),
+        (gpureduce.Invalid, lambda: client.scan([1, 2], out=np.zeros(2, np.float32))),
+    ):
+        with pytest.raises(error):
+            call()
+        assert client._connection.spare == [block]
+    client.put("taken", [2], if_absent=True)
+    assert client._connection.spare == [block] and out.tolist() == [7, 7]
+    client.remove("taken")
 
 
 def test_device_arrays(client, random):
@@ -137,3 +155,9 @@ def test_a_device_output_of_the_results_shape_fits(client, axis):
         out = client.device_zeros(wanted.shape, np.int64)
         run(x, axis=axis, out=out)
         assert_array_equal(client.copy(out), wanted)
+
+
+def test_shared_memory_needs_no_memfd_support_in_python(client, monkeypatch):
+    for module, name in (os, "memfd_create"), (os, "MFD_CLOEXEC"), (fcntl, "F_ADD_SEALS"):
+        monkeypatch.delattr(module, name, raising=False)
+    assert client.reduce(client.share([1, 2])) == 3

@@ -1,7 +1,6 @@
 """The daemon as a process: settings, its socket, stopping, and systemd's protocols."""
 
 import contextlib
-import os
 import re
 import shutil
 import signal
@@ -12,23 +11,12 @@ import time
 from pathlib import Path
 
 import pytest
-from wire import (
-    BACKEND,
-    PATIENCE,
-    PROGRAM,
-    Client,
-    clean_environment,
-    eventually,
-    needs_root,
-    sum_job,
-    total,
-)
-
-ROOT = Path(__file__).resolve().parents[2]
+from daemons import DAEMON, PATIENCE, ROOT, clean_environment
+from wire import Client, eventually, refused, sum_job, total
 
 
 def run(folder, *flags, **variables):
-    command = [PROGRAM, "--socket", str(folder / "socket"), "--backend", "cpu", *flags]
+    command = [DAEMON, "--socket", str(folder / "gpureduce.sock"), "--backend", "cpu", *flags]
     environment = clean_environment(**variables)
     return subprocess.run(
         command, env=environment, capture_output=True, text=True, timeout=PATIENCE, check=False
@@ -53,7 +41,7 @@ def run(folder, *flags, **variables):
 def test_a_bad_setting_is_refused_by_name(folder, flags, variables, words):
     result = run(folder, *flags, **variables)
     assert (result.returncode, words in result.stderr) == (2, True), result.stderr
-    assert not (folder / "socket").exists()
+    assert not (folder / "gpureduce.sock").exists()
 
 
 def test_a_flag_wins_over_its_variable(start):
@@ -73,7 +61,7 @@ def test_the_manuals_name_every_setting(folder, page):
 def test_without_a_gpu_auto_says_why_and_cuda_fails(start, folder):
     result = run(folder, "--backend", "cuda", CUDA_VISIBLE_DEVICES="")
     assert (result.returncode, bool(result.stderr)) == (1, True)
-    assert not (folder / "socket").exists()
+    assert not (folder / "gpureduce.sock").exists()
     daemon = start("--backend", "auto", env=clean_environment(CUDA_VISIBLE_DEVICES=""))
     hello = daemon.connect().hello
     assert hello["backend"] == "cpu"
@@ -95,9 +83,9 @@ def test_a_live_socket_is_kept_and_a_stale_one_replaced(start, folder):
 
 
 def test_a_file_at_the_sockets_path_is_left_alone(folder):
-    (folder / "socket").write_text("precious")
+    (folder / "gpureduce.sock").write_text("precious")
     assert "not a socket" in run(folder).stderr
-    assert (folder / "socket").read_text() == "precious"
+    assert (folder / "gpureduce.sock").read_text() == "precious"
 
 
 def test_a_daemon_removes_only_its_own_socket(start):
@@ -149,16 +137,27 @@ def test_an_idle_daemon_sleeps(start):
     eventually(stays_asleep)
 
 
-@needs_root
-def test_it_serves_as_an_ordinary_user(start, folder):
-    """The build folder may be closed to that user, so the program is copied out of it."""
-    os.chown(folder, 61001, 61001)
-    program = shutil.copy(PROGRAM, folder)
-    libraries = f"{Path(PROGRAM).parents[1] / 'lib'}:{os.environ.get('LD_LIBRARY_PATH', '/lib')}"
-    environment = clean_environment(LD_LIBRARY_PATH=libraries, HOME=str(folder))
-    daemon = start(program=program, user=61001, group=61001, extra_groups=[], env=environment)
-    client = daemon.connect(61001)
-    assert (client.hello["backend"], client.sum(client.vector([20, 22]))) == (BACKEND, 42)
+def test_a_client_can_neither_flood_the_log_nor_forge_its_lines(start):
+    daemon = start("--max-device-bytes=1M")
+    client = daemon.connect(hello=False)
+    client.call("hello", version=1, label="a\n<3>b\x1b[2J")
+    began = time.monotonic()
+    for _ in range(200):
+        with refused("limit"):
+            client.call("allocate", bytes=2 << 20)
+    windows = 1 + (time.monotonic() - began) // 10
+    lines = daemon.log.read_text().splitlines()
+    assert all(line.startswith("gpureduced: ") for line in lines)
+    assert 20 <= sum('"a?<3>b?[2J"' in line for line in lines) <= 20 * windows
+
+
+@pytest.mark.parametrize("ours", [True, False])
+def test_lines_carry_a_priority_only_for_the_journal(folder, ours):
+    with (folder / "log").open("w+") as log:
+        status = (folder / "log" if ours else folder).stat()
+        environment = clean_environment(JOURNAL_STREAM=f"{status.st_dev}:{status.st_ino}")
+        subprocess.run([DAEMON, "--sokcet"], env=environment, stderr=log, check=False)
+    assert (folder / "log").read_text().startswith("<3>" if ours else "gpureduced: ")
 
 
 def test_systemd_hears_of_readiness_the_watchdog_and_stopping(start, folder):
@@ -176,7 +175,7 @@ def test_systemd_hears_of_readiness_the_watchdog_and_stopping(start, folder):
 @pytest.mark.skipif(not shutil.which("systemd-socket-activate"), reason="systemd is not installed")
 def test_socket_activation(folder):
     path = folder / "activated"
-    command = ["systemd-socket-activate", "--seqpacket", "-l", str(path), PROGRAM, "--backend=cpu"]
+    command = ["systemd-socket-activate", "--seqpacket", "-l", str(path), DAEMON, "--backend=cpu"]
     command += ["--socket", str(folder / "unused")]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
         try:
