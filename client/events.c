@@ -72,9 +72,7 @@ void gr_events_arm(gpureduce_client *client)
     bool ready = !TAILQ_EMPTY(&client->answered) ||
                  (client->unanswered && rings->memory && !gr_rings_sleep(rings, GR_WANT_FRAME));
     eventfd_t count = 0;
-    if (ready && !events->signalled)
-        eventfd_write(events->signal, 1);
-    if (!ready && events->signalled)
-        eventfd_read(events->signal, &count);
-    events->signalled = ready;
+    if (ready != events->signalled &&
+        (ready ? eventfd_write(events->signal, 1) : eventfd_read(events->signal, &count)) == 0)
+        events->signalled = ready;
 }

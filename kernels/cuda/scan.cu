@@ -54,20 +54,6 @@ struct TreeArgs {
     uint32_t tile_bytes; // of x
 };
 
-// A tile cannot end before all earlier ones have been read. Fetching tiles into the L2 cache some
-// way ahead makes that a short and even wait, where reads from memory have a long tail.
-__device__ inline void prefetch_tile([[maybe_unused]] const TreeArgs &args,
-                                     [[maybe_unused]] uint64_t tile)
-{
-#if __CUDA_ARCH__ >= 900
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(
-                     static_cast<const char *>(args.scan.x.data) + tile * args.tile_bytes),
-                 "r"(args.tile_bytes));
-#endif
-}
-
-// Gives every lane the carry of the siblings before this tile's ancestor at `level`. The last tile
-// under a node publishes that node.
 template <class Op>
 __device__ inline Carry<Op> look_back(const TreeArgs &args, uint32_t tile, unsigned level)
 {
@@ -94,9 +80,12 @@ __global__ void __launch_bounds__(kScanThreads, kBlocks)
         return;
     uint32_t number = block_number(frame);
     ScanTile<Op, kPacks, kRestarts> tile(args.scan, number);
-    if (threadIdx.x == 0 && args.ahead &&
-        (uint64_t{number} + args.ahead + 1) * tile.kSize <= args.scan.readable)
-        prefetch_tile(args, number + args.ahead);
+    // A tile cannot end before all earlier ones have been read. Fetching tiles into the L2 cache
+    // some way ahead makes that a short and even wait, where reads from memory have a long tail.
+    uint64_t later = uint64_t{number} + args.ahead;
+    if (args.ahead && (later + 1) * tile.kSize <= args.scan.readable)
+        prefetch(frame, static_cast<const char *>(args.scan.x.data) + later * args.tile_bytes,
+                 args.tile_bytes);
     C whole;
     C carry = tile.scan_block(warps, whole);
     if (args.levels) {

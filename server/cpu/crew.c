@@ -38,21 +38,6 @@ struct gr_crew {
     worker workers[];
 };
 
-void gr_task_push(gr_task_queue *queue, gr_task *task)
-{
-    task->next = NULL;
-    *(queue->first ? &queue->last->next : &queue->first) = task;
-    queue->last = task;
-}
-
-gr_task *gr_task_pop(gr_task_queue *queue)
-{
-    gr_task *task = queue->first;
-    if (task)
-        queue->first = task->next;
-    return task;
-}
-
 static void task_remove(gr_task_queue *queue, const gr_task *task)
 {
     gr_task_queue rest = {0};

@@ -11,6 +11,7 @@
 
 #include "kernels/cpu/run.h"
 #include "server/cpu/scratch.h"
+#include "server/task_queue.h"
 
 /* The scratch memory that a small task may use. */
 enum { GR_SMALL_SCRATCH = 1 << 20 };
@@ -25,13 +26,6 @@ typedef struct gr_progress {
 } gr_progress;
 
 /* First in, first out, through gr_task.next. */
-typedef struct gr_task_queue {
-    gr_task *first, *last;
-} gr_task_queue;
-
-void gr_task_push(gr_task_queue *queue, gr_task *task);
-gr_task *gr_task_pop(gr_task_queue *queue);
-
 typedef struct gr_crew gr_crew;
 
 /* `config->threads` is the number of threads for large tasks, and is not 0. */

@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 
 enum { POLLS_BETWEEN_WATCHES = 8192 };
 
@@ -71,19 +72,13 @@ static gr_task *poll_tasks(gr_backend *backend)
 {
     cuda_backend *self = self_of(backend);
     gr_device *device = &self->device;
-    if (!device->ended) {
+    if (!device->ended.first) {
         gr_post_poll(self->post);
         gr_lanes_poll(self->lanes);
         if (++self->polls % POLLS_BETWEEN_WATCHES == 0)
             watch(self);
     }
-    gr_task *task = device->ended;
-    if (task) {
-        device->ended = task->next;
-        if (!device->ended)
-            device->ended_tail = &device->ended;
-    }
-    return task;
+    return gr_task_pop(&device->ended);
 }
 
 static void abandon(gr_backend *backend, gr_task *task)
@@ -140,14 +135,9 @@ static gpureduce_status find_device(int number, struct cudaDeviceProp *propertie
     return GPUREDUCE_OK;
 }
 
-gpureduce_status gr_cuda_backend_new(const gr_backend_config *config, gr_backend **backend,
-                                     gr_error *error)
+static gpureduce_status start(const gr_backend_config *config, gr_backend **backend,
+                              gr_error *error)
 {
-    /* Loading a kernel at its first use would stall the loop, and streams that shared a hardware
-     * queue would wait for one another. An operator's own settings win. */
-    setenv("CUDA_MODULE_LOADING", "EAGER", 0);
-    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
-
     struct cudaDeviceProp properties;
     gpureduce_status status = find_device(config->device, &properties, error);
     if (status != GPUREDUCE_OK)
@@ -160,7 +150,6 @@ gpureduce_status gr_cuda_backend_new(const gr_backend_config *config, gr_backend
     gr_backend_size(&device->backend, config, properties.totalGlobalMem);
     snprintf(device->backend.device, sizeof device->backend.device, "%.127s", properties.name);
     device->config = *config;
-    device->ended_tail = &device->ended;
 
     cudaError_t result = cudaSetDevice(config->device);
     if (result == cudaSuccess)
@@ -176,4 +165,23 @@ gpureduce_status gr_cuda_backend_new(const gr_backend_config *config, gr_backend
     }
     *backend = &device->backend;
     return GPUREDUCE_OK;
+}
+
+gpureduce_status gr_cuda_backend_new(const gr_backend_config *config, gr_backend **backend,
+                                     gr_error *error)
+{
+    /* Loading a kernel at its first use would stall the loop, and streams that shared a hardware
+     * queue would wait for one another. An operator's own settings win. */
+    setenv("CUDA_MODULE_LOADING", "EAGER", 0);
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+
+    /* A thread of the driver waits for events with a timeout of 0.1 s, which would be all of an
+     * idle daemon's load. The timer slack that it inherits lets the timeout run late, while events
+     * still wake it at once. */
+    enum { DRIVER_SLACK_NS = 900000000 };
+    int own_slack = prctl(PR_GET_TIMERSLACK);
+    prctl(PR_SET_TIMERSLACK, (unsigned long)DRIVER_SLACK_NS);
+    gpureduce_status status = start(config, backend, error);
+    prctl(PR_SET_TIMERSLACK, own_slack > 0 ? (unsigned long)own_slack : 0);
+    return status;
 }

@@ -1,14 +1,13 @@
 #include "server/cuda/device.h"
 
+#include "proto/spin.h"
+
 #include <inttypes.h>
 #include <string.h>
-#include <time.h>
 
 uint64_t gr_device_now_us(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+    return (uint64_t)gr_now() / 1000;
 }
 
 gpureduce_status gr_device_check(cudaError_t result, const char *what, gr_error *error)
@@ -32,9 +31,7 @@ void gr_device_end(gr_device *device, gr_task *task, bool finished)
         if (task->fault.code)
             gr_fail_fault(&task->error, &task->fault);
     }
-    task->next = NULL;
-    *device->ended_tail = task;
-    device->ended_tail = &task->next;
+    gr_task_push(&device->ended, task);
 }
 
 void gr_device_fail(gr_device *device, cudaError_t cause)

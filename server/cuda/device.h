@@ -3,13 +3,13 @@
 #define GR_SERVER_CUDA_DEVICE_H
 
 #include "kernels/cuda/program.h"
-#include "server/backend.h"
+#include "server/task_queue.h"
 
 typedef struct gr_device {
     gr_backend backend;
     gr_backend_config config;
     /* Tasks whose slice has ended, for poll() to return. */
-    gr_task *ended, **ended_tail;
+    gr_task_queue ended;
 } gr_device;
 
 /* Lower runs first. The driver clamps these to what the card has. */

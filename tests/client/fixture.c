@@ -8,7 +8,7 @@ gr_test_daemon server;
 gpureduce_client *client;
 uint32_t transport;
 
-static int descriptors_before;
+static long descriptors_before;
 
 void expect_status(gpureduce_status got, gpureduce_status wanted, const char *part,
                    const char *file, int line)
@@ -22,7 +22,7 @@ void expect_status(gpureduce_status got, gpureduce_status wanted, const char *pa
 int open_client(void **state)
 {
     (void)state;
-    descriptors_before = open_descriptors();
+    descriptors_before = gr_count_descriptors(getpid());
     client = gr_test_connect(&server, transport);
     return 0;
 }
@@ -36,7 +36,7 @@ int close_client(void **state)
         thaw();
     else
         gr_test_daemon_restart(&server);
-    assert_int_equal(open_descriptors(), descriptors_before);
+    assert_int_equal(gr_count_descriptors(getpid()), descriptors_before);
     return 0;
 }
 

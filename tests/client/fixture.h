@@ -4,7 +4,8 @@
 #define GR_TESTS_CLIENT_FIXTURE_H
 
 #include "tests/support/client.h"
-#include "tests/unit/unit.h"
+#include "tests/support/descriptors.h"
+#include "tests/support/unit.h"
 
 extern gr_test_daemon server;
 extern gpureduce_client *client;

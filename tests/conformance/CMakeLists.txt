@@ -74,8 +74,17 @@ if(GPUREDUCE_HAVE_CUDA)
   foreach(runner library daemon)
     set(sanitize sh "${CMAKE_CURRENT_SOURCE_DIR}/sanitize.sh" ${runner})
     conformance_test(${runner}-memcheck cuda LABELS sanitizer
-      COMMAND ${sanitize} memcheck --seconds 12 --max-elements 140000 --threads 2 --depth 4)
+      COMMAND ${sanitize} memcheck --count 1000 --max-elements 140000 --threads 2 --depth 4)
     conformance_test(${runner}-racecheck cuda LABELS sanitizer
-      COMMAND ${sanitize} racecheck --seconds 12 --max-elements 20000 --threads 1 --depth 4)
+      COMMAND ${sanitize} racecheck --count 500 --max-elements 20000 --threads 1 --depth 4)
   endforeach()
+  # Long indices take kernels of their own.
+  set(long --seed 700000 --min-entries 33000)
+  set(sanitize sh "${CMAKE_CURRENT_SOURCE_DIR}/sanitize.sh" library)
+  conformance_test(library-long cuda COMMAND conformance-library ${long} --count 600
+    --only scatter,segment,softmax)
+  conformance_test(library-long-memcheck cuda LABELS sanitizer
+    COMMAND ${sanitize} memcheck ${long} --count 150 --threads 4)
+  conformance_test(library-long-racecheck cuda LABELS sanitizer
+    COMMAND ${sanitize} racecheck ${long} --count 100 --max-elements 300000 --threads 1)
 endif()

@@ -228,19 +228,20 @@ static void run_while_rewriting(const gpureduce_job *job, const gpureduce_array 
         assert_ok(status);
 }
 
-GR_CASE(changed_after_the_check)
+static void rewrite_each_kind(uint64_t groups, uint64_t length)
 {
-    enum { GROUPS = 64, LENGTH = 512, ENTRIES = GROUPS * LENGTH, FENCE = 4096 };
+    enum { FENCE = 4096 };
+    uint64_t entries = groups * length;
     gr_random random = {1};
-    gpureduce_array x = gr_put_in_place(gr_repeated(GPUREDUCE_F32, 1, ENTRIES));
-    gpureduce_array fenced = gr_repeated(GPUREDUCE_F32, 7, FENCE + ENTRIES + FENCE);
-    gpureduce_array index = gr_repeated(GPUREDUCE_I64, 0, ENTRIES);
-    gpureduce_array lengths = gr_repeated(GPUREDUCE_I64, LENGTH, GROUPS);
-    gpureduce_array offsets = gr_repeated(GPUREDUCE_I64, 0, GROUPS + 1);
-    for (uint64_t i = 0; i < ENTRIES; i++)
-        gr_store(&index, i, i % GROUPS);
-    for (uint64_t i = 0; i <= GROUPS; i++)
-        gr_store(&offsets, i, i * LENGTH);
+    gpureduce_array x = gr_put_in_place(gr_repeated(GPUREDUCE_F32, 1, entries));
+    gpureduce_array fenced = gr_repeated(GPUREDUCE_F32, 7, FENCE + entries + FENCE);
+    gpureduce_array index = gr_repeated(GPUREDUCE_I64, 0, entries);
+    gpureduce_array lengths = gr_repeated(GPUREDUCE_I64, (double)length, groups);
+    gpureduce_array offsets = gr_repeated(GPUREDUCE_I64, 0, groups + 1);
+    for (uint64_t i = 0; i < entries; i++)
+        gr_store(&index, i, i % groups);
+    for (uint64_t i = 0; i <= groups; i++)
+        gr_store(&offsets, i, i * length);
 
     const struct {
         gpureduce_operation operation;
@@ -260,15 +261,22 @@ GR_CASE(changed_after_the_check)
         gpureduce_array *victim = gr_job_array(&job, role);
         *victim = role == GR_LENGTHS ? lengths : role == GR_OFFSETS ? offsets : index;
         if (role == GR_GATHER)
-            job.index = gr_repeated(GPUREDUCE_I32, 1, ENTRIES);
+            job.index = gr_repeated(GPUREDUCE_I32, 1, entries);
         job.out = gpureduce_array_in(fenced.buffer, FENCE * sizeof(float), GPUREDUCE_F32, 0, 0);
-        assert_ok(gpureduce_job_output(&job, GROUPS, &job.out));
+        assert_ok(gpureduce_job_output(&job, groups, &job.out));
         for (int run = 0; run < 20; run++)
             run_while_rewriting(&job, victim, &random);
     }
     for (uint64_t i = 0; i < FENCE; i++)
-        assert_true(gr_load(&fenced, i) == 7 && gr_load(&fenced, FENCE + ENTRIES + i) == 7);
+        assert_true(gr_load(&fenced, i) == 7 && gr_load(&fenced, FENCE + entries + i) == 7);
     assert_daemon_works();
+}
+
+/* A short index and a long one are grouped in different ways. */
+GR_CASE(changed_after_the_check)
+{
+    rewrite_each_kind(64, 512);
+    rewrite_each_kind(2048, 32);
 }
 
 static void assert_child_succeeded(pid_t child)

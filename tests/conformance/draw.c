@@ -117,10 +117,18 @@ static uint64_t draw_along_axis(const drawing *draw)
 
 static uint64_t draw_grouped(const drawing *draw)
 {
+    static const uint64_t table_widths[] = {40, 64, 100, 256};
     gpureduce_job *job = draw->job;
     bool softmax = job->operation == GPUREDUCE_SOFTMAX;
     draw_x(draw);
     uint64_t entries = job->x.rows;
+    /* A table that outgrows a GPU's cache, and whose rows are each looked up several times. */
+    bool reused = !softmax && draw->budget >= 1 << 23 && one_in(draw, 2);
+    if (reused) {
+        job->x.cols = GR_PICK(draw->random, table_widths);
+        job->x.rows = row_limit(draw, job->x.cols) - gr_random_below(draw->random, 100);
+        entries = 4 * job->x.rows + gr_random_below(draw->random, 1000);
+    }
     uint64_t groups = draw_groups(draw, entries, job->x.cols);
     if (job->operation == GPUREDUCE_SCATTER || (softmax && one_in(draw, 2)))
         job->index = integer_vector(draw, entries);
@@ -130,10 +138,10 @@ static uint64_t draw_grouped(const drawing *draw)
         job->groups = job->index.dtype ? groups : 0;
         return groups;
     }
-    if (one_in(draw, 3)) {
+    if (reused || one_in(draw, 3))
         job->gather = integer_vector(draw, entries);
+    if (job->gather.dtype && !reused)
         job->x.rows = draw_groups(draw, entries, job->x.cols);
-    }
     if (one_in(draw, 3))
         job->weights = gpureduce_array_at(NULL, job->x.dtype, entries, 1);
     return groups;

@@ -27,6 +27,7 @@ static const char usage[] =
     "  --count N         stop after N jobs (1000, or no limit with --seconds)\n"
     "  --seconds N       stop after N seconds\n"
     "  --max-elements N  the most elements in one array (8388608)\n"
+    "  --min-entries N   only jobs with at least so many entries\n"
     "  --only A,B        only these operations, operators, types of x, or flags\n"
     "  --threads N       (one for each core, up to 16)\n"
     "  --depth N         jobs that each thread has in flight (1)\n"
@@ -36,7 +37,8 @@ static const char usage[] =
     "  --verbose         print each job before it runs\n";
 
 static struct {
-    uint64_t seed, count, seconds, max_elements, threads, depth, repeats, restarts, show;
+    uint64_t seed, count, seconds, max_elements, min_entries, threads, depth, repeats, restarts,
+        show;
     uint32_t operations, operators, dtypes, flags; /* bits; none set means any */
     bool verbose;
     char **runner_arguments;
@@ -62,6 +64,7 @@ static bool is_wanted(const gpureduce_job *job)
     return allows(settings.operations, job->operation) && allows(settings.operators, job->op) &&
            allows(settings.dtypes, job->x.dtype) &&
            (job->flags & settings.flags) == settings.flags &&
+           gr_job_entries(job) >= settings.min_entries &&
            progress->score.operations[job->operation].crashes < MAX_CRASHES_PER_OPERATION;
 }
 
@@ -218,12 +221,21 @@ static void parse_arguments(int argc, char **argv)
 {
     uint64_t *const numbers[] = {&settings.seed,         &settings.count,    &settings.seconds,
                                  &settings.max_elements, &settings.threads,  &settings.depth,
-                                 &settings.repeats,      &settings.restarts, &settings.show};
-    static const struct option options[] = {
-        {"seed", 1, NULL, 0},         {"count", 1, NULL, 0},     {"seconds", 1, NULL, 0},
-        {"max-elements", 1, NULL, 0}, {"threads", 1, NULL, 0},   {"depth", 1, NULL, 0},
-        {"repeats", 1, NULL, 0},      {"restarts", 1, NULL, 0},  {"show", 1, NULL, 0},
-        {"only", 1, NULL, 'o'},       {"verbose", 0, NULL, 'v'}, {0}};
+                                 &settings.repeats,      &settings.restarts, &settings.show,
+                                 &settings.min_entries};
+    static const struct option options[] = {{"seed", 1, NULL, 0},
+                                            {"count", 1, NULL, 0},
+                                            {"seconds", 1, NULL, 0},
+                                            {"max-elements", 1, NULL, 0},
+                                            {"threads", 1, NULL, 0},
+                                            {"depth", 1, NULL, 0},
+                                            {"repeats", 1, NULL, 0},
+                                            {"restarts", 1, NULL, 0},
+                                            {"show", 1, NULL, 0},
+                                            {"min-entries", 1, NULL, 0},
+                                            {"only", 1, NULL, 'o'},
+                                            {"verbose", 0, NULL, 'v'},
+                                            {0}};
     int which = 0;
     for (int option = 0; (option = getopt_long(argc, argv, "+", options, &which)) != -1;) {
         char *end = NULL;
@@ -254,6 +266,23 @@ static void settle_defaults(void)
              MAX_THREADS, GR_MAX_LANES);
 }
 
+/* A run of some length that leaves an operation out proves less than it seems to. */
+static bool covers_every_operation(void)
+{
+    enum { LEAST_COUNT = 200 };
+    if (settings.seconds || settings.count < LEAST_COUNT || settings.operators || settings.dtypes ||
+        settings.flags || settings.min_entries)
+        return true;
+    bool covers = true;
+    for (unsigned operation = 1; operation < GR_COUNT(progress->score.operations); operation++)
+        if (allows(settings.operations, operation) &&
+            !progress->score.operations[operation].passed) {
+            warnx("no %s job passed", gr_operation((int)operation)->name);
+            covers = false;
+        }
+    return covers;
+}
+
 int main(int argc, char **argv)
 {
     parse_arguments(argc, argv);
@@ -267,5 +296,5 @@ int main(int argc, char **argv)
     int status = settings.restarts ? run_processes() : run_threads();
     if (status != 0 && progress->drawn == 0)
         return status;
-    return gr_score_report(&progress->score) && status == 0 ? 0 : 1;
+    return gr_score_report(&progress->score) && covers_every_operation() && status == 0 ? 0 : 1;
 }
