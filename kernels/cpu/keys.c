@@ -33,6 +33,17 @@ static void load_bins(const gr_cpu_run *run, int64_t *keys, uint64_t first, size
     }
 }
 
+/* A plan's last words are those of the entries that it dropped, in order. */
+static bool is_dropped_by_plan(const gr_cpu_run *run, uint64_t entry)
+{
+    if (run->job->index.dtype != GPUREDUCE_PLAN)
+        return false;
+    uint64_t word = run->groups.count << run->sort.entry_bits | entry;
+    gr_range dropped = {run->groups.bounds[run->groups.count], run->source.entries};
+    uint64_t place = gr_first_reaching(run->source.order, dropped, word);
+    return place < dropped.end && run->source.order[place] == word;
+}
+
 static bool load_checked(const gr_cpu_run *run, gr_cpu_part *part, int64_t *keys, gr_range block,
                          const gpureduce_array *vector, uint64_t bound, gpureduce_fault_code code)
 {
@@ -41,7 +52,8 @@ static bool load_checked(const gr_cpu_run *run, gr_cpu_part *part, int64_t *keys
     for (size_t i = 0; i < count; i++) {
         if ((uint64_t)keys[i] < bound)
             continue;
-        if (!(run->job->flags & GPUREDUCE_SKIP_INVALID)) {
+        if (!(run->job->flags & GPUREDUCE_SKIP_INVALID) &&
+            !is_dropped_by_plan(run, block.begin + i)) {
             gr_report(part, code, block.begin + i, keys[i], bound);
             return false;
         }

@@ -237,8 +237,8 @@ static void exponentiate(f64 *values, size_t count)
  * not with the length of the whole scan. */
 #define DEFINE_SCAN(name, T, OP, IDENTITY)                                                         \
     static inline void scan_rows_##name(T *out, const T *values, size_t rows, size_t width,        \
-                                        ptrdiff_t step, T *restrict carry, T *restrict running,    \
-                                        bool exclusive)                                            \
+                                        ptrdiff_t step, const T *restrict carry,                   \
+                                        T *restrict running, bool exclusive)                       \
     {                                                                                              \
         for (size_t c = 0; c < width; c++)                                                         \
             running[c] = IDENTITY;                                                                 \
@@ -249,18 +249,14 @@ static void exponentiate(f64 *values, size_t count)
                 T own = exclusive ? before : running[c];                                           \
                 (out + at)[c] = OP(carry[c], own);                                                 \
             }                                                                                      \
-        for (size_t c = 0; c < width; c++)                                                         \
-            carry[c] = OP(carry[c], running[c]);                                                   \
     }                                                                                              \
     static void scan_##name(void *out, const void *values, size_t rows, size_t width,              \
-                            ptrdiff_t step, void *carry, bool exclusive)                           \
+                            ptrdiff_t step, const void *carry, void *total, bool exclusive)        \
     {                                                                                              \
-        T one;                                                                                     \
-        T many[GR_TILE];                                                                           \
         if (width == 1)                                                                            \
-            scan_rows_##name(out, values, rows, 1, step, carry, &one, exclusive);                  \
+            scan_rows_##name(out, values, rows, 1, step, carry, total, exclusive);                 \
         else                                                                                       \
-            scan_rows_##name(out, values, rows, width, step, carry, many, exclusive);              \
+            scan_rows_##name(out, values, rows, width, step, carry, total, exclusive);             \
     }
 
 #define DEFINE_FOLD(T, TYPE, KIND, OP, IDENTITY)                                                   \

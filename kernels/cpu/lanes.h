@@ -35,10 +35,10 @@ typedef struct gr_monoid {
     void (*pair)(void *out, const void *a, const void *b, size_t count);
     /* Folds one or more rows into one, pairwise. */
     void (*tree)(void *out, const void *values, size_t rows, size_t width);
-    /* Writes carry (+) the running fold of rows that lie `step` elements apart, and moves `carry`
-     * past them. */
+    /* Writes carry (+) the running fold of rows that lie `step` elements apart, and leaves the
+     * fold of all of them in `total`. */
     void (*scan)(void *out, const void *values, size_t rows, size_t width, ptrdiff_t step,
-                 void *carry, bool exclusive);
+                 const void *carry, void *total, bool exclusive);
 } gr_monoid;
 
 typedef struct gr_lanes {

@@ -7,6 +7,7 @@
 #include "kernels/cpu/groups.h"
 #include "kernels/cpu/operators.h"
 
+#include <math.h>
 #include <string.h>
 
 /* The most rows that are added one after another before they meet the carry. */
@@ -91,10 +92,34 @@ static gr_scalar *carry_of(const gr_cpu_run *run, uint64_t patch)
     return (gr_scalar *)run->carries + patch * gr_tile_width(run->source.x.cols);
 }
 
-static void reset(const gr_cpu_run *run, gr_scalar *carry, size_t width)
+/* What the rows so far pass on. Any number of totals is added to it, so a float sum keeps what each
+ * addition lost for the next, as Kahan did. */
+typedef struct carry {
+    gr_scalar value[GR_TILE];
+    double excess[GR_TILE];
+} carry;
+
+static void reset(const gr_cpu_run *run, carry *own, size_t width)
 {
-    for (size_t c = 0; c < width; c++)
-        carry[c] = run->monoid->identity;
+    for (size_t c = 0; c < width; c++) {
+        own->value[c] = run->monoid->identity;
+        own->excess[c] = 0;
+    }
+}
+
+static void advance(const gr_cpu_run *run, carry *own, const gr_scalar *total, size_t width)
+{
+    if (run->job->op != GPUREDUCE_SUM || run->source.work != GPUREDUCE_F64) {
+        run->monoid->pair(own->value, own->value, total, width);
+        return;
+    }
+    for (size_t c = 0; c < width; c++) {
+        double term = total[c].f64 - own->excess[c];
+        double sum = own->value[c].f64 + term;
+        double excess = (sum - own->value[c].f64) - term;
+        own->excess[c] = isfinite(excess) ? excess : 0;
+        own->value[c].f64 = sum;
+    }
 }
 
 static void total_patch(const gr_cpu_run *run, gr_cpu_part *part)
@@ -116,25 +141,26 @@ static void pass_carries(const gr_cpu_run *run, gr_cpu_part *part)
     uint64_t tiles = gr_tile_count(run->source.x.cols);
     size_t width = gr_tile_of(run->source.x.cols, part->number).width;
     run_finder finder = finder_of(run);
-    gr_scalar carry[GR_TILE];
+    carry passed;
     gr_scalar total[GR_TILE];
-    reset(run, carry, width);
+    reset(run, &passed, width);
     gr_range left = {0, gr_pieces(run->source.entries, gr_part_rows(run->source.x.cols))};
     while (left.begin < left.end) {
         uint64_t number = take(&left, 1, reverse).begin * tiles + part->number;
         gr_range rows = patch_of(run, number).rows;
         memcpy(total, carry_of(run, number), width * sizeof *total);
-        memcpy(carry_of(run, number), carry, width * sizeof *carry);
+        memcpy(carry_of(run, number), passed.value, width * sizeof *total);
         uint64_t start = first_row(run_around(&finder, last_row(rows, reverse)), reverse);
         if (start >= rows.begin && start < rows.end)
-            reset(run, carry, width);
-        run->monoid->pair(carry, carry, total, width);
+            reset(run, &passed, width);
+        advance(run, &passed, total, width);
     }
 }
 
 static void scan_block(const gr_cpu_run *run, run_finder *finder, const gr_rows *rows,
-                       gr_scalar *carry, gr_block *out)
+                       carry *passed, gr_block *out)
 {
+    gr_scalar total[GR_TILE];
     bool reverse = is_reverse(run);
     ptrdiff_t step = reverse ? -(ptrdiff_t)rows->width : (ptrdiff_t)rows->width;
     for (gr_range left = {rows->first, rows->first + rows->count}; left.begin < left.end;) {
@@ -143,10 +169,11 @@ static void scan_block(const gr_cpu_run *run, run_finder *finder, const gr_rows 
         gr_range here = overlap(left, whole);
         here = take(&left, gr_least(here.end - here.begin, MOST_IN_A_ROW), reverse);
         if (row == first_row(whole, reverse))
-            reset(run, carry, rows->width);
+            reset(run, passed, rows->width);
         size_t at = (row - rows->first) * rows->width * sizeof(gr_scalar);
         run->monoid->scan(out->bytes + at, rows->values + at, here.end - here.begin, rows->width,
-                          step, carry, run->job->flags & GPUREDUCE_EXCLUSIVE);
+                          step, passed->value, total, run->job->flags & GPUREDUCE_EXCLUSIVE);
+        advance(run, passed, total, rows->width);
     }
 }
 
@@ -154,17 +181,18 @@ static void scan_patch(const gr_cpu_run *run, gr_cpu_part *part)
 {
     gr_patch patch = patch_of(run, part->number);
     run_finder finder = finder_of(run);
-    gr_scalar carry[GR_TILE];
+    carry passed;
     gr_block out;
     gr_row_reader reader;
+    reset(run, &passed, patch.tile.width);
     if (run->carries)
-        memcpy(carry, carry_of(run, part->number), patch.tile.width * sizeof *carry);
+        memcpy(passed.value, carry_of(run, part->number), patch.tile.width * sizeof *passed.value);
     while (patch.rows.begin < patch.rows.end) {
         gr_range block =
             take(&patch.rows, GR_BLOCK / gr_tile_width(patch.tile.width), is_reverse(run));
         gr_row_reader_start(&reader, run, patch.tile, block.end);
         gr_rows rows = gr_read_rows(&reader, &block);
-        scan_block(run, &finder, &rows, carry, &out);
+        scan_block(run, &finder, &rows, &passed, &out);
         gr_write_rows(run, &run->sink.values, rows.first, rows.count, patch.tile, &out,
                       run->source.work);
     }

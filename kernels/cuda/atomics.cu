@@ -84,7 +84,7 @@ __device__ inline void merge_across_lanes(const AtomicArgs &args, uint32_t &grou
 // A thread's entries: `first`, and those `stride` apart from it.
 template <class A, int V, int U>
 struct Batch {
-    static constexpr bool kOnce = U > 2; // a long job leaves the cache to the sums
+    static constexpr bool kOnce = U > 2; // a long job leaves the L2 cache to the sums
 
     uint32_t group[U];
     A v[U][V] = {};
@@ -191,13 +191,16 @@ __global__ void __launch_bounds__(kMostThreads, kPlain ? 2 : 1)
 
     auto add = [&](uint32_t group, const A(&v)[V]) { add_to_sums(frame, args, group, column, v); };
     SumCache<A, V> cache{reinterpret_cast<A *>(shared), args.cache, lanes, stride, lane, row};
-    uint32_t sample = kNoGroup;
-    if (kCached && threadIdx.x < kSamples) {
-        uint32_t at = lane_number() * (args.block_step / kWarp + 1) +
-                      threadIdx.x / kWarp * (args.block_step / kSamples + 1);
-        if (at < count)
-            sample = uint32_t(load_one<int64_t>(args.index, begin + at));
-    }
+    // The low half of an i64 will do, and needs no conversion that would wait for the load.
+    uint32_t at = lane_number() * (args.block_step / kWarp + 1) +
+                  threadIdx.x / kWarp * (args.block_step / kSamples + 1);
+    bool samples = kCached && threadIdx.x < kSamples && at < count;
+    unsigned words = args.index.dtype == GPUREDUCE_I64 ? 2 : 1;
+    uint32_t sample =
+        !kCached ? 0
+                 : load_if<uint32_t, 1>(samples, static_cast<const uint32_t *>(args.index.data) +
+                                                     (begin + at) * words)
+                       .at[0];
 
     uint32_t first_bad = UINT32_MAX;
     Suspect bad_gather;
@@ -211,7 +214,7 @@ __global__ void __launch_bounds__(kMostThreads, kPlain ? 2 : 1)
             first_bad = least(first_bad, own + (__ffs(batch.bad) - 1) * stride);
         if (done == 0) {
             if (kCached)
-                cache.open_if_it_pays(sample, item);
+                cache.open_if_it_pays(samples ? sample : kNoGroup, item);
             await_previous();
         }
         auto &group = batch.group;
@@ -267,8 +270,8 @@ uint64_t lay_blocks(AtomicArgs &args, uint64_t wave)
             uint32_t(divide_up(args.entries, blocks * args.stride) * args.stride);
         return divide_up(args.entries, args.block_step);
     }
-    // With few entries to a group, most atomics miss the cache. Blocks then take batches in turn,
-    // so that a sorted index passes through the output once and in order.
+    // With few entries to a group, most atomics miss the L2 cache. Blocks then take batches in
+    // turn, so that a sorted index passes through the output once and in order.
     args.round_step = uint32_t(blocks * batch);
     args.reach = INT32_MAX;
     return blocks;
@@ -279,14 +282,15 @@ template <class A, int V, bool kPlain>
 void launch_atomics(Builder &builder, AtomicArgs args)
 {
     constexpr int kFew = 2, kMany = V == 1 ? 8 : 4; // entries that a thread has in flight
-    constexpr uint64_t kBrief = 20000;              // entries for which no cache is likely to pay
     constexpr uint64_t kResidentThreads = 132 * 1024;
 
     uint64_t packs = most<uint64_t>(1, args.rows.cols / V);
     args.tiles = uint32_t(divide_up(packs, kWarp));
     args.lanes = unsigned(divide_up(packs, args.tiles));
-    uint64_t depth = args.entries <= kBrief ? 0 : args.entries * packs / kResidentThreads;
-    bool is_long = depth >= kFew;
+    // In a brief job no cache is likely to pay.
+    bool is_brief = args.entries <= (args.groups <= kFewGroups ? 20000 : 32768);
+    uint64_t depth = is_brief ? 0 : args.entries * packs / kResidentThreads;
+    bool is_long = depth >= 4;
     unsigned threads = depth >= 6 ? kMostThreads : kFewThreads;
     lay_threads(args, threads);
     args.reach = args.block_step = args.round_step = (is_long ? kMany : kFew) * args.stride;
@@ -294,7 +298,7 @@ void launch_atomics(Builder &builder, AtomicArgs args)
                               : divide_up(args.entries, args.block_step);
 
     auto kernel = atomic_kernel<A, V, kFew, kPlain, false>;
-    if (args.entries > kBrief) {
+    if (!is_brief) {
         kernel = is_long ? atomic_kernel<A, V, kMany, kPlain, true>
                          : atomic_kernel<A, V, kFew, kPlain, true>;
         args.cache =
@@ -302,6 +306,7 @@ void launch_atomics(Builder &builder, AtomicArgs args)
     }
     uint64_t cost = args.rows.cost(args.entries) + args.index.cost(args.entries) +
                     args.entries * most<uint64_t>(64, 2 * sizeof(A) * args.rows.cols);
+    builder.clear(args.sums, args.groups * args.rows.cols * sizeof(A), false, args.cache.bytes);
     builder.launch(kernel, {blocks * args.tiles, threads, cost, args.cache.bytes}, args);
 }
 
@@ -310,7 +315,6 @@ void sum_as(Builder &builder, AtomicArgs args)
 {
     Rows &rows = args.rows;
     rows.packed = rows.x && rows.x.allows_packs(V);
-    builder.clear(args.sums, args.groups * rows.cols * sizeof(A));
     if (rows.x.dtype == kDtypeOf<A> && rows.packed && !rows.gather && !rows.weights)
         launch_atomics<A, V, true>(builder, args);
     else
@@ -328,8 +332,8 @@ bool allows_atomics(const Job &job)
 
 void sum_atomically(Builder &builder, const Job &job, uint32_t index_fault)
 {
-    Sink sink =
-        open_sink(builder, job, gr_dtype_size(job.out.dtype) == 2 || job.values(GR_OUT).on_host);
+    bool adds_in_out = gr_dtype_size(job.out.dtype) > 2 && !job.values(GR_OUT).on_host;
+    Sink sink = open_sink(builder, job, adds_in_out ? Raw::kToAccumulate : Raw::kAlways);
     AtomicArgs args{
         rows_of(job),   job.values(GR_INDEX),   sink.indirect ? sink.raw : sink.out.data,
         job.index.rows, uint32_t(job.out.rows), index_fault};

@@ -50,9 +50,8 @@ Builder::Builder(const gr_cuda_setting &setting, gr_cuda_program &program)
 
 void *Builder::scratch_bytes(uint64_t bytes)
 {
-    // A dry run gets addresses that are not null either, so that it takes the same decisions.
-    uintptr_t address = most<uintptr_t>(reinterpret_cast<uintptr_t>(setting_.scratch), 256) +
-                        program_.scratch_bytes;
+    uintptr_t address =
+        reinterpret_cast<uintptr_t>(or_placeholder(setting_.scratch)) + program_.scratch_bytes;
     program_.scratch_bytes += divide_up(bytes, 256) * 256;
     return reinterpret_cast<void *>(address);
 }
@@ -86,11 +85,12 @@ void Builder::mark_uneven(uint64_t block)
     tail.frame.first_block = head.blocks;
 }
 
-void Builder::clear(void *data, uint64_t bytes, bool on_host)
+void Builder::clear(void *data, uint64_t bytes, bool on_host, unsigned shared_bytes)
 {
     unsigned each = bytes <= 1 << 20 ? 1 : kClearPacks;
     uint64_t blocks = most<uint64_t>(1, divide_up(bytes, 16 * kClearThreads * each));
-    launch(clear_kernel, {blocks, kClearThreads, bytes * (on_host ? GR_CUDA_HOST_COST : 1)},
+    launch(clear_kernel,
+           {blocks, kClearThreads, bytes * (on_host ? GR_CUDA_HOST_COST : 1), shared_bytes},
            {static_cast<char *>(data), bytes, uint32_t(blocks - 1), each});
     sealed_ = true;
 }

@@ -12,6 +12,12 @@ constexpr unsigned log2_up(uint64_t value)
     return value <= 1 ? 0 : 64 - __builtin_clzll(value - 1);
 }
 
+// A dry run has no addresses, but must take the same decisions as a run that has.
+inline void *or_placeholder(void *address)
+{
+    return address ? address : reinterpret_cast<void *>(uintptr_t{256});
+}
+
 struct Grid {
     uint64_t blocks;
     unsigned threads;
@@ -60,8 +66,9 @@ public:
     // Says that launches from here on change what the job's caller holds.
     void begin_commit() { committing_ = true; }
 
-    // Zeroes memory, and seals an earlier job's fault. Always makes a launch.
-    void clear(void *data, uint64_t bytes, bool on_host = false);
+    // Zeroes memory, and seals an earlier job's fault. Always makes a launch. The next kernel can
+    // start beside it only on SMs that are set up for its `shared_bytes`.
+    void clear(void *data, uint64_t bytes, bool on_host = false, unsigned shared_bytes = 0);
 
     // Comes before the first kernel that may report bad data from more than one block.
     void expect_faults();

@@ -52,13 +52,14 @@ __device__ inline bool gate_is_open(const Frame &frame)
     return !frame.gate || !*frame.gate;
 }
 
-// Awaits the kernel before, and gives false if an earlier step of the chain failed.
+// Awaits the kernel before, and gives false if an earlier step of the chain failed. Without
+// `admits`, the caller calls admit_next() itself.
 //
 // A first read of the parameters misses the constant cache, which costs a short kernel a quarter of
 // its time (H200) unless it happens during the wait. Only a branch on their values keeps the
 // compiler from moving the wait ahead of them.
 template <class Args>
-__device__ __forceinline__ bool enter(const Frame &frame, const Args &args)
+__device__ __forceinline__ bool enter(const Frame &frame, const Args &args, bool admits = true)
 {
     auto words = uint32_t(reinterpret_cast<uintptr_t>(frame.gate));
 #pragma unroll
@@ -70,12 +71,13 @@ __device__ __forceinline__ bool enter(const Frame &frame, const Args &args)
     if (words & frame.zero)
         return false;
     await_previous();
-    admit_next();
+    if (admits)
+        admit_next();
     return gate_is_open(frame);
 }
 
-// The block asks for valid memory, in multiples of 16 bytes. The L2 cache is coherent, so this is
-// harmless even before await_previous().
+// Fetches valid memory into the L2 cache. The whole block calls it, with an address and a size that
+// are multiples of 16. That cache is coherent, so this is harmless even before await_previous().
 __device__ inline void prefetch([[maybe_unused]] const Frame &frame, const char *data,
                                 unsigned bytes)
 {

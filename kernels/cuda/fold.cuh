@@ -209,10 +209,16 @@ __device__ __forceinline__ void combine_team(P &partial, unsigned lanes, unsigne
     __syncthreads();
 }
 
-// The job's `out`. Where it accumulates, or `indirect` is set, the sink takes raw accumulators in
-// scratch memory, and close_sink() then finishes them into `out`.
-Sink open_sink(Builder &builder, const Job &job, bool indirect = false);
-void close_sink(Builder &builder, const Job &job, const Sink &sink);
+// When a sink takes raw accumulators in scratch memory, which close_sink() finishes into `out`.
+enum class Raw : uint8_t {
+    kToAccumulate,
+    kAlways,
+    kByPlace // to accumulate, and by place if that takes less; close_sink() then needs the offsets
+};
+
+// The job's `out`.
+Sink open_sink(Builder &builder, const Job &job, Raw raw = Raw::kToAccumulate);
+void close_sink(Builder &builder, const Job &job, const Sink &sink, const Values &offsets = {});
 
 // The job's offsets or lengths, checked on the device.
 Groups checked_groups(Builder &builder, const Job &job);

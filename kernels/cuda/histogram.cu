@@ -159,7 +159,8 @@ Grid grid_of(const CountArgs<Bins> &args)
 template <class Bins>
 void count_in_shared(Builder &builder, const Job &job, const Bins &bins, uint32_t bin_fault)
 {
-    Sink sink = open_sink(builder, job, job.values(GR_OUT).on_host);
+    Sink sink =
+        open_sink(builder, job, job.values(GR_OUT).on_host ? Raw::kAlways : Raw::kToAccumulate);
     CountArgs<Bins> args = count_args(job, bins);
     args.bin_fault = bin_fault;
     args.counts = static_cast<unsigned long long *>(sink.indirect ? sink.raw : sink.out.data);

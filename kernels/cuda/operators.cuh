@@ -211,6 +211,9 @@ struct Sink {
     void *raw;          // if `indirect`, takes the accumulators themselves
     bool locates, indirect;
     bool packed; // `out` allows the kernel's packs
+    // For more groups than entries: `raw` has a row for each place, and a group that is not empty
+    // takes that of its first.
+    bool by_place;
 
     // V neighbouring elements of one group of `count` entries.
     template <class Op, int V>

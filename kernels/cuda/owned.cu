@@ -14,7 +14,7 @@ constexpr int kPacks = 8, kPackWidth = 4;          // of the index, for each thr
 constexpr int V = 2, kBatch = 16;
 constexpr unsigned kTileColumns = V * kWarp;
 constexpr unsigned kInFlight = 20, kListed = 3 * kInFlight; // rows, for each warp
-constexpr unsigned kChainedBatches = 16;
+constexpr unsigned kChainedBatches = 320 / kInFlight;       // bounds the error of a sum
 constexpr uint64_t kMostEntries = 32768, kMostSumBytes = 44 << 10;
 
 using Op = Sum<float>;

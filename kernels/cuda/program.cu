@@ -7,7 +7,7 @@
 namespace gr {
 namespace {
 
-// Larger host arrays are read in place, so a job needs little device memory whatever its size.
+// Larger host arrays are read in place, so that they may exceed the device's memory.
 constexpr uint64_t kMostStagedBytes = uint64_t{128} << 20;
 
 // Reading host memory in order, once, is as fast as copying it. Anything else is not.

@@ -3,7 +3,7 @@
  * Compiling touches no GPU. Whoever holds the list decides how to run it: the in-process library
  * launches it on a stream, and the daemon writes it into the nodes of a graph or cuts it into
  * slices. A block of any kernel waits only for blocks before it, so a launch may be cut at any
- * block, and the result stays the same to the bit.
+ * block, and that changes no order of operations.
  */
 #ifndef GR_KERNELS_CUDA_PROGRAM_H
 #define GR_KERNELS_CUDA_PROGRAM_H

@@ -11,36 +11,43 @@ namespace {
 // clearing it would take a second launch, so a result is known by a 64-bit tag that is drawn at
 // random for each job. The reader wipes it, in case a graph replays the job.
 template <class Acc>
-struct Handover {
-    static constexpr int kWords = most<int>(2, sizeof(Acc) / 4);
-    volatile uint64_t words[kWords];
+struct alignas(16) Handover {
+    // Each word carries half of the tag, and two words move at a time.
+    static constexpr int kPairs = divide_up(sizeof(Acc), 8);
+    uint64_t words[kPairs][2];
 
-    static __device__ uint32_t half_of(uint64_t tag, int word) { return tag >> word % 2 * 32; }
+    __device__ void store(int pair, uint64_t low, uint64_t high)
+    {
+        asm volatile("st.relaxed.gpu.global.v2.u64 [%0], {%1, %2};" ::"l"(words[pair]), "l"(low),
+                     "l"(high)
+                     : "memory");
+    }
 
     __device__ void give(const Acc &acc, uint64_t tag)
     {
-        uint32_t bits[kWords] = {};
+        uint32_t bits[kPairs][2] = {};
         memcpy(bits, &acc, sizeof acc);
 #pragma unroll
-        for (int i = 0; i < kWords; i++)
-            words[i] = uint64_t{half_of(tag, i)} << 32 | bits[i];
+        for (int i = 0; i < kPairs; i++)
+            store(i, tag << 32 | bits[i][0], tag >> 32 << 32 | bits[i][1]);
     }
 
     __device__ Acc take(uint64_t tag)
     {
-        uint32_t bits[kWords];
-        for (bool whole = false; !whole;) {
-            whole = true;
+        uint32_t bits[kPairs][2];
 #pragma unroll
-            for (int i = 0; i < kWords; i++) {
-                uint64_t word = words[i];
-                bits[i] = uint32_t(word);
-                whole &= word >> 32 == half_of(tag, i);
-            }
+        for (int i = 0; i < kPairs; i++) {
+            uint64_t low = 0;
+            uint64_t high = 0;
+            while ((low >> 32 | high >> 32 << 32) != tag)
+                asm volatile("ld.relaxed.gpu.global.v2.u64 {%0, %1}, [%2];"
+                             : "=l"(low), "=l"(high)
+                             : "l"(words[i])
+                             : "memory");
+            bits[i][0] = uint32_t(low);
+            bits[i][1] = uint32_t(high);
+            store(i, 0, 0);
         }
-#pragma unroll
-        for (int i = 0; i < kWords; i++)
-            words[i] = 0;
         Acc acc;
         memcpy(&acc, bits, sizeof acc);
         return acc;
@@ -94,10 +101,12 @@ __global__ void __launch_bounds__(kReduceThreads, kIsCommon<Op> ? kMostBlocks : 
     if (args.ahead_bytes && begin + kTile <= end)
         prefetch(frame, static_cast<const char *>(args.x.data) + begin * (args.ahead_bytes / kTile),
                  args.ahead_bytes);
-    if (!enter(frame, args))
+    // Where the prefetched tiles are all there is, the next kernel's prefetch should wait for them.
+    if (!enter(frame, args, args.givers == 0 || args.stretch > kTile))
         return;
 
     Acc acc[1] = {fold_tiles<Op>(args.sink.rule, args.x, args.packed, begin, end, gang * kTile)};
+    admit_next();
     if (block == args.givers)
         for (uint32_t giver = threadIdx.x; giver < args.givers; giver += kReduceThreads)
             acc[0] = Op::combine(acc[0], handovers[giver].take(args.tag));

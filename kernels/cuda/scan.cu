@@ -54,6 +54,8 @@ struct TreeArgs {
     uint32_t tile_bytes; // of x
 };
 
+// Gives every lane the carry of the siblings before this tile's ancestor at `level`. The last tile
+// under a node publishes that node.
 template <class Op>
 __device__ inline Carry<Op> look_back(const TreeArgs &args, uint32_t tile, unsigned level)
 {
@@ -110,7 +112,7 @@ void launch_scan(Builder &builder, const ScanArgs &scan)
     uint64_t tiles = divide_up(scan.count, ScanTile<Op, kPacks, kRestarts>::kSize);
     TreeArgs args{scan};
     args.tile_bytes = ScanTile<Op, kPacks, kRestarts>::kSize * gr_dtype_size(scan.x.dtype);
-    if (scan.x.allows_packs(16) && !scan.x.on_host && !scan.reverse && !gr_cuda_portable())
+    if (scan.x.allows_packs(16) && !scan.x.on_host && !scan.reverse)
         args.ahead = uint32_t(kPrefetchBytes / args.tile_bytes);
     uint64_t nodes = 0;
     for (uint64_t width = tiles; width > 1; width = divide_up(width, kWarp)) {

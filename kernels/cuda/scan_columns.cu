@@ -5,7 +5,7 @@
 namespace gr {
 namespace {
 
-constexpr unsigned kThreads = 256, kBand = 64;
+constexpr unsigned kThreads = 256, kBand = 32; // a sum chains two bands at each level
 constexpr int kBatch = 8;
 
 struct BandArgs {

@@ -26,9 +26,10 @@ void scatter(Builder &builder, const Job &job, uint32_t index_fault)
     if (atomics)
         return sum_atomically(builder, job, index_fault);
     builder.require(job.x.dtype != GPUREDUCE_NONE); // only atomics can count
-    Sink sink = open_sink(builder, job);
-    fold_groups(builder, rows_of(job), sorted_groups(builder, job, index_fault), sink);
-    close_sink(builder, job, sink);
+    Sink sink = open_sink(builder, job, Raw::kByPlace);
+    Groups groups = sorted_groups(builder, job, index_fault);
+    fold_groups(builder, rows_of(job), groups, sink);
+    close_sink(builder, job, sink, groups.offsets);
 }
 
 void compile_scatter(Builder &builder, const Job &job)

@@ -15,7 +15,7 @@ namespace gr::segment {
 constexpr unsigned kThreads = 256;
 constexpr uint64_t kNoGroup = UINT64_MAX;
 
-// The most that a thread adds up one after another, which bounds the error of a sum.
+// The most batches that a thread adds one after another, which bounds the error of a sum.
 constexpr unsigned kChainedBatches = 128;
 
 // Rows that a thread has in flight.
@@ -76,6 +76,16 @@ __device__ inline uint64_t group_at(const Groups &groups, uint64_t place)
         low += (most(__popc(__ballot_sync(kAllLanes, reached)), 1) - 1) * range;
     }
     return low;
+}
+
+template <class Op, int V, class Size>
+__device__ __forceinline__ void put_group(const SegmentArgs &args, Size group, Span<Size> span,
+                                          Size column, const Partial<Op, V> &partial)
+{
+    if (args.sink.by_place && span.length() == 0)
+        return;
+    Size row = args.sink.by_place ? span.begin : group;
+    args.sink.put<Op>(row * args.rows.cols + column, partial.acc, partial.count);
 }
 
 // Warps of one block take groups far apart, since long groups tend to be neighbours.
@@ -175,7 +185,7 @@ __global__ void __launch_bounds__(kThreads, kBlocks) segment_kernel(Frame frame,
             static_cast<P *>(args.partials)[(item * layout.tiles + tile) * lanes + member] =
                 partial;
         else if (member < lanes && group < Size(groups.count) && column < Size(args.rows.cols))
-            args.sink.put<Op>(group * args.rows.cols + column, partial.acc, partial.count);
+            put_group(args, group, span, column, partial);
 
         if (next == 0 &&
             (team == blockDim.x ||
@@ -208,7 +218,8 @@ __global__ void __launch_bounds__(kThreads) join_kernel(Frame frame, SegmentArgs
 
     unsigned lanes = 1U << layout.log_lanes;
     unsigned lane = threadIdx.x & (lanes - 1);
-    uint32_t end = uint32_t(divide_up(span_of(args.groups, group).end, layout.piece));
+    Span<uint64_t> span = span_of(args.groups, group);
+    uint32_t end = uint32_t(divide_up(span.end, layout.piece));
     const P *partials = static_cast<const P *>(args.partials) + tile * lanes + lane;
     P partial = P::empty();
     unsigned stride = kThreads / lanes;
@@ -224,7 +235,7 @@ __global__ void __launch_bounds__(kThreads) join_kernel(Frame frame, SegmentArgs
 
     uint64_t column = (uint64_t{tile} * lanes + lane) * V;
     if (threadIdx.x < lanes && column < args.rows.cols)
-        args.sink.put<Op>(group * args.rows.cols + column, partial.acc, partial.count);
+        put_group(args, group, span, column, partial);
 }
 
 // Whether a table is better read a cache line's width at a time: it is reused, and too large for

@@ -69,8 +69,9 @@ __global__ void __launch_bounds__(kSmallThreads) small_kernel(Frame frame, Small
 bool fold_small(Builder &builder, const Rows &rows, const Groups &groups, const Sink &sink)
 {
     bool sums_floats = sink.rule.op == GPUREDUCE_SUM && is_summed_in_f32(rows.x.dtype);
-    if (!sums_floats || !groups.sorted || rows.gather || rows.weights || rows.cols % V ||
-        rows.cols < 32 || rows.cols > 128 || !is_small(groups, rows.cols) || groups.count > 2048)
+    if (!sums_floats || !groups.sorted || sink.by_place || rows.gather || rows.weights ||
+        rows.cols % V || rows.cols < 32 || rows.cols > 128 || !is_small(groups, rows.cols) ||
+        groups.count > 2048)
         return false;
     SmallArgs args{rows.x,
                    static_cast<const int32_t *>(groups.offsets.data),

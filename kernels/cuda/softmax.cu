@@ -14,6 +14,7 @@ struct SoftmaxArgs {
     double fill;
     unsigned log_lanes;
     uint32_t tiles; // blocks across a row
+    bool by_place;  // as in Sink
     bool filling;   // this pass gives every row `fill`, for the sake of the dropped ones
 };
 
@@ -60,6 +61,8 @@ __global__ void __launch_bounds__(kThreads) normalise_kernel(Frame frame, Softma
     }
     if (group >= groups.count || entry >= groups.entries)
         return;
+    if (args.by_place)
+        group = least<uint64_t>(load_one<int64_t>(groups.offsets, group), groups.entries - 1);
     const auto *sums = static_cast<const typename LogSumExp<A>::Acc *>(args.sums);
 #pragma unroll 2
     for (uint64_t column = first; column < end; column += lanes) {
@@ -80,10 +83,13 @@ void softmax(Builder &builder, const Job &job)
         return;
     Sink sink{{GPUREDUCE_LOGSUMEXP}};
     sink.indirect = true;
-    sink.raw = builder.scratch<typename LogSumExp<A>::Acc>(groups.count * job.x.cols);
+    sink.by_place = groups.count > groups.entries;
+    sink.raw = builder.scratch<typename LogSumExp<A>::Acc>(least(groups.count, groups.entries) *
+                                                           job.x.cols);
     fold_groups(builder, rows_of(job), groups, sink);
 
     SoftmaxArgs args{job.values(GR_X), job.values(GR_OUT), groups, sink.raw, job.x.cols, job.fill};
+    args.by_place = sink.by_place;
     args.log_lanes = log2_up(least<uint64_t>(divide_up(job.x.cols, 2), kThreads));
     args.tiles = uint32_t(divide_up(job.x.cols, kTileColumns));
     Grid grid{divide_up(groups.entries << args.log_lanes, kThreads) * args.tiles, kThreads,

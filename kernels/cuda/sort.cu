@@ -9,7 +9,7 @@ namespace gr {
 namespace {
 
 struct SortArgs {
-    Values index; // absent after the first pass
+    Values index; // absent after the first kernel
     uint32_t index_fault;
     Groups groups;
     uint64_t *from, *to;
@@ -361,10 +361,10 @@ void sort_long(Builder &builder, SortArgs args)
                      : args.index.dtype == GPUREDUCE_I32 ? count_kernel<int32_t>
                                                          : count_kernel<int64_t>;
         builder.launch(count, {args.tiles, kThreads, cost + args.index.cost(groups.entries)}, args);
+        args.index = {};
         builder.launch(total_kernel, {args.pitch() / kTotalDigits, kTotalThreads, cost}, args);
         builder.launch(move_kernel, {args.tiles, kThreads, 3 * cost}, args);
         std::swap(args.from, args.to);
-        args.index = {};
     }
     builder.launch(bounds_kernel,
                    {divide_up(groups.count + 1, kThreads), kThreads, 64 * groups.count}, groups);
@@ -409,7 +409,7 @@ Groups sorted_groups(Builder &builder, const Job &job, uint32_t index_fault)
     uint64_t entries = job.index.rows;
     uint64_t count = gr_job_groups(&job);
     if (job.index.dtype == GPUREDUCE_PLAN)
-        return groups_in(job.index.data, entries, count);
+        return groups_in(or_placeholder(job.index.data), entries, count);
     uint64_t bytes = 8 * entries + (count + 1) * gr_dtype_size(offset_dtype(entries));
     Groups groups = groups_in(builder.scratch<char>(bytes), entries, count);
     sort(builder, job, index_fault, groups, job.has(GPUREDUCE_DETERMINISTIC));

@@ -10,7 +10,8 @@
 namespace gr {
 
 constexpr uint32_t kNoGroup = UINT32_MAX;
-constexpr unsigned kSamples = 256; // of a block's entries, to look for skew
+constexpr uint32_t kFewGroups = 256; // atomics on so few always collide
+constexpr unsigned kSamples = 256;   // of a block's entries, to look for skew
 
 // The constants were measured on an H100.
 struct CacheShape {
@@ -26,7 +27,7 @@ struct CacheShape {
     static CacheShape of(uint32_t groups, unsigned slot_bytes, uint64_t entries, unsigned rows)
     {
         constexpr uint64_t kUsualBytes = 16 << 10, kMostBytes = 48 << 10, kMostWindows = 32;
-        constexpr uint64_t kSector = 32, kFewGroups = 256;
+        constexpr uint64_t kSector = 32;
         uint64_t all_bytes = most(1U, groups) * uint64_t{slot_bytes};
         CacheShape shape{};
         shape.least_repeats = groups <= kFewGroups ? 0 : int(3 + 10000 / groups);
@@ -34,13 +35,14 @@ struct CacheShape {
         shape.is_dense = all_bytes <= kMostWindows * kMostBytes &&
                          entries * kSector >= 2 * least(all_bytes, groups * kSector);
         shape.windows = 1;
-        if (all_bytes <= kMostBytes) {
+        if (all_bytes <= kMostBytes && (shape.is_dense || groups <= entries)) {
             while (2U << shape.log_copies <= least(rows, kWarp) &&
                    all_bytes << (shape.log_copies + 1) <= kUsualBytes)
                 shape.log_copies++;
             shape.window_slots = groups << shape.log_copies;
         } else {
-            shape.hashed_slots = kUsualBytes / slot_bytes;
+            shape.hashed_slots =
+                unsigned(least(kUsualBytes / slot_bytes, most<uint64_t>(rows, entries)));
             if (shape.is_dense) {
                 shape.window_slots = kMostBytes / slot_bytes;
                 shape.windows = uint32_t(divide_up(groups, shape.window_slots));
@@ -128,15 +130,21 @@ struct SumCache {
     {
         __syncthreads();
         unsigned copies = 1U << shape.log_copies;
+#pragma unroll 2
         for (unsigned held = row; row < rows && held < slots >> shape.log_copies; held += rows) {
-            A v[V] = {};
-#pragma unroll 4
-            for (unsigned turn = 0; turn < copies; turn++) {
-                unsigned slot = held * copies + ((held + turn) & (copies - 1));
+            auto cell = [&](unsigned turn, int j) {
+                return sums[j * cells() + (held * copies + ((held + turn) & (copies - 1))) * lanes +
+                            lane];
+            };
+            A v[V];
+#pragma unroll
+            for (int j = 0; j < V; j++)
+                v[j] = cell(0, j);
+#pragma unroll 2
+            for (unsigned turn = 1; turn < copies; turn++)
 #pragma unroll
                 for (int j = 0; j < V; j++)
-                    v[j] = plus(v[j], sums[j * cells() + slot * lanes + lane]);
-            }
+                    v[j] = plus(v[j], cell(turn, j));
             bool any = false;
 #pragma unroll
             for (int j = 0; j < V; j++)

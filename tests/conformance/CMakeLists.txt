@@ -67,6 +67,8 @@ if(GPUREDUCE_HAVE_CUDA)
                       LIBRARIES gpureduce_cuda CUDA::cudart_static)
   conformance_program(sharing SOURCES sharing.c fixture.c
                       LIBRARIES gr_frames gr::cmocka CUDA::cudart_static)
+  conformance_program(programs SOURCES test_programs.c LIBRARIES gr_cuda_kernels gr::cmocka)
+  gpureduce_test(conformance-programs COMMAND conformance-programs)
   conformance_test(library cuda COMMAND conformance-library --count 5000)
   conformance_test(library-portable cuda COMMAND conformance-library --seed 100000 --count 2000
     ENVIRONMENT GPUREDUCE_PORTABLE=1)
@@ -85,6 +87,11 @@ if(GPUREDUCE_HAVE_CUDA)
     --only scatter,segment,softmax)
   conformance_test(library-long-memcheck cuda LABELS sanitizer
     COMMAND ${sanitize} memcheck ${long} --count 150 --threads 4)
+  # These seeds reach 64-bit dealing, and a table that is composed and read in bands.
+  conformance_test(library-vast-memcheck cuda LABELS sanitizer COMMAND ${sanitize} memcheck
+    --seed 840000 --count 60 --min-entries 330000 --only scatter,segment,softmax --threads 6)
+  conformance_test(library-vast-deterministic cuda COMMAND conformance-library
+    --seed 920000 --count 24 --min-entries 330000 --only deterministic --repeats 3)
   conformance_test(library-long-racecheck cuda LABELS sanitizer
     COMMAND ${sanitize} racecheck ${long} --count 100 --max-elements 300000 --threads 1)
 endif()

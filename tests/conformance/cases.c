@@ -141,6 +141,46 @@ GR_CASE(long_chain_of_additions)
         }
 }
 
+/* The same along a scan, where the terms also come a block's length apart. */
+GR_CASE(long_chain_of_carries)
+{
+    enum { COUNT = 1 << 19, APART = 256 };
+    const double unit = 0x1p-53;
+    for (uint64_t cols = 1; cols <= 2; cols++) {
+        gpureduce_job job =
+            job_on(GPUREDUCE_SCAN, GPUREDUCE_SUM, gr_repeated(GPUREDUCE_F64, 0, COUNT * cols));
+        job.x.rows = COUNT;
+        job.x.cols = cols;
+        job.per = GPUREDUCE_PER_COLUMN;
+        long double exact = 0;
+        for (uint64_t row = 0; row < COUNT; row += row < APART ? 1 : APART) {
+            gr_store(&job.x, row * cols, row ? unit : 1);
+            exact += row ? unit : 1;
+        }
+        assert_true(fabsl(gr_load(gr_result(&job, 0), (COUNT - 1) * cols) - exact) <= 514 * unit);
+    }
+}
+
+GR_CASE(padding_that_a_plan_dropped)
+{
+    gpureduce_array index = GR_VECTOR(GPUREDUCE_I32, 0, -1, 1);
+    gpureduce_job job = job_on(GPUREDUCE_SCATTER, GPUREDUCE_SUM, GR_VECTOR(GPUREDUCE_F32, 3, 4));
+    assert_ok(gpureduce_plan_new(gr_client, &index, 2, GPUREDUCE_SKIP_INVALID, &job.index));
+    job.gather = GR_VECTOR(GPUREDUCE_I32, 1, -1, 0);
+    assert_values(gr_result(&job, 2), 4, 3);
+}
+
+GR_CASE(empty_group_keeps_its_sign)
+{
+    gpureduce_job job = job_on(GPUREDUCE_SCATTER, GPUREDUCE_SUM, GR_VECTOR(GPUREDUCE_F32, 3));
+    job.index = GR_VECTOR(GPUREDUCE_I32, 0);
+    job.out = GR_VECTOR(GPUREDUCE_F32, -0.0, -0.0);
+    job.flags = GPUREDUCE_ACCUMULATE;
+    assert_ok(gr_run(&job));
+    assert_values(&job.out, 3, 0);
+    assert_true(signbit(gr_load(&job.out, 1)));
+}
+
 GR_CASE(truncated_bin_width)
 {
     for (gpureduce_dtype dtype = GPUREDUCE_F32; dtype <= GPUREDUCE_I64; dtype++) {
@@ -412,6 +452,9 @@ int main(void)
         cmocka_unit_test(stalled_counter),
         cmocka_unit_test(stalled_sum),
         cmocka_unit_test(long_chain_of_additions),
+        cmocka_unit_test(long_chain_of_carries),
+        cmocka_unit_test(padding_that_a_plan_dropped),
+        cmocka_unit_test(empty_group_keeps_its_sign),
         cmocka_unit_test(truncated_bin_width),
         cmocka_unit_test(silent_narrowing),
         cmocka_unit_test(check_skipped_in_later_chunks),

@@ -278,7 +278,7 @@ static void draw_manner(const drawing *draw, gr_trial *trial)
     trial->planned = job->index.dtype && job->operation != GPUREDUCE_GATHER && one_in(draw, 3);
     trial->plan_flags = trial->planned ? job->flags & GPUREDUCE_SKIP_INVALID : 0;
     /* What a plan has dropped stays dropped, whatever the job's own flags. */
-    if (trial->planned && !job->gather.dtype && one_in(draw, 2))
+    if (trial->planned && one_in(draw, 2))
         job->flags &= ~(uint32_t)GPUREDUCE_SKIP_INVALID;
     trial->captured = one_in(draw, 5);
     trial->chained = trial->captured && one_in(draw, 2);

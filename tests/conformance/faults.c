@@ -87,6 +87,18 @@ static gpureduce_fault grouping_fault(const gpureduce_job *job, bool skips)
     return range_fault(GPUREDUCE_FAULT_INDEX, &job->index, gr_job_groups(job));
 }
 
+/* Nobody looks at the `gather` of an entry that a plan has dropped. */
+static gpureduce_fault gather_fault(const gpureduce_job *job)
+{
+    for (uint64_t i = 0; i < job->gather.rows; i++) {
+        int64_t value = gr_load_integer(&job->gather, i);
+        bool kept = !job->index.dtype || (uint64_t)gr_load_integer(&job->index, i) < job->out.rows;
+        if (kept && (uint64_t)value >= job->x.rows)
+            return fault(GPUREDUCE_FAULT_GATHER, i, value, (int64_t)job->x.rows);
+    }
+    return no_fault;
+}
+
 gpureduce_fault gr_reference_fault(const gr_trial *trial)
 {
     gpureduce_job job = gr_trial_job(trial, trial->before);
@@ -94,6 +106,5 @@ gpureduce_fault gr_reference_fault(const gr_trial *trial)
     if (job.operation == GPUREDUCE_OFFSETS)
         return splits_fault(&job);
     gpureduce_fault first = grouping_fault(&job, skips);
-    return first.code || skips ? first
-                               : range_fault(GPUREDUCE_FAULT_GATHER, &job.gather, job.x.rows);
+    return first.code || (job.flags & GPUREDUCE_SKIP_INVALID) ? first : gather_fault(&job);
 }
