@@ -2,35 +2,12 @@
 //
 // Atomics on one address run one at a time, so entries are merged first: neighbours of one group in
 // registers, and then others in a cache in shared memory.
-#include "kernels/cuda/fold.cuh"
-#include "kernels/cuda/sum_cache.cuh"
+#include "kernels/cuda/atomics.cuh"
 
 namespace gr {
 namespace {
 
 constexpr unsigned kFewThreads = 256, kMostThreads = 512;
-
-struct AtomicArgs {
-    Rows rows; // without x, every value is 1
-    Values index;
-    void *sums;
-    uint64_t entries;
-    uint32_t groups, index_fault;
-    bool packed_sums;
-
-    // How threads lie on rows.
-    uint32_t tiles;         // blocks across a row
-    unsigned lanes, stride; // threads across a row, and rows across a block
-    unsigned warp_rows;     // rows across a warp, or 0 if rows may straddle warps
-    unsigned row_factor;    // 2^16 / lanes
-    unsigned column_lanes;  // bits `lanes` apart, from the top one down
-
-    // How blocks lie on entries.
-    uint32_t block_step; // from one block's first entry to the next block's
-    uint32_t round_step; // from one of a block's batches to its next
-    uint32_t reach;      // from its first entry to its end
-    CacheShape cache;
-};
 
 template <class A, int V>
 __device__ inline void add_to_sums([[maybe_unused]] const Frame &frame, const AtomicArgs &args,
@@ -81,90 +58,9 @@ __device__ inline void merge_across_lanes(const AtomicArgs &args, uint32_t &grou
         group = kNoGroup;
 }
 
-// A thread's entries: `first`, and those `stride` apart from it.
-template <class A, int V, int U>
-struct Batch {
-    static constexpr bool kOnce = U > 2; // a long job leaves the L2 cache to the sums
-
-    uint32_t group[U];
-    A v[U][V] = {};
-    unsigned bad = 0; // a bit for each bad index
-
-    // Calls `meanwhile` once the loads are under way.
-    template <class Index, class Meanwhile>
-    __device__ __forceinline__ void read_index(const AtomicArgs &args, uint64_t first,
-                                               unsigned stride, int left, Meanwhile meanwhile)
-    {
-        const Index *index = static_cast<const Index *>(args.index.data) + first;
-        std::make_unsigned_t<Index> raw[U];
-#pragma unroll
-        for (int u = 0; u < U; u++)
-            raw[u] = load_if<Index, 1, kOnce>(int(u * stride) < left, index + u * stride).at[0];
-        meanwhile();
-#pragma unroll
-        for (int u = 0; u < U; u++) {
-            bool present = int(u * stride) < left;
-            bad |= unsigned{present && raw[u] >= args.groups} << u;
-            group[u] = present && raw[u] < args.groups ? uint32_t(raw[u]) : kNoGroup;
-        }
-    }
-
-    __device__ __forceinline__ void read_plain(const AtomicArgs &args, uint64_t first,
-                                               unsigned stride, int left, uint32_t column)
-    {
-        const A *x = static_cast<const A *>(args.rows.x.data) + first * args.rows.cols + column;
-#pragma unroll
-        for (int u = 0; u < U; u++, x += stride * args.rows.cols) {
-            Pack<A, V> pack = load_if<A, V, kOnce>(
-                int(u * stride) < left && column < uint32_t(args.rows.cols), x);
-#pragma unroll
-            for (int j = 0; j < V; j++)
-                v[u][j] = pack.at[j];
-        }
-    }
-
-    __device__ __forceinline__ void read_any(const AtomicArgs &args, uint64_t first,
-                                             unsigned stride, int left, uint32_t column,
-                                             Suspect &bad_gather)
-    {
-        uint64_t entry[U];
-        unsigned live = 0;
-#pragma unroll
-        for (int u = 0; u < U; u++) {
-            entry[u] = first + u * stride;
-            live |= unsigned{int(u * stride) < left} << u;
-            v[u][0] = 1;
-        }
-        if (args.rows.x)
-            load_entries<Sum<A>>(args.rows, entry, column, live, bad_gather, v);
-#pragma unroll
-        for (int u = 0; u < U; u++)
-            if (!(live >> u & 1))
-                group[u] = kNoGroup;
-    }
-
-    // `left` counts the block's entries from `first`.
-    template <bool kPlain>
-    __device__ __forceinline__ void read(const AtomicArgs &args, uint64_t first, unsigned stride,
-                                         int left, uint32_t column, Suspect &bad_gather)
-    {
-        auto read_rows = [&] {
-            if (kPlain)
-                read_plain(args, first, stride, left, column);
-        };
-        if (args.index.dtype == GPUREDUCE_I32)
-            read_index<int32_t>(args, first, stride, left, read_rows);
-        else
-            read_index<int64_t>(args, first, stride, left, read_rows);
-        if (!kPlain)
-            read_any(args, first, stride, left, column, bad_gather);
-    }
-};
-
-// Always follows Builder::clear(), so it loads its first batch before it awaits that. `kPlain`
-// promises an x of type A that allows packs, without gather or weights.
-template <class A, int V, int U, bool kPlain, bool kCached>
-__global__ void __launch_bounds__(kMostThreads, kPlain ? 2 : 1)
+// Always follows Builder::clear(), so it loads its first batch before it awaits that.
+template <class A, int V, int U, Way kWay, bool kCached>
+__global__ void __launch_bounds__(kMostThreads, kWay == Way::kAny ? 1 : 2)
     atomic_kernel(Frame frame, const __grid_constant__ AtomicArgs args)
 {
     extern __shared__ uint4 shared[];
@@ -184,6 +80,8 @@ __global__ void __launch_bounds__(kMostThreads, kPlain ? 2 : 1)
         tile = item % args.tiles;
         item /= args.tiles;
     }
+    uint32_t pass_number = kWay == Way::kInPasses ? item / args.pass_blocks : 0;
+    item -= pass_number * args.pass_blocks;
     uint32_t column = (tile * lanes + lane) * V;
     bool in_row = column < uint32_t(args.rows.cols);
     uint64_t begin = uint64_t{item} * args.block_step;
@@ -202,14 +100,23 @@ __global__ void __launch_bounds__(kMostThreads, kPlain ? 2 : 1)
                                                      (begin + at) * words)
                        .at[0];
 
+    Pass pass;
+    if (kWay == Way::kInPasses) {
+        pass = Pass::of(args, pass_number, samples ? sample : kNoGroup,
+                        uint32_t(load_one<int64_t>(args.index, begin)));
+        if (pass.span == 0)
+            return await_previous();
+        sample = pass.filter(sample);
+    }
+
     uint32_t first_bad = UINT32_MAX;
     Suspect bad_gather;
 #pragma unroll 1
     for (uint32_t done = 0; done == 0 || (kCached && done < count); done += args.round_step) {
         uint32_t own = done + row;
         Batch<A, V, U> batch;
-        batch.template read<kPlain>(args, begin + own, stride, row < stride ? int(count - own) : 0,
-                                    column, bad_gather);
+        batch.template read<kWay>(args, begin + own, stride, row < stride ? int(count - own) : 0,
+                                  column, pass, bad_gather);
         if (batch.bad)
             first_bad = least(first_bad, own + (__ffs(batch.bad) - 1) * stride);
         if (done == 0) {
@@ -239,7 +146,7 @@ __global__ void __launch_bounds__(kMostThreads, kPlain ? 2 : 1)
     if (first_bad != UINT32_MAX && args.index_fault)
         report(frame, args.index_fault, begin + first_bad,
                load_one<int64_t>(args.index, begin + first_bad), args.groups);
-    if (!kPlain)
+    if (kWay == Way::kAny)
         bad_gather.report_as(frame, args.rows.gather_fault, args.rows.x_rows);
 }
 
@@ -255,6 +162,11 @@ void lay_threads(AtomicArgs &args, unsigned threads)
         args.column_lanes |= 0x80000000U >> bit;
 }
 
+bool is_sparse(const AtomicArgs &args)
+{
+    return args.entries <= 2 * uint64_t{args.groups};
+}
+
 // Shares the entries evenly among whole waves of blocks, and returns the blocks for each tile.
 uint64_t lay_blocks(AtomicArgs &args, uint64_t wave)
 {
@@ -265,7 +177,7 @@ uint64_t lay_blocks(AtomicArgs &args, uint64_t wave)
     uint64_t blocks = most<uint64_t>(1, waves * wave / args.tiles);
     if (batches <= blocks)
         return batches;
-    if (args.entries > 2 * uint64_t{args.groups} || args.entries >= INT32_MAX) {
+    if (!is_sparse(args) || args.entries >= INT32_MAX) {
         args.reach = args.block_step =
             uint32_t(divide_up(args.entries, blocks * args.stride) * args.stride);
         return divide_up(args.entries, args.block_step);
@@ -277,8 +189,17 @@ uint64_t lay_blocks(AtomicArgs &args, uint64_t wave)
     return blocks;
 }
 
+// Reading the index again costs less than atomics that miss the L2 cache, if they are many (H100).
+uint64_t passes_for(const AtomicArgs &args, uint64_t sum_bytes)
+{
+    constexpr uint64_t kCachedBytes = 24 << 20, kMostPasses = 8;
+    uint64_t passes = divide_up(args.groups * args.rows.cols * sum_bytes, kCachedBytes);
+    bool pays = !is_sparse(args) && !args.rows.x.on_host && !args.index.on_host;
+    return pays && passes <= kMostPasses ? passes : 1;
+}
+
 // The constants were measured on an H100.
-template <class A, int V, bool kPlain>
+template <class A, int V, Way kWay>
 void launch_atomics(Builder &builder, AtomicArgs args)
 {
     constexpr int kFew = 2, kMany = V == 1 ? 8 : 4; // entries that a thread has in flight
@@ -297,15 +218,23 @@ void launch_atomics(Builder &builder, AtomicArgs args)
     uint64_t blocks = is_long ? lay_blocks(args, kResidentThreads / threads)
                               : divide_up(args.entries, args.block_step);
 
-    auto kernel = atomic_kernel<A, V, kFew, kPlain, false>;
+    auto kernel = atomic_kernel<A, V, kFew, kWay, false>;
     if (!is_brief) {
-        kernel = is_long ? atomic_kernel<A, V, kMany, kPlain, true>
-                         : atomic_kernel<A, V, kFew, kPlain, true>;
+        kernel = is_long ? atomic_kernel<A, V, kMany, kWay, true>
+                         : atomic_kernel<A, V, kFew, kWay, true>;
         args.cache =
             CacheShape::of(args.groups, V * sizeof(A) * args.lanes, args.block_step, args.stride);
     }
     uint64_t cost = args.rows.cost(args.entries) + args.index.cost(args.entries) +
                     args.entries * most<uint64_t>(64, 2 * sizeof(A) * args.rows.cols);
+    uint64_t passes = kWay == Way::kPlain && is_long ? passes_for(args, sizeof(A)) : 1;
+    if (passes > 1) {
+        kernel = atomic_kernel<A, V, kMany, Way::kInPasses, true>;
+        args.pass_blocks = uint32_t(blocks);
+        args.pass_groups = uint32_t(divide_up(args.groups, passes));
+        blocks *= passes;
+        cost *= passes;
+    }
     builder.clear(args.sums, args.groups * args.rows.cols * sizeof(A), false, args.cache.bytes);
     builder.launch(kernel, {blocks * args.tiles, threads, cost, args.cache.bytes}, args);
 }
@@ -316,9 +245,9 @@ void sum_as(Builder &builder, AtomicArgs args)
     Rows &rows = args.rows;
     rows.packed = rows.x && rows.x.allows_packs(V);
     if (rows.x.dtype == kDtypeOf<A> && rows.packed && !rows.gather && !rows.weights)
-        launch_atomics<A, V, true>(builder, args);
+        launch_atomics<A, V, Way::kPlain>(builder, args);
     else
-        launch_atomics<A, V, false>(builder, args);
+        launch_atomics<A, V, Way::kAny>(builder, args);
 }
 
 } // namespace

@@ -27,7 +27,7 @@ struct CacheShape {
     static CacheShape of(uint32_t groups, unsigned slot_bytes, uint64_t entries, unsigned rows)
     {
         constexpr uint64_t kUsualBytes = 16 << 10, kMostBytes = 48 << 10, kMostWindows = 32;
-        constexpr uint64_t kSector = 32;
+        constexpr uint64_t kSector = 32, kManyEntries = 16384;
         uint64_t all_bytes = most(1U, groups) * uint64_t{slot_bytes};
         CacheShape shape{};
         shape.least_repeats = groups <= kFewGroups ? 0 : int(3 + 10000 / groups);
@@ -41,8 +41,9 @@ struct CacheShape {
                 shape.log_copies++;
             shape.window_slots = groups << shape.log_copies;
         } else {
-            shape.hashed_slots =
-                unsigned(least(kUsualBytes / slot_bytes, most<uint64_t>(rows, entries)));
+            uint64_t room = entries >= kManyEntries ? kMostBytes / (slot_bytes + sizeof(uint32_t))
+                                                    : kUsualBytes / slot_bytes;
+            shape.hashed_slots = unsigned(least(room, most<uint64_t>(rows, entries)));
             if (shape.is_dense) {
                 shape.window_slots = kMostBytes / slot_bytes;
                 shape.windows = uint32_t(divide_up(groups, shape.window_slots));
@@ -78,6 +79,14 @@ struct SumCache {
     __device__ unsigned cells() const { return slots * lanes; }
     __device__ uint32_t *tags() const { return reinterpret_cast<uint32_t *>(sums + V * cells()); }
 
+    // The group's hashed slot, or `slots` if that belongs to another.
+    __device__ unsigned claim(uint32_t group)
+    {
+        unsigned slot = __umulhi(group * 0x9e3779b1U, slots);
+        uint32_t tag = atomicCAS(&tags()[slot], kNoGroup, group);
+        return tag == kNoGroup || tag == group ? slot : slots;
+    }
+
     // A warp's samples come from all over the block's entries, and show skew if enough lanes see
     // their group again. Blocks that differ in `turn` relieve different parts of the output.
     __device__ void open_if_it_pays(uint32_t sample, uint32_t turn)
@@ -103,21 +112,20 @@ struct SumCache {
         for (unsigned i = threadIdx.x; is_hashed() && i < slots; i += blockDim.x)
             tags()[i] = kNoGroup;
         __syncthreads();
+        if (!is_hashed())
+            return;
+        if (repeats) // before the flood of rare groups
+            claim(sample);
+        __syncthreads();
     }
 
     // False if the group has no slot.
     __device__ bool add(uint32_t group, const A (&v)[V])
     {
         unsigned copy = row & ((1U << shape.log_copies) - 1);
-        unsigned slot = (group - base) << shape.log_copies | copy;
-        if (is_hashed()) {
-            slot = __umulhi(group * 0x9e3779b1U, slots);
-            uint32_t tag = atomicCAS(&tags()[slot], kNoGroup, group);
-            if (tag != kNoGroup && tag != group)
-                return false;
-        } else if (slot >= slots) {
+        unsigned slot = is_hashed() ? claim(group) : (group - base) << shape.log_copies | copy;
+        if (slot >= slots)
             return false;
-        }
 #pragma unroll
         for (int j = 0; j < V; j++)
             add_in_shared(&sums[j * cells() + slot * lanes + lane], v[j]);
