@@ -7,8 +7,8 @@ static bool within(const gpureduce_array *array, uint64_t bytes)
     return array->offset <= bytes && gr_array_bytes(array) <= bytes - array->offset;
 }
 
-/* A client may view a named array in another shape. But once a replacement has changed the width of
- * the rows, a job that still has the old width would read nonsense. */
+/* A client may view a named array in another shape. But once a replacement has changed its shape, a
+ * job that was made for the old one would read nonsense, or only a part. */
 static gpureduce_status check_named(const gr_handle *handle, const gpureduce_array *array,
                                     const gr_claim *claim, uid_t uid, gr_error *error)
 {
@@ -19,10 +19,9 @@ static gpureduce_status check_named(const gr_handle *handle, const gpureduce_arr
         return gr_fail(error, GPUREDUCE_DENIED,
                        "the job writes %s, but \"%.120s\" is open to others for reading only",
                        gr_role_word(claim->role), name->text);
-    if (array->dtype == now->dtype && within(array, name->bytes) &&
-        (array->cols == now->cols || then->cols == now->cols))
-        return GPUREDUCE_OK;
     bool replaced = now->dtype != then->dtype || now->rows != then->rows || now->cols != then->cols;
+    if (!replaced && array->dtype == now->dtype && within(array, name->bytes))
+        return GPUREDUCE_OK;
     return gr_fail(error, replaced ? GPUREDUCE_STALE : GPUREDUCE_INVALID,
                    "%s is %" PRIu64 " x %" PRIu64 " %s from byte %" PRIu64
                    ", but \"%.80s\" %s %" PRIu64 " x %" PRIu64 " %s",

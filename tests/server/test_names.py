@@ -40,6 +40,21 @@ def test_a_job_must_fit_what_is_stored(client):
         client.read(table)
 
 
+def test_a_longer_replacement_is_not_cut_short(client):
+    client.put("g", [1, 2, 3])
+    old = client.open("g")
+    prepared = client.call("prepare", jobs=[sum_job(old)])["prepared"]
+    client.put("g", [1, 2, 3, 4, 5, 6])
+    with refused("stale", "replaced by 6 x 1 i64"):
+        client.sum(old)
+    for reset in False, True:
+        with refused("stale", "replaced by 6 x 1 i64"):
+            client.read(old, reset=reset)
+    with refused("stale", "replaced by 6 x 1 i64"):
+        client.call("run", prepared=prepared)
+    assert client.read(client.open("g")) == [1, 2, 3, 4, 5, 6]
+
+
 def test_a_prepared_chain_never_uses_an_old_table(client):
     client.put("t", [1, 2, 3])
     prepared = client.call("prepare", jobs=[sum_job(client.open("t"))])["prepared"]
