@@ -122,18 +122,23 @@ static bool get_i64(reader *from, const char *name, int64_t *value)
            mistyped(from, name, token, "an i64");
 }
 
+/* A whole number is taken only if it comes through unchanged. */
 static bool get_real(reader *from, const char *name, double *value)
 {
     const gr_token *token = from->next++;
-    if (token->type == GR_TOKEN_REAL)
+    if (token->type == GR_TOKEN_REAL) {
         *value = token->real;
-    else if (token->type == GR_TOKEN_NATURAL)
-        *value = (double)token->natural;
-    else if (token->type == GR_TOKEN_NEGATIVE)
-        *value = (double)token->integer;
-    else
+        return true;
+    }
+    bool negative = token->type == GR_TOKEN_NEGATIVE;
+    if (!negative && token->type != GR_TOKEN_NATURAL)
         return mistyped(from, name, token, "a number");
-    return true;
+    uint64_t magnitude = negative ? -(uint64_t)token->integer : token->natural;
+    double rounded = (double)magnitude;
+    *value = negative ? -rounded : rounded;
+    return (rounded < 0x1p64 && (uint64_t)rounded == magnitude) ||
+           REFUSE("%s has %s%llu, which an f64 cannot hold exactly", name, negative ? "-" : "",
+                  (unsigned long long)magnitude);
 }
 
 static bool get_flag(reader *from, const gr_field *field, uint32_t *flags)

@@ -77,6 +77,13 @@ TEST(a_bad_request_is_refused_by_name)
         {BYTES(JOB("\202") "\244ddof\317\0\0\0\1\0\0\0\0"), GPUREDUCE_INVALID,
          "ddof is 4294967296"},
         {BYTES(JOB("\202") "\244fill\241a"), GPUREDUCE_INVALID, "fill has text"},
+        {BYTES(JOB("\202") "\244fill\317\0\040\0\0\0\0\0\1"), GPUREDUCE_INVALID,
+         "fill has 9007199254740993, which an f64 cannot hold"},
+        {BYTES(JOB("\202") "\244fill\323\377\337\377\377\377\377\377\377"), GPUREDUCE_INVALID,
+         "fill has -9007199254740993"},
+        {BYTES(
+             JOB("\202") "\245range\222\323\200\0\0\0\0\0\0\0\317\377\377\377\377\377\377\377\377"),
+         GPUREDUCE_INVALID, "range has 18446744073709551615"},
         {BYTES(JOB("\202") "\245range\221\001"), GPUREDUCE_INVALID, "[lo, hi]"},
         {BYTES(JOB("\202") "\241x\224\001\000\243f32\001"), GPUREDUCE_INVALID, "x has 4 items"},
         {BYTES(JOB("\202") "\241x\225\001\000\242u8\001\001"), GPUREDUCE_INVALID, "x names \"u8\""},
