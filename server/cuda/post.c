@@ -13,7 +13,8 @@ enum {
     LIFE_NS = 1000000,
     SPIN_US = 2000,
     /* A launch takes the loop as long as several requests do. With so many under way, letters wait
-     * for one of them to end, and so make a larger batch (H100). */
+     * for one of them to end, and so make a larger batch (H100). Full boxes never wait, so letters
+     * also go once so many batches have passed them. */
     MOST_BATCHES = 3,
 };
 
@@ -24,6 +25,7 @@ typedef struct box {
     uint32_t waiting;  /* a bit for each slot whose letter has no answer yet */
     uint32_t launches; /* of a resident kernel; it runs until the mailbox has as many `ended` */
     unsigned gathered; /* tasks since the last flush */
+    uint64_t passed;   /* the count of batches when the first of those came */
     uint32_t watched;  /* slots that have been waiting since `watched_us` */
     uint64_t watched_us;
     struct {
@@ -120,7 +122,8 @@ bool gr_post_submit(gr_post *post, gr_task *task, unsigned parts)
                      parts);
     }
     own->waiting |= slots;
-    own->gathered++;
+    if (!own->gathered++)
+        own->passed = post->device->backend.counters.batches;
     return true;
 }
 
@@ -142,8 +145,11 @@ static void keep_resident(gr_post *post, box *own)
     launch(post, own);
 }
 
-static bool may_launch_batch(const gr_post *post)
+static bool may_launch_batch(const gr_post *post, const box *next)
 {
+    if (next->waiting == ALL_SLOTS ||
+        post->device->backend.counters.batches - next->passed >= MOST_BATCHES)
+        return true;
     int under_way = 0;
     for (const box *own = post->boxes; own < post->boxes + BOXES; own++)
         under_way += own->waiting && !own->gathered;
@@ -159,7 +165,7 @@ void gr_post_flush(gr_post *post)
         if (post->device->config.resident) {
             counters->resident_jobs += own->gathered;
             keep_resident(post, own);
-        } else if (own->waiting != ALL_SLOTS && !may_launch_batch(post)) {
+        } else if (!may_launch_batch(post, own)) {
             continue;
         } else {
             counters->batches++;
