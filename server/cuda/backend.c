@@ -135,9 +135,27 @@ static gpureduce_status find_device(int number, struct cudaDeviceProp *propertie
     return GPUREDUCE_OK;
 }
 
-static gpureduce_status start(const gr_backend_config *config, gr_backend **backend,
-                              gr_error *error)
+/* The context comes with a thread that waits for events with a timeout of 0.1 s, which would be all
+ * of an idle daemon's load. The timer slack that it inherits lets the timeout run late, while
+ * events still wake it at once. */
+static cudaError_t create_context(int number)
 {
+    enum { DRIVER_SLACK_NS = 900000000 };
+    int own_slack = prctl(PR_GET_TIMERSLACK);
+    prctl(PR_SET_TIMERSLACK, (unsigned long)DRIVER_SLACK_NS);
+    cudaError_t result = cudaSetDevice(number);
+    prctl(PR_SET_TIMERSLACK, own_slack > 0 ? (unsigned long)own_slack : 0);
+    return result;
+}
+
+gpureduce_status gr_cuda_backend_new(const gr_backend_config *config, gr_backend **backend,
+                                     gr_error *error)
+{
+    /* Loading a kernel at its first use would stall the loop, and streams that shared a hardware
+     * queue would wait for one another. An operator's own settings win. */
+    setenv("CUDA_MODULE_LOADING", "EAGER", 0);
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+
     struct cudaDeviceProp properties;
     gpureduce_status status = find_device(config->device, &properties, error);
     if (status != GPUREDUCE_OK)
@@ -151,7 +169,7 @@ static gpureduce_status start(const gr_backend_config *config, gr_backend **back
     snprintf(device->backend.device, sizeof device->backend.device, "%.127s", properties.name);
     device->config = *config;
 
-    cudaError_t result = cudaSetDevice(config->device);
+    cudaError_t result = create_context(config->device);
     if (result == cudaSuccess)
         result = gr_post_new(device, &self->post);
     if (result == cudaSuccess)
@@ -165,23 +183,4 @@ static gpureduce_status start(const gr_backend_config *config, gr_backend **back
     }
     *backend = &device->backend;
     return GPUREDUCE_OK;
-}
-
-gpureduce_status gr_cuda_backend_new(const gr_backend_config *config, gr_backend **backend,
-                                     gr_error *error)
-{
-    /* Loading a kernel at its first use would stall the loop, and streams that shared a hardware
-     * queue would wait for one another. An operator's own settings win. */
-    setenv("CUDA_MODULE_LOADING", "EAGER", 0);
-    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
-
-    /* A thread of the driver waits for events with a timeout of 0.1 s, which would be all of an
-     * idle daemon's load. The timer slack that it inherits lets the timeout run late, while events
-     * still wake it at once. */
-    enum { DRIVER_SLACK_NS = 900000000 };
-    int own_slack = prctl(PR_GET_TIMERSLACK);
-    prctl(PR_SET_TIMERSLACK, (unsigned long)DRIVER_SLACK_NS);
-    gpureduce_status status = start(config, backend, error);
-    prctl(PR_SET_TIMERSLACK, own_slack > 0 ? (unsigned long)own_slack : 0);
-    return status;
 }
