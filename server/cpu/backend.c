@@ -16,7 +16,8 @@ enum {
     SMALL_WORK = 1 << 18,
     /* The "device" is this fraction of the host's memory. Default quotas then keep pinned memory,
      * device buffers and scratch together under nine tenths of it. */
-    DEVICE_FRACTION = 10
+    DEVICE_FRACTION = 10,
+    POLLS_BETWEEN_AGINGS = 8192
 };
 
 typedef struct cpu_backend {
@@ -25,7 +26,7 @@ typedef struct cpu_backend {
     gr_scratch_pool pool;
     gr_task_queue gathered, ended;
     uint64_t host_bytes;
-    int64_t scratch_used_ms;
+    unsigned polls;
     /* A task waits for scratch, so those offered after it wait too. The scheduler offers them all
      * again, the oldest first, whenever a task comes back or is abandoned. */
     bool scratch_awaited;
@@ -46,6 +47,13 @@ static void discard_evicted(cpu_backend *cpu)
     if (cpu->pool.evicted)
         gr_crew_discard(cpu->crew, cpu->pool.evicted);
     cpu->pool.evicted = NULL;
+}
+
+static int age_scratch(cpu_backend *cpu)
+{
+    int due_ms = gr_scratch_age(&cpu->pool, now_ms());
+    discard_evicted(cpu);
+    return due_ms;
 }
 
 static void cpu_destroy(gr_backend *backend)
@@ -144,8 +152,8 @@ static void cpu_flush(gr_backend *backend)
 static void cpu_abandon(gr_backend *backend, gr_task *task)
 {
     cpu_backend *cpu = cpu_of(backend);
-    gr_scratch_give_back(&cpu->pool, task->state);
-    cpu->scratch_used_ms = now_ms();
+    gr_scratch_give_back(&cpu->pool, task->state, now_ms());
+    age_scratch(cpu); /* now, since the next task may borrow the block at once */
     cpu->scratch_awaited = false;
     task->state = NULL;
 }
@@ -153,6 +161,8 @@ static void cpu_abandon(gr_backend *backend, gr_task *task)
 static gr_task *cpu_poll(gr_backend *backend)
 {
     cpu_backend *cpu = cpu_of(backend);
+    if (++cpu->polls % POLLS_BETWEEN_AGINGS == 0)
+        age_scratch(cpu);
     if (!cpu->ended.first)
         cpu->ended = gr_crew_collect(cpu->crew);
     gr_task *task = gr_task_pop(&cpu->ended);
@@ -168,14 +178,7 @@ static int cpu_rest(gr_backend *backend)
 {
     cpu_backend *cpu = cpu_of(backend);
     gr_crew_watch(cpu->crew);
-    if (!cpu->pool.spare)
-        return -1;
-    int64_t wait_ms = cpu->scratch_used_ms + GR_SCRATCH_IDLE_MS - now_ms();
-    if (wait_ms > 0)
-        return (int)wait_ms;
-    gr_scratch_trim(&cpu->pool, 0);
-    discard_evicted(cpu);
-    return -1;
+    return age_scratch(cpu);
 }
 
 static const gr_backend_ops cpu_ops = {.destroy = cpu_destroy,

@@ -11,6 +11,8 @@
 typedef struct gr_scratch {
     struct gr_scratch *next;
     uint64_t capacity;
+    int64_t used_ms; /* when a task of about its size last gave it back */
+    bool oversized;  /* for the task that has it */
     char *bytes;
     max_align_t header[]; /* the holder's own, and outside the limit */
 } gr_scratch;
@@ -29,10 +31,11 @@ bool gr_scratch_has_room(const gr_scratch_pool *pool, uint64_t bytes);
 
 /* There must be room. NULL if memory has run out. */
 gr_scratch *gr_scratch_take(gr_scratch_pool *pool, uint64_t bytes);
-void gr_scratch_give_back(gr_scratch_pool *pool, gr_scratch *block);
+void gr_scratch_give_back(gr_scratch_pool *pool, gr_scratch *block, int64_t now_ms);
 
-/* Evicts spare blocks, largest first, until the pool holds at most `bytes` or has no spare. */
-void gr_scratch_trim(gr_scratch_pool *pool, uint64_t bytes);
+/* Evicts the spare blocks that are out of use. Returns the milliseconds until the next is, or -1.
+ */
+int gr_scratch_age(gr_scratch_pool *pool, int64_t now_ms);
 
 /* Frees a list of blocks, on any thread. */
 void gr_scratch_free(gr_scratch *blocks);

@@ -1,4 +1,5 @@
 /* What the CPU back end promises the scheduler: slices, turns, scratch memory and sleep. */
+#include "server/cpu/scratch.h"
 #include "server/host.h"
 #include "tests/cpu/driver.h"
 #include "tests/support/random.h"
@@ -209,6 +210,35 @@ TEST(a_fault_stops_the_chain)
     fixture_free(f);
 }
 
+/* Runs a task that needs `bytes`, at `now_ms` by the test's own clock. */
+static int borrow(gr_scratch_pool *pool, uint64_t bytes, int64_t now_ms)
+{
+    gr_scratch *block = gr_scratch_take(pool, bytes);
+    assert_non_null(block);
+    gr_scratch_give_back(pool, block, now_ms);
+    return gr_scratch_age(pool, now_ms);
+}
+
+TEST(a_large_block_goes_back_under_light_traffic)
+{
+    enum { LARGE = 64 << 20, SMALL = 1 << 20 };
+    gr_backend_counters counters = {0};
+    gr_scratch_pool pool = {.limit = 1 << 30, .counters = &counters};
+    int64_t now_ms = 0;
+    for (int second = 0; second < 5; second++)
+        assert_int_equal(borrow(&pool, LARGE, now_ms += 1000), GR_SCRATCH_IDLE_MS);
+    assert_int_equal(borrow(&pool, SMALL, now_ms += 1000), GR_SCRATCH_IDLE_MS - 1000);
+    assert_int_equal(counters.scratch_allocations, 1);
+
+    for (int second = 0; second < 5; second++)
+        borrow(&pool, SMALL, now_ms += 1000);
+    assert_int_equal(counters.scratch_bytes, SMALL);
+    assert_int_equal(counters.scratch_allocations, 2);
+    assert_int_equal(gr_scratch_age(&pool, now_ms + GR_SCRATCH_IDLE_MS), -1);
+    assert_int_equal(counters.scratch_bytes, 0);
+    gr_scratch_free(pool.evicted);
+}
+
 static int64_t cpu_time_us(void)
 {
     struct timespec used;
@@ -239,6 +269,7 @@ int main(void)
         cmocka_unit_test(more_scratch_than_the_host_has_is_refused),
         cmocka_unit_test(a_task_over_the_limit_fails_alone),
         cmocka_unit_test(a_fault_stops_the_chain),
+        cmocka_unit_test(a_large_block_goes_back_under_light_traffic),
         cmocka_unit_test(idle_threads_sleep),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
