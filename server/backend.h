@@ -24,6 +24,7 @@ typedef struct gr_step {
 
 /* What a back end keeps of a prepared chain. */
 typedef struct gr_capture gr_capture;
+enum { GR_MOST_CAPTURES = 512 };
 
 /* What a chain asks of a back end. Its steps use one block of scratch memory in turn. */
 typedef struct gr_demand {
@@ -59,6 +60,7 @@ typedef struct gr_task {
     /* The back end's own. */
     void *state;   /* NULL at the first submit(), and again at the end */
     bool measured; /* at first false; so that a task that has to wait is measured only once */
+    bool reserved; /* at first false; it was refused, and others are held back for it */
     gr_demand demand;
     struct gr_task *next;
 } gr_task;
@@ -118,9 +120,11 @@ typedef struct gr_backend_ops {
                                    gr_device_memory *memory, gr_error *error);
     void (*release)(gr_backend *backend, const gr_device_memory *memory);
 
-    /* The rest run on the loop thread and never wait for the device. */
+    /* The rest run on the loop thread. They do not wait for the device, except that growing or
+     * trimming the scratch memory, or a refused launch, may wait for the running slices. */
 
-    /* May give NULL where the steps gain nothing from it. Both may be NULL, too. */
+    /* May give NULL where the steps gain nothing from it, and is then not asked again. Both may be
+     * NULL, too. */
     gpureduce_status (*capture)(gr_backend *backend, const gr_step *steps, size_t count,
                                 gr_capture **capture, gr_error *error);
     void (*capture_free)(gr_backend *backend, gr_capture *capture);
@@ -132,7 +136,7 @@ typedef struct gr_backend_ops {
     void (*flush)(gr_backend *backend);
     /* A task whose slice has ended, or NULL. Cheap enough to spin on. */
     gr_task *(*poll)(gr_backend *backend);
-    /* Ends a task that poll() returned unfinished and not committed. */
+    /* Ends a task that poll() returned unfinished and not committed, or one that is `reserved`. */
     void (*abandon)(gr_backend *backend, gr_task *task);
     /* Called before the loop sleeps, which it does only if poll() then gives NULL. Arranges for
      * wake() when a slice ends, and returns the milliseconds after which poll() and rest() are due
@@ -151,7 +155,7 @@ struct gr_backend {
     gr_error failure;
 };
 
-/* Scratch memory that was taken since the start goes back once none has been used for this long. */
+/* A block of scratch memory goes back once no task of about its size has used it for this long. */
 enum { GR_SCRATCH_IDLE_MS = 2000 };
 
 /* Sets the device's size, which is also the limit on scratch memory where `config` gives 0. */

@@ -1,5 +1,7 @@
 #include "server/config.h"
 
+#include "server/backend.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -82,7 +84,8 @@ static const setting settings[] = {
     LIMITS("plans", COUNT, GR_PLANS, "8192", "4096", "1024", "plans"),
     LIMITS("prepared-jobs", COUNT, GR_PREPARED, "8192", "4096", "1024", "prepared chains"),
     LIMITS("requests", COUNT, GR_REQUESTS, "16384", "8192", "256", "unanswered requests"),
-    {"max-captures", NUMBER, AT(max_captures), "256", "graphs of prepared chains", 0, MOST_COUNT},
+    {"max-captures", NUMBER, AT(max_captures), "256", "graphs of prepared chains", 0,
+     GR_MOST_CAPTURES},
     {"max-scratch-bytes", BYTES, AT(max_scratch_bytes), NULL, "see above; 0: the device's size", 0,
      0},
 };

@@ -112,7 +112,7 @@ void gr_scheduler_add(gr_scheduler *scheduler, gr_queue *queue, gr_errand *erran
     gr_task *task = &errand->task;
     task->steps = chain->steps;
     task->step_count = chain->step_count;
-    task->finished = task->committed = task->measured = false;
+    task->finished = task->committed = task->measured = task->reserved = false;
     task->error.status = GPUREDUCE_OK;
     task->fault = (gpureduce_fault){0};
     task->failed_step = 0;
@@ -156,7 +156,7 @@ void gr_scheduler_cancel(gr_scheduler *scheduler, gr_errand *errand)
     errand->cancelled = true;
     if (errand->state == GR_ERRAND_RUNNING || errand->task.committed)
         return;
-    if (errand->task.state) {
+    if (errand->task.state || errand->task.reserved) {
         scheduler->backend->ops->abandon(scheduler->backend, &errand->task);
         gr_list_splice(&scheduler->turns, &scheduler->refused);
     }

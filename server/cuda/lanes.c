@@ -1,7 +1,6 @@
 #include "server/cuda/lanes.h"
 
-#include "server/cuda/pool.h"
-#include "server/cuda/slicer.h"
+#include "server/cuda/captures.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -13,11 +12,8 @@ enum {
     LONGEST_GRAPH = 16,
     LONG_RUNS = 64, /* long tasks that have begun; they take turns on the long lanes */
     RUNS = SHORT_LANES + LONG_RUNS,
-    /* The cache of prepared graphs. Chains beyond it run as other tasks do. */
-    CAPTURES = 512,
-    CAPTURE_SCRATCH = 16 << 20,
-    CAPTURES_SCRATCH = 128 << 20,
-    RECORD_AGAIN_US = 1000000,
+    /* A slice that has run for so long may be hung. */
+    SUSPECT_US = 100000,
     WATCH_MS = 20,
 };
 
@@ -27,33 +23,15 @@ enum {
  * an H100's pace. */
 enum { SLOWEST_COST_PER_US = 3000 };
 
-typedef struct receipt {
-    _Alignas(128) gr_cuda_receipt line;
-} receipt;
-
 /* What a chain needs while it runs. */
-typedef struct desk {
+typedef struct run {
     gr_chain_state *state;
     gr_cuda_receipt *receipt;
     gr_pool_block *scratch;
-    bool taken;
-} desk;
-
-typedef struct run {
-    desk desk;
-    bool is_long;
+    bool taken, is_long;
     bool dirty; /* its last chain stopped early, and left its state set */
     gr_slicer slicer;
 } run;
-
-/* One that has given its scratch memory up to a task has no graph until it is recorded again. */
-struct gr_capture {
-    desk desk;
-    uint64_t scratch_bytes;
-    cudaGraphExec_t exec;
-    uint64_t erased_us;
-    bool commits;
-};
 
 typedef struct lane {
     cudaStream_t stream;
@@ -72,24 +50,17 @@ struct gr_lanes {
     gr_device *device;
     uint32_t busy; /* a bit for each lane */
     unsigned long_runs;
-    unsigned holders[2]; /* tasks that are using scratch memory, by whether they are long */
-    uint64_t awaited;    /* the scratch memory that a task is waiting for, or 0 */
-    bool returned;       /* some has been given back since that task last tried */
-    uint64_t captures_scratch;
+    unsigned short_holders, long_holders; /* tasks that are using scratch memory */
+    bool awaited;                         /* a task has `reserved` the next turn at it */
+    uint64_t refused; /* the least that was not to be had since some came back, or 0 */
     gr_pool scratch;
     gr_chain_state *states;
-    receipt *receipts;
+    gr_receipt_line *receipts;
     lane lanes[LANES];
     run runs[RUNS];
-    gr_capture captures[CAPTURES];
-    gr_slicer capturing;
     gr_slice slice;
+    gr_capture_set captures;
 };
-
-static desk desk_at(const gr_lanes *lanes, size_t number)
-{
-    return (desk){.state = &lanes->states[number], .receipt = &lanes->receipts[number].line};
-}
 
 static cudaError_t open_lane(gr_lanes *lanes, lane *own, bool is_long)
 {
@@ -113,11 +84,15 @@ cudaError_t gr_lanes_new(gr_device *device, gr_lanes **lanes)
     made->device = device;
     cudaError_t result = gr_pool_init(&made->scratch, device);
     if (result == cudaSuccess)
-        result = gr_device_zeroed((void **)&made->states, (RUNS + CAPTURES) * sizeof *made->states);
+        result = gr_device_zeroed((void **)&made->states, RUNS * sizeof *made->states);
     if (result == cudaSuccess)
-        result = gr_device_mapped((void **)&made->receipts, (RUNS + CAPTURES) * sizeof(receipt));
-    for (size_t i = 0; i < RUNS && result == cudaSuccess; i++)
-        made->runs[i].desk = desk_at(made, i);
+        result = gr_device_mapped((void **)&made->receipts, RUNS * sizeof *made->receipts);
+    if (result == cudaSuccess)
+        result = gr_capture_set_init(&made->captures, &made->scratch);
+    for (size_t i = 0; i < RUNS && result == cudaSuccess; i++) {
+        made->runs[i].state = &made->states[i];
+        made->runs[i].receipt = &made->receipts[i].receipt;
+    }
     for (int i = 0; i < LANES && result == cudaSuccess; i++)
         result = open_lane(made, &made->lanes[i], i >= SHORT_LANES);
     return result;
@@ -135,57 +110,11 @@ void gr_lanes_free(gr_lanes *lanes)
         }
         cudaStreamDestroy(own->stream);
     }
+    gr_capture_set_destroy(&lanes->captures);
     gr_pool_destroy(&lanes->scratch);
     cudaFree(lanes->states);
     cudaFreeHost(lanes->receipts);
     free(lanes);
-}
-
-/* ---- Prepared chains ---- */
-
-static void erase(gr_lanes *lanes, gr_capture *capture)
-{
-    if (capture->exec)
-        cudaGraphExecDestroy(capture->exec);
-    if (capture->desk.scratch)
-        lanes->captures_scratch -= capture->scratch_bytes;
-    gr_pool_free(&lanes->scratch, capture->desk.scratch);
-    capture->exec = NULL;
-    capture->desk.scratch = NULL;
-    capture->erased_us = gr_device_now_us();
-}
-
-/* Gives the capture its memory and its graph, if there is room. Captures keep their memory between
- * runs, so they get only a share of the limit. */
-static void record(gr_lanes *lanes, gr_capture *capture, const gr_step *steps, size_t count)
-{
-    desk *own = &capture->desk;
-    uint64_t bytes = capture->scratch_bytes;
-    uint64_t room = MIN(lanes->device->backend.scratch_limit / 4, CAPTURES_SCRATCH);
-    gr_error ignored; /* without a graph of its own, the chain still runs */
-    if (lanes->captures_scratch + bytes > room ||
-        (bytes && gr_pool_new(&lanes->scratch, bytes, &own->scratch, &ignored))) {
-        erase(lanes, capture);
-        return;
-    }
-    lanes->captures_scratch += bytes;
-
-    gr_slice *slice = &lanes->slice;
-    gr_slicer_start(&lanes->capturing, steps, count, bytes ? own->scratch->data : NULL, own->state,
-                    own->receipt);
-    gr_slicer_next(&lanes->capturing, slice);
-    capture->commits = slice->commits;
-    if (!slice->last || gr_device_graph(lanes->device, slice->launches, slice->count, NULL, NULL,
-                                        &capture->exec) != cudaSuccess)
-        erase(lanes, capture);
-}
-
-/* Frees the scratch memory of every capture. None of those may be running. */
-static void evict_captures(gr_lanes *lanes)
-{
-    for (gr_capture *capture = lanes->captures; capture < lanes->captures + CAPTURES; capture++)
-        if (capture->desk.scratch)
-            erase(lanes, capture);
 }
 
 gpureduce_status gr_lanes_capture(gr_lanes *lanes, const gr_step *steps, size_t count,
@@ -193,77 +122,69 @@ gpureduce_status gr_lanes_capture(gr_lanes *lanes, const gr_step *steps, size_t 
 {
     gr_demand demand;
     gpureduce_status status = gr_slicer_measure(steps, count, &demand, error);
-    size_t number = 0;
-    while (number < CAPTURES && lanes->captures[number].desk.taken)
-        number++;
-    if (status != GPUREDUCE_OK || number == CAPTURES || demand.cost > SHORT_COST ||
-        demand.scratch_bytes > CAPTURE_SCRATCH)
-        return status;
-
-    gr_capture *made = &lanes->captures[number];
-    *made =
-        (gr_capture){.desk = desk_at(lanes, RUNS + number), .scratch_bytes = demand.scratch_bytes};
-    record(lanes, made, steps, count);
-    if (made->exec) {
-        made->desk.taken = true;
-        *capture = made;
-    }
-    return GPUREDUCE_OK;
+    if (status == GPUREDUCE_OK && demand.cost <= SHORT_COST)
+        *capture = gr_capture_new(&lanes->captures, steps, count, demand.scratch_bytes);
+    return status;
 }
 
 void gr_lanes_capture_free(gr_lanes *lanes, gr_capture *capture)
 {
-    erase(lanes, capture);
-    capture->desk.taken = false;
+    gr_capture_free(&lanes->captures, capture);
 }
 
 /* ---- Turns at the scratch memory ---- */
 
-static bool is_held(const gr_lanes *lanes)
-{
-    return lanes->holders[false] || lanes->holders[true];
-}
-
 /* While a task waits for scratch memory, no other long one may use any, and short ones only while
  * a long one is the cause. So the holders run out, and it gets its memory or its error. */
-static bool may_hold(gr_lanes *lanes, uint64_t bytes, bool is_long)
+static bool may_hold(const gr_lanes *lanes, bool is_long)
 {
-    if (!is_held(lanes))
-        lanes->awaited = 0;
-    if (!bytes || !lanes->awaited)
-        return true;
-    return bytes >= lanes->awaited ? lanes->returned : !is_long && lanes->holders[true];
+    return !lanes->awaited || (!is_long && lanes->long_holders);
+}
+
+static unsigned *holders(gr_lanes *lanes, bool is_long)
+{
+    return is_long ? &lanes->long_holders : &lanes->short_holders;
 }
 
 static void let_go(gr_lanes *lanes, bool is_long)
 {
-    lanes->holders[is_long]--;
-    lanes->returned |= is_long || !lanes->holders[false];
+    --*holders(lanes, is_long);
+    if (is_long || !lanes->short_holders)
+        lanes->refused = 0;
 }
 
-/* False if the task has to wait. Otherwise `error` says whether it has the memory. */
-static bool take_scratch(gr_lanes *lanes, uint64_t bytes, bool is_long, gr_pool_block **block,
-                         gr_error *error)
+static void end_wait(gr_lanes *lanes, gr_task *task)
 {
-    if (!may_hold(lanes, bytes, is_long))
-        return false;
-    if (bytes >= lanes->awaited)
-        lanes->awaited = 0;
+    if (task->reserved)
+        lanes->awaited = task->reserved = false;
+}
+
+/* False if the task has to wait. Otherwise its error says whether it has the memory. */
+static bool take_scratch(gr_lanes *lanes, gr_task *task, bool is_long, gr_pool_block **block)
+{
     const gr_backend *backend = &lanes->device->backend;
-    if (gr_pool_take(&lanes->scratch, bytes, block, error) == GPUREDUCE_OK ||
-        bytes > MIN(backend->scratch_limit, backend->device_bytes))
+    uint64_t bytes = task->demand.scratch_bytes;
+    gr_error *error = &task->error;
+    if (!bytes || bytes > MIN(backend->scratch_limit, backend->device_bytes)) {
+        gr_pool_take(&lanes->scratch, bytes, block, error); /* waiting would change nothing */
         return true;
-    if (is_held(lanes)) {
-        error->status = GPUREDUCE_OK;
-        lanes->awaited = bytes;
-        lanes->returned = false;
+    }
+    if (!task->reserved && !may_hold(lanes, is_long))
         return false;
+    if (!lanes->refused || bytes < lanes->refused) {
+        if (gr_pool_take(&lanes->scratch, bytes, block, error) == GPUREDUCE_OK)
+            return true;
+        if (!lanes->short_holders && !lanes->long_holders) {
+            gr_capture_set_evict(&lanes->captures);
+            error->status = gr_pool_take(&lanes->scratch, bytes, block, error);
+            return true;
+        }
+        error->status = GPUREDUCE_OK;
+        lanes->refused = bytes;
     }
-    if (lanes->captures_scratch) {
-        evict_captures(lanes);
-        error->status = gr_pool_take(&lanes->scratch, bytes, block, error);
-    }
-    return true;
+    if (!lanes->awaited)
+        lanes->awaited = task->reserved = true;
+    return false;
 }
 
 /* ---- Tasks ---- */
@@ -277,11 +198,11 @@ static lane *free_lane(gr_lanes *lanes, bool is_long)
 
 static void end_run(gr_lanes *lanes, run *own, bool early)
 {
-    if (own->desk.scratch)
+    if (own->scratch)
         let_go(lanes, own->is_long);
     lanes->long_runs -= own->is_long;
-    gr_pool_give(&lanes->scratch, own->desk.scratch);
-    own->desk.taken = false;
+    gr_pool_give(&lanes->scratch, own->scratch);
+    own->taken = false;
     own->dirty |= early;
 }
 
@@ -295,24 +216,26 @@ static bool begin_run(gr_lanes *lanes, gr_task *task)
     uint64_t bytes = task->demand.scratch_bytes;
     bool is_long = task->demand.cost > SHORT_COST;
     run *own = lanes->runs;
-    while (own < lanes->runs + RUNS && own->desk.taken)
+    while (own < lanes->runs + RUNS && own->taken)
         own++;
+    bool behind_waiter = lanes->awaited && !task->reserved; /* for which the last run is kept */
     if (own == lanes->runs + RUNS || !free_lane(lanes, is_long) ||
-        (is_long && lanes->long_runs == LONG_RUNS))
+        (is_long && lanes->long_runs + behind_waiter >= LONG_RUNS))
         return false;
 
-    if (!take_scratch(lanes, bytes, is_long, &own->desk.scratch, &task->error))
+    if (!take_scratch(lanes, task, is_long, &own->scratch))
         return false;
+    end_wait(lanes, task);
     if (task->error.status != GPUREDUCE_OK) {
         task->failed_step = task->demand.hungriest_step;
         return true;
     }
-    own->desk.taken = true;
+    own->taken = true;
     own->is_long = is_long;
     lanes->long_runs += is_long;
-    lanes->holders[is_long] += bytes != 0;
-    gr_slicer_start(&own->slicer, task->steps, task->step_count,
-                    bytes ? own->desk.scratch->data : NULL, own->desk.state, own->desk.receipt);
+    *holders(lanes, is_long) += bytes != 0;
+    gr_slicer_start(&own->slicer, task->steps, task->step_count, bytes ? own->scratch->data : NULL,
+                    own->state, own->receipt);
     task->state = own;
     return true;
 }
@@ -371,11 +294,11 @@ static void launch_failed(gr_lanes *lanes, lane *own, cudaError_t result)
 
 static cudaError_t replay(gr_lanes *lanes, lane *own, gr_task *task)
 {
-    occupy(lanes, own, task, task->capture->desk.receipt);
+    occupy(lanes, own, task, task->capture->receipt);
     own->cost = SHORT_COST;
     own->last = true;
     task->committed = task->capture->commits;
-    lanes->holders[false] += task->capture->scratch_bytes != 0;
+    lanes->short_holders += task->capture->scratch_bytes != 0;
     lanes->device->backend.counters.graph_replays++;
     return cudaGraphLaunch(task->capture->exec, own->stream);
 }
@@ -383,10 +306,10 @@ static cudaError_t replay(gr_lanes *lanes, lane *own, gr_task *task)
 static cudaError_t run_slice(gr_lanes *lanes, lane *own, gr_task *task)
 {
     run *running = task->state;
-    occupy(lanes, own, task, running->desk.receipt);
+    occupy(lanes, own, task, running->receipt);
     if (running->dirty) {
         cudaError_t result =
-            cudaMemsetAsync(running->desk.state, 0, sizeof(gr_chain_state), own->stream);
+            cudaMemsetAsync(running->state, 0, sizeof(gr_chain_state), own->stream);
         if (result != cudaSuccess)
             return result;
         running->dirty = false;
@@ -398,21 +321,13 @@ static cudaError_t run_slice(gr_lanes *lanes, lane *own, gr_task *task)
     return launch_slice(lanes, own, &lanes->slice, running->is_long);
 }
 
-/* Whether the task's capture can run it. An evicted one is recorded again once it has waited for a
- * while, so that it does not trade its memory with a large task on every run. */
-static bool has_graph(gr_lanes *lanes, const gr_task *task)
-{
-    gr_capture *capture = task->capture;
-    if (capture && !capture->exec && !lanes->awaited &&
-        gr_device_now_us() - capture->erased_us > RECORD_AGAIN_US)
-        record(lanes, capture, task->steps, task->step_count);
-    return capture && capture->exec;
-}
-
 bool gr_lanes_submit(gr_lanes *lanes, gr_task *task)
 {
-    if (!task->state && has_graph(lanes, task)) {
-        if (!may_hold(lanes, task->capture->scratch_bytes, false))
+    gr_capture *capture = task->state ? NULL : task->capture;
+    if (capture && !capture->exec && !lanes->awaited)
+        gr_capture_restore(&lanes->captures, capture, task->steps, task->step_count);
+    if (capture && capture->exec) {
+        if (capture->scratch_bytes && !may_hold(lanes, false))
             return false;
     } else if (!task->state) {
         if (!begin_run(lanes, task))
@@ -450,15 +365,23 @@ void gr_lanes_poll(gr_lanes *lanes)
 
 void gr_lanes_abandon(gr_lanes *lanes, gr_task *task)
 {
-    end_run(lanes, task->state, true);
+    end_wait(lanes, task);
+    if (task->state)
+        end_run(lanes, task->state, true);
     task->state = NULL;
 }
 
 void gr_lanes_watch(gr_lanes *lanes)
 {
     lane *own = NULL;
-    EACH_BUSY_LANE (own, lanes)
+    bool suspect = false;
+    EACH_BUSY_LANE (own, lanes) {
         gr_device_watch(lanes->device, own->stream, own->since_us, own->cost / SLOWEST_COST_PER_US);
+        suspect |= gr_device_now_us() - own->since_us > SUSPECT_US;
+    }
+    /* Trimming may wait for the running slices, and the loop must stay free to report a hang. */
+    if (!suspect)
+        gr_pool_tend(&lanes->scratch);
 }
 
 int gr_lanes_rest(gr_lanes *lanes)

@@ -24,7 +24,7 @@ void gr_lanes_poll(gr_lanes *lanes);
 void gr_lanes_abandon(gr_lanes *lanes, gr_task *task);
 int gr_lanes_rest(gr_lanes *lanes);
 
-/* Looks for errors and hangs. */
+/* Looks for errors and hangs, and for scratch memory that has fallen out of use. */
 void gr_lanes_watch(gr_lanes *lanes);
 
 #endif

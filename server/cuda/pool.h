@@ -1,6 +1,7 @@
 /* Scratch memory for tasks. Blocks are kept when their task ends, so warm traffic allocates
- * nothing. Once the daemon has been idle for a while, all but a stock of a few small ones go back
- * to the driver, and it holds what it held at the start. */
+ * nothing. One that has not been used for a while goes back to the driver, unless it is one of a
+ * stock of a few small ones. The stock goes only to make room, and fills up again from later tasks.
+ */
 #ifndef GR_SERVER_CUDA_POOL_H
 #define GR_SERVER_CUDA_POOL_H
 
@@ -10,6 +11,7 @@ typedef struct gr_pool_block {
     struct gr_pool_block *next;
     void *data;
     uint64_t bytes;
+    uint64_t used_us; /* when its last task ended */
     bool in_stock;
 } gr_pool_block;
 
@@ -20,7 +22,8 @@ typedef struct gr_pool {
     gr_pool_block *spare; /* by rising size */
     unsigned stock;       /* blocks in it, spare or not */
     bool untrimmed;       /* freed memory has not gone back to the driver yet */
-    uint64_t last_use_us;
+    uint64_t peak_bytes;  /* the most in blocks since the last trim, which the driver still holds */
+    uint64_t needed_us;   /* when the freed memory was last all in use */
 } gr_pool;
 
 cudaError_t gr_pool_init(gr_pool *scratch, gr_device *device);
@@ -37,7 +40,11 @@ gpureduce_status gr_pool_new(gr_pool *scratch, uint64_t bytes, gr_pool_block **b
                              gr_error *error);
 void gr_pool_free(gr_pool *scratch, gr_pool_block *block);
 
-/* Call when idle. Returns the milliseconds until it has more to give back, or -1. */
+/* Call now and then, however busy. Gives back what is out of use, if that is much. */
+void gr_pool_tend(gr_pool *scratch);
+
+/* Call when idle. Gives back all that is out of use. Returns the milliseconds until it has more to
+ * give back, or -1. */
 int gr_pool_rest(gr_pool *scratch);
 
 #endif

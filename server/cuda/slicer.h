@@ -14,6 +14,11 @@ typedef struct gr_chain_state {
     uint32_t gate;
 } gr_chain_state;
 
+/* In mapped host memory, where each chain has a cache line to itself. */
+typedef struct gr_receipt_line {
+    _Alignas(128) gr_cuda_receipt receipt;
+} gr_receipt_line;
+
 typedef struct gr_slice {
     size_t count;
     uint64_t cost;

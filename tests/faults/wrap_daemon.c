@@ -1,6 +1,6 @@
 /* What only the daemon calls: libuv, and its back end, whose table is swapped for one that can fail
  * any call, or wreck the device. */
-#include "server/backend.h"
+#include "server/task_queue.h"
 #include "tests/faults/sabotage.h"
 #include "tests/faults/wrap.h"
 
@@ -21,8 +21,8 @@ WRAP_FAILING(int, uv_signal_start, (uv_signal_t *handle, uv_signal_cb call, int 
 
 static gr_backend_ops real, faulty;
 static bool on_gpu;
-static gr_task *failed; /* tasks for poll() to return */
-static char stand_in;   /* the capture of a back end that makes none */
+static gr_task_queue failed; /* tasks for poll() to return */
+static char stand_in;        /* the capture of a back end that makes none */
 
 static bool refuse(const char *name, gr_error *error)
 {
@@ -94,21 +94,17 @@ static bool submit(gr_backend *backend, gr_task *task)
 {
     if (gr_board->sabotage && task->steps[0].job.x.rows == GR_DOOMED_ROWS)
         return wreck(backend, task, atomic_exchange(&gr_board->sabotage, GR_NO_SABOTAGE));
-    if (task->state || !refuse("submit", &task->error))
+    if (task->state || task->reserved || !refuse("submit", &task->error))
         return real.submit(backend, task);
     task->finished = true;
-    task->next = failed;
-    failed = task;
+    gr_task_push(&failed, task);
     return true;
 }
 
 static gr_task *poll_task(gr_backend *backend)
 {
-    gr_task *task = failed;
-    if (!task)
-        return real.poll(backend);
-    failed = task->next;
-    return task;
+    gr_task *task = gr_task_pop(&failed);
+    return task ? task : real.poll(backend);
 }
 
 static gpureduce_status adopt(gr_backend **backend, gpureduce_status status, bool gpu)

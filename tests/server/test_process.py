@@ -35,6 +35,7 @@ def run(folder, *flags, **variables):
         (["--max-device-bytes", "99999999999T"], {}, "--max-device-bytes"),
         (["--ready-fd", "77"], {}, "not open"),
         ([], {"GPUREDUCE_RESIDENT": "maybe"}, 'GPUREDUCE_RESIDENT is "maybe"'),
+        (["--max-captures=513"], {}, "--max-captures"),
         (["--strict-environment"], {"GPUREDUCE_MAX_PLAN": "1"}, "no setting GPUREDUCE_MAX_PLAN;"),
     ],
 )
