@@ -9,3 +9,22 @@ if(GPUREDUCE_HAVE_CUDA)
   target_link_libraries(test-slicer PRIVATE gr_cuda_backend gr::cmocka)
   gpureduce_test(unit-slicer COMMAND test-slicer)
 endif()
+
+# The CUDA back end on a fake GPU needs only the toolkit's headers.
+find_path(GPUREDUCE_CUDA_HEADERS cuda_runtime_api.h
+  HINTS ${CUDAToolkit_INCLUDE_DIRS} ENV CUDA_HOME ENV CUDA_PATH
+  PATHS /usr/local/cuda /opt/cuda PATH_SUFFIXES include)
+if(GPUREDUCE_CUDA_HEADERS)
+  # Older toolkits declare some of the faked calls otherwise.
+  file(STRINGS "${GPUREDUCE_CUDA_HEADERS}/cuda_runtime_api.h" recent_headers
+    REGEX "define +CUDART_VERSION +1[2-9][0-9][0-9][0-9]")
+endif()
+if(recent_headers)
+  set(real scheduler.c cuda/backend.c cuda/captures.c cuda/device.c cuda/lanes.c cuda/pool.c
+    cuda/post.c)
+  list(TRANSFORM real PREPEND "${PROJECT_SOURCE_DIR}/server/")
+  add_executable(test-cuda-policy test_cuda_policy.c fake_gpu.c ${real})
+  target_include_directories(test-cuda-policy SYSTEM PRIVATE "${GPUREDUCE_CUDA_HEADERS}")
+  target_link_libraries(test-cuda-policy PRIVATE gr_vocabulary gr::cmocka gr::uv)
+  gpureduce_test(unit-cuda-policy COMMAND test-cuda-policy)
+endif()

@@ -1,0 +1,285 @@
+#include "tests/unit/fake_gpu.h"
+
+#include "kernels/cuda/mail.h"
+#include "proto/spin.h"
+#include "server/cuda/memory.h"
+#include "server/cuda/slicer.h"
+#include "tests/support/random.h"
+#include "tests/support/unit.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+
+enum { MOST_RUNNING = 16, LAUNCH_US = 3 };
+
+/* A launch's arguments, and all there is to a graph. */
+typedef struct work {
+    gr_mailbox *mailbox;
+    gr_cuda_receipt *receipt;
+    bool is_long;
+    uint64_t ends_us;
+} work;
+
+fake_gpu gpu;
+static gr_random seed;
+static work running[MOST_RUNNING];
+static size_t running_count;
+static char anything; /* stands for every stream, node and pool */
+
+void fake_gpu_reset(void)
+{
+    gpu = (fake_gpu){.now_us = 10000000};
+    seed = (gr_random){1};
+    running_count = 0;
+}
+
+void fake_gpu_pass(uint64_t us)
+{
+    gpu.now_us += us;
+    for (size_t i = running_count; i-- > 0 && !gpu.hung;) {
+        if (running[i].ends_us <= gpu.now_us) {
+            running[i].receipt->done = 1;
+            running[i] = running[--running_count];
+        }
+    }
+}
+
+int64_t gr_now(void)
+{
+    return (int64_t)gpu.now_us * 1000;
+}
+
+static uint64_t end_within(uint64_t us)
+{
+    return gpu.now_us + us - gr_random_below(&seed, us / 2);
+}
+
+/* A slot's answer holds the time at which it comes, or UINT64_MAX until its launch. */
+static cudaError_t start(work what)
+{
+    gpu.now_us += LAUNCH_US;
+    if (what.mailbox) {
+        uint64_t ends_us = end_within(FAKE_BATCH_US);
+        for (int slot = 0; slot < GR_MAIL_SLOTS; slot++)
+            if (what.mailbox->slots[slot].answer[0] == UINT64_MAX)
+                what.mailbox->slots[slot].answer[0] = ends_us;
+    } else if (what.receipt) {
+        assert_true(running_count < MOST_RUNNING);
+        what.ends_us = end_within(what.is_long ? FAKE_SLICE_US : FAKE_SHORT_US);
+        running[running_count++] = what;
+        unsigned short_ones = 0;
+        for (size_t i = 0; i < running_count; i++)
+            short_ones += !running[i].is_long;
+        gpu.most_short = MAX(gpu.most_short, short_ones);
+    }
+    return cudaSuccess;
+}
+
+static gr_cuda_launch launch_of(work what)
+{
+    gr_cuda_launch launch = {0};
+    memcpy(launch.arguments, &what, sizeof what);
+    return launch;
+}
+
+/* ---- Jobs: `rows` is their scratch memory, `cols` their slices, and `groups` their parts ---- */
+
+gr_step fake_job(uint64_t scratch_bytes, unsigned slices)
+{
+    return (gr_step){.job.x = {.rows = scratch_bytes, .cols = slices}};
+}
+
+gr_step fake_mail(unsigned parts)
+{
+    return (gr_step){.job.groups = parts};
+}
+
+/* NOLINTBEGIN(misc-unused-parameters,readability-non-const-parameter,readability-inconsistent-*) */
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+gpureduce_status gr_slicer_measure(const gr_step *steps, size_t count, gr_demand *demand,
+                                   gr_error *error)
+{
+    *demand = (gr_demand){.cost = steps->job.x.cols ? 1e10 : 1, .scratch_bytes = steps->job.x.rows};
+    return GPUREDUCE_OK;
+}
+
+void gr_slicer_start(gr_slicer *slicer, const gr_step *steps, size_t count, void *scratch,
+                     gr_chain_state *state, gr_cuda_receipt *receipt)
+{
+    assert_true(!steps->job.x.rows || *(uint64_t *)scratch >= steps->job.x.rows);
+    slicer->steps = steps;
+    slicer->receipt = receipt;
+    slicer->step = 0;
+}
+
+void gr_slicer_next(gr_slicer *slicer, gr_slice *slice)
+{
+    uint64_t slices = slicer->steps->job.x.cols;
+    slice->count = slice->cost = 1;
+    slice->commits = false;
+    slice->last = ++slicer->step >= slices;
+    slice->launches[0] = launch_of((work){.receipt = slicer->receipt, .is_long = slices != 0});
+}
+
+gr_cuda_launch gr_cuda_settle(gpureduce_fault *fault, uint32_t *gate, gr_cuda_receipt *receipt,
+                              uint32_t step, unsigned ends)
+{
+    return launch_of((work){.receipt = receipt});
+}
+
+cudaError_t gr_cuda_start(const gr_cuda_launch *launch, cudaStream_t stream)
+{
+    work what;
+    memcpy(&what, launch->arguments, sizeof what);
+    return start(what);
+}
+
+unsigned gr_mail_parts(const gpureduce_job *job, uint32_t host_roles)
+{
+    return (unsigned)job->groups;
+}
+
+void gr_mail_post(gr_mail_slot *slot, const gpureduce_job *job, uint32_t host_roles, unsigned part,
+                  unsigned parts)
+{
+    slot->answer[0] = UINT64_MAX;
+}
+
+bool gr_mail_collect(const gr_mail_slot *slot, const gpureduce_job *job, uint32_t host_roles,
+                     gpureduce_fault *fault)
+{
+    return slot->answer[0] <= gpu.now_us;
+}
+
+gr_cuda_launch gr_mail_launch(gr_mailbox *mailbox, gr_mailbox_state *state, uint32_t linger_ns,
+                              uint32_t life_ns)
+{
+    return launch_of((work){.mailbox = mailbox});
+}
+
+/* ---- The runtime ---- */
+
+static cudaError_t note_slack(void)
+{
+    int slack_ns = prctl(PR_GET_TIMERSLACK);
+    gpu.most_slack_ns = MAX(gpu.most_slack_ns, slack_ns);
+    return cudaSuccess;
+}
+
+static void *new_memory(size_t bytes)
+{
+    void *memory = aligned_alloc(128, roundup(bytes, 128));
+    if (!memory)
+        abort();
+    return memory;
+}
+
+static cudaError_t rewrite(void *graph, const struct cudaKernelNodeParams *node)
+{
+    memcpy(graph, node->kernelParams[1], sizeof(work));
+    return cudaSuccess;
+}
+
+#define CALL(name, parameters, ...)                                                                \
+    cudaError_t name parameters                                                                    \
+    {                                                                                              \
+        __VA_ARGS__;                                                                               \
+        return cudaSuccess;                                                                        \
+    }
+
+/* clang-format off */
+CALL(cudaGetDeviceCount, (int *count), *count = 1; note_slack())
+CALL(cudaDriverGetVersion, (int *version), *version = CUDART_VERSION)
+CALL(cudaGetDeviceProperties, (struct cudaDeviceProp *properties, int device),
+     *properties = (struct cudaDeviceProp){.totalGlobalMem = 80000 * MIB, .memoryPoolsSupported = 1,
+                                           .canUseHostPointerForRegisteredMem = 1})
+CALL(cudaSetDevice, (int device), gpu.context_slack_ns = prctl(PR_GET_TIMERSLACK))
+CALL(cudaDeviceSynchronize, (void), note_slack())
+CALL(cudaGetLastError, (void), )
+
+CALL(cudaMalloc, (void **memory, size_t bytes), *memory = new_memory(bytes); note_slack())
+CALL(cudaHostAlloc, (void **memory, size_t bytes, unsigned flags), *memory = new_memory(bytes))
+CALL(cudaFree, (void *memory), free(memory))
+CALL(cudaFreeHost, (void *memory), free(memory))
+CALL(cudaMemset, (void *memory, int value, size_t bytes), )
+CALL(cudaMemsetAsync, (void *memory, int value, size_t bytes, cudaStream_t stream), )
+
+CALL(cudaStreamCreateWithFlags, (cudaStream_t *stream, unsigned flags), *stream = (void *)&anything)
+CALL(cudaStreamCreateWithPriority, (cudaStream_t *stream, unsigned flags, int priority),
+     *stream = (void *)&anything)
+CALL(cudaStreamSynchronize, (cudaStream_t stream), )
+CALL(cudaStreamDestroy, (cudaStream_t stream), )
+CALL(cudaLaunchHostFunc, (cudaStream_t stream, cudaHostFn_t call, void *context), )
+
+CALL(cudaGraphCreate, (cudaGraph_t *graph, unsigned flags), *graph = new_memory(sizeof(work)))
+CALL(cudaGraphAddKernelNode, (cudaGraphNode_t *node, cudaGraph_t graph, const cudaGraphNode_t *after,
+                              size_t count, const struct cudaKernelNodeParams *kernel),
+     *node = (void *)&anything; rewrite(graph, kernel))
+CALL(cudaGraphInstantiate, (cudaGraphExec_t *exec, cudaGraph_t graph, unsigned long long flags),
+     *exec = memcpy(new_memory(sizeof(work)), graph, sizeof(work)))
+CALL(cudaGraphExecKernelNodeSetParams, (cudaGraphExec_t exec, cudaGraphNode_t node,
+                                        const struct cudaKernelNodeParams *kernel),
+     rewrite(exec, kernel))
+CALL(cudaGraphUpload, (cudaGraphExec_t exec, cudaStream_t stream), )
+CALL(cudaGraphLaunch, (cudaGraphExec_t exec, cudaStream_t stream), start(*(work *)exec))
+CALL(cudaGraphDestroy, (cudaGraph_t graph), free(graph))
+CALL(cudaGraphExecDestroy, (cudaGraphExec_t exec), free(exec))
+
+CALL(cudaMemPoolCreate, (cudaMemPool_t *pool, const struct cudaMemPoolProps *properties),
+     *pool = (void *)&anything)
+CALL(cudaMemPoolSetAttribute, (cudaMemPool_t pool, enum cudaMemPoolAttr name, void *value), )
+CALL(cudaMemPoolTrimTo, (cudaMemPool_t pool, size_t bytes),
+     gpu.mapped_bytes = gpu.used_bytes; gpu.trims++)
+CALL(cudaMemPoolDestroy, (cudaMemPool_t pool), )
+/* clang-format on */
+
+/* A block holds only its size. */
+cudaError_t cudaMallocFromPoolAsync(void **memory, size_t bytes, cudaMemPool_t pool,
+                                    cudaStream_t stream)
+{
+    *memory = new_memory(sizeof(uint64_t));
+    *(uint64_t *)*memory = bytes;
+    gpu.used_bytes += bytes;
+    gpu.mapped_bytes = MAX(gpu.mapped_bytes, gpu.used_bytes);
+    return cudaSuccess;
+}
+
+cudaError_t cudaFreeAsync(void *memory, cudaStream_t stream)
+{
+    gpu.used_bytes -= *(uint64_t *)memory;
+    free(memory);
+    return cudaSuccess;
+}
+
+cudaError_t cudaStreamQuery(cudaStream_t stream)
+{
+    return cudaErrorNotReady;
+}
+
+const char *cudaGetErrorString(cudaError_t error)
+{
+    return "a simulated error";
+}
+
+/* ---- Buffers, which no simulated job has ---- */
+
+#define UNUSED(type, name, parameters)                                                             \
+    type name parameters                                                                           \
+    {                                                                                              \
+        abort();                                                                                   \
+    }
+
+/* clang-format off */
+UNUSED(gpureduce_status, gr_cuda_pin, (gr_backend *backend, void *piece, size_t bytes, gr_error *error))
+UNUSED(void, gr_cuda_unpin, (gr_backend *backend, void *piece))
+UNUSED(gpureduce_status, gr_cuda_allocate,
+       (gr_backend *backend, uint64_t bytes, gr_device_memory *memory, gr_error *error))
+UNUSED(gpureduce_status, gr_cuda_import_fd,
+       (gr_backend *backend, int fd, uint64_t bytes, gr_device_memory *memory, gr_error *error))
+UNUSED(gpureduce_status, gr_cuda_import_ipc,
+       (gr_backend *backend, const void *handle, gr_device_memory *memory, gr_error *error))
+UNUSED(void, gr_cuda_release, (gr_backend *backend, const gr_device_memory *memory))
+/* clang-format on */
+/* NOLINTEND(misc-unused-parameters,readability-non-const-parameter,readability-inconsistent-*) */

@@ -1,0 +1,325 @@
+/* Who runs when on the CUDA back end, and who holds its scratch memory. The real scheduler and back
+ * end run on a fake GPU, in simulated time, so every run is the same. */
+#include "server/scheduler.h"
+#include "tests/support/unit.h"
+#include "tests/unit/fake_gpu.h"
+
+#include <sys/param.h>
+#include <sys/prctl.h>
+
+enum { MS = 1000, SECOND = 1000000, NEVER = -1, MOST_CLIENTS = 96, STOCK_MIB = 32 };
+
+typedef struct client {
+    gr_errand errand;
+    gr_queue queue;
+    gr_chain chain;
+    gr_step step;
+    int64_t pause_us; /* between an answer and its next job, or NEVER */
+    uint64_t due_us, sent_us, worst_us;
+    unsigned answers;
+    bool waiting;
+} client;
+
+static gr_backend *backend;
+static gr_scheduler scheduler;
+static client clients[MOST_CLIENTS];
+static size_t client_count;
+static uint64_t turn_us;
+static bool may_rest;
+
+static void answer(gr_errand *errand)
+{
+    client *own = GR_CONTAINER(errand, client, errand);
+    if (!errand->cancelled) {
+        assert_int_equal(errand->task.error.status, GPUREDUCE_OK);
+        own->answers++;
+    }
+    own->waiting = false;
+    own->due_us = own->pause_us == NEVER ? UINT64_MAX : gpu.now_us + (uint64_t)own->pause_us;
+}
+
+static void wake(void *context)
+{
+    (void)context;
+}
+
+static void open_backend(uint64_t scratch_limit)
+{
+    gr_backend_config config = {.batching = true, .scratch_limit = scratch_limit, .wake = wake};
+    gr_error error;
+    fake_gpu_reset();
+    assert_int_equal(gr_cuda_backend_new(&config, &backend, &error), GPUREDUCE_OK);
+    gr_scheduler_init(&scheduler, backend, answer);
+    client_count = 0;
+    turn_us = 20;
+    may_rest = true;
+}
+
+/* It sends its first job in the next turn. */
+static client *add(gr_step step, int64_t pause_us)
+{
+    assert_true(client_count < MOST_CLIENTS);
+    client *own = &clients[client_count++];
+    *own = (client){.step = step, .pause_us = pause_us};
+    own->chain = (gr_chain){.steps = &own->step, .step_count = 1};
+    gr_queue_init(&own->queue);
+    return own;
+}
+
+static void add_many(int count, gr_step step, int64_t pause_us)
+{
+    while (count--)
+        add(step, pause_us);
+}
+
+static client *add_prepared(gr_step step, int64_t pause_us)
+{
+    client *own = add(step, pause_us);
+    gr_error error;
+    assert_int_equal(backend->ops->capture(backend, &own->step, 1, &own->chain.capture, &error),
+                     GPUREDUCE_OK);
+    assert_non_null(own->chain.capture);
+    return own;
+}
+
+static void turn(void)
+{
+    fake_gpu_pass(turn_us);
+    gr_scheduler_collect(&scheduler);
+    for (client *own = clients; own < clients + client_count; own++) {
+        if (own->waiting) {
+            own->worst_us = MAX(own->worst_us, gpu.now_us - own->sent_us);
+        } else if (own->due_us <= gpu.now_us) {
+            own->waiting = true;
+            own->sent_us = gpu.now_us;
+            gr_scheduler_add(&scheduler, &own->queue, &own->errand, &own->chain, false);
+        }
+    }
+    gr_scheduler_dispatch(&scheduler);
+    if (may_rest && gr_list_empty(&scheduler.running))
+        backend->ops->rest(backend);
+}
+
+static void run_for(int64_t us)
+{
+    for (uint64_t end_us = gpu.now_us + (uint64_t)us; gpu.now_us < end_us;)
+        turn();
+}
+
+static void stop(client *own)
+{
+    own->pause_us = NEVER;
+    own->due_us = UINT64_MAX;
+    if (own->waiting)
+        gr_scheduler_cancel(&scheduler, &own->errand);
+}
+
+/* Whatever went before, the back end ends up with no more than its stock, and then sleeps. */
+static int close_backend(void **state)
+{
+    (void)state;
+    gpu.hung = false;
+    may_rest = true;
+    turn_us = MS;
+    for (size_t i = 0; i < client_count; i++)
+        stop(&clients[i]);
+    run_for(100L * MS);
+    for (size_t i = 0; i < client_count; i++) {
+        assert_false(clients[i].waiting);
+        backend->ops->capture_free(backend, clients[i].chain.capture);
+    }
+    for (int due_ms, naps = 0; (due_ms = backend->ops->rest(backend)) >= 0; naps++) {
+        assert_in_range(naps, 0, MOST_CLIENTS);
+        fake_gpu_pass((uint64_t)due_ms * MS);
+    }
+    assert_in_range(gpu.mapped_bytes, 0, STOCK_MIB * MIB);
+    backend->ops->destroy(backend);
+    assert_int_equal(gpu.mapped_bytes, 0);
+    return 0;
+}
+
+static void run_one_large_job(uint64_t scratch_bytes)
+{
+    client *large = add(fake_job(scratch_bytes, 3), NEVER);
+    run_for(100L * MS);
+    assert_int_equal(large->answers, 1);
+}
+
+TEST(only_the_context_is_made_with_timer_slack)
+{
+    int own_slack_ns = prctl(PR_GET_TIMERSLACK);
+    open_backend(0);
+    assert_int_equal(gpu.context_slack_ns, 900000000);
+    assert_int_equal(gpu.most_slack_ns, own_slack_ns);
+    assert_int_equal(prctl(PR_GET_TIMERSLACK), own_slack_ns);
+}
+
+TEST(full_batches_do_not_starve_a_small_one)
+{
+    open_backend(0);
+    turn_us = 1;
+    client *small = add(fake_mail(1), 10);
+    add_many(12, fake_mail(16), 10);
+    run_for(100L * MS);
+    assert_in_range(small->worst_us, 1, 10 * FAKE_BATCH_US);
+}
+
+TEST(letters_wait_to_share_a_launch)
+{
+    open_backend(0);
+    turn_us = 1;
+    for (int i = 0; i < 8; i++) {
+        add(fake_mail(1), NEVER);
+        turn();
+    }
+    run_for(MS);
+    assert_int_equal(backend->counters.batched_jobs, 8);
+    assert_int_equal(backend->counters.batches, 4);
+}
+
+TEST(small_jobs_overlap_after_one_at_the_limit)
+{
+    open_backend(1024 * MIB);
+    run_one_large_job(1024 * MIB);
+    add_many(8, fake_job(MIB, 0), 0);
+    run_for(10L * MS);
+    assert_int_equal(gpu.most_short, 8);
+    run_for(3L * SECOND);
+    assert_int_equal(gpu.mapped_bytes, 64 * MIB);
+}
+
+TEST(an_evicted_capture_takes_room_from_a_spare_block)
+{
+    open_backend(1024 * MIB);
+    client *prepared = add_prepared(fake_job(MIB, 0), NEVER);
+    run_one_large_job(1024 * MIB);
+    uint64_t graphs = backend->counters.graph_captures;
+    prepared->due_us = gpu.now_us + SECOND;
+    run_for(SECOND + MS);
+    assert_int_equal(prepared->answers, 2);
+    assert_int_equal(backend->counters.graph_captures, graphs + 1);
+}
+
+TEST(a_chain_prepared_without_room_gets_its_graph_later)
+{
+    open_backend(1024 * MIB);
+    add(fake_job(1024 * MIB, 10), NEVER);
+    run_for(MS);
+    uint64_t graphs = backend->counters.graph_captures;
+    add_prepared(fake_job(MIB, 0), MS);
+    assert_int_equal(backend->counters.graph_captures, graphs);
+    run_for(2L * SECOND);
+    assert_int_equal(backend->counters.graph_captures, graphs + 1);
+}
+
+TEST(large_scratch_goes_back_under_light_traffic)
+{
+    open_backend(0);
+    run_one_large_job(40000 * MIB);
+    add(fake_job(MIB, 0), SECOND);
+    run_for(3L * SECOND);
+    assert_int_equal(gpu.mapped_bytes, STOCK_MIB * MIB);
+}
+
+TEST(large_scratch_goes_back_though_the_loop_never_rests)
+{
+    open_backend(0);
+    may_rest = false;
+    run_one_large_job(40000 * MIB);
+    add_many(4, fake_job(MIB, 0), 0);
+    run_for(3L * SECOND);
+    assert_int_equal(gpu.mapped_bytes, STOCK_MIB * MIB);
+    assert_int_equal(gpu.trims, 1);
+}
+
+TEST(a_steady_load_is_never_trimmed)
+{
+    open_backend(0);
+    add_many(2, fake_job(MIB, 0), 0);
+    add(fake_job(0, 100), 0);
+    add(fake_job(500 * MIB, 3), SECOND);
+    add_many(6, fake_job(MIB, 0), 3L * SECOND);
+    run_for(10L * SECOND);
+    assert_int_equal(gpu.trims, 0);
+}
+
+TEST(nothing_is_trimmed_behind_a_hung_slice)
+{
+    open_backend(0);
+    run_one_large_job(40000 * MIB);
+    gpu.hung = true;
+    add(fake_job(0, 1), NEVER);
+    run_for(3L * SECOND);
+    assert_int_equal(gpu.trims, 0);
+}
+
+TEST(a_replay_does_not_wait_for_a_long_holder)
+{
+    open_backend(1024 * MIB);
+    client *prepared = add_prepared(fake_job(2 * MIB, 0), 0);
+    client *holder = add(fake_job(1021 * MIB, 400), NEVER);
+    client *waiter = add(fake_job(3 * MIB / 2, 0), NEVER);
+    run_for(SECOND);
+    assert_true(holder->waiting && waiter->waiting);
+    assert_in_range(prepared->worst_us, 1, 2 * FAKE_SHORT_US);
+    run_for(2L * SECOND);
+    assert_int_equal(waiter->answers, 1);
+}
+
+TEST(a_waiter_keeps_its_turn_while_it_has_no_lane)
+{
+    open_backend(1024 * MIB);
+    add_many(4, fake_job(0, 20), 0);
+    add_many(8, fake_job(MIB, 0), 0);
+    client *waiter = add(fake_job(1020 * MIB, 1), 10L * MS);
+    run_for(2L * SECOND);
+    /* One slice until it first has a lane, one until it has one again, and its own. */
+    assert_in_range(waiter->worst_us, 1, 3 * FAKE_SLICE_US + 2 * FAKE_SHORT_US);
+}
+
+TEST(a_waiter_keeps_its_turn_among_many_long_jobs)
+{
+    open_backend(1024 * MIB);
+    add(fake_job(600 * MIB, 5), NEVER);
+    client *waiter = add(fake_job(600 * MIB, 1), NEVER);
+    add_many(80, fake_job(0, 1000), NEVER);
+    run_for(SECOND);
+    assert_int_equal(waiter->answers, 1);
+}
+
+TEST(a_cancelled_waiter_holds_nobody_up)
+{
+    open_backend(1024 * MIB);
+    client *holder = add(fake_job(600 * MIB, 400), NEVER);
+    client *waiter = add(fake_job(600 * MIB, 1), NEVER);
+    client *modest = add(fake_job(100 * MIB, 1), NEVER);
+    run_for(100L * MS);
+    assert_true(waiter->waiting && modest->waiting);
+    stop(waiter);
+    run_for(2L * FAKE_SLICE_US);
+    assert_true(holder->waiting);
+    assert_int_equal(modest->answers, 1);
+}
+
+#define SIMULATION(name) cmocka_unit_test_teardown(name, close_backend)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        SIMULATION(only_the_context_is_made_with_timer_slack),
+        SIMULATION(full_batches_do_not_starve_a_small_one),
+        SIMULATION(letters_wait_to_share_a_launch),
+        SIMULATION(small_jobs_overlap_after_one_at_the_limit),
+        SIMULATION(an_evicted_capture_takes_room_from_a_spare_block),
+        SIMULATION(a_chain_prepared_without_room_gets_its_graph_later),
+        SIMULATION(large_scratch_goes_back_under_light_traffic),
+        SIMULATION(large_scratch_goes_back_though_the_loop_never_rests),
+        SIMULATION(a_steady_load_is_never_trimmed),
+        SIMULATION(nothing_is_trimmed_behind_a_hung_slice),
+        SIMULATION(a_replay_does_not_wait_for_a_long_holder),
+        SIMULATION(a_waiter_keeps_its_turn_while_it_has_no_lane),
+        SIMULATION(a_waiter_keeps_its_turn_among_many_long_jobs),
+        SIMULATION(a_cancelled_waiter_holds_nobody_up),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
