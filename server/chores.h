@@ -1,4 +1,5 @@
-/* Calls that may block, run on libuv's worker threads.
+/* Calls that may block, run on libuv's worker threads. Received descriptors are the exception:
+ * they close on threads of their own.
  *
  * Each line runs one chore at a time, oldest first, so a slow kind of call holds up no other
  * kind. A long task is a chore that joins its line again after each piece: clients then take
