@@ -280,9 +280,11 @@ TEST(a_waiter_keeps_its_turn_while_it_has_no_lane)
 TEST(a_waiter_keeps_its_turn_among_many_long_jobs)
 {
     open_backend(1024 * MIB);
-    add(fake_job(600 * MIB, 5), NEVER);
+    add_many(63, fake_job(0, 1000), NEVER); /* one fewer than may have begun */
+    add(fake_job(600 * MIB, 0), 0);
+    run_for(200L * MS);
     client *waiter = add(fake_job(600 * MIB, 1), NEVER);
-    add_many(80, fake_job(0, 1000), NEVER);
+    add(fake_job(0, 1000), NEVER);
     run_for(SECOND);
     assert_int_equal(waiter->answers, 1);
 }
