@@ -30,6 +30,35 @@ TEST(info_describes_the_connection)
     EXPECT(gpureduce_get_info(client, &info), GPUREDUCE_INVALID, "info.size is 4");
 }
 
+TEST(the_headers_have_the_version_of_the_library)
+{
+    char joined[32];
+    snprintf(joined, sizeof joined, "%d.%d.%d", GPUREDUCE_VERSION_MAJOR, GPUREDUCE_VERSION_MINOR,
+             GPUREDUCE_VERSION_PATCH);
+    assert_string_equal(joined, gpureduce_version());
+    assert_string_equal(GPUREDUCE_VERSION, gpureduce_version());
+}
+
+TEST(a_flag_of_another_call_is_refused)
+{
+    const uint32_t of_jobs = 2 * GPUREDUCE_RESET - 1;
+    const uint32_t of_put = GPUREDUCE_OTHERS_READ | GPUREDUCE_OTHERS_WRITE | GPUREDUCE_IF_ABSENT;
+    const uint32_t of_connect = GPUREDUCE_NO_RINGS | GPUREDUCE_NO_SPIN | GPUREDUCE_NO_RECONNECT;
+    int64_t total = 0;
+    gpureduce_job job = sum_of(new_series(1, 1), &total);
+    gpureduce_options options = {.size = sizeof options, .socket = server.socket};
+    gpureduce_client *other = NULL;
+    for (uint32_t bit = 1; bit; bit <<= 1) {
+        job.flags = options.flags = bit;
+        if (bit & (of_jobs | of_connect))
+            EXPECT(gpureduce_put(client, "name", &job.x, bit), GPUREDUCE_INVALID, "flags");
+        if (bit & (of_jobs | of_put))
+            EXPECT(gpureduce_connect(&options, &other), GPUREDUCE_INVALID, "flags");
+        if (bit & (of_put | of_connect))
+            EXPECT(gpureduce_call(client, &job), GPUREDUCE_INVALID, "flag");
+    }
+}
+
 TEST(options_are_checked_and_may_grow)
 {
     struct {
@@ -289,6 +318,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         CLIENT_TEST(info_describes_the_connection),
+        CLIENT_TEST(the_headers_have_the_version_of_the_library),
+        CLIENT_TEST(a_flag_of_another_call_is_refused),
         CLIENT_TEST(options_are_checked_and_may_grow),
         CLIENT_TEST(null_arguments_are_errors),
         CLIENT_TEST(bad_data_comes_with_its_fault),

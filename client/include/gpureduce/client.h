@@ -24,6 +24,7 @@ typedef uint64_t gpureduce_ticket;
 
 /* ---- Errors and rules; these need no daemon ---- */
 
+/* The loaded library's "MAJOR.MINOR.PATCH". GPUREDUCE_VERSION is that of the headers. */
 GPUREDUCE_API const char *gpureduce_version(void);
 
 /* A status as a lower-case word, such as "bad_data". */
@@ -42,11 +43,12 @@ GPUREDUCE_API gpureduce_status gpureduce_job_output(const gpureduce_job *job, ui
 
 /* ---- Connections ---- */
 
-/* Bits of gpureduce_options.flags. */
+/* Bits of gpureduce_options.flags. Connections, jobs and gpureduce_put() share no bit, and each
+ * refuses the flags of the others. */
 enum {
-    GPUREDUCE_NO_RINGS = 1 << 0,    /* keep every frame on the socket */
-    GPUREDUCE_NO_SPIN = 1 << 1,     /* sleep at once when waiting */
-    GPUREDUCE_NO_RECONNECT = 1 << 2 /* stay disconnected once the daemon is lost */
+    GPUREDUCE_NO_RINGS = 1 << 24,    /* keep every frame on the socket */
+    GPUREDUCE_NO_SPIN = 1 << 25,     /* sleep at once when waiting */
+    GPUREDUCE_NO_RECONNECT = 1 << 26 /* stay disconnected once the daemon is lost */
 };
 
 typedef struct gpureduce_options {
@@ -54,7 +56,9 @@ typedef struct gpureduce_options {
     uint32_t flags;
     const char *socket; /* NULL: $GPUREDUCE_SOCKET, then the default paths */
     const char *label;  /* shown in the daemon's statistics; NULL: the program's name */
-    int64_t timeout_ms; /* for each blocking call; 0: none */
+    /* For each blocking call but gpureduce_wait(), which takes its own. Here 0 is the default, and
+     * waits forever as GPUREDUCE_FOREVER does. */
+    int64_t timeout_ms;
 } gpureduce_options;
 
 /* `options` may be NULL. */
@@ -148,7 +152,8 @@ GPUREDUCE_API gpureduce_status gpureduce_submit(gpureduce_client *client, const 
                                                 gpureduce_ticket *ticket);
 
 /* Returns the job's result and ends the ticket; an inline `out` is written here and nowhere else.
- * After GPUREDUCE_TIMEOUT the ticket stays valid. A timeout of 0 only looks. */
+ * After GPUREDUCE_TIMEOUT the ticket stays valid. Here a timeout of 0 only looks and never
+ * blocks, unlike that of gpureduce_options; GPUREDUCE_FOREVER waits without limit. */
 GPUREDUCE_API gpureduce_status gpureduce_wait(gpureduce_client *client, gpureduce_ticket ticket,
                                               int64_t timeout_ms);
 
@@ -180,9 +185,9 @@ GPUREDUCE_API void gpureduce_prepared_free(gpureduce_prepared *prepared);
 
 /* Bits of gpureduce_put()'s `flags`. */
 enum {
-    GPUREDUCE_OTHERS_READ = 1 << 0,
-    GPUREDUCE_OTHERS_WRITE = 1 << 1, /* implies reading */
-    GPUREDUCE_IF_ABSENT = 1 << 2     /* give GPUREDUCE_EXISTS rather than replace */
+    GPUREDUCE_OTHERS_READ = 1 << 16,
+    GPUREDUCE_OTHERS_WRITE = 1 << 17, /* implies reading */
+    GPUREDUCE_IF_ABSENT = 1 << 18     /* give GPUREDUCE_EXISTS rather than replace */
 };
 
 /* Copies `source`, from any memory, to the device and gives it the name in one step. A source

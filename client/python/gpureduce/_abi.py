@@ -41,8 +41,8 @@ OFFSETS, HISTOGRAM, BINCOUNT, COPY, MAKE_PLAN = range(7, 12)
 WHOLE, PER_COLUMN, PER_ROW = range(3)
 HOST, DEVICE = range(2)
 DETERMINISTIC, ACCUMULATE, SKIP_INVALID, EXCLUSIVE, REVERSE, RESET = (1 << n for n in range(6))
-NO_RINGS, NO_SPIN, NO_RECONNECT = (1 << n for n in range(3))
-OTHERS_READ, OTHERS_WRITE, IF_ABSENT = (1 << n for n in range(3))
+NO_RINGS, NO_SPIN, NO_RECONNECT = (1 << n for n in range(24, 27))
+OTHERS_READ, OTHERS_WRITE, IF_ABSENT = (1 << n for n in range(16, 19))
 
 # A word's position is its number.
 OPERATORS = ("sum", "mean", "prod", "min", "max", "argmin", "argmax", "var", "std", "logsumexp")

@@ -13,6 +13,12 @@
 extern "C" {
 #endif
 
+/* The version of these headers. */
+#define GPUREDUCE_VERSION_MAJOR 0
+#define GPUREDUCE_VERSION_MINOR 1
+#define GPUREDUCE_VERSION_PATCH 0
+#define GPUREDUCE_VERSION "0.1.0"
+
 #define GPUREDUCE_API __attribute__((visibility("default")))
 
 /* The most outputs of one `offsets` job. */
@@ -89,7 +95,7 @@ typedef enum gpureduce_per {
     GPUREDUCE_PER_ROW = 2     /* along each row: NumPy's axis 1 */
 } gpureduce_per;
 
-/* Bits of gpureduce_job.flags. */
+/* Bits of gpureduce_job.flags. Those from 16 up belong to the flags in client.h. */
 enum {
     GPUREDUCE_DETERMINISTIC = 1 << 0, /* the same bits on every run */
     GPUREDUCE_ACCUMULATE = 1 << 1,    /* fold into what `out` holds, all or nothing */
