@@ -1,6 +1,6 @@
 # Files in and out stand apart from the commands, so that they are tested without a daemon.
 add_library(gr_cli_formats STATIC
-  formats/draft.c formats/element.c formats/fields.c formats/layout.c formats/npy.c
+  formats/asides.c formats/draft.c formats/element.c formats/fields.c formats/layout.c formats/npy.c
   formats/number.c formats/pick.c formats/report.c formats/sample.c formats/source.c
   formats/text.c formats/unicode.c formats/writer.c)
 target_link_libraries(gr_cli_formats PUBLIC gr_vocabulary m)

@@ -66,6 +66,12 @@ static bool open_inputs(task *t)
             !gr_inputs_open(&t->inputs, (gr_role)role, spec, &t->arguments->dialect, &missing))
             return false;
     }
+    const gr_input *picks =
+        &t->inputs.of[t->job.operation == GPUREDUCE_GATHER ? GR_INDEX : GR_GATHER];
+    if (picks->kind == GR_NPY && picks->npy.kind == 'b')
+        return gr_refuse("%s holds booleans, but rows are picked by number, not by a mask",
+                         picks->spec) ||
+               gr_hint("Save np.flatnonzero(mask) instead.");
     const gr_input *x = &t->inputs.of[GR_X];
     if (t->job.per == GPUREDUCE_PER_ROW && x->kind != GR_NAMED && x->shape.axes < 2)
         return gr_refuse("%s is a vector, so it has no axis 1", x->spec) ||

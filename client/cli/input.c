@@ -46,6 +46,17 @@ static gr_input *open_source(gr_inputs *inputs, gr_input *input)
     return input->kind == GR_NPY || gr_source_decode(&input->source) ? input : NULL;
 }
 
+/* pandas calls a column that has no name "0". */
+static void note_unnamed_header(const gr_text *text)
+{
+    gr_cursor row = text->layout.data;
+    if (!text->layout.header.in_row && text->rows > 1 && gr_cursor_row(&row) == GR_FIELDS &&
+        gr_same_name(gr_row_field(row, 0), gr_span_of("0")))
+        gr_note("%s: its first line is read as data, since --header describes only the first text "
+                "file; if \"0\" is a header, make it a word",
+                text->source->name);
+}
+
 /* The text options describe the first text file. On a clean second one, --header or --footer would
  * drop a row, so that gets them only if it cannot be read without. Weights try --decimal first,
  * since 1.500 can be read either way. */
@@ -59,8 +70,11 @@ static bool open_text(gr_inputs *inputs, gr_input *input, gr_input *holder, cons
         const gr_dialect tries[] = {{.decimal = dialect->decimal}, {0}};
         bool marked = dialect->decimal && input == &inputs->of[GR_WEIGHTS];
         for (size_t i = marked ? 0 : 1; i < sizeof tries / sizeof *tries; i++) {
-            if (gr_text_open(&input->text, &holder->source, pick, &tries[i], missing))
+            if (gr_text_open(&input->text, &holder->source, pick, &tries[i], missing)) {
+                if (dialect->header)
+                    note_unnamed_header(&input->text);
                 return true;
+            }
             gr_text_close(&input->text);
         }
     }
@@ -88,6 +102,7 @@ bool gr_inputs_open(gr_inputs *inputs, gr_role role, const char *spec, const gr_
     if (is_npy ? !gr_npy_open(&input->npy, &holder->source, pick)
                : !open_text(inputs, input, holder, pick, dialect, missing))
         return false;
+    input->npy.holds_values = missing->among_values;
     input->shape = is_npy ? input->npy.shape : input->text.shape;
     input->dtype = is_npy ? input->npy.dtype : input->text.dtype;
     return true;
@@ -124,13 +139,14 @@ void gr_inputs_close(gr_inputs *inputs)
 gr_missing gr_missing_value(const gr_missing *given)
 {
     return (gr_missing){given->allowed, given->value,
-                        "To give such cells a value, use --missing nan or --missing 0."};
+                        "To give such cells a value, use --missing nan or --missing 0.", true};
 }
 
 gr_missing gr_missing_index(uint32_t job_flags)
 {
     return (gr_missing){(job_flags & GPUREDUCE_SKIP_INVALID) != 0, gr_integer_value(-1),
-                        "An index counts from 0. To drop other entries, use --skip-invalid."};
+                        "An index counts from 0. To drop other entries, use --skip-invalid.",
+                        false};
 }
 
 gpureduce_array gr_input_outline(const gr_input *input, gpureduce_dtype dtype)

@@ -12,8 +12,13 @@ enum { USUAL_TERMINAL_WIDTH = 80 };
 /* Text under one of these names would fail only later, in the program that opens it. */
 static bool is_foreign(const char *extension)
 {
-    static const char *const foreign[] = {".npz", ".xlsx", ".xls", ".parquet", ".h5",
-                                          ".pt",  ".gz",   ".zip", NULL};
+    static const char *const foreign[] = {
+        ".gz",     ".bz2",  ".xz",      ".zst",         ".zstd", ".lz4",     ".lzma",    ".br",
+        ".z",      ".zip",  ".7z",      ".tar",         ".tgz",  ".npz",     ".pkl",     ".pickle",
+        ".joblib", ".pt",   ".pth",     ".safetensors", ".onnx", ".h5",      ".hdf5",    ".hdf",
+        ".nc",     ".mat",  ".rds",     ".rdata",       ".zarr", ".parquet", ".feather", ".arrow",
+        ".orc",    ".avro", ".msgpack", ".sqlite",      ".db",   ".xlsx",    ".xlsm",    ".xls",
+        ".ods",    ".xml",  ".html",    ".pdf",         ".png",  NULL};
     return extension && gr_among_names(gr_span_of(extension), foreign);
 }
 

@@ -106,3 +106,12 @@ def test_progress_on_a_terminal(cli):
         shown = read()
         assert process.wait() == 0
     assert re.search(r"writing the result: \d+%", shown) and shown.endswith("\r\x1b[K")
+
+
+def test_only_names_of_other_formats_are_refused(cli):
+    for name in "o.csv.bz2", "o.npy.zst", "o.pkl", "o.safetensors":
+        assert "does not write" in cli.refusal("reduce", "sum", b"1 2", "-o", name, status=2)
+    for name in "out", "out.txt", "out.dat", "out.tsv", "run.1":
+        cli("reduce", "sum", b"1 2", "-o", name)
+        assert Path(name).read_text() == "3\n"
+    assert cli("reduce", "sum", b"1 2", "-o", "/dev/stdout") == "3\n"

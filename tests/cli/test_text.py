@@ -85,6 +85,14 @@ READ = [
     ("Sensor 1,Sensor 2\n1,2\n3,4\n", ":2", [2, 4]),
     ("1\t2\n3 4\n", "", [[1, 2], [3, 4]]),
     ("name,n\nItem 1,3\nItem 2,4\n", ":2", [3, 4]),
+    ("v;w\n1;1\n#NV;5\n", ":w", [1, 5]),
+    ("v,w\n1,1\n#####,5\n", ":w", [1, 5]),
+    ("#####\n# Run\n#####\n1\n#####\n# More\n#####\n#later\n2\n", "", [1, 2]),
+    ("#ID,V\n1,2\n3,4\n", ":v", [2, 4]),
+    ("1 2\n#TODO check\n# 5 6\n3 4\n", ":2", [2, 4]),
+    ("Sales report\n\n1 2 3\n4 5 6\n", ":3", [3, 6]),
+    ("0,1,2\n3,4,5\n", ":3", [2, 5]),
+    ("2010,2020\n1990,2000\n", ":2", [2020, 2000]),
     ("a,b\n", ":b", np.zeros(0, int)),
     ("id,v\n" + "1,\n" * 3 + "2,5\n" * 9, ":1", [1] * 3 + [2] * 9),
 ]
@@ -93,10 +101,7 @@ READ = [
 SETTLED = [
     (CLEAN.replace("0.125", ""), ":price", "line 3, column 3 (price): the cell is empty",
      "--missing nan", [1234.5, np.nan, -2.75]),
-    (CLEAN.replace("1234.5", "ca. 5"), ":3", 'line 2, column 3 (price): "ca. 5"',
-     "--missing 0", [0, 0.125, -2.75]),
     ("#N/A\n1\n", "", 'line 1, column 1: "#N/A"', "--missing 0", [0, 1]),
-    ("12 kg,x\n1,y\n2,z", ":1", '"12 kg"', "--missing 0", [0, 1, 2]),
     ('v\n1\n""\n2\n', "", "line 3", "--missing 0", [1, 0, 2]),
     ("a;b\n1.200;x\n4;y\n", ":a", 'line 2, column 1 (a): "1.200"', "--decimal comma", [1200, 4]),
     ("a\tb\n1,200\t1\n4\t2\n", ":a", '"1,200"', "--decimal point", [1200, 4]),
@@ -122,6 +127,11 @@ SETTLED = [
     ("1 200\n30\n", "", 'line 1: "1 200"', "--separator none", [1200, 30]),
     ("edges\n1 234\n2 345\n", "", 'line 2: "1 234"', "--separator space", [[1, 234], [2, 345]]),
     (CLEAN.replace("jam", "#7"), ":price", 'line 4: "#7,4,-2.75"', "--comment none", PRICES),
+    ("item,price\ntea,2,5\njam,4,0\n", ":2", "has 2 names", "--skip 1", [2, 4]),
+    ("a\tb\n1\t10\t20\n2\t30\t40\n", ":2", "has 2 names", "--skip 1", [10, 30]),
+    ("    a   b\n0  10  20\n1  30  40\n", ":2", "has 2 names", "--skip 1", [10, 30]),
+    (CLEAN + "Total,1,1\nAverage,1,1\n", ":price", '"Total"', "--footer 2", PRICES),
+    (CLEAN + "Total,1,1\n\nExported by X,,\n", ":price", "line 7", "--footer 2", PRICES),
 ]  # fmt: skip
 
 REFUSED = [
@@ -139,6 +149,7 @@ REFUSED = [
     (CLEAN + CLEAN, ":price", "line 5"),
     ("1,2,3\nx,y,z\n4,5,6\n", "", "line 2"),
     ("1 2\n", ":a", "no header"),
+    ("tea,1\njam,2\nrye,3\n", ":jam", "no header"),
     ("a;b\n1.5;1\n2,5;1\n", ":a", 'line 3, column 1 (a): "2,5"'),
     ("\uff11\uff12\n3\n", "", "line 1"),
     ("price\nabout 1.5\n3\n", "", 'line 2, column 1 (price): "about 1.5"'),
@@ -191,7 +202,14 @@ def test_refused(cli, text, pick, cause):
 @pytest.mark.parametrize(
     ("text", "total", "note", "option"),
     [
-        ("1,5\n2,5\n", 13, "two columns", "--separator=comma"),
+        ("1,5\n2,5\n", 13, "2 columns; for one number use --decimal comma", "--separator=comma"),
+        ("1,234,567\n2,345,678\n", 1827, "use --separator none --decimal point", "--separator=,"),
+        ("1,234.5\n2,345.5\n", 583, "use --separator none --decimal point", "--separator=,"),
+        ("Sales report\n1 2 3\n4 5 6\n", 21, "taken for a title", "--skip=1"),
+        ("Sales, Europe\n1,2,3\n4,5,6\n", 21, "taken for a title", "--skip=1"),
+        ("a,b,c,d\n1,2,3\n4,5,6\n", 21, "taken for a title", "--skip=1"),
+        ("0,1,2\n0.5,1.5,2\n", 7, "use --header", "--no-header"),
+        ("#NV\n1\n2\n", 3, "--comment none", "--comment=#"),
         ("1 200\n2 500\n", 703, "2 columns", "--separator=space"),
         ("Sales\nprice\n1\n2\n", 3, '"Sales" is taken for a title', "--skip=1"),
         ('Sales\n""\nprice\n1\n2\n', 3, '"Sales" is taken for a title', "--skip=2"),
@@ -202,6 +220,59 @@ def test_assumptions_are_noted(cli, text, total, note, option):
     printed, said = cli.run("reduce", "sum", write(text))
     assert printed == f"{total}\n" and note in said
     assert cli("reduce", "sum", "in.csv", option) == printed
+
+
+@pytest.mark.parametrize(
+    ("text", "pick", "total", "option", "settled"),
+    [
+        ("1,5\n2,5\n", ":1", 3, "--decimal comma", 4),
+        ("order,v\n1001,10\n#1002,20\n1003,30\n", ":v", 40, "--comment none", 60),
+        ("k,v\na,1\nSubtotal,1\nb,2\n", ":v", 4, "--footer 0", 4),
+        ("Year,2024\n\nitem,price\ntea,2\n", ":price", 2, "--skip 2", 2),
+        ("country,2010,2020\nx,1,3\n", ":2", 2011, "--header", 1),
+    ],
+)
+def test_a_note_names_the_option(cli, text, pick, total, option, settled):
+    printed, said = cli.run("reduce", "sum", write(text) + pick)
+    assert printed == f"{total}\n" and option in said and said.count("\n") == 1
+    assert cli("reduce", "sum", "in.csv" + pick, *option.split()) == f"{settled}\n"
+
+
+@pytest.mark.parametrize("error", ["#NV", "#WERT!", "#####", "#\u00a1VALOR!", "#NOM?"])
+def test_spreadsheet_errors_are_cells(cli, error):
+    name = write(f"v\n1\n{error}\n2\n")
+    said = cli.refusal("reduce", "sum", name)
+    assert f'line 3, column 1 (v): "{error}"' in said and "--comment '#'" in said
+    assert cli.run("reduce", "sum", name, "--missing", 10)[0] == "13\n"
+    assert cli("reduce", "sum", name, "--comment", "#") == "3\n"
+
+
+@pytest.mark.parametrize("cell", ["$1.50", "ca. 5", "12 kg"])
+def test_missing_says_what_it_swallows(cli, cell):
+    spec = write(f"k;v\na;{cell}\nb;n/a\nc;\nk;v\nd;2\n") + ":v"
+    assert f'line 2, column 2 (v): "{cell}"' in cli.refusal("reduce", "sum", spec)
+    printed, said = cli.run("reduce", "sum", spec, "--missing", 0)
+    assert printed == "2\n" and cell in said and "2 such cells" in said and said.count("\n") == 1
+
+
+def test_missing_does_not_cover_the_other_decimal_mark(cli):
+    words = "reduce", "sum", write("tea;1.5\njam;2,5\n") + ":2", "--decimal", "comma"
+    assert "other --decimal mark" in cli.refusal(*words, "--missing", 0)
+
+
+def test_a_second_file_that_may_have_a_numeric_header_is_noted(cli):
+    printed, said = cli.run("gather", b"0\n5\n6\n", "--header", "--index", b"0\n1\n")
+    assert printed == "5\n6\n" and "--header describes only" in said
+
+
+def test_an_index_is_whole_numbers(cli):
+    for index in b"1.5", np.array([1.5]):
+        said = cli.refusal("gather", b"5 6", "--index", index)
+        assert "1.5" in said and "--dtype" not in said
+    mask = np.array([True, False])
+    assert "mask" in cli.refusal("gather", b"5 6", "--index", mask)
+    assert "mask" in cli.refusal("segment", "sum", b"5 6", "--lengths", b"2", "--gather", mask)
+    assert cli("scatter", "sum", b"5 6", "--index", mask) == "6\n5\n"
 
 
 @pytest.mark.parametrize(("text", "pick"), [("a,b\n1,2\n", ""), ("tea,1,2\n", ":2-3")])

@@ -179,9 +179,12 @@ static bool settle_commas(search *s, char *separator)
                          row->width) ||
                gr_hint("Use --separator comma for columns, --decimal comma for a decimal comma,") ||
                gr_hint("or --separator none --decimal point for commas between thousands.");
-    if (sample->width == 2 && !s->pick && !s->dialect->decimal)
-        gr_note(LINE ": \"%.*s\" is read as two columns; for one number use --decimal comma",
-                ABOUT(s, row));
+    bool decimals = !s->dialect->decimal && gr_number_form_of(text_of(row), ',');
+    bool thousands = gr_number_form_of(text_of(row), '.');
+    if (decimals || thousands)
+        gr_note(LINE ": \"%.*s\" is read as %zu columns; for one number use %s%s%s", ABOUT(s, row),
+                row->width, decimals ? "--decimal comma" : "", decimals && thousands ? ", or " : "",
+                thousands ? "--separator none --decimal point" : "");
     return true;
 }
 
@@ -302,6 +305,20 @@ static void note_doubtful_title(const search *s, int table, bool has_header)
     }
 }
 
+/* Years above other numbers, or the 0,1,2 that pandas writes for columns with no names. */
+static bool resembles_names(const search *s, int first)
+{
+    const gr_sample *sample = &s->sample;
+    const gr_sample_row *row = &sample->rows[first];
+    bool dated = row->dated;
+    bool apart = first < sample->first_full;
+    for (int i = first + 1; i < sample->count; i++) {
+        dated &= !sample->rows[i].dated;
+        apart |= sample->rows[i].fractional;
+    }
+    return row->numbers > 1 && (dated || (row->counting && apart && !splits_prose(s)));
+}
+
 /* A first row such as ",0,1" or "country,2023,2024" would pass for data in some columns. */
 static bool check_first_row(const search *s, int first)
 {
@@ -311,27 +328,58 @@ static bool check_first_row(const search *s, int first)
         return true;
     bool mixed = row->numbers && first < sample->first_full;
     bool years = row->numbers > 1 && row->years && !row[1].years;
-    if (!(mixed && s->pick) && !years)
+    if (!(mixed && s->pick) && !years) {
+        if (resembles_names(s, first))
+            gr_note(LINE ": \"%.*s\" is read as data; if it names the columns, use --header",
+                    ABOUT(s, row));
         return true;
+    }
     return gr_refuse(LINE ": \"%.*s\" may be a header or data", ABOUT(s, row)) ||
            gr_hint("Use --header or --no-header, or --skip N if the table starts lower down.");
 }
 
-/* R's write.table() opens each row with a quoted label, which may be a number, and gives it no
- * name. The header would pass for a title, and the labels for data. */
-static bool check_row_labels(const search *s, int first)
+/* Whether words that are one short of the row below are laid out as its header. R quotes them and
+ * pandas aligns them. In a title, a blank follows a comma. */
+static bool is_short_header(const search *s, const gr_sample_row *above, const gr_sample_row *row)
+{
+    gr_span words = text_of(above);
+    if (above->filled + 1 != row->width)
+        return false;
+    if (*above->start.at == '"' && *row->start.at == '"')
+        return true;
+    if (above->filled < 2 || above->width != above->filled ||
+        above->start.line + 1 != row->start.line)
+        return false;
+    if (splits_prose(s))
+        return *words.at == ' ' && *row->start.at != ' ' && words.length == text_of(row).length;
+    return !memmem(words.at, words.length, (char[]){s->text.separator, ' '}, 2);
+}
+
+/* A header of another width would pass for a title. R and pandas give the row labels no name, and
+ * a decimal comma splits a row into more fields than it has names. */
+static bool check_words_above(const search *s, int first)
 {
     if (first == 0 || s->dialect->no_header)
         return true;
     const gr_sample_row *row = &s->sample.rows[first];
     const gr_sample_row *above = row - 1;
-    if (above->numbers || above->filled + 1 != row->width || *above->start.at != '"' ||
-        *row->start.at != '"')
+    if (above->numbers)
         return true;
-    return gr_refuse(LINE ": \"%.*s\" may name all columns but a first one of row labels",
-                     ABOUT(s, above)) ||
-           gr_hint("Use --skip %" PRIu64 " and pick columns by number: FILE:2- leaves labels out.",
-                   row->start.line - 1);
+    if (is_short_header(s, above, row))
+        return gr_refuse(LINE ": \"%.*s\" has %zu names, but the row below has %zu fields",
+                         ABOUT(s, above), above->filled, row->width) ||
+               gr_hint("Use --skip %" PRIu64
+                       " and pick columns by number: FILE:2- leaves row labels out.",
+                       row->start.line - 1) ||
+               (s->text.separator == ',' &&
+                gr_hint("If a number holds a decimal comma, it needs quotes around it."));
+    if (above->filled > 1 && above->filled != row->width &&
+        (!splits_prose(s) || above->start.line + 1 == row->start.line))
+        gr_note(LINE
+                ": \"%.*s\" is taken for a title, since the table has %zu columns; --skip %" PRIu64
+                " says so",
+                ABOUT(s, above), row->width, row->start.line - 1);
+    return true;
 }
 
 /* np.savetxt() and many graph files put the names in a comment. */
@@ -367,6 +415,10 @@ static bool place_table(gr_layout *layout, const search *s)
     bool told = s->dialect->header || picked_row(s) >= 0;
     if (!told)
         note_doubtful_title(s, first, header >= 0);
+    else if (header > sample->first_full)
+        gr_note(LINE ": \"%.*s\" is passed over, since the header is lower down; --skip %" PRIu64
+                     " says so",
+                ABOUT(s, &sample->rows[sample->first_full]), row->start.line - 1);
     /* A lone word is more likely a mistake than the header of an empty table. */
     if (s->dialect->header || (header >= 0 && (told || sample->count > 1))) {
         start_below(layout, row);
@@ -374,7 +426,7 @@ static bool place_table(gr_layout *layout, const search *s)
     }
     layout->data = row->comment.at ? row->comment : row->start;
     layout->header = commented_header(row->comment, sample->width);
-    return check_row_labels(s, first) && check_first_row(s, first);
+    return check_words_above(s, first) && check_first_row(s, first);
 }
 
 bool gr_layout_find(gr_layout *layout, const gr_source *source, const gr_dialect *dialect,

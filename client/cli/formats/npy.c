@@ -269,7 +269,7 @@ static bool refuse_element(const gr_npy *npy, const odometer *at, gr_value value
     return gr_refuse("%s: row %" PRIu64 ", column %" PRIu64 ": %s does not fit %s",
                      npy->source->name, at->row + 1, at->column + 1, spelled,
                      gr_dtype_word(dtype)) ||
-           gr_hint(GR_WIDEN_HINT);
+           (npy->holds_values && gr_hint(GR_WIDEN_HINT));
 }
 
 static bool convert(const gr_npy *npy, void *data, gpureduce_dtype dtype, const char *end)

@@ -20,6 +20,7 @@ typedef struct gr_npy {
     unsigned item_size;
     bool big_endian;
     bool fortran_order;
+    bool holds_values; /* set by the caller, if --dtype could change the type to read it as */
 } gr_npy;
 
 bool gr_is_npy(const gr_source *source);

@@ -26,11 +26,16 @@ static bool ends_in_decimal(gr_span field)
     return gr_number_form_of(word, '.') == GR_DECIMAL || gr_number_form_of(word, ',') == GR_DECIMAL;
 }
 
-static bool is_damaged_number(gr_span field)
+bool gr_means_absent(gr_span text)
 {
     static const char *const absent[] = {"na", "n/a", "null", "none", "-", "--", "?", ".", NULL};
+    return gr_among_names(text, absent) || gr_is_formula_error(text);
+}
+
+static bool is_damaged_number(gr_span field)
+{
     static const char *const signs[] = {"\u20AC", "\u00A3", "\u00A5", "\u2212", "\u2013", "\uFF0D"};
-    if (gr_among_names(field, absent) || gr_is_formula_error(field) || ends_in_decimal(field))
+    if (gr_means_absent(field) || ends_in_decimal(field))
         return true;
     for (size_t i = 0; i < sizeof signs / sizeof *signs; i++)
         gr_span_take(&field, signs[i]);
@@ -42,7 +47,11 @@ static bool is_damaged_number(gr_span field)
 static void add_number(gr_sample_row *row, gr_span field, uint64_t *year)
 {
     uint64_t previous = *year;
-    bool is_year = gr_count_read(field, year) && *year >= FIRST_YEAR && *year <= LAST_YEAR;
+    bool is_count = gr_count_read(field, year);
+    bool is_year = is_count && *year >= FIRST_YEAR && *year <= LAST_YEAR;
+    row->dated = is_year && (!row->numbers || row->dated);
+    row->counting = is_count && *year == row->numbers && (!row->numbers || row->counting);
+    row->fractional |= memchr(field.at, '.', field.length) || memchr(field.at, ',', field.length);
     row->years = is_year && (!row->numbers || (row->years && *year == previous + 1));
     row->zero_padded |=
         row->width && field.length > 1 && field.at[0] == '0' && isdigit((unsigned char)field.at[1]);
@@ -157,10 +166,11 @@ bool gr_sample_names_columns(const gr_sample *sample, int row)
 
 int gr_sample_find_name(const gr_sample *sample, gr_span name)
 {
-    for (int i = 0; i <= sample->first_full && i < sample->count; i++) {
+    for (int i = 0; i < sample->count; i++) {
         const gr_sample_row *row = &sample->rows[i];
         gr_cursor cursor = row->start;
-        if (row->filled > sample->width || row->width < sample->filled)
+        if (row->filled > sample->width || row->width < sample->filled ||
+            (i > sample->first_full && !gr_sample_names_columns(sample, i)))
             continue;
         for (gr_span field; gr_cursor_field(&cursor, &field);)
             if (gr_same_name(field, name) && !gr_is_number(field))

@@ -18,7 +18,10 @@ typedef struct gr_sample_row {
     uint64_t damaged_mask; /* no number, but meant as one: "n/a", "12 kg" */
     uint64_t name_mask;    /* any other text */
     bool zero_padded;      /* a field after the first is like "05" */
-    bool years;            /* its numbers are consecutive years */
+    bool dated;            /* each of its numbers could be a year */
+    bool years;            /* and they are consecutive */
+    bool counting;         /* its numbers are 0, 1, 2 and so on */
+    bool fractional;       /* one of them is not whole */
 } gr_sample_row;
 
 typedef struct gr_sample {
@@ -33,10 +36,14 @@ typedef struct gr_sample {
 
 void gr_sample_take(gr_sample *sample, gr_cursor text, char separator);
 
+/* Whether the text is a usual way to say that there is no value, such as "n/a". */
+bool gr_means_absent(gr_span text);
+
 /* Whether the row could name the columns. */
 bool gr_sample_names_columns(const gr_sample *sample, int row);
 
-/* The first row, no lower than the first of data, that has a field called `name`; or -1. */
+/* The first row that has a field called `name`, or -1. Below the first row of data, only a row that
+ * could name the columns counts. */
 int gr_sample_find_name(const gr_sample *sample, gr_span name);
 
 /* How many rows, from `first_full` down, have the common width, and how many of those are

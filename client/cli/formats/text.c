@@ -1,13 +1,15 @@
 #include "client/cli/formats/text.h"
 
+#include "client/cli/formats/asides.h"
 #include "client/cli/formats/number.h"
 #include "client/cli/formats/report.h"
+#include "client/cli/formats/sample.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 
 /* How far the unpicked columns are searched for a decimal mark. */
 enum { WITNESS_ROWS = 10000 };
+enum { PLACE_MAX = 1024 };
 
 typedef struct cell {
     gr_span text; /* `at` is NULL for no cell */
@@ -27,6 +29,13 @@ struct walk {
     void *context;
     uint64_t rows;
     gr_cursor last_row;
+
+    /* Each is the first of its kind. */
+    cell comment; /* a comment with the shape of a row */
+    cell total;   /* a label like "Total" */
+    cell closing; /* the same, with no row of data below it */
+    cell garbled; /* text that is taken for a missing value, though it does not say so */
+    uint64_t garbled_count;
 };
 
 /* What the cells say of the decimal mark. Each is the first of its kind. */
@@ -43,21 +52,35 @@ typedef struct destination {
     gpureduce_dtype dtype;
 } destination;
 
-static bool refuse_cell(const gr_text *text, const cell *c, const char *problem)
+static void keep_first(cell *kept, const cell *c)
+{
+    if (!kept->text.at)
+        *kept = *c;
+}
+
+/* Names the cell and its text, as the subject of a message. */
+static const char *spell_cell(char place[PLACE_MAX], const gr_text *text, const cell *c)
 {
     gr_span name = gr_row_field(text->layout.header, c->column);
     const char *quote = c->text.length ? "\"" : "";
-    return gr_refuse("%s: line %" PRIu64 ", column %zu%s%.*s%s: %s%.*s%s %s", text->source->name,
-                     c->line, c->column + 1, name.length ? " (" : "", GR_SHOWN(name),
-                     name.length ? ")" : "", quote, GR_SHOWN(c->text), *quote ? quote : "the cell",
-                     problem);
+    snprintf(place, PLACE_MAX, "line %" PRIu64 ", column %zu%s%.*s%s: %s%.*s%s", c->line,
+             c->column + 1, name.length ? " (" : "", GR_SHOWN(name), name.length ? ")" : "", quote,
+             GR_SHOWN(c->text), *quote ? quote : "the cell");
+    return place;
+}
+
+static bool refuse_cell(const gr_text *text, const cell *c, const char *problem)
+{
+    char place[PLACE_MAX];
+    return gr_refuse("%s: %s %s", text->source->name, spell_cell(place, text, c), problem);
 }
 
 static bool hint_at_margins(const walk *w, gr_cursor below)
 {
     if (gr_cursor_row(&below) == GR_NO_ROW && w->rows)
         return gr_hint("If the line is not part of the table, use --footer %" PRIu64 ".",
-                       gr_footer_from(w->text->source, w->last_row.at));
+                       gr_footer_from(w->text->source,
+                                      w->closing.text.at ? w->closing.text.at : w->last_row.at));
     if (w->rows == 0 && !w->text->layout.header.in_row)
         return gr_hint("If the line names the columns, use --header; to pass over it, --skip N.");
     return w->rows < 8 && gr_hint("If the table starts lower down, --skip N passes over N lines.");
@@ -88,22 +111,38 @@ static bool refuse_missing(const walk *w, const cell *c)
         gr_failure_add_hint("To read other columns, pick them: FILE:2, FILE:NAME or FILE:2-4.");
     if (text->missing.hint)
         gr_failure_add_hint("%s", text->missing.hint);
+    if (!c->column && c->text.length && *c->text.at == '#' && !gr_is_formula_error(c->text) &&
+        !text->dialect.has_comment)
+        gr_failure_add_hint("If the line is a comment, use --comment '#'.");
     gr_cursor below = w->last_row;
-    gr_span field;
-    bool has_number = false;
-    while (gr_cursor_field(&below, &field))
-        has_number |= gr_is_number(field);
+    bool has_number = gr_row_has_number(below);
+    gr_cursor_line(&below);
     /* Below the first row, one that holds a number is part of the table. */
     return !(has_number && (w->rows || text->layout.header.in_row)) && hint_at_margins(w, below);
+}
+
+static void watch_label(walk *w, const cell *label)
+{
+    if (gr_labels_total(label->text)) {
+        keep_first(&w->total, label);
+        if (label->row)
+            keep_first(&w->closing, label);
+    } else if (w->closing.text.at && !gr_follows_totals(label->text, w->last_row)) {
+        w->closing = (cell){0};
+    }
 }
 
 static bool walk_row(walk *w, gr_cursor *cursor)
 {
     const gr_layout *layout = &w->text->layout;
     cell c = {.line = cursor->line, .row = w->rows};
+    bool opened = false;
     w->last_row = *cursor;
     for (; gr_cursor_field(cursor, &c.text); c.column++, c.line = cursor->line) {
         gr_source_advance(w->text->source, w->verb, c.text.at);
+        if (!opened && c.text.length)
+            watch_label(w, &c);
+        opened |= c.text.length > 0;
         bool done = true;
         if (c.column >= layout->columns && !w->text->pick.places && c.text.length)
             done = refuse_cell(w->text, &c, "stands in a column that is empty in the rows above");
@@ -114,45 +153,38 @@ static bool walk_row(walk *w, gr_cursor *cursor)
         if (!done)
             return gr_row_width(w->last_row) != layout->width && refuse_width(w, w->last_row);
     }
-    return c.column == layout->width || refuse_width(w, w->last_row);
+    if (c.column != layout->width)
+        return refuse_width(w, w->last_row);
+    w->rows++;
+    return true;
 }
 
-/* "#12,5" among rows that open with a label may be a row whose label is "#12". */
-static bool check_comment(const gr_text *text, gr_cursor comment)
+/* Takes a line that opens as a comment does. */
+static bool walk_comment(walk *w, gr_cursor *cursor)
 {
-    gr_cursor line = comment;
-    gr_span shown = gr_cursor_line(&line);
-    comment.end = shown.at + shown.length;
-    gr_span field = gr_row_field(comment, 0);
-    if (text->dialect.has_comment || !text->layout.labelled || field.length < 2 ||
-        isblank((unsigned char)field.at[1]) || gr_row_width(comment) != text->layout.width)
-        return true;
-    while (gr_cursor_field(&comment, &field))
-        if (gr_is_number(field))
-            return gr_refuse("%s: line %" PRIu64 ": \"%.*s\" may be a comment or a row",
-                             text->source->name, line.line - 1, GR_SHOWN(shown)) ||
-                   gr_hint("Use --comment '#' or --comment none.");
-    return true;
+    const gr_text *text = w->text;
+    gr_comment_kind kind = text->dialect.has_comment
+                               ? GR_PLAIN_COMMENT
+                               : gr_comment_kind_of(&text->layout, text->source->bytes.at, *cursor);
+    if (kind == GR_ERROR_ROW)
+        return walk_row(w, cursor);
+    cell whole = {.line = cursor->line};
+    whole.text = gr_cursor_line(cursor);
+    if (kind == GR_LIKELY_COMMENT)
+        keep_first(&w->comment, &whole);
+    return kind != GR_COMMENT_OR_ROW ||
+           gr_refuse("%s: line %" PRIu64 ": \"%.*s\" may be a comment or a row", text->source->name,
+                     whole.line, GR_SHOWN(whole.text)) ||
+           gr_hint("Use --comment '#' or --comment none.");
 }
 
 static bool walk_rows(walk *w, uint64_t most)
 {
     gr_cursor cursor = w->text->layout.data;
-    for (gr_row_kind kind; w->rows < most && (kind = gr_cursor_row(&cursor));) {
-        if (kind == GR_COMMENT ? !check_comment(w->text, cursor) : !walk_row(w, &cursor))
+    for (gr_row_kind kind; w->rows < most && (kind = gr_cursor_row(&cursor));)
+        if (kind == GR_COMMENT ? !walk_comment(w, &cursor) : !walk_row(w, &cursor))
             return false;
-        if (kind == GR_COMMENT)
-            gr_cursor_line(&cursor);
-        else
-            w->rows++;
-    }
     return true;
-}
-
-static void keep_first(cell *kept, const cell *c)
-{
-    if (!kept->text.at)
-        *kept = *c;
 }
 
 /* False if the cell is no number. `mark` is the one that the user gave, if any. */
@@ -179,7 +211,13 @@ static bool survey_cell(walk *w, const cell *c)
         return true;
     seen->real_by_point |= !missing->value.is_integer;
     seen->real_by_comma |= !missing->value.is_integer;
-    return missing->allowed || refuse_missing(w, c);
+    if (!missing->allowed || gr_is_number(c->text))
+        return refuse_missing(w, c);
+    if (c->text.length && !gr_means_absent(c->text)) {
+        keep_first(&w->garbled, c);
+        w->garbled_count++;
+    }
+    return true;
 }
 
 static bool witness_cell(walk *w, const cell *c)
@@ -238,25 +276,39 @@ static bool choose_mark(gr_text *text, const evidence *seen)
            gr_hint("%s", hint);
 }
 
-/* Read as data, a row of totals would double every sum. */
-static bool check_last_row(const walk *w)
+static bool keeps_totals(const gr_dialect *dialect)
 {
-    static const char *const labels[] = {"total", "totals", "grand total", "subtotal", "sum",
-                                         "summe", "gesamt", "totale",      "totaal",   NULL};
-    gr_cursor row = w->last_row;
-    cell c = {.line = row.line};
+    return dialect->has_footer && dialect->footer == 0;
+}
+
+/* Read as data, a row of totals would double every sum. */
+static bool check_closing_rows(const walk *w)
+{
     const gr_dialect *dialect = &w->text->dialect;
-    if (w->rows < 2 || (dialect->has_footer && dialect->footer == 0))
-        return true;
-    while (gr_cursor_field(&row, &c.text) && !c.text.length)
-        c.column++;
-    gr_span label = c.text;
-    label.length -= label.length && label.at[label.length - 1] == ':';
-    return !gr_among_names(label, labels) ||
-           refuse_cell(w->text, &c, "looks like the label of a row of totals") ||
+    return !w->closing.text.at || keeps_totals(dialect) ||
+           refuse_cell(w->text, &w->closing, "looks like the label of a row of totals") ||
            gr_hint("Use --footer %" PRIu64 " to leave the row out%s.",
-                   gr_footer_from(w->text->source, w->last_row.at),
+                   gr_footer_from(w->text->source, w->closing.text.at),
                    dialect->has_footer ? "" : ", or --footer 0 to read it");
+}
+
+static void note_doubts(const walk *w)
+{
+    const gr_text *text = w->text;
+    const char *file = text->source->name;
+    char place[PLACE_MAX];
+    if (w->comment.text.at)
+        gr_note("%s: line %" PRIu64
+                ": \"%.*s\" is taken for a comment; for a row use --comment none",
+                file, w->comment.line, GR_SHOWN(w->comment.text));
+    if (w->total.text.at && w->rows > 1 && !keeps_totals(&text->dialect))
+        gr_note("%s: line %" PRIu64 ": \"%.*s\" may label a row of totals, but is read as data; "
+                "--footer 0 says that is meant",
+                file, w->total.line, GR_SHOWN(w->total.text));
+    if (w->garbled_count)
+        gr_note("%s: %s is no number, and counts as missing (%" PRIu64 " such cell%s)", file,
+                spell_cell(place, text, &w->garbled), w->garbled_count,
+                w->garbled_count == 1 ? "" : "s");
 }
 
 bool gr_text_open(gr_text *text, gr_source *source, const char *pick, const gr_dialect *dialect,
@@ -267,8 +319,9 @@ bool gr_text_open(gr_text *text, gr_source *source, const char *pick, const gr_d
     walk w = {.text = text, .verb = "checking", .visit = survey_cell, .context = &seen};
     if (!gr_layout_find(&text->layout, source, dialect, pick) ||
         !gr_pick_read(&text->pick, pick, source->name, text->layout.columns, text->layout.header) ||
-        !walk_rows(&w, UINT64_MAX) || !check_last_row(&w) || !choose_mark(text, &seen))
+        !walk_rows(&w, UINT64_MAX) || !check_closing_rows(&w) || !choose_mark(text, &seen))
         return false;
+    note_doubts(&w);
     bool real = text->mark == '.' ? seen.real_by_point : seen.real_by_comma;
     text->dtype = real ? GPUREDUCE_F64 : GPUREDUCE_I64;
     text->rows = w.rows;
@@ -303,7 +356,7 @@ static bool store_cell(walk *w, const cell *c)
         return true;
     char problem[GR_SPELLING_MAX];
     snprintf(problem, sizeof problem, "does not fit %s", gr_dtype_word(to->dtype));
-    return refuse_cell(text, c, problem) || gr_hint(GR_WIDEN_HINT);
+    return refuse_cell(text, c, problem) || (text->missing.among_values && gr_hint(GR_WIDEN_HINT));
 }
 
 bool gr_text_read(const gr_text *text, void *data, gpureduce_dtype dtype)

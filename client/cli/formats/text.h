@@ -11,7 +11,8 @@
 typedef struct gr_missing {
     bool allowed;
     gr_value value;
-    const char *hint; /* how to allow it, or NULL */
+    const char *hint;  /* how to allow it, or NULL */
+    bool among_values; /* as opposed to indices, offsets and lengths, which must be whole */
 } gr_missing;
 
 typedef struct gr_text {
