@@ -129,6 +129,63 @@ def test_gradients(device, tensor, op, by, gathered):
     assert torch.autograd.gradgradcheck(function, (x, weights), nondet_tol=1e-12, fast_mode=True)
 
 
+@pytest.mark.parametrize("op", ["sum", "mean", "max"])
+@pytest.mark.parametrize("gathered", [False, True])
+def test_skipped_entries_do_not_poison_gradients(tensor, op, gathered):
+    x, weights = (tensor([each, torch.nan], requires_grad=True) for each in (2.0, 3.0))
+    options = {"gather": tensor([0, 1]) if gathered else None, "skip_invalid": True}
+    gr.scatter(x, tensor([0, -1]), op, rows=1, weights=weights, **options).sum().backward()
+    assert (x.grad.tolist(), weights.grad.tolist()) == ([3, 0], [2, 0])
+
+
+@pytest.mark.parametrize("groups", [{"lengths": [[2], [1]]}, {"offsets": [[0], [2], [3]]}])
+def test_groups_may_be_a_column(tensor, groups):
+    x = tensor([1.0, 2.0, 3.0], requires_grad=True)
+    gr.segment(x, "mean", **{by: tensor(each) for by, each in groups.items()}).sum().backward()
+    assert x.grad.tolist() == [0.5, 0.5, 1]
+
+
+@pytest.mark.parametrize("alpha", [1, 2])
+def test_index_add_rounds_once(tensor, alpha):
+    index = tensor([0, 0])
+    for grouping in index, gr.plan(index, 2):
+        start = tensor([-60000.0, 7], dtype=torch.float16, requires_grad=True)
+        source = tensor([40000 / alpha] * 2, dtype=torch.float16, requires_grad=True)
+        out = gr.index_add(start, 0, grouping, source, alpha=alpha)
+        assert (out.tolist(), start.tolist()) == ([20000, 7], [-60000, 7])
+        out.backward(out.new_tensor([3, 5]))
+        assert (start.grad.tolist(), source.grad.tolist()) == ([3, 5], [3 * alpha] * 2)
+
+
+def test_weights_need_not_have_the_type_of_x(tensor):
+    index, weights = tensor([0, 0]), tensor([0.5, 2], requires_grad=True)
+    out = gr.scatter(tensor([2, 3], dtype=torch.bfloat16), index, rows=1, weights=weights)
+    close(out, tensor([7], dtype=torch.bfloat16))
+    close(torch.autograd.grad(out, weights)[0], tensor([2.0, 3.0]))
+    close(gr.scatter(tensor([1, 3]), index, rows=1, weights=weights), tensor([6.5]).double())
+
+
+def test_a_negated_view_keeps_its_sign(tensor):
+    assert gr.gather(tensor([1 + 2j]).conj().imag, tensor([0])).tolist() == [-2]
+
+
+def test_derivatives_that_would_be_wrong_are_refused(tensor):
+    x, index, forward = tensor([1.0, 2.0]), tensor([0, 0]), torch.autograd.forward_ad
+
+    def total(values):
+        return gr.scatter(values, index, rows=1).sum()
+
+    for transform in "grad", "jacrev", "jacfwd", "hessian":
+        with pytest.raises(NotImplementedError, match=transform):
+            getattr(torch.func, transform)(total)(x)
+    with pytest.raises(NotImplementedError, match="jvp"):
+        torch.func.jvp(torch.vmap(total), (x[None],), (x[None],))
+    with forward.dual_level():
+        assert total(x) == 3
+        with pytest.raises(NotImplementedError, match="forward-mode"):
+            total(forward.make_dual(x, x))
+
+
 def test_other_operators_say_that_they_have_no_gradient(tensor):
     out = gr.scatter(tensor([1.0, 2.0], requires_grad=True), tensor([0, 0]), "std", rows=1)
     with pytest.raises(NotImplementedError, match="std has no gradient"):
@@ -171,6 +228,8 @@ def test_refusals(tensor):
         "offsets or lengths": lambda: gr.segment(x),
         "offsets is empty": lambda: gr.segment(x, offsets=index[:0]),
         "source has torch.int64": lambda: gr.index_add(x, 0, index, index),
+        "fill is 9007199254740993": lambda: gr.scatter(index, index, "max", rows=3, fill=2**53 + 1),
+        "float64 cannot hold": lambda: gr.gather(index, index, fill=2**53 + 1),
         "align is 0": lambda: gr.splits_to_offsets(index, align=0),
     }
     for message, call in refused.items():
@@ -184,6 +243,7 @@ def test_operators_are_well_formed(device, tensor):
     for operator, *arguments in (
         (ops.fold, x, index, None, None, None, "index", "sum", 3, same, 0.0, 0, False),
         (ops.fold, x, index, None, index, None, "lengths", "max", 4, same, 0.0, 0, True),
+        (ops.add_into, x, x.detach(), index, None, same),
         (ops.gather, x, index, same, 0.0),
         (ops.offsets, index, 1, [1, 8], [True, False], [False, True]),
     ):

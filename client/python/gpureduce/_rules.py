@@ -4,6 +4,7 @@ The C libraries check everything else. These are what ctypes would wrap or cut s
 """
 
 import math
+import numbers
 import operator
 import os
 from collections.abc import Sequence
@@ -25,6 +26,13 @@ def whole(name: str, value: int, least: int = 0, bits: int = 63) -> int:
         raise Invalid(f"{name} is {value!r}, but it must be a whole number") from None
     if not least <= number < 1 << bits:
         raise Invalid(f"{name} is {number}, but it must be from {least} to 2^{bits} - 1")
+    return number
+
+
+def exact_fill(fill: float) -> float:
+    number = float(fill)
+    if abs(number) >= 2**53 and isinstance(fill, numbers.Integral) and number != int(fill):
+        raise Invalid(f"fill is {fill}, which a float64 cannot hold; inf gives a type's extreme")
     return number
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from .. import _abi
-from .._rules import Operator, per_output, whole
+from .._rules import Operator, exact_fill, per_output, whole
 from ..errors import Invalid
 from . import _launch, _operators
 
@@ -51,6 +51,27 @@ def _row_count(rows: int) -> int:
     return rows if isinstance(rows, (int, torch.SymInt)) and rows >= 0 else whole("rows", rows)
 
 
+def _alike(x: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """Weights take the type of a float x. An integer x is widened to hold its weights."""
+    if x.dtype in (torch.int32, torch.int64):
+        real = weights.is_floating_point()
+        x = x.to(torch.float64 if real else torch.promote_types(x.dtype, weights.dtype))
+    return x, weights.to(x.dtype)
+
+
+def _grouping(index: Tensor | Plan, rows: int | None) -> tuple[Tensor, int, Tensor | None]:
+    """The index, the number of groups, and the order if there is a plan."""
+    order = None
+    if isinstance(index, Plan):
+        if rows is not None and rows != index.rows:
+            raise Invalid(f"rows is {rows}, but the plan was made for {index.rows}")
+        index, rows, order = index
+    if rows is None:
+        raise Invalid("rows is needed, since reading it from the index would wait for the GPU")
+    _need_rows("index", index)
+    return index, _row_count(rows), order
+
+
 def _fold(
     x: Tensor,
     groups: Tensor,
@@ -69,10 +90,13 @@ def _fold(
         _need_rows("gather", picks)
     if weights is not None:
         _need_rows("weights", weights)
+        if weights.dtype != x.dtype and not weights.is_complex():
+            x, weights = _alike(x, weights)
     positions = op in ("min", "max") and (
         x.requires_grad or (weights is not None and weights.requires_grad)
     )
-    settings = by, op, rows, flags, float(fill), ddof and whole("ddof", ddof, bits=32), positions
+    ddof = ddof and whole("ddof", ddof, bits=32)
+    settings = by, op, rows, flags, exact_fill(fill), ddof, positions
     return _operators.fold((x, groups, order, picks, weights), settings)[0]
 
 
@@ -93,15 +117,8 @@ def scatter(
 
     `deterministic` defaults to torch.are_deterministic_algorithms_enabled().
     """
-    order = None
-    if isinstance(index, Plan):
-        if rows is not None and rows != index.rows:
-            raise Invalid(f"rows is {rows}, but the plan was made for {index.rows}")
-        index, rows, order = index
-    if rows is None:
-        raise Invalid("rows is needed, since reading it from the index would wait for the GPU")
-    _need_rows("index", index)
-    rows, flags = _row_count(rows), _flags(deterministic, skip_invalid)
+    index, rows, order = _grouping(index, rows)
+    flags = _flags(deterministic, skip_invalid)
     return _fold(x, index, order, gather, weights, "index", op, rows, flags, fill, ddof)
 
 
@@ -145,6 +162,13 @@ def index_add(
             f"source has {source.dtype} slices of {tuple(source.shape[1:])}, but input has"
             f" {input.dtype} slices of {tuple(input.shape[1:])}"
         )
+    if input.dtype in (torch.float16, torch.bfloat16):  # The sums must not be rounded on their own.
+        if input.device != source.device:
+            raise Invalid(f"source is on {source.device}, but input is on {input.device}")
+        if alpha != 1:
+            return index_add(input.float(), 0, index, source.float(), alpha=alpha).to(input.dtype)
+        index, _, order = _grouping(index, input.shape[0])
+        return _operators.add_into((input, source, index, order), (_flags(None, False),))
     sums = scatter(source, index, rows=input.shape[0])
     return torch.add(
         input, sums if sums.dtype == input.dtype else sums.to(input.dtype), alpha=alpha
@@ -152,10 +176,10 @@ def index_add(
 
 
 def gather(x: Tensor, index: Tensor, *, fill: float = 0, skip_invalid: bool = False) -> Tensor:
-    """Picks the rows x[index]."""
+    """Picks rows, as x.index_select(0, index.flatten()). A negative index is a bad one."""
     _need_rows("x", x)
     _need_rows("index", index)
-    return _operators.gather((x, index), (_flags(None, skip_invalid), float(fill)))
+    return _operators.gather((x, index), (_flags(None, skip_invalid), exact_fill(fill)))
 
 
 def plan(index: Tensor, rows: int, *, skip_invalid: bool = False) -> Plan:

@@ -50,7 +50,7 @@ class Recipe(NamedTuple):
     inputs: Sequence[Role | None]  # For each tensor argument; None if the job does not read it.
     outputs: Sequence[Output | None]
     op: int = 0
-    flags: int = 0
+    flags: int = 0  # With ACCUMULATE, the output starts as a copy of the first tensor.
     fill: float = 0
     ddof: int = 0
     align: int = 0
@@ -151,6 +151,7 @@ class Kernel:
 
     def __init__(self, recipe: Recipe, outlines: Sequence[Outline | None]) -> None:
         self._plan = recipe.plan
+        self._accumulates = bool(recipe.flags & _abi.ACCUMULATE)
         self._job = job = _abi.Job(ctypes.sizeof(_abi.Job), recipe.operation, recipe.op)
         job.flags, job.fill = recipe.flags, recipe.fill
         job.ddof, job.align = recipe.ddof, recipe.align
@@ -203,11 +204,18 @@ class Kernel:
         words = ours.words
         held = []  # PyTorch must not reuse this memory before the job is queued.
         for place, word in self._inputs:
-            held.append(dense := tensors[place].contiguous())
+            dense = tensors[place].contiguous()
+            if dense.is_neg():  # A view whose memory holds the opposite sign.
+                dense = dense.resolve_neg()
+            held.append(dense)
             words[word] = dense.data_ptr()
         outputs: list[Tensor | None] = [None] * self._output_count
         for place, word, dtype, shape in self._outputs:
-            outputs[place] = output = torch.empty(size=shape, dtype=dtype, device=device)
+            if self._accumulates:
+                output = tensors[0].clone(memory_format=torch.contiguous_format)
+            else:
+                output = torch.empty(size=shape, dtype=dtype, device=device)
+            outputs[place] = output
             words[word] = output.data_ptr()
         scratch = 0
         if self._scratch_bytes:

@@ -65,9 +65,10 @@ def _describe_fold(
 
 
 def _save_fold(ctx: Any, inputs: Sequence[Any], output: Sequence[Any]) -> None:
-    x, groups, _, picks, weights, ctx.by, ctx.op, ctx.rows, flags, *_ = inputs
+    x, groups, plan, picks, weights, ctx.by, ctx.op, ctx.rows, flags, *_ = inputs
     ctx.sources = x.shape[0]
     ctx.flags = flags | _abi.SKIP_INVALID
+    ctx.skips = plan is not None or bool(flags & _abi.SKIP_INVALID)
     ctx.set_materialize_grads(False)
     needs_x = weights is not None and weights.requires_grad
     ctx.save_for_backward(x if needs_x else None, groups, picks, weights, output[1])
@@ -82,7 +83,7 @@ def _sum_into(
 def _group_of_each(groups: Tensor, by: str, entries: int) -> Tensor:
     if by == "index":
         return groups
-    ends = groups[1:] if by == "offsets" else groups.cumsum(0)
+    ends = groups.flatten()[1:] if by == "offsets" else groups.flatten().cumsum(0)
     return torch.searchsorted(
         ends.contiguous(), torch.arange(entries, device=ends.device), right=True
     )
@@ -93,6 +94,21 @@ def _over_counts(ctx: Any, grad: Tensor, index: Tensor, picks: Tensor | None) ->
     counts = _sum_into(counted.int(), index, ctx.rows, ctx.flags).clamp(min=1)
     wide = torch.promote_types(grad.dtype, torch.float32)
     return (grad / _per_row(counts.to(wide), grad)).to(grad.dtype)
+
+
+def _kept(ctx: Any, groups: Tensor, picks: Tensor | None) -> Tensor | None:
+    """Which entries count, if any may be skipped."""
+    kept = None
+    for index, bound in (groups if ctx.by == "index" else None, ctx.rows), (picks, ctx.sources):
+        if ctx.skips and index is not None:
+            valid = ((index >= 0) & (index < bound)).flatten()
+            kept = valid if kept is None else kept & valid
+    return kept
+
+
+def _only_kept(rows: Tensor, kept: Tensor | None) -> Tensor:
+    """A skipped entry may hold NaN, which a gradient of zero would not cancel."""
+    return rows if kept is None else rows.where(_per_row(kept, rows), 0)
 
 
 def _to_winners(grad: Tensor, positions: Tensor, entries: int) -> Tensor:
@@ -108,7 +124,10 @@ def _fold_backward(ctx: Any, grad: Tensor | None, _: object) -> tuple[Tensor | N
         raise NotImplementedError(f"{ctx.op} has no gradient; sum, mean, min and max have")
     x, groups, picks, weights, positions = ctx.saved_tensors
     entries = ctx.sources if picks is None else picks.shape[0]
-    grad_x = grad_weights = None
+    grad_x = grad_weights = kept = None
+    if weights is not None:
+        kept = _kept(ctx, groups, picks)
+        weights = _only_kept(weights, kept)
 
     # Entry e has the gradient grad[index[e]], or grad[e] if there is no index.
     index = None
@@ -128,7 +147,8 @@ def _fold_backward(ctx: Any, grad: Tensor | None, _: object) -> tuple[Tensor | N
         if ctx.needs_input_grad[0] and picks is None:
             grad_x = each if weights is None else each * _per_row(weights.flatten(), each)
         if ctx.needs_input_grad[4]:
-            terms = each * (x if picks is None else gather((x, picks), (ctx.flags, 0.0)))
+            values = x if picks is None else gather((x, picks), (ctx.flags, 0.0))
+            terms = _only_kept(each, kept) * _only_kept(values, kept)
             grad_weights = terms.unsqueeze(-1).flatten(1).sum(1).reshape(weights.shape)
     return grad_x, None, None, None, grad_weights, *(None,) * 7
 
@@ -139,6 +159,40 @@ fold = define(
     _describe_fold,
     tuple,
     Gradient(_save_fold, _fold_backward),
+)
+
+
+# ---- add_into: a scattered sum that joins `start` before it is rounded ----
+
+
+def _describe_add(
+    start: Outline, x: Outline, index: Outline, plan: Outline | None, flags: int
+) -> Recipe:
+    return Recipe(
+        _abi.SCATTER,
+        inputs=[None, "x", "index" if plan is None else None, "index"],
+        outputs=[Output("out", start.dtype, start.shape)],
+        flags=flags | _abi.ACCUMULATE,
+        plan=None if plan is None else ("index", index.shape[0], start.shape[0]),
+    )
+
+
+def _save_add(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
+    ctx.save_for_backward(inputs[2])
+
+
+def _add_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    grad_x = None
+    if ctx.needs_input_grad[1]:
+        grad_x = gather((grad, ctx.saved_tensors[0]), (_abi.SKIP_INVALID, 0.0))
+    return grad, grad_x, None, None, None
+
+
+add_into = define(
+    "add_into(Tensor start, Tensor x, Tensor index, Tensor? plan, int flags) -> Tensor",
+    _describe_add,
+    _only,
+    Gradient(_save_add, _add_backward),
 )
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from ._launch import Kernel, Outline, Recipe
 
@@ -33,6 +34,28 @@ def _is_observed(tensors: Sequence[Tensor]) -> bool:
         or torch._C._are_functorch_transforms_active()
         or torch._C._is_tracing()
     )
+
+
+def _refuse_tangents(tensors: Sequence[Tensor]) -> None:
+    """PyTorch would give a custom operator's result no tangent, which stands for zero."""
+    if any(t is not None and forward_ad.unpack_dual(t).tangent is not None for t in tensors):
+        raise NotImplementedError(
+            "gpureduce.torch has no forward-mode derivatives (jvp, jacfwd, dual tensors);"
+            " use backward() or torch.autograd.grad()"
+        )
+
+
+def _refuse_differentiating_transforms(tensors: Sequence[Tensor]) -> None:
+    functorch = torch._C._functorch
+    kinds = {layer.key().name for layer in functorch.get_interpreter_stack() or ()}
+    if kinds & {"Grad", "Jvp"} and any(
+        t is not None and t.is_floating_point() and functorch.is_functorch_wrapped_tensor(t)
+        for t in tensors
+    ):
+        raise NotImplementedError(
+            "gpureduce.torch does not work under torch.func's grad, vjp, jacrev, jvp, jacfwd or"
+            " hessian; use backward() or torch.autograd.grad()"
+        )
 
 
 def define(
@@ -74,7 +97,13 @@ def define(
     run_recorded = _differentiable(name, run, gradient) if gradient else None
 
     def call(tensors: Sequence[Tensor], settings: tuple[Any, ...]) -> Any:
-        if torch.compiler.is_compiling() or _is_observed(tensors):
+        compiling = torch.compiler.is_compiling()
+        observed = compiling or _is_observed(tensors)
+        if observed and not compiling:
+            _refuse_differentiating_transforms(tensors)
+        if forward_ad._current_level >= 0:
+            _refuse_tangents(tensors)
+        if observed:
             return registered(*tensors, *settings)
         needs_grad = False
         for tensor in tensors:
