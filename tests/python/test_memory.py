@@ -3,6 +3,7 @@
 import fcntl
 import gc
 import os
+import pickle
 
 import numpy as np
 import pytest
@@ -161,3 +162,29 @@ def test_shared_memory_needs_no_memfd_support_in_python(client, monkeypatch):
     for module, name in (os, "memfd_create"), (os, "MFD_CLOEXEC"), (fcntl, "F_ADD_SEALS"):
         monkeypatch.delattr(module, name, raising=False)
     assert client.reduce(client.share([1, 2])) == 3
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 4), (3, 1)])
+def test_put_keeps_the_axes(client, random, shape):
+    x = random.integers(99, size=shape)
+    named = client.put("axes", x)
+    for handle in named, pickle.loads(pickle.dumps(named)):
+        assert len(handle) == len(x)
+        assert_array_equal(np.asarray(handle), x, strict=True)
+        assert_array_equal(client.reduce(handle, axis=-1), x.sum(-1), strict=True)
+    client.remove("axes")
+
+
+def test_only_a_named_array_serves_another_client(client, socket):
+    named = client.put("lent", [1, 2])
+    with gpureduce.Client(socket) as other, gpureduce.Client(socket) as late:
+        assert other.reduce(named) == 3
+        with pytest.raises(gpureduce.Invalid, match="another client"):
+            other.reduce(client.to_device([1]))
+        client.put("lent", [1, 2, 3])
+        with pytest.raises(gpureduce.Stale):
+            late.reduce(named)
+        named.free()
+        with pytest.raises(gpureduce.Invalid, match="freed"):
+            other.reduce(named)
+    client.remove("lent")

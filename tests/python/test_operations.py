@@ -150,6 +150,13 @@ REFUSED = {
     "9 outputs": lambda c: c.offsets([1], strides=[1] * 9),
     "range is needed": lambda c: c.histogram([1.0], out=np.int64([0]), accumulate=True),
     "reset is for arrays on the device": lambda c: c.copy([1], reset=True),
+    "index is a boolean mask": lambda c: c.gather([5, 6], [True, False]),
+    "gather is a boolean mask": lambda c: c.scatter([5], [0], gather=np.array([False])),
+    "rows is needed, since": lambda c: c.jobs.scatter(c.share([1]), c.share([0])),
+    "bins is needed, since": lambda c: c.jobs.bincount(c.share([0])),
+    "groups is needed, since": lambda c: c.jobs.softmax(c.share([1.0]), c.share([0])),
+    "100000.0, which does not fit": lambda c: c.scatter(np.float16([0]), [0], weights=[1e5]),
+    "a job is a list": lambda c: c.prepare([c.jobs.reduce(c.share([1]))]),
     "NUL": lambda c: c.put("a\0b", [1]),
 }
 
@@ -173,3 +180,8 @@ def test_weights_need_not_have_the_type_of_x(client, x, weights, sums):
     scattered = client.scatter(x, [0, 1], weights=weights)
     for got in scattered, client.segment(x, lengths=[1, 1], weights=weights):
         assert got.dtype == sums.dtype and got.tolist() == sums.tolist()
+
+
+def test_the_settings_of_offsets_may_be_arrays(client):
+    outputs = client.offsets([1, 2], strides=np.array([1, 2]), leading_zero=np.array([1, 0]))
+    assert [each.tolist() for each in outputs] == [[0, 1, 3], [2, 6]]

@@ -84,6 +84,25 @@ def test_a_pool_takes_clients_and_names_and_gives_back_errors(client, method):
         pickle.dumps(client.to_device([1]))
 
 
+worker = {}
+
+
+def total(array):
+    return worker["client"].reduce(array)
+
+
+def adopt(client):
+    worker["client"] = client
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_workers_own_client_takes_a_named_argument(client, method):
+    named = client.put("argument", [1, 2])
+    with multiprocessing.get_context(method).Pool(1, adopt, (client,)) as pool:
+        assert pool.map(total, [named] * 2) == [3, 3]
+    client.remove("argument")
+
+
 @contextlib.contextmanager
 def daemon_stopped():
     daemon = int(os.environ["GPUREDUCE_TEST_PID"])

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _abi
 from ._connection import Connection, Owned
-from ._rules import Shape
-from .errors import Invalid, NoMemory
+from ._rules import Shape, as_matrix, c_string
+from .errors import Invalid, NoMemory, Stale
 
 if TYPE_CHECKING:
     from ._client import Client
@@ -126,15 +126,36 @@ class Resident:
         self._client = client
         self._array = array
         self._buffer = Owned(connection, array.buffer, connection.library.gpureduce_buffer_free)
+        self._guest: Owned | None = None  # The handle of the last other client to use the name.
 
     def free(self) -> None:
         """Frees the memory, or only this handle if it has a name."""
         self._buffer.free()
+        if self._guest:
+            self._guest.free()
+
+    def _handle_on(self, connection: Connection, role: str) -> Owned:
+        """Any client of the same daemon can use a named array, by opening the name itself."""
+        own, guest = self._buffer, self._guest
+        if own.connection is connection:
+            return own
+        if self.name is None or own.connection.socket != connection.socket:
+            raise Invalid(f"{role} belongs to another client")
+        if not own.address:
+            raise Invalid(f"{role} was freed")
+        if guest is None or guest.connection is not connection:
+            library, now, was = connection.library, _abi.Array(), self._array
+            connection.call(library.gpureduce_open, c_string("name", self.name), now)
+            guest = Owned(connection, now.buffer, library.gpureduce_buffer_free)
+            if (now.dtype, now.rows, now.cols) != (was.dtype, was.rows, was.cols):
+                raise Stale(f"{self.name} has changed its type or shape; open it again")
+            self._guest = guest
+        return guest
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.name is None:
             raise TypeError("only a named array can pass to another process: see Client.put()")
-        return self._client.open, (self.name,)
+        return open_shaped, (self._client, self.name, getattr(self, "shape", ()))
 
 
 class DeviceArray(Resident):
@@ -144,6 +165,16 @@ class DeviceArray(Resident):
         super().__init__(client, array, name)
         self.dtype = DTYPES[array.dtype]
         self.shape: Shape = (array.rows,) if array.cols == 1 else (array.rows, array.cols)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array with no axes has no length")
+        return self.shape[0]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
+        if copy is False:
+            raise Invalid("an array on the device cannot be read without a copy")
+        return np.asarray(self._client.get(self), dtype)
 
     def __repr__(self) -> str:
         return f"DeviceArray(name={self.name!r}, shape={self.shape}, dtype={self.dtype})"
@@ -159,3 +190,11 @@ class Plan(Resident):
 
     def __repr__(self) -> str:
         return f"Plan(name={self.name!r}, entries={self.entries}, rows={self.rows})"
+
+
+def open_shaped(client: "Client", name: str, shape: Shape) -> Any:
+    """The daemon keeps only rows and columns, so the handle remembers the axes that they had."""
+    array = client.open(name)
+    if isinstance(array, DeviceArray) and shape and as_matrix(shape) == as_matrix(array.shape):
+        array.shape = shape
+    return array

@@ -18,6 +18,7 @@ from ._arrays import (
     HostArray,
     Plan,
     dtype_number,
+    open_shaped,
     shared_array,
     widened,
 )
@@ -224,7 +225,7 @@ class Client(Operations[Any]):
     def put(
         self, name: str, source: Input | Plan, *, others: Access = "none", if_absent: bool = False
     ) -> Any:
-        """Gives a copy of `source` a name on the device, and returns `open(name)`.
+        """Gives a copy of `source` a name on the device, and opens it with the same axes.
 
         It replaces an array of that name in one step, or with `if_absent` leaves it as it is.
         `others` is what other users may do with it.
@@ -241,7 +242,7 @@ class Client(Operations[Any]):
         except Exists:
             if not if_absent:
                 raise
-        return self.open(name)
+        return open_shaped(self, name, getattr(operand.array, "shape", ()))
 
     def open(self, name: str) -> Any:
         """The `DeviceArray` or `Plan` of that name. "1000/table" is one of user 1000's."""

@@ -35,6 +35,9 @@ class Connection:
         self._garbage: deque[tuple[Callable[[int], None], int]] = deque()
         self._abandoned: deque[int] = deque()
         check(self.library.gpureduce_connect(options, self.handle))
+        info = _abi.Info(size=ctypes.sizeof(_abi.Info))
+        check(self.library.gpureduce_get_info(self.handle, info))
+        self.socket: bytes = os.path.realpath(info.socket)
         with _registry_lock:
             _registry.add(self)
 

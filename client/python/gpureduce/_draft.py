@@ -19,7 +19,7 @@ from ._arrays import (
 )
 from ._connection import Connection, check
 from ._jobs import Job, Operand
-from ._rules import Shape, as_matrix, operator_number, whole
+from ._rules import Shape, as_matrix, exact_fill, operator_number, whole
 from .errors import Invalid
 
 Input = ArrayLike | DeviceArray
@@ -39,6 +39,18 @@ def read_operand(name: str, slot: _abi.Array, source: Input | Plan, integers: bo
     return array
 
 
+def _rounded(weights: HostArray, dtype: DType) -> HostArray:
+    if weights.dtype == dtype:
+        return weights
+    with np.errstate(over="ignore"):
+        rounded = weights.astype(dtype)
+    if (lost := np.flatnonzero(np.isinf(rounded) & np.isfinite(weights))).size:
+        raise Invalid(
+            f"weights[{lost[0]}] is {weights.flat[lost[0]]}, which does not fit x's type, {dtype}"
+        )
+    return rounded
+
+
 def _alike(x: Input, weights: Input) -> tuple[Input, Input]:
     """Weights take the type of a float x. An integer x is widened to hold its weights."""
     if isinstance(weights, DeviceArray):
@@ -48,7 +60,7 @@ def _alike(x: Input, weights: Input) -> tuple[Input, Input]:
     if factors.dtype.kind not in "if":
         return x, factors
     if values.dtype.kind == "f":
-        return values, factors.astype(values.dtype, copy=False)
+        return values, _rounded(factors, values.dtype)
     if values.dtype.kind != "i" or isinstance(values, DeviceArray):
         return x, factors
     both = np.result_type(values, factors)
@@ -66,12 +78,8 @@ class Draft:
         self._dtypes = DTYPES
 
     def set(self, flags: int = 0, *, fill: float = 0, ddof: int = 0) -> None:
-        self.struct.flags, self.struct.fill = flags, fill
+        self.struct.flags, self.struct.fill = flags, exact_fill(fill)
         self.struct.ddof = whole("ddof", ddof, bits=32)
-        if isinstance(fill, int | np.integer) and self.struct.fill != int(fill):
-            raise Invalid(
-                f"fill is {fill}, which a float64 cannot hold; inf gives a type's extreme"
-            )
 
     def read(self, name: str, source: Input | Plan | None, integers: bool = False) -> Any:
         if source is None:
@@ -82,6 +90,14 @@ class Draft:
             self._dtypes = {**DTYPES, _abi.BF16: array.dtype}
         self._operands.append(Operand(name, slot, array))
         return array
+
+    def picks(self, name: str, source: Input | None) -> None:
+        """Reads the numbers of the rows to gather. NumPy would take booleans for a mask."""
+        if source is None:
+            return
+        if not isinstance(source, DeviceArray | Plan) and np.asarray(source).dtype == bool:
+            raise Invalid(f"{name} is a boolean mask, but it must be row numbers: np.flatnonzero()")
+        self.read(name, source, integers=True)
 
     def values(self, x: Input, integers: bool = False) -> Output:
         if x is None or isinstance(x, Plan):

@@ -48,9 +48,7 @@ class Placement:
 
     def _place(self, operand: Operand) -> bool:
         if isinstance(operand.array, Resident):
-            buffer, offset = operand.array._buffer, 0
-            if buffer.connection is not self._connection:
-                raise Invalid(f"{operand.name} belongs to another client")
+            buffer, offset = operand.array._handle_on(self._connection, operand.name), 0
         elif found := locate(self._connection, operand.array):
             buffer, offset = found
         else:
@@ -144,6 +142,12 @@ class Prepared:
     """A chain of jobs that the daemon has validated and captured. `result` is the last one's."""
 
     def __init__(self, connection: Connection, jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            if not isinstance(job, Job):
+                raise Invalid(
+                    f"a job is a {type(job).__name__}, but prepare takes those of client.jobs, each"
+                    " as an argument: prepare(*jobs)"
+                )
         if any(job._connection is not connection for job in jobs):
             raise Invalid("a job belongs to another client")
         library, prepared = connection.library, ctypes.c_void_p()

@@ -45,6 +45,10 @@ def count_groups(name: str, given: int | None, index: Any, out: object = None) -
     return int(index.max(initial=-1)) + 1 if index.dtype.kind == "i" else 0
 
 
+def _listed(setting: object) -> object:
+    return setting.tolist() if isinstance(setting, np.ndarray) else setting
+
+
 def _finite_range(x: Output) -> tuple[float, float]:
     if not isinstance(x, np.ndarray) or x.dtype.kind not in "if":
         raise Invalid("range is needed when x is on the device or bfloat16")
@@ -62,6 +66,11 @@ class Operations(ABC, Generic[Result]):
 
     def _draft(self, operation: int, op: str = "sum") -> Draft:
         return Draft(self._connection, self._shared, operation, op)
+
+    def _count_groups(self, name: str, given: int | None, index: Any, out: object = None) -> int:
+        if self._shared and given is None and out is None and not isinstance(index, Plan):
+            raise Invalid(f"{name} is needed, since the index may change between a job's runs")
+        return count_groups(name, given, index, out)
 
     def reduce(
         self,
@@ -103,8 +112,8 @@ class Operations(ABC, Generic[Result]):
         draft = self._draft(_abi.SCATTER, op)
         draft.set(_flags(deterministic, accumulate, skip_invalid), fill=fill, ddof=ddof)
         columns = draft.weighted(x, weights).shape[1:]
-        rows = count_groups("rows", rows, draft.read("index", index, integers=True), out)
-        draft.read("gather", gather, integers=True)
+        rows = self._count_groups("rows", rows, draft.read("index", index, integers=True), out)
+        draft.picks("gather", gather)
         return self._deliver(draft.finish(draft.infer(rows), (rows, *columns), out, positions))
 
     def segment(
@@ -130,7 +139,7 @@ class Operations(ABC, Generic[Result]):
         columns = draft.weighted(x, weights).shape[1:]
         draft.read("offsets", offsets, integers=True)
         draft.read("lengths", lengths, integers=True)
-        draft.read("gather", gather, integers=True)
+        draft.picks("gather", gather)
         like = draft.infer()
         return self._deliver(draft.finish(like, (like.rows, *columns), out, positions))
 
@@ -147,7 +156,7 @@ class Operations(ABC, Generic[Result]):
         draft = self._draft(_abi.GATHER)
         draft.set(_flags(skip=skip_invalid), fill=fill)
         columns = draft.values(x).shape[1:]
-        draft.read("index", index, integers=True)
+        draft.picks("index", index)
         like = draft.infer()
         return self._deliver(draft.finish(like, (like.rows, *columns), out))
 
@@ -170,7 +179,7 @@ class Operations(ABC, Generic[Result]):
         shape = draft.values(x).shape
         index = draft.read("index", index, integers=True)
         if index is not None or groups is not None:
-            groups = count_groups("groups", groups, index)
+            groups = self._count_groups("groups", groups, index)
             draft.struct.groups = 0 if isinstance(index, Plan) else groups
         draft.read("offsets", offsets, integers=True)
         draft.read("lengths", lengths, integers=True)
@@ -216,7 +225,9 @@ class Operations(ABC, Generic[Result]):
         draft = self._draft(_abi.OFFSETS)
         draft.struct.align = whole("align", align, least=1)
         draft.values(splits, integers=True)
-        settings = per_output(strides=strides, leading_zero=leading_zero, dtype=dtype, out=out)
+        settings = per_output(
+            strides=_listed(strides), leading_zero=_listed(leading_zero), dtype=dtype, out=out
+        )
         for k, (stride, zero, kind, given) in enumerate(settings):
             output, name = draft.struct.outputs[k], f"outputs[{k}]"
             output.stride, output.leading_zero = whole("a stride", stride, least=1), bool(zero)
@@ -246,7 +257,7 @@ class Operations(ABC, Generic[Result]):
         values = draft.values(x)
         draft.struct.lo, draft.struct.hi = _finite_range(values) if range is None else range
         draft.read("weights", weights)
-        bins = count_groups("bins", bins, None, out)
+        bins = self._count_groups("bins", bins, None, out)
         return self._deliver(draft.finish(draft.infer(bins), (bins,), out))
 
     def bincount(
@@ -263,7 +274,7 @@ class Operations(ABC, Generic[Result]):
         """How often each whole number occurs, or the sum of its weights."""
         draft = self._draft(_abi.BINCOUNT)
         draft.set(_flags(deterministic, accumulate, skip_invalid))
-        bins = count_groups("bins", bins, draft.values(x, integers=True), out)
+        bins = self._count_groups("bins", bins, draft.values(x, integers=True), out)
         draft.read("weights", weights)
         return self._deliver(draft.finish(draft.infer(bins), (bins,), out))
 

@@ -47,7 +47,7 @@ class NotFound(Error, LookupError):
 
 
 class Exists(Error):
-    """The name is taken."""
+    """The name is taken. Only `put(if_absent=True)` meets this, and takes it for success."""
 
 
 class Denied(Error, PermissionError):
