@@ -3,6 +3,7 @@
 #include "client/cli/formats/number.h"
 
 #include <ctype.h>
+#include <strings.h>
 
 /* A longer run of # is a rule across the page, not a cell that was too narrow for its number. */
 enum { WIDEST_CELL = 24 };
@@ -77,19 +78,22 @@ gr_comment_kind gr_comment_kind_of(const gr_layout *layout, const char *text, gr
                : GR_PLAIN_COMMENT;
 }
 
+/* Every row is asked and the labels are ASCII, so this spares the decoding of gr_among_names(). */
 static bool is_among(gr_span label, const char *const *labels)
 {
     label.length -= label.length && label.at[label.length - 1] == ':';
-    return gr_among_names(label, labels);
+    for (; label.length && *labels; labels++)
+        if (**labels == (*label.at | 0x20) && strlen(*labels) == label.length &&
+            strncasecmp(*labels, label.at, label.length) == 0)
+            return true;
+    return false;
 }
 
 bool gr_labels_total(gr_span label)
 {
     static const char *const labels[] = {"total", "totals", "grand total", "subtotal", "sum",
                                          "summe", "gesamt", "totale",      "totaal",   NULL};
-    /* Every row is asked, so most are turned away by one letter. */
-    int initial = label.length ? *label.at | 0x20 : 0;
-    return (initial == 't' || initial == 's' || initial == 'g') && is_among(label, labels);
+    return is_among(label, labels);
 }
 
 bool gr_follows_totals(gr_span label, gr_cursor row)
