@@ -91,15 +91,20 @@ static gpureduce_status get_handle(gpureduce_buffer *buffer, gr_request *request
     gpureduce_client *client = buffer->client;
     const gr_reply *reply = &client->reply;
     TRY(gr_exchange(client, request, buffer->fd));
-    /* The daemon holds a handle to the width that it was opened with, which a new one forgets. */
-    if (buffer->session && reply->cols != buffer->cols) {
-        gpureduce_status status = FAIL(GPUREDUCE_STALE,
-                                       "\"%s\" was replaced by an array of %" PRIu64
-                                       " columns, but had %" PRIu64 "; open it again",
-                                       buffer->name, reply->cols, buffer->cols);
+    /* The daemon holds a handle to the shape that it was opened with, which a new one forgets. */
+    if (buffer->session && (reply->dtype != buffer->dtype || reply->rows != buffer->rows ||
+                            reply->cols != buffer->cols)) {
+        gpureduce_status status =
+            FAIL(GPUREDUCE_STALE,
+                 "\"%s\" was replaced by %" PRIu64 " x %" PRIu64 " %s, but was %" PRIu64
+                 " x %" PRIu64 " %s; open it again",
+                 buffer->name, reply->rows, reply->cols, gr_dtype_word(reply->dtype), buffer->rows,
+                 buffer->cols, gr_dtype_word(buffer->dtype));
         gr_errand(client, GR_METHOD_RELEASE, reply->buffer);
         return status;
     }
+    buffer->dtype = reply->dtype;
+    buffer->rows = reply->rows;
     buffer->cols = reply->cols;
     buffer->handle = reply->buffer;
     buffer->session = client->session;

@@ -29,7 +29,8 @@ struct gpureduce_buffer {
     int fd; /* or -1 */
     char *data;
     uint64_t bytes;
-    uint64_t cols; /* of a named array, as the caller was told */
+    uint64_t rows, cols; /* of a named array, as the caller was told */
+    gpureduce_dtype dtype;
     uint64_t handle, session, epoch, lineage;
     char name[];
 };

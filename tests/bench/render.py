@@ -81,7 +81,16 @@ def sweep_tables(records: list[Record]) -> str:
         [distribution, *(figure(ratios.get(width)) for width in sweep.WIDTHS)]
         for distribution, ratios in sweep.least_ratios(compared).items()
     )
-    steps = ([a["case"], b["case"], f"{b['ours'] / a['ours']:.1f}"] for a, b in cliffs)
+    steps = (
+        [
+            a["case"],
+            b["case"].split("-", 3)[3],
+            f"{b['ours'] / a['ours']:.1f}",
+            sweep.outgrown(a, b),
+        ]
+        for a, b in cliffs
+    )
+    alone = sum(a["entries"] == b["entries"] or a["rows"] == b["rows"] for a, b in cliffs)
     parts = [
         f"Over {len(compared)} points the median ratio is"
         f" {median(r['ratio'] for r in compared):.2f}. Points below {sweep.LEAST_RATIO}: {short}."
@@ -90,9 +99,12 @@ def sweep_tables(records: list[Record]) -> str:
         "The worst points:",
         comparison(failed + compared[:WORST_SHOWN], {"of copy rate": share}),
         f"Steps past the cache where ten times the work takes over {sweep.MOST_GROWTH} times as"
-        f" long: {len(cliffs)}.",
+        f" long: {alone} where only the entries or only the rows grow, and {len(cliffs) - alone}"
+        " where both do.",
     ]
-    return "\n\n".join(parts + ([table(["from", "to", "times"], steps)] if cliffs else []))
+    return "\n\n".join(
+        parts + ([table(["from", "to", "times", "the output outgrows"], steps)] if cliffs else [])
+    )
 
 
 def neighbour_table(records: list[Record]) -> str:

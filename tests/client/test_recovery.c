@@ -104,12 +104,12 @@ TEST(a_child_has_its_parents_names_but_not_its_buffers)
     expect_sum(device, 0);
 }
 
-TEST(a_child_notices_a_table_that_changed_its_width)
+static void expect_child_to_notice(uint64_t rows, uint64_t cols)
 {
     gpureduce_array table = new_named("reshaped");
-    gpureduce_array wider = gpureduce_array_at((int64_t[]){1, 2, 3, 4}, GPUREDUCE_I64, 2, 2);
+    gpureduce_array other = gpureduce_array_at((int64_t[8]){1, 2, 3, 4}, GPUREDUCE_I64, rows, cols);
     pid_t pid = 0;
-    OK(gpureduce_put(client, "reshaped", &wider, 0));
+    OK(gpureduce_put(client, "reshaped", &other, 0));
     expect_refusal(table, GPUREDUCE_STALE, "was replaced");
     if (forked(&pid)) {
         expect_refusal(table, GPUREDUCE_STALE, "was replaced");
@@ -119,6 +119,12 @@ TEST(a_child_notices_a_table_that_changed_its_width)
         _exit(0);
     }
     reap(pid);
+}
+
+TEST(a_child_notices_a_table_that_changed_its_shape)
+{
+    expect_child_to_notice(2, 2);
+    expect_child_to_notice(8, 1);
 }
 
 TEST(an_idle_child_keeps_nothing_of_its_parent_alive)
@@ -261,7 +267,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         CLIENT_TEST(each_child_gets_its_own_answers),
         CLIENT_TEST(a_child_has_its_parents_names_but_not_its_buffers),
-        CLIENT_TEST(a_child_notices_a_table_that_changed_its_width),
+        CLIENT_TEST(a_child_notices_a_table_that_changed_its_shape),
         CLIENT_TEST(an_idle_child_keeps_nothing_of_its_parent_alive),
         CLIENT_TEST(host_buffers_and_chains_survive_a_restart),
         CLIENT_TEST(what_was_on_the_device_says_that_it_is_gone),

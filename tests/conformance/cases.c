@@ -161,6 +161,32 @@ GR_CASE(long_chain_of_carries)
     }
 }
 
+/* A GPU adds these in passes over parts of the output, except where the index is sorted. */
+GR_CASE(sums_that_outgrow_the_cache)
+{
+    enum { GROUPS = 1700000, TURNS = 3, ENTRIES = TURNS * GROUPS, COLS = 2, STEP = 611953 };
+    gpureduce_job job =
+        job_on(GPUREDUCE_SCATTER, GPUREDUCE_SUM, gr_repeated(GPUREDUCE_I64, 1, ENTRIES * COLS));
+    job.x.rows = ENTRIES;
+    job.x.cols = COLS;
+    job.index = gr_repeated(GPUREDUCE_I32, 0, ENTRIES);
+    int64_t *x = job.x.data;
+    int32_t *index = job.index.data;
+    /* The first turn is sorted. The others visit each group once too, as STEP is prime. */
+    for (uint64_t e = 0; e < ENTRIES; e++)
+        x[e * COLS] = index[e] = (int32_t)(e < GROUPS ? e : e * STEP % GROUPS);
+    const int64_t *sums = gr_result(&job, GROUPS)->data;
+    for (int64_t group = 0; group < GROUPS; group++)
+        assert_true(sums[group * COLS] == TURNS * group && sums[group * COLS + 1] == TURNS);
+
+    index[ENTRIES - 5] = GROUPS;
+    assert_status(gr_run(&job), GPUREDUCE_BAD_DATA);
+    assert_int_equal(gpureduce_last_fault()->position, ENTRIES - 5);
+    gpureduce_buffer_free(job.x.buffer);
+    gpureduce_buffer_free(job.index.buffer);
+    gpureduce_buffer_free(job.out.buffer);
+}
+
 GR_CASE(padding_that_a_plan_dropped)
 {
     gpureduce_array index = GR_VECTOR(GPUREDUCE_I32, 0, -1, 1);
@@ -453,6 +479,7 @@ int main(void)
         cmocka_unit_test(stalled_sum),
         cmocka_unit_test(long_chain_of_additions),
         cmocka_unit_test(long_chain_of_carries),
+        cmocka_unit_test(sums_that_outgrow_the_cache),
         cmocka_unit_test(padding_that_a_plan_dropped),
         cmocka_unit_test(empty_group_keeps_its_sign),
         cmocka_unit_test(truncated_bin_width),

@@ -104,7 +104,7 @@ static const struct {
       .dtype = GPUREDUCE_F32,
       .rows = 5,
       .cols = 2,
-      .flags = 7},
+      .flags = GPUREDUCE_OTHERS_READ | GPUREDUCE_OTHERS_WRITE | GPUREDUCE_IF_ABSENT},
      BYTES("\224\000\007\247publish\221\210\246buffer\003\244name\245table\245dtype\243f32\244ro"
            "ws\005\244cols\002\253others_read\303\254others_write\303\251if_absent\303")},
     {{.id = 7, .method = GR_METHOD_OPEN, .name = "table"},

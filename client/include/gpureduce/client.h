@@ -195,7 +195,8 @@ enum {
 GPUREDUCE_API gpureduce_status gpureduce_put(gpureduce_client *client, const char *name,
                                              const gpureduce_array *source, uint32_t flags);
 
-/* Gives the named array. Each job resolves the name anew, so it sees a replacement.
+/* Gives the named array. Each job resolves the name anew, so it sees a replacement of the same
+ * type and shape. After any other, jobs give GPUREDUCE_STALE until it is opened again.
  * gpureduce_buffer_free(array->buffer) frees the handle alone. */
 GPUREDUCE_API gpureduce_status gpureduce_open(gpureduce_client *client, const char *name,
                                               gpureduce_array *array);

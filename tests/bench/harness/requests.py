@@ -170,6 +170,7 @@ def crowd(processes: int, connections: int, idle: int, rig: Rig) -> Record:
 
 def resting(rig: Rig) -> tuple[float, float | None]:
     """The daemon's share of a core, and the GPU's load, once its clients have fallen silent."""
+    rig.stop_daemon()  # It may still be freeing the gibibytes of an earlier case.
     with rig.clients(*CALL, "host", size=CLIENTS) as team:
         team.run(rig.seconds / 4)
         time.sleep(rig.seconds)

@@ -23,6 +23,7 @@ ROW_POWERS = range(8)
 QUICK = ((1, 3, 64, 1024), (3, 5, 6, 7), (1, 3, 6))
 LEAST_RATIO = 0.95
 MOST_GROWTH = 11  # in time, for ten times the work
+SHARED_BYTES = 48 << 10  # for a block
 WORST_SHOWN = 20
 
 
@@ -84,6 +85,14 @@ def cliffs(records: list[Record]) -> list[tuple[Record, Record]]:
             if large and past_cache and large["ours"] > MOST_GROWTH * small["ours"]:
                 found.append((small, large))
     return found
+
+
+def outgrown(small: Record, large: Record) -> str:
+    """The fast memory that holds the output of the first point but not that of the second."""
+    before, after = (4 * r["width"] * r["rows"] for r in (small, large))
+    # The L2 cache is two halves, and what all SMs use lies in both.
+    levels = {"the L2 cache": small["cache_bytes"] // 2, "shared memory": SHARED_BYTES}
+    return next((name for name, size in levels.items() if before <= size < after), "")
 
 
 def least_ratios(records: list[Record]) -> dict[str, dict[int, float]]:
