@@ -183,10 +183,13 @@ void gr_scheduler_offer(gr_scheduler *scheduler)
     for (gr_list *turn; (turn = gr_list_pop(&scheduler->turns));) {
         gr_queue *queue = GR_CONTAINER(turn, gr_queue, turn);
         gr_errand *errand = first_of(&queue->ready);
+        bool had_reserved = errand->task.reserved;
         if (!backend->ops->submit(backend, &errand->task)) {
             gr_list_append(&scheduler->refused, turn);
             continue;
         }
+        if (had_reserved) /* those that waited behind it may reserve first */
+            gr_list_splice(&scheduler->turns, &scheduler->refused);
         scheduler->offered++;
         errand->state = GR_ERRAND_RUNNING;
         gr_list_move(&scheduler->running, &errand->link);

@@ -170,20 +170,23 @@ bool is_sparse(const AtomicArgs &args)
 // Shares the entries evenly among whole waves of blocks, and returns the blocks for each tile.
 uint64_t lay_blocks(AtomicArgs &args, uint64_t wave)
 {
-    constexpr uint64_t kMostRounds = 256;
+    // With few entries to a group, most atomics miss the L2 cache, and a sorted index should pass
+    // through the output once and in order. Wide rows do that in short blocks. Narrow ones need
+    // long blocks for their cache, so those take batches in turn.
+    bool in_short_blocks = is_sparse(args) && args.lanes > 8;
+    bool in_turn = is_sparse(args) && !in_short_blocks && args.entries < INT32_MAX;
+    uint64_t most_rounds = in_short_blocks ? 4 : 256;
     uint64_t batch = args.round_step;
     uint64_t batches = divide_up(args.entries, batch);
-    uint64_t waves = divide_up(batches * args.tiles, wave * kMostRounds);
+    uint64_t waves = divide_up(batches * args.tiles, wave * most_rounds);
     uint64_t blocks = most<uint64_t>(1, waves * wave / args.tiles);
     if (batches <= blocks)
         return batches;
-    if (!is_sparse(args) || args.entries >= INT32_MAX) {
+    if (!in_turn) {
         args.reach = args.block_step =
             uint32_t(divide_up(args.entries, blocks * args.stride) * args.stride);
         return divide_up(args.entries, args.block_step);
     }
-    // With few entries to a group, most atomics miss the L2 cache. Blocks then take batches in
-    // turn, so that a sorted index passes through the output once and in order.
     args.round_step = uint32_t(blocks * batch);
     args.reach = INT32_MAX;
     return blocks;

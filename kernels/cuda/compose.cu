@@ -28,8 +28,9 @@ __global__ void __launch_bounds__(kThreads) compose_kernel(Frame frame, ComposeA
     uint64_t entry[kItems];
 #pragma unroll
     for (int u = 0; u < kItems; u++) {
-        uint64_t word = place(u) < groups.entries ? __ldcs(groups.sorted + place(u)) : kDropped;
-        entry[u] = word == kDropped ? kDropped : groups.entry_in(word);
+        bool present = place(u) < groups.entries;
+        uint64_t word = load_if<uint64_t, 1, true>(present, groups.sorted + place(u)).at[0];
+        entry[u] = present && word != kDropped ? groups.entry_in(word) : kDropped;
     }
     auto is_live = [&](int u) { return entry[u] < groups.entries; };
     int64_t row[kItems];

@@ -241,10 +241,20 @@ __global__ void __launch_bounds__(kThreads, 2)
     __syncthreads();
 
     // Order the piece, so that it leaves in runs.
+    auto is_one_run = [&](int u) {
+        unsigned digit = hand.digit_of(hand.word(u));
+        return __all_sync(kAllLanes, (digit == from_lane(digit, 0)) & hand.is_good(u));
+    };
+    bool has_runs = is_one_run(0); // whose atomics would take turns
 #pragma unroll
-    for (int u = 0; u < hand.kItems; u++)
-        if (hand.is_good(u))
-            ordered[atomicAdd(&counts[hand.digit_of(hand.word(u))], 1)] = hand.word(u);
+    for (int u = 0; u < hand.kItems; u++) {
+        uint32_t *count = &counts[hand.digit_of(hand.word(u))];
+        if (has_runs && is_one_run(u))
+            ordered[from_lane(lane_number() ? 0 : atomicAdd(count, kWarp), 0) + lane_number()] =
+                hand.word(u);
+        else if (hand.is_good(u))
+            ordered[atomicAdd(count, 1)] = hand.word(u);
+    }
 #pragma unroll
     for (int k = 0; k < kEach; k++)
         shifts[k * kThreads + threadIdx.x] += taken[k];

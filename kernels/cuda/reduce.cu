@@ -39,6 +39,7 @@ struct alignas(16) Handover {
         for (int i = 0; i < kPairs; i++) {
             uint64_t low = 0;
             uint64_t high = 0;
+            // NOLINTNEXTLINE(bugprone-infinite-loop): the check does not read asm
             while ((low >> 32 | high >> 32 << 32) != tag)
                 asm volatile("ld.relaxed.gpu.global.v2.u64 {%0, %1}, [%2];"
                              : "=l"(low), "=l"(high)

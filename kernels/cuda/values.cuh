@@ -170,10 +170,12 @@ __device__ __forceinline__ Pack<T, V> load_if(bool wanted, const T *address)
         GR_LOAD_AS("cs." what);                                                                    \
     else if constexpr (sizeof pack == (size))                                                      \
     GR_LOAD_AS(what)
+    // NOLINTBEGIN(bugprone-branch-clone): the check does not read asm
     GR_LOAD_IF(16, "v4.u32 {%0, %1, %2, %3}");
     GR_LOAD_IF(8, "v2.u32 {%0, %1}");
     GR_LOAD_IF(4, "u32 %0");
     GR_LOAD_IF(2, "u16 %0");
+    // NOLINTEND(bugprone-branch-clone)
 #undef GR_LOAD_IF
 #undef GR_LOAD_AS
     memcpy(&pack, w, sizeof pack);

@@ -124,7 +124,7 @@ gpureduce_status gr_pool_take(gr_pool *scratch, uint64_t bytes, gr_pool_block **
     while (rounded < bytes)
         rounded += rounded < LARGEST_ROUNDING ? rounded : LARGEST_ROUNDING;
     gr_pool_block **link = first_of_size(scratch, bytes);
-    if (*link && (*link)->bytes <= MOST_SLACK * rounded) {
+    if (*link && (*link)->bytes < MOST_SLACK * rounded) {
         *block = unlink_block(link);
         return GPUREDUCE_OK;
     }

@@ -170,16 +170,17 @@ GR_CASE(sums_that_outgrow_the_cache)
     job.x.rows = ENTRIES;
     job.x.cols = COLS;
     job.index = gr_repeated(GPUREDUCE_I32, 0, ENTRIES);
-    int64_t *x = job.x.data;
-    int32_t *index = job.index.data;
     /* The first turn is sorted. The others visit each group once too, as STEP is prime. */
-    for (uint64_t e = 0; e < ENTRIES; e++)
-        x[e * COLS] = index[e] = (int32_t)(e < GROUPS ? e : e * STEP % GROUPS);
+    for (uint64_t e = 0; e < ENTRIES; e++) {
+        uint64_t group = e < GROUPS ? e : e * STEP % GROUPS;
+        gr_store(&job.index, e, group);
+        gr_store(&job.x, e * COLS, group);
+    }
     const int64_t *sums = gr_result(&job, GROUPS)->data;
     for (int64_t group = 0; group < GROUPS; group++)
         assert_true(sums[group * COLS] == TURNS * group && sums[group * COLS + 1] == TURNS);
 
-    index[ENTRIES - 5] = GROUPS;
+    gr_store(&job.index, ENTRIES - 5, GROUPS);
     assert_status(gr_run(&job), GPUREDUCE_BAD_DATA);
     assert_int_equal(gpureduce_last_fault()->position, ENTRIES - 5);
     gpureduce_buffer_free(job.x.buffer);

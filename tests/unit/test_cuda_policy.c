@@ -11,7 +11,7 @@ enum { MS = 1000, SECOND = 1000000, NEVER = -1, MOST_CLIENTS = 96, STOCK_MIB = 3
 
 typedef struct client {
     gr_errand errand;
-    gr_queue queue;
+    gr_queue queue, *connection; /* its own queue, or one that it shares */
     gr_chain chain;
     gr_step step;
     int64_t pause_us; /* between an answer and its next job, or NEVER */
@@ -63,6 +63,7 @@ static client *add(gr_step step, int64_t pause_us)
     *own = (client){.step = step, .pause_us = pause_us};
     own->chain = (gr_chain){.steps = &own->step, .step_count = 1};
     gr_queue_init(&own->queue);
+    own->connection = &own->queue;
     return own;
 }
 
@@ -92,7 +93,7 @@ static void turn(void)
         } else if (own->due_us <= gpu.now_us) {
             own->waiting = true;
             own->sent_us = gpu.now_us;
-            gr_scheduler_add(&scheduler, &own->queue, &own->errand, &own->chain, false);
+            gr_scheduler_add(&scheduler, own->connection, &own->errand, &own->chain, false);
         }
     }
     gr_scheduler_dispatch(&scheduler);
@@ -289,6 +290,26 @@ TEST(a_waiter_keeps_its_turn_among_many_long_jobs)
     assert_int_equal(waiter->answers, 1);
 }
 
+TEST(a_pipelining_client_does_not_keep_the_turn_to_itself)
+{
+    open_backend(1024 * MIB);
+    add_many(3, fake_job(600 * MIB, 3), 0);
+    clients[1].connection = clients[2].connection = clients[0].connection;
+    run_for(20L * MS);
+    client *other = add(fake_job(100 * MIB, 3), NEVER);
+    run_for(SECOND);
+    assert_int_equal(other->answers, 1);
+}
+
+TEST(small_jobs_overlap_after_one_at_a_low_limit)
+{
+    open_backend(64 * MIB);
+    run_one_large_job(64 * MIB);
+    add_many(8, fake_job(MIB, 0), 0);
+    run_for(10L * MS);
+    assert_int_equal(gpu.most_short, 8);
+}
+
 TEST(a_cancelled_waiter_holds_nobody_up)
 {
     open_backend(1024 * MIB);
@@ -321,6 +342,8 @@ int main(void)
         SIMULATION(a_replay_does_not_wait_for_a_long_holder),
         SIMULATION(a_waiter_keeps_its_turn_while_it_has_no_lane),
         SIMULATION(a_waiter_keeps_its_turn_among_many_long_jobs),
+        SIMULATION(a_pipelining_client_does_not_keep_the_turn_to_itself),
+        SIMULATION(small_jobs_overlap_after_one_at_a_low_limit),
         SIMULATION(a_cancelled_waiter_holds_nobody_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
