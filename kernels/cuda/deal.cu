@@ -169,6 +169,27 @@ __device__ inline void list_pieces(const DealArgs &args, const uint32_t (&totals
     }
 }
 
+// `places` says where each digit's next word goes in `ordered`.
+template <class From, class Word>
+__device__ __forceinline__ void put_in_order(const Hand<From, Word> &hand, uint32_t *places,
+                                             Word *ordered)
+{
+    auto is_one_run = [&](int u) {
+        unsigned digit = hand.digit_of(hand.word(u));
+        return __all_sync(kAllLanes, (digit == from_lane(digit, 0)) & hand.is_good(u));
+    };
+    bool has_runs = is_one_run(0); // whose atomics would take turns
+#pragma unroll
+    for (int u = 0; u < Hand<From, Word>::kItems; u++) {
+        uint32_t *place = &places[hand.digit_of(hand.word(u))];
+        if (has_runs && is_one_run(u))
+            ordered[from_lane(lane_number() ? 0 : atomicAdd(place, kWarp), 0) + lane_number()] =
+                hand.word(u);
+        else if (hand.is_good(u))
+            ordered[atomicAdd(place, 1)] = hand.word(u);
+    }
+}
+
 template <class From, class Word>
 __global__ void __launch_bounds__(kThreads, 2)
     deal_kernel(Frame frame, const __grid_constant__ DealArgs args)
@@ -241,20 +262,7 @@ __global__ void __launch_bounds__(kThreads, 2)
     __syncthreads();
 
     // Order the piece, so that it leaves in runs.
-    auto is_one_run = [&](int u) {
-        unsigned digit = hand.digit_of(hand.word(u));
-        return __all_sync(kAllLanes, (digit == from_lane(digit, 0)) & hand.is_good(u));
-    };
-    bool has_runs = is_one_run(0); // whose atomics would take turns
-#pragma unroll
-    for (int u = 0; u < hand.kItems; u++) {
-        uint32_t *count = &counts[hand.digit_of(hand.word(u))];
-        if (has_runs && is_one_run(u))
-            ordered[from_lane(lane_number() ? 0 : atomicAdd(count, kWarp), 0) + lane_number()] =
-                hand.word(u);
-        else if (hand.is_good(u))
-            ordered[atomicAdd(count, 1)] = hand.word(u);
-    }
+    put_in_order(hand, counts, ordered);
 #pragma unroll
     for (int k = 0; k < kEach; k++)
         shifts[k * kThreads + threadIdx.x] += taken[k];
