@@ -178,13 +178,23 @@ TEST(letters_wait_to_share_a_launch)
     assert_int_equal(backend->counters.batches, 4);
 }
 
-TEST(small_jobs_overlap_after_one_at_the_limit)
+static void expect_overlap_after_one_job_at(uint64_t scratch_limit)
 {
-    open_backend(1024 * MIB);
-    run_one_large_job(1024 * MIB);
+    open_backend(scratch_limit);
+    run_one_large_job(scratch_limit);
     add_many(8, fake_job(MIB, 0), 0);
     run_for(10L * MS);
     assert_int_equal(gpu.most_short, 8);
+}
+
+TEST(small_jobs_overlap_after_one_at_a_low_limit)
+{
+    expect_overlap_after_one_job_at(64 * MIB);
+}
+
+TEST(small_jobs_overlap_after_one_at_the_limit)
+{
+    expect_overlap_after_one_job_at(1024 * MIB);
     run_for(3L * SECOND);
     assert_int_equal(gpu.mapped_bytes, 64 * MIB);
 }
@@ -299,15 +309,6 @@ TEST(a_pipelining_client_does_not_keep_the_turn_to_itself)
     client *other = add(fake_job(100 * MIB, 3), NEVER);
     run_for(SECOND);
     assert_int_equal(other->answers, 1);
-}
-
-TEST(small_jobs_overlap_after_one_at_a_low_limit)
-{
-    open_backend(64 * MIB);
-    run_one_large_job(64 * MIB);
-    add_many(8, fake_job(MIB, 0), 0);
-    run_for(10L * MS);
-    assert_int_equal(gpu.most_short, 8);
 }
 
 TEST(a_cancelled_waiter_holds_nobody_up)
