@@ -38,6 +38,9 @@ struct gr_post {
     gr_device *device;
     gr_mailbox *mailboxes;
     gr_mailbox_state *states;
+    /* A letter has found no room, so smaller ones may not take the slots that it waits for. The
+     * scheduler offers them all again, the oldest first, when a task comes back. */
+    bool full;
     box boxes[BOXES];
 };
 
@@ -106,9 +109,11 @@ static box *choose_box(gr_post *post, unsigned parts)
 
 bool gr_post_submit(gr_post *post, gr_task *task, unsigned parts)
 {
-    box *own = choose_box(post, parts);
-    if (!own)
+    box *own = post->full ? NULL : choose_box(post, parts);
+    if (!own) {
+        post->full = true;
         return false;
+    }
     uint32_t rest = ~own->waiting;
     for (unsigned part = 0; part < parts; part++)
         rest &= rest - 1;
@@ -188,8 +193,10 @@ static void collect(gr_post *post, box *own, int slot)
     uint32_t others = own->letters[slot].slots & ~GR_BIT(slot);
     for (uint32_t left = others; left; left &= left - 1)
         own->letters[__builtin_ctz(left)].slots = others;
-    if (!others)
+    if (!others) {
+        post->full = false;
         gr_device_end(post->device, task, true);
+    }
 }
 
 void gr_post_poll(gr_post *post)
