@@ -8,6 +8,7 @@
 #define GR_SERVER_BACKEND_H
 
 #include "proto/job.h"
+#include "server/list.h"
 
 #include <inttypes.h>
 
@@ -57,10 +58,11 @@ typedef struct gr_task {
     gpureduce_fault fault;
     size_t failed_step;
 
-    /* The back end's own. */
+    /* The back end's own. The scheduler reads `state`, `reserved` and `demand` to order a queue. */
     void *state;   /* NULL at the first submit(), and again at the end */
     bool measured; /* at first false; so that a task that has to wait is measured only once */
-    bool reserved; /* at first false; it was refused, and others are held back for it */
+    bool reserved; /* at first false; it has a place in the line for scratch memory */
+    gr_list place; /* while `reserved` */
     gr_demand demand;
     struct gr_task *next;
 } gr_task;
@@ -130,7 +132,8 @@ typedef struct gr_backend_ops {
     void (*capture_free)(gr_backend *backend, gr_capture *capture);
 
     /* Takes a task, or the next slice of one. False means that there is no room for this task
-     * until poll() has returned another; other tasks may still fit. Errors come through poll(). */
+     * until poll() has returned another; other tasks may still fit. Refused tasks are offered again
+     * before newer ones. Errors come through poll(). */
     bool (*submit)(gr_backend *backend, gr_task *task);
     /* Starts what submit() has gathered. */
     void (*flush)(gr_backend *backend);

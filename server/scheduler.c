@@ -37,13 +37,26 @@ static gr_errand *find_blocker(const gr_errand *errand)
     return NULL;
 }
 
+/* Errands that have started take turns at the front, since they may hold the room that others wait
+ * for. Others also wait behind one that is `reserved`, so only a holder of scratch passes that. */
+static gr_list *place_to_resume(gr_queue *queue, const gr_task *task)
+{
+    gr_list *at = queue->ready.next;
+    for (; at != &queue->ready; at = at->next) {
+        const gr_task *other = &GR_CONTAINER(at, gr_errand, link)->task;
+        if (!other->state && !(other->reserved && !task->demand.scratch_bytes))
+            break;
+    }
+    return at;
+}
+
 static void make_ready(gr_scheduler *scheduler, gr_errand *errand)
 {
     gr_queue *queue = errand->queue;
     errand->state = GR_ERRAND_READY;
     gr_list_remove(&errand->link);
-    /* One that has started goes first: it may hold the room that the others wait for. */
-    gr_list_append(errand->task.state ? queue->ready.next : &queue->ready, &errand->link);
+    gr_list_append(errand->task.state ? place_to_resume(queue, &errand->task) : &queue->ready,
+                   &errand->link);
     if (!gr_list_linked(&queue->turn))
         gr_list_append(&scheduler->turns, &queue->turn);
 }
@@ -156,10 +169,9 @@ void gr_scheduler_cancel(gr_scheduler *scheduler, gr_errand *errand)
     errand->cancelled = true;
     if (errand->state == GR_ERRAND_RUNNING || errand->task.committed)
         return;
-    if (errand->task.state || errand->task.reserved) {
+    if (errand->task.state || errand->task.reserved)
         scheduler->backend->ops->abandon(scheduler->backend, &errand->task);
-        gr_list_splice(&scheduler->turns, &scheduler->refused);
-    }
+    gr_list_splice(&scheduler->turns, &scheduler->refused); /* it may have held others back */
     gr_error_set(&errand->task.error, GPUREDUCE_CANCELLED, "the request was cancelled");
     gr_scheduler_end(scheduler, errand);
 }
@@ -188,7 +200,7 @@ void gr_scheduler_offer(gr_scheduler *scheduler)
             gr_list_append(&scheduler->refused, turn);
             continue;
         }
-        if (had_reserved) /* those that waited behind it may reserve first */
+        if (had_reserved) /* it may have held others back */
             gr_list_splice(&scheduler->turns, &scheduler->refused);
         scheduler->offered++;
         errand->state = GR_ERRAND_RUNNING;

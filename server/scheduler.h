@@ -7,7 +7,7 @@
  *
  * A connection stakes its errands in order, and none while one of them is blocked. So however deep
  * its pipeline, it holds one place in the line for a shared buffer. Connections with an errand that
- * is ready take turns at the back end, one slice each. */
+ * is ready take turns at the back end, one slice each, and one that is refused keeps its place. */
 #ifndef GR_SERVER_SCHEDULER_H
 #define GR_SERVER_SCHEDULER_H
 

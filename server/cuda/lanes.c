@@ -51,7 +51,7 @@ struct gr_lanes {
     uint32_t busy; /* a bit for each lane */
     unsigned long_runs;
     unsigned short_holders, long_holders; /* tasks that are using scratch memory */
-    bool awaited;                         /* a task has `reserved` the next turn at it */
+    gr_list line;     /* of tasks that wait for it, which are `reserved`; the oldest first */
     uint64_t refused; /* the least that was not to be had since some came back, or 0 */
     gr_pool scratch;
     gr_chain_state *states;
@@ -82,6 +82,7 @@ cudaError_t gr_lanes_new(gr_device *device, gr_lanes **lanes)
     if (!made)
         return cudaErrorMemoryAllocation;
     made->device = device;
+    gr_list_init(&made->line);
     cudaError_t result = gr_pool_init(&made->scratch, device);
     if (result == cudaSuccess)
         result = gr_device_zeroed((void **)&made->states, RUNS * sizeof *made->states);
@@ -134,11 +135,16 @@ void gr_lanes_capture_free(gr_lanes *lanes, gr_capture *capture)
 
 /* ---- Turns at the scratch memory ---- */
 
-/* While a task waits for scratch memory, no other long one may use any, and short ones only while
- * a long one is the cause. So the holders run out, and it gets its memory or its error. */
-static bool may_hold(const gr_lanes *lanes, bool is_long)
+static bool is_next(const gr_lanes *lanes, const gr_task *task)
 {
-    return !lanes->awaited || (!is_long && lanes->long_holders);
+    return gr_list_empty(&lanes->line) || lanes->line.next == &task->place;
+}
+
+/* Tasks get scratch memory in the order that they were refused it, except that short ones may pass
+ * while a long one holds some. So the holders run out, and the next gets its memory or fails. */
+static bool may_hold(const gr_lanes *lanes, const gr_task *task, bool is_long)
+{
+    return is_next(lanes, task) || (!is_long && lanes->long_holders);
 }
 
 static unsigned *holders(gr_lanes *lanes, bool is_long)
@@ -153,10 +159,18 @@ static void let_go(gr_lanes *lanes, bool is_long)
         lanes->refused = 0;
 }
 
-static void end_wait(gr_lanes *lanes, gr_task *task)
+static void join_line(gr_lanes *lanes, gr_task *task)
+{
+    if (!task->reserved)
+        gr_list_append(&lanes->line, &task->place);
+    task->reserved = true;
+}
+
+static void leave_line(gr_task *task)
 {
     if (task->reserved)
-        lanes->awaited = task->reserved = false;
+        gr_list_remove(&task->place);
+    task->reserved = false;
 }
 
 /* False if the task has to wait. Otherwise its error says whether it has the memory. */
@@ -169,9 +183,7 @@ static bool take_scratch(gr_lanes *lanes, gr_task *task, bool is_long, gr_pool_b
         gr_pool_take(&lanes->scratch, bytes, block, error); /* waiting would change nothing */
         return true;
     }
-    if (!task->reserved && !may_hold(lanes, is_long))
-        return false;
-    if (!lanes->refused || bytes < lanes->refused) {
+    if (may_hold(lanes, task, is_long) && (!lanes->refused || bytes < lanes->refused)) {
         if (gr_pool_take(&lanes->scratch, bytes, block, error) == GPUREDUCE_OK)
             return true;
         if (!lanes->short_holders && !lanes->long_holders) {
@@ -182,8 +194,7 @@ static bool take_scratch(gr_lanes *lanes, gr_task *task, bool is_long, gr_pool_b
         error->status = GPUREDUCE_OK;
         lanes->refused = bytes;
     }
-    if (!lanes->awaited)
-        lanes->awaited = task->reserved = true;
+    join_line(lanes, task);
     return false;
 }
 
@@ -218,14 +229,14 @@ static bool begin_run(gr_lanes *lanes, gr_task *task)
     run *own = lanes->runs;
     while (own < lanes->runs + RUNS && own->taken)
         own++;
-    bool behind_waiter = lanes->awaited && !task->reserved; /* for which the last run is kept */
+    bool behind_waiter = !is_next(lanes, task); /* for which the last run is kept */
     if (own == lanes->runs + RUNS || !free_lane(lanes, is_long) ||
         (is_long && lanes->long_runs + behind_waiter >= LONG_RUNS))
         return false;
 
     if (!take_scratch(lanes, task, is_long, &own->scratch))
         return false;
-    end_wait(lanes, task);
+    leave_line(task);
     if (task->error.status != GPUREDUCE_OK) {
         task->failed_step = task->demand.hungriest_step;
         return true;
@@ -237,6 +248,19 @@ static bool begin_run(gr_lanes *lanes, gr_task *task)
     gr_slicer_start(&own->slicer, task->steps, task->step_count, bytes ? own->scratch->data : NULL,
                     own->state, own->receipt);
     task->state = own;
+    return true;
+}
+
+/* False if the task has to wait. Its capture's memory counts as held only while it runs. */
+static bool begin_replay(gr_lanes *lanes, gr_task *task)
+{
+    if (!free_lane(lanes, false))
+        return false;
+    if (task->capture->scratch_bytes && !may_hold(lanes, task, false)) {
+        join_line(lanes, task);
+        return false;
+    }
+    leave_line(task);
     return true;
 }
 
@@ -324,10 +348,10 @@ static cudaError_t run_slice(gr_lanes *lanes, lane *own, gr_task *task)
 bool gr_lanes_submit(gr_lanes *lanes, gr_task *task)
 {
     gr_capture *capture = task->state ? NULL : task->capture;
-    if (capture && !capture->exec && !lanes->awaited)
+    if (capture && !capture->exec && gr_list_empty(&lanes->line))
         gr_capture_restore(&lanes->captures, capture, task->steps, task->step_count);
     if (capture && capture->exec) {
-        if (capture->scratch_bytes && !may_hold(lanes, false))
+        if (!begin_replay(lanes, task))
             return false;
     } else if (!task->state) {
         if (!begin_run(lanes, task))
@@ -365,7 +389,7 @@ void gr_lanes_poll(gr_lanes *lanes)
 
 void gr_lanes_abandon(gr_lanes *lanes, gr_task *task)
 {
-    end_wait(lanes, task);
+    leave_line(task);
     if (task->state)
         end_run(lanes, task->state, true);
     task->state = NULL;
