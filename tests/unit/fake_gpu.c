@@ -25,6 +25,7 @@ fake_gpu gpu;
 static gr_random seed;
 static work running[MOST_RUNNING];
 static size_t running_count;
+static bool resident; /* the mailboxes' kernels never leave, and answer each slot by itself */
 static char anything; /* stands for every stream, node and pool */
 
 void fake_gpu_reset(void)
@@ -144,7 +145,7 @@ unsigned gr_mail_parts(const gpureduce_job *job, uint32_t host_roles)
 void gr_mail_post(gr_mail_slot *slot, const gpureduce_job *job, uint32_t host_roles, unsigned part,
                   unsigned parts)
 {
-    slot->answer[0] = UINT64_MAX;
+    slot->answer[0] = resident ? end_within(FAKE_BATCH_US) : UINT64_MAX;
 }
 
 bool gr_mail_collect(const gr_mail_slot *slot, const gpureduce_job *job, uint32_t host_roles,
@@ -156,6 +157,7 @@ bool gr_mail_collect(const gr_mail_slot *slot, const gpureduce_job *job, uint32_
 gr_cuda_launch gr_mail_launch(gr_mailbox *mailbox, gr_mailbox_state *state, uint32_t linger_ns,
                               uint32_t life_ns)
 {
+    resident = linger_ns != 0;
     return launch_of((work){.mailbox = mailbox});
 }
 

@@ -25,9 +25,10 @@ static void wake(void *context)
     (void)context;
 }
 
-void open_backend(uint64_t scratch_limit)
+void open_backend_with(uint64_t scratch_limit, bool resident)
 {
-    gr_backend_config config = {.batching = true, .scratch_limit = scratch_limit, .wake = wake};
+    gr_backend_config config = {
+        .batching = true, .resident = resident, .scratch_limit = scratch_limit, .wake = wake};
     gr_error error;
     fake_gpu_reset();
     assert_int_equal(gr_cuda_backend_new(&config, &backend, &error), GPUREDUCE_OK);
@@ -35,6 +36,11 @@ void open_backend(uint64_t scratch_limit)
     client_count = 0;
     turn_us = 20;
     may_rest = true;
+}
+
+void open_backend(uint64_t scratch_limit)
+{
+    open_backend_with(scratch_limit, false);
 }
 
 client *add(gr_step step, int64_t pause_us)

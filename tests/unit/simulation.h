@@ -28,6 +28,7 @@ extern uint64_t turn_us; /* of the daemon's loop */
 extern bool may_rest;
 
 void open_backend(uint64_t scratch_limit);
+void open_backend_with(uint64_t scratch_limit, bool resident);
 
 /* A teardown. Whatever went before, the back end has to end up with no more than its stock, and
  * then sleep. */

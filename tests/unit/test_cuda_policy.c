@@ -29,6 +29,16 @@ TEST(full_batches_do_not_starve_a_small_one)
     assert_in_range(small->worst_us, 1, 10 * FAKE_BATCH_US);
 }
 
+TEST(small_letters_do_not_starve_one_that_fills_a_mailbox)
+{
+    open_backend_with(0, true);
+    turn_us = 1;
+    add_many(40, fake_mail(3), 0);
+    client *large = add(fake_mail(16), 10);
+    run_for(10L * MS);
+    assert_in_range(large->worst_us, 1, 10 * FAKE_BATCH_US);
+}
+
 TEST(letters_wait_to_share_a_launch)
 {
     open_backend(0);
@@ -175,6 +185,48 @@ TEST(a_pipelining_client_does_not_keep_the_turn_to_itself)
     assert_int_equal(other->answers, 1);
 }
 
+TEST(a_waiter_is_not_held_behind_its_own_long_job)
+{
+    open_backend(1024 * MIB);
+    add(fake_job(600 * MIB, 30), NEVER);
+    run_for(MS);
+    client *first = add(fake_job(0, 2000), 0);
+    run_for(60L * MS);
+    client *waiter = add(fake_job(600 * MIB, 1), NEVER);
+    waiter->connection = first->connection;
+    run_for(10L * MS);
+    add_many(12, fake_job(0, 20), 0);
+    client *victim = add(fake_job(MIB, 0), MS);
+    run_for(2L * SECOND);
+    assert_int_equal(waiter->answers, 1);
+    assert_in_range(victim->worst_us, 1, FAKE_SLICE_US);
+}
+
+TEST(a_holder_is_not_held_behind_its_own_long_job)
+{
+    open_backend(1024 * MIB);
+    client *holder = add(fake_job(600 * MIB, 10), NEVER);
+    for (int i = 0; i < 3; i++)
+        add(fake_job(0, 2000), NEVER)->connection = holder->connection;
+    run_for(MS);
+    add_many(12, fake_job(0, 20), 0);
+    client *victim = add(fake_job(600 * MIB, 0), NEVER);
+    run_for(2L * SECOND);
+    assert_int_equal(victim->answers, 1);
+}
+
+TEST(short_jobs_do_not_keep_the_turn_among_themselves)
+{
+    open_backend(1024 * MIB);
+    add_many(3, fake_job(600 * MIB, 0), 0);
+    add_many(12, fake_job(0, 20), 0);
+    client *victim = add(fake_job(MIB, 1), 0);
+    client *prepared = add_prepared(fake_job(MIB, 0), 0);
+    run_for(SECOND);
+    assert_in_range(victim->worst_us, 1, 10 * FAKE_SLICE_US);
+    assert_in_range(prepared->worst_us, 1, 10 * FAKE_SLICE_US);
+}
+
 TEST(a_cancelled_waiter_holds_nobody_up)
 {
     open_backend(1024 * MIB);
@@ -189,11 +241,25 @@ TEST(a_cancelled_waiter_holds_nobody_up)
     assert_int_equal(modest->answers, 1);
 }
 
+TEST(a_cancelled_job_lets_the_next_of_its_connection_start)
+{
+    open_backend(0);
+    add_many(4, fake_job(0, 20), NEVER);
+    client *first = add(fake_job(0, 1), NEVER);
+    client *second = add(fake_job(0, 0), NEVER);
+    second->connection = first->connection;
+    run_for(MS);
+    stop(first);
+    run_for(2L * FAKE_SHORT_US);
+    assert_int_equal(second->answers, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         SIMULATION(only_the_context_is_made_with_timer_slack),
         SIMULATION(full_batches_do_not_starve_a_small_one),
+        SIMULATION(small_letters_do_not_starve_one_that_fills_a_mailbox),
         SIMULATION(letters_wait_to_share_a_launch),
         SIMULATION(small_jobs_overlap_after_one_at_the_limit),
         SIMULATION(an_evicted_capture_takes_room_from_a_spare_block),
@@ -207,7 +273,11 @@ int main(void)
         SIMULATION(a_waiter_keeps_its_turn_among_many_long_jobs),
         SIMULATION(a_pipelining_client_does_not_keep_the_turn_to_itself),
         SIMULATION(small_jobs_overlap_after_one_at_a_low_limit),
+        SIMULATION(a_waiter_is_not_held_behind_its_own_long_job),
+        SIMULATION(a_holder_is_not_held_behind_its_own_long_job),
+        SIMULATION(short_jobs_do_not_keep_the_turn_among_themselves),
         SIMULATION(a_cancelled_waiter_holds_nobody_up),
+        SIMULATION(a_cancelled_job_lets_the_next_of_its_connection_start),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
