@@ -7,25 +7,7 @@
 namespace gr {
 namespace {
 
-constexpr unsigned kFewThreads = 256, kMostThreads = 512;
-
-template <class A, int V>
-__device__ inline void add_to_sums([[maybe_unused]] const Frame &frame, const AtomicArgs &args,
-                                   uint32_t group, uint32_t column, const A (&v)[V])
-{
-    A *sums = static_cast<A *>(args.sums) + column + uint64_t{group} * uint32_t(args.rows.cols);
-#if __CUDA_ARCH__ >= 900
-    if constexpr (std::is_same_v<A, float> && V == 4)
-        if (args.packed_sums && !frame.portable) {
-            asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(sums), "f"(v[0]),
-                         "f"(v[1]), "f"(v[2]), "f"(v[3]));
-            return;
-        }
-#endif
-#pragma unroll
-    for (int j = 0; j < V; j++)
-        add_in_global(sums + j, v[j]);
-}
+constexpr unsigned kFewThreads = 256, kManyThreads = 512, kMostThreads = 1024;
 
 // A bit for each lane that does not hold the group of the lane `lanes` below it, or 0 if too few
 // do for merging them to pay.
@@ -58,14 +40,15 @@ __device__ inline void merge_across_lanes(const AtomicArgs &args, uint32_t &grou
         group = kNoGroup;
 }
 
-// Always follows Builder::clear(), so it loads its first batch before it awaits that.
+// Follows a kernel that only writes the sums, and that began after all earlier ones had ended. So
+// it loads its first batch before it awaits that.
 template <class A, int V, int U, Way kWay, bool kCached>
-__global__ void __launch_bounds__(kMostThreads, kWay == Way::kAny ? 1 : 2)
+__global__ void __launch_bounds__(kWay == Way::kAny ? kManyThreads : kMostThreads, 1)
     atomic_kernel(Frame frame, const __grid_constant__ AtomicArgs args)
 {
     extern __shared__ uint4 shared[];
     admit_next();
-    if (!gate_is_open(frame))
+    if (!gate_is_open(frame) || (kCached && args.verdict.is_for_bins()))
         return await_previous();
     unsigned lanes = args.lanes;
     unsigned stride = args.stride;
@@ -87,7 +70,10 @@ __global__ void __launch_bounds__(kMostThreads, kWay == Way::kAny ? 1 : 2)
     uint64_t begin = uint64_t{item} * args.block_step;
     auto count = uint32_t(least<uint64_t>(args.reach, args.entries - begin));
 
-    auto add = [&](uint32_t group, const A(&v)[V]) { add_to_sums(frame, args, group, column, v); };
+    auto add = [&](uint32_t group, const A(&v)[V]) {
+        A *sums = static_cast<A *>(args.sums) + column + uint64_t{group} * uint32_t(args.rows.cols);
+        add_pack_in_global(frame, args.packed_sums, sums, v);
+    };
     SumCache<A, V> cache{reinterpret_cast<A *>(shared), args.cache, lanes, stride, lane, row};
     // The low half of an i64 will do, and needs no conversion that would wait for the load.
     uint32_t at = lane_number() * (args.block_step / kWarp + 1) +
@@ -195,10 +181,32 @@ uint64_t lay_blocks(AtomicArgs &args, uint64_t wave)
 // Reading the index again costs less than atomics that miss the L2 cache, if they are many (H100).
 uint64_t passes_for(const AtomicArgs &args, uint64_t sum_bytes)
 {
-    constexpr uint64_t kCachedBytes = 24 << 20, kMostPasses = 8;
-    uint64_t passes = divide_up(args.groups * args.rows.cols * sum_bytes, kCachedBytes);
-    bool pays = !is_sparse(args) && !args.rows.x.on_host && !args.index.on_host;
+    constexpr uint64_t kMostPasses = 8;
+    uint64_t passes = divide_up(args.groups * args.rows.cols * sum_bytes, kCachedSumBytes);
+    bool pays =
+        !is_sparse(args) && !args.verdict.near && !args.rows.x.on_host && !args.index.on_host;
     return pays && passes <= kMostPasses ? passes : 1;
+}
+
+// A block's threads, and the most shared memory for its cache.
+struct Room {
+    unsigned threads, bytes;
+};
+
+// `depth` is the packs that each resident thread adds. A very long job repays a large cache, where
+// the card has one: a whole SM's if that holds every group, and otherwise half, since a frequent
+// group's one slot cannot serve more threads. The constants were measured on an H100.
+Room room_for(const AtomicArgs &args, bool may_be_large, uint64_t depth, uint64_t sum_bytes)
+{
+    uint64_t all_bytes = args.groups * args.rows.cols * sum_bytes / args.tiles;
+    if (depth < 6)
+        return {kFewThreads, GR_CUDA_USUAL_SHARED};
+    if (depth < 16 || !may_be_large || is_sparse(args) || all_bytes <= 512 ||
+        all_bytes > kCachedSumBytes)
+        return {kManyThreads, GR_CUDA_USUAL_SHARED};
+    if (all_bytes <= GR_CUDA_MOST_SHARED)
+        return {kMostThreads, GR_CUDA_MOST_SHARED};
+    return {kManyThreads, GR_CUDA_MOST_SHARED / 2 - 1024};
 }
 
 // The constants were measured on an H100.
@@ -215,7 +223,8 @@ void launch_atomics(Builder &builder, AtomicArgs args)
     bool is_brief = args.entries <= (args.groups <= kFewGroups ? 20000 : 32768);
     uint64_t depth = is_brief ? 0 : args.entries * packs / kResidentThreads;
     bool is_long = depth >= 4;
-    unsigned threads = depth >= 6 ? kMostThreads : kFewThreads;
+    auto [threads, cache_bytes] =
+        room_for(args, kWay == Way::kPlain && builder.is_roomy(), depth, sizeof(A));
     lay_threads(args, threads);
     args.reach = args.block_step = args.round_step = (is_long ? kMany : kFew) * args.stride;
     uint64_t blocks = is_long ? lay_blocks(args, kResidentThreads / threads)
@@ -225,8 +234,8 @@ void launch_atomics(Builder &builder, AtomicArgs args)
     if (!is_brief) {
         kernel = is_long ? atomic_kernel<A, V, kMany, kWay, true>
                          : atomic_kernel<A, V, kFew, kWay, true>;
-        args.cache =
-            CacheShape::of(args.groups, V * sizeof(A) * args.lanes, args.block_step, args.stride);
+        args.cache = CacheShape::of(args.groups, V * sizeof(A) * args.lanes, args.block_step,
+                                    args.stride, cache_bytes);
     }
     uint64_t cost = args.rows.cost(args.entries) + args.index.cost(args.entries) +
                     args.entries * most<uint64_t>(64, 2 * sizeof(A) * args.rows.cols);
@@ -238,7 +247,9 @@ void launch_atomics(Builder &builder, AtomicArgs args)
         blocks *= passes;
         cost *= passes;
     }
-    builder.clear(args.sums, args.groups * args.rows.cols * sizeof(A), false, args.cache.bytes);
+    if (kWay != Way::kRest)
+        builder.clear(args.sums, args.groups * args.rows.cols * sizeof(A), false,
+                      least<unsigned>(args.cache.bytes, GR_CUDA_USUAL_SHARED));
     builder.launch(kernel, {blocks * args.tiles, threads, cost, args.cache.bytes}, args);
 }
 
@@ -253,6 +264,15 @@ void sum_as(Builder &builder, AtomicArgs args)
         launch_atomics<A, V, Way::kAny>(builder, args);
 }
 
+AtomicArgs args_of(const AnyOrderSum &sum)
+{
+    const Job &job = sum.job;
+    AtomicArgs args{rows_of(job),   job.values(GR_INDEX),   sum.sums,
+                    job.index.rows, uint32_t(job.out.rows), sum.index_fault};
+    args.packed_sums = reinterpret_cast<uintptr_t>(sum.sums) % 16 == 0;
+    return args;
+}
+
 } // namespace
 
 bool allows_atomics(const Job &job)
@@ -262,22 +282,25 @@ bool allows_atomics(const Job &job)
            most(job.out.rows, job.out.cols + 4 * kWarp) <= INT32_MAX;
 }
 
-void sum_atomically(Builder &builder, const Job &job, uint32_t index_fault)
+void sum_by_atomics(Builder &builder, const AnyOrderSum &sum, Verdict verdict)
 {
-    bool adds_in_out = gr_dtype_size(job.out.dtype) > 2 && !job.values(GR_OUT).on_host;
-    Sink sink = open_sink(builder, job, adds_in_out ? Raw::kToAccumulate : Raw::kAlways);
-    AtomicArgs args{
-        rows_of(job),   job.values(GR_INDEX),   sink.indirect ? sink.raw : sink.out.data,
-        job.index.rows, uint32_t(job.out.rows), index_fault};
-    args.packed_sums = reinterpret_cast<uintptr_t>(args.sums) % 16 == 0;
-    with_arithmetic(job.out.dtype, [&](auto zero) {
+    AtomicArgs args = args_of(sum);
+    args.verdict = verdict;
+    with_arithmetic(sum.job.out.dtype, [&](auto zero) {
         using A = decltype(zero);
         if constexpr (std::is_same_v<A, float>)
-            if (job.x.cols % 4 == 0)
+            if (args.rows.cols % 4 == 0)
                 return sum_as<A, 4>(builder, args);
         sum_as<A, 1>(builder, args);
     });
-    close_sink(builder, job, sink);
+}
+
+void add_rest_by_atomics(Builder &builder, const AnyOrderSum &sum, const Values &index)
+{
+    AtomicArgs args = args_of(sum);
+    args.index = index;
+    args.index_fault = 0;
+    launch_atomics<float, 4, Way::kRest>(builder, args);
 }
 
 } // namespace gr

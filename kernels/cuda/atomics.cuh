@@ -1,7 +1,7 @@
 // How the threads of a scatter sum by atomics read their entries.
 #pragma once
 
-#include "kernels/cuda/fold.cuh"
+#include "kernels/cuda/any_order.cuh"
 #include "kernels/cuda/sum_cache.cuh"
 
 namespace gr {
@@ -12,6 +12,7 @@ struct AtomicArgs {
     void *sums;
     uint64_t entries;
     uint32_t groups, index_fault;
+    Verdict verdict;
     bool packed_sums;
 
     // How threads lie on rows.
@@ -31,8 +32,9 @@ struct AtomicArgs {
 
 enum class Way : uint8_t {
     kAny,
-    kPlain,   // x has type A and allows packs, and there is no gather and no weight
-    kInPasses // the same, for sums that outgrow the L2 cache
+    kPlain,    // x has type A and allows packs, and there is no gather and no weight
+    kInPasses, // the same, for sums that outgrow the L2 cache
+    kRest      // the same, where most entries have been struck from the index
 };
 
 // The groups whose entries a block adds. The blocks of each pass read the whole index, and take a
@@ -135,7 +137,7 @@ struct Batch {
             read_index<int64_t>(args, first, stride, left, read_rows);
         if (kWay == Way::kAny)
             read_any(args, first, stride, left, column, bad_gather);
-        if (kWay == Way::kInPasses) {
+        if (kWay == Way::kInPasses || kWay == Way::kRest) {
 #pragma unroll
             for (int u = 0; u < U; u++)
                 group[u] = pass.filter(group[u]);

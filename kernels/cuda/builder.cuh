@@ -61,7 +61,12 @@ public:
     // Says that the last launch's work may lie wholly before `block`, or wholly after it.
     void mark_uneven(uint64_t block);
 
+    bool has_launches() const { return program_.count != 0; }
+
     bool will_cut(uint64_t cost) const { return setting_.slice_cost && cost > setting_.slice_cost; }
+
+    // Whether a block may have GR_CUDA_MOST_SHARED. No scratch memory may depend on it.
+    bool is_roomy() const { return setting_.is_roomy; }
 
     // Says that launches from here on change what the job's caller holds.
     void begin_commit() { committing_ = true; }

@@ -241,9 +241,8 @@ void fold_groups(Builder &builder, Rows rows, Groups groups, const Sink &sink);
 // i64 may leave out `x`, to count the entries.
 void scatter(Builder &builder, const Job &job, uint32_t index_fault);
 
-// A sum in any order.
+// Whether a job is a sum that may run in any order.
 bool allows_atomics(const Job &job);
-void sum_atomically(Builder &builder, const Job &job, uint32_t index_fault);
 
 // A small sum in one launch, in a fixed order.
 bool suits_owned_rows(const Job &job);

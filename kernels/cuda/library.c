@@ -60,8 +60,10 @@ gpureduce_status gpureduce_cuda_run(const gpureduce_job *job, void *scratch, uin
     gpureduce_status status = import_job(&checked, job);
     if (status == GPUREDUCE_OK)
         status = place_job(&checked);
-    if (status == GPUREDUCE_OK)
-        status = gr_cuda_compile(&checked, &setting, &program, &last_error);
+    if (status != GPUREDUCE_OK)
+        return status;
+    setting.is_roomy = gr_cuda_is_roomy();
+    status = gr_cuda_compile(&checked, &setting, &program, &last_error);
     if (status != GPUREDUCE_OK)
         return status;
     if (program.scratch_bytes > (scratch ? scratch_bytes : 0))

@@ -28,7 +28,27 @@ struct OwnedArgs {
     unsigned log_owners, tiles;
     unsigned span; // groups for each owner
     bool packed_index;
+    Sums *ahead; // if set, a copy of the first warp's rows, which the kernel before is still making
 };
+
+// The first warp's entries are the first kRun of each kPeriod.
+constexpr unsigned kRun = kWarp * kPackWidth, kPeriod = kThreads * kPackWidth;
+
+// Over the bus, nothing else would move while the index is copied and searched. So this kernel
+// starts beside that copy, and lets the next start once the copy has ended.
+__global__ void __launch_bounds__(kThreads) read_ahead_kernel(Frame frame, OwnedArgs args)
+{
+    auto packs = uint32_t(args.rows.cols / V);
+    auto at = uint32_t(thread_number(frame));
+    uint32_t entry = at / packs / kRun * kPeriod + at / packs % kRun;
+    bool wanted = entry < args.entries && gate_is_open(frame);
+    Sums pack = load_if<float, V>(wanted, static_cast<const float *>(args.rows.x.data) +
+                                              (entry * packs + at % packs) * V);
+    await_previous();
+    admit_next();
+    if (wanted)
+        args.ahead[at] = pack;
+}
 
 // Of the entry that bit `bit` of a thread's mask stands for, in the round from `base`.
 __device__ inline unsigned entry_of(unsigned base, unsigned bit)
@@ -94,18 +114,22 @@ __device__ __forceinline__ void add_looked_up(const Rows &rows, const Lookup<flo
 {
     constexpr int U = 4;
     constexpr bool kAny = std::is_same_v<Stored, AnyStored>;
-    Values x = rows.x;
-    if (!kAny)
-        x.dtype = GPUREDUCE_F32;
     uint32_t row[U];
     float v[U][V];
 #pragma unroll
     for (int u = 0; u < U; u++)
         row[u] = from_lane(own.row, kFirst + u);
-    load(
-        x, !kAny || rows.packed,
-        [&](int u, int j) { return uint64_t{row[u]} * uint32_t(rows.cols) + column + j; }, Always{},
-        v);
+    auto at = [&](int u, int j) { return uint64_t{row[u]} * uint32_t(rows.cols) + column + j; };
+    if constexpr (kAny) {
+        load(rows.x, rows.packed, at, Always{}, v);
+    } else {
+#pragma unroll
+        for (int u = 0; u < U; u++) { // over the bus, even the spare group's rows cost time
+            Sums pack = load_if<float, V>(kFirst + u < count,
+                                          static_cast<const float *>(rows.x.data) + at(u, 0));
+            memcpy(v[u], &pack, sizeof pack);
+        }
+    }
     if constexpr (kFirst + U < kInFlight)
         if (kFirst + U < count)
             add_looked_up<Stored, kFirst + U>(rows, own, place, count, column, sums);
@@ -132,8 +156,13 @@ __device__ __forceinline__ void add_rows(const OwnedArgs &args, const uint16_t *
     uint64_t group = load_one<int64_t>(args.index, entry);
     unsigned local =
         own.live && group < args.groups ? unsigned(group) >> args.log_owners : args.span;
-    add_looked_up<Stored, 0>(args.rows, own, local * kWarp, count,
-                             column < args.rows.cols ? column : 0, sums);
+    Rows rows = args.rows;
+    if (args.ahead && threadIdx.x < kWarp) {
+        rows.x.data = args.ahead;
+        own.row = own.row / kPeriod * kRun + own.row % kRun;
+    }
+    add_looked_up<Stored, 0>(rows, own, local * kWarp, count, column < args.rows.cols ? column : 0,
+                             sums);
 }
 
 // Sums that a warp has set aside, so that no chain of additions is long. Only skew needs them.
@@ -166,7 +195,7 @@ __global__ void __launch_bounds__(kThreads, 2) owned_kernel(Frame frame, OwnedAr
 #pragma unroll 1
     for (unsigned group = 0; group < args.span; group++)
         own_sums[group * kWarp] = {};
-    if (!enter(frame, args))
+    if (args.ahead && threadIdx.x >= kWarp ? !gate_is_open(frame) : !enter(frame, args))
         return;
 
     if (tile == args.tiles) {
@@ -232,6 +261,13 @@ OwnedArgs shape_of(const Job &job)
     return args;
 }
 
+// Any launch before this job's own is a copy of an input.
+bool reads_ahead(const Builder &builder, const Job &job)
+{
+    return job.values(GR_X).on_host && !job.gather.dtype && builder.has_launches() &&
+           gr_array_bytes(&job.x) >= 1 << 20;
+}
+
 } // namespace
 
 bool suits_owned_rows(const Job &job)
@@ -257,11 +293,22 @@ void sum_owned_rows(Builder &builder, const Job &job, uint32_t index_fault)
     args.entries = uint32_t(job.index.rows);
     args.groups = uint32_t(job.out.rows);
     args.index_fault = index_fault;
+    auto shared_bytes = unsigned((args.span + 1) * kThreads * sizeof(Sums));
     bool plain = args.rows.packed && job.x.dtype == GPUREDUCE_F32 && !job.weights.dtype;
+    if (reads_ahead(builder, job)) {
+        uint64_t packs = divide_up(args.entries, kPeriod) * kRun * job.x.cols / V;
+        Sums *ahead = builder.scratch<Sums>(packs);
+        if (plain) {
+            args.ahead = ahead;
+            builder.launch(
+                read_ahead_kernel,
+                {divide_up(packs, kThreads), kThreads, args.rows.x.cost(packs * V), shared_bytes},
+                args);
+        }
+    }
     builder.launch(plain ? owned_kernel<float> : owned_kernel<AnyStored>,
                    {(args.tiles << args.log_owners) + (index_fault != 0), kThreads,
-                    args.rows.cost(args.entries),
-                    unsigned((args.span + 1) * kThreads * sizeof(Sums))},
+                    args.rows.cost(args.entries), shared_bytes},
                    args);
     close_sink(builder, job, args.sink);
 }

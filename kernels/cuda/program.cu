@@ -106,22 +106,28 @@ __global__ void settle_kernel(Frame frame, SettleArgs args)
     }
 }
 
-// A launch may overlap the one before only if the code that this device runs calls
-// await_previous(), which code built from older PTX does not.
-bool may_overlap()
+enum Ability : uint8_t { kAsked = 1, kOverlap = 2, kRoomy = 4 };
+
+// Of the current device. A launch may overlap the one before only if the code that this device runs
+// calls await_previous(), which code built from older PTX does not.
+unsigned abilities()
 {
-    enum { kUnknown, kNo, kYes, kDevices = 64 };
-    static std::atomic<char> known[kDevices];
+    constexpr int kDevices = 64, kStaticShared = 1 << 10;
+    static std::atomic<uint8_t> known[kDevices];
     int device = 0;
     if (gr_cuda_portable() || cudaGetDevice(&device) != cudaSuccess || device >= kDevices)
-        return false;
-    if (known[device] == kUnknown) {
+        return 0;
+    if (!known[device]) {
         cudaFuncAttributes attributes;
-        if (cudaFuncGetAttributes(&attributes, settle_kernel) != cudaSuccess)
-            return false;
-        known[device] = attributes.ptxVersion >= 90 ? kYes : kNo;
+        int shared = 0;
+        if (cudaFuncGetAttributes(&attributes, settle_kernel) != cudaSuccess ||
+            cudaDeviceGetAttribute(&shared, cudaDevAttrMaxSharedMemoryPerBlockOptin, device) !=
+                cudaSuccess)
+            return 0;
+        known[device] = kAsked | (attributes.ptxVersion >= 90 ? kOverlap : 0) |
+                        (shared >= GR_CUDA_MOST_SHARED + kStaticShared ? kRoomy : 0);
     }
-    return known[device] == kYes;
+    return known[device];
 }
 
 } // namespace
@@ -157,13 +163,33 @@ gpureduce_status gr_cuda_compile(const gpureduce_job *job, const gr_cuda_setting
     return GPUREDUCE_OK;
 }
 
+bool gr_cuda_is_roomy(void)
+{
+    return gr::abilities() & gr::kRoomy;
+}
+
+bool gr_cuda_overlaps(void)
+{
+    return gr::abilities() & gr::kOverlap;
+}
+
+cudaError_t gr_cuda_allow(const gr_cuda_launch *launch)
+{
+    if (launch->shared_bytes <= GR_CUDA_USUAL_SHARED)
+        return cudaSuccess;
+    return cudaFuncSetAttribute(launch->kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                GR_CUDA_MOST_SHARED);
+}
+
 cudaError_t gr_cuda_start(const gr_cuda_launch *launch, cudaStream_t stream)
 {
+    if (cudaError_t result = gr_cuda_allow(launch); result != cudaSuccess)
+        return result;
     cudaLaunchAttribute overlap{};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;
     cudaLaunchConfig_t config{launch->blocks, launch->threads, launch->shared_bytes,
-                              stream,         &overlap,        gr::may_overlap() ? 1U : 0U};
+                              stream,         &overlap,        gr_cuda_overlaps() ? 1U : 0U};
     const void *parameters[] = {&launch->frame, launch->arguments};
     return cudaLaunchKernelExC(&config, launch->kernel, const_cast<void **>(parameters));
 }

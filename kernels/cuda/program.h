@@ -19,6 +19,10 @@ extern "C" {
 enum {
     GR_CUDA_MAX_LAUNCHES = 48,
     GR_CUDA_MAX_ARGUMENTS = 320,
+    /* A block's shared memory. Any card gives the first. The second leaves an H100 enough L1 cache
+     * for the loads in flight. */
+    GR_CUDA_USUAL_SHARED = 48 << 10,
+    GR_CUDA_MOST_SHARED = 194 << 10,
     /* What a byte of host memory costs in bytes of device memory: 3 TB/s over 45 GB/s (H100). */
     GR_CUDA_HOST_COST = 64
 };
@@ -56,12 +60,24 @@ typedef struct gr_cuda_setting {
     uint32_t host_roles;    /* bits by gr_role: arrays in pinned host memory */
     uint32_t foreign_roles; /* bits by gr_role: device arrays that may change during the job */
     bool fault_is_clear;    /* it holds no earlier job's fault */
+    bool is_roomy;          /* from gr_cuda_is_roomy(); it changes no scratch size */
     uint64_t slice_cost;    /* launches that cost more will be cut; 0: none will */
 } gr_cuda_setting;
 
 /* `job` has passed gr_job_check(), and gr_job_place() too if the program is to run. */
 gpureduce_status gr_cuda_compile(const gpureduce_job *job, const gr_cuda_setting *setting,
                                  gr_cuda_program *program, gr_error *error);
+
+/* Whether a block on the current device can have GR_CUDA_MOST_SHARED. Cheap after the first call.
+ */
+bool gr_cuda_is_roomy(void);
+
+/* Whether a launch on the current device may start beside the one before it. */
+bool gr_cuda_overlaps(void);
+
+/* Lets the kernel have the launch's shared memory on the current device. Comes before a launch goes
+ * into a graph. */
+cudaError_t gr_cuda_allow(const gr_cuda_launch *launch);
 
 /* Queues one launch on the current device. */
 cudaError_t gr_cuda_start(const gr_cuda_launch *launch, cudaStream_t stream);

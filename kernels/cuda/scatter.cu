@@ -1,5 +1,6 @@
-// `scatter`: chooses among atomics, one launch of block-owned rows, and sorting the index.
-#include "kernels/cuda/fold.cuh"
+// `scatter`: chooses among the sums in any order, one launch of block-owned rows, and sorting the
+// index.
+#include "kernels/cuda/any_order.cuh"
 
 namespace gr {
 namespace {
@@ -13,6 +14,20 @@ bool sorting_pays(const Job &job)
            entries >= 2 * job.out.rows;
 }
 
+void sum_in_any_order(Builder &builder, const Job &job, uint32_t index_fault)
+{
+    bool adds_in_out = gr_dtype_size(job.out.dtype) > 2 && !job.values(GR_OUT).on_host;
+    Sink sink = open_sink(builder, job, adds_in_out ? Raw::kToAccumulate : Raw::kAlways);
+    AnyOrderSum sum{job, sink.indirect ? sink.raw : sink.out.data, index_fault};
+    if (suits_bins(job))
+        sum_in_bins(builder, sum);
+    else if (suits_claims(job))
+        sum_by_claims(builder, sum);
+    else
+        sum_by_atomics(builder, sum);
+    close_sink(builder, job, sink);
+}
+
 } // namespace
 
 void scatter(Builder &builder, const Job &job, uint32_t index_fault)
@@ -24,7 +39,7 @@ void scatter(Builder &builder, const Job &job, uint32_t index_fault)
         (!atomics || (job.values(GR_X).on_host && job.values(GR_OUT).on_host)))
         return sum_owned_rows(builder, job, index_fault);
     if (atomics)
-        return sum_atomically(builder, job, index_fault);
+        return sum_in_any_order(builder, job, index_fault);
     builder.require(job.x.dtype != GPUREDUCE_NONE); // only atomics can count
     Sink sink = open_sink(builder, job, Raw::kByPlace);
     Groups groups = sorted_groups(builder, job, index_fault);

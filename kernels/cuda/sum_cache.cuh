@@ -23,29 +23,33 @@ struct CacheShape {
     bool is_dense;     // a window pays without skew
     unsigned bytes;
 
-    // For a block with `entries` entries.
-    static CacheShape of(uint32_t groups, unsigned slot_bytes, uint64_t entries, unsigned rows)
+    // For a block with `entries` entries, `rows` of them at a time.
+    static CacheShape of(uint32_t groups, unsigned slot_bytes, uint64_t entries, unsigned rows,
+                         uint64_t most_bytes)
     {
-        constexpr uint64_t kUsualBytes = 16 << 10, kMostBytes = 48 << 10, kMostWindows = 32;
+        constexpr uint64_t kUsualBytes = 16 << 10, kMostWindows = 32;
         constexpr uint64_t kSector = 32, kManyEntries = 16384;
         uint64_t all_bytes = most(1U, groups) * uint64_t{slot_bytes};
         CacheShape shape{};
         shape.least_repeats = groups <= kFewGroups ? 0 : int(3 + 10000 / groups);
         // Emptying a window takes an atomic for each sector, which narrow slots share.
-        shape.is_dense = all_bytes <= kMostWindows * kMostBytes &&
+        shape.is_dense = all_bytes <= kMostWindows * most_bytes &&
                          entries * kSector >= 2 * least(all_bytes, groups * kSector);
         shape.windows = 1;
-        if (all_bytes <= kMostBytes && (shape.is_dense || groups <= entries)) {
+        if (all_bytes <= most_bytes && (shape.is_dense || groups <= entries)) {
+            uint64_t copied_bytes = most_bytes > GR_CUDA_USUAL_SHARED
+                                        ? least(most_bytes, entries * slot_bytes)
+                                        : kUsualBytes;
             while (2U << shape.log_copies <= least(rows, kWarp) &&
-                   all_bytes << (shape.log_copies + 1) <= kUsualBytes)
+                   all_bytes << (shape.log_copies + 1) <= copied_bytes)
                 shape.log_copies++;
             shape.window_slots = groups << shape.log_copies;
         } else {
-            uint64_t room = entries >= kManyEntries ? kMostBytes / (slot_bytes + sizeof(uint32_t))
+            uint64_t room = entries >= kManyEntries ? most_bytes / (slot_bytes + sizeof(uint32_t))
                                                     : kUsualBytes / slot_bytes;
             shape.hashed_slots = unsigned(least(room, most<uint64_t>(rows, entries)));
             if (shape.is_dense) {
-                shape.window_slots = kMostBytes / slot_bytes;
+                shape.window_slots = most_bytes / slot_bytes;
                 shape.windows = uint32_t(divide_up(groups, shape.window_slots));
             }
         }

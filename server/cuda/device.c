@@ -70,6 +70,21 @@ static struct cudaKernelNodeParams node_of(const gr_cuda_launch *launch, const v
                                          .kernelParams = (void **)parameters};
 }
 
+/* As on a stream, a kernel starts once the one before admits it, where the card can do that. */
+static cudaError_t follow(cudaGraph_t graph, cudaGraphNode_t previous, cudaGraphNode_t node)
+{
+    cudaGraphEdgeData edge = {0};
+    if (gr_cuda_overlaps()) {
+        edge.from_port = cudaGraphKernelNodePortProgrammatic;
+        edge.type = cudaGraphDependencyTypeProgrammatic;
+    }
+#if CUDART_VERSION < 13000
+    return cudaGraphAddDependencies_v2(graph, &previous, &node, &edge, 1);
+#else
+    return cudaGraphAddDependencies(graph, &previous, &node, &edge, 1);
+#endif
+}
+
 cudaError_t gr_device_graph(gr_device *device, const gr_cuda_launch *launches, size_t count,
                             cudaGraph_t *graph, cudaGraphNode_t *nodes, cudaGraphExec_t *exec)
 {
@@ -80,7 +95,11 @@ cudaError_t gr_device_graph(gr_device *device, const gr_cuda_launch *launches, s
         const void *parameters[2];
         struct cudaKernelNodeParams kernel = node_of(&launches[i], parameters);
         cudaGraphNode_t previous = node;
-        result = cudaGraphAddKernelNode(&node, built, i ? &previous : NULL, i ? 1 : 0, &kernel);
+        result = gr_cuda_allow(&launches[i]);
+        if (result == cudaSuccess)
+            result = cudaGraphAddKernelNode(&node, built, NULL, 0, &kernel);
+        if (result == cudaSuccess && previous)
+            result = follow(built, previous, node);
         if (nodes)
             nodes[i] = node;
     }
@@ -100,7 +119,8 @@ cudaError_t gr_device_rewrite(cudaGraphExec_t exec, cudaGraphNode_t node,
 {
     const void *parameters[2];
     struct cudaKernelNodeParams kernel = node_of(launch, parameters);
-    return cudaGraphExecKernelNodeSetParams(exec, node, &kernel);
+    cudaError_t result = gr_cuda_allow(launch);
+    return result == cudaSuccess ? cudaGraphExecKernelNodeSetParams(exec, node, &kernel) : result;
 }
 
 cudaError_t gr_device_mapped(void **memory, size_t bytes)

@@ -22,6 +22,7 @@ static gr_cuda_setting setting_of(const gr_step *step)
     return (gr_cuda_setting){.host_roles = step->host_roles,
                              .foreign_roles = step->foreign_roles,
                              .fault_is_clear = true,
+                             .is_roomy = gr_cuda_is_roomy(),
                              .slice_cost = launch_cost(step)};
 }
 

@@ -1,5 +1,5 @@
 /* Cuts a chain of steps into slices: lists of launches of bounded work, each ending with one that
- * tells the host. It calls nothing in the driver. */
+ * tells the host. It launches nothing. */
 #ifndef GR_SERVER_CUDA_SLICER_H
 #define GR_SERVER_CUDA_SLICER_H
 

@@ -59,6 +59,7 @@ conformance_test(resident-socket cuda COMMAND conformance-daemon --seed 450000 -
   --threads 6 --depth 12 -- --no-rings ${resident})
 conformance_test(deterministic cuda COMMAND conformance-daemon --seed 500000 --count 200
   --only deterministic --repeats 100 --max-elements 300000 --threads 12 --depth 2)
+conformance_test(long-sums cuda COMMAND conformance-daemon --seed 1 --count 42 --long-sums)
 conformance_test(portable cuda COMMAND conformance-daemon --seed 600000 --count 1000 --depth 4
   ENVIRONMENT GPUREDUCE_PORTABLE=1)
 
@@ -92,6 +93,10 @@ if(GPUREDUCE_HAVE_CUDA)
     --seed 840000 --count 60 --min-entries 330000 --only scatter,segment,softmax --threads 6)
   conformance_test(library-vast-deterministic cuda COMMAND conformance-library
     --seed 920000 --count 24 --min-entries 330000 --only deterministic --repeats 3)
+  conformance_test(library-long-sums cuda COMMAND conformance-library --seed 100 --count 140
+    --long-sums)
+  conformance_test(library-long-sums-memcheck cuda LABELS sanitizer
+    COMMAND ${sanitize} memcheck --seed 300 --count 28 --long-sums)
   conformance_test(library-long-racecheck cuda LABELS sanitizer
     COMMAND ${sanitize} racecheck ${long} --count 100 --max-elements 300000 --threads 1)
 endif()

@@ -188,6 +188,79 @@ GR_CASE(sums_that_outgrow_the_cache)
     gpureduce_buffer_free(job.out.buffer);
 }
 
+/* A GPU deals these into 32 bins by bits 3 to 7 of the group. All bins but one get an entry from
+ * each piece, which takes a whole packet, so they run out of room. The NaN is one that marks a
+ * frequent group in shared memory. */
+GR_CASE(bins_that_overflow)
+{
+    enum { GROUPS = 1 << 17, ENTRIES = 1 << 23, PIECE = 1 << 13, BAND = 8, BINS = 32, SPOILT = 5 };
+    const uint32_t marker = 0xfffff000;
+    static double sums[GROUPS];
+    gr_random random = {1};
+    gpureduce_job job =
+        job_on(GPUREDUCE_SCATTER, GPUREDUCE_SUM, gr_repeated(GPUREDUCE_F32, 1, ENTRIES));
+    job.index = gr_repeated(GPUREDUCE_I32, 0, ENTRIES);
+    memset(sums, 0, sizeof sums);
+    for (uint64_t e = 0; e < ENTRIES; e++) {
+        uint64_t bin = e % (PIECE / BINS) ? 0 : e % PIECE / (PIECE / BINS);
+        uint64_t group =
+            (gr_random_below(&random, GROUPS / BINS / BAND) * BINS + bin) * BAND + e % 7;
+        gr_store(&job.index, e, group);
+        gr_store(&job.x, e, e % 5);
+        sums[group] += e == SPOILT ? NAN : (double)(e % 5);
+    }
+    memcpy((float *)job.x.data + SPOILT, &marker, sizeof marker);
+    const float *got = gr_result(&job, GROUPS)->data;
+    for (size_t group = 0; group < GROUPS; group++)
+        assert_true(isnan(sums[group]) ? isnan(got[group]) : got[group] == sums[group]);
+    gpureduce_buffer_free(job.x.buffer);
+    gpureduce_buffer_free(job.index.buffer);
+}
+
+/* From host memory, a GPU reads some rows ahead, beside the copy of the index. Each run has new
+ * values, which in the chain are written by the step before. */
+static void sum_small_repeatedly(uint64_t entries, uint64_t cols, uint64_t groups)
+{
+    gr_random random = {entries};
+    gpureduce_job chain[2];
+    gpureduce_prepared *prepared = NULL;
+    gpureduce_job *sum = &chain[1];
+    *sum = job_on(GPUREDUCE_SCATTER, GPUREDUCE_SUM, gr_repeated(GPUREDUCE_F32, 0, entries * cols));
+    chain[0] = job_on(GPUREDUCE_COPY, GPUREDUCE_SUM, gr_repeated(GPUREDUCE_F32, 0, entries * cols));
+    chain[0].out = sum->x;
+    sum->x.rows = entries;
+    sum->x.cols = cols;
+    sum->index = gr_repeated(GPUREDUCE_I32, 0, entries);
+    const float *got = gr_result(sum, groups)->data;
+    assert_ok(gpureduce_prepare(gr_client, chain, 2, &prepared));
+
+    for (int run = 0; run < 6; run++) {
+        double *wanted = test_calloc(groups * cols, sizeof *wanted);
+        float *x = run % 2 ? chain[0].x.data : sum->x.data;
+        for (uint64_t e = 0; e < entries; e++) {
+            uint64_t group = gr_random_below(&random, run < 4 ? groups : 1);
+            gr_store(&sum->index, e, group);
+            for (uint64_t j = 0; j < cols; j++)
+                wanted[group * cols + j] += x[e * cols + j] = (float)gr_random_below(&random, 99);
+        }
+        assert_ok(run % 2 ? gpureduce_run(prepared) : gr_run(sum));
+        for (uint64_t at = 0; at < groups * cols; at++)
+            assert_true(got[at] == wanted[at]);
+        test_free(wanted);
+
+        gr_store(&sum->index, (uint64_t)run, groups);
+        assert_status(run % 2 ? gpureduce_run(prepared) : gr_run(sum), GPUREDUCE_BAD_DATA);
+        assert_int_equal(gpureduce_last_fault()->position, run);
+    }
+}
+
+GR_CASE(stale_rows_read_ahead)
+{
+    sum_small_repeatedly(16384, 64, 768);
+    sum_small_repeatedly(32767, 10, 64);
+    sum_small_repeatedly(2049, 254, 300);
+}
+
 GR_CASE(padding_that_a_plan_dropped)
 {
     gpureduce_array index = GR_VECTOR(GPUREDUCE_I32, 0, -1, 1);
@@ -481,6 +554,8 @@ int main(void)
         cmocka_unit_test(long_chain_of_additions),
         cmocka_unit_test(long_chain_of_carries),
         cmocka_unit_test(sums_that_outgrow_the_cache),
+        cmocka_unit_test(bins_that_overflow),
+        cmocka_unit_test(stale_rows_read_ahead),
         cmocka_unit_test(padding_that_a_plan_dropped),
         cmocka_unit_test(empty_group_keeps_its_sign),
         cmocka_unit_test(truncated_bin_width),

@@ -306,3 +306,42 @@ void gr_trial_draw(gr_trial *trial, uint64_t seed, uint64_t max_elements)
     if (gr_job_check(&trial->job, &error) != GPUREDUCE_OK)
         errx(1, "seed %" PRIu64 " drew a bad job: %s", seed, error.message);
 }
+
+void gr_trial_draw_long_sum(gr_trial *trial, uint64_t seed)
+{
+    /* The least entries, and ranges of columns and of groups. Consecutive seeds take them in turn.
+     */
+    static const struct {
+        int64_t entries, cols[2], groups[2];
+    } shapes[] = {
+        {1 << 23, {1, 1}, {49000, 300000}},    /* bins, from where one window is too small */
+        {1 << 23, {1, 1}, {1 << 20, 1 << 23}}, /* many bins */
+        {1 << 23, {2, 3}, {3200000, 1 << 22}}, /* bins of wider rows */
+        {1 << 22, {1, 3}, {100, 20000}},       /* a large window */
+        {1 << 20, {8, 20}, {10, 20000}},       /* the same, or a large cache */
+        {140000, {48, 52}, {270000, 300000}},  /* claims */
+        {30000, {640, 644}, {20000, 40000}},   /* claims of rows wider than a block */
+    };
+    gr_random random = {seed};
+    gpureduce_job *job = &trial->job;
+    drawing draw = {.random = &random, .job = job};
+    size_t turn = seed % GR_COUNT(shapes);
+    int64_t entries = shapes[turn].entries;
+    entries = gr_random_between(&random, entries, entries + entries / 8);
+    int64_t cols = one_in(&draw, 4)
+                       ? gr_random_between(&random, shapes[turn].cols[0], shapes[turn].cols[1])
+                       : GR_PICK(&random, shapes[turn].cols);
+    *job = gpureduce_job_of(GPUREDUCE_SCATTER, GPUREDUCE_SUM);
+    job->x = gpureduce_array_at(NULL, one_in(&draw, 2) ? GPUREDUCE_F32 : draw_dtype(&draw),
+                                (uint64_t)entries, (uint64_t)cols);
+    job->index = integer_vector(&draw, job->x.rows);
+    draw_flags(&draw);
+    job->flags &= ~(uint32_t)GPUREDUCE_DETERMINISTIC;
+    draw_output(&draw, (uint64_t)gr_random_between(&random, shapes[turn].groups[0],
+                                                   shapes[turn].groups[1]));
+    trial->planned = trial->chained = false;
+    trial->plan_flags = 0;
+    trial->captured = one_in(&draw, 8);
+    trial->after_fault = one_in(&draw, 8);
+    trial->seed = seed;
+}

@@ -3,9 +3,11 @@
 #include "kernels/cuda/program.h"
 #include "tests/support/unit.h"
 
-static const uint64_t entry_counts[] = {1000, 30000, 40000, 1000000, 100000000, 0};
-static const uint64_t group_counts[] = {1, 1000, 1 << 19, 1 << 20, 10000000, 0};
-static const uint64_t widths[] = {1, 3, 64, 1024, 0};
+static const uint64_t entry_counts[] = {1000,    30000,    40000,     1000000,
+                                        1 << 23, 15000000, 100000000, 0};
+static const uint64_t group_counts[] = {1,       1000,     1 << 19,  1 << 20, 3000000,
+                                        1 << 23, 10000000, 15000000, 0};
+static const uint64_t widths[] = {1, 2, 3, 64, 1024, 0};
 
 static gr_cuda_program program;
 
@@ -78,7 +80,23 @@ TEST(scratch_does_not_depend_on_addresses)
     each_scatter(check_dry_run);
 }
 
-/* Two kernels that read one index could see two different ones. */
+static void check_any_card(gpureduce_job job)
+{
+    uint64_t asked = compile(&job, (gr_cuda_setting){0});
+    for (size_t i = 0; i < program.count; i++)
+        assert_in_range(program.launches[i].shared_bytes, 0, GR_CUDA_USUAL_SHARED);
+    assert_int_equal(compile(&job, (gr_cuda_setting){.is_roomy = true}), asked);
+    for (size_t i = 0; i < program.count; i++)
+        assert_in_range(program.launches[i].shared_bytes, 0, GR_CUDA_MOST_SHARED);
+}
+
+TEST(a_job_fits_the_shared_memory_of_any_card_with_the_same_scratch)
+{
+    each_scatter(check_any_card);
+}
+
+/* Two kernels that read one index could see two different ones. Bins, which need a roomy card, also
+ * read a sample, but rely on it only for speed. */
 static void check_one_reader(gpureduce_job job)
 {
     static int64_t index;
@@ -102,6 +120,7 @@ int main(void)
         cmocka_unit_test(scatter_keeps_to_the_bound_on_scratch),
         cmocka_unit_test(softmax_keeps_no_sums_for_empty_groups),
         cmocka_unit_test(scratch_does_not_depend_on_addresses),
+        cmocka_unit_test(a_job_fits_the_shared_memory_of_any_card_with_the_same_scratch),
         cmocka_unit_test(an_index_that_a_client_can_rewrite_is_read_by_one_kernel),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -55,6 +55,9 @@ typedef struct gr_trial {
 /* Draws the job. No array has many more than `max_elements`. */
 void gr_trial_draw(gr_trial *trial, uint64_t seed, uint64_t max_elements);
 
+/* Draws a scatter sum in any order, so long that a GPU has strategies of its own for it. */
+void gr_trial_draw_long_sum(gr_trial *trial, uint64_t seed);
+
 /* Lays out the image, with fences and poison. Each `variant` gives another layout. */
 void gr_trial_place(gr_trial *trial, unsigned variant);
 

@@ -111,6 +111,9 @@ void gr_slicer_start(gr_slicer *slicer, const gr_step *steps, size_t count, void
 {
     assert_true(!steps->job.x.rows || *(uint64_t *)scratch >= steps->job.x.rows);
     slicer->steps = steps;
+    slicer->step_count = count;
+    slicer->scratch = scratch;
+    slicer->state = state;
     slicer->receipt = receipt;
     slicer->step = 0;
 }
@@ -128,6 +131,17 @@ gr_cuda_launch gr_cuda_settle(gpureduce_fault *fault, uint32_t *gate, gr_cuda_re
                               uint32_t step, unsigned ends)
 {
     return launch_of((work){.receipt = receipt});
+}
+
+bool gr_cuda_overlaps(void)
+{
+    return true;
+}
+
+cudaError_t gr_cuda_allow(const gr_cuda_launch *launch)
+{
+    (void)launch;
+    return cudaSuccess;
 }
 
 cudaError_t gr_cuda_start(const gr_cuda_launch *launch, cudaStream_t stream)
@@ -219,11 +233,17 @@ CALL(cudaGraphCreate, (cudaGraph_t *graph, unsigned flags), *graph = new_memory(
 CALL(cudaGraphAddKernelNode, (cudaGraphNode_t *node, cudaGraph_t graph, const cudaGraphNode_t *after,
                               size_t count, const struct cudaKernelNodeParams *kernel),
      *node = (void *)&anything; rewrite(graph, kernel))
+#if CUDART_VERSION < 13000
+#define cudaGraphAddDependencies cudaGraphAddDependencies_v2
+#endif
+CALL(cudaGraphAddDependencies, (cudaGraph_t graph, const cudaGraphNode_t *from,
+                                const cudaGraphNode_t *to, const cudaGraphEdgeData *edges,
+                                size_t count), )
 CALL(cudaGraphInstantiate, (cudaGraphExec_t *exec, cudaGraph_t graph, unsigned long long flags),
      *exec = memcpy(new_memory(sizeof(work)), graph, sizeof(work)))
 CALL(cudaGraphExecKernelNodeSetParams, (cudaGraphExec_t exec, cudaGraphNode_t node,
                                         const struct cudaKernelNodeParams *kernel),
-     rewrite(exec, kernel))
+     gpu.rewrites++; rewrite(exec, kernel))
 CALL(cudaGraphUpload, (cudaGraphExec_t exec, cudaStream_t stream), )
 CALL(cudaGraphLaunch, (cudaGraphExec_t exec, cudaStream_t stream), start(*(work *)exec))
 CALL(cudaGraphDestroy, (cudaGraph_t graph), free(graph))
