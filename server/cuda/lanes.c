@@ -1,6 +1,7 @@
 #include "server/cuda/lanes.h"
 
 #include "server/cuda/captures.h"
+#include "server/cuda/stencils.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -9,7 +10,6 @@ enum {
     SHORT_LANES = 8,
     LONG_LANES = 4,
     LANES = SHORT_LANES + LONG_LANES,
-    LONGEST_GRAPH = 16,
     LONG_RUNS = 64, /* long tasks that have begun; they take turns on the long lanes */
     RUNS = SHORT_LANES + LONG_RUNS,
     /* A slice that has run for so long may be hung. */
@@ -39,11 +39,7 @@ typedef struct lane {
     const gr_cuda_receipt *receipt;
     uint64_t since_us, cost;
     bool last, armed;
-    struct {
-        cudaGraph_t graph;
-        cudaGraphExec_t exec;
-        cudaGraphNode_t nodes[LONGEST_GRAPH];
-    } graphs[LONGEST_GRAPH]; /* by length - 1 */
+    gr_stencils stencils; /* of a short lane */
 } lane;
 
 struct gr_lanes {
@@ -66,13 +62,8 @@ static cudaError_t open_lane(gr_lanes *lanes, lane *own, bool is_long)
 {
     cudaError_t result = cudaStreamCreateWithPriority(
         &own->stream, cudaStreamNonBlocking, is_long ? GR_PRIORITY_LONG : GR_PRIORITY_SHORT);
-    for (size_t i = 0; i < LONGEST_GRAPH && !is_long && result == cudaSuccess; i++) {
-        lanes->slice.launches[i] = gr_cuda_settle(NULL, NULL, NULL, 0, 0); /* does nothing */
-        result = gr_device_graph(lanes->device, lanes->slice.launches, i + 1, &own->graphs[i].graph,
-                                 own->graphs[i].nodes, &own->graphs[i].exec);
-        if (result == cudaSuccess)
-            result = cudaGraphLaunch(own->graphs[i].exec, own->stream);
-    }
+    if (result == cudaSuccess && !is_long)
+        result = gr_stencils_init(&own->stencils, lanes->device, own->stream);
     return result;
 }
 
@@ -104,11 +95,7 @@ void gr_lanes_free(gr_lanes *lanes)
     if (!lanes)
         return;
     for (lane *own = lanes->lanes; own < lanes->lanes + LANES && own->stream; own++) {
-        for (size_t i = 0; i < LONGEST_GRAPH && own->graphs[i].graph; i++) {
-            if (own->graphs[i].exec)
-                cudaGraphExecDestroy(own->graphs[i].exec);
-            cudaGraphDestroy(own->graphs[i].graph);
-        }
+        gr_stencils_destroy(&own->stencils);
         cudaStreamDestroy(own->stream);
     }
     gr_capture_set_destroy(&lanes->captures);
@@ -264,21 +251,18 @@ static bool begin_replay(gr_lanes *lanes, gr_task *task)
     return true;
 }
 
-static cudaError_t launch_slice(gr_lanes *lanes, lane *own, const gr_slice *slice, bool is_long)
+static cudaError_t launch_slice(gr_lanes *lanes, lane *own, const run *running)
 {
-    cudaError_t result = cudaSuccess;
-    if (is_long || slice->count > LONGEST_GRAPH) {
-        for (size_t i = 0; i < slice->count && result == cudaSuccess; i++)
-            result = gr_cuda_start(&slice->launches[i], own->stream);
-        lanes->device->backend.counters.direct_launches++;
-        return result;
+    const gr_slice *slice = &lanes->slice;
+    if (!running->is_long && slice->count <= GR_LONGEST_STENCIL) {
+        lanes->device->backend.counters.graph_replays++;
+        return gr_stencils_launch(&own->stencils, &running->slicer, slice, own->stream);
     }
-    cudaGraphExec_t exec = own->graphs[slice->count - 1].exec;
-    const cudaGraphNode_t *nodes = own->graphs[slice->count - 1].nodes;
+    cudaError_t result = cudaSuccess;
     for (size_t i = 0; i < slice->count && result == cudaSuccess; i++)
-        result = gr_device_rewrite(exec, nodes[i], &slice->launches[i]);
-    lanes->device->backend.counters.graph_replays++;
-    return result == cudaSuccess ? cudaGraphLaunch(exec, own->stream) : result;
+        result = gr_cuda_start(&slice->launches[i], own->stream);
+    lanes->device->backend.counters.direct_launches++;
+    return result;
 }
 
 static void occupy(gr_lanes *lanes, lane *own, gr_task *task, gr_cuda_receipt *line)
@@ -342,7 +326,7 @@ static cudaError_t run_slice(gr_lanes *lanes, lane *own, gr_task *task)
     own->cost = lanes->slice.cost;
     own->last = lanes->slice.last;
     task->committed |= lanes->slice.commits;
-    return launch_slice(lanes, own, &lanes->slice, running->is_long);
+    return launch_slice(lanes, own, running);
 }
 
 bool gr_lanes_submit(gr_lanes *lanes, gr_task *task)

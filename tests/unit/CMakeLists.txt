@@ -21,7 +21,7 @@ if(GPUREDUCE_CUDA_HEADERS)
 endif()
 if(recent_headers)
   set(real scheduler.c cuda/backend.c cuda/captures.c cuda/device.c cuda/lanes.c cuda/pool.c
-    cuda/post.c)
+    cuda/post.c cuda/stencils.c)
   list(TRANSFORM real PREPEND "${PROJECT_SOURCE_DIR}/server/")
   add_library(gr_simulation OBJECT simulation.c fake_gpu.c ${real})
   target_include_directories(gr_simulation SYSTEM PRIVATE "${GPUREDUCE_CUDA_HEADERS}")

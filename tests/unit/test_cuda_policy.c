@@ -52,6 +52,18 @@ TEST(letters_wait_to_share_a_launch)
     assert_int_equal(backend->counters.batches, 4);
 }
 
+TEST(only_a_job_that_differs_is_written_into_its_graph)
+{
+    open_backend(0);
+    client *own = add(fake_job(MIB, 0), MS);
+    run_for(20L * MS);
+    assert_in_range(own->answers, 10, 20);
+    assert_int_equal(gpu.rewrites, 1);
+    own->step.job.fill = 1;
+    run_for(20L * MS);
+    assert_int_equal(gpu.rewrites, 2);
+}
+
 static void expect_overlap_after_one_job_at(uint64_t scratch_limit)
 {
     open_backend(scratch_limit);
@@ -260,6 +272,7 @@ int main(void)
         SIMULATION(only_the_context_is_made_with_timer_slack),
         SIMULATION(full_batches_do_not_starve_a_small_one),
         SIMULATION(small_letters_do_not_starve_one_that_fills_a_mailbox),
+        SIMULATION(only_a_job_that_differs_is_written_into_its_graph),
         SIMULATION(letters_wait_to_share_a_launch),
         SIMULATION(small_jobs_overlap_after_one_at_the_limit),
         SIMULATION(an_evicted_capture_takes_room_from_a_spare_block),
