@@ -106,13 +106,16 @@ __global__ void settle_kernel(Frame frame, SettleArgs args)
     }
 }
 
+// The most that a kernel declares beside a launch's own shared memory. Limits count both.
+constexpr int kStaticShared = 2 << 10;
+
 enum Ability : uint8_t { kAsked = 1, kOverlap = 2, kRoomy = 4 };
 
 // Of the current device. A launch may overlap the one before only if the code that this device runs
 // calls await_previous(), which code built from older PTX does not.
 unsigned abilities()
 {
-    constexpr int kDevices = 64, kStaticShared = 1 << 10;
+    constexpr int kDevices = 64;
     static std::atomic<uint8_t> known[kDevices];
     int device = 0;
     if (gr_cuda_portable() || cudaGetDevice(&device) != cudaSuccess || device >= kDevices)
@@ -175,7 +178,7 @@ bool gr_cuda_overlaps(void)
 
 cudaError_t gr_cuda_allow(const gr_cuda_launch *launch)
 {
-    if (launch->shared_bytes <= GR_CUDA_USUAL_SHARED)
+    if (launch->shared_bytes + gr::kStaticShared <= GR_CUDA_USUAL_SHARED || !gr_cuda_is_roomy())
         return cudaSuccess;
     return cudaFuncSetAttribute(launch->kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                 GR_CUDA_MOST_SHARED);

@@ -206,6 +206,8 @@ template <class Op, int V>
 __global__ void __launch_bounds__(kThreads) join_kernel(Frame frame, SegmentArgs args)
 {
     using P = Partial<Op, V>;
+    constexpr unsigned U = sizeof(P) <= 24 ? 8 : 2;
+    static_assert(kChainedBatches % U == 0);
     __shared__ P shared[kThreads];
     if (!enter(frame, args) || offsets_failed(frame))
         return;
@@ -226,9 +228,16 @@ __global__ void __launch_bounds__(kThreads) join_kernel(Frame frame, SegmentArgs
     for (uint32_t piece = first + threadIdx.x / lanes; piece < end;) {
         P leg = P::empty();
         uint32_t stop = least(end, piece + kChainedBatches * stride);
-#pragma unroll 8
-        for (; piece < stop; piece += stride)
-            leg.add(partials[piece * layout.tiles * lanes]);
+        for (; piece < stop; piece += U * stride) {
+            P parts[U]; // all asked for before the first is added
+#pragma unroll
+            for (unsigned u = 0; u < U; u++)
+                parts[u] = partials[least(piece + u * stride, stop - 1) * layout.tiles * lanes];
+#pragma unroll
+            for (unsigned u = 0; u < U; u++)
+                if (piece + u * stride < stop)
+                    leg.add(parts[u]);
+        }
         partial.add(leg);
     }
     combine_team(partial, lanes, kThreads, shared);

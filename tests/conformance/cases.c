@@ -190,10 +190,10 @@ GR_CASE(sums_that_outgrow_the_cache)
 
 /* A GPU deals these into 32 bins by bits 3 to 7 of the group. All bins but one get an entry from
  * each piece, which takes a whole packet, so they run out of room. The NaN is one that marks a
- * frequent group in shared memory. */
+ * frequent group in shared memory, of which a bin takes just the usual limit. */
 GR_CASE(bins_that_overflow)
 {
-    enum { GROUPS = 1 << 17, ENTRIES = 1 << 23, PIECE = 1 << 13, BAND = 8, BINS = 32, SPOILT = 5 };
+    enum { GROUPS = 1 << 18, ENTRIES = 1 << 23, PIECE = 1 << 13, BAND = 8, BINS = 32, SPOILT = 5 };
     const uint32_t marker = 0xfffff000;
     static double sums[GROUPS];
     gr_random random = {1};

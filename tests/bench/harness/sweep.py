@@ -23,7 +23,7 @@ ROW_POWERS = range(8)
 QUICK = ((1, 3, 64, 1024), (3, 5, 6, 7), (1, 3, 6))
 LEAST_RATIO = 0.95
 MOST_GROWTH = 11  # in time, for ten times the work
-SHARED_BYTES = 48 << 10  # for a block
+SHARED_BYTES = 194 << 10  # for a block
 WORST_SHOWN = 20
 
 
