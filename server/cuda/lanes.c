@@ -47,8 +47,9 @@ struct gr_lanes {
     uint32_t busy; /* a bit for each lane */
     unsigned long_runs;
     unsigned short_holders, long_holders; /* tasks that are using scratch memory */
-    gr_list line;     /* of tasks that wait for it, which are `reserved`; the oldest first */
-    uint64_t refused; /* the least that was not to be had since some came back, or 0 */
+    gr_list line;  /* of tasks that wait for it, which are `reserved`; the oldest first */
+    uint64_t held; /* by runs */
+    uint64_t refused, held_then; /* the least that was not to be had since some came back, or 0 */
     gr_pool scratch;
     gr_chain_state *states;
     gr_receipt_line *receipts;
@@ -142,7 +143,7 @@ static unsigned *holders(gr_lanes *lanes, bool is_long)
 static void let_go(gr_lanes *lanes, bool is_long)
 {
     --*holders(lanes, is_long);
-    if (is_long || !lanes->short_holders)
+    if (is_long || !lanes->short_holders || lanes->held < lanes->held_then)
         lanes->refused = 0;
 }
 
@@ -180,6 +181,7 @@ static bool take_scratch(gr_lanes *lanes, gr_task *task, bool is_long, gr_pool_b
         }
         error->status = GPUREDUCE_OK;
         lanes->refused = bytes;
+        lanes->held_then = lanes->held;
     }
     join_line(lanes, task);
     return false;
@@ -196,8 +198,10 @@ static lane *free_lane(gr_lanes *lanes, bool is_long)
 
 static void end_run(gr_lanes *lanes, run *own, bool early)
 {
-    if (own->scratch)
+    if (own->scratch) {
+        lanes->held -= own->scratch->bytes;
         let_go(lanes, own->is_long);
+    }
     lanes->long_runs -= own->is_long;
     gr_pool_give(&lanes->scratch, own->scratch);
     own->taken = false;
@@ -232,6 +236,7 @@ static bool begin_run(gr_lanes *lanes, gr_task *task)
     own->is_long = is_long;
     lanes->long_runs += is_long;
     *holders(lanes, is_long) += bytes != 0;
+    lanes->held += bytes ? own->scratch->bytes : 0;
     gr_slicer_start(&own->slicer, task->steps, task->step_count, bytes ? own->scratch->data : NULL,
                     own->state, own->receipt);
     task->state = own;

@@ -17,6 +17,7 @@ enum { MOST_RUNNING = 16, LAUNCH_US = 3 };
 typedef struct work {
     gr_mailbox *mailbox;
     gr_cuda_receipt *receipt;
+    const void *scratch;
     bool is_long;
     uint64_t ends_us;
 } work;
@@ -56,6 +57,11 @@ static uint64_t end_within(uint64_t us)
     return gpu.now_us + us - gr_random_below(&seed, us / 2);
 }
 
+static bool refuses(void)
+{
+    return gpu.refuse_in && --gpu.refuse_in == 0;
+}
+
 /* A slot's answer holds the time at which it comes, or UINT64_MAX until its launch. */
 static cudaError_t start(work what)
 {
@@ -66,7 +72,11 @@ static cudaError_t start(work what)
             if (what.mailbox->slots[slot].answer[0] == UINT64_MAX)
                 what.mailbox->slots[slot].answer[0] = ends_us;
     } else if (what.receipt) {
+        if (refuses())
+            return cudaErrorInvalidValue;
         assert_true(running_count < MOST_RUNNING);
+        for (size_t i = 0; i < running_count && what.scratch; i++)
+            assert_ptr_not_equal(running[i].scratch, what.scratch);
         what.ends_us = end_within(what.is_long ? FAKE_SLICE_US : FAKE_SHORT_US);
         running[running_count++] = what;
         unsigned short_ones = 0;
@@ -124,7 +134,8 @@ void gr_slicer_next(gr_slicer *slicer, gr_slice *slice)
     slice->count = slice->cost = 1;
     slice->commits = false;
     slice->last = ++slicer->step >= slices;
-    slice->launches[0] = launch_of((work){.receipt = slicer->receipt, .is_long = slices != 0});
+    slice->launches[0] = launch_of(
+        (work){.receipt = slicer->receipt, .scratch = slicer->scratch, .is_long = slices != 0});
 }
 
 gr_cuda_launch gr_cuda_settle(gpureduce_fault *fault, uint32_t *gate, gr_cuda_receipt *receipt,
@@ -140,8 +151,7 @@ bool gr_cuda_overlaps(void)
 
 cudaError_t gr_cuda_allow(const gr_cuda_launch *launch)
 {
-    (void)launch;
-    return cudaSuccess;
+    return refuses() ? cudaErrorInvalidValue : cudaSuccess;
 }
 
 cudaError_t gr_cuda_start(const gr_cuda_launch *launch, cudaStream_t stream)
@@ -245,7 +255,6 @@ CALL(cudaGraphExecKernelNodeSetParams, (cudaGraphExec_t exec, cudaGraphNode_t no
                                         const struct cudaKernelNodeParams *kernel),
      gpu.rewrites++; rewrite(exec, kernel))
 CALL(cudaGraphUpload, (cudaGraphExec_t exec, cudaStream_t stream), )
-CALL(cudaGraphLaunch, (cudaGraphExec_t exec, cudaStream_t stream), start(*(work *)exec))
 CALL(cudaGraphDestroy, (cudaGraph_t graph), free(graph))
 CALL(cudaGraphExecDestroy, (cudaGraphExec_t exec), free(exec))
 
@@ -256,6 +265,11 @@ CALL(cudaMemPoolTrimTo, (cudaMemPool_t pool, size_t bytes),
      gpu.mapped_bytes = gpu.used_bytes; gpu.trims++)
 CALL(cudaMemPoolDestroy, (cudaMemPool_t pool), )
 /* clang-format on */
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t exec, cudaStream_t stream)
+{
+    return start(*(work *)exec);
+}
 
 /* A block holds only its size. */
 cudaError_t cudaMallocFromPoolAsync(void **memory, size_t bytes, cudaMemPool_t pool,

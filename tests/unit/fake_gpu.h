@@ -13,6 +13,7 @@ typedef struct fake_gpu {
     uint64_t now_us;
     bool hung;                         /* no launch ends */
     uint64_t used_bytes, mapped_bytes; /* of the memory pool, which unmaps only when trimmed */
+    unsigned refuse_in; /* if set, the call that counts this down to 0 fails to start a job */
     unsigned trims, rewrites;
     unsigned most_short;                 /* short slices that ran at once */
     int context_slack_ns, most_slack_ns; /* of the caller: in cudaSetDevice(), and in other calls */

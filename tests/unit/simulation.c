@@ -12,7 +12,9 @@ static gr_scheduler scheduler;
 static void answer(gr_errand *errand)
 {
     client *own = GR_CONTAINER(errand, client, errand);
-    if (!errand->cancelled) {
+    if (own->may_fail && errand->task.error.status == GPUREDUCE_SYSTEM) {
+        own->failures++;
+    } else if (!errand->cancelled) {
         assert_int_equal(errand->task.error.status, GPUREDUCE_OK);
         own->answers++;
     }

@@ -17,8 +17,8 @@ typedef struct client {
     gr_step step;
     int64_t pause_us; /* between an answer and its next job, or NEVER */
     uint64_t due_us, sent_us, worst_us;
-    unsigned answers;
-    bool waiting;
+    unsigned answers, failures;
+    bool waiting, may_fail;
 } client;
 
 extern gr_backend *backend;

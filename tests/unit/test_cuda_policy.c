@@ -64,6 +64,53 @@ TEST(only_a_job_that_differs_is_written_into_its_graph)
     assert_int_equal(gpu.rewrites, 2);
 }
 
+/* The fake GPU checks that no two launches share a block. */
+TEST(a_repeated_job_follows_its_scratch_memory)
+{
+    open_backend(0);
+    for (int64_t pause_us = 0; pause_us < 600; pause_us += 100)
+        add(fake_job(MIB, 0), pause_us);
+    run_for(200L * MS);
+    assert_in_range(gpu.rewrites, 2 * client_count, backend->counters.graph_replays);
+}
+
+TEST(a_refused_launch_fails_one_job)
+{
+    for (unsigned nth = 1; nth <= 60; nth++) {
+        if (nth > 1)
+            close_backend(NULL);
+        open_backend(64 * MIB);
+        add_many(3, fake_job(MIB, 0), 100);
+        add_many(2, fake_job(40 * MIB, 2), 0);
+        add_prepared(fake_job(MIB, 0), 100);
+        for (size_t i = 0; i < client_count; i++)
+            clients[i].may_fail = true;
+        gpu.refuse_in = nth;
+        run_for(100L * MS);
+        unsigned failures = 0;
+        for (size_t i = 0; i < client_count; i++) {
+            assert_in_range(clients[i].answers, 2, SECOND);
+            failures += clients[i].failures;
+        }
+        assert_int_equal(failures, 1);
+    }
+}
+
+TEST(a_short_job_is_tried_again_once_a_peak_has_passed)
+{
+    open_backend(256 * MIB);
+    add(fake_job(128 * MIB, 400), NEVER);
+    run_for(MS);
+    add_many(6, fake_job(MIB, 0), 0);
+    run_for(10L * MS);
+    add(fake_job(48 * MIB, 0), NEVER);
+    client *second = add(fake_job(48 * MIB, 0), NEVER);
+    client *behind = add(fake_job(MIB, 1), NEVER);
+    run_for(3L * FAKE_SLICE_US);
+    assert_int_equal(second->answers, 1);
+    assert_int_equal(behind->answers, 1);
+}
+
 static void expect_overlap_after_one_job_at(uint64_t scratch_limit)
 {
     open_backend(scratch_limit);
@@ -273,6 +320,9 @@ int main(void)
         SIMULATION(full_batches_do_not_starve_a_small_one),
         SIMULATION(small_letters_do_not_starve_one_that_fills_a_mailbox),
         SIMULATION(only_a_job_that_differs_is_written_into_its_graph),
+        SIMULATION(a_repeated_job_follows_its_scratch_memory),
+        SIMULATION(a_refused_launch_fails_one_job),
+        SIMULATION(a_short_job_is_tried_again_once_a_peak_has_passed),
         SIMULATION(letters_wait_to_share_a_launch),
         SIMULATION(small_jobs_overlap_after_one_at_the_limit),
         SIMULATION(an_evicted_capture_takes_room_from_a_spare_block),
