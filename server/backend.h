@@ -21,6 +21,7 @@ typedef struct gr_step {
     gpureduce_job job;
     uint32_t host_roles;    /* bits by gr_role: arrays in pinned host memory */
     uint32_t foreign_roles; /* bits by gr_role: arrays in device memory that a client can write */
+    uint64_t scratch_limit; /* the back end's, or 0; a job may have a slower way to keep to it */
 } gr_step;
 
 /* What a back end keeps of a prepared chain. */

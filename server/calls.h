@@ -29,8 +29,8 @@ void gr_calls_free_spares(gr_server *server);
 static inline gr_view gr_view_of(gr_connection *connection)
 {
     gr_server *server = connection->server;
-    return (gr_view){&connection->handles, &server->names, &server->slots,
-                     connection->account->uid};
+    return (gr_view){&connection->handles, &server->names, &server->slots, connection->account->uid,
+                     server->backend->scratch_limit};
 }
 
 #endif

@@ -48,6 +48,7 @@ struct BinArgs {
     {
         uint32_t band = group / kBand;
         uint32_t turn = __umulhi(band, bin_factor);
+        turn -= turn * bins > band; // the factor is rounded up
         return (band - turn * bins) << 16 | turn * kBand | group % kBand;
     }
 

@@ -105,6 +105,7 @@ inline Values values_of(const gpureduce_job &job, uint32_t host_roles, gr_role r
 struct Job : gpureduce_job {
     uint32_t host_roles;
     uint32_t foreign_roles; // device arrays that a client can rewrite
+    bool is_frugal;         // with scratch memory, whatever that costs in time
 
     Values values(gr_role role) const { return values_of(*this, host_roles, role); }
 

@@ -132,8 +132,8 @@ bool suits_claims(const Job &job)
                  !job.gather.dtype && !job.weights.dtype &&
                  !(job.host_roles & (GR_BIT(GR_X) | GR_BIT(GR_INDEX)));
     // Beside accumulators, more seats would break the bound on scratch memory.
-    uint64_t most_groups =
-        job.has(GPUREDUCE_ACCUMULATE) || job.values(GR_OUT).on_host ? entries : 2 * entries;
+    bool is_indirect = job.has(GPUREDUCE_ACCUMULATE) || job.values(GR_OUT).on_host;
+    uint64_t most_groups = is_indirect ? entries : 2 * entries;
     return plain && job.x.cols % V == 0 && job.x.cols >= 48 &&
            elements * sizeof(float) > 48 << 20 && elements / V <= INT32_MAX &&
            job.out.rows <= most_groups && entries <= 2 * job.out.rows &&

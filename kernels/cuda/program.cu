@@ -79,6 +79,18 @@ void compile(Builder &builder, const Job &job)
     }
 }
 
+// False if the job is too large.
+bool build(const gpureduce_job &job, const gr_cuda_setting &setting, bool frugally,
+           gr_cuda_program &program)
+{
+    Builder builder(setting, program);
+    Job placed{job, setting.host_roles, setting.foreign_roles, frugally};
+    if (setting.host_roles | setting.foreign_roles)
+        stage_inputs(builder, placed);
+    compile(builder, placed);
+    return builder.fits();
+}
+
 struct SettleArgs {
     uint32_t *gate;
     gr_cuda_receipt *receipt;
@@ -155,12 +167,10 @@ bool gr_cuda_portable(void)
 gpureduce_status gr_cuda_compile(const gpureduce_job *job, const gr_cuda_setting *setting,
                                  gr_cuda_program *program, gr_error *error)
 {
-    gr::Builder builder(*setting, *program);
-    gr::Job placed{*job, setting->host_roles, setting->foreign_roles};
-    if (setting->host_roles | setting->foreign_roles)
-        gr::stage_inputs(builder, placed);
-    gr::compile(builder, placed);
-    if (!builder.fits())
+    bool fits = gr::build(*job, *setting, false, *program);
+    if (setting->most_scratch && program->scratch_bytes > setting->most_scratch)
+        fits = gr::build(*job, *setting, true, *program);
+    if (!fits)
         return gr_fail(error, GPUREDUCE_UNSUPPORTED, "this %s is too large for one GPU",
                        gr_operation(job->operation)->name);
     return GPUREDUCE_OK;

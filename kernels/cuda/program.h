@@ -61,6 +61,7 @@ typedef struct gr_cuda_setting {
     uint32_t foreign_roles; /* bits by gr_role: device arrays that may change during the job */
     bool fault_is_clear;    /* it holds no earlier job's fault */
     bool is_roomy;          /* from gr_cuda_is_roomy(); it changes no scratch size */
+    uint64_t most_scratch;  /* a sum that would take more uses plain atomics, if it may; 0: any */
     uint64_t slice_cost;    /* launches that cost more will be cut; 0: none will */
 } gr_cuda_setting;
 

@@ -19,9 +19,9 @@ void sum_in_any_order(Builder &builder, const Job &job, uint32_t index_fault)
     bool adds_in_out = gr_dtype_size(job.out.dtype) > 2 && !job.values(GR_OUT).on_host;
     Sink sink = open_sink(builder, job, adds_in_out ? Raw::kToAccumulate : Raw::kAlways);
     AnyOrderSum sum{job, sink.indirect ? sink.raw : sink.out.data, index_fault};
-    if (suits_bins(job))
+    if (!job.is_frugal && suits_bins(job))
         sum_in_bins(builder, sum);
-    else if (suits_claims(job))
+    else if (!job.is_frugal && suits_claims(job))
         sum_by_claims(builder, sum);
     else
         sum_by_atomics(builder, sum);
@@ -34,7 +34,7 @@ void scatter(Builder &builder, const Job &job, uint32_t index_fault)
 {
     // Over the bus, owned rows write their results while others still read, where atomics need a
     // pass of their own to send them.
-    bool atomics = allows_atomics(job) && !sorting_pays(job);
+    bool atomics = allows_atomics(job) && (job.is_frugal || !sorting_pays(job));
     if (suits_owned_rows(job) &&
         (!atomics || (job.values(GR_X).on_host && job.values(GR_OUT).on_host)))
         return sum_owned_rows(builder, job, index_fault);

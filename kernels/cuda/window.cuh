@@ -1,6 +1,6 @@
 // Sums of neighbouring rows that a block keeps in shared memory, whatever the skew.
 //
-// A float atomic on shared memory is a loop that retries, so a row with more than a hundredth of a
+// A float atomic on shared memory is a loop that retries, so a row with about a hundredth of a
 // block's entries would set its pace. Such rows are found in a sample, and get a copy for each
 // lane. Their cells then hold a NaN that no sum takes, which says where the copies are.
 #pragma once

@@ -23,6 +23,7 @@ static gr_cuda_setting setting_of(const gr_step *step)
                              .foreign_roles = step->foreign_roles,
                              .fault_is_clear = true,
                              .is_roomy = gr_cuda_is_roomy(),
+                             .most_scratch = step->scratch_limit,
                              .slice_cost = launch_cost(step)};
 }
 

@@ -131,6 +131,25 @@ GR_CASE(scatter_past_32_bits)
         assert_true(gr_load(sums, at) == (at == 2 * COLS - 1));
 }
 
+/* Nearly the most groups that a GPU deals into bins. Each is visited once, as STEP is prime. */
+GR_CASE(the_most_groups_in_bins)
+{
+    enum { GROUPS = 44500000, STEP = 611953 };
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_SCATTER, GPUREDUCE_SUM);
+    job.x = gr_repeated(GPUREDUCE_F32, 0, GROUPS);
+    job.index = gr_repeated(GPUREDUCE_I32, 0, GROUPS);
+    for (uint64_t e = 0; e < GROUPS; e++) {
+        gr_store(&job.index, e, e * STEP % GROUPS);
+        gr_store(&job.x, e, e * STEP % GROUPS % 9973);
+    }
+    gr_memory = GPUREDUCE_DEVICE;
+    const float *sums = gr_result(&job, GROUPS)->data;
+    gr_memory = GPUREDUCE_HOST;
+    for (int group = 0; group < GROUPS; group++)
+        if (sums[group] != (float)(group % 9973))
+            fail_msg("group %d is wrong", group);
+}
+
 enum { SPARE_BYTES = 768 << 20, PIECE_BYTES = 256 << 20, WIDTH = 64 };
 
 /* Takes all device memory but about SPARE_BYTES, for as long as the returned client lives. */
@@ -201,6 +220,7 @@ int main(void)
         cmocka_unit_test(histogram_past_32_bits),
         cmocka_unit_test(the_most_bins),
         cmocka_unit_test(scatter_past_32_bits),
+        cmocka_unit_test(the_most_groups_in_bins),
         cmocka_unit_test(host_arrays_larger_than_free_device_memory),
     };
     const char *const unlimited[] = {"--max-device-bytes=1024T",

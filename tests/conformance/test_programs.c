@@ -48,8 +48,22 @@ static void each_scatter(void (*check)(gpureduce_job job))
 static void check_bound(gpureduce_job job)
 {
     uint64_t allowance = 24 * job.index.rows + (16 << 20);
-    assert_in_range(compile(&job, (gr_cuda_setting){0}), 0,
-                    allowance + sizeof(float) * gr_array_elements(&job.out));
+    allowance += sizeof(float) * gr_array_elements(&job.out);
+    assert_in_range(compile(&job, (gr_cuda_setting){0}), 0, allowance);
+    allowance += gr_array_bytes(&job.index); /* for a copy */
+    assert_in_range(compile(&job, (gr_cuda_setting){.foreign_roles = GR_BIT(GR_INDEX)}), 0,
+                    allowance);
+}
+
+static void check_frugal(gpureduce_job job)
+{
+    if (job.op == GPUREDUCE_SUM && !job.flags)
+        assert_int_equal(compile(&job, (gr_cuda_setting){.most_scratch = 1}), 0);
+}
+
+TEST(a_sum_in_any_order_can_do_without_scratch)
+{
+    each_scatter(check_frugal);
 }
 
 TEST(scatter_keeps_to_the_bound_on_scratch)
@@ -66,13 +80,24 @@ TEST(softmax_keeps_no_sums_for_empty_groups)
     assert_in_range(compile(&job, (gr_cuda_setting){0}), 0, 16 << 20);
 }
 
-static void check_dry_run(gpureduce_job job)
+static void compare_with_dry_run(gpureduce_job job, uint32_t host_roles, size_t misalignment)
 {
-    job.index = gpureduce_array_at(NULL, GPUREDUCE_PLAN, job.index.rows, job.out.rows);
-    uint64_t asked = compile(&job, (gr_cuda_setting){0});
+    uint64_t asked = compile(&job, (gr_cuda_setting){.host_roles = host_roles});
     GR_EACH_ROLE (role, gr_job_roles(&job))
         gr_job_array(&job, (int)role)->data = &program;
-    assert_int_equal(compile(&job, (gr_cuda_setting){.scratch = &program}), asked);
+    job.x.data = (char *)&program + misalignment;
+    assert_int_equal(
+        compile(&job, (gr_cuda_setting){.scratch = &program, .host_roles = host_roles}), asked);
+}
+
+static void check_dry_run(gpureduce_job job)
+{
+    for (size_t misalignment = 0; misalignment <= 4; misalignment += 4) {
+        compare_with_dry_run(job, 0, misalignment);
+        compare_with_dry_run(job, gr_job_roles(&job), misalignment);
+    }
+    job.index = gpureduce_array_at(NULL, GPUREDUCE_PLAN, job.index.rows, job.out.rows);
+    compare_with_dry_run(job, 0, 0);
 }
 
 TEST(scratch_does_not_depend_on_addresses)
@@ -118,6 +143,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(scatter_keeps_to_the_bound_on_scratch),
+        cmocka_unit_test(a_sum_in_any_order_can_do_without_scratch),
         cmocka_unit_test(softmax_keeps_no_sums_for_empty_groups),
         cmocka_unit_test(scratch_does_not_depend_on_addresses),
         cmocka_unit_test(a_job_fits_the_shared_memory_of_any_card_with_the_same_scratch),
