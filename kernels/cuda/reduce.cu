@@ -85,13 +85,21 @@ struct ReduceArgs {
 // it is read in one place.
 constexpr uint32_t kGang = 790;
 
-// `kBrief` promises a tile for each block, of the type that is computed in. Knowing so saves such a
-// job 6% of its time (H100).
-template <class Op, bool kBrief>
+enum class Way : uint8_t {
+    kAny,
+    // A tile for each block, of the type that is computed in. Knowing so saves 6% (H100).
+    kBrief,
+    // Host memory, in a launch that is cut. Each part admits the next three quarters of the way
+    // through, and that one reads at once, so the bus does not idle while a part's last blocks end.
+    kInRelay
+};
+
+template <class Op, Way kWay>
 __global__ void __launch_bounds__(kReduceThreads, kIsCommon<Op> ? kMostBlocks : 4)
     reduce_kernel(Frame frame, ReduceArgs args)
 {
     using Acc = typename Op::Acc;
+    constexpr bool kBrief = kWay == Way::kBrief;
     constexpr uint64_t kTile = kReduceTile<Op>;
     __shared__ Acc shared[kReduceThreads / kWarp];
     auto *handovers = static_cast<Handover<Acc> *>(args.handovers);
@@ -106,15 +114,25 @@ __global__ void __launch_bounds__(kReduceThreads, kIsCommon<Op> ? kMostBlocks : 
     // there is to read, the next kernel's should wait for it.
     if (is_ahead)
         prefetch(frame, tile, args.ahead_bytes);
+    Acc acc[1] = {Op::identity()};
+    if (kWay == Way::kInRelay) {
+        if (frame.first_block == 0)
+            await_previous();
+        uint64_t handoff = begin + args.stretch / kTile * 3 / 4 * gang * kTile;
+        if (gate_is_open(frame))
+            acc[0] = fold_tiles<Op>(args.sink.rule, args.x, args.packed, begin, least(handoff, end),
+                                    gang * kTile);
+        begin = handoff;
+    }
     if (!enter(frame, args, !kBrief))
         return;
 
-    Acc acc[1] = {Op::identity()};
     if (kBrief && is_ahead) {
         Values x{const_cast<char *>(tile), kDtypeOf<typename Op::Value>};
         acc[0] = fold_tiles<Op>(args.sink.rule, x, true, 0, kTile);
     } else if (begin < end) {
-        acc[0] = fold_tiles<Op>(args.sink.rule, args.x, args.packed, begin, end, gang * kTile);
+        acc[0] =
+            fold_tiles<Op>(args.sink.rule, args.x, args.packed, begin, end, gang * kTile, acc[0]);
     }
     admit_next();
     if (block == args.givers)
@@ -142,10 +160,13 @@ void reduce_whole(Builder &builder, const Values &x, uint64_t count, const Sink 
                         : divide_up(tiles, kWave * divide_up(tiles, kWave * kMostTilesEach));
     uint32_t givers = each == tiles ? 0 : uint32_t(divide_up(tiles, each));
     bool prefetches = givers && !x.on_host && reinterpret_cast<uintptr_t>(x.data) % 16 == 0;
-    auto kernel = reduce_kernel<Op, false>;
-    if constexpr (kIsCommon<Op>)
+    auto kernel = reduce_kernel<Op, Way::kAny>;
+    if constexpr (kIsCommon<Op>) {
         if (prefetches && each == 1 && x.dtype == kDtypeOf<typename Op::Value>)
-            kernel = reduce_kernel<Op, true>;
+            kernel = reduce_kernel<Op, Way::kBrief>;
+        else if (x.on_host && builder.will_cut(x.cost(count)))
+            kernel = reduce_kernel<Op, Way::kInRelay>;
+    }
     builder.launch(kernel, {givers + 1, kReduceThreads, x.cost(count)},
                    {x, sink, count, each * kReduceTile<Op>, fresh_tag(),
                     builder.scratch<Handover<typename Op::Acc>>(givers), givers,

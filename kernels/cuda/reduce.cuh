@@ -32,16 +32,15 @@ __device__ __forceinline__ typename Op::Acc combine_block(typename Op::Acc acc,
     return acc;
 }
 
-// One thread's share of the tiles that begin `step` apart, from `begin` to `end`.
+// Adds to `acc` one thread's share of the tiles that begin `step` apart, from `begin` to `end`.
 template <class Op>
-__device__ __forceinline__ typename Op::Acc fold_tiles(const Rule &rule, const Values &x,
-                                                       bool packed, uint64_t begin, uint64_t end,
-                                                       uint64_t step = kReduceTile<Op>)
+__device__ __forceinline__ typename Op::Acc
+fold_tiles(const Rule &rule, const Values &x, bool packed, uint64_t begin, uint64_t end,
+           uint64_t step = kReduceTile<Op>, typename Op::Acc acc = Op::identity())
 {
     constexpr int V = kReduceWidth<Op>;
     auto within = [](int u, int j) { return (u * kReduceThreads + threadIdx.x) * V + j; };
     auto at = [&](int u, int j) { return begin + threadIdx.x * V + (u * kReduceThreads * V + j); };
-    typename Op::Acc acc = Op::identity();
     auto add_tile = [&](bool in_packs, auto has) {
         typename Op::Value v[kReduceBatch][V];
         load(x, in_packs, at, has, v);
