@@ -97,6 +97,8 @@ if(GPUREDUCE_HAVE_CUDA)
     --long-sums)
   conformance_test(library-long-sums-memcheck cuda LABELS sanitizer
     COMMAND ${sanitize} memcheck --seed 300 --count 28 --long-sums)
+  conformance_test(library-long-sums-racecheck cuda LABELS sanitizer
+    COMMAND ${sanitize} racecheck --seed 21 --count 7 --long-sums --threads 1)
   conformance_test(library-long-racecheck cuda LABELS sanitizer
     COMMAND ${sanitize} racecheck ${long} --count 100 --max-elements 300000 --threads 1)
 endif()

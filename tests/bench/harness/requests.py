@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from itertools import product
 from statistics import median
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from . import pytorch, pytorch_workers, workers
 from .report import Record, Report, figure, record_of
@@ -19,7 +19,10 @@ from .services import ask_card, gpu_mib, private_mps
 from .settings import BenchError, Settings, SkippedError
 from .workers import Outcome
 
+T = TypeVar("T")
+
 CLIENTS = 12
+TURNS = 15
 SCATTER = ("scatter", 16384 * 64)
 LOOKUP = ("lookup", 256 * 32 * 64)
 LIGHT_PERIOD_NS = 1_000_000
@@ -63,23 +66,46 @@ def pinned_copy(rig: Rig) -> Outcome:
         return team.run(rig.seconds)
 
 
-def with_pytorch(rig: Rig, problem: str) -> dict[str, Outcome]:
-    """By mode: "" for plain calls, and "graph" if that worked too."""
+def pytorch_team(
+    rig: Rig, problem: str, size: int, variables: dict[str, str]
+) -> AbstractContextManager[workers.Team]:
     if not pytorch.load():
         raise SkippedError("PyTorch with CUDA is not installed")
     serve = partial(pytorch_workers.serve, getattr(pytorch_workers, problem))
-    with ExitStack() as stack:
-        mps = stack.enter_context(private_mps()) if problem == "lookup" else None
-        start = workers.forked(serve, mps.variables if mps else {})
-        team = stack.enter_context(rig.team(start, CLIENTS if mps else 1))
-        if mps:
-            mps.require_server()
-        outcomes = {"": team.warm_run(rig.seconds)}
-        try:
-            outcomes["graph"] = team.warm_run(rig.seconds, "graph")
-        except BenchError as error:
-            rig.notes.append(f"PyTorch in a graph FAILED: {error}")
-        return outcomes
+    return rig.team(workers.forked(serve, variables), size)
+
+
+def in_both_modes(rig: Rig, run: Callable[[str], T]) -> dict[str, T]:
+    """By PyTorch's mode: "" for plain calls, and "graph" if that worked too."""
+    outcomes = {"": run("")}
+    try:
+        outcomes["graph"] = run("graph")
+    except BenchError as error:
+        rig.notes.append(f"PyTorch in a graph FAILED: {error}")
+    return outcomes
+
+
+def lookups_by_pytorch(rig: Rig) -> dict[str, Outcome]:
+    with private_mps() as mps, pytorch_team(rig, "lookup", CLIENTS, mps.variables) as team:
+        mps.require_server()
+        return in_both_modes(rig, partial(team.warm_run, rig.seconds))
+
+
+def scatters_in_turn(rig: Rig) -> dict[str, tuple[Outcome, Outcome]]:
+    """Ours and PyTorch's, from the round with the median ratio. Both wait for the bus, whose speed
+    drifts on a shared host, so they take short turns."""
+
+    def race(mode: str) -> tuple[Outcome, Outcome]:
+        turn = rig.seconds / 8
+        theirs.run(turn, mode)
+        rounds = [
+            (rig.with_daemon_time(partial(ours.run, turn)), theirs.run(turn, mode))
+            for _ in range(TURNS)
+        ]
+        return sorted(rounds, key=lambda pair: pair[1].p50_us / pair[0].p50_us)[TURNS // 2]
+
+    with pytorch_team(rig, "scatter", 1, {}) as theirs, rig.clients(*SCATTER, "host") as ours:
+        return in_both_modes(rig, race)
 
 
 def first_us(open_team: Callable[[], AbstractContextManager[workers.Team]], tries: int) -> float:
@@ -120,14 +146,14 @@ def first_result(rig: Rig) -> Record:
 
 
 def scatter_host(mode: str, rig: Rig) -> Record:
-    ours = rig.once(Rig.ours, *SCATTER, "host")
-    return by_latency(ours, (rig.peer(with_pytorch, "scatter") or {}).get(mode))
+    pair = (rig.peer(scatters_in_turn) or {}).get(mode)
+    return by_latency(*pair) if pair else by_latency(rig.once(Rig.ours, *SCATTER, "host"), None)
 
 
 def table_12(mode: str, rig: Rig) -> Record:
     with rig.clients(*LOOKUP, "host"):  # names the table
         ours = rig.once(twelve, LOOKUP, "host", True)
-    return by_rate(ours, (rig.peer(with_pytorch, "lookup") or {}).get(mode))
+    return by_rate(ours, (rig.peer(lookups_by_pytorch) or {}).get(mode))
 
 
 def streaming(rig: Rig) -> dict[str, Outcome]:
