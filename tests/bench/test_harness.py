@@ -8,12 +8,15 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-from harness import arena, library, sweep, workers
+from harness import arena, library, requests, sweep, workers
 from harness.report import record_of
-from harness.settings import BenchError, find_bin
+from harness.rig import Rig
+from harness.settings import BenchError, Settings, find_bin
 
 HERE = Path(__file__).parent
 
@@ -102,6 +105,38 @@ def test_the_job_struct_is_the_librarys():
     assert ctypes.sizeof(library.Job) == ctypes.sizeof(abi.Job)
     for name, _ in library.Job._fields_:
         assert getattr(library.Job, name).offset == getattr(abi.Job, name).offset
+
+
+def team_that_errs_in(wrong_run):
+    runs = iter(range(1000))
+
+    def run(*_):
+        if next(runs) == wrong_run:
+            raise BenchError("a wrong answer")
+        return workers.Outcome(1, 1, 100, 100, 100, 1)
+
+    return SimpleNamespace(run=run)
+
+
+def rig_of(monkeypatch, ours, theirs):
+    monkeypatch.setattr(requests, "pytorch_team", lambda *_: nullcontext(theirs))
+    monkeypatch.setattr(Rig, "clients", lambda *_, **__: nullcontext(ours))
+    monkeypatch.setattr(Rig, "with_daemon_time", lambda _, run: run())
+    return Rig(Settings(HERE))
+
+
+@pytest.mark.parametrize("wrong_run", [3, requests.TURNS + 3])
+def test_our_wrong_answer_fails_a_case_that_takes_turns(monkeypatch, wrong_run):
+    rig = rig_of(monkeypatch, team_that_errs_in(wrong_run), team_that_errs_in(None))
+    with pytest.raises(BenchError, match="a wrong answer"):
+        requests.scatter_host("", rig)
+
+
+def test_the_peers_wrong_answer_leaves_our_figure(monkeypatch):
+    rig = rig_of(monkeypatch, team_that_errs_in(None), team_that_errs_in(3))
+    record = requests.scatter_host("", rig)
+    assert (record["ours"], record["peer"]) == (100, None)
+    assert rig.notes == ["peer FAILED: a wrong answer"]
 
 
 def test_tables_replace_their_markers_and_show_what_fell_short(tmp_path):

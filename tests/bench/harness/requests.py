@@ -6,7 +6,7 @@ twice: with the resident kernel, and then without.
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from itertools import product
 from statistics import median
@@ -91,20 +91,36 @@ def lookups_by_pytorch(rig: Rig) -> dict[str, Outcome]:
         return in_both_modes(rig, partial(team.warm_run, rig.seconds))
 
 
+class OwnError(Exception):
+    """Ours failed beside a peer. It is no BenchError, or it would pass for the peer's failure."""
+
+
+@contextmanager
+def as_ours() -> Iterator[None]:
+    try:
+        yield
+    except BenchError as error:
+        raise OwnError(str(error)) from error
+
+
 def scatters_in_turn(rig: Rig) -> dict[str, tuple[Outcome, Outcome]]:
     """Ours and PyTorch's, from the round with the median ratio. Both wait for the bus, whose speed
     drifts on a shared host, so they take short turns."""
 
+    turn = rig.seconds / 8
+
+    def our_turn() -> Outcome:
+        with as_ours():
+            return rig.with_daemon_time(partial(ours.run, turn))
+
     def race(mode: str) -> tuple[Outcome, Outcome]:
-        turn = rig.seconds / 8
         theirs.run(turn, mode)
-        rounds = [
-            (rig.with_daemon_time(partial(ours.run, turn)), theirs.run(turn, mode))
-            for _ in range(TURNS)
-        ]
+        rounds = [(our_turn(), theirs.run(turn, mode)) for _ in range(TURNS)]
         return sorted(rounds, key=lambda pair: pair[1].p50_us / pair[0].p50_us)[TURNS // 2]
 
-    with pytorch_team(rig, "scatter", 1, {}) as theirs, rig.clients(*SCATTER, "host") as ours:
+    with pytorch_team(rig, "scatter", 1, {}) as theirs, ExitStack() as stack:
+        with as_ours():
+            ours = stack.enter_context(rig.clients(*SCATTER, "host"))
         return in_both_modes(rig, race)
 
 
@@ -146,7 +162,10 @@ def first_result(rig: Rig) -> Record:
 
 
 def scatter_host(mode: str, rig: Rig) -> Record:
-    pair = (rig.peer(scatters_in_turn) or {}).get(mode)
+    try:
+        pair = (rig.peer(scatters_in_turn) or {}).get(mode)
+    except OwnError as error:
+        raise BenchError(str(error)) from error
     return by_latency(*pair) if pair else by_latency(rig.once(Rig.ours, *SCATTER, "host"), None)
 
 
