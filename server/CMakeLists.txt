@@ -1,11 +1,15 @@
-add_subdirectory(cpu)
+add_subdirectory(backend/cpu)
 if(GPUREDUCE_HAVE_CUDA)
-  add_subdirectory(cuda)
+  add_subdirectory(backend/cuda)
 endif()
 
 # All of the daemon but main(), so that tests and fuzzers can drive it in process.
-add_library(gr_server STATIC buffer.c calls.c chain.c chores.c config.c connection.c handles.c
-  listener.c log.c methods.c names.c prepared.c quota.c scheduler.c server.c slots.c stats.c)
+add_library(gr_server STATIC
+  process/config.c process/listener.c process/log.c
+  rpc/connection.c rpc/methods.c rpc/pending.c rpc/stats.c
+  schedule/bind.c schedule/prepared.c schedule/scheduler.c
+  server.c
+  store/buffer.c store/handles.c store/names.c store/quota.c store/reply_slots.c store/work_queue.c)
 target_link_libraries(gr_server PUBLIC gr_frames gr_cpu_backend gr::uv gr::systemd
                                        Threads::Threads ${CMAKE_DL_LIBS})
 if(TARGET gr_cuda_backend)

@@ -1,8 +1,8 @@
 #include "server/server.h"
 
-#include "server/calls.h"
-#include "server/host.h"
-#include "server/log.h"
+#include "server/backend/host_memory.h"
+#include "server/process/log.h"
+#include "server/rpc/pending.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

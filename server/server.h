@@ -6,11 +6,11 @@
 #ifndef GR_SERVER_SERVER_H
 #define GR_SERVER_SERVER_H
 
-#include "proto/spin.h"
-#include "server/config.h"
-#include "server/prepared.h"
-#include "server/scheduler.h"
-#include "server/stats.h"
+#include "proto/transport/spin.h"
+#include "server/process/config.h"
+#include "server/rpc/stats.h"
+#include "server/schedule/prepared.h"
+#include "server/schedule/scheduler.h"
 
 typedef gpureduce_status gr_backend_new_fn(const gr_backend_config *config, gr_backend **backend,
                                            gr_error *error);

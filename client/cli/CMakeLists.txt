@@ -1,13 +1,16 @@
 # Files in and out stand apart from the commands, so that they are tested without a daemon.
 add_library(gr_cli_formats STATIC
-  formats/asides.c formats/draft.c formats/element.c formats/fields.c formats/layout.c formats/npy.c
-  formats/number.c formats/pick.c formats/report.c formats/sample.c formats/source.c
-  formats/text.c formats/unicode.c formats/writer.c)
+  formats/atomic_file.c formats/comments_and_totals.c formats/element.c formats/fields.c
+  formats/layout.c formats/npy.c formats/number.c formats/pick.c formats/report.c formats/sample.c
+  formats/source.c formats/text.c formats/unicode.c formats/writer.c)
 target_link_libraries(gr_cli_formats PUBLIC gr_vocabulary m)
 
 add_executable(gpureduce-cli
-  arguments.c bench.c commands.c compute.c extent.c help.c info.c input.c main.c named.c
-  options.c output.c private_daemon.c remote.c stats.c suggest.c usage.c)
+  args/arguments.c args/commands.c args/help.c args/options.c args/suggest.c
+  commands/bench.c commands/compute.c commands/extent.c commands/info.c commands/named.c
+  commands/stats.c commands/usage.c
+  io/input.c io/output.c io/private_daemon.c io/remote.c
+  main.c)
 set_target_properties(gpureduce-cli PROPERTIES OUTPUT_NAME gpureduce)
 target_link_libraries(gpureduce-cli PRIVATE gr_cli_formats gr_frames gpureduce)
 # The rows of its tables leave out the fields that they do not use.

@@ -1,8 +1,8 @@
 /* gpureduce: the command line. docs/cli.md is its manual. */
-#include "client/cli/arguments.h"
+#include "client/cli/args/arguments.h"
+#include "client/cli/args/help.h"
 #include "client/cli/formats/report.h"
-#include "client/cli/help.h"
-#include "client/cli/remote.h"
+#include "client/cli/io/remote.h"
 
 #include <errno.h>
 #include <fcntl.h>

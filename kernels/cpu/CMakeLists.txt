@@ -1,5 +1,8 @@
-add_library(gr_cpu_kernels STATIC copy.c fold.c groups.c keys.c lanes.c offsets.c operators.c
-            rows.c run.c scan.c softmax.c tally.c)
+add_library(gr_cpu_kernels STATIC
+  compile.c
+  core/operators.c core/rows.c core/simd.c
+  group/groups.c group/keys.c
+  ops/fold.c ops/gather_copy.c ops/offsets.c ops/private_sums.c ops/scan.c ops/softmax.c)
 target_link_libraries(gr_cpu_kernels PUBLIC gr_vocabulary m)
 
 # These let the compiler vectorise selects and marked loops. None of them changes a result.
@@ -10,7 +13,7 @@ target_compile_options(gr_cpu_kernels PRIVATE ${vector_options})
 
 # The inner loops are built a second time for AVX2, and chosen at run time.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_library(gr_cpu_lanes_avx2 OBJECT lanes.c)
+  add_library(gr_cpu_lanes_avx2 OBJECT core/simd.c)
   target_compile_options(gr_cpu_lanes_avx2 PRIVATE ${vector_options} -mavx2)
   target_compile_definitions(gr_cpu_lanes_avx2 PRIVATE GR_LANES=gr_lanes_avx2)
   target_sources(gr_cpu_kernels PRIVATE $<TARGET_OBJECTS:gr_cpu_lanes_avx2>)

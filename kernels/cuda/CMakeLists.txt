@@ -1,6 +1,13 @@
+# The files that take longest to compile stand first, so that a parallel build ends sooner.
 add_library(gr_cuda_kernels STATIC
-  segment.cu segment_packed.cu segment_small.cu segment_wide.cu scan.cu atomics.cu scatter.cu reduce.cu bins.cu bins_sum.cu builder.cu claims.cu compose.cu deal.cu groups.cu histogram.cu mail.cu move.cu offsets.cu owned.cu
-  program.cu scan_columns.cu sink.cu softmax.cu sort.cu)
+  segment/output.cu segment/packed.cu segment/segment.cu segment/small.cu segment/wide.cu
+  compile.cu
+  core/builder.cu
+  group/gather_reorder.cu group/offsets_check.cu group/partition.cu group/radix_sort.cu
+  ops/gather_copy.cu ops/histogram.cu ops/offsets.cu ops/reduce.cu ops/scan.cu ops/scan_columns.cu
+  ops/softmax.cu
+  scatter/atomics.cu scatter/block_owned.cu scatter/first_writers.cu scatter/partitioned.cu
+  scatter/partitioned_sum.cu scatter/scatter.cu)
 target_compile_options(gr_cuda_kernels PRIVATE -Xfatbin=-compress-all)
 target_link_libraries(gr_cuda_kernels PUBLIC gr_vocabulary CUDA::cudart_static)
 

@@ -1,5 +1,5 @@
 /* The public face of libgpureduce_cuda: check, compile, launch. */
-#include "kernels/cuda/program.h"
+#include "kernels/cuda/core/program.h"
 
 #include <gpureduce/cuda.h>
 

@@ -1,5 +1,5 @@
 /* Buffers, plans, prepared chains and named arrays. */
-#include "proto/memfd.h"
+#include "proto/transport/memfd.h"
 #include "tests/client/fixture.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* The library against a scripted daemon, for what the real one cannot be made to do on demand. */
-#include "proto/frame.h"
-#include "proto/socket.h"
+#include "proto/transport/socket.h"
+#include "proto/wire/message.h"
 #include "tests/client/fixture.h"
 
 #include <poll.h>

@@ -2,7 +2,7 @@
 #ifndef GR_TESTS_CONFORMANCE_ELEMENTS_H
 #define GR_TESTS_CONFORMANCE_ELEMENTS_H
 
-#include "proto/job.h"
+#include "proto/job/job.h"
 
 /* A float type's significant bits, and the exponents of its least and greatest normal numbers. */
 typedef struct gr_format {

@@ -1,5 +1,5 @@
 /* Device memory that a client with a CUDA context of its own shares with the daemon. */
-#include "proto/socket.h"
+#include "proto/transport/socket.h"
 #include "tests/conformance/fixture.h"
 
 #include <cuda.h>

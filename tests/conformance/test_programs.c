@@ -1,6 +1,6 @@
 /* What jobs compile to for a GPU. Compiling touches none, so these run anywhere, on addresses that
  * are never read. */
-#include "kernels/cuda/program.h"
+#include "kernels/cuda/core/program.h"
 #include "tests/support/unit.h"
 
 static const uint64_t entry_counts[] = {1000,    30000,    40000,     1000000,

@@ -2,7 +2,7 @@
 #ifndef GR_TESTS_CPU_DRIVER_H
 #define GR_TESTS_CPU_DRIVER_H
 
-#include "server/backend.h"
+#include "server/backend/backend.h"
 
 #include <semaphore.h>
 

@@ -1,6 +1,6 @@
 /* What the CPU back end promises the scheduler: slices, turns, scratch memory and sleep. */
-#include "server/cpu/scratch.h"
-#include "server/host.h"
+#include "server/backend/cpu/scratch_pool.h"
+#include "server/backend/host_memory.h"
 #include "tests/cpu/driver.h"
 #include "tests/support/random.h"
 #include "tests/support/unit.h"

@@ -1,5 +1,5 @@
 /* Memory limits, read from a made-up cgroup tree. */
-#include "server/host.h"
+#include "server/backend/host_memory.h"
 #include "tests/support/unit.h"
 
 #include <ftw.h>

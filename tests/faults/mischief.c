@@ -1,9 +1,9 @@
 #include "tests/faults/mischief.h"
 
-#include "proto/frame.h"
-#include "proto/memfd.h"
-#include "proto/ring.h"
-#include "proto/socket.h"
+#include "proto/transport/memfd.h"
+#include "proto/transport/ring.h"
+#include "proto/transport/socket.h"
+#include "proto/wire/message.h"
 
 #include <err.h>
 #include <errno.h>

@@ -6,7 +6,7 @@
  * Whatever fails, nothing may crash, hang or answer wrongly, everything must work once calls
  * succeed again, and all that was taken must be given back.
  */
-#include "proto/socket.h"
+#include "proto/transport/socket.h"
 #include "tests/faults/census.h"
 #include "tests/faults/inject.h"
 #include "tests/faults/workload.h"

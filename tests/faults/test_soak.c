@@ -7,7 +7,7 @@
  * of requests in flight, but only a leak grows every time. So the memory has a few soaks in which
  * to stand still for one.
  */
-#include "server/backend.h"
+#include "server/backend/backend.h"
 #include "tests/faults/census.h"
 #include "tests/faults/crowd.h"
 #include "tests/faults/mischief.h"

@@ -1,7 +1,7 @@
 /* Values are small whole numbers, so that sums are exact in any order and on any back end. */
 #include "tests/faults/workload.h"
 
-#include "proto/error.h"
+#include "proto/base/error.h"
 
 #include <err.h>
 #include <inttypes.h>

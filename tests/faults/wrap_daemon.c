@@ -1,6 +1,6 @@
 /* What only the daemon calls: libuv, and its back end, whose table is swapped for one that can fail
  * any call, or wreck the device. */
-#include "server/task_queue.h"
+#include "server/backend/task_queue.h"
 #include "tests/faults/sabotage.h"
 #include "tests/faults/wrap.h"
 

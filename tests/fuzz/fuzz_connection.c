@@ -4,11 +4,11 @@
  * Every reply must decode. A client that is still connected at the end must have had one reply for
  * each request, unless it scribbled on its rings. Then every quota must be back at zero.
  */
-#include "proto/memfd.h"
-#include "proto/ring.h"
-#include "proto/socket.h"
-#include "server/connection.h"
-#include "server/log.h"
+#include "proto/transport/memfd.h"
+#include "proto/transport/ring.h"
+#include "proto/transport/socket.h"
+#include "server/process/log.h"
+#include "server/rpc/connection.h"
 #include "tests/fuzz/requests.h"
 #include "tests/fuzz/stepper.h"
 #include "tests/fuzz/target.h"

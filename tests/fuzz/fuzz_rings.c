@@ -1,8 +1,8 @@
 /* Both sides of a pair of rings, driven by a script. Until the script scribbles on their memory,
  * frames must arrive whole and in order, and no sleeper may miss its wake-up. Afterwards, each side
  * must still stay within its memory. */
-#include "proto/frame.h"
-#include "proto/ring.h"
+#include "proto/transport/ring.h"
+#include "proto/wire/message.h"
 #include "tests/fuzz/target.h"
 
 /* A step is an action and a side in one byte, then two numbers of two bytes. */

@@ -3,7 +3,7 @@
 #ifndef GR_TESTS_FUZZ_REQUESTS_H
 #define GR_TESTS_FUZZ_REQUESTS_H
 
-#include "proto/frame.h"
+#include "proto/wire/message.h"
 #include "tests/conformance/trial.h"
 
 enum { GR_FUZZ_BUFFER = 32768, GR_FUZZ_CHAIN = 3 };

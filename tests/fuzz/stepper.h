@@ -1,9 +1,9 @@
 /* A back end without threads, so that a script decides what ends when. It runs the CPU kernels one
- * part to a slice, and aborts if the scheduler breaks a promise of server/backend.h. */
+ * part to a slice, and aborts if the scheduler breaks a promise of server/backend/backend.h. */
 #ifndef GR_TESTS_FUZZ_STEPPER_H
 #define GR_TESTS_FUZZ_STEPPER_H
 
-#include "server/backend.h"
+#include "server/backend/backend.h"
 
 gpureduce_status gr_stepper_new(const gr_backend_config *config, gr_backend **backend,
                                 gr_error *error);

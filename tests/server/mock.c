@@ -1,8 +1,8 @@
 #include "tests/server/mock.h"
 
-#include "proto/memfd.h"
-#include "proto/socket.h"
-#include "server/log.h"
+#include "proto/transport/memfd.h"
+#include "proto/transport/socket.h"
+#include "server/process/log.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #ifndef GR_TESTS_SERVER_MOCK_H
 #define GR_TESTS_SERVER_MOCK_H
 
-#include "proto/ring.h"
+#include "proto/transport/ring.h"
 #include "server/server.h"
 
 #include <stdatomic.h>

@@ -1,6 +1,6 @@
 /* Descriptors whose close() no signal can end, as on a client's own FUSE mount. The linker routes
  * close() here, where those descriptors wait until the test lets them go. */
-#include "server/chores.h"
+#include "server/store/work_queue.h"
 #include "tests/support/clock.h"
 #include "tests/support/unit.h"
 

@@ -51,7 +51,7 @@ def test_a_flag_wins_over_its_variable(start):
     assert (limits["plans"], limits["device_bytes"]) == (7, 2 << 20)
 
 
-@pytest.mark.parametrize("page", ["systemd/gpureduced.8", "docs/operations.md"])
+@pytest.mark.parametrize("page", ["systemd/gpureduced.8", "docs/service.md"])
 def test_the_manuals_name_every_setting(folder, page):
     flags = set(re.findall(r"^  (--[a-z-]+) ", run(folder, "--help").stdout, re.MULTILINE))
     text = (ROOT / page).read_text().replace("\\-", "-")

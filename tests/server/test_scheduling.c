@@ -1,5 +1,5 @@
 /* Order, fairness and lifetimes, with the test deciding when each slice ends. */
-#include "proto/memfd.h"
+#include "proto/transport/memfd.h"
 #include "tests/server/mock.h"
 #include "tests/support/random.h"
 #include "tests/support/unit.h"

@@ -1,9 +1,9 @@
 #include "tests/unit/fake_gpu.h"
 
-#include "kernels/cuda/mail.h"
-#include "proto/spin.h"
-#include "server/cuda/memory.h"
-#include "server/cuda/slicer.h"
+#include "proto/transport/spin.h"
+#include "server/backend/cuda/mailbox_kernel.h"
+#include "server/backend/cuda/memory.h"
+#include "server/backend/cuda/slicer.h"
 #include "tests/support/random.h"
 #include "tests/support/unit.h"
 

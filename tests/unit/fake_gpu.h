@@ -3,7 +3,7 @@
 #ifndef GR_TESTS_UNIT_FAKE_GPU_H
 #define GR_TESTS_UNIT_FAKE_GPU_H
 
-#include "server/backend.h"
+#include "server/backend/backend.h"
 
 #define MIB (UINT64_C(1) << 20)
 

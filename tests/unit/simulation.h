@@ -3,7 +3,7 @@
 #ifndef GR_TESTS_UNIT_SIMULATION_H
 #define GR_TESTS_UNIT_SIMULATION_H
 
-#include "server/scheduler.h"
+#include "server/schedule/scheduler.h"
 #include "tests/support/unit.h"
 #include "tests/unit/fake_gpu.h"
 

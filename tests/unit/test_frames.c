@@ -1,6 +1,6 @@
 /* What the decoder refuses and what it lets pass. Octal escapes are msgpack's heads: \200 a map,
  * \220 a list and \240 a str, each plus its count; \300 nil; \303 true. */
-#include "proto/schema.h"
+#include "proto/wire/schema.h"
 #include "tests/support/unit.h"
 
 #define CALL(method) "\224\000\007" method "\221"

@@ -1,6 +1,6 @@
 /* Golden frames: the wire format is a promise, so a change that fails here breaks other people's
  * clients. The bytes come from Python's msgpack module, not from our encoder. */
-#include "proto/frame.h"
+#include "proto/wire/message.h"
 #include "tests/support/unit.h"
 
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* The rings: order, room, a peer that lies, and that no wake-up is lost. */
-#include "proto/frame.h"
-#include "proto/memfd.h"
-#include "proto/ring.h"
+#include "proto/transport/memfd.h"
+#include "proto/transport/ring.h"
+#include "proto/wire/message.h"
 #include "tests/support/random.h"
 #include "tests/support/unit.h"
 

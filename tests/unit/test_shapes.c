@@ -1,6 +1,6 @@
-/* The rules of proto/job.c: what shape each job gives, and the words with which a bad one is
+/* The rules of proto/job/job.c: what shape each job gives, and the words with which a bad one is
  * refused. */
-#include "proto/job.h"
+#include "proto/job/job.h"
 #include "tests/support/unit.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 /* How the CUDA back end cuts jobs into slices. Compiling a job touches no GPU, so these run
  * anywhere, on addresses that are never read. */
-#include "server/cuda/slicer.h"
+#include "server/backend/cuda/slicer.h"
 #include "tests/support/unit.h"
 
 #define GIB (UINT64_C(1) << 30)

@@ -1,6 +1,6 @@
 /* The rule for the socket's path, packets with descriptors, and what counts as a safe memfd. */
-#include "proto/memfd.h"
-#include "proto/socket.h"
+#include "proto/transport/memfd.h"
+#include "proto/transport/socket.h"
 #include "tests/support/descriptors.h"
 #include "tests/support/unit.h"
 

@@ -1,5 +1,5 @@
 /* A wait that claims to have begun in the past makes its next yield look that slow. */
-#include "proto/spin.h"
+#include "proto/transport/spin.h"
 #include "tests/support/unit.h"
 
 enum { US = 1000, SECOND = 1000000000 };

@@ -1,5 +1,5 @@
 /* Decoding text, and making it safe to show. */
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 #include "tests/support/unit.h"
 
 TEST(each_length_decodes_up_to_its_edges)

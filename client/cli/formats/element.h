@@ -2,7 +2,7 @@
 #ifndef GR_CLI_ELEMENT_H
 #define GR_CLI_ELEMENT_H
 
-#include "proto/vocabulary.h"
+#include "proto/job/operations.h"
 
 enum { GR_MOST_AXES = 64, GR_SPELLING_MAX = 32 };
 

@@ -2,7 +2,7 @@
 
 #include "client/cli/formats/number.h"
 #include "client/cli/formats/report.h"
-#include "proto/job.h"
+#include "proto/job/job.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 #include "client/cli/formats/text.h"
 
-#include "client/cli/formats/asides.h"
+#include "client/cli/formats/comments_and_totals.h"
 #include "client/cli/formats/number.h"
 #include "client/cli/formats/report.h"
 #include "client/cli/formats/sample.h"

@@ -1,6 +1,6 @@
 #include "client/cli/formats/unicode.h"
 
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 
 #include <locale.h>
 #include <stdint.h>

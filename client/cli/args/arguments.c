@@ -1,0 +1,179 @@
+#include "client/cli/args/arguments.h"
+
+#include "client/cli/args/help.h"
+#include "client/cli/args/suggest.h"
+#include "client/cli/formats/report.h"
+
+typedef struct parser {
+    gr_arguments *arguments;
+    char **next, **end;
+    bool only_operands; /* after "--" */
+    uint64_t seen;      /* bits by place in the table */
+} parser;
+
+/* "-" and "-:price" are standard input. */
+static bool is_option(const char *word)
+{
+    return word[0] == '-' && word[1] && word[1] != ':';
+}
+
+static bool spells(const char *name, gr_span word)
+{
+    return name && gr_span_take(&word, name) && !word.length;
+}
+
+/* Prefers the entry that the command takes. */
+static const gr_option *find_option(gr_span name, int command)
+{
+    const gr_option *found = NULL;
+    for (const gr_option *option = gr_options; option->name; option++)
+        if ((spells(option->name, name) || spells(option->alias, name)) &&
+            (!found || gr_option_applies(option, command)))
+            found = option;
+    return found;
+}
+
+static bool hint_help(int command)
+{
+    return gr_hint("See gpureduce help%s%s.", command ? " " : "",
+                   command ? gr_command_name(command) : "");
+}
+
+static bool refuse_option(gr_span name, int command)
+{
+    gr_suggestion guess = {.typed = name};
+    for (const gr_option *option = gr_options; option->name; option++)
+        if (gr_option_applies(option, command))
+            gr_suggest(&guess, option->name);
+    return gr_misuse("%s has no option %.*s", command ? gr_command_name(command) : "gpureduce",
+                     GR_SHOWN(name)) ||
+           (guess.best ? gr_hint("Did you mean %s?", guess.best) : hint_help(command));
+}
+
+static bool take_option(parser *p, const char *word)
+{
+    gr_span rest = gr_span_of(word);
+    gr_span name = gr_span_split(&rest, '=');
+    const gr_option *option = find_option(name, p->arguments->command);
+    if (!option || !gr_option_applies(option, p->arguments->command))
+        return refuse_option(name, p->arguments->command);
+
+    const char *value = rest.at;
+    if (!option->value && value)
+        return gr_misuse("%s takes no value", option->name);
+    if (option->value && !value) {
+        if (p->next == p->end || strncmp(*p->next, "--", 2) == 0)
+            return gr_misuse("%.*s needs a value: %s", GR_SHOWN(name), option->value);
+        value = *p->next++;
+    }
+    uint64_t bit = UINT64_C(1) << (option - gr_options);
+    bool repeats = option->field == offsetof(gr_arguments, outputs) &&
+                   p->arguments->command == GPUREDUCE_OFFSETS;
+    if ((p->seen & bit) && option->value && !repeats)
+        return gr_misuse("%s is given twice", option->name);
+    p->seen |= bit;
+
+    p->arguments->flags |= option->flag;
+    const char *wanted =
+        option->read ? option->read((char *)p->arguments + option->field, value) : NULL;
+    return !wanted || gr_misuse("%s is \"%s\", but it must be %s", option->name, value, wanted);
+}
+
+static bool set_command(gr_arguments *arguments, const char *word)
+{
+    gr_suggestion guess = {.typed = gr_span_of(word)};
+    for (int number = 1; number < GR_COMMAND_LIMIT; number++) {
+        const char *name = gr_command_name(number);
+        if (spells(name, guess.typed)) {
+            arguments->command = number;
+            return true;
+        }
+        gr_suggest(&guess, name);
+    }
+    gr_failure_set(GR_EXIT_USAGE, "there is no command \"%s\"", word);
+    if (gr_word_find(&gr_operator_words, word, strlen(word)) >= 0)
+        return gr_hint("Did you mean reduce %s?", word);
+    return guess.best ? gr_hint("Did you mean %s?", guess.best) : hint_help(0);
+}
+
+/* What an option means depends on the command, so that is found first. Gives its word in `found`,
+ * or else that of "help". */
+static bool find_command(gr_arguments *arguments, char **next, char **end, char ***found)
+{
+    for (; next < end; next++) {
+        if (is_option(*next)) {
+            const gr_option *option = find_option(gr_span_of(*next), 0);
+            next += option && option->value && next + 1 < end;
+            continue;
+        }
+        *found = next;
+        if (strcmp(*next, "help") != 0)
+            return set_command(arguments, *next);
+        arguments->help = true;
+    }
+    return true;
+}
+
+static bool take_operand(gr_arguments *arguments, const char *word)
+{
+    const gr_command *command = gr_command_of(arguments->command);
+    if (arguments->operand_count == command->most_operands)
+        return gr_misuse("%s does not expect \"%s\"", gr_command_name(arguments->command), word) ||
+               gr_hint_usage(arguments->command);
+    arguments->operands[arguments->operand_count++] = word;
+    return true;
+}
+
+static bool read_operator(gr_arguments *arguments, uint32_t allowed)
+{
+    const char *word = arguments->operands[0];
+    int op = gr_word_find(&gr_operator_words, word, strlen(word));
+    if (op >= 0 && (allowed & GR_BIT(op))) {
+        arguments->op = (gpureduce_operator)op;
+        return true;
+    }
+    gr_suggestion guess = {.typed = gr_span_of(word)};
+    for (op = 0; op < gr_operator_words.count; op++)
+        if (allowed & GR_BIT(op))
+            gr_suggest(&guess, gr_word(&gr_operator_words, op));
+    return gr_misuse("%s has no operator \"%s\"", gr_command_name(arguments->command), word) ||
+           (guess.best && gr_hint("Did you mean %s?", guess.best)) ||
+           gr_hint("OP is one of:%s", gr_operator_list(allowed));
+}
+
+static bool finish(gr_arguments *arguments)
+{
+    const gr_command *command = gr_command_of(arguments->command);
+    if (arguments->operand_count < command->least_operands)
+        return gr_misuse("%s needs %s", gr_command_name(arguments->command), command->operands) ||
+               hint_help(arguments->command);
+    if (arguments->dialect.header && arguments->dialect.no_header)
+        return gr_misuse("give --header or --no-header, not both");
+    if (arguments->command >= GR_PUT)
+        return true;
+    uint32_t operators = gr_operation(arguments->command)->operators;
+    arguments->files[GR_X] = arguments->operands[arguments->operand_count - 1];
+    return !operators || read_operator(arguments, operators);
+}
+
+bool gr_arguments_read(gr_arguments *arguments, int count, char **words)
+{
+    *arguments = (gr_arguments){0};
+    parser p = {.arguments = arguments, .next = words, .end = words + count};
+    char **command = NULL;
+    if (!find_command(arguments, p.next, p.end, &command))
+        return false;
+    while (p.next < p.end) {
+        const char *word = *p.next++;
+        bool done = true;
+        if (!p.only_operands && strcmp(word, "--") == 0)
+            p.only_operands = true;
+        else if (!p.only_operands && is_option(word))
+            done = take_option(&p, word);
+        else if (arguments->command && p.next - 1 > command && !arguments->help)
+            done = take_operand(arguments, word);
+        if (!done)
+            return false;
+    }
+    return arguments->help || arguments->version || !arguments->command || finish(arguments);
+}

@@ -1,0 +1,91 @@
+#include "client/cli/args/help.h"
+
+#include "client/cli/args/options.h"
+#include "client/cli/formats/report.h"
+
+enum { OPTION_WIDTH = 26 };
+
+static const char about_files[] =
+    "FILE is .npy, delimited text, - for standard input, or @NAME for a named array.\n"
+    "FILE:2, FILE:price and FILE:2-4 pick columns, counted from 1.\n";
+
+const char *gr_operator_list(uint32_t operators)
+{
+    static char list[256];
+    size_t length = 0;
+    for (int op = 0; op < gr_operator_words.count && length < sizeof list; op++)
+        if (operators & GR_BIT(op))
+            length += (size_t)snprintf(list + length, sizeof list - length, " %s",
+                                       gr_word(&gr_operator_words, op));
+    return list;
+}
+
+bool gr_hint_usage(int command)
+{
+    return gr_hint("Usage: gpureduce %s %s", gr_command_name(command),
+                   gr_command_of(command)->operands);
+}
+
+static void print_option(FILE *stream, const gr_option *option)
+{
+    int width =
+        fprintf(stream, "  %s%s%s %s", option->alias ? option->alias : "",
+                option->alias ? ", " : "", option->name, option->value ? option->value : "");
+    fprintf(stream, "%*s%s\n", width < OPTION_WIDTH ? OPTION_WIDTH - width : 1, "", option->help);
+}
+
+static void print_options(FILE *stream, int command)
+{
+    static const char *const titles[GR_OPTION_GROUPS] = {
+        "Options", "For text that does not explain itself", "General options"};
+    for (unsigned group = command ? 0 : GR_GENERAL_OPTIONS; group < GR_OPTION_GROUPS; group++) {
+        bool titled = false;
+        for (const gr_option *option = gr_options; option->name; option++) {
+            if (option->group != group || !gr_option_applies(option, command))
+                continue;
+            if (!titled)
+                fprintf(stream, "\n%s:\n", titles[group]);
+            titled = true;
+            print_option(stream, option);
+        }
+    }
+}
+
+static void print_overview(FILE *stream)
+{
+    fputs("gpureduce: scatter, reduce and scan on a GPU that many processes share\n\n"
+          "Examples:\n"
+          "  seq 100 | gpureduce reduce sum -\n"
+          "  gpureduce scatter mean sales.csv:price --index sales.csv:shop\n"
+          "  gpureduce histogram features.npy --bins 20\n"
+          "  gpureduce help scatter\n\n"
+          "Usage: gpureduce [--socket PATH] COMMAND ...\n\n"
+          "Commands:\n",
+          stream);
+    for (int command = 1; command < GR_COMMAND_LIMIT; command++)
+        if (gr_command_of(command))
+            fprintf(stream, "  %-11s %s\n", gr_command_name(command), gr_command_summary(command));
+    fprintf(stream, "\n%s", about_files);
+    print_options(stream, 0);
+    fputs("\nExit status: 0 done, 1 input or request refused, 2 wrong usage,\n"
+          "3 daemon unreachable or lost.\n",
+          stream);
+}
+
+void gr_help_print(FILE *stream, int command)
+{
+    const gr_command *entry = gr_command_of(command);
+    if (!entry) {
+        print_overview(stream);
+        return;
+    }
+    const char *name = gr_command_name(command);
+    fprintf(stream, "gpureduce %s: %s\n\nExamples:\n%s\nUsage: gpureduce %s %s%s[OPTIONS]\n", name,
+            gr_command_summary(command), entry->examples, name, entry->operands,
+            *entry->operands ? " " : "");
+    if (command <= GR_PUT)
+        fprintf(stream, "\n%s", about_files);
+    if (command < GR_PUT && gr_operation(command)->operators)
+        fprintf(stream, "OP is one of:%s\n", gr_operator_list(gr_operation(command)->operators));
+    print_options(stream, command);
+}

@@ -1,0 +1,329 @@
+#include "client/cli/args/options.h"
+
+#include "client/cli/formats/number.h"
+#include "proto/job/job.h"
+
+#include <ctype.h>
+#include <gpureduce/client.h>
+#include <math.h>
+
+/* The place of `value` among words that are separated by '|', or -1. */
+static int choice(const char *value, const char *words)
+{
+    gr_span list = gr_span_of(words);
+    for (int place = 0; list.at; place++)
+        if (gr_same_name(gr_span_split(&list, '|'), gr_span_of(value)))
+            return place;
+    return -1;
+}
+
+/* Here a comma neither groups thousands nor marks decimals: "1,500" could mean either. */
+static bool plain_number(gr_span text, gr_value *value)
+{
+    return !memchr(text.at, ',', text.length) && gr_number_read(text, '.', value);
+}
+
+static const char *read_switch(void *field, const char *value)
+{
+    (void)value;
+    *(bool *)field = true;
+    return NULL;
+}
+
+static const char *read_path(void *field, const char *value)
+{
+    *(const char **)field = value;
+    return *value ? NULL : "a name";
+}
+
+static const char *read_output(void *field, const char *value)
+{
+    gr_path_list *list = field;
+    if (list->count == GPUREDUCE_MAX_OUTPUTS)
+        return "one of at most 8";
+    return read_path(&list->paths[list->count++], value);
+}
+
+static const char *read_count(void *field, const char *value)
+{
+    gr_count_option *count = field;
+    count->given = true;
+    return gr_count_read(gr_span_of(value), &count->value) ? NULL : "a whole number from 0 up";
+}
+
+static const char *read_positive(void *field, const char *value)
+{
+    return read_count(field, value) || !((gr_count_option *)field)->value
+               ? "a whole number from 1 up"
+               : NULL;
+}
+
+static const char *read_ddof(void *field, const char *value)
+{
+    return read_count(field, value) || ((gr_count_option *)field)->value > UINT32_MAX
+               ? "a whole number from 0 to 2^32 - 1"
+               : NULL;
+}
+
+static const char *read_fill(void *field, const char *value)
+{
+    gr_value number;
+    if (!plain_number(gr_span_of(value), &number))
+        return "a number";
+    *(double *)field = number.real;
+    bool exact =
+        !number.is_integer || (number.real < 0x1p63 && (int64_t)number.real == number.integer);
+    return exact ? NULL : "a number that an f64 holds exactly; inf and -inf give the extremes";
+}
+
+static const char *read_seconds(void *field, const char *value)
+{
+    return read_fill(field, value) || !(*(double *)field > 0 && *(double *)field <= 1e6)
+               ? "a number of seconds above 0, and at most 1e6"
+               : NULL;
+}
+
+static const char *read_range(void *field, const char *value)
+{
+    gr_span rest = gr_span_of(value);
+    gr_value lo;
+    gr_value hi;
+    if (!plain_number(gr_span_split(&rest, ':'), &lo) || !rest.at || !plain_number(rest, &hi) ||
+        !(lo.real < hi.real) || !isfinite(hi.real - lo.real))
+        return "LO:HI, two finite numbers with the lower first";
+    *(gr_range_option *)field = (gr_range_option){true, lo.real, hi.real};
+    return NULL;
+}
+
+static const char *read_axis(void *field, const char *value)
+{
+    int axis = choice(value, "0|1");
+    *(gpureduce_per *)field = axis ? GPUREDUCE_PER_ROW : GPUREDUCE_PER_COLUMN;
+    return axis >= 0 ? NULL : "0 or 1";
+}
+
+static const char *read_dtype(void *field, const char *value)
+{
+    int dtype = gr_word_find(&gr_dtype_words, value, strlen(value));
+    if (dtype < 0 || dtype == GPUREDUCE_PLAN)
+        return "f16, bf16, f32, f64, i32 or i64";
+    *(gpureduce_dtype *)field = (gpureduce_dtype)dtype;
+    return NULL;
+}
+
+/* Items are counts, or else the numbers of `words`. */
+static bool read_list(gr_list_option *list, const char *value, const gr_words *words,
+                      uint64_t least, uint64_t most)
+{
+    gr_span rest = gr_span_of(value);
+    while (rest.at && list->count < GPUREDUCE_MAX_OUTPUTS) {
+        gr_span text = gr_span_split(&rest, ',');
+        uint64_t *item = &list->values[list->count++];
+        if (words)
+            *item = (uint64_t)gr_word_find(words, text.at, text.length);
+        if ((!words && !gr_count_read(text, item)) || *item < least || *item > most)
+            return false;
+    }
+    return !rest.at;
+}
+
+static const char *read_strides(void *field, const char *value)
+{
+    return read_list(field, value, NULL, 1, INT64_MAX) ? NULL : "up to 8 whole numbers from 1 up";
+}
+
+static const char *read_bits(void *field, const char *value)
+{
+    return read_list(field, value, NULL, 0, 1) ? NULL : "up to 8 of 0 or 1";
+}
+
+static const char *read_index_dtypes(void *field, const char *value)
+{
+    return read_list(field, value, &gr_dtype_words, GPUREDUCE_I32, GPUREDUCE_I64)
+               ? NULL
+               : "up to 8 of i32 or i64";
+}
+
+static const char *read_shape(void *field, const char *value)
+{
+    gr_span rest = gr_span_of(value);
+    gr_shape *shape = field;
+    while (rest.at && shape->axes < 2)
+        if (!gr_count_read(gr_span_split(&rest, 'x'), &shape->size[shape->axes++]))
+            return "ROWS or ROWSxCOLUMNS";
+    return rest.at ? "ROWS or ROWSxCOLUMNS" : NULL;
+}
+
+static const char *read_sharing(void *field, const char *value)
+{
+    int level = choice(value, "read|write");
+    *(uint32_t *)field = level ? GPUREDUCE_OTHERS_WRITE : GPUREDUCE_OTHERS_READ;
+    return level >= 0 ? NULL : "read or write";
+}
+
+static const char *read_separator(void *field, const char *value)
+{
+    static const char separators[] = {',', ';', '\t', ' ', GR_NO_SEPARATOR, '\t'};
+    int place = choice(value, "comma|semicolon|tab|space|none|\\t");
+    bool single = value[0] && !value[1] && strchr(",;\t |:^~!/", value[0]);
+    *(char *)field = (char)(place >= 0 ? separators[place] : value[0]);
+    return place >= 0 || single ? NULL : "comma, semicolon, tab, space, none, or one of |:^~!/";
+}
+
+static const char *read_decimal(void *field, const char *value)
+{
+    int place = choice(value, "point|comma|.|,");
+    *(char *)field = place % 2 ? ',' : '.';
+    return place >= 0 ? NULL : "point or comma";
+}
+
+static const char *read_one_row(void *field, const char *value)
+{
+    int place = choice(value, "vector|table");
+    *(gr_one_row *)field = place ? GR_ONE_ROW_TABLE : GR_ONE_ROW_VECTOR;
+    return place >= 0 ? NULL : "vector or table";
+}
+
+static const char *read_comment(void *field, const char *value)
+{
+    gr_dialect *dialect = field;
+    bool none = choice(value, "none") == 0;
+    dialect->has_comment = true;
+    dialect->comment = (char)(none ? '\0' : value[0]);
+    return none || (ispunct((unsigned char)value[0]) && !value[1] && !strchr("+-.,\"", value[0]))
+               ? NULL
+               : "none, or one punctuation mark that is no part of a number";
+}
+
+static const char *read_lines(bool *given, uint64_t *lines, const char *value)
+{
+    *given = true;
+    return gr_count_read(gr_span_of(value), lines) ? NULL : "a number of lines";
+}
+
+static const char *read_skip(void *field, const char *value)
+{
+    gr_dialect *dialect = field;
+    return read_lines(&dialect->has_skip, &dialect->skip, value);
+}
+
+static const char *read_footer(void *field, const char *value)
+{
+    gr_dialect *dialect = field;
+    return read_lines(&dialect->has_footer, &dialect->footer, value);
+}
+
+static const char *read_missing(void *field, const char *value)
+{
+    gr_missing *missing = field;
+    missing->allowed = true;
+    return plain_number(gr_span_of(value), &missing->value) ? NULL : "a number, or nan";
+}
+
+#define AT(member) offsetof(gr_arguments, member)
+#define ARRAY(which) "FILE", .read = read_path, .field = AT(files[which]), .role = GR_BIT(which)
+#define FOR_TEXT .commands = GR_COMPUTING | GR_BIT(GR_PUT), .group = GR_TEXT_OPTIONS
+#define FOR_ALL .commands = UINT32_MAX, .group = GR_GENERAL_OPTIONS
+
+const gr_option gr_options[] = {
+    {"--index", ARRAY(GR_INDEX), .help = "a row number for each entry, counted from 0"},
+    {"--offsets", ARRAY(GR_OFFSETS), .help = "where each group starts, and where the last ends"},
+    {"--lengths", ARRAY(GR_LENGTHS), .help = "the size of each group"},
+    {"--gather", ARRAY(GR_GATHER), .help = "the row of the input that each entry reads"},
+    {"--weights", ARRAY(GR_WEIGHTS), .help = "a weight for each entry"},
+    {"--zeros", "SHAPE", "zeros, ROWS or ROWSxCOLUMNS of them; f64 by default", read_shape,
+     AT(zeros), .commands = GR_BIT(GR_PUT)},
+    {"--plan", NULL, "sort FILE as an index once, for --index @NAME", read_switch, AT(plan),
+     .commands = GR_BIT(GR_PUT)},
+    {"--rows", "N", "the number of groups; by default the largest index + 1", read_count,
+     AT(groups), .commands = GR_BIT(GPUREDUCE_SCATTER) | GR_BIT(GR_PUT),
+     .parameter = GR_BIT(GR_GROUPS)},
+    {"--bins", "N", "the number of bins", read_count, AT(groups),
+     .commands = GR_BIT(GPUREDUCE_HISTOGRAM) | GR_BIT(GPUREDUCE_BINCOUNT)},
+    {"--range", "LO:HI", "the outer edges; by default those of the finite values", read_range,
+     AT(range), .parameter = GR_BIT(GR_RANGE)},
+    {"--axis", "0|1", "down each column (0) or along each row (1)", read_axis, AT(per),
+     .parameter = GR_BIT(GR_PER)},
+    {"--exclusive", NULL, "leave each element out of its own result", .flag = GPUREDUCE_EXCLUSIVE},
+    {"--reverse", NULL, "run from the end", .flag = GPUREDUCE_REVERSE},
+    {"--align", "N", "refuse a split that is not a multiple of N", read_positive, AT(align),
+     .parameter = GR_BIT(GR_ALIGN)},
+    {"--strides", "A,B,...", "the factor of each output; 1 by default", read_strides, AT(strides),
+     .role = GR_BIT(GR_OUTPUT_0)},
+    {"--leading-zero", "1,0,...", "whether each output opens with 0; 1 by default", read_bits,
+     AT(leading_zeros), .role = GR_BIT(GR_OUTPUT_0)},
+    {"--out-dtype", "T,...", "i32 or i64 for each output; i64 by default", read_index_dtypes,
+     AT(out_dtypes), .role = GR_BIT(GR_OUTPUT_0)},
+    {"--ddof", "N", "var and std divide by the count less N", read_ddof, AT(ddof),
+     .parameter = GR_BIT(GR_DDOF)},
+    {"--fill", "V", "the result of an empty group or skipped row; 0 by default", read_fill,
+     AT(fill), .parameter = GR_BIT(GR_FILL)},
+    {"--skip-invalid", NULL, "drop entries whose index is out of range", .commands = GR_BIT(GR_PUT),
+     .flag = GPUREDUCE_SKIP_INVALID},
+    {"--deterministic", NULL, "give the same bits on every run", .flag = GPUREDUCE_DETERMINISTIC},
+    {"--dtype", "T", "convert the input to f16, bf16, f32, f64, i32 or i64", read_dtype, AT(dtype),
+     .commands = GR_COMPUTING | GR_BIT(GR_PUT)},
+    {"--share", "read|write", "let other users read it, or write it too", read_sharing, AT(sharing),
+     .commands = GR_BIT(GR_PUT)},
+    {"--if-absent", NULL, "leave an array that has the name already as it is", read_switch,
+     AT(if_absent), .commands = GR_BIT(GR_PUT)},
+    {"--reset", NULL, "zero the array in the same step", .commands = GR_BIT(GR_GET),
+     .flag = GPUREDUCE_RESET},
+    {"--output", "FILE", "write .npy, .csv, .tsv, .json or text; or @NAME", read_output,
+     AT(outputs), .commands = GR_COMPUTING | GR_BIT(GR_GET), .alias = "-o"},
+    {"--positions", ARRAY(GR_POSITIONS), .help = "write where each min or max was found"},
+    {"--accumulate", NULL, "fold into what the output holds", .flag = GPUREDUCE_ACCUMULATE},
+    {"--watch", NULL, "repeat, and show each counter's rate", read_switch, AT(watch),
+     .commands = GR_BIT(GR_STATS)},
+    {"--interval", "SECONDS", "between the rounds of --watch; 1 by default", read_seconds,
+     AT(seconds), .commands = GR_BIT(GR_STATS)},
+    {"--count", "N", "end --watch after N rounds", read_positive, AT(count),
+     .commands = GR_BIT(GR_STATS)},
+    {"--prometheus", NULL, "print Prometheus's text format", read_switch, AT(prometheus),
+     .commands = GR_BIT(GR_STATS)},
+    {"--output", "FILE", "replace FILE in one step, in every round", read_output, AT(outputs),
+     .commands = GR_BIT(GR_STATS), .alias = "-o"},
+    {"--clients", "N", "processes; 1 by default", read_positive, AT(clients),
+     .commands = GR_BIT(GR_BENCH)},
+    {"--depth", "N", "requests that each keeps in flight; 1 by default", read_positive, AT(depth),
+     .commands = GR_BIT(GR_BENCH)},
+    {"--size", "N", "f32 values that each request sums; 4096 by default", read_positive, AT(size),
+     .commands = GR_BIT(GR_BENCH)},
+    {"--seconds", "SECONDS", "how long to measure; 2 by default", read_seconds, AT(seconds),
+     .commands = GR_BIT(GR_BENCH)},
+    {"--no-rings", NULL, "keep every request on the socket", read_switch, AT(no_rings),
+     .commands = GR_BIT(GR_BENCH)},
+    {"--json", NULL, "print JSON", read_switch, AT(json),
+     .commands = ~(GR_BIT(GR_PUT) | GR_BIT(GR_RM))},
+
+    {"--separator", "S", "comma, semicolon, tab, space, none, or a character", read_separator,
+     AT(dialect.separator), FOR_TEXT},
+    {"--decimal", "point|comma", "the decimal mark", read_decimal, AT(dialect.decimal), FOR_TEXT},
+    {"--header", NULL, "the table's first row names its columns", read_switch, AT(dialect.header),
+     FOR_TEXT},
+    {"--no-header", NULL, "the table's first row is data", read_switch, AT(dialect.no_header),
+     FOR_TEXT},
+    {"--one-row", "vector|table", "what a single row is; a vector by default", read_one_row,
+     AT(dialect.one_row), FOR_TEXT},
+    {"--skip", "N", "the table starts after N lines", read_skip, AT(dialect), FOR_TEXT},
+    {"--footer", "N", "leave out the last N lines that are not blank", read_footer, AT(dialect),
+     FOR_TEXT},
+    {"--comment", "C", "what opens a comment, or none; # by default", read_comment, AT(dialect),
+     FOR_TEXT},
+    {"--missing", "V", "the value of a cell that is empty or no number", read_missing, AT(missing),
+     FOR_TEXT},
+
+    {"--socket", "PATH", "the daemon's socket; also $GPUREDUCE_SOCKET", read_path, AT(socket),
+     FOR_ALL},
+    {"--help", NULL, "show help", read_switch, AT(help), FOR_ALL, .alias = "-h"},
+    {"--version", NULL, "show the version", read_switch, AT(version), FOR_ALL},
+    {0},
+};
+
+bool gr_option_applies(const gr_option *option, int command)
+{
+    const gr_operation_info *info = command < GR_PUT ? gr_operation(command) : NULL;
+    return (option->commands & GR_BIT(command)) ||
+           (info && ((option->role & (info->required | info->optional | info->grouping)) ||
+                     (option->parameter & info->parameters) || (option->flag & info->flags)));
+}

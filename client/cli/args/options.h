@@ -1,0 +1,87 @@
+/* The one table of options, which the parser and the help both read. */
+#ifndef GR_CLIENT_CLI_ARGS_OPTIONS_H
+#define GR_CLIENT_CLI_ARGS_OPTIONS_H
+
+#include "client/cli/args/commands.h"
+#include "client/cli/formats/text.h"
+
+typedef struct gr_count_option {
+    bool given;
+    uint64_t value;
+} gr_count_option;
+
+/* One entry for each output of `offsets`, or one for all. */
+typedef struct gr_list_option {
+    int count;
+    uint64_t values[GPUREDUCE_MAX_OUTPUTS];
+} gr_list_option;
+
+typedef struct gr_range_option {
+    bool given;
+    double lo, hi;
+} gr_range_option;
+
+typedef struct gr_path_list {
+    int count;
+    const char *paths[GPUREDUCE_MAX_OUTPUTS];
+} gr_path_list;
+
+struct gr_arguments {
+    int command; /* 0 if none was named */
+    bool help, version;
+    const char *socket;
+    const char *operands[2];
+    int operand_count;
+
+    gpureduce_operator op;
+    gpureduce_per per;
+    uint32_t flags;                 /* the job's */
+    const char *files[GR_OUTPUT_0]; /* by role */
+    gr_count_option groups, ddof, align;
+    gr_list_option strides, leading_zeros, out_dtypes;
+    gr_range_option range;
+    double fill;
+
+    gpureduce_dtype dtype;
+    gr_dialect dialect;
+    gr_missing missing;
+    gr_path_list outputs;
+    bool json;
+
+    gr_shape zeros;
+    uint32_t sharing;
+    bool if_absent, plan;
+
+    bool watch, prometheus, no_rings;
+    gr_count_option count, clients, depth, size;
+    double seconds;
+};
+
+/* Stores an option's value in its field. Gives NULL, or what the value should have been. */
+typedef const char *gr_option_fn(void *field, const char *value);
+
+typedef enum gr_option_group {
+    GR_OWN_OPTIONS,
+    GR_TEXT_OPTIONS,
+    GR_GENERAL_OPTIONS,
+    GR_OPTION_GROUPS
+} gr_option_group;
+
+typedef struct gr_option {
+    const char *name;
+    const char *value; /* its name in the help; NULL if it takes none */
+    const char *help;
+    gr_option_fn *read; /* NULL: it sets `flag` */
+    size_t field;
+    uint32_t commands; /* bits by number; and every operation that takes one of the next three */
+    uint32_t role, parameter, flag;
+    const char *alias;
+    gr_option_group group;
+} gr_option;
+
+/* Ends with a NULL name. */
+extern const gr_option gr_options[];
+
+bool gr_option_applies(const gr_option *option, int command);
+
+#endif

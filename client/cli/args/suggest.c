@@ -1,0 +1,53 @@
+#include "client/cli/args/suggest.h"
+
+#include <ctype.h>
+
+enum { LONGEST_WORD = 31, SHORTEST_PREFIX = 3 };
+
+static size_t least(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+/* The fewest insertions, removals, replacements and swaps of neighbours. */
+static size_t edit_distance(gr_span a, gr_span b)
+{
+    size_t cost[LONGEST_WORD + 1][LONGEST_WORD + 1] = {{0}};
+    for (size_t i = 0; i <= a.length; i++) {
+        for (size_t j = 0; j <= b.length; j++) {
+            cost[i][j] = i + j;
+            if (!i || !j)
+                continue;
+            bool differ = tolower((unsigned char)a.at[i - 1]) != b.at[j - 1];
+            cost[i][j] =
+                least(cost[i - 1][j - 1] + differ, 1 + least(cost[i - 1][j], cost[i][j - 1]));
+            if (i > 1 && j > 1 && a.at[i - 1] == b.at[j - 2] && a.at[i - 2] == b.at[j - 1])
+                cost[i][j] = least(cost[i][j], cost[i - 2][j - 2] + 1);
+        }
+    }
+    return cost[a.length][b.length];
+}
+
+static gr_span without_dashes(gr_span word)
+{
+    while (gr_span_take(&word, "-"))
+        ;
+    word.length = least(word.length, LONGEST_WORD);
+    return word;
+}
+
+void gr_suggest(gr_suggestion *suggestion, const char *candidate)
+{
+    if (!candidate)
+        return;
+    gr_span typed = without_dashes(suggestion->typed);
+    gr_span word = without_dashes(gr_span_of(candidate));
+    size_t distance = edit_distance(typed, word);
+    if (typed.length >= SHORTEST_PREFIX && strncmp(word.at, typed.at, typed.length) == 0)
+        distance = least(distance, 1);
+    if (distance <= (typed.length + 2) / 3 && distance < word.length &&
+        (!suggestion->best || distance < suggestion->distance)) {
+        suggestion->best = candidate;
+        suggestion->distance = distance;
+    }
+}

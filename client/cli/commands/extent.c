@@ -1,0 +1,70 @@
+#include "client/cli/commands/extent.h"
+
+#include "client/cli/formats/element.h"
+#include "client/cli/formats/report.h"
+#include "proto/job/job.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* Leaves `value` alone if the array is empty. */
+static bool find_extreme(const gr_remote *remote, const gpureduce_array *x, gpureduce_operator op,
+                         gr_value *value)
+{
+    if (!gr_array_elements(x))
+        return true;
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_REDUCE, op);
+    job.x = *x;
+    job.out = gpureduce_array_at(NULL, x->dtype, 1, 1);
+    if (!gr_remote_allocate(remote, GPUREDUCE_HOST, &job.out) || !gr_remote_call(remote, &job))
+        return false;
+    *value = gr_element_load(job.out.data, x->dtype, 0);
+    return true;
+}
+
+bool gr_extent_groups(const gr_remote *remote, const gpureduce_array *index, uint64_t *groups)
+{
+    gr_value largest = gr_integer_value(-1);
+    if (!find_extreme(remote, index, GPUREDUCE_MAX, &largest))
+        return false;
+    *groups = largest.integer < 0 ? 0 : (uint64_t)largest.integer + 1;
+    return *groups <= GR_MAX_ELEMENTS ||
+           gr_refuse("the largest index is %" PRId64 ", but an output holds at most 2^40 rows",
+                     largest.integer);
+}
+
+static bool find_finite_range(const gr_remote *remote, gpureduce_array x, double *lo, double *hi)
+{
+    if (!x.data && !gr_remote_fetch(remote, &x, 0, &x))
+        return false;
+    *lo = *hi = NAN;
+    for (uint64_t at = 0; at < gr_array_elements(&x); at++) {
+        double real = gr_element_load(x.data, x.dtype, at).real;
+        if (isfinite(real)) {
+            *lo = fmin(*lo, real);
+            *hi = fmax(*hi, real);
+        }
+    }
+    return true;
+}
+
+bool gr_extent_range(const gr_remote *remote, const gpureduce_array *x, double *lo, double *hi)
+{
+    gr_value least = gr_real_value(NAN);
+    gr_value most = least;
+    if (!find_extreme(remote, x, GPUREDUCE_MIN, &least) ||
+        !find_extreme(remote, x, GPUREDUCE_MAX, &most))
+        return false;
+    *lo = least.real;
+    *hi = most.real;
+    if (!(isfinite(*lo) && isfinite(*hi)) && !find_finite_range(remote, *x, lo, hi))
+        return false;
+    if (isnan(*lo)) {
+        *lo = 0;
+        *hi = 1;
+    } else if (*lo == *hi) {
+        *lo -= 0.5;
+        *hi += 0.5;
+    }
+    return true;
+}

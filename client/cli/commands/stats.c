@@ -1,0 +1,226 @@
+/* stats: the daemon's counters as a table, JSON or Prometheus text.
+ *
+ * The command knows no counter by name, so a newer daemon's all show. One whose name ends in
+ * "_total" only rises, and has a rate. Labels hold clients' own text, and are always escaped.
+ */
+#include "client/cli/args/options.h"
+#include "client/cli/formats/atomic_file.h"
+#include "client/cli/formats/report.h"
+#include "client/cli/formats/writer.h"
+#include "client/cli/io/remote.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#define PREFIX "gpureduce_"
+
+enum { WIDEST_KEY = 72 };
+
+typedef struct series {
+    char *key; /* the name, a NUL, and the labels as the format writes them */
+    const char *labels;
+    bool is_quantile;
+    double value;
+} series;
+
+typedef struct snapshot {
+    bool json;
+    bool out_of_memory;
+    double time;
+    series *all;
+    size_t count, capacity;
+} snapshot;
+
+static void write_name(FILE *stream, const char *name)
+{
+    for (; *name; name++)
+        fputc(isalnum((unsigned char)*name) ? *name : '_', stream);
+}
+
+static void write_labels(FILE *stream, const char *const *labels, bool json)
+{
+    for (size_t i = 0; labels[i] && labels[i + 1]; i += 2) {
+        fputs(i ? "," : "{", stream);
+        fputs(json ? "\"" : "", stream);
+        write_name(stream, labels[i]);
+        fputs(json ? "\": \"" : "=\"", stream);
+        gr_escape(stream, gr_span_of(labels[i + 1]), json ? GR_FOR_JSON : GR_FOR_PROMETHEUS);
+        fputs(labels[i + 2] ? "\"" : "\"}", stream);
+    }
+}
+
+static bool make_room(snapshot *shot)
+{
+    if (shot->count < shot->capacity)
+        return true;
+    size_t capacity = 2 * shot->capacity + 64;
+    series *grown = realloc(shot->all, capacity * sizeof *grown);
+    if (grown) {
+        shot->all = grown;
+        shot->capacity = capacity;
+    }
+    return grown != NULL;
+}
+
+static void collect(void *context, const char *name, const char *const *labels, double value)
+{
+    snapshot *shot = context;
+    series added = {.value = value};
+    size_t size = 0;
+    for (size_t i = 0; labels[i] && labels[i + 1]; i += 2)
+        added.is_quantile |= strcmp(labels[i], "quantile") == 0;
+    FILE *stream = make_room(shot) ? open_memstream(&added.key, &size) : NULL;
+    if (stream) {
+        gr_span bare = gr_span_of(name);
+        gr_span_take(&bare, PREFIX);
+        write_name(stream, bare.at);
+        fputc('\0', stream);
+        write_labels(stream, labels, shot->json);
+    }
+    if (!stream || fclose(stream) != 0 || !added.key) {
+        free(added.key);
+        shot->out_of_memory = true;
+        return;
+    }
+    added.labels = added.key + strlen(added.key) + 1;
+    shot->all[shot->count++] = added;
+}
+
+/* Prometheus wants the series of one name together. */
+static int compare_series(const void *left, const void *right)
+{
+    const series *a = left;
+    const series *b = right;
+    int by_name = strcmp(a->key, b->key);
+    return by_name ? by_name : strverscmp(a->labels, b->labels);
+}
+
+static void forget(snapshot *shot)
+{
+    for (size_t i = 0; i < shot->count; i++)
+        free(shot->all[i].key);
+    free(shot->all);
+    *shot = (snapshot){.json = shot->json};
+}
+
+static bool take(snapshot *shot, const gr_remote *remote)
+{
+    if (!gr_succeeded(gpureduce_stats(remote->client, collect, shot)))
+        return false;
+    shot->time = gr_seconds();
+    if (shot->count)
+        qsort(shot->all, shot->count, sizeof *shot->all, compare_series);
+    return !shot->out_of_memory || gr_refuse("memory ran out");
+}
+
+static bool is_counter(const series *one)
+{
+    const char *suffix = strrchr(one->key, '_');
+    return suffix && strcmp(suffix, "_total") == 0;
+}
+
+static void print_table(FILE *stream, const snapshot *now, const snapshot *before)
+{
+    int width = 0;
+    for (const series *one = now->all; one < now->all + now->count; one++)
+        width =
+            (int)fmin(WIDEST_KEY, fmax(width, (double)(strlen(one->key) + strlen(one->labels))));
+    for (const series *one = now->all; one < now->all + now->count; one++) {
+        int used = fprintf(stream, "%s%s", one->key, one->labels);
+        fprintf(stream, "%*s %14.*g", used < width ? width - used : 0, "",
+                one->value == trunc(one->value) ? 16 : 4, one->value);
+        const series *earlier =
+            before->count && is_counter(one)
+                ? bsearch(one, before->all, before->count, sizeof *one, compare_series)
+                : NULL;
+        /* A counter falls when the daemon restarts. */
+        if (earlier && earlier->value <= one->value)
+            fprintf(stream, " %12.1f/s",
+                    (one->value - earlier->value) / (now->time - before->time));
+        fputc('\n', stream);
+    }
+}
+
+static void print_json(FILE *stream, const snapshot *now)
+{
+    fputc('[', stream);
+    for (const series *one = now->all; one < now->all + now->count; one++) {
+        fprintf(stream, "%s{\"name\": \"" PREFIX "%s\", \"labels\": %s, \"value\": ",
+                one > now->all ? ", " : "", one->key, *one->labels ? one->labels : "{}");
+        gr_write_json_value(stream, gr_real_value(one->value), GPUREDUCE_F64);
+        fputc('}', stream);
+    }
+    fputs("]\n", stream);
+}
+
+static bool is_in_family(const series *one, const series *first)
+{
+    gr_span rest = gr_span_of(one->key);
+    return gr_span_take(&rest, first->key) &&
+           (!rest.length || (first->is_quantile &&
+                             (strcmp(rest.at, "_sum") == 0 || strcmp(rest.at, "_count") == 0)));
+}
+
+static void print_prometheus(FILE *stream, const snapshot *now)
+{
+    const series *family = NULL;
+    for (const series *one = now->all; one < now->all + now->count; one++) {
+        char value[GR_SPELLING_MAX];
+        gr_value_spell(value, gr_real_value(one->value), GPUREDUCE_F64);
+        if (!family || !is_in_family(one, family)) {
+            const char *type = is_counter(one) ? "counter" : "gauge";
+            fprintf(stream, "# TYPE " PREFIX "%s %s\n", one->key,
+                    one->is_quantile ? "summary" : type);
+            family = one;
+        }
+        fprintf(stream, PREFIX "%s%s %s\n", one->key, one->labels, value);
+    }
+}
+
+static bool print_round(const gr_arguments *arguments, const snapshot *now, const snapshot *before)
+{
+    gr_draft draft;
+    bool done = gr_draft_open(&draft, arguments->outputs.count ? arguments->outputs.paths[0] : "-");
+    if (done && arguments->json) {
+        print_json(draft.stream, now);
+    } else if (done) {
+        if (arguments->watch && isatty(fileno(draft.stream)))
+            fputs("\033[H\033[2J", draft.stream);
+        else if (before->count && draft.stream == stdout)
+            fputc('\n', draft.stream);
+        if (arguments->prometheus)
+            print_prometheus(draft.stream, now);
+        else
+            print_table(draft.stream, now, before);
+    }
+    done = done && gr_draft_flush(&draft) && gr_draft_commit(&draft);
+    gr_draft_close(&draft);
+    return done;
+}
+
+bool gr_run_stats(const gr_arguments *arguments, gr_remote *remote)
+{
+    if (arguments->json && arguments->prometheus)
+        return gr_misuse("give --json or --prometheus, not both");
+    if (!arguments->watch && (arguments->count.given || arguments->seconds > 0))
+        return gr_misuse("--count and --interval go with --watch");
+    double interval = arguments->seconds > 0 ? arguments->seconds : 1;
+    struct timespec pause = {(time_t)interval, (long)(fmod(interval, 1) * 1e9)};
+    uint64_t rounds = arguments->watch ? arguments->count.value : 1; /* 0 is endless */
+
+    snapshot before = {0};
+    bool done = gr_remote_open(remote);
+    for (uint64_t round = 0; done && (!rounds || round < rounds); round++) {
+        snapshot now = {.json = arguments->json};
+        if (round)
+            nanosleep(&pause, NULL);
+        done = take(&now, remote) && print_round(arguments, &now, &before);
+        forget(&before);
+        before = now;
+    }
+    forget(&before);
+    return done;
+}

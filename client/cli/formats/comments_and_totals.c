@@ -1,0 +1,103 @@
+#include "client/cli/formats/comments_and_totals.h"
+
+#include "client/cli/formats/number.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+/* A longer run of # is a rule across the page, not a cell that was too narrow for its number. */
+enum { WIDEST_CELL = 24 };
+
+bool gr_row_has_number(gr_cursor row)
+{
+    for (gr_span field; gr_cursor_field(&row, &field);)
+        if (gr_is_number(field))
+            return true;
+    return false;
+}
+
+static bool ends_in_mark(gr_span field)
+{
+    return field.at[field.length - 1] == '!' || field.at[field.length - 1] == '?';
+}
+
+/* Spreadsheets translate their errors: #NV, #WERT!, #N/D, #NOM?. */
+static bool resembles_error(gr_span field)
+{
+    if (field.length < 3 || field.length > WIDEST_CELL || *field.at != '#')
+        return false;
+    bool marked = ends_in_mark(field);
+    for (size_t i = 1; i < field.length - marked; i++) {
+        unsigned char c = (unsigned char)field.at[i];
+        bool in_word = isupper(c) || c == '/' || (marked && (c == '0' || c >= 0x80));
+        if (field.at[1] == '#' ? c != '#' : !in_word)
+            return false;
+    }
+    return true;
+}
+
+/* Whether the line above or below is a comment in words, which a run of # may frame. */
+static bool borders_on_prose(const char *text, gr_cursor line)
+{
+    const char *above = line.at;
+    while (above > text && isspace((unsigned char)above[-1]))
+        above--;
+    while (above > text && above[-1] != '\n' && above[-1] != '\r')
+        above--;
+    gr_cursor_line(&line);
+    return gr_span_take(&(gr_span){above, (size_t)(line.end - above)}, "# ") ||
+           gr_span_take(&(gr_span){line.at, (size_t)(line.end - line.at)}, "# ");
+}
+
+gr_comment_kind gr_comment_kind_of(const gr_layout *layout, const char *text, gr_cursor line)
+{
+    gr_cursor row = line;
+    gr_cursor below = line;
+    row.end = line.at + gr_cursor_line(&below).length;
+    gr_span first = gr_row_field(row, 0);
+    if (first.length < 2 || isblank((unsigned char)first.at[1]) ||
+        gr_row_width(row) != layout->width)
+        return GR_PLAIN_COMMENT;
+    bool has_number = gr_row_has_number(row);
+    if (layout->labelled && has_number)
+        return GR_COMMENT_OR_ROW;
+
+    /* Any sentence splits at blanks, and the comment above the first row may hold the names. */
+    bool has_cells = row.separator != ' ';
+    bool on_top = layout->header.line == line.line;
+    if (!resembles_error(first))
+        return gr_is_number((gr_span){first.at + 1, first.length - 1}) || (has_number && has_cells)
+                   ? GR_LIKELY_COMMENT
+                   : GR_PLAIN_COMMENT;
+    if (layout->width == 1 && first.at[1] == '#' && borders_on_prose(text, line))
+        return GR_PLAIN_COMMENT;
+    if (on_top && !ends_in_mark(first))
+        return has_number || layout->width == 1 ? GR_LIKELY_COMMENT : GR_PLAIN_COMMENT;
+    return has_number || has_cells || layout->width == 1 || resembles_error(gr_row_field(row, 1))
+               ? GR_ERROR_ROW
+               : GR_PLAIN_COMMENT;
+}
+
+/* Every row is asked and the labels are ASCII, so this spares the decoding of gr_among_names(). */
+static bool is_among(gr_span label, const char *const *labels)
+{
+    label.length -= label.length && label.at[label.length - 1] == ':';
+    for (; label.length && *labels; labels++)
+        if (**labels == (*label.at | 0x20) && strlen(*labels) == label.length &&
+            strncasecmp(*labels, label.at, label.length) == 0)
+            return true;
+    return false;
+}
+
+bool gr_labels_total(gr_span label)
+{
+    static const char *const labels[] = {"total", "totals", "grand total", "subtotal", "sum",
+                                         "summe", "gesamt", "totale",      "totaal",   NULL};
+    return is_among(label, labels);
+}
+
+bool gr_follows_totals(gr_span label, gr_cursor row)
+{
+    static const char *const labels[] = {"average", "avg", "mean", "median", "count", NULL};
+    return is_among(label, labels) || !gr_row_has_number(row);
+}

@@ -1,0 +1,176 @@
+#include "client/cli/io/input.h"
+
+#include "client/cli/formats/report.h"
+
+#include <stdlib.h>
+#include <strings.h>
+#include <unistd.h>
+
+static bool exists(const char *path)
+{
+    return strcmp(path, "-") == 0 || access(path, F_OK) == 0;
+}
+
+/* Cuts "FILE:PICK" in two and returns the pick. Both halves may hold colons, so the longest path
+ * that exists wins. */
+static const char *cut_pick(char *spec)
+{
+    if (exists(spec))
+        return NULL;
+    for (char *at = spec + strlen(spec); at > spec; at--) {
+        if (*at != ':')
+            continue;
+        *at = '\0';
+        if (exists(spec))
+            return at + 1;
+        *at = ':';
+    }
+    return NULL;
+}
+
+static bool is_named_npy(const char *path)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot, ".npy") == 0;
+}
+
+/* Gives the input that holds the file's bytes, and so knows its kind. */
+static gr_input *open_source(gr_inputs *inputs, gr_input *input)
+{
+    for (gr_input *other = inputs->of; other < input; other++)
+        if (other->path && strcmp(other->path, input->path) == 0)
+            return other;
+    if (!gr_source_open(&input->source, input->path))
+        return NULL;
+    input->kind = gr_is_npy(&input->source) || is_named_npy(input->path) ? GR_NPY : GR_TEXT;
+    return input->kind == GR_NPY || gr_source_decode(&input->source) ? input : NULL;
+}
+
+/* pandas calls a column that has no name "0". */
+static void note_unnamed_header(const gr_text *text)
+{
+    gr_cursor row = text->layout.data;
+    if (!text->layout.header.in_row && text->rows > 1 && gr_cursor_row(&row) == GR_FIELDS &&
+        gr_same_name(gr_row_field(row, 0), gr_span_of("0")))
+        gr_note("%s: its first line is read as data, since --header describes only the first text "
+                "file; if \"0\" is a header, make it a word",
+                text->source->name);
+}
+
+/* The text options describe the first text file. On a clean second one, --header or --footer would
+ * drop a row, so that gets them only if it cannot be read without. Weights try --decimal first,
+ * since 1.500 can be read either way. */
+static bool open_text(gr_inputs *inputs, gr_input *input, gr_input *holder, const char *pick,
+                      const gr_dialect *dialect, const gr_missing *missing)
+{
+    const gr_input *first = inputs->of;
+    while (first->kind != GR_TEXT)
+        first++;
+    if (holder != first && input != &inputs->of[GR_OUT]) {
+        const gr_dialect tries[] = {{.decimal = dialect->decimal}, {0}};
+        bool marked = dialect->decimal && input == &inputs->of[GR_WEIGHTS];
+        for (size_t i = marked ? 0 : 1; i < sizeof tries / sizeof *tries; i++) {
+            if (gr_text_open(&input->text, &holder->source, pick, &tries[i], missing)) {
+                if (dialect->header)
+                    note_unnamed_header(&input->text);
+                return true;
+            }
+            gr_text_close(&input->text);
+        }
+    }
+    return gr_text_open(&input->text, &holder->source, pick, dialect, missing);
+}
+
+bool gr_inputs_open(gr_inputs *inputs, gr_role role, const char *spec, const gr_dialect *dialect,
+                    const gr_missing *missing)
+{
+    gr_input *input = &inputs->of[role];
+    input->spec = spec;
+    if (spec[0] == '@') {
+        input->kind = GR_NAMED;
+        return true;
+    }
+    input->path = strdup(spec);
+    if (!input->path)
+        return gr_refuse("memory ran out");
+    const char *pick = cut_pick(input->path);
+    gr_input *holder = open_source(inputs, input);
+    if (!holder)
+        return false;
+    input->kind = holder->kind;
+    bool is_npy = input->kind == GR_NPY;
+    if (is_npy ? !gr_npy_open(&input->npy, &holder->source, pick)
+               : !open_text(inputs, input, holder, pick, dialect, missing))
+        return false;
+    input->npy.holds_values = missing->among_values;
+    input->shape = is_npy ? input->npy.shape : input->text.shape;
+    input->dtype = is_npy ? input->npy.dtype : input->text.dtype;
+    return true;
+}
+
+bool gr_inputs_connect(gr_inputs *inputs, gr_remote *remote, bool lasting)
+{
+    for (int role = 0; role <= GR_OUT; role++)
+        lasting |= inputs->of[role].kind == GR_NAMED;
+    if (lasting ? !gr_remote_open(remote) : !gr_remote_open_or_start(remote))
+        return false;
+    for (gr_input *input = inputs->of; input <= &inputs->of[GR_OUT]; input++) {
+        if (input->kind != GR_NAMED)
+            continue;
+        if (!gr_remote_find(remote, input->spec + 1, &input->named))
+            return false;
+        input->shape = gr_shape_of(input->named.rows, input->named.cols);
+        input->dtype = input->named.dtype;
+    }
+    return true;
+}
+
+void gr_inputs_close(gr_inputs *inputs)
+{
+    for (gr_input *input = inputs->of; input <= &inputs->of[GR_OUT]; input++) {
+        gr_npy_close(&input->npy);
+        gr_text_close(&input->text);
+        gr_source_close(&input->source);
+        free(input->path);
+        input->path = NULL;
+    }
+}
+
+gr_missing gr_missing_value(const gr_missing *given)
+{
+    return (gr_missing){given->allowed, given->value,
+                        "To give such cells a value, use --missing nan or --missing 0.", true};
+}
+
+gr_missing gr_missing_index(uint32_t job_flags)
+{
+    return (gr_missing){(job_flags & GPUREDUCE_SKIP_INVALID) != 0, gr_integer_value(-1),
+                        "An index counts from 0. To drop other entries, use --skip-invalid.",
+                        false};
+}
+
+gpureduce_array gr_input_outline(const gr_input *input, gpureduce_dtype dtype)
+{
+    return gpureduce_array_at(NULL, dtype, gr_shape_rows(&input->shape),
+                              gr_shape_cols(&input->shape));
+}
+
+gpureduce_dtype gr_input_integer_dtype(const gr_input *input)
+{
+    return input->kind == GR_NAMED || input->dtype == GPUREDUCE_I32 ? input->dtype : GPUREDUCE_I64;
+}
+
+bool gr_input_load(const gr_input *input, const gr_remote *remote, gpureduce_array *array)
+{
+    if (input->kind == GR_NAMED) {
+        if (array->dtype != input->dtype)
+            return gr_refuse("%s is %s, but %s is needed, and a named array is not converted",
+                             input->spec, gr_dtype_word(input->dtype), gr_dtype_word(array->dtype));
+        *array = input->named;
+        return true;
+    }
+    if (!gr_remote_allocate(remote, GPUREDUCE_HOST, array))
+        return false;
+    return input->kind == GR_NPY ? gr_npy_read(&input->npy, array->data, array->dtype)
+                                 : gr_text_read(&input->text, array->data, array->dtype);
+}

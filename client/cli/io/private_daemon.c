@@ -1,0 +1,117 @@
+#include "client/cli/io/private_daemon.h"
+
+#include "client/cli/formats/report.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define PROGRAM "gpureduced"
+#define FOLDER "/gpureduce-XXXXXX"
+#define SOCKET "/socket"
+
+static bool make_folder(gr_private_daemon *daemon)
+{
+    const char *parents[] = {getenv("XDG_RUNTIME_DIR"), getenv("TMPDIR"), "/tmp"};
+    size_t room = sizeof((struct sockaddr_un *)NULL)->sun_path - strlen(SOCKET);
+    for (size_t i = 0; i < sizeof parents / sizeof *parents; i++) {
+        if (!parents[i] || !*parents[i])
+            continue;
+        size_t length = (size_t)snprintf(daemon->socket, room, "%s" FOLDER, parents[i]);
+        if (length < room && mkdtemp(daemon->socket)) {
+            memcpy(daemon->socket + length, SOCKET, sizeof SOCKET);
+            return true;
+        }
+    }
+    daemon->socket[0] = '\0';
+    return gr_no_daemon("cannot make a folder in /tmp for a private daemon: %s", strerror(errno));
+}
+
+/* The daemon beside this program is the one of its own version. */
+static const char *find_program(char path[PATH_MAX])
+{
+    char self[PATH_MAX] = "";
+    bool beside = readlink("/proc/self/exe", self, sizeof self - 1) > 0 &&
+                  snprintf(path, PATH_MAX, "%s/" PROGRAM, dirname(self)) < PATH_MAX &&
+                  access(path, X_OK) == 0;
+    return beside ? path : PROGRAM;
+}
+
+/* Gives 0 or an errno. */
+static int spawn(gr_private_daemon *daemon, int ready, int lifeline)
+{
+    char path[PATH_MAX];
+    char ready_word[16];
+    char lifeline_word[16];
+    snprintf(ready_word, sizeof ready_word, "%d", ready);
+    snprintf(lifeline_word, sizeof lifeline_word, "%d", lifeline);
+    const char *words[] = {find_program(path), "--socket",    daemon->socket,
+                           "--quiet",          "--ready-fd",  ready_word,
+                           "--exit-with-fd",   lifeline_word, NULL};
+
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDWR, 0);
+    posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDOUT_FILENO);
+    /* Onto itself, a descriptor only loses its close-on-exec flag. */
+    posix_spawn_file_actions_adddup2(&actions, ready, ready);
+    posix_spawn_file_actions_adddup2(&actions, lifeline, lifeline);
+    int cause = posix_spawnp(&daemon->pid, words[0], &actions, NULL, (char **)words, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    return cause;
+}
+
+bool gr_private_daemon_start(gr_private_daemon *daemon)
+{
+    int ready[2];
+    int lifeline[2];
+    if (pipe2(ready, O_CLOEXEC) != 0 || pipe2(lifeline, O_CLOEXEC) != 0)
+        return gr_no_daemon("cannot make a pipe for a private daemon: %s", strerror(errno));
+    bool placed = make_folder(daemon);
+    int cause = placed ? spawn(daemon, ready[1], lifeline[0]) : 0;
+    close(ready[1]);
+    close(lifeline[0]);
+
+    /* The whole line is read, or the daemon could be left writing to a closed pipe. */
+    char last = 0;
+    while (last != '\n' && TEMP_FAILURE_RETRY(read(ready[0], &last, 1)) == 1)
+        ;
+    close(ready[0]);
+    daemon->lifeline = lifeline[1];
+    if (!placed || cause) {
+        daemon->pid = 0;
+        close(lifeline[1]);
+    }
+    if (cause)
+        return gr_no_daemon("no daemon is running, and " PROGRAM " cannot be started: %s",
+                            strerror(cause)) ||
+               gr_hint("Install it beside gpureduce or on PATH.");
+    return placed &&
+           (last || gr_no_daemon("no daemon is running, and a private one failed to start"));
+}
+
+void gr_private_daemon_hide(gr_private_daemon *daemon)
+{
+    if (!daemon->socket[0])
+        return;
+    unlink(daemon->socket);
+    rmdir(dirname(daemon->socket));
+    daemon->socket[0] = '\0';
+}
+
+void gr_private_daemon_stop(gr_private_daemon *daemon)
+{
+    if (daemon->pid) {
+        close(daemon->lifeline);
+        TEMP_FAILURE_RETRY(waitpid(daemon->pid, NULL, 0));
+        daemon->pid = 0;
+    }
+    gr_private_daemon_hide(daemon);
+}

@@ -1,0 +1,335 @@
+#include "client/lib/api/buffers.h"
+
+#include "client/lib/link/calls.h"
+#include "client/lib/link/fork.h"
+#include "client/lib/link/session.h"
+#include "proto/transport/memfd.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <search.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* An empty host buffer has an address too. */
+static size_t mapped_bytes(uint64_t bytes)
+{
+    return bytes ? bytes : 1;
+}
+
+/* Ranges that overlap are equal, so that a range of one byte finds the buffer around it. */
+static int compare_ranges(const void *left, const void *right)
+{
+    const gpureduce_buffer *a = left;
+    const gpureduce_buffer *b = right;
+    if ((uintptr_t)a->data + mapped_bytes(a->bytes) <= (uintptr_t)b->data)
+        return -1;
+    return (uintptr_t)b->data + mapped_bytes(b->bytes) <= (uintptr_t)a->data;
+}
+
+/* ---- Lifetime ---- */
+
+/* Takes `fd`, even if it fails. */
+static gpureduce_buffer *buffer_alloc(gpureduce_client *client, gr_buffer_kind kind, int fd,
+                                      const char *name)
+{
+    size_t name_size = strlen(name) + 1;
+    gpureduce_buffer *buffer = malloc(sizeof *buffer + name_size);
+    if (!buffer) {
+        if (fd >= 0)
+            close(fd);
+        return NULL;
+    }
+    *buffer = (gpureduce_buffer){
+        .client = client, .kind = kind, .holds = 1, .fd = fd, .lineage = client->lineage};
+    memcpy(buffer->name, name, name_size);
+    gr_fork_lock();
+    LIST_INSERT_HEAD(&client->buffers, buffer, siblings);
+    gr_fork_unlock();
+    return buffer;
+}
+
+void gr_buffer_unhold(gpureduce_buffer *buffer)
+{
+    if (--buffer->holds == 0)
+        free(buffer);
+}
+
+void gr_buffer_free(gpureduce_buffer *buffer)
+{
+    if (!buffer)
+        return;
+    gpureduce_client *client = buffer->client;
+    if (buffer->session == client->session)
+        gr_errand(client, GR_METHOD_RELEASE, buffer->handle);
+    if (buffer->data) {
+        tdelete(buffer, &client->host_tree, compare_ranges);
+        munmap(buffer->data, mapped_bytes(buffer->bytes));
+    }
+    gr_fork_lock();
+    LIST_REMOVE(buffer, siblings);
+    gr_fork_unlock();
+    if (buffer->fd >= 0)
+        close(buffer->fd);
+    buffer->freed = true;
+    gr_buffer_unhold(buffer);
+}
+
+void gr_buffers_free_all(gpureduce_client *client)
+{
+    for (gpureduce_buffer *buffer = LIST_FIRST(&client->buffers), *next; buffer; buffer = next) {
+        next = LIST_NEXT(buffer, siblings);
+        gr_buffer_free(buffer);
+    }
+}
+
+/* ---- Handles ---- */
+
+static gpureduce_status get_handle(gpureduce_buffer *buffer, gr_request *request)
+{
+    gpureduce_client *client = buffer->client;
+    const gr_reply *reply = &client->reply;
+    TRY(gr_exchange(client, request, buffer->fd));
+    /* The daemon holds a handle to the shape that it was opened with, which a new one forgets. */
+    if (buffer->session && (reply->dtype != buffer->dtype || reply->rows != buffer->rows ||
+                            reply->cols != buffer->cols)) {
+        gpureduce_status status =
+            FAIL(GPUREDUCE_STALE,
+                 "\"%s\" was replaced by %" PRIu64 " x %" PRIu64 " %s, but was %" PRIu64
+                 " x %" PRIu64 " %s; open it again",
+                 buffer->name, reply->rows, reply->cols, gr_dtype_word(reply->dtype), buffer->rows,
+                 buffer->cols, gr_dtype_word(buffer->dtype));
+        gr_errand(client, GR_METHOD_RELEASE, reply->buffer);
+        return status;
+    }
+    buffer->dtype = reply->dtype;
+    buffer->rows = reply->rows;
+    buffer->cols = reply->cols;
+    buffer->handle = reply->buffer;
+    buffer->session = client->session;
+    buffer->epoch = client->epoch;
+    if (buffer->kind != GR_BUFFER_HOST)
+        buffer->bytes = reply->bytes;
+    return GPUREDUCE_OK;
+}
+
+/* For any kind but GR_BUFFER_DEVICE. */
+static gpureduce_status renew_handle(gpureduce_buffer *buffer)
+{
+    static const gr_method methods[] = {[GR_BUFFER_HOST] = GR_METHOD_REGISTER,
+                                        [GR_BUFFER_IMPORTED] = GR_METHOD_IMPORT,
+                                        [GR_BUFFER_NAMED] = GR_METHOD_OPEN};
+    gr_request request = {
+        .method = methods[buffer->kind], .bytes = buffer->bytes, .name = buffer->name};
+    return get_handle(buffer, &request);
+}
+
+/* Makes sure that the buffer has a handle on this connection, or says why it cannot. */
+static gpureduce_status revive(gpureduce_client *client, gpureduce_buffer *buffer, const char *name)
+{
+    if (buffer->client != client)
+        return FAIL(GPUREDUCE_INVALID, "%s is in a buffer of another client", name);
+    if (buffer->freed)
+        return FAIL(GPUREDUCE_STALE, "%s is in a buffer that has been freed", name);
+    if (buffer->session == client->session)
+        return GPUREDUCE_OK;
+    if (buffer->kind == GR_BUFFER_NAMED && buffer->epoch != client->epoch)
+        return FAIL(GPUREDUCE_RESTARTED,
+                    "%s is \"%s\", which was lost when the daemon restarted; put and open it again",
+                    name, buffer->name);
+    if (buffer->kind != GR_BUFFER_NAMED && buffer->lineage != client->lineage)
+        return FAIL(GPUREDUCE_STALE,
+                    "%s is in a buffer that the parent process made before a fork; a child must "
+                    "make its own, or open a named one",
+                    name);
+    if (buffer->kind != GR_BUFFER_DEVICE)
+        return renew_handle(buffer);
+    if (buffer->epoch != client->epoch)
+        return FAIL(GPUREDUCE_RESTARTED,
+                    "%s is in device memory that was lost when the daemon restarted", name);
+    return FAIL(GPUREDUCE_STALE,
+                "%s is in device memory that the daemon freed when the connection was lost", name);
+}
+
+void gr_array_locate(const gpureduce_client *client, gpureduce_array *array)
+{
+    if (array->buffer || !array->data)
+        return;
+    /* The pointer alone picks the buffer, so that no offset can lead into a neighbour. */
+    gpureduce_buffer key = {.data = array->data};
+    gpureduce_buffer *const *found = tfind(&key, &client->host_tree, compare_ranges);
+    if (!found)
+        return;
+    array->buffer = *found;
+    if (__builtin_add_overflow(array->offset, (uint64_t)(key.data - (*found)->data),
+                               &array->offset))
+        array->offset = UINT64_MAX;
+}
+
+gpureduce_status gr_array_to_wire(gpureduce_client *client, gpureduce_array *array,
+                                  const char *name)
+{
+    if (array->buffer) {
+        TRY(revive(client, array->buffer, name));
+        gr_array_set_handle(array, array->buffer->handle);
+    } else if (gr_array_bytes(array) == 0) {
+        array->offset = 0;
+    } else if (array->data) {
+        return FAIL(
+            GPUREDUCE_INVALID,
+            "%s is in memory that the daemon cannot see; make it with gpureduce_array_new()", name);
+    } else {
+        return FAIL(GPUREDUCE_INVALID, "%s has no memory", name);
+    }
+    array->data = NULL;
+    return GPUREDUCE_OK;
+}
+
+/* ---- Making them ---- */
+
+/* Hands a new buffer over if `status` is good, and otherwise frees it. */
+static gpureduce_status hand_over(gpureduce_buffer *made, gpureduce_status status,
+                                  gpureduce_buffer **buffer)
+{
+    if (status == GPUREDUCE_OK)
+        *buffer = made;
+    else
+        gr_buffer_free(made);
+    return status;
+}
+
+gpureduce_status gr_buffer_request(gpureduce_client *client, gr_request *request,
+                                   gpureduce_buffer **buffer)
+{
+    gpureduce_buffer *made = request->name
+                                 ? buffer_alloc(client, GR_BUFFER_NAMED, -1, request->name)
+                                 : buffer_alloc(client, GR_BUFFER_DEVICE, -1, "");
+    return made ? hand_over(made, get_handle(made, request), buffer) : FAIL_MEMORY();
+}
+
+/* The daemon goes first, so that its quota refuses a huge sparse memfd before we fill it. */
+static gpureduce_status share(gpureduce_buffer *buffer)
+{
+    TRY(renew_handle(buffer));
+    void *data = mmap(NULL, mapped_bytes(buffer->bytes), PROT_READ | PROT_WRITE,
+                      MAP_SHARED | MAP_POPULATE, buffer->fd, 0);
+    if (data == MAP_FAILED)
+        return FAIL_ERRNO("cannot map the buffer");
+    buffer->data = data;
+    return tsearch(buffer, &buffer->client->host_tree, compare_ranges) ? GPUREDUCE_OK
+                                                                       : FAIL_MEMORY();
+}
+
+/* Takes `fd`. */
+static gpureduce_status from_fd(gpureduce_client *client, gr_buffer_kind kind, int fd,
+                                uint64_t bytes, gpureduce_buffer **buffer)
+{
+    gpureduce_buffer *made = buffer_alloc(client, kind, fd, "");
+    if (!made)
+        return FAIL_MEMORY();
+    made->bytes = bytes;
+    return hand_over(made, kind == GR_BUFFER_HOST ? share(made) : renew_handle(made), buffer);
+}
+
+static gpureduce_status from_callers_fd(gpureduce_client *client, gr_buffer_kind kind, int fd,
+                                        uint64_t bytes, gpureduce_buffer **buffer)
+{
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0)
+        return errno == EBADF ? FAIL(GPUREDUCE_INVALID, "fd is %d, which is not open", fd)
+                              : FAIL_ERRNO("cannot keep the descriptor");
+    return from_fd(client, kind, copy, bytes, buffer);
+}
+
+gpureduce_status gr_buffer_make(gpureduce_client *client, gpureduce_memory memory, uint64_t bytes,
+                                gpureduce_buffer **buffer)
+{
+    if (memory == GPUREDUCE_DEVICE)
+        return gr_buffer_request(
+            client, &(gr_request){.method = GR_METHOD_ALLOCATE, .bytes = bytes}, buffer);
+    if (memory != GPUREDUCE_HOST)
+        return FAIL(GPUREDUCE_INVALID,
+                    "memory is %d, but it must be GPUREDUCE_HOST or GPUREDUCE_DEVICE", (int)memory);
+    int fd = -1;
+    TRY(gr_memfd_new("gpureduce", mapped_bytes(bytes), &fd, gr_thread_error()));
+    return from_fd(client, GR_BUFFER_HOST, fd, bytes, buffer);
+}
+
+/* ---- The public calls ---- */
+
+static gpureduce_status check_arguments(const gpureduce_client *client, gpureduce_buffer **buffer)
+{
+    REQUIRE(buffer);
+    *buffer = NULL;
+    REQUIRE(client);
+    return GPUREDUCE_OK;
+}
+
+gpureduce_status gpureduce_buffer_new(gpureduce_client *client, gpureduce_memory memory,
+                                      uint64_t bytes, gpureduce_buffer **buffer)
+{
+    TRY(check_arguments(client, buffer));
+    return GR_CONNECTED(client, gr_buffer_make(client, memory, bytes, buffer));
+}
+
+gpureduce_status gpureduce_buffer_from_memfd(gpureduce_client *client, int fd,
+                                             gpureduce_buffer **buffer)
+{
+    uint64_t bytes = 0;
+    TRY(check_arguments(client, buffer));
+    TRY(gr_memfd_check(fd, &bytes, gr_thread_error()));
+    return GR_CONNECTED(client, from_callers_fd(client, GR_BUFFER_HOST, fd, bytes, buffer));
+}
+
+gpureduce_status gpureduce_buffer_from_cuda_fd(gpureduce_client *client, int fd, uint64_t bytes,
+                                               gpureduce_buffer **buffer)
+{
+    TRY(check_arguments(client, buffer));
+    return GR_CONNECTED(client, from_callers_fd(client, GR_BUFFER_IMPORTED, fd, bytes, buffer));
+}
+
+gpureduce_status gpureduce_buffer_from_cuda_ipc(gpureduce_client *client, const void *handle,
+                                                gpureduce_buffer **buffer)
+{
+    TRY(check_arguments(client, buffer));
+    REQUIRE(handle);
+    gr_request request = {.method = GR_METHOD_IMPORT, .ipc = {handle, GR_IPC_HANDLE_BYTES}};
+    return GR_CONNECTED(client, gr_buffer_request(client, &request, buffer));
+}
+
+void *gpureduce_buffer_data(const gpureduce_buffer *buffer)
+{
+    return buffer ? buffer->data : NULL;
+}
+
+uint64_t gpureduce_buffer_size(const gpureduce_buffer *buffer)
+{
+    return buffer ? buffer->bytes : 0;
+}
+
+void gpureduce_buffer_free(gpureduce_buffer *buffer)
+{
+    if (!buffer)
+        return;
+    gpureduce_client *client = buffer->client;
+    gr_enter(client, 0);
+    gr_buffer_free(buffer);
+    gr_leave(client, GPUREDUCE_OK);
+}
+
+gpureduce_status gpureduce_array_new(gpureduce_client *client, gpureduce_memory memory,
+                                     gpureduce_dtype dtype, uint64_t rows, uint64_t cols,
+                                     gpureduce_array *array)
+{
+    REQUIRE(array);
+    *array = (gpureduce_array){0};
+    gpureduce_array made = gpureduce_array_at(NULL, dtype, rows, cols);
+    TRY(gr_array_check(&made, "the array", gr_thread_error()));
+    if (dtype == GPUREDUCE_PLAN)
+        return FAIL(GPUREDUCE_INVALID, "a plan is made by gpureduce_plan_new()");
+    TRY(gpureduce_buffer_new(client, memory, gr_array_bytes(&made), &made.buffer));
+    made.data = gpureduce_buffer_data(made.buffer);
+    *array = made;
+    return GPUREDUCE_OK;
+}

@@ -1,0 +1,104 @@
+/* A client's beginning and end, and what it says about itself. */
+#include "client/lib/api/buffers.h"
+#include "client/lib/api/prepared.h"
+#include "client/lib/link/calls.h"
+#include "client/lib/link/events.h"
+#include "client/lib/link/fork.h"
+#include "client/lib/link/session.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* The sizes of these structs when they were first published. */
+enum {
+    FIRST_OPTIONS_SIZE = offsetof(gpureduce_options, timeout_ms) + sizeof(int64_t),
+    FIRST_INFO_SIZE = offsetof(gpureduce_info, device_bytes) + sizeof(uint64_t)
+};
+
+static gpureduce_status configure(gpureduce_client *client, const gpureduce_options *given)
+{
+    gpureduce_options options = {0};
+    if (given)
+        TRY(gr_struct_import(&options, sizeof options, given, FIRST_OPTIONS_SIZE, "options",
+                             gr_thread_error()));
+    TRY(gr_check_flags(options.flags,
+                       GPUREDUCE_NO_RINGS | GPUREDUCE_NO_SPIN | GPUREDUCE_NO_RECONNECT));
+    client->flags = options.flags;
+    client->timeout_ms = options.timeout_ms;
+    client->contention.sleep_until = options.flags & GPUREDUCE_NO_SPIN ? GR_NEVER : 0;
+    snprintf(client->label, sizeof client->label, "%s",
+             options.label ? options.label : program_invocation_short_name);
+    return gr_socket_address(options.socket, &client->address, gr_thread_error());
+}
+
+static gpureduce_status start(gpureduce_client *client, const gpureduce_options *options)
+{
+    client->link.socket = client->events.epoll = client->events.signal = -1;
+    TAILQ_INIT(&client->free_calls);
+    TAILQ_INIT(&client->errands);
+    TAILQ_INIT(&client->answered);
+    TRY(gr_fork_enlist(client));
+    TRY(configure(client, options));
+    client->decoder = gr_decoder_new();
+    return client->decoder ? gr_connect(client) : FAIL_MEMORY();
+}
+
+gpureduce_status gpureduce_connect(const gpureduce_options *options, gpureduce_client **client)
+{
+    REQUIRE(client);
+    *client = calloc(1, sizeof **client);
+    if (!*client)
+        return FAIL_MEMORY();
+    gpureduce_status status = start(*client, options);
+    if (status != GPUREDUCE_OK) {
+        gpureduce_close(*client);
+        *client = NULL;
+    }
+    return status;
+}
+
+void gpureduce_close(gpureduce_client *client)
+{
+    if (!client)
+        return;
+    /* The daemon ends all the handles of a connection with it, so that goes first. */
+    gr_fork_lock();
+    gr_events_close(&client->events);
+    gr_link_close(&client->link);
+    gr_fork_unlock();
+    gr_prepared_free_all(client);
+    gr_buffers_free_all(client);
+    gr_fork_delist(client);
+    gr_calls_free(client);
+    gr_decoder_free(client->decoder);
+    free(client);
+}
+
+static gpureduce_status describe(const gpureduce_client *client, gpureduce_info *info)
+{
+    gpureduce_info ours = {.size = info->size < sizeof ours ? info->size : sizeof ours,
+                           .rings = client->link.rings.memory != NULL,
+                           .epoch = client->epoch,
+                           .socket = client->address.sun_path,
+                           .version = client->software,
+                           .backend = client->backend,
+                           .reason = client->reason,
+                           .device = client->device,
+                           .device_bytes = client->device_bytes};
+    /* A newer caller reads zeros in the fields that this library lacks, and can tell by `size`. */
+    memset(info, 0, info->size);
+    memcpy(info, &ours, ours.size);
+    return GPUREDUCE_OK;
+}
+
+gpureduce_status gpureduce_get_info(gpureduce_client *client, gpureduce_info *info)
+{
+    REQUIRE(client);
+    REQUIRE(info);
+    if (info->size < FIRST_INFO_SIZE)
+        return FAIL(GPUREDUCE_INVALID,
+                    "info.size is %" PRIu32 ", but it must be the struct's size, %zu", info->size,
+                    sizeof *info);
+    return GR_CONNECTED(client, describe(client, info));
+}

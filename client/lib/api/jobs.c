@@ -1,0 +1,120 @@
+#include "client/lib/api/jobs.h"
+
+#include "client/lib/api/buffers.h"
+#include "client/lib/api/tickets.h"
+#include "client/lib/link/calls.h"
+#include "client/lib/link/session.h"
+
+#include <inttypes.h>
+
+static gpureduce_status make_inline(gpureduce_job *job, gr_delivery *delivery)
+{
+    uint64_t bytes = gr_array_bytes(&job->out);
+    if (bytes > GPUREDUCE_MAX_INLINE)
+        return FAIL(GPUREDUCE_INVALID,
+                    "out has %" PRIu64 " bytes, but a result outside any buffer has at most %d; "
+                    "make it with gpureduce_array_new()",
+                    bytes, GPUREDUCE_MAX_INLINE);
+    if (bytes && (job->flags & GPUREDUCE_ACCUMULATE))
+        return FAIL(GPUREDUCE_INVALID, "out is in no buffer, but accumulate needs it in one");
+    delivery->destination = (char *)job->out.data + job->out.offset;
+    delivery->bytes = bytes;
+    return GPUREDUCE_OK;
+}
+
+gpureduce_status gr_job_locate(const gpureduce_client *client, gpureduce_job *job,
+                               bool may_be_inline, gr_delivery *delivery)
+{
+    TRY(gr_job_check(job, gr_thread_error()));
+    GR_EACH_ROLE (role, gr_job_roles(job))
+        gr_array_locate(client, gr_job_array(job, (int)role));
+    delivery->unrepeatable = job->flags & (GPUREDUCE_ACCUMULATE | GPUREDUCE_RESET);
+    if (!job->out.dtype || job->out.buffer || !job->out.data || !gr_array_bytes(&job->out))
+        return GPUREDUCE_OK;
+    if (!may_be_inline)
+        return FAIL(GPUREDUCE_INVALID, "out is in no buffer, which only the last job's may be");
+    return make_inline(job, delivery);
+}
+
+gpureduce_status gr_job_to_wire(gpureduce_client *client, gpureduce_job *job,
+                                const gr_delivery *delivery)
+{
+    uint32_t roles = gr_job_roles(job);
+    if (delivery && delivery->destination && !delivery->staging) {
+        roles &= ~GR_BIT(GR_OUT);
+        job->out.offset = 0;
+    }
+    GR_EACH_ROLE (role, roles)
+        TRY(gr_array_to_wire(client, gr_job_array(job, (int)role), gr_role_word(role)));
+    return GPUREDUCE_OK;
+}
+
+gpureduce_status gr_job_start(gpureduce_client *client, gpureduce_job *job, gr_delivery *delivery,
+                              gr_call **call)
+{
+    TRY(gr_job_locate(client, job, true, delivery));
+    TRY(gr_job_to_wire(client, job, delivery));
+    gr_request request = {.method = GR_METHOD_JOB, .jobs = job, .job_count = 1};
+    return gr_call_start(client, &request, -1, delivery, call);
+}
+
+static gpureduce_status run_job(gpureduce_client *client, const gpureduce_job *given,
+                                gpureduce_ticket *ticket)
+{
+    gpureduce_job job;
+    gr_delivery delivery = {0};
+    gr_call *call = NULL;
+    TRY(gr_job_import(&job, given, gr_thread_error()));
+    TRY(gr_job_start(client, &job, &delivery, &call));
+    return gr_ticket_issue(client, call, ticket);
+}
+
+gpureduce_status gpureduce_call(gpureduce_client *client, const gpureduce_job *job)
+{
+    REQUIRE(client);
+    return GR_CONNECTED(client, run_job(client, job, NULL));
+}
+
+gpureduce_status gpureduce_submit(gpureduce_client *client, const gpureduce_job *job,
+                                  gpureduce_ticket *ticket)
+{
+    REQUIRE(ticket);
+    *ticket = 0;
+    REQUIRE(client);
+    return GR_CONNECTED(client, run_job(client, job, ticket));
+}
+
+gpureduce_status gpureduce_job_output(const gpureduce_job *job, uint64_t groups,
+                                      gpureduce_array *out)
+{
+    gpureduce_job ours;
+    REQUIRE(out);
+    TRY(gr_job_import(&ours, job, gr_thread_error()));
+    return gr_job_output(&ours, groups, out, gr_thread_error());
+}
+
+static gpureduce_status make_plan(gpureduce_client *client, gr_request *request,
+                                  gpureduce_array *plan)
+{
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_MAKE_PLAN, GPUREDUCE_SUM);
+    gpureduce_array made = {0};
+    job.index = request->index;
+    TRY(gr_job_output(&job, request->groups, &made, gr_thread_error()));
+    gr_array_locate(client, &request->index);
+    TRY(gr_array_to_wire(client, &request->index, "index"));
+    TRY(gr_buffer_request(client, request, &made.buffer));
+    *plan = made;
+    return GPUREDUCE_OK;
+}
+
+gpureduce_status gpureduce_plan_new(gpureduce_client *client, const gpureduce_array *index,
+                                    uint64_t groups, uint32_t flags, gpureduce_array *plan)
+{
+    REQUIRE(client);
+    REQUIRE(index);
+    REQUIRE(plan);
+    TRY(gr_check_flags(flags, GPUREDUCE_SKIP_INVALID));
+    gr_request request = {
+        .method = GR_METHOD_PLAN, .index = *index, .groups = groups, .flags = flags};
+    return GR_CONNECTED(client, make_plan(client, &request, plan));
+}

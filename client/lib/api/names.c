@@ -1,0 +1,165 @@
+/* Named arrays, and copies to and from any memory.
+ *
+ * The daemon sees only buffers, so other memory passes through a host buffer made for the purpose.
+ * `put` fills a buffer that has no name yet, and so may copy in pieces. `get` must be one job, or
+ * it could see half of another client's accumulate.
+ */
+#include "client/lib/api/buffers.h"
+#include "client/lib/api/jobs.h"
+#include "client/lib/api/tickets.h"
+#include "client/lib/link/calls.h"
+#include "client/lib/link/session.h"
+
+enum { STAGING_BYTES = 16 << 20 };
+
+static gpureduce_status check_name(const gpureduce_client *client, const char *name)
+{
+    REQUIRE(client);
+    REQUIRE(name);
+    if (strlen(name) > GR_TEXT_MAX)
+        return FAIL(GPUREDUCE_INVALID, "the name has %zu bytes, but the most is %d", strlen(name),
+                    GR_TEXT_MAX);
+    return GPUREDUCE_OK;
+}
+
+/* A job that copies `source` into an array of its own shape, yet to be placed. */
+static gpureduce_job copy_of(gpureduce_array source)
+{
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_COPY, GPUREDUCE_SUM);
+    job.x = source;
+    job.out = gpureduce_array_at(NULL, source.dtype, source.rows, source.cols);
+    return job;
+}
+
+static gpureduce_status copy_into(gpureduce_client *client, gpureduce_array source,
+                                  gpureduce_buffer *target, uint64_t offset)
+{
+    gpureduce_job job = copy_of(source);
+    job.out.buffer = target;
+    job.out.offset = offset;
+    TRY(gr_job_to_wire(client, &job, NULL));
+    return gr_exchange(client, &(gr_request){.method = GR_METHOD_JOB, .jobs = &job, .job_count = 1},
+                       -1);
+}
+
+static gpureduce_status copy_staged(gpureduce_client *client, const gpureduce_array *source,
+                                    gpureduce_buffer *target)
+{
+    uint64_t bytes = gr_array_bytes(source);
+    uint64_t most = bytes < STAGING_BYTES ? bytes : STAGING_BYTES;
+    gpureduce_buffer *staging = NULL;
+    gpureduce_status status = gr_buffer_make(client, GPUREDUCE_HOST, most, &staging);
+    for (uint64_t at = 0; at < bytes && status == GPUREDUCE_OK; at += most) {
+        uint64_t piece = bytes - at < most ? bytes - at : most;
+        uint64_t elements = piece / gr_dtype_size(source->dtype);
+        memcpy(staging->data, (const char *)source->data + source->offset + at, piece);
+        status = copy_into(client, gpureduce_array_in(staging, 0, source->dtype, elements, 1),
+                           target, at);
+    }
+    gr_buffer_free(staging);
+    return status;
+}
+
+static gpureduce_status publish(gpureduce_client *client, const char *name, gpureduce_array array,
+                                uint32_t flags)
+{
+    TRY(gr_array_to_wire(client, &array, "source"));
+    gr_request request = {.method = GR_METHOD_PUBLISH,
+                          .buffer = gr_array_handle(&array),
+                          .name = name,
+                          .dtype = array.dtype,
+                          .rows = array.rows,
+                          .cols = array.cols,
+                          .flags = flags};
+    return gr_exchange(client, &request, -1);
+}
+
+static gpureduce_status put(gpureduce_client *client, const char *name, gpureduce_array source,
+                            uint32_t flags)
+{
+    if (source.dtype == GPUREDUCE_PLAN)
+        return publish(client, name, source, flags);
+    uint64_t bytes = gr_array_bytes(&source);
+    gpureduce_array copy = gpureduce_array_at(NULL, source.dtype, source.rows, source.cols);
+    TRY(gr_buffer_make(client, GPUREDUCE_DEVICE, bytes, &copy.buffer));
+    gr_array_locate(client, &source);
+    gpureduce_status status = GPUREDUCE_OK;
+    if (bytes && source.buffer)
+        status = copy_into(client, source, copy.buffer, 0);
+    else if (bytes && source.data)
+        status = copy_staged(client, &source, copy.buffer);
+    if (status == GPUREDUCE_OK)
+        status = publish(client, name, copy, flags);
+    gr_buffer_free(copy.buffer);
+    return status;
+}
+
+gpureduce_status gpureduce_put(gpureduce_client *client, const char *name,
+                               const gpureduce_array *source, uint32_t flags)
+{
+    TRY(check_name(client, name));
+    REQUIRE(source);
+    TRY(gr_array_check(source, "source", gr_thread_error()));
+    TRY(gr_check_flags(flags,
+                       GPUREDUCE_OTHERS_READ | GPUREDUCE_OTHERS_WRITE | GPUREDUCE_IF_ABSENT));
+    return GR_CONNECTED(client, put(client, name, *source, flags));
+}
+
+static gpureduce_status open_name(gpureduce_client *client, const char *name,
+                                  gpureduce_array *array)
+{
+    const gr_reply *reply = &client->reply;
+    gpureduce_buffer *buffer = NULL;
+    TRY(gr_buffer_request(client, &(gr_request){.method = GR_METHOD_OPEN, .name = name}, &buffer));
+    *array = gpureduce_array_in(buffer, 0, reply->dtype, reply->rows, reply->cols);
+    return GPUREDUCE_OK;
+}
+
+gpureduce_status gpureduce_open(gpureduce_client *client, const char *name, gpureduce_array *array)
+{
+    REQUIRE(array);
+    *array = (gpureduce_array){0};
+    TRY(check_name(client, name));
+    return GR_CONNECTED(client, open_name(client, name, array));
+}
+
+/* After a timeout the ticket keeps the staging buffer, so that a reset loses nothing. */
+static gpureduce_status get(gpureduce_client *client, gpureduce_job *job)
+{
+    gr_delivery delivery = {0};
+    uint64_t bytes = gr_array_bytes(&job->out);
+    gr_array_locate(client, &job->out);
+    if (!job->out.buffer && bytes > GPUREDUCE_MAX_INLINE) {
+        delivery = (gr_delivery){.destination = job->out.data, .bytes = bytes};
+        TRY(gr_buffer_make(client, GPUREDUCE_HOST, bytes, &delivery.staging));
+        job->out.buffer = delivery.staging;
+    }
+    gr_call *call = NULL;
+    gpureduce_status status = gr_job_start(client, job, &delivery, &call);
+    if (status == GPUREDUCE_OK)
+        return gr_ticket_issue(client, call, NULL);
+    gr_buffer_free(delivery.staging);
+    return status;
+}
+
+gpureduce_status gpureduce_get(gpureduce_client *client, const gpureduce_array *source,
+                               void *destination, uint32_t flags)
+{
+    REQUIRE(client);
+    REQUIRE(source);
+    TRY(gr_check_flags(flags, GPUREDUCE_RESET));
+    gpureduce_job job = copy_of(*source);
+    job.flags = flags;
+    job.out.data = destination;
+    TRY(gr_job_check(&job, gr_thread_error()));
+    if (gr_array_bytes(source))
+        REQUIRE(destination);
+    return GR_CONNECTED(client, get(client, &job));
+}
+
+gpureduce_status gpureduce_remove(gpureduce_client *client, const char *name)
+{
+    TRY(check_name(client, name));
+    gr_request request = {.method = GR_METHOD_REMOVE, .name = name};
+    return GR_CONNECTED(client, gr_exchange(client, &request, -1));
+}

@@ -1,0 +1,179 @@
+#include "client/lib/api/prepared.h"
+
+#include "client/lib/api/buffers.h"
+#include "client/lib/api/jobs.h"
+#include "client/lib/api/tickets.h"
+#include "client/lib/link/calls.h"
+#include "client/lib/link/session.h"
+
+#include <stdlib.h>
+
+struct gpureduce_prepared {
+    gpureduce_client *client;
+    LIST_ENTRY(gpureduce_prepared) siblings;
+    uint64_t handle, session;
+    gr_delivery delivery;
+    size_t count;
+    gpureduce_job jobs[]; /* located, with a hold on each array's buffer */
+};
+
+static gpureduce_status blame(const gpureduce_prepared *prepared, size_t step,
+                              gpureduce_status status)
+{
+    if (prepared->delivery.chain)
+        gr_error_blame(gr_thread_error(), step);
+    return status;
+}
+
+static bool overlap(const gpureduce_array *a, const gpureduce_array *b)
+{
+    return a->buffer && a->buffer == b->buffer && a->offset < b->offset + gr_array_bytes(b) &&
+           b->offset < a->offset + gr_array_bytes(a);
+}
+
+/* A chain that overwrites what it read gives another result when run again. */
+static bool overwrites_input(const gpureduce_job *later, const gpureduce_job *earlier)
+{
+    GR_EACH_ROLE (output, gr_job_written(later))
+        GR_EACH_ROLE (input, gr_job_roles(earlier) & ~gr_job_written(earlier))
+            if (overlap(gr_job_array(later, (int)output), gr_job_array(earlier, (int)input)))
+                return true;
+    return false;
+}
+
+static gpureduce_status append_job(gpureduce_prepared *prepared, const void *given, bool last)
+{
+    gpureduce_job *job = &prepared->jobs[prepared->count];
+    bool unrepeatable = prepared->delivery.unrepeatable;
+    TRY(gr_job_import(job, given, gr_thread_error()));
+    TRY(gr_job_locate(prepared->client, job, last, &prepared->delivery));
+    for (size_t step = 0; step < prepared->count; step++)
+        unrepeatable |= overwrites_input(job, &prepared->jobs[step]);
+    prepared->delivery.unrepeatable |= unrepeatable;
+    GR_EACH_ROLE (role, gr_job_roles(job)) {
+        gpureduce_buffer *buffer = gr_job_array(job, (int)role)->buffer;
+        if (buffer)
+            buffer->holds++;
+    }
+    prepared->count++;
+    return GPUREDUCE_OK;
+}
+
+static gpureduce_status get_handle(gpureduce_prepared *prepared)
+{
+    gpureduce_client *client = prepared->client;
+    gpureduce_job jobs[GPUREDUCE_MAX_CHAIN];
+    for (size_t step = 0; step < prepared->count; step++) {
+        jobs[step] = prepared->jobs[step];
+        gpureduce_status status = gr_job_to_wire(
+            client, &jobs[step], step + 1 == prepared->count ? &prepared->delivery : NULL);
+        if (status != GPUREDUCE_OK)
+            return blame(prepared, step, status);
+    }
+    gr_request request = {.method = GR_METHOD_PREPARE, .jobs = jobs, .job_count = prepared->count};
+    TRY(gr_exchange(client, &request, -1));
+    prepared->handle = client->reply.prepared;
+    prepared->session = client->session;
+    return GPUREDUCE_OK;
+}
+
+static void destroy(gpureduce_prepared *prepared)
+{
+    if (prepared->session == prepared->client->session)
+        gr_errand(prepared->client, GR_METHOD_UNPREPARE, prepared->handle);
+    for (size_t step = 0; step < prepared->count; step++) {
+        GR_EACH_ROLE (role, gr_job_roles(&prepared->jobs[step])) {
+            gpureduce_buffer *buffer = gr_job_array(&prepared->jobs[step], (int)role)->buffer;
+            if (buffer)
+                gr_buffer_unhold(buffer);
+        }
+    }
+    LIST_REMOVE(prepared, siblings);
+    free(prepared);
+}
+
+void gr_prepared_free_all(gpureduce_client *client)
+{
+    for (gpureduce_prepared *prepared = LIST_FIRST(&client->prepared), *next; prepared;
+         prepared = next) {
+        next = LIST_NEXT(prepared, siblings);
+        destroy(prepared);
+    }
+}
+
+static gpureduce_status fill(gpureduce_prepared *prepared, const gpureduce_job *jobs, size_t count)
+{
+    for (size_t step = 0; step < count; step++) {
+        /* The caller's array has the stride of the caller's own version of the struct. */
+        gpureduce_status status =
+            append_job(prepared, (const char *)jobs + step * jobs->size, step + 1 == count);
+        if (status != GPUREDUCE_OK)
+            return blame(prepared, step, status);
+    }
+    return get_handle(prepared);
+}
+
+static gpureduce_status prepare(gpureduce_client *client, const gpureduce_job *jobs, size_t count,
+                                gpureduce_prepared **prepared)
+{
+    gpureduce_prepared *made = calloc(1, sizeof *made + count * sizeof *made->jobs);
+    if (!made)
+        return FAIL_MEMORY();
+    made->client = client;
+    made->delivery.chain = count > 1;
+    LIST_INSERT_HEAD(&client->prepared, made, siblings);
+    gpureduce_status status = fill(made, jobs, count);
+    if (status == GPUREDUCE_OK)
+        *prepared = made;
+    else
+        destroy(made);
+    return status;
+}
+
+gpureduce_status gpureduce_prepare(gpureduce_client *client, const gpureduce_job *jobs,
+                                   size_t count, gpureduce_prepared **prepared)
+{
+    REQUIRE(prepared);
+    *prepared = NULL;
+    REQUIRE(client);
+    REQUIRE(jobs);
+    if (count == 0 || count > GPUREDUCE_MAX_CHAIN)
+        return FAIL(GPUREDUCE_INVALID, "the chain has %zu jobs, but it must have 1 to %d", count,
+                    GPUREDUCE_MAX_CHAIN);
+    return GR_CONNECTED(client, prepare(client, jobs, count, prepared));
+}
+
+static gpureduce_status run(gpureduce_prepared *prepared, gpureduce_ticket *ticket)
+{
+    gpureduce_client *client = prepared->client;
+    gr_call *call = NULL;
+    if (prepared->session != client->session)
+        TRY(get_handle(prepared));
+    gr_request request = {.method = GR_METHOD_RUN, .prepared = prepared->handle};
+    TRY(gr_call_start(client, &request, -1, &prepared->delivery, &call));
+    return gr_ticket_issue(client, call, ticket);
+}
+
+gpureduce_status gpureduce_run(gpureduce_prepared *prepared)
+{
+    REQUIRE(prepared);
+    return GR_CONNECTED(prepared->client, run(prepared, NULL));
+}
+
+gpureduce_status gpureduce_submit_run(gpureduce_prepared *prepared, gpureduce_ticket *ticket)
+{
+    REQUIRE(ticket);
+    *ticket = 0;
+    REQUIRE(prepared);
+    return GR_CONNECTED(prepared->client, run(prepared, ticket));
+}
+
+void gpureduce_prepared_free(gpureduce_prepared *prepared)
+{
+    if (!prepared)
+        return;
+    gpureduce_client *client = prepared->client;
+    gr_enter(client, 0);
+    destroy(prepared);
+    gr_leave(client, GPUREDUCE_OK);
+}

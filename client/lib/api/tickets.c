@@ -1,0 +1,90 @@
+#include "client/lib/api/tickets.h"
+
+#include "client/lib/api/buffers.h"
+#include "client/lib/link/calls.h"
+#include "client/lib/link/events.h"
+#include "client/lib/link/session.h"
+
+#include <inttypes.h>
+
+static gpureduce_status redeem(gpureduce_client *client, gr_call *call, int64_t timeout_ms)
+{
+    if (!gr_call_await(client, call))
+        return FAIL(GPUREDUCE_TIMEOUT, "the job did not end within %" PRId64 " ms, and goes on",
+                    timeout_ms);
+    gr_delivery delivery = call->delivery;
+    if (call->error.status == GPUREDUCE_OK && delivery.bytes)
+        memcpy(delivery.destination, delivery.staging ? delivery.staging->data : call->data,
+               delivery.bytes);
+    gpureduce_status status = gr_call_finish(client, call);
+    gr_buffer_free(delivery.staging);
+    return status;
+}
+
+gpureduce_status gr_ticket_issue(gpureduce_client *client, gr_call *call, gpureduce_ticket *ticket)
+{
+    client->last_ticket = gr_call_ticket(call);
+    if (!ticket)
+        return redeem(client, call, client->timeout_ms);
+    *ticket = client->last_ticket;
+    return GPUREDUCE_OK;
+}
+
+gpureduce_ticket gpureduce_last_ticket(const gpureduce_client *client)
+{
+    return client ? client->last_ticket : 0;
+}
+
+gpureduce_status gpureduce_wait(gpureduce_client *client, gpureduce_ticket ticket,
+                                int64_t timeout_ms)
+{
+    REQUIRE(client);
+    gr_enter(client, timeout_ms);
+    gr_call *call = gr_call_find(client, ticket);
+    return gr_leave(client, call ? redeem(client, call, timeout_ms) : GPUREDUCE_NOT_FOUND);
+}
+
+static gpureduce_status cancel(gpureduce_client *client, gpureduce_ticket ticket)
+{
+    const gr_call *call = gr_call_find(client, ticket);
+    if (!call)
+        return GPUREDUCE_NOT_FOUND;
+    if (call->state == GR_CALL_SENT && !gr_errand(client, GR_METHOD_CANCEL, call->id))
+        return FAIL_MEMORY();
+    return GPUREDUCE_OK;
+}
+
+gpureduce_status gpureduce_cancel(gpureduce_client *client, gpureduce_ticket ticket)
+{
+    REQUIRE(client);
+    gr_enter(client, 0);
+    return gr_leave(client, cancel(client, ticket));
+}
+
+static gpureduce_status open_events(gpureduce_client *client)
+{
+    REQUIRE(client);
+    gr_enter(client, 0);
+    return gr_leave(client, gr_events_open(client));
+}
+
+int gpureduce_fd(gpureduce_client *client)
+{
+    return open_events(client) == GPUREDUCE_OK ? client->events.epoll : -1;
+}
+
+gpureduce_ticket gpureduce_next(gpureduce_client *client)
+{
+    if (!client)
+        return 0;
+    gr_enter(client, 0);
+    if (TAILQ_EMPTY(&client->answered))
+        gr_calls_catch_up(client);
+    gr_call *call = TAILQ_FIRST(&client->answered);
+    if (call) {
+        TAILQ_REMOVE(&client->answered, call, queue);
+        call->state = GR_CALL_ANNOUNCED;
+    }
+    gr_leave(client, GPUREDUCE_OK);
+    return call ? gr_call_ticket(call) : 0;
+}

@@ -1,0 +1,406 @@
+#include "client/lib/link/calls.h"
+
+#include "client/lib/link/events.h"
+#include "client/lib/link/fork.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    /* After this much silence, ask the socket whether the daemon lives before trusting the rings
+     * with a request. No daemon restarts faster, and a busy client never gets here. */
+    SILENCE_NS = 250000,
+    /* The daemon drops a client that leaves many replies unread. */
+    MOST_UNREAD = 32
+};
+
+/* ---- The table of calls ---- */
+
+static gr_call *grow_table(gpureduce_client *client)
+{
+    if (client->call_count == client->call_capacity) {
+        uint32_t capacity = client->call_capacity ? 2 * client->call_capacity : 16;
+        gr_call **calls = capacity ? realloc(client->calls, capacity * sizeof(gr_call *)) : NULL;
+        if (!calls)
+            return NULL;
+        client->calls = calls;
+        client->call_capacity = capacity;
+    }
+    gr_call *call = calloc(1, sizeof *call);
+    if (call) {
+        call->id = client->call_count;
+        client->calls[client->call_count++] = call;
+    }
+    return call;
+}
+
+static gr_call *call_new(gpureduce_client *client, gr_method method)
+{
+    gr_call *call = TAILQ_FIRST(&client->free_calls);
+    if (call)
+        TAILQ_REMOVE(&client->free_calls, call, queue);
+    else
+        call = grow_table(client);
+    if (!call)
+        return NULL;
+    call->serial = call->serial == UINT32_MAX ? 1 : call->serial + 1;
+    call->state = GR_CALL_UNSENT;
+    call->method = method;
+    call->abandoned = false;
+    call->made_at = client->began;
+    call->delivery = (gr_delivery){0};
+    return call;
+}
+
+static void call_free(gpureduce_client *client, gr_call *call)
+{
+    call->state = GR_CALL_FREE;
+    TAILQ_INSERT_HEAD(&client->free_calls, call, queue);
+}
+
+gr_call *gr_call_find(const gpureduce_client *client, gpureduce_ticket ticket)
+{
+    gr_call *call = (uint32_t)ticket < client->call_count ? client->calls[(uint32_t)ticket] : NULL;
+    if (call && gr_call_ticket(call) == ticket && call->state != GR_CALL_FREE && !call->abandoned)
+        return call;
+    gr_error_set(gr_thread_error(), GPUREDUCE_NOT_FOUND,
+                 "ticket %" PRIu64 " is not this client's, or its result was taken already",
+                 ticket);
+    return NULL;
+}
+
+void gr_calls_free(gpureduce_client *client)
+{
+    for (uint32_t id = 0; id < client->call_count; id++)
+        free(client->calls[id]);
+    free(client->calls);
+}
+
+/* ---- Errands ---- */
+
+static bool is_errand(gr_method method)
+{
+    return method == GR_METHOD_RELEASE || method == GR_METHOD_UNPREPARE ||
+           method == GR_METHOD_CANCEL;
+}
+
+static bool queue_errand(gpureduce_client *client, gr_method method, uint64_t subject)
+{
+    gr_call *call = call_new(client, method);
+    if (!call)
+        return false;
+    call->abandoned = true;
+    call->subject = subject;
+    client->unanswered_errands++;
+    TAILQ_INSERT_TAIL(&client->errands, call, queue);
+    return true;
+}
+
+static void mark_sent(gpureduce_client *client, gr_call *call)
+{
+    call->state = GR_CALL_SENT;
+    client->unanswered++;
+}
+
+/* Gives 0 once none is left, or -errno. */
+static int send_errands(gpureduce_client *client)
+{
+    for (gr_call *call; (call = TAILQ_FIRST(&client->errands));) {
+        char frame[64];
+        /* Each method takes its own one of the three fields. */
+        gr_request request = {.id = call->id,
+                              .method = call->method,
+                              .buffer = call->subject,
+                              .prepared = call->subject,
+                              .target = (uint32_t)call->subject};
+        int result = gr_link_send(&client->link, frame,
+                                  gr_request_encode(&request, frame, sizeof frame), -1);
+        if (result)
+            return result;
+        TAILQ_REMOVE(&client->errands, call, queue);
+        mark_sent(client, call);
+    }
+    return 0;
+}
+
+bool gr_errand(gpureduce_client *client, gr_method method, uint64_t subject)
+{
+    if (!gr_link_is_open(&client->link))
+        return true;
+    if (!queue_errand(client, method, subject))
+        return false;
+    send_errands(client);
+    if (client->unanswered >= MOST_UNREAD)
+        gr_calls_catch_up(client);
+    return true;
+}
+
+/* ---- Replies ---- */
+
+static void mark_answered(gpureduce_client *client, gr_call *call)
+{
+    call->state = GR_CALL_ANSWERED;
+    TAILQ_INSERT_TAIL(&client->answered, call, queue);
+}
+
+static void fail_unanswered(gpureduce_client *client, gr_call *call)
+{
+    if (call->delivery.unrepeatable && !client->forked)
+        gr_error_set(&call->error, GPUREDUCE_OUTCOME_UNKNOWN,
+                     "%s; it is unknown whether the request took effect, so it was not repeated",
+                     client->loss.message);
+    else
+        call->error = client->loss;
+    mark_answered(client, call);
+}
+
+void gr_calls_drop(gpureduce_client *client)
+{
+    gr_events_unwatch(client);
+    gr_fork_lock();
+    gr_link_close(&client->link);
+    gr_fork_unlock();
+    TAILQ_INIT(&client->errands);
+    client->unanswered = client->unanswered_errands = 0;
+    for (uint32_t id = 0; id < client->call_count; id++) {
+        gr_call *call = client->calls[id];
+        if (call->abandoned && call->state != GR_CALL_FREE)
+            call_free(client, call);
+        else if (call->state == GR_CALL_SENT)
+            fail_unanswered(client, call);
+    }
+}
+
+static void keep_error(gr_call *call, const gr_reply *reply)
+{
+    bool unknown = reply->status == GPUREDUCE_DEVICE_FAULT && call->delivery.unrepeatable;
+    gr_error_set(&call->error, reply->status, "%s%s", reply->message,
+                 unknown ? "; it is unknown whether the request took effect" : "");
+    call->fault = reply->fault;
+    /* The wire leaves out a step of 0, as it does for an error that is about no job. */
+    if (call->delivery.chain &&
+        (reply->step || reply->status == GPUREDUCE_BAD_DATA || reply->status == GPUREDUCE_INVALID))
+        gr_error_blame(&call->error, reply->step);
+}
+
+static void keep_result(gr_call *call, const gr_reply *reply)
+{
+    call->error.status = GPUREDUCE_OK;
+    size_t wanted = call->delivery.staging ? 0 : call->delivery.bytes;
+    if (reply->data.size != wanted)
+        gr_error_set(&call->error, GPUREDUCE_PROTOCOL,
+                     "the daemon sent a result of %zu bytes, but the job has one of %zu",
+                     reply->data.size, wanted);
+    else if (wanted)
+        memcpy(call->data, reply->data.data, wanted);
+}
+
+/* A request that was given up on may still have made something, which nobody else can end. */
+static void discard_result(gpureduce_client *client, gr_call *call, const gr_reply *reply)
+{
+    client->unanswered_errands -= is_errand(call->method);
+    call_free(client, call);
+    if (reply->buffer)
+        queue_errand(client, GR_METHOD_RELEASE, reply->buffer);
+    if (reply->prepared)
+        queue_errand(client, GR_METHOD_UNPREPARE, reply->prepared);
+}
+
+/* False, with `client->loss` set, if the connection cannot go on. */
+static bool accept_reply(gpureduce_client *client)
+{
+    gr_reply *reply = &client->reply;
+    if (gr_reply_decode(client->decoder, client->received, client->received_size, reply,
+                        &client->loss) != GPUREDUCE_OK)
+        return false;
+    gr_call *call = reply->id < client->call_count ? client->calls[reply->id] : NULL;
+    if (!call || call->state != GR_CALL_SENT) {
+        /* An error that answers no request is the daemon's reason for hanging up. */
+        if (reply->status != GPUREDUCE_OK)
+            gr_error_set(&client->loss, reply->status, "%s", reply->message);
+        else
+            gr_error_set(&client->loss, GPUREDUCE_PROTOCOL,
+                         "the daemon answered request %" PRIu32 ", which was never sent",
+                         reply->id);
+        return false;
+    }
+    client->unanswered--;
+    if (call->made_at > client->alive_at)
+        client->alive_at = call->made_at;
+    if (call->abandoned) {
+        discard_result(client, call, reply);
+        return true;
+    }
+    if (reply->status == GPUREDUCE_OK)
+        keep_result(call, reply);
+    else
+        keep_error(call, reply);
+    mark_answered(client, call);
+    return true;
+}
+
+static void note_end(gpureduce_client *client, int number)
+{
+    if (number == EBADMSG || number == EMSGSIZE)
+        gr_error_set(&client->loss, GPUREDUCE_PROTOCOL, "the daemon sent a frame of over %d bytes",
+                     GR_FRAME_MAX);
+    else
+        gr_error_set(&client->loss, GPUREDUCE_DISCONNECTED,
+                     "the connection to the daemon at %s was lost", client->address.sun_path);
+}
+
+/* Takes in one reply, or the connection's end. False if there was neither. */
+static bool receive(gpureduce_client *client, bool thorough)
+{
+    ssize_t size = gr_link_receive(&client->link, client->received, thorough);
+    if (size == 0)
+        return false;
+    if (size > 0) {
+        client->received_size = (size_t)size;
+        if (accept_reply(client))
+            return true;
+    } else {
+        note_end(client, (int)-size);
+    }
+    gr_calls_drop(client);
+    return true;
+}
+
+void gr_calls_catch_up(gpureduce_client *client)
+{
+    while (gr_link_is_open(&client->link) && receive(client, true))
+        continue;
+    send_errands(client);
+}
+
+static bool is_silent(const gpureduce_client *client)
+{
+    return client->began - client->alive_at > SILENCE_NS;
+}
+
+void gr_calls_check(gpureduce_client *client)
+{
+    if (is_silent(client)) {
+        gr_calls_catch_up(client);
+        client->alive_at = client->began;
+    }
+    while (client->unanswered >= MOST_UNREAD && receive(client, false))
+        continue;
+}
+
+/* ---- Waiting ---- */
+
+typedef struct waiter {
+    gr_spin spin;
+    bool slept; /* so the socket may hold news */
+} waiter;
+
+/* Takes in one reply, or lets a moment pass. False once the deadline has passed. */
+static bool wait_once(gpureduce_client *client, waiter *wait)
+{
+    if (receive(client, wait->slept))
+        return true;
+    int64_t now = gr_now();
+    if (now >= client->deadline)
+        return !wait->slept && is_silent(client) && receive(client, true);
+    if (!wait->spin.start)
+        wait->spin.start = now;
+    wait->slept =
+        gr_spin_spent(&wait->spin, now) || !gr_spin_once(&wait->spin, &client->contention, now);
+    if (wait->slept)
+        gr_link_sleep(&client->link, client->deadline);
+    return true;
+}
+
+bool gr_call_await(gpureduce_client *client, const gr_call *call)
+{
+    waiter wait = {0};
+    while (call->state == GR_CALL_SENT) {
+        send_errands(client);
+        if (!wait_once(client, &wait))
+            return false;
+    }
+    return true;
+}
+
+/* Errands go first: a `cancel` must not meet a later request with its target's id. A descriptor
+ * takes the socket, where it could overtake the `release` that makes room for it in a quota. */
+static int try_send(gpureduce_client *client, size_t size, int fd)
+{
+    int result = send_errands(client);
+    if (result)
+        return result;
+    if (fd >= 0 && client->unanswered_errands)
+        return -EAGAIN;
+    return gr_link_send(&client->link, client->outgoing, size, fd);
+}
+
+static gpureduce_status send_outgoing(gpureduce_client *client, size_t size, int fd)
+{
+    waiter wait = {0};
+    while (gr_link_is_open(&client->link)) {
+        int result = try_send(client, size, fd);
+        if (result == 0)
+            return GPUREDUCE_OK;
+        if (result == -EPIPE || result == -ECONNRESET)
+            wait.slept = true;
+        else if (result != -EAGAIN)
+            return gr_fail_errno(gr_thread_error(), -result, "cannot send a request");
+        if (!wait_once(client, &wait))
+            return FAIL(GPUREDUCE_TIMEOUT,
+                        "the daemon had no room for %" PRId64 " ms, so the request was not sent",
+                        client->timeout_ms);
+    }
+    *gr_thread_error() = client->loss;
+    return client->loss.status;
+}
+
+gpureduce_status gr_call_start(gpureduce_client *client, gr_request *request, int fd,
+                               const gr_delivery *delivery, gr_call **started)
+{
+    gr_call *call = call_new(client, request->method);
+    if (!call)
+        return FAIL_MEMORY();
+    request->id = call->id;
+    size_t size = gr_request_encode(request, client->outgoing, sizeof client->outgoing);
+    gpureduce_status status =
+        size ? send_outgoing(client, size, fd)
+             : FAIL(GPUREDUCE_INVALID, "the request needs over %d bytes", GR_FRAME_MAX);
+    if (status != GPUREDUCE_OK) {
+        call_free(client, call);
+        return status;
+    }
+    call->delivery = *delivery;
+    mark_sent(client, call);
+    *started = call;
+    return GPUREDUCE_OK;
+}
+
+gpureduce_status gr_call_finish(gpureduce_client *client, gr_call *call)
+{
+    gpureduce_status status = call->error.status;
+    if (status != GPUREDUCE_OK)
+        *gr_thread_error() = call->error;
+    if (status == GPUREDUCE_BAD_DATA)
+        *gr_thread_fault() = call->fault;
+    if (call->state == GR_CALL_ANSWERED)
+        TAILQ_REMOVE(&client->answered, call, queue);
+    call_free(client, call);
+    return status;
+}
+
+gpureduce_status gr_exchange(gpureduce_client *client, gr_request *request, int fd)
+{
+    gr_delivery delivery = {.unrepeatable = request->method == GR_METHOD_PUBLISH ||
+                                            request->method == GR_METHOD_REMOVE,
+                            .chain = request->job_count > 1};
+    gr_call *call = NULL;
+    TRY(gr_call_start(client, request, fd, &delivery, &call));
+    /* The wait ends with the reply that answers the call, so that one is still decoded. */
+    if (gr_call_await(client, call))
+        return gr_call_finish(client, call);
+    call->abandoned = true;
+    return FAIL(GPUREDUCE_TIMEOUT, "the daemon did not answer `%s` within %" PRId64 " ms%s",
+                gr_word(&gr_method_words, (int)request->method), client->timeout_ms,
+                delivery.unrepeatable ? "; the request may still take effect" : "");
+}

@@ -1,0 +1,67 @@
+#include "client/lib/link/fork.h"
+
+#include "client/lib/link/events.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, gpureduce_client) clients;
+static int handler_error;
+
+void gr_fork_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+void gr_fork_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+/* Host buffers stay mapped: the child may well read what its parent put there. */
+static void disown(gpureduce_client *client)
+{
+    gr_link_close(&client->link);
+    gr_events_close(&client->events);
+    for (gpureduce_buffer *buffer = LIST_FIRST(&client->buffers); buffer;
+         buffer = LIST_NEXT(buffer, siblings)) {
+        if (buffer->fd >= 0)
+            close(buffer->fd);
+        buffer->fd = -1;
+    }
+    client->lineage++;
+    client->forked = true;
+}
+
+static void in_child(void)
+{
+    for (gpureduce_client *client = LIST_FIRST(&clients); client;
+         client = LIST_NEXT(client, siblings))
+        disown(client);
+    gr_fork_unlock();
+}
+
+static void install_handlers(void)
+{
+    handler_error = pthread_atfork(gr_fork_lock, gr_fork_unlock, in_child);
+}
+
+gpureduce_status gr_fork_enlist(gpureduce_client *client)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, install_handlers);
+    gr_fork_lock();
+    LIST_INSERT_HEAD(&clients, client, siblings);
+    gr_fork_unlock();
+    if (handler_error)
+        return gr_fail_errno(gr_thread_error(), handler_error, "cannot watch for forks");
+    return GPUREDUCE_OK;
+}
+
+void gr_fork_delist(gpureduce_client *client)
+{
+    gr_fork_lock();
+    LIST_REMOVE(client, siblings);
+    gr_fork_unlock();
+}

@@ -1,0 +1,116 @@
+#include "client/lib/link/link.h"
+
+#include "client/lib/link/errors.h"
+#include "proto/transport/spin.h"
+#include "proto/wire/message.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+static gpureduce_status unreachable(const char *path, int number)
+{
+    char words[64];
+    const char *advice = "";
+    if (number == ENOENT || number == ECONNREFUSED)
+        advice = "; start gpureduced, or name its socket in GPUREDUCE_SOCKET";
+    else if (number == EACCES)
+        advice = "; join the group that owns the socket";
+    return FAIL(GPUREDUCE_UNREACHABLE, "no daemon answers at %s: %s%s", path,
+                strerror_r(number, words, sizeof words), advice);
+}
+
+gpureduce_status gr_link_open(gr_link *link, const struct sockaddr_un *address, int64_t deadline)
+{
+    link->socket = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (link->socket < 0)
+        return FAIL_ERRNO("cannot make a socket");
+    while (connect(link->socket, (const struct sockaddr *)address, sizeof *address) != 0) {
+        if ((errno != EAGAIN && errno != EINTR) || gr_now() >= deadline)
+            return unreachable(address->sun_path, errno);
+        /* The backlog is full, and a Unix socket offers nothing to poll for room in it. */
+        poll(NULL, 0, 1);
+    }
+    return GPUREDUCE_OK;
+}
+
+void gr_link_close(gr_link *link)
+{
+    if (gr_link_is_open(link))
+        close(link->socket);
+    gr_rings_unmap(&link->rings);
+    *link = (gr_link){.socket = -1};
+}
+
+static void wake_daemon(gr_link *link)
+{
+    if (gr_rings_should_wake(&link->rings))
+        gr_wake_send(link->socket);
+}
+
+int gr_link_send(gr_link *link, const void *frame, size_t size, int fd)
+{
+    if (link->rings.memory && fd < 0) {
+        link->ring_full = !gr_rings_write(&link->rings, frame, size);
+        wake_daemon(link);
+        return link->ring_full ? -EAGAIN : 0;
+    }
+    int result = gr_packet_send(link->socket, frame, size, fd);
+    link->socket_full = result == -EAGAIN;
+    link->socket_replies += result == 0;
+    return result;
+}
+
+static ssize_t receive_from_ring(gr_link *link, void *frame)
+{
+    if (!link->rings.memory)
+        return 0;
+    ssize_t size = gr_rings_read(&link->rings, frame);
+    wake_daemon(link);
+    return size == GR_RING_BROKEN ? -EBADMSG : size;
+}
+
+static ssize_t receive_from_socket(gr_link *link, void *frame)
+{
+    for (;;) {
+        int fd = -1;
+        ssize_t size = gr_packet_receive(link->socket, frame, GR_FRAME_MAX, &fd);
+        if (fd >= 0)
+            close(fd);
+        /* A reset is reported once, ahead of the packets that the daemon sent before it. */
+        if (size == -ECONNRESET || (size > 0 && gr_is_wake(frame, (size_t)size)))
+            continue;
+        if (size > 0 && link->socket_replies)
+            link->socket_replies--;
+        if (size == 0)
+            return -EPIPE;
+        return size == -EAGAIN ? 0 : size;
+    }
+}
+
+ssize_t gr_link_receive(gr_link *link, void *frame, bool thorough)
+{
+    ssize_t size = receive_from_ring(link, frame);
+    if (size || !(thorough || link->socket_replies))
+        return size;
+    size = receive_from_socket(link, frame);
+    if (size > 0)
+        return size;
+    /* A wake-up, or the daemon's end, follows what it wrote since our first look. */
+    ssize_t last = receive_from_ring(link, frame);
+    return last ? last : size;
+}
+
+void gr_link_sleep(gr_link *link, int64_t deadline)
+{
+    struct pollfd watch = {link->socket, link->socket_full ? POLLIN | POLLOUT : POLLIN, 0};
+    uint32_t wants = link->ring_full ? GR_WANT_FRAME | GR_WANT_ROOM : GR_WANT_FRAME;
+    link->ring_full = link->socket_full = false;
+    if (link->rings.memory && !gr_rings_sleep(&link->rings, wants))
+        return;
+    int64_t left = deadline - gr_now();
+    struct timespec timeout = {left / 1000000000, left % 1000000000};
+    if (left > 0)
+        ppoll(&watch, 1, deadline == GR_NEVER ? NULL : &timeout, NULL);
+    if (link->rings.memory)
+        gr_rings_awake(&link->rings);
+}

@@ -1,0 +1,112 @@
+#include "client/lib/link/session.h"
+
+#include "client/lib/link/calls.h"
+#include "client/lib/link/events.h"
+#include "client/lib/link/fork.h"
+#include "proto/transport/memfd.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#define KEEP_TEXT(member) snprintf(client->member, sizeof client->member, "%s", text(hello->member))
+
+static const char *text(const char *given)
+{
+    return given ? given : "";
+}
+
+static gpureduce_status say_hello(gpureduce_client *client, uint32_t *features)
+{
+    gr_request request = {.method = GR_METHOD_HELLO,
+                          .version = GR_PROTOCOL_VERSION,
+                          .features = GR_FEATURE_IMPORT_FD | GR_FEATURE_IMPORT_IPC |
+                                      (client->flags & GPUREDUCE_NO_RINGS ? 0 : GR_FEATURE_RINGS),
+                          .label = client->label};
+    TRY(gr_exchange(client, &request, -1));
+    const gr_hello *hello = client->reply.hello;
+    if (!hello || hello->version != GR_PROTOCOL_VERSION)
+        return FAIL(GPUREDUCE_UNSUPPORTED,
+                    "the daemon speaks protocol version %u, but this library speaks %d",
+                    hello ? hello->version : 0, GR_PROTOCOL_VERSION);
+    *features = hello->features & request.features;
+    client->epoch = hello->epoch;
+    client->device_bytes = hello->device_bytes;
+    KEEP_TEXT(software);
+    KEEP_TEXT(backend);
+    KEEP_TEXT(reason);
+    KEEP_TEXT(device);
+    return GPUREDUCE_OK;
+}
+
+/* Rings are only faster, so a client that cannot have them goes on without. */
+static gpureduce_status offer_rings(gpureduce_client *client)
+{
+    gr_error ignored;
+    gr_rings rings = {0};
+    int fd = -1;
+    if (gr_memfd_new("gpureduce-rings", GR_RINGS_BYTES, &fd, &ignored) != GPUREDUCE_OK)
+        return GPUREDUCE_OK;
+    gpureduce_status status = gr_rings_map(&rings, fd, GR_CLIENT_SIDE, &ignored);
+    if (status == GPUREDUCE_OK)
+        status = gr_exchange(client, &(gr_request){.method = GR_METHOD_RINGS}, fd);
+    close(fd);
+    if (status != GPUREDUCE_OK) {
+        gr_rings_unmap(&rings);
+        bool fatal = status == GPUREDUCE_TIMEOUT || !gr_link_is_open(&client->link);
+        return fatal ? status : GPUREDUCE_OK;
+    }
+    gr_fork_lock();
+    client->link.rings = rings;
+    gr_fork_unlock();
+    return GPUREDUCE_OK;
+}
+
+static gpureduce_status open_session(gpureduce_client *client)
+{
+    uint32_t features = 0;
+    client->session++;
+    TRY(gr_link_open(&client->link, &client->address, client->deadline));
+    TRY(gr_events_watch(client));
+    TRY(say_hello(client, &features));
+    return features & GR_FEATURE_RINGS ? offer_rings(client) : GPUREDUCE_OK;
+}
+
+static void drop_parents_calls(gpureduce_client *client)
+{
+    gr_error_set(&client->loss, GPUREDUCE_STALE,
+                 "the request was sent before a fork, so its result goes to the parent process");
+    gr_calls_drop(client);
+    client->loss.status = GPUREDUCE_OK; /* the daemon was not lost */
+    client->forked = false;
+}
+
+void gr_enter(gpureduce_client *client, int64_t timeout_ms)
+{
+    client->began = gr_now();
+    bool endless = timeout_ms < 0 || timeout_ms > (GR_NEVER - client->began) / 1000000;
+    client->deadline = endless ? GR_NEVER : client->began + timeout_ms * 1000000;
+    if (client->forked)
+        drop_parents_calls(client);
+}
+
+gpureduce_status gr_connect(gpureduce_client *client)
+{
+    gr_enter(client, client->timeout_ms ? client->timeout_ms : GPUREDUCE_FOREVER);
+    client->last_ticket = 0;
+    gr_calls_check(client);
+    if (gr_link_is_open(&client->link))
+        return GPUREDUCE_OK;
+    if (client->loss.status != GPUREDUCE_OK && (client->flags & GPUREDUCE_NO_RECONNECT))
+        return FAIL(GPUREDUCE_DISCONNECTED, "%s, and this client does not reconnect",
+                    client->loss.message);
+    gpureduce_status status = open_session(client);
+    if (status != GPUREDUCE_OK)
+        gr_calls_drop(client);
+    return status;
+}
+
+gpureduce_status gr_leave(gpureduce_client *client, gpureduce_status status)
+{
+    gr_events_arm(client);
+    return status;
+}

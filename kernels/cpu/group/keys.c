@@ -1,0 +1,101 @@
+/* Reads indices and bins. Each is copied once, and the copy is checked. */
+#include "kernels/cpu/group/groups.h"
+#include "proto/job/histogram_edges.h"
+
+#include <float.h>
+#include <math.h>
+
+/* How close to an edge, in bins, a guess can be wrong. */
+static double doubt_of(const gr_bins *bins)
+{
+    double reach = fmax(fabs(bins->lo), fabs(bins->hi));
+    if (bins->single && reach > FLT_MAX)
+        return 1;
+    double slack = bins->single ? reach * FLT_EPSILON + FLT_MIN : reach * 8 * DBL_EPSILON + DBL_MIN;
+    return slack / bins->step;
+}
+
+static void load_bins(const gr_cpu_run *run, int64_t *keys, uint64_t first, size_t count)
+{
+    gr_matrix x = gr_matrix_of(&run->job->x, 1);
+    gr_bins bins = gr_bins_of(run->job);
+    double scale = 1 / bins.step;
+    double doubt = doubt_of(&bins);
+    double samples[GR_BLOCK];
+    gr_convert(run, samples, GPUREDUCE_F64, gr_cell(&x, first, 0), x.dtype, count);
+    for (size_t i = 0; i < count; i++) {
+        double guess = (samples[i] - bins.lo) * scale;
+        bool inside = guess > 0 && guess < bins.count;
+        int32_t bin = inside ? (int32_t)guess : 0;
+        if (!inside || !(guess - bin > doubt && guess - bin < 1 - doubt))
+            bin = gr_bins_find(&bins, samples[i]);
+        keys[i] = bin < 0 ? bins.count : bin;
+    }
+}
+
+/* A plan's last words are those of the entries that it dropped, in order. */
+static bool is_dropped_by_plan(const gr_cpu_run *run, uint64_t entry)
+{
+    if (run->job->index.dtype != GPUREDUCE_PLAN)
+        return false;
+    uint64_t word = run->groups.count << run->sort.entry_bits | entry;
+    gr_range dropped = {run->groups.bounds[run->groups.count], run->source.entries};
+    uint64_t place = gr_first_reaching(run->source.order, dropped, word);
+    return place < dropped.end && run->source.order[place] == word;
+}
+
+static bool load_checked(const gr_cpu_run *run, gr_cpu_part *part, int64_t *keys, gr_range block,
+                         const gpureduce_array *vector, uint64_t bound, gpureduce_fault_code code)
+{
+    size_t count = block.end - block.begin;
+    gr_load_integers(run, keys, vector, block.begin, count);
+    for (size_t i = 0; i < count; i++) {
+        if ((uint64_t)keys[i] < bound)
+            continue;
+        if (!(run->job->flags & GPUREDUCE_SKIP_INVALID) &&
+            !is_dropped_by_plan(run, block.begin + i)) {
+            gr_report(part, code, block.begin + i, keys[i], bound);
+            return false;
+        }
+        keys[i] = (int64_t)bound;
+    }
+    return true;
+}
+
+bool gr_load_keys(const gr_cpu_run *run, gr_cpu_part *part, int64_t *keys, uint64_t first,
+                  size_t count)
+{
+    const gpureduce_job *job = run->job;
+    gr_range block = {first, first + count};
+    uint64_t bound = run->groups.count;
+    switch (job->operation) {
+    case GPUREDUCE_HISTOGRAM:
+        load_bins(run, keys, first, count);
+        return true;
+    case GPUREDUCE_BINCOUNT:
+        return load_checked(run, part, keys, block, &job->x, bound, GPUREDUCE_FAULT_BIN);
+    case GPUREDUCE_GATHER:
+        return load_checked(run, part, keys, block, &job->index, bound, GPUREDUCE_FAULT_LOOKUP);
+    default:
+        return load_checked(run, part, keys, block, &job->index, bound, GPUREDUCE_FAULT_INDEX);
+    }
+}
+
+static void check_gather(const gr_cpu_run *run, gr_cpu_part *part)
+{
+    const gpureduce_job *job = run->job;
+    gr_range range = gr_piece(job->gather.rows, GR_PART, part->number);
+    int64_t rows[GR_BLOCK];
+    for (uint64_t at = range.begin; at < range.end; at += GR_BLOCK)
+        if (!load_checked(run, part, rows, (gr_range){at, at + gr_block_length(range, at)},
+                          &job->gather, job->x.rows, GPUREDUCE_FAULT_GATHER))
+            return;
+}
+
+void gr_plan_gather_check(gr_cpu_run *run)
+{
+    const gpureduce_job *job = run->job;
+    if (job->gather.dtype && !(job->flags & GPUREDUCE_SKIP_INVALID))
+        gr_add_phase(
+            run, (gr_phase){.work = check_gather, .parts = gr_pieces(job->gather.rows, GR_PART)});
+}

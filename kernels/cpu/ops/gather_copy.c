@@ -1,0 +1,76 @@
+/* The operations that move values without looking at them: gather and copy. */
+#include "kernels/cpu/group/groups.h"
+
+#include <string.h>
+
+/* A part takes whole rows, unless one alone is too long. An empty row is still a part's work, since
+ * its index must be checked. */
+static uint64_t row_pieces(uint64_t cols)
+{
+    return gr_most(1, gr_pieces(cols, GR_PART));
+}
+
+static uint64_t rows_per_part(uint64_t cols)
+{
+    return gr_most(1, GR_PART / gr_most(1, cols));
+}
+
+static void gather_block(const gr_cpu_run *run, const uint64_t *keys, uint64_t first, size_t count,
+                         gr_tile tile)
+{
+    const gpureduce_job *job = run->job;
+    gr_matrix x = gr_matrix_of(&job->x, job->x.cols);
+    gr_matrix out = gr_matrix_of(&job->out, job->x.cols);
+    for (size_t begin = 0, end = 0; begin < count; begin = ++end) {
+        while (end < count && keys[end] < job->x.rows)
+            end++;
+        if (begin < end)
+            gr_pick(gr_cell(&out, first + begin, tile.column), &x, keys + begin, end - begin, tile);
+        if (end < count)
+            gr_fill_row(run, first + end, tile);
+    }
+}
+
+static void gather_rows(const gr_cpu_run *run, gr_cpu_part *part)
+{
+    uint64_t cols = run->job->x.cols;
+    uint64_t pieces = row_pieces(cols);
+    gr_range rows = gr_piece(run->job->index.rows, rows_per_part(cols), part->number / pieces);
+    gr_range columns = gr_piece(cols, GR_PART, part->number % pieces);
+    gr_tile tile = {columns.begin, columns.end - columns.begin};
+    int64_t keys[GR_BLOCK];
+    for (uint64_t at = rows.begin; at < rows.end; at += GR_BLOCK) {
+        size_t count = gr_block_length(rows, at);
+        if (!gr_load_keys(run, part, keys, at, count))
+            return;
+        if (tile.width)
+            gather_block(run, (const uint64_t *)keys, at, count, tile);
+    }
+}
+
+void gr_plan_gather(gr_cpu_run *run)
+{
+    uint64_t cols = run->job->x.cols;
+    uint64_t parts = gr_pieces(run->job->index.rows, rows_per_part(cols)) * row_pieces(cols);
+    run->groups.count = run->job->x.rows;
+    gr_add_phase(run, (gr_phase){.work = gather_rows, .parts = parts});
+}
+
+static void copy_elements(const gr_cpu_run *run, gr_cpu_part *part)
+{
+    const gpureduce_job *job = run->job;
+    gr_range range = gr_piece(gr_array_elements(&job->x), GR_PART, part->number);
+    size_t size = gr_dtype_size(job->x.dtype);
+    size_t bytes = (range.end - range.begin) * size;
+    char *from = (char *)job->x.data + range.begin * size;
+    memcpy((char *)job->out.data + range.begin * size, from, bytes);
+    if (job->flags & GPUREDUCE_RESET)
+        memset(from, 0, bytes);
+}
+
+void gr_plan_copy(gr_cpu_run *run)
+{
+    uint64_t parts = gr_pieces(gr_array_elements(&run->job->x), GR_PART);
+    unsigned flags = run->job->flags & GPUREDUCE_RESET ? GR_PHASE_COMMITS : 0;
+    gr_add_phase(run, (gr_phase){copy_elements, parts, flags, 0});
+}

@@ -1,0 +1,114 @@
+/* Split sizes to offsets. Parts run in order and pass on the total; a fault clears every output. */
+#include "kernels/cpu/core/rows.h"
+
+#include <string.h>
+
+enum { SPLITS_PER_PART = GR_PART / GPUREDUCE_MAX_OUTPUTS };
+
+static unsigned output_count(const gpureduce_job *job)
+{
+    unsigned count = 0;
+    while (count < GPUREDUCE_MAX_OUTPUTS && job->outputs[count].array.dtype)
+        count++;
+    return count;
+}
+
+static uint64_t stride_of(const gpureduce_offsets_output *output)
+{
+    return gr_most(1, output->stride);
+}
+
+/* The largest total whose offset fits the output. */
+static uint64_t room_of(const gpureduce_offsets_output *output)
+{
+    return (uint64_t)(output->array.dtype == GPUREDUCE_I32 ? INT32_MAX : INT64_MAX) /
+           stride_of(output);
+}
+
+static unsigned first_too_small(const gpureduce_job *job, uint64_t total)
+{
+    unsigned k = 0;
+    while (total <= room_of(&job->outputs[k]))
+        k++;
+    return k;
+}
+
+/* Replaces each split with the total up to it. False after a fault. */
+static bool add_up(const gr_cpu_run *run, gr_cpu_part *part, int64_t *splits, uint64_t first,
+                   size_t count)
+{
+    const gpureduce_job *job = run->job;
+    uint64_t *total = (uint64_t *)run->carries;
+    uint64_t room = INT64_MAX;
+    for (unsigned k = 0, outputs = output_count(job); k < outputs; k++)
+        room = gr_least(room, room_of(&job->outputs[k]));
+    for (size_t i = 0; i < count && !part->fault.code; i++) {
+        int64_t split = splits[i];
+        *total += (uint64_t)split;
+        if (split < 0)
+            gr_report(part, GPUREDUCE_FAULT_SPLIT_NEGATIVE, first + i, split, 0);
+        else if (job->align > 1 && (uint64_t)split % job->align)
+            gr_report(part, GPUREDUCE_FAULT_SPLIT_ALIGN, first + i, split, job->align);
+        else if (*total > room)
+            gr_report(part, GPUREDUCE_FAULT_SPLIT_OVERFLOW, first + i, split,
+                      first_too_small(job, *total));
+        splits[i] = (int64_t)*total;
+    }
+    return !part->fault.code;
+}
+
+static void write_output(const gr_cpu_run *run, const gpureduce_offsets_output *output,
+                         const int64_t *totals, uint64_t first, size_t count)
+{
+    gr_matrix out = gr_matrix_of(&output->array, 1);
+    int64_t stride = (int64_t)stride_of(output);
+    int64_t offsets[GR_BLOCK];
+    for (size_t i = 0; i < count; i++)
+        offsets[i] = totals[i] * stride;
+    gr_write_rows(run, &out, first + output->leading_zero, count, (gr_tile){0, 1}, offsets,
+                  GPUREDUCE_I64);
+}
+
+static void clear_rows(const gpureduce_array *array, gr_range rows)
+{
+    gr_matrix out = gr_matrix_of(array, 1);
+    if (rows.begin < rows.end)
+        memset(gr_cell(&out, rows.begin, 0), 0, (rows.end - rows.begin) * gr_dtype_size(out.dtype));
+}
+
+static void scale_splits(const gr_cpu_run *run, gr_cpu_part *part)
+{
+    const gpureduce_job *job = run->job;
+    unsigned outputs = output_count(job);
+    gr_range range = gr_piece(job->x.rows, SPLITS_PER_PART, part->number);
+    int64_t totals[GR_BLOCK];
+    if (part->number == 0) {
+        *(uint64_t *)run->carries = 0;
+        for (unsigned k = 0; k < outputs; k++)
+            clear_rows(&job->outputs[k].array, (gr_range){0, job->outputs[k].leading_zero});
+    }
+    for (uint64_t at = range.begin; at < range.end; at += GR_BLOCK) {
+        size_t count = gr_block_length(range, at);
+        gr_load_integers(run, totals, &job->x, at, count);
+        if (!add_up(run, part, totals, at, count))
+            return;
+        for (unsigned k = 0; k < outputs; k++)
+            write_output(run, &job->outputs[k], totals, at, count);
+    }
+}
+
+static void clear_outputs(const gr_cpu_run *run, gr_cpu_part *part)
+{
+    for (unsigned k = 0, outputs = output_count(run->job); k < outputs; k++) {
+        const gpureduce_array *array = &run->job->outputs[k].array;
+        clear_rows(array, gr_piece(array->rows, SPLITS_PER_PART, part->number));
+    }
+}
+
+void gr_plan_offsets(gr_cpu_run *run)
+{
+    uint64_t parts = gr_pieces(run->job->x.rows + 1, SPLITS_PER_PART);
+    run->carries = gr_reserve(run, 1, sizeof(uint64_t));
+    gr_add_phase(run, (gr_phase){scale_splits, parts, GR_PHASE_IN_ORDER, 0});
+    gr_add_phase(run, (gr_phase){clear_outputs, parts, GR_PHASE_ON_FAULT, 0});
+}

@@ -1,0 +1,108 @@
+/* Sums of narrow rows by key, where sorting would cost more than the sums themselves.
+ *
+ * Each part adds its entries into a table of its own, and the tables are then added in order. They
+ * are f64 or i64. That makes a plain running sum more exact than a pairwise one in f32; values that
+ * are f64 already have no such margin, and are sorted instead.
+ */
+#include "kernels/cpu/ops/fold.h"
+
+enum {
+    MOST_COLUMNS = 16,
+    MOST_CELLS = 1 << 20,
+    ENTRIES_PER_GROUP = 4 /* in a part, so that clearing and adding its table stay cheap */
+};
+
+static uint64_t part_entries(const gr_cpu_run *run)
+{
+    return gr_most(gr_part_rows(run->source.x.cols), ENTRIES_PER_GROUP * run->groups.count);
+}
+
+static uint64_t table_count(const gr_cpu_run *run)
+{
+    return gr_most(1, gr_pieces(run->source.entries, part_entries(run)));
+}
+
+/* The last row takes the entries that are dropped. */
+static uint64_t table_cells(const gr_cpu_run *run)
+{
+    return (run->groups.count + 1) * run->source.x.cols;
+}
+
+static void *table_at(const gr_cpu_run *run, uint64_t table, uint64_t cell)
+{
+    return run->carries + (table * table_cells(run) + cell) * sizeof(gr_scalar);
+}
+
+static inline void add_rows(void *table, const int64_t *keys, const gr_rows *rows, size_t width,
+                            gpureduce_dtype dtype)
+{
+    size_t count = rows->count;
+    const void *values = rows->values;
+    for (size_t r = 0; r < count; r++)
+        for (size_t c = 0; c < width; c++) {
+            size_t cell = (size_t)keys[r] * width + c;
+            if (dtype == GPUREDUCE_F64)
+                ((double *)table)[cell] += ((const double *)values)[r * width + c];
+            else
+                ((uint64_t *)table)[cell] += ((const uint64_t *)values)[r * width + c];
+        }
+}
+
+static void fill_table(const gr_cpu_run *run, gr_cpu_part *part)
+{
+    gr_range places = gr_piece(run->source.entries, part_entries(run), part->number);
+    void *table = table_at(run, part->number, 0);
+    int64_t keys[GR_BLOCK];
+    gr_row_reader reader;
+    gr_row_reader_start(&reader, run, gr_tile_of(run->source.x.cols, 0), places.end);
+    gr_repeat(table, &run->sink.empty, sizeof(gr_scalar), table_cells(run));
+    while (places.begin < places.end) {
+        gr_rows rows = gr_read_rows(&reader, &places);
+        if (!gr_load_keys(run, part, keys, rows.first, rows.count))
+            return;
+        if (rows.width == 1)
+            add_rows(table, keys, &rows, 1, run->source.work);
+        else
+            add_rows(table, keys, &rows, rows.width, run->source.work);
+    }
+}
+
+static uint64_t part_cells(const gr_cpu_run *run)
+{
+    return gr_most(GR_TILE, GR_PART / table_count(run));
+}
+
+static void add_tables(const gr_cpu_run *run, gr_cpu_part *part)
+{
+    const gr_matrix *out = &run->sink.values;
+    gr_range cells = gr_piece(gr_array_elements(&run->job->out), part_cells(run), part->number);
+    size_t count = cells.end - cells.begin;
+    void *total = table_at(run, 0, cells.begin);
+    for (uint64_t table = 1, tables = table_count(run); table < tables; table++)
+        run->monoid->pair(total, total, table_at(run, table, cells.begin), count);
+    gr_convert(run, gr_cell(out, 0, cells.begin), out->dtype, total, run->source.work, count);
+}
+
+static void plan_tally(gr_cpu_run *run)
+{
+    uint64_t cells = gr_array_elements(&run->job->out);
+    run->carries = gr_reserve(run, table_count(run), table_cells(run) * sizeof(gr_scalar));
+    gr_add_phase(run, (gr_phase){.work = fill_table, .parts = table_count(run)});
+    gr_add_phase(run, (gr_phase){.work = add_tables, .parts = gr_pieces(cells, part_cells(run))});
+}
+
+bool gr_try_tally(gr_cpu_run *run)
+{
+    const gpureduce_job *job = run->job;
+    gr_source *source = &run->source;
+    bool keyed = job->operation != GPUREDUCE_SEGMENT && job->index.dtype != GPUREDUCE_PLAN;
+    if (!keyed || job->op != GPUREDUCE_SUM || source->gather.dtype ||
+        source->work == GPUREDUCE_F64 || source->x.cols == 0 || source->x.cols > MOST_COLUMNS ||
+        gr_array_elements(&job->out) > MOST_CELLS)
+        return false;
+    source->work = gr_wide_dtype(source->work);
+    run->monoid = &run->lanes->monoids[source->work][GPUREDUCE_SUM];
+    run->groups.count = job->out.rows;
+    gr_plan_into_outputs(run, plan_tally);
+    return true;
+}

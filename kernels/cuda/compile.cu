@@ -1,0 +1,214 @@
+// From a job to its launches: stages what must not be read in place, then calls the family.
+#include "kernels/cuda/segment/fold.cuh"
+
+#include <atomic>
+#include <cstdlib>
+
+namespace gr {
+namespace {
+
+// Larger host arrays are read in place, so that they may exceed the device's memory.
+constexpr uint64_t kMostStagedBytes = uint64_t{128} << 20;
+
+// Reading host memory in order, once, is as fast as copying it. Anything else is not.
+bool reads_x_in_disorder(const Job &job)
+{
+    if (job.operation == GPUREDUCE_GATHER || job.gather.dtype) {
+        uint64_t lookups = job.gather.dtype ? job.gather.rows : job.index.rows;
+        return lookups > job.x.rows / 2;
+    }
+    if (job.operation == GPUREDUCE_SCATTER)
+        return !allows_atomics(job) && job.x.cols * gr_dtype_size(job.x.dtype) < 128;
+    return job.operation == GPUREDUCE_SOFTMAX ||
+           (job.operation == GPUREDUCE_SCAN && job.per == GPUREDUCE_PER_COLUMN);
+}
+
+Values staged_values(Builder &builder, const Job &job, gr_role role)
+{
+    const gpureduce_array *array = gr_job_array(&job, role);
+    Values staged = builder.scratch_values(array->dtype, gr_array_elements(array));
+    copy(builder, staged, job.values(role), gr_array_elements(array));
+    return staged;
+}
+
+// Kernels check indices where they use them. Offsets are checked once, because changed ones could
+// ask for unbounded work, and splits are read more than once, so a client must not reach those.
+void stage_inputs(Builder &builder, Job &job)
+{
+    uint32_t wanted = job.host_roles & (GR_BIT(GR_OUT) - 1);
+    if (!reads_x_in_disorder(job))
+        wanted &= ~GR_BIT(GR_X);
+    wanted |= job.foreign_roles & GR_BIT(GR_OFFSETS);
+    if (job.operation == GPUREDUCE_OFFSETS)
+        wanted |= (job.host_roles | job.foreign_roles) & GR_BIT(GR_X);
+
+    GR_EACH_ROLE (role, wanted) {
+        gpureduce_array *array = gr_job_array(&job, int(role));
+        if (gr_array_bytes(array) > kMostStagedBytes && role != GR_OFFSETS)
+            continue;
+        array->data = staged_values(builder, job, gr_role(role)).data;
+        job.host_roles &= ~GR_BIT(role);
+        job.foreign_roles &= ~GR_BIT(role);
+    }
+}
+
+void compile(Builder &builder, const Job &job)
+{
+    switch (job.operation) {
+    case GPUREDUCE_REDUCE:
+        return compile_reduce(builder, job);
+    case GPUREDUCE_SCATTER:
+        return compile_scatter(builder, job);
+    case GPUREDUCE_SEGMENT:
+        return compile_segment(builder, job);
+    case GPUREDUCE_GATHER:
+        return compile_gather(builder, job);
+    case GPUREDUCE_SOFTMAX:
+        return compile_softmax(builder, job);
+    case GPUREDUCE_SCAN:
+        return compile_scan(builder, job);
+    case GPUREDUCE_OFFSETS:
+        return compile_offsets(builder, job);
+    case GPUREDUCE_HISTOGRAM:
+    case GPUREDUCE_BINCOUNT:
+        return compile_counting(builder, job);
+    case GPUREDUCE_COPY:
+        return compile_copy(builder, job);
+    case GPUREDUCE_MAKE_PLAN:
+        return compile_plan(builder, job);
+    }
+}
+
+// False if the job is too large.
+bool build(const gpureduce_job &job, const gr_cuda_setting &setting, bool frugally,
+           gr_cuda_program &program)
+{
+    Builder builder(setting, program);
+    Job placed{job, setting.host_roles, setting.foreign_roles, frugally};
+    if (setting.host_roles | setting.foreign_roles)
+        stage_inputs(builder, placed);
+    compile(builder, placed);
+    return builder.fits();
+}
+
+struct SettleArgs {
+    uint32_t *gate;
+    gr_cuda_receipt *receipt;
+    uint32_t step;
+    unsigned ends;
+};
+
+__global__ void settle_kernel(Frame frame, SettleArgs args)
+{
+    await_previous();
+    if ((args.ends & GR_CUDA_END_STEP) && frame.fault->code) {
+        args.receipt->fault = *frame.fault;
+        args.receipt->failed_step = args.step;
+        *frame.fault = {};
+        *args.gate = 1;
+        __threadfence_system();
+    }
+    if (args.ends & GR_CUDA_END_CHAIN) {
+        *frame.fault = {};
+        *args.gate = 0;
+    }
+    if (args.ends & GR_CUDA_END_SLICE) {
+        __threadfence_system(); // results in host memory arrive before the flag does
+        *const_cast<volatile uint32_t *>(&args.receipt->done) = 1;
+    }
+}
+
+// The most that a kernel declares beside a launch's own shared memory. Limits count both.
+constexpr int kStaticShared = 2 << 10;
+
+enum Ability : uint8_t { kAsked = 1, kOverlap = 2, kRoomy = 4 };
+
+// Of the current device. A launch may overlap the one before only if the code that this device runs
+// calls await_previous(), which code built from older PTX does not.
+unsigned abilities()
+{
+    constexpr int kDevices = 64;
+    static std::atomic<uint8_t> known[kDevices];
+    int device = 0;
+    if (gr_cuda_portable() || cudaGetDevice(&device) != cudaSuccess || device >= kDevices)
+        return 0;
+    if (!known[device]) {
+        cudaFuncAttributes attributes;
+        int shared = 0;
+        if (cudaFuncGetAttributes(&attributes, settle_kernel) != cudaSuccess ||
+            cudaDeviceGetAttribute(&shared, cudaDevAttrMaxSharedMemoryPerBlockOptin, device) !=
+                cudaSuccess)
+            return 0;
+        known[device] = kAsked | (attributes.ptxVersion >= 90 ? kOverlap : 0) |
+                        (shared >= GR_CUDA_MOST_SHARED + kStaticShared ? kRoomy : 0);
+    }
+    return known[device];
+}
+
+} // namespace
+
+Values steady_values(Builder &builder, const Job &job, gr_role role)
+{
+    bool reachable = (job.host_roles | job.foreign_roles) & GR_BIT(role);
+    return reachable ? staged_values(builder, job, role) : job.values(role);
+}
+
+} // namespace gr
+
+bool gr_cuda_portable(void)
+{
+    static const bool portable = [] {
+        const char *value = getenv("GPUREDUCE_PORTABLE");
+        return value && strcmp(value, "1") == 0;
+    }();
+    return portable;
+}
+
+gpureduce_status gr_cuda_compile(const gpureduce_job *job, const gr_cuda_setting *setting,
+                                 gr_cuda_program *program, gr_error *error)
+{
+    bool fits = gr::build(*job, *setting, false, *program);
+    if (setting->most_scratch && program->scratch_bytes > setting->most_scratch)
+        fits = gr::build(*job, *setting, true, *program);
+    if (!fits)
+        return gr_fail(error, GPUREDUCE_UNSUPPORTED, "this %s is too large for one GPU",
+                       gr_operation(job->operation)->name);
+    return GPUREDUCE_OK;
+}
+
+bool gr_cuda_is_roomy(void)
+{
+    return gr::abilities() & gr::kRoomy;
+}
+
+bool gr_cuda_overlaps(void)
+{
+    return gr::abilities() & gr::kOverlap;
+}
+
+cudaError_t gr_cuda_allow(const gr_cuda_launch *launch)
+{
+    if (launch->shared_bytes + gr::kStaticShared <= GR_CUDA_USUAL_SHARED || !gr_cuda_is_roomy())
+        return cudaSuccess;
+    return cudaFuncSetAttribute(launch->kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                GR_CUDA_MOST_SHARED);
+}
+
+cudaError_t gr_cuda_start(const gr_cuda_launch *launch, cudaStream_t stream)
+{
+    if (cudaError_t result = gr_cuda_allow(launch); result != cudaSuccess)
+        return result;
+    cudaLaunchAttribute overlap{};
+    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+    cudaLaunchConfig_t config{launch->blocks, launch->threads, launch->shared_bytes,
+                              stream,         &overlap,        gr_cuda_overlaps() ? 1U : 0U};
+    const void *parameters[] = {&launch->frame, launch->arguments};
+    return cudaLaunchKernelExC(&config, launch->kernel, const_cast<void **>(parameters));
+}
+
+gr_cuda_launch gr_cuda_settle(gpureduce_fault *fault, uint32_t *gate, gr_cuda_receipt *receipt,
+                              uint32_t step, unsigned ends)
+{
+    return gr::lone_launch(gr::settle_kernel, 1, 1, {fault}, {gate, receipt, step, ends});
+}

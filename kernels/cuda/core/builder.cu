@@ -1,0 +1,117 @@
+#include "kernels/cuda/core/builder.cuh"
+
+namespace gr {
+namespace {
+
+constexpr unsigned kClearThreads = 256, kClearPacks = 4;
+
+struct ClearArgs {
+    char *data;
+    uint64_t bytes;
+    uint32_t last_block;
+    unsigned each; // packs for a thread
+};
+
+// The next kernel may read the job's inputs before it awaits this one, since this one admits it
+// only once everything earlier has ended. It clears from the end, which leaves the beginning in
+// the cache.
+__global__ void __launch_bounds__(kClearThreads) clear_kernel(Frame frame, ClearArgs args)
+{
+    if (!enter(frame, args))
+        return;
+
+    uint64_t head = least<uint64_t>(args.bytes, -reinterpret_cast<uintptr_t>(args.data) % 16);
+    uint64_t packs = (args.bytes - head) / 16;
+    uint64_t first =
+        uint64_t{args.last_block - block_number(frame)} * kClearThreads * args.each + threadIdx.x;
+#pragma unroll
+    for (unsigned u = 0; u < kClearPacks; u++)
+        if (u < args.each && first + u * kClearThreads < packs)
+            reinterpret_cast<uint4 *>(args.data + head)[first + u * kClearThreads] = {};
+
+    if (first < head)
+        args.data[first] = 0;
+    if (first < (args.bytes - head) % 16)
+        args.data[head + packs * 16 + first] = 0;
+    if (first == 0)
+        seal_fault(frame);
+}
+
+} // namespace
+
+Builder::Builder(const gr_cuda_setting &setting, gr_cuda_program &program)
+    : setting_(setting),
+      program_(program), frame_{setting.fault, nullptr, setting.gate, 0, gr_cuda_portable()},
+      sealed_(setting.fault_is_clear)
+{
+    program.count = 0;
+    program.scratch_bytes = 0;
+}
+
+void *Builder::scratch_bytes(uint64_t bytes)
+{
+    uintptr_t address =
+        reinterpret_cast<uintptr_t>(or_placeholder(setting_.scratch)) + program_.scratch_bytes;
+    program_.scratch_bytes += divide_up(bytes, 256) * 256;
+    return reinterpret_cast<void *>(address);
+}
+
+void Builder::add(const void *kernel, Grid grid, const void *args, size_t size)
+{
+    require(grid.blocks < INT32_MAX && program_.count + 1 < GR_CUDA_MAX_LAUNCHES);
+    if (!fits_ || grid.blocks == 0)
+        return;
+    gr_cuda_launch &launch = program_.launches[program_.count++];
+    launch.kernel = kernel;
+    launch.blocks = uint32_t(grid.blocks);
+    launch.threads = grid.threads;
+    launch.shared_bytes = grid.shared_bytes;
+    launch.commits = committing_;
+    launch.cost = grid.cost;
+    launch.frame = frame_;
+    memcpy(launch.arguments, args, size);
+}
+
+void Builder::mark_uneven(uint64_t block)
+{
+    if (!fits_ || program_.count == 0)
+        return;
+    gr_cuda_launch &head = program_.launches[program_.count - 1];
+    if (!will_cut(head.cost) || block == 0 || block >= head.blocks)
+        return;
+    gr_cuda_launch &tail = program_.launches[program_.count++] = head;
+    head.blocks = uint32_t(block);
+    tail.blocks -= head.blocks;
+    tail.frame.first_block = head.blocks;
+}
+
+void Builder::clear(void *data, uint64_t bytes, bool on_host, unsigned shared_bytes)
+{
+    unsigned each = bytes <= 1 << 20 ? 1 : kClearPacks;
+    uint64_t blocks = most<uint64_t>(1, divide_up(bytes, 16 * kClearThreads * each));
+    launch(clear_kernel,
+           {blocks, kClearThreads, bytes * (on_host ? GR_CUDA_HOST_COST : 1), shared_bytes},
+           {static_cast<char *>(data), bytes, uint32_t(blocks - 1), each});
+    sealed_ = true;
+}
+
+void Builder::expect_faults()
+{
+    if (!sealed_)
+        clear(nullptr, 0);
+}
+
+void Builder::watch_faults()
+{
+    if (watching_)
+        return;
+    watching_ = true;
+    if (setting_.fault_is_clear) {
+        frame_.failed = reinterpret_cast<uint32_t *>(setting_.fault);
+    } else {
+        frame_.failed = scratch<uint32_t>(1);
+        clear(frame_.failed, sizeof *frame_.failed);
+    }
+}
+
+} // namespace gr

@@ -1,0 +1,141 @@
+// Collects a job's launches and hands out its scratch memory. What is asked of a builder depends
+// on types and shapes alone, so a dry run gives the scratch size.
+#pragma once
+
+#include "kernels/cuda/core/operators.cuh"
+
+namespace gr {
+
+// The exponent of the first power of two that is at least `value`.
+constexpr unsigned log2_up(uint64_t value)
+{
+    return value <= 1 ? 0 : 64 - __builtin_clzll(value - 1);
+}
+
+// A dry run has no addresses, but must take the same decisions as a run that has.
+inline void *or_placeholder(void *address)
+{
+    return address ? address : reinterpret_cast<void *>(uintptr_t{256});
+}
+
+struct Grid {
+    uint64_t blocks;
+    unsigned threads;
+    uint64_t cost;
+    unsigned shared_bytes = 0;
+};
+
+// A launch that belongs to no job.
+template <class Args>
+gr_cuda_launch lone_launch(void (*kernel)(Frame, Args), uint32_t blocks, uint32_t threads,
+                           Frame frame, const Args &args)
+{
+    gr_cuda_launch launch{reinterpret_cast<const void *>(kernel), blocks, threads};
+    launch.frame = frame;
+    memcpy(launch.arguments, &args, sizeof args);
+    return launch;
+}
+
+class Builder {
+public:
+    Builder(const gr_cuda_setting &setting, gr_cuda_program &program);
+
+    template <class T>
+    T *scratch(uint64_t count)
+    {
+        return static_cast<T *>(scratch_bytes(count * sizeof(T)));
+    }
+
+    Values scratch_values(gpureduce_dtype dtype, uint64_t count)
+    {
+        return {scratch_bytes(count * gr_dtype_size(dtype)), dtype, false};
+    }
+
+    template <class Args>
+    void launch(void (*kernel)(Frame, Args), Grid grid, const Args &args)
+    {
+        static_assert(sizeof args <= GR_CUDA_MAX_ARGUMENTS && std::is_trivially_copyable_v<Args>);
+        add(reinterpret_cast<const void *>(kernel), grid, &args, sizeof args);
+    }
+
+    // Says that the last launch's work may lie wholly before `block`, or wholly after it.
+    void mark_uneven(uint64_t block);
+
+    bool has_launches() const { return program_.count != 0; }
+
+    bool will_cut(uint64_t cost) const { return setting_.slice_cost && cost > setting_.slice_cost; }
+
+    // Whether a block may have GR_CUDA_MOST_SHARED. No scratch memory may depend on it.
+    bool is_roomy() const { return setting_.is_roomy; }
+
+    // Says that launches from here on change what the job's caller holds.
+    void begin_commit() { committing_ = true; }
+
+    // Zeroes memory, and seals an earlier job's fault. Always makes a launch. The next kernel can
+    // start beside it only on SMs that are set up for its `shared_bytes`.
+    void clear(void *data, uint64_t bytes, bool on_host = false, unsigned shared_bytes = 0);
+
+    // Comes before the first kernel that may report bad data from more than one block.
+    void expect_faults();
+
+    // The same, and gives the kernels from here on a `failed` word.
+    void watch_faults();
+
+    // A job fits unless it needs more launches, blocks or bits than there can be.
+    void require(bool condition) { fits_ = fits_ && condition; }
+    bool fits() const { return fits_; }
+
+private:
+    void *scratch_bytes(uint64_t bytes);
+    void add(const void *kernel, Grid grid, const void *args, size_t size);
+
+    const gr_cuda_setting &setting_;
+    gr_cuda_program &program_;
+    Frame frame_;
+    bool sealed_, watching_ = false, committing_ = false, fits_ = true;
+};
+
+inline Values values_of(const gpureduce_job &job, uint32_t host_roles, gr_role role)
+{
+    const gpureduce_array *array = gr_job_array(&job, role);
+    return {array->data, array->dtype, (host_roles & GR_BIT(role)) != 0};
+}
+
+// A checked job, with each array where the kernels should find it.
+struct Job : gpureduce_job {
+    uint32_t host_roles;
+    uint32_t foreign_roles; // device arrays that a client can rewrite
+    bool is_frugal;         // with scratch memory, whatever that costs in time
+
+    Values values(gr_role role) const { return values_of(*this, host_roles, role); }
+
+    bool has(uint32_t flag) const { return (flags & flag) != 0; }
+
+    // The code to report for a bad index, or 0 to skip it.
+    uint32_t fault_unless_skipped(gpureduce_fault_code code) const
+    {
+        return has(GPUREDUCE_SKIP_INVALID) ? 0 : code;
+    }
+
+    Rule rule() const { return {op, ddof, fill}; }
+};
+
+// One for each family of operations.
+void compile_reduce(Builder &builder, const Job &job);
+void compile_scatter(Builder &builder, const Job &job);
+void compile_segment(Builder &builder, const Job &job);
+void compile_gather(Builder &builder, const Job &job);
+void compile_softmax(Builder &builder, const Job &job);
+void compile_scan(Builder &builder, const Job &job);
+void compile_offsets(Builder &builder, const Job &job);
+void compile_counting(Builder &builder, const Job &job);
+void compile_copy(Builder &builder, const Job &job);
+void compile_plan(Builder &builder, const Job &job);
+
+// Copies `count` elements of one type.
+void copy(Builder &builder, const Values &to, const Values &from, uint64_t count);
+
+// An input for kernels that read it more than once: a copy, if a client could change it meanwhile.
+Values steady_values(Builder &builder, const Job &job, gr_role role);
+
+} // namespace gr

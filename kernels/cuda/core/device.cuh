@@ -1,0 +1,263 @@
+// What every kernel starts with, and how it reports bad data.
+#pragma once
+
+#include "kernels/cuda/core/program.h"
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+namespace gr {
+
+using Frame = gr_cuda_frame;
+
+constexpr unsigned kWarp = 32;
+constexpr unsigned kAllLanes = 0xffffffff;
+
+template <class T>
+__host__ __device__ constexpr T least(T a, T b)
+{
+    return b < a ? b : a;
+}
+
+template <class T>
+__host__ __device__ constexpr T most(T a, T b)
+{
+    return a < b ? b : a;
+}
+
+__host__ __device__ constexpr uint64_t divide_up(uint64_t a, uint64_t b)
+{
+    return (a + b - 1) / b;
+}
+
+// On sm_90 a kernel is launched while the one before it still runs, which hides most of a launch's
+// latency. It must call await_previous() before it touches memory that an earlier kernel may use.
+__device__ inline void await_previous()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+__device__ inline void admit_next()
+{
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+__device__ inline bool gate_is_open(const Frame &frame)
+{
+    return !frame.gate || !*frame.gate;
+}
+
+// Awaits the kernel before, and gives false if an earlier step of the chain failed. Without
+// `admits`, the caller calls admit_next() itself.
+//
+// A first read of the parameters misses the constant cache, which costs a short kernel a quarter of
+// its time (H200) unless it happens during the wait. Only a branch on their values keeps the
+// compiler from moving the wait ahead of them.
+template <class Args>
+__device__ __forceinline__ bool enter(const Frame &frame, const Args &args, bool admits = true)
+{
+    auto words = uint32_t(reinterpret_cast<uintptr_t>(frame.gate));
+#pragma unroll
+    for (size_t at = 0; at < sizeof args; at += 32) {
+        uint32_t word;
+        memcpy(&word, reinterpret_cast<const char *>(&args) + at, sizeof word);
+        words |= word;
+    }
+    if (words & frame.zero)
+        return false;
+    await_previous();
+    if (admits)
+        admit_next();
+    return gate_is_open(frame);
+}
+
+// Fetches valid memory into the L2 cache. The whole block calls it, with an address and a size that
+// are multiples of 16. That cache is coherent, so this is harmless even before await_previous().
+__device__ inline void prefetch([[maybe_unused]] const Frame &frame, const char *data,
+                                unsigned bytes)
+{
+#if __CUDA_ARCH__ >= 900
+    if (!frame.portable) {
+        if (threadIdx.x == 0)
+            asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(data), "r"(bytes));
+        return;
+    }
+#endif
+    for (unsigned at = threadIdx.x * 64; at < bytes; at += blockDim.x * 64)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(data + at));
+}
+
+// In a kernel that has a fence anywhere, atomicAdd() becomes an instruction that waits for a reply,
+// and runs at 70% of the rate of `red` (H200).
+#define GR_DEFINE_ADD(type, name, constraint)                                                      \
+    __device__ inline void add_in_global(type *sum, type value) /* NOLINT(*-macro-parentheses) */  \
+    {                                                                                              \
+        asm volatile("red.global.add." name " [%0], %1;" ::"l"(sum), constraint(value));           \
+    }
+GR_DEFINE_ADD(float, "f32", "f")
+GR_DEFINE_ADD(double, "f64", "d")
+GR_DEFINE_ADD(uint32_t, "u32", "r")
+GR_DEFINE_ADD(int64_t, "u64", "l")
+#undef GR_DEFINE_ADD
+
+__device__ inline uint32_t block_number(const Frame &frame)
+{
+    return frame.first_block + blockIdx.x;
+}
+
+__device__ inline uint64_t thread_number(const Frame &frame)
+{
+    return uint64_t{block_number(frame)} * blockDim.x + threadIdx.x;
+}
+
+__device__ inline unsigned lane_number()
+{
+    return threadIdx.x % kWarp;
+}
+
+// Applies a 32-bit shuffle to each word of a value.
+template <class T, class Shuffle>
+__device__ inline T shuffle_words(const T &value, Shuffle shuffle)
+{
+    unsigned words[sizeof(T) / 4];
+    static_assert(sizeof words == sizeof(T));
+    memcpy(words, &value, sizeof words);
+#pragma unroll
+    for (unsigned &word : words)
+        word = shuffle(word);
+    T result;
+    memcpy(&result, words, sizeof words);
+    return result;
+}
+
+template <class T>
+__device__ inline T from_lane(const T &value, unsigned lane, unsigned of = kWarp)
+{
+    return shuffle_words(value,
+                         [=](unsigned word) { return __shfl_sync(kAllLanes, word, lane, of); });
+}
+
+template <class T>
+__device__ inline T from_below(const T &value, unsigned lanes)
+{
+    return shuffle_words(value,
+                         [=](unsigned word) { return __shfl_up_sync(kAllLanes, word, lanes); });
+}
+
+template <class T>
+__device__ inline T from_above(const T &value, unsigned lanes)
+{
+    return shuffle_words(value,
+                         [=](unsigned word) { return __shfl_down_sync(kAllLanes, word, lanes); });
+}
+
+template <class T, class Combine>
+__device__ inline T warp_inclusive_scan(T value, Combine combine)
+{
+#pragma unroll
+    for (unsigned step = 1; step < kWarp; step *= 2) {
+        T earlier = from_below(value, step);
+        if (lane_number() >= step)
+            value = combine(earlier, value);
+    }
+    return value;
+}
+
+// The sum over the threads before this one. `warp_sums` has a place for each warp, and is free
+// again after the caller's next barrier.
+template <class T>
+__device__ inline T block_exclusive_sum(T value, T *warp_sums, T &total)
+{
+    auto add = [](T a, T b) { return a + b; };
+    T inclusive = warp_inclusive_scan(value, add);
+    if (blockDim.x == kWarp) {
+        total = from_lane(inclusive, kWarp - 1);
+        return inclusive - value;
+    }
+    if (lane_number() == kWarp - 1)
+        warp_sums[threadIdx.x / kWarp] = inclusive;
+    __syncthreads();
+    T own = lane_number() < blockDim.x / kWarp ? warp_sums[lane_number()] : 0;
+    T warps = warp_inclusive_scan(own, add);
+    total = from_lane(warps, kWarp - 1);
+    return from_lane(warps - own, threadIdx.x / kWarp) + inclusive - value;
+}
+
+// Keeps the fault that an earlier job recorded from being replaced by this job's.
+__device__ inline void seal_fault(const Frame &frame)
+{
+    frame.fault->open = 0;
+}
+
+// The order of one job's faults: any other array's before `gather`'s, and then by position.
+__host__ __device__ constexpr uint64_t fault_rank(uint32_t code, uint64_t position)
+{
+    return uint64_t{code == GPUREDUCE_FAULT_GATHER} << 63 | position;
+}
+
+// Records bad data. Until it is sealed, a fault gives way to one of lower rank.
+__device__ inline void report(const Frame &frame, uint32_t code, uint64_t position, int64_t value,
+                              int64_t bound)
+{
+    if (frame.failed && frame.failed != &frame.fault->code)
+        atomicMax(frame.failed, code);
+
+    volatile gpureduce_fault *fault = frame.fault;
+    auto comes_first = [&] {
+        uint32_t held = fault->code;
+        return !held ||
+               (fault->open && fault_rank(code, position) < fault_rank(held, fault->position));
+    };
+    // Threads that are beaten leave without the lock, so even an all-bad array ends quickly.
+    for (bool waiting = true; waiting && comes_first();) {
+        if (atomicCAS(&frame.fault->lock, 0, 1) != 0) {
+            __nanosleep(500);
+            continue;
+        }
+        __threadfence();
+        if (comes_first()) {
+            fault->position = position;
+            fault->value = value;
+            fault->bound = bound;
+            fault->open = 1;
+            __threadfence();
+            fault->code = code;
+        }
+        __threadfence();
+        atomicExch(&frame.fault->lock, 0);
+        waiting = false;
+    }
+}
+
+// The first bad value that a thread has met in one array. Reporting once, after the loop, keeps
+// the lock out of hot code.
+struct Suspect {
+    uint64_t position = UINT64_MAX;
+    int64_t value = 0;
+
+    // Whether `index` lies in [0, bound).
+    __device__ bool admits(int64_t index, uint64_t bound, uint64_t at)
+    {
+        if (uint64_t(index) < bound)
+            return true;
+        if (at < position) {
+            position = at;
+            value = index;
+        }
+        return false;
+    }
+
+    // A `code` of 0 stands for skip_invalid.
+    __device__ void report_as(const Frame &frame, uint32_t code, uint64_t bound) const
+    {
+        if (code && position != UINT64_MAX)
+            report(frame, code, position, value, int64_t(bound));
+    }
+};
+
+} // namespace gr

@@ -1,0 +1,294 @@
+// An operator is an identity, a way to lift a value into an accumulator, an associative and
+// commutative combine, and a finish. Six of them, over three types, make all ten of the vocabulary.
+#pragma once
+
+#include "kernels/cuda/core/values.cuh"
+
+#include <cmath>
+
+namespace gr {
+
+// Integers wrap, which signed arithmetic may not be asked to do.
+template <class A>
+__device__ inline A plus(A a, A b)
+{
+    if constexpr (std::is_integral_v<A>)
+        return A(uint64_t(a) + uint64_t(b));
+    else
+        return a + b;
+}
+
+template <class A>
+__device__ inline A times(A a, A b)
+{
+    if constexpr (std::is_integral_v<A>)
+        return A(uint64_t(a) * uint64_t(b));
+    else
+        return a * b;
+}
+
+template <class A>
+__device__ inline A lowest()
+{
+    if constexpr (std::is_integral_v<A>)
+        return INT64_MIN;
+    else
+        return -INFINITY;
+}
+
+// The run-time part of an operator.
+struct Rule {
+    gpureduce_operator op;
+    uint32_t ddof;
+    double fill;
+
+    // The conversion saturates, which turns an infinite fill into an integer's extreme.
+    template <class A>
+    __device__ A fill_as() const
+    {
+        return A(fill);
+    }
+
+    // Reverses the order of values for min and argmin, so that only maxima need code.
+    template <class A>
+    __device__ A orient(A value) const
+    {
+        bool reverse = op == GPUREDUCE_MIN || op == GPUREDUCE_ARGMIN;
+        if constexpr (std::is_integral_v<A>)
+            return reverse ? ~value : value;
+        else
+            return reverse ? -value : value;
+    }
+};
+
+// Sum and mean.
+template <class A>
+struct Sum {
+    using Value = A;
+    using Acc = A;
+    static __device__ Acc identity() { return 0; }
+    static __device__ Acc lift(const Rule &, A value, uint64_t) { return value; }
+    static __device__ Acc combine(Acc a, Acc b) { return plus(a, b); }
+    static __device__ A value_of(const Rule &, Acc acc) { return acc; }
+    static __device__ A finish(const Rule &rule, Acc acc, uint64_t count)
+    {
+        if constexpr (!std::is_integral_v<A>)
+            if (rule.op == GPUREDUCE_MEAN)
+                return count ? acc / A(count) : rule.fill_as<A>();
+        return acc;
+    }
+};
+
+template <class A>
+struct Product {
+    using Value = A;
+    using Acc = A;
+    static __device__ Acc identity() { return 1; }
+    static __device__ Acc lift(const Rule &, A value, uint64_t) { return value; }
+    static __device__ Acc combine(Acc a, Acc b) { return times(a, b); }
+    static __device__ A value_of(const Rule &, Acc acc) { return acc; }
+    static __device__ A finish(const Rule &, Acc acc, uint64_t) { return acc; }
+};
+
+// Min and max.
+template <class A>
+struct Extreme {
+    using Value = A;
+    using Acc = A;
+    static __device__ Acc identity() { return lowest<A>(); }
+    static __device__ Acc lift(const Rule &rule, A value, uint64_t) { return rule.orient(value); }
+    static __device__ Acc combine(Acc a, Acc b)
+    {
+#if __CUDA_ARCH__ >= 800
+        if constexpr (std::is_same_v<A, float>) {
+            asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+            return a;
+        }
+#endif
+        return a >= b || a != a ? a : b;
+    }
+    static __device__ A value_of(const Rule &rule, Acc acc)
+    {
+        return rule.orient(acc);
+    }
+    static __device__ A finish(const Rule &rule, Acc acc, uint64_t count)
+    {
+        return count ? value_of(rule, acc) : rule.fill_as<A>();
+    }
+};
+
+// Argmin and argmax, and min and max with their positions.
+template <class A>
+struct Located {
+    using Value = A;
+    struct Acc {
+        A value;
+        uint64_t position; // all ones for none: it loses every tie, and is stored as -1
+    };
+    static __device__ Acc identity() { return {lowest<A>(), UINT64_MAX}; }
+    static __device__ Acc lift(const Rule &rule, A value, uint64_t position)
+    {
+        return {rule.orient(value), position};
+    }
+    static __device__ Acc combine(Acc a, Acc b)
+    {
+        bool a_nan = a.value != a.value;
+        bool tie = a.value == b.value || (a_nan && b.value != b.value);
+        bool first = tie ? a.position < b.position : a.value > b.value || a_nan;
+        return {first ? a.value : b.value, first ? a.position : b.position};
+    }
+    static __device__ A finish(const Rule &rule, Acc acc, uint64_t count)
+    {
+        return Extreme<A>::finish(rule, acc.value, count);
+    }
+};
+
+// Var and std, by the pairwise update of Chan, Golub and LeVeque.
+struct Moments {
+    using Value = double;
+    struct Acc {
+        double count, mean, squares;
+    };
+    static __device__ Acc identity() { return {0, 0, 0}; }
+    static __device__ Acc lift(const Rule &, double value, uint64_t)
+    {
+        return {1, value, value - value}; // NaN if the value is not finite
+    }
+    static __device__ Acc combine(Acc a, Acc b)
+    {
+        if (a.count == 0 || b.count == 0)
+            return {a.count + b.count, a.mean + b.mean, a.squares + b.squares};
+        double count = a.count + b.count;
+        double gap = b.mean - a.mean;
+        double shift = gap * (b.count / count);
+        return {count, a.mean + shift, a.squares + b.squares + gap * shift * a.count};
+    }
+    static __device__ double finish(const Rule &rule, Acc acc, uint64_t count)
+    {
+        if (count <= rule.ddof)
+            return count ? NAN : rule.fill;
+        double variance = acc.squares / double(count - rule.ddof);
+        return rule.op == GPUREDUCE_STD ? sqrt(variance) : variance;
+    }
+};
+
+template <class A>
+struct LogSumExp {
+    using Value = A;
+    struct Acc {
+        A top, sum; // the sum of exp(value - top)
+    };
+    static __device__ Acc identity() { return {-INFINITY, 0}; }
+    static __device__ Acc lift(const Rule &, A value, uint64_t) { return {value, 1}; }
+    static __device__ Acc combine(Acc a, Acc b)
+    {
+        bool first = a.top >= b.top || a.top != a.top;
+        A scale = a.top == b.top ? A(1) : exp(-fabs(a.top - b.top));
+        return {first ? a.top : b.top, first ? a.sum + b.sum * scale : b.sum + a.sum * scale};
+    }
+    static __device__ A finish(const Rule &, Acc acc, uint64_t) { return acc.top + log(acc.sum); }
+};
+
+// The operators that get kernels with vector loads.
+template <class Op, class A = typename Op::Value>
+constexpr bool kIsCommon = std::is_same_v<Op, Sum<A>> || std::is_same_v<Op, Extreme<A>>;
+
+// weight * value. Min and max of i32 keep that type, so their product wraps in it.
+template <class Op, class A = typename Op::Value>
+__device__ inline A weigh(A weight, A value, gpureduce_dtype dtype)
+{
+    if constexpr (std::is_same_v<Op, Extreme<int64_t>> || std::is_same_v<Op, Located<int64_t>>)
+        if (dtype == GPUREDUCE_I32)
+            return int32_t(times(weight, value));
+    return times(weight, value);
+}
+
+// Where folded groups go.
+struct Sink {
+    Rule rule;
+    Values out;         // absent for argmin and argmax
+    int64_t *positions; // if `locates`
+    void *raw;          // if `indirect`, takes the accumulators themselves
+    bool locates, indirect;
+    bool packed; // `out` allows the kernel's packs
+    // For more groups than entries: `raw` has a row for each place, and a group that is not empty
+    // takes that of its first.
+    bool by_place;
+
+    // V neighbouring elements of one group of `count` entries.
+    template <class Op, int V>
+    __device__ __forceinline__ void put(uint64_t at, const typename Op::Acc (&acc)[V],
+                                        uint64_t count) const
+    {
+        using A = typename Op::Value;
+        if (indirect) {
+#pragma unroll
+            for (int j = 0; j < V; j++)
+                static_cast<typename Op::Acc *>(raw)[at + j] = acc[j];
+            return;
+        }
+        if constexpr (std::is_same_v<Op, Located<A>>) {
+            positions[at] = int64_t(acc[0].position);
+            if (!out)
+                return;
+        }
+        A results[1][V];
+#pragma unroll
+        for (int j = 0; j < V; j++)
+            results[0][j] = Op::finish(rule, acc[j], count);
+        store(
+            out, packed, [=](int, int j) { return at + j; }, Always{}, results);
+    }
+};
+
+inline bool is_summed_in_f32(gpureduce_dtype dtype)
+{
+    return !gr_dtype_is_integer(dtype) && dtype != GPUREDUCE_F64;
+}
+
+// Calls `use` with a value of the type in which `dtype` is summed.
+template <class Use>
+void with_arithmetic(gpureduce_dtype dtype, Use use)
+{
+    if (gr_dtype_is_integer(dtype))
+        use(int64_t{});
+    else if (dtype == GPUREDUCE_F64)
+        use(double{});
+    else
+        use(float{});
+}
+
+// Calls `use` with the operator for sum, prod, min or max.
+template <class Use>
+void with_running_operator(gpureduce_operator op, gpureduce_dtype dtype, Use use)
+{
+    with_arithmetic(dtype, [&](auto zero) {
+        using A = decltype(zero);
+        if (op == GPUREDUCE_PROD)
+            use(Product<A>{});
+        else if (op == GPUREDUCE_MIN || op == GPUREDUCE_MAX)
+            use(Extreme<A>{});
+        else
+            use(Sum<A>{});
+    });
+}
+
+// Calls `use` with the operator that folds values of `dtype` into `sink`.
+template <class Use>
+void with_operator(const Sink &sink, gpureduce_dtype dtype, Use use)
+{
+    gpureduce_operator op = sink.rule.op;
+    gpureduce_dtype real = gr_result_dtype(GPUREDUCE_MEAN, dtype);
+    if (op == GPUREDUCE_VAR || op == GPUREDUCE_STD)
+        use(Moments{});
+    else if (op == GPUREDUCE_LOGSUMEXP && real == GPUREDUCE_F64)
+        use(LogSumExp<double>{});
+    else if (op == GPUREDUCE_LOGSUMEXP)
+        use(LogSumExp<float>{});
+    else if (sink.locates)
+        with_arithmetic(dtype, [&](auto zero) { use(Located<decltype(zero)>{}); });
+    else
+        with_running_operator(op, op == GPUREDUCE_MEAN ? real : dtype, use);
+}
+
+} // namespace gr

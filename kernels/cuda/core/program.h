@@ -1,0 +1,109 @@
+/* A job, compiled to a list of kernel launches.
+ *
+ * Compiling touches no GPU. Whoever holds the list decides how to run it: the in-process library
+ * launches it on a stream, and the daemon writes it into the nodes of a graph or cuts it into
+ * slices. A block of any kernel waits only for blocks before it, so a launch may be cut at any
+ * block, and that changes no order of operations.
+ */
+#ifndef GR_KERNELS_CUDA_CORE_PROGRAM_H
+#define GR_KERNELS_CUDA_CORE_PROGRAM_H
+
+#include "proto/job/job.h"
+
+#include <cuda_runtime_api.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum {
+    GR_CUDA_MAX_LAUNCHES = 48,
+    GR_CUDA_MAX_ARGUMENTS = 320,
+    /* A block's shared memory. Any card gives the first. The second leaves an H100 enough L1 cache
+     * for the loads in flight. */
+    GR_CUDA_USUAL_SHARED = 48 << 10,
+    GR_CUDA_MOST_SHARED = 194 << 10,
+    /* What a byte of host memory costs in bytes of device memory: 3 TB/s over 45 GB/s (H100). */
+    GR_CUDA_HOST_COST = 64
+};
+
+/* The first parameter of every kernel. */
+typedef struct gr_cuda_frame {
+    gpureduce_fault *fault;
+    uint32_t *failed;     /* the code of this job's own fault, where a later kernel needs it */
+    const uint32_t *gate; /* if set and not zero, the kernel does nothing */
+    uint32_t first_block; /* added to blockIdx.x */
+    uint32_t portable;    /* leave out instructions that need sm_90 */
+    uint32_t zero;        /* but not to the compiler */
+} gr_cuda_frame;
+
+typedef struct gr_cuda_launch {
+    const void *kernel;
+    uint32_t blocks, threads, shared_bytes;
+    bool commits;  /* it changes memory that the job also reads, so it must run to its end */
+    uint64_t cost; /* about the bytes that it moves, spread evenly over its blocks */
+    gr_cuda_frame frame;
+    uint64_t arguments[GR_CUDA_MAX_ARGUMENTS / 8]; /* the second parameter */
+} gr_cuda_launch;
+
+typedef struct gr_cuda_program {
+    size_t count;
+    uint64_t scratch_bytes;
+    gr_cuda_launch launches[GR_CUDA_MAX_LAUNCHES];
+} gr_cuda_program;
+
+/* Where a program will run. All zero will do for learning its scratch size. */
+typedef struct gr_cuda_setting {
+    void *scratch;
+    gpureduce_fault *fault;
+    const uint32_t *gate;
+    uint32_t host_roles;    /* bits by gr_role: arrays in pinned host memory */
+    uint32_t foreign_roles; /* bits by gr_role: device arrays that may change during the job */
+    bool fault_is_clear;    /* it holds no earlier job's fault */
+    bool is_roomy;          /* from gr_cuda_is_roomy(); it changes no scratch size */
+    uint64_t most_scratch;  /* a sum that would take more uses plain atomics, if it may; 0: any */
+    uint64_t slice_cost;    /* launches that cost more will be cut; 0: none will */
+} gr_cuda_setting;
+
+/* `job` has passed gr_job_check(), and gr_job_place() too if the program is to run. */
+gpureduce_status gr_cuda_compile(const gpureduce_job *job, const gr_cuda_setting *setting,
+                                 gr_cuda_program *program, gr_error *error);
+
+/* Whether a block on the current device can have GR_CUDA_MOST_SHARED. Cheap after the first call.
+ */
+bool gr_cuda_is_roomy(void);
+
+/* Whether a launch on the current device may start beside the one before it. */
+bool gr_cuda_overlaps(void);
+
+/* Lets the kernel have the launch's shared memory on the current device. Comes before a launch goes
+ * into a graph. */
+cudaError_t gr_cuda_allow(const gr_cuda_launch *launch);
+
+/* Queues one launch on the current device. */
+cudaError_t gr_cuda_start(const gr_cuda_launch *launch, cudaStream_t stream);
+
+/* Cheap, and never fails. Whether GPUREDUCE_PORTABLE asks for the paths of older cards. */
+bool gr_cuda_portable(void);
+
+/* What the host sees of a chain of programs, in mapped host memory. The host zeroes it. */
+typedef struct gr_cuda_receipt {
+    uint32_t done;
+    uint32_t failed_step;
+    gpureduce_fault fault;
+} gr_cuda_receipt;
+
+/* A launch that moves the setting's fault, if any, to the receipt and closes the gate. */
+enum {
+    GR_CUDA_END_STEP = 1 << 0,
+    GR_CUDA_END_SLICE = 1 << 1, /* sets `done` */
+    GR_CUDA_END_CHAIN = 1 << 2  /* leaves the fault and the gate zero for the next chain */
+};
+gr_cuda_launch gr_cuda_settle(gpureduce_fault *fault, uint32_t *gate, gr_cuda_receipt *receipt,
+                              uint32_t step, unsigned ends);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,222 @@
+// Arrays whose element type is known only at run time.
+//
+// Kernels are compiled for the type that they compute in (float, double or int64_t), and branch on
+// the stored type once for each batch of loads. That makes one kernel serve every type that widens
+// to it, at no cost that a memory-bound kernel can measure.
+#pragma once
+
+#include "kernels/cuda/core/device.cuh"
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+namespace gr {
+
+struct Values {
+    void *data;
+    gpureduce_dtype dtype;
+    bool on_host;
+
+    __host__ __device__ explicit operator bool() const { return dtype != GPUREDUCE_NONE; }
+
+    uint64_t cost(uint64_t elements) const
+    {
+        return *this ? elements * gr_dtype_size(dtype) * (on_host ? GR_CUDA_HOST_COST : 1) : 0;
+    }
+
+    // A row that is looked up costs a whole sector, however narrow it is.
+    uint64_t lookup_cost(uint64_t rows, uint64_t cols) const
+    {
+        return cost(rows * most<uint64_t>(cols, 8));
+    }
+
+    // Whether packs of `width` elements, at multiples of `width`, may move in one access.
+    bool allows_packs(unsigned width) const
+    {
+        return reinterpret_cast<uintptr_t>(data) % least(16U, width * gr_dtype_size(dtype)) == 0;
+    }
+};
+
+template <class A>
+constexpr gpureduce_dtype kDtypeOf = std::is_same_v<A, float>    ? GPUREDUCE_F32
+                                     : std::is_same_v<A, double> ? GPUREDUCE_F64
+                                                                 : GPUREDUCE_I64;
+
+template <class T, int V>
+struct alignas(least<size_t>(16, V * sizeof(T))) Pack {
+    T at[V];
+};
+
+template <class To, class From>
+__device__ inline To convert(From value)
+{
+    constexpr bool from_half = std::is_same_v<From, __half> || std::is_same_v<From, __nv_bfloat16>;
+    if constexpr (from_half)
+        return To(float(value));
+    else if constexpr (std::is_same_v<To, int32_t>) // saturates, for the identity of min and max
+        return To(most<From>(INT32_MIN, least<From>(INT32_MAX, value)));
+    else
+        return To(value);
+}
+
+// Calls `use` with a pointer of the stored type. Only var and std take narrow floats as double,
+// and they go an element at a time, so wider packs leave those types out.
+template <class A, int V, class Use>
+__device__ __forceinline__ void with_pointer(const Values &values, Use use)
+{
+    auto as_float = [&] {
+        if (values.dtype == GPUREDUCE_F32)
+            use(static_cast<float *>(values.data));
+        else if (values.dtype == GPUREDUCE_F16)
+            use(static_cast<__half *>(values.data));
+        else
+            use(static_cast<__nv_bfloat16 *>(values.data));
+    };
+    if constexpr (std::is_same_v<A, float>) {
+        as_float();
+    } else if (values.dtype == GPUREDUCE_I32) {
+        use(static_cast<int32_t *>(values.data));
+    } else if (std::is_same_v<A, int64_t> || values.dtype == GPUREDUCE_I64) {
+        use(static_cast<int64_t *>(values.data));
+    } else if constexpr (std::is_same_v<A, double>) {
+        if (V > 1 || values.dtype == GPUREDUCE_F64)
+            use(static_cast<double *>(values.data));
+        else if constexpr (V == 1)
+            as_float();
+    }
+}
+
+// Reads v[u][j] from element at(u, j) where has(u, j), and zero elsewhere. All loads are issued
+// before the first is used. `packed` promises that each pack is contiguous, aligned, and present or
+// absent as a whole.
+template <class A, int U, int V, class At, class Has>
+__device__ __forceinline__ void load(const Values &values, bool packed, At at, Has has,
+                                     A (&v)[U][V])
+{
+    with_pointer<A, V>(values, [&](auto *data) {
+        using P = Pack<std::remove_pointer_t<decltype(data)>, V>;
+        P raw[U] = {};
+        if (V == 1 || packed) {
+#pragma unroll
+            for (int u = 0; u < U; u++)
+                if (has(u, 0))
+                    raw[u] = *reinterpret_cast<const P *>(data + at(u, 0));
+        } else {
+#pragma unroll
+            for (int i = 0; i < U * V; i++)
+                if (has(i / V, i % V))
+                    raw[i / V].at[i % V] = data[at(i / V, i % V)];
+        }
+#pragma unroll
+        for (int i = 0; i < U * V; i++)
+            v[i / V][i % V] = convert<A>(raw[i / V].at[i % V]);
+    });
+}
+
+// With `kOnce`, the cache drops the pack first.
+template <bool kOnce, class P>
+__device__ __forceinline__ void store_pack(P *address, const P &pack)
+{
+    if constexpr (kOnce && sizeof pack == 16) {
+        uint32_t w[4];
+        memcpy(w, &pack, sizeof w);
+        asm volatile("st.global.cs.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(w[0]),
+                     "r"(w[1]), "r"(w[2]), "r"(w[3])
+                     : "memory");
+    } else {
+        *address = pack;
+    }
+}
+
+template <bool kOnce = false, class A, int U, int V, class At, class Has>
+__device__ __forceinline__ void store(const Values &values, bool packed, At at, Has has,
+                                      const A (&v)[U][V])
+{
+    with_pointer<A, V>(values, [&](auto *data) {
+        using T = std::remove_pointer_t<decltype(data)>;
+#pragma unroll
+        for (int u = 0; u < U; u++) {
+            Pack<T, V> raw;
+#pragma unroll
+            for (int j = 0; j < V; j++)
+                raw.at[j] = convert<T>(v[u][j]);
+            if (V == 1 || packed) {
+                if (has(u, 0))
+                    store_pack<kOnce>(reinterpret_cast<Pack<T, V> *>(data + at(u, 0)), raw);
+            } else {
+#pragma unroll
+                for (int j = 0; j < V; j++)
+                    if (has(u, j))
+                        data[at(u, j)] = raw.at[j];
+            }
+        }
+    });
+}
+
+// Reads a pack of global memory if `wanted`, and gives zeros otherwise. Written as one predicated
+// instruction, since the compiler would turn a condition into a branch around the load and its
+// use, and so wait for each load of a batch in turn. With `kOnce`, the cache drops the pack first.
+template <class T, int V, bool kOnce = false>
+__device__ __forceinline__ Pack<T, V> load_if(bool wanted, const T *address)
+{
+    Pack<T, V> pack;
+    uint32_t w[4] = {};
+#define GR_LOAD_AS(what)                                                                           \
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %4, 0; @p ld.global." what ", [%5]; }"            \
+                 : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])                                  \
+                 : "r"(unsigned{wanted}), "l"(address))
+#define GR_LOAD_IF(size, what)                                                                     \
+    if constexpr (sizeof pack == (size) && kOnce)                                                  \
+        GR_LOAD_AS("cs." what);                                                                    \
+    else if constexpr (sizeof pack == (size))                                                      \
+    GR_LOAD_AS(what)
+    // NOLINTBEGIN(bugprone-branch-clone): the check does not read asm
+    GR_LOAD_IF(16, "v4.u32 {%0, %1, %2, %3}");
+    GR_LOAD_IF(8, "v2.u32 {%0, %1}");
+    GR_LOAD_IF(4, "u32 %0");
+    GR_LOAD_IF(2, "u16 %0");
+    // NOLINTEND(bugprone-branch-clone)
+#undef GR_LOAD_IF
+#undef GR_LOAD_AS
+    memcpy(&pack, w, sizeof pack);
+    return pack;
+}
+
+// For `has`, where everything is there. It saves a tile's worth of comparisons.
+struct Always {
+    template <class... Any>
+    __device__ constexpr bool operator()(Any...) const
+    {
+        return true;
+    }
+};
+
+// U single elements, at(u) where has(u).
+template <class A, int U, class At, class Has>
+__device__ __forceinline__ void load_each(const Values &values, At at, Has has, A (&v)[U])
+{
+    A packs[U][1];
+    load(
+        values, true, [&](int u, int) { return at(u); }, [&](int u, int) { return has(u); }, packs);
+#pragma unroll
+    for (int u = 0; u < U; u++)
+        v[u] = packs[u][0];
+}
+
+template <class A>
+__device__ __forceinline__ A load_one(const Values &values, uint64_t at)
+{
+    A value{};
+    with_pointer<A, 1>(values, [&](auto *data) { value = convert<A>(data[at]); });
+    return value;
+}
+
+template <class A>
+__device__ __forceinline__ void store_one(const Values &values, uint64_t at, A value)
+{
+    with_pointer<A, 1>(values, [&](auto *data) {
+        data[at] = convert<std::remove_pointer_t<decltype(data)>>(value);
+    });
+}
+
+} // namespace gr

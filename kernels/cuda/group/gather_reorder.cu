@@ -1,0 +1,62 @@
+// For a table that is looked up far more often than it has rows, but does not fit the cache.
+//
+// Following a plan to `gather` and on to the table makes the two push each other out of the cache.
+// So `gather` is put in the plan's order first, and the table is then read a band of columns at a
+// time.
+#include "kernels/cuda/segment/fold.cuh"
+
+namespace gr {
+namespace {
+
+constexpr unsigned kThreads = 256;
+constexpr int kItems = 4;
+
+struct ComposeArgs {
+    Rows rows;
+    Groups groups;
+    int32_t *gather;
+};
+
+__global__ void __launch_bounds__(kThreads) compose_kernel(Frame frame, ComposeArgs args)
+{
+    const Groups &groups = args.groups;
+    uint64_t first = uint64_t{block_number(frame)} * kThreads * kItems + threadIdx.x;
+    auto place = [&](int u) { return first + u * kThreads; };
+    if (!enter(frame, args))
+        return;
+
+    uint64_t entry[kItems];
+#pragma unroll
+    for (int u = 0; u < kItems; u++) {
+        bool present = place(u) < groups.entries;
+        uint64_t word = load_if<uint64_t, 1, true>(present, groups.sorted + place(u)).at[0];
+        entry[u] = present && word != kDropped ? groups.entry_in(word) : kDropped;
+    }
+    auto is_live = [&](int u) { return entry[u] < groups.entries; };
+    int64_t row[kItems];
+    load_each(
+        args.rows.gather, [&](int u) { return entry[u]; }, is_live, row);
+    Suspect suspect;
+#pragma unroll
+    for (int u = 0; u < kItems; u++)
+        if (place(u) < groups.entries)
+            args.gather[place(u)] = is_live(u) && suspect.admits(row[u], args.rows.x_rows, entry[u])
+                                        ? int32_t(row[u])
+                                        : -1;
+    suspect.report_as(frame, args.rows.gather_fault, args.rows.x_rows);
+}
+
+} // namespace
+
+void compose_gather(Builder &builder, Rows &rows, Groups &groups)
+{
+    Values composed = builder.scratch_values(GPUREDUCE_I32, groups.entries);
+    builder.launch(compose_kernel,
+                   {divide_up(groups.entries, kThreads * kItems), kThreads, 128 * groups.entries},
+                   {rows, groups, static_cast<int32_t *>(composed.data)});
+    rows.gather = composed;
+    rows.gather_fault = 0;
+    groups.sorted = nullptr;
+}
+
+} // namespace gr

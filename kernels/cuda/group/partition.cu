@@ -1,0 +1,373 @@
+// Groups an index for a job whose entries may be folded in any order. The result has the form of a
+// plan, but costs 60 us for 2^22 entries against 150 (H100), because entries are ranked by atomics.
+//
+// A pass deals entries out by one digit of their group: a kernel counts the digits, and a second
+// orders each piece in shared memory and appends its runs to the digits' places. The first pass
+// makes buckets of the upper digit, and the second deals each bucket by the lower one. A large
+// bucket is many pieces, so skew costs nothing.
+#include "kernels/cuda/segment/fold.cuh"
+
+#include <utility>
+
+namespace gr {
+namespace {
+
+constexpr unsigned kThreads = 512;
+constexpr unsigned kMostBits = 10, kMostDigits = 1U << kMostBits;
+
+// A `Word` stands for an entry. In the first pass's shared memory it holds the group and the place
+// in the piece. Between the passes it holds the lower digit and the entry's number.
+template <class Word>
+constexpr unsigned kLogPiece = sizeof(Word) == 4 ? 13 : 12;
+
+// A piece of a bucket may be an eighth longer, so that most buckets are one piece.
+template <class Word, bool kFirst>
+constexpr unsigned kPiece = (kFirst ? 8 : 9) << (kLogPiece<Word> - 3);
+
+// What one block deals: some of the words of one bucket.
+struct alignas(16) Piece {
+    uint32_t begin, end;
+    uint32_t bucket_begin;
+    uint16_t bucket;
+    uint8_t exists, is_whole; // a whole bucket needs no count beforehand
+};
+
+struct DealArgs {
+    const void *from; // the index, or words
+    void *to;
+    Groups groups;
+    uint32_t *totals, *taken; // for each bucket and digit; zero at first
+    Piece *pieces;            // of the second pass, if there is one; zero at first
+    uint32_t index_fault;
+    unsigned rounds;         // pieces for each block that counts
+    unsigned low_bits, bits; // of a group: those below the digit, and the digit's
+};
+
+// A thread's share of a piece. `From` is the index's type in the first pass, and `Word` after it.
+template <class From, class Word>
+struct Hand {
+    static constexpr bool kFirst = std::is_signed_v<From>;
+    static constexpr unsigned kSize = kPiece<Word, kFirst>;
+    static constexpr int kItems = kSize / kThreads;
+
+    const DealArgs &args;
+    Piece piece;
+    std::make_unsigned_t<From> items[kItems];
+
+    __device__ Hand(const DealArgs &args, uint32_t number) : args(args)
+    {
+        if constexpr (kFirst)
+            piece = {number * kSize, least(number * kSize + kSize, uint32_t(args.groups.entries)),
+                     0, 0, true};
+        else
+            piece = args.pieces[number];
+    }
+
+    static __device__ unsigned at(int u) { return u * kThreads + threadIdx.x; }
+    __device__ bool is_present(int u) const { return piece.begin + at(u) < piece.end; }
+
+    __device__ __forceinline__ void draw()
+    {
+        const From *from = static_cast<const From *>(args.from) + piece.begin;
+#pragma unroll
+        for (int u = 0; u < kItems; u++)
+            items[u] = load_if<From, 1>(is_present(u), from + at(u)).at[0];
+    }
+
+    __device__ bool is_good(int u) const
+    {
+        return is_present(u) && (!kFirst || items[u] < uint32_t(args.groups.count));
+    }
+
+    // An item in the form that it has in shared memory.
+    __device__ Word word(int u) const
+    {
+        return kFirst ? Word(items[u]) << kLogPiece<Word> | at(u) : Word(items[u]);
+    }
+
+    __device__ unsigned digit_of(Word word) const
+    {
+        if constexpr (kFirst)
+            return unsigned(word >> (kLogPiece<Word> + args.low_bits));
+        else
+            return unsigned(word >> args.groups.shift) & ((1U << args.bits) - 1);
+    }
+
+    // As in a plan. The upper digit, which a Word may lose between the passes, is the bucket.
+    __device__ uint64_t in_full(Word word) const
+    {
+        if constexpr (kFirst)
+            return uint64_t{word >> kLogPiece<Word>} << args.groups.shift |
+                   (piece.begin + (unsigned(word) & (kSize - 1)));
+        else
+            return uint64_t{piece.bucket} << (args.groups.shift + args.bits) | word;
+    }
+};
+
+template <class From, class Word>
+__global__ void __launch_bounds__(kThreads)
+    tally_kernel(Frame frame, const __grid_constant__ DealArgs args)
+{
+    __shared__ uint32_t counts[kMostDigits];
+    unsigned digits = 1U << args.bits;
+    for (unsigned digit = threadIdx.x; digit < digits; digit += kThreads)
+        counts[digit] = 0;
+    __syncthreads();
+    if (!enter(frame, args))
+        return;
+
+    uint32_t bucket = 0;
+    uint32_t first_bad = UINT32_MAX;
+#pragma unroll 1
+    for (unsigned round = 0; round < args.rounds; round++) {
+        Hand<From, Word> hand(args, block_number(frame) * args.rounds + round);
+        if (!hand.piece.exists || hand.piece.is_whole)
+            return;
+        bucket = hand.piece.bucket;
+        hand.draw();
+#pragma unroll
+        for (int u = 0; u < hand.kItems; u++)
+            if (hand.is_good(u))
+                atomicAdd(&counts[hand.digit_of(hand.word(u))], 1);
+            else if (hand.is_present(u))
+                first_bad = least(first_bad, hand.piece.begin + hand.at(u));
+    }
+    __syncthreads();
+
+    for (unsigned digit = threadIdx.x; digit < digits; digit += kThreads)
+        if (counts[digit])
+            add_in_global(&args.totals[bucket << args.bits | digit], counts[digit]);
+    if (first_bad != UINT32_MAX && args.index_fault)
+        report(frame, args.index_fault, first_bad, static_cast<const From *>(args.from)[first_bad],
+               int64_t(args.groups.count));
+}
+
+// Cuts each bucket into pieces of one length. An empty bucket gets one too, for its offsets.
+template <class Word, int kEach>
+__device__ inline void list_pieces(const DealArgs &args, const uint32_t (&totals)[kEach],
+                                   uint32_t begin, uint64_t *warp_sums)
+{
+    auto pieces_of = [&](int k) {
+        bool exists = uint64_t{threadIdx.x * kEach + k} << args.low_bits < args.groups.count;
+        return exists ? most(1U, uint32_t(divide_up(totals[k], kPiece<Word, false>))) : 0;
+    };
+    uint64_t own = 0;
+    uint64_t all = 0;
+#pragma unroll
+    for (int k = 0; k < kEach; k++)
+        own += pieces_of(k);
+    Piece *piece = args.pieces + block_exclusive_sum(own, warp_sums, all);
+#pragma unroll
+    for (int k = 0; k < kEach; begin += totals[k++]) {
+        uint32_t end = begin + totals[k];
+        uint32_t length = (totals[k] + pieces_of(k) - 1) / most(1U, pieces_of(k));
+#pragma unroll 1
+        for (uint32_t i = 0, at = begin; i < pieces_of(k); i++, at += length)
+            *piece++ = {least(at, end), least(at + length, end),
+                        begin,          uint16_t(threadIdx.x * kEach + k),
+                        true,           pieces_of(k) == 1};
+    }
+}
+
+// `places` says where each digit's next word goes in `ordered`.
+template <class From, class Word>
+__device__ __forceinline__ void put_in_order(const Hand<From, Word> &hand, uint32_t *places,
+                                             Word *ordered)
+{
+    auto is_one_run = [&](int u) {
+        unsigned digit = hand.digit_of(hand.word(u));
+        return __all_sync(kAllLanes, (digit == from_lane(digit, 0)) & hand.is_good(u));
+    };
+    bool has_runs = is_one_run(0); // whose atomics would take turns
+#pragma unroll
+    for (int u = 0; u < Hand<From, Word>::kItems; u++) {
+        uint32_t *place = &places[hand.digit_of(hand.word(u))];
+        if (has_runs && is_one_run(u))
+            ordered[from_lane(lane_number() ? 0 : atomicAdd(place, kWarp), 0) + lane_number()] =
+                hand.word(u);
+        else if (hand.is_good(u))
+            ordered[atomicAdd(place, 1)] = hand.word(u);
+    }
+}
+
+template <class From, class Word>
+__global__ void __launch_bounds__(kThreads, 2)
+    deal_kernel(Frame frame, const __grid_constant__ DealArgs args)
+{
+    using OwnHand = Hand<From, Word>;
+    constexpr int kEach = kMostDigits / kThreads;
+    __shared__ Word ordered[OwnHand::kSize];
+    __shared__ uint32_t counts[kMostDigits]; // and then, where each digit begins in `ordered`
+    __shared__ uint32_t shifts[kMostDigits]; // from a place in `ordered` to one in the output
+    __shared__ uint64_t warp_sums[kThreads / kWarp];
+    const Groups &groups = args.groups;
+    unsigned digits = 1U << args.bits;
+    for (unsigned digit = threadIdx.x; digit < kMostDigits; digit += kThreads)
+        counts[digit] = 0;
+    __syncthreads();
+    if (!enter(frame, args))
+        return;
+    OwnHand hand(args, block_number(frame));
+    const Piece &piece = hand.piece;
+    if (!piece.exists)
+        return;
+    hand.draw();
+    uint32_t first = uint32_t{piece.bucket} << args.bits;
+    auto own_digit = [](int k) { return threadIdx.x * kEach + k; };
+    uint32_t totals[kEach];
+#pragma unroll
+    for (int k = 0; k < kEach; k++)
+        totals[k] =
+            own_digit(k) < digits && !piece.is_whole ? args.totals[first + own_digit(k)] : 0;
+
+        // Count the piece's digits, and take room for its runs.
+#pragma unroll
+    for (int u = 0; u < hand.kItems; u++)
+        if (hand.is_good(u))
+            atomicAdd(&counts[hand.digit_of(hand.word(u))], 1);
+    __syncthreads();
+    uint32_t taken[kEach];
+#pragma unroll
+    for (int k = 0; k < kEach; k++) {
+        unsigned digit = k * kThreads + threadIdx.x;
+        taken[k] = counts[digit] && !piece.is_whole
+                       ? atomicAdd(&args.taken[first + digit], counts[digit])
+                       : 0;
+    }
+
+    // One sum finds where digits begin in the piece and, in its upper half, in the bucket.
+    uint64_t own = 0;
+#pragma unroll
+    for (int k = 0; k < kEach; k++) {
+        if (piece.is_whole)
+            totals[k] = counts[own_digit(k)];
+        own += uint64_t{totals[k]} << 32 | counts[own_digit(k)];
+    }
+    uint64_t all = 0;
+    uint64_t before = block_exclusive_sum(own, warp_sums, all);
+    auto place = uint32_t(before);
+    uint32_t begin = piece.bucket_begin + uint32_t(before >> 32);
+    bool leads = piece.begin == piece.bucket_begin;
+    auto *offsets = static_cast<uint32_t *>(groups.offsets.data);
+#pragma unroll
+    for (int k = 0; k < kEach; begin += totals[k++]) {
+        unsigned digit = own_digit(k);
+        shifts[digit] = begin - place;
+        uint32_t count = counts[digit];
+        counts[digit] = place;
+        place += count;
+        if (leads && args.low_bits == 0 && digit < digits && first + digit < groups.count)
+            offsets[first + digit] = begin;
+    }
+    __syncthreads();
+
+    // Order the piece, so that it leaves in runs.
+    put_in_order(hand, counts, ordered);
+#pragma unroll
+    for (int k = 0; k < kEach; k++)
+        shifts[k * kThreads + threadIdx.x] += taken[k];
+    __syncthreads();
+#pragma unroll 4
+    for (unsigned at = threadIdx.x; at < uint32_t(all); at += kThreads) {
+        Word word = ordered[at];
+        uint32_t to = shifts[hand.digit_of(word)] + at;
+        if (to >= uint32_t(groups.entries))
+            continue; // a caller in this process has changed the index since it was counted
+        if (OwnHand::kFirst && args.low_bits)
+            static_cast<Word *>(args.to)[to] = Word(hand.in_full(word));
+        else
+            static_cast<uint64_t *>(args.to)[to] = hand.in_full(word);
+    }
+
+    if constexpr (OwnHand::kFirst) {
+        auto kept = uint32_t(all >> 32);
+        for (uint32_t at = most(kept, piece.begin) + threadIdx.x; at < piece.end; at += kThreads)
+            const_cast<uint64_t *>(groups.sorted)[at] = kDropped;
+        if (leads && threadIdx.x == 0)
+            offsets[groups.count] = kept;
+        if (leads && args.low_bits)
+            list_pieces<Word>(args, totals, uint32_t(before >> 32), warp_sums);
+    }
+}
+
+template <class From, class Word>
+void deal(Builder &builder, const DealArgs &args, uint64_t pieces)
+{
+    uint64_t entries = args.groups.entries;
+    builder.launch(tally_kernel<From, Word>,
+                   {divide_up(pieces, args.rounds), kThreads, sizeof(From) * entries}, args);
+    builder.launch(deal_kernel<From, Word>, {pieces, kThreads, 24 * entries}, args);
+}
+
+template <class Word>
+void deal_index(Builder &builder, const Values &index, DealArgs args)
+{
+    constexpr uint64_t kCountingBlocks = 264; // few, as all add to the same cache lines (H100)
+    const Groups &groups = args.groups;
+    unsigned low_bits = args.low_bits;
+    uint64_t pieces = divide_up(groups.entries, kPiece<Word, true>);
+    uint64_t buckets = low_bits ? divide_up(groups.count, 1U << low_bits) : 0;
+    uint64_t listed = low_bits ? groups.entries / kPiece<Word, false> + buckets : 0;
+    uint64_t counters = kMostDigits + (buckets << low_bits);
+    uint64_t bytes = listed * sizeof(Piece) + 2 * counters * sizeof(uint32_t);
+    args.pieces = reinterpret_cast<Piece *>(builder.scratch<char>(bytes));
+    builder.clear(args.pieces, bytes);
+    args.totals = reinterpret_cast<uint32_t *>(args.pieces + listed);
+    args.taken = args.totals + counters;
+
+    void *sorted = const_cast<uint64_t *>(groups.sorted);
+    args.from = index.data;
+    args.to = low_bits ? builder.scratch<Word>(groups.entries) : sorted;
+    args.rounds = unsigned(least<uint64_t>(divide_up(pieces, kCountingBlocks), 16));
+    if (index.dtype == GPUREDUCE_I32)
+        deal<int32_t, Word>(builder, args, pieces);
+    else
+        deal<int64_t, Word>(builder, args, pieces);
+    if (!low_bits)
+        return;
+
+    args.from = std::exchange(args.to, sorted);
+    args.totals += kMostDigits;
+    args.taken += kMostDigits;
+    args.rounds = 1;
+    args.bits = std::exchange(args.low_bits, 0);
+    deal<Word, Word>(builder, args, listed);
+}
+
+// The bits of the lower digit: as many as leave the average bucket one piece.
+template <class Word>
+unsigned low_bits_of(const Groups &groups)
+{
+    constexpr unsigned kLeastBits = 7; // a bucket for each SM of an H100
+    unsigned key_bits = log2_up(groups.count);
+    if (key_bits <= kMostBits)
+        return 0;
+    unsigned bits = log2_up(divide_up(groups.entries, kPiece<Word, true>));
+    return key_bits - least(kMostBits, most(bits, most(kLeastBits, key_bits - kMostBits)));
+}
+
+} // namespace
+
+bool suits_dealing(const Groups &groups)
+{
+    return groups.entries > 0 && groups.entries <= INT32_MAX && groups.count > 0 &&
+           groups.count <= kMostDigits * kMostDigits;
+}
+
+void deal_out(Builder &builder, const Values &index, uint32_t index_fault, const Groups &groups)
+{
+    unsigned key_bits = log2_up(groups.count);
+    unsigned low_bits = low_bits_of<uint32_t>(groups);
+    bool fits = key_bits + kLogPiece<uint32_t> <= 32 && groups.shift + low_bits <= 32;
+    DealArgs args{};
+    args.groups = groups;
+    args.index_fault = index_fault;
+    args.low_bits = fits ? low_bits : low_bits_of<uint64_t>(groups);
+    args.bits = key_bits - args.low_bits;
+    if (fits)
+        deal_index<uint32_t>(builder, index, args);
+    else
+        deal_index<uint64_t>(builder, index, args);
+}
+
+} // namespace gr

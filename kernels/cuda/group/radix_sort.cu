@@ -1,0 +1,425 @@
+// A plan: the stable sort of an index, and where each group begins in it.
+//
+// Each entry becomes one word, group << shift | entry, so a radix sort of the words' upper bits
+// moves both. A dropped entry is all ones, and sorts to the end. The plan's memory holds the
+// words, then the offsets.
+#include "kernels/cuda/segment/fold.cuh"
+
+namespace gr {
+namespace {
+
+struct SortArgs {
+    Values index; // absent after the first kernel
+    uint32_t index_fault;
+    Groups groups;
+    uint64_t *from, *to;
+    uint64_t *counts; // [tile][digit]; then how many of the digit come before the tile
+    uint64_t *totals; // [digit]
+    uint32_t tiles;
+    unsigned low_bit, bits;
+
+    __host__ __device__ unsigned digits() const { return (1U << bits) + 1; }
+    // Rows of counts are padded to whole sectors.
+    __host__ __device__ unsigned pitch() const { return unsigned(divide_up(digits(), 4)) * 4; }
+
+    // Dropped entries get a digit of their own, after the others.
+    __device__ unsigned digit_of(uint64_t word) const
+    {
+        return int64_t(word) < 0 ? 1U << bits : unsigned(word >> low_bit) & ((1U << bits) - 1);
+    }
+};
+
+// Counts this lane's digit in the warp's own `counters`, and returns how many came before it.
+template <class Counter>
+__device__ inline unsigned rank_among(unsigned peers, Counter &counter, bool takes_part)
+{
+    unsigned before = takes_part ? counter : 0;
+    unsigned lower = __popc(peers & ((1U << lane_number()) - 1));
+    __syncwarp();
+    if (takes_part && lower == 0)
+        counter = Counter(before + __popc(peers));
+    __syncwarp();
+    return before + lower;
+}
+
+// ---- A short index: each block reads all of it, and places the entries of its own groups ----
+
+constexpr unsigned kShortThreads = 1024, kShortBlocks = 128, kShortSpan = 256;
+constexpr int kShortBatch = 8;
+constexpr uint64_t kShortEntries = 32768;
+
+// Calls `visit` for each entry in the warp's own stretch of the index, a warp's width at a time.
+template <class Visit>
+__device__ inline void each_entry(const SortArgs &args, Visit visit)
+{
+    unsigned entries = unsigned(args.groups.entries);
+    unsigned stretch =
+        unsigned(divide_up(entries, kShortThreads * kShortBatch)) * kShortBatch * kWarp;
+    unsigned begin = threadIdx.x / kWarp * stretch;
+    for (unsigned base = begin; base < least(begin + stretch, entries);
+         base += kShortBatch * kWarp) {
+        auto at = [&](int u) { return base + u * kWarp + lane_number(); };
+        auto has = [&](int u) { return at(u) < entries; };
+        int64_t index[kShortBatch];
+        load_each(args.index, at, has, index);
+#pragma unroll
+        for (int u = 0; u < kShortBatch; u++)
+            visit(at(u), index[u], has(u));
+    }
+}
+
+__global__ void __launch_bounds__(kShortThreads) short_plan_kernel(Frame frame, SortArgs args)
+{
+    constexpr unsigned kWarps = kShortThreads / kWarp;
+    __shared__ unsigned counters[kShortSpan][kWarps + 1];
+    __shared__ unsigned warp_sums[kWarps], before_block;
+    const Groups &groups = args.groups;
+    unsigned span = 1U << args.bits;
+    uint64_t low = uint64_t{block_number(frame)} * span;
+    unsigned owned = unsigned(least<uint64_t>(span, groups.count - low));
+    unsigned warp = threadIdx.x / kWarp;
+    for (unsigned digit = warp; digit < span; digit += kWarps)
+        counters[digit][lane_number()] = 0;
+    if (threadIdx.x == 0)
+        before_block = 0;
+    if (!enter(frame, args))
+        return;
+    if (thread_number(frame) == 0)
+        seal_fault(frame);
+    __syncthreads();
+
+    // Count the block's own groups for each warp, and the entries of all lower groups.
+    Suspect suspect;
+    unsigned lower = 0;
+    each_entry(args, [&](unsigned entry, int64_t index, bool present) {
+        if (!present || !suspect.admits(index, groups.count, entry))
+            return;
+        lower += uint64_t(index) < low;
+        if (index - low < owned)
+            atomicAdd(&counters[index - low][warp], 1);
+    });
+    if (block_number(frame) == 0)
+        suspect.report_as(frame, args.index_fault, groups.count);
+    lower = warp_inclusive_scan(lower, [](unsigned a, unsigned b) { return a + b; });
+    if (lane_number() == kWarp - 1)
+        atomicAdd(&before_block, lower);
+    __syncthreads();
+
+    // Turn the counts into places, in order of group and then of warp.
+    unsigned place = before_block;
+    for (unsigned digit = warp; digit - warp < owned; digit += kWarps) {
+        unsigned total = 0;
+        unsigned count = digit < owned ? counters[digit][lane_number()] : 0;
+        unsigned first = place + block_exclusive_sum(count, warp_sums, total);
+        if (digit < owned)
+            counters[digit][lane_number()] = first;
+        if (digit < owned && lane_number() == 0)
+            store_one<int64_t>(groups.offsets, low + digit, first);
+        place += total;
+        __syncthreads();
+    }
+    if (low + owned == groups.count) {
+        if (threadIdx.x == 0)
+            store_one<int64_t>(groups.offsets, groups.count, place);
+        for (uint64_t rest = place + threadIdx.x; rest < groups.entries; rest += kShortThreads)
+            args.to[rest] = kDropped;
+    }
+
+    each_entry(args, [&](unsigned entry, int64_t index, bool present) {
+        bool own = present && index - low < owned;
+        if (!__any_sync(kAllLanes, own))
+            return;
+        unsigned digit = own ? unsigned(index - low) : kShortSpan;
+        unsigned at =
+            rank_among(__match_any_sync(kAllLanes, digit), counters[own ? digit : 0][warp], own);
+        if (own && at < groups.entries)
+            args.to[at] = uint64_t(index) << groups.shift | entry;
+    });
+}
+
+// ---- A long index: passes of count, running total and move ----
+
+constexpr unsigned kThreads = 256, kWarps = kThreads / kWarp;
+constexpr int kItems = 16;
+constexpr unsigned kTile = kThreads * kItems;
+constexpr unsigned kMostBits = 9, kMostDigits = (1U << kMostBits) + 1;
+
+// `Source` is the index's type in the first pass, which makes the words so that the index is read
+// only once, and uint64_t afterwards.
+template <class Source>
+__global__ void __launch_bounds__(kThreads) count_kernel(Frame frame, SortArgs args)
+{
+    constexpr bool kFirst = std::is_signed_v<Source>;
+    __shared__ int32_t counts[kMostDigits];
+    unsigned digits = args.digits();
+    for (unsigned digit = threadIdx.x; digit < digits; digit += kThreads)
+        counts[digit] = 0;
+    if (!enter(frame, args))
+        return;
+    __syncthreads();
+
+    uint64_t first = uint64_t{block_number(frame)} * kTile + threadIdx.x;
+    int left = int(least<int64_t>(kTile, int64_t(args.groups.entries - first)));
+    const Source *source =
+        static_cast<const Source *>(kFirst ? args.index.data : args.from) + first;
+    Source values[kItems];
+#pragma unroll
+    for (int u = 0; u < kItems; u++)
+        values[u] = load_if<Source, 1>(u * int{kThreads} < left, source + u * kThreads).at[0];
+    unsigned bad = 0;
+#pragma unroll
+    for (int u = 0; u < kItems; u++) {
+        uint64_t word = values[u];
+        if (kFirst && word >= args.groups.count) {
+            word = kDropped;
+            bad |= unsigned{u * int{kThreads} < left} << u;
+        } else if (kFirst) {
+            word = word << args.groups.shift | (first + u * kThreads);
+        }
+        if (u * int{kThreads} < left) {
+            if (kFirst)
+                args.from[first + u * kThreads] = word;
+            atomicAdd(&counts[args.digit_of(word)], 1);
+        }
+    }
+    if (bad && args.index_fault) {
+        unsigned at = (__ffs(bad) - 1) * kThreads;
+        report(frame, args.index_fault, first + at, source[at], int64_t(args.groups.count));
+    }
+    __syncthreads();
+    for (unsigned digit = threadIdx.x; digit < digits; digit += kThreads)
+        args.counts[uint64_t{block_number(frame)} * args.pitch() + digit] = counts[digit];
+}
+
+// A block takes a sector's worth of digits, and each thread a stretch of tiles for one of them.
+constexpr unsigned kTotalThreads = 1024, kTotalDigits = 4;
+
+__global__ void __launch_bounds__(kTotalThreads) total_kernel(Frame frame, SortArgs args)
+{
+    constexpr unsigned kStretches = kTotalThreads / kTotalDigits;
+    __shared__ uint64_t sums[kTotalDigits][kStretches], warp_sums[kTotalThreads / kWarp];
+    unsigned digit = block_number(frame) * kTotalDigits + threadIdx.x % kTotalDigits;
+    uint64_t each = divide_up(args.tiles, kStretches);
+    uint64_t begin = threadIdx.x / kTotalDigits * each;
+    uint64_t end = digit < args.digits() ? least<uint64_t>(args.tiles, begin + each) : 0;
+    uint64_t *column = args.counts + digit;
+    if (!enter(frame, args))
+        return;
+
+    uint64_t sum = 0;
+#pragma unroll 4
+    for (uint64_t tile = begin; tile < end; tile++)
+        sum += column[tile * args.pitch()];
+    uint64_t *own = &sums[threadIdx.x % kTotalDigits][threadIdx.x / kTotalDigits];
+    *own = sum;
+    __syncthreads();
+    uint64_t total = 0;
+    uint64_t *flat = &sums[threadIdx.x / kStretches][threadIdx.x % kStretches];
+    *flat = block_exclusive_sum(*flat, warp_sums, total);
+    __syncthreads();
+
+    uint64_t before = *own - sums[threadIdx.x % kTotalDigits][0];
+    for (uint64_t tile = begin; tile < end; tile += 4) {
+        uint64_t counts[4];
+#pragma unroll
+        for (int u = 0; u < 4; u++)
+            counts[u] = tile + u < end ? column[(tile + u) * args.pitch()] : 0;
+#pragma unroll
+        for (int u = 0; u < 4; before += counts[u++])
+            if (tile + u < end)
+                column[(tile + u) * args.pitch()] = before;
+    }
+    if (threadIdx.x / kTotalDigits == kStretches - 1)
+        args.totals[digit] = before;
+}
+
+// The lanes with the same digit. Faster than __match_any_sync() when
+// most digits differ; the compiler's own code for it takes twice the instructions.
+__device__ inline unsigned peers_of(unsigned digit)
+{
+    unsigned peers = kAllLanes;
+#pragma unroll
+    for (unsigned bit = 0; bit <= kMostBits; bit++) {
+        unsigned alike;
+        asm volatile("{ .reg .pred set; and.b32 %0, %1, %2; setp.ne.u32 set, %0, 0;"
+                     "  vote.sync.ballot.b32 %0, set, 0xffffffff; @!set not.b32 %0, %0; }"
+                     : "=&r"(alike)
+                     : "r"(digit), "r"(1U << bit));
+        peers &= alike;
+    }
+    return peers;
+}
+
+__global__ void __launch_bounds__(kThreads, 3) move_kernel(Frame frame, SortArgs args)
+{
+    constexpr unsigned kEach = divide_up(kMostDigits, kThreads);
+    __shared__ uint64_t ordered[kTile];
+    __shared__ uint16_t counters[kWarps][kMostDigits + 1];
+    __shared__ int64_t shifts[kMostDigits]; // from a place in the tile to one in the output
+    __shared__ uint64_t warp_sums[kWarps];
+    unsigned digits = args.digits();
+    unsigned warp = threadIdx.x / kWarp;
+    for (unsigned digit = lane_number(); digit < digits; digit += kWarp)
+        counters[warp][digit] = 0;
+    __syncwarp();
+    if (!enter(frame, args))
+        return;
+
+    // Rank each word among those of its warp and digit. Padding counts as dropped.
+    uint64_t begin = uint64_t{block_number(frame)} * kTile;
+    unsigned present = unsigned(least<uint64_t>(kTile, args.groups.entries - begin));
+    uint64_t words[kItems];
+    uint16_t ranks[kItems];
+#pragma unroll
+    for (int u = 0; u < kItems; u++) {
+        unsigned at = (warp * kItems + u) * kWarp + lane_number();
+        words[u] = at < present ? args.from[begin + at] : kDropped;
+    }
+    for (unsigned digit = threadIdx.x; digit < digits; digit += kThreads) {
+        shifts[digit] = int64_t(args.counts[uint64_t{block_number(frame)} * args.pitch() + digit]);
+        ordered[digit] = args.totals[digit];
+    }
+#pragma unroll
+    for (int u = 0; u < kItems; u++) {
+        unsigned digit = args.digit_of(words[u]);
+        ranks[u] = uint16_t(rank_among(peers_of(digit), counters[warp][digit], true));
+    }
+    __syncthreads();
+
+    // Turn the counts into places in the tile, in order of digit and then of warp. The same sum, in
+    // its upper bits, finds where each digit begins in the output.
+    constexpr unsigned kPlaceBits = 16;
+    unsigned first = threadIdx.x * kEach;
+    unsigned end = least(first + kEach, digits);
+    uint64_t count = 0;
+    for (unsigned digit = first; digit < end; digit++) {
+        count += ordered[digit] << kPlaceBits;
+#pragma unroll
+        for (unsigned w = 0; w < kWarps; w++)
+            count += counters[w][digit];
+    }
+    uint64_t total = 0;
+    uint64_t before = block_exclusive_sum(count, warp_sums, total);
+    auto place = uint16_t(before);
+    before >>= kPlaceBits;
+    for (unsigned digit = first; digit < end; before += ordered[digit++]) {
+        shifts[digit] += int64_t(before) - place;
+#pragma unroll
+        for (unsigned w = 0; w < kWarps; w++) {
+            uint16_t own = counters[w][digit];
+            counters[w][digit] = place;
+            place += own;
+        }
+    }
+    __syncthreads();
+
+    // Order the tile in shared memory, so that it leaves in runs.
+#pragma unroll
+    for (int u = 0; u < kItems; u++)
+        ordered[counters[warp][args.digit_of(words[u])] + ranks[u]] = words[u];
+    __syncthreads();
+#pragma unroll 4
+    for (unsigned at = threadIdx.x; at < present; at += kThreads)
+        args.to[shifts[args.digit_of(ordered[at])] + at] = ordered[at];
+}
+
+__global__ void __launch_bounds__(kThreads) bounds_kernel(Frame frame, Groups groups)
+{
+    uint64_t group = thread_number(frame);
+    if (!enter(frame, groups) || group > groups.count)
+        return;
+    uint64_t low = 0;
+    for (uint64_t high = groups.entries; low < high;) {
+        uint64_t middle = low + (high - low) / 2;
+        if (groups.sorted[middle] >> groups.shift < group)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    store_one<int64_t>(groups.offsets, group, int64_t(low));
+}
+
+void sort_long(Builder &builder, SortArgs args)
+{
+    const Groups &groups = args.groups;
+    unsigned key_bits = most(1U, log2_up(groups.count));
+    unsigned passes = unsigned(divide_up(key_bits, kMostBits));
+    args.bits = unsigned(divide_up(key_bits, passes));
+    args.tiles = uint32_t(divide_up(groups.entries, kTile));
+    args.counts = builder.scratch<uint64_t>(uint64_t{args.tiles} * args.pitch());
+    args.totals = builder.scratch<uint64_t>(args.pitch());
+    args.from = builder.scratch<uint64_t>(groups.entries);
+    if (passes % 2 == 0)
+        std::swap(args.from, args.to);
+
+    if (args.index_fault)
+        builder.expect_faults();
+    for (unsigned pass = 0; pass < passes && groups.entries; pass++) {
+        args.low_bit = groups.shift + pass * args.bits;
+        uint64_t cost = 8 * groups.entries;
+        auto count = pass                                ? count_kernel<uint64_t>
+                     : args.index.dtype == GPUREDUCE_I32 ? count_kernel<int32_t>
+                                                         : count_kernel<int64_t>;
+        builder.launch(count, {args.tiles, kThreads, cost + args.index.cost(groups.entries)}, args);
+        args.index = {};
+        builder.launch(total_kernel, {args.pitch() / kTotalDigits, kTotalThreads, cost}, args);
+        builder.launch(move_kernel, {args.tiles, kThreads, 3 * cost}, args);
+        std::swap(args.from, args.to);
+    }
+    builder.launch(bounds_kernel,
+                   {divide_up(groups.count + 1, kThreads), kThreads, 64 * groups.count}, groups);
+}
+
+gpureduce_dtype offset_dtype(uint64_t entries)
+{
+    return entries <= INT32_MAX ? GPUREDUCE_I32 : GPUREDUCE_I64;
+}
+
+Groups groups_in(void *plan, uint64_t entries, uint64_t count)
+{
+    auto *words = static_cast<uint64_t *>(plan);
+    return {{words + entries, offset_dtype(entries), false},
+            words,
+            count,
+            entries,
+            0,
+            log2_up(entries)};
+}
+
+void sort(Builder &builder, const Job &job, uint32_t index_fault, const Groups &groups, bool stable)
+{
+    builder.require(groups.shift + log2_up(groups.count + 1) < 64);
+    bool is_long = groups.entries > kShortEntries || groups.count > 2 * kShortBlocks * kShortSpan;
+    if (is_long && !stable && suits_dealing(groups))
+        return deal_out(builder, steady_values(builder, job, GR_INDEX), index_fault, groups);
+    SortArgs args{job.values(GR_INDEX), index_fault, groups, nullptr,
+                  const_cast<uint64_t *>(groups.sorted)};
+    if (is_long)
+        return sort_long(builder, args);
+    args.index = steady_values(builder, job, GR_INDEX);
+    args.bits = log2_up(least<uint64_t>(divide_up(groups.count, kShortBlocks), kShortSpan));
+    uint64_t blocks = most<uint64_t>(1, divide_up(groups.count, 1U << args.bits));
+    builder.launch(short_plan_kernel, {blocks, kShortThreads, 0}, args);
+}
+
+} // namespace
+
+Groups sorted_groups(Builder &builder, const Job &job, uint32_t index_fault)
+{
+    uint64_t entries = job.index.rows;
+    uint64_t count = gr_job_groups(&job);
+    if (job.index.dtype == GPUREDUCE_PLAN)
+        return groups_in(or_placeholder(job.index.data), entries, count);
+    uint64_t bytes = 8 * entries + (count + 1) * gr_dtype_size(offset_dtype(entries));
+    Groups groups = groups_in(builder.scratch<char>(bytes), entries, count);
+    sort(builder, job, index_fault, groups, job.has(GPUREDUCE_DETERMINISTIC));
+    return groups;
+}
+
+void compile_plan(Builder &builder, const Job &job)
+{
+    sort(builder, job, job.fault_unless_skipped(GPUREDUCE_FAULT_INDEX),
+         groups_in(job.out.data, job.out.rows, job.out.cols), true);
+}
+
+} // namespace gr

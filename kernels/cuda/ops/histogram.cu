@@ -1,0 +1,223 @@
+// `histogram` and `bincount`. Counts that fit in shared memory are kept there, a copy for each
+// block. More bins than that, or weights, make the job a scatter.
+#include "kernels/cuda/segment/fold.cuh"
+#include "proto/job/histogram_edges.h"
+
+#include <limits>
+
+namespace gr {
+namespace {
+
+constexpr unsigned kThreads = 256;
+constexpr int kBatch = 4;
+constexpr uint64_t kMostSharedBins = 8192;
+
+__device__ __noinline__ int32_t find_bin_exactly(gr_bins bins, double value)
+{
+    return gr_bins_find(&bins, value);
+}
+
+// Guesses a bin in the samples' own precision, and asks the exact rule only near an edge.
+template <class A>
+struct EqualBins {
+    using Value = A;
+    gr_bins bins;
+    A lo, scale;
+    A safe; // a guess this close to the middle of a bin is right
+
+    explicit EqualBins(const gr_bins &exact)
+        : bins(exact), lo(A(exact.lo)), scale(A(1 / exact.step))
+    {
+        // Rounding the edges, `lo`, `scale` and two operations moves a guess by less than this.
+        double reach = most(fabs(bins.lo), fabs(bins.hi));
+        double error = 4 * std::numeric_limits<A>::epsilon() * (bins.count + reach / bins.step);
+        bool in_range = std::isnormal(scale) && std::isnormal(A(bins.step)) &&
+                        reach < std::numeric_limits<A>::max() / 4;
+        safe = in_range ? A(0.5 - error) : -1;
+    }
+
+    // Any number outside the bins means none.
+    __device__ uint32_t find(A value, uint64_t, Suspect &) const
+    {
+        A centred = fma(value - lo, scale, A(-0.5));
+        A nearest;
+        uint32_t bin;
+        if constexpr (std::is_same_v<A, float>) {
+            // Adding 1.5 * 2^23 rounds to a whole number, and leaves it in the low bits.
+            constexpr float kShift = 0x1.8p23F;
+            nearest = centred + kShift;
+            bin = __float_as_uint(nearest) - __float_as_uint(kShift);
+            nearest -= kShift;
+        } else {
+            nearest = rint(centred);
+            bin = uint32_t(int32_t(nearest));
+        }
+        return fabs(centred - nearest) < safe ? bin : find_bin_exactly(bins, value);
+    }
+};
+
+struct NumberedBins {
+    using Value = int64_t;
+    uint64_t count;
+
+    __device__ uint32_t find(int64_t value, uint64_t position, Suspect &suspect) const
+    {
+        return suspect.admits(value, count, position) ? uint32_t(value) : UINT32_MAX;
+    }
+};
+
+template <class Bins>
+struct CountArgs {
+    Bins bins;
+    Values x;
+    uint64_t samples, stretch;
+    uint32_t bin_count, bin_fault;
+    unsigned long long *counts;
+    int32_t *labels;
+    bool packed;
+};
+
+template <class Bins>
+constexpr int kWidth = 16 / sizeof(typename Bins::Value);
+
+// Calls `use` with the position and bin of each sample in the block's stretch.
+template <class Bins, class Use>
+__device__ __forceinline__ void each_sample(const Frame &frame, const CountArgs<Bins> &args,
+                                            Use use)
+{
+    constexpr int V = kWidth<Bins>;
+    constexpr unsigned kTile = kThreads * kBatch * V;
+    Suspect suspect;
+    uint64_t begin = block_number(frame) * args.stretch;
+    for (uint64_t end = least(args.samples, begin + args.stretch); begin < end; begin += kTile) {
+        unsigned left = unsigned(least<uint64_t>(end - begin, kTile));
+        auto within = [](int u, int j) { return (u * kThreads + threadIdx.x) * V + j; };
+        auto at = [&](int u, int j) { return begin + within(u, j); };
+        auto has = [&](int u, int j) { return within(u, j) < left; };
+        typename Bins::Value v[kBatch][V];
+        load(args.x, args.packed && left % V == 0, at, has, v);
+        auto use_all = [&](auto wanted) {
+#pragma unroll
+            for (int i = 0; i < kBatch * V; i++)
+                if (wanted(i / V, i % V))
+                    use(at(i / V, i % V),
+                        args.bins.find(v[i / V][i % V], at(i / V, i % V), suspect));
+        };
+        if (left == kTile)
+            use_all([](int, int) { return true; });
+        else
+            use_all(has);
+    }
+    suspect.report_as(frame, args.bin_fault, args.bin_count);
+}
+
+template <class Bins>
+__global__ void __launch_bounds__(kThreads, 4) count_kernel(Frame frame, CountArgs<Bins> args)
+{
+    extern __shared__ uint32_t counts[]; // the last takes what falls in no bin
+    for (unsigned bin = threadIdx.x; bin <= args.bin_count; bin += kThreads)
+        counts[bin] = 0;
+    if (!enter(frame, args))
+        return;
+    __syncthreads();
+    each_sample(frame, args,
+                [&](uint64_t, uint32_t bin) { atomicAdd(&counts[least(bin, args.bin_count)], 1); });
+    __syncthreads();
+    for (unsigned bin = threadIdx.x; bin < args.bin_count; bin += kThreads)
+        if (counts[bin])
+            atomicAdd(&args.counts[bin], counts[bin]);
+}
+
+template <class Bins>
+__global__ void __launch_bounds__(kThreads) label_kernel(Frame frame, CountArgs<Bins> args)
+{
+    if (enter(frame, args))
+        each_sample(frame, args,
+                    [&](uint64_t at, uint32_t bin) { args.labels[at] = int32_t(bin); });
+}
+
+template <class Bins>
+CountArgs<Bins> count_args(const Job &job, const Bins &bins)
+{
+    // One wave of blocks is fastest (H100, H200). The bound keeps 32-bit counts from overflowing.
+    constexpr uint64_t kWave = 528, kMostTiles = 256;
+    constexpr uint64_t kTile = kThreads * kBatch * kWidth<Bins>;
+    CountArgs<Bins> args{bins, job.values(GR_X), gr_array_elements(&job.x)};
+    args.stretch =
+        least(most<uint64_t>(1, divide_up(args.samples, kTile * kWave)), kMostTiles) * kTile;
+    args.bin_count = uint32_t(job.out.rows);
+    args.packed = args.x.allows_packs(kWidth<Bins>);
+    return args;
+}
+
+template <class Bins>
+Grid grid_of(const CountArgs<Bins> &args)
+{
+    return {divide_up(args.samples, args.stretch), kThreads, args.x.cost(args.samples)};
+}
+
+template <class Bins>
+void count_in_shared(Builder &builder, const Job &job, const Bins &bins, uint32_t bin_fault)
+{
+    Sink sink =
+        open_sink(builder, job, job.values(GR_OUT).on_host ? Raw::kAlways : Raw::kToAccumulate);
+    CountArgs<Bins> args = count_args(job, bins);
+    args.bin_fault = bin_fault;
+    args.counts = static_cast<unsigned long long *>(sink.indirect ? sink.raw : sink.out.data);
+    Grid grid = grid_of(args);
+    grid.shared_bytes = (args.bin_count + 1) * sizeof(uint32_t);
+    builder.clear(args.counts, args.bin_count * sizeof *args.counts);
+    builder.launch(count_kernel<Bins>, grid, args);
+    close_sink(builder, job, sink);
+}
+
+// Scatters the weights, or ones, by `bins`.
+void count_by_scatter(Builder &builder, const Job &job, const Values &bins, uint32_t bin_fault)
+{
+    uint64_t samples = gr_array_elements(&job.x);
+    Job sum = job;
+    sum.operation = GPUREDUCE_SCATTER;
+    sum.index = gpureduce_array_at(bins.data, bins.dtype, samples, 1);
+    sum.x = gpureduce_array_at(job.weights.data, job.weights.dtype, samples, 1);
+    sum.weights = {};
+    sum.host_roles = (job.host_roles & GR_BIT(GR_OUT)) | (bins.on_host ? GR_BIT(GR_INDEX) : 0) |
+                     (job.values(GR_WEIGHTS).on_host ? GR_BIT(GR_X) : 0);
+    bool foreign = job.operation == GPUREDUCE_BINCOUNT && (job.foreign_roles & GR_BIT(GR_X));
+    sum.foreign_roles = foreign ? GR_BIT(GR_INDEX) : 0;
+    scatter(builder, sum, bin_fault);
+}
+
+bool fits_in_shared(const Job &job)
+{
+    return !job.weights.dtype && job.out.rows <= kMostSharedBins;
+}
+
+template <class A>
+void histogram(Builder &builder, const Job &job)
+{
+    EqualBins<A> bins(gr_bins_of(&job));
+    if (fits_in_shared(job))
+        return count_in_shared(builder, job, bins, 0);
+    CountArgs<EqualBins<A>> args = count_args(job, bins);
+    Values labels = builder.scratch_values(GPUREDUCE_I32, args.samples);
+    args.labels = static_cast<int32_t *>(labels.data);
+    builder.launch(label_kernel<EqualBins<A>>, grid_of(args), args);
+    count_by_scatter(builder, job, labels, 0);
+}
+
+} // namespace
+
+void compile_counting(Builder &builder, const Job &job)
+{
+    uint32_t bin_fault = job.fault_unless_skipped(GPUREDUCE_FAULT_BIN);
+    if (job.operation == GPUREDUCE_HISTOGRAM && gr_bins_of(&job).single)
+        histogram<float>(builder, job);
+    else if (job.operation == GPUREDUCE_HISTOGRAM)
+        histogram<double>(builder, job);
+    else if (fits_in_shared(job))
+        count_in_shared(builder, job, NumberedBins{job.out.rows}, bin_fault);
+    else
+        count_by_scatter(builder, job, job.values(GR_X), bin_fault);
+}
+
+} // namespace gr

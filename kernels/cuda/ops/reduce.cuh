@@ -1,0 +1,70 @@
+// One block folds a stretch of a flat array.
+#pragma once
+
+#include "kernels/cuda/segment/fold.cuh"
+
+namespace gr {
+
+constexpr unsigned kReduceThreads = 256;
+
+template <class Op>
+constexpr int kReduceWidth = kIsCommon<Op> ? 16 / sizeof(typename Op::Value) : 1;
+constexpr int kReduceBatch = 4;
+template <class Op>
+constexpr unsigned kReduceTile = kReduceThreads *kReduceBatch *kReduceWidth<Op>;
+
+// Gives thread 0 the combination of every thread's `acc`. The caller's next barrier frees `shared`.
+template <class Op>
+__device__ __forceinline__ typename Op::Acc combine_block(typename Op::Acc acc,
+                                                          typename Op::Acc *shared)
+{
+    constexpr unsigned kWarps = kReduceThreads / kWarp;
+#pragma unroll
+    for (unsigned step = kWarp / 2; step; step /= 2)
+        acc = Op::combine(acc, from_above(acc, step));
+    if (lane_number() == 0)
+        shared[threadIdx.x / kWarp] = acc;
+    __syncthreads();
+    if (threadIdx.x == 0)
+#pragma unroll
+        for (unsigned warp = 1; warp < kWarps; warp++)
+            acc = Op::combine(acc, shared[warp]);
+    return acc;
+}
+
+// Adds to `acc` one thread's share of the tiles that begin `step` apart, from `begin` to `end`.
+template <class Op>
+__device__ __forceinline__ typename Op::Acc
+fold_tiles(const Rule &rule, const Values &x, bool packed, uint64_t begin, uint64_t end,
+           uint64_t step = kReduceTile<Op>, typename Op::Acc acc = Op::identity())
+{
+    constexpr int V = kReduceWidth<Op>;
+    auto within = [](int u, int j) { return (u * kReduceThreads + threadIdx.x) * V + j; };
+    auto at = [&](int u, int j) { return begin + threadIdx.x * V + (u * kReduceThreads * V + j); };
+    auto add_tile = [&](bool in_packs, auto has) {
+        typename Op::Value v[kReduceBatch][V];
+        load(x, in_packs, at, has, v);
+        typename Op::Acc tile = Op::identity();
+#pragma unroll
+        for (int u = 0; u < kReduceBatch; u++) {
+            typename Op::Acc pack = Op::lift(rule, v[u][0], at(u, 0));
+#pragma unroll
+            for (int j = 1; j < V; j++)
+                if (has(u, j))
+                    pack = Op::combine(pack, Op::lift(rule, v[u][j], at(u, j)));
+            if (has(u, 0))
+                tile = Op::combine(tile, pack);
+        }
+        acc = Op::combine(acc, tile);
+    };
+
+    for (; packed && begin + kReduceTile<Op> <= end; begin += step)
+        add_tile(true, Always{});
+    for (; begin < end; begin += step) {
+        unsigned left = unsigned(least<uint64_t>(end - begin, kReduceTile<Op>));
+        add_tile(packed && left % V == 0, [&](int u, int j) { return within(u, j) < left; });
+    }
+    return acc;
+}
+
+} // namespace gr

@@ -1,0 +1,86 @@
+// `scan` down the columns of a matrix. A thread takes one column of a band of rows. The bands'
+// totals form a shorter matrix, which is scanned the same way, and then carried into the bands.
+#include "kernels/cuda/ops/scan.cuh"
+
+namespace gr {
+namespace {
+
+constexpr unsigned kThreads = 256, kBand = 32; // a sum chains two bands at each level
+constexpr int kBatch = 8;
+
+struct BandArgs {
+    ScanArgs scan;
+    uint64_t cols, bands;
+    Values totals;       // a row for each band; absent if there is only one
+    uint8_t *band_heads; // whether a run begins in each band
+    bool totalling;      // this pass writes `totals`; the other reads them
+};
+
+template <class Op>
+__global__ void __launch_bounds__(kThreads) band_kernel(Frame frame, BandArgs args)
+{
+    using A = typename Op::Value;
+    const ScanArgs &scan = args.scan;
+    uint64_t band = thread_number(frame) / args.cols;
+    uint64_t column = thread_number(frame) % args.cols;
+    if (!enter(frame, args) || band >= args.bands)
+        return;
+
+    A acc = Op::identity();
+    if (!args.totalling && band)
+        acc = Op::lift(scan.rule, load_one<A>(args.totals, (band - 1) * args.cols + column), 0);
+    bool restarts = false;
+    uint64_t end = least(scan.count, (band + 1) * kBand);
+    for (uint64_t first = band * kBand; first < end; first += kBatch) {
+        auto has = [&](int u, int) { return first + u < end; };
+        auto at = [&](int u, int) {
+            return (scan.reverse ? scan.count - 1 - first - u : first + u) * args.cols + column;
+        };
+        A v[kBatch][1];
+        load(scan.x, true, at, has, v);
+#pragma unroll
+        for (int u = 0; u < kBatch; u++) {
+            if (!has(u, 0))
+                continue;
+            if (scan.heads && scan.heads[first + u]) {
+                acc = Op::identity();
+                restarts = true;
+            }
+            A next = Op::combine(acc, Op::lift(scan.rule, v[u][0], 0));
+            v[u][0] = Op::value_of(scan.rule, scan.exclusive ? acc : next);
+            acc = next;
+        }
+        if (!args.totalling)
+            store(scan.out, true, at, has, v);
+    }
+    if (args.totalling) {
+        store_one(args.totals, band * args.cols + column, Op::value_of(scan.rule, acc));
+        if (column == 0)
+            args.band_heads[band] = restarts;
+    }
+}
+
+} // namespace
+
+void scan_columns(Builder &builder, const ScanArgs &scan, uint64_t cols)
+{
+    with_running_operator(scan.rule.op, scan.x.dtype, [&](auto op) {
+        using Op = decltype(op);
+        BandArgs args{scan, cols, divide_up(scan.count, kBand)};
+        Grid grid{divide_up(args.bands * cols, kThreads), kThreads, scan.x.cost(scan.count * cols)};
+        if (args.bands > 1) {
+            args.totals = builder.scratch_values(kDtypeOf<typename Op::Value>, args.bands * cols);
+            args.band_heads = builder.scratch<uint8_t>(args.bands);
+            args.totalling = true;
+            builder.launch(band_kernel<Op>, grid, args);
+            scan_columns(builder,
+                         {args.totals, args.totals, scan.rule, args.bands, 0, 0, args.band_heads},
+                         cols);
+            args.totalling = false;
+        }
+        grid.cost += scan.out.cost(scan.count * cols);
+        builder.launch(band_kernel<Op>, grid, args);
+    });
+}
+
+} // namespace gr

@@ -1,0 +1,316 @@
+// A small scatter sum in one launch: no clearing, no atomics, and a fixed order.
+//
+// A short index is cheap enough for every block to read whole. Each block owns the groups with its
+// number in their low bits, picks out their entries, and adds those rows up in shared memory, where
+// each warp has sums of its own. One more block checks the index. Skew falls on a few blocks, so a
+// sum that may run in any order is mostly better off with atomics.
+#include "kernels/cuda/segment/wide_rows.cuh"
+
+namespace gr {
+namespace {
+
+constexpr unsigned kThreads = 512, kLogBlocks = 7; // fewer of either is a quarter slower (H200)
+constexpr int kPacks = 8, kPackWidth = 4;          // of the index, for each thread and round
+constexpr int V = 2, kBatch = 16;
+constexpr unsigned kTileColumns = V * kWarp;
+constexpr unsigned kInFlight = 20, kListed = 3 * kInFlight; // rows, for each warp
+constexpr unsigned kChainedBatches = 320 / kInFlight;       // bounds the error of a sum
+constexpr uint64_t kMostEntries = 32768, kMostSumBytes = 44 << 10;
+
+using Op = Sum<float>;
+using Sums = Pack<float, V>;
+
+struct OwnedArgs {
+    Rows rows;
+    Values index;
+    Sink sink;
+    uint32_t entries, groups, index_fault;
+    unsigned log_owners, tiles;
+    unsigned span; // groups for each owner
+    bool packed_index;
+    Sums *ahead; // if set, a copy of the first warp's rows, which the kernel before is still making
+};
+
+// The first warp's entries are the first kRun of each kPeriod.
+constexpr unsigned kRun = kWarp * kPackWidth, kPeriod = kThreads * kPackWidth;
+
+// Over the bus, nothing else would move while the index is copied and searched. So this kernel
+// starts beside that copy, and lets the next start once the copy has ended.
+__global__ void __launch_bounds__(kThreads) read_ahead_kernel(Frame frame, OwnedArgs args)
+{
+    auto packs = uint32_t(args.rows.cols / V);
+    auto at = uint32_t(thread_number(frame));
+    uint32_t entry = at / packs / kRun * kPeriod + at / packs % kRun;
+    bool wanted = entry < args.entries && gate_is_open(frame);
+    Sums pack = load_if<float, V>(wanted, static_cast<const float *>(args.rows.x.data) +
+                                              (entry * packs + at % packs) * V);
+    await_previous();
+    admit_next();
+    if (wanted)
+        args.ahead[at] = pack;
+}
+
+// Of the entry that bit `bit` of a thread's mask stands for, in the round from `base`.
+__device__ inline unsigned entry_of(unsigned base, unsigned bit)
+{
+    return base + (bit / kPackWidth * kThreads + threadIdx.x) * kPackWidth + bit % kPackWidth;
+}
+
+// A bit for each of the thread's entries in the round whose value in `values` passes `test`.
+template <class Test>
+__device__ __forceinline__ unsigned pick(const Values &values, bool packed, unsigned base,
+                                         unsigned entries, Test test)
+{
+    unsigned picked = 0;
+    auto at = [&](int u, int j) { return entry_of(base, u * kPackWidth + j); };
+    with_pointer<int64_t, kPackWidth>(values, [&](auto *data) {
+        using T = std::remove_pointer_t<decltype(data)>;
+        if (sizeof(T) == 4 && packed && base + kThreads * kPacks * kPackWidth <= entries) {
+            Pack<T, kPackWidth> raw[kPacks];
+#pragma unroll
+            for (int u = 0; u < kPacks; u++)
+                raw[u] = *reinterpret_cast<const Pack<T, kPackWidth> *>(data + at(u, 0));
+#pragma unroll
+            for (int i = 0; i < kPacks * kPackWidth; i++)
+                if (test(raw[i / kPackWidth].at[i % kPackWidth]))
+                    picked |= 1U << i;
+            return;
+        }
+#pragma unroll 1
+        for (int half = 0; half < kPacks * kPackWidth && entry_of(base, half) < entries;
+             half += kBatch) {
+            T raw[kBatch];
+#pragma unroll
+            for (int i = 0; i < kBatch; i++)
+                raw[i] = data[least(entry_of(base, half + i), entries - 1)];
+#pragma unroll
+            for (int i = 0; i < kBatch; i++)
+                if (test(raw[i]) && entry_of(base, half + i) < entries)
+                    picked |= 1U << (half + i);
+        }
+    });
+    return picked;
+}
+
+__device__ __noinline__ void check_range(Frame frame, Values values, bool packed, unsigned entries,
+                                         uint64_t bound, uint32_t code)
+{
+    for (unsigned base = 0; base < entries; base += kThreads * kPacks * kPackWidth) {
+        unsigned bad = pick(values, packed, base, entries,
+                            [=](int64_t value) { return uint64_t(value) >= bound; });
+        if (bad) {
+            unsigned entry = entry_of(base, __ffs(bad) - 1);
+            report(frame, code, entry, load_one<int64_t>(values, entry), int64_t(bound));
+        }
+    }
+}
+
+// Adds the rows that lanes kFirst and up have looked up, of `count`. Each four are added only after
+// the later ones have been asked for, so all are in flight at once, with no work for absent ones.
+template <class Stored, int kFirst>
+__device__ __forceinline__ void add_looked_up(const Rows &rows, const Lookup<float> &own,
+                                              unsigned place, unsigned count, uint32_t column,
+                                              Sums *sums)
+{
+    constexpr int U = 4;
+    constexpr bool kAny = std::is_same_v<Stored, AnyStored>;
+    uint32_t row[U];
+    float v[U][V];
+#pragma unroll
+    for (int u = 0; u < U; u++)
+        row[u] = from_lane(own.row, kFirst + u);
+    auto at = [&](int u, int j) { return uint64_t{row[u]} * uint32_t(rows.cols) + column + j; };
+    if constexpr (kAny) {
+        load(rows.x, rows.packed, at, Always{}, v);
+    } else {
+#pragma unroll
+        for (int u = 0; u < U; u++) { // over the bus, even the spare group's rows cost time
+            Sums pack = load_if<float, V>(kFirst + u < count,
+                                          static_cast<const float *>(rows.x.data) + at(u, 0));
+            memcpy(v[u], &pack, sizeof pack);
+        }
+    }
+    if constexpr (kFirst + U < kInFlight)
+        if (kFirst + U < count)
+            add_looked_up<Stored, kFirst + U>(rows, own, place, count, column, sums);
+#pragma unroll
+    for (int u = 0; u < U; u++) {
+        float weight = kAny && rows.weights ? from_lane(own.weight, kFirst + u) : 1;
+        Sums *sum = sums + from_lane(place, kFirst + u);
+        *sum = {fma(weight, v[u][0], sum->at[0]), fma(weight, v[u][1], sum->at[1])};
+    }
+}
+
+// Adds the rows of `count` listed entries, at most kInFlight, to the warp's sums. Lanes without
+// a good entry add row 0 to a spare group, and lanes beyond the row add its first columns.
+template <class Stored>
+__device__ __forceinline__ void add_rows(const OwnedArgs &args, const uint16_t *list,
+                                         unsigned count, uint32_t column, Sums *sums)
+{
+    bool present = lane_number() < count;
+    unsigned entry = present ? list[lane_number()] : 0;
+    BadGather unreported;
+    Lookup<float> own(args.rows, entry, present, unreported);
+    if (!own.live)
+        own.row = 0;
+    uint64_t group = load_one<int64_t>(args.index, entry);
+    unsigned local =
+        own.live && group < args.groups ? unsigned(group) >> args.log_owners : args.span;
+    Rows rows = args.rows;
+    if (args.ahead && threadIdx.x < kWarp) {
+        rows.x.data = args.ahead;
+        own.row = own.row / kPeriod * kRun + own.row % kRun;
+    }
+    add_looked_up<Stored, 0>(rows, own, local * kWarp, count, column < args.rows.cols ? column : 0,
+                             sums);
+}
+
+// Sums that a warp has set aside, so that no chain of additions is long. Only skew needs them.
+struct Reserve {
+    Sums sums[kMostSumBytes / sizeof(Sums) / kThreads];
+
+    // Adds a thread's sums to these, and leaves it the result or zeros.
+    __device__ __noinline__ void take(Sums *own, unsigned span, bool first, bool last)
+    {
+#pragma unroll 1
+        for (unsigned group = 0; group < span; group++, own += kWarp) {
+            Sums held = first ? Sums{} : sums[group];
+            sums[group] = {held.at[0] + own->at[0], held.at[1] + own->at[1]};
+            *own = last ? sums[group] : Sums{};
+        }
+    }
+};
+
+template <class Stored>
+__global__ void __launch_bounds__(kThreads, 2) owned_kernel(Frame frame, OwnedArgs args)
+{
+    extern __shared__ Sums sums[]; // [warp][group][lane]
+    __shared__ uint16_t lists[kThreads / kWarp][kListed];
+    unsigned owners = 1U << args.log_owners;
+    unsigned owner = block_number(frame) & (owners - 1);
+    unsigned tile = block_number(frame) >> args.log_owners;
+    unsigned warp = threadIdx.x / kWarp;
+    uint32_t column = tile * kTileColumns + lane_number() * V;
+    Sums *own_sums = sums + warp * (args.span + 1) * kWarp + lane_number();
+#pragma unroll 1
+    for (unsigned group = 0; group < args.span; group++)
+        own_sums[group * kWarp] = {};
+    if (args.ahead && threadIdx.x >= kWarp ? !gate_is_open(frame) : !enter(frame, args))
+        return;
+
+    if (tile == args.tiles) {
+        if (threadIdx.x == 0)
+            seal_fault(frame);
+        __syncthreads();
+        check_range(frame, args.index, args.packed_index, args.entries, args.groups,
+                    args.index_fault);
+        if (args.rows.gather)
+            check_range(frame, args.rows.gather, false, args.entries, args.rows.x_rows,
+                        args.rows.gather_fault);
+        return;
+    }
+
+    Reserve reserve;
+    unsigned batches = 0;
+    for (unsigned base = 0; base < args.entries; base += kThreads * kPacks * kPackWidth) {
+        unsigned picked = pick(args.index, args.packed_index, base, args.entries, [=](auto index) {
+            return ((unsigned(index) ^ owner) & (owners - 1)) == 0;
+        });
+        // List the warp's entries, as many at a time as there is room for, and add their rows.
+        unsigned end = warp_inclusive_scan(unsigned(__popc(picked)),
+                                           [](unsigned a, unsigned b) { return a + b; });
+        unsigned total = from_lane(end, kWarp - 1);
+        unsigned next = end - __popc(picked);
+        for (unsigned first = 0; first < total; first += kInFlight) {
+            if (first % kListed == 0) {
+                __syncwarp();
+                for (; picked && next < first + kListed; picked &= picked - 1)
+                    lists[warp][next++ % kListed] = uint16_t(entry_of(base, __ffs(picked) - 1));
+                __syncwarp();
+            }
+            add_rows<Stored>(args, lists[warp] + first % kListed, least(total - first, kInFlight),
+                             column, own_sums);
+            if (++batches % kChainedBatches == 0)
+                reserve.take(own_sums, args.span, batches == kChainedBatches, false);
+        }
+    }
+    if (batches >= kChainedBatches)
+        reserve.take(own_sums, args.span, false, true);
+    __syncthreads();
+
+    for (unsigned local = warp; local < args.span; local += kThreads / kWarp) {
+        float acc[V] = {};
+#pragma unroll 8
+        for (unsigned other = 0; other < kThreads / kWarp; other++) {
+            Sums part = sums[(other * (args.span + 1) + local) * kWarp + lane_number()];
+            acc[0] += part.at[0];
+            acc[1] += part.at[1];
+        }
+        uint64_t group = local << args.log_owners | owner;
+        if (group < args.groups && column < args.rows.cols)
+            args.sink.put<Op>(group * args.rows.cols + column, acc, 0);
+    }
+}
+
+OwnedArgs shape_of(const Job &job)
+{
+    OwnedArgs args{};
+    args.tiles = unsigned(divide_up(job.x.cols, kTileColumns));
+    args.log_owners = kLogBlocks - log2_up(args.tiles);
+    args.span = unsigned(divide_up(job.out.rows, 1U << args.log_owners));
+    return args;
+}
+
+// Any launch before this job's own is a copy of an input.
+bool reads_ahead(const Builder &builder, const Job &job)
+{
+    return job.values(GR_X).on_host && !job.gather.dtype && builder.has_launches() &&
+           gr_array_bytes(&job.x) >= 1 << 20;
+}
+
+} // namespace
+
+bool suits_owned_rows(const Job &job)
+{
+    constexpr uint64_t kLeastGroups = 64, kMostGroups = 4096;
+    bool sums_floats = job.op == GPUREDUCE_SUM && job.index.dtype != GPUREDUCE_PLAN &&
+                       is_summed_in_f32(job.out.dtype);
+    return sums_floats && job.index.rows <= kMostEntries && job.x.cols % V == 0 &&
+           job.x.cols >= 8 && job.x.cols <= 4 * kTileColumns && job.x.rows > 0 &&
+           job.x.rows < INT32_MAX && job.out.rows >= kLeastGroups && job.out.rows <= kMostGroups &&
+           (shape_of(job).span + 1) * kThreads * sizeof(Sums) <= kMostSumBytes;
+}
+
+void sum_owned_rows(Builder &builder, const Job &job, uint32_t index_fault)
+{
+    OwnedArgs args = shape_of(job);
+    args.rows = rows_of(job);
+    args.rows.packed = args.rows.x.allows_packs(V);
+    args.index = steady_values(builder, job, GR_INDEX);
+    args.packed_index = args.index.allows_packs(kPackWidth);
+    args.sink = open_sink(builder, job);
+    args.sink.packed = args.sink.out.allows_packs(V);
+    args.entries = uint32_t(job.index.rows);
+    args.groups = uint32_t(job.out.rows);
+    args.index_fault = index_fault;
+    auto shared_bytes = unsigned((args.span + 1) * kThreads * sizeof(Sums));
+    bool plain = args.rows.packed && job.x.dtype == GPUREDUCE_F32 && !job.weights.dtype;
+    if (reads_ahead(builder, job)) {
+        uint64_t packs = divide_up(args.entries, kPeriod) * kRun * job.x.cols / V;
+        Sums *ahead = builder.scratch<Sums>(packs);
+        if (plain) {
+            args.ahead = ahead;
+            builder.launch(
+                read_ahead_kernel,
+                {divide_up(packs, kThreads), kThreads, args.rows.x.cost(packs * V), shared_bytes},
+                args);
+        }
+    }
+    builder.launch(plain ? owned_kernel<float> : owned_kernel<AnyStored>,
+                   {(args.tiles << args.log_owners) + (index_fault != 0), kThreads,
+                    args.rows.cost(args.entries), shared_bytes},
+                   args);
+    close_sink(builder, job, args.sink);
+}
+
+} // namespace gr

@@ -1,0 +1,181 @@
+// A scatter sum of wide f32 rows with about one entry for each group, into an output that is larger
+// than the L2 cache.
+//
+// Atomics would move that output three times: to clear it, and to read and write it. Here entries
+// race for a few seats of their group, and one pass writes each group as the sum of those that won.
+// Only the losers, a ninth of a uniform index, are then added by atomics.
+#include "kernels/cuda/scatter/any_order.cuh"
+
+namespace gr {
+namespace {
+
+constexpr unsigned kThreads = 256;
+constexpr int kSeats = 4, V = 4;
+constexpr int kClaims = 16, kChecks = 4, kPacks = 2; // for each thread
+constexpr uint32_t kPassGroups = 1 << 20;            // whose seats stay in the L2 cache
+
+using Seats = Pack<uint32_t, kSeats>; // entries, counted from 1
+
+struct ClaimArgs {
+    Values index;
+    const float *x;
+    float *sums;
+    Seats *seats;  // zero at first
+    int32_t *rest; // the index, with -1 for an entry that is bad or has a seat
+    uint32_t entries, groups, index_fault;
+    uint32_t row_packs;
+    uint32_t pass_blocks;
+};
+
+// A thread's U entries of the block's `piece`, and their groups.
+template <int U>
+struct Hand {
+    uint32_t piece;
+    int64_t group[U];
+
+    __device__ uint32_t entry(int u) const { return (piece * U + u) * kThreads + threadIdx.x; }
+
+    __device__ __forceinline__ Hand(const ClaimArgs &args, uint32_t piece) : piece(piece)
+    {
+        load_each(
+            args.index, [&](int u) { return least(entry(u), args.entries - 1); }, Always{}, group);
+    }
+};
+
+// Any winner will do, so a claim is a plain store. Stores to one cache line queue, which is why a
+// block makes few for a seat however many of its entries want it.
+__global__ void __launch_bounds__(kThreads) claim_kernel(Frame frame, ClaimArgs args)
+{
+    constexpr unsigned kRemembered = 4096;
+    __shared__ uint32_t claimed[kRemembered];
+    for (unsigned i = threadIdx.x; i < kRemembered; i += kThreads)
+        claimed[i] = UINT32_MAX;
+    __syncthreads();
+    if (!enter(frame, args))
+        return;
+    uint32_t low = block_number(frame) / args.pass_blocks * kPassGroups;
+    uint32_t span = least(kPassGroups, args.groups - low);
+    Hand<kClaims> hand(args, block_number(frame) % args.pass_blocks);
+#pragma unroll
+    for (int u = 0; u < kClaims; u++) {
+        if (hand.entry(u) >= args.entries || uint64_t(hand.group[u]) - low >= span)
+            continue;
+        uint32_t seat = uint32_t(hand.group[u]) * kSeats + hand.entry(u) % kSeats;
+        if (atomicExch(&claimed[seat % kRemembered], seat) != seat)
+            args.seats[seat / kSeats].at[seat % kSeats] = hand.entry(u) + 1;
+    }
+}
+
+__global__ void __launch_bounds__(kThreads) list_rest_kernel(Frame frame, ClaimArgs args)
+{
+    if (!enter(frame, args))
+        return;
+    Hand<kChecks> hand(args, block_number(frame));
+    Suspect suspect;
+    bool good[kChecks];
+    uint32_t winner[kChecks];
+#pragma unroll
+    for (int u = 0; u < kChecks; u++) {
+        good[u] = hand.entry(u) < args.entries &&
+                  suspect.admits(hand.group[u], args.groups, hand.entry(u));
+        const Seats &seats = args.seats[good[u] ? hand.group[u] : 0];
+        winner[u] = seats.at[hand.entry(u) % kSeats];
+    }
+#pragma unroll
+    for (int u = 0; u < kChecks; u++)
+        if (hand.entry(u) < args.entries)
+            args.rest[hand.entry(u)] =
+                good[u] && winner[u] != hand.entry(u) + 1 ? int32_t(hand.group[u]) : -1;
+    suspect.report_as(frame, args.index_fault, args.groups);
+}
+
+__global__ void __launch_bounds__(kThreads) sum_seated_kernel(Frame frame, ClaimArgs args)
+{
+    if (!enter(frame, args))
+        return;
+    auto at = [&](int u) { return (block_number(frame) * kPacks + u) * kThreads + threadIdx.x; };
+    auto group = [&](int u) { return at(u) / args.row_packs; };
+    auto pack = [&](int u) { return at(u) % args.row_packs; };
+    Seats seats[kPacks];
+#pragma unroll
+    for (int u = 0; u < kPacks; u++)
+        seats[u] = load_if<uint32_t, kSeats>(group(u) < args.groups, args.seats[group(u)].at);
+
+    Pack<float, V> v[kPacks][kSeats];
+#pragma unroll
+    for (int u = 0; u < kPacks; u++)
+#pragma unroll
+        for (int s = 0; s < kSeats; s++)
+            v[u][s] = load_if<float, V, true>(
+                seats[u].at[s],
+                args.x + (uint64_t{seats[u].at[s] - 1} * args.row_packs + pack(u)) * V);
+
+#pragma unroll
+    for (int u = 0; u < kPacks; u++) {
+        Pack<float, V> sum{};
+#pragma unroll
+        for (int i = 0; i < kSeats * V; i++)
+            sum.at[i % V] += v[u][i / V].at[i % V];
+        if (group(u) < args.groups)
+            store_pack<true>(reinterpret_cast<Pack<float, V> *>(args.sums) + at(u), sum);
+    }
+}
+
+} // namespace
+
+// The limits were measured on an H100.
+bool suits_claims(const Job &job)
+{
+    uint64_t entries = job.index.rows;
+    uint64_t elements = gr_array_elements(&job.out);
+    bool plain = job.x.dtype == GPUREDUCE_F32 && job.out.dtype == GPUREDUCE_F32 &&
+                 !job.gather.dtype && !job.weights.dtype &&
+                 !(job.host_roles & (GR_BIT(GR_X) | GR_BIT(GR_INDEX)));
+    // Beside accumulators, more seats would break the bound on scratch memory.
+    bool is_indirect = job.has(GPUREDUCE_ACCUMULATE) || job.values(GR_OUT).on_host;
+    uint64_t most_groups = is_indirect ? entries : 2 * entries;
+    return plain && job.x.cols % V == 0 && job.x.cols >= 48 &&
+           elements * sizeof(float) > 48 << 20 && elements / V <= INT32_MAX &&
+           job.out.rows <= most_groups && entries <= 2 * job.out.rows &&
+           job.out.rows <= 16 * kPassGroups;
+}
+
+void sum_by_claims(Builder &builder, const AnyOrderSum &sum)
+{
+    const Job &job = sum.job;
+    Values x = job.values(GR_X);
+    Values sums{sum.sums, GPUREDUCE_F32, false};
+    uint64_t entries = job.index.rows;
+    uint64_t elements = gr_array_elements(&job.out);
+    ClaimArgs args{{},
+                   static_cast<const float *>(x.data),
+                   static_cast<float *>(sum.sums),
+                   builder.scratch<Seats>(job.out.rows),
+                   builder.scratch<int32_t>(entries),
+                   uint32_t(entries),
+                   uint32_t(job.out.rows),
+                   sum.index_fault,
+                   uint32_t(job.x.cols / V),
+                   uint32_t(divide_up(entries, kThreads * kClaims))};
+    args.index = steady_values(builder, job, GR_INDEX);
+    if (!x.allows_packs(V) || !sums.allows_packs(V))
+        return sum_by_atomics(builder, sum);
+
+    builder.clear(args.seats, job.out.rows * sizeof(Seats));
+    uint64_t passes = divide_up(job.out.rows, kPassGroups);
+    builder.launch(
+        claim_kernel,
+        {passes * args.pass_blocks, kThreads, passes * args.index.cost(entries) + 32 * entries},
+        args);
+    builder.launch(
+        list_rest_kernel,
+        {divide_up(entries, kThreads * kChecks), kThreads, args.index.cost(entries) + 64 * entries},
+        args);
+    builder.launch(sum_seated_kernel,
+                   {divide_up(elements / V, kThreads * kPacks), kThreads,
+                    x.cost(entries * job.x.cols) + sums.cost(elements)},
+                   args);
+    add_rest_by_atomics(builder, sum, {args.rest, GPUREDUCE_I32, false});
+}
+
+} // namespace gr

@@ -1,0 +1,341 @@
+// A long scatter sum of narrow float rows, whose output is too large for shared memory.
+//
+// The L2 cache takes 80 atomics a nanosecond, which is a fifth of memory's speed for such rows, and
+// fewer under skew or where they miss (H100). So one kernel deals the entries, with their values,
+// into bins whose rows do fit in shared memory, and a second sums each bin there.
+//
+// A sample of the index says how much room each bin gets, which saves reading all of it twice. An
+// entry that finds its bin full is added by an atomic. The sample also shows an index whose
+// neighbours lie close together, which is left to atomics altogether, since they merge those.
+#include "kernels/cuda/scatter/partitioned.cuh"
+
+#include "kernels/cuda/scatter/window.cuh"
+
+namespace gr {
+namespace bins {
+namespace {
+
+constexpr unsigned kThreads = 512, kSurveyItems = 4;
+
+// Each warp takes neighbouring entries, from a place in its stratum that no period follows.
+__global__ void __launch_bounds__(kThreads) survey_kernel(Frame frame, BinArgs args)
+{
+    __shared__ uint32_t counts[kMostBins];
+    __shared__ uint32_t all_near;
+    for (unsigned bin = threadIdx.x; bin < kMostBins; bin += kThreads)
+        counts[bin] = 0;
+    if (threadIdx.x == 0)
+        all_near = 0;
+    __syncthreads();
+    if (!enter(frame, args))
+        return;
+
+    auto at = [&](int u) {
+        uint32_t warp = uint32_t(thread_number(frame)) / kWarp * kSurveyItems + u;
+        uint32_t hash = warp * 0x9e3779b1U;
+        hash = (hash ^ hash >> 15) * 0x85ebca6bU;
+        return (warp * args.stratum + __umulhi(hash, args.stratum)) * kWarp + lane_number();
+    };
+    int64_t group[kSurveyItems];
+    load_each(
+        args.index, [&](int u) { return least(at(u), args.entries - 1); }, Always{}, group);
+    unsigned near = 0;
+#pragma unroll
+    for (unsigned u = 0; u < kSurveyItems; u++) {
+        if (at(u) < args.entries && uint64_t(group[u]) < args.groups)
+            atomicAdd(&counts[args.word_of(uint32_t(group[u])) >> 16], 1);
+        uint32_t step = uint32_t(group[u]) - from_below(uint32_t(group[u]), 1);
+        near += __popc(__ballot_sync(kAllLanes, step + kBand <= 2 * kBand));
+    }
+    if (lane_number() == 0)
+        atomicAdd(&all_near, near);
+    __syncthreads();
+    for (unsigned bin = threadIdx.x; bin < args.bins; bin += kThreads)
+        add_in_global(&args.ledger->sampled[bin], counts[bin]);
+    if (threadIdx.x == 0)
+        add_in_global(&args.ledger->near, all_near);
+}
+
+// A thread's share of a piece.
+template <int W>
+struct Hand {
+    static constexpr int U = W == 1 ? 16 : W == 2 ? 10 : 8;
+    static constexpr unsigned kSize = U * kThreads;
+
+    uint32_t word[U]; // the group at first; kNoRow where there is no good entry
+    float v[U * W];
+
+    static __device__ unsigned at(int u) { return u * kThreads + threadIdx.x; }
+
+    template <class Index>
+    __device__ __forceinline__ void draw(const BinArgs &args, uint32_t first, uint32_t count)
+    {
+        const Index *index = static_cast<const Index *>(args.index.data) + first + threadIdx.x;
+#pragma unroll
+        for (int u = 0; u < U; u++) {
+            std::make_unsigned_t<Index> raw =
+                load_if<Index, 1, true>(at(u) < count, index + u * kThreads).at[0];
+            word[u] = uint32_t(sizeof raw == 4 ? raw : least<decltype(raw)>(raw, kNoRow));
+        }
+        with_pointer<float, 1>(args.x, [&](auto *x) {
+            using T = std::remove_pointer_t<decltype(x)>;
+            x += (uint64_t{first} + threadIdx.x) * W;
+            T raw[U * W];
+#pragma unroll
+            for (int i = 0; i < U * W; i++)
+                raw[i] = load_if<T, 1, W == 1>(at(i / W) < count, x + i / W * kThreads * W + i % W)
+                             .at[0];
+#pragma unroll
+            for (int i = 0; i < U * W; i++)
+                v[i] = convert<float>(raw[i]);
+        });
+    }
+
+    // Turns groups into words, and gives the first entry that is bad, or UINT32_MAX.
+    __device__ __forceinline__ uint32_t check(const BinArgs &args, uint32_t first, uint32_t count)
+    {
+        uint32_t first_bad = UINT32_MAX;
+#pragma unroll
+        for (int u = 0; u < U; u++) {
+            bool good = at(u) < count && word[u] < args.groups;
+            if (at(u) < count && !good)
+                first_bad = least(first_bad, first + at(u));
+            word[u] = good ? args.word_of(word[u]) : kNoRow;
+        }
+        return first_bad;
+    }
+};
+
+// A block's shared memory. The piece's packets follow it, ordered by bin.
+struct alignas(32) Table {
+    uint32_t counts[kMostBins]; // and then, the bin's next place in the packets
+    struct alignas(8) {
+        uint32_t shift, end; // from a packet of the piece to one in the bins; the end of the room
+    } bins[kMostBins];
+    uint32_t warp_sums[kThreads / kWarp];
+};
+
+template <int W>
+__device__ __noinline__ void spill(const BinArgs &args, const Packet<W> &packet)
+{
+    for (unsigned i = 0; i < Packet<W>::kSize && packet.rows[i] != Packet<W>::kVacant; i++)
+        for (int j = 0; j < W; j++)
+            add_in_global(args.sums + args.group_of(packet.bin, packet.rows[i]) * W + j,
+                          packet.values[i][j]);
+}
+
+// The steps that deal a piece, with a barrier after each. A thread keeps the books of kEach bins.
+template <int W>
+class Dealer {
+public:
+    __device__ __forceinline__ Dealer(const BinArgs &args, void *shared)
+        : args_(args), table_(*static_cast<Table *>(shared)),
+          packets_(reinterpret_cast<Packet<W> *>(&table_ + 1))
+    {
+        uint32_t room[kEach];
+        uint32_t own = 0;
+#pragma unroll
+        for (int k = 0; k < kEach; k++) {
+            own += room[k] = args.packets_in<W>(own_bin(k));
+            table_.counts[own_bin(k)] = 0;
+        }
+        uint32_t end = begin_ = block_exclusive_sum(own, table_.warp_sums, all_);
+#pragma unroll
+        for (int k = 0; k < kEach; k++)
+            table_.bins[own_bin(k)].end = end += room[k];
+    }
+
+    __device__ __forceinline__ void count(const Hand<W> &hand)
+    {
+#pragma unroll
+        for (uint32_t word : hand.word)
+            if (word != kNoRow)
+                atomicAdd(&table_.counts[word >> 16], 1);
+    }
+
+    // Finds each bin's packets in the piece, and takes room for them.
+    __device__ __forceinline__ void lay_out()
+    {
+        uint32_t own = 0;
+#pragma unroll
+        for (int k = 0; k < kEach; k++) {
+            own += filled_[k] = (table_.counts[own_bin(k)] + K - 1) / K;
+            dealt_[k] = filled_[k] ? atomicAdd(&args_.ledger->dealt[own_bin(k)], filled_[k]) : 0;
+        }
+        place_ = block_exclusive_sum(own, table_.warp_sums, all_);
+#pragma unroll
+        for (unsigned k = 0, at = place_; k < kEach; at += filled_[k++]) {
+            table_.counts[own_bin(k)] = at * K;
+#pragma unroll
+            for (unsigned i = 1; i < K; i++)
+                if (filled_[k])
+                    packets_[at + filled_[k] - 1].rows[i] = Packet<W>::kVacant;
+        }
+    }
+
+    __device__ __forceinline__ void pack(const Hand<W> &hand)
+    {
+#pragma unroll
+        for (int u = 0; u < Hand<W>::U; u++) {
+            if (hand.word[u] == kNoRow)
+                continue;
+            uint32_t at = atomicAdd(&table_.counts[hand.word[u] >> 16], 1);
+            Packet<W> &packet = packets_[at / K];
+            packet.rows[at % K] = uint16_t(hand.word[u]);
+            if (at % K == 0)
+                packet.bin = uint16_t(hand.word[u] >> 16);
+#pragma unroll
+            for (int j = 0; j < W; j++)
+                packet.values[at % K][j] = hand.v[u * W + j];
+        }
+        // Only now, so as not to wait for the atomics that took the room.
+#pragma unroll
+        for (int k = 0; k < kEach; place_ += filled_[k++]) {
+            uint32_t begin = k ? table_.bins[own_bin(k - 1)].end : begin_;
+            table_.bins[own_bin(k)].shift = begin + dealt_[k] - place_;
+        }
+    }
+
+    __device__ __forceinline__ void send()
+    {
+#pragma unroll
+        for (int k = 0; k < kEach; k++)
+            table_.counts[own_bin(k)] = 0;
+#pragma unroll 2
+        for (unsigned half = threadIdx.x; half < 2 * all_; half += kThreads) {
+            auto bin = table_.bins[packets_[half / 2].bin];
+            uint32_t to = bin.shift + half / 2;
+            if (to < bin.end)
+                args_.packets[2 * to + half % 2] = reinterpret_cast<const uint4 *>(packets_)[half];
+            else if (half % 2 == 0)
+                spill(args_, packets_[half / 2]);
+        }
+    }
+
+private:
+    static constexpr int kEach = kMostBins / kThreads;
+    static constexpr unsigned K = Packet<W>::kSize;
+
+    static __device__ unsigned own_bin(unsigned k)
+    {
+        return threadIdx.x * kEach + k;
+    }
+
+    const BinArgs &args_;
+    Table &table_;
+    Packet<W> *packets_;
+    // In packets: where the thread's first bin begins among all the rooms, and in the piece.
+    uint32_t begin_ = 0, place_ = 0;
+    uint32_t filled_[kEach] = {}, dealt_[kEach] = {}; // by this piece, and before it
+    uint32_t all_ = 0;                                // of the piece
+};
+
+template <int W, class Index>
+__global__ void __launch_bounds__(kThreads, 2)
+    bin_kernel(Frame frame, const __grid_constant__ BinArgs args)
+{
+    extern __shared__ uint4 shared[];
+    if (!enter(frame, args) || !args.verdict().is_for_bins())
+        return;
+    uint32_t first = block_number(frame) * args.share;
+    uint32_t end = least(first + args.share, args.entries);
+    Hand<W> hand;
+    hand.template draw<Index>(args, first, end - first);
+    Dealer<W> dealer(args, shared);
+
+    uint32_t first_bad = UINT32_MAX;
+#pragma unroll 1
+    while (first < end) {
+        first_bad = least(first_bad, hand.check(args, first, end - first));
+        dealer.count(hand);
+        __syncthreads();
+        dealer.lay_out();
+        __syncthreads();
+        dealer.pack(hand);
+        first += Hand<W>::kSize;
+        hand.template draw<Index>(args, first, first < end ? end - first : 0);
+        __syncthreads();
+        dealer.send();
+        __syncthreads();
+    }
+    if (first_bad != UINT32_MAX && args.index_fault)
+        report(frame, args.index_fault, first_bad, load_one<int64_t>(args.index, first_bad),
+               args.groups);
+}
+
+uint64_t bins_for(const Job &job)
+{
+    constexpr uint64_t kLeastBins = 32; // or the lanes of a warp queue for their counters
+    return most(kLeastBins,
+                divide_up(divide_up(job.out.rows, kBand), kMostWindowCells / (kBand * job.x.cols)));
+}
+
+template <int W>
+void sum_of_width(Builder &builder, const AnyOrderSum &sum)
+{
+    constexpr uint64_t kWave = 264, kMostPieces = 16, kSpareSamples = 16;
+    constexpr unsigned K = Packet<W>::kSize, kPiece = Hand<W>::kSize;
+    const Job &job = sum.job;
+    uint64_t entries = job.index.rows;
+    BinArgs args{job.values(GR_X), job.values(GR_INDEX), static_cast<float *>(sum.sums)};
+    args.entries = uint32_t(entries);
+    args.groups = uint32_t(job.out.rows);
+    args.index_fault = sum.index_fault;
+    args.bins = uint32_t(bins_for(job));
+    args.bin_factor = uint32_t(divide_up(uint64_t{1} << 32, args.bins));
+    args.cells = uint32_t(divide_up(args.groups, args.bins * kBand) * kBand * W);
+    args.stratum = uint32_t(divide_up(entries, kSurveyed));
+    args.share = uint32_t(
+        divide_up(entries, blocks_for(entries, kWave, kMostPieces * kPiece) * kWarp) * kWarp);
+    uint64_t blocks = divide_up(entries, args.share);
+    // On average, a piece leaves half of each bin's last packet vacant.
+    args.spare = uint32_t(kSpareSamples * args.stratum +
+                          blocks * divide_up(args.share, kPiece) * (K - 1) / 2);
+    uint64_t packets = (args.room_for(kSurveyed) + uint64_t{args.spare} * (args.bins - 1)) / K;
+    args.ledger = builder.scratch<Ledger>(1);
+    args.packets = builder.scratch<uint4>(2 * packets);
+    if (!builder.is_roomy())
+        return sum_by_atomics(builder, sum);
+
+    builder.clear(args.ledger, sizeof(Ledger));
+    builder.launch(survey_kernel,
+                   {kSurveyed / (kThreads * kSurveyItems), kThreads, args.index.cost(kSurveyed)},
+                   args);
+    sum_by_atomics(builder, sum, args.verdict());
+    unsigned piece_packets = (kPiece + args.bins * (K - 1)) / K;
+    builder.launch(
+        args.index.dtype == GPUREDUCE_I32 ? bin_kernel<W, int32_t> : bin_kernel<W, int64_t>,
+        {blocks, kThreads,
+         args.index.cost(entries) + args.x.cost(entries * W) + entries / K * sizeof(Packet<W>),
+         unsigned(sizeof(Table) + piece_packets * sizeof(Packet<W>))},
+        args);
+    sum_dealt<W>(builder, args);
+}
+
+} // namespace
+} // namespace bins
+
+// A row of 2 or 3 columns is still one atomic, and has more to deal, so it pays only where those
+// miss the L2 cache. The limits were measured on an H100.
+bool suits_bins(const Job &job)
+{
+    uint64_t entries = job.index.rows;
+    uint64_t bytes = gr_array_elements(&job.out) * sizeof(float);
+    bool plain = job.x.dtype && is_summed_in_f32(job.out.dtype) && !job.gather.dtype &&
+                 !job.weights.dtype && !(job.host_roles & (GR_BIT(GR_X) | GR_BIT(GR_INDEX)));
+    bool pays = job.x.cols == 1 ? bytes > GR_CUDA_MOST_SHARED : bytes > kCachedSumBytes;
+    return plain && pays && job.x.cols <= 3 && entries >= most<uint64_t>(job.out.rows, 1 << 23) &&
+           entries <= 1 << 30 && bins::bins_for(job) <= bins::kMostBins;
+}
+
+void sum_in_bins(Builder &builder, const AnyOrderSum &sum)
+{
+    if (sum.job.x.cols == 1)
+        bins::sum_of_width<1>(builder, sum);
+    else if (sum.job.x.cols == 2)
+        bins::sum_of_width<2>(builder, sum);
+    else
+        bins::sum_of_width<3>(builder, sum);
+}
+
+} // namespace gr

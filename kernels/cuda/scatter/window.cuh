@@ -1,0 +1,101 @@
+// Sums of neighbouring rows that a block keeps in shared memory, whatever the skew.
+//
+// A float atomic on shared memory is a loop that retries, so a row with about a hundredth of a
+// block's entries would set its pace. Such rows are found in a sample, and get a copy for each
+// lane. Their cells then hold a NaN that no sum takes, which says where the copies are.
+#pragma once
+
+#include "kernels/cuda/core/operators.cuh"
+
+namespace gr {
+
+constexpr unsigned kWindowThreads = 1024; // each takes one sample
+constexpr unsigned kHotSamples = 8, kMostHotRows = kWindowThreads / kHotSamples;
+constexpr unsigned kCopyCells = kMostHotRows * kWarp;
+constexpr unsigned kMostWindowCells = GR_CUDA_MOST_SHARED / sizeof(float) - kCopyCells;
+constexpr uint32_t kNoRow = UINT32_MAX;
+
+constexpr unsigned window_bytes(unsigned cells)
+{
+    return (kCopyCells + cells) * sizeof(float);
+}
+
+// For rows of W columns.
+template <int W>
+class Window {
+public:
+    // `shared` has window_bytes(cells), and `cells` is a multiple of 4.
+    __device__ Window(void *shared, unsigned cells)
+        : copies_(static_cast<uint32_t *>(shared)), sums_(copies_ + kCopyCells), cells_(cells)
+    {
+    }
+
+    // The whole block calls it, each thread with the row of some entry, or kNoRow.
+    __device__ void open(uint32_t sample)
+    {
+        __shared__ unsigned hot_rows;
+        __syncthreads();
+        for (unsigned i = threadIdx.x; i < (kCopyCells + cells_) / 4; i += kWindowThreads)
+            reinterpret_cast<uint4 *>(copies_)[i] = {};
+        if (threadIdx.x == 0)
+            hot_rows = 0;
+        __syncthreads();
+        bool finds = sample != kNoRow && atomicAdd(&sums_[sample * W], 1) == kHotSamples - 1;
+        has_hot_rows_ = __syncthreads_or(finds);
+        if (sample != kNoRow)
+            sums_[sample * W] = 0;
+        __syncthreads();
+        found_ = finds ? sample : kNoRow;
+        if (finds) {
+            unsigned first = atomicAdd(&hot_rows, 1) * kWarp;
+            for (unsigned column = 0; column < W; column++)
+                sums_[sample * W + column] = kMark + first + column;
+        }
+        __syncthreads();
+    }
+
+    __device__ __forceinline__ void add(unsigned row, const float (&values)[W])
+    {
+        uint32_t *sums = sums_ + row * W;
+        if (has_hot_rows_) {
+            uint32_t held = *const_cast<volatile uint32_t *>(sums);
+            if (held >= kMark)
+                sums = copies_ + (held - kMark) + lane_number() % kCopies * W;
+        }
+#pragma unroll
+        for (int j = 0; j < W; j++)
+            atomicAdd(reinterpret_cast<float *>(sums + j), values[j]);
+    }
+
+    // The whole block calls it. Calls emit(cell, sums) for each four cells that are not all zero.
+    template <class Emit>
+    __device__ void close(Emit emit)
+    {
+        __syncthreads();
+        for (unsigned column = 0; column < W && found_ != kNoRow; column++) {
+            uint32_t &cell = sums_[found_ * W + column];
+            float sum = 0;
+#pragma unroll
+            for (unsigned copy = 0; copy < kCopies; copy++)
+                sum += __uint_as_float(copies_[cell - kMark + copy * W]);
+            cell = __float_as_uint(sum);
+        }
+        __syncthreads();
+        for (unsigned cell = threadIdx.x * 4; cell < cells_; cell += kWindowThreads * 4) {
+            auto sums = *reinterpret_cast<const Pack<float, 4> *>(sums_ + cell);
+            if (sums.at[0] != 0 || sums.at[1] != 0 || sums.at[2] != 0 || sums.at[3] != 0)
+                emit(cell, sums.at);
+        }
+    }
+
+private:
+    static constexpr uint32_t kMark = 0U - kCopyCells; // the NaN of an addition is 0x7fffffff
+    static constexpr unsigned kCopies = kWarp / W;
+
+    uint32_t *copies_, *sums_;
+    unsigned cells_;
+    bool has_hot_rows_ = false;
+    uint32_t found_ = kNoRow; // the hot row that this thread marked
+};
+
+} // namespace gr

@@ -1,0 +1,240 @@
+/* The wire format. Names here are a promise, and tests/unit holds golden frames of them. The
+ * decoder searches each table from the top, so what small jobs use stands first. */
+#include "proto/wire/schema.h"
+
+_Static_assert(sizeof(void *) == sizeof(uint64_t), "an array's `buffer` must hold a handle");
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+#define ALL(fields) (GR_BIT(COUNT(fields)) - 1)
+
+#define WORDS(table, ...)                                                                          \
+    static const char *const table##_names[] = {__VA_ARGS__};                                      \
+    static const gr_words table##_words = {table##_names, COUNT(table##_names)}
+
+/* These describe members of OWNER, which each table defines for itself. */
+#define NAMED(key, type, member, ...)                                                              \
+    {                                                                                              \
+        .name = (key), .length = sizeof(key) - 1, .kind = GR_KIND_##type,                          \
+        .offset = offsetof(OWNER, member), __VA_ARGS__                                             \
+    }
+#define FIELD(type, member) NAMED(#member, type, member, .bit = 0)
+#define WORD(member, table) NAMED(#member, WORD, member, .words = &(table))
+#define FLAG(key, mask) NAMED(key, FLAG, flags, .bit = (mask))
+#define LIST(member, item, count) NAMED(#member, LIST, member, .most = (count), .schema = &(item))
+
+static const char *const method_names[GR_METHOD_COUNT] = {
+    [GR_METHOD_JOB] = "job",
+    [GR_METHOD_RUN] = "run",
+    [GR_METHOD_HELLO] = "hello",
+    [GR_METHOD_RINGS] = "rings",
+    [GR_METHOD_REGISTER] = "register",
+    [GR_METHOD_ALLOCATE] = "allocate",
+    [GR_METHOD_IMPORT] = "import",
+    [GR_METHOD_RELEASE] = "release",
+    [GR_METHOD_PLAN] = "plan",
+    [GR_METHOD_PREPARE] = "prepare",
+    [GR_METHOD_UNPREPARE] = "unprepare",
+    [GR_METHOD_CANCEL] = "cancel",
+    [GR_METHOD_PUBLISH] = "publish",
+    [GR_METHOD_OPEN] = "open",
+    [GR_METHOD_REMOVE] = "remove",
+    [GR_METHOD_LIST] = "list",
+    [GR_METHOD_STATS] = "stats",
+};
+const gr_words gr_method_words = {method_names, GR_METHOD_COUNT};
+
+WORDS(feature, "rings", "import_fd", "import_ipc");
+WORDS(fault, NULL, "index", "gather", "lookup", "bin", "offset_start", "offset_order", "offset_end",
+      "length_negative", "length_long", "length_short", "split_negative", "split_align",
+      "split_overflow");
+
+/* ---- Requests ---- */
+
+#define OWNER gpureduce_offsets_output
+static const gr_field output_fields[] = {
+    FIELD(ARRAY, array),
+    FIELD(U64, stride),
+    NAMED("leading_zero", FLAG, leading_zero, .bit = 1),
+};
+static const gr_schema output = {output_fields, ALL(output_fields), 1, sizeof(OWNER), false};
+#undef OWNER
+
+#define OWNER gpureduce_job
+static const gr_field job_fields[] = {
+    FIELD(OPERATION, operation),
+    FIELD(ARRAY, x),
+    FIELD(ARRAY, out),
+    WORD(op, gr_operator_words),
+    WORD(per, gr_per_words),
+    FIELD(ARRAY, index),
+    FIELD(ARRAY, gather),
+    FIELD(ARRAY, weights),
+    FIELD(ARRAY, offsets),
+    FIELD(ARRAY, lengths),
+    FIELD(ARRAY, positions),
+    NAMED("outputs", OUTPUTS, outputs, .most = GPUREDUCE_MAX_OUTPUTS, .schema = &output),
+    FIELD(U32, ddof),
+    FIELD(U64, groups),
+    FIELD(REAL, fill),
+    NAMED("range", RANGE, lo, .bit = 0),
+    FIELD(U64, align),
+    FLAG("deterministic", GPUREDUCE_DETERMINISTIC),
+    FLAG("accumulate", GPUREDUCE_ACCUMULATE),
+    FLAG("skip_invalid", GPUREDUCE_SKIP_INVALID),
+    FLAG("exclusive", GPUREDUCE_EXCLUSIVE),
+    FLAG("reverse", GPUREDUCE_REVERSE),
+    FLAG("reset", GPUREDUCE_RESET),
+};
+#undef OWNER
+
+/* Each table's positions have names, and each name has a mask of the same name with _BIT. */
+#define POSITION(name, field) name,
+#define MASK(name, field) name##_BIT = GR_BIT(name),
+#define ENTRY(name, field) field,
+
+#define OWNER gr_request
+#define ARGUMENTS(X)                                                                               \
+    X(PREPARED, FIELD(U64, prepared))                                                              \
+    X(BUFFER, FIELD(U64, buffer))                                                                  \
+    X(BYTES, FIELD(U64, bytes))                                                                    \
+    X(VERSION, FIELD(U32, version))                                                                \
+    X(FEATURES, NAMED("features", WORD_SET, features, .words = &feature_words))                    \
+    X(LABEL, FIELD(TEXT, label))                                                                   \
+    X(IPC, FIELD(BYTES, ipc))                                                                      \
+    X(INDEX, FIELD(ARRAY, index))                                                                  \
+    X(GROUPS, FIELD(U64, groups))                                                                  \
+    X(SKIP_INVALID, FLAG("skip_invalid", GPUREDUCE_SKIP_INVALID))                                  \
+    X(JOBS, LIST(jobs, gr_argument_schemas[GR_METHOD_JOB], GPUREDUCE_MAX_CHAIN))                   \
+    X(TARGET, FIELD(U32, target))                                                                  \
+    X(NAME, FIELD(TEXT, name))                                                                     \
+    X(DTYPE, WORD(dtype, gr_dtype_words))                                                          \
+    X(ROWS, FIELD(U64, rows))                                                                      \
+    X(COLS, FIELD(U64, cols))                                                                      \
+    X(OTHERS_READ, FLAG("others_read", GPUREDUCE_OTHERS_READ))                                     \
+    X(OTHERS_WRITE, FLAG("others_write", GPUREDUCE_OTHERS_WRITE))                                  \
+    X(IF_ABSENT, FLAG("if_absent", GPUREDUCE_IF_ABSENT))                                           \
+    X(CURSOR, FIELD(U64, cursor))
+enum { ARGUMENTS(POSITION) };
+enum { ARGUMENTS(MASK) };
+static const gr_field argument_fields[] = {ARGUMENTS(ENTRY)};
+#undef OWNER
+
+#define TAKES(required, optional)                                                                  \
+    {                                                                                              \
+        .fields = argument_fields, .allowed = (required) | (optional), .always = (required)        \
+    }
+
+const gr_schema gr_argument_schemas[GR_METHOD_COUNT] = {
+    [GR_METHOD_JOB] = {job_fields, ALL(job_fields), 1, sizeof(gpureduce_job), true},
+    [GR_METHOD_RUN] = TAKES(PREPARED_BIT, 0),
+    [GR_METHOD_HELLO] = TAKES(VERSION_BIT, FEATURES_BIT | LABEL_BIT),
+    [GR_METHOD_ALLOCATE] = TAKES(0, BYTES_BIT),
+    [GR_METHOD_IMPORT] = TAKES(0, BYTES_BIT | IPC_BIT),
+    [GR_METHOD_RELEASE] = TAKES(BUFFER_BIT, 0),
+    [GR_METHOD_PLAN] = TAKES(INDEX_BIT, GROUPS_BIT | SKIP_INVALID_BIT),
+    [GR_METHOD_PREPARE] = TAKES(JOBS_BIT, 0),
+    [GR_METHOD_UNPREPARE] = TAKES(PREPARED_BIT, 0),
+    [GR_METHOD_CANCEL] = TAKES(TARGET_BIT, 0),
+    [GR_METHOD_PUBLISH] =
+        TAKES(BUFFER_BIT | NAME_BIT | DTYPE_BIT,
+              ROWS_BIT | COLS_BIT | OTHERS_READ_BIT | OTHERS_WRITE_BIT | IF_ABSENT_BIT),
+    [GR_METHOD_OPEN] = TAKES(NAME_BIT, 0),
+    [GR_METHOD_REMOVE] = TAKES(NAME_BIT, 0),
+    [GR_METHOD_LIST] = TAKES(0, CURSOR_BIT),
+    [GR_METHOD_STATS] = TAKES(0, CURSOR_BIT),
+};
+
+/* ---- Replies ---- */
+
+#define WHOLE(fields, sized)                                                                       \
+    {                                                                                              \
+        (fields), ALL(fields), ALL(fields), sizeof(OWNER), (sized)                                 \
+    }
+
+#define OWNER gpureduce_fault
+static const gr_field fault_fields[] = {
+    WORD(code, fault_words),
+    FIELD(U64, position),
+    FIELD(I64, value),
+    FIELD(I64, bound),
+};
+static const gr_schema fault = WHOLE(fault_fields, false);
+#undef OWNER
+
+#define OWNER gpureduce_entry
+static const gr_field entry_fields[] = {
+    FIELD(TEXT, name),
+    FIELD(U32, uid),
+    WORD(dtype, gr_dtype_words),
+    FIELD(U64, rows),
+    FIELD(U64, cols),
+    FIELD(U64, bytes),
+    FLAG("others_read", GPUREDUCE_OTHERS_READ),
+    FLAG("others_write", GPUREDUCE_OTHERS_WRITE),
+};
+static const gr_schema entry = WHOLE(entry_fields, true);
+#undef OWNER
+
+#define OWNER gr_stat
+static const gr_field counter_fields[] = {
+    FIELD(TEXT, name),
+    FIELD(LABELS, labels),
+    FIELD(REAL, value),
+};
+static const gr_schema counter = WHOLE(counter_fields, false);
+#undef OWNER
+
+#define OWNER gr_reply
+static const gr_field error_fields[] = {
+    WORD(status, gr_status_words),
+    FIELD(TEXT, message),
+    FIELD(U32, step),
+    NAMED("fault", STRUCT, fault, .schema = &fault),
+};
+const gr_schema gr_error_schema = {
+    .fields = error_fields, .allowed = ALL(error_fields), .always = 3};
+
+#define RESULTS(X)                                                                                 \
+    X(R_DATA, FIELD(BYTES, data))                                                                  \
+    X(R_PREPARED, FIELD(U64, prepared))                                                            \
+    X(R_BUFFER, FIELD(U64, buffer))                                                                \
+    X(R_BYTES, FIELD(U64, bytes))                                                                  \
+    X(R_DTYPE, WORD(dtype, gr_dtype_words))                                                        \
+    X(R_ROWS, FIELD(U64, rows))                                                                    \
+    X(R_COLS, FIELD(U64, cols))                                                                    \
+    X(R_ENTRIES, LIST(entries, entry, GR_PAGE_MAX))                                                \
+    X(R_STATS, LIST(stats, counter, GR_PAGE_MAX))                                                  \
+    X(R_CURSOR, FIELD(U64, cursor))
+enum { RESULTS(POSITION) };
+enum { RESULTS(MASK) };
+static const gr_field result_fields[] = {RESULTS(ENTRY)};
+const gr_schema gr_any_result_schema = {.fields = result_fields, .allowed = ALL(result_fields)};
+#undef OWNER
+
+#define OWNER gr_hello
+static const gr_field hello_fields[] = {
+    FIELD(U32, version),   NAMED("features", WORD_SET, features, .words = &feature_words),
+    FIELD(U64, epoch),     FIELD(TEXT, software),
+    FIELD(TEXT, backend),  FIELD(TEXT, reason),
+    FIELD(TEXT, device),   FIELD(U64, device_bytes),
+    FIELD(LIMITS, limits),
+};
+
+#define GIVES(mask)                                                                                \
+    {                                                                                              \
+        .fields = result_fields, .allowed = (mask), .always = (mask) & ~R_DATA_BIT                 \
+    }
+
+const gr_schema gr_result_schemas[GR_METHOD_COUNT] = {
+    [GR_METHOD_JOB] = GIVES(R_DATA_BIT),
+    [GR_METHOD_RUN] = GIVES(R_DATA_BIT),
+    [GR_METHOD_HELLO] = WHOLE(hello_fields, false),
+    [GR_METHOD_REGISTER] = GIVES(R_BUFFER_BIT | R_BYTES_BIT),
+    [GR_METHOD_ALLOCATE] = GIVES(R_BUFFER_BIT | R_BYTES_BIT),
+    [GR_METHOD_IMPORT] = GIVES(R_BUFFER_BIT | R_BYTES_BIT),
+    [GR_METHOD_PLAN] = GIVES(R_BUFFER_BIT | R_BYTES_BIT),
+    [GR_METHOD_PREPARE] = GIVES(R_PREPARED_BIT),
+    [GR_METHOD_OPEN] = GIVES(R_BUFFER_BIT | R_BYTES_BIT | R_DTYPE_BIT | R_ROWS_BIT | R_COLS_BIT),
+    [GR_METHOD_LIST] = GIVES(R_ENTRIES_BIT | R_CURSOR_BIT),
+    [GR_METHOD_STATS] = GIVES(R_STATS_BIT | R_CURSOR_BIT),
+};

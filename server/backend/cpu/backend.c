@@ -1,0 +1,229 @@
+/* The CPU back end as the loop sees it: sorts tasks into small and large, finds scratch memory for
+ * the large ones, and passes both to the crew. Its device memory is the heap. */
+#include "proto/transport/spin.h"
+#include "server/backend/cpu/thread_pool.h"
+#include "server/backend/host_memory.h"
+
+#include <inttypes.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+enum {
+    /* The most elements that a small task touches: about 50 us of sums, and 3 ms of softmax. */
+    SMALL_WORK = 1 << 18,
+    /* The "device" is this fraction of the host's memory. Default quotas then keep pinned memory,
+     * device buffers and scratch together under nine tenths of it. */
+    DEVICE_FRACTION = 10,
+    POLLS_BETWEEN_AGINGS = 8192
+};
+
+typedef struct cpu_backend {
+    gr_backend base;
+    gr_crew *crew;
+    gr_scratch_pool pool;
+    gr_task_queue gathered, ended;
+    uint64_t host_bytes;
+    unsigned polls;
+    /* A task waits for scratch, so those offered after it wait too. The scheduler offers them all
+     * again, the oldest first, whenever a task comes back or is abandoned. */
+    bool scratch_awaited;
+} cpu_backend;
+
+static cpu_backend *cpu_of(gr_backend *backend)
+{
+    return (cpu_backend *)backend;
+}
+
+static int64_t now_ms(void)
+{
+    return gr_now() / 1000000;
+}
+
+static void discard_evicted(cpu_backend *cpu)
+{
+    if (cpu->pool.evicted)
+        gr_crew_discard(cpu->crew, cpu->pool.evicted);
+    cpu->pool.evicted = NULL;
+}
+
+static int age_scratch(cpu_backend *cpu)
+{
+    int due_ms = gr_scratch_age(&cpu->pool, now_ms());
+    discard_evicted(cpu);
+    return due_ms;
+}
+
+static void cpu_destroy(gr_backend *backend)
+{
+    cpu_backend *cpu = cpu_of(backend);
+    gr_crew_free(cpu->crew);
+    gr_scratch_free(cpu->pool.spare);
+    free(cpu);
+}
+
+static gpureduce_status cpu_pin(gr_backend *backend, void *piece, size_t bytes, gr_error *error)
+{
+    (void)backend, (void)piece, (void)bytes, (void)error;
+    return GPUREDUCE_OK;
+}
+
+static void cpu_unpin(gr_backend *backend, void *piece)
+{
+    (void)backend, (void)piece;
+}
+
+static gpureduce_status cpu_allocate(gr_backend *backend, uint64_t bytes, gr_device_memory *memory,
+                                     gr_error *error)
+{
+    void *address = bytes <= cpu_of(backend)->host_bytes ? calloc(bytes ? bytes : 1, 1) : NULL;
+    if (!address)
+        return gr_fail(error, GPUREDUCE_NO_MEMORY,
+                       "there is no memory for a buffer of %" PRIu64 " bytes", bytes);
+    *memory = (gr_device_memory){address, bytes, GR_DEVICE_OWNED};
+    return GPUREDUCE_OK;
+}
+
+static void cpu_release(gr_backend *backend, const gr_device_memory *memory)
+{
+    (void)backend;
+    free(memory->address);
+}
+
+static void measure(gr_task *task)
+{
+    task->demand = (gr_demand){0};
+    for (size_t step = 0; step < task->step_count; step++) {
+        const gpureduce_job *job = &task->steps[step].job;
+        gr_cpu_run run;
+        gr_demand_add(&task->demand, step, gr_cpu_cost(job),
+                      gr_cpu_plan(&run, gr_cpu_lanes(), job, NULL, 0));
+    }
+    task->measured = true;
+}
+
+/* Gives a large task its scratch memory or an error. False if it has to wait for some. */
+static bool admit_large(cpu_backend *cpu, gr_task *task)
+{
+    uint64_t bytes = task->demand.scratch_bytes;
+    bool possible = bytes <= cpu->pool.limit;
+    if (possible && (cpu->scratch_awaited || !gr_scratch_has_room(&cpu->pool, bytes))) {
+        cpu->scratch_awaited = true;
+        return false;
+    }
+    gr_scratch *scratch = possible ? gr_scratch_take(&cpu->pool, bytes) : NULL;
+    discard_evicted(cpu);
+    if (scratch) {
+        gr_crew_prepare(task, scratch);
+        return true;
+    }
+    task->finished = true;
+    task->failed_step = task->demand.hungriest_step;
+    if (bytes > cpu->base.scratch_limit)
+        gr_fail_scratch_limit(&task->error, &cpu->base, bytes);
+    else
+        gr_error_set(&task->error, GPUREDUCE_NO_MEMORY,
+                     "the job needs %" PRIu64 " bytes of scratch memory, but memory has run out",
+                     bytes);
+    return true;
+}
+
+static bool cpu_submit(gr_backend *backend, gr_task *task)
+{
+    cpu_backend *cpu = cpu_of(backend);
+    if (!task->measured)
+        measure(task);
+    bool small = task->demand.cost <= SMALL_WORK && task->demand.scratch_bytes <= GR_SMALL_SCRATCH;
+    if (!small && !task->state && !admit_large(cpu, task))
+        return false;
+    gr_task_push(&cpu->gathered, task);
+    return true;
+}
+
+static void cpu_flush(gr_backend *backend)
+{
+    cpu_backend *cpu = cpu_of(backend);
+    if (cpu->gathered.first)
+        gr_crew_start(cpu->crew, &cpu->gathered);
+}
+
+static void cpu_abandon(gr_backend *backend, gr_task *task)
+{
+    cpu_backend *cpu = cpu_of(backend);
+    gr_scratch_give_back(&cpu->pool, task->state, now_ms());
+    age_scratch(cpu); /* now, since the next task may borrow the block at once */
+    cpu->scratch_awaited = false;
+    task->state = NULL;
+}
+
+static gr_task *cpu_poll(gr_backend *backend)
+{
+    cpu_backend *cpu = cpu_of(backend);
+    if (++cpu->polls % POLLS_BETWEEN_AGINGS == 0)
+        age_scratch(cpu);
+    if (!cpu->ended.first)
+        cpu->ended = gr_crew_collect(cpu->crew);
+    gr_task *task = gr_task_pop(&cpu->ended);
+    if (!task)
+        return NULL;
+    cpu->scratch_awaited = false;
+    if (task->finished && task->state)
+        cpu_abandon(backend, task);
+    return task;
+}
+
+static int cpu_rest(gr_backend *backend)
+{
+    cpu_backend *cpu = cpu_of(backend);
+    gr_crew_watch(cpu->crew);
+    return age_scratch(cpu);
+}
+
+static const gr_backend_ops cpu_ops = {.destroy = cpu_destroy,
+                                       .pin = cpu_pin,
+                                       .unpin = cpu_unpin,
+                                       .allocate = cpu_allocate,
+                                       .release = cpu_release,
+                                       .submit = cpu_submit,
+                                       .flush = cpu_flush,
+                                       .poll = cpu_poll,
+                                       .abandon = cpu_abandon,
+                                       .rest = cpu_rest};
+
+static unsigned usable_cores(void)
+{
+    cpu_set_t cores;
+    long count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores)
+                                                                 : sysconf(_SC_NPROCESSORS_ONLN);
+    return count > 0 ? (unsigned)count : 1;
+}
+
+gpureduce_status gr_cpu_backend_new(const gr_backend_config *config, gr_backend **backend,
+                                    gr_error *error)
+{
+    cpu_backend *cpu = calloc(1, sizeof *cpu);
+    if (!cpu)
+        return gr_fail(error, GPUREDUCE_NO_MEMORY, "there is no memory for the CPU back end");
+    gr_backend_config settled = *config;
+    if (!settled.threads)
+        settled.threads = usable_cores();
+    gpureduce_status status = gr_crew_new(&settled, &cpu->crew, error);
+    if (status != GPUREDUCE_OK) {
+        free(cpu);
+        return status;
+    }
+
+    cpu->host_bytes = gr_host_bytes();
+    gr_backend_size(&cpu->base, config, cpu->host_bytes / DEVICE_FRACTION);
+    cpu->pool = (gr_scratch_pool){.limit = MIN(cpu->base.scratch_limit, cpu->host_bytes),
+                                  .header_size = sizeof(gr_progress),
+                                  .counters = &cpu->base.counters};
+    cpu->base.ops = &cpu_ops;
+    cpu->base.name = "cpu";
+    snprintf(cpu->base.device, sizeof cpu->base.device, "CPU, %u thread%s", settled.threads,
+             settled.threads == 1 ? "" : "s");
+    *backend = &cpu->base;
+    return GPUREDUCE_OK;
+}

@@ -1,0 +1,186 @@
+/* The CUDA back end: opens the device, and sends each task by post or down a lane. */
+#include "server/backend/cuda/mailbox.h"
+#include "server/backend/cuda/memory.h"
+#include "server/backend/cuda/streams.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+
+enum { POLLS_BETWEEN_WATCHES = 8192 };
+
+typedef struct cuda_backend {
+    gr_device device;
+    gr_lanes *lanes;
+    gr_post *post;
+    unsigned polls;
+} cuda_backend;
+
+static cuda_backend *self_of(gr_backend *backend)
+{
+    return (cuda_backend *)backend;
+}
+
+static void destroy(gr_backend *backend)
+{
+    cuda_backend *self = self_of(backend);
+    if (backend->failure.status != GPUREDUCE_OK)
+        return; /* a driver call might never return */
+    cudaDeviceSynchronize();
+    gr_post_free(self->post);
+    gr_lanes_free(self->lanes);
+    free(self);
+}
+
+static gpureduce_status capture(gr_backend *backend, const gr_step *steps, size_t count,
+                                gr_capture **captured, gr_error *error)
+{
+    cuda_backend *self = self_of(backend);
+    *captured = NULL;
+    if (gr_post_parts(self->post, steps, count))
+        return GPUREDUCE_OK;
+    return gr_lanes_capture(self->lanes, steps, count, captured, error);
+}
+
+static void capture_free(gr_backend *backend, gr_capture *captured)
+{
+    if (captured)
+        gr_lanes_capture_free(self_of(backend)->lanes, captured);
+}
+
+static bool submit(gr_backend *backend, gr_task *task)
+{
+    cuda_backend *self = self_of(backend);
+    if (task->state)
+        return gr_lanes_submit(self->lanes, task);
+    unsigned parts = gr_post_parts(self->post, task->steps, task->step_count);
+    return parts ? gr_post_submit(self->post, task, parts) : gr_lanes_submit(self->lanes, task);
+}
+
+static void flush(gr_backend *backend)
+{
+    gr_post_flush(self_of(backend)->post);
+}
+
+static void watch(cuda_backend *self)
+{
+    gr_post_watch(self->post);
+    gr_lanes_watch(self->lanes);
+}
+
+static gr_task *poll_tasks(gr_backend *backend)
+{
+    cuda_backend *self = self_of(backend);
+    gr_device *device = &self->device;
+    if (!device->ended.first) {
+        gr_post_poll(self->post);
+        gr_lanes_poll(self->lanes);
+        if (++self->polls % POLLS_BETWEEN_WATCHES == 0)
+            watch(self);
+    }
+    return gr_task_pop(&device->ended);
+}
+
+static void abandon(gr_backend *backend, gr_task *task)
+{
+    gr_lanes_abandon(self_of(backend)->lanes, task);
+}
+
+static int rest(gr_backend *backend)
+{
+    cuda_backend *self = self_of(backend);
+    watch(self);
+    int post_ms = gr_post_rest(self->post);
+    int lanes_ms = gr_lanes_rest(self->lanes);
+    return post_ms >= 0 && (lanes_ms < 0 || post_ms < lanes_ms) ? post_ms : lanes_ms;
+}
+
+static const gr_backend_ops ops = {
+    .destroy = destroy,
+    .pin = gr_cuda_pin,
+    .unpin = gr_cuda_unpin,
+    .allocate = gr_cuda_allocate,
+    .import_fd = gr_cuda_import_fd,
+    .import_ipc = gr_cuda_import_ipc,
+    .release = gr_cuda_release,
+    .capture = capture,
+    .capture_free = capture_free,
+    .submit = submit,
+    .flush = flush,
+    .poll = poll_tasks,
+    .abandon = abandon,
+    .rest = rest,
+};
+
+static gpureduce_status find_device(int number, struct cudaDeviceProp *properties, gr_error *error)
+{
+    int count = 0;
+    int driver = 0;
+    cudaError_t result = cudaGetDeviceCount(&count);
+    if (result != cudaSuccess && cudaDriverGetVersion(&driver) == cudaSuccess && driver == 0)
+        return gr_fail(error, GPUREDUCE_UNSUPPORTED, "no NVIDIA driver is installed");
+    if (result != cudaSuccess)
+        return gr_fail(error, GPUREDUCE_UNSUPPORTED, "no GPU can be used: %s",
+                       cudaGetErrorString(result));
+    if (number < 0 || number >= count)
+        return gr_fail(error, GPUREDUCE_UNSUPPORTED, "the device is %d, but this host has %d GPUs",
+                       number, count);
+    result = cudaGetDeviceProperties(properties, number);
+    if (result != cudaSuccess)
+        return gr_device_check(result, "reading the GPU's properties", error);
+    if (!properties->canUseHostPointerForRegisteredMem || !properties->memoryPoolsSupported)
+        return gr_fail(error, GPUREDUCE_UNSUPPORTED,
+                       "%.100s lacks memory pools, or cannot reach pinned memory at its address",
+                       properties->name);
+    return GPUREDUCE_OK;
+}
+
+/* The context comes with a thread that waits for events with a timeout of 0.1 s, which would be all
+ * of an idle daemon's load. The timer slack that it inherits lets the timeout run late, while
+ * events still wake it at once. */
+static cudaError_t create_context(int number)
+{
+    enum { DRIVER_SLACK_NS = 900000000 };
+    int own_slack = prctl(PR_GET_TIMERSLACK);
+    prctl(PR_SET_TIMERSLACK, (unsigned long)DRIVER_SLACK_NS);
+    cudaError_t result = cudaSetDevice(number);
+    prctl(PR_SET_TIMERSLACK, own_slack > 0 ? (unsigned long)own_slack : 0);
+    return result;
+}
+
+gpureduce_status gr_cuda_backend_new(const gr_backend_config *config, gr_backend **backend,
+                                     gr_error *error)
+{
+    /* Loading a kernel at its first use would stall the loop, and streams that shared a hardware
+     * queue would wait for one another. An operator's own settings win. */
+    setenv("CUDA_MODULE_LOADING", "EAGER", 0);
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+
+    struct cudaDeviceProp properties;
+    gpureduce_status status = find_device(config->device, &properties, error);
+    if (status != GPUREDUCE_OK)
+        return status;
+    cuda_backend *self = calloc(1, sizeof *self);
+    if (!self)
+        return gr_fail(error, GPUREDUCE_NO_MEMORY, "there is no memory for the CUDA back end");
+    gr_device *device = &self->device;
+    device->backend = (gr_backend){.ops = &ops, .name = "cuda"};
+    gr_backend_size(&device->backend, config, properties.totalGlobalMem);
+    snprintf(device->backend.device, sizeof device->backend.device, "%.127s", properties.name);
+    device->config = *config;
+
+    cudaError_t result = create_context(config->device);
+    if (result == cudaSuccess)
+        result = gr_post_new(device, &self->post);
+    if (result == cudaSuccess)
+        result = gr_lanes_new(device, &self->lanes);
+    if (result == cudaSuccess)
+        result = cudaDeviceSynchronize();
+    status = gr_device_check(result, "setting up the GPU", error);
+    if (status != GPUREDUCE_OK) {
+        destroy(&device->backend);
+        return status;
+    }
+    *backend = &device->backend;
+    return GPUREDUCE_OK;
+}

@@ -1,0 +1,138 @@
+#include "server/backend/cuda/device.h"
+
+#include "proto/transport/spin.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+uint64_t gr_device_now_us(void)
+{
+    return (uint64_t)gr_now() / 1000;
+}
+
+gpureduce_status gr_device_check(cudaError_t result, const char *what, gr_error *error)
+{
+    if (result == cudaSuccess)
+        return GPUREDUCE_OK;
+    (void)cudaGetLastError();
+    gpureduce_status status = GPUREDUCE_SYSTEM;
+    if (result == cudaErrorMemoryAllocation)
+        status = GPUREDUCE_NO_MEMORY;
+    else if (cudaStreamQuery(cudaStreamPerThread) == result)
+        status = GPUREDUCE_DEVICE_FAULT;
+    return gr_fail(error, status, "%s failed: %s", what, cudaGetErrorString(result));
+}
+
+void gr_device_end(gr_device *device, gr_task *task, bool finished)
+{
+    task->finished = finished;
+    if (finished) {
+        task->state = NULL;
+        if (task->fault.code)
+            gr_fail_fault(&task->error, &task->fault);
+    }
+    gr_task_push(&device->ended, task);
+}
+
+void gr_device_fail(gr_device *device, cudaError_t cause)
+{
+    if (device->backend.failure.status == GPUREDUCE_OK)
+        gr_error_set(&device->backend.failure, GPUREDUCE_DEVICE_FAULT, "the GPU failed: %s",
+                     cudaGetErrorString(cause));
+    device->config.wake(device->config.context);
+}
+
+void gr_device_watch(gr_device *device, cudaStream_t stream, uint64_t busy_since_us,
+                     uint64_t allowance_us)
+{
+    enum { PATIENCE_US = 2000 };
+    uint64_t busy_us = gr_device_now_us() - busy_since_us;
+    if (busy_us < PATIENCE_US || device->backend.failure.status != GPUREDUCE_OK)
+        return;
+    cudaError_t result = cudaStreamQuery(stream);
+    if (result == cudaErrorNotReady && device->config.hang_ms &&
+        busy_us > 1000 * device->config.hang_ms + allowance_us)
+        gr_error_set(&device->backend.failure, GPUREDUCE_DEVICE_FAULT,
+                     "the GPU hung: a slice of a job has run for %" PRIu64 " ms", busy_us / 1000);
+    else if (result == cudaSuccess || result == cudaErrorNotReady)
+        return;
+    gr_device_fail(device, result);
+}
+
+static struct cudaKernelNodeParams node_of(const gr_cuda_launch *launch, const void *parameters[2])
+{
+    parameters[0] = &launch->frame;
+    parameters[1] = launch->arguments;
+    return (struct cudaKernelNodeParams){.func = (void *)launch->kernel,
+                                         .gridDim = {launch->blocks, 1, 1},
+                                         .blockDim = {launch->threads, 1, 1},
+                                         .sharedMemBytes = launch->shared_bytes,
+                                         .kernelParams = (void **)parameters};
+}
+
+/* As on a stream, a kernel starts once the one before admits it, where the card can do that. */
+static cudaError_t follow(cudaGraph_t graph, cudaGraphNode_t previous, cudaGraphNode_t node)
+{
+    cudaGraphEdgeData edge = {0};
+    if (gr_cuda_overlaps()) {
+        edge.from_port = cudaGraphKernelNodePortProgrammatic;
+        edge.type = cudaGraphDependencyTypeProgrammatic;
+    }
+#if CUDART_VERSION < 13000
+    return cudaGraphAddDependencies_v2(graph, &previous, &node, &edge, 1);
+#else
+    return cudaGraphAddDependencies(graph, &previous, &node, &edge, 1);
+#endif
+}
+
+cudaError_t gr_device_graph(gr_device *device, const gr_cuda_launch *launches, size_t count,
+                            cudaGraph_t *graph, cudaGraphNode_t *nodes, cudaGraphExec_t *exec)
+{
+    cudaGraph_t built = NULL;
+    cudaGraphNode_t node = NULL;
+    cudaError_t result = cudaGraphCreate(&built, 0);
+    for (size_t i = 0; i < count && result == cudaSuccess; i++) {
+        const void *parameters[2];
+        struct cudaKernelNodeParams kernel = node_of(&launches[i], parameters);
+        cudaGraphNode_t previous = node;
+        result = gr_cuda_allow(&launches[i]);
+        if (result == cudaSuccess)
+            result = cudaGraphAddKernelNode(&node, built, NULL, 0, &kernel);
+        if (result == cudaSuccess && previous)
+            result = follow(built, previous, node);
+        if (nodes)
+            nodes[i] = node;
+    }
+    if (result == cudaSuccess)
+        result = cudaGraphInstantiate(exec, built, 0);
+    if (result == cudaSuccess)
+        device->backend.counters.graph_captures++;
+    if (nodes)
+        *graph = built;
+    else if (built)
+        cudaGraphDestroy(built);
+    return result;
+}
+
+cudaError_t gr_device_rewrite(cudaGraphExec_t exec, cudaGraphNode_t node,
+                              const gr_cuda_launch *launch)
+{
+    const void *parameters[2];
+    struct cudaKernelNodeParams kernel = node_of(launch, parameters);
+    cudaError_t result = gr_cuda_allow(launch);
+    return result == cudaSuccess ? cudaGraphExecKernelNodeSetParams(exec, node, &kernel) : result;
+}
+
+cudaError_t gr_device_mapped(void **memory, size_t bytes)
+{
+    cudaError_t result = cudaHostAlloc(memory, bytes, cudaHostAllocMapped);
+    if (result == cudaSuccess)
+        memset(*memory, 0, bytes);
+    return result;
+}
+
+cudaError_t gr_device_zeroed(void **memory, size_t bytes)
+{
+    cudaError_t result = cudaMalloc(memory, bytes);
+    return result == cudaSuccess ? cudaMemset(*memory, 0, bytes) : result;
+}

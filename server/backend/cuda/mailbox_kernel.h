@@ -1,0 +1,63 @@
+/* Small jobs, served by one kernel from a mailbox in mapped host memory.
+ *
+ * Each block of the kernel watches one slot. Launched without lingering, it serves what is waiting
+ * and ends: many requests share one launch. With lingering it stays while mail keeps coming, and a
+ * request needs no launch at all. It always leaves by itself.
+ */
+#ifndef GR_SERVER_BACKEND_CUDA_MAILBOX_KERNEL_H
+#define GR_SERVER_BACKEND_CUDA_MAILBOX_KERNEL_H
+
+#include "kernels/cuda/core/program.h"
+
+#include <stdalign.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { GR_MAIL_SLOTS = 16 };
+
+typedef struct gr_mail_slot {
+    /* The host writes these. Only `head` is polled, and it says all there is to a `reduce`. */
+    alignas(128) uint32_t head[16];
+    uint32_t body[GR_CUDA_MAX_ARGUMENTS / 4];
+    /* The device writes these. Each half of the answer carries the letter's number. */
+    alignas(128) uint64_t answer[2];
+    gpureduce_fault fault;
+} gr_mail_slot;
+
+/* In mapped host memory, zeroed at first. */
+typedef struct gr_mailbox {
+    gr_mail_slot slots[GR_MAIL_SLOTS];
+    alignas(128) uint32_t ended; /* how many lingering launches have ended */
+} gr_mailbox;
+
+/* In device memory, zeroed at first. */
+typedef struct gr_mailbox_state {
+    uint64_t last_active_ns;
+    uint64_t departures;
+    uint32_t served[GR_MAIL_SLOTS];
+    gpureduce_fault faults[GR_MAIL_SLOTS];
+} gr_mailbox_state;
+
+/* How many slots the job takes, or 0 if it is not a small job. */
+unsigned gr_mail_parts(const gpureduce_job *job, uint32_t host_roles);
+
+/* Writes one part of a job to a slot whose last letter has been answered. */
+void gr_mail_post(gr_mail_slot *slot, const gpureduce_job *job, uint32_t host_roles, unsigned part,
+                  unsigned parts);
+
+/* Whether the slot's letter has been answered. If so, stores a result that came with the answer,
+ * and keeps in `fault` whichever of it and the part's own comes first. */
+bool gr_mail_collect(const gr_mail_slot *slot, const gpureduce_job *job, uint32_t host_roles,
+                     gpureduce_fault *fault);
+
+/* The kernel leaves once it has had no mail for `linger_ns`, or has lived for `life_ns`. */
+gr_cuda_launch gr_mail_launch(gr_mailbox *mailbox, gr_mailbox_state *state, uint32_t linger_ns,
+                              uint32_t life_ns);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,198 @@
+/* Device memory comes from the stream-ordered allocator, because cudaFree() waits for every running
+ * kernel. The driver's own functions are looked up at run time, so that the daemon can start on a
+ * host that has no driver. */
+#include "server/backend/cuda/memory.h"
+
+#include <cuda.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <string.h>
+
+#define DRIVER_FUNCTIONS(X)                                                                        \
+    X(cuGetErrorString)                                                                            \
+    X(cuMemAddressFree)                                                                            \
+    X(cuMemAddressReserve)                                                                         \
+    X(cuMemGetAddressRange)                                                                        \
+    X(cuMemImportFromShareableHandle)                                                              \
+    X(cuMemMap)                                                                                    \
+    X(cuMemRelease)                                                                                \
+    X(cuMemSetAccess)                                                                              \
+    X(cuMemUnmap)
+
+/* Shareable device memory comes in multiples of this. */
+enum { VMM_GRANULE = 2 << 20 };
+
+static struct {
+#define DECLARE(name) __typeof__(name) *(name);
+    DRIVER_FUNCTIONS(DECLARE)
+    bool found;
+} driver;
+
+static void find_driver(void)
+{
+    enum { API_VERSION = 12000 };
+    driver.found = true;
+#define FIND(name)                                                                                 \
+    driver.found &= cudaGetDriverEntryPointByVersion(#name, (void **)&driver.name, API_VERSION,    \
+                                                     cudaEnableDefault, NULL) == cudaSuccess &&    \
+                    driver.name;
+    DRIVER_FUNCTIONS(FIND)
+}
+
+/* Every thread has its own current device. */
+static int select_device(const gr_backend *backend)
+{
+    int number = ((const gr_device *)backend)->config.device;
+    cudaSetDevice(number);
+    return number;
+}
+
+static gpureduce_status need_driver(gr_error *error)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_driver);
+    return driver.found ? GPUREDUCE_OK
+                        : gr_fail(error, GPUREDUCE_UNSUPPORTED,
+                                  "this driver cannot share device memory between processes");
+}
+
+static const char *driver_message(CUresult result)
+{
+    const char *message = NULL;
+    driver.cuGetErrorString(result, &message);
+    return message ? message : "unknown error";
+}
+
+gpureduce_status gr_cuda_pin(gr_backend *backend, void *piece, size_t bytes, gr_error *error)
+{
+    select_device(backend);
+    return gr_device_check(cudaHostRegister(piece, bytes, cudaHostRegisterMapped),
+                           "pinning host memory", error);
+}
+
+void gr_cuda_unpin(gr_backend *backend, void *piece)
+{
+    select_device(backend);
+    cudaHostUnregister(piece);
+}
+
+gpureduce_status gr_cuda_allocate(gr_backend *backend, uint64_t bytes, gr_device_memory *memory,
+                                  gr_error *error)
+{
+    select_device(backend);
+    *memory = (gr_device_memory){.bytes = bytes, .kind = GR_DEVICE_OWNED};
+    cudaError_t result =
+        bytes > backend->device_bytes
+            ? cudaErrorMemoryAllocation
+            : cudaMallocAsync(&memory->address, bytes ? bytes : 1, cudaStreamPerThread);
+    if (result == cudaErrorMemoryAllocation) {
+        (void)cudaGetLastError();
+        return gr_fail(error, GPUREDUCE_NO_MEMORY, "the GPU has no room for %" PRIu64 " bytes",
+                       bytes);
+    }
+    if (result == cudaSuccess)
+        result = cudaMemsetAsync(memory->address, 0, bytes, cudaStreamPerThread);
+    if (result == cudaSuccess)
+        result = cudaStreamSynchronize(cudaStreamPerThread);
+    if (result != cudaSuccess && memory->address)
+        gr_cuda_release(backend, memory);
+    return gr_device_check(result, "allocating device memory", error);
+}
+
+static size_t mapped_size(uint64_t bytes)
+{
+    return (bytes + VMM_GRANULE - 1) / VMM_GRANULE * VMM_GRANULE;
+}
+
+/* The driver refuses to map more than the allocation has, so `size` cannot be overstated. */
+static CUresult map(CUmemGenericAllocationHandle handle, size_t size, int device,
+                    CUdeviceptr *address)
+{
+    CUmemAccessDesc access = {{CU_MEM_LOCATION_TYPE_DEVICE, device},
+                              CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    CUresult result = driver.cuMemAddressReserve(address, size, 0, 0, 0);
+    if (result != CUDA_SUCCESS)
+        return result;
+    result = driver.cuMemMap(*address, size, 0, handle, 0);
+    if (result == CUDA_SUCCESS) {
+        result = driver.cuMemSetAccess(*address, size, &access, 1);
+        if (result != CUDA_SUCCESS)
+            driver.cuMemUnmap(*address, size);
+    }
+    if (result != CUDA_SUCCESS)
+        driver.cuMemAddressFree(*address, size);
+    return result;
+}
+
+/* NOLINTBEGIN(performance-no-int-to-ptr): the driver passes descriptors and addresses this way */
+gpureduce_status gr_cuda_import_fd(gr_backend *backend, int fd, uint64_t bytes,
+                                   gr_device_memory *memory, gr_error *error)
+{
+    int device = select_device(backend);
+    if (need_driver(error) != GPUREDUCE_OK)
+        return error->status;
+    CUmemGenericAllocationHandle handle = 0;
+    CUresult result = driver.cuMemImportFromShareableHandle(
+        &handle, (void *)(intptr_t)fd, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+    if (result != CUDA_SUCCESS)
+        return gr_fail(error, GPUREDUCE_INVALID, "the descriptor is not CUDA device memory: %s",
+                       driver_message(result));
+
+    CUdeviceptr address = 0;
+    result = map(handle, mapped_size(bytes), device, &address);
+    driver.cuMemRelease(handle); /* the mapping keeps the memory */
+    if (result != CUDA_SUCCESS)
+        return gr_fail(error, GPUREDUCE_INVALID,
+                       "the descriptor does not map as %" PRIu64
+                       " bytes, which must be its allocation's size: %s",
+                       bytes, driver_message(result));
+    *memory = (gr_device_memory){(void *)address, bytes, GR_DEVICE_VMM};
+    return GPUREDUCE_OK;
+}
+/* NOLINTEND(performance-no-int-to-ptr) */
+
+gpureduce_status gr_cuda_import_ipc(gr_backend *backend, const void *handle,
+                                    gr_device_memory *memory, gr_error *error)
+{
+    select_device(backend);
+    if (need_driver(error) != GPUREDUCE_OK)
+        return error->status;
+    cudaIpcMemHandle_t ipc;
+    memcpy(&ipc, handle, sizeof ipc);
+    void *address = NULL;
+    cudaError_t opened = cudaIpcOpenMemHandle(&address, ipc, cudaIpcMemLazyEnablePeerAccess);
+    if (opened != cudaSuccess) {
+        (void)cudaGetLastError();
+        return gr_fail(error, GPUREDUCE_INVALID, "the IPC handle does not open: %s",
+                       cudaGetErrorString(opened));
+    }
+    CUdeviceptr base = 0;
+    size_t size = 0;
+    CUresult result = driver.cuMemGetAddressRange(&base, &size, (CUdeviceptr)address);
+    if (result != CUDA_SUCCESS) {
+        cudaIpcCloseMemHandle(address);
+        return gr_fail(error, GPUREDUCE_SYSTEM, "the IPC handle's size is unknown: %s",
+                       driver_message(result));
+    }
+    *memory = (gr_device_memory){address, base + size - (CUdeviceptr)address, GR_DEVICE_IPC};
+    return GPUREDUCE_OK;
+}
+
+void gr_cuda_release(gr_backend *backend, const gr_device_memory *memory)
+{
+    select_device(backend);
+    switch (memory->kind) {
+    case GR_DEVICE_OWNED:
+        /* The pool gives memory back to the driver when a stream is synchronised. */
+        cudaFreeAsync(memory->address, cudaStreamPerThread);
+        cudaStreamSynchronize(cudaStreamPerThread);
+        break;
+    case GR_DEVICE_VMM:
+        driver.cuMemUnmap((CUdeviceptr)memory->address, mapped_size(memory->bytes));
+        driver.cuMemAddressFree((CUdeviceptr)memory->address, mapped_size(memory->bytes));
+        break;
+    case GR_DEVICE_IPC:
+        cudaIpcCloseMemHandle(memory->address);
+        break;
+    }
+}

@@ -1,0 +1,17 @@
+/* The memory operations of gr_backend_ops. They run on worker threads. */
+#ifndef GR_SERVER_BACKEND_CUDA_MEMORY_H
+#define GR_SERVER_BACKEND_CUDA_MEMORY_H
+
+#include "server/backend/cuda/device.h"
+
+gpureduce_status gr_cuda_pin(gr_backend *backend, void *piece, size_t bytes, gr_error *error);
+void gr_cuda_unpin(gr_backend *backend, void *piece);
+gpureduce_status gr_cuda_allocate(gr_backend *backend, uint64_t bytes, gr_device_memory *memory,
+                                  gr_error *error);
+gpureduce_status gr_cuda_import_fd(gr_backend *backend, int fd, uint64_t bytes,
+                                   gr_device_memory *memory, gr_error *error);
+gpureduce_status gr_cuda_import_ipc(gr_backend *backend, const void *handle,
+                                    gr_device_memory *memory, gr_error *error);
+void gr_cuda_release(gr_backend *backend, const gr_device_memory *memory);
+
+#endif

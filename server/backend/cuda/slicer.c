@@ -1,0 +1,131 @@
+#include "server/backend/cuda/slicer.h"
+
+/* A slice ends with the launch that takes it past this: 3 ms on an H100. The gap between slices is
+ * up to 0.2 ms if the loop has gone to sleep. Work on the device is better cut short all the same,
+ * since it fills the card, whereas slices that wait for the bus leave room for others. */
+#define DEVICE_SLICE_COST (UINT64_C(8) << 30)
+#define HOST_SLICE_COST (8 * DEVICE_SLICE_COST)
+
+/* Reads over the bus queue behind one another, small jobs' too. So a launch that touches host
+ * memory is kept to 16 MiB, which a few blocks are enough to move. One that stays on the device
+ * needs enough blocks to fill the card. */
+#define HOST_LAUNCH_COST (UINT64_C(1) << 30)
+enum { LEAST_HOST_BLOCKS = 32, LEAST_DEVICE_BLOCKS = 512 };
+
+static uint64_t launch_cost(const gr_step *step)
+{
+    return step->host_roles ? HOST_LAUNCH_COST : DEVICE_SLICE_COST;
+}
+
+static gr_cuda_setting setting_of(const gr_step *step)
+{
+    return (gr_cuda_setting){.host_roles = step->host_roles,
+                             .foreign_roles = step->foreign_roles,
+                             .fault_is_clear = true,
+                             .is_roomy = gr_cuda_is_roomy(),
+                             .most_scratch = step->scratch_limit,
+                             .slice_cost = launch_cost(step)};
+}
+
+gpureduce_status gr_slicer_measure(const gr_step *steps, size_t count, gr_demand *demand,
+                                   gr_error *error)
+{
+    *demand = (gr_demand){0};
+    for (size_t i = 0; i < count; i++) {
+        gr_cuda_program program;
+        gr_cuda_setting setting = setting_of(&steps[i]);
+        gpureduce_status status = gr_cuda_compile(&steps[i].job, &setting, &program, error);
+        if (status != GPUREDUCE_OK)
+            return status;
+        uint64_t cost = 0;
+        for (size_t launch = 0; launch < program.count; launch++)
+            cost += program.launches[launch].cost;
+        gr_demand_add(demand, i, (double)cost, program.scratch_bytes);
+    }
+    return GPUREDUCE_OK;
+}
+
+void gr_slicer_start(gr_slicer *slicer, const gr_step *steps, size_t count, void *scratch,
+                     gr_chain_state *state, gr_cuda_receipt *receipt)
+{
+    slicer->steps = steps;
+    slicer->step_count = count;
+    slicer->scratch = scratch;
+    slicer->state = state;
+    slicer->receipt = receipt;
+    slicer->step = 0;
+    slicer->compiled = false;
+}
+
+static void compile_step(gr_slicer *slicer)
+{
+    const gr_step *step = &slicer->steps[slicer->step];
+    gr_cuda_setting setting = setting_of(step);
+    setting.scratch = slicer->scratch;
+    setting.fault = &slicer->state->fault;
+    setting.gate = slicer->step ? &slicer->state->gate : NULL;
+    gr_error error; /* what was measured compiles */
+    (void)gr_cuda_compile(&step->job, &setting, &slicer->program, &error);
+    slicer->launch = 0;
+    slicer->block = 0;
+    slicer->compiled = true;
+}
+
+/* Adds the next launch of the step, or the next blocks of it. */
+static void add_blocks(gr_slicer *slicer, gr_slice *slice)
+{
+    const gr_step *step = &slicer->steps[slicer->step];
+    const gr_cuda_launch *whole = &slicer->program.launches[slicer->launch];
+    uint64_t block_cost = whole->cost / whole->blocks + 1;
+    uint64_t blocks = launch_cost(step) / block_cost;
+    uint64_t least = step->host_roles ? LEAST_HOST_BLOCKS : LEAST_DEVICE_BLOCKS;
+    if (blocks < least)
+        blocks = least;
+    if (blocks > whole->blocks - slicer->block)
+        blocks = whole->blocks - slicer->block;
+
+    gr_cuda_launch *part = &slice->launches[slice->count++];
+    *part = *whole;
+    part->frame.first_block += slicer->block;
+    part->blocks = (uint32_t)blocks;
+    slice->cost += blocks * block_cost;
+    slice->commits |= whole->commits;
+    slicer->block += part->blocks;
+    if (slicer->block == whole->blocks) {
+        slicer->launch++;
+        slicer->block = 0;
+    }
+}
+
+static void add_settle(const gr_slicer *slicer, gr_slice *slice, unsigned ends)
+{
+    slice->launches[slice->count++] = gr_cuda_settle(&slicer->state->fault, &slicer->state->gate,
+                                                     slicer->receipt, (uint32_t)slicer->step, ends);
+}
+
+void gr_slicer_next(gr_slicer *slicer, gr_slice *slice)
+{
+    slice->count = 0;
+    slice->cost = 0;
+    slice->commits = false;
+    slice->last = false;
+    while (slice->count + 1 < GR_SLICE_LAUNCHES) {
+        if (!slicer->compiled)
+            compile_step(slicer);
+        if (slicer->launch < slicer->program.count) {
+            bool on_host = slicer->steps[slicer->step].host_roles & GR_BIT(GR_X);
+            if (slice->cost >= (on_host ? HOST_SLICE_COST : DEVICE_SLICE_COST))
+                break;
+            add_blocks(slicer, slice);
+        } else if (slicer->step + 1 < slicer->step_count) {
+            add_settle(slicer, slice, GR_CUDA_END_STEP);
+            slicer->step++;
+            slicer->compiled = false;
+        } else {
+            slice->last = true;
+            break;
+        }
+    }
+    add_settle(slicer, slice,
+               GR_CUDA_END_SLICE | (slice->last ? GR_CUDA_END_STEP | GR_CUDA_END_CHAIN : 0));
+}

@@ -1,0 +1,65 @@
+/* The daemon's settings. One table gives each its flag, its environment variable, its default and
+ * its line of help. A flag wins over the environment. */
+#ifndef GR_SERVER_PROCESS_CONFIG_H
+#define GR_SERVER_PROCESS_CONFIG_H
+
+#include "server/store/quota.h"
+
+#include <stdio.h>
+
+typedef enum gr_backend_choice {
+    GR_BACKEND_AUTO,
+    GR_BACKEND_CUDA,
+    GR_BACKEND_CPU
+} gr_backend_choice;
+
+typedef struct gr_allowance {
+    uint64_t amount;
+    bool percent; /* of the host's or the device's memory */
+} gr_allowance;
+
+/* Numbers that have no default are -1 until they are set. */
+typedef struct gr_config {
+    const char *socket;
+    int64_t socket_mode;
+    int64_t backend; /* a gr_backend_choice */
+    int64_t device;
+    int64_t threads;
+    bool resident;
+    bool batching;
+    bool allow_cuda_ipc;
+    int64_t spin_us;
+    int64_t hang_ms;
+    int64_t drain_ms;
+    int64_t hello_ms;
+    int64_t unread_ms;
+    int64_t ready_fd;
+    int64_t exit_with_fd;
+    bool quiet;
+    bool strict_environment;
+    bool help;
+    bool version;
+    int64_t max_captures;
+    int64_t max_scratch_bytes;
+    gr_allowance limits[GR_SCOPE_COUNT][GR_RESOURCE_COUNT];
+} gr_config;
+
+void gr_config_defaults(gr_config *config);
+
+/* Sets one setting, named as its flag is but without the dashes. `value` is not copied. */
+gpureduce_status gr_config_set(gr_config *config, const char *name, const char *value,
+                               gr_error *error);
+
+/* Defaults, then `environment`, then `arguments`. Both lists end with NULL. */
+gpureduce_status gr_config_load(gr_config *config, char *const *arguments, char *const *environment,
+                                gr_error *error);
+
+void gr_config_print_help(FILE *stream);
+
+/* As set, or as it follows from the cap on device memory. 0 is the device's size. */
+uint64_t gr_config_scratch_limit(const gr_config *config);
+
+/* The name of the setting behind a quota. */
+const char *gr_limit_name(gr_scope scope, gr_resource resource);
+
+#endif

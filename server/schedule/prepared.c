@@ -1,0 +1,115 @@
+#include "server/schedule/prepared.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A capture that ran more recently keeps its place. A chain runs without one too, which is far
+ * cheaper than a cache that thrashes. */
+#define EVICT_AFTER_NS UINT64_C(1000000000)
+
+void gr_captures_init(gr_captures *captures, gr_backend *backend, size_t limit)
+{
+    *captures = (gr_captures){.backend = backend, .limit = limit};
+    gr_list_init(&captures->chains);
+}
+
+static void drop_capture(gr_prepared *prepared)
+{
+    gr_captures *captures = prepared->captures;
+    if (!prepared->chain.capture)
+        return;
+    if (captures->backend->ops->capture_free)
+        captures->backend->ops->capture_free(captures->backend, prepared->chain.capture);
+    prepared->chain.capture = NULL;
+    prepared->wants_capture = true;
+    gr_list_remove(&prepared->link);
+    captures->count--;
+}
+
+static bool make_room(gr_captures *captures, uint64_t now)
+{
+    if (captures->count == captures->limit && captures->count) {
+        gr_prepared *oldest = GR_CONTAINER(captures->chains.next, gr_prepared, link);
+        if (!oldest->chain.busy && now - oldest->run_at > EVICT_AFTER_NS)
+            drop_capture(oldest);
+    }
+    return captures->count < captures->limit;
+}
+
+void gr_prepared_touch(gr_prepared *prepared, uint64_t now)
+{
+    gr_captures *captures = prepared->captures;
+    gr_chain *chain = &prepared->chain;
+    prepared->run_at = now;
+    if (prepared->wants_capture && !chain->busy && make_room(captures, now)) {
+        gr_error ignored; /* the steps run without a capture too */
+        gr_backend *backend = captures->backend;
+        if (backend->ops->capture(backend, chain->steps, chain->step_count, &chain->capture,
+                                  &ignored) != GPUREDUCE_OK)
+            chain->capture = NULL;
+        prepared->wants_capture = false;
+        captures->count += chain->capture != NULL;
+    }
+    if (chain->capture)
+        gr_list_move(&captures->chains, &prepared->link);
+}
+
+gr_prepared *gr_prepared_new(gr_captures *captures, const gr_view *view, const gpureduce_job *jobs,
+                             size_t count, uint32_t *step, gr_error *error)
+{
+    size_t arrays = 0;
+    for (size_t i = 0; i < count; i++)
+        arrays += (size_t)__builtin_popcount(gr_job_roles(&jobs[i]));
+    gr_prepared *prepared = malloc(sizeof *prepared + count * (sizeof *jobs + sizeof(gr_step)) +
+                                   arrays * sizeof(gr_claim));
+    if (!prepared) {
+        gr_error_set(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory for another chain");
+        return NULL;
+    }
+    gr_step *steps = (gr_step *)(prepared->jobs + count);
+    *prepared = (gr_prepared){.chain = {.steps = steps, .claims = (gr_claim *)(steps + count)},
+                              .refs = 1,
+                              .slots = view->slots,
+                              .captures = captures,
+                              .wants_capture = captures->backend->ops->capture != NULL};
+    gr_list_init(&prepared->link);
+    memcpy(prepared->jobs, jobs, count * sizeof *jobs);
+    for (size_t i = 0; i < count; i++) {
+        if (gr_chain_check(&jobs[i], error) ||
+            gr_chain_append(&prepared->chain, view, &jobs[i], i + 1 == count, error)) {
+            *step = (uint32_t)i;
+            gr_prepared_unref(prepared);
+            return NULL;
+        }
+    }
+    return prepared;
+}
+
+gpureduce_status gr_prepared_refresh(gr_prepared **prepared, const gr_view *view, uint32_t *step,
+                                     gr_error *error)
+{
+    gr_prepared *old = *prepared;
+    if (gr_chain_current(&old->chain, view))
+        return GPUREDUCE_OK;
+    gr_error cause;
+    gr_prepared *successor =
+        gr_prepared_new(old->captures, view, old->jobs, old->chain.step_count, step, &cause);
+    if (!successor) {
+        gpureduce_status status =
+            cause.status == GPUREDUCE_NO_MEMORY ? cause.status : GPUREDUCE_STALE;
+        return gr_fail(error, status, "a buffer changed since the chain was prepared: %s",
+                       cause.message);
+    }
+    *prepared = successor;
+    gr_prepared_unref(old);
+    return GPUREDUCE_OK;
+}
+
+void gr_prepared_unref(gr_prepared *prepared)
+{
+    if (!prepared || --prepared->refs)
+        return;
+    drop_capture(prepared);
+    gr_slots_give(prepared->slots, prepared->chain.slot);
+    free(prepared);
+}

@@ -1,0 +1,344 @@
+#include "server/store/buffer.h"
+
+#include "proto/transport/memfd.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static gr_buffer *of_chore(gr_chore *chore)
+{
+    return GR_CONTAINER(chore, gr_buffer, chore);
+}
+
+static bool is_host(const gr_buffer *buffer)
+{
+    return buffer->source.kind == GR_BUFFER_HOST;
+}
+
+static gr_line *line_of(const gr_buffer *buffer)
+{
+    return is_host(buffer) ? &buffer->memory->pinning : &buffer->memory->allocating;
+}
+
+/* A memfd's size is below 2^63, so this cannot overflow. */
+static uint64_t mapped_bytes(const gr_buffer *buffer)
+{
+    uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
+    return (buffer->source.bytes + page - 1) / page * page;
+}
+
+/* ---- On worker threads ---- */
+
+static void map_memfd(gr_buffer *buffer)
+{
+    void *address =
+        mmap(NULL, mapped_bytes(buffer), PROT_READ | PROT_WRITE, MAP_SHARED, buffer->source.fd, 0);
+    if (address == MAP_FAILED) {
+        gr_error_set(&buffer->error, errno == ENOMEM ? GPUREDUCE_NO_MEMORY : GPUREDUCE_SYSTEM,
+                     "cannot map the memfd of %" PRIu64 " bytes: %m", buffer->source.bytes);
+        return;
+    }
+    /* Clients' data has no place in the daemon's core dumps. */
+    madvise(address, mapped_bytes(buffer), MADV_DONTDUMP);
+    buffer->device = (gr_device_memory){.address = address, .bytes = buffer->source.bytes};
+    buffer->allocated = true;
+}
+
+static void close_memfd(gr_buffer *buffer)
+{
+    if (buffer->source.fd >= 0)
+        close(buffer->source.fd);
+    buffer->source.fd = -1;
+}
+
+static void pin_piece(gr_chore *chore)
+{
+    gr_buffer *buffer = of_chore(chore);
+    gr_backend *backend = buffer->memory->backend;
+    uint64_t left = mapped_bytes(buffer) - buffer->pinned;
+    if (left && !buffer->allocated)
+        map_memfd(buffer);
+    close_memfd(buffer);
+    if (!buffer->allocated)
+        return;
+    size_t piece = left < GR_PIN_PIECE ? left : GR_PIN_PIECE;
+    buffer->error.status = backend->ops->pin(
+        backend, (char *)buffer->device.address + buffer->pinned, piece, &buffer->error);
+    if (buffer->error.status == GPUREDUCE_OK)
+        buffer->pinned += piece;
+}
+
+/* Unmaps piece by piece too: freeing the pages of a large memfd takes long. */
+static void unpin_piece(gr_chore *chore)
+{
+    gr_buffer *buffer = of_chore(chore);
+    gr_backend *backend = buffer->memory->backend;
+    close_memfd(buffer);
+    if (!buffer->allocated)
+        return;
+    if (buffer->pinned) {
+        buffer->pinned = (buffer->pinned - 1) / GR_PIN_PIECE * GR_PIN_PIECE;
+        backend->ops->unpin(backend, (char *)buffer->device.address + buffer->pinned);
+    }
+    munmap((char *)buffer->device.address + buffer->pinned, mapped_bytes(buffer) - buffer->pinned);
+    buffer->source.bytes = buffer->pinned;
+    buffer->allocated = buffer->pinned != 0;
+}
+
+static void acquire_device(gr_chore *chore)
+{
+    gr_buffer *buffer = of_chore(chore);
+    gr_backend *backend = buffer->memory->backend;
+    const gr_buffer_source *source = &buffer->source;
+    gr_error *error = &buffer->error;
+    if (source->kind == GR_BUFFER_VMM)
+        error->status =
+            backend->ops->import_fd(backend, source->fd, source->bytes, &buffer->device, error);
+    else if (source->kind == GR_BUFFER_IPC)
+        error->status = backend->ops->import_ipc(backend, source->ipc, &buffer->device, error);
+    else
+        error->status = backend->ops->allocate(backend, source->bytes, &buffer->device, error);
+    buffer->allocated = error->status == GPUREDUCE_OK;
+}
+
+static void release_device(gr_chore *chore)
+{
+    gr_buffer *buffer = of_chore(chore);
+    gr_backend *backend = buffer->memory->backend;
+    if (buffer->allocated)
+        backend->ops->release(backend, &buffer->device);
+    buffer->allocated = false;
+}
+
+/* ---- On the loop thread ---- */
+
+static gr_region *region_get(gr_memory *memory, const struct stat *memfd)
+{
+    if (memfd)
+        GR_LIST_EACH (at, &memory->regions) {
+            gr_region *region = GR_CONTAINER(at, gr_region, link);
+            if (region->inode == memfd->st_ino && region->device == memfd->st_dev) {
+                region->buffers++;
+                return region;
+            }
+        }
+    gr_region *region = calloc(1, sizeof *region);
+    if (!region)
+        return NULL;
+    region->buffers = 1;
+    gr_list_init(&region->claims);
+    gr_list_init(&region->link);
+    if (memfd) {
+        region->device = memfd->st_dev;
+        region->inode = memfd->st_ino;
+        gr_list_append(&memory->regions, &region->link);
+    }
+    return region;
+}
+
+static void refund(gr_buffer *buffer)
+{
+    for (int i = 0; i < GR_BUFFER_CHARGES; i++)
+        gr_charge_refund(&buffer->charges[i]);
+}
+
+static bool charge(gr_buffer *buffer)
+{
+    bool host = is_host(buffer);
+    gr_account *account = buffer->account;
+    gr_error *error = &buffer->error;
+    error->status = GPUREDUCE_OK;
+    if (gr_charge_take(&buffer->charges[0], account, GR_BUFFERS, 1, error) == GPUREDUCE_OK &&
+        gr_charge_take(&buffer->charges[1], account, host ? GR_PINNED_BYTES : GR_DEVICE_BYTES,
+                       host ? mapped_bytes(buffer) : buffer->source.bytes, error) == GPUREDUCE_OK &&
+        buffer->source.kind == GR_BUFFER_PLAN)
+        gr_charge_take(&buffer->charges[2], account, GR_PLANS, 1, error);
+    if (error->status != GPUREDUCE_OK)
+        refund(buffer);
+    return error->status == GPUREDUCE_OK;
+}
+
+/* The memfd is closed by the worker that maps it. */
+static void let_go_of_source(gr_buffer *buffer)
+{
+    if (!is_host(buffer) && buffer->source.fd >= 0) {
+        gr_closer_add(&buffer->memory->closer, buffer->source.fd, buffer->account);
+        buffer->source.fd = -1;
+    }
+    gr_charge_refund(&buffer->descriptor);
+    gr_account_unref(buffer->account);
+    buffer->account = NULL;
+}
+
+static void buffer_free(gr_buffer *buffer)
+{
+    refund(buffer);
+    if (buffer->region && --buffer->region->buffers == 0) {
+        gr_list_remove(&buffer->region->link);
+        free(buffer->region);
+    }
+    free(buffer);
+}
+
+static void settle(gr_buffer *buffer)
+{
+    buffer->making = false;
+    let_go_of_source(buffer);
+    buffer->address = buffer->device.address;
+    buffer->bytes =
+        buffer->source.kind == GR_BUFFER_IPC ? buffer->device.bytes : buffer->source.bytes;
+    buffer->source.settled(buffer->source.context, buffer->error.status ? &buffer->error : NULL);
+}
+
+static void unmade(gr_chore *chore);
+
+static void start_unmaking(gr_buffer *buffer)
+{
+    let_go_of_source(buffer);
+    buffer->chore.work = is_host(buffer) ? unpin_piece : release_device;
+    buffer->chore.done = unmade;
+    gr_line_join(line_of(buffer), &buffer->chore);
+}
+
+static void made(gr_chore *chore)
+{
+    gr_buffer *buffer = of_chore(chore);
+    gr_buffer_kind kind = buffer->source.kind;
+    if (buffer->allocated && (kind == GR_BUFFER_DEVICE || kind == GR_BUFFER_PLAN))
+        buffer->memory->device_allocations++;
+    if (buffer->refs == 0)
+        start_unmaking(buffer);
+    else if (is_host(buffer) && !buffer->error.status && buffer->pinned < mapped_bytes(buffer))
+        gr_line_join(line_of(buffer), chore);
+    else
+        settle(buffer);
+}
+
+static void start_making(gr_buffer *buffer)
+{
+    buffer->making = true;
+    buffer->chore.work = is_host(buffer) ? pin_piece : acquire_device;
+    buffer->chore.done = made;
+    gr_line_join(line_of(buffer), &buffer->chore);
+}
+
+/* A client that frees a buffer and at once asks for another must not be refused merely because the
+ * refund is still on its way. Later deaths do not prolong the wait. */
+static bool refund_is_due(const gr_buffer *buffer)
+{
+    const gr_list *dying = &buffer->memory->dying;
+    return !gr_list_empty(dying) &&
+           GR_CONTAINER(dying->next, gr_buffer, death)->deaths < buffer->deaths;
+}
+
+static void retry_parked(gr_memory *memory)
+{
+    gr_list parked;
+    gr_list_init(&parked);
+    gr_list_splice(&parked, &memory->parked);
+    for (gr_list *at; (at = gr_list_pop(&parked));) {
+        gr_buffer *buffer = GR_CONTAINER(at, gr_buffer, chore.link);
+        if (charge(buffer))
+            start_making(buffer);
+        else if (refund_is_due(buffer))
+            gr_list_append(&memory->parked, at);
+        else
+            settle(buffer);
+    }
+}
+
+static void unmade(gr_chore *chore)
+{
+    gr_buffer *buffer = of_chore(chore);
+    gr_memory *memory = buffer->memory;
+    if (buffer->allocated) {
+        gr_line_join(line_of(buffer), chore);
+        return;
+    }
+    gr_list_remove(&buffer->death);
+    buffer_free(buffer);
+    retry_parked(memory);
+}
+
+void gr_buffer_drop(gr_buffer *buffer)
+{
+    buffer->deaths = buffer->memory->deaths++;
+    gr_list_append(&buffer->memory->dying, &buffer->death);
+    if (buffer->making)
+        return; /* made() takes it from here */
+    gr_list_remove(&buffer->chore.link);
+    start_unmaking(buffer);
+}
+
+static gpureduce_status describe(gr_buffer *buffer, gr_error *error)
+{
+    struct stat memfd;
+    if (is_host(buffer)) {
+        if (gr_memfd_check(buffer->source.fd, &buffer->source.bytes, error) != GPUREDUCE_OK)
+            return error->status;
+        if (fstat(buffer->source.fd, &memfd) != 0)
+            return gr_fail(error, GPUREDUCE_SYSTEM, "cannot examine the memfd: %m");
+    }
+    buffer->region = region_get(buffer->memory, is_host(buffer) ? &memfd : NULL);
+    if (!buffer->region)
+        return gr_fail(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory for another buffer");
+    return GPUREDUCE_OK;
+}
+
+gpureduce_status gr_buffer_new(gr_memory *memory, gr_account *account,
+                               const gr_buffer_source *source, gr_buffer **buffer, gr_error *error)
+{
+    gr_buffer *self = malloc(sizeof *self);
+    if (!self)
+        return gr_fail(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory for another buffer");
+    *self = (gr_buffer){.refs = 1,
+                        .source = *source,
+                        .memory = memory,
+                        .account = account,
+                        .deaths = memory->deaths};
+    gr_list_init(&self->chore.link);
+    gpureduce_status status = describe(self, error);
+    bool charged = status == GPUREDUCE_OK && charge(self);
+    if (status == GPUREDUCE_OK && !charged && !refund_is_due(self)) {
+        *error = self->error;
+        status = error->status;
+    }
+    if (status != GPUREDUCE_OK) {
+        buffer_free(self);
+        return status;
+    }
+    account->refs++;
+    gr_charge_force(&self->descriptor, account, GR_DESCRIPTORS, source->fd >= 0);
+    if (charged)
+        start_making(self);
+    else
+        gr_list_append(&memory->parked, &self->chore.link);
+    *buffer = self;
+    return GPUREDUCE_OK;
+}
+
+void gr_buffer_promote(gr_buffer *buffer)
+{
+    for (int i = 0; i < GR_BUFFER_CHARGES; i++)
+        gr_charge_promote(&buffer->charges[i]);
+}
+
+int gr_memory_init(gr_memory *memory, uv_loop_t *loop, gr_backend *backend)
+{
+    *memory = (gr_memory){.backend = backend};
+    gr_line_init(&memory->pinning, loop);
+    gr_line_init(&memory->allocating, loop);
+    gr_list_init(&memory->regions);
+    gr_list_init(&memory->parked);
+    gr_list_init(&memory->dying);
+    return gr_closer_init(&memory->closer, loop);
+}
+
+bool gr_memory_idle(const gr_memory *memory)
+{
+    return gr_line_idle(&memory->pinning) && gr_line_idle(&memory->allocating) &&
+           gr_closer_idle(&memory->closer);
+}

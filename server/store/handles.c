@@ -1,0 +1,55 @@
+#include "server/store/handles.h"
+
+#include "server/schedule/prepared.h"
+
+#include <stdlib.h>
+
+/* Numbers that differ modulo a power of two differ modulo the next, so nothing collides. */
+static bool grow(gr_handles *handles)
+{
+    size_t capacity = handles->capacity ? 2 * handles->capacity : 16;
+    gr_handle *places = calloc(capacity, sizeof *places);
+    if (!places)
+        return false;
+    for (size_t i = 0; i < handles->capacity; i++)
+        if (handles->places[i].number)
+            places[handles->places[i].number & (capacity - 1)] = handles->places[i];
+    free(handles->places);
+    handles->places = places;
+    handles->capacity = capacity;
+    return true;
+}
+
+gr_handle *gr_handles_add(gr_handles *handles, gr_error *error)
+{
+    if (2 * handles->count >= handles->capacity && !grow(handles)) {
+        gr_error_set(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory for another handle");
+        return NULL;
+    }
+    gr_handle *handle = NULL;
+    do
+        handle = &handles->places[++handles->last & (handles->capacity - 1)];
+    while (handle->number);
+    handle->number = handles->last;
+    handles->count++;
+    return handle;
+}
+
+void gr_handles_remove(gr_handles *handles, gr_handle *handle)
+{
+    gr_buffer_unref(handle->buffer);
+    gr_name_unref(handle->name);
+    gr_prepared_unref(handle->prepared);
+    gr_charge_refund(&handle->charge);
+    *handle = (gr_handle){0};
+    handles->count--;
+}
+
+void gr_handles_clear(gr_handles *handles)
+{
+    for (size_t i = 0; i < handles->capacity; i++)
+        if (handles->places[i].number)
+            gr_handles_remove(handles, &handles->places[i]);
+    free(handles->places);
+    *handles = (gr_handles){0};
+}

@@ -1,0 +1,247 @@
+#include "server/store/names.h"
+
+#include "proto/base/utf8.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* With the longest uid before it, a name still fits a request. */
+enum { UID_DIGITS = 10, LOCAL_MAX = GR_TEXT_MAX - UID_DIGITS - 1 };
+
+typedef struct key {
+    uid_t uid;
+    const char *local;
+} key;
+
+static gpureduce_status parse(const char *text, uid_t caller, key *parsed, gr_error *error)
+{
+    size_t digits = strspn(text, "0123456789");
+    *parsed = (key){caller, text};
+    if (digits > 0 && digits <= UID_DIGITS && text[digits] == '/') {
+        unsigned long long uid = strtoull(text, NULL, 10);
+        if (uid == (uid_t)uid)
+            *parsed = (key){(uid_t)uid, text + digits + 1};
+    }
+    size_t length = strlen(parsed->local);
+    if (length == 0 || length > LOCAL_MAX)
+        return gr_fail(error, GPUREDUCE_INVALID, "the name has %zu bytes, but it needs 1 to %d",
+                       length, LOCAL_MAX);
+    for (size_t at = 0, bytes = 0; at < length; at += bytes) {
+        bytes = gr_printable_length(parsed->local + at, length - at);
+        if (!bytes || parsed->local[at] == '/')
+            return gr_fail(error, GPUREDUCE_INVALID,
+                           "byte %zu of the name is 0x%02x, but a name is printable UTF-8, and has "
+                           "a slash only after a uid",
+                           (size_t)(parsed->local - text) + at, (unsigned char)parsed->local[at]);
+    }
+    return GPUREDUCE_OK;
+}
+
+/* Jobs reach a name through their handle, so only the rare requests pay for this walk. */
+static gr_name *find(gr_names *names, key wanted)
+{
+    GR_LIST_EACH (at, &names->list) {
+        gr_name *name = GR_CONTAINER(at, gr_name, link);
+        if (name->uid == wanted.uid && strcmp(name->local, wanted.local) == 0)
+            return name;
+    }
+    return NULL;
+}
+
+static bool may_read(const gr_name *name, uid_t caller)
+{
+    return name && name->buffer && (name->uid == caller || name->access);
+}
+
+static gpureduce_status not_found(key wanted, uid_t caller, gr_error *error)
+{
+    if (wanted.uid == caller)
+        return gr_fail(error, GPUREDUCE_NOT_FOUND,
+                       "no array is named \"%.120s\"; names do not survive a restart of the daemon",
+                       wanted.local);
+    return gr_fail(error, GPUREDUCE_NOT_FOUND,
+                   "uid %u has no array named \"%.120s\" that is open to others",
+                   (unsigned)wanted.uid, wanted.local);
+}
+
+static gpureduce_status parse_own(const char *text, uid_t caller, key *parsed, gr_error *error)
+{
+    if (parse(text, caller, parsed, error) != GPUREDUCE_OK)
+        return error->status;
+    if (parsed->uid != caller)
+        return gr_fail(error, GPUREDUCE_DENIED,
+                       "only uid %u may make, replace or remove \"%.120s\", and this is uid %u",
+                       (unsigned)parsed->uid, text, (unsigned)caller);
+    return GPUREDUCE_OK;
+}
+
+static gpureduce_status check_content(const gpureduce_array *array, uint32_t flags,
+                                      const gr_buffer *buffer, gr_error *error)
+{
+    const gr_buffer_source *source = &buffer->source;
+    bool plan = source->kind == GR_BUFFER_PLAN;
+    if (!plan && source->kind != GR_BUFFER_DEVICE)
+        return gr_fail(error, GPUREDUCE_INVALID,
+                       "only a plan or the daemon's own device memory can be named");
+    if (gr_array_check(array, "the named array", error) != GPUREDUCE_OK)
+        return error->status;
+    if (plan != (array->dtype == GPUREDUCE_PLAN) ||
+        (plan && (array->rows != source->entries || array->cols != source->groups)))
+        return gr_fail(error, GPUREDUCE_INVALID,
+                       "a plan, and only a plan, is named with the type plan and its own shape");
+    if (plan && (flags & GPUREDUCE_OTHERS_WRITE))
+        return gr_fail(error, GPUREDUCE_INVALID, "nothing writes a plan, so others cannot");
+    if (gr_array_bytes(array) > buffer->bytes)
+        return gr_fail(error, GPUREDUCE_INVALID,
+                       "the named array needs %" PRIu64 " bytes, but its buffer has %" PRIu64,
+                       gr_array_bytes(array), buffer->bytes);
+    return GPUREDUCE_OK;
+}
+
+static gr_name *name_new(gr_names *names, gr_account *account, const char *local, gr_error *error)
+{
+    size_t size = UID_DIGITS + strlen(local) + 2;
+    gr_name *name = calloc(1, sizeof *name + size);
+    if (!name) {
+        gr_error_set(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory for another name");
+        return NULL;
+    }
+    if (gr_charge_take(&name->charge, account->parent, GR_BUFFERS, 1, error) != GPUREDUCE_OK) {
+        free(name);
+        return NULL;
+    }
+    snprintf(name->text, size, "%u/%s", (unsigned)account->uid, local);
+    name->local = strchr(name->text, '/') + 1;
+    name->refs = 1;
+    name->uid = account->uid;
+    name->serial = ++names->serials;
+    gr_list_append(&names->list, &name->link);
+    names->count++;
+    return name;
+}
+
+gpureduce_status gr_names_publish(gr_names *names, gr_account *account, const gr_request *request,
+                                  gr_buffer *buffer, gr_error *error)
+{
+    gpureduce_array array = {.dtype = request->dtype, .rows = request->rows, .cols = request->cols};
+    key wanted;
+    if (parse_own(request->name, account->uid, &wanted, error) != GPUREDUCE_OK ||
+        check_content(&array, request->flags, buffer, error) != GPUREDUCE_OK)
+        return error->status;
+    gr_name *name = find(names, wanted);
+    if (name && (request->flags & GPUREDUCE_IF_ABSENT))
+        return gr_fail(error, GPUREDUCE_EXISTS, "an array is already named \"%.120s\"",
+                       name->local);
+    if (!name)
+        name = name_new(names, account, wanted.local, error);
+    if (!name)
+        return error->status;
+
+    gr_buffer *replaced = name->buffer;
+    name->buffer = gr_buffer_ref(buffer);
+    name->shape = (gr_shape){array.dtype, array.rows, array.cols};
+    name->bytes = gr_array_bytes(&array);
+    name->access = request->flags & (GPUREDUCE_OTHERS_READ | GPUREDUCE_OTHERS_WRITE);
+    if (name->access)
+        name->access |= GPUREDUCE_OTHERS_READ;
+    name->generation = ++names->serials;
+    gr_buffer_promote(buffer);
+    gr_buffer_unref(replaced);
+    return GPUREDUCE_OK;
+}
+
+static gpureduce_status open_key(gr_names *names, uid_t caller, key wanted, gr_name **name,
+                                 gr_error *error)
+{
+    gr_name *found = find(names, wanted);
+    if (!may_read(found, caller))
+        return not_found(wanted, caller, error);
+    found->refs++;
+    *name = found;
+    return GPUREDUCE_OK;
+}
+
+gpureduce_status gr_names_open(gr_names *names, uid_t caller, const char *text, gr_name **name,
+                               gr_error *error)
+{
+    key wanted;
+    if (parse(text, caller, &wanted, error) != GPUREDUCE_OK)
+        return error->status;
+    return open_key(names, caller, wanted, name, error);
+}
+
+gpureduce_status gr_names_follow(gr_names *names, uid_t caller, gr_name **name, gr_error *error)
+{
+    gr_name *old = *name;
+    if (may_read(old, caller))
+        return GPUREDUCE_OK;
+    gpureduce_status status = open_key(names, caller, (key){old->uid, old->local}, name, error);
+    if (status == GPUREDUCE_OK)
+        gr_name_unref(old);
+    return status;
+}
+
+void gr_name_unref(gr_name *name)
+{
+    if (name && --name->refs == 0)
+        free(name);
+}
+
+static void unlist(gr_names *names, gr_name *name)
+{
+    gr_list_remove(&name->link);
+    names->count--;
+    gr_charge_refund(&name->charge);
+    gr_buffer_unref(name->buffer);
+    name->buffer = NULL;
+    gr_name_unref(name);
+}
+
+gpureduce_status gr_names_remove(gr_names *names, uid_t caller, const char *text, gr_error *error)
+{
+    key wanted;
+    if (parse_own(text, caller, &wanted, error) != GPUREDUCE_OK)
+        return error->status;
+    gr_name *name = find(names, wanted);
+    if (!name)
+        return not_found(wanted, caller, error);
+    unlist(names, name);
+    return GPUREDUCE_OK;
+}
+
+size_t gr_names_list(gr_names *names, uid_t caller, uint64_t *cursor, gpureduce_entry *entries)
+{
+    size_t count = 0;
+    GR_LIST_EACH (at, &names->list) {
+        const gr_name *name = GR_CONTAINER(at, gr_name, link);
+        if (name->serial <= *cursor || !may_read(name, caller))
+            continue;
+        if (count == GR_PAGE_MAX)
+            return count;
+        entries[count++] = (gpureduce_entry){.size = sizeof *entries,
+                                             .flags = name->access,
+                                             .name = gr_name_text(name, caller),
+                                             .uid = name->uid,
+                                             .dtype = name->shape.dtype,
+                                             .rows = name->shape.rows,
+                                             .cols = name->shape.cols,
+                                             .bytes = name->bytes};
+        *cursor = name->serial;
+    }
+    *cursor = 0;
+    return count;
+}
+
+void gr_names_init(gr_names *names)
+{
+    *names = (gr_names){0};
+    gr_list_init(&names->list);
+}
+
+void gr_names_clear(gr_names *names)
+{
+    GR_LIST_EACH (at, &names->list)
+        unlist(names, GR_CONTAINER(at, gr_name, link));
+}

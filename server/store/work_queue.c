@@ -1,0 +1,207 @@
+#include "server/store/work_queue.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <time.h>
+#include <unistd.h>
+
+static void start_next(gr_line *line);
+
+static void on_work(uv_work_t *work)
+{
+    gr_chore *chore = GR_CONTAINER(work, gr_line, work)->running;
+    chore->work(chore);
+}
+
+static void on_done(uv_work_t *work, int status)
+{
+    (void)status;
+    gr_line *line = GR_CONTAINER(work, gr_line, work);
+    line->running->done(line->running);
+    start_next(line);
+}
+
+static void start_next(gr_line *line)
+{
+    gr_list *first = gr_list_pop(&line->waiting);
+    line->running = first ? GR_CONTAINER(first, gr_chore, link) : NULL;
+    if (first)
+        uv_queue_work(line->loop, &line->work, on_work, on_done);
+}
+
+void gr_line_init(gr_line *line, uv_loop_t *loop)
+{
+    *line = (gr_line){.loop = loop};
+    gr_list_init(&line->waiting);
+}
+
+void gr_line_join(gr_line *line, gr_chore *chore)
+{
+    gr_list_append(&line->waiting, &chore->link);
+    if (!line->running)
+        start_next(line);
+}
+
+/* ---- Closing ---- */
+
+typedef struct closing {
+    gr_closer *closer;
+    gr_chore chore;
+    gr_charge charge;
+    gr_rings rings;
+    int fd;
+    /* For a received descriptor. */
+    gr_list link;
+    pthread_t thread;
+    atomic_bool closed;
+} closing;
+
+static void on_nudge(int number)
+{
+    (void)number;
+}
+
+static void close_briskly(int fd)
+{
+    enum { NUDGE_NS = 200000 };
+    const struct itimerspec often = {{0, NUDGE_NS}, {0, NUDGE_NS}};
+    struct sigevent nudge = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMIN};
+    nudge._sigev_un._tid = gettid(); /* older glibc has no public name for this member */
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGRTMIN);
+    pthread_sigmask(SIG_UNBLOCK, &set, NULL);
+    timer_t timer = NULL;
+    bool timed = timer_create(CLOCK_MONOTONIC, &nudge, &timer) == 0;
+    if (timed)
+        timer_settime(timer, 0, &often, NULL);
+    close(fd);
+    if (timed)
+        timer_delete(timer);
+}
+
+/* NULL, with `fd` closed, if memory ran out: a descriptor never waits without being counted. */
+static closing *closing_new(gr_closer *closer, int fd, gr_account *account)
+{
+    closing *self = account ? malloc(sizeof *self) : NULL;
+    if (!self) {
+        close_briskly(fd);
+        return NULL;
+    }
+    *self = (closing){.closer = closer, .fd = fd};
+    gr_charge_force(&self->charge, account, GR_DESCRIPTORS, 1);
+    return self;
+}
+
+static void closing_free(closing *self)
+{
+    gr_charge_refund(&self->charge);
+    free(self);
+}
+
+static void close_now(gr_chore *chore)
+{
+    closing *self = GR_CONTAINER(chore, closing, chore);
+    gr_rings_unmap(&self->rings);
+    close_briskly(self->fd);
+}
+
+static closing *oldest_of(gr_closer *closer, uid_t uid)
+{
+    GR_LIST_EACH (at, &closer->received) {
+        closing *candidate = GR_CONTAINER(at, closing, link);
+        if (candidate->charge.account->uid == uid)
+            return candidate;
+    }
+    return NULL;
+}
+
+static void start_closing(closing *self);
+
+static void on_received_closed(gr_chore *chore)
+{
+    closing *self = GR_CONTAINER(chore, closing, chore);
+    gr_list_remove(&self->link);
+    closing *next = oldest_of(self->closer, self->charge.account->uid);
+    if (next)
+        start_closing(next);
+    closing_free(self);
+}
+
+static void *run_thread(void *context)
+{
+    closing *self = context;
+    close_now(&self->chore);
+    atomic_store(&self->closed, true);
+    uv_async_send(&self->closer->news);
+    return NULL;
+}
+
+/* Where no thread can be had, it waits its turn among the sockets. */
+static void start_closing(closing *self)
+{
+    self->chore = (gr_chore){.work = close_now, .done = on_received_closed};
+    if (pthread_create(&self->thread, NULL, run_thread, self) != 0)
+        gr_line_join(&self->closer->sockets, &self->chore);
+}
+
+static void on_news(uv_async_t *news)
+{
+    GR_LIST_EACH (at, &GR_CONTAINER(news, gr_closer, news)->received) {
+        closing *self = GR_CONTAINER(at, closing, link);
+        if (atomic_load(&self->closed)) {
+            pthread_join(self->thread, NULL);
+            on_received_closed(&self->chore);
+        }
+    }
+}
+
+void gr_closer_add(gr_closer *closer, int fd, gr_account *account)
+{
+    uid_t uid = account->uid;
+    closing *self = closing_new(closer, fd, account);
+    if (!self)
+        return;
+    if (!oldest_of(closer, uid))
+        start_closing(self);
+    gr_list_append(&closer->received, &self->link);
+}
+
+static void on_socket_closed(gr_chore *chore)
+{
+    closing *self = GR_CONTAINER(chore, closing, chore);
+    self->closer->socket_count--;
+    closing_free(self);
+}
+
+void gr_closer_hang_up(gr_closer *closer, int fd, gr_rings rings, gr_account *account)
+{
+    shutdown(fd, SHUT_RDWR);
+    closing *self = closing_new(closer, fd, account);
+    if (!self) {
+        gr_rings_unmap(&rings);
+        return;
+    }
+    self->rings = rings;
+    self->chore = (gr_chore){.work = close_now, .done = on_socket_closed};
+    closer->socket_count++;
+    gr_line_join(&closer->sockets, &self->chore);
+}
+
+int gr_closer_init(gr_closer *closer, uv_loop_t *loop)
+{
+    *closer = (gr_closer){0};
+    gr_list_init(&closer->received);
+    gr_line_init(&closer->sockets, loop);
+    sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = on_nudge, .sa_flags = SA_RESTART}, NULL);
+    return uv_async_init(loop, &closer->news, on_news);
+}
+
+void gr_closer_destroy(gr_closer *closer)
+{
+    if (uv_is_active((uv_handle_t *)&closer->news))
+        uv_close((uv_handle_t *)&closer->news, NULL);
+}
