@@ -13,9 +13,9 @@ target_compile_options(gr_cpu_kernels PRIVATE ${vector_options})
 
 # The inner loops are built a second time for AVX2, and chosen at run time.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_library(gr_cpu_lanes_avx2 OBJECT core/simd.c)
-  target_compile_options(gr_cpu_lanes_avx2 PRIVATE ${vector_options} -mavx2)
-  target_compile_definitions(gr_cpu_lanes_avx2 PRIVATE GR_LANES=gr_lanes_avx2)
-  target_sources(gr_cpu_kernels PRIVATE $<TARGET_OBJECTS:gr_cpu_lanes_avx2>)
+  add_library(gr_cpu_simd_avx2 OBJECT core/simd.c)
+  target_compile_options(gr_cpu_simd_avx2 PRIVATE ${vector_options} -mavx2)
+  target_compile_definitions(gr_cpu_simd_avx2 PRIVATE GR_SIMD_TABLE=gr_simd_avx2)
+  target_sources(gr_cpu_kernels PRIVATE $<TARGET_OBJECTS:gr_cpu_simd_avx2>)
   target_compile_definitions(gr_cpu_kernels PRIVATE GR_HAVE_AVX2)
 endif()

@@ -6,7 +6,7 @@ target_link_libraries(conformance-cpu PRIVATE gr_conformance gr_cpu_driver)
 gpureduce_test(conformance-cpu COMMAND conformance-cpu --seed 700000 --count 1000
                --max-elements 600000)
 
-foreach(name backend host lanes)
+foreach(name backend host simd)
   add_executable(test-cpu-${name} test_${name}.c)
   target_link_libraries(test-cpu-${name} PRIVATE gr_cpu_driver gr::cmocka)
   gpureduce_test(cpu-${name} COMMAND test-cpu-${name})

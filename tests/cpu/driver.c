@@ -4,7 +4,7 @@
 
 static void wake(void *context)
 {
-    sem_post(&((gr_driver *)context)->news);
+    sem_post(&((gr_driver *)context)->wakeups);
 }
 
 void gr_driver_open(gr_driver *driver, unsigned threads, uint64_t scratch_limit)
@@ -12,7 +12,7 @@ void gr_driver_open(gr_driver *driver, unsigned threads, uint64_t scratch_limit)
     gr_backend_config config = {
         .threads = threads, .scratch_limit = scratch_limit, .wake = wake, .context = driver};
     gr_error error;
-    sem_init(&driver->news, 0, 0);
+    sem_init(&driver->wakeups, 0, 0);
     if (gr_cpu_backend_new(&config, &driver->backend, &error) != GPUREDUCE_OK)
         errx(1, "%s", error.message);
 }
@@ -20,7 +20,7 @@ void gr_driver_open(gr_driver *driver, unsigned threads, uint64_t scratch_limit)
 void gr_driver_close(gr_driver *driver)
 {
     driver->backend->ops->destroy(driver->backend);
-    sem_destroy(&driver->news);
+    sem_destroy(&driver->wakeups);
 }
 
 bool gr_driver_submit(gr_driver *driver, gr_task *task)
@@ -37,7 +37,7 @@ gr_task *gr_driver_wait(gr_driver *driver)
         gr_task *task = driver->backend->ops->poll(driver->backend);
         if (task)
             return task;
-        sem_wait(&driver->news);
+        sem_wait(&driver->wakeups);
     }
 }
 

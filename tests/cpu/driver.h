@@ -8,7 +8,7 @@
 
 typedef struct gr_driver {
     gr_backend *backend;
-    sem_t news;
+    sem_t wakeups;
 } gr_driver;
 
 /* Ends the program if it fails. */

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { THREADS = 3, MOST_PARTS_OUT = 8 };
+enum { THREADS = 3, MAX_OPEN_PARTS = 8 };
 
 const char gr_runner_usage[] = "";
 
@@ -20,18 +20,18 @@ struct gr_runner {
 static gpureduce_fault run_backwards(const gpureduce_job *job)
 {
     gr_cpu_run run;
-    uint64_t bytes = gr_cpu_plan(&run, &gr_lanes_portable, job, NULL, 0);
+    uint64_t bytes = gr_cpu_compile(&run, &gr_simd_portable, job, NULL, 0);
     void *scratch = gr_must_allocate(bytes + 1, 1);
     memset(scratch, 0xc3, bytes);
-    gr_cpu_plan(&run, &gr_lanes_portable, job, scratch, bytes);
+    gr_cpu_compile(&run, &gr_simd_portable, job, scratch, bytes);
     while (!gr_cpu_done(&run)) {
-        gr_cpu_part parts[MOST_PARTS_OUT];
+        gr_cpu_part parts[MAX_OPEN_PARTS];
         size_t count = 0;
-        while (count < MOST_PARTS_OUT && gr_cpu_claim(&run, &parts[count]))
+        while (count < MAX_OPEN_PARTS && gr_cpu_begin_part(&run, &parts[count]))
             count++;
         while (count-- > 0) {
-            gr_cpu_work(&run, &parts[count]);
-            gr_cpu_settle(&run, &parts[count]);
+            gr_cpu_run_part(&run, &parts[count]);
+            gr_cpu_end_part(&run, &parts[count]);
         }
     }
     free(scratch);

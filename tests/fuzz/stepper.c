@@ -122,8 +122,8 @@ static void plan_step(gr_task *task, size_t step)
             GR_EXPECT(gr_job_array(&((const gr_step *)task->capture)[step].job, (int)role)->data ==
                       gr_job_array(job, (int)role)->data);
     own->step = task->failed_step = step;
-    if (gr_cpu_cost(job) > MOST_COST ||
-        gr_cpu_plan(&own->run, gr_cpu_lanes(), job, own->scratch, SCRATCH_BYTES) > SCRATCH_BYTES) {
+    if (gr_cpu_cost(job) > MOST_COST || gr_cpu_compile(&own->run, gr_cpu_simd(), job, own->scratch,
+                                                       SCRATCH_BYTES) > SCRATCH_BYTES) {
         gr_error_set(&task->error, GPUREDUCE_NO_MEMORY, "the job is too large to fuzz");
         task->finished = true;
     }
@@ -139,9 +139,9 @@ static void run_slice(gr_task *task)
     }
     progress *own = task->state;
     gr_cpu_part part;
-    if (gr_cpu_claim(&own->run, &part)) {
-        gr_cpu_work(&own->run, &part);
-        gr_cpu_settle(&own->run, &part);
+    if (gr_cpu_begin_part(&own->run, &part)) {
+        gr_cpu_run_part(&own->run, &part);
+        gr_cpu_end_part(&own->run, &part);
         task->committed |= own->run.committed;
     } else if (own->run.fault.code) {
         task->fault = own->run.fault;

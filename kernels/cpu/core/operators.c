@@ -31,11 +31,11 @@ static void fold_located(const gr_cpu_run *run, const gr_partial *out, const gr_
 {
     int64_t *positions = out->extras;
     fold_plain(run, out, rows);
-    run->lanes->locate[run->source.work](positions, out->values, rows->values, rows->count,
-                                         rows->width);
+    run->simd->locate[run->source.work](positions, out->values, rows->values, rows->count,
+                                        rows->width);
     /* The extreme is not found again if a client has just overwritten it. */
     for (size_t c = 0; c < rows->width; c++)
-        positions[c] = (int64_t)gr_entry_of(rows, gr_least((size_t)positions[c], rows->count - 1));
+        positions[c] = (int64_t)gr_entry_of(rows, gr_min((size_t)positions[c], rows->count - 1));
 }
 
 static void combine_located(const gr_cpu_run *run, const gr_partial *into, const gr_partial *later,
@@ -44,12 +44,12 @@ static void combine_located(const gr_cpu_run *run, const gr_partial *into, const
     gpureduce_dtype work = run->source.work;
     size_t size = gr_dtype_size(work);
     gr_scalar best[GR_TILE];
-    int64_t beaten[GR_TILE];
+    int64_t later_wins[GR_TILE];
     run->monoid->pair(best, into->values, later->values, width);
-    run->lanes->locate[work](beaten, best, into->values, 1, width);
+    run->simd->locate[work](later_wins, best, into->values, 1, width);
     memcpy(into->values, best, width * size);
     for (size_t c = 0; c < width; c++)
-        if (beaten[c])
+        if (later_wins[c])
             ((int64_t *)into->extras)[c] = ((const int64_t *)later->extras)[c];
 }
 
@@ -63,7 +63,7 @@ static void finish_located(const gr_cpu_run *run, const gr_partial *partial, siz
 
 static void sum_rows(const gr_cpu_run *run, double *sums, const double *terms, const gr_rows *rows)
 {
-    run->lanes->monoids[GPUREDUCE_F64][GPUREDUCE_SUM].tree(sums, terms, rows->count, rows->width);
+    run->simd->monoids[GPUREDUCE_F64][GPUREDUCE_SUM].tree(sums, terms, rows->count, rows->width);
 }
 
 /* Subtracts a row from every row. */
@@ -96,8 +96,8 @@ static void fold_moments(const gr_cpu_run *run, const gr_partial *out, const gr_
     for (size_t c = 0; c < rows->width; c++)
         means[c] /= (double)rows->count;
     subtract_row(deviations, deviations, means, rows);
-    run->lanes->monoids[GPUREDUCE_F64][GPUREDUCE_PROD].pair(deviations, deviations, deviations,
-                                                            rows->count * rows->width);
+    run->simd->monoids[GPUREDUCE_F64][GPUREDUCE_PROD].pair(deviations, deviations, deviations,
+                                                           rows->count * rows->width);
     sum_rows(run, out->extras, deviations, rows);
     for (size_t c = 0; c < rows->width; c++)
         means[c] += values[c];
@@ -129,14 +129,14 @@ static void finish_moments(const gr_cpu_run *run, const gr_partial *partial, siz
     }
 }
 
-void gr_exponentials(const gr_cpu_run *run, double *out, const gr_rows *rows, const double *tops)
+void gr_exponentials(const gr_cpu_run *run, double *out, const gr_rows *rows, const double *maxima)
 {
-    subtract_row(out, (const double *)rows->values, tops, rows);
-    run->lanes->exponentiate(out, rows->count * rows->width);
+    subtract_row(out, (const double *)rows->values, maxima, rows);
+    run->simd->exponentiate(out, rows->count * rows->width);
 }
 
 /* Beside an infinite maximum the sum does not matter, so long as it is a number. */
-static void mend_sums(const gr_partial *partial, size_t width)
+static void fix_infinite_sums(const gr_partial *partial, size_t width)
 {
     for (size_t c = 0; c < width; c++)
         if (isinf(((const double *)partial->values)[c]))
@@ -149,7 +149,7 @@ static void fold_exponentials(const gr_cpu_run *run, const gr_partial *out, cons
     fold_plain(run, out, rows);
     gr_exponentials(run, terms, rows, out->values);
     sum_rows(run, out->extras, terms, rows);
-    mend_sums(out, rows->width);
+    fix_infinite_sums(out, rows->width);
 }
 
 static void combine_exponentials(const gr_cpu_run *run, const gr_partial *into,
@@ -163,7 +163,7 @@ static void combine_exponentials(const gr_cpu_run *run, const gr_partial *into,
     gr_exponentials(run, scales, &(gr_rows){(const char *)scales, 2, width, NULL, 0}, into->values);
     for (size_t c = 0; c < width; c++)
         sums[c] = sums[c] * scales[c] + ((const double *)later->extras)[c] * scales[width + c];
-    mend_sums(into, width);
+    fix_infinite_sums(into, width);
 }
 
 static void finish_logsumexp(const gr_cpu_run *run, const gr_partial *partial, size_t width)
@@ -185,7 +185,7 @@ static const gr_operator logsumexp = {fold_exponentials, combine_exponentials, f
 static const struct {
     const gr_operator *fold;
     gpureduce_operator monoid;
-} recipes[] = {
+} operators[] = {
     [GPUREDUCE_SUM] = {&gr_plain_operator, GPUREDUCE_SUM},
     [GPUREDUCE_MEAN] = {&mean, GPUREDUCE_SUM},
     [GPUREDUCE_PROD] = {&gr_plain_operator, GPUREDUCE_PROD},
@@ -209,14 +209,14 @@ static gpureduce_dtype product_dtype(gpureduce_operator op, gpureduce_dtype dtyp
 void gr_choose_operator(gr_cpu_run *run)
 {
     const gpureduce_job *job = run->job;
-    gr_source *source = &run->source;
-    run->fold = job->positions.dtype ? &located : recipes[job->op].fold;
+    gr_row_source *source = &run->source;
+    run->fold = job->positions.dtype ? &located : operators[job->op].fold;
     source->product = product_dtype(job->op, source->x.dtype ? source->x.dtype : GPUREDUCE_I64);
     if (run->fold == &moments)
         source->product = GPUREDUCE_F64;
     bool single = source->product == GPUREDUCE_F32 && run->fold != &logsumexp;
     source->work = single ? GPUREDUCE_F32 : gr_wide_dtype(source->product);
-    run->monoid = &run->lanes->monoids[source->work][recipes[job->op].monoid];
+    run->monoid = &run->simd->monoids[source->work][operators[job->op].monoid];
 }
 
 void gr_combine(const gr_cpu_run *run, gr_partial *into, const gr_partial *later, size_t width)

@@ -32,7 +32,7 @@ extern const gr_operator gr_softmax_operator;
 void gr_choose_operator(gr_cpu_run *run);
 
 /* exp(x - top) of each value, by the maximum of its column. */
-void gr_exponentials(const gr_cpu_run *run, double *out, const gr_rows *rows, const double *tops);
+void gr_exponentials(const gr_cpu_run *run, double *out, const gr_rows *rows, const double *maxima);
 
 void gr_combine(const gr_cpu_run *run, gr_partial *into, const gr_partial *later, size_t width);
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* gr_pick() asks for short rows ahead of time. The hardware follows long ones by itself. */
+/* gr_copy_rows() asks for short rows ahead of time. The hardware follows long ones by itself. */
 enum { LOOK_AHEAD = 8, SHORT_ROW = 1024, CACHE_LINE = 64 };
 
 void gr_convert(const gr_cpu_run *run, void *out, gpureduce_dtype to, const void *values,
@@ -11,7 +11,7 @@ void gr_convert(const gr_cpu_run *run, void *out, gpureduce_dtype to, const void
     if (from == to)
         memcpy(out, values, count * gr_dtype_size(to));
     else
-        run->lanes->convert[from][to](out, values, count);
+        run->simd->convert[from][to](out, values, count);
     /* Whatever is checked after this is the copy, never a second read of a client's memory. */
     __asm__ volatile("" : : "r"(out) : "memory");
 }
@@ -30,27 +30,28 @@ static inline void prefetch(const char *start, size_t bytes)
 }
 
 /* Inlined with a constant size, the copy is one move. */
-static inline void pick_elements(char *out, const char *base, size_t stride, const uint64_t *rows,
-                                 size_t count, size_t size)
+static inline void copy_elements_of_rows(char *out, const char *base, size_t stride,
+                                         const uint64_t *rows, size_t count, size_t size)
 {
     for (size_t i = 0; i < count; i++)
         memcpy(out + i * size, base + rows[i] * stride, size);
 }
 
-void gr_pick(void *out, const gr_matrix *matrix, const uint64_t *rows, size_t count, gr_tile tile)
+void gr_copy_rows(void *out, const gr_matrix *matrix, const uint64_t *rows, size_t count,
+                  gr_tile tile)
 {
     const char *base = gr_cell(matrix, 0, tile.column);
     size_t stride = matrix->cols * gr_dtype_size(matrix->dtype);
     size_t bytes = tile.width * gr_dtype_size(matrix->dtype);
     if (bytes == 2) {
-        pick_elements(out, base, stride, rows, count, 2);
+        copy_elements_of_rows(out, base, stride, rows, count, 2);
     } else if (bytes == 4) {
-        pick_elements(out, base, stride, rows, count, 4);
+        copy_elements_of_rows(out, base, stride, rows, count, 4);
     } else if (bytes == 8) {
-        pick_elements(out, base, stride, rows, count, 8);
+        copy_elements_of_rows(out, base, stride, rows, count, 8);
     } else {
         for (size_t i = 0, asked = 0; i < count; i++) {
-            for (; bytes <= SHORT_ROW && asked < gr_least(count, i + LOOK_AHEAD); asked++)
+            for (; bytes <= SHORT_ROW && asked < gr_min(count, i + LOOK_AHEAD); asked++)
                 prefetch(base + rows[asked] * stride, bytes);
             memcpy((char *)out + i * bytes, base + rows[i] * stride, bytes);
         }
@@ -143,7 +144,7 @@ static void follow_gather(gr_row_reader *reader, gr_block *found)
     uint64_t bound = reader->run->job->x.rows;
     size_t count = reader->rows.count;
     size_t kept = 0;
-    gr_pick(reader->blocks[0].bytes, gather, reader->entries, count, (gr_tile){0, 1});
+    gr_copy_rows(reader->blocks[0].bytes, gather, reader->entries, count, (gr_tile){0, 1});
     gr_convert(reader->run, found, GPUREDUCE_I64, reader->blocks[0].bytes, gather->dtype, count);
     for (size_t i = 0; i < count; i++) {
         int64_t row = found->i64[i];
@@ -159,7 +160,7 @@ static void follow_gather(gr_row_reader *reader, gr_block *found)
 /* Points `rows` at x's own type: in place where they are dense already. */
 static void fetch_rows(gr_row_reader *reader)
 {
-    const gr_source *source = &reader->run->source;
+    const gr_row_source *source = &reader->run->source;
     gr_rows *rows = &reader->rows;
     if (!source->order && !source->gather.dtype && rows->width == source->x.cols) {
         rows->values = gr_cell(&source->x, rows->first, 0);
@@ -175,31 +176,31 @@ static void fetch_rows(gr_row_reader *reader)
         wanted = (const uint64_t *)reader->blocks[1].i64;
     }
     if (rows->count)
-        gr_pick(reader->blocks[0].bytes, &source->x, wanted, rows->count, reader->tile);
+        gr_copy_rows(reader->blocks[0].bytes, &source->x, wanted, rows->count, reader->tile);
 }
 
 static void weigh_rows(gr_row_reader *reader)
 {
-    const gr_source *source = &reader->run->source;
+    const gr_row_source *source = &reader->run->source;
     gr_rows *rows = &reader->rows;
     void *out = other_block(reader, rows->values);
     const void *given = gr_cell(&source->weights, rows->first, 0);
     if (rows->entries) {
-        gr_pick(out, &source->weights, rows->entries, rows->count, (gr_tile){0, 1});
+        gr_copy_rows(out, &source->weights, rows->entries, rows->count, (gr_tile){0, 1});
         given = out;
     }
     gr_block weights;
     gr_convert(reader->run, &weights, source->product, given, source->weights.dtype, rows->count);
-    reader->run->lanes->weigh[source->product](out, rows->values, &weights, rows->count,
-                                               rows->width);
+    reader->run->simd->weigh[source->product](out, rows->values, &weights, rows->count,
+                                              rows->width);
     rows->values = out;
 }
 
 static void load_window(gr_row_reader *reader, uint64_t first)
 {
-    const gr_source *source = &reader->run->source;
+    const gr_row_source *source = &reader->run->source;
     size_t width = reader->tile.width;
-    size_t count = gr_least(GR_BLOCK / width, reader->end - first);
+    size_t count = gr_min(GR_BLOCK / width, reader->end - first);
     reader->window = (gr_range){first, first + count};
     reader->rows = (gr_rows){reader->blocks[0].bytes, count, width, NULL, first};
     if (!source->x.dtype) {
@@ -219,7 +220,7 @@ gr_rows gr_read_rows(gr_row_reader *reader, gr_range *places)
     if (places->begin < reader->window.begin || places->begin >= reader->window.end)
         load_window(reader, places->begin);
     size_t from = places->begin - reader->window.begin;
-    places->begin = gr_least(places->end, reader->window.end);
+    places->begin = gr_min(places->end, reader->window.end);
     size_t to = places->begin - reader->window.begin;
     if (reader->run->source.gather.dtype) {
         from = reader->kept_before[from];

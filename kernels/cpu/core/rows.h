@@ -53,36 +53,36 @@ static inline uint64_t gr_entry_of(const gr_rows *rows, size_t row)
 
 static inline uint64_t gr_tile_count(uint64_t cols)
 {
-    return gr_pieces(cols, GR_TILE);
+    return gr_ceil_div(cols, GR_TILE);
 }
 
 static inline gr_tile gr_tile_of(uint64_t cols, uint64_t number)
 {
-    return (gr_tile){number * GR_TILE, gr_least(GR_TILE, cols - number * GR_TILE)};
+    return (gr_tile){number * GR_TILE, gr_min(GR_TILE, cols - number * GR_TILE)};
 }
 
 /* The width of every tile but the last, and at least 1. */
 static inline size_t gr_tile_width(uint64_t cols)
 {
-    return gr_most(1, gr_least(cols, GR_TILE));
+    return gr_max(1, gr_min(cols, GR_TILE));
 }
 
 /* The rows in a part that takes one tile. */
 static inline uint64_t gr_part_rows(uint64_t cols)
 {
-    return GR_PART / gr_tile_width(cols);
+    return GR_PART_ELEMENTS / gr_tile_width(cols);
 }
 
 /* Cuts a matrix into parts: patch n + gr_tile_count() lies below patch n. */
 static inline uint64_t gr_patch_count(uint64_t rows, uint64_t cols)
 {
-    return gr_pieces(rows, gr_part_rows(cols)) * gr_tile_count(cols);
+    return gr_ceil_div(rows, gr_part_rows(cols)) * gr_tile_count(cols);
 }
 
 static inline gr_patch gr_patch_of(uint64_t rows, uint64_t cols, uint64_t number)
 {
-    uint64_t tiles = gr_most(1, gr_tile_count(cols));
-    return (gr_patch){gr_piece(rows, gr_part_rows(cols), number / tiles),
+    uint64_t tiles = gr_max(1, gr_tile_count(cols));
+    return (gr_patch){gr_chunk(rows, gr_part_rows(cols), number / tiles),
                       gr_tile_of(cols, number % tiles)};
 }
 
@@ -101,7 +101,8 @@ void gr_load_integers(const gr_cpu_run *run, int64_t *out, const gpureduce_array
                       uint64_t first, size_t count);
 
 /* Copies a tile of each of the given rows. */
-void gr_pick(void *out, const gr_matrix *matrix, const uint64_t *rows, size_t count, gr_tile tile);
+void gr_copy_rows(void *out, const gr_matrix *matrix, const uint64_t *rows, size_t count,
+                  gr_tile tile);
 
 /* Writes a block to a tile of the rows from `row` on. */
 void gr_write_rows(const gr_cpu_run *run, const gr_matrix *matrix, uint64_t row, size_t count,

@@ -5,13 +5,13 @@
 #include <math.h>
 #include <string.h>
 
-#ifndef GR_LANES
-#define GR_LANES gr_lanes_portable
+#ifndef GR_SIMD_TABLE
+#define GR_SIMD_TABLE gr_simd_portable
 #endif
 
 /* Iterations are independent, even where an output is also an input. */
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is declared here. */
-#define EACH_LANE(i, count) _Pragma("omp simd") for (size_t i = 0; i < (count); i++)
+#define SIMD_FOR(i, count) _Pragma("omp simd") for (size_t i = 0; i < (count); i++)
 
 typedef float f32;
 typedef double f64;
@@ -22,7 +22,7 @@ typedef int64_t i64;
 
 enum {
     SHORT_COLUMN = 16, /* up to this many rows, a single column is not worth vectors */
-    STRANDS = 64       /* running results that fit the registers */
+    ACCUMULATORS = 64  /* running results that fit the registers */
 };
 
 static inline uint32_t bits_of(f32 value)
@@ -101,7 +101,7 @@ static void exponentiate(f64 *values, size_t count)
 {
     const f64 ln2_high = 0x1.62e42feep-1; /* short, so that its multiples are exact */
     const f64 ln2_low = 0x1.a39ef35793c76p-33;
-    EACH_LANE (i, count) {
+    SIMD_FOR (i, count) {
         f64 x = values[i] < -750 ? -750 : values[i];
         f64 k = x * M_LOG2E + SHIFTER - SHIFTER;
         f64 r = x - k * ln2_high - k * ln2_low;
@@ -131,7 +131,7 @@ static void exponentiate(f64 *values, size_t count)
 #define DEFINE_CONVERT(From, FROM, To, TO, expression)                                             \
     static void convert_##From##_##To(void *out, const void *values, size_t count)                 \
     {                                                                                              \
-        EACH_LANE (i, count) {                                                                     \
+        SIMD_FOR (i, count) {                                                                      \
             From value = ((const From *)values)[i];                                                \
             ((To *)out)[i] = (To)(expression);                                                     \
         }                                                                                          \
@@ -145,12 +145,12 @@ static void exponentiate(f64 *values, size_t count)
         const T *from = values;                                                                    \
         const T *weight = weights;                                                                 \
         if (width == 1) {                                                                          \
-            EACH_LANE (r, rows)                                                                    \
+            SIMD_FOR (r, rows)                                                                     \
                 to[r] = (T)PROD(from[r], weight[r]);                                               \
             return;                                                                                \
         }                                                                                          \
         for (size_t r = 0; r < rows; r++, to += width, from += width) {                            \
-            EACH_LANE (c, width)                                                                   \
+            SIMD_FOR (c, width)                                                                    \
                 to[c] = (T)PROD(from[c], weight[r]);                                               \
         }                                                                                          \
     }
@@ -160,10 +160,10 @@ static void exponentiate(f64 *values, size_t count)
     static size_t search_##T(const T *values, size_t rows, T wanted)                               \
     {                                                                                              \
         size_t r = 0;                                                                              \
-        for (; r + STRANDS <= rows; r += STRANDS) {                                                \
+        for (; r + ACCUMULATORS <= rows; r += ACCUMULATORS) {                                      \
             int ties = 0;                                                                          \
-            _Pragma("omp simd reduction(| : ties)") for (size_t i = 0; i < STRANDS; i++) ties |=   \
-                TIES(values[r + i], wanted);                                                       \
+            _Pragma("omp simd reduction(| : ties)") for (size_t i = 0; i < ACCUMULATORS; i++)      \
+                ties |= TIES(values[r + i], wanted);                                               \
             if (ties)                                                                              \
                 break;                                                                             \
         }                                                                                          \
@@ -179,7 +179,7 @@ static void exponentiate(f64 *values, size_t count)
         for (size_t c = 0; c < width; c++)                                                         \
             first[c] = (i32)(width == 1 ? search_##T(from, rows, *wanted) : rows);                 \
         for (size_t r = rows; width > 1 && r-- > 0;) {                                             \
-            EACH_LANE (c, width)                                                                   \
+            SIMD_FOR (c, width)                                                                    \
                 first[c] = TIES(from[r * width + c], wanted[c]) ? (i32)r : first[c];               \
         }                                                                                          \
         for (size_t c = 0; c < width; c++) {                                                       \
@@ -192,7 +192,7 @@ static void exponentiate(f64 *values, size_t count)
 #define DEFINE_PAIR(name, T, OP)                                                                   \
     static void pair_##name(void *out, const void *a, const void *b, size_t count)                 \
     {                                                                                              \
-        EACH_LANE (i, count) {                                                                     \
+        SIMD_FOR (i, count) {                                                                      \
             T left = ((const T *)a)[i];                                                            \
             T right = ((const T *)b)[i];                                                           \
             ((T *)out)[i] = OP(left, right);                                                       \
@@ -206,14 +206,14 @@ static void exponentiate(f64 *values, size_t count)
     {                                                                                              \
         _Alignas(64) T halves[GR_BLOCK / 2 + GR_TILE];                                             \
         const T *from = values;                                                                    \
-        if (width == 1 && rows % STRANDS == 0) {                                                   \
-            T strands[STRANDS];                                                                    \
-            memcpy(strands, from, sizeof strands);                                                 \
-            for (size_t r = STRANDS; r < rows; r += STRANDS)                                       \
-                for (size_t i = 0; i < STRANDS; i++)                                               \
-                    strands[i] = OP(strands[i], from[r + i]);                                      \
-            from = memcpy(halves, strands, sizeof strands);                                        \
-            rows = STRANDS;                                                                        \
+        if (width == 1 && rows % ACCUMULATORS == 0) {                                              \
+            T accumulators[ACCUMULATORS];                                                          \
+            memcpy(accumulators, from, sizeof accumulators);                                       \
+            for (size_t r = ACCUMULATORS; r < rows; r += ACCUMULATORS)                             \
+                for (size_t i = 0; i < ACCUMULATORS; i++)                                          \
+                    accumulators[i] = OP(accumulators[i], from[r + i]);                            \
+            from = memcpy(halves, accumulators, sizeof accumulators);                              \
+            rows = ACCUMULATORS;                                                                   \
         }                                                                                          \
         for (size_t few = width == 1 ? SHORT_COLUMN : 1; rows > few; from = halves) {              \
             size_t paired = rows / 2 * width;                                                      \
@@ -317,5 +317,5 @@ static void exponentiate(f64 *values, size_t count)
 
 EVERY_LOOP(DEFINE)
 
-const gr_lanes GR_LANES = {.exponentiate = exponentiate, EVERY_LOOP(LIST)};
+const gr_simd GR_SIMD_TABLE = {.exponentiate = exponentiate, EVERY_LOOP(LIST)};
 /* clang-format on */

@@ -41,7 +41,7 @@ typedef struct gr_monoid {
                  const void *carry, void *total, bool exclusive);
 } gr_monoid;
 
-typedef struct gr_lanes {
+typedef struct gr_simd {
     /* By source type, then by target type. i64 saturates to i32. */
     void (*convert[GR_VALUE_TYPES][GR_VALUE_TYPES])(void *out, const void *values, size_t count);
     /* Multiplies each row by its weight; integers wrap. */
@@ -54,9 +54,9 @@ typedef struct gr_lanes {
     /* exp() in place, to within two ulps, of values that are not above 0. */
     void (*exponentiate)(double *values, size_t count);
     gr_monoid monoids[GR_VALUE_TYPES][GPUREDUCE_MAX + 1];
-} gr_lanes;
+} gr_simd;
 
-extern const gr_lanes gr_lanes_portable;
-extern const gr_lanes gr_lanes_avx2; /* only where GR_HAVE_AVX2 is defined */
+extern const gr_simd gr_simd_portable;
+extern const gr_simd gr_simd_avx2; /* only where GR_HAVE_AVX2 is defined */
 
 #endif

@@ -31,7 +31,7 @@ typedef struct gr_matrix {
 } gr_matrix;
 
 /* The values of the entries: weights[e] * x[gather[e]]. */
-typedef struct gr_source {
+typedef struct gr_row_source {
     gr_matrix x; /* without a type, every value is 1 */
     gr_matrix gather;
     gr_matrix weights;
@@ -41,7 +41,7 @@ typedef struct gr_source {
     /* If set, place i holds entry order[i] & entry_mask. Otherwise it holds entry i. */
     const uint64_t *order;
     uint64_t entry_mask;
-} gr_source;
+} gr_row_source;
 
 /* Group g has the places from bounds[g] up to bounds[g + 1]. */
 typedef struct gr_groups {
@@ -51,11 +51,11 @@ typedef struct gr_groups {
 } gr_groups;
 
 /* Where a fold's results go, a row for each group. Either matrix may be absent. */
-typedef struct gr_sink {
+typedef struct gr_fold_output {
     gr_matrix values;
     gr_matrix extras;
     gr_scalar empty; /* the value of an empty group, in the work type */
-} gr_sink;
+} gr_fold_output;
 
 typedef struct gr_sort {
     uint64_t *words[2]; /* passes go back and forth, and end in words[0] */
@@ -65,21 +65,21 @@ typedef struct gr_sort {
 
 struct gr_cpu_run {
     const gpureduce_job *job;
-    const gr_lanes *lanes;
+    const gr_simd *simd;
     char *scratch;
     uint64_t capacity, needed;
 
-    gr_source source;
+    gr_row_source source;
     gr_groups groups;
     gr_sort sort;
     const struct gr_operator *fold;
     const gr_monoid *monoid;
-    gr_sink sink;
+    gr_fold_output output;
     char *carries; /* what the family's parts leave for each other */
 
     /* Progress, which parts do not look at. */
     unsigned phase_count, phase;
-    uint64_t claimed, settled;
+    uint64_t parts_begun, parts_ended;
     bool committed;
     gpureduce_fault fault;
 

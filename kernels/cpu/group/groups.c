@@ -8,23 +8,23 @@
 #include <string.h>
 
 /* A pass writes to one place for each digit, and those should all stay in the cache. */
-enum { MOST_DIGIT_BITS = 11 };
+enum { MAX_DIGIT_BITS = 11 };
 
 static void copy_offsets(const gr_cpu_run *run, gr_cpu_part *part)
 {
     uint64_t *bounds = run->groups.bounds;
     uint64_t entries = gr_job_entries(run->job);
-    gr_range range = gr_piece(run->groups.count + 1, GR_PART, part->number);
+    gr_range range = gr_chunk(run->groups.count + 1, GR_PART_ELEMENTS, part->number);
     gr_load_integers(run, (int64_t *)bounds + range.begin, &run->job->offsets, range.begin,
                      range.end - range.begin);
     for (uint64_t i = range.begin; i < range.end && !part->fault.code; i++) {
         int64_t value = (int64_t)bounds[i];
         if (i == 0 && value != 0)
-            gr_report(part, GPUREDUCE_FAULT_OFFSET_START, i, value, 0);
+            gr_report_fault(part, GPUREDUCE_FAULT_OFFSET_START, i, value, 0);
         else if (i > 0 && value < (int64_t)bounds[i - 1])
-            gr_report(part, GPUREDUCE_FAULT_OFFSET_ORDER, i, value, bounds[i - 1]);
+            gr_report_fault(part, GPUREDUCE_FAULT_OFFSET_ORDER, i, value, bounds[i - 1]);
         else if (bounds[i] > entries || (i == run->groups.count && bounds[i] != entries))
-            gr_report(part, GPUREDUCE_FAULT_OFFSET_END, i, value, entries);
+            gr_report_fault(part, GPUREDUCE_FAULT_OFFSET_END, i, value, entries);
     }
 }
 
@@ -32,7 +32,7 @@ static void add_up_lengths(const gr_cpu_run *run, gr_cpu_part *part)
 {
     uint64_t *bounds = run->groups.bounds;
     uint64_t entries = gr_job_entries(run->job);
-    gr_range range = gr_piece(run->groups.count, GR_PART, part->number);
+    gr_range range = gr_chunk(run->groups.count, GR_PART_ELEMENTS, part->number);
     bounds[0] = 0;
     if (range.begin < range.end)
         gr_load_integers(run, (int64_t *)bounds + range.begin + 1, &run->job->lengths, range.begin,
@@ -40,14 +40,14 @@ static void add_up_lengths(const gr_cpu_run *run, gr_cpu_part *part)
     for (uint64_t i = range.begin; i < range.end && !part->fault.code; i++) {
         int64_t length = (int64_t)bounds[i + 1];
         if (length < 0)
-            gr_report(part, GPUREDUCE_FAULT_LENGTH_NEGATIVE, i, length, 0);
+            gr_report_fault(part, GPUREDUCE_FAULT_LENGTH_NEGATIVE, i, length, 0);
         else if ((uint64_t)length > entries - bounds[i])
-            gr_report(part, GPUREDUCE_FAULT_LENGTH_LONG, i, length, entries);
+            gr_report_fault(part, GPUREDUCE_FAULT_LENGTH_LONG, i, length, entries);
         bounds[i + 1] += bounds[i];
     }
     if (!part->fault.code && range.end == run->groups.count && bounds[range.end] < entries)
-        gr_report(part, GPUREDUCE_FAULT_LENGTH_SHORT, range.end, (int64_t)bounds[range.end],
-                  entries);
+        gr_report_fault(part, GPUREDUCE_FAULT_LENGTH_SHORT, range.end, (int64_t)bounds[range.end],
+                        entries);
 }
 
 static unsigned bit_length(uint64_t value)
@@ -68,7 +68,7 @@ static sort_pass pass_of(const gr_cpu_run *run, const gr_cpu_part *part)
     const gr_sort *sort = &run->sort;
     unsigned pass = part->phase->argument;
     unsigned left = sort->passes - pass;
-    return (sort_pass){.range = gr_piece(run->source.entries, GR_PART, part->number),
+    return (sort_pass){.range = gr_chunk(run->source.entries, GR_PART_ELEMENTS, part->number),
                        .from = sort->words[left % 2],
                        .to = sort->words[(left + 1) % 2],
                        .counts = sort->counts + (part->number << sort->digit_bits),
@@ -106,7 +106,7 @@ static void place_digits(const gr_cpu_run *run, gr_cpu_part *part)
     (void)part;
     uint64_t *counts = run->sort.counts;
     uint64_t digits = UINT64_C(1) << run->sort.digit_bits;
-    uint64_t total = gr_pieces(run->source.entries, GR_PART) * digits;
+    uint64_t total = gr_ceil_div(run->source.entries, GR_PART_ELEMENTS) * digits;
     uint64_t place = 0;
     for (uint64_t digit = 0; digit < digits; digit++)
         for (uint64_t i = digit; i < total; i += digits) {
@@ -127,21 +127,21 @@ static void move_words(const gr_cpu_run *run, gr_cpu_part *part)
 
 static void find_bounds(const gr_cpu_run *run, gr_cpu_part *part)
 {
-    gr_range range = gr_piece(run->groups.count + 1, GR_PART, part->number);
+    gr_range range = gr_chunk(run->groups.count + 1, GR_PART_ELEMENTS, part->number);
     gr_range rest = {0, run->source.entries};
     for (uint64_t group = range.begin; group < range.end; group++) {
-        rest.begin = gr_first_reaching(run->sort.words[0], rest, group << run->sort.entry_bits);
+        rest.begin = gr_lower_bound(run->sort.words[0], rest, group << run->sort.entry_bits);
         run->groups.bounds[group] = rest.begin;
     }
 }
 
-uint64_t gr_first_reaching(const uint64_t *sorted, gr_range range, uint64_t value)
+uint64_t gr_lower_bound(const uint64_t *sorted, gr_range range, uint64_t value)
 {
     uint64_t low = range.begin;
     uint64_t high = low;
-    for (uint64_t leap = 1; high < range.end && sorted[high] < value; leap *= 2) {
+    for (uint64_t step = 1; high < range.end && sorted[high] < value; step *= 2) {
         low = high + 1;
-        high = gr_least(high + leap, range.end);
+        high = gr_min(high + step, range.end);
     }
     while (low < high) {
         uint64_t middle = low + (high - low) / 2;
@@ -160,29 +160,30 @@ static void set_order(gr_cpu_run *run, const uint64_t *words)
     run->source.entry_mask = (UINT64_C(1) << run->sort.entry_bits) - 1;
 }
 
-static void plan_sort(gr_cpu_run *run, uint64_t *words, unsigned flags)
+static void compile_sort(gr_cpu_run *run, uint64_t *words, unsigned flags)
 {
     gr_sort *sort = &run->sort;
-    uint64_t parts = gr_pieces(run->source.entries, GR_PART);
+    uint64_t parts = gr_ceil_div(run->source.entries, GR_PART_ELEMENTS);
     unsigned key_bits = bit_length(run->groups.count | 1);
     set_order(run, words);
     /* That takes billions both of entries and of groups. */
     if (sort->entry_bits + key_bits > 64)
-        gr_reserve(run, UINT64_MAX, 1);
-    sort->passes = (unsigned)gr_pieces(key_bits, MOST_DIGIT_BITS);
-    sort->digit_bits = (unsigned)gr_pieces(key_bits, sort->passes);
+        gr_reserve_scratch(run, UINT64_MAX, 1);
+    sort->passes = (unsigned)gr_ceil_div(key_bits, MAX_DIGIT_BITS);
+    sort->digit_bits = (unsigned)gr_ceil_div(key_bits, sort->passes);
     sort->words[0] = words;
-    sort->words[1] = gr_reserve(run, run->source.entries, sizeof *words);
-    sort->counts = gr_reserve(run, parts << sort->digit_bits, sizeof *sort->counts);
+    sort->words[1] = gr_reserve_scratch(run, run->source.entries, sizeof *words);
+    sort->counts = gr_reserve_scratch(run, parts << sort->digit_bits, sizeof *sort->counts);
     for (unsigned pass = 0; pass < sort->passes && parts; pass++) {
         gr_add_phase(run, (gr_phase){count_digits, parts, 0, pass});
         gr_add_phase(run, (gr_phase){place_digits, 1, 0, pass});
         gr_add_phase(run, (gr_phase){move_words, parts, 0, pass});
     }
-    gr_add_phase(run, (gr_phase){find_bounds, gr_pieces(run->groups.count + 1, GR_PART), flags, 0});
+    gr_add_phase(run, (gr_phase){find_bounds, gr_ceil_div(run->groups.count + 1, GR_PART_ELEMENTS),
+                                 flags, 0});
 }
 
-void gr_plan_groups(gr_cpu_run *run)
+void gr_compile_groups(gr_cpu_run *run)
 {
     const gpureduce_job *job = run->job;
     gr_groups *groups = &run->groups;
@@ -192,29 +193,30 @@ void gr_plan_groups(gr_cpu_run *run)
         set_order(run, groups->bounds + groups->count + 1);
         return;
     }
-    groups->bounds = gr_reserve(run, groups->count + 1, sizeof *groups->bounds);
-    uint64_t parts = gr_pieces(groups->count + 1, GR_PART);
+    groups->bounds = gr_reserve_scratch(run, groups->count + 1, sizeof *groups->bounds);
+    uint64_t parts = gr_ceil_div(groups->count + 1, GR_PART_ELEMENTS);
     if (job->offsets.dtype)
         gr_add_phase(run, (gr_phase){copy_offsets, parts, GR_PHASE_IN_ORDER, 0});
     else if (job->lengths.dtype)
         gr_add_phase(run, (gr_phase){add_up_lengths, parts, GR_PHASE_IN_ORDER, 0});
     else
-        plan_sort(run, gr_reserve(run, run->source.entries, sizeof(uint64_t)), 0);
+        compile_sort(run, gr_reserve_scratch(run, run->source.entries, sizeof(uint64_t)), 0);
 }
 
 /* The plan is written last and whole, so a job that fails or is abandoned leaves a sound one. */
 static void keep_words(const gr_cpu_run *run, gr_cpu_part *part)
 {
-    gr_range range = gr_piece(run->source.entries, GR_PART, part->number);
+    gr_range range = gr_chunk(run->source.entries, GR_PART_ELEMENTS, part->number);
     memcpy(run->groups.bounds + run->groups.count + 1 + range.begin,
            run->sort.words[0] + range.begin, (range.end - range.begin) * sizeof(uint64_t));
 }
 
-void gr_plan_make_plan(gr_cpu_run *run)
+void gr_compile_make_plan(gr_cpu_run *run)
 {
     uint64_t entries = run->job->index.rows;
     run->source.entries = entries;
     run->groups = (gr_groups){.count = run->job->out.cols, .bounds = run->job->out.data};
-    plan_sort(run, gr_reserve(run, entries, sizeof(uint64_t)), GR_PHASE_COMMITS);
-    gr_add_phase(run, (gr_phase){keep_words, gr_pieces(entries, GR_PART), GR_PHASE_COMMITS, 0});
+    compile_sort(run, gr_reserve_scratch(run, entries, sizeof(uint64_t)), GR_PHASE_COMMITS);
+    gr_add_phase(
+        run, (gr_phase){keep_words, gr_ceil_div(entries, GR_PART_ELEMENTS), GR_PHASE_COMMITS, 0});
 }

@@ -10,11 +10,11 @@ static inline uint64_t gr_group_start(const gr_groups *groups, uint64_t group)
 }
 
 /* The first place in `range` that holds at least `value`, or its end. Quickest if that is near. */
-uint64_t gr_first_reaching(const uint64_t *sorted, gr_range range, uint64_t value);
+uint64_t gr_lower_bound(const uint64_t *sorted, gr_range range, uint64_t value);
 
 /* Sets the run's groups, and its source's order, from whatever the job is grouped by. Entries that
  * are dropped come after the last group. */
-void gr_plan_groups(gr_cpu_run *run);
+void gr_compile_groups(gr_cpu_run *run);
 
 /* The group of each of a block of entries: its index, or the bin of its sample. One that is dropped
  * gets `run->groups.count`. False if the part has met a fault. */
@@ -22,6 +22,6 @@ bool gr_load_keys(const gr_cpu_run *run, gr_cpu_part *part, int64_t *keys, uint6
                   size_t count);
 
 /* Refuses a `gather` that leaves x, unless the job skips such entries. */
-void gr_plan_gather_check(gr_cpu_run *run);
+void gr_compile_gather_check(gr_cpu_run *run);
 
 #endif

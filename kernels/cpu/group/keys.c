@@ -6,7 +6,7 @@
 #include <math.h>
 
 /* How close to an edge, in bins, a guess can be wrong. */
-static double doubt_of(const gr_bins *bins)
+static double edge_margin(const gr_bins *bins)
 {
     double reach = fmax(fabs(bins->lo), fabs(bins->hi));
     if (bins->single && reach > FLT_MAX)
@@ -20,14 +20,14 @@ static void load_bins(const gr_cpu_run *run, int64_t *keys, uint64_t first, size
     gr_matrix x = gr_matrix_of(&run->job->x, 1);
     gr_bins bins = gr_bins_of(run->job);
     double scale = 1 / bins.step;
-    double doubt = doubt_of(&bins);
+    double margin = edge_margin(&bins);
     double samples[GR_BLOCK];
     gr_convert(run, samples, GPUREDUCE_F64, gr_cell(&x, first, 0), x.dtype, count);
     for (size_t i = 0; i < count; i++) {
         double guess = (samples[i] - bins.lo) * scale;
         bool inside = guess > 0 && guess < bins.count;
         int32_t bin = inside ? (int32_t)guess : 0;
-        if (!inside || !(guess - bin > doubt && guess - bin < 1 - doubt))
+        if (!inside || !(guess - bin > margin && guess - bin < 1 - margin))
             bin = gr_bins_find(&bins, samples[i]);
         keys[i] = bin < 0 ? bins.count : bin;
     }
@@ -40,7 +40,7 @@ static bool is_dropped_by_plan(const gr_cpu_run *run, uint64_t entry)
         return false;
     uint64_t word = run->groups.count << run->sort.entry_bits | entry;
     gr_range dropped = {run->groups.bounds[run->groups.count], run->source.entries};
-    uint64_t place = gr_first_reaching(run->source.order, dropped, word);
+    uint64_t place = gr_lower_bound(run->source.order, dropped, word);
     return place < dropped.end && run->source.order[place] == word;
 }
 
@@ -54,7 +54,7 @@ static bool load_checked(const gr_cpu_run *run, gr_cpu_part *part, int64_t *keys
             continue;
         if (!(run->job->flags & GPUREDUCE_SKIP_INVALID) &&
             !is_dropped_by_plan(run, block.begin + i)) {
-            gr_report(part, code, block.begin + i, keys[i], bound);
+            gr_report_fault(part, code, block.begin + i, keys[i], bound);
             return false;
         }
         keys[i] = (int64_t)bound;
@@ -84,7 +84,7 @@ bool gr_load_keys(const gr_cpu_run *run, gr_cpu_part *part, int64_t *keys, uint6
 static void check_gather(const gr_cpu_run *run, gr_cpu_part *part)
 {
     const gpureduce_job *job = run->job;
-    gr_range range = gr_piece(job->gather.rows, GR_PART, part->number);
+    gr_range range = gr_chunk(job->gather.rows, GR_PART_ELEMENTS, part->number);
     int64_t rows[GR_BLOCK];
     for (uint64_t at = range.begin; at < range.end; at += GR_BLOCK)
         if (!load_checked(run, part, rows, (gr_range){at, at + gr_block_length(range, at)},
@@ -92,10 +92,10 @@ static void check_gather(const gr_cpu_run *run, gr_cpu_part *part)
             return;
 }
 
-void gr_plan_gather_check(gr_cpu_run *run)
+void gr_compile_gather_check(gr_cpu_run *run)
 {
     const gpureduce_job *job = run->job;
     if (job->gather.dtype && !(job->flags & GPUREDUCE_SKIP_INVALID))
-        gr_add_phase(
-            run, (gr_phase){.work = check_gather, .parts = gr_pieces(job->gather.rows, GR_PART)});
+        gr_add_phase(run, (gr_phase){.work = check_gather,
+                                     .parts = gr_ceil_div(job->gather.rows, GR_PART_ELEMENTS)});
 }

@@ -20,16 +20,17 @@ typedef struct carry {
 
 static uint64_t span_count(const gr_cpu_run *run)
 {
-    return gr_pieces(run->source.entries + run->groups.count, gr_part_rows(run->source.x.cols));
+    return gr_ceil_div(run->source.entries + run->groups.count, gr_part_rows(run->source.x.cols));
 }
 
 uint64_t gr_span_parts(const gr_cpu_run *run)
 {
-    return run->groups.count ? gr_times(span_count(run), gr_tile_count(run->source.x.cols)) : 0;
+    return run->groups.count ? gr_saturating_mul(span_count(run), gr_tile_count(run->source.x.cols))
+                             : 0;
 }
 
 /* How many marks lie before a point of the line. */
-static uint64_t marks_before(const gr_groups *groups, uint64_t point)
+static uint64_t group_ends_before(const gr_groups *groups, uint64_t point)
 {
     uint64_t low = 0;
     uint64_t high = groups->count;
@@ -47,10 +48,10 @@ gr_span gr_span_of(const gr_cpu_run *run, uint64_t part)
 {
     const gr_groups *groups = &run->groups;
     uint64_t cols = run->source.x.cols;
-    uint64_t tiles = gr_most(1, gr_tile_count(cols));
+    uint64_t tiles = gr_max(1, gr_tile_count(cols));
     uint64_t length = gr_group_start(groups, groups->count) + groups->count;
-    gr_range line = gr_piece(length, gr_part_rows(cols), part / tiles);
-    gr_range marks = {marks_before(groups, line.begin), marks_before(groups, line.end)};
+    gr_range line = gr_chunk(length, gr_part_rows(cols), part / tiles);
+    gr_range marks = {group_ends_before(groups, line.begin), group_ends_before(groups, line.end)};
     return (gr_span){
         marks, {line.begin - marks.begin, line.end - marks.end}, gr_tile_of(cols, part % tiles)};
 }
@@ -84,19 +85,19 @@ static void finish_group(const gr_cpu_run *run, const gr_partial *partial, size_
             run->fold->finish(run, partial, width);
         return;
     }
-    gr_repeat(partial->values, &run->sink.empty, gr_dtype_size(run->source.work), width);
-    if (run->sink.extras.dtype)
+    gr_repeat(partial->values, &run->output.empty, gr_dtype_size(run->source.work), width);
+    if (run->output.extras.dtype)
         gr_repeat(partial->extras, &(int64_t){-1}, sizeof(int64_t), width);
 }
 
 static void store_groups(const gr_cpu_run *run, uint64_t first, size_t count, gr_tile tile,
                          const void *values, const void *extras)
 {
-    const gr_sink *sink = &run->sink;
-    if (sink->values.dtype)
-        gr_write_rows(run, &sink->values, first, count, tile, values, run->source.work);
-    if (sink->extras.dtype)
-        gr_write_rows(run, &sink->extras, first, count, tile, extras, run->fold->extra);
+    const gr_fold_output *output = &run->output;
+    if (output->values.dtype)
+        gr_write_rows(run, &output->values, first, count, tile, values, run->source.work);
+    if (output->extras.dtype)
+        gr_write_rows(run, &output->extras, first, count, tile, extras, run->fold->extra);
 }
 
 /* Folds groups that lie wholly in the span, and that together fit a block. */
@@ -125,7 +126,7 @@ static void fold_span(const gr_cpu_run *run, gr_cpu_part *part)
         fold_to_carry(&reader, gr_span_places(run, &span, group++),
                       carry_of(run, part->number, HEAD));
     while (group < span.groups.end) {
-        size_t count = gr_least(GR_BLOCK / span.tile.width, span.groups.end - group);
+        size_t count = gr_min(GR_BLOCK / span.tile.width, span.groups.end - group);
         fold_batch(&reader, &span, group, count);
         group += count;
     }
@@ -153,7 +154,7 @@ static void join_group(const gr_cpu_run *run, const gr_span *span, uint64_t last
 
 static void join_spans(const gr_cpu_run *run, gr_cpu_part *part)
 {
-    gr_range parts = gr_piece(gr_span_parts(run), JOINS_PER_PART, part->number);
+    gr_range parts = gr_chunk(gr_span_parts(run), JOINS_PER_PART, part->number);
     for (uint64_t number = parts.begin; number < parts.end; number++) {
         gr_span span = gr_span_of(run, number);
         if (has_head(run, &span))
@@ -161,26 +162,26 @@ static void join_spans(const gr_cpu_run *run, gr_cpu_part *part)
     }
 }
 
-void gr_plan_fold(gr_cpu_run *run)
+void gr_compile_fold(gr_cpu_run *run)
 {
     uint64_t parts = gr_span_parts(run);
     gr_add_phase(run, (gr_phase){.work = fold_span, .parts = parts});
     if (span_count(run) < 2)
         return;
-    run->carries = gr_reserve(run, parts, SIDES * carry_size(run));
-    gr_add_phase(run, (gr_phase){.work = join_spans, .parts = gr_pieces(parts, JOINS_PER_PART)});
+    run->carries = gr_reserve_scratch(run, parts, SIDES * carry_size(run));
+    gr_add_phase(run, (gr_phase){.work = join_spans, .parts = gr_ceil_div(parts, JOINS_PER_PART)});
 }
 
 static void commit(const gr_cpu_run *run, gr_cpu_part *part)
 {
     gr_matrix out = gr_matrix_of(&run->job->out, 1);
     gpureduce_dtype work = run->source.work;
-    gr_range range = gr_piece(gr_array_elements(&run->job->out), GR_PART, part->number);
+    gr_range range = gr_chunk(gr_array_elements(&run->job->out), GR_PART_ELEMENTS, part->number);
     gr_block held;
     for (uint64_t at = range.begin; at < range.end; at += GR_BLOCK) {
         size_t count = gr_block_length(range, at);
         gr_convert(run, &held, work, gr_cell(&out, at, 0), out.dtype, count);
-        run->monoid->pair(&held, &held, gr_cell(&run->sink.values, 0, at), count);
+        run->monoid->pair(&held, &held, gr_cell(&run->output.values, 0, at), count);
         gr_convert(run, gr_cell(&out, at, 0), out.dtype, &held, work, count);
     }
 }
@@ -199,32 +200,34 @@ static double empty_result(const gpureduce_job *job)
     }
 }
 
-void gr_plan_into_outputs(gr_cpu_run *run, void (*plan)(gr_cpu_run *run))
+void gr_compile_into_outputs(gr_cpu_run *run, void (*compile)(gr_cpu_run *run))
 {
     const gpureduce_job *job = run->job;
     gpureduce_dtype work = run->source.work;
     uint64_t cols = run->source.x.cols;
-    gr_sink *sink = &run->sink;
+    gr_fold_output *output = &run->output;
     if (job->flags & GPUREDUCE_ACCUMULATE) {
         uint64_t elements = gr_array_elements(&job->out);
-        sink->values = (gr_matrix){gr_reserve(run, elements, gr_dtype_size(work)), cols, work};
+        output->values =
+            (gr_matrix){gr_reserve_scratch(run, elements, gr_dtype_size(work)), cols, work};
         /* Adding -0 changes nothing, whereas adding +0 would change -0. */
-        sink->empty = job->op == GPUREDUCE_SUM ? gr_scalar_of(-0.0, work) : run->monoid->identity;
-        plan(run);
-        gr_add_phase(run, (gr_phase){commit, gr_pieces(elements, GR_PART), GR_PHASE_COMMITS, 0});
+        output->empty = job->op == GPUREDUCE_SUM ? gr_scalar_of(-0.0, work) : run->monoid->identity;
+        compile(run);
+        gr_add_phase(
+            run, (gr_phase){commit, gr_ceil_div(elements, GR_PART_ELEMENTS), GR_PHASE_COMMITS, 0});
         return;
     }
     if (job->op == GPUREDUCE_ARGMIN || job->op == GPUREDUCE_ARGMAX) {
-        sink->extras = gr_matrix_of(&job->out, cols);
+        output->extras = gr_matrix_of(&job->out, cols);
     } else {
-        sink->values = gr_matrix_of(&job->out, cols);
-        sink->extras = gr_matrix_of(&job->positions, cols);
+        output->values = gr_matrix_of(&job->out, cols);
+        output->extras = gr_matrix_of(&job->positions, cols);
     }
-    sink->empty = gr_scalar_of(empty_result(job), work);
-    plan(run);
+    output->empty = gr_scalar_of(empty_result(job), work);
+    compile(run);
 }
 
-void gr_plan_reduce(gr_cpu_run *run)
+void gr_compile_reduce(gr_cpu_run *run)
 {
     const gpureduce_array *x = &run->job->x;
     bool columns = run->job->per == GPUREDUCE_PER_COLUMN;
@@ -234,33 +237,33 @@ void gr_plan_reduce(gr_cpu_run *run)
                       ? (gr_groups){.count = x->rows, .length = x->cols}
                       : (gr_groups){.count = 1, .length = run->source.entries};
     gr_choose_operator(run);
-    gr_plan_into_outputs(run, gr_plan_fold);
+    gr_compile_into_outputs(run, gr_compile_fold);
 }
 
-static void plan_by_groups(gr_cpu_run *run)
+static void compile_by_groups(gr_cpu_run *run)
 {
     gr_choose_operator(run);
-    if (gr_try_tally(run))
+    if (gr_try_private_sums(run))
         return;
-    gr_plan_groups(run);
-    gr_plan_gather_check(run);
-    gr_plan_into_outputs(run, gr_plan_fold);
+    gr_compile_groups(run);
+    gr_compile_gather_check(run);
+    gr_compile_into_outputs(run, gr_compile_fold);
 }
 
-void gr_plan_grouped(gr_cpu_run *run)
+void gr_compile_grouped(gr_cpu_run *run)
 {
     const gpureduce_job *job = run->job;
-    run->source = (gr_source){.x = gr_matrix_of(&job->x, job->x.cols),
-                              .gather = gr_matrix_of(&job->gather, 1),
-                              .weights = gr_matrix_of(&job->weights, 1),
-                              .entries = gr_job_entries(job)};
-    plan_by_groups(run);
+    run->source = (gr_row_source){.x = gr_matrix_of(&job->x, job->x.cols),
+                                  .gather = gr_matrix_of(&job->gather, 1),
+                                  .weights = gr_matrix_of(&job->weights, 1),
+                                  .entries = gr_job_entries(job)};
+    compile_by_groups(run);
 }
 
 /* Counting is a scatter of the weights, or of ones. */
-void gr_plan_counting(gr_cpu_run *run)
+void gr_compile_counting(gr_cpu_run *run)
 {
-    run->source = (gr_source){.x = gr_matrix_of(&run->job->weights, 1),
-                              .entries = gr_array_elements(&run->job->x)};
-    plan_by_groups(run);
+    run->source = (gr_row_source){.x = gr_matrix_of(&run->job->weights, 1),
+                                  .entries = gr_array_elements(&run->job->x)};
+    compile_by_groups(run);
 }

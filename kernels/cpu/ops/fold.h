@@ -24,17 +24,17 @@ gr_span gr_span_of(const gr_cpu_run *run, uint64_t part);
 
 static inline gr_range gr_span_places(const gr_cpu_run *run, const gr_span *span, uint64_t group)
 {
-    return (gr_range){gr_most(span->places.begin, gr_group_start(&run->groups, group)),
-                      gr_least(span->places.end, gr_group_start(&run->groups, group + 1))};
+    return (gr_range){gr_max(span->places.begin, gr_group_start(&run->groups, group)),
+                      gr_min(span->places.end, gr_group_start(&run->groups, group + 1))};
 }
 
 /* Folds the source's groups into the sink. */
-void gr_plan_fold(gr_cpu_run *run);
+void gr_compile_fold(gr_cpu_run *run);
 
 /* Points the sink at the job's outputs, lets `plan` fill it, and then accumulates if asked to. */
-void gr_plan_into_outputs(gr_cpu_run *run, void (*plan)(gr_cpu_run *run));
+void gr_compile_into_outputs(gr_cpu_run *run, void (*compile)(gr_cpu_run *run));
 
 /* Sums by key without sorting, if the job suits that. */
-bool gr_try_tally(gr_cpu_run *run);
+bool gr_try_private_sums(gr_cpu_run *run);
 
 #endif

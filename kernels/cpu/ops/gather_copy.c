@@ -5,14 +5,14 @@
 
 /* A part takes whole rows, unless one alone is too long. An empty row is still a part's work, since
  * its index must be checked. */
-static uint64_t row_pieces(uint64_t cols)
+static uint64_t parts_per_row(uint64_t cols)
 {
-    return gr_most(1, gr_pieces(cols, GR_PART));
+    return gr_max(1, gr_ceil_div(cols, GR_PART_ELEMENTS));
 }
 
 static uint64_t rows_per_part(uint64_t cols)
 {
-    return gr_most(1, GR_PART / gr_most(1, cols));
+    return gr_max(1, GR_PART_ELEMENTS / gr_max(1, cols));
 }
 
 static void gather_block(const gr_cpu_run *run, const uint64_t *keys, uint64_t first, size_t count,
@@ -25,7 +25,8 @@ static void gather_block(const gr_cpu_run *run, const uint64_t *keys, uint64_t f
         while (end < count && keys[end] < job->x.rows)
             end++;
         if (begin < end)
-            gr_pick(gr_cell(&out, first + begin, tile.column), &x, keys + begin, end - begin, tile);
+            gr_copy_rows(gr_cell(&out, first + begin, tile.column), &x, keys + begin, end - begin,
+                         tile);
         if (end < count)
             gr_fill_row(run, first + end, tile);
     }
@@ -34,9 +35,9 @@ static void gather_block(const gr_cpu_run *run, const uint64_t *keys, uint64_t f
 static void gather_rows(const gr_cpu_run *run, gr_cpu_part *part)
 {
     uint64_t cols = run->job->x.cols;
-    uint64_t pieces = row_pieces(cols);
-    gr_range rows = gr_piece(run->job->index.rows, rows_per_part(cols), part->number / pieces);
-    gr_range columns = gr_piece(cols, GR_PART, part->number % pieces);
+    uint64_t pieces = parts_per_row(cols);
+    gr_range rows = gr_chunk(run->job->index.rows, rows_per_part(cols), part->number / pieces);
+    gr_range columns = gr_chunk(cols, GR_PART_ELEMENTS, part->number % pieces);
     gr_tile tile = {columns.begin, columns.end - columns.begin};
     int64_t keys[GR_BLOCK];
     for (uint64_t at = rows.begin; at < rows.end; at += GR_BLOCK) {
@@ -48,10 +49,10 @@ static void gather_rows(const gr_cpu_run *run, gr_cpu_part *part)
     }
 }
 
-void gr_plan_gather(gr_cpu_run *run)
+void gr_compile_gather(gr_cpu_run *run)
 {
     uint64_t cols = run->job->x.cols;
-    uint64_t parts = gr_pieces(run->job->index.rows, rows_per_part(cols)) * row_pieces(cols);
+    uint64_t parts = gr_ceil_div(run->job->index.rows, rows_per_part(cols)) * parts_per_row(cols);
     run->groups.count = run->job->x.rows;
     gr_add_phase(run, (gr_phase){.work = gather_rows, .parts = parts});
 }
@@ -59,7 +60,7 @@ void gr_plan_gather(gr_cpu_run *run)
 static void copy_elements(const gr_cpu_run *run, gr_cpu_part *part)
 {
     const gpureduce_job *job = run->job;
-    gr_range range = gr_piece(gr_array_elements(&job->x), GR_PART, part->number);
+    gr_range range = gr_chunk(gr_array_elements(&job->x), GR_PART_ELEMENTS, part->number);
     size_t size = gr_dtype_size(job->x.dtype);
     size_t bytes = (range.end - range.begin) * size;
     char *from = (char *)job->x.data + range.begin * size;
@@ -68,9 +69,9 @@ static void copy_elements(const gr_cpu_run *run, gr_cpu_part *part)
         memset(from, 0, bytes);
 }
 
-void gr_plan_copy(gr_cpu_run *run)
+void gr_compile_copy(gr_cpu_run *run)
 {
-    uint64_t parts = gr_pieces(gr_array_elements(&run->job->x), GR_PART);
+    uint64_t parts = gr_ceil_div(gr_array_elements(&run->job->x), GR_PART_ELEMENTS);
     unsigned flags = run->job->flags & GPUREDUCE_RESET ? GR_PHASE_COMMITS : 0;
     gr_add_phase(run, (gr_phase){copy_elements, parts, flags, 0});
 }

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { SPLITS_PER_PART = GR_PART / GPUREDUCE_MAX_OUTPUTS };
+enum { SPLITS_PER_PART = GR_PART_ELEMENTS / GPUREDUCE_MAX_OUTPUTS };
 
 static unsigned output_count(const gpureduce_job *job)
 {
@@ -15,11 +15,11 @@ static unsigned output_count(const gpureduce_job *job)
 
 static uint64_t stride_of(const gpureduce_offsets_output *output)
 {
-    return gr_most(1, output->stride);
+    return gr_max(1, output->stride);
 }
 
 /* The largest total whose offset fits the output. */
-static uint64_t room_of(const gpureduce_offsets_output *output)
+static uint64_t max_total_of(const gpureduce_offsets_output *output)
 {
     return (uint64_t)(output->array.dtype == GPUREDUCE_I32 ? INT32_MAX : INT64_MAX) /
            stride_of(output);
@@ -28,7 +28,7 @@ static uint64_t room_of(const gpureduce_offsets_output *output)
 static unsigned first_too_small(const gpureduce_job *job, uint64_t total)
 {
     unsigned k = 0;
-    while (total <= room_of(&job->outputs[k]))
+    while (total <= max_total_of(&job->outputs[k]))
         k++;
     return k;
 }
@@ -39,19 +39,19 @@ static bool add_up(const gr_cpu_run *run, gr_cpu_part *part, int64_t *splits, ui
 {
     const gpureduce_job *job = run->job;
     uint64_t *total = (uint64_t *)run->carries;
-    uint64_t room = INT64_MAX;
+    uint64_t max_total = INT64_MAX;
     for (unsigned k = 0, outputs = output_count(job); k < outputs; k++)
-        room = gr_least(room, room_of(&job->outputs[k]));
+        max_total = gr_min(max_total, max_total_of(&job->outputs[k]));
     for (size_t i = 0; i < count && !part->fault.code; i++) {
         int64_t split = splits[i];
         *total += (uint64_t)split;
         if (split < 0)
-            gr_report(part, GPUREDUCE_FAULT_SPLIT_NEGATIVE, first + i, split, 0);
+            gr_report_fault(part, GPUREDUCE_FAULT_SPLIT_NEGATIVE, first + i, split, 0);
         else if (job->align > 1 && (uint64_t)split % job->align)
-            gr_report(part, GPUREDUCE_FAULT_SPLIT_ALIGN, first + i, split, job->align);
-        else if (*total > room)
-            gr_report(part, GPUREDUCE_FAULT_SPLIT_OVERFLOW, first + i, split,
-                      first_too_small(job, *total));
+            gr_report_fault(part, GPUREDUCE_FAULT_SPLIT_ALIGN, first + i, split, job->align);
+        else if (*total > max_total)
+            gr_report_fault(part, GPUREDUCE_FAULT_SPLIT_OVERFLOW, first + i, split,
+                            first_too_small(job, *total));
         splits[i] = (int64_t)*total;
     }
     return !part->fault.code;
@@ -80,7 +80,7 @@ static void scale_splits(const gr_cpu_run *run, gr_cpu_part *part)
 {
     const gpureduce_job *job = run->job;
     unsigned outputs = output_count(job);
-    gr_range range = gr_piece(job->x.rows, SPLITS_PER_PART, part->number);
+    gr_range range = gr_chunk(job->x.rows, SPLITS_PER_PART, part->number);
     int64_t totals[GR_BLOCK];
     if (part->number == 0) {
         *(uint64_t *)run->carries = 0;
@@ -101,14 +101,14 @@ static void clear_outputs(const gr_cpu_run *run, gr_cpu_part *part)
 {
     for (unsigned k = 0, outputs = output_count(run->job); k < outputs; k++) {
         const gpureduce_array *array = &run->job->outputs[k].array;
-        clear_rows(array, gr_piece(array->rows, SPLITS_PER_PART, part->number));
+        clear_rows(array, gr_chunk(array->rows, SPLITS_PER_PART, part->number));
     }
 }
 
-void gr_plan_offsets(gr_cpu_run *run)
+void gr_compile_offsets(gr_cpu_run *run)
 {
-    uint64_t parts = gr_pieces(run->job->x.rows + 1, SPLITS_PER_PART);
-    run->carries = gr_reserve(run, 1, sizeof(uint64_t));
+    uint64_t parts = gr_ceil_div(run->job->x.rows + 1, SPLITS_PER_PART);
+    run->carries = gr_reserve_scratch(run, 1, sizeof(uint64_t));
     gr_add_phase(run, (gr_phase){scale_splits, parts, GR_PHASE_IN_ORDER, 0});
     gr_add_phase(run, (gr_phase){clear_outputs, parts, GR_PHASE_ON_FAULT, 0});
 }

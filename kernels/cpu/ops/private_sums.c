@@ -7,19 +7,19 @@
 #include "kernels/cpu/ops/fold.h"
 
 enum {
-    MOST_COLUMNS = 16,
-    MOST_CELLS = 1 << 20,
+    MAX_COLUMNS = 16,
+    MAX_CELLS = 1 << 20,
     ENTRIES_PER_GROUP = 4 /* in a part, so that clearing and adding its table stay cheap */
 };
 
 static uint64_t part_entries(const gr_cpu_run *run)
 {
-    return gr_most(gr_part_rows(run->source.x.cols), ENTRIES_PER_GROUP * run->groups.count);
+    return gr_max(gr_part_rows(run->source.x.cols), ENTRIES_PER_GROUP * run->groups.count);
 }
 
 static uint64_t table_count(const gr_cpu_run *run)
 {
-    return gr_most(1, gr_pieces(run->source.entries, part_entries(run)));
+    return gr_max(1, gr_ceil_div(run->source.entries, part_entries(run)));
 }
 
 /* The last row takes the entries that are dropped. */
@@ -50,12 +50,12 @@ static inline void add_rows(void *table, const int64_t *keys, const gr_rows *row
 
 static void fill_table(const gr_cpu_run *run, gr_cpu_part *part)
 {
-    gr_range places = gr_piece(run->source.entries, part_entries(run), part->number);
+    gr_range places = gr_chunk(run->source.entries, part_entries(run), part->number);
     void *table = table_at(run, part->number, 0);
     int64_t keys[GR_BLOCK];
     gr_row_reader reader;
     gr_row_reader_start(&reader, run, gr_tile_of(run->source.x.cols, 0), places.end);
-    gr_repeat(table, &run->sink.empty, sizeof(gr_scalar), table_cells(run));
+    gr_repeat(table, &run->output.empty, sizeof(gr_scalar), table_cells(run));
     while (places.begin < places.end) {
         gr_rows rows = gr_read_rows(&reader, &places);
         if (!gr_load_keys(run, part, keys, rows.first, rows.count))
@@ -69,13 +69,13 @@ static void fill_table(const gr_cpu_run *run, gr_cpu_part *part)
 
 static uint64_t part_cells(const gr_cpu_run *run)
 {
-    return gr_most(GR_TILE, GR_PART / table_count(run));
+    return gr_max(GR_TILE, GR_PART_ELEMENTS / table_count(run));
 }
 
 static void add_tables(const gr_cpu_run *run, gr_cpu_part *part)
 {
-    const gr_matrix *out = &run->sink.values;
-    gr_range cells = gr_piece(gr_array_elements(&run->job->out), part_cells(run), part->number);
+    const gr_matrix *out = &run->output.values;
+    gr_range cells = gr_chunk(gr_array_elements(&run->job->out), part_cells(run), part->number);
     size_t count = cells.end - cells.begin;
     void *total = table_at(run, 0, cells.begin);
     for (uint64_t table = 1, tables = table_count(run); table < tables; table++)
@@ -83,26 +83,26 @@ static void add_tables(const gr_cpu_run *run, gr_cpu_part *part)
     gr_convert(run, gr_cell(out, 0, cells.begin), out->dtype, total, run->source.work, count);
 }
 
-static void plan_tally(gr_cpu_run *run)
+static void compile_private_sums(gr_cpu_run *run)
 {
     uint64_t cells = gr_array_elements(&run->job->out);
-    run->carries = gr_reserve(run, table_count(run), table_cells(run) * sizeof(gr_scalar));
+    run->carries = gr_reserve_scratch(run, table_count(run), table_cells(run) * sizeof(gr_scalar));
     gr_add_phase(run, (gr_phase){.work = fill_table, .parts = table_count(run)});
-    gr_add_phase(run, (gr_phase){.work = add_tables, .parts = gr_pieces(cells, part_cells(run))});
+    gr_add_phase(run, (gr_phase){.work = add_tables, .parts = gr_ceil_div(cells, part_cells(run))});
 }
 
-bool gr_try_tally(gr_cpu_run *run)
+bool gr_try_private_sums(gr_cpu_run *run)
 {
     const gpureduce_job *job = run->job;
-    gr_source *source = &run->source;
+    gr_row_source *source = &run->source;
     bool keyed = job->operation != GPUREDUCE_SEGMENT && job->index.dtype != GPUREDUCE_PLAN;
     if (!keyed || job->op != GPUREDUCE_SUM || source->gather.dtype ||
-        source->work == GPUREDUCE_F64 || source->x.cols == 0 || source->x.cols > MOST_COLUMNS ||
-        gr_array_elements(&job->out) > MOST_CELLS)
+        source->work == GPUREDUCE_F64 || source->x.cols == 0 || source->x.cols > MAX_COLUMNS ||
+        gr_array_elements(&job->out) > MAX_CELLS)
         return false;
     source->work = gr_wide_dtype(source->work);
-    run->monoid = &run->lanes->monoids[source->work][GPUREDUCE_SUM];
+    run->monoid = &run->simd->monoids[source->work][GPUREDUCE_SUM];
     run->groups.count = job->out.rows;
-    gr_plan_into_outputs(run, plan_tally);
+    gr_compile_into_outputs(run, compile_private_sums);
     return true;
 }

@@ -11,27 +11,27 @@
 #include <string.h>
 
 /* The most rows that are added one after another before they meet the carry. */
-enum { MOST_IN_A_ROW = 256 };
+enum { MAX_SERIAL_ROWS = 256 };
 
 /* Follows the runs in either direction. */
-typedef struct run_finder {
+typedef struct segment_finder {
     const gr_groups *groups;
     uint64_t period; /* the length of the scanned axis */
     gr_range run;
     uint64_t base, group; /* where `run` was found */
-} run_finder;
+} segment_finder;
 
 static bool is_reverse(const gr_cpu_run *run)
 {
     return run->job->flags & GPUREDUCE_REVERSE;
 }
 
-static run_finder finder_of(const gr_cpu_run *run)
+static segment_finder finder_of(const gr_cpu_run *run)
 {
-    return (run_finder){.groups = &run->groups, .period = gr_job_entries(run->job)};
+    return (segment_finder){.groups = &run->groups, .period = gr_job_entries(run->job)};
 }
 
-static gr_range run_around(run_finder *finder, uint64_t row)
+static gr_range segment_at(segment_finder *finder, uint64_t row)
 {
     if (row >= finder->run.begin && row < finder->run.end)
         return finder->run;
@@ -44,10 +44,10 @@ static gr_range run_around(run_finder *finder, uint64_t row)
     gr_range found = {0, finder->period};
     if (bounds) {
         uint64_t from = finder->group;
-        for (uint64_t leap = 1; bounds[from] > within; leap *= 2)
-            from -= gr_least(leap, from);
+        for (uint64_t step = 1; bounds[from] > within; step *= 2)
+            from -= gr_min(step, from);
         finder->group =
-            gr_first_reaching(bounds, (gr_range){from, finder->groups->count}, within + 1) - 1;
+            gr_lower_bound(bounds, (gr_range){from, finder->groups->count}, within + 1) - 1;
         found = (gr_range){bounds[finder->group], bounds[finder->group + 1]};
     }
     finder->run = (gr_range){finder->base + found.begin, finder->base + found.end};
@@ -56,7 +56,7 @@ static gr_range run_around(run_finder *finder, uint64_t row)
 
 static gr_range overlap(gr_range a, gr_range b)
 {
-    return (gr_range){gr_most(a.begin, b.begin), gr_least(a.end, b.end)};
+    return (gr_range){gr_max(a.begin, b.begin), gr_min(a.end, b.end)};
 }
 
 /* The first and the last row of a range, in the order of the scan. */
@@ -73,7 +73,7 @@ static uint64_t last_row(gr_range rows, bool reverse)
 /* Removes at most `count` rows from the side that the scan starts at, and returns them. */
 static gr_range take(gr_range *rows, uint64_t count, bool reverse)
 {
-    count = gr_least(count, rows->end - rows->begin);
+    count = gr_min(count, rows->end - rows->begin);
     if (reverse) {
         rows->end -= count;
         return (gr_range){rows->end, rows->end + count};
@@ -126,8 +126,8 @@ static void total_patch(const gr_cpu_run *run, gr_cpu_part *part)
 {
     bool reverse = is_reverse(run);
     gr_patch patch = patch_of(run, part->number);
-    run_finder finder = finder_of(run);
-    gr_range last = overlap(patch.rows, run_around(&finder, last_row(patch.rows, reverse)));
+    segment_finder finder = finder_of(run);
+    gr_range last = overlap(patch.rows, segment_at(&finder, last_row(patch.rows, reverse)));
     gr_partial total = {0, carry_of(run, part->number), NULL};
     gr_row_reader reader;
     gr_row_reader_start(&reader, run, patch.tile, last.end);
@@ -140,24 +140,24 @@ static void pass_carries(const gr_cpu_run *run, gr_cpu_part *part)
     bool reverse = is_reverse(run);
     uint64_t tiles = gr_tile_count(run->source.x.cols);
     size_t width = gr_tile_of(run->source.x.cols, part->number).width;
-    run_finder finder = finder_of(run);
+    segment_finder finder = finder_of(run);
     carry passed;
     gr_scalar total[GR_TILE];
     reset(run, &passed, width);
-    gr_range left = {0, gr_pieces(run->source.entries, gr_part_rows(run->source.x.cols))};
+    gr_range left = {0, gr_ceil_div(run->source.entries, gr_part_rows(run->source.x.cols))};
     while (left.begin < left.end) {
         uint64_t number = take(&left, 1, reverse).begin * tiles + part->number;
         gr_range rows = patch_of(run, number).rows;
         memcpy(total, carry_of(run, number), width * sizeof *total);
         memcpy(carry_of(run, number), passed.value, width * sizeof *total);
-        uint64_t start = first_row(run_around(&finder, last_row(rows, reverse)), reverse);
+        uint64_t start = first_row(segment_at(&finder, last_row(rows, reverse)), reverse);
         if (start >= rows.begin && start < rows.end)
             reset(run, &passed, width);
         advance(run, &passed, total, width);
     }
 }
 
-static void scan_block(const gr_cpu_run *run, run_finder *finder, const gr_rows *rows,
+static void scan_block(const gr_cpu_run *run, segment_finder *finder, const gr_rows *rows,
                        carry *passed, gr_block *out)
 {
     gr_scalar total[GR_TILE];
@@ -165,9 +165,9 @@ static void scan_block(const gr_cpu_run *run, run_finder *finder, const gr_rows 
     ptrdiff_t step = reverse ? -(ptrdiff_t)rows->width : (ptrdiff_t)rows->width;
     for (gr_range left = {rows->first, rows->first + rows->count}; left.begin < left.end;) {
         uint64_t row = first_row(left, reverse);
-        gr_range whole = run_around(finder, row);
+        gr_range whole = segment_at(finder, row);
         gr_range here = overlap(left, whole);
-        here = take(&left, gr_least(here.end - here.begin, MOST_IN_A_ROW), reverse);
+        here = take(&left, gr_min(here.end - here.begin, MAX_SERIAL_ROWS), reverse);
         if (row == first_row(whole, reverse))
             reset(run, passed, rows->width);
         size_t at = (row - rows->first) * rows->width * sizeof(gr_scalar);
@@ -180,7 +180,7 @@ static void scan_block(const gr_cpu_run *run, run_finder *finder, const gr_rows 
 static void scan_patch(const gr_cpu_run *run, gr_cpu_part *part)
 {
     gr_patch patch = patch_of(run, part->number);
-    run_finder finder = finder_of(run);
+    segment_finder finder = finder_of(run);
     carry passed;
     gr_block out;
     gr_row_reader reader;
@@ -193,27 +193,27 @@ static void scan_patch(const gr_cpu_run *run, gr_cpu_part *part)
         gr_row_reader_start(&reader, run, patch.tile, block.end);
         gr_rows rows = gr_read_rows(&reader, &block);
         scan_block(run, &finder, &rows, &passed, &out);
-        gr_write_rows(run, &run->sink.values, rows.first, rows.count, patch.tile, &out,
+        gr_write_rows(run, &run->output.values, rows.first, rows.count, patch.tile, &out,
                       run->source.work);
     }
 }
 
-void gr_plan_scan(gr_cpu_run *run)
+void gr_compile_scan(gr_cpu_run *run)
 {
     const gpureduce_job *job = run->job;
     bool columns = job->per == GPUREDUCE_PER_COLUMN;
     uint64_t cols = columns ? job->x.cols : 1;
     uint64_t rows = columns ? job->x.rows : gr_array_elements(&job->x);
     uint64_t patches = gr_patch_count(rows, cols);
-    run->source = (gr_source){
+    run->source = (gr_row_source){
         .x = gr_matrix_of(&job->x, cols), .entries = rows, .work = gr_wide_dtype(job->x.dtype)};
-    run->sink.values = gr_matrix_of(&job->out, cols);
+    run->output.values = gr_matrix_of(&job->out, cols);
     run->fold = &gr_plain_operator;
-    run->monoid = &run->lanes->monoids[run->source.work][job->op];
+    run->monoid = &run->simd->monoids[run->source.work][job->op];
     if (job->offsets.dtype || job->lengths.dtype)
-        gr_plan_groups(run);
+        gr_compile_groups(run);
     if (rows > gr_part_rows(cols)) {
-        run->carries = gr_reserve(run, patches, gr_tile_width(cols) * sizeof(gr_scalar));
+        run->carries = gr_reserve_scratch(run, patches, gr_tile_width(cols) * sizeof(gr_scalar));
         gr_add_phase(run, (gr_phase){.work = total_patch, .parts = patches});
         gr_add_phase(run, (gr_phase){.work = pass_carries, .parts = gr_tile_count(cols)});
     }

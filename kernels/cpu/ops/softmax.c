@@ -6,13 +6,13 @@
 static void normalise_rows(const gr_cpu_run *run, const gr_rows *rows, uint64_t group, gr_tile tile)
 {
     gr_matrix out = gr_matrix_of(&run->job->out, run->job->out.cols);
-    const double *tops = (const double *)gr_cell(&run->sink.values, group, tile.column);
-    const double *sums = (const double *)gr_cell(&run->sink.extras, group, tile.column);
+    const double *maxima = (const double *)gr_cell(&run->output.values, group, tile.column);
+    const double *sums = (const double *)gr_cell(&run->output.extras, group, tile.column);
     double shares[GR_BLOCK];
-    gr_exponentials(run, shares, rows, tops);
+    gr_exponentials(run, shares, rows, maxima);
     for (size_t at = 0; at < rows->count * tile.width; at += tile.width)
         for (size_t c = 0; c < tile.width; c++)
-            shares[at + c] = isfinite(tops[c]) ? shares[at + c] / sums[c] : NAN;
+            shares[at + c] = isfinite(maxima[c]) ? shares[at + c] / sums[c] : NAN;
 
     size_t together = run->source.order ? 1 : rows->count;
     for (size_t r = 0; r < rows->count; r += together)
@@ -23,7 +23,7 @@ static void normalise_rows(const gr_cpu_run *run, const gr_rows *rows, uint64_t 
 static void normalise_span(const gr_cpu_run *run, gr_cpu_part *part)
 {
     gr_span span = gr_span_of(run, part->number);
-    uint64_t end = gr_least(span.groups.end + 1, run->groups.count);
+    uint64_t end = gr_min(span.groups.end + 1, run->groups.count);
     gr_row_reader reader;
     gr_row_reader_start(&reader, run, span.tile, span.places.end);
     for (uint64_t group = span.groups.begin; group < end; group++)
@@ -35,9 +35,9 @@ static void normalise_span(const gr_cpu_run *run, gr_cpu_part *part)
 
 static void fill_dropped(const gr_cpu_run *run, gr_cpu_part *part)
 {
-    const gr_source *source = &run->source;
+    const gr_row_source *source = &run->source;
     gr_patch patch = gr_patch_of(source->entries, source->x.cols, part->number);
-    uint64_t first = gr_most(patch.rows.begin, gr_group_start(&run->groups, run->groups.count));
+    uint64_t first = gr_max(patch.rows.begin, gr_group_start(&run->groups, run->groups.count));
     for (uint64_t place = first; place < patch.rows.end; place++)
         gr_fill_row(run, source->order[place] & source->entry_mask, patch.tile);
 }
@@ -45,21 +45,21 @@ static void fill_dropped(const gr_cpu_run *run, gr_cpu_part *part)
 static gr_matrix reserve_table(gr_cpu_run *run)
 {
     uint64_t cols = run->source.x.cols;
-    return (gr_matrix){gr_reserve(run, run->groups.count * cols, sizeof(double)), cols,
+    return (gr_matrix){gr_reserve_scratch(run, run->groups.count * cols, sizeof(double)), cols,
                        GPUREDUCE_F64};
 }
 
-void gr_plan_softmax(gr_cpu_run *run)
+void gr_compile_softmax(gr_cpu_run *run)
 {
     const gpureduce_array *x = &run->job->x;
     run->source =
-        (gr_source){.x = gr_matrix_of(x, x->cols), .entries = x->rows, .work = GPUREDUCE_F64};
+        (gr_row_source){.x = gr_matrix_of(x, x->cols), .entries = x->rows, .work = GPUREDUCE_F64};
     run->fold = &gr_softmax_operator;
-    run->monoid = &run->lanes->monoids[GPUREDUCE_F64][GPUREDUCE_MAX];
-    gr_plan_groups(run);
-    run->sink.values = reserve_table(run);
-    run->sink.extras = reserve_table(run);
-    gr_plan_fold(run);
+    run->monoid = &run->simd->monoids[GPUREDUCE_F64][GPUREDUCE_MAX];
+    gr_compile_groups(run);
+    run->output.values = reserve_table(run);
+    run->output.extras = reserve_table(run);
+    gr_compile_fold(run);
     gr_add_phase(run, (gr_phase){.work = normalise_span, .parts = gr_span_parts(run)});
     if (run->job->index.dtype)
         gr_add_phase(run,

@@ -99,7 +99,7 @@ static void measure(gr_task *task)
         const gpureduce_job *job = &task->steps[step].job;
         gr_cpu_run run;
         gr_demand_add(&task->demand, step, gr_cpu_cost(job),
-                      gr_cpu_plan(&run, gr_cpu_lanes(), job, NULL, 0));
+                      gr_cpu_compile(&run, gr_cpu_simd(), job, NULL, 0));
     }
     task->measured = true;
 }

@@ -89,9 +89,9 @@ static bool serve_small(worker *self)
     pthread_mutex_unlock(&crew->lock);
     for (size_t step = 0; !task->finished; step++) {
         gr_cpu_run run;
-        gr_cpu_plan(&run, gr_cpu_lanes(), &task->steps[step].job, self->scratch,
-                    sizeof self->scratch);
-        gr_cpu_finish(&run);
+        gr_cpu_compile(&run, gr_cpu_simd(), &task->steps[step].job, self->scratch,
+                       sizeof self->scratch);
+        gr_cpu_run_all(&run);
         end_step(task, step, &run);
     }
     pthread_mutex_lock(&crew->lock);
@@ -104,8 +104,8 @@ static void plan_step(gr_task *task, size_t step)
     const gr_scratch *scratch = task->state;
     gr_progress *progress = progress_of(task);
     progress->step = step;
-    gr_cpu_plan(&progress->run, gr_cpu_lanes(), &task->steps[step].job, scratch->bytes,
-                scratch->capacity);
+    gr_cpu_compile(&progress->run, gr_cpu_simd(), &task->steps[step].job, scratch->bytes,
+                   scratch->capacity);
 }
 
 /* Moves past the steps that are done, and says whether the slice has ended. */
@@ -125,7 +125,7 @@ static gr_task *claim_part(gr_crew *crew, gr_cpu_part *part)
     for (gr_task *task; (task = gr_task_pop(&crew->large));) {
         gr_progress *progress = progress_of(task);
         gr_task_push(&crew->large, task);
-        if (progress->parts_left && gr_cpu_claim(&progress->run, part)) {
+        if (progress->parts_left && gr_cpu_begin_part(&progress->run, part)) {
             progress->parts_left--;
             progress->parts_out++;
             return task;
@@ -147,9 +147,9 @@ static bool serve_large(gr_crew *crew)
     if (gr_cpu_ready(&progress->run) || crew->large.first != task)
         pthread_cond_signal(&crew->any_work);
     pthread_mutex_unlock(&crew->lock);
-    gr_cpu_work(&progress->run, &part);
+    gr_cpu_run_part(&progress->run, &part);
     pthread_mutex_lock(&crew->lock);
-    gr_cpu_settle(&progress->run, &part);
+    gr_cpu_end_part(&progress->run, &part);
     progress->parts_out--;
     if (advance(task)) {
         task_remove(&crew->large, task);

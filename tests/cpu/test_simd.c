@@ -24,46 +24,46 @@ static double value_of(const format *type, unsigned bits)
                  (exponent ? exponent : 1) - type->bias - type->fraction_bits);
 }
 
-static float widen(const gr_lanes *lanes, const format *type, unsigned bits)
+static float widen(const gr_simd *simd, const format *type, unsigned bits)
 {
     uint16_t narrow[COPIES];
     float wide[COPIES];
     for (int i = 0; i < COPIES; i++)
         narrow[i] = (uint16_t)bits;
-    lanes->convert[type->dtype][GPUREDUCE_F32](wide, narrow, COPIES);
+    simd->convert[type->dtype][GPUREDUCE_F32](wide, narrow, COPIES);
     assert_memory_equal(&wide[0], &wide[COPIES - 1], sizeof *wide);
     return wide[0];
 }
 
-static void check_narrowing(const gr_lanes *lanes, const format *type, float value, unsigned bits)
+static void check_narrowing(const gr_simd *simd, const format *type, float value, unsigned bits)
 {
     float wide[COPIES];
     uint16_t narrow[COPIES];
     for (int i = 0; i < COPIES; i++)
         wide[i] = i % 2 ? -value : value;
-    lanes->convert[GPUREDUCE_F32][type->dtype](narrow, wide, COPIES);
+    simd->convert[GPUREDUCE_F32][type->dtype](narrow, wide, COPIES);
     for (int i = 0; i < COPIES; i++)
         assert_int_equal(narrow[i], i % 2 ? bits | SIGN : bits);
 }
 
-static void check_format(const gr_lanes *lanes, const format *type)
+static void check_format(const gr_simd *simd, const format *type)
 {
     for (unsigned bits = 0; bits < type->infinity; bits++) {
         float value = (float)value_of(type, bits);
         float tie = (float)((value + value_of(type, bits + 1)) / 2);
-        assert_true(widen(lanes, type, bits) == value);
-        assert_true(widen(lanes, type, bits | SIGN) == -value);
-        check_narrowing(lanes, type, value, bits);
-        check_narrowing(lanes, type, nextafterf(tie, 0), bits);
-        check_narrowing(lanes, type, tie, bits + bits % 2);
-        check_narrowing(lanes, type, nextafterf(tie, INFINITY), bits + 1);
+        assert_true(widen(simd, type, bits) == value);
+        assert_true(widen(simd, type, bits | SIGN) == -value);
+        check_narrowing(simd, type, value, bits);
+        check_narrowing(simd, type, nextafterf(tie, 0), bits);
+        check_narrowing(simd, type, tie, bits + bits % 2);
+        check_narrowing(simd, type, nextafterf(tie, INFINITY), bits + 1);
     }
-    assert_true(widen(lanes, type, type->infinity) == INFINITY);
-    check_narrowing(lanes, type, INFINITY, type->infinity);
+    assert_true(widen(simd, type, type->infinity) == INFINITY);
+    check_narrowing(simd, type, INFINITY, type->infinity);
     for (unsigned bits = type->infinity + 1; bits < SIGN; bits++) {
-        float value = widen(lanes, type, bits);
+        float value = widen(simd, type, bits);
         assert_true(isnan(value));
-        check_narrowing(lanes, type, value, bits | 1U << (type->fraction_bits - 1));
+        check_narrowing(simd, type, value, bits | 1U << (type->fraction_bits - 1));
     }
 }
 
@@ -72,8 +72,8 @@ TEST(halves_round_to_nearest_even)
     static const format formats[] = {{GPUREDUCE_F16, 10, 15, 0x7c00},
                                      {GPUREDUCE_BF16, 7, 127, 0x7f80}};
     for (int i = 0; i < 2; i++) {
-        check_format(&gr_lanes_portable, &formats[i]);
-        check_format(gr_cpu_lanes(), &formats[i]);
+        check_format(&gr_simd_portable, &formats[i]);
+        check_format(gr_cpu_simd(), &formats[i]);
     }
 }
 
@@ -86,7 +86,7 @@ TEST(exponentials_are_within_two_ulps)
         for (int i = 4; i < GR_BLOCK; i++)
             given[i] = gr_random_unit(&random) * (i % 2 ? -760 : -2);
         memcpy(found, given, sizeof found);
-        gr_cpu_lanes()->exponentiate(found, GR_BLOCK);
+        gr_cpu_simd()->exponentiate(found, GR_BLOCK);
         for (int i = 0; i < GR_BLOCK; i++) {
             long double exact = expl(given[i]);
             double ulp = nextafter((double)exact, INFINITY) - (double)exact;
