@@ -41,8 +41,11 @@ static gpureduce_buffer *buffer_alloc(gpureduce_client *client, gr_buffer_kind k
             close(fd);
         return NULL;
     }
-    *buffer = (gpureduce_buffer){
-        .client = client, .kind = kind, .holds = 1, .fd = fd, .lineage = client->lineage};
+    *buffer = (gpureduce_buffer){.client = client,
+                                 .kind = kind,
+                                 .references = 1,
+                                 .fd = fd,
+                                 .fork_count = client->fork_count};
     memcpy(buffer->name, name, name_size);
     gr_fork_lock();
     LIST_INSERT_HEAD(&client->buffers, buffer, siblings);
@@ -50,9 +53,9 @@ static gpureduce_buffer *buffer_alloc(gpureduce_client *client, gr_buffer_kind k
     return buffer;
 }
 
-void gr_buffer_unhold(gpureduce_buffer *buffer)
+void gr_buffer_unref(gpureduce_buffer *buffer)
 {
-    if (--buffer->holds == 0)
+    if (--buffer->references == 0)
         free(buffer);
 }
 
@@ -62,7 +65,7 @@ void gr_buffer_free(gpureduce_buffer *buffer)
         return;
     gpureduce_client *client = buffer->client;
     if (buffer->session == client->session)
-        gr_errand(client, GR_METHOD_RELEASE, buffer->handle);
+        gr_cleanup_send(client, GR_METHOD_RELEASE, buffer->handle);
     if (buffer->data) {
         tdelete(buffer, &client->host_tree, compare_ranges);
         munmap(buffer->data, mapped_bytes(buffer->bytes));
@@ -73,7 +76,7 @@ void gr_buffer_free(gpureduce_buffer *buffer)
     if (buffer->fd >= 0)
         close(buffer->fd);
     buffer->freed = true;
-    gr_buffer_unhold(buffer);
+    gr_buffer_unref(buffer);
 }
 
 void gr_buffers_free_all(gpureduce_client *client)
@@ -90,7 +93,7 @@ static gpureduce_status get_handle(gpureduce_buffer *buffer, gr_request *request
 {
     gpureduce_client *client = buffer->client;
     const gr_reply *reply = &client->reply;
-    TRY(gr_exchange(client, request, buffer->fd));
+    TRY(gr_round_trip(client, request, buffer->fd));
     /* The daemon holds a handle to the shape that it was opened with, which a new one forgets. */
     if (buffer->session && (reply->dtype != buffer->dtype || reply->rows != buffer->rows ||
                             reply->cols != buffer->cols)) {
@@ -100,7 +103,7 @@ static gpureduce_status get_handle(gpureduce_buffer *buffer, gr_request *request
                  " x %" PRIu64 " %s; open it again",
                  buffer->name, reply->rows, reply->cols, gr_dtype_word(reply->dtype), buffer->rows,
                  buffer->cols, gr_dtype_word(buffer->dtype));
-        gr_errand(client, GR_METHOD_RELEASE, reply->buffer);
+        gr_cleanup_send(client, GR_METHOD_RELEASE, reply->buffer);
         return status;
     }
     buffer->dtype = reply->dtype;
@@ -126,7 +129,8 @@ static gpureduce_status renew_handle(gpureduce_buffer *buffer)
 }
 
 /* Makes sure that the buffer has a handle on this connection, or says why it cannot. */
-static gpureduce_status revive(gpureduce_client *client, gpureduce_buffer *buffer, const char *name)
+static gpureduce_status ensure_handle(gpureduce_client *client, gpureduce_buffer *buffer,
+                                      const char *name)
 {
     if (buffer->client != client)
         return FAIL(GPUREDUCE_INVALID, "%s is in a buffer of another client", name);
@@ -138,7 +142,7 @@ static gpureduce_status revive(gpureduce_client *client, gpureduce_buffer *buffe
         return FAIL(GPUREDUCE_RESTARTED,
                     "%s is \"%s\", which was lost when the daemon restarted; put and open it again",
                     name, buffer->name);
-    if (buffer->kind != GR_BUFFER_NAMED && buffer->lineage != client->lineage)
+    if (buffer->kind != GR_BUFFER_NAMED && buffer->fork_count != client->fork_count)
         return FAIL(GPUREDUCE_STALE,
                     "%s is in a buffer that the parent process made before a fork; a child must "
                     "make its own, or open a named one",
@@ -171,7 +175,7 @@ gpureduce_status gr_array_to_wire(gpureduce_client *client, gpureduce_array *arr
                                   const char *name)
 {
     if (array->buffer) {
-        TRY(revive(client, array->buffer, name));
+        TRY(ensure_handle(client, array->buffer, name));
         gr_array_set_handle(array, array->buffer->handle);
     } else if (gr_array_bytes(array) == 0) {
         array->offset = 0;
@@ -189,8 +193,8 @@ gpureduce_status gr_array_to_wire(gpureduce_client *client, gpureduce_array *arr
 /* ---- Making them ---- */
 
 /* Hands a new buffer over if `status` is good, and otherwise frees it. */
-static gpureduce_status hand_over(gpureduce_buffer *made, gpureduce_status status,
-                                  gpureduce_buffer **buffer)
+static gpureduce_status return_or_free(gpureduce_buffer *made, gpureduce_status status,
+                                       gpureduce_buffer **buffer)
 {
     if (status == GPUREDUCE_OK)
         *buffer = made;
@@ -205,11 +209,11 @@ gpureduce_status gr_buffer_request(gpureduce_client *client, gr_request *request
     gpureduce_buffer *made = request->name
                                  ? buffer_alloc(client, GR_BUFFER_NAMED, -1, request->name)
                                  : buffer_alloc(client, GR_BUFFER_DEVICE, -1, "");
-    return made ? hand_over(made, get_handle(made, request), buffer) : FAIL_MEMORY();
+    return made ? return_or_free(made, get_handle(made, request), buffer) : FAIL_MEMORY();
 }
 
 /* The daemon goes first, so that its quota refuses a huge sparse memfd before we fill it. */
-static gpureduce_status share(gpureduce_buffer *buffer)
+static gpureduce_status register_and_map(gpureduce_buffer *buffer)
 {
     TRY(renew_handle(buffer));
     void *data = mmap(NULL, mapped_bytes(buffer->bytes), PROT_READ | PROT_WRITE,
@@ -229,7 +233,8 @@ static gpureduce_status from_fd(gpureduce_client *client, gr_buffer_kind kind, i
     if (!made)
         return FAIL_MEMORY();
     made->bytes = bytes;
-    return hand_over(made, kind == GR_BUFFER_HOST ? share(made) : renew_handle(made), buffer);
+    return return_or_free(
+        made, kind == GR_BUFFER_HOST ? register_and_map(made) : renew_handle(made), buffer);
 }
 
 static gpureduce_status from_callers_fd(gpureduce_client *client, gr_buffer_kind kind, int fd,

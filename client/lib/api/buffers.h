@@ -15,7 +15,7 @@ gpureduce_status gr_buffer_request(gpureduce_client *client, gr_request *request
 void gr_buffer_free(gpureduce_buffer *buffer);
 
 /* A hold keeps only the struct, so that its holder can see that the buffer was freed. */
-void gr_buffer_unhold(gpureduce_buffer *buffer);
+void gr_buffer_unref(gpureduce_buffer *buffer);
 
 void gr_buffers_free_all(gpureduce_client *client);
 

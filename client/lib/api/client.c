@@ -36,9 +36,9 @@ static gpureduce_status start(gpureduce_client *client, const gpureduce_options 
 {
     client->link.socket = client->events.epoll = client->events.signal = -1;
     TAILQ_INIT(&client->free_calls);
-    TAILQ_INIT(&client->errands);
+    TAILQ_INIT(&client->cleanups);
     TAILQ_INIT(&client->answered);
-    TRY(gr_fork_enlist(client));
+    TRY(gr_fork_register(client));
     TRY(configure(client, options));
     client->decoder = gr_decoder_new();
     return client->decoder ? gr_connect(client) : FAIL_MEMORY();
@@ -69,7 +69,7 @@ void gpureduce_close(gpureduce_client *client)
     gr_fork_unlock();
     gr_prepared_free_all(client);
     gr_buffers_free_all(client);
-    gr_fork_delist(client);
+    gr_fork_unregister(client);
     gr_calls_free(client);
     gr_decoder_free(client->decoder);
     free(client);

@@ -50,7 +50,7 @@ gpureduce_status gr_job_to_wire(gpureduce_client *client, gpureduce_job *job,
 }
 
 gpureduce_status gr_job_start(gpureduce_client *client, gpureduce_job *job, gr_delivery *delivery,
-                              gr_call **call)
+                              gr_pending_call **call)
 {
     TRY(gr_job_locate(client, job, true, delivery));
     TRY(gr_job_to_wire(client, job, delivery));
@@ -63,7 +63,7 @@ static gpureduce_status run_job(gpureduce_client *client, const gpureduce_job *g
 {
     gpureduce_job job;
     gr_delivery delivery = {0};
-    gr_call *call = NULL;
+    gr_pending_call *call = NULL;
     TRY(gr_job_import(&job, given, gr_thread_error()));
     TRY(gr_job_start(client, &job, &delivery, &call));
     return gr_ticket_issue(client, call, ticket);

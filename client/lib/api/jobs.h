@@ -16,6 +16,6 @@ gpureduce_status gr_job_to_wire(gpureduce_client *client, gpureduce_job *job,
 
 /* Both of those, then sends it. `delivery` starts as zeros, unless the result is staged. */
 gpureduce_status gr_job_start(gpureduce_client *client, gpureduce_job *job, gr_delivery *delivery,
-                              gr_call **call);
+                              gr_pending_call **call);
 
 #endif

@@ -38,19 +38,19 @@ static gpureduce_status copy_into(gpureduce_client *client, gpureduce_array sour
     job.out.buffer = target;
     job.out.offset = offset;
     TRY(gr_job_to_wire(client, &job, NULL));
-    return gr_exchange(client, &(gr_request){.method = GR_METHOD_JOB, .jobs = &job, .job_count = 1},
-                       -1);
+    return gr_round_trip(client,
+                         &(gr_request){.method = GR_METHOD_JOB, .jobs = &job, .job_count = 1}, -1);
 }
 
 static gpureduce_status copy_staged(gpureduce_client *client, const gpureduce_array *source,
                                     gpureduce_buffer *target)
 {
     uint64_t bytes = gr_array_bytes(source);
-    uint64_t most = bytes < STAGING_BYTES ? bytes : STAGING_BYTES;
+    uint64_t piece_bytes = bytes < STAGING_BYTES ? bytes : STAGING_BYTES;
     gpureduce_buffer *staging = NULL;
-    gpureduce_status status = gr_buffer_make(client, GPUREDUCE_HOST, most, &staging);
-    for (uint64_t at = 0; at < bytes && status == GPUREDUCE_OK; at += most) {
-        uint64_t piece = bytes - at < most ? bytes - at : most;
+    gpureduce_status status = gr_buffer_make(client, GPUREDUCE_HOST, piece_bytes, &staging);
+    for (uint64_t at = 0; at < bytes && status == GPUREDUCE_OK; at += piece_bytes) {
+        uint64_t piece = bytes - at < piece_bytes ? bytes - at : piece_bytes;
         uint64_t elements = piece / gr_dtype_size(source->dtype);
         memcpy(staging->data, (const char *)source->data + source->offset + at, piece);
         status = copy_into(client, gpureduce_array_in(staging, 0, source->dtype, elements, 1),
@@ -71,7 +71,7 @@ static gpureduce_status publish(gpureduce_client *client, const char *name, gpur
                           .rows = array.rows,
                           .cols = array.cols,
                           .flags = flags};
-    return gr_exchange(client, &request, -1);
+    return gr_round_trip(client, &request, -1);
 }
 
 static gpureduce_status put(gpureduce_client *client, const char *name, gpureduce_array source,
@@ -134,7 +134,7 @@ static gpureduce_status get(gpureduce_client *client, gpureduce_job *job)
         TRY(gr_buffer_make(client, GPUREDUCE_HOST, bytes, &delivery.staging));
         job->out.buffer = delivery.staging;
     }
-    gr_call *call = NULL;
+    gr_pending_call *call = NULL;
     gpureduce_status status = gr_job_start(client, job, &delivery, &call);
     if (status == GPUREDUCE_OK)
         return gr_ticket_issue(client, call, NULL);
@@ -161,5 +161,5 @@ gpureduce_status gpureduce_remove(gpureduce_client *client, const char *name)
 {
     TRY(check_name(client, name));
     gr_request request = {.method = GR_METHOD_REMOVE, .name = name};
-    return GR_CONNECTED(client, gr_exchange(client, &request, -1));
+    return GR_CONNECTED(client, gr_round_trip(client, &request, -1));
 }

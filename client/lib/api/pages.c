@@ -32,7 +32,7 @@ static gpureduce_status read_pages(gpureduce_client *client, gr_method method, c
         if (client->session != session)
             return FAIL(GPUREDUCE_DISCONNECTED, "the daemon was lost between two pages of `%s`",
                         gr_word(&gr_method_words, (int)method));
-        TRY(gr_exchange(client, &(gr_request){.method = method, .cursor = page.cursor}, -1));
+        TRY(gr_round_trip(client, &(gr_request){.method = method, .cursor = page.cursor}, -1));
         memcpy(frame, client->received, client->received_size);
         TRY(gr_reply_decode(decoder, frame, client->received_size, &page, gr_thread_error()));
         visit_page(visit, &page);

@@ -17,11 +17,11 @@ struct gpureduce_prepared {
     gpureduce_job jobs[]; /* located, with a hold on each array's buffer */
 };
 
-static gpureduce_status blame(const gpureduce_prepared *prepared, size_t step,
-                              gpureduce_status status)
+static gpureduce_status name_failed_job(const gpureduce_prepared *prepared, size_t step,
+                                        gpureduce_status status)
 {
     if (prepared->delivery.chain)
-        gr_error_blame(gr_thread_error(), step);
+        gr_error_name_job(gr_thread_error(), step);
     return status;
 }
 
@@ -53,7 +53,7 @@ static gpureduce_status append_job(gpureduce_prepared *prepared, const void *giv
     GR_EACH_ROLE (role, gr_job_roles(job)) {
         gpureduce_buffer *buffer = gr_job_array(job, (int)role)->buffer;
         if (buffer)
-            buffer->holds++;
+            buffer->references++;
     }
     prepared->count++;
     return GPUREDUCE_OK;
@@ -68,10 +68,10 @@ static gpureduce_status get_handle(gpureduce_prepared *prepared)
         gpureduce_status status = gr_job_to_wire(
             client, &jobs[step], step + 1 == prepared->count ? &prepared->delivery : NULL);
         if (status != GPUREDUCE_OK)
-            return blame(prepared, step, status);
+            return name_failed_job(prepared, step, status);
     }
     gr_request request = {.method = GR_METHOD_PREPARE, .jobs = jobs, .job_count = prepared->count};
-    TRY(gr_exchange(client, &request, -1));
+    TRY(gr_round_trip(client, &request, -1));
     prepared->handle = client->reply.prepared;
     prepared->session = client->session;
     return GPUREDUCE_OK;
@@ -80,12 +80,12 @@ static gpureduce_status get_handle(gpureduce_prepared *prepared)
 static void destroy(gpureduce_prepared *prepared)
 {
     if (prepared->session == prepared->client->session)
-        gr_errand(prepared->client, GR_METHOD_UNPREPARE, prepared->handle);
+        gr_cleanup_send(prepared->client, GR_METHOD_UNPREPARE, prepared->handle);
     for (size_t step = 0; step < prepared->count; step++) {
         GR_EACH_ROLE (role, gr_job_roles(&prepared->jobs[step])) {
             gpureduce_buffer *buffer = gr_job_array(&prepared->jobs[step], (int)role)->buffer;
             if (buffer)
-                gr_buffer_unhold(buffer);
+                gr_buffer_unref(buffer);
         }
     }
     LIST_REMOVE(prepared, siblings);
@@ -108,7 +108,7 @@ static gpureduce_status fill(gpureduce_prepared *prepared, const gpureduce_job *
         gpureduce_status status =
             append_job(prepared, (const char *)jobs + step * jobs->size, step + 1 == count);
         if (status != GPUREDUCE_OK)
-            return blame(prepared, step, status);
+            return name_failed_job(prepared, step, status);
     }
     return get_handle(prepared);
 }
@@ -146,7 +146,7 @@ gpureduce_status gpureduce_prepare(gpureduce_client *client, const gpureduce_job
 static gpureduce_status run(gpureduce_prepared *prepared, gpureduce_ticket *ticket)
 {
     gpureduce_client *client = prepared->client;
-    gr_call *call = NULL;
+    gr_pending_call *call = NULL;
     if (prepared->session != client->session)
         TRY(get_handle(prepared));
     gr_request request = {.method = GR_METHOD_RUN, .prepared = prepared->handle};

@@ -7,7 +7,8 @@
 
 #include <inttypes.h>
 
-static gpureduce_status redeem(gpureduce_client *client, gr_call *call, int64_t timeout_ms)
+static gpureduce_status take_result(gpureduce_client *client, gr_pending_call *call,
+                                    int64_t timeout_ms)
 {
     if (!gr_call_await(client, call))
         return FAIL(GPUREDUCE_TIMEOUT, "the job did not end within %" PRId64 " ms, and goes on",
@@ -21,11 +22,12 @@ static gpureduce_status redeem(gpureduce_client *client, gr_call *call, int64_t 
     return status;
 }
 
-gpureduce_status gr_ticket_issue(gpureduce_client *client, gr_call *call, gpureduce_ticket *ticket)
+gpureduce_status gr_ticket_issue(gpureduce_client *client, gr_pending_call *call,
+                                 gpureduce_ticket *ticket)
 {
     client->last_ticket = gr_call_ticket(call);
     if (!ticket)
-        return redeem(client, call, client->timeout_ms);
+        return take_result(client, call, client->timeout_ms);
     *ticket = client->last_ticket;
     return GPUREDUCE_OK;
 }
@@ -40,16 +42,16 @@ gpureduce_status gpureduce_wait(gpureduce_client *client, gpureduce_ticket ticke
 {
     REQUIRE(client);
     gr_enter(client, timeout_ms);
-    gr_call *call = gr_call_find(client, ticket);
-    return gr_leave(client, call ? redeem(client, call, timeout_ms) : GPUREDUCE_NOT_FOUND);
+    gr_pending_call *call = gr_call_find(client, ticket);
+    return gr_leave(client, call ? take_result(client, call, timeout_ms) : GPUREDUCE_NOT_FOUND);
 }
 
 static gpureduce_status cancel(gpureduce_client *client, gpureduce_ticket ticket)
 {
-    const gr_call *call = gr_call_find(client, ticket);
+    const gr_pending_call *call = gr_call_find(client, ticket);
     if (!call)
         return GPUREDUCE_NOT_FOUND;
-    if (call->state == GR_CALL_SENT && !gr_errand(client, GR_METHOD_CANCEL, call->id))
+    if (call->state == GR_CALL_SENT && !gr_cleanup_send(client, GR_METHOD_CANCEL, call->id))
         return FAIL_MEMORY();
     return GPUREDUCE_OK;
 }
@@ -79,8 +81,8 @@ gpureduce_ticket gpureduce_next(gpureduce_client *client)
         return 0;
     gr_enter(client, 0);
     if (TAILQ_EMPTY(&client->answered))
-        gr_calls_catch_up(client);
-    gr_call *call = TAILQ_FIRST(&client->answered);
+        gr_calls_drain(client);
+    gr_pending_call *call = TAILQ_FIRST(&client->answered);
     if (call) {
         TAILQ_REMOVE(&client->answered, call, queue);
         call->state = GR_CALL_ANNOUNCED;

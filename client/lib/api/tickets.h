@@ -6,6 +6,7 @@
 
 /* Gives the caller a ticket for a call that has been sent. If `ticket` is NULL, waits for the
  * result instead, and a timeout leaves the ticket for gpureduce_last_ticket(). */
-gpureduce_status gr_ticket_issue(gpureduce_client *client, gr_call *call, gpureduce_ticket *ticket);
+gpureduce_status gr_ticket_issue(gpureduce_client *client, gr_pending_call *call,
+                                 gpureduce_ticket *ticket);
 
 #endif

@@ -9,24 +9,25 @@
 enum {
     /* After this much silence, ask the socket whether the daemon lives before trusting the rings
      * with a request. No daemon restarts faster, and a busy client never gets here. */
-    SILENCE_NS = 250000,
+    LIVENESS_CHECK_NS = 250000,
     /* The daemon drops a client that leaves many replies unread. */
-    MOST_UNREAD = 32
+    MAX_UNREAD_REPLIES = 32
 };
 
 /* ---- The table of calls ---- */
 
-static gr_call *grow_table(gpureduce_client *client)
+static gr_pending_call *grow_table(gpureduce_client *client)
 {
     if (client->call_count == client->call_capacity) {
         uint32_t capacity = client->call_capacity ? 2 * client->call_capacity : 16;
-        gr_call **calls = capacity ? realloc(client->calls, capacity * sizeof(gr_call *)) : NULL;
+        gr_pending_call **calls =
+            capacity ? realloc(client->calls, capacity * sizeof(gr_pending_call *)) : NULL;
         if (!calls)
             return NULL;
         client->calls = calls;
         client->call_capacity = capacity;
     }
-    gr_call *call = calloc(1, sizeof *call);
+    gr_pending_call *call = calloc(1, sizeof *call);
     if (call) {
         call->id = client->call_count;
         client->calls[client->call_count++] = call;
@@ -34,9 +35,9 @@ static gr_call *grow_table(gpureduce_client *client)
     return call;
 }
 
-static gr_call *call_new(gpureduce_client *client, gr_method method)
+static gr_pending_call *call_new(gpureduce_client *client, gr_method method)
 {
-    gr_call *call = TAILQ_FIRST(&client->free_calls);
+    gr_pending_call *call = TAILQ_FIRST(&client->free_calls);
     if (call)
         TAILQ_REMOVE(&client->free_calls, call, queue);
     else
@@ -47,20 +48,21 @@ static gr_call *call_new(gpureduce_client *client, gr_method method)
     call->state = GR_CALL_UNSENT;
     call->method = method;
     call->abandoned = false;
-    call->made_at = client->began;
+    call->created_at = client->entered_at;
     call->delivery = (gr_delivery){0};
     return call;
 }
 
-static void call_free(gpureduce_client *client, gr_call *call)
+static void call_free(gpureduce_client *client, gr_pending_call *call)
 {
     call->state = GR_CALL_FREE;
     TAILQ_INSERT_HEAD(&client->free_calls, call, queue);
 }
 
-gr_call *gr_call_find(const gpureduce_client *client, gpureduce_ticket ticket)
+gr_pending_call *gr_call_find(const gpureduce_client *client, gpureduce_ticket ticket)
 {
-    gr_call *call = (uint32_t)ticket < client->call_count ? client->calls[(uint32_t)ticket] : NULL;
+    gr_pending_call *call =
+        (uint32_t)ticket < client->call_count ? client->calls[(uint32_t)ticket] : NULL;
     if (call && gr_call_ticket(call) == ticket && call->state != GR_CALL_FREE && !call->abandoned)
         return call;
     gr_error_set(gr_thread_error(), GPUREDUCE_NOT_FOUND,
@@ -78,92 +80,92 @@ void gr_calls_free(gpureduce_client *client)
 
 /* ---- Errands ---- */
 
-static bool is_errand(gr_method method)
+static bool is_cleanup(gr_method method)
 {
     return method == GR_METHOD_RELEASE || method == GR_METHOD_UNPREPARE ||
            method == GR_METHOD_CANCEL;
 }
 
-static bool queue_errand(gpureduce_client *client, gr_method method, uint64_t subject)
+static bool queue_cleanup(gpureduce_client *client, gr_method method, uint64_t target)
 {
-    gr_call *call = call_new(client, method);
+    gr_pending_call *call = call_new(client, method);
     if (!call)
         return false;
     call->abandoned = true;
-    call->subject = subject;
-    client->unanswered_errands++;
-    TAILQ_INSERT_TAIL(&client->errands, call, queue);
+    call->target = target;
+    client->unanswered_cleanups++;
+    TAILQ_INSERT_TAIL(&client->cleanups, call, queue);
     return true;
 }
 
-static void mark_sent(gpureduce_client *client, gr_call *call)
+static void mark_sent(gpureduce_client *client, gr_pending_call *call)
 {
     call->state = GR_CALL_SENT;
     client->unanswered++;
 }
 
 /* Gives 0 once none is left, or -errno. */
-static int send_errands(gpureduce_client *client)
+static int send_cleanups(gpureduce_client *client)
 {
-    for (gr_call *call; (call = TAILQ_FIRST(&client->errands));) {
+    for (gr_pending_call *call; (call = TAILQ_FIRST(&client->cleanups));) {
         char frame[64];
         /* Each method takes its own one of the three fields. */
         gr_request request = {.id = call->id,
                               .method = call->method,
-                              .buffer = call->subject,
-                              .prepared = call->subject,
-                              .target = (uint32_t)call->subject};
+                              .buffer = call->target,
+                              .prepared = call->target,
+                              .target = (uint32_t)call->target};
         int result = gr_link_send(&client->link, frame,
                                   gr_request_encode(&request, frame, sizeof frame), -1);
         if (result)
             return result;
-        TAILQ_REMOVE(&client->errands, call, queue);
+        TAILQ_REMOVE(&client->cleanups, call, queue);
         mark_sent(client, call);
     }
     return 0;
 }
 
-bool gr_errand(gpureduce_client *client, gr_method method, uint64_t subject)
+bool gr_cleanup_send(gpureduce_client *client, gr_method method, uint64_t target)
 {
     if (!gr_link_is_open(&client->link))
         return true;
-    if (!queue_errand(client, method, subject))
+    if (!queue_cleanup(client, method, target))
         return false;
-    send_errands(client);
-    if (client->unanswered >= MOST_UNREAD)
-        gr_calls_catch_up(client);
+    send_cleanups(client);
+    if (client->unanswered >= MAX_UNREAD_REPLIES)
+        gr_calls_drain(client);
     return true;
 }
 
 /* ---- Replies ---- */
 
-static void mark_answered(gpureduce_client *client, gr_call *call)
+static void mark_answered(gpureduce_client *client, gr_pending_call *call)
 {
     call->state = GR_CALL_ANSWERED;
     TAILQ_INSERT_TAIL(&client->answered, call, queue);
 }
 
-static void fail_unanswered(gpureduce_client *client, gr_call *call)
+static void fail_unanswered(gpureduce_client *client, gr_pending_call *call)
 {
     if (call->delivery.unrepeatable && !client->forked)
         gr_error_set(&call->error, GPUREDUCE_OUTCOME_UNKNOWN,
                      "%s; it is unknown whether the request took effect, so it was not repeated",
-                     client->loss.message);
+                     client->disconnect_cause.message);
     else
-        call->error = client->loss;
+        call->error = client->disconnect_cause;
     mark_answered(client, call);
 }
 
-void gr_calls_drop(gpureduce_client *client)
+void gr_calls_disconnect(gpureduce_client *client)
 {
     gr_events_unwatch(client);
     gr_fork_lock();
     gr_link_close(&client->link);
     gr_fork_unlock();
-    TAILQ_INIT(&client->errands);
-    client->unanswered = client->unanswered_errands = 0;
+    TAILQ_INIT(&client->cleanups);
+    client->unanswered = client->unanswered_cleanups = 0;
     for (uint32_t id = 0; id < client->call_count; id++) {
-        gr_call *call = client->calls[id];
+        gr_pending_call *call = client->calls[id];
         if (call->abandoned && call->state != GR_CALL_FREE)
             call_free(client, call);
         else if (call->state == GR_CALL_SENT)
@@ -171,7 +173,7 @@ void gr_calls_drop(gpureduce_client *client)
     }
 }
 
-static void keep_error(gr_call *call, const gr_reply *reply)
+static void keep_error(gr_pending_call *call, const gr_reply *reply)
 {
     bool unknown = reply->status == GPUREDUCE_DEVICE_FAULT && call->delivery.unrepeatable;
     gr_error_set(&call->error, reply->status, "%s%s", reply->message,
@@ -180,10 +182,10 @@ static void keep_error(gr_call *call, const gr_reply *reply)
     /* The wire leaves out a step of 0, as it does for an error that is about no job. */
     if (call->delivery.chain &&
         (reply->step || reply->status == GPUREDUCE_BAD_DATA || reply->status == GPUREDUCE_INVALID))
-        gr_error_blame(&call->error, reply->step);
+        gr_error_name_job(&call->error, reply->step);
 }
 
-static void keep_result(gr_call *call, const gr_reply *reply)
+static void keep_result(gr_pending_call *call, const gr_reply *reply)
 {
     call->error.status = GPUREDUCE_OK;
     size_t wanted = call->delivery.staging ? 0 : call->delivery.bytes;
@@ -196,14 +198,14 @@ static void keep_result(gr_call *call, const gr_reply *reply)
 }
 
 /* A request that was given up on may still have made something, which nobody else can end. */
-static void discard_result(gpureduce_client *client, gr_call *call, const gr_reply *reply)
+static void discard_result(gpureduce_client *client, gr_pending_call *call, const gr_reply *reply)
 {
-    client->unanswered_errands -= is_errand(call->method);
+    client->unanswered_cleanups -= is_cleanup(call->method);
     call_free(client, call);
     if (reply->buffer)
-        queue_errand(client, GR_METHOD_RELEASE, reply->buffer);
+        queue_cleanup(client, GR_METHOD_RELEASE, reply->buffer);
     if (reply->prepared)
-        queue_errand(client, GR_METHOD_UNPREPARE, reply->prepared);
+        queue_cleanup(client, GR_METHOD_UNPREPARE, reply->prepared);
 }
 
 /* False, with `client->loss` set, if the connection cannot go on. */
@@ -211,22 +213,22 @@ static bool accept_reply(gpureduce_client *client)
 {
     gr_reply *reply = &client->reply;
     if (gr_reply_decode(client->decoder, client->received, client->received_size, reply,
-                        &client->loss) != GPUREDUCE_OK)
+                        &client->disconnect_cause) != GPUREDUCE_OK)
         return false;
-    gr_call *call = reply->id < client->call_count ? client->calls[reply->id] : NULL;
+    gr_pending_call *call = reply->id < client->call_count ? client->calls[reply->id] : NULL;
     if (!call || call->state != GR_CALL_SENT) {
         /* An error that answers no request is the daemon's reason for hanging up. */
         if (reply->status != GPUREDUCE_OK)
-            gr_error_set(&client->loss, reply->status, "%s", reply->message);
+            gr_error_set(&client->disconnect_cause, reply->status, "%s", reply->message);
         else
-            gr_error_set(&client->loss, GPUREDUCE_PROTOCOL,
+            gr_error_set(&client->disconnect_cause, GPUREDUCE_PROTOCOL,
                          "the daemon answered request %" PRIu32 ", which was never sent",
                          reply->id);
         return false;
     }
     client->unanswered--;
-    if (call->made_at > client->alive_at)
-        client->alive_at = call->made_at;
+    if (call->created_at > client->alive_at)
+        client->alive_at = call->created_at;
     if (call->abandoned) {
         discard_result(client, call, reply);
         return true;
@@ -239,20 +241,20 @@ static bool accept_reply(gpureduce_client *client)
     return true;
 }
 
-static void note_end(gpureduce_client *client, int number)
+static void record_disconnect(gpureduce_client *client, int number)
 {
     if (number == EBADMSG || number == EMSGSIZE)
-        gr_error_set(&client->loss, GPUREDUCE_PROTOCOL, "the daemon sent a frame of over %d bytes",
-                     GR_FRAME_MAX);
+        gr_error_set(&client->disconnect_cause, GPUREDUCE_PROTOCOL,
+                     "the daemon sent a frame of over %d bytes", GR_FRAME_MAX);
     else
-        gr_error_set(&client->loss, GPUREDUCE_DISCONNECTED,
+        gr_error_set(&client->disconnect_cause, GPUREDUCE_DISCONNECTED,
                      "the connection to the daemon at %s was lost", client->address.sun_path);
 }
 
 /* Takes in one reply, or the connection's end. False if there was neither. */
-static bool receive(gpureduce_client *client, bool thorough)
+static bool receive(gpureduce_client *client, bool check_socket)
 {
-    ssize_t size = gr_link_receive(&client->link, client->received, thorough);
+    ssize_t size = gr_link_receive(&client->link, client->received, check_socket);
     if (size == 0)
         return false;
     if (size > 0) {
@@ -260,31 +262,31 @@ static bool receive(gpureduce_client *client, bool thorough)
         if (accept_reply(client))
             return true;
     } else {
-        note_end(client, (int)-size);
+        record_disconnect(client, (int)-size);
     }
-    gr_calls_drop(client);
+    gr_calls_disconnect(client);
     return true;
 }
 
-void gr_calls_catch_up(gpureduce_client *client)
+void gr_calls_drain(gpureduce_client *client)
 {
     while (gr_link_is_open(&client->link) && receive(client, true))
         continue;
-    send_errands(client);
+    send_cleanups(client);
 }
 
-static bool is_silent(const gpureduce_client *client)
+static bool liveness_check_due(const gpureduce_client *client)
 {
-    return client->began - client->alive_at > SILENCE_NS;
+    return client->entered_at - client->alive_at > LIVENESS_CHECK_NS;
 }
 
-void gr_calls_check(gpureduce_client *client)
+void gr_calls_drain_if_due(gpureduce_client *client)
 {
-    if (is_silent(client)) {
-        gr_calls_catch_up(client);
-        client->alive_at = client->began;
+    if (liveness_check_due(client)) {
+        gr_calls_drain(client);
+        client->alive_at = client->entered_at;
     }
-    while (client->unanswered >= MOST_UNREAD && receive(client, false))
+    while (client->unanswered >= MAX_UNREAD_REPLIES && receive(client, false))
         continue;
 }
 
@@ -302,7 +304,7 @@ static bool wait_once(gpureduce_client *client, waiter *wait)
         return true;
     int64_t now = gr_now();
     if (now >= client->deadline)
-        return !wait->slept && is_silent(client) && receive(client, true);
+        return !wait->slept && liveness_check_due(client) && receive(client, true);
     if (!wait->spin.start)
         wait->spin.start = now;
     wait->slept =
@@ -312,11 +314,11 @@ static bool wait_once(gpureduce_client *client, waiter *wait)
     return true;
 }
 
-bool gr_call_await(gpureduce_client *client, const gr_call *call)
+bool gr_call_await(gpureduce_client *client, const gr_pending_call *call)
 {
     waiter wait = {0};
     while (call->state == GR_CALL_SENT) {
-        send_errands(client);
+        send_cleanups(client);
         if (!wait_once(client, &wait))
             return false;
     }
@@ -327,10 +329,10 @@ bool gr_call_await(gpureduce_client *client, const gr_call *call)
  * takes the socket, where it could overtake the `release` that makes room for it in a quota. */
 static int try_send(gpureduce_client *client, size_t size, int fd)
 {
-    int result = send_errands(client);
+    int result = send_cleanups(client);
     if (result)
         return result;
-    if (fd >= 0 && client->unanswered_errands)
+    if (fd >= 0 && client->unanswered_cleanups)
         return -EAGAIN;
     return gr_link_send(&client->link, client->outgoing, size, fd);
 }
@@ -351,14 +353,14 @@ static gpureduce_status send_outgoing(gpureduce_client *client, size_t size, int
                         "the daemon had no room for %" PRId64 " ms, so the request was not sent",
                         client->timeout_ms);
     }
-    *gr_thread_error() = client->loss;
-    return client->loss.status;
+    *gr_thread_error() = client->disconnect_cause;
+    return client->disconnect_cause.status;
 }
 
 gpureduce_status gr_call_start(gpureduce_client *client, gr_request *request, int fd,
-                               const gr_delivery *delivery, gr_call **started)
+                               const gr_delivery *delivery, gr_pending_call **started)
 {
-    gr_call *call = call_new(client, request->method);
+    gr_pending_call *call = call_new(client, request->method);
     if (!call)
         return FAIL_MEMORY();
     request->id = call->id;
@@ -376,7 +378,7 @@ gpureduce_status gr_call_start(gpureduce_client *client, gr_request *request, in
     return GPUREDUCE_OK;
 }
 
-gpureduce_status gr_call_finish(gpureduce_client *client, gr_call *call)
+gpureduce_status gr_call_finish(gpureduce_client *client, gr_pending_call *call)
 {
     gpureduce_status status = call->error.status;
     if (status != GPUREDUCE_OK)
@@ -389,12 +391,12 @@ gpureduce_status gr_call_finish(gpureduce_client *client, gr_call *call)
     return status;
 }
 
-gpureduce_status gr_exchange(gpureduce_client *client, gr_request *request, int fd)
+gpureduce_status gr_round_trip(gpureduce_client *client, gr_request *request, int fd)
 {
     gr_delivery delivery = {.unrepeatable = request->method == GR_METHOD_PUBLISH ||
                                             request->method == GR_METHOD_REMOVE,
                             .chain = request->job_count > 1};
-    gr_call *call = NULL;
+    gr_pending_call *call = NULL;
     TRY(gr_call_start(client, request, fd, &delivery, &call));
     /* The wait ends with the reply that answers the call, so that one is still decoded. */
     if (gr_call_await(client, call))

@@ -17,7 +17,7 @@ gpureduce_fault *gr_thread_fault(void)
     return &last_fault;
 }
 
-void gr_error_blame(gr_error *error, size_t step)
+void gr_error_name_job(gr_error *error, size_t step)
 {
     gr_error cause = *error;
     gr_error_set(error, cause.status, "jobs[%zu]: %s", step, cause.message);

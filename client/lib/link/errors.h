@@ -18,7 +18,7 @@ gpureduce_fault *gr_thread_fault(void);
     } while (0)
 
 /* Says in the message which job of a chain it is about. */
-void gr_error_blame(gr_error *error, size_t step);
+void gr_error_name_job(gr_error *error, size_t step);
 
 /* Refuses any bit of `flags` outside `known`. */
 gpureduce_status gr_check_flags(uint32_t flags, uint32_t known);

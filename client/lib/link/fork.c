@@ -20,7 +20,7 @@ void gr_fork_unlock(void)
 }
 
 /* Host buffers stay mapped: the child may well read what its parent put there. */
-static void disown(gpureduce_client *client)
+static void close_inherited(gpureduce_client *client)
 {
     gr_link_close(&client->link);
     gr_events_close(&client->events);
@@ -30,7 +30,7 @@ static void disown(gpureduce_client *client)
             close(buffer->fd);
         buffer->fd = -1;
     }
-    client->lineage++;
+    client->fork_count++;
     client->forked = true;
 }
 
@@ -38,7 +38,7 @@ static void in_child(void)
 {
     for (gpureduce_client *client = LIST_FIRST(&clients); client;
          client = LIST_NEXT(client, siblings))
-        disown(client);
+        close_inherited(client);
     gr_fork_unlock();
 }
 
@@ -47,7 +47,7 @@ static void install_handlers(void)
     handler_error = pthread_atfork(gr_fork_lock, gr_fork_unlock, in_child);
 }
 
-gpureduce_status gr_fork_enlist(gpureduce_client *client)
+gpureduce_status gr_fork_register(gpureduce_client *client)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, install_handlers);
@@ -59,7 +59,7 @@ gpureduce_status gr_fork_enlist(gpureduce_client *client)
     return GPUREDUCE_OK;
 }
 
-void gr_fork_delist(gpureduce_client *client)
+void gr_fork_unregister(gpureduce_client *client)
 {
     gr_fork_lock();
     LIST_REMOVE(client, siblings);

@@ -9,8 +9,8 @@
 
 #include "client/lib/link/state.h"
 
-gpureduce_status gr_fork_enlist(gpureduce_client *client);
-void gr_fork_delist(gpureduce_client *client);
+gpureduce_status gr_fork_register(gpureduce_client *client);
+void gr_fork_unregister(gpureduce_client *client);
 
 /* Holds off a fork by another thread. Take it to close a client's descriptor, to change its rings,
  * and to change its list of buffers. */

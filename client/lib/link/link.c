@@ -87,10 +87,10 @@ static ssize_t receive_from_socket(gr_link *link, void *frame)
     }
 }
 
-ssize_t gr_link_receive(gr_link *link, void *frame, bool thorough)
+ssize_t gr_link_receive(gr_link *link, void *frame, bool check_socket)
 {
     ssize_t size = receive_from_ring(link, frame);
-    if (size || !(thorough || link->socket_replies))
+    if (size || !(check_socket || link->socket_replies))
         return size;
     size = receive_from_socket(link, frame);
     if (size > 0)

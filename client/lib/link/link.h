@@ -28,7 +28,7 @@ int gr_link_send(gr_link *link, const void *frame, size_t size, int fd);
 
 /* Gives the size of a reply put in GR_FRAME_MAX bytes at `frame`, 0 if none waits, or -errno once
  * the connection has ended. Only a `thorough` look, which is a system call, is sure to see that. */
-ssize_t gr_link_receive(gr_link *link, void *frame, bool thorough);
+ssize_t gr_link_receive(gr_link *link, void *frame, bool check_socket);
 
 /* Sleeps until there may be a reply, room for what was refused, or an end; or until the deadline.
  */

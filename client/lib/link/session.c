@@ -22,7 +22,7 @@ static gpureduce_status say_hello(gpureduce_client *client, uint32_t *features)
                           .features = GR_FEATURE_IMPORT_FD | GR_FEATURE_IMPORT_IPC |
                                       (client->flags & GPUREDUCE_NO_RINGS ? 0 : GR_FEATURE_RINGS),
                           .label = client->label};
-    TRY(gr_exchange(client, &request, -1));
+    TRY(gr_round_trip(client, &request, -1));
     const gr_hello *hello = client->reply.hello;
     if (!hello || hello->version != GR_PROTOCOL_VERSION)
         return FAIL(GPUREDUCE_UNSUPPORTED,
@@ -48,7 +48,7 @@ static gpureduce_status offer_rings(gpureduce_client *client)
         return GPUREDUCE_OK;
     gpureduce_status status = gr_rings_map(&rings, fd, GR_CLIENT_SIDE, &ignored);
     if (status == GPUREDUCE_OK)
-        status = gr_exchange(client, &(gr_request){.method = GR_METHOD_RINGS}, fd);
+        status = gr_round_trip(client, &(gr_request){.method = GR_METHOD_RINGS}, fd);
     close(fd);
     if (status != GPUREDUCE_OK) {
         gr_rings_unmap(&rings);
@@ -73,18 +73,18 @@ static gpureduce_status open_session(gpureduce_client *client)
 
 static void drop_parents_calls(gpureduce_client *client)
 {
-    gr_error_set(&client->loss, GPUREDUCE_STALE,
+    gr_error_set(&client->disconnect_cause, GPUREDUCE_STALE,
                  "the request was sent before a fork, so its result goes to the parent process");
-    gr_calls_drop(client);
-    client->loss.status = GPUREDUCE_OK; /* the daemon was not lost */
+    gr_calls_disconnect(client);
+    client->disconnect_cause.status = GPUREDUCE_OK; /* the daemon was not lost */
     client->forked = false;
 }
 
 void gr_enter(gpureduce_client *client, int64_t timeout_ms)
 {
-    client->began = gr_now();
-    bool endless = timeout_ms < 0 || timeout_ms > (GR_NEVER - client->began) / 1000000;
-    client->deadline = endless ? GR_NEVER : client->began + timeout_ms * 1000000;
+    client->entered_at = gr_now();
+    bool endless = timeout_ms < 0 || timeout_ms > (GR_NEVER - client->entered_at) / 1000000;
+    client->deadline = endless ? GR_NEVER : client->entered_at + timeout_ms * 1000000;
     if (client->forked)
         drop_parents_calls(client);
 }
@@ -93,15 +93,15 @@ gpureduce_status gr_connect(gpureduce_client *client)
 {
     gr_enter(client, client->timeout_ms ? client->timeout_ms : GPUREDUCE_FOREVER);
     client->last_ticket = 0;
-    gr_calls_check(client);
+    gr_calls_drain_if_due(client);
     if (gr_link_is_open(&client->link))
         return GPUREDUCE_OK;
-    if (client->loss.status != GPUREDUCE_OK && (client->flags & GPUREDUCE_NO_RECONNECT))
+    if (client->disconnect_cause.status != GPUREDUCE_OK && (client->flags & GPUREDUCE_NO_RECONNECT))
         return FAIL(GPUREDUCE_DISCONNECTED, "%s, and this client does not reconnect",
-                    client->loss.message);
+                    client->disconnect_cause.message);
     gpureduce_status status = open_session(client);
     if (status != GPUREDUCE_OK)
-        gr_calls_drop(client);
+        gr_calls_disconnect(client);
     return status;
 }
 

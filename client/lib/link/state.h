@@ -24,14 +24,14 @@ struct gpureduce_buffer {
     gpureduce_client *client;
     LIST_ENTRY(gpureduce_buffer) siblings;
     gr_buffer_kind kind;
-    unsigned holds; /* the caller's, until `freed`, and one for each use in a prepared job */
+    unsigned references; /* the caller's, until `freed`, and one for each use in a prepared job */
     bool freed;
     int fd; /* or -1 */
     char *data;
     uint64_t bytes;
     uint64_t rows, cols; /* of a named array, as the caller was told */
     gpureduce_dtype dtype;
-    uint64_t handle, session, epoch, lineage;
+    uint64_t handle, session, epoch, fork_count;
     char name[];
 };
 
@@ -53,22 +53,22 @@ typedef enum gr_call_state {
 } gr_call_state;
 
 /* A request, from its making until its result is taken. */
-typedef struct gr_call {
-    TAILQ_ENTRY(gr_call) queue;
+typedef struct gr_pending_call {
+    TAILQ_ENTRY(gr_pending_call) queue;
     uint32_t id;     /* its place in `calls`, and its id on the wire */
     uint32_t serial; /* rises with each use, so that an old ticket finds nothing */
     gr_call_state state;
     gr_method method;
-    bool abandoned;   /* nobody will take the result */
-    uint64_t subject; /* of an errand */
-    int64_t made_at;
+    bool abandoned;  /* nobody will take the result */
+    uint64_t target; /* of an errand */
+    int64_t created_at;
     gr_delivery delivery;
     gpureduce_fault fault;
     gr_error error;
     char data[GPUREDUCE_MAX_INLINE];
-} gr_call;
+} gr_pending_call;
 
-TAILQ_HEAD(gr_calls, gr_call);
+TAILQ_HEAD(gr_call_queue, gr_pending_call);
 
 /* The descriptor for event loops: an epoll set of the socket and an eventfd. */
 typedef struct gr_events {
@@ -84,21 +84,21 @@ struct gpureduce_client {
     char label[64];
 
     gr_link link;
-    gr_error loss;    /* why the link last closed */
-    int64_t alive_at; /* the daemon is known to have lived at this time */
+    gr_error disconnect_cause; /* why the link last closed */
+    int64_t alive_at;          /* the daemon is known to have lived at this time */
     gr_contention contention;
     gr_events events;
-    uint64_t session, lineage;
+    uint64_t session, fork_count;
     bool forked; /* and the parent's requests are yet to be dropped */
 
     uint64_t epoch, device_bytes;
     char software[32], backend[32], reason[GR_MESSAGE_MAX], device[128];
 
-    int64_t began, deadline; /* of the public call in progress */
-    gr_call **calls;
+    int64_t entered_at, deadline; /* of the public call in progress */
+    gr_pending_call **calls;
     uint32_t call_count, call_capacity;
-    uint32_t unanswered, unanswered_errands;
-    struct gr_calls free_calls, errands, answered;
+    uint32_t unanswered, unanswered_cleanups;
+    struct gr_call_queue free_calls, cleanups, answered;
     gpureduce_ticket last_ticket;
 
     LIST_HEAD(, gpureduce_buffer) buffers;
