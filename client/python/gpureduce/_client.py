@@ -23,7 +23,7 @@ from ._arrays import (
     widened,
 )
 from ._connection import Connection, check
-from ._draft import Input, read_operand
+from ._job_builder import Input, read_operand
 from ._jobs import Job, Operand, Placement, Prepared
 from ._operations import Jobs, Operations, count_groups
 from ._rules import Shape, as_matrix, c_string, whole

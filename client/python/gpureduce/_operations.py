@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from . import _abi
 from ._arrays import DeviceArray, Plan, dtype_number
 from ._connection import Connection
-from ._draft import Draft, Input, Output
+from ._job_builder import Input, JobBuilder, Output
 from ._jobs import Job
 from ._rules import Operator, per_output, whole
 from .errors import Invalid
@@ -64,8 +64,8 @@ class Operations(ABC, Generic[Result]):
     @abstractmethod
     def _deliver(self, job: Job) -> Result: ...
 
-    def _draft(self, operation: int, op: str = "sum") -> Draft:
-        return Draft(self._connection, self._shared, operation, op)
+    def _job_builder(self, operation: int, op: str = "sum") -> JobBuilder:
+        return JobBuilder(self._connection, self._shared, operation, op)
 
     def _count_groups(self, name: str, given: int | None, index: Any, out: object = None) -> int:
         if self._shared and given is None and out is None and not isinstance(index, Plan):
@@ -86,10 +86,10 @@ class Operations(ABC, Generic[Result]):
         out: Output | None = None,
     ) -> Result:
         """Folds all of x to one value, or folds away its first or last axis."""
-        draft = self._draft(_abi.REDUCE, op)
-        draft.set(_flags(deterministic, accumulate), fill=fill, ddof=ddof)
-        shape = draft.along(draft.values(x).shape, axis)
-        return self._deliver(draft.finish(draft.infer(), shape, out, positions))
+        builder = self._job_builder(_abi.REDUCE, op)
+        builder.set(_flags(deterministic, accumulate), fill=fill, ddof=ddof)
+        shape = builder.along(builder.values(x).shape, axis)
+        return self._deliver(builder.finish(builder.infer(), shape, out, positions))
 
     def scatter(
         self,
@@ -109,12 +109,12 @@ class Operations(ABC, Generic[Result]):
         out: Output | None = None,
     ) -> Result:
         """Folds weights[e] * x[gather[e]] into row index[e] of the result."""
-        draft = self._draft(_abi.SCATTER, op)
-        draft.set(_flags(deterministic, accumulate, skip_invalid), fill=fill, ddof=ddof)
-        columns = draft.weighted(x, weights).shape[1:]
-        rows = self._count_groups("rows", rows, draft.read("index", index, integers=True), out)
-        draft.picks("gather", gather)
-        return self._deliver(draft.finish(draft.infer(rows), (rows, *columns), out, positions))
+        builder = self._job_builder(_abi.SCATTER, op)
+        builder.set(_flags(deterministic, accumulate, skip_invalid), fill=fill, ddof=ddof)
+        columns = builder.weighted(x, weights).shape[1:]
+        rows = self._count_groups("rows", rows, builder.read("index", index, integers=True), out)
+        builder.picks("gather", gather)
+        return self._deliver(builder.finish(builder.infer(rows), (rows, *columns), out, positions))
 
     def segment(
         self,
@@ -134,14 +134,14 @@ class Operations(ABC, Generic[Result]):
         out: Output | None = None,
     ) -> Result:
         """Folds contiguous groups of weights[e] * x[gather[e]], given by offsets or lengths."""
-        draft = self._draft(_abi.SEGMENT, op)
-        draft.set(_flags(deterministic, accumulate, skip_invalid), fill=fill, ddof=ddof)
-        columns = draft.weighted(x, weights).shape[1:]
-        draft.read("offsets", offsets, integers=True)
-        draft.read("lengths", lengths, integers=True)
-        draft.picks("gather", gather)
-        like = draft.infer()
-        return self._deliver(draft.finish(like, (like.rows, *columns), out, positions))
+        builder = self._job_builder(_abi.SEGMENT, op)
+        builder.set(_flags(deterministic, accumulate, skip_invalid), fill=fill, ddof=ddof)
+        columns = builder.weighted(x, weights).shape[1:]
+        builder.read("offsets", offsets, integers=True)
+        builder.read("lengths", lengths, integers=True)
+        builder.picks("gather", gather)
+        like = builder.infer()
+        return self._deliver(builder.finish(like, (like.rows, *columns), out, positions))
 
     def gather(
         self,
@@ -153,12 +153,12 @@ class Operations(ABC, Generic[Result]):
         out: Output | None = None,
     ) -> Result:
         """Picks the rows x[index]."""
-        draft = self._draft(_abi.GATHER)
-        draft.set(_flags(skip=skip_invalid), fill=fill)
-        columns = draft.values(x).shape[1:]
-        draft.picks("index", index)
-        like = draft.infer()
-        return self._deliver(draft.finish(like, (like.rows, *columns), out))
+        builder = self._job_builder(_abi.GATHER)
+        builder.set(_flags(skip=skip_invalid), fill=fill)
+        columns = builder.values(x).shape[1:]
+        builder.picks("index", index)
+        like = builder.infer()
+        return self._deliver(builder.finish(like, (like.rows, *columns), out))
 
     def softmax(
         self,
@@ -174,16 +174,16 @@ class Operations(ABC, Generic[Result]):
         out: Output | None = None,
     ) -> Result:
         """Normalises each column within the groups of an index, offsets or lengths."""
-        draft = self._draft(_abi.SOFTMAX)
-        draft.set(_flags(deterministic, skip=skip_invalid), fill=fill)
-        shape = draft.values(x).shape
-        index = draft.read("index", index, integers=True)
+        builder = self._job_builder(_abi.SOFTMAX)
+        builder.set(_flags(deterministic, skip=skip_invalid), fill=fill)
+        shape = builder.values(x).shape
+        index = builder.read("index", index, integers=True)
         if index is not None or groups is not None:
             groups = self._count_groups("groups", groups, index)
-            draft.struct.groups = 0 if isinstance(index, Plan) else groups
-        draft.read("offsets", offsets, integers=True)
-        draft.read("lengths", lengths, integers=True)
-        return self._deliver(draft.finish(draft.infer(), shape, out))
+            builder.struct.groups = 0 if isinstance(index, Plan) else groups
+        builder.read("offsets", offsets, integers=True)
+        builder.read("lengths", lengths, integers=True)
+        return self._deliver(builder.finish(builder.infer(), shape, out))
 
     def scan(
         self,
@@ -199,14 +199,14 @@ class Operations(ABC, Generic[Result]):
         out: Output | None = None,
     ) -> Result:
         """The running fold through all of x, or along its first or last axis, in x's shape."""
-        draft = self._draft(_abi.SCAN, op)
+        builder = self._job_builder(_abi.SCAN, op)
         order = (_abi.EXCLUSIVE if exclusive else 0) | (_abi.REVERSE if reverse else 0)
-        draft.set(_flags(deterministic) | order)
-        shape = draft.values(x).shape
-        draft.along(shape, axis)
-        draft.read("offsets", offsets, integers=True)
-        draft.read("lengths", lengths, integers=True)
-        return self._deliver(draft.finish(draft.infer(), shape, out))
+        builder.set(_flags(deterministic) | order)
+        shape = builder.values(x).shape
+        builder.along(shape, axis)
+        builder.read("offsets", offsets, integers=True)
+        builder.read("lengths", lengths, integers=True)
+        return self._deliver(builder.finish(builder.infer(), shape, out))
 
     def offsets(
         self,
@@ -222,19 +222,19 @@ class Operations(ABC, Generic[Result]):
 
         `strides`, `leading_zero` and `dtype` have an entry for each output, or one for all.
         """
-        draft = self._draft(_abi.OFFSETS)
-        draft.struct.align = whole("align", align, least=1)
-        draft.values(splits, integers=True)
+        builder = self._job_builder(_abi.OFFSETS)
+        builder.struct.align = whole("align", align, least=1)
+        builder.values(splits, integers=True)
         settings = per_output(
             strides=_listed(strides), leading_zero=_listed(leading_zero), dtype=dtype, out=out
         )
         for k, (stride, zero, kind, given) in enumerate(settings):
-            output, name = draft.struct.outputs[k], f"outputs[{k}]"
+            output, name = builder.struct.outputs[k], f"outputs[{k}]"
             output.stride, output.leading_zero = whole("a stride", stride, least=1), bool(zero)
-            rows = draft.struct.x.rows + bool(zero)
+            rows = builder.struct.x.rows + bool(zero)
             like = _abi.Array(rows=rows, cols=1, dtype=dtype_number(name, kind))
-            draft.write(name, output.array, like, (rows,), given)
-        return self._deliver(draft.job())
+            builder.write(name, output.array, like, (rows,), given)
+        return self._deliver(builder.job())
 
     def histogram(
         self,
@@ -252,13 +252,13 @@ class Operations(ABC, Generic[Result]):
             raise Invalid("histogram needs bins or out")
         if range is None and (accumulate or self._shared):
             raise Invalid("range is needed, so that every run has the same bins")
-        draft = self._draft(_abi.HISTOGRAM)
-        draft.set(_flags(deterministic, accumulate))
-        values = draft.values(x)
-        draft.struct.lo, draft.struct.hi = _finite_range(values) if range is None else range
-        draft.read("weights", weights)
+        builder = self._job_builder(_abi.HISTOGRAM)
+        builder.set(_flags(deterministic, accumulate))
+        values = builder.values(x)
+        builder.struct.lo, builder.struct.hi = _finite_range(values) if range is None else range
+        builder.read("weights", weights)
         bins = self._count_groups("bins", bins, None, out)
-        return self._deliver(draft.finish(draft.infer(bins), (bins,), out))
+        return self._deliver(builder.finish(builder.infer(bins), (bins,), out))
 
     def bincount(
         self,
@@ -272,20 +272,20 @@ class Operations(ABC, Generic[Result]):
         out: Output | None = None,
     ) -> Result:
         """How often each whole number occurs, or the sum of its weights."""
-        draft = self._draft(_abi.BINCOUNT)
-        draft.set(_flags(deterministic, accumulate, skip_invalid))
-        bins = self._count_groups("bins", bins, draft.values(x, integers=True), out)
-        draft.read("weights", weights)
-        return self._deliver(draft.finish(draft.infer(bins), (bins,), out))
+        builder = self._job_builder(_abi.BINCOUNT)
+        builder.set(_flags(deterministic, accumulate, skip_invalid))
+        bins = self._count_groups("bins", bins, builder.values(x, integers=True), out)
+        builder.read("weights", weights)
+        return self._deliver(builder.finish(builder.infer(bins), (bins,), out))
 
     def copy(self, x: Input, *, reset: bool = False, out: Output | None = None) -> Result:
         """Copies x, to or from the device. With `reset`, zeroes x in the same step."""
         if reset and not isinstance(x, DeviceArray):
             raise Invalid("reset is for arrays on the device")
-        draft = self._draft(_abi.COPY)
-        draft.set(_abi.RESET if reset else 0)
-        shape = draft.values(x).shape
-        return self._deliver(draft.finish(draft.infer(), shape, out))
+        builder = self._job_builder(_abi.COPY)
+        builder.set(_abi.RESET if reset else 0)
+        shape = builder.values(x).shape
+        return self._deliver(builder.finish(builder.infer(), shape, out))
 
 
 class Jobs(Operations[Job]):

@@ -67,7 +67,7 @@ def _alike(x: Input, weights: Input) -> tuple[Input, Input]:
     return values.astype(both, copy=False), factors.astype(both, copy=False)
 
 
-class Draft:
+class JobBuilder:
     def __init__(self, connection: Connection, shared: bool, operation: int, op: str) -> None:
         """With `shared`, nothing is staged: every array must be in the daemon's reach."""
         self.struct = _abi.Job(ctypes.sizeof(_abi.Job), operation, operator_number(op))
