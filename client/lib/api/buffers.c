@@ -1,7 +1,7 @@
 #include "client/lib/api/buffers.h"
 
 #include "client/lib/link/calls.h"
-#include "client/lib/link/fork.h"
+#include "client/lib/link/fork_lock.h"
 #include "client/lib/link/session.h"
 #include "proto/transport/memfd.h"
 

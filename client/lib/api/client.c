@@ -4,6 +4,7 @@
 #include "client/lib/link/calls.h"
 #include "client/lib/link/events.h"
 #include "client/lib/link/fork.h"
+#include "client/lib/link/fork_lock.h"
 #include "client/lib/link/session.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #include "client/lib/link/calls.h"
 
 #include "client/lib/link/events.h"
-#include "client/lib/link/fork.h"
+#include "client/lib/link/fork_lock.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

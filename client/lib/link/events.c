@@ -1,6 +1,6 @@
 #include "client/lib/link/events.h"
 
-#include "client/lib/link/fork.h"
+#include "client/lib/link/fork_lock.h"
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>

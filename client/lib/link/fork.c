@@ -1,23 +1,13 @@
 #include "client/lib/link/fork.h"
 
 #include "client/lib/link/events.h"
+#include "client/lib/link/fork_lock.h"
 
 #include <pthread.h>
 #include <unistd.h>
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, gpureduce_client) clients;
 static int handler_error;
-
-void gr_fork_lock(void)
-{
-    pthread_mutex_lock(&lock);
-}
-
-void gr_fork_unlock(void)
-{
-    pthread_mutex_unlock(&lock);
-}
 
 /* Host buffers stay mapped: the child may well read what its parent put there. */
 static void close_inherited(gpureduce_client *client)

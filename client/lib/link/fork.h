@@ -12,9 +12,4 @@
 gpureduce_status gr_fork_register(gpureduce_client *client);
 void gr_fork_unregister(gpureduce_client *client);
 
-/* Holds off a fork by another thread. Take it to close a client's descriptor, to change its rings,
- * and to change its list of buffers. */
-void gr_fork_lock(void);
-void gr_fork_unlock(void);
-
 #endif

@@ -2,7 +2,7 @@
 
 #include "client/lib/link/calls.h"
 #include "client/lib/link/events.h"
-#include "client/lib/link/fork.h"
+#include "client/lib/link/fork_lock.h"
 #include "proto/transport/memfd.h"
 
 #include <stdio.h>
