@@ -18,48 +18,49 @@ enum {
     ACCEPTS_PER_TURN = 16,
     ACCEPT_PAUSE_MS = 100,
     /* Refusing a connection takes a descriptor too, until a worker has closed it. */
-    MOST_CLOSING = 32,
+    MAX_CLOSING_SOCKETS = 32,
     TEARDOWN_SECONDS = 10,
-    MOST_DESCRIPTORS = 1 << 20
+    MAX_DESCRIPTORS = 1 << 20
 };
 
-typedef struct service {
+typedef struct process {
     gr_server *server;
     gr_listener listener;
-    uv_poll_t arrivals, lifeline;
+    uv_poll_t accept_poll, exit_poll;
     uv_timer_t pause, watchdog;
     uv_signal_t terminate, interrupt;
-} service;
+} process;
 
-static void on_arrival(uv_poll_t *arrivals, int status, int events);
+static void on_acceptable(uv_poll_t *accept_poll, int status, int events);
 
 static void on_pause_over(uv_timer_t *pause)
 {
-    if (uv_poll_start(&GR_CONTAINER(pause, service, pause)->arrivals, UV_READABLE, on_arrival) != 0)
+    if (uv_poll_start(&GR_CONTAINER(pause, process, pause)->accept_poll, UV_READABLE,
+                      on_acceptable) != 0)
         uv_timer_start(pause, on_pause_over, ACCEPT_PAUSE_MS, 0);
 }
 
 /* The listener stays readable, so trying again at once would spin. */
-static void pause_arrivals(service *self, uint64_t ms)
+static void pause_accepting(process *self, uint64_t ms)
 {
-    uv_poll_stop(&self->arrivals);
+    uv_poll_stop(&self->accept_poll);
     uv_timer_start(&self->pause, on_pause_over, ms, 0);
 }
 
-static void on_arrival(uv_poll_t *arrivals, int status, int events)
+static void on_acceptable(uv_poll_t *accept_poll, int status, int events)
 {
     (void)status;
     (void)events;
-    service *self = GR_CONTAINER(arrivals, service, arrivals);
+    process *self = GR_CONTAINER(accept_poll, process, accept_poll);
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-        if (self->server->memory.closer.socket_count >= MOST_CLOSING) {
-            pause_arrivals(self, 1);
+        if (self->server->allocator.closer.socket_count >= MAX_CLOSING_SOCKETS) {
+            pause_accepting(self, 1);
             return;
         }
         int fd = accept4(self->listener.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0 && errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
             gr_log_limited("cannot accept a connection: %m");
-            pause_arrivals(self, ACCEPT_PAUSE_MS);
+            pause_accepting(self, ACCEPT_PAUSE_MS);
         }
         if (fd < 0)
             return;
@@ -78,15 +79,15 @@ static void close_handle(void *handle)
         uv_close(handle, NULL);
 }
 
-static void stop(service *self, const char *why)
+static void stop(process *self, const char *why)
 {
     if (self->server->state != GR_SERVING)
         return;
     gr_log(GR_INFO, "draining: %s", why);
     sd_notify(0, "STOPPING=1");
-    close_handle(&self->arrivals);
+    close_handle(&self->accept_poll);
     close_handle(&self->pause);
-    close_handle(&self->lifeline);
+    close_handle(&self->exit_poll);
     gr_listener_close(&self->listener);
     gr_server_drain(self->server);
 }
@@ -96,10 +97,10 @@ static void on_signal(uv_signal_t *handle, int number)
     stop(handle->data, number == SIGTERM ? "got SIGTERM" : "got SIGINT");
 }
 
-static void on_lifeline(uv_poll_t *lifeline, int status, int events)
+static void on_exit_fd(uv_poll_t *exit_poll, int status, int events)
 {
     (void)events;
-    service *self = GR_CONTAINER(lifeline, service, lifeline);
+    process *self = GR_CONTAINER(exit_poll, process, exit_poll);
     char ignored[256];
     ssize_t size = read((int)self->server->config.exit_with_fd, ignored, sizeof ignored);
     if (status < 0 || size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR))
@@ -112,26 +113,26 @@ static void on_watchdog(uv_timer_t *watchdog)
     sd_notify(0, "WATCHDOG=1");
 }
 
-static int watch(service *self, uv_poll_t *poll, int fd, uv_poll_cb callback)
+static int watch(process *self, uv_poll_t *poll, int fd, uv_poll_cb callback)
 {
     int code = uv_poll_init(&self->server->loop, poll, fd);
     return code ? code : uv_poll_start(poll, UV_READABLE, callback);
 }
 
-static int catch_signal(service *self, uv_signal_t *handle, int number)
+static int catch_signal(process *self, uv_signal_t *handle, int number)
 {
     int code = uv_signal_init(&self->server->loop, handle);
     handle->data = self;
     return code ? code : uv_signal_start(handle, on_signal, number);
 }
 
-static gpureduce_status attach(service *self, gr_error *error)
+static gpureduce_status attach(process *self, gr_error *error)
 {
-    int lifeline = (int)self->server->config.exit_with_fd;
-    int code = lifeline < 0 ? 0 : watch(self, &self->lifeline, lifeline, on_lifeline);
+    int exit_poll = (int)self->server->config.exit_with_fd;
+    int code = exit_poll < 0 ? 0 : watch(self, &self->exit_poll, exit_poll, on_exit_fd);
     if (code)
         return gr_fail(error, GPUREDUCE_INVALID,
-                       "--exit-with-fd is %d, but it must be a pipe or a socket: %s", lifeline,
+                       "--exit-with-fd is %d, but it must be a pipe or a socket: %s", exit_poll,
                        uv_strerror(code));
     uv_timer_init(&self->server->loop, &self->pause);
     uv_timer_init(&self->server->loop, &self->watchdog);
@@ -140,7 +141,7 @@ static gpureduce_status attach(service *self, gr_error *error)
         uv_timer_start(&self->watchdog, on_watchdog, 0, watchdog_us / 3000 + 1);
     code = catch_signal(self, &self->terminate, SIGTERM);
     code = code ? code : catch_signal(self, &self->interrupt, SIGINT);
-    code = code ? code : watch(self, &self->arrivals, self->listener.fd, on_arrival);
+    code = code ? code : watch(self, &self->accept_poll, self->listener.fd, on_acceptable);
     if (code)
         return gr_fail(error, GPUREDUCE_SYSTEM, "cannot start the loop: %s", uv_strerror(code));
     return GPUREDUCE_OK;
@@ -155,7 +156,7 @@ static void announce_memory(const gr_server *server)
            server->backend->scratch_limit >> 20);
 }
 
-static void announce(const service *self)
+static void announce(const process *self)
 {
     const gr_server *server = self->server;
     const gr_backend *backend = server->backend;
@@ -186,7 +187,7 @@ static void raise_descriptor_limit(void)
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) != 0)
         return;
-    files.rlim_cur = files.rlim_max < MOST_DESCRIPTORS ? files.rlim_max : MOST_DESCRIPTORS;
+    files.rlim_cur = files.rlim_max < MAX_DESCRIPTORS ? files.rlim_max : MAX_DESCRIPTORS;
     setrlimit(RLIMIT_NOFILE, &files);
 }
 
@@ -196,10 +197,10 @@ static void on_teardown_overdue(int number)
     _exit(EXIT_FAILURE);
 }
 
-static void tear_down(service *self)
+static void tear_down(process *self)
 {
-    void *handles[] = {&self->arrivals, &self->lifeline,  &self->pause,
-                       &self->watchdog, &self->terminate, &self->interrupt};
+    void *handles[] = {&self->accept_poll, &self->exit_poll, &self->pause,
+                       &self->watchdog,    &self->terminate, &self->interrupt};
     for (size_t i = 0; i < sizeof handles / sizeof *handles; i++)
         close_handle(handles[i]);
     gr_listener_close(&self->listener);
@@ -213,7 +214,7 @@ static void tear_down(service *self)
 }
 
 /* With work still on the device, no exit handler may run: the driver's would wait for it. */
-static void leave_if_unfinished(service *self)
+static void exit_if_unfinished(process *self)
 {
     const gr_server *server = self->server;
     if (server->state == GR_DRAINED)
@@ -230,7 +231,7 @@ static void leave_if_unfinished(service *self)
 
 static int serve(const gr_config *config)
 {
-    service self = {.listener.fd = -1};
+    process self = {.listener.fd = -1};
     gr_error error;
     signal(SIGPIPE, SIG_IGN);
     raise_descriptor_limit();
@@ -242,7 +243,7 @@ static int serve(const gr_config *config)
     if (status == GPUREDUCE_OK) {
         announce(&self);
         gr_server_run(self.server);
-        leave_if_unfinished(&self);
+        exit_if_unfinished(&self);
     } else {
         gr_log(GR_ERROR, "%s", error.message);
     }

@@ -31,10 +31,10 @@ static uint64_t spin_ns(const gr_server *server)
     return (uint64_t)server->config.spin_us * US;
 }
 
-static void close_doomed(gr_server *server)
+static void close_dropped(gr_server *server)
 {
-    while (!gr_list_empty(&server->doomed))
-        gr_connection_close(GR_CONTAINER(server->doomed.next, gr_connection, doom));
+    while (!gr_list_empty(&server->closing))
+        gr_connection_close(GR_CONTAINER(server->closing.next, gr_connection, closing_link));
 }
 
 static void close_all(gr_server *server)
@@ -52,7 +52,7 @@ static bool check_device(gr_server *server)
     if (server->state != GR_FAILED) {
         server->state = GR_FAILED;
         GR_LIST_EACH (at, &server->connections)
-            gr_calls_fail(GR_CONTAINER(at, gr_connection, link), &server->failure);
+            gr_pending_fail_all(GR_CONTAINER(at, gr_connection, link), &server->failure);
     }
     return false;
 }
@@ -63,7 +63,7 @@ static void drain_further(gr_server *server)
     uint64_t allowed = (uint64_t)server->config.drain_ms * MS;
     GR_LIST_EACH (at, &server->connections)
         gr_connection_drain(GR_CONTAINER(at, gr_connection, link), spent >= allowed / 2);
-    close_doomed(server);
+    close_dropped(server);
     if (gr_list_empty(&server->connections) && gr_server_idle(server))
         server->state = GR_DRAINED;
     else if (spent >= allowed)
@@ -74,24 +74,24 @@ static void drain_further(gr_server *server)
  * clients. */
 static void launch(gr_server *server)
 {
-    close_doomed(server);
+    close_dropped(server);
     size_t tasks = gr_scheduler_dispatch(&server->scheduler);
     if (tasks) {
         gr_histogram_add(&server->counters.batch_sizes, tasks);
         server->active_at = server->now;
     }
-    GR_LIST_EACH (at, &server->hot)
-        gr_connection_signal(GR_CONTAINER(at, gr_connection, heat));
+    GR_LIST_EACH (at, &server->polled)
+        gr_connection_wake_client(GR_CONTAINER(at, gr_connection, polled_link));
 }
 
 /* Each job goes to the back end as soon as it is read. Holding them to the end of the sweep would
  * leave the loop and a resident kernel waiting for each other in turn. */
-static void sweep_rings(gr_server *server)
+static void poll_rings(gr_server *server)
 {
-    GR_LIST_EACH (at, &server->hot)
-        gr_rings_prefetch(&GR_CONTAINER(at, gr_connection, heat)->rings);
-    GR_LIST_EACH (at, &server->hot) {
-        gr_connection_sweep(GR_CONTAINER(at, gr_connection, heat));
+    GR_LIST_EACH (at, &server->polled)
+        gr_rings_prefetch(&GR_CONTAINER(at, gr_connection, polled_link)->rings);
+    GR_LIST_EACH (at, &server->polled) {
+        gr_connection_poll_rings(GR_CONTAINER(at, gr_connection, polled_link));
         gr_scheduler_offer(&server->scheduler);
     }
 }
@@ -103,8 +103,8 @@ static void turn(gr_server *server, bool poll_sockets)
         server->active_at = server->now;
     if (!check_device(server))
         return;
-    sweep_rings(server);
-    if (poll_sockets || gr_list_empty(&server->hot) ||
+    poll_rings(server);
+    if (poll_sockets || gr_list_empty(&server->polled) ||
         server->now - server->socket_active_at < spin_ns(server) ||
         server->now - server->polled_at > POLL_EVERY_NS) {
         server->polled_at = server->now;
@@ -126,16 +126,16 @@ void gr_server_spin(gr_server *server)
 }
 
 /* libuv runs timers before it blocks, so one that is due early must call the sleep off. */
-static void on_alarm(uv_timer_t *alarm)
+static void on_sleep_timer(uv_timer_t *sleep_timer)
 {
-    uv_stop(alarm->loop);
+    uv_stop(sleep_timer->loop);
 }
 
-static void rest(gr_server *server)
+static void sleep_until_woken(gr_server *server)
 {
-    GR_LIST_EACH (at, &server->hot)
-        gr_connection_cool(GR_CONTAINER(at, gr_connection, heat));
-    if (!gr_list_empty(&server->hot))
+    GR_LIST_EACH (at, &server->polled)
+        gr_connection_stop_polling_rings(GR_CONTAINER(at, gr_connection, polled_link));
+    if (!gr_list_empty(&server->polled))
         return;
     int timeout = server->backend->ops->rest(server->backend);
     if (gr_scheduler_collect(&server->scheduler) || server->backend->failure.status) {
@@ -146,11 +146,11 @@ static void rest(gr_server *server)
         timeout = DRAIN_TICK_MS;
     uv_update_time(&server->loop);
     if (timeout >= 0)
-        uv_timer_start(&server->alarm, on_alarm, (uint64_t)timeout, 0);
+        uv_timer_start(&server->sleep_timer, on_sleep_timer, (uint64_t)timeout, 0);
     server->asleep = true;
     uv_run(&server->loop, UV_RUN_ONCE);
     server->asleep = false;
-    uv_timer_stop(&server->alarm);
+    uv_timer_stop(&server->sleep_timer);
     launch(server);
 }
 
@@ -168,10 +168,10 @@ void gr_server_run(gr_server *server)
 {
     for (gr_server_turn(server); server->state <= GR_DRAINING; gr_server_spin(server))
         if (!keep_spinning(server))
-            rest(server);
+            sleep_until_woken(server);
 }
 
-void gr_server_stir(gr_server *server)
+void gr_server_mark_active(gr_server *server)
 {
     if (server->asleep)
         server->now = clock_now();
@@ -191,7 +191,7 @@ bool gr_server_idle(const gr_server *server)
 {
     const gr_scheduler *scheduler = &server->scheduler;
     return gr_list_empty(&scheduler->running) && gr_list_empty(&scheduler->turns) &&
-           gr_list_empty(&scheduler->refused) && gr_memory_idle(&server->memory);
+           gr_list_empty(&scheduler->refused) && gr_allocator_idle(&server->allocator);
 }
 
 /* ---- Starting and ending ---- */
@@ -243,11 +243,11 @@ static gpureduce_status start_backend(gr_server *server, gr_backend_new_fn *back
  * and one uid's before the daemon's. */
 static void fit_descriptors(uint64_t *limit, uint64_t *per_user)
 {
-    enum { OUR_OWN = 512 };
+    enum { RESERVED = 512 };
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) != 0)
         return;
-    uint64_t room = files.rlim_cur > 2 * OUR_OWN ? files.rlim_cur - OUR_OWN : files.rlim_cur / 2;
+    uint64_t room = files.rlim_cur > 2 * RESERVED ? files.rlim_cur - RESERVED : files.rlim_cur / 2;
     if (*limit <= room)
         return;
     *limit = room;
@@ -257,13 +257,13 @@ static void fit_descriptors(uint64_t *limit, uint64_t *per_user)
 
 static void set_limits(gr_server *server)
 {
-    uint64_t wholes[GR_RESOURCE_COUNT] = {
+    uint64_t totals[GR_RESOURCE_COUNT] = {
         [GR_PINNED_BYTES] = gr_host_bytes(), [GR_DEVICE_BYTES] = server->backend->device_bytes};
     for (int scope = 0; scope < GR_SCOPE_COUNT; scope++)
         for (int resource = 0; resource < GR_RESOURCE_COUNT; resource++) {
-            gr_allowance given = server->config.limits[scope][resource];
+            gr_limit_setting given = server->config.limits[scope][resource];
             server->quotas.limits[scope][resource] =
-                given.percent ? wholes[resource] / 100 * given.amount : given.amount;
+                given.percent ? totals[resource] / 100 * given.amount : given.amount;
         }
     fit_descriptors(&server->quotas.limits[GR_DAEMON][GR_DESCRIPTORS],
                     &server->quotas.limits[GR_USER][GR_DESCRIPTORS]);
@@ -286,9 +286,9 @@ static gpureduce_status start(gr_server *server, gr_backend_new_fn *backend_new,
     if (status != GPUREDUCE_OK)
         return status;
     set_limits(server);
-    gr_captures_init(&server->captures, server->backend, (size_t)server->config.max_captures);
-    gr_scheduler_init(&server->scheduler, server->backend, gr_call_ended);
-    code = gr_memory_init(&server->memory, &server->loop, server->backend);
+    gr_capture_cache_init(&server->captures, server->backend, (size_t)server->config.max_captures);
+    gr_scheduler_init(&server->scheduler, server->backend, gr_pending_task_ended);
+    code = gr_allocator_init(&server->allocator, &server->loop, server->backend);
     if (code)
         return loop_failed(code, error);
 
@@ -315,11 +315,11 @@ gpureduce_status gr_server_new(const gr_config *config, gr_backend_new_fn *backe
     self->epoch = (uint64_t)date.tv_sec * 1000000U + (uint64_t)date.tv_nsec / US;
     self->config = *config;
     self->now = self->counters.started_at = clock_now();
-    uv_timer_init(&self->loop, &self->alarm);
+    uv_timer_init(&self->loop, &self->sleep_timer);
     gr_list_init(&self->connections);
-    gr_list_init(&self->hot);
-    gr_list_init(&self->doomed);
-    gr_list_init(&self->spare_calls);
+    gr_list_init(&self->polled);
+    gr_list_init(&self->closing);
+    gr_list_init(&self->spare_pending);
     gr_quotas_init(&self->quotas);
     gr_names_init(&self->names);
 
@@ -340,9 +340,10 @@ static void end_work(gr_server *server)
         turn(server, true);
         if (server->state == GR_FAILED) {
             gr_scheduler_forget(scheduler);
-            uv_run(&server->loop, gr_memory_idle(&server->memory) ? UV_RUN_NOWAIT : UV_RUN_ONCE);
+            uv_run(&server->loop,
+                   gr_allocator_idle(&server->allocator) ? UV_RUN_NOWAIT : UV_RUN_ONCE);
         } else if (!gr_server_idle(server)) {
-            rest(server);
+            sleep_until_woken(server);
         }
     }
 }
@@ -351,17 +352,17 @@ void gr_server_free(gr_server *server)
 {
     if (server->backend) {
         end_work(server);
-        gr_closer_destroy(&server->memory.closer);
+        gr_closer_destroy(&server->allocator.closer);
         gr_slots_destroy(&server->slots);
         server->backend->ops->destroy(server->backend);
     }
     if (uv_is_active((uv_handle_t *)&server->wake))
         uv_close((uv_handle_t *)&server->wake, NULL);
-    uv_close((uv_handle_t *)&server->alarm, NULL);
+    uv_close((uv_handle_t *)&server->sleep_timer, NULL);
     while (uv_run(&server->loop, UV_RUN_DEFAULT)) {
     }
     uv_loop_close(&server->loop);
-    gr_calls_free_spares(server);
+    gr_pending_free_spares(server);
     gr_decoder_free(server->decoder);
     free(server);
 }

@@ -27,7 +27,7 @@ typedef enum gr_server_state {
 typedef struct gr_server {
     uv_loop_t loop;
     uv_async_t wake;
-    uv_timer_t alarm;
+    uv_timer_t sleep_timer;
     gr_config config;
     gr_server_state state;
     gr_error failure;
@@ -41,16 +41,16 @@ typedef struct gr_server {
     gr_contention contention;
 
     gr_list connections; /* oldest first */
-    gr_list hot;         /* those whose rings each turn looks at */
-    gr_list doomed;      /* those to close at the end of this turn */
-    gr_list spare_calls;
-    size_t spare_call_count;
+    gr_list polled;      /* those whose rings each turn looks at */
+    gr_list closing;     /* those to close at the end of this turn */
+    gr_list spare_pending;
+    size_t spare_pending_count;
 
     gr_quotas quotas;
-    gr_memory memory;
+    gr_allocator allocator;
     gr_names names;
     gr_slots slots;
-    gr_captures captures;
+    gr_capture_cache captures;
     gr_scheduler scheduler;
     gr_counters counters;
 
@@ -84,7 +84,7 @@ void gr_server_run(gr_server *server);
 void gr_server_drain(gr_server *server);
 
 /* For libuv's callbacks: notes that something has happened, so that the loop spins again. */
-void gr_server_stir(gr_server *server);
+void gr_server_mark_active(gr_server *server);
 
 /* True if no task is with the back end or about to be, and no worker thread is busy. */
 bool gr_server_idle(const gr_server *server);

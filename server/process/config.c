@@ -42,15 +42,15 @@ typedef struct setting {
     size_t offset;
     const char *initial;
     const char *help;
-    uint64_t least, most; /* of a NUMBER or a COUNT */
+    uint64_t min, max; /* of a NUMBER or a COUNT */
 } setting;
 
-enum { DAY_MS = 86400000, MOST_COUNT = 1 << 20 };
+enum { DAY_MS = 86400000, MAX_COUNT = 1 << 20 };
 
 #define AT(field) offsetof(gr_config, field)
 #define LIMIT(name, kind, scope, resource, initial, help)                                          \
     {                                                                                              \
-        name, kind, AT(limits[scope][resource]), initial, help, 0, MOST_COUNT                      \
+        name, kind, AT(limits[scope][resource]), initial, help, 0, MAX_COUNT                       \
     }
 #define LIMITS(name, kind, resource, daemon, user, connection, help)                               \
     LIMIT("max-" name, kind, GR_DAEMON, resource, daemon, help),                                   \
@@ -101,14 +101,13 @@ static const char *parse_digits(const char *text, int base, uint64_t *number)
     return isdigit((unsigned char)*text) && errno == 0 ? end : NULL;
 }
 
-static bool parse_number(const char *text, int base, uint64_t least, uint64_t most,
-                         uint64_t *number)
+static bool parse_number(const char *text, int base, uint64_t min, uint64_t max, uint64_t *number)
 {
     const char *end = parse_digits(text, base, number);
-    return end && !*end && *number >= least && *number <= most;
+    return end && !*end && *number >= min && *number <= max;
 }
 
-static bool parse_size(const char *text, gr_allowance *size)
+static bool parse_size(const char *text, gr_limit_setting *size)
 {
     static const char units[] = "KMGT";
     const char *end = parse_digits(text, 10, &size->amount);
@@ -139,7 +138,7 @@ static bool parse(const setting *entry, const char *text, void *field)
 {
     static const char *const truths[] = {"off", "on", "0", "1", "no", "yes", "false", "true", NULL};
     static const char *const backends[] = {"auto", "cuda", "cpu", NULL};
-    gr_allowance value = {0};
+    gr_limit_setting value = {0};
     bool good = false;
     switch (entry->kind) {
     case FLAG:
@@ -151,8 +150,8 @@ static bool parse(const setting *entry, const char *text, void *field)
         *(const char **)field = text;
         return *text != '\0';
     case COUNT:
-        *(gr_allowance *)field = value;
-        return parse_number(text, 10, entry->least, entry->most, &((gr_allowance *)field)->amount);
+        *(gr_limit_setting *)field = value;
+        return parse_number(text, 10, entry->min, entry->max, &((gr_limit_setting *)field)->amount);
     case MEMORY:
         return parse_size(text, field);
     case BACKEND:
@@ -162,7 +161,7 @@ static bool parse(const setting *entry, const char *text, void *field)
         good = parse_number(text, 8, 0, 0777, &value.amount);
         break;
     case NUMBER:
-        good = parse_number(text, 10, entry->least, entry->most, &value.amount);
+        good = parse_number(text, 10, entry->min, entry->max, &value.amount);
         break;
     case BYTES:
         good = parse_size(text, &value) && !value.percent;
@@ -180,7 +179,7 @@ static gpureduce_status apply(gr_config *config, const setting *entry, const cha
         return GPUREDUCE_OK;
     char range[64] = "";
     if (entry->kind == NUMBER || entry->kind == COUNT)
-        snprintf(range, sizeof range, " from %" PRIu64 " to %" PRIu64, entry->least, entry->most);
+        snprintf(range, sizeof range, " from %" PRIu64 " to %" PRIu64, entry->min, entry->max);
     return gr_fail(error, GPUREDUCE_INVALID, "%.*s is \"%.80s\", but it must be %s%s",
                    (int)strcspn(spelling, "="), spelling, value, kinds[entry->kind].rule, range);
 }
@@ -221,7 +220,7 @@ gpureduce_status gr_config_set(gr_config *config, const char *name, const char *
 
 /* Clients and tests have variables with the same prefix, so a stranger is only reported. */
 static gpureduce_status load_environment(gr_config *config, char *const *environment,
-                                         const char **stranger, gr_error *error)
+                                         const char **unknown, gr_error *error)
 {
     for (; *environment; environment++) {
         const char *equals = strchr(*environment, '=');
@@ -229,7 +228,7 @@ static gpureduce_status load_environment(gr_config *config, char *const *environ
             continue;
         const setting *entry = find(*environment + strlen(PREFIX), true);
         if (!entry)
-            *stranger = *environment;
+            *unknown = *environment;
         else if (apply(config, entry, *environment, equals + 1, error) != GPUREDUCE_OK)
             return error->status;
     }
@@ -262,15 +261,15 @@ static gpureduce_status load_flags(gr_config *config, char *const *arguments, gr
 gpureduce_status gr_config_load(gr_config *config, char *const *arguments, char *const *environment,
                                 gr_error *error)
 {
-    const char *stranger = NULL;
+    const char *unknown = NULL;
     gr_config_defaults(config);
-    if (load_environment(config, environment, &stranger, error) != GPUREDUCE_OK ||
+    if (load_environment(config, environment, &unknown, error) != GPUREDUCE_OK ||
         load_flags(config, arguments, error) != GPUREDUCE_OK)
         return error->status;
-    if (stranger && config->strict_environment)
+    if (unknown && config->strict_environment)
         return gr_fail(error, GPUREDUCE_INVALID,
                        "there is no setting %.*s; gpureduced --help lists them",
-                       (int)strcspn(stranger, "="), stranger);
+                       (int)strcspn(unknown, "="), unknown);
     return GPUREDUCE_OK;
 }
 
@@ -298,19 +297,19 @@ void gr_config_print_help(FILE *stream)
 
 uint64_t gr_config_scratch_limit(const gr_config *config)
 {
-    enum { LEAST = 64 << 20 }; /* some kernels want 16 MiB for any job */
-    gr_allowance cap = config->limits[GR_DAEMON][GR_DEVICE_BYTES];
+    enum { MIN_BYTES = 64 << 20 }; /* some kernels want 16 MiB for any job */
+    gr_limit_setting cap = config->limits[GR_DAEMON][GR_DEVICE_BYTES];
     if (config->max_scratch_bytes >= 0)
         return (uint64_t)config->max_scratch_bytes;
     if (cap.percent)
         return 0;
-    return cap.amount / 4 > LEAST ? cap.amount / 4 : LEAST;
+    return cap.amount / 4 > MIN_BYTES ? cap.amount / 4 : MIN_BYTES;
 }
 
 const char *gr_limit_name(gr_scope scope, gr_resource resource)
 {
     size_t offset =
-        AT(limits) + ((size_t)scope * GR_RESOURCE_COUNT + resource) * sizeof(gr_allowance);
+        AT(limits) + ((size_t)scope * GR_RESOURCE_COUNT + resource) * sizeof(gr_limit_setting);
     for (const setting *entry = settings; entry < settings + SETTING_COUNT; entry++)
         if (entry->offset == offset)
             return entry->name;

@@ -13,10 +13,10 @@ typedef enum gr_backend_choice {
     GR_BACKEND_CPU
 } gr_backend_choice;
 
-typedef struct gr_allowance {
+typedef struct gr_limit_setting {
     uint64_t amount;
     bool percent; /* of the host's or the device's memory */
-} gr_allowance;
+} gr_limit_setting;
 
 /* Numbers that have no default are -1 until they are set. */
 typedef struct gr_config {
@@ -41,7 +41,7 @@ typedef struct gr_config {
     bool version;
     int64_t max_captures;
     int64_t max_scratch_bytes;
-    gr_allowance limits[GR_SCOPE_COUNT][GR_RESOURCE_COUNT];
+    gr_limit_setting limits[GR_SCOPE_COUNT][GR_RESOURCE_COUNT];
 } gr_config;
 
 void gr_config_defaults(gr_config *config);

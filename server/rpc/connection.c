@@ -12,8 +12,9 @@
 #include <unistd.h>
 
 enum {
-    FRAMES_PER_TURN = 16,     /* from one channel, so that a flood starves no one */
-    COLD_AFTER_NS = 1000000,  /* a look at a quiet ring costs nanoseconds, a wake-up microseconds */
+    FRAMES_PER_TURN = 16, /* from one channel, so that a flood starves no one */
+    STOP_POLLING_AFTER_NS =
+        1000000,              /* a look at a quiet ring costs nanoseconds, a wake-up microseconds */
     PACKET_DESCRIPTORS = 253, /* the kernel's SCM_MAX_FD */
 };
 
@@ -29,8 +30,8 @@ void gr_connection_drop(gr_connection *connection, const char *reason)
 {
     if (connection->closed)
         return;
-    connection->sealed = connection->closed = true;
-    gr_list_append(&connection->server->doomed, &connection->doom);
+    connection->reading_stopped = connection->closed = true;
+    gr_list_append(&connection->server->closing, &connection->closing_link);
     if (!reason)
         return;
     connection->server->counters.dropped++;
@@ -42,8 +43,8 @@ void gr_connection_drop(gr_connection *connection, const char *reason)
 /* A connection may always have one call, so its own progress is all that it ever waits for. */
 static bool may_read(const gr_connection *connection, gr_channel channel)
 {
-    return !connection->sealed && gr_list_empty(&connection->unsent[channel]) &&
-           (gr_list_empty(&connection->calls) ||
+    return !connection->reading_stopped && gr_list_empty(&connection->unsent[channel]) &&
+           (gr_list_empty(&connection->pending) ||
             !gr_account_full(connection->account, GR_REQUESTS, 1));
 }
 
@@ -58,14 +59,14 @@ static void update_poll(gr_connection *connection)
         gr_connection_drop(connection, "its socket could not be watched");
 }
 
-static void warm(gr_connection *connection)
+static void start_polling_rings(gr_connection *connection)
 {
     gr_server *server = connection->server;
     connection->ring_active_at = server->now;
-    if (gr_list_linked(&connection->heat) || !connection->rings.memory || connection->closed)
+    if (gr_list_linked(&connection->polled_link) || !connection->rings.memory || connection->closed)
         return;
     gr_rings_awake(&connection->rings);
-    gr_list_append(&server->hot, &connection->heat);
+    gr_list_append(&server->polled, &connection->polled_link);
 }
 
 /* ---- Replies ---- */
@@ -157,29 +158,29 @@ static void keep_unsent(gr_connection *connection, gr_channel channel, const voi
     update_poll(connection);
 }
 
-void gr_connection_reply(const gr_origin *origin, gr_reply *reply)
+void gr_connection_reply(const gr_reply_to *reply_to, gr_reply *reply)
 {
-    gr_connection *connection = origin->connection;
+    gr_connection *connection = reply_to->connection;
     char *frame = connection->server->reply_frame;
     if (connection->closed)
         return;
-    reply->id = origin->id;
-    size_t size = gr_reply_encode(origin->method, reply, frame, GR_FRAME_MAX);
+    reply->id = reply_to->id;
+    size_t size = gr_reply_encode(reply_to->method, reply, frame, GR_FRAME_MAX);
     if (size == 0) {
         gr_connection_drop(connection, "its reply did not fit a frame");
         return;
     }
-    if (origin->channel == GR_RING)
-        warm(connection);
-    if (!gr_list_empty(&connection->unsent[origin->channel]) ||
-        !transmit(connection, origin->channel, frame, size))
-        keep_unsent(connection, origin->channel, frame, size);
+    if (reply_to->channel == GR_RING)
+        start_polling_rings(connection);
+    if (!gr_list_empty(&connection->unsent[reply_to->channel]) ||
+        !transmit(connection, reply_to->channel, frame, size))
+        keep_unsent(connection, reply_to->channel, frame, size);
 }
 
-void gr_connection_refuse(const gr_origin *origin, const gr_error *error, uint32_t step,
+void gr_connection_refuse(const gr_reply_to *reply_to, const gr_error *error, uint32_t step,
                           const gpureduce_fault *fault)
 {
-    gr_connection *connection = origin->connection;
+    gr_connection *connection = reply_to->connection;
     /* A message can quote the client, cut off in the middle of a character. */
     gr_error shown = *error;
     gr_make_printable(shown.message, strlen(shown.message));
@@ -192,7 +193,7 @@ void gr_connection_refuse(const gr_origin *origin, const gr_error *error, uint32
     gr_reply reply = {.status = shown.status, .message = shown.message, .step = step};
     if (fault)
         reply.fault = *fault;
-    gr_connection_reply(origin, &reply);
+    gr_connection_reply(reply_to, &reply);
 }
 
 /* ---- Requests ---- */
@@ -259,7 +260,7 @@ static size_t receive(gr_connection *connection, int *fd)
     else if (size == 0)
         gr_connection_drop(connection, NULL);
     while (connection->closed && count)
-        gr_closer_add(&server->memory.closer, fds[--count], connection->account);
+        gr_closer_add_received(&server->allocator.closer, fds[--count], connection->account);
     *fd = count ? fds[0] : -1;
     return connection->closed ? 0 : (size_t)size;
 }
@@ -275,13 +276,13 @@ static found read_packet(gr_connection *connection)
     if (size == 0)
         return NOTHING;
     if (fd < 0 && gr_is_wake(server->request_frame, size)) {
-        warm(connection);
+        start_polling_rings(connection);
         return ANOTHER_FRAME;
     }
     server->socket_active_at = server->now;
     bool job = gr_methods_serve(connection, GR_SOCKET, size, &fd);
     if (fd >= 0)
-        gr_closer_add(&server->memory.closer, fd, connection->account);
+        gr_closer_add_received(&server->allocator.closer, fd, connection->account);
     return job ? A_JOB : ANOTHER_FRAME;
 }
 
@@ -301,54 +302,54 @@ static found read_ring(gr_connection *connection)
 static void on_poll(uv_poll_t *poll, int status, int events)
 {
     gr_connection *connection = GR_CONTAINER(poll, gr_connection, poll);
-    gr_server_stir(connection->server);
+    gr_server_mark_active(connection->server);
     if (status < 0 || ((events & UV_DISCONNECT) && !may_read(connection, GR_SOCKET)))
         gr_connection_drop(connection, NULL);
     if (events & UV_WRITABLE)
         send_unsent(connection, GR_SOCKET);
     /* A client with nothing in flight has most likely sent one packet. Looking for a second would
      * delay its launch by a system call, and the next poll finds it if it is there. */
-    int packets = gr_list_empty(&connection->calls) ? 1 : FRAMES_PER_TURN;
+    int packets = gr_list_empty(&connection->pending) ? 1 : FRAMES_PER_TURN;
     if (events & (UV_READABLE | UV_DISCONNECT))
         while (packets-- && may_read(connection, GR_SOCKET) && read_packet(connection) == A_JOB) {
         }
     update_poll(connection);
 }
 
-void gr_connection_sweep(gr_connection *connection)
+void gr_connection_poll_rings(gr_connection *connection)
 {
     if (!gr_list_empty(&connection->unsent[GR_RING]))
         send_unsent(connection, GR_RING);
     int frames = FRAMES_PER_TURN;
     while (frames-- && may_read(connection, GR_RING) && read_ring(connection) == A_JOB) {
     }
-    if (connection->server->now - connection->ring_active_at > COLD_AFTER_NS)
-        gr_connection_cool(connection);
+    if (connection->server->now - connection->ring_active_at > STOP_POLLING_AFTER_NS)
+        gr_connection_stop_polling_rings(connection);
 }
 
-void gr_connection_signal(gr_connection *connection)
+void gr_connection_wake_client(gr_connection *connection)
 {
     if (connection->rings.news && gr_rings_should_wake(&connection->rings))
         gr_wake_send(connection->fd);
 }
 
-void gr_connection_cool(gr_connection *connection)
+void gr_connection_stop_polling_rings(gr_connection *connection)
 {
-    gr_connection_signal(connection);
+    gr_connection_wake_client(connection);
     uint32_t wants = !gr_list_empty(&connection->unsent[GR_RING]) ? GR_WANT_ROOM
                      : may_read(connection, GR_RING)              ? GR_WANT_FRAME
                                                                   : 0;
     if (gr_rings_sleep(&connection->rings, wants))
-        gr_list_remove(&connection->heat);
+        gr_list_remove(&connection->polled_link);
 }
 
 void gr_connection_resume(gr_connection *connection)
 {
     if (connection->fd >= 0) {
-        warm(connection);
+        start_polling_rings(connection);
         if (!(connection->events & UV_READABLE))
             update_poll(connection);
-    } else if (gr_list_empty(&connection->calls)) {
+    } else if (gr_list_empty(&connection->pending)) {
         gr_connection_close(connection);
     }
 }
@@ -359,10 +360,11 @@ void gr_connection_drain(gr_connection *connection, bool late)
     bool quiet = may_read(connection, GR_SOCKET) && read_packet(connection) == NOTHING;
     if (rings)
         quiet = may_read(connection, GR_RING) && read_ring(connection) == NOTHING && quiet;
-    connection->sealed |= quiet || late;
+    connection->reading_stopped |= quiet || late;
     if (rings && backed_up(connection))
-        warm(connection);
-    if (connection->sealed && gr_list_empty(&connection->calls) && !backed_up(connection))
+        start_polling_rings(connection);
+    if (connection->reading_stopped && gr_list_empty(&connection->pending) &&
+        !backed_up(connection))
         gr_connection_drop(connection, NULL);
     update_poll(connection);
 }
@@ -380,21 +382,21 @@ static void on_closed(uv_handle_t *handle)
 
 static void disconnect(gr_connection *connection)
 {
-    connection->sealed = connection->closed = true;
+    connection->reading_stopped = connection->closed = true;
     gr_list_remove(&connection->link);
-    gr_list_remove(&connection->heat);
-    gr_list_remove(&connection->doom);
-    gr_calls_cancel_all(connection);
+    gr_list_remove(&connection->polled_link);
+    gr_list_remove(&connection->closing_link);
+    gr_pending_cancel_all(connection);
     gr_handles_clear(&connection->handles);
     for (int channel = 0; channel < GR_CHANNEL_COUNT; channel++)
         for (gr_list *at; (at = gr_list_pop(&connection->unsent[channel]));)
             free(GR_CONTAINER(at, unsent, link));
     uv_timer_stop(&connection->deadline);
     uv_close((uv_handle_t *)&connection->poll, on_closed);
-    gr_charge_refund(&connection->seat);
+    gr_charge_refund(&connection->connection_charge);
     gr_charge_refund(&connection->descriptor);
-    gr_closer_hang_up(&connection->server->memory.closer, connection->fd, connection->rings,
-                      connection->account);
+    gr_closer_add_socket(&connection->server->allocator.closer, connection->fd, connection->rings,
+                         connection->account);
     connection->rings = (gr_rings){0};
     connection->fd = -1;
 }
@@ -403,17 +405,17 @@ void gr_connection_close(gr_connection *connection)
 {
     if (connection->fd >= 0)
         disconnect(connection);
-    if (gr_list_empty(&connection->calls))
+    if (gr_list_empty(&connection->pending))
         uv_close((uv_handle_t *)&connection->deadline, on_closed);
 }
 
 /* There is no waiting for its hello, so the refusal has id 0. */
-static void turn_away(gr_server *server, int fd, gr_account *account, const gr_error *error)
+static void refuse_connection(gr_server *server, int fd, gr_account *account, const gr_error *error)
 {
     gr_reply reply = {.status = error->status, .message = error->message};
     size_t size = gr_reply_encode(GR_METHOD_HELLO, &reply, server->reply_frame, GR_FRAME_MAX);
     gr_packet_send(fd, server->reply_frame, size, -1);
-    gr_closer_hang_up(&server->memory.closer, fd, (gr_rings){0}, account);
+    gr_closer_add_socket(&server->allocator.closer, fd, (gr_rings){0}, account);
     server->counters.errors[error->status]++;
     gr_log_limited("refused a connection: %s", error->message);
 }
@@ -432,9 +434,9 @@ static gpureduce_status connection_init(gr_connection *self, gr_error *error)
     self->poll.data = self->deadline.data = self;
     self->open_handles = 2;
     self->serial = ++server->counters.accepted;
-    gr_list_init(&self->heat);
-    gr_list_init(&self->doom);
-    gr_list_init(&self->calls);
+    gr_list_init(&self->polled_link);
+    gr_list_init(&self->closing_link);
+    gr_list_init(&self->pending);
     for (int channel = 0; channel < GR_CHANNEL_COUNT; channel++)
         gr_list_init(&self->unsent[channel]);
     gr_queue_init(&self->queue);
@@ -449,7 +451,7 @@ void gr_server_adopt(gr_server *server, int fd, uid_t uid, pid_t pid)
     gr_error error;
     gr_account *account = gr_account_new(&server->quotas, uid);
     gr_connection *self = account ? malloc(sizeof *self) : NULL;
-    gr_server_stir(server);
+    gr_server_mark_active(server);
     if (self) {
         *self = (gr_connection){.server = server, .account = account, .fd = fd, .pid = pid};
         if (connection_init(self, &error) == GPUREDUCE_OK)
@@ -457,7 +459,7 @@ void gr_server_adopt(gr_server *server, int fd, uid_t uid, pid_t pid)
     } else {
         gr_error_set(&error, GPUREDUCE_NO_MEMORY, "the daemon has no memory for a connection");
     }
-    turn_away(server, fd, account, &error);
+    refuse_connection(server, fd, account, &error);
     gr_account_unref(account);
     free(self);
 }

@@ -16,17 +16,17 @@ enum { GR_LABEL_MAX = 64 };
 typedef struct gr_connection {
     gr_server *server;
     gr_rings rings;
-    gr_list heat; /* in server->hot */
+    gr_list polled_link; /* in server->hot */
     uint64_t ring_active_at;
     gr_list unsent[GR_CHANNEL_COUNT];
     bool greeted;
-    bool sealed; /* no more requests are read */
-    bool closed; /* and no more replies are sent */
+    bool reading_stopped; /* no more requests are read */
+    bool closed;          /* and no more replies are sent */
 
     gr_account *account;
     gr_handles handles;
     gr_queue queue;
-    gr_list calls; /* unanswered, oldest first */
+    gr_list pending; /* unanswered, oldest first */
     uint64_t jobs, errors;
 
     int fd;
@@ -34,8 +34,8 @@ typedef struct gr_connection {
     uv_poll_t poll;
     uv_timer_t deadline;
     int open_handles;
-    gr_charge descriptor, seat;
-    gr_list link, doom;
+    gr_charge descriptor, connection_charge;
+    gr_list link, closing_link;
     uint64_t serial;
     pid_t pid;
     char label[GR_LABEL_MAX + 1];
@@ -43,17 +43,17 @@ typedef struct gr_connection {
 } gr_connection;
 
 /* Where a reply goes. */
-typedef struct gr_origin {
+typedef struct gr_reply_to {
     gr_connection *connection;
     uint32_t id;
     gr_method method;
     gr_channel channel;
-} gr_origin;
+} gr_reply_to;
 
-void gr_connection_reply(const gr_origin *origin, gr_reply *reply);
+void gr_connection_reply(const gr_reply_to *reply_to, gr_reply *reply);
 
 /* Counts and sends an error. `fault` may be NULL. */
-void gr_connection_refuse(const gr_origin *origin, const gr_error *error, uint32_t step,
+void gr_connection_refuse(const gr_reply_to *reply_to, const gr_error *error, uint32_t step,
                           const gpureduce_fault *fault);
 
 /* The client has said hello in time. */
@@ -70,11 +70,11 @@ void gr_connection_drop(gr_connection *connection, const char *reason);
 /* Cancels its calls and frees its handles. The struct lasts until the last call has ended. */
 void gr_connection_close(gr_connection *connection);
 /* Moves frames in and out of the rings. */
-void gr_connection_sweep(gr_connection *connection);
+void gr_connection_poll_rings(gr_connection *connection);
 /* Wakes the client if it sleeps on rings that have moved. */
-void gr_connection_signal(gr_connection *connection);
+void gr_connection_wake_client(gr_connection *connection);
 /* Takes it out of server->hot, unless its rings have something to do. */
-void gr_connection_cool(gr_connection *connection);
+void gr_connection_stop_polling_rings(gr_connection *connection);
 /* Reads what was sent before the drain, unless it is `late`, and ends once all is answered. */
 void gr_connection_drain(gr_connection *connection, bool late);
 

@@ -106,7 +106,7 @@ static void add_daemon(gr_stats_page *page, const gr_server *server)
     add(page, "scratch_bytes", backend->scratch_bytes);
     add(page, "connections_accepted_total", counters->accepted);
     add(page, "connections_dropped_total", counters->dropped);
-    add(page, "device_allocations_total", server->memory.device_allocations);
+    add(page, "device_allocations_total", server->allocator.device_allocations);
     add(page, "scratch_allocations_total", backend->scratch_allocations);
     add(page, "graph_captures_total", backend->graph_captures);
     add(page, "graph_replays_total", backend->graph_replays);

@@ -9,7 +9,7 @@
 /* The bytes of a buffer that one array covers. */
 typedef struct gr_claim {
     gr_list link; /* in the region, while the scheduler has it staked */
-    struct gr_errand *errand;
+    struct gr_queued_task *queued;
     uint64_t begin, end;
     bool writes;
     unsigned char role;

@@ -7,15 +7,15 @@
  * cheaper than a cache that thrashes. */
 #define EVICT_AFTER_NS UINT64_C(1000000000)
 
-void gr_captures_init(gr_captures *captures, gr_backend *backend, size_t limit)
+void gr_capture_cache_init(gr_capture_cache *captures, gr_backend *backend, size_t limit)
 {
-    *captures = (gr_captures){.backend = backend, .limit = limit};
+    *captures = (gr_capture_cache){.backend = backend, .limit = limit};
     gr_list_init(&captures->chains);
 }
 
 static void drop_capture(gr_prepared *prepared)
 {
-    gr_captures *captures = prepared->captures;
+    gr_capture_cache *captures = prepared->captures;
     if (!prepared->chain.capture)
         return;
     if (captures->backend->ops->capture_free)
@@ -26,7 +26,7 @@ static void drop_capture(gr_prepared *prepared)
     captures->count--;
 }
 
-static bool make_room(gr_captures *captures, uint64_t now)
+static bool make_room(gr_capture_cache *captures, uint64_t now)
 {
     if (captures->count == captures->limit && captures->count) {
         gr_prepared *oldest = GR_CONTAINER(captures->chains.next, gr_prepared, link);
@@ -38,7 +38,7 @@ static bool make_room(gr_captures *captures, uint64_t now)
 
 void gr_prepared_touch(gr_prepared *prepared, uint64_t now)
 {
-    gr_captures *captures = prepared->captures;
+    gr_capture_cache *captures = prepared->captures;
     gr_chain *chain = &prepared->chain;
     prepared->run_at = now;
     if (prepared->wants_capture && !chain->busy && make_room(captures, now)) {
@@ -54,8 +54,9 @@ void gr_prepared_touch(gr_prepared *prepared, uint64_t now)
         gr_list_move(&captures->chains, &prepared->link);
 }
 
-gr_prepared *gr_prepared_new(gr_captures *captures, const gr_view *view, const gpureduce_job *jobs,
-                             size_t count, uint32_t *step, gr_error *error)
+gr_prepared *gr_prepared_new(gr_capture_cache *captures, const gr_view *view,
+                             const gpureduce_job *jobs, size_t count, uint32_t *step,
+                             gr_error *error)
 {
     size_t arrays = 0;
     for (size_t i = 0; i < count; i++)

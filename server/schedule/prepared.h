@@ -8,28 +8,29 @@
 
 #include "server/schedule/bind.h"
 
-typedef struct gr_captures {
+typedef struct gr_capture_cache {
     gr_backend *backend;
     gr_list chains; /* that have a capture, least recently run first */
     size_t count, limit;
-} gr_captures;
+} gr_capture_cache;
 
 typedef struct gr_prepared {
     gr_chain chain;
     size_t refs; /* the handle's, and one for each run */
     gr_slots *slots;
-    gr_captures *captures;
+    gr_capture_cache *captures;
     gr_list link;
     uint64_t run_at;
     bool wants_capture; /* it has none, and might gain from one */
     gpureduce_job jobs[];
 } gr_prepared;
 
-void gr_captures_init(gr_captures *captures, gr_backend *backend, size_t limit);
+void gr_capture_cache_init(gr_capture_cache *captures, gr_backend *backend, size_t limit);
 
 /* NULL on failure, when `*step` is the job at fault. */
-gr_prepared *gr_prepared_new(gr_captures *captures, const gr_view *view, const gpureduce_job *jobs,
-                             size_t count, uint32_t *step, gr_error *error);
+gr_prepared *gr_prepared_new(gr_capture_cache *captures, const gr_view *view,
+                             const gpureduce_job *jobs, size_t count, uint32_t *step,
+                             gr_error *error);
 
 /* Readies `*prepared` for a run, replacing it if it is out of date, or fails as stale. */
 gpureduce_status gr_prepared_refresh(gr_prepared **prepared, const gr_view *view, uint32_t *step,

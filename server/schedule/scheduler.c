@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* A connection may have 64 small errands staked, or two large ones: enough to fill a batch, or to
+/* A connection may have 64 small tasks staked, or two large ones: enough to fill a batch, or to
  * copy for one while another computes, but too few to crowd others out of the back end. */
 enum { WINDOW = 64, HEAVIEST = WINDOW / 2, BYTES_PER_UNIT = 256 << 10 };
 
@@ -12,16 +12,16 @@ static unsigned weight_of(const gr_chain *chain)
     return units < HEAVIEST ? (unsigned)units : HEAVIEST;
 }
 
-static gr_errand *first_of(const gr_list *errands)
+static gr_queued_task *first_of(const gr_list *tasks)
 {
-    return GR_CONTAINER(errands->next, gr_errand, link);
+    return GR_CONTAINER(tasks->next, gr_queued_task, link);
 }
 
-/* The nearest conflict ahead, so that errands in line for one buffer each wait for the one before,
+/* The nearest conflict ahead, so that tasks in line for one buffer each wait for the one before,
  * and an ending wakes one of them. */
-static gr_errand *find_blocker(const gr_errand *errand)
+static gr_queued_task *find_blocker(const gr_queued_task *queued)
 {
-    const gr_chain *chain = errand->chain;
+    const gr_chain *chain = queued->chain;
     for (const gr_claim *claim = chain->claims; claim < chain->claims + chain->claim_count;
          claim++) {
         const gr_region *region = claim->buffer->region;
@@ -29,100 +29,100 @@ static gr_errand *find_blocker(const gr_errand *errand)
             continue;
         for (const gr_list *at = claim->link.prev; at != &region->claims; at = at->prev) {
             const gr_claim *ahead = GR_CONTAINER(at, gr_claim, link);
-            if ((claim->writes || ahead->writes) && ahead->errand != errand &&
+            if ((claim->writes || ahead->writes) && ahead->queued != queued &&
                 gr_claims_overlap(claim, ahead))
-                return ahead->errand;
+                return ahead->queued;
         }
     }
     return NULL;
 }
 
-/* Errands that have started take turns at the front, since they may hold the room that others wait
+/* Tasks that have started take turns at the front, since they may hold the room that others wait
  * for. Others also wait behind one that is `reserved`, so only a holder of scratch passes that. */
 static gr_list *place_to_resume(gr_queue *queue, const gr_task *task)
 {
     gr_list *at = queue->ready.next;
     for (; at != &queue->ready; at = at->next) {
-        const gr_task *other = &GR_CONTAINER(at, gr_errand, link)->task;
+        const gr_task *other = &GR_CONTAINER(at, gr_queued_task, link)->task;
         if (!other->state && !(other->reserved && !task->demand.scratch_bytes))
             break;
     }
     return at;
 }
 
-static void make_ready(gr_scheduler *scheduler, gr_errand *errand)
+static void make_ready(gr_scheduler *scheduler, gr_queued_task *queued)
 {
-    gr_queue *queue = errand->queue;
-    errand->state = GR_ERRAND_READY;
-    gr_list_remove(&errand->link);
-    gr_list_append(errand->task.state ? place_to_resume(queue, &errand->task) : &queue->ready,
-                   &errand->link);
+    gr_queue *queue = queued->queue;
+    queued->state = GR_TASK_READY;
+    gr_list_remove(&queued->link);
+    gr_list_append(queued->task.state ? place_to_resume(queue, &queued->task) : &queue->ready,
+                   &queued->link);
     if (!gr_list_linked(&queue->turn))
         gr_list_append(&scheduler->turns, &queue->turn);
 }
 
-static void ready_or_block(gr_scheduler *scheduler, gr_errand *errand)
+static void ready_or_block(gr_scheduler *scheduler, gr_queued_task *queued)
 {
-    gr_errand *blocker = find_blocker(errand);
-    errand->queue->blocked = blocker != NULL;
+    gr_queued_task *blocker = find_blocker(queued);
+    queued->queue->blocked = blocker != NULL;
     if (!blocker) {
-        make_ready(scheduler, errand);
+        make_ready(scheduler, queued);
         return;
     }
-    errand->state = GR_ERRAND_BLOCKED;
-    gr_list_move(&blocker->waiters, &errand->link);
+    queued->state = GR_TASK_BLOCKED;
+    gr_list_move(&blocker->waiters, &queued->link);
 }
 
-static void stake(gr_errand *errand)
+static void stake(gr_queued_task *queued)
 {
-    gr_chain *chain = errand->chain;
+    gr_chain *chain = queued->chain;
     for (gr_claim *claim = chain->claims; claim < chain->claims + chain->claim_count; claim++) {
         gr_region *region = claim->buffer->region;
-        claim->errand = errand;
+        claim->queued = queued;
         gr_list_append(&region->claims, &claim->link);
         region->writers += claim->writes;
     }
     chain->busy = true;
-    errand->queue->load += weight_of(chain);
-    errand->task.capture = chain->capture;
+    queued->queue->load += weight_of(chain);
+    queued->task.capture = chain->capture;
     /* A client that rewrites its index in flight can make a kernel skip part of the result. */
     if (chain->slot)
         memset(chain->slot, 0, chain->inline_bytes);
 }
 
-static void unstake(gr_errand *errand)
+static void unstake(gr_queued_task *queued)
 {
-    gr_chain *chain = errand->chain;
+    gr_chain *chain = queued->chain;
     for (gr_claim *claim = chain->claims; claim < chain->claims + chain->claim_count; claim++) {
         gr_list_remove(&claim->link);
         claim->buffer->region->writers -= claim->writes;
     }
     chain->busy = false;
-    errand->queue->load -= weight_of(chain);
+    queued->queue->load -= weight_of(chain);
 }
 
 static void advance(gr_scheduler *scheduler, gr_queue *queue)
 {
     while (!queue->blocked && queue->load < WINDOW && !gr_list_empty(&queue->waiting)) {
-        gr_errand *errand = first_of(&queue->waiting);
-        if (errand->held || errand->chain->busy)
+        gr_queued_task *queued = first_of(&queue->waiting);
+        if (queued->held || queued->chain->busy)
             return;
-        stake(errand);
-        ready_or_block(scheduler, errand);
+        stake(queued);
+        ready_or_block(scheduler, queued);
     }
 }
 
-void gr_scheduler_add(gr_scheduler *scheduler, gr_queue *queue, gr_errand *errand, gr_chain *chain,
-                      bool held)
+void gr_scheduler_add(gr_scheduler *scheduler, gr_queue *queue, gr_queued_task *queued,
+                      gr_chain *chain, bool held)
 {
     /* Field by field: most of the struct is room for a message. */
-    errand->chain = chain;
-    errand->queue = queue;
-    errand->state = GR_ERRAND_WAITING;
-    errand->held = held;
-    errand->cancelled = false;
-    gr_list_init(&errand->waiters);
-    gr_task *task = &errand->task;
+    queued->chain = chain;
+    queued->queue = queue;
+    queued->state = GR_TASK_WAITING;
+    queued->held = held;
+    queued->cancelled = false;
+    gr_list_init(&queued->waiters);
+    gr_task *task = &queued->task;
     task->steps = chain->steps;
     task->step_count = chain->step_count;
     task->finished = task->committed = task->measured = task->reserved = false;
@@ -130,62 +130,62 @@ void gr_scheduler_add(gr_scheduler *scheduler, gr_queue *queue, gr_errand *erran
     task->fault = (gpureduce_fault){0};
     task->failed_step = 0;
     task->state = NULL;
-    gr_list_append(&queue->waiting, &errand->link);
+    gr_list_append(&queue->waiting, &queued->link);
     advance(scheduler, queue);
 }
 
-void gr_scheduler_unhold(gr_scheduler *scheduler, gr_errand *errand)
+void gr_scheduler_unhold(gr_scheduler *scheduler, gr_queued_task *queued)
 {
-    errand->held = false;
-    advance(scheduler, errand->queue);
+    queued->held = false;
+    advance(scheduler, queued->queue);
 }
 
-void gr_scheduler_end(gr_scheduler *scheduler, gr_errand *errand)
+void gr_scheduler_end(gr_scheduler *scheduler, gr_queued_task *queued)
 {
-    gr_queue *queue = errand->queue;
+    gr_queue *queue = queued->queue;
     gr_list waiters;
     gr_list_init(&waiters);
-    gr_list_splice(&waiters, &errand->waiters);
-    gr_list_remove(&errand->link);
-    if (errand->state != GR_ERRAND_WAITING)
-        unstake(errand);
-    if (errand->state == GR_ERRAND_BLOCKED)
+    gr_list_splice(&waiters, &queued->waiters);
+    gr_list_remove(&queued->link);
+    if (queued->state != GR_TASK_WAITING)
+        unstake(queued);
+    if (queued->state == GR_TASK_BLOCKED)
         queue->blocked = false;
     if (gr_list_empty(&queue->ready))
         gr_list_remove(&queue->turn);
     /* Before anything else is staked, since the next run of a chain clears its result. */
-    scheduler->ended(errand);
+    scheduler->ended(queued);
 
     while (!gr_list_empty(&waiters)) {
-        gr_errand *waiter = first_of(&waiters);
+        gr_queued_task *waiter = first_of(&waiters);
         ready_or_block(scheduler, waiter);
         advance(scheduler, waiter->queue);
     }
     advance(scheduler, queue);
 }
 
-void gr_scheduler_cancel(gr_scheduler *scheduler, gr_errand *errand)
+void gr_scheduler_cancel(gr_scheduler *scheduler, gr_queued_task *queued)
 {
-    errand->cancelled = true;
-    if (errand->state == GR_ERRAND_RUNNING || errand->task.committed)
+    queued->cancelled = true;
+    if (queued->state == GR_TASK_RUNNING || queued->task.committed)
         return;
-    if (errand->task.state || errand->task.reserved)
-        scheduler->backend->ops->abandon(scheduler->backend, &errand->task);
+    if (queued->task.state || queued->task.reserved)
+        scheduler->backend->ops->abandon(scheduler->backend, &queued->task);
     gr_list_splice(&scheduler->turns, &scheduler->refused); /* it may have held others back */
-    gr_error_set(&errand->task.error, GPUREDUCE_CANCELLED, "the request was cancelled");
-    gr_scheduler_end(scheduler, errand);
+    gr_error_set(&queued->task.error, GPUREDUCE_CANCELLED, "the request was cancelled");
+    gr_scheduler_end(scheduler, queued);
 }
 
 void gr_scheduler_forget(gr_scheduler *scheduler)
 {
     gr_list_splice(&scheduler->turns, &scheduler->refused);
     while (!gr_list_empty(&scheduler->running) || !gr_list_empty(&scheduler->turns)) {
-        gr_errand *errand =
+        gr_queued_task *queued =
             first_of(gr_list_empty(&scheduler->running)
                          ? &GR_CONTAINER(scheduler->turns.next, gr_queue, turn)->ready
                          : &scheduler->running);
-        gr_error_set(&errand->task.error, GPUREDUCE_DEVICE_FAULT, "the device has failed");
-        gr_scheduler_end(scheduler, errand);
+        gr_error_set(&queued->task.error, GPUREDUCE_DEVICE_FAULT, "the device has failed");
+        gr_scheduler_end(scheduler, queued);
     }
 }
 
@@ -194,17 +194,17 @@ void gr_scheduler_offer(gr_scheduler *scheduler)
     gr_backend *backend = scheduler->backend;
     for (gr_list *turn; (turn = gr_list_pop(&scheduler->turns));) {
         gr_queue *queue = GR_CONTAINER(turn, gr_queue, turn);
-        gr_errand *errand = first_of(&queue->ready);
-        bool had_reserved = errand->task.reserved;
-        if (!backend->ops->submit(backend, &errand->task)) {
+        gr_queued_task *queued = first_of(&queue->ready);
+        bool had_reserved = queued->task.reserved;
+        if (!backend->ops->submit(backend, &queued->task)) {
             gr_list_append(&scheduler->refused, turn);
             continue;
         }
         if (had_reserved) /* it may have held others back */
             gr_list_splice(&scheduler->turns, &scheduler->refused);
         scheduler->offered++;
-        errand->state = GR_ERRAND_RUNNING;
-        gr_list_move(&scheduler->running, &errand->link);
+        queued->state = GR_TASK_RUNNING;
+        gr_list_move(&scheduler->running, &queued->link);
         if (!gr_list_empty(&queue->ready))
             gr_list_append(&scheduler->turns, turn);
     }
@@ -229,14 +229,14 @@ bool gr_scheduler_collect(gr_scheduler *scheduler)
     /* Those that have waited for room go before those whose slice has just ended. */
     gr_list_splice(&scheduler->turns, &scheduler->refused);
     for (; task; task = backend->ops->poll(backend)) {
-        gr_errand *errand = GR_CONTAINER(task, gr_errand, task);
+        gr_queued_task *queued = GR_CONTAINER(task, gr_queued_task, task);
         if (task->finished) {
-            gr_scheduler_end(scheduler, errand);
+            gr_scheduler_end(scheduler, queued);
             continue;
         }
-        make_ready(scheduler, errand);
-        if (errand->cancelled)
-            gr_scheduler_cancel(scheduler, errand);
+        make_ready(scheduler, queued);
+        if (queued->cancelled)
+            gr_scheduler_cancel(scheduler, queued);
     }
     return true;
 }
@@ -249,7 +249,8 @@ void gr_queue_init(gr_queue *queue)
     gr_list_init(&queue->turn);
 }
 
-void gr_scheduler_init(gr_scheduler *scheduler, gr_backend *backend, void (*ended)(gr_errand *))
+void gr_scheduler_init(gr_scheduler *scheduler, gr_backend *backend,
+                       void (*ended)(gr_queued_task *))
 {
     *scheduler = (gr_scheduler){.backend = backend, .ended = ended};
     gr_list_init(&scheduler->turns);

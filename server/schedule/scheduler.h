@@ -1,73 +1,74 @@
 /* Who runs when.
  *
- * An errand is one run of a chain. Before it starts, it stakes a claim on each range that it
+ * A task is one run of a chain. Before it starts, it stakes a claim on each range that it
  * touches, behind the claims already in that region, and it starts once no claim ahead of its own
  * conflicts. That one rule keeps a connection's jobs in order, keeps accumulates whole, and lets no
  * writer starve. The oldest claim always runs, so nothing deadlocks.
  *
- * A connection stakes its errands in order, and none while one of them is blocked. So however deep
- * its pipeline, it holds one place in the line for a shared buffer. Connections with an errand that
+ * A connection stakes its tasks in order, and none while one of them is blocked. So however deep
+ * its pipeline, it holds one place in the line for a shared buffer. Connections with a task that
  * is ready take turns at the back end, one slice each, and one that is refused keeps its place. */
 #ifndef GR_SERVER_SCHEDULE_SCHEDULER_H
 #define GR_SERVER_SCHEDULE_SCHEDULER_H
 
 #include "server/schedule/bind.h"
 
-/* One connection's errands. */
+/* One connection's tasks. */
 typedef struct gr_queue {
     gr_list waiting; /* not yet staked */
     gr_list ready;   /* free to run, or between slices */
-    bool blocked;    /* its newest staked errand waits for another */
+    bool blocked;    /* its newest staked task waits for another */
     unsigned load;   /* of those staked */
     gr_list turn;
 } gr_queue;
 
-typedef enum gr_errand_state {
-    GR_ERRAND_WAITING,
-    GR_ERRAND_BLOCKED,
-    GR_ERRAND_READY,
-    GR_ERRAND_RUNNING
-} gr_errand_state;
+typedef enum gr_task_state {
+    GR_TASK_WAITING,
+    GR_TASK_BLOCKED,
+    GR_TASK_READY,
+    GR_TASK_RUNNING
+} gr_task_state;
 
-typedef struct gr_errand {
+typedef struct gr_queued_task {
     gr_chain *chain;
     gr_queue *queue;
-    gr_errand_state state;
+    gr_task_state state;
     bool held; /* keeps its place, but may not start */
     bool cancelled;
     gr_list link; /* in the list that `state` names; if blocked, its blocker's `waiters` */
     gr_list waiters;
     gr_task task;
-} gr_errand;
+} gr_queued_task;
 
 typedef struct gr_scheduler {
     gr_backend *backend;
-    gr_list turns;   /* queues with a ready errand */
+    gr_list turns;   /* queues with a ready task */
     gr_list refused; /* the same, but the back end has no room for it yet */
     gr_list running;
-    /* The errand is out of the scheduler, and `task.error` says how it went. This may not call the
+    /* The task is out of the scheduler, and `task.error` says how it went. This may not call the
      * scheduler back. */
-    void (*ended)(gr_errand *errand);
+    void (*ended)(gr_queued_task *queued);
     size_t offered; /* since the last flush */
 } gr_scheduler;
 
-void gr_scheduler_init(gr_scheduler *scheduler, gr_backend *backend, void (*ended)(gr_errand *));
+void gr_scheduler_init(gr_scheduler *scheduler, gr_backend *backend,
+                       void (*ended)(gr_queued_task *));
 void gr_queue_init(gr_queue *queue);
 
-void gr_scheduler_add(gr_scheduler *scheduler, gr_queue *queue, gr_errand *errand, gr_chain *chain,
-                      bool held);
-void gr_scheduler_unhold(gr_scheduler *scheduler, gr_errand *errand);
+void gr_scheduler_add(gr_scheduler *scheduler, gr_queue *queue, gr_queued_task *queued,
+                      gr_chain *chain, bool held);
+void gr_scheduler_unhold(gr_scheduler *scheduler, gr_queued_task *queued);
 
-/* Ends the errand as cancelled: now, or after its slice. One that has committed runs to its end. */
-void gr_scheduler_cancel(gr_scheduler *scheduler, gr_errand *errand);
+/* Ends the task as cancelled: now, or after its slice. One that has committed runs to its end. */
+void gr_scheduler_cancel(gr_scheduler *scheduler, gr_queued_task *queued);
 
-/* Ends the errand now, with what its `task.error` holds. The back end must be done with it. */
-void gr_scheduler_end(gr_scheduler *scheduler, gr_errand *errand);
+/* Ends the task now, with what its `task.error` holds. The back end must be done with it. */
+void gr_scheduler_end(gr_scheduler *scheduler, gr_queued_task *queued);
 
-/* After the back end has failed: ends the errands that it has, or was about to get. */
+/* After the back end has failed: ends the tasks that it has, or was about to get. */
 void gr_scheduler_forget(gr_scheduler *scheduler);
 
-/* Hands ready errands to the back end, which may start some of them at once. */
+/* Hands ready tasks to the back end, which may start some of them at once. */
 void gr_scheduler_offer(gr_scheduler *scheduler);
 
 /* The same, and starts all that were offered. Gives their number. */

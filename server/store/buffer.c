@@ -8,9 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static gr_buffer *of_chore(gr_chore *chore)
+static gr_buffer *buffer_of(gr_work_item *item)
 {
-    return GR_CONTAINER(chore, gr_buffer, chore);
+    return GR_CONTAINER(item, gr_buffer, item);
 }
 
 static bool is_host(const gr_buffer *buffer)
@@ -18,9 +18,9 @@ static bool is_host(const gr_buffer *buffer)
     return buffer->source.kind == GR_BUFFER_HOST;
 }
 
-static gr_line *line_of(const gr_buffer *buffer)
+static gr_work_queue *queue_of(const gr_buffer *buffer)
 {
-    return is_host(buffer) ? &buffer->memory->pinning : &buffer->memory->allocating;
+    return is_host(buffer) ? &buffer->allocator->pinning : &buffer->allocator->allocating;
 }
 
 /* A memfd's size is below 2^63, so this cannot overflow. */
@@ -54,10 +54,10 @@ static void close_memfd(gr_buffer *buffer)
     buffer->source.fd = -1;
 }
 
-static void pin_piece(gr_chore *chore)
+static void pin_piece(gr_work_item *item)
 {
-    gr_buffer *buffer = of_chore(chore);
-    gr_backend *backend = buffer->memory->backend;
+    gr_buffer *buffer = buffer_of(item);
+    gr_backend *backend = buffer->allocator->backend;
     uint64_t left = mapped_bytes(buffer) - buffer->pinned;
     if (left && !buffer->allocated)
         map_memfd(buffer);
@@ -72,10 +72,10 @@ static void pin_piece(gr_chore *chore)
 }
 
 /* Unmaps piece by piece too: freeing the pages of a large memfd takes long. */
-static void unpin_piece(gr_chore *chore)
+static void unpin_piece(gr_work_item *item)
 {
-    gr_buffer *buffer = of_chore(chore);
-    gr_backend *backend = buffer->memory->backend;
+    gr_buffer *buffer = buffer_of(item);
+    gr_backend *backend = buffer->allocator->backend;
     close_memfd(buffer);
     if (!buffer->allocated)
         return;
@@ -88,10 +88,10 @@ static void unpin_piece(gr_chore *chore)
     buffer->allocated = buffer->pinned != 0;
 }
 
-static void acquire_device(gr_chore *chore)
+static void acquire_device(gr_work_item *item)
 {
-    gr_buffer *buffer = of_chore(chore);
-    gr_backend *backend = buffer->memory->backend;
+    gr_buffer *buffer = buffer_of(item);
+    gr_backend *backend = buffer->allocator->backend;
     const gr_buffer_source *source = &buffer->source;
     gr_error *error = &buffer->error;
     if (source->kind == GR_BUFFER_VMM)
@@ -104,10 +104,10 @@ static void acquire_device(gr_chore *chore)
     buffer->allocated = error->status == GPUREDUCE_OK;
 }
 
-static void release_device(gr_chore *chore)
+static void release_device(gr_work_item *item)
 {
-    gr_buffer *buffer = of_chore(chore);
-    gr_backend *backend = buffer->memory->backend;
+    gr_buffer *buffer = buffer_of(item);
+    gr_backend *backend = buffer->allocator->backend;
     if (buffer->allocated)
         backend->ops->release(backend, &buffer->device);
     buffer->allocated = false;
@@ -115,10 +115,10 @@ static void release_device(gr_chore *chore)
 
 /* ---- On the loop thread ---- */
 
-static gr_region *region_get(gr_memory *memory, const struct stat *memfd)
+static gr_region *region_get(gr_allocator *allocator, const struct stat *memfd)
 {
     if (memfd)
-        GR_LIST_EACH (at, &memory->regions) {
+        GR_LIST_EACH (at, &allocator->regions) {
             gr_region *region = GR_CONTAINER(at, gr_region, link);
             if (region->inode == memfd->st_ino && region->device == memfd->st_dev) {
                 region->buffers++;
@@ -134,7 +134,7 @@ static gr_region *region_get(gr_memory *memory, const struct stat *memfd)
     if (memfd) {
         region->device = memfd->st_dev;
         region->inode = memfd->st_ino;
-        gr_list_append(&memory->regions, &region->link);
+        gr_list_append(&allocator->regions, &region->link);
     }
     return region;
 }
@@ -162,10 +162,10 @@ static bool charge(gr_buffer *buffer)
 }
 
 /* The memfd is closed by the worker that maps it. */
-static void let_go_of_source(gr_buffer *buffer)
+static void release_source(gr_buffer *buffer)
 {
     if (!is_host(buffer) && buffer->source.fd >= 0) {
-        gr_closer_add(&buffer->memory->closer, buffer->source.fd, buffer->account);
+        gr_closer_add_received(&buffer->allocator->closer, buffer->source.fd, buffer->account);
         buffer->source.fd = -1;
     }
     gr_charge_refund(&buffer->descriptor);
@@ -183,94 +183,94 @@ static void buffer_free(gr_buffer *buffer)
     free(buffer);
 }
 
-static void settle(gr_buffer *buffer)
+static void finish_creating(gr_buffer *buffer)
 {
-    buffer->making = false;
-    let_go_of_source(buffer);
+    buffer->creating = false;
+    release_source(buffer);
     buffer->address = buffer->device.address;
     buffer->bytes =
         buffer->source.kind == GR_BUFFER_IPC ? buffer->device.bytes : buffer->source.bytes;
-    buffer->source.settled(buffer->source.context, buffer->error.status ? &buffer->error : NULL);
+    buffer->source.on_created(buffer->source.context, buffer->error.status ? &buffer->error : NULL);
 }
 
-static void unmade(gr_chore *chore);
+static void after_free_work(gr_work_item *item);
 
-static void start_unmaking(gr_buffer *buffer)
+static void queue_free_work(gr_buffer *buffer)
 {
-    let_go_of_source(buffer);
-    buffer->chore.work = is_host(buffer) ? unpin_piece : release_device;
-    buffer->chore.done = unmade;
-    gr_line_join(line_of(buffer), &buffer->chore);
+    release_source(buffer);
+    buffer->item.work = is_host(buffer) ? unpin_piece : release_device;
+    buffer->item.done = after_free_work;
+    gr_work_queue_add(queue_of(buffer), &buffer->item);
 }
 
-static void made(gr_chore *chore)
+static void after_create_work(gr_work_item *item)
 {
-    gr_buffer *buffer = of_chore(chore);
+    gr_buffer *buffer = buffer_of(item);
     gr_buffer_kind kind = buffer->source.kind;
     if (buffer->allocated && (kind == GR_BUFFER_DEVICE || kind == GR_BUFFER_PLAN))
-        buffer->memory->device_allocations++;
+        buffer->allocator->device_allocations++;
     if (buffer->refs == 0)
-        start_unmaking(buffer);
+        queue_free_work(buffer);
     else if (is_host(buffer) && !buffer->error.status && buffer->pinned < mapped_bytes(buffer))
-        gr_line_join(line_of(buffer), chore);
+        gr_work_queue_add(queue_of(buffer), item);
     else
-        settle(buffer);
+        finish_creating(buffer);
 }
 
-static void start_making(gr_buffer *buffer)
+static void start_creating(gr_buffer *buffer)
 {
-    buffer->making = true;
-    buffer->chore.work = is_host(buffer) ? pin_piece : acquire_device;
-    buffer->chore.done = made;
-    gr_line_join(line_of(buffer), &buffer->chore);
+    buffer->creating = true;
+    buffer->item.work = is_host(buffer) ? pin_piece : acquire_device;
+    buffer->item.done = after_create_work;
+    gr_work_queue_add(queue_of(buffer), &buffer->item);
 }
 
 /* A client that frees a buffer and at once asks for another must not be refused merely because the
  * refund is still on its way. Later deaths do not prolong the wait. */
 static bool refund_is_due(const gr_buffer *buffer)
 {
-    const gr_list *dying = &buffer->memory->dying;
-    return !gr_list_empty(dying) &&
-           GR_CONTAINER(dying->next, gr_buffer, death)->deaths < buffer->deaths;
+    const gr_list *freeing = &buffer->allocator->freeing;
+    return !gr_list_empty(freeing) &&
+           GR_CONTAINER(freeing->next, gr_buffer, freeing_link)->frees_begun < buffer->frees_begun;
 }
 
-static void retry_parked(gr_memory *memory)
+static void retry_awaiting_refund(gr_allocator *allocator)
 {
-    gr_list parked;
-    gr_list_init(&parked);
-    gr_list_splice(&parked, &memory->parked);
-    for (gr_list *at; (at = gr_list_pop(&parked));) {
-        gr_buffer *buffer = GR_CONTAINER(at, gr_buffer, chore.link);
+    gr_list awaiting_refund;
+    gr_list_init(&awaiting_refund);
+    gr_list_splice(&awaiting_refund, &allocator->awaiting_refund);
+    for (gr_list *at; (at = gr_list_pop(&awaiting_refund));) {
+        gr_buffer *buffer = GR_CONTAINER(at, gr_buffer, item.link);
         if (charge(buffer))
-            start_making(buffer);
+            start_creating(buffer);
         else if (refund_is_due(buffer))
-            gr_list_append(&memory->parked, at);
+            gr_list_append(&allocator->awaiting_refund, at);
         else
-            settle(buffer);
+            finish_creating(buffer);
     }
 }
 
-static void unmade(gr_chore *chore)
+static void after_free_work(gr_work_item *item)
 {
-    gr_buffer *buffer = of_chore(chore);
-    gr_memory *memory = buffer->memory;
+    gr_buffer *buffer = buffer_of(item);
+    gr_allocator *allocator = buffer->allocator;
     if (buffer->allocated) {
-        gr_line_join(line_of(buffer), chore);
+        gr_work_queue_add(queue_of(buffer), item);
         return;
     }
-    gr_list_remove(&buffer->death);
+    gr_list_remove(&buffer->freeing_link);
     buffer_free(buffer);
-    retry_parked(memory);
+    retry_awaiting_refund(allocator);
 }
 
-void gr_buffer_drop(gr_buffer *buffer)
+void gr_buffer_start_freeing(gr_buffer *buffer)
 {
-    buffer->deaths = buffer->memory->deaths++;
-    gr_list_append(&buffer->memory->dying, &buffer->death);
-    if (buffer->making)
+    buffer->frees_begun = buffer->allocator->frees_begun++;
+    gr_list_append(&buffer->allocator->freeing, &buffer->freeing_link);
+    if (buffer->creating)
         return; /* made() takes it from here */
-    gr_list_remove(&buffer->chore.link);
-    start_unmaking(buffer);
+    gr_list_remove(&buffer->item.link);
+    queue_free_work(buffer);
 }
 
 static gpureduce_status describe(gr_buffer *buffer, gr_error *error)
@@ -282,13 +282,13 @@ static gpureduce_status describe(gr_buffer *buffer, gr_error *error)
         if (fstat(buffer->source.fd, &memfd) != 0)
             return gr_fail(error, GPUREDUCE_SYSTEM, "cannot examine the memfd: %m");
     }
-    buffer->region = region_get(buffer->memory, is_host(buffer) ? &memfd : NULL);
+    buffer->region = region_get(buffer->allocator, is_host(buffer) ? &memfd : NULL);
     if (!buffer->region)
         return gr_fail(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory for another buffer");
     return GPUREDUCE_OK;
 }
 
-gpureduce_status gr_buffer_new(gr_memory *memory, gr_account *account,
+gpureduce_status gr_buffer_new(gr_allocator *allocator, gr_account *account,
                                const gr_buffer_source *source, gr_buffer **buffer, gr_error *error)
 {
     gr_buffer *self = malloc(sizeof *self);
@@ -296,10 +296,10 @@ gpureduce_status gr_buffer_new(gr_memory *memory, gr_account *account,
         return gr_fail(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory for another buffer");
     *self = (gr_buffer){.refs = 1,
                         .source = *source,
-                        .memory = memory,
+                        .allocator = allocator,
                         .account = account,
-                        .deaths = memory->deaths};
-    gr_list_init(&self->chore.link);
+                        .frees_begun = allocator->frees_begun};
+    gr_list_init(&self->item.link);
     gpureduce_status status = describe(self, error);
     bool charged = status == GPUREDUCE_OK && charge(self);
     if (status == GPUREDUCE_OK && !charged && !refund_is_due(self)) {
@@ -313,32 +313,32 @@ gpureduce_status gr_buffer_new(gr_memory *memory, gr_account *account,
     account->refs++;
     gr_charge_force(&self->descriptor, account, GR_DESCRIPTORS, source->fd >= 0);
     if (charged)
-        start_making(self);
+        start_creating(self);
     else
-        gr_list_append(&memory->parked, &self->chore.link);
+        gr_list_append(&allocator->awaiting_refund, &self->item.link);
     *buffer = self;
     return GPUREDUCE_OK;
 }
 
-void gr_buffer_promote(gr_buffer *buffer)
+void gr_buffer_charge_to_user(gr_buffer *buffer)
 {
     for (int i = 0; i < GR_BUFFER_CHARGES; i++)
-        gr_charge_promote(&buffer->charges[i]);
+        gr_charge_move_to_user(&buffer->charges[i]);
 }
 
-int gr_memory_init(gr_memory *memory, uv_loop_t *loop, gr_backend *backend)
+int gr_allocator_init(gr_allocator *allocator, uv_loop_t *loop, gr_backend *backend)
 {
-    *memory = (gr_memory){.backend = backend};
-    gr_line_init(&memory->pinning, loop);
-    gr_line_init(&memory->allocating, loop);
-    gr_list_init(&memory->regions);
-    gr_list_init(&memory->parked);
-    gr_list_init(&memory->dying);
-    return gr_closer_init(&memory->closer, loop);
+    *allocator = (gr_allocator){.backend = backend};
+    gr_work_queue_init(&allocator->pinning, loop);
+    gr_work_queue_init(&allocator->allocating, loop);
+    gr_list_init(&allocator->regions);
+    gr_list_init(&allocator->awaiting_refund);
+    gr_list_init(&allocator->freeing);
+    return gr_closer_init(&allocator->closer, loop);
 }
 
-bool gr_memory_idle(const gr_memory *memory)
+bool gr_allocator_idle(const gr_allocator *allocator)
 {
-    return gr_line_idle(&memory->pinning) && gr_line_idle(&memory->allocating) &&
-           gr_closer_idle(&memory->closer);
+    return gr_work_queue_idle(&allocator->pinning) && gr_work_queue_idle(&allocator->allocating) &&
+           gr_closer_idle(&allocator->closer);
 }

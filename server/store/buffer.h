@@ -21,16 +21,16 @@ typedef struct gr_region {
     gr_list link;
 } gr_region;
 
-typedef struct gr_memory {
+typedef struct gr_allocator {
     gr_backend *backend;
-    gr_line pinning, allocating;
+    gr_work_queue pinning, allocating;
     gr_closer closer;
-    gr_list regions; /* of memfds */
-    gr_list parked;  /* buffers that wait for the refunds of dying ones */
-    gr_list dying;   /* oldest first */
-    uint64_t deaths; /* that have begun */
+    gr_list regions;         /* of memfds */
+    gr_list awaiting_refund; /* buffers that wait for the refunds of dying ones */
+    gr_list freeing;         /* oldest first */
+    uint64_t frees_begun;    /* that have begun */
     uint64_t device_allocations;
-} gr_memory;
+} gr_allocator;
 
 typedef enum gr_buffer_kind {
     GR_BUFFER_HOST,
@@ -48,7 +48,7 @@ typedef struct gr_buffer_source {
     uint64_t entries, groups; /* PLAN */
     /* Called once, from the loop, unless the buffer is dropped first. `error` is NULL if the buffer
      * can now be used. */
-    void (*settled)(void *context, const gr_error *error);
+    void (*on_created)(void *context, const gr_error *error);
     void *context;
 } gr_buffer_source;
 
@@ -62,14 +62,14 @@ typedef struct gr_buffer {
     gr_buffer_source source;
 
     /* The rest is private. While the chore runs, its thread has `device`, `pinned` and `error`. */
-    gr_memory *memory;
+    gr_allocator *allocator;
     gr_account *account; /* until it is settled */
     gr_charge charges[GR_BUFFER_CHARGES];
     gr_charge descriptor;
-    gr_chore chore;
-    bool making;
-    gr_list death;   /* in memory->dying */
-    uint64_t deaths; /* that began before it was asked for, or before its own */
+    gr_work_item item;
+    bool creating;
+    gr_list freeing_link; /* in memory->dying */
+    uint64_t frees_begun; /* that began before it was asked for, or before its own */
     gr_device_memory device;
     bool allocated;
     uint64_t pinned;
@@ -77,17 +77,17 @@ typedef struct gr_buffer {
 } gr_buffer;
 
 /* Gives libuv's error code, as gr_closer_init() does. */
-int gr_memory_init(gr_memory *memory, uv_loop_t *loop, gr_backend *backend);
-bool gr_memory_idle(const gr_memory *memory);
+int gr_allocator_init(gr_allocator *allocator, uv_loop_t *loop, gr_backend *backend);
+bool gr_allocator_idle(const gr_allocator *allocator);
 
 /* Starts making a buffer, and gives the caller its one reference. Takes `source->fd` on success. */
-gpureduce_status gr_buffer_new(gr_memory *memory, gr_account *account,
+gpureduce_status gr_buffer_new(gr_allocator *allocator, gr_account *account,
                                const gr_buffer_source *source, gr_buffer **buffer, gr_error *error);
 
 /* Stops counting the buffer against its connection, since a name now keeps it. */
-void gr_buffer_promote(gr_buffer *buffer);
+void gr_buffer_charge_to_user(gr_buffer *buffer);
 
-void gr_buffer_drop(gr_buffer *buffer);
+void gr_buffer_start_freeing(gr_buffer *buffer);
 
 static inline gr_buffer *gr_buffer_ref(gr_buffer *buffer)
 {
@@ -98,7 +98,7 @@ static inline gr_buffer *gr_buffer_ref(gr_buffer *buffer)
 static inline void gr_buffer_unref(gr_buffer *buffer)
 {
     if (buffer && --buffer->refs == 0)
-        gr_buffer_drop(buffer);
+        gr_buffer_start_freeing(buffer);
 }
 
 #endif

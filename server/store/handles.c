@@ -8,14 +8,14 @@
 static bool grow(gr_handles *handles)
 {
     size_t capacity = handles->capacity ? 2 * handles->capacity : 16;
-    gr_handle *places = calloc(capacity, sizeof *places);
-    if (!places)
+    gr_handle *table = calloc(capacity, sizeof *table);
+    if (!table)
         return false;
     for (size_t i = 0; i < handles->capacity; i++)
-        if (handles->places[i].number)
-            places[handles->places[i].number & (capacity - 1)] = handles->places[i];
-    free(handles->places);
-    handles->places = places;
+        if (handles->table[i].number)
+            table[handles->table[i].number & (capacity - 1)] = handles->table[i];
+    free(handles->table);
+    handles->table = table;
     handles->capacity = capacity;
     return true;
 }
@@ -28,7 +28,7 @@ gr_handle *gr_handles_add(gr_handles *handles, gr_error *error)
     }
     gr_handle *handle = NULL;
     do
-        handle = &handles->places[++handles->last & (handles->capacity - 1)];
+        handle = &handles->table[++handles->last & (handles->capacity - 1)];
     while (handle->number);
     handle->number = handles->last;
     handles->count++;
@@ -48,8 +48,8 @@ void gr_handles_remove(gr_handles *handles, gr_handle *handle)
 void gr_handles_clear(gr_handles *handles)
 {
     for (size_t i = 0; i < handles->capacity; i++)
-        if (handles->places[i].number)
-            gr_handles_remove(handles, &handles->places[i]);
-    free(handles->places);
+        if (handles->table[i].number)
+            gr_handles_remove(handles, &handles->table[i]);
+    free(handles->table);
     *handles = (gr_handles){0};
 }

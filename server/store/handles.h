@@ -19,7 +19,7 @@ typedef struct gr_handle {
 
 /* All zero is an empty table. */
 typedef struct gr_handles {
-    gr_handle *places;
+    gr_handle *table;
     size_t capacity, count;
     uint64_t last;
 } gr_handles;
@@ -31,7 +31,7 @@ static inline gr_handle *gr_handles_find(const gr_handles *handles, uint64_t num
 {
     if (!number || !handles->capacity)
         return NULL;
-    gr_handle *handle = &handles->places[number & (handles->capacity - 1)];
+    gr_handle *handle = &handles->table[number & (handles->capacity - 1)];
     return handle->number == number ? handle : NULL;
 }
 

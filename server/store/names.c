@@ -147,7 +147,7 @@ gpureduce_status gr_names_publish(gr_names *names, gr_account *account, const gr
     if (name->access)
         name->access |= GPUREDUCE_OTHERS_READ;
     name->generation = ++names->serials;
-    gr_buffer_promote(buffer);
+    gr_buffer_charge_to_user(buffer);
     gr_buffer_unref(replaced);
     return GPUREDUCE_OK;
 }

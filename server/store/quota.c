@@ -90,7 +90,7 @@ void gr_charge_force(gr_charge *charge, gr_account *account, gr_resource resourc
         account->used[resource] += amount;
 }
 
-void gr_charge_promote(gr_charge *charge)
+void gr_charge_move_to_user(gr_charge *charge)
 {
     gr_account *account = charge->account;
     if (!account || account->scope != GR_CONNECTION)

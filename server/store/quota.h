@@ -80,7 +80,7 @@ gpureduce_status gr_charge_take(gr_charge *charge, gr_account *account, gr_resou
 void gr_charge_force(gr_charge *charge, gr_account *account, gr_resource resource, uint64_t amount);
 
 /* Lifts a charge off its connection, leaving it with the uid. */
-void gr_charge_promote(gr_charge *charge);
+void gr_charge_move_to_user(gr_charge *charge);
 
 void gr_charge_refund(gr_charge *charge);
 

@@ -8,48 +8,48 @@
 #include <time.h>
 #include <unistd.h>
 
-static void start_next(gr_line *line);
+static void start_next(gr_work_queue *queue);
 
 static void on_work(uv_work_t *work)
 {
-    gr_chore *chore = GR_CONTAINER(work, gr_line, work)->running;
-    chore->work(chore);
+    gr_work_item *item = GR_CONTAINER(work, gr_work_queue, work)->running;
+    item->work(item);
 }
 
 static void on_done(uv_work_t *work, int status)
 {
     (void)status;
-    gr_line *line = GR_CONTAINER(work, gr_line, work);
-    line->running->done(line->running);
-    start_next(line);
+    gr_work_queue *queue = GR_CONTAINER(work, gr_work_queue, work);
+    queue->running->done(queue->running);
+    start_next(queue);
 }
 
-static void start_next(gr_line *line)
+static void start_next(gr_work_queue *queue)
 {
-    gr_list *first = gr_list_pop(&line->waiting);
-    line->running = first ? GR_CONTAINER(first, gr_chore, link) : NULL;
+    gr_list *first = gr_list_pop(&queue->waiting);
+    queue->running = first ? GR_CONTAINER(first, gr_work_item, link) : NULL;
     if (first)
-        uv_queue_work(line->loop, &line->work, on_work, on_done);
+        uv_queue_work(queue->loop, &queue->work, on_work, on_done);
 }
 
-void gr_line_init(gr_line *line, uv_loop_t *loop)
+void gr_work_queue_init(gr_work_queue *queue, uv_loop_t *loop)
 {
-    *line = (gr_line){.loop = loop};
-    gr_list_init(&line->waiting);
+    *queue = (gr_work_queue){.loop = loop};
+    gr_list_init(&queue->waiting);
 }
 
-void gr_line_join(gr_line *line, gr_chore *chore)
+void gr_work_queue_add(gr_work_queue *queue, gr_work_item *item)
 {
-    gr_list_append(&line->waiting, &chore->link);
-    if (!line->running)
-        start_next(line);
+    gr_list_append(&queue->waiting, &item->link);
+    if (!queue->running)
+        start_next(queue);
 }
 
 /* ---- Closing ---- */
 
 typedef struct closing {
     gr_closer *closer;
-    gr_chore chore;
+    gr_work_item item;
     gr_charge charge;
     gr_rings rings;
     int fd;
@@ -59,23 +59,23 @@ typedef struct closing {
     atomic_bool closed;
 } closing;
 
-static void on_nudge(int number)
+static void on_interrupt(int number)
 {
     (void)number;
 }
 
-static void close_briskly(int fd)
+static void close_interruptibly(int fd)
 {
-    enum { NUDGE_NS = 200000 };
-    const struct itimerspec often = {{0, NUDGE_NS}, {0, NUDGE_NS}};
-    struct sigevent nudge = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMIN};
-    nudge._sigev_un._tid = gettid(); /* older glibc has no public name for this member */
+    enum { INTERRUPT_EVERY_NS = 200000 };
+    const struct itimerspec often = {{0, INTERRUPT_EVERY_NS}, {0, INTERRUPT_EVERY_NS}};
+    struct sigevent interrupt = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMIN};
+    interrupt._sigev_un._tid = gettid(); /* older glibc has no public name for this member */
     sigset_t set;
     sigemptyset(&set);
     sigaddset(&set, SIGRTMIN);
     pthread_sigmask(SIG_UNBLOCK, &set, NULL);
     timer_t timer = NULL;
-    bool timed = timer_create(CLOCK_MONOTONIC, &nudge, &timer) == 0;
+    bool timed = timer_create(CLOCK_MONOTONIC, &interrupt, &timer) == 0;
     if (timed)
         timer_settime(timer, 0, &often, NULL);
     close(fd);
@@ -88,7 +88,7 @@ static closing *closing_new(gr_closer *closer, int fd, gr_account *account)
 {
     closing *self = account ? malloc(sizeof *self) : NULL;
     if (!self) {
-        close_briskly(fd);
+        close_interruptibly(fd);
         return NULL;
     }
     *self = (closing){.closer = closer, .fd = fd};
@@ -102,11 +102,11 @@ static void closing_free(closing *self)
     free(self);
 }
 
-static void close_now(gr_chore *chore)
+static void close_now(gr_work_item *item)
 {
-    closing *self = GR_CONTAINER(chore, closing, chore);
+    closing *self = GR_CONTAINER(item, closing, item);
     gr_rings_unmap(&self->rings);
-    close_briskly(self->fd);
+    close_interruptibly(self->fd);
 }
 
 static closing *oldest_of(gr_closer *closer, uid_t uid)
@@ -121,9 +121,9 @@ static closing *oldest_of(gr_closer *closer, uid_t uid)
 
 static void start_closing(closing *self);
 
-static void on_received_closed(gr_chore *chore)
+static void on_received_closed(gr_work_item *item)
 {
-    closing *self = GR_CONTAINER(chore, closing, chore);
+    closing *self = GR_CONTAINER(item, closing, item);
     gr_list_remove(&self->link);
     closing *next = oldest_of(self->closer, self->charge.account->uid);
     if (next)
@@ -134,32 +134,32 @@ static void on_received_closed(gr_chore *chore)
 static void *run_thread(void *context)
 {
     closing *self = context;
-    close_now(&self->chore);
+    close_now(&self->item);
     atomic_store(&self->closed, true);
-    uv_async_send(&self->closer->news);
+    uv_async_send(&self->closer->thread_finished);
     return NULL;
 }
 
 /* Where no thread can be had, it waits its turn among the sockets. */
 static void start_closing(closing *self)
 {
-    self->chore = (gr_chore){.work = close_now, .done = on_received_closed};
+    self->item = (gr_work_item){.work = close_now, .done = on_received_closed};
     if (pthread_create(&self->thread, NULL, run_thread, self) != 0)
-        gr_line_join(&self->closer->sockets, &self->chore);
+        gr_work_queue_add(&self->closer->sockets, &self->item);
 }
 
-static void on_news(uv_async_t *news)
+static void on_thread_finished(uv_async_t *thread_finished)
 {
-    GR_LIST_EACH (at, &GR_CONTAINER(news, gr_closer, news)->received) {
+    GR_LIST_EACH (at, &GR_CONTAINER(thread_finished, gr_closer, thread_finished)->received) {
         closing *self = GR_CONTAINER(at, closing, link);
         if (atomic_load(&self->closed)) {
             pthread_join(self->thread, NULL);
-            on_received_closed(&self->chore);
+            on_received_closed(&self->item);
         }
     }
 }
 
-void gr_closer_add(gr_closer *closer, int fd, gr_account *account)
+void gr_closer_add_received(gr_closer *closer, int fd, gr_account *account)
 {
     uid_t uid = account->uid;
     closing *self = closing_new(closer, fd, account);
@@ -170,14 +170,14 @@ void gr_closer_add(gr_closer *closer, int fd, gr_account *account)
     gr_list_append(&closer->received, &self->link);
 }
 
-static void on_socket_closed(gr_chore *chore)
+static void on_socket_closed(gr_work_item *item)
 {
-    closing *self = GR_CONTAINER(chore, closing, chore);
+    closing *self = GR_CONTAINER(item, closing, item);
     self->closer->socket_count--;
     closing_free(self);
 }
 
-void gr_closer_hang_up(gr_closer *closer, int fd, gr_rings rings, gr_account *account)
+void gr_closer_add_socket(gr_closer *closer, int fd, gr_rings rings, gr_account *account)
 {
     shutdown(fd, SHUT_RDWR);
     closing *self = closing_new(closer, fd, account);
@@ -186,22 +186,23 @@ void gr_closer_hang_up(gr_closer *closer, int fd, gr_rings rings, gr_account *ac
         return;
     }
     self->rings = rings;
-    self->chore = (gr_chore){.work = close_now, .done = on_socket_closed};
+    self->item = (gr_work_item){.work = close_now, .done = on_socket_closed};
     closer->socket_count++;
-    gr_line_join(&closer->sockets, &self->chore);
+    gr_work_queue_add(&closer->sockets, &self->item);
 }
 
 int gr_closer_init(gr_closer *closer, uv_loop_t *loop)
 {
     *closer = (gr_closer){0};
     gr_list_init(&closer->received);
-    gr_line_init(&closer->sockets, loop);
-    sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = on_nudge, .sa_flags = SA_RESTART}, NULL);
-    return uv_async_init(loop, &closer->news, on_news);
+    gr_work_queue_init(&closer->sockets, loop);
+    sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESTART},
+              NULL);
+    return uv_async_init(loop, &closer->thread_finished, on_thread_finished);
 }
 
 void gr_closer_destroy(gr_closer *closer)
 {
-    if (uv_is_active((uv_handle_t *)&closer->news))
-        uv_close((uv_handle_t *)&closer->news, NULL);
+    if (uv_is_active((uv_handle_t *)&closer->thread_finished))
+        uv_close((uv_handle_t *)&closer->thread_finished, NULL);
 }

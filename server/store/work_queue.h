@@ -13,25 +13,25 @@
 
 #include <uv.h>
 
-typedef struct gr_chore {
-    void (*work)(struct gr_chore *chore); /* on a worker thread */
-    void (*done)(struct gr_chore *chore); /* afterwards, on the loop thread */
+typedef struct gr_work_item {
+    void (*work)(struct gr_work_item *item); /* on a worker thread */
+    void (*done)(struct gr_work_item *item); /* afterwards, on the loop thread */
     gr_list link;
-} gr_chore;
+} gr_work_item;
 
-typedef struct gr_line {
+typedef struct gr_work_queue {
     uv_loop_t *loop;
     uv_work_t work;
-    gr_chore *running;
+    gr_work_item *running;
     gr_list waiting;
-} gr_line;
+} gr_work_queue;
 
-void gr_line_init(gr_line *line, uv_loop_t *loop);
-void gr_line_join(gr_line *line, gr_chore *chore);
+void gr_work_queue_init(gr_work_queue *queue, uv_loop_t *loop);
+void gr_work_queue_add(gr_work_queue *queue, gr_work_item *item);
 
-static inline bool gr_line_idle(const gr_line *line)
+static inline bool gr_work_queue_idle(const gr_work_queue *queue)
 {
-    return !line->running;
+    return !queue->running;
 }
 
 /* Closes what clients had a hand in, since they can make that slow. A descriptor counts against its
@@ -42,9 +42,9 @@ static inline bool gr_line_idle(const gr_line *line)
  * thread outside the pool, and no one else waits for them. Those still unread in a connection's
  * socket are never flushed, so all sockets can share a line. */
 typedef struct gr_closer {
-    uv_async_t news;
+    uv_async_t thread_finished;
     gr_list received; /* the oldest of each uid is being closed */
-    gr_line sockets;
+    gr_work_queue sockets;
     size_t socket_count;
 } gr_closer;
 
@@ -53,16 +53,16 @@ typedef struct gr_closer {
 int gr_closer_init(gr_closer *closer, uv_loop_t *loop);
 void gr_closer_destroy(gr_closer *closer);
 
-void gr_closer_add(gr_closer *closer, int fd, gr_account *account);
+void gr_closer_add_received(gr_closer *closer, int fd, gr_account *account);
 
 /* Ends a connection at once for its peer, and takes its socket and rings. The rings' memfd may have
  * grown since it was mapped, and be slow to free. `account` is NULL if there was no memory for one.
  */
-void gr_closer_hang_up(gr_closer *closer, int fd, gr_rings rings, gr_account *account);
+void gr_closer_add_socket(gr_closer *closer, int fd, gr_rings rings, gr_account *account);
 
 static inline bool gr_closer_idle(const gr_closer *closer)
 {
-    return gr_list_empty(&closer->received) && gr_line_idle(&closer->sockets);
+    return gr_list_empty(&closer->received) && gr_work_queue_idle(&closer->sockets);
 }
 
 #endif

@@ -61,7 +61,7 @@ GR_CASE(row_wider_than_a_block)
     job.lengths = GR_VECTOR(GPUREDUCE_I32, 1, 2);
     const gpureduce_array *shares = gr_result(&job, 0);
     for (uint64_t at = 0; at < 3 * COLS; at++)
-        assert_true(gr_load(shares, at) == (at < COLS ? 1 : 0.5));
+        assert_true(gr_load_element(shares, at) == (at < COLS ? 1 : 0.5));
 }
 
 GR_CASE(racing_ties)
@@ -83,7 +83,7 @@ GR_CASE(narrow_accumulator)
         gpureduce_job job =
             job_on(GPUREDUCE_REDUCE, GPUREDUCE_SUM, gr_repeated(dtype, 1, 2 * HALF));
         for (uint64_t i = 0; i < HALF; i++)
-            gr_store(&job.x, HALF + i, -1);
+            gr_store_element(&job.x, HALF + i, -1);
         assert_values(gr_result(&job, 1), 0);
         job.operation = GPUREDUCE_SCATTER;
         job.index = gr_repeated(GPUREDUCE_I32, 0, 2 * HALF);
@@ -105,10 +105,10 @@ GR_CASE(stalled_sum)
     enum { COUNT = (1 << 24) + (1 << 20) };
     gpureduce_job job =
         job_on(GPUREDUCE_REDUCE, GPUREDUCE_SUM, gr_repeated(GPUREDUCE_F32, 1, COUNT));
-    assert_true(fabsl(gr_load(gr_result(&job, 1), 0) - COUNT) <= 512);
+    assert_true(fabsl(gr_load_element(gr_result(&job, 1), 0) - COUNT) <= 512);
     job.operation = GPUREDUCE_SEGMENT;
     job.lengths = GR_VECTOR(GPUREDUCE_I32, COUNT);
-    assert_true(fabsl(gr_load(gr_result(&job, 1), 0) - COUNT) <= 512);
+    assert_true(fabsl(gr_load_element(gr_result(&job, 1), 0) - COUNT) <= 512);
     gpureduce_buffer_free(job.x.buffer);
 }
 
@@ -130,12 +130,12 @@ GR_CASE(long_chain_of_additions)
                                        gr_repeated(GPUREDUCE_F32, unit / batch, rows * cols));
             job.x.rows = rows;
             job.x.cols = cols;
-            gr_store(&job.x, 0, 1);
+            gr_store_element(&job.x, 0, 1);
             job.index = gr_repeated(GPUREDUCE_I32, 0, rows);
             job.flags = GPUREDUCE_DETERMINISTIC;
             double exact = 1 + (double)(rows - 1) * unit / batch;
             const gpureduce_array *sums = gr_result(&job, shapes[i].groups);
-            assert_true(fabsl(gr_load(sums, 0) - exact) <= 514 * unit * exact);
+            assert_true(fabsl(gr_load_element(sums, 0) - exact) <= 514 * unit * exact);
             gpureduce_buffer_free(job.x.buffer);
             gpureduce_buffer_free(job.index.buffer);
         }
@@ -154,10 +154,11 @@ GR_CASE(long_chain_of_carries)
         job.per = GPUREDUCE_PER_COLUMN;
         long double exact = 0;
         for (uint64_t row = 0; row < COUNT; row += row < APART ? 1 : APART) {
-            gr_store(&job.x, row * cols, row ? unit : 1);
+            gr_store_element(&job.x, row * cols, row ? unit : 1);
             exact += row ? unit : 1;
         }
-        assert_true(fabsl(gr_load(gr_result(&job, 0), (COUNT - 1) * cols) - exact) <= 514 * unit);
+        assert_true(fabsl(gr_load_element(gr_result(&job, 0), (COUNT - 1) * cols) - exact) <=
+                    514 * unit);
     }
 }
 
@@ -173,14 +174,14 @@ GR_CASE(sums_that_outgrow_the_cache)
     /* The first turn is sorted. The others visit each group once too, as STEP is prime. */
     for (uint64_t e = 0; e < ENTRIES; e++) {
         uint64_t group = e < GROUPS ? e : e * STEP % GROUPS;
-        gr_store(&job.index, e, group);
-        gr_store(&job.x, e * COLS, group);
+        gr_store_element(&job.index, e, group);
+        gr_store_element(&job.x, e * COLS, group);
     }
     const int64_t *sums = gr_result(&job, GROUPS)->data;
     for (int64_t group = 0; group < GROUPS; group++)
         assert_true(sums[group * COLS] == TURNS * group && sums[group * COLS + 1] == TURNS);
 
-    gr_store(&job.index, ENTRIES - 5, GROUPS);
+    gr_store_element(&job.index, ENTRIES - 5, GROUPS);
     assert_status(gr_run(&job), GPUREDUCE_BAD_DATA);
     assert_int_equal(gpureduce_last_fault()->position, ENTRIES - 5);
     gpureduce_buffer_free(job.x.buffer);
@@ -205,8 +206,8 @@ GR_CASE(bins_that_overflow)
         uint64_t bin = e % (PIECE / BINS) ? 0 : e % PIECE / (PIECE / BINS);
         uint64_t group =
             (gr_random_below(&random, GROUPS / BINS / BAND) * BINS + bin) * BAND + e % 7;
-        gr_store(&job.index, e, group);
-        gr_store(&job.x, e, e % 5);
+        gr_store_element(&job.index, e, group);
+        gr_store_element(&job.x, e, e % 5);
         sums[group] += e == SPOILT ? NAN : (double)(e % 5);
     }
     memcpy((float *)job.x.data + SPOILT, &marker, sizeof marker);
@@ -239,7 +240,7 @@ static void sum_small_repeatedly(uint64_t entries, uint64_t cols, uint64_t group
         float *x = run % 2 ? chain[0].x.data : sum->x.data;
         for (uint64_t e = 0; e < entries; e++) {
             uint64_t group = gr_random_below(&random, run < 4 ? groups : 1);
-            gr_store(&sum->index, e, group);
+            gr_store_element(&sum->index, e, group);
             for (uint64_t j = 0; j < cols; j++)
                 wanted[group * cols + j] += x[e * cols + j] = (float)gr_random_below(&random, 99);
         }
@@ -248,7 +249,7 @@ static void sum_small_repeatedly(uint64_t entries, uint64_t cols, uint64_t group
             assert_true(got[at] == wanted[at]);
         test_free(wanted);
 
-        gr_store(&sum->index, (uint64_t)run, groups);
+        gr_store_element(&sum->index, (uint64_t)run, groups);
         assert_status(run % 2 ? gpureduce_run(prepared) : gr_run(sum), GPUREDUCE_BAD_DATA);
         assert_int_equal(gpureduce_last_fault()->position, run);
     }
@@ -278,7 +279,7 @@ GR_CASE(empty_group_keeps_its_sign)
     job.flags = GPUREDUCE_ACCUMULATE;
     assert_ok(gr_run(&job));
     assert_values(&job.out, 3, 0);
-    assert_true(signbit(gr_load(&job.out, 1)));
+    assert_true(signbit(gr_load_element(&job.out, 1)));
 }
 
 GR_CASE(truncated_bin_width)
@@ -311,12 +312,12 @@ GR_CASE(check_skipped_in_later_chunks)
         job_on(GPUREDUCE_OFFSETS, GPUREDUCE_SUM, gr_repeated(GPUREDUCE_I64, 256, 300));
     job.align = 128;
     job.outputs[0].array = gr_repeated(GPUREDUCE_I64, 7, 300);
-    gr_store(&job.x, 290, 200);
+    gr_store_element(&job.x, 290, 200);
     assert_status(gr_run(&job), GPUREDUCE_BAD_DATA);
     assert_non_null(strstr(gpureduce_last_error(), "290"));
     assert_non_null(strstr(gpureduce_last_error(), "200"));
 
-    gr_store(&job.x, 290, 256);
+    gr_store_element(&job.x, 290, 256);
     assert_ok(gr_run(&job));
     assert_int_equal(gr_load_integer(&job.outputs[0].array, 299), 300 * 256);
 }
@@ -326,7 +327,7 @@ GR_CASE(order_dependent_nan)
     for (uint64_t at = 0; at < 3; at++) {
         gpureduce_job job =
             job_on(GPUREDUCE_REDUCE, GPUREDUCE_MIN, GR_VECTOR(GPUREDUCE_F32, 1, 2, 3));
-        gr_store(&job.x, at, NAN);
+        gr_store_element(&job.x, at, NAN);
         assert_values(gr_result(&job, 1), NAN);
         job.op = GPUREDUCE_ARGMIN;
         assert_values(gr_result(&job, 1), (double)at);
@@ -379,9 +380,9 @@ static void rewrite_each_kind(uint64_t groups, uint64_t length)
     gpureduce_array lengths = gr_repeated(GPUREDUCE_I64, (double)length, groups);
     gpureduce_array offsets = gr_repeated(GPUREDUCE_I64, 0, groups + 1);
     for (uint64_t i = 0; i < entries; i++)
-        gr_store(&index, i, i % groups);
+        gr_store_element(&index, i, i % groups);
     for (uint64_t i = 0; i <= groups; i++)
-        gr_store(&offsets, i, i * length);
+        gr_store_element(&offsets, i, i * length);
 
     const struct {
         gpureduce_operation operation;
@@ -408,7 +409,8 @@ static void rewrite_each_kind(uint64_t groups, uint64_t length)
             run_while_rewriting(&job, victim, &random);
     }
     for (uint64_t i = 0; i < FENCE; i++)
-        assert_true(gr_load(&fenced, i) == 7 && gr_load(&fenced, FENCE + entries + i) == 7);
+        assert_true(gr_load_element(&fenced, i) == 7 &&
+                    gr_load_element(&fenced, FENCE + entries + i) == 7);
     assert_daemon_works();
 }
 
@@ -490,7 +492,7 @@ static int sum_own_data(int64_t value)
     if (gpureduce_array_new(gr_client, GPUREDUCE_HOST, GPUREDUCE_I64, COUNT, 1, &job.x))
         return 1;
     for (uint64_t i = 0; i < COUNT; i++)
-        gr_store(&job.x, i, value);
+        gr_store_element(&job.x, i, value);
     job.out = gpureduce_array_at(&total, GPUREDUCE_I64, 1, 1);
     return gpureduce_call(gr_client, &job) || total != value * COUNT;
 }
@@ -529,13 +531,13 @@ GR_CASE(chain_of_offsets_segment_and_softmax)
     assert_ok(gpureduce_run(prepared));
     assert_values(&chain[2].out, 0.5, 0.5);
 
-    gr_store(&splits, 0, -1);
+    gr_store_element(&splits, 0, -1);
     assert_status(gpureduce_run(prepared), GPUREDUCE_BAD_DATA);
     assert_int_equal(gpureduce_last_fault()->code, GPUREDUCE_FAULT_SPLIT_NEGATIVE);
     assert_values(&chain[2].out, 0.5, 0.5);
 
-    gr_store(&splits, 0, 2);
-    gr_store(&splits, 1, 2);
+    gr_store_element(&splits, 0, 2);
+    gr_store_element(&splits, 1, 2);
     assert_ok(gpureduce_run(prepared));
     assert_values(&chain[2].out, 1, 0);
 }

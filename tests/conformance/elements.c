@@ -111,7 +111,7 @@ int64_t gr_load_integer(const gpureduce_array *array, uint64_t at)
                                          : ((const int64_t *)array->data)[at];
 }
 
-long double gr_load(const gpureduce_array *array, uint64_t at)
+long double gr_load_element(const gpureduce_array *array, uint64_t at)
 {
     if (gr_dtype_is_integer(array->dtype))
         return gr_load_integer(array, at);
@@ -122,7 +122,7 @@ long double gr_load(const gpureduce_array *array, uint64_t at)
     return decode_half(gr_format_of(array->dtype), ((const uint16_t *)array->data)[at]);
 }
 
-void gr_store(const gpureduce_array *array, uint64_t at, long double value)
+void gr_store_element(const gpureduce_array *array, uint64_t at, long double value)
 {
     if (array->dtype == GPUREDUCE_I32)
         ((int32_t *)array->data)[at] = (int32_t)round_to_integer(array->dtype, value);

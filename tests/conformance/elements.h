@@ -16,8 +16,8 @@ long double gr_largest(gpureduce_dtype dtype);
 long double gr_round_to(gpureduce_dtype dtype, long double value);
 
 int64_t gr_load_integer(const gpureduce_array *array, uint64_t at);
-long double gr_load(const gpureduce_array *array, uint64_t at);
-void gr_store(const gpureduce_array *array, uint64_t at, long double value);
+long double gr_load_element(const gpureduce_array *array, uint64_t at);
+void gr_store_element(const gpureduce_array *array, uint64_t at, long double value);
 
 /* calloc() that ends the test when memory runs out. */
 void *gr_must_allocate(size_t count, size_t size);

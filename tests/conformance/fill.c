@@ -76,10 +76,10 @@ static void spoil(const gpureduce_array *array, gr_random *random, uint64_t boun
 {
     for (uint64_t i = 0; i < count && array->rows; i++) {
         uint64_t at = draw_position(random, array->rows);
-        long double old = gr_load(array, at);
+        long double old = gr_load_element(array, at);
         const long double choices[] = {-1,       bound,     bound + 1,    old - 1,      old + 1,
                                        INFINITY, -INFINITY, old + 0x1p32, old - 0x1p32, -old};
-        gr_store(array, at, GR_PICK(random, choices));
+        gr_store_element(array, at, GR_PICK(random, choices));
     }
 }
 
@@ -98,7 +98,7 @@ static void fill_index(gr_trial *trial, gr_random *random, const gpureduce_array
         return;
     spread from = draw_spread(trial, random, array->rows, groups);
     for (uint64_t entry = 0; entry < array->rows; entry++)
-        gr_store(array, entry, next_group(&from, random, entry));
+        gr_store_element(array, entry, next_group(&from, random, entry));
     bool skipped = (trial->job.flags | trial->plan_flags) & GPUREDUCE_SKIP_INVALID;
     spoil(array, random, groups, draw_spoiled_count(random, array->rows, skipped));
 }
@@ -115,7 +115,7 @@ static void fill_segments(gr_trial *trial, gr_random *random, const gpureduce_jo
     const gpureduce_array *array = job->offsets.dtype ? &job->offsets : &job->lengths;
     uint64_t total = 0;
     for (uint64_t i = 0; i < array->rows; i++) {
-        gr_store(array, i, job->offsets.dtype ? total : lengths[i]);
+        gr_store_element(array, i, job->offsets.dtype ? total : lengths[i]);
         total += i < groups ? lengths[i] : 0;
     }
     free(lengths);
@@ -137,7 +137,8 @@ static void fill_splits(gr_trial *trial, gr_random *random, const gpureduce_job 
     uint64_t most = GR_PICK(random, choices);
     uint64_t held = (uint64_t)gr_largest(job->x.dtype) / align;
     for (uint64_t i = 0; i < job->x.rows; i++)
-        gr_store(&job->x, i, align * gr_random_below(random, (most < held ? most : held) + 1));
+        gr_store_element(&job->x, i,
+                         align * gr_random_below(random, (most < held ? most : held) + 1));
     spoil(&job->x, random, align, gr_random_one_in(random, 5) ? 2 : 0);
     trial->values = "splits";
 }
@@ -228,8 +229,8 @@ static void add_specials(gr_trial *trial, gr_random *random, const gpureduce_job
     const uint64_t amounts[] = {1, 3, 3, count / 64 + 1, count / 4 + 1, count};
     uint64_t amount = GR_PICK(random, amounts);
     for (uint64_t i = 0; i < amount; i++)
-        gr_store(array, amount == count ? i : draw_position(random, count),
-                 specials[gr_random_below(random, kinds)]);
+        gr_store_element(array, amount == count ? i : draw_position(random, count),
+                         specials[gr_random_below(random, kinds)]);
 }
 
 /* About how many values one result folds, at most or on average. */
@@ -249,9 +250,9 @@ static void fill_values(gr_trial *trial, gr_random *random, const gpureduce_job 
 {
     uint64_t run = draw_run(random, job) + 1;
     for (uint64_t at = 0; at < gr_array_elements(array); at++)
-        gr_store(array, at,
-                 job->op == GPUREDUCE_PROD ? draw_factor(random, kind, array->dtype, run)
-                                           : draw_value(random, kind, array->dtype, at));
+        gr_store_element(array, at,
+                         job->op == GPUREDUCE_PROD ? draw_factor(random, kind, array->dtype, run)
+                                                   : draw_value(random, kind, array->dtype, at));
     add_specials(trial, random, job, array);
 }
 
@@ -272,7 +273,7 @@ static void fill_samples(gr_trial *trial, gr_random *random, const gpureduce_job
         } else {
             place += gr_random_unit(random);
         }
-        gr_store(&job->x, at, (place * step + job->lo) * scale);
+        gr_store_element(&job->x, at, (place * step + job->lo) * scale);
     }
     add_specials(trial, random, job, &job->x);
 }

@@ -33,7 +33,7 @@ gpureduce_array gr_repeated(gpureduce_dtype dtype, double value, uint64_t count)
     gpureduce_array array;
     assert_ok(gpureduce_array_new(gr_client, GPUREDUCE_HOST, dtype, count, 1, &array));
     if (count > 0)
-        gr_store(&array, 0, value);
+        gr_store_element(&array, 0, value);
     size_t bytes = gr_array_bytes(&array);
     for (size_t done = gr_dtype_size(dtype); done < bytes; done *= 2)
         memcpy((char *)array.data + done, array.data, done < bytes - done ? done : bytes - done);
@@ -44,7 +44,7 @@ gpureduce_array gr_vector(gpureduce_dtype dtype, const double *values, size_t co
 {
     gpureduce_array array = gr_repeated(dtype, 0, count);
     for (size_t i = 0; i < count; i++)
-        gr_store(&array, i, values[i]);
+        gr_store_element(&array, i, values[i]);
     return array;
 }
 
@@ -53,7 +53,7 @@ void gr_assert_values(const gpureduce_array *array, const double *values, size_t
 {
     assert_int_equal(gr_array_elements(array), count);
     for (size_t i = 0; i < count; i++) {
-        double got = (double)gr_load(array, i);
+        double got = (double)gr_load_element(array, i);
         if (got != values[i] && !(isnan(got) && isnan(values[i])))
             fail_msg("%s:%d: element %zu is %.17g, wanted %.17g", file, line, i, got, values[i]);
     }

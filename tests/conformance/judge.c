@@ -65,7 +65,7 @@ static uint64_t digest_outputs(const gr_trial *trial)
         size_t size = gr_dtype_size(array->dtype);
         for (uint64_t at = 0; at < gr_array_elements(array); at++) {
             uint64_t bits = UINT64_MAX;
-            if (!isnan(gr_load(array, at)))
+            if (!isnan(gr_load_element(array, at)))
                 memcpy(&bits, (char *)array->data + at * size, size);
             mixer.state = gr_random_next(&mixer) ^ bits;
         }

@@ -34,7 +34,7 @@ static int64_t peek(const gpureduce_array *array, uint64_t at)
     gpureduce_array source = element(array, at);
     gpureduce_array target = GR_VECTOR(array->dtype, 77);
     gr_copy(&target, &source);
-    return (int64_t)gr_load(&target, 0);
+    return (int64_t)gr_load_element(&target, 0);
 }
 
 /* A job on 2^32 + 1 f16 elements, all zero but the first and the last, which are 1. */
@@ -128,7 +128,7 @@ GR_CASE(scatter_past_32_bits)
     poke(&job.index, job.x.rows - 1, 1);
     const gpureduce_array *sums = gr_result(&job, 2);
     for (uint64_t at = 0; at < 2 * COLS; at++)
-        assert_true(gr_load(sums, at) == (at == 2 * COLS - 1));
+        assert_true(gr_load_element(sums, at) == (at == 2 * COLS - 1));
 }
 
 /* Nearly the most groups that a GPU deals into bins. Each is visited once, as STEP is prime. */
@@ -139,8 +139,8 @@ GR_CASE(the_most_groups_in_bins)
     job.x = gr_repeated(GPUREDUCE_F32, 0, GROUPS);
     job.index = gr_repeated(GPUREDUCE_I32, 0, GROUPS);
     for (uint64_t e = 0; e < GROUPS; e++) {
-        gr_store(&job.index, e, e * STEP % GROUPS);
-        gr_store(&job.x, e, e * STEP % GROUPS % 9973);
+        gr_store_element(&job.index, e, e * STEP % GROUPS);
+        gr_store_element(&job.x, e, e * STEP % GROUPS % 9973);
     }
     gr_memory = GPUREDUCE_DEVICE;
     const float *sums = gr_result(&job, GROUPS)->data;
@@ -185,7 +185,7 @@ GR_CASE(host_arrays_larger_than_free_device_memory)
     gpureduce_array running = gr_repeated(GPUREDUCE_F64, 77, COUNT);
     gpureduce_array index = gr_repeated(GPUREDUCE_I32, 0, ROWS);
     for (uint64_t row = 0; row < ROWS; row++)
-        gr_store(&index, row, row % GROUPS);
+        gr_store_element(&index, row, row % GROUPS);
     gpureduce_client *hog = fill_device();
 
     assert_values(gr_result(&job, 1), COUNT);
@@ -205,7 +205,7 @@ GR_CASE(host_arrays_larger_than_free_device_memory)
         job.flags = deterministic ? GPUREDUCE_DETERMINISTIC : 0;
         const gpureduce_array *sums = gr_result(&job, GROUPS);
         for (uint64_t at = 0; at < GROUPS * WIDTH; at++)
-            assert_true(gr_load(sums, at) * GROUPS == ROWS);
+            assert_true(gr_load_element(sums, at) * GROUPS == ROWS);
     }
     gpureduce_close(hog);
 }

@@ -55,7 +55,7 @@ static bool agrees(gpureduce_dtype dtype, long double got, const gr_answer *want
 static void expect(comparison *check, int role, uint64_t at, gr_answer wanted)
 {
     const gpureduce_array *array = gr_job_array(&check->got, role);
-    if (!agrees(array->dtype, gr_load(array, at), &wanted))
+    if (!agrees(array->dtype, gr_load_element(array, at), &wanted))
         note_wrong(check, role, at, &wanted);
 }
 
@@ -64,7 +64,7 @@ static void expect_copy(comparison *check, uint64_t at, uint64_t source)
     size_t size = gr_dtype_size(check->given.x.dtype);
     if (memcmp((char *)check->got.out.data + at * size, (char *)check->given.x.data + source * size,
                size) != 0) {
-        gr_answer wanted = gr_exactly(gr_load(&check->given.x, source));
+        gr_answer wanted = gr_exactly(gr_load_element(&check->given.x, source));
         note_wrong(check, GR_OUT, at, &wanted);
     }
 }
@@ -89,7 +89,7 @@ static void expect_fold(comparison *check, uint64_t at, uint64_t count, const ui
     const gpureduce_job *job = &check->given;
     uint64_t winner = 0;
     if (job->flags & GPUREDUCE_ACCUMULATE)
-        check->values[count++] = gr_load(&job->out, at);
+        check->values[count++] = gr_load_element(&job->out, at);
     gr_answer answer = count ? gr_fold(&check->rules, check->values, count, &winner)
                              : gr_exactly(empty_result(job));
     bool wants_position = job->op == GPUREDUCE_ARGMIN || job->op == GPUREDUCE_ARGMAX;
@@ -132,7 +132,7 @@ static void compare_reduce(comparison *check)
     check->values = gr_must_allocate(way.length + 1, sizeof *check->values);
     for (uint64_t line = 0; line < way.lines; line++) {
         for (uint64_t i = 0; i < way.length; i++)
-            check->values[i] = gr_load(&check->given.x, line * way.between + i * way.along);
+            check->values[i] = gr_load_element(&check->given.x, line * way.between + i * way.along);
         expect_fold(check, line, way.length, NULL);
     }
 }
@@ -145,7 +145,7 @@ static void compare_run(comparison *check, uint64_t first, uint64_t length, uint
         uint64_t at = first + (job->flags & GPUREDUCE_REVERSE ? length - 1 - i : i) * along;
         if (job->flags & GPUREDUCE_EXCLUSIVE)
             expect(check, GR_OUT, at, gr_tally_answer(&tally));
-        gr_tally_add(&tally, gr_load(&job->x, at));
+        gr_tally_add(&tally, gr_load_element(&job->x, at));
         if (!(job->flags & GPUREDUCE_EXCLUSIVE))
             expect(check, GR_OUT, at, gr_tally_answer(&tally));
     }
@@ -187,7 +187,7 @@ static void find_bins(const gpureduce_job *job, uint64_t entries, uint64_t *grou
     for (uint64_t i = 0; i <= bins; i++)
         edges[i] = bin_edge(job, i);
     for (uint64_t entry = 0; entry < entries; entry++) {
-        double sample = (double)gr_load(&job->x, entry);
+        double sample = (double)gr_load_element(&job->x, entry);
         uint64_t bin = 0;
         for (uint64_t span = bins; span > 1; span -= span / 2)
             bin += sample >= edges[bin + span / 2] ? span / 2 : 0;
@@ -245,10 +245,11 @@ static long double entry_value(const comparison *check, uint64_t entry, uint64_t
 {
     const gpureduce_job *job = &check->given;
     if (is_counting(job))
-        return job->weights.dtype ? gr_load(&job->weights, entry) : 1;
+        return job->weights.dtype ? gr_load_element(&job->weights, entry) : 1;
     uint64_t row = job->gather.dtype ? (uint64_t)gr_load_integer(&job->gather, entry) : entry;
-    long double x = gr_load(&job->x, row * job->x.cols + column);
-    return job->weights.dtype ? gr_weigh(&check->rules, gr_load(&job->weights, entry), x) : x;
+    long double x = gr_load_element(&job->x, row * job->x.cols + column);
+    return job->weights.dtype ? gr_weigh(&check->rules, gr_load_element(&job->weights, entry), x)
+                              : x;
 }
 
 static void compare_group(comparison *check, uint64_t group, const uint64_t *entries,
@@ -319,7 +320,7 @@ static void compare_offsets(comparison *check)
         if (output->leading_zero)
             expect(check, GR_OUTPUT_0 + k, 0, gr_exactly(0));
         for (uint64_t i = 0; i < job->x.rows; i++) {
-            total += gr_load(&job->x, i);
+            total += gr_load_element(&job->x, i);
             expect(check, GR_OUTPUT_0 + k, i + output->leading_zero,
                    gr_exactly(total * (output->stride ? output->stride : 1)));
         }
@@ -348,9 +349,10 @@ static void complain_of_results(gr_trial *trial, const comparison *check)
                       "%s[%" PRIu64 ",%" PRIu64 "] is %.*Lg, wanted %.*Lg within %.2Lg; %" PRIu64
                       " wrong, to row %" PRIu64,
                       gr_word(&gr_role_words, check->role), check->first / array->cols,
-                      check->first % array->cols, digits, gr_load(array, check->first), digits,
-                      wanted->value, isfinite(wanted->value) ? wanted->high - wanted->value : 0,
-                      check->wrong, check->last / array->cols);
+                      check->first % array->cols, digits, gr_load_element(array, check->first),
+                      digits, wanted->value,
+                      isfinite(wanted->value) ? wanted->high - wanted->value : 0, check->wrong,
+                      check->last / array->cols);
 }
 
 void gr_reference_compare(gr_trial *trial)

@@ -20,10 +20,10 @@ static gpureduce_job sum_gave(double value, double result)
     gr_trial_place(&trial, 0);
     gpureduce_job job = gr_trial_job(&trial, trial.before);
     for (uint64_t at = 0; at < COUNT; at++)
-        gr_store(&job.x, at, value);
+        gr_store_element(&job.x, at, value);
     memcpy(trial.after, trial.before, trial.bytes);
     job = gr_trial_job(&trial, trial.after);
-    gr_store(&job.out, 0, result);
+    gr_store_element(&job.out, 0, result);
     return job;
 }
 
@@ -66,7 +66,7 @@ GR_CASE(a_repeat_must_have_the_same_bits)
     gpureduce_job job = sum_gave(0.1, 10000);
     trial.job.flags = GPUREDUCE_DETERMINISTIC;
     assert_true(passes());
-    gr_store(&job.out, 0, nextafterf(10000, 0));
+    gr_store_element(&job.out, 0, nextafterf(10000, 0));
     gr_judge(&trial, true);
     assert_non_null(strstr(trial.complaint, "bits differ"));
 }
@@ -78,9 +78,9 @@ GR_CASE(halves_convert_exactly)
         gpureduce_array half = gpureduce_array_at(&bits, dtype, 1, 1);
         for (unsigned pattern = 0; pattern <= UINT16_MAX; pattern++) {
             bits = (uint16_t)pattern;
-            long double value = gr_load(&half, 0);
-            gr_store(&half, 0, value);
-            assert_true(isnan(value) ? isnan(gr_load(&half, 0)) : bits == pattern);
+            long double value = gr_load_element(&half, 0);
+            gr_store_element(&half, 0, value);
+            assert_true(isnan(value) ? isnan(gr_load_element(&half, 0)) : bits == pattern);
         }
     }
     assert_true(gr_round_to(GPUREDUCE_F16, 2049) == 2048);

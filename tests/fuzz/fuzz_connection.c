@@ -27,8 +27,8 @@ typedef enum action {
     WRITE_BUFFER, /* two bytes of offset, then the data */
     WRITE_RINGS,
     HANG_UP,
-    TURN,   /* a slice for each byte, and a turn after each */
-    SETTLE, /* until all work is done */
+    TURN,           /* a slice for each byte, and a turn after each */
+    RUN_UNTIL_IDLE, /* until all work is done */
     DRAIN,
     ACTIONS
 } action;
@@ -60,7 +60,7 @@ static void hang_up(client *self)
     *self = (client){.socket = -1};
 }
 
-static void call_up(world *w, client *self)
+static void connect_client(world *w, client *self)
 {
     int ends[2];
     gr_error error;
@@ -82,7 +82,7 @@ static void take_reply(world *w, client *self, const void *frame, size_t size)
 }
 
 /* Whether anything came. */
-static bool listen_to(world *w, client *self)
+static bool read_replies(world *w, client *self)
 {
     static char frame[GR_FRAME_MAX];
     long before = self->unanswered;
@@ -109,18 +109,18 @@ static bool is_unread(int socket)
     return ioctl(socket, TIOCOUTQ, &bytes) == 0 && bytes > 0;
 }
 
-static void settle(world *w)
+static void run_until_idle(world *w)
 {
     /* A wake-up packet takes one turn, and the ring that it announces another. */
     for (int quiet = 0; quiet < 3;) {
         gr_stepper_step(w->server->backend, 0);
         gr_server_turn(w->server);
         bool busy = !gr_server_idle(w->server);
-        if (!gr_memory_idle(&w->server->memory))
+        if (!gr_allocator_idle(&w->server->allocator))
             poll(&(struct pollfd){uv_backend_fd(&w->server->loop), POLLIN, 0}, 1, 1);
         else if (!busy)
             for (client *self = w->clients; self < w->clients + CLIENTS; self++)
-                busy |= listen_to(w, self) || (self->socket >= 0 && is_unread(self->socket));
+                busy |= read_replies(w, self) || (self->socket >= 0 && is_unread(self->socket));
         quiet = busy ? 0 : quiet + 1;
     }
 }
@@ -196,8 +196,8 @@ static void act(world *w, action what, client *self, gr_input record)
             gr_server_turn(w->server);
         } while (record.size > 0);
         break;
-    case SETTLE:
-        settle(w);
+    case RUN_UNTIL_IDLE:
+        run_until_idle(w);
         break;
     default:
         gr_server_drain(w->server);
@@ -228,15 +228,15 @@ static void world_open(world *w)
 
 static void world_close(world *w)
 {
-    settle(w);
+    run_until_idle(w);
     for (client *self = w->clients; self < w->clients + CLIENTS; self++) {
         GR_EXPECT(self->uncounted || self->unanswered == 0);
         hang_up(self);
     }
     while (!gr_list_empty(&w->server->connections))
-        settle(w);
+        run_until_idle(w);
     gr_names_clear(&w->server->names);
-    settle(w);
+    run_until_idle(w);
     for (int resource = 0; resource < GR_RESOURCE_COUNT; resource++)
         GR_EXPECT(w->server->quotas.daemon.used[resource] == 0);
     gr_server_free(w->server);
@@ -253,7 +253,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         client *self = &w.clients[gr_input_number(&input, 1) % CLIENTS];
         gr_input record = gr_input_take(&input, gr_input_number(&input, 2));
         if (self->socket < 0 && w.server->state == GR_SERVING)
-            call_up(&w, self);
+            connect_client(&w, self);
         if (self->socket >= 0)
             act(&w, what, self, record);
     }
@@ -323,7 +323,7 @@ static void put_opening(script *s)
     s->plain = true;
     for (size_t i = 0, end = GR_COUNT(methods) - gr_random_below(s->random, 3); i < end; i++) {
         put_request(s, methods[i]);
-        put_record(s, SETTLE, "", 0);
+        put_record(s, RUN_UNTIL_IDLE, "", 0);
     }
     s->plain = false;
 }
@@ -341,7 +341,8 @@ size_t gr_fuzz_draw(gr_random *random, uint8_t *data, size_t capacity)
     static const gr_method common[] = {GR_METHOD_JOB,     GR_METHOD_JOB,  GR_METHOD_RUN,
                                        GR_METHOD_PREPARE, GR_METHOD_PLAN, GR_METHOD_CANCEL,
                                        GR_METHOD_PUBLISH, GR_METHOD_OPEN};
-    static const action others[] = {TURN, TURN, TURN, TURN, SETTLE, SETTLE, WRITE_BUFFER};
+    static const action others[] = {TURN,           TURN,           TURN,        TURN,
+                                    RUN_UNTIL_IDLE, RUN_UNTIL_IDLE, WRITE_BUFFER};
     script s = {.random = random, .data = data, .capacity = capacity};
     bool opened[CLIENTS] = {false};
     for (int64_t left = gr_random_between(random, 5, 80); left > 0; left--) {

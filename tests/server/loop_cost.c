@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_CLIENTS = 256, ROUNDS = 20001 };
+enum { MAX_CLIENTS = 256, ROUNDS = 20001 };
 
 static int compare(const void *a, const void *b)
 {
@@ -19,12 +19,12 @@ static int compare(const void *a, const void *b)
 
 int main(int argc, char **argv)
 {
-    static peer peers[MOST_CLIENTS];
-    static gpureduce_job jobs[MOST_CLIENTS];
+    static peer peers[MAX_CLIENTS];
+    static gpureduce_job jobs[MAX_CLIENTS];
     static uint64_t times[ROUNDS];
     long clients = argc > 1 ? strtol(argv[1], NULL, 10) : 12;
-    if (clients < 1 || clients > MOST_CLIENTS) {
-        fprintf(stderr, "usage: server-loop-cost [1 to %d clients]\n", MOST_CLIENTS);
+    if (clients < 1 || clients > MAX_CLIENTS) {
+        fprintf(stderr, "usage: server-loop-cost [1 to %d clients]\n", MAX_CLIENTS);
         return 2;
     }
     mock_start(NULL);

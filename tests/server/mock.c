@@ -34,7 +34,7 @@ static gpureduce_status pin(gr_backend *backend, void *piece, size_t bytes, gr_e
     REQUIRE(bytes <= GR_PIN_PIECE);
     while (mock.pins_held)
         usleep(100);
-    mock.pins[mock.pin_count++ % MOCK_MOST_PINS] = piece;
+    mock.pins[mock.pin_count++ % MOCK_MAX_PINS] = piece;
     mock.allocations++;
     return GPUREDUCE_OK;
 }
@@ -73,8 +73,8 @@ static gpureduce_status capture(gr_backend *backend, const gr_step *steps, size_
 static void capture_free(gr_backend *backend, gr_capture *made)
 {
     (void)backend;
-    for (size_t i = 0; i < mock.flying_count; i++)
-        REQUIRE(mock.flying[i]->capture != made);
+    for (size_t i = 0; i < mock.in_flight_count; i++)
+        REQUIRE(mock.in_flight[i]->capture != made);
     free(made);
     mock.captures--;
 }
@@ -83,18 +83,18 @@ static void end_slice(gr_task *task, bool finished)
 {
     task->finished = finished;
     task->state = finished ? NULL : &mock;
-    mock.ended[mock.ended_count++ % MOCK_MOST_TASKS] = task;
+    mock.ended[mock.ended_count++ % MOCK_MAX_TASKS] = task;
 }
 
 static bool submit(gr_backend *backend, gr_task *task)
 {
     (void)backend;
-    if (mock.flying_count >= mock.room)
+    if (mock.in_flight_count >= mock.room)
         return false;
     if (mock.instant)
         end_slice(task, true);
     else
-        mock.flying[mock.flying_count++] = task;
+        mock.in_flight[mock.in_flight_count++] = task;
     return true;
 }
 
@@ -107,7 +107,7 @@ static void flush(gr_backend *backend)
 static gr_task *poll_ended(gr_backend *backend)
 {
     (void)backend;
-    return mock.polled_count < mock.ended_count ? mock.ended[mock.polled_count++ % MOCK_MOST_TASKS]
+    return mock.polled_count < mock.ended_count ? mock.ended[mock.polled_count++ % MOCK_MAX_TASKS]
                                                 : NULL;
 }
 
@@ -133,7 +133,7 @@ static gpureduce_status mock_new(const gr_backend_config *config, gr_backend **b
                                        flush,   poll_ended, abandon, rest};
     (void)config, (void)error;
     mock = (mock_backend){.base = {.ops = &ops, .name = "mock", .device_bytes = 1 << 30},
-                          .room = MOCK_MOST_TASKS};
+                          .room = MOCK_MAX_TASKS};
     *backend = &mock.base;
     return GPUREDUCE_OK;
 }
@@ -155,22 +155,23 @@ void mock_start(const char *const *settings)
 void mock_stop(void)
 {
     mock.instant = true;
-    mock.room = MOCK_MOST_TASKS;
-    while (mock.flying_count && server->state != GR_FAILED)
-        end_slice(mock.flying[--mock.flying_count], true);
-    mock.flying_count = 0;
+    mock.room = MOCK_MAX_TASKS;
+    while (mock.in_flight_count && server->state != GR_FAILED)
+        end_slice(mock.in_flight[--mock.in_flight_count], true);
+    mock.in_flight_count = 0;
     gr_server_free(server);
     gr_decoder_free(decoder);
     REQUIRE(mock.allocations == 0 && mock.captures == 0);
 }
 
-void mock_settle(void)
+void mock_run_until_idle(void)
 {
     /* Each turn reads at least one frame from each client. */
     enum { TURNS = 40 };
     for (int quiet = 0; quiet < TURNS; quiet++) {
         gr_server_turn(server);
-        if (!gr_memory_idle(&server->memory) && !mock.pins_held && server->state != GR_FAILED) {
+        if (!gr_allocator_idle(&server->allocator) && !mock.pins_held &&
+            server->state != GR_FAILED) {
             usleep(50);
             quiet = 0;
         }
@@ -179,12 +180,12 @@ void mock_settle(void)
 
 void mock_end_slice(size_t place, bool finished)
 {
-    REQUIRE(place < mock.flying_count);
-    end_slice(mock.flying[place], finished);
-    mock.flying_count--;
-    for (; place < mock.flying_count; place++)
-        mock.flying[place] = mock.flying[place + 1];
-    mock_settle();
+    REQUIRE(place < mock.in_flight_count);
+    end_slice(mock.in_flight[place], finished);
+    mock.in_flight_count--;
+    for (; place < mock.in_flight_count; place++)
+        mock.in_flight[place] = mock.in_flight[place + 1];
+    mock_run_until_idle();
 }
 
 uint32_t peer_send(peer *self, gr_request request, int fd)
@@ -221,7 +222,7 @@ gr_reply peer_call(peer *self, gr_request request, int fd)
 {
     gr_reply reply;
     uint32_t id = peer_send(self, request, fd);
-    mock_settle();
+    mock_run_until_idle();
     REQUIRE(peer_receive(self, &reply) && reply.id == id && reply.status == GPUREDUCE_OK);
     return reply;
 }
@@ -247,7 +248,7 @@ void peer_close(peer *self)
 {
     close(self->fd);
     gr_rings_unmap(&self->rings);
-    mock_settle();
+    mock_run_until_idle();
 }
 
 gpureduce_array peer_array(peer *self, uint64_t rows)

@@ -8,20 +8,20 @@
 
 #include <stdatomic.h>
 
-enum { MOCK_MOST_TASKS = 1024, MOCK_MOST_PINS = 64 };
+enum { MOCK_MAX_TASKS = 1024, MOCK_MAX_PINS = 64 };
 
 typedef struct mock_backend {
     gr_backend base;
-    size_t room;                      /* for tasks in flight */
-    bool instant;                     /* every task ends at once */
-    gr_task *flying[MOCK_MOST_TASKS]; /* oldest first */
-    size_t flying_count;
-    gr_task *ended[MOCK_MOST_TASKS];
+    size_t room;                        /* for tasks in flight */
+    bool instant;                       /* every task ends at once */
+    gr_task *in_flight[MOCK_MAX_TASKS]; /* oldest first */
+    size_t in_flight_count;
+    gr_task *ended[MOCK_MAX_TASKS];
     size_t ended_count, polled_count;
     size_t flushes, abandoned, captures;
     atomic_int allocations; /* live */
     atomic_bool pins_held;  /* pin() waits while this is set */
-    char *pins[MOCK_MOST_PINS];
+    char *pins[MOCK_MAX_PINS];
     size_t pin_count;
 } mock_backend;
 
@@ -35,7 +35,7 @@ void mock_start(const char *const *settings);
 void mock_stop(void);
 
 /* Turns the server until its worker threads are idle and it has read what was sent. */
-void mock_settle(void);
+void mock_run_until_idle(void);
 
 /* Has poll() return the task at this place in `flying`, and lets the server react. */
 void mock_end_slice(size_t place, bool finished);

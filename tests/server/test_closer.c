@@ -49,7 +49,7 @@ TEST(uids_whose_descriptors_never_close_hold_up_no_one_else)
     for (uid_t uid = 1; uid <= STUCK_UIDS; uid++) {
         gr_account *account = gr_account_new(&quotas, uid);
         for (int i = 0; i < 2; i++)
-            gr_closer_add(&closer, fcntl(ends[0], F_DUPFD, FIRST_STUCK_FD), account);
+            gr_closer_add_received(&closer, fcntl(ends[0], F_DUPFD, FIRST_STUCK_FD), account);
         gr_account_unref(account);
     }
     while (waiting < STUCK_UIDS)
@@ -57,8 +57,8 @@ TEST(uids_whose_descriptors_never_close_hold_up_no_one_else)
 
     /* Another uid's descriptor is closed, and the pool has a worker for its socket. */
     gr_account *other = gr_account_new(&quotas, STUCK_UIDS + 1);
-    gr_closer_add(&closer, ends[0], other);
-    gr_closer_hang_up(&closer, ends[1], (gr_rings){0}, other);
+    gr_closer_add_received(&closer, ends[0], other);
+    gr_closer_add_socket(&closer, ends[1], (gr_rings){0}, other);
     while (other->used[GR_DESCRIPTORS])
         turn(deadline);
     gr_account_unref(other);

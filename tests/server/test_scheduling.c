@@ -40,21 +40,21 @@ static uint32_t send_only(peer *client, gpureduce_array x, gpureduce_array out, 
 static uint32_t send_sum(peer *client, gpureduce_array x, gpureduce_array out, int tag)
 {
     uint32_t id = send_only(client, x, out, tag);
-    mock_settle();
+    mock_run_until_idle();
     return id;
 }
 
 static int tag_at(size_t place)
 {
-    assert_true(place < mock.flying_count);
-    return (int)mock.flying[place]->steps->job.fill;
+    assert_true(place < mock.in_flight_count);
+    return (int)mock.in_flight[place]->steps->job.fill;
 }
 
 /* Tags below 10, in flight, oldest first. */
-static void expect_flying(const char *tags)
+static void expect_in_flight(const char *tags)
 {
-    char seen[MOCK_MOST_TASKS + 1] = "";
-    for (size_t i = 0; i < mock.flying_count; i++)
+    char seen[MOCK_MAX_TASKS + 1] = "";
+    for (size_t i = 0; i < mock.in_flight_count; i++)
         seen[i] = (char)('0' + tag_at(i));
     assert_string_equal(seen, tags);
 }
@@ -71,7 +71,7 @@ static gr_reply expect_reply(peer *client, uint32_t id, gpureduce_status status)
 static uint32_t send_cancel(peer *client, uint32_t target)
 {
     uint32_t id = peer_send(client, (gr_request){.method = GR_METHOD_CANCEL, .target = target}, -1);
-    mock_settle();
+    mock_run_until_idle();
     return id;
 }
 
@@ -124,15 +124,15 @@ TEST(independent_jobs_overlap_and_dependent_ones_wait)
     send_sum(client, part(a, 0, 4), part(a, 9, 1), 2);
     send_sum(client, part(a, 8, 2), part(a, 10, 1), 3); /* reads what both write */
     send_sum(client, part(a, 4, 4), part(a, 9, 1), 4);  /* overwrites what the third reads */
-    expect_flying("12");
+    expect_in_flight("12");
     mock_end_slice(1, true);
-    expect_flying("1");
+    expect_in_flight("1");
     mock_end_slice(0, false);
-    expect_flying("1");
+    expect_in_flight("1");
     mock_end_slice(0, true);
-    expect_flying("3");
+    expect_in_flight("3");
     mock_end_slice(0, true);
-    expect_flying("4");
+    expect_in_flight("4");
 }
 
 TEST(readers_share_but_do_not_starve_a_writer)
@@ -143,13 +143,13 @@ TEST(readers_share_but_do_not_starve_a_writer)
     send_sum(&peers[1], table[1], INLINE, 2);
     send_sum(&peers[2], part(table[2], 0, 1), part(table[2], 1, 1), 3);
     send_sum(&peers[3], table[3], INLINE, 4);
-    expect_flying("12");
+    expect_in_flight("12");
     mock_end_slice(0, true);
     send_sum(&peers[0], table[0], INLINE, 5);
     mock_end_slice(0, true);
-    expect_flying("3");
+    expect_in_flight("3");
     mock_end_slice(0, true);
-    expect_flying("45");
+    expect_in_flight("45");
 }
 
 TEST(a_deep_pipeline_holds_one_place_in_line)
@@ -161,7 +161,7 @@ TEST(a_deep_pipeline_holds_one_place_in_line)
     send_sum(&peers[1], part(table[1], 0, 1), part(table[1], 1, 1), 2);
     mock_end_slice(0, true);
     mock_end_slice(0, true);
-    expect_flying("2");
+    expect_in_flight("2");
 }
 
 TEST(clients_take_turns_slice_by_slice)
@@ -171,14 +171,14 @@ TEST(clients_take_turns_slice_by_slice)
         large[i] = peer_array(&peers[i], LARGE);
     for (int i = 0; i < 8; i++)
         send_sum(&peers[0], large[0], INLINE, 0);
-    expect_flying("00");
+    expect_in_flight("00");
     mock.room = 1;
     send_sum(&peers[1], large[1], INLINE, 1);
     send_sum(&peers[2], large[2], INLINE, 2);
     mock_end_slice(0, false);
     for (int i = 1; i <= 12; i++) {
         mock_end_slice(0, false);
-        assert_int_equal(mock.flying_count, 1);
+        assert_int_equal(mock.in_flight_count, 1);
         assert_int_equal(tag_at(0), i % 3);
     }
 }
@@ -191,8 +191,8 @@ TEST(waiting_requests_share_one_flush)
     size_t flushes = mock.flushes;
     send_only(&peers[0], x[0], INLINE, 1);
     send_only(&peers[2], x[2], INLINE, 1);
-    mock_settle();
-    expect_flying("11");
+    mock_run_until_idle();
+    expect_in_flight("11");
     assert_int_equal(mock.flushes, flushes + 1);
 }
 
@@ -209,14 +209,14 @@ TEST(cancelling_works_in_every_state)
         expect_reply(client, cancel, GPUREDUCE_OK);
     }
     expect_reply(client, send_cancel(client, ids[0]), GPUREDUCE_OK);
-    expect_flying("0");
+    expect_in_flight("0");
     mock_end_slice(0, false);
     expect_reply(client, ids[0], GPUREDUCE_CANCELLED);
     assert_int_equal(mock.abandoned, 1);
 
-    expect_flying("3");
+    expect_in_flight("3");
     expect_reply(client, send_cancel(client, ids[3]), GPUREDUCE_OK);
-    mock.flying[0]->committed = true;
+    mock.in_flight[0]->committed = true;
     mock_end_slice(0, false);
     mock_end_slice(0, true);
     expect_reply(client, ids[3], GPUREDUCE_OK);
@@ -234,7 +234,7 @@ TEST(a_dead_clients_buffer_lives_until_its_slice_ends)
     peers[1].fd = -1;
     assert_int_equal(mock.allocations, before + 1);
     mock_end_slice(0, false);
-    expect_flying("");
+    expect_in_flight("");
     assert_int_equal(mock.allocations, before);
     assert_int_equal(server->quotas.daemon.used[GR_DEVICE_BYTES], 0);
     assert_int_equal(server->quotas.daemon.used[GR_REQUESTS], 0);
@@ -245,10 +245,10 @@ TEST(a_result_never_holds_an_earlier_one)
     const char zeros[8] = {0};
     gpureduce_array x[] = {peer_array(&peers[0], 1), peer_array(&peers[1], 1)};
     send_sum(&peers[0], x[0], INLINE, 1);
-    void *slot = memset(mock.flying[0]->steps->job.out.data, 7, sizeof zeros);
+    void *slot = memset(mock.in_flight[0]->steps->job.out.data, 7, sizeof zeros);
     mock_end_slice(0, true);
     uint32_t id = send_sum(&peers[1], x[1], INLINE, 2);
-    assert_ptr_equal(mock.flying[0]->steps->job.out.data, slot);
+    assert_ptr_equal(mock.in_flight[0]->steps->job.out.data, slot);
     mock_end_slice(0, true);
     assert_memory_equal(expect_reply(&peers[1], id, GPUREDUCE_OK).data.data, zeros, sizeof zeros);
 }
@@ -266,8 +266,8 @@ TEST(captures_are_bounded_and_serve_one_run_at_a_time)
         peer_send(client, (gr_request){.method = GR_METHOD_RUN, .prepared = handles[i % 5]}, -1);
     for (int i = 0; i < 5; i++)
         peer_send(client, (gr_request){.method = GR_METHOD_UNPREPARE, .prepared = handles[i]}, -1);
-    mock_settle();
-    expect_flying("11111");
+    mock_run_until_idle();
+    expect_in_flight("11111");
     for (int i = 0; i < 10; i++) {
         assert_in_range(mock.captures, 0, 2);
         mock_end_slice(0, true);
@@ -282,7 +282,7 @@ static uint32_t send_register(peer *client, uint64_t bytes)
     assert_int_equal(gr_memfd_new("test", bytes, &fd, &error), GPUREDUCE_OK);
     uint32_t id = peer_send(client, (gr_request){.method = GR_METHOD_REGISTER}, fd);
     close(fd);
-    mock_settle();
+    mock_run_until_idle();
     return id;
 }
 
@@ -302,9 +302,9 @@ TEST(a_refund_is_awaited_whatever_else_is_freed_meanwhile)
     uint32_t second = send_register(&peers[0], 1 << 16);
     release(&peers[2], gr_array_handle(&unrelated));
     while (server->quotas.daemon.used[GR_DEVICE_BYTES])
-        mock_settle();
+        mock_run_until_idle();
     mock.pins_held = false;
-    mock_settle();
+    mock_run_until_idle();
     expect_reply(&peers[0], second, GPUREDUCE_OK);
 }
 
@@ -314,7 +314,7 @@ TEST(a_small_registration_overtakes_a_large_one)
     send_register(&peers[0], 4 * (uint64_t)GR_PIN_PIECE);
     send_register(&peers[1], 1);
     mock.pins_held = false;
-    mock_settle();
+    mock_run_until_idle();
     assert_int_equal(mock.pin_count, 5);
     assert_ptr_equal(mock.pins[2], mock.pins[0] + GR_PIN_PIECE);
 }
@@ -330,14 +330,14 @@ TEST(a_flood_is_pushed_back_and_answered_whole)
 
         /* Now the replies back up too. */
         mock.instant = true;
-        while (mock.flying_count)
+        while (mock.in_flight_count)
             mock_end_slice(0, true);
         while (send_sum(&peers[i], x, INLINE, 1))
             sent++;
         gr_reply reply;
         for (; sent; sent--) {
             if (!peer_receive(&peers[i], &reply)) {
-                mock_settle();
+                mock_run_until_idle();
                 assert_true(peer_receive(&peers[i], &reply));
             }
             assert_int_equal(reply.status, GPUREDUCE_OK);
@@ -352,7 +352,7 @@ TEST(a_full_shared_queue_still_takes_one_request_from_each)
     for (int i = 0; i < 2; i++)
         for (int sent = 0; sent < 6; sent++)
             send_sum(&peers[i], arrays[i], INLINE, 1 + i);
-    expect_flying("11112");
+    expect_in_flight("11112");
 }
 
 TEST(a_failed_device_fails_every_request)
@@ -388,10 +388,10 @@ static bool touches(const gpureduce_array *a, const gpureduce_array *b)
 
 static void expect_no_conflict(void)
 {
-    for (size_t i = 0; i < mock.flying_count; i++)
-        for (size_t j = 0; j < mock.flying_count; j++) {
-            const gpureduce_job *a = &mock.flying[i]->steps->job;
-            const gpureduce_job *b = &mock.flying[j]->steps->job;
+    for (size_t i = 0; i < mock.in_flight_count; i++)
+        for (size_t j = 0; j < mock.in_flight_count; j++) {
+            const gpureduce_job *a = &mock.in_flight[i]->steps->job;
+            const gpureduce_job *b = &mock.in_flight[j]->steps->job;
             assert_true(i == j || !(touches(&a->out, &b->out) || touches(&a->out, &b->x)));
         }
 }
@@ -404,7 +404,7 @@ TEST(random_traffic_never_conflicts_and_always_ends)
     size_t unanswered = 0;
     share(table, ROWS);
     mock.room = 5;
-    for (int step = 0; step < 4000 || mock.flying_count; step++) {
+    for (int step = 0; step < 4000 || mock.in_flight_count; step++) {
         size_t who = gr_random_below(&random, PEERS);
         peer *client = &peers[who];
         uint64_t first = gr_random_below(&random, ROWS - 3);
@@ -413,8 +413,8 @@ TEST(random_traffic_never_conflicts_and_always_ends)
             unanswered += send_sum(client, part(table[who], first, 3), out, 0) != 0;
         else if (step < 4000 && gr_random_one_in(&random, 8))
             unanswered += send_cancel(client, client->last_id - (uint32_t)first) != 0;
-        else if (mock.flying_count)
-            mock_end_slice(gr_random_below(&random, mock.flying_count),
+        else if (mock.in_flight_count)
+            mock_end_slice(gr_random_below(&random, mock.in_flight_count),
                            !gr_random_one_in(&random, 3));
         expect_no_conflict();
         gr_reply reply;
@@ -429,9 +429,9 @@ TEST(a_socket_that_no_account_counts_is_closed_at_once)
 {
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     assert_true(fd >= 0);
-    mock_settle();
-    gr_closer_hang_up(&server->memory.closer, fd, (gr_rings){0}, NULL);
-    assert_true(gr_closer_idle(&server->memory.closer));
+    mock_run_until_idle();
+    gr_closer_add_socket(&server->allocator.closer, fd, (gr_rings){0}, NULL);
+    assert_true(gr_closer_idle(&server->allocator.closer));
     assert_int_equal(fcntl(fd, F_GETFD), -1);
 }
 

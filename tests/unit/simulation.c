@@ -9,13 +9,13 @@ uint64_t turn_us;
 bool may_rest;
 static gr_scheduler scheduler;
 
-static void answer(gr_errand *errand)
+static void answer(gr_queued_task *queued)
 {
-    client *own = GR_CONTAINER(errand, client, errand);
-    if (own->may_fail && errand->task.error.status == GPUREDUCE_SYSTEM) {
+    client *own = GR_CONTAINER(queued, client, queued);
+    if (own->may_fail && queued->task.error.status == GPUREDUCE_SYSTEM) {
         own->failures++;
-    } else if (!errand->cancelled) {
-        assert_int_equal(errand->task.error.status, GPUREDUCE_OK);
+    } else if (!queued->cancelled) {
+        assert_int_equal(queued->task.error.status, GPUREDUCE_OK);
         own->answers++;
     }
     own->waiting = false;
@@ -82,7 +82,7 @@ void turn(void)
         } else if (own->due_us <= gpu.now_us) {
             own->waiting = true;
             own->sent_us = gpu.now_us;
-            gr_scheduler_add(&scheduler, own->connection, &own->errand, &own->chain, false);
+            gr_scheduler_add(&scheduler, own->connection, &own->queued, &own->chain, false);
         }
     }
     gr_scheduler_dispatch(&scheduler);
@@ -99,7 +99,7 @@ void run_for(int64_t us)
 void cancel(client *own)
 {
     if (own->waiting)
-        gr_scheduler_cancel(&scheduler, &own->errand);
+        gr_scheduler_cancel(&scheduler, &own->queued);
 }
 
 void stop(client *own)

@@ -11,7 +11,7 @@ enum { MS = 1000, SECOND = 1000000, NEVER = -1, MOST_CLIENTS = 160, STOCK_MIB = 
 
 /* It has one job at a time. Several on one connection make a pipeline. */
 typedef struct client {
-    gr_errand errand;
+    gr_queued_task queued;
     gr_queue queue, *connection; /* its own queue, or one that it shares */
     gr_chain chain;
     gr_step step;

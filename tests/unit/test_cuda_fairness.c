@@ -186,8 +186,8 @@ static bool is_behind_its_own(const client *own)
 
 static void check(client *own, watch *watched)
 {
-    bool begun = own->errand.task.state;
-    bool on_lane = own->errand.state == GR_ERRAND_RUNNING && watched->kind != LETTER;
+    bool begun = own->queued.task.state;
+    bool on_lane = own->queued.state == GR_TASK_RUNNING && watched->kind != LETTER;
     if (!own->waiting || on_lane || (!begun && is_behind_its_own(own)))
         watched->since_us = gpu.now_us;
     uint64_t bound_us = begun ? watched->slice_bound_us : watched->start_bound_us;
