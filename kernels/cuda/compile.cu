@@ -91,32 +91,8 @@ bool build(const gpureduce_job &job, const gr_cuda_setting &setting, bool frugal
     return builder.fits();
 }
 
-struct SettleArgs {
-    uint32_t *gate;
-    gr_cuda_receipt *receipt;
-    uint32_t step;
-    unsigned ends;
-};
-
-__global__ void settle_kernel(Frame frame, SettleArgs args)
-{
-    await_previous();
-    if ((args.ends & GR_CUDA_END_STEP) && frame.fault->code) {
-        args.receipt->fault = *frame.fault;
-        args.receipt->failed_step = args.step;
-        *frame.fault = {};
-        *args.gate = 1;
-        __threadfence_system();
-    }
-    if (args.ends & GR_CUDA_END_CHAIN) {
-        *frame.fault = {};
-        *args.gate = 0;
-    }
-    if (args.ends & GR_CUDA_END_SLICE) {
-        __threadfence_system(); // results in host memory arrive before the flag does
-        *const_cast<volatile uint32_t *>(&args.receipt->done) = 1;
-    }
-}
+// Never launched. Its attributes tell which version of the kernels a device runs.
+__global__ void probe_kernel() {}
 
 // The most that a kernel declares beside a launch's own shared memory. Limits count both.
 constexpr int kStaticShared = 2 << 10;
@@ -135,7 +111,7 @@ unsigned abilities()
     if (!known[device]) {
         cudaFuncAttributes attributes;
         int shared = 0;
-        if (cudaFuncGetAttributes(&attributes, settle_kernel) != cudaSuccess ||
+        if (cudaFuncGetAttributes(&attributes, probe_kernel) != cudaSuccess ||
             cudaDeviceGetAttribute(&shared, cudaDevAttrMaxSharedMemoryPerBlockOptin, device) !=
                 cudaSuccess)
             return 0;
@@ -205,10 +181,4 @@ cudaError_t gr_cuda_start(const gr_cuda_launch *launch, cudaStream_t stream)
                               stream,         &overlap,        gr_cuda_overlaps() ? 1U : 0U};
     const void *parameters[] = {&launch->frame, launch->arguments};
     return cudaLaunchKernelExC(&config, launch->kernel, const_cast<void **>(parameters));
-}
-
-gr_cuda_launch gr_cuda_settle(gpureduce_fault *fault, uint32_t *gate, gr_cuda_receipt *receipt,
-                              uint32_t step, unsigned ends)
-{
-    return gr::lone_launch(gr::settle_kernel, 1, 1, {fault}, {gate, receipt, step, ends});
 }

@@ -16,7 +16,7 @@ enum { MOST_RUNNING = 16, LAUNCH_US = 3 };
 /* A launch's arguments, and all there is to a graph. */
 typedef struct work {
     gr_mailbox *mailbox;
-    gr_cuda_receipt *receipt;
+    gr_completion *completion;
     const void *scratch;
     bool is_long;
     uint64_t ends_us;
@@ -41,7 +41,7 @@ void fake_gpu_pass(uint64_t us)
     gpu.now_us += us;
     for (size_t i = running_count; i-- > 0 && !gpu.hung;) {
         if (running[i].ends_us <= gpu.now_us) {
-            running[i].receipt->done = 1;
+            running[i].completion->done = 1;
             running[i] = running[--running_count];
         }
     }
@@ -71,7 +71,7 @@ static cudaError_t start(work what)
         for (int slot = 0; slot < GR_MAIL_SLOTS; slot++)
             if (what.mailbox->slots[slot].answer[0] == UINT64_MAX)
                 what.mailbox->slots[slot].answer[0] = ends_us;
-    } else if (what.receipt) {
+    } else if (what.completion) {
         if (refuses())
             return cudaErrorInvalidValue;
         assert_true(running_count < MOST_RUNNING);
@@ -117,14 +117,14 @@ gpureduce_status gr_slicer_measure(const gr_step *steps, size_t count, gr_demand
 }
 
 void gr_slicer_start(gr_slicer *slicer, const gr_step *steps, size_t count, void *scratch,
-                     gr_chain_state *state, gr_cuda_receipt *receipt)
+                     gr_chain_state *state, gr_completion *completion)
 {
     assert_true(!steps->job.x.rows || *(uint64_t *)scratch >= steps->job.x.rows);
     slicer->steps = steps;
     slicer->step_count = count;
     slicer->scratch = scratch;
     slicer->state = state;
-    slicer->receipt = receipt;
+    slicer->completion = completion;
     slicer->step = 0;
 }
 
@@ -134,14 +134,14 @@ void gr_slicer_next(gr_slicer *slicer, gr_slice *slice)
     slice->count = slice->cost = 1;
     slice->commits = false;
     slice->last = ++slicer->step >= slices;
-    slice->launches[0] = launch_of(
-        (work){.receipt = slicer->receipt, .scratch = slicer->scratch, .is_long = slices != 0});
+    slice->launches[0] = launch_of((work){
+        .completion = slicer->completion, .scratch = slicer->scratch, .is_long = slices != 0});
 }
 
-gr_cuda_launch gr_cuda_settle(gpureduce_fault *fault, uint32_t *gate, gr_cuda_receipt *receipt,
-                              uint32_t step, unsigned ends)
+gr_cuda_launch gr_signal_completion(gr_chain_state *state, gr_completion *completion, uint32_t step,
+                                    unsigned ends)
 {
-    return launch_of((work){.receipt = receipt});
+    return launch_of((work){.completion = completion});
 }
 
 bool gr_cuda_overlaps(void)

@@ -8,7 +8,7 @@
 static gr_slicer slicer;
 static gr_slice slice;
 static gr_chain_state chain_state;
-static gr_cuda_receipt receipt;
+static gr_completion completion;
 
 static gr_step step_of(gpureduce_operation operation, gpureduce_operator op, uint64_t rows,
                        uint64_t cols, uint32_t host_roles)
@@ -16,9 +16,9 @@ static gr_step step_of(gpureduce_operation operation, gpureduce_operator op, uin
     enum { GROUPS = 1000 };
     gr_error error;
     gr_step step = {.job = gpureduce_job_of(operation, op), .host_roles = host_roles};
-    step.job.x = gpureduce_array_at(&receipt, GPUREDUCE_F32, rows, cols);
+    step.job.x = gpureduce_array_at(&completion, GPUREDUCE_F32, rows, cols);
     if (operation == GPUREDUCE_SCATTER)
-        step.job.index = gpureduce_array_at(&receipt, GPUREDUCE_I32, rows, 1);
+        step.job.index = gpureduce_array_at(&completion, GPUREDUCE_I32, rows, 1);
     assert_int_equal(gr_job_output(&step.job, GROUPS, &step.job.out, &error), GPUREDUCE_OK);
     return step;
 }
@@ -28,7 +28,7 @@ static void start(const gr_step *steps, size_t count)
     gr_demand demand;
     gr_error error;
     assert_int_equal(gr_slicer_measure(steps, count, &demand, &error), GPUREDUCE_OK);
-    gr_slicer_start(&slicer, steps, count, NULL, &chain_state, &receipt);
+    gr_slicer_start(&slicer, steps, count, NULL, &chain_state, &completion);
 }
 
 /* Checks that the slices run every block of every launch once and in order, and counts them. */

@@ -86,22 +86,6 @@ cudaError_t gr_cuda_start(const gr_cuda_launch *launch, cudaStream_t stream);
 /* Cheap, and never fails. Whether GPUREDUCE_PORTABLE asks for the paths of older cards. */
 bool gr_cuda_portable(void);
 
-/* What the host sees of a chain of programs, in mapped host memory. The host zeroes it. */
-typedef struct gr_cuda_receipt {
-    uint32_t done;
-    uint32_t failed_step;
-    gpureduce_fault fault;
-} gr_cuda_receipt;
-
-/* A launch that moves the setting's fault, if any, to the receipt and closes the gate. */
-enum {
-    GR_CUDA_END_STEP = 1 << 0,
-    GR_CUDA_END_SLICE = 1 << 1, /* sets `done` */
-    GR_CUDA_END_CHAIN = 1 << 2  /* leaves the fault and the gate zero for the next chain */
-};
-gr_cuda_launch gr_cuda_settle(gpureduce_fault *fault, uint32_t *gate, gr_cuda_receipt *receipt,
-                              uint32_t step, unsigned ends);
-
 #ifdef __cplusplus
 }
 #endif

@@ -1,8 +1,8 @@
-add_library(gr_cuda_mailbox_kernel STATIC mailbox_kernel.cu)
-target_compile_options(gr_cuda_mailbox_kernel PRIVATE -Xfatbin=-compress-all)
-target_link_libraries(gr_cuda_mailbox_kernel PUBLIC gr_cuda_kernels)
+add_library(gr_cuda_backend_kernels STATIC completion.cu mailbox_kernel.cu)
+target_compile_options(gr_cuda_backend_kernels PRIVATE -Xfatbin=-compress-all)
+target_link_libraries(gr_cuda_backend_kernels PUBLIC gr_cuda_kernels)
 
 add_library(gr_cuda_backend STATIC
   backend.c chain_graphs.c device.c graph_templates.c mailbox.c memory.c scratch_pool.c slicer.c
   streams.c)
-target_link_libraries(gr_cuda_backend PUBLIC gr_cuda_mailbox_kernel Threads::Threads)
+target_link_libraries(gr_cuda_backend PUBLIC gr_cuda_backend_kernels Threads::Threads)

@@ -15,13 +15,14 @@ cudaError_t gr_capture_set_init(gr_capture_set *set, gr_pool *pool)
         gr_device_zeroed((void **)&set->states, GR_MOST_CAPTURES * sizeof *set->states);
     if (result != cudaSuccess)
         return result;
-    return gr_device_mapped((void **)&set->receipts, GR_MOST_CAPTURES * sizeof *set->receipts);
+    return gr_device_mapped((void **)&set->completions,
+                            GR_MOST_CAPTURES * sizeof *set->completions);
 }
 
 void gr_capture_set_destroy(gr_capture_set *set)
 {
     cudaFree(set->states);
-    cudaFreeHost(set->receipts);
+    cudaFreeHost(set->completions);
 }
 
 /* Captures keep their memory between runs, so they get only a share of the limit. */
@@ -57,7 +58,7 @@ static bool record(gr_capture_set *set, gr_capture *capture, const gr_step *step
 
     gr_slice *slice = &set->slice;
     gr_slicer_start(&set->slicer, steps, count, bytes ? capture->scratch->data : NULL,
-                    capture->state, capture->receipt);
+                    capture->state, capture->completion);
     gr_slicer_next(&set->slicer, slice);
     capture->commits = slice->commits;
     if (slice->last && gr_device_graph(set->pool->device, slice->launches, slice->count, NULL, NULL,
@@ -84,7 +85,7 @@ gr_capture *gr_capture_new(gr_capture_set *set, const gr_step *steps, size_t cou
         return NULL;
     gr_capture *made = &set->all[number];
     *made = (gr_capture){.state = &set->states[number],
-                         .receipt = &set->receipts[number].receipt,
+                         .completion = &set->completions[number],
                          .scratch_bytes = scratch_bytes};
     made->taken = record(set, made, steps, count);
     return made->taken ? made : NULL;

@@ -11,7 +11,7 @@
 struct gr_capture {
     cudaGraphExec_t exec; /* or NULL */
     gr_chain_state *state;
-    gr_cuda_receipt *receipt;
+    gr_completion *completion;
     gr_pool_block *scratch;
     uint64_t scratch_bytes; /* that its graph needs */
     uint64_t erased_us;
@@ -22,7 +22,7 @@ typedef struct gr_capture_set {
     gr_pool *pool;
     uint64_t scratch_bytes; /* held now */
     gr_chain_state *states;
-    gr_receipt_line *receipts;
+    gr_completion *completions;
     gr_capture all[GR_MOST_CAPTURES];
     gr_slicer slicer;
     gr_slice slice;

@@ -8,7 +8,7 @@ cudaError_t gr_stencils_init(gr_stencils *stencils, gr_device *device, cudaStrea
     cudaError_t result = cudaSuccess;
     for (size_t i = 0; i < GR_LONGEST_STENCIL && result == cudaSuccess; i++) {
         gr_stencil *own = &stencils->all[i];
-        idle[i] = gr_cuda_settle(NULL, NULL, NULL, 0, 0);
+        idle[i] = gr_signal_completion(NULL, NULL, 0, 0);
         result = gr_device_graph(device, idle, i + 1, &own->graph, own->nodes, &own->exec);
         if (result == cudaSuccess)
             result = cudaGraphLaunch(own->exec, stream);

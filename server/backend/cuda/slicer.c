@@ -46,13 +46,13 @@ gpureduce_status gr_slicer_measure(const gr_step *steps, size_t count, gr_demand
 }
 
 void gr_slicer_start(gr_slicer *slicer, const gr_step *steps, size_t count, void *scratch,
-                     gr_chain_state *state, gr_cuda_receipt *receipt)
+                     gr_chain_state *state, gr_completion *completion)
 {
     slicer->steps = steps;
     slicer->step_count = count;
     slicer->scratch = scratch;
     slicer->state = state;
-    slicer->receipt = receipt;
+    slicer->completion = completion;
     slicer->step = 0;
     slicer->compiled = false;
 }
@@ -97,10 +97,10 @@ static void add_blocks(gr_slicer *slicer, gr_slice *slice)
     }
 }
 
-static void add_settle(const gr_slicer *slicer, gr_slice *slice, unsigned ends)
+static void add_signal(const gr_slicer *slicer, gr_slice *slice, unsigned ends)
 {
-    slice->launches[slice->count++] = gr_cuda_settle(&slicer->state->fault, &slicer->state->gate,
-                                                     slicer->receipt, (uint32_t)slicer->step, ends);
+    slice->launches[slice->count++] =
+        gr_signal_completion(slicer->state, slicer->completion, (uint32_t)slicer->step, ends);
 }
 
 void gr_slicer_next(gr_slicer *slicer, gr_slice *slice)
@@ -118,7 +118,7 @@ void gr_slicer_next(gr_slicer *slicer, gr_slice *slice)
                 break;
             add_blocks(slicer, slice);
         } else if (slicer->step + 1 < slicer->step_count) {
-            add_settle(slicer, slice, GR_CUDA_END_STEP);
+            add_signal(slicer, slice, GR_END_OF_STEP);
             slicer->step++;
             slicer->compiled = false;
         } else {
@@ -126,6 +126,6 @@ void gr_slicer_next(gr_slicer *slicer, gr_slice *slice)
             break;
         }
     }
-    add_settle(slicer, slice,
-               GR_CUDA_END_SLICE | (slice->last ? GR_CUDA_END_STEP | GR_CUDA_END_CHAIN : 0));
+    add_signal(slicer, slice,
+               GR_END_OF_SLICE | (slice->last ? GR_END_OF_STEP | GR_END_OF_CHAIN : 0));
 }

@@ -3,21 +3,10 @@
 #ifndef GR_SERVER_BACKEND_CUDA_SLICER_H
 #define GR_SERVER_BACKEND_CUDA_SLICER_H
 
-#include "kernels/cuda/core/program.h"
 #include "server/backend/backend.h"
+#include "server/backend/cuda/completion.h"
 
 enum { GR_SLICE_LAUNCHES = 96 };
-
-/* A chain's own words in device memory. They are zero between chains. */
-typedef struct gr_chain_state {
-    gpureduce_fault fault;
-    uint32_t gate;
-} gr_chain_state;
-
-/* In mapped host memory, where each chain has a cache line to itself. */
-typedef struct gr_receipt_line {
-    _Alignas(128) gr_cuda_receipt receipt;
-} gr_receipt_line;
 
 typedef struct gr_slice {
     size_t count;
@@ -31,7 +20,7 @@ typedef struct gr_slicer {
     size_t step_count;
     void *scratch;
     gr_chain_state *state;
-    gr_cuda_receipt *receipt;
+    gr_completion *completion;
 
     /* What comes next. All zero at the start. */
     size_t step, launch;
@@ -45,7 +34,7 @@ gpureduce_status gr_slicer_measure(const gr_step *steps, size_t count, gr_demand
 
 /* Starts on steps that gr_slicer_measure() accepted. */
 void gr_slicer_start(gr_slicer *slicer, const gr_step *steps, size_t count, void *scratch,
-                     gr_chain_state *state, gr_cuda_receipt *receipt);
+                     gr_chain_state *state, gr_completion *completion);
 
 void gr_slicer_next(gr_slicer *slicer, gr_slice *slice);
 

@@ -26,7 +26,7 @@ enum { SLOWEST_COST_PER_US = 3000 };
 /* What a chain needs while it runs. */
 typedef struct run {
     gr_chain_state *state;
-    gr_cuda_receipt *receipt;
+    gr_completion *completion;
     gr_pool_block *scratch;
     bool taken, is_long;
     bool dirty; /* its last chain stopped early, and left its state set */
@@ -36,7 +36,7 @@ typedef struct run {
 typedef struct lane {
     cudaStream_t stream;
     gr_task *task;
-    const gr_cuda_receipt *receipt;
+    const gr_completion *completion;
     uint64_t since_us, cost;
     bool last, armed;
     gr_stencils stencils; /* of a short lane */
@@ -52,7 +52,7 @@ struct gr_lanes {
     uint64_t refused, held_then; /* the least that was not to be had since some came back, or 0 */
     gr_pool scratch;
     gr_chain_state *states;
-    gr_receipt_line *receipts;
+    gr_completion *completions;
     lane lanes[LANES];
     run runs[RUNS];
     gr_slice slice;
@@ -79,12 +79,12 @@ cudaError_t gr_lanes_new(gr_device *device, gr_lanes **lanes)
     if (result == cudaSuccess)
         result = gr_device_zeroed((void **)&made->states, RUNS * sizeof *made->states);
     if (result == cudaSuccess)
-        result = gr_device_mapped((void **)&made->receipts, RUNS * sizeof *made->receipts);
+        result = gr_device_mapped((void **)&made->completions, RUNS * sizeof *made->completions);
     if (result == cudaSuccess)
         result = gr_capture_set_init(&made->captures, &made->scratch);
     for (size_t i = 0; i < RUNS && result == cudaSuccess; i++) {
         made->runs[i].state = &made->states[i];
-        made->runs[i].receipt = &made->receipts[i].receipt;
+        made->runs[i].completion = &made->completions[i];
     }
     for (int i = 0; i < LANES && result == cudaSuccess; i++)
         result = open_lane(made, &made->lanes[i], i >= SHORT_LANES);
@@ -102,7 +102,7 @@ void gr_lanes_free(gr_lanes *lanes)
     gr_capture_set_destroy(&lanes->captures);
     gr_pool_destroy(&lanes->scratch);
     cudaFree(lanes->states);
-    cudaFreeHost(lanes->receipts);
+    cudaFreeHost(lanes->completions);
     free(lanes);
 }
 
@@ -238,7 +238,7 @@ static bool begin_run(gr_lanes *lanes, gr_task *task)
     *holders(lanes, is_long) += bytes != 0;
     lanes->held += bytes ? own->scratch->bytes : 0;
     gr_slicer_start(&own->slicer, task->steps, task->step_count, bytes ? own->scratch->data : NULL,
-                    own->state, own->receipt);
+                    own->state, own->completion);
     task->state = own;
     return true;
 }
@@ -270,11 +270,11 @@ static cudaError_t launch_slice(gr_lanes *lanes, lane *own, const run *running)
     return result;
 }
 
-static void occupy(gr_lanes *lanes, lane *own, gr_task *task, gr_cuda_receipt *line)
+static void occupy(gr_lanes *lanes, lane *own, gr_task *task, gr_completion *completion)
 {
-    *line = (gr_cuda_receipt){0};
+    *completion = (gr_completion){0};
     own->task = task;
-    own->receipt = line;
+    own->completion = completion;
     own->since_us = gr_device_now_us();
     own->armed = false;
     lanes->busy |= GR_BIT(own - lanes->lanes);
@@ -307,7 +307,7 @@ static void launch_failed(gr_lanes *lanes, lane *own, cudaError_t result)
 
 static cudaError_t replay(gr_lanes *lanes, lane *own, gr_task *task)
 {
-    occupy(lanes, own, task, task->capture->receipt);
+    occupy(lanes, own, task, task->capture->completion);
     own->cost = SHORT_COST;
     own->last = true;
     task->committed = task->capture->commits;
@@ -319,7 +319,7 @@ static cudaError_t replay(gr_lanes *lanes, lane *own, gr_task *task)
 static cudaError_t run_slice(gr_lanes *lanes, lane *own, gr_task *task)
 {
     run *running = task->state;
-    occupy(lanes, own, task, running->receipt);
+    occupy(lanes, own, task, running->completion);
     if (running->dirty) {
         cudaError_t result =
             cudaMemsetAsync(running->state, 0, sizeof(gr_chain_state), own->stream);
@@ -368,10 +368,10 @@ void gr_lanes_poll(gr_lanes *lanes)
 {
     lane *own = NULL;
     EACH_BUSY_LANE (own, lanes) {
-        if (!__atomic_load_n(&own->receipt->done, __ATOMIC_ACQUIRE))
+        if (!__atomic_load_n(&own->completion->done, __ATOMIC_ACQUIRE))
             continue;
-        own->task->fault = own->receipt->fault;
-        own->task->failed_step = own->receipt->failed_step;
+        own->task->fault = own->completion->fault;
+        own->task->failed_step = own->completion->failed_step;
         vacate(lanes, own, own->last || own->task->fault.code);
     }
 }

@@ -1,0 +1,43 @@
+// The kernel that signals the end of a step, a slice or a chain. See completion.h.
+#include "server/backend/cuda/completion.h"
+
+#include "kernels/cuda/core/builder.cuh"
+
+namespace gr {
+namespace {
+
+struct SignalArgs {
+    gr_chain_state *state;
+    gr_completion *completion;
+    uint32_t step;
+    unsigned ends;
+};
+
+__global__ void signal_kernel(Frame /*unused*/, SignalArgs args)
+{
+    await_previous();
+    if ((args.ends & GR_END_OF_STEP) && args.state->fault.code) {
+        args.completion->fault = args.state->fault;
+        args.completion->failed_step = args.step;
+        args.state->fault = {};
+        args.state->gate = 1;
+        __threadfence_system();
+    }
+    if (args.ends & GR_END_OF_CHAIN) {
+        args.state->fault = {};
+        args.state->gate = 0;
+    }
+    if (args.ends & GR_END_OF_SLICE) {
+        __threadfence_system(); // Results in host memory must arrive before the flag does.
+        *const_cast<volatile uint32_t *>(&args.completion->done) = 1;
+    }
+}
+
+} // namespace
+} // namespace gr
+
+gr_cuda_launch gr_signal_completion(gr_chain_state *state, gr_completion *completion, uint32_t step,
+                                    unsigned ends)
+{
+    return gr::lone_launch(gr::signal_kernel, 1, 1, {}, {state, completion, step, ends});
+}
