@@ -8,10 +8,10 @@ namespace gr {
 namespace {
 
 // Larger host arrays are read in place, so that they may exceed the device's memory.
-constexpr uint64_t kMostStagedBytes = uint64_t{128} << 20;
+constexpr uint64_t kMaxStagedBytes = uint64_t{128} << 20;
 
 // Reading host memory in order, once, is as fast as copying it. Anything else is not.
-bool reads_x_in_disorder(const Job &job)
+bool reads_x_out_of_order(const Job &job)
 {
     if (job.operation == GPUREDUCE_GATHER || job.gather.dtype) {
         uint64_t lookups = job.gather.dtype ? job.gather.rows : job.index.rows;
@@ -36,7 +36,7 @@ Values staged_values(Builder &builder, const Job &job, gr_role role)
 void stage_inputs(Builder &builder, Job &job)
 {
     uint32_t wanted = job.host_roles & (GR_BIT(GR_OUT) - 1);
-    if (!reads_x_in_disorder(job))
+    if (!reads_x_out_of_order(job))
         wanted &= ~GR_BIT(GR_X);
     wanted |= job.foreign_roles & GR_BIT(GR_OFFSETS);
     if (job.operation == GPUREDUCE_OFFSETS)
@@ -44,7 +44,7 @@ void stage_inputs(Builder &builder, Job &job)
 
     GR_EACH_ROLE (role, wanted) {
         gpureduce_array *array = gr_job_array(&job, int(role));
-        if (gr_array_bytes(array) > kMostStagedBytes && role != GR_OFFSETS)
+        if (gr_array_bytes(array) > kMaxStagedBytes && role != GR_OFFSETS)
             continue;
         array->data = staged_values(builder, job, gr_role(role)).data;
         job.host_roles &= ~GR_BIT(role);
@@ -80,11 +80,11 @@ void compile(Builder &builder, const Job &job)
 }
 
 // False if the job is too large.
-bool build(const gpureduce_job &job, const gr_cuda_setting &setting, bool frugally,
+bool build(const gpureduce_job &job, const gr_cuda_setting &setting, bool minimise_scratch,
            gr_cuda_program &program)
 {
     Builder builder(setting, program);
-    Job placed{job, setting.host_roles, setting.foreign_roles, frugally};
+    Job placed{job, setting.host_roles, setting.foreign_roles, minimise_scratch};
     if (setting.host_roles | setting.foreign_roles)
         stage_inputs(builder, placed);
     compile(builder, placed);
@@ -97,10 +97,10 @@ __global__ void probe_kernel() {}
 // The most that a kernel declares beside a launch's own shared memory. Limits count both.
 constexpr int kStaticShared = 2 << 10;
 
-enum Ability : uint8_t { kAsked = 1, kOverlap = 2, kRoomy = 4 };
+enum Ability : uint8_t { kAsked = 1, kOverlap = 2, kLargeShared = 4 };
 
 // Of the current device. A launch may overlap the one before only if the code that this device runs
-// calls await_previous(), which code built from older PTX does not.
+// calls pdl_wait(), which code built from older PTX does not.
 unsigned abilities()
 {
     constexpr int kDevices = 64;
@@ -116,14 +116,14 @@ unsigned abilities()
                 cudaSuccess)
             return 0;
         known[device] = kAsked | (attributes.ptxVersion >= 90 ? kOverlap : 0) |
-                        (shared >= GR_CUDA_MOST_SHARED + kStaticShared ? kRoomy : 0);
+                        (shared >= GR_CUDA_MAX_SHARED + kStaticShared ? kLargeShared : 0);
     }
     return known[device];
 }
 
 } // namespace
 
-Values steady_values(Builder &builder, const Job &job, gr_role role)
+Values snapshot(Builder &builder, const Job &job, gr_role role)
 {
     bool reachable = (job.host_roles | job.foreign_roles) & GR_BIT(role);
     return reachable ? staged_values(builder, job, role) : job.values(role);
@@ -144,7 +144,7 @@ gpureduce_status gr_cuda_compile(const gpureduce_job *job, const gr_cuda_setting
                                  gr_cuda_program *program, gr_error *error)
 {
     bool fits = gr::build(*job, *setting, false, *program);
-    if (setting->most_scratch && program->scratch_bytes > setting->most_scratch)
+    if (setting->max_scratch && program->scratch_bytes > setting->max_scratch)
         fits = gr::build(*job, *setting, true, *program);
     if (!fits)
         return gr_fail(error, GPUREDUCE_UNSUPPORTED, "this %s is too large for one GPU",
@@ -152,33 +152,34 @@ gpureduce_status gr_cuda_compile(const gpureduce_job *job, const gr_cuda_setting
     return GPUREDUCE_OK;
 }
 
-bool gr_cuda_is_roomy(void)
+bool gr_cuda_has_large_shared(void)
 {
-    return gr::abilities() & gr::kRoomy;
+    return gr::abilities() & gr::kLargeShared;
 }
 
-bool gr_cuda_overlaps(void)
+bool gr_cuda_has_pdl(void)
 {
     return gr::abilities() & gr::kOverlap;
 }
 
-cudaError_t gr_cuda_allow(const gr_cuda_launch *launch)
+cudaError_t gr_cuda_allow_shared(const gr_cuda_launch *launch)
 {
-    if (launch->shared_bytes + gr::kStaticShared <= GR_CUDA_USUAL_SHARED || !gr_cuda_is_roomy())
+    if (launch->shared_bytes + gr::kStaticShared <= GR_CUDA_DEFAULT_SHARED ||
+        !gr_cuda_has_large_shared())
         return cudaSuccess;
     return cudaFuncSetAttribute(launch->kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                GR_CUDA_MOST_SHARED);
+                                GR_CUDA_MAX_SHARED);
 }
 
 cudaError_t gr_cuda_start(const gr_cuda_launch *launch, cudaStream_t stream)
 {
-    if (cudaError_t result = gr_cuda_allow(launch); result != cudaSuccess)
+    if (cudaError_t result = gr_cuda_allow_shared(launch); result != cudaSuccess)
         return result;
     cudaLaunchAttribute overlap{};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;
     cudaLaunchConfig_t config{launch->blocks, launch->threads, launch->shared_bytes,
-                              stream,         &overlap,        gr_cuda_overlaps() ? 1U : 0U};
-    const void *parameters[] = {&launch->frame, launch->arguments};
+                              stream,         &overlap,        gr_cuda_has_pdl() ? 1U : 0U};
+    const void *parameters[] = {&launch->context, launch->arguments};
     return cudaLaunchKernelExC(&config, launch->kernel, const_cast<void **>(parameters));
 }

@@ -62,7 +62,7 @@ gpureduce_status gpureduce_cuda_run(const gpureduce_job *job, void *scratch, uin
         status = place_job(&checked);
     if (status != GPUREDUCE_OK)
         return status;
-    setting.is_roomy = gr_cuda_is_roomy();
+    setting.has_large_shared = gr_cuda_has_large_shared();
     status = gr_cuda_compile(&checked, &setting, &program, &last_error);
     if (status != GPUREDUCE_OK)
         return status;

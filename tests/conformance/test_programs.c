@@ -55,15 +55,15 @@ static void check_bound(gpureduce_job job)
                     allowance);
 }
 
-static void check_frugal(gpureduce_job job)
+static void check_minimal_scratch(gpureduce_job job)
 {
     if (job.op == GPUREDUCE_SUM && !job.flags)
-        assert_int_equal(compile(&job, (gr_cuda_setting){.most_scratch = 1}), 0);
+        assert_int_equal(compile(&job, (gr_cuda_setting){.max_scratch = 1}), 0);
 }
 
 TEST(a_sum_in_any_order_can_do_without_scratch)
 {
-    each_scatter(check_frugal);
+    each_scatter(check_minimal_scratch);
 }
 
 TEST(scatter_keeps_to_the_bound_on_scratch)
@@ -109,10 +109,10 @@ static void check_any_card(gpureduce_job job)
 {
     uint64_t asked = compile(&job, (gr_cuda_setting){0});
     for (size_t i = 0; i < program.count; i++)
-        assert_in_range(program.launches[i].shared_bytes, 0, GR_CUDA_USUAL_SHARED);
-    assert_int_equal(compile(&job, (gr_cuda_setting){.is_roomy = true}), asked);
+        assert_in_range(program.launches[i].shared_bytes, 0, GR_CUDA_DEFAULT_SHARED);
+    assert_int_equal(compile(&job, (gr_cuda_setting){.has_large_shared = true}), asked);
     for (size_t i = 0; i < program.count; i++)
-        assert_in_range(program.launches[i].shared_bytes, 0, GR_CUDA_MOST_SHARED);
+        assert_in_range(program.launches[i].shared_bytes, 0, GR_CUDA_MAX_SHARED);
 }
 
 TEST(a_job_fits_the_shared_memory_of_any_card_with_the_same_scratch)

@@ -144,12 +144,12 @@ gr_cuda_launch gr_signal_completion(gr_chain_state *state, gr_completion *comple
     return launch_of((work){.completion = completion});
 }
 
-bool gr_cuda_overlaps(void)
+bool gr_cuda_has_pdl(void)
 {
     return true;
 }
 
-cudaError_t gr_cuda_allow(const gr_cuda_launch *launch)
+cudaError_t gr_cuda_allow_shared(const gr_cuda_launch *launch)
 {
     return refuses() ? cudaErrorInvalidValue : cudaSuccess;
 }

@@ -46,7 +46,7 @@ static size_t follow_slices(const gr_step *step)
              part++) {
             const gr_cuda_launch *whole = &slicer.program.launches[launch];
             assert_ptr_equal(part->kernel, whole->kernel);
-            assert_int_equal(part->frame.first_block, whole->frame.first_block + block);
+            assert_int_equal(part->context.first_block, whole->context.first_block + block);
             assert_in_range(part->blocks, 1, whole->blocks - block);
             block = (block + part->blocks) % whole->blocks;
             launch += block == 0;
@@ -83,8 +83,8 @@ TEST(only_steps_after_the_first_are_gated)
     gr_slicer_next(&slicer, &slice);
     assert_true(slice.last);
     assert_int_equal(slice.count, 4);
-    assert_null(slice.launches[0].frame.gate);
-    assert_ptr_equal(slice.launches[2].frame.gate, &chain_state.gate);
+    assert_null(slice.launches[0].context.abort_flag);
+    assert_ptr_equal(slice.launches[2].context.abort_flag, &chain_state.abort_flag);
 }
 
 TEST(a_slice_says_when_it_commits)

@@ -15,15 +15,15 @@ struct ClearArgs {
 // The next kernel may read the job's inputs before it awaits this one, since this one admits it
 // only once everything earlier has ended. It clears from the end, which leaves the beginning in
 // the cache.
-__global__ void __launch_bounds__(kClearThreads) clear_kernel(Frame frame, ClearArgs args)
+__global__ void __launch_bounds__(kClearThreads) clear_kernel(LaunchContext context, ClearArgs args)
 {
-    if (!enter(frame, args))
+    if (!begin_kernel(context, args))
         return;
 
-    uint64_t head = least<uint64_t>(args.bytes, -reinterpret_cast<uintptr_t>(args.data) % 16);
+    uint64_t head = min<uint64_t>(args.bytes, -reinterpret_cast<uintptr_t>(args.data) % 16);
     uint64_t packs = (args.bytes - head) / 16;
     uint64_t first =
-        uint64_t{args.last_block - block_number(frame)} * kClearThreads * args.each + threadIdx.x;
+        uint64_t{args.last_block - block_number(context)} * kClearThreads * args.each + threadIdx.x;
 #pragma unroll
     for (unsigned u = 0; u < kClearPacks; u++)
         if (u < args.each && first + u * kClearThreads < packs)
@@ -34,14 +34,14 @@ __global__ void __launch_bounds__(kClearThreads) clear_kernel(Frame frame, Clear
     if (first < (args.bytes - head) % 16)
         args.data[head + packs * 16 + first] = 0;
     if (first == 0)
-        seal_fault(frame);
+        seal_fault(context);
 }
 
 } // namespace
 
 Builder::Builder(const gr_cuda_setting &setting, gr_cuda_program &program)
-    : setting_(setting),
-      program_(program), frame_{setting.fault, nullptr, setting.gate, 0, gr_cuda_portable()},
+    : setting_(setting), program_(program), context_{setting.fault, nullptr, setting.abort_flag, 0,
+                                                     gr_cuda_portable()},
       sealed_(setting.fault_is_clear)
 {
     program.count = 0;
@@ -68,27 +68,27 @@ void Builder::add(const void *kernel, Grid grid, const void *args, size_t size)
     launch.shared_bytes = grid.shared_bytes;
     launch.commits = committing_;
     launch.cost = grid.cost;
-    launch.frame = frame_;
+    launch.context = context_;
     memcpy(launch.arguments, args, size);
 }
 
-void Builder::mark_uneven(uint64_t block)
+void Builder::split_for_slicing(uint64_t block)
 {
     if (!fits_ || program_.count == 0)
         return;
     gr_cuda_launch &head = program_.launches[program_.count - 1];
-    if (!will_cut(head.cost) || block == 0 || block >= head.blocks)
+    if (!will_slice(head.cost) || block == 0 || block >= head.blocks)
         return;
     gr_cuda_launch &tail = program_.launches[program_.count++] = head;
     head.blocks = uint32_t(block);
     tail.blocks -= head.blocks;
-    tail.frame.first_block = head.blocks;
+    tail.context.first_block = head.blocks;
 }
 
 void Builder::clear(void *data, uint64_t bytes, bool on_host, unsigned shared_bytes)
 {
     unsigned each = bytes <= 1 << 20 ? 1 : kClearPacks;
-    uint64_t blocks = most<uint64_t>(1, divide_up(bytes, 16 * kClearThreads * each));
+    uint64_t blocks = max<uint64_t>(1, divide_up(bytes, 16 * kClearThreads * each));
     launch(clear_kernel,
            {blocks, kClearThreads, bytes * (on_host ? GR_CUDA_HOST_COST : 1), shared_bytes},
            {static_cast<char *>(data), bytes, uint32_t(blocks - 1), each});
@@ -107,10 +107,10 @@ void Builder::watch_faults()
         return;
     watching_ = true;
     if (setting_.fault_is_clear) {
-        frame_.failed = reinterpret_cast<uint32_t *>(setting_.fault);
+        context_.failed = reinterpret_cast<uint32_t *>(setting_.fault);
     } else {
-        frame_.failed = scratch<uint32_t>(1);
-        clear(frame_.failed, sizeof *frame_.failed);
+        context_.failed = scratch<uint32_t>(1);
+        clear(context_.failed, sizeof *context_.failed);
     }
 }
 

@@ -27,11 +27,11 @@ struct Grid {
 
 // A launch that belongs to no job.
 template <class Args>
-gr_cuda_launch lone_launch(void (*kernel)(Frame, Args), uint32_t blocks, uint32_t threads,
-                           Frame frame, const Args &args)
+gr_cuda_launch standalone_launch(void (*kernel)(LaunchContext, Args), uint32_t blocks,
+                                 uint32_t threads, LaunchContext context, const Args &args)
 {
     gr_cuda_launch launch{reinterpret_cast<const void *>(kernel), blocks, threads};
-    launch.frame = frame;
+    launch.context = context;
     memcpy(launch.arguments, &args, sizeof args);
     return launch;
 }
@@ -52,21 +52,24 @@ public:
     }
 
     template <class Args>
-    void launch(void (*kernel)(Frame, Args), Grid grid, const Args &args)
+    void launch(void (*kernel)(LaunchContext, Args), Grid grid, const Args &args)
     {
         static_assert(sizeof args <= GR_CUDA_MAX_ARGUMENTS && std::is_trivially_copyable_v<Args>);
         add(reinterpret_cast<const void *>(kernel), grid, &args, sizeof args);
     }
 
     // Says that the last launch's work may lie wholly before `block`, or wholly after it.
-    void mark_uneven(uint64_t block);
+    void split_for_slicing(uint64_t block);
 
     bool has_launches() const { return program_.count != 0; }
 
-    bool will_cut(uint64_t cost) const { return setting_.slice_cost && cost > setting_.slice_cost; }
+    bool will_slice(uint64_t cost) const
+    {
+        return setting_.slice_cost && cost > setting_.slice_cost;
+    }
 
-    // Whether a block may have GR_CUDA_MOST_SHARED. No scratch memory may depend on it.
-    bool is_roomy() const { return setting_.is_roomy; }
+    // Whether a block may have GR_CUDA_MAX_SHARED. No scratch memory may depend on it.
+    bool has_large_shared() const { return setting_.has_large_shared; }
 
     // Says that launches from here on change what the job's caller holds.
     void begin_commit() { committing_ = true; }
@@ -91,7 +94,7 @@ private:
 
     const gr_cuda_setting &setting_;
     gr_cuda_program &program_;
-    Frame frame_;
+    LaunchContext context_;
     bool sealed_, watching_ = false, committing_ = false, fits_ = true;
 };
 
@@ -105,7 +108,7 @@ inline Values values_of(const gpureduce_job &job, uint32_t host_roles, gr_role r
 struct Job : gpureduce_job {
     uint32_t host_roles;
     uint32_t foreign_roles; // device arrays that a client can rewrite
-    bool is_frugal;         // with scratch memory, whatever that costs in time
+    bool minimise_scratch;  // with scratch memory, whatever that costs in time
 
     Values values(gr_role role) const { return values_of(*this, host_roles, role); }
 
@@ -117,7 +120,7 @@ struct Job : gpureduce_job {
         return has(GPUREDUCE_SKIP_INVALID) ? 0 : code;
     }
 
-    Rule rule() const { return {op, ddof, fill}; }
+    OpParams op_params() const { return {op, ddof, fill}; }
 };
 
 // One for each family of operations.
@@ -136,6 +139,6 @@ void compile_plan(Builder &builder, const Job &job);
 void copy(Builder &builder, const Values &to, const Values &from, uint64_t count);
 
 // An input for kernels that read it more than once: a copy, if a client could change it meanwhile.
-Values steady_values(Builder &builder, const Job &job, gr_role role);
+Values snapshot(Builder &builder, const Job &job, gr_role role);
 
 } // namespace gr

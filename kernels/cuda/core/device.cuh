@@ -9,19 +9,19 @@
 
 namespace gr {
 
-using Frame = gr_cuda_frame;
+using LaunchContext = gr_cuda_launch_context;
 
 constexpr unsigned kWarp = 32;
 constexpr unsigned kAllLanes = 0xffffffff;
 
 template <class T>
-__host__ __device__ constexpr T least(T a, T b)
+__host__ __device__ constexpr T min(T a, T b)
 {
     return b < a ? b : a;
 }
 
 template <class T>
-__host__ __device__ constexpr T most(T a, T b)
+__host__ __device__ constexpr T max(T a, T b)
 {
     return a < b ? b : a;
 }
@@ -32,57 +32,58 @@ __host__ __device__ constexpr uint64_t divide_up(uint64_t a, uint64_t b)
 }
 
 // On sm_90 a kernel is launched while the one before it still runs, which hides most of a launch's
-// latency. It must call await_previous() before it touches memory that an earlier kernel may use.
-__device__ inline void await_previous()
+// latency. It must call pdl_wait() before it touches memory that an earlier kernel may use.
+__device__ inline void pdl_wait()
 {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
-__device__ inline void admit_next()
+__device__ inline void pdl_launch_dependents()
 {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }
 
-__device__ inline bool gate_is_open(const Frame &frame)
+__device__ inline bool abort_flag_is_clear(const LaunchContext &context)
 {
-    return !frame.gate || !*frame.gate;
+    return !context.abort_flag || !*context.abort_flag;
 }
 
 // Awaits the kernel before, and gives false if an earlier step of the chain failed. Without
-// `admits`, the caller calls admit_next() itself.
+// `admits`, the caller calls pdl_launch_dependents() itself.
 //
 // A first read of the parameters misses the constant cache, which costs a short kernel a quarter of
 // its time (H200) unless it happens during the wait. Only a branch on their values keeps the
 // compiler from moving the wait ahead of them.
 template <class Args>
-__device__ __forceinline__ bool enter(const Frame &frame, const Args &args, bool admits = true)
+__device__ __forceinline__ bool begin_kernel(const LaunchContext &context, const Args &args,
+                                             bool launches_dependents = true)
 {
-    auto words = uint32_t(reinterpret_cast<uintptr_t>(frame.gate));
+    auto words = uint32_t(reinterpret_cast<uintptr_t>(context.abort_flag));
 #pragma unroll
     for (size_t at = 0; at < sizeof args; at += 32) {
         uint32_t word;
         memcpy(&word, reinterpret_cast<const char *>(&args) + at, sizeof word);
         words |= word;
     }
-    if (words & frame.zero)
+    if (words & context.zero)
         return false;
-    await_previous();
-    if (admits)
-        admit_next();
-    return gate_is_open(frame);
+    pdl_wait();
+    if (launches_dependents)
+        pdl_launch_dependents();
+    return abort_flag_is_clear(context);
 }
 
 // Fetches valid memory into the L2 cache. The whole block calls it, with an address and a size that
-// are multiples of 16. That cache is coherent, so this is harmless even before await_previous().
-__device__ inline void prefetch([[maybe_unused]] const Frame &frame, const char *data,
+// are multiples of 16. That cache is coherent, so this is harmless even before pdl_wait().
+__device__ inline void prefetch([[maybe_unused]] const LaunchContext &context, const char *data,
                                 unsigned bytes)
 {
 #if __CUDA_ARCH__ >= 900
-    if (!frame.portable) {
+    if (!context.portable) {
         if (threadIdx.x == 0)
             asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(data), "r"(bytes));
         return;
@@ -105,14 +106,14 @@ GR_DEFINE_ADD(uint32_t, "u32", "r")
 GR_DEFINE_ADD(int64_t, "u64", "l")
 #undef GR_DEFINE_ADD
 
-__device__ inline uint32_t block_number(const Frame &frame)
+__device__ inline uint32_t block_number(const LaunchContext &context)
 {
-    return frame.first_block + blockIdx.x;
+    return context.first_block + blockIdx.x;
 }
 
-__device__ inline uint64_t thread_number(const Frame &frame)
+__device__ inline uint64_t thread_number(const LaunchContext &context)
 {
-    return uint64_t{block_number(frame)} * blockDim.x + threadIdx.x;
+    return uint64_t{block_number(context)} * blockDim.x + threadIdx.x;
 }
 
 __device__ inline unsigned lane_number()
@@ -136,21 +137,21 @@ __device__ inline T shuffle_words(const T &value, Shuffle shuffle)
 }
 
 template <class T>
-__device__ inline T from_lane(const T &value, unsigned lane, unsigned of = kWarp)
+__device__ inline T shuffle_from(const T &value, unsigned lane, unsigned of = kWarp)
 {
     return shuffle_words(value,
                          [=](unsigned word) { return __shfl_sync(kAllLanes, word, lane, of); });
 }
 
 template <class T>
-__device__ inline T from_below(const T &value, unsigned lanes)
+__device__ inline T shuffle_up(const T &value, unsigned lanes)
 {
     return shuffle_words(value,
                          [=](unsigned word) { return __shfl_up_sync(kAllLanes, word, lanes); });
 }
 
 template <class T>
-__device__ inline T from_above(const T &value, unsigned lanes)
+__device__ inline T shuffle_down(const T &value, unsigned lanes)
 {
     return shuffle_words(value,
                          [=](unsigned word) { return __shfl_down_sync(kAllLanes, word, lanes); });
@@ -161,7 +162,7 @@ __device__ inline T warp_inclusive_scan(T value, Combine combine)
 {
 #pragma unroll
     for (unsigned step = 1; step < kWarp; step *= 2) {
-        T earlier = from_below(value, step);
+        T earlier = shuffle_up(value, step);
         if (lane_number() >= step)
             value = combine(earlier, value);
     }
@@ -176,7 +177,7 @@ __device__ inline T block_exclusive_sum(T value, T *warp_sums, T &total)
     auto add = [](T a, T b) { return a + b; };
     T inclusive = warp_inclusive_scan(value, add);
     if (blockDim.x == kWarp) {
-        total = from_lane(inclusive, kWarp - 1);
+        total = shuffle_from(inclusive, kWarp - 1);
         return inclusive - value;
     }
     if (lane_number() == kWarp - 1)
@@ -184,14 +185,14 @@ __device__ inline T block_exclusive_sum(T value, T *warp_sums, T &total)
     __syncthreads();
     T own = lane_number() < blockDim.x / kWarp ? warp_sums[lane_number()] : 0;
     T warps = warp_inclusive_scan(own, add);
-    total = from_lane(warps, kWarp - 1);
-    return from_lane(warps - own, threadIdx.x / kWarp) + inclusive - value;
+    total = shuffle_from(warps, kWarp - 1);
+    return shuffle_from(warps - own, threadIdx.x / kWarp) + inclusive - value;
 }
 
 // Keeps the fault that an earlier job recorded from being replaced by this job's.
-__device__ inline void seal_fault(const Frame &frame)
+__device__ inline void seal_fault(const LaunchContext &context)
 {
-    frame.fault->open = 0;
+    context.fault->open = 0;
 }
 
 // The order of one job's faults: any other array's before `gather`'s, and then by position.
@@ -201,13 +202,13 @@ __host__ __device__ constexpr uint64_t fault_rank(uint32_t code, uint64_t positi
 }
 
 // Records bad data. Until it is sealed, a fault gives way to one of lower rank.
-__device__ inline void report(const Frame &frame, uint32_t code, uint64_t position, int64_t value,
-                              int64_t bound)
+__device__ inline void report(const LaunchContext &context, uint32_t code, uint64_t position,
+                              int64_t value, int64_t bound)
 {
-    if (frame.failed && frame.failed != &frame.fault->code)
-        atomicMax(frame.failed, code);
+    if (context.failed && context.failed != &context.fault->code)
+        atomicMax(context.failed, code);
 
-    volatile gpureduce_fault *fault = frame.fault;
+    volatile gpureduce_fault *fault = context.fault;
     auto comes_first = [&] {
         uint32_t held = fault->code;
         return !held ||
@@ -215,7 +216,7 @@ __device__ inline void report(const Frame &frame, uint32_t code, uint64_t positi
     };
     // Threads that are beaten leave without the lock, so even an all-bad array ends quickly.
     for (bool waiting = true; waiting && comes_first();) {
-        if (atomicCAS(&frame.fault->lock, 0, 1) != 0) {
+        if (atomicCAS(&context.fault->lock, 0, 1) != 0) {
             __nanosleep(500);
             continue;
         }
@@ -229,19 +230,19 @@ __device__ inline void report(const Frame &frame, uint32_t code, uint64_t positi
             fault->code = code;
         }
         __threadfence();
-        atomicExch(&frame.fault->lock, 0);
+        atomicExch(&context.fault->lock, 0);
         waiting = false;
     }
 }
 
 // The first bad value that a thread has met in one array. Reporting once, after the loop, keeps
 // the lock out of hot code.
-struct Suspect {
+struct FirstBadIndex {
     uint64_t position = UINT64_MAX;
     int64_t value = 0;
 
     // Whether `index` lies in [0, bound).
-    __device__ bool admits(int64_t index, uint64_t bound, uint64_t at)
+    __device__ bool check(int64_t index, uint64_t bound, uint64_t at)
     {
         if (uint64_t(index) < bound)
             return true;
@@ -253,10 +254,10 @@ struct Suspect {
     }
 
     // A `code` of 0 stands for skip_invalid.
-    __device__ void report_as(const Frame &frame, uint32_t code, uint64_t bound) const
+    __device__ void report_as(const LaunchContext &context, uint32_t code, uint64_t bound) const
     {
         if (code && position != UINT64_MAX)
-            report(frame, code, position, value, int64_t(bound));
+            report(context, code, position, value, int64_t(bound));
     }
 };
 

@@ -37,7 +37,7 @@ __device__ inline A lowest()
 }
 
 // The run-time part of an operator.
-struct Rule {
+struct OpParams {
     gpureduce_operator op;
     uint32_t ddof;
     double fill;
@@ -67,14 +67,14 @@ struct Sum {
     using Value = A;
     using Acc = A;
     static __device__ Acc identity() { return 0; }
-    static __device__ Acc lift(const Rule &, A value, uint64_t) { return value; }
+    static __device__ Acc lift(const OpParams &, A value, uint64_t) { return value; }
     static __device__ Acc combine(Acc a, Acc b) { return plus(a, b); }
-    static __device__ A value_of(const Rule &, Acc acc) { return acc; }
-    static __device__ A finish(const Rule &rule, Acc acc, uint64_t count)
+    static __device__ A value_of(const OpParams &, Acc acc) { return acc; }
+    static __device__ A finish(const OpParams &params, Acc acc, uint64_t count)
     {
         if constexpr (!std::is_integral_v<A>)
-            if (rule.op == GPUREDUCE_MEAN)
-                return count ? acc / A(count) : rule.fill_as<A>();
+            if (params.op == GPUREDUCE_MEAN)
+                return count ? acc / A(count) : params.fill_as<A>();
         return acc;
     }
 };
@@ -84,10 +84,10 @@ struct Product {
     using Value = A;
     using Acc = A;
     static __device__ Acc identity() { return 1; }
-    static __device__ Acc lift(const Rule &, A value, uint64_t) { return value; }
+    static __device__ Acc lift(const OpParams &, A value, uint64_t) { return value; }
     static __device__ Acc combine(Acc a, Acc b) { return times(a, b); }
-    static __device__ A value_of(const Rule &, Acc acc) { return acc; }
-    static __device__ A finish(const Rule &, Acc acc, uint64_t) { return acc; }
+    static __device__ A value_of(const OpParams &, Acc acc) { return acc; }
+    static __device__ A finish(const OpParams &, Acc acc, uint64_t) { return acc; }
 };
 
 // Min and max.
@@ -96,7 +96,10 @@ struct Extreme {
     using Value = A;
     using Acc = A;
     static __device__ Acc identity() { return lowest<A>(); }
-    static __device__ Acc lift(const Rule &rule, A value, uint64_t) { return rule.orient(value); }
+    static __device__ Acc lift(const OpParams &params, A value, uint64_t)
+    {
+        return params.orient(value);
+    }
     static __device__ Acc combine(Acc a, Acc b)
     {
 #if __CUDA_ARCH__ >= 800
@@ -107,28 +110,28 @@ struct Extreme {
 #endif
         return a >= b || a != a ? a : b;
     }
-    static __device__ A value_of(const Rule &rule, Acc acc)
+    static __device__ A value_of(const OpParams &params, Acc acc)
     {
-        return rule.orient(acc);
+        return params.orient(acc);
     }
-    static __device__ A finish(const Rule &rule, Acc acc, uint64_t count)
+    static __device__ A finish(const OpParams &params, Acc acc, uint64_t count)
     {
-        return count ? value_of(rule, acc) : rule.fill_as<A>();
+        return count ? value_of(params, acc) : params.fill_as<A>();
     }
 };
 
 // Argmin and argmax, and min and max with their positions.
 template <class A>
-struct Located {
+struct ArgExtreme {
     using Value = A;
     struct Acc {
         A value;
         uint64_t position; // all ones for none: it loses every tie, and is stored as -1
     };
     static __device__ Acc identity() { return {lowest<A>(), UINT64_MAX}; }
-    static __device__ Acc lift(const Rule &rule, A value, uint64_t position)
+    static __device__ Acc lift(const OpParams &params, A value, uint64_t position)
     {
-        return {rule.orient(value), position};
+        return {params.orient(value), position};
     }
     static __device__ Acc combine(Acc a, Acc b)
     {
@@ -137,9 +140,9 @@ struct Located {
         bool first = tie ? a.position < b.position : a.value > b.value || a_nan;
         return {first ? a.value : b.value, first ? a.position : b.position};
     }
-    static __device__ A finish(const Rule &rule, Acc acc, uint64_t count)
+    static __device__ A finish(const OpParams &params, Acc acc, uint64_t count)
     {
-        return Extreme<A>::finish(rule, acc.value, count);
+        return Extreme<A>::finish(params, acc.value, count);
     }
 };
 
@@ -150,7 +153,7 @@ struct Moments {
         double count, mean, squares;
     };
     static __device__ Acc identity() { return {0, 0, 0}; }
-    static __device__ Acc lift(const Rule &, double value, uint64_t)
+    static __device__ Acc lift(const OpParams &, double value, uint64_t)
     {
         return {1, value, value - value}; // NaN if the value is not finite
     }
@@ -163,12 +166,12 @@ struct Moments {
         double shift = gap * (b.count / count);
         return {count, a.mean + shift, a.squares + b.squares + gap * shift * a.count};
     }
-    static __device__ double finish(const Rule &rule, Acc acc, uint64_t count)
+    static __device__ double finish(const OpParams &params, Acc acc, uint64_t count)
     {
-        if (count <= rule.ddof)
-            return count ? NAN : rule.fill;
-        double variance = acc.squares / double(count - rule.ddof);
-        return rule.op == GPUREDUCE_STD ? sqrt(variance) : variance;
+        if (count <= params.ddof)
+            return count ? NAN : params.fill;
+        double variance = acc.squares / double(count - params.ddof);
+        return params.op == GPUREDUCE_STD ? sqrt(variance) : variance;
     }
 };
 
@@ -176,40 +179,44 @@ template <class A>
 struct LogSumExp {
     using Value = A;
     struct Acc {
-        A top, sum; // the sum of exp(value - top)
+        A maximum, sum; // the sum of exp(value - top)
     };
     static __device__ Acc identity() { return {-INFINITY, 0}; }
-    static __device__ Acc lift(const Rule &, A value, uint64_t) { return {value, 1}; }
+    static __device__ Acc lift(const OpParams &, A value, uint64_t) { return {value, 1}; }
     static __device__ Acc combine(Acc a, Acc b)
     {
-        bool first = a.top >= b.top || a.top != a.top;
-        A scale = a.top == b.top ? A(1) : exp(-fabs(a.top - b.top));
-        return {first ? a.top : b.top, first ? a.sum + b.sum * scale : b.sum + a.sum * scale};
+        bool first = a.maximum >= b.maximum || a.maximum != a.maximum;
+        A scale = a.maximum == b.maximum ? A(1) : exp(-fabs(a.maximum - b.maximum));
+        return {first ? a.maximum : b.maximum,
+                first ? a.sum + b.sum * scale : b.sum + a.sum * scale};
     }
-    static __device__ A finish(const Rule &, Acc acc, uint64_t) { return acc.top + log(acc.sum); }
+    static __device__ A finish(const OpParams &, Acc acc, uint64_t)
+    {
+        return acc.maximum + log(acc.sum);
+    }
 };
 
 // The operators that get kernels with vector loads.
 template <class Op, class A = typename Op::Value>
-constexpr bool kIsCommon = std::is_same_v<Op, Sum<A>> || std::is_same_v<Op, Extreme<A>>;
+constexpr bool kIsVectorised = std::is_same_v<Op, Sum<A>> || std::is_same_v<Op, Extreme<A>>;
 
 // weight * value. Min and max of i32 keep that type, so their product wraps in it.
 template <class Op, class A = typename Op::Value>
-__device__ inline A weigh(A weight, A value, gpureduce_dtype dtype)
+__device__ inline A apply_weight(A weight, A value, gpureduce_dtype dtype)
 {
-    if constexpr (std::is_same_v<Op, Extreme<int64_t>> || std::is_same_v<Op, Located<int64_t>>)
+    if constexpr (std::is_same_v<Op, Extreme<int64_t>> || std::is_same_v<Op, ArgExtreme<int64_t>>)
         if (dtype == GPUREDUCE_I32)
             return int32_t(times(weight, value));
     return times(weight, value);
 }
 
 // Where folded groups go.
-struct Sink {
-    Rule rule;
+struct Output {
+    OpParams params;
     Values out;         // absent for argmin and argmax
     int64_t *positions; // if `locates`
-    void *raw;          // if `indirect`, takes the accumulators themselves
-    bool locates, indirect;
+    void *accumulators; // if `indirect`, takes the accumulators themselves
+    bool has_positions, indirect;
     bool packed; // `out` allows the kernel's packs
     // For more groups than entries: `raw` has a row for each place, and a group that is not empty
     // takes that of its first.
@@ -224,10 +231,10 @@ struct Sink {
         if (indirect) {
 #pragma unroll
             for (int j = 0; j < V; j++)
-                static_cast<typename Op::Acc *>(raw)[at + j] = acc[j];
+                static_cast<typename Op::Acc *>(accumulators)[at + j] = acc[j];
             return;
         }
-        if constexpr (std::is_same_v<Op, Located<A>>) {
+        if constexpr (std::is_same_v<Op, ArgExtreme<A>>) {
             positions[at] = int64_t(acc[0].position);
             if (!out)
                 return;
@@ -235,7 +242,7 @@ struct Sink {
         A results[1][V];
 #pragma unroll
         for (int j = 0; j < V; j++)
-            results[0][j] = Op::finish(rule, acc[j], count);
+            results[0][j] = Op::finish(params, acc[j], count);
         store(
             out, packed, [=](int, int j) { return at + j; }, Always{}, results);
     }
@@ -275,9 +282,9 @@ void with_running_operator(gpureduce_operator op, gpureduce_dtype dtype, Use use
 
 // Calls `use` with the operator that folds values of `dtype` into `sink`.
 template <class Use>
-void with_operator(const Sink &sink, gpureduce_dtype dtype, Use use)
+void with_operator(const Output &output, gpureduce_dtype dtype, Use use)
 {
-    gpureduce_operator op = sink.rule.op;
+    gpureduce_operator op = output.params.op;
     gpureduce_dtype real = gr_result_dtype(GPUREDUCE_MEAN, dtype);
     if (op == GPUREDUCE_VAR || op == GPUREDUCE_STD)
         use(Moments{});
@@ -285,8 +292,8 @@ void with_operator(const Sink &sink, gpureduce_dtype dtype, Use use)
         use(LogSumExp<double>{});
     else if (op == GPUREDUCE_LOGSUMEXP)
         use(LogSumExp<float>{});
-    else if (sink.locates)
-        with_arithmetic(dtype, [&](auto zero) { use(Located<decltype(zero)>{}); });
+    else if (output.has_positions)
+        with_arithmetic(dtype, [&](auto zero) { use(ArgExtreme<decltype(zero)>{}); });
     else
         with_running_operator(op, op == GPUREDUCE_MEAN ? real : dtype, use);
 }

@@ -21,28 +21,28 @@ enum {
     GR_CUDA_MAX_ARGUMENTS = 320,
     /* A block's shared memory. Any card gives the first. The second leaves an H100 enough L1 cache
      * for the loads in flight. */
-    GR_CUDA_USUAL_SHARED = 48 << 10,
-    GR_CUDA_MOST_SHARED = 194 << 10,
+    GR_CUDA_DEFAULT_SHARED = 48 << 10,
+    GR_CUDA_MAX_SHARED = 194 << 10,
     /* What a byte of host memory costs in bytes of device memory: 3 TB/s over 45 GB/s (H100). */
     GR_CUDA_HOST_COST = 64
 };
 
 /* The first parameter of every kernel. */
-typedef struct gr_cuda_frame {
+typedef struct gr_cuda_launch_context {
     gpureduce_fault *fault;
-    uint32_t *failed;     /* the code of this job's own fault, where a later kernel needs it */
-    const uint32_t *gate; /* if set and not zero, the kernel does nothing */
-    uint32_t first_block; /* added to blockIdx.x */
-    uint32_t portable;    /* leave out instructions that need sm_90 */
-    uint32_t zero;        /* but not to the compiler */
-} gr_cuda_frame;
+    uint32_t *failed; /* the code of this job's own fault, where a later kernel needs it */
+    const uint32_t *abort_flag; /* if set and not zero, the kernel does nothing */
+    uint32_t first_block;       /* added to blockIdx.x */
+    uint32_t portable;          /* leave out instructions that need sm_90 */
+    uint32_t zero;              /* but not to the compiler */
+} gr_cuda_launch_context;
 
 typedef struct gr_cuda_launch {
     const void *kernel;
     uint32_t blocks, threads, shared_bytes;
     bool commits;  /* it changes memory that the job also reads, so it must run to its end */
     uint64_t cost; /* about the bytes that it moves, spread evenly over its blocks */
-    gr_cuda_frame frame;
+    gr_cuda_launch_context context;
     uint64_t arguments[GR_CUDA_MAX_ARGUMENTS / 8]; /* the second parameter */
 } gr_cuda_launch;
 
@@ -56,12 +56,12 @@ typedef struct gr_cuda_program {
 typedef struct gr_cuda_setting {
     void *scratch;
     gpureduce_fault *fault;
-    const uint32_t *gate;
+    const uint32_t *abort_flag;
     uint32_t host_roles;    /* bits by gr_role: arrays in pinned host memory */
     uint32_t foreign_roles; /* bits by gr_role: device arrays that may change during the job */
     bool fault_is_clear;    /* it holds no earlier job's fault */
-    bool is_roomy;          /* from gr_cuda_is_roomy(); it changes no scratch size */
-    uint64_t most_scratch;  /* a sum that would take more uses plain atomics, if it may; 0: any */
+    bool has_large_shared;  /* from gr_cuda_has_large_shared(); it changes no scratch size */
+    uint64_t max_scratch;   /* a sum that would take more uses plain atomics, if it may; 0: any */
     uint64_t slice_cost;    /* launches that cost more will be cut; 0: none will */
 } gr_cuda_setting;
 
@@ -69,16 +69,16 @@ typedef struct gr_cuda_setting {
 gpureduce_status gr_cuda_compile(const gpureduce_job *job, const gr_cuda_setting *setting,
                                  gr_cuda_program *program, gr_error *error);
 
-/* Whether a block on the current device can have GR_CUDA_MOST_SHARED. Cheap after the first call.
+/* Whether a block on the current device can have GR_CUDA_MAX_SHARED. Cheap after the first call.
  */
-bool gr_cuda_is_roomy(void);
+bool gr_cuda_has_large_shared(void);
 
 /* Whether a launch on the current device may start beside the one before it. */
-bool gr_cuda_overlaps(void);
+bool gr_cuda_has_pdl(void);
 
 /* Lets the kernel have the launch's shared memory on the current device. Comes before a launch goes
  * into a graph. */
-cudaError_t gr_cuda_allow(const gr_cuda_launch *launch);
+cudaError_t gr_cuda_allow_shared(const gr_cuda_launch *launch);
 
 /* Queues one launch on the current device. */
 cudaError_t gr_cuda_start(const gr_cuda_launch *launch, cudaStream_t stream);

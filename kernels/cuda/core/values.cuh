@@ -27,13 +27,13 @@ struct Values {
     // A row that is looked up costs a whole sector, however narrow it is.
     uint64_t lookup_cost(uint64_t rows, uint64_t cols) const
     {
-        return cost(rows * most<uint64_t>(cols, 8));
+        return cost(rows * max<uint64_t>(cols, 8));
     }
 
     // Whether packs of `width` elements, at multiples of `width`, may move in one access.
     bool allows_packs(unsigned width) const
     {
-        return reinterpret_cast<uintptr_t>(data) % least(16U, width * gr_dtype_size(dtype)) == 0;
+        return reinterpret_cast<uintptr_t>(data) % min(16U, width * gr_dtype_size(dtype)) == 0;
     }
 };
 
@@ -43,7 +43,7 @@ constexpr gpureduce_dtype kDtypeOf = std::is_same_v<A, float>    ? GPUREDUCE_F32
                                                                  : GPUREDUCE_I64;
 
 template <class T, int V>
-struct alignas(least<size_t>(16, V * sizeof(T))) Pack {
+struct alignas(min<size_t>(16, V * sizeof(T))) Pack {
     T at[V];
 };
 
@@ -54,7 +54,7 @@ __device__ inline To convert(From value)
     if constexpr (from_half)
         return To(float(value));
     else if constexpr (std::is_same_v<To, int32_t>) // saturates, for the identity of min and max
-        return To(most<From>(INT32_MIN, least<From>(INT32_MAX, value)));
+        return To(max<From>(INT32_MIN, min<From>(INT32_MAX, value)));
     else
         return To(value);
 }
@@ -113,11 +113,11 @@ __device__ __forceinline__ void load(const Values &values, bool packed, At at, H
     });
 }
 
-// With `kOnce`, the cache drops the pack first.
-template <bool kOnce, class P>
+// With `kStreaming`, the cache drops the pack first.
+template <bool kStreaming, class P>
 __device__ __forceinline__ void store_pack(P *address, const P &pack)
 {
-    if constexpr (kOnce && sizeof pack == 16) {
+    if constexpr (kStreaming && sizeof pack == 16) {
         uint32_t w[4];
         memcpy(w, &pack, sizeof w);
         asm volatile("st.global.cs.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(w[0]),
@@ -128,7 +128,7 @@ __device__ __forceinline__ void store_pack(P *address, const P &pack)
     }
 }
 
-template <bool kOnce = false, class A, int U, int V, class At, class Has>
+template <bool kStreaming = false, class A, int U, int V, class At, class Has>
 __device__ __forceinline__ void store(const Values &values, bool packed, At at, Has has,
                                       const A (&v)[U][V])
 {
@@ -142,7 +142,7 @@ __device__ __forceinline__ void store(const Values &values, bool packed, At at, 
                 raw.at[j] = convert<T>(v[u][j]);
             if (V == 1 || packed) {
                 if (has(u, 0))
-                    store_pack<kOnce>(reinterpret_cast<Pack<T, V> *>(data + at(u, 0)), raw);
+                    store_pack<kStreaming>(reinterpret_cast<Pack<T, V> *>(data + at(u, 0)), raw);
             } else {
 #pragma unroll
                 for (int j = 0; j < V; j++)
@@ -155,8 +155,9 @@ __device__ __forceinline__ void store(const Values &values, bool packed, At at, 
 
 // Reads a pack of global memory if `wanted`, and gives zeros otherwise. Written as one predicated
 // instruction, since the compiler would turn a condition into a branch around the load and its
-// use, and so wait for each load of a batch in turn. With `kOnce`, the cache drops the pack first.
-template <class T, int V, bool kOnce = false>
+// use, and so wait for each load of a batch in turn. With `kStreaming`, the cache drops the pack
+// first.
+template <class T, int V, bool kStreaming = false>
 __device__ __forceinline__ Pack<T, V> load_if(bool wanted, const T *address)
 {
     Pack<T, V> pack;
@@ -166,7 +167,7 @@ __device__ __forceinline__ Pack<T, V> load_if(bool wanted, const T *address)
                  : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])                                  \
                  : "r"(unsigned{wanted}), "l"(address))
 #define GR_LOAD_IF(size, what)                                                                     \
-    if constexpr (sizeof pack == (size) && kOnce)                                                  \
+    if constexpr (sizeof pack == (size) && kStreaming)                                             \
         GR_LOAD_AS("cs." what);                                                                    \
     else if constexpr (sizeof pack == (size))                                                      \
     GR_LOAD_AS(what)

@@ -11,18 +11,18 @@ namespace {
 constexpr unsigned kThreads = 256;
 constexpr int kItems = 4;
 
-struct ComposeArgs {
+struct ReorderArgs {
     Rows rows;
     Groups groups;
     int32_t *gather;
 };
 
-__global__ void __launch_bounds__(kThreads) compose_kernel(Frame frame, ComposeArgs args)
+__global__ void __launch_bounds__(kThreads) reorder_kernel(LaunchContext context, ReorderArgs args)
 {
     const Groups &groups = args.groups;
-    uint64_t first = uint64_t{block_number(frame)} * kThreads * kItems + threadIdx.x;
+    uint64_t first = uint64_t{block_number(context)} * kThreads * kItems + threadIdx.x;
     auto place = [&](int u) { return first + u * kThreads; };
-    if (!enter(frame, args))
+    if (!begin_kernel(context, args))
         return;
 
     uint64_t entry[kItems];
@@ -36,25 +36,25 @@ __global__ void __launch_bounds__(kThreads) compose_kernel(Frame frame, ComposeA
     int64_t row[kItems];
     load_each(
         args.rows.gather, [&](int u) { return entry[u]; }, is_live, row);
-    Suspect suspect;
+    FirstBadIndex bad_index;
 #pragma unroll
     for (int u = 0; u < kItems; u++)
         if (place(u) < groups.entries)
-            args.gather[place(u)] = is_live(u) && suspect.admits(row[u], args.rows.x_rows, entry[u])
-                                        ? int32_t(row[u])
-                                        : -1;
-    suspect.report_as(frame, args.rows.gather_fault, args.rows.x_rows);
+            args.gather[place(u)] =
+                is_live(u) && bad_index.check(row[u], args.rows.x_rows, entry[u]) ? int32_t(row[u])
+                                                                                  : -1;
+    bad_index.report_as(context, args.rows.gather_fault, args.rows.x_rows);
 }
 
 } // namespace
 
-void compose_gather(Builder &builder, Rows &rows, Groups &groups)
+void reorder_gather(Builder &builder, Rows &rows, Groups &groups)
 {
-    Values composed = builder.scratch_values(GPUREDUCE_I32, groups.entries);
-    builder.launch(compose_kernel,
+    Values reordered = builder.scratch_values(GPUREDUCE_I32, groups.entries);
+    builder.launch(reorder_kernel,
                    {divide_up(groups.entries, kThreads * kItems), kThreads, 128 * groups.entries},
-                   {rows, groups, static_cast<int32_t *>(composed.data)});
-    rows.gather = composed;
+                   {rows, groups, static_cast<int32_t *>(reordered.data)});
+    rows.gather = reordered;
     rows.gather_fault = 0;
     groups.sorted = nullptr;
 }

@@ -15,31 +15,32 @@ struct CheckArgs {
 
 // Lengths are read back from their running total, which a client cannot rewrite. The total may
 // wrap, but not before the first bad length.
-__device__ void check_length(const Frame &frame, const CheckArgs &args, uint64_t i, int64_t before)
+__device__ void check_length(const LaunchContext &context, const CheckArgs &args, uint64_t i,
+                             int64_t before)
 {
     if (i == args.count) {
         if (before < args.entries)
-            report(frame, GPUREDUCE_FAULT_LENGTH_SHORT, i, before, args.entries);
+            report(context, GPUREDUCE_FAULT_LENGTH_SHORT, i, before, args.entries);
         return;
     }
     uint64_t after = load_one<int64_t>(args.offsets, i + 1);
     int64_t length = int64_t(after - uint64_t(before));
     if (length < 0)
-        report(frame, GPUREDUCE_FAULT_LENGTH_NEGATIVE, i, length, 0);
+        report(context, GPUREDUCE_FAULT_LENGTH_NEGATIVE, i, length, 0);
     else if (after > uint64_t(args.entries))
-        report(frame, GPUREDUCE_FAULT_LENGTH_LONG, i, length, args.entries);
+        report(context, GPUREDUCE_FAULT_LENGTH_LONG, i, length, args.entries);
 }
 
-__global__ void __launch_bounds__(kThreads) check_kernel(Frame frame, CheckArgs args)
+__global__ void __launch_bounds__(kThreads) check_kernel(LaunchContext context, CheckArgs args)
 {
-    uint64_t i = thread_number(frame);
-    if (!enter(frame, args) || i > args.count)
+    uint64_t i = thread_number(context);
+    if (!begin_kernel(context, args) || i > args.count)
         return;
     int64_t offset = load_one<int64_t>(args.offsets, i);
     if (args.from_lengths)
-        check_length(frame, args, i, offset);
+        check_length(context, args, i, offset);
     else
-        check_offset(frame, i, args.count, i ? load_one<int64_t>(args.offsets, i - 1) : 0, offset,
+        check_offset(context, i, args.count, i ? load_one<int64_t>(args.offsets, i - 1) : 0, offset,
                      args.entries);
 }
 

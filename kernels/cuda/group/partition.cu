@@ -13,7 +13,7 @@ namespace gr {
 namespace {
 
 constexpr unsigned kThreads = 512;
-constexpr unsigned kMostBits = 10, kMostDigits = 1U << kMostBits;
+constexpr unsigned kMaxBits = 10, kMaxDigits = 1U << kMaxBits;
 
 // A `Word` stands for an entry. In the first pass's shared memory it holds the group and the place
 // in the piece. Between the passes it holds the lower digit and the entry's number.
@@ -32,7 +32,7 @@ struct alignas(16) Piece {
     uint8_t exists, is_whole; // a whole bucket needs no count beforehand
 };
 
-struct DealArgs {
+struct PartitionArgs {
     const void *from; // the index, or words
     void *to;
     Groups groups;
@@ -45,20 +45,20 @@ struct DealArgs {
 
 // A thread's share of a piece. `From` is the index's type in the first pass, and `Word` after it.
 template <class From, class Word>
-struct Hand {
+struct Fragment {
     static constexpr bool kFirst = std::is_signed_v<From>;
     static constexpr unsigned kSize = kPiece<Word, kFirst>;
     static constexpr int kItems = kSize / kThreads;
 
-    const DealArgs &args;
+    const PartitionArgs &args;
     Piece piece;
     std::make_unsigned_t<From> items[kItems];
 
-    __device__ Hand(const DealArgs &args, uint32_t number) : args(args)
+    __device__ Fragment(const PartitionArgs &args, uint32_t number) : args(args)
     {
         if constexpr (kFirst)
-            piece = {number * kSize, least(number * kSize + kSize, uint32_t(args.groups.entries)),
-                     0, 0, true};
+            piece = {number * kSize, min(number * kSize + kSize, uint32_t(args.groups.entries)), 0,
+                     0, true};
         else
             piece = args.pieces[number];
     }
@@ -66,7 +66,7 @@ struct Hand {
     static __device__ unsigned at(int u) { return u * kThreads + threadIdx.x; }
     __device__ bool is_present(int u) const { return piece.begin + at(u) < piece.end; }
 
-    __device__ __forceinline__ void draw()
+    __device__ __forceinline__ void fetch()
     {
         const From *from = static_cast<const From *>(args.from) + piece.begin;
 #pragma unroll
@@ -106,31 +106,31 @@ struct Hand {
 
 template <class From, class Word>
 __global__ void __launch_bounds__(kThreads)
-    tally_kernel(Frame frame, const __grid_constant__ DealArgs args)
+    count_digits_kernel(LaunchContext context, const __grid_constant__ PartitionArgs args)
 {
-    __shared__ uint32_t counts[kMostDigits];
+    __shared__ uint32_t counts[kMaxDigits];
     unsigned digits = 1U << args.bits;
     for (unsigned digit = threadIdx.x; digit < digits; digit += kThreads)
         counts[digit] = 0;
     __syncthreads();
-    if (!enter(frame, args))
+    if (!begin_kernel(context, args))
         return;
 
     uint32_t bucket = 0;
     uint32_t first_bad = UINT32_MAX;
 #pragma unroll 1
     for (unsigned round = 0; round < args.rounds; round++) {
-        Hand<From, Word> hand(args, block_number(frame) * args.rounds + round);
-        if (!hand.piece.exists || hand.piece.is_whole)
+        Fragment<From, Word> fragment(args, block_number(context) * args.rounds + round);
+        if (!fragment.piece.exists || fragment.piece.is_whole)
             return;
-        bucket = hand.piece.bucket;
-        hand.draw();
+        bucket = fragment.piece.bucket;
+        fragment.fetch();
 #pragma unroll
-        for (int u = 0; u < hand.kItems; u++)
-            if (hand.is_good(u))
-                atomicAdd(&counts[hand.digit_of(hand.word(u))], 1);
-            else if (hand.is_present(u))
-                first_bad = least(first_bad, hand.piece.begin + hand.at(u));
+        for (int u = 0; u < fragment.kItems; u++)
+            if (fragment.is_good(u))
+                atomicAdd(&counts[fragment.digit_of(fragment.word(u))], 1);
+            else if (fragment.is_present(u))
+                first_bad = min(first_bad, fragment.piece.begin + fragment.at(u));
     }
     __syncthreads();
 
@@ -138,18 +138,18 @@ __global__ void __launch_bounds__(kThreads)
         if (counts[digit])
             add_in_global(&args.totals[bucket << args.bits | digit], counts[digit]);
     if (first_bad != UINT32_MAX && args.index_fault)
-        report(frame, args.index_fault, first_bad, static_cast<const From *>(args.from)[first_bad],
-               int64_t(args.groups.count));
+        report(context, args.index_fault, first_bad,
+               static_cast<const From *>(args.from)[first_bad], int64_t(args.groups.count));
 }
 
 // Cuts each bucket into pieces of one length. An empty bucket gets one too, for its offsets.
 template <class Word, int kEach>
-__device__ inline void list_pieces(const DealArgs &args, const uint32_t (&totals)[kEach],
+__device__ inline void list_pieces(const PartitionArgs &args, const uint32_t (&totals)[kEach],
                                    uint32_t begin, uint64_t *warp_sums)
 {
     auto pieces_of = [&](int k) {
         bool exists = uint64_t{threadIdx.x * kEach + k} << args.low_bits < args.groups.count;
-        return exists ? most(1U, uint32_t(divide_up(totals[k], kPiece<Word, false>))) : 0;
+        return exists ? max(1U, uint32_t(divide_up(totals[k], kPiece<Word, false>))) : 0;
     };
     uint64_t own = 0;
     uint64_t all = 0;
@@ -160,58 +160,58 @@ __device__ inline void list_pieces(const DealArgs &args, const uint32_t (&totals
 #pragma unroll
     for (int k = 0; k < kEach; begin += totals[k++]) {
         uint32_t end = begin + totals[k];
-        uint32_t length = (totals[k] + pieces_of(k) - 1) / most(1U, pieces_of(k));
+        uint32_t length = (totals[k] + pieces_of(k) - 1) / max(1U, pieces_of(k));
 #pragma unroll 1
         for (uint32_t i = 0, at = begin; i < pieces_of(k); i++, at += length)
-            *piece++ = {least(at, end), least(at + length, end),
-                        begin,          uint16_t(threadIdx.x * kEach + k),
-                        true,           pieces_of(k) == 1};
+            *piece++ = {min(at, end), min(at + length, end),
+                        begin,        uint16_t(threadIdx.x * kEach + k),
+                        true,         pieces_of(k) == 1};
     }
 }
 
 // `places` says where each digit's next word goes in `ordered`.
 template <class From, class Word>
-__device__ __forceinline__ void put_in_order(const Hand<From, Word> &hand, uint32_t *places,
+__device__ __forceinline__ void put_in_order(const Fragment<From, Word> &fragment, uint32_t *places,
                                              Word *ordered)
 {
     auto is_one_run = [&](int u) {
-        unsigned digit = hand.digit_of(hand.word(u));
-        return __all_sync(kAllLanes, (digit == from_lane(digit, 0)) & hand.is_good(u));
+        unsigned digit = fragment.digit_of(fragment.word(u));
+        return __all_sync(kAllLanes, (digit == shuffle_from(digit, 0)) & fragment.is_good(u));
     };
     bool has_runs = is_one_run(0); // whose atomics would take turns
 #pragma unroll
-    for (int u = 0; u < Hand<From, Word>::kItems; u++) {
-        uint32_t *place = &places[hand.digit_of(hand.word(u))];
+    for (int u = 0; u < Fragment<From, Word>::kItems; u++) {
+        uint32_t *place = &places[fragment.digit_of(fragment.word(u))];
         if (has_runs && is_one_run(u))
-            ordered[from_lane(lane_number() ? 0 : atomicAdd(place, kWarp), 0) + lane_number()] =
-                hand.word(u);
-        else if (hand.is_good(u))
-            ordered[atomicAdd(place, 1)] = hand.word(u);
+            ordered[shuffle_from(lane_number() ? 0 : atomicAdd(place, kWarp), 0) + lane_number()] =
+                fragment.word(u);
+        else if (fragment.is_good(u))
+            ordered[atomicAdd(place, 1)] = fragment.word(u);
     }
 }
 
 template <class From, class Word>
 __global__ void __launch_bounds__(kThreads, 2)
-    deal_kernel(Frame frame, const __grid_constant__ DealArgs args)
+    partition_kernel(LaunchContext context, const __grid_constant__ PartitionArgs args)
 {
-    using OwnHand = Hand<From, Word>;
-    constexpr int kEach = kMostDigits / kThreads;
-    __shared__ Word ordered[OwnHand::kSize];
-    __shared__ uint32_t counts[kMostDigits]; // and then, where each digit begins in `ordered`
-    __shared__ uint32_t shifts[kMostDigits]; // from a place in `ordered` to one in the output
+    using OwnFragment = Fragment<From, Word>;
+    constexpr int kEach = kMaxDigits / kThreads;
+    __shared__ Word ordered[OwnFragment::kSize];
+    __shared__ uint32_t counts[kMaxDigits]; // and then, where each digit begins in `ordered`
+    __shared__ uint32_t shifts[kMaxDigits]; // from a place in `ordered` to one in the output
     __shared__ uint64_t warp_sums[kThreads / kWarp];
     const Groups &groups = args.groups;
     unsigned digits = 1U << args.bits;
-    for (unsigned digit = threadIdx.x; digit < kMostDigits; digit += kThreads)
+    for (unsigned digit = threadIdx.x; digit < kMaxDigits; digit += kThreads)
         counts[digit] = 0;
     __syncthreads();
-    if (!enter(frame, args))
+    if (!begin_kernel(context, args))
         return;
-    OwnHand hand(args, block_number(frame));
-    const Piece &piece = hand.piece;
+    OwnFragment fragment(args, block_number(context));
+    const Piece &piece = fragment.piece;
     if (!piece.exists)
         return;
-    hand.draw();
+    fragment.fetch();
     uint32_t first = uint32_t{piece.bucket} << args.bits;
     auto own_digit = [](int k) { return threadIdx.x * kEach + k; };
     uint32_t totals[kEach];
@@ -222,9 +222,9 @@ __global__ void __launch_bounds__(kThreads, 2)
 
         // Count the piece's digits, and take room for its runs.
 #pragma unroll
-    for (int u = 0; u < hand.kItems; u++)
-        if (hand.is_good(u))
-            atomicAdd(&counts[hand.digit_of(hand.word(u))], 1);
+    for (int u = 0; u < fragment.kItems; u++)
+        if (fragment.is_good(u))
+            atomicAdd(&counts[fragment.digit_of(fragment.word(u))], 1);
     __syncthreads();
     uint32_t taken[kEach];
 #pragma unroll
@@ -247,7 +247,7 @@ __global__ void __launch_bounds__(kThreads, 2)
     uint64_t before = block_exclusive_sum(own, warp_sums, all);
     auto place = uint32_t(before);
     uint32_t begin = piece.bucket_begin + uint32_t(before >> 32);
-    bool leads = piece.begin == piece.bucket_begin;
+    bool is_first_piece = piece.begin == piece.bucket_begin;
     auto *offsets = static_cast<uint32_t *>(groups.offsets.data);
 #pragma unroll
     for (int k = 0; k < kEach; begin += totals[k++]) {
@@ -256,13 +256,13 @@ __global__ void __launch_bounds__(kThreads, 2)
         uint32_t count = counts[digit];
         counts[digit] = place;
         place += count;
-        if (leads && args.low_bits == 0 && digit < digits && first + digit < groups.count)
+        if (is_first_piece && args.low_bits == 0 && digit < digits && first + digit < groups.count)
             offsets[first + digit] = begin;
     }
     __syncthreads();
 
     // Order the piece, so that it leaves in runs.
-    put_in_order(hand, counts, ordered);
+    put_in_order(fragment, counts, ordered);
 #pragma unroll
     for (int k = 0; k < kEach; k++)
         shifts[k * kThreads + threadIdx.x] += taken[k];
@@ -270,37 +270,37 @@ __global__ void __launch_bounds__(kThreads, 2)
 #pragma unroll 4
     for (unsigned at = threadIdx.x; at < uint32_t(all); at += kThreads) {
         Word word = ordered[at];
-        uint32_t to = shifts[hand.digit_of(word)] + at;
+        uint32_t to = shifts[fragment.digit_of(word)] + at;
         if (to >= uint32_t(groups.entries))
             continue; // a caller in this process has changed the index since it was counted
-        if (OwnHand::kFirst && args.low_bits)
-            static_cast<Word *>(args.to)[to] = Word(hand.in_full(word));
+        if (OwnFragment::kFirst && args.low_bits)
+            static_cast<Word *>(args.to)[to] = Word(fragment.in_full(word));
         else
-            static_cast<uint64_t *>(args.to)[to] = hand.in_full(word);
+            static_cast<uint64_t *>(args.to)[to] = fragment.in_full(word);
     }
 
-    if constexpr (OwnHand::kFirst) {
+    if constexpr (OwnFragment::kFirst) {
         auto kept = uint32_t(all >> 32);
-        for (uint32_t at = most(kept, piece.begin) + threadIdx.x; at < piece.end; at += kThreads)
+        for (uint32_t at = max(kept, piece.begin) + threadIdx.x; at < piece.end; at += kThreads)
             const_cast<uint64_t *>(groups.sorted)[at] = kDropped;
-        if (leads && threadIdx.x == 0)
+        if (is_first_piece && threadIdx.x == 0)
             offsets[groups.count] = kept;
-        if (leads && args.low_bits)
+        if (is_first_piece && args.low_bits)
             list_pieces<Word>(args, totals, uint32_t(before >> 32), warp_sums);
     }
 }
 
 template <class From, class Word>
-void deal(Builder &builder, const DealArgs &args, uint64_t pieces)
+void partition_pass(Builder &builder, const PartitionArgs &args, uint64_t pieces)
 {
     uint64_t entries = args.groups.entries;
-    builder.launch(tally_kernel<From, Word>,
+    builder.launch(count_digits_kernel<From, Word>,
                    {divide_up(pieces, args.rounds), kThreads, sizeof(From) * entries}, args);
-    builder.launch(deal_kernel<From, Word>, {pieces, kThreads, 24 * entries}, args);
+    builder.launch(partition_kernel<From, Word>, {pieces, kThreads, 24 * entries}, args);
 }
 
 template <class Word>
-void deal_index(Builder &builder, const Values &index, DealArgs args)
+void partition_with(Builder &builder, const Values &index, PartitionArgs args)
 {
     constexpr uint64_t kCountingBlocks = 264; // few, as all add to the same cache lines (H100)
     const Groups &groups = args.groups;
@@ -308,7 +308,7 @@ void deal_index(Builder &builder, const Values &index, DealArgs args)
     uint64_t pieces = divide_up(groups.entries, kPiece<Word, true>);
     uint64_t buckets = low_bits ? divide_up(groups.count, 1U << low_bits) : 0;
     uint64_t listed = low_bits ? groups.entries / kPiece<Word, false> + buckets : 0;
-    uint64_t counters = kMostDigits + (buckets << low_bits);
+    uint64_t counters = kMaxDigits + (buckets << low_bits);
     uint64_t bytes = listed * sizeof(Piece) + 2 * counters * sizeof(uint32_t);
     args.pieces = reinterpret_cast<Piece *>(builder.scratch<char>(bytes));
     builder.clear(args.pieces, bytes);
@@ -318,56 +318,57 @@ void deal_index(Builder &builder, const Values &index, DealArgs args)
     void *sorted = const_cast<uint64_t *>(groups.sorted);
     args.from = index.data;
     args.to = low_bits ? builder.scratch<Word>(groups.entries) : sorted;
-    args.rounds = unsigned(least<uint64_t>(divide_up(pieces, kCountingBlocks), 16));
+    args.rounds = unsigned(min<uint64_t>(divide_up(pieces, kCountingBlocks), 16));
     if (index.dtype == GPUREDUCE_I32)
-        deal<int32_t, Word>(builder, args, pieces);
+        partition_pass<int32_t, Word>(builder, args, pieces);
     else
-        deal<int64_t, Word>(builder, args, pieces);
+        partition_pass<int64_t, Word>(builder, args, pieces);
     if (!low_bits)
         return;
 
     args.from = std::exchange(args.to, sorted);
-    args.totals += kMostDigits;
-    args.taken += kMostDigits;
+    args.totals += kMaxDigits;
+    args.taken += kMaxDigits;
     args.rounds = 1;
     args.bits = std::exchange(args.low_bits, 0);
-    deal<Word, Word>(builder, args, listed);
+    partition_pass<Word, Word>(builder, args, listed);
 }
 
 // The bits of the lower digit: as many as leave the average bucket one piece.
 template <class Word>
 unsigned low_bits_of(const Groups &groups)
 {
-    constexpr unsigned kLeastBits = 7; // a bucket for each SM of an H100
+    constexpr unsigned kMinBits = 7; // a bucket for each SM of an H100
     unsigned key_bits = log2_up(groups.count);
-    if (key_bits <= kMostBits)
+    if (key_bits <= kMaxBits)
         return 0;
     unsigned bits = log2_up(divide_up(groups.entries, kPiece<Word, true>));
-    return key_bits - least(kMostBits, most(bits, most(kLeastBits, key_bits - kMostBits)));
+    return key_bits - min(kMaxBits, max(bits, max(kMinBits, key_bits - kMaxBits)));
 }
 
 } // namespace
 
-bool suits_dealing(const Groups &groups)
+bool can_partition(const Groups &groups)
 {
     return groups.entries > 0 && groups.entries <= INT32_MAX && groups.count > 0 &&
-           groups.count <= kMostDigits * kMostDigits;
+           groups.count <= kMaxDigits * kMaxDigits;
 }
 
-void deal_out(Builder &builder, const Values &index, uint32_t index_fault, const Groups &groups)
+void partition_index(Builder &builder, const Values &index, uint32_t index_fault,
+                     const Groups &groups)
 {
     unsigned key_bits = log2_up(groups.count);
     unsigned low_bits = low_bits_of<uint32_t>(groups);
     bool fits = key_bits + kLogPiece<uint32_t> <= 32 && groups.shift + low_bits <= 32;
-    DealArgs args{};
+    PartitionArgs args{};
     args.groups = groups;
     args.index_fault = index_fault;
     args.low_bits = fits ? low_bits : low_bits_of<uint64_t>(groups);
     args.bits = key_bits - args.low_bits;
     if (fits)
-        deal_index<uint32_t>(builder, index, args);
+        partition_with<uint32_t>(builder, index, args);
     else
-        deal_index<uint64_t>(builder, index, args);
+        partition_with<uint64_t>(builder, index, args);
 }
 
 } // namespace gr

@@ -53,11 +53,10 @@ template <class Visit>
 __device__ inline void each_entry(const SortArgs &args, Visit visit)
 {
     unsigned entries = unsigned(args.groups.entries);
-    unsigned stretch =
+    unsigned chunk =
         unsigned(divide_up(entries, kShortThreads * kShortBatch)) * kShortBatch * kWarp;
-    unsigned begin = threadIdx.x / kWarp * stretch;
-    for (unsigned base = begin; base < least(begin + stretch, entries);
-         base += kShortBatch * kWarp) {
+    unsigned begin = threadIdx.x / kWarp * chunk;
+    for (unsigned base = begin; base < min(begin + chunk, entries); base += kShortBatch * kWarp) {
         auto at = [&](int u) { return base + u * kWarp + lane_number(); };
         auto has = [&](int u) { return at(u) < entries; };
         int64_t index[kShortBatch];
@@ -68,38 +67,39 @@ __device__ inline void each_entry(const SortArgs &args, Visit visit)
     }
 }
 
-__global__ void __launch_bounds__(kShortThreads) short_plan_kernel(Frame frame, SortArgs args)
+__global__ void __launch_bounds__(kShortThreads)
+    short_plan_kernel(LaunchContext context, SortArgs args)
 {
     constexpr unsigned kWarps = kShortThreads / kWarp;
     __shared__ unsigned counters[kShortSpan][kWarps + 1];
     __shared__ unsigned warp_sums[kWarps], before_block;
     const Groups &groups = args.groups;
     unsigned span = 1U << args.bits;
-    uint64_t low = uint64_t{block_number(frame)} * span;
-    unsigned owned = unsigned(least<uint64_t>(span, groups.count - low));
+    uint64_t low = uint64_t{block_number(context)} * span;
+    unsigned owned = unsigned(min<uint64_t>(span, groups.count - low));
     unsigned warp = threadIdx.x / kWarp;
     for (unsigned digit = warp; digit < span; digit += kWarps)
         counters[digit][lane_number()] = 0;
     if (threadIdx.x == 0)
         before_block = 0;
-    if (!enter(frame, args))
+    if (!begin_kernel(context, args))
         return;
-    if (thread_number(frame) == 0)
-        seal_fault(frame);
+    if (thread_number(context) == 0)
+        seal_fault(context);
     __syncthreads();
 
     // Count the block's own groups for each warp, and the entries of all lower groups.
-    Suspect suspect;
+    FirstBadIndex bad_index;
     unsigned lower = 0;
     each_entry(args, [&](unsigned entry, int64_t index, bool present) {
-        if (!present || !suspect.admits(index, groups.count, entry))
+        if (!present || !bad_index.check(index, groups.count, entry))
             return;
         lower += uint64_t(index) < low;
         if (index - low < owned)
             atomicAdd(&counters[index - low][warp], 1);
     });
-    if (block_number(frame) == 0)
-        suspect.report_as(frame, args.index_fault, groups.count);
+    if (block_number(context) == 0)
+        bad_index.report_as(context, args.index_fault, groups.count);
     lower = warp_inclusive_scan(lower, [](unsigned a, unsigned b) { return a + b; });
     if (lane_number() == kWarp - 1)
         atomicAdd(&before_block, lower);
@@ -142,24 +142,24 @@ __global__ void __launch_bounds__(kShortThreads) short_plan_kernel(Frame frame, 
 constexpr unsigned kThreads = 256, kWarps = kThreads / kWarp;
 constexpr int kItems = 16;
 constexpr unsigned kTile = kThreads * kItems;
-constexpr unsigned kMostBits = 9, kMostDigits = (1U << kMostBits) + 1;
+constexpr unsigned kMaxBits = 9, kMaxDigits = (1U << kMaxBits) + 1;
 
 // `Source` is the index's type in the first pass, which makes the words so that the index is read
 // only once, and uint64_t afterwards.
 template <class Source>
-__global__ void __launch_bounds__(kThreads) count_kernel(Frame frame, SortArgs args)
+__global__ void __launch_bounds__(kThreads) count_kernel(LaunchContext context, SortArgs args)
 {
     constexpr bool kFirst = std::is_signed_v<Source>;
-    __shared__ int32_t counts[kMostDigits];
+    __shared__ int32_t counts[kMaxDigits];
     unsigned digits = args.digits();
     for (unsigned digit = threadIdx.x; digit < digits; digit += kThreads)
         counts[digit] = 0;
-    if (!enter(frame, args))
+    if (!begin_kernel(context, args))
         return;
     __syncthreads();
 
-    uint64_t first = uint64_t{block_number(frame)} * kTile + threadIdx.x;
-    int left = int(least<int64_t>(kTile, int64_t(args.groups.entries - first)));
+    uint64_t first = uint64_t{block_number(context)} * kTile + threadIdx.x;
+    int left = int(min<int64_t>(kTile, int64_t(args.groups.entries - first)));
     const Source *source =
         static_cast<const Source *>(kFirst ? args.index.data : args.from) + first;
     Source values[kItems];
@@ -184,26 +184,26 @@ __global__ void __launch_bounds__(kThreads) count_kernel(Frame frame, SortArgs a
     }
     if (bad && args.index_fault) {
         unsigned at = (__ffs(bad) - 1) * kThreads;
-        report(frame, args.index_fault, first + at, source[at], int64_t(args.groups.count));
+        report(context, args.index_fault, first + at, source[at], int64_t(args.groups.count));
     }
     __syncthreads();
     for (unsigned digit = threadIdx.x; digit < digits; digit += kThreads)
-        args.counts[uint64_t{block_number(frame)} * args.pitch() + digit] = counts[digit];
+        args.counts[uint64_t{block_number(context)} * args.pitch() + digit] = counts[digit];
 }
 
 // A block takes a sector's worth of digits, and each thread a stretch of tiles for one of them.
 constexpr unsigned kTotalThreads = 1024, kTotalDigits = 4;
 
-__global__ void __launch_bounds__(kTotalThreads) total_kernel(Frame frame, SortArgs args)
+__global__ void __launch_bounds__(kTotalThreads) total_kernel(LaunchContext context, SortArgs args)
 {
-    constexpr unsigned kStretches = kTotalThreads / kTotalDigits;
-    __shared__ uint64_t sums[kTotalDigits][kStretches], warp_sums[kTotalThreads / kWarp];
-    unsigned digit = block_number(frame) * kTotalDigits + threadIdx.x % kTotalDigits;
-    uint64_t each = divide_up(args.tiles, kStretches);
+    constexpr unsigned kChunks = kTotalThreads / kTotalDigits;
+    __shared__ uint64_t sums[kTotalDigits][kChunks], warp_sums[kTotalThreads / kWarp];
+    unsigned digit = block_number(context) * kTotalDigits + threadIdx.x % kTotalDigits;
+    uint64_t each = divide_up(args.tiles, kChunks);
     uint64_t begin = threadIdx.x / kTotalDigits * each;
-    uint64_t end = digit < args.digits() ? least<uint64_t>(args.tiles, begin + each) : 0;
+    uint64_t end = digit < args.digits() ? min<uint64_t>(args.tiles, begin + each) : 0;
     uint64_t *column = args.counts + digit;
-    if (!enter(frame, args))
+    if (!begin_kernel(context, args))
         return;
 
     uint64_t sum = 0;
@@ -214,7 +214,7 @@ __global__ void __launch_bounds__(kTotalThreads) total_kernel(Frame frame, SortA
     *own = sum;
     __syncthreads();
     uint64_t total = 0;
-    uint64_t *flat = &sums[threadIdx.x / kStretches][threadIdx.x % kStretches];
+    uint64_t *flat = &sums[threadIdx.x / kChunks][threadIdx.x % kChunks];
     *flat = block_exclusive_sum(*flat, warp_sums, total);
     __syncthreads();
 
@@ -229,7 +229,7 @@ __global__ void __launch_bounds__(kTotalThreads) total_kernel(Frame frame, SortA
             if (tile + u < end)
                 column[(tile + u) * args.pitch()] = before;
     }
-    if (threadIdx.x / kTotalDigits == kStretches - 1)
+    if (threadIdx.x / kTotalDigits == kChunks - 1)
         args.totals[digit] = before;
 }
 
@@ -239,7 +239,7 @@ __device__ inline unsigned peers_of(unsigned digit)
 {
     unsigned peers = kAllLanes;
 #pragma unroll
-    for (unsigned bit = 0; bit <= kMostBits; bit++) {
+    for (unsigned bit = 0; bit <= kMaxBits; bit++) {
         unsigned alike;
         asm volatile("{ .reg .pred set; and.b32 %0, %1, %2; setp.ne.u32 set, %0, 0;"
                      "  vote.sync.ballot.b32 %0, set, 0xffffffff; @!set not.b32 %0, %0; }"
@@ -250,24 +250,24 @@ __device__ inline unsigned peers_of(unsigned digit)
     return peers;
 }
 
-__global__ void __launch_bounds__(kThreads, 3) move_kernel(Frame frame, SortArgs args)
+__global__ void __launch_bounds__(kThreads, 3) move_kernel(LaunchContext context, SortArgs args)
 {
-    constexpr unsigned kEach = divide_up(kMostDigits, kThreads);
+    constexpr unsigned kEach = divide_up(kMaxDigits, kThreads);
     __shared__ uint64_t ordered[kTile];
-    __shared__ uint16_t counters[kWarps][kMostDigits + 1];
-    __shared__ int64_t shifts[kMostDigits]; // from a place in the tile to one in the output
+    __shared__ uint16_t counters[kWarps][kMaxDigits + 1];
+    __shared__ int64_t shifts[kMaxDigits]; // from a place in the tile to one in the output
     __shared__ uint64_t warp_sums[kWarps];
     unsigned digits = args.digits();
     unsigned warp = threadIdx.x / kWarp;
     for (unsigned digit = lane_number(); digit < digits; digit += kWarp)
         counters[warp][digit] = 0;
     __syncwarp();
-    if (!enter(frame, args))
+    if (!begin_kernel(context, args))
         return;
 
     // Rank each word among those of its warp and digit. Padding counts as dropped.
-    uint64_t begin = uint64_t{block_number(frame)} * kTile;
-    unsigned present = unsigned(least<uint64_t>(kTile, args.groups.entries - begin));
+    uint64_t begin = uint64_t{block_number(context)} * kTile;
+    unsigned present = unsigned(min<uint64_t>(kTile, args.groups.entries - begin));
     uint64_t words[kItems];
     uint16_t ranks[kItems];
 #pragma unroll
@@ -276,7 +276,8 @@ __global__ void __launch_bounds__(kThreads, 3) move_kernel(Frame frame, SortArgs
         words[u] = at < present ? args.from[begin + at] : kDropped;
     }
     for (unsigned digit = threadIdx.x; digit < digits; digit += kThreads) {
-        shifts[digit] = int64_t(args.counts[uint64_t{block_number(frame)} * args.pitch() + digit]);
+        shifts[digit] =
+            int64_t(args.counts[uint64_t{block_number(context)} * args.pitch() + digit]);
         ordered[digit] = args.totals[digit];
     }
 #pragma unroll
@@ -290,7 +291,7 @@ __global__ void __launch_bounds__(kThreads, 3) move_kernel(Frame frame, SortArgs
     // its upper bits, finds where each digit begins in the output.
     constexpr unsigned kPlaceBits = 16;
     unsigned first = threadIdx.x * kEach;
-    unsigned end = least(first + kEach, digits);
+    unsigned end = min(first + kEach, digits);
     uint64_t count = 0;
     for (unsigned digit = first; digit < end; digit++) {
         count += ordered[digit] << kPlaceBits;
@@ -323,10 +324,10 @@ __global__ void __launch_bounds__(kThreads, 3) move_kernel(Frame frame, SortArgs
         args.to[shifts[args.digit_of(ordered[at])] + at] = ordered[at];
 }
 
-__global__ void __launch_bounds__(kThreads) bounds_kernel(Frame frame, Groups groups)
+__global__ void __launch_bounds__(kThreads) bounds_kernel(LaunchContext context, Groups groups)
 {
-    uint64_t group = thread_number(frame);
-    if (!enter(frame, groups) || group > groups.count)
+    uint64_t group = thread_number(context);
+    if (!begin_kernel(context, groups) || group > groups.count)
         return;
     uint64_t low = 0;
     for (uint64_t high = groups.entries; low < high;) {
@@ -342,8 +343,8 @@ __global__ void __launch_bounds__(kThreads) bounds_kernel(Frame frame, Groups gr
 void sort_long(Builder &builder, SortArgs args)
 {
     const Groups &groups = args.groups;
-    unsigned key_bits = most(1U, log2_up(groups.count));
-    unsigned passes = unsigned(divide_up(key_bits, kMostBits));
+    unsigned key_bits = max(1U, log2_up(groups.count));
+    unsigned passes = unsigned(divide_up(key_bits, kMaxBits));
     args.bits = unsigned(divide_up(key_bits, passes));
     args.tiles = uint32_t(divide_up(groups.entries, kTile));
     args.counts = builder.scratch<uint64_t>(uint64_t{args.tiles} * args.pitch());
@@ -390,15 +391,15 @@ void sort(Builder &builder, const Job &job, uint32_t index_fault, const Groups &
 {
     builder.require(groups.shift + log2_up(groups.count + 1) < 64);
     bool is_long = groups.entries > kShortEntries || groups.count > 2 * kShortBlocks * kShortSpan;
-    if (is_long && !stable && suits_dealing(groups))
-        return deal_out(builder, steady_values(builder, job, GR_INDEX), index_fault, groups);
+    if (is_long && !stable && can_partition(groups))
+        return partition_index(builder, snapshot(builder, job, GR_INDEX), index_fault, groups);
     SortArgs args{job.values(GR_INDEX), index_fault, groups, nullptr,
                   const_cast<uint64_t *>(groups.sorted)};
     if (is_long)
         return sort_long(builder, args);
-    args.index = steady_values(builder, job, GR_INDEX);
-    args.bits = log2_up(least<uint64_t>(divide_up(groups.count, kShortBlocks), kShortSpan));
-    uint64_t blocks = most<uint64_t>(1, divide_up(groups.count, 1U << args.bits));
+    args.index = snapshot(builder, job, GR_INDEX);
+    args.bits = log2_up(min<uint64_t>(divide_up(groups.count, kShortBlocks), kShortSpan));
+    uint64_t blocks = max<uint64_t>(1, divide_up(groups.count, 1U << args.bits));
     builder.launch(short_plan_kernel, {blocks, kShortThreads, 0}, args);
 }
 

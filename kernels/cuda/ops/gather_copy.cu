@@ -33,12 +33,12 @@ struct CopyArgs {
 };
 
 template <class Unit>
-__global__ void __launch_bounds__(kThreads) copy_kernel(Frame frame, CopyArgs args)
+__global__ void __launch_bounds__(kThreads) copy_kernel(LaunchContext context, CopyArgs args)
 {
-    if (!enter(frame, args))
+    if (!begin_kernel(context, args))
         return;
     uint64_t units = args.bytes / sizeof(Unit);
-    uint64_t first = uint64_t{block_number(frame)} * kThreads * kBatch + threadIdx.x;
+    uint64_t first = uint64_t{block_number(context)} * kThreads * kBatch + threadIdx.x;
     Unit v[kBatch];
 #pragma unroll
     for (int u = 0; u < kBatch; u++)
@@ -54,7 +54,7 @@ __global__ void __launch_bounds__(kThreads) copy_kernel(Frame frame, CopyArgs ar
 
 struct GatherArgs {
     Values x, index, out;
-    Rule rule;
+    OpParams params;
     uint64_t entries, x_rows, row_units;
     uint32_t index_fault, tiles;
     unsigned log_lanes;
@@ -62,53 +62,53 @@ struct GatherArgs {
 
 // A unit full of `fill`.
 template <class Unit>
-__device__ __noinline__ Unit filled(Rule rule, gpureduce_dtype dtype)
+__device__ __noinline__ Unit filled(OpParams params, gpureduce_dtype dtype)
 {
     Unit unit;
     auto repeat = [&](auto element) {
-        constexpr unsigned kSize = least(sizeof element, sizeof unit);
+        constexpr unsigned kSize = min(sizeof element, sizeof unit);
 #pragma unroll
         for (unsigned at = 0; at < sizeof unit; at += kSize)
             memcpy(reinterpret_cast<char *>(&unit) + at, &element, kSize);
     };
     with_pointer<double, 1>({nullptr, dtype, false}, [&](auto *typed) {
-        repeat(convert<std::remove_pointer_t<decltype(typed)>>(rule.fill));
+        repeat(convert<std::remove_pointer_t<decltype(typed)>>(params.fill));
     });
     return unit;
 }
 
 template <class Unit>
-__global__ void __launch_bounds__(kThreads) gather_kernel(Frame frame, GatherArgs args)
+__global__ void __launch_bounds__(kThreads) gather_kernel(LaunchContext context, GatherArgs args)
 {
-    if (!enter(frame, args))
+    if (!begin_kernel(context, args))
         return;
     unsigned lanes = 1U << args.log_lanes;
     unsigned stride = kThreads >> args.log_lanes;
-    uint64_t column = uint64_t{block_number(frame) % args.tiles} * lanes + threadIdx.x % lanes;
+    uint64_t column = uint64_t{block_number(context) % args.tiles} * lanes + threadIdx.x % lanes;
     uint64_t first =
-        uint64_t{block_number(frame) / args.tiles} * stride * kBatch + threadIdx.x / lanes;
+        uint64_t{block_number(context) / args.tiles} * stride * kBatch + threadIdx.x / lanes;
     auto at = [&](int u) { return first + u * stride; };
     auto has = [&](int u) { return at(u) < args.entries; };
 
     int64_t row[kBatch];
     load_each(args.index, at, has, row);
-    Suspect suspect;
+    FirstBadIndex bad_index;
     Unit v[kBatch];
     unsigned bad = 0;
 #pragma unroll
     for (int u = 0; u < kBatch; u++) {
-        if (has(u) && !suspect.admits(row[u], args.x_rows, at(u)))
+        if (has(u) && !bad_index.check(row[u], args.x_rows, at(u)))
             bad |= 1U << u;
         else if (has(u) && column < args.row_units)
             v[u] = static_cast<const Unit *>(args.x.data)[row[u] * args.row_units + column];
     }
-    Unit fill = bad ? filled<Unit>(args.rule, args.x.dtype) : Unit{};
+    Unit fill = bad ? filled<Unit>(args.params, args.x.dtype) : Unit{};
 #pragma unroll
     for (int u = 0; u < kBatch; u++)
         if (has(u) && column < args.row_units)
             static_cast<Unit *>(args.out.data)[at(u) * args.row_units + column] =
                 bad >> u & 1 ? fill : v[u];
-    suspect.report_as(frame, args.index_fault, args.x_rows);
+    bad_index.report_as(context, args.index_fault, args.x_rows);
 }
 
 } // namespace
@@ -137,7 +137,7 @@ void compile_copy(Builder &builder, const Job &job)
 void compile_gather(Builder &builder, const Job &job)
 {
     GatherArgs args{job.values(GR_X), job.values(GR_INDEX), job.values(GR_OUT),
-                    job.rule(),       job.index.rows,       job.x.rows};
+                    job.op_params(),  job.index.rows,       job.x.rows};
     args.index_fault = job.fault_unless_skipped(GPUREDUCE_FAULT_LOOKUP);
     if (args.index_fault)
         builder.expect_faults();
@@ -146,8 +146,8 @@ void compile_gather(Builder &builder, const Job &job)
                     args.out.cost(args.entries * job.x.cols);
     with_unit(address_bits(args.x, args.out) | row_bytes, [&](auto unit) {
         args.row_units = row_bytes / sizeof unit;
-        args.log_lanes = log2_up(least<uint64_t>(args.row_units, kThreads));
-        uint64_t tiles = most<uint64_t>(1, divide_up(args.row_units, kThreads));
+        args.log_lanes = log2_up(min<uint64_t>(args.row_units, kThreads));
+        uint64_t tiles = max<uint64_t>(1, divide_up(args.row_units, kThreads));
         args.tiles = uint32_t(tiles);
         uint64_t blocks = divide_up(args.entries, (kThreads >> args.log_lanes) * kBatch) * tiles;
         builder.launch(gather_kernel<decltype(unit)>, {blocks, kThreads, cost}, args);

@@ -10,7 +10,7 @@ namespace {
 
 constexpr unsigned kThreads = 256;
 constexpr int kBatch = 4;
-constexpr uint64_t kMostSharedBins = 8192;
+constexpr uint64_t kMaxSharedBins = 8192;
 
 __device__ __noinline__ int32_t find_bin_exactly(gr_bins bins, double value)
 {
@@ -29,7 +29,7 @@ struct EqualBins {
         : bins(exact), lo(A(exact.lo)), scale(A(1 / exact.step))
     {
         // Rounding the edges, `lo`, `scale` and two operations moves a guess by less than this.
-        double reach = most(fabs(bins.lo), fabs(bins.hi));
+        double reach = max(fabs(bins.lo), fabs(bins.hi));
         double error = 4 * std::numeric_limits<A>::epsilon() * (bins.count + reach / bins.step);
         bool in_range = std::isnormal(scale) && std::isnormal(A(bins.step)) &&
                         reach < std::numeric_limits<A>::max() / 4;
@@ -37,7 +37,7 @@ struct EqualBins {
     }
 
     // Any number outside the bins means none.
-    __device__ uint32_t find(A value, uint64_t, Suspect &) const
+    __device__ uint32_t find(A value, uint64_t, FirstBadIndex &) const
     {
         A centred = fma(value - lo, scale, A(-0.5));
         A nearest;
@@ -60,9 +60,9 @@ struct NumberedBins {
     using Value = int64_t;
     uint64_t count;
 
-    __device__ uint32_t find(int64_t value, uint64_t position, Suspect &suspect) const
+    __device__ uint32_t find(int64_t value, uint64_t position, FirstBadIndex &bad_index) const
     {
-        return suspect.admits(value, count, position) ? uint32_t(value) : UINT32_MAX;
+        return bad_index.check(value, count, position) ? uint32_t(value) : UINT32_MAX;
     }
 };
 
@@ -70,7 +70,7 @@ template <class Bins>
 struct CountArgs {
     Bins bins;
     Values x;
-    uint64_t samples, stretch;
+    uint64_t samples, chunk;
     uint32_t bin_count, bin_fault;
     unsigned long long *counts;
     int32_t *labels;
@@ -82,15 +82,15 @@ constexpr int kWidth = 16 / sizeof(typename Bins::Value);
 
 // Calls `use` with the position and bin of each sample in the block's stretch.
 template <class Bins, class Use>
-__device__ __forceinline__ void each_sample(const Frame &frame, const CountArgs<Bins> &args,
-                                            Use use)
+__device__ __forceinline__ void each_sample(const LaunchContext &context,
+                                            const CountArgs<Bins> &args, Use use)
 {
     constexpr int V = kWidth<Bins>;
     constexpr unsigned kTile = kThreads * kBatch * V;
-    Suspect suspect;
-    uint64_t begin = block_number(frame) * args.stretch;
-    for (uint64_t end = least(args.samples, begin + args.stretch); begin < end; begin += kTile) {
-        unsigned left = unsigned(least<uint64_t>(end - begin, kTile));
+    FirstBadIndex bad_index;
+    uint64_t begin = block_number(context) * args.chunk;
+    for (uint64_t end = min(args.samples, begin + args.chunk); begin < end; begin += kTile) {
+        unsigned left = unsigned(min<uint64_t>(end - begin, kTile));
         auto within = [](int u, int j) { return (u * kThreads + threadIdx.x) * V + j; };
         auto at = [&](int u, int j) { return begin + within(u, j); };
         auto has = [&](int u, int j) { return within(u, j) < left; };
@@ -101,27 +101,28 @@ __device__ __forceinline__ void each_sample(const Frame &frame, const CountArgs<
             for (int i = 0; i < kBatch * V; i++)
                 if (wanted(i / V, i % V))
                     use(at(i / V, i % V),
-                        args.bins.find(v[i / V][i % V], at(i / V, i % V), suspect));
+                        args.bins.find(v[i / V][i % V], at(i / V, i % V), bad_index));
         };
         if (left == kTile)
             use_all([](int, int) { return true; });
         else
             use_all(has);
     }
-    suspect.report_as(frame, args.bin_fault, args.bin_count);
+    bad_index.report_as(context, args.bin_fault, args.bin_count);
 }
 
 template <class Bins>
-__global__ void __launch_bounds__(kThreads, 4) count_kernel(Frame frame, CountArgs<Bins> args)
+__global__ void __launch_bounds__(kThreads, 4)
+    count_kernel(LaunchContext context, CountArgs<Bins> args)
 {
     extern __shared__ uint32_t counts[]; // the last takes what falls in no bin
     for (unsigned bin = threadIdx.x; bin <= args.bin_count; bin += kThreads)
         counts[bin] = 0;
-    if (!enter(frame, args))
+    if (!begin_kernel(context, args))
         return;
     __syncthreads();
-    each_sample(frame, args,
-                [&](uint64_t, uint32_t bin) { atomicAdd(&counts[least(bin, args.bin_count)], 1); });
+    each_sample(context, args,
+                [&](uint64_t, uint32_t bin) { atomicAdd(&counts[min(bin, args.bin_count)], 1); });
     __syncthreads();
     for (unsigned bin = threadIdx.x; bin < args.bin_count; bin += kThreads)
         if (counts[bin])
@@ -129,10 +130,11 @@ __global__ void __launch_bounds__(kThreads, 4) count_kernel(Frame frame, CountAr
 }
 
 template <class Bins>
-__global__ void __launch_bounds__(kThreads) label_kernel(Frame frame, CountArgs<Bins> args)
+__global__ void __launch_bounds__(kThreads)
+    label_kernel(LaunchContext context, CountArgs<Bins> args)
 {
-    if (enter(frame, args))
-        each_sample(frame, args,
+    if (begin_kernel(context, args))
+        each_sample(context, args,
                     [&](uint64_t at, uint32_t bin) { args.labels[at] = int32_t(bin); });
 }
 
@@ -140,11 +142,10 @@ template <class Bins>
 CountArgs<Bins> count_args(const Job &job, const Bins &bins)
 {
     // One wave of blocks is fastest (H100, H200). The bound keeps 32-bit counts from overflowing.
-    constexpr uint64_t kWave = 528, kMostTiles = 256;
+    constexpr uint64_t kWave = 528, kMaxTiles = 256;
     constexpr uint64_t kTile = kThreads * kBatch * kWidth<Bins>;
     CountArgs<Bins> args{bins, job.values(GR_X), gr_array_elements(&job.x)};
-    args.stretch =
-        least(most<uint64_t>(1, divide_up(args.samples, kTile * kWave)), kMostTiles) * kTile;
+    args.chunk = min(max<uint64_t>(1, divide_up(args.samples, kTile * kWave)), kMaxTiles) * kTile;
     args.bin_count = uint32_t(job.out.rows);
     args.packed = args.x.allows_packs(kWidth<Bins>);
     return args;
@@ -153,22 +154,23 @@ CountArgs<Bins> count_args(const Job &job, const Bins &bins)
 template <class Bins>
 Grid grid_of(const CountArgs<Bins> &args)
 {
-    return {divide_up(args.samples, args.stretch), kThreads, args.x.cost(args.samples)};
+    return {divide_up(args.samples, args.chunk), kThreads, args.x.cost(args.samples)};
 }
 
 template <class Bins>
 void count_in_shared(Builder &builder, const Job &job, const Bins &bins, uint32_t bin_fault)
 {
-    Sink sink =
-        open_sink(builder, job, job.values(GR_OUT).on_host ? Raw::kAlways : Raw::kToAccumulate);
+    Output output = begin_output(
+        builder, job, job.values(GR_OUT).on_host ? Indirect::kAlways : Indirect::kIfAccumulating);
     CountArgs<Bins> args = count_args(job, bins);
     args.bin_fault = bin_fault;
-    args.counts = static_cast<unsigned long long *>(sink.indirect ? sink.raw : sink.out.data);
+    args.counts =
+        static_cast<unsigned long long *>(output.indirect ? output.accumulators : output.out.data);
     Grid grid = grid_of(args);
     grid.shared_bytes = (args.bin_count + 1) * sizeof(uint32_t);
     builder.clear(args.counts, args.bin_count * sizeof *args.counts);
     builder.launch(count_kernel<Bins>, grid, args);
-    close_sink(builder, job, sink);
+    finish_output(builder, job, output);
 }
 
 // Scatters the weights, or ones, by `bins`.
@@ -189,7 +191,7 @@ void count_by_scatter(Builder &builder, const Job &job, const Values &bins, uint
 
 bool fits_in_shared(const Job &job)
 {
-    return !job.weights.dtype && job.out.rows <= kMostSharedBins;
+    return !job.weights.dtype && job.out.rows <= kMaxSharedBins;
 }
 
 template <class A>

@@ -4,30 +4,30 @@
 namespace gr {
 namespace {
 
-constexpr unsigned kMostThreads = 1024;
+constexpr unsigned kMaxThreads = 1024;
 
-__global__ void __launch_bounds__(kMostThreads)
-    offsets_kernel(Frame frame, const __grid_constant__ OffsetsArgs args)
+__global__ void __launch_bounds__(kMaxThreads)
+    offsets_kernel(LaunchContext context, const __grid_constant__ OffsetsArgs args)
 {
-    __shared__ uint64_t warp_sums[kMostThreads / kWarp];
-    if (enter(frame, args))
-        make_offsets(frame, args, warp_sums);
+    __shared__ uint64_t warp_sums[kMaxThreads / kWarp];
+    if (begin_kernel(context, args))
+        make_offsets(context, args, warp_sums);
 }
 
 // Up to a warp of splits, where all that counts is the length of the longest chain of instructions.
 // Each output has a warp, which works out its addresses while the kernel before still runs.
 template <class Split>
 __global__ void __launch_bounds__(kWarp *GPUREDUCE_MAX_OUTPUTS)
-    short_offsets_kernel(Frame frame, const __grid_constant__ OffsetsArgs args)
+    short_offsets_kernel(LaunchContext context, const __grid_constant__ OffsetsArgs args)
 {
-    OffsetsArgs::Output output = args.outputs[threadIdx.x / kWarp];
+    OffsetsArgs::Destination output = args.outputs[threadIdx.x / kWarp];
     unsigned i = lane_number();
     const Split *source = static_cast<const Split *>(args.splits.data) + i;
     bool present = i < args.count;
     uint64_t early = reinterpret_cast<uintptr_t>(output.data) |
                      reinterpret_cast<uintptr_t>(source) | output.stride | output.wide |
                      output.leading_zero | args.align | args.limit | args.count;
-    if (!enter(frame, early))
+    if (!begin_kernel(context, early))
         return;
 
     int64_t split = present ? *source : 0;
@@ -35,7 +35,7 @@ __global__ void __launch_bounds__(kWarp *GPUREDUCE_MAX_OUTPUTS)
         warp_inclusive_scan(uint64_t(split), [](uint64_t a, uint64_t b) { return a + b; });
     bool bad = is_bad_split(args, split, total);
     if (__any_sync(kAllLanes, bad)) // alike in every warp, since they read the same splits
-        return fail_offsets(frame, args, bad, i, split, total);
+        return fail_offsets(context, args, bad, i, split, total);
     if (present)
         output.put(i + output.leading_zero, total * output.stride);
     if (i == 0 && output.leading_zero)
@@ -46,14 +46,14 @@ __global__ void __launch_bounds__(kWarp *GPUREDUCE_MAX_OUTPUTS)
 
 OffsetsArgs offsets_args(const Job &job)
 {
-    OffsetsArgs args{job.values(GR_X), job.x.rows, most<uint64_t>(1, job.align), INT64_MAX};
+    OffsetsArgs args{job.values(GR_X), job.x.rows, max<uint64_t>(1, job.align), INT64_MAX};
     for (const gpureduce_offsets_output &output : job.outputs) {
         if (!output.array.dtype)
             break;
-        OffsetsArgs::Output &ours = args.outputs[args.output_count++];
-        ours = {output.array.data, most<uint64_t>(1, output.stride),
+        OffsetsArgs::Destination &ours = args.outputs[args.output_count++];
+        ours = {output.array.data, max<uint64_t>(1, output.stride),
                 output.array.dtype == GPUREDUCE_I64, output.leading_zero != 0};
-        args.limit = least(args.limit, ours.limit());
+        args.limit = min(args.limit, ours.limit());
     }
     return args;
 }
@@ -69,7 +69,7 @@ void compile_offsets(Builder &builder, const Job &job)
                        {1, kWarp * args.output_count, 0}, args);
     else
         builder.launch(offsets_kernel,
-                       {1, unsigned(least<uint64_t>(divide_up(args.count, kWarp), kWarp) * kWarp),
+                       {1, unsigned(min<uint64_t>(divide_up(args.count, kWarp), kWarp) * kWarp),
                         args.count * kSplitCost},
                        args);
 }

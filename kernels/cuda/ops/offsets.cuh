@@ -10,7 +10,7 @@ struct OffsetsArgs {
     uint64_t count, align;
     uint64_t limit; // the largest total that fits every output
     unsigned output_count;
-    struct Output {
+    struct Destination {
         void *data;
         uint64_t stride;
         bool wide, leading_zero;
@@ -42,11 +42,12 @@ __device__ inline bool is_bad_split(const OffsetsArgs &args, int64_t split, uint
 }
 
 // The whole block calls this once a tile has a bad split. Totals after the first may have wrapped.
-static __device__ __noinline__ void fail_offsets(Frame frame, const OffsetsArgs &args, bool bad,
-                                                 uint64_t i, int64_t split, uint64_t total)
+static __device__ __noinline__ void fail_offsets(LaunchContext context, const OffsetsArgs &args,
+                                                 bool bad, uint64_t i, int64_t split,
+                                                 uint64_t total)
 {
     if (threadIdx.x == 0)
-        seal_fault(frame);
+        seal_fault(context);
     __syncthreads();
     if (bad) {
         uint32_t code = GPUREDUCE_FAULT_SPLIT_OVERFLOW;
@@ -60,7 +61,7 @@ static __device__ __noinline__ void fail_offsets(Frame frame, const OffsetsArgs 
             while (total <= args.outputs[bound].limit())
                 bound++;
         }
-        report(frame, code, i, split, bound);
+        report(context, code, i, split, bound);
     }
     for (unsigned k = 0; k < args.output_count; k++)
         for (uint64_t at = threadIdx.x; at < args.count + args.outputs[k].leading_zero;
@@ -69,7 +70,7 @@ static __device__ __noinline__ void fail_offsets(Frame frame, const OffsetsArgs 
 }
 
 // `warp_sums` has a place for each warp.
-__device__ __forceinline__ void make_offsets(const Frame &frame, const OffsetsArgs &args,
+__device__ __forceinline__ void make_offsets(const LaunchContext &context, const OffsetsArgs &args,
                                              uint64_t *warp_sums)
 {
     auto split_at = [&](uint64_t i) {
@@ -86,10 +87,10 @@ __device__ __forceinline__ void make_offsets(const Frame &frame, const OffsetsAr
         carry += tile;
         bool bad = is_bad_split(args, split, total);
         if (__syncthreads_or(bad))
-            return fail_offsets(frame, args, bad, i, split, total);
+            return fail_offsets(context, args, bad, i, split, total);
 #pragma unroll 1
         for (unsigned k = 0; k < args.output_count; k++) {
-            const OffsetsArgs::Output &output = args.outputs[k];
+            const OffsetsArgs::Destination &output = args.outputs[k];
             if (i < args.count)
                 output.put(i + output.leading_zero, total * output.stride);
             if (i == 0 && output.leading_zero)

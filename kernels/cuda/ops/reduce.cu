@@ -11,7 +11,7 @@ namespace {
 // clearing it would take a second launch, so a result is known by a 64-bit tag that is drawn at
 // random for each job. The reader wipes it, in case a graph replays the job.
 template <class Acc>
-struct alignas(16) Handover {
+struct alignas(16) BlockResult {
     // Each word carries half of the tag, and two words move at a time.
     static constexpr int kPairs = divide_up(sizeof(Acc), 8);
     uint64_t words[kPairs][2];
@@ -23,7 +23,7 @@ struct alignas(16) Handover {
                      : "memory");
     }
 
-    __device__ void give(const Acc &acc, uint64_t tag)
+    __device__ void publish(const Acc &acc, uint64_t tag)
     {
         uint32_t bits[kPairs][2] = {};
         memcpy(bits, &acc, sizeof acc);
@@ -32,7 +32,7 @@ struct alignas(16) Handover {
             store(i, tag << 32 | bits[i][0], tag >> 32 << 32 | bits[i][1]);
     }
 
-    __device__ Acc take(uint64_t tag)
+    __device__ Acc consume(uint64_t tag)
     {
         uint32_t bits[kPairs][2];
 #pragma unroll
@@ -66,110 +66,112 @@ uint64_t fresh_tag()
 }
 
 #if __CUDA_ARCH__ >= 800
-constexpr int kMostBlocks = 6; // on one SM
+constexpr int kMaxBlocks = 6; // on one SM
 #else
-constexpr int kMostBlocks = 4;
+constexpr int kMaxBlocks = 4;
 #endif
 
 struct ReduceArgs {
     Values x;
-    Sink sink;
-    uint64_t count, stretch, tag;
-    void *handovers;
-    uint32_t givers;      // the block after them takes; 0 if one block does it all
+    Output output;
+    uint64_t count, chunk, tag;
+    void *block_results;
+    uint32_t producers;   // the block after them takes; 0 if one block does it all
     uint32_t ahead_bytes; // of a tile, or 0 not to prefetch
     bool packed;
 };
 
 // So many blocks run at once on an H100. They take tiles in turn, since memory is 1.5% faster when
 // it is read in one place.
-constexpr uint32_t kGang = 790;
+constexpr uint32_t kResidentBlocks = 790;
 
-enum class Way : uint8_t {
+enum class Variant : uint8_t {
     kAny,
     // A tile for each block, of the type that is computed in. Knowing so saves 6% (H100).
-    kBrief,
+    kOneTile,
     // Host memory, in a launch that is cut. Each part admits the next three quarters of the way
     // through, and that one reads at once, so the bus does not idle while a part's last blocks end.
-    kInRelay
+    kPipelined
 };
 
-template <class Op, Way kWay>
-__global__ void __launch_bounds__(kReduceThreads, kIsCommon<Op> ? kMostBlocks : 4)
-    reduce_kernel(Frame frame, ReduceArgs args)
+template <class Op, Variant kVariant>
+__global__ void __launch_bounds__(kReduceThreads, kIsVectorised<Op> ? kMaxBlocks : 4)
+    reduce_kernel(LaunchContext context, ReduceArgs args)
 {
     using Acc = typename Op::Acc;
-    constexpr bool kBrief = kWay == Way::kBrief;
+    constexpr bool kOneTile = kVariant == Variant::kOneTile;
     constexpr uint64_t kTile = kReduceTile<Op>;
     __shared__ Acc shared[kReduceThreads / kWarp];
-    auto *handovers = static_cast<Handover<Acc> *>(args.handovers);
-    uint32_t block = block_number(frame);
-    uint32_t leader = block < args.givers ? block / kGang * kGang : block;
-    uint32_t gang = block < args.givers ? least(kGang, args.givers - leader) : 1;
-    uint64_t begin = leader * args.stretch + (block - leader) * kTile;
-    uint64_t end = least(args.count, (leader + gang) * args.stretch);
+    auto *block_results = static_cast<BlockResult<Acc> *>(args.block_results);
+    uint32_t block = block_number(context);
+    uint32_t wave_first =
+        block < args.producers ? block / kResidentBlocks * kResidentBlocks : block;
+    uint32_t wave_blocks =
+        block < args.producers ? min(kResidentBlocks, args.producers - wave_first) : 1;
+    uint64_t begin = wave_first * args.chunk + (block - wave_first) * kTile;
+    uint64_t end = min(args.count, (wave_first + wave_blocks) * args.chunk);
     const char *tile = static_cast<const char *>(args.x.data) + begin * (args.ahead_bytes / kTile);
     bool is_ahead = args.ahead_bytes && begin + kTile <= end;
     // The first tile can be on its way from memory while the kernel before ends. Where that is all
     // there is to read, the next kernel's should wait for it.
     if (is_ahead)
-        prefetch(frame, tile, args.ahead_bytes);
+        prefetch(context, tile, args.ahead_bytes);
     Acc acc[1] = {Op::identity()};
-    if (kWay == Way::kInRelay) {
-        if (frame.first_block == 0)
-            await_previous();
-        uint64_t handoff = begin + args.stretch / kTile * 3 / 4 * gang * kTile;
-        if (gate_is_open(frame))
-            acc[0] = fold_tiles<Op>(args.sink.rule, args.x, args.packed, begin, least(handoff, end),
-                                    gang * kTile);
+    if (kVariant == Variant::kPipelined) {
+        if (context.first_block == 0)
+            pdl_wait();
+        uint64_t handoff = begin + args.chunk / kTile * 3 / 4 * wave_blocks * kTile;
+        if (abort_flag_is_clear(context))
+            acc[0] = fold_tiles<Op>(args.output.params, args.x, args.packed, begin,
+                                    min(handoff, end), wave_blocks * kTile);
         begin = handoff;
     }
-    if (!enter(frame, args, !kBrief))
+    if (!begin_kernel(context, args, !kOneTile))
         return;
 
-    if (kBrief && is_ahead) {
+    if (kOneTile && is_ahead) {
         Values x{const_cast<char *>(tile), kDtypeOf<typename Op::Value>};
-        acc[0] = fold_tiles<Op>(args.sink.rule, x, true, 0, kTile);
+        acc[0] = fold_tiles<Op>(args.output.params, x, true, 0, kTile);
     } else if (begin < end) {
-        acc[0] =
-            fold_tiles<Op>(args.sink.rule, args.x, args.packed, begin, end, gang * kTile, acc[0]);
+        acc[0] = fold_tiles<Op>(args.output.params, args.x, args.packed, begin, end,
+                                wave_blocks * kTile, acc[0]);
     }
-    admit_next();
-    if (block == args.givers)
-        for (uint32_t giver = threadIdx.x; giver < args.givers; giver += kReduceThreads)
-            acc[0] = Op::combine(acc[0], handovers[giver].take(args.tag));
+    pdl_launch_dependents();
+    if (block == args.producers)
+        for (uint32_t producer = threadIdx.x; producer < args.producers; producer += kReduceThreads)
+            acc[0] = Op::combine(acc[0], block_results[producer].consume(args.tag));
     acc[0] = combine_block<Op>(acc[0], shared);
-    if (threadIdx.x == 0 && block == args.givers)
-        args.sink.put<Op>(0, acc, args.count);
+    if (threadIdx.x == 0 && block == args.producers)
+        args.output.put<Op>(0, acc, args.count);
     else if (threadIdx.x == 0)
-        handovers[block].give(acc[0], args.tag);
+        block_results[block].publish(acc[0], args.tag);
 }
 
 template <class Op>
-void reduce_whole(Builder &builder, const Values &x, uint64_t count, const Sink &sink)
+void reduce_whole(Builder &builder, const Values &x, uint64_t count, const Output &output)
 {
     // Measured on an H100 and an H200: one block is faster up to here, and whole waves of blocks
     // beat a ragged last one.
-    constexpr uint64_t kMostTilesAlone = 3;
-    constexpr uint64_t kWave = 2 * kGang;
-    constexpr uint64_t kMostTilesEach = 256; // bounds a block's work, and its chain of additions
+    constexpr uint64_t kMaxTilesAlone = 3;
+    constexpr uint64_t kWave = 2 * kResidentBlocks;
+    constexpr uint64_t kMaxTilesEach = 256; // bounds a block's work, and its chain of additions
 
-    uint64_t tiles = most<uint64_t>(1, divide_up(count, kReduceTile<Op>));
-    uint64_t each = tiles <= kMostTilesAlone
+    uint64_t tiles = max<uint64_t>(1, divide_up(count, kReduceTile<Op>));
+    uint64_t each = tiles <= kMaxTilesAlone
                         ? tiles
-                        : divide_up(tiles, kWave * divide_up(tiles, kWave * kMostTilesEach));
-    uint32_t givers = each == tiles ? 0 : uint32_t(divide_up(tiles, each));
-    bool prefetches = givers && !x.on_host && reinterpret_cast<uintptr_t>(x.data) % 16 == 0;
-    auto kernel = reduce_kernel<Op, Way::kAny>;
-    if constexpr (kIsCommon<Op>) {
+                        : divide_up(tiles, kWave * divide_up(tiles, kWave * kMaxTilesEach));
+    uint32_t producers = each == tiles ? 0 : uint32_t(divide_up(tiles, each));
+    bool prefetches = producers && !x.on_host && reinterpret_cast<uintptr_t>(x.data) % 16 == 0;
+    auto kernel = reduce_kernel<Op, Variant::kAny>;
+    if constexpr (kIsVectorised<Op>) {
         if (prefetches && each == 1 && x.dtype == kDtypeOf<typename Op::Value>)
-            kernel = reduce_kernel<Op, Way::kBrief>;
-        else if (x.on_host && builder.will_cut(x.cost(count)))
-            kernel = reduce_kernel<Op, Way::kInRelay>;
+            kernel = reduce_kernel<Op, Variant::kOneTile>;
+        else if (x.on_host && builder.will_slice(x.cost(count)))
+            kernel = reduce_kernel<Op, Variant::kPipelined>;
     }
-    builder.launch(kernel, {givers + 1, kReduceThreads, x.cost(count)},
-                   {x, sink, count, each * kReduceTile<Op>, fresh_tag(),
-                    builder.scratch<Handover<typename Op::Acc>>(givers), givers,
+    builder.launch(kernel, {producers + 1, kReduceThreads, x.cost(count)},
+                   {x, output, count, each * kReduceTile<Op>, fresh_tag(),
+                    builder.scratch<BlockResult<typename Op::Acc>>(producers), producers,
                     prefetches ? kReduceTile<Op> * gr_dtype_size(x.dtype) : 0,
                     x.allows_packs(kReduceWidth<Op>)});
 }
@@ -178,20 +180,20 @@ void reduce_whole(Builder &builder, const Values &x, uint64_t count, const Sink 
 
 void compile_reduce(Builder &builder, const Job &job)
 {
-    Sink sink = open_sink(builder, job);
+    Output output = begin_output(builder, job);
     Rows rows = rows_of(job);
     uint64_t count = gr_array_elements(&job.x);
     if (gr_array_elements(&job.out) == 1) {
-        with_operator(sink, job.x.dtype,
-                      [&](auto op) { reduce_whole<decltype(op)>(builder, rows.x, count, sink); });
+        with_operator(output, job.x.dtype,
+                      [&](auto op) { reduce_whole<decltype(op)>(builder, rows.x, count, output); });
     } else if (job.per == GPUREDUCE_PER_COLUMN) {
-        fold_groups(builder, rows, {{}, nullptr, 1, job.x.rows, job.x.rows}, sink);
+        fold_groups(builder, rows, {{}, nullptr, 1, job.x.rows, job.x.rows}, output);
     } else {
         rows.x_rows = count;
         rows.cols = 1;
-        fold_groups(builder, rows, {{}, nullptr, job.x.rows, count, job.x.cols}, sink);
+        fold_groups(builder, rows, {{}, nullptr, job.x.rows, count, job.x.cols}, output);
     }
-    close_sink(builder, job, sink);
+    finish_output(builder, job, output);
 }
 
 } // namespace gr

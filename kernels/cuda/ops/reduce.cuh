@@ -8,7 +8,7 @@ namespace gr {
 constexpr unsigned kReduceThreads = 256;
 
 template <class Op>
-constexpr int kReduceWidth = kIsCommon<Op> ? 16 / sizeof(typename Op::Value) : 1;
+constexpr int kReduceWidth = kIsVectorised<Op> ? 16 / sizeof(typename Op::Value) : 1;
 constexpr int kReduceBatch = 4;
 template <class Op>
 constexpr unsigned kReduceTile = kReduceThreads *kReduceBatch *kReduceWidth<Op>;
@@ -21,7 +21,7 @@ __device__ __forceinline__ typename Op::Acc combine_block(typename Op::Acc acc,
     constexpr unsigned kWarps = kReduceThreads / kWarp;
 #pragma unroll
     for (unsigned step = kWarp / 2; step; step /= 2)
-        acc = Op::combine(acc, from_above(acc, step));
+        acc = Op::combine(acc, shuffle_down(acc, step));
     if (lane_number() == 0)
         shared[threadIdx.x / kWarp] = acc;
     __syncthreads();
@@ -35,7 +35,7 @@ __device__ __forceinline__ typename Op::Acc combine_block(typename Op::Acc acc,
 // Adds to `acc` one thread's share of the tiles that begin `step` apart, from `begin` to `end`.
 template <class Op>
 __device__ __forceinline__ typename Op::Acc
-fold_tiles(const Rule &rule, const Values &x, bool packed, uint64_t begin, uint64_t end,
+fold_tiles(const OpParams &params, const Values &x, bool packed, uint64_t begin, uint64_t end,
            uint64_t step = kReduceTile<Op>, typename Op::Acc acc = Op::identity())
 {
     constexpr int V = kReduceWidth<Op>;
@@ -47,11 +47,11 @@ fold_tiles(const Rule &rule, const Values &x, bool packed, uint64_t begin, uint6
         typename Op::Acc tile = Op::identity();
 #pragma unroll
         for (int u = 0; u < kReduceBatch; u++) {
-            typename Op::Acc pack = Op::lift(rule, v[u][0], at(u, 0));
+            typename Op::Acc pack = Op::lift(params, v[u][0], at(u, 0));
 #pragma unroll
             for (int j = 1; j < V; j++)
                 if (has(u, j))
-                    pack = Op::combine(pack, Op::lift(rule, v[u][j], at(u, j)));
+                    pack = Op::combine(pack, Op::lift(params, v[u][j], at(u, j)));
             if (has(u, 0))
                 tile = Op::combine(tile, pack);
         }
@@ -61,7 +61,7 @@ fold_tiles(const Rule &rule, const Values &x, bool packed, uint64_t begin, uint6
     for (; packed && begin + kReduceTile<Op> <= end; begin += step)
         add_tile(true, Always{});
     for (; begin < end; begin += step) {
-        unsigned left = unsigned(least<uint64_t>(end - begin, kReduceTile<Op>));
+        unsigned left = unsigned(min<uint64_t>(end - begin, kReduceTile<Op>));
         add_tile(packed && left % V == 0, [&](int u, int j) { return within(u, j) < left; });
     }
     return acc;

@@ -69,24 +69,24 @@ __device__ inline Carry<Op> look_back(const TreeArgs &args, uint32_t tile, unsig
     carry = warp_inclusive_scan(carry, Carry<Op>::then);
     if (completes && lane_number() == kWarp - 1)
         nodes[args.level_starts[level + 1] + ancestor / kWarp].publish(carry);
-    return siblings ? from_lane(carry, siblings - 1) : Carry<Op>::none();
+    return siblings ? shuffle_from(carry, siblings - 1) : Carry<Op>::none();
 }
 
 template <class Op, int kPacks, bool kRestarts, int kBlocks>
 __global__ void __launch_bounds__(kScanThreads, kBlocks)
-    scan_kernel(Frame frame, const __grid_constant__ TreeArgs args)
+    scan_kernel(LaunchContext context, const __grid_constant__ TreeArgs args)
 {
     using C = Carry<Op>;
     __shared__ C warps[kScanWarps], levels[kScanWarps];
-    if (!enter(frame, args))
+    if (!begin_kernel(context, args))
         return;
-    uint32_t number = block_number(frame);
+    uint32_t number = block_number(context);
     ScanTile<Op, kPacks, kRestarts> tile(args.scan, number);
     // A tile cannot end before all earlier ones have been read. Fetching tiles into the L2 cache
     // some way ahead makes that a short and even wait, where reads from memory have a long tail.
     uint64_t later = uint64_t{number} + args.ahead;
     if (args.ahead && (later + 1) * tile.kSize <= args.scan.readable)
-        prefetch(frame, static_cast<const char *>(args.scan.x.data) + later * args.tile_bytes,
+        prefetch(context, static_cast<const char *>(args.scan.x.data) + later * args.tile_bytes,
                  args.tile_bytes);
     C whole;
     C carry = tile.scan_block(warps, whole);
@@ -131,7 +131,7 @@ void launch_scan(Builder &builder, const ScanArgs &scan)
 // Only a plain forward sum gets the kernel without restarts.
 void scan_flat(Builder &builder, const ScanArgs &args, bool restarts)
 {
-    with_running_operator(args.rule.op, args.x.dtype, [&](auto op) {
+    with_running_operator(args.params.op, args.x.dtype, [&](auto op) {
         using Op = decltype(op);
         using A = typename Op::Value;
         if constexpr (std::is_same_v<Op, Sum<A>>) {
@@ -155,10 +155,10 @@ struct HeadArgs {
     bool reverse;
 };
 
-__global__ void __launch_bounds__(kHeadThreads) head_kernel(Frame frame, HeadArgs args)
+__global__ void __launch_bounds__(kHeadThreads) head_kernel(LaunchContext context, HeadArgs args)
 {
-    uint64_t group = thread_number(frame);
-    if (!enter(frame, args) || group >= args.groups.count)
+    uint64_t group = thread_number(context);
+    if (!begin_kernel(context, args) || group >= args.groups.count)
         return;
     uint64_t offset = load_one<int64_t>(args.groups.offsets, group);
     uint64_t head = args.reverse ? args.groups.entries - offset : offset;
@@ -190,7 +190,7 @@ void running_total(Builder &builder, const Values &out, const Values &in, uint64
 ScanArgs scan_args(const Job &job)
 {
     uint64_t count = gr_array_elements(&job.x);
-    ScanArgs args{job.values(GR_X),    job.values(GR_OUT), job.rule(), count, count,
+    ScanArgs args{job.values(GR_X),    job.values(GR_OUT), job.op_params(), count, count,
                   gr_job_entries(&job)};
     args.exclusive = job.has(GPUREDUCE_EXCLUSIVE);
     args.reverse = job.has(GPUREDUCE_REVERSE);

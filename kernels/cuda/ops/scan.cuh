@@ -26,7 +26,7 @@ struct Carry {
 
 struct ScanArgs {
     Values x, out;
-    Rule rule;
+    OpParams params;
     uint64_t count;
     uint64_t readable;    // elements from here on count as zero
     uint64_t period;      // a run begins at each multiple
@@ -57,7 +57,7 @@ struct ScanTile {
     template <class Access>
     __device__ __forceinline__ void transfer(uint64_t end, Access access)
     {
-        unsigned left = unsigned(least<uint64_t>(end - least(begin, end), kSize));
+        unsigned left = unsigned(min<uint64_t>(end - min(begin, end), kSize));
         auto has = [=](int u, int j) { return within(u, j) < left; };
         auto at = [&](int u, int j) { return begin + within(0, 0) + (u * kWarp * kScanWidth + j); };
         if (kRestarts && args.reverse)
@@ -85,7 +85,7 @@ struct ScanTile {
 
     __device__ Carry<Op> element(int u, int j) const
     {
-        return {Op::lift(args.rule, v[u][j], 0), uint32_t(heads >> (u * kScanWidth + j) & 1)};
+        return {Op::lift(args.params, v[u][j], 0), uint32_t(heads >> (u * kScanWidth + j) & 1)};
     }
 
     // Loads the warp's stretch, finds what comes before each pack in it, and returns its carry.
@@ -106,12 +106,12 @@ struct ScanTile {
             C earlier;
             if constexpr (kRestarts) {
                 lane = warp_inclusive_scan(lane, C::then);
-                earlier = from_below(lane, 1);
-                lane = from_lane(lane, kWarp - 1);
+                earlier = shuffle_up(lane, 1);
+                lane = shuffle_from(lane, kWarp - 1);
             } else {
                 lane.acc = warp_inclusive_scan(lane.acc, Op::combine);
-                earlier = {from_below(lane.acc, 1), 0};
-                lane.acc = from_lane(lane.acc, kWarp - 1);
+                earlier = {shuffle_up(lane.acc, 1), 0};
+                lane.acc = shuffle_from(lane.acc, kWarp - 1);
             }
             before[u] = lane_number() ? C::then(warp, earlier) : warp;
             warp = C::then(warp, lane);
@@ -146,7 +146,7 @@ struct ScanTile {
                 Carry<Op> own = element(u, j);
                 A earlier = own.restarts ? Op::identity() : running;
                 running = Op::combine(earlier, own.acc);
-                v[u][j] = Op::value_of(args.rule, args.exclusive ? earlier : running);
+                v[u][j] = Op::value_of(args.params, args.exclusive ? earlier : running);
             }
         }
         // Only outputs too large for the cache get long tiles, and they should not push the

@@ -17,20 +17,20 @@ struct BandArgs {
 };
 
 template <class Op>
-__global__ void __launch_bounds__(kThreads) band_kernel(Frame frame, BandArgs args)
+__global__ void __launch_bounds__(kThreads) band_kernel(LaunchContext context, BandArgs args)
 {
     using A = typename Op::Value;
     const ScanArgs &scan = args.scan;
-    uint64_t band = thread_number(frame) / args.cols;
-    uint64_t column = thread_number(frame) % args.cols;
-    if (!enter(frame, args) || band >= args.bands)
+    uint64_t band = thread_number(context) / args.cols;
+    uint64_t column = thread_number(context) % args.cols;
+    if (!begin_kernel(context, args) || band >= args.bands)
         return;
 
     A acc = Op::identity();
     if (!args.totalling && band)
-        acc = Op::lift(scan.rule, load_one<A>(args.totals, (band - 1) * args.cols + column), 0);
+        acc = Op::lift(scan.params, load_one<A>(args.totals, (band - 1) * args.cols + column), 0);
     bool restarts = false;
-    uint64_t end = least(scan.count, (band + 1) * kBand);
+    uint64_t end = min(scan.count, (band + 1) * kBand);
     for (uint64_t first = band * kBand; first < end; first += kBatch) {
         auto has = [&](int u, int) { return first + u < end; };
         auto at = [&](int u, int) {
@@ -46,15 +46,15 @@ __global__ void __launch_bounds__(kThreads) band_kernel(Frame frame, BandArgs ar
                 acc = Op::identity();
                 restarts = true;
             }
-            A next = Op::combine(acc, Op::lift(scan.rule, v[u][0], 0));
-            v[u][0] = Op::value_of(scan.rule, scan.exclusive ? acc : next);
+            A next = Op::combine(acc, Op::lift(scan.params, v[u][0], 0));
+            v[u][0] = Op::value_of(scan.params, scan.exclusive ? acc : next);
             acc = next;
         }
         if (!args.totalling)
             store(scan.out, true, at, has, v);
     }
     if (args.totalling) {
-        store_one(args.totals, band * args.cols + column, Op::value_of(scan.rule, acc));
+        store_one(args.totals, band * args.cols + column, Op::value_of(scan.params, acc));
         if (column == 0)
             args.band_heads[band] = restarts;
     }
@@ -64,7 +64,7 @@ __global__ void __launch_bounds__(kThreads) band_kernel(Frame frame, BandArgs ar
 
 void scan_columns(Builder &builder, const ScanArgs &scan, uint64_t cols)
 {
-    with_running_operator(scan.rule.op, scan.x.dtype, [&](auto op) {
+    with_running_operator(scan.params.op, scan.x.dtype, [&](auto op) {
         using Op = decltype(op);
         BandArgs args{scan, cols, divide_up(scan.count, kBand)};
         Grid grid{divide_up(args.bands * cols, kThreads), kThreads, scan.x.cost(scan.count * cols)};
@@ -74,7 +74,7 @@ void scan_columns(Builder &builder, const ScanArgs &scan, uint64_t cols)
             args.totalling = true;
             builder.launch(band_kernel<Op>, grid, args);
             scan_columns(builder,
-                         {args.totals, args.totals, scan.rule, args.bands, 0, 0, args.band_heads},
+                         {args.totals, args.totals, scan.params, args.bands, 0, 0, args.band_heads},
                          cols);
             args.totalling = false;
         }

@@ -32,16 +32,17 @@ __device__ inline uint64_t group_holding(const Groups &groups, uint64_t place)
 }
 
 template <class A>
-__global__ void __launch_bounds__(kThreads) normalise_kernel(Frame frame, SoftmaxArgs args)
+__global__ void __launch_bounds__(kThreads)
+    normalise_kernel(LaunchContext context, SoftmaxArgs args)
 {
     const Groups &groups = args.groups;
     unsigned lanes = 1U << args.log_lanes;
     uint64_t entry =
-        (uint64_t{block_number(frame) / args.tiles} * kThreads + threadIdx.x) >> args.log_lanes;
-    uint64_t first = uint64_t{block_number(frame) % args.tiles} * kTileColumns;
-    uint64_t end = least(args.cols, first + kTileColumns);
+        (uint64_t{block_number(context) / args.tiles} * kThreads + threadIdx.x) >> args.log_lanes;
+    uint64_t first = uint64_t{block_number(context) % args.tiles} * kTileColumns;
+    uint64_t end = min(args.cols, first + kTileColumns);
     first += threadIdx.x % lanes;
-    if (!enter(frame, args) || offsets_failed(frame) || entry >= groups.entries)
+    if (!begin_kernel(context, args) || offsets_failed(context) || entry >= groups.entries)
         return;
     if (args.filling) {
         if (uint64_t(load_one<int64_t>(groups.offsets, groups.count)) == groups.entries)
@@ -62,14 +63,14 @@ __global__ void __launch_bounds__(kThreads) normalise_kernel(Frame frame, Softma
     if (group >= groups.count || entry >= groups.entries)
         return;
     if (args.by_place)
-        group = least<uint64_t>(load_one<int64_t>(groups.offsets, group), groups.entries - 1);
+        group = min<uint64_t>(load_one<int64_t>(groups.offsets, group), groups.entries - 1);
     const auto *sums = static_cast<const typename LogSumExp<A>::Acc *>(args.sums);
 #pragma unroll 2
     for (uint64_t column = first; column < end; column += lanes) {
-        auto [top, sum] = sums[group * args.cols + column];
+        auto [maximum, sum] = sums[group * args.cols + column];
         A value = load_one<A>(args.x, entry * args.cols + column);
         store_one(args.out, entry * args.cols + column,
-                  isfinite(top) ? exp(value - top) / sum : A(NAN));
+                  isfinite(maximum) ? exp(value - maximum) / sum : A(NAN));
     }
 }
 
@@ -81,16 +82,17 @@ void softmax(Builder &builder, const Job &job)
                                     : checked_groups(builder, job);
     if (gr_array_elements(&job.x) == 0)
         return;
-    Sink sink{{GPUREDUCE_LOGSUMEXP}};
-    sink.indirect = true;
-    sink.by_place = groups.count > groups.entries;
-    sink.raw = builder.scratch<typename LogSumExp<A>::Acc>(least(groups.count, groups.entries) *
-                                                           job.x.cols);
-    fold_groups(builder, rows_of(job), groups, sink);
+    Output output{{GPUREDUCE_LOGSUMEXP}};
+    output.indirect = true;
+    output.by_place = groups.count > groups.entries;
+    output.accumulators =
+        builder.scratch<typename LogSumExp<A>::Acc>(min(groups.count, groups.entries) * job.x.cols);
+    fold_groups(builder, rows_of(job), groups, output);
 
-    SoftmaxArgs args{job.values(GR_X), job.values(GR_OUT), groups, sink.raw, job.x.cols, job.fill};
-    args.by_place = sink.by_place;
-    args.log_lanes = log2_up(least<uint64_t>(divide_up(job.x.cols, 2), kThreads));
+    SoftmaxArgs args{job.values(GR_X),    job.values(GR_OUT), groups,
+                     output.accumulators, job.x.cols,         job.fill};
+    args.by_place = output.by_place;
+    args.log_lanes = log2_up(min<uint64_t>(divide_up(job.x.cols, 2), kThreads));
     args.tiles = uint32_t(divide_up(job.x.cols, kTileColumns));
     Grid grid{divide_up(groups.entries << args.log_lanes, kThreads) * args.tiles, kThreads,
               args.x.lookup_cost(groups.entries, args.cols) +

@@ -12,36 +12,36 @@ struct AnyOrderSum {
 };
 
 // Whether bins or atomics do the work, by a sample of the index. Without one, atomics do.
-struct Verdict {
+struct SampleChoice {
     const uint32_t *near; // samples that lie close to the one before
-    uint32_t most_near;
+    uint32_t max_near;
 
-    __device__ bool is_for_bins() const { return near && *near <= most_near; }
+    __device__ bool chooses_partitions() const { return near && *near <= max_near; }
 };
 
 // Atomics on more than this miss the L2 cache (H100).
 constexpr uint64_t kCachedSumBytes = 24 << 20;
 
 // Clears the sums, and adds to them unless the verdict is for bins.
-void sum_by_atomics(Builder &builder, const AnyOrderSum &sum, Verdict verdict = {});
+void sum_by_atomics(Builder &builder, const AnyOrderSum &sum, SampleChoice choice = {});
 
 // Adds the entries whose `index` is not negative, of a job that suits claims.
 void add_rest_by_atomics(Builder &builder, const AnyOrderSum &sum, const Values &index);
 
-bool suits_bins(const Job &job);
-void sum_in_bins(Builder &builder, const AnyOrderSum &sum);
+bool suits_partitions(const Job &job);
+void sum_by_partitions(Builder &builder, const AnyOrderSum &sum);
 
-bool suits_claims(const Job &job);
-void sum_by_claims(Builder &builder, const AnyOrderSum &sum);
+bool suits_first_writers(const Job &job);
+void sum_by_first_writers(Builder &builder, const AnyOrderSum &sum);
 
 // `packed` promises that `sums` is a multiple of 16.
 template <class A, int V>
-__device__ inline void add_pack_in_global([[maybe_unused]] const Frame &frame,
+__device__ inline void add_pack_in_global([[maybe_unused]] const LaunchContext &context,
                                           [[maybe_unused]] bool packed, A *sums, const A (&v)[V])
 {
 #if __CUDA_ARCH__ >= 900
     if constexpr (std::is_same_v<A, float> && V == 4)
-        if (packed && !frame.portable) {
+        if (packed && !context.portable) {
             asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(sums), "f"(v[0]),
                          "f"(v[1]), "f"(v[2]), "f"(v[3]));
             return;

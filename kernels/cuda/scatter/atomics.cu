@@ -7,16 +7,16 @@
 namespace gr {
 namespace {
 
-constexpr unsigned kFewThreads = 256, kManyThreads = 512, kMostThreads = 1024;
+constexpr unsigned kFewThreads = 256, kManyThreads = 512, kMaxThreads = 1024;
 
 // A bit for each lane that does not hold the group of the lane `lanes` below it, or 0 if too few
 // do for merging them to pay.
 __device__ inline unsigned heads_of_runs(const AtomicArgs &args, uint32_t group)
 {
-    constexpr int kMostHeads = 24;
-    bool continues = from_below(group, args.lanes) == group && lane_number() >= args.lanes;
+    constexpr int kMaxHeads = 24;
+    bool continues = shuffle_up(group, args.lanes) == group && lane_number() >= args.lanes;
     unsigned heads = __ballot_sync(kAllLanes, !continues || group == kNoGroup);
-    return __popc(heads) <= kMostHeads ? heads : 0;
+    return __popc(heads) <= kMaxHeads ? heads : 0;
 }
 
 // Sums each run into its last lane, and takes the group from the others.
@@ -32,7 +32,7 @@ __device__ inline void merge_across_lanes(const AtomicArgs &args, uint32_t &grou
     for (unsigned step = lanes; __any_sync(kAllLanes, step <= behind); step *= 2)
 #pragma unroll
         for (int j = 0; j < V; j++) {
-            A earlier = from_below(v[j], step);
+            A earlier = shuffle_up(v[j], step);
             if (step <= behind)
                 v[j] = plus(v[j], earlier);
         }
@@ -42,14 +42,14 @@ __device__ inline void merge_across_lanes(const AtomicArgs &args, uint32_t &grou
 
 // Follows a kernel that only writes the sums, and that began after all earlier ones had ended. So
 // it loads its first batch before it awaits that.
-template <class A, int V, int U, Way kWay, bool kCached>
-__global__ void __launch_bounds__(kWay == Way::kAny ? kManyThreads : kMostThreads, 1)
-    atomic_kernel(Frame frame, const __grid_constant__ AtomicArgs args)
+template <class A, int V, int U, Variant kVariant, bool kCached>
+__global__ void __launch_bounds__(kVariant == Variant::kAny ? kManyThreads : kMaxThreads, 1)
+    atomic_kernel(LaunchContext context, const __grid_constant__ AtomicArgs args)
 {
     extern __shared__ uint4 shared[];
-    admit_next();
-    if (!gate_is_open(frame) || (kCached && args.verdict.is_for_bins()))
-        return await_previous();
+    pdl_launch_dependents();
+    if (!abort_flag_is_clear(context) || (kCached && args.choice.chooses_partitions()))
+        return pdl_wait();
     unsigned lanes = args.lanes;
     unsigned stride = args.stride;
     unsigned place = args.warp_rows ? lane_number() : threadIdx.x;
@@ -57,22 +57,22 @@ __global__ void __launch_bounds__(kWay == Way::kAny ? kManyThreads : kMostThread
     unsigned lane = place - row * lanes;
     if (args.warp_rows)
         row = row < args.warp_rows ? threadIdx.x / kWarp * args.warp_rows + row : stride;
-    uint32_t item = block_number(frame);
+    uint32_t item = block_number(context);
     uint32_t tile = 0;
     if (args.tiles > 1) {
         tile = item % args.tiles;
         item /= args.tiles;
     }
-    uint32_t pass_number = kWay == Way::kInPasses ? item / args.pass_blocks : 0;
+    uint32_t pass_number = kVariant == Variant::kInPasses ? item / args.pass_blocks : 0;
     item -= pass_number * args.pass_blocks;
     uint32_t column = (tile * lanes + lane) * V;
     bool in_row = column < uint32_t(args.rows.cols);
     uint64_t begin = uint64_t{item} * args.block_step;
-    auto count = uint32_t(least<uint64_t>(args.reach, args.entries - begin));
+    auto count = uint32_t(min<uint64_t>(args.reach, args.entries - begin));
 
     auto add = [&](uint32_t group, const A(&v)[V]) {
         A *sums = static_cast<A *>(args.sums) + column + uint64_t{group} * uint32_t(args.rows.cols);
-        add_pack_in_global(frame, args.packed_sums, sums, v);
+        add_pack_in_global(context, args.packed_sums, sums, v);
     };
     SumCache<A, V> cache{reinterpret_cast<A *>(shared), args.cache, lanes, stride, lane, row};
     // The low half of an i64 will do, and needs no conversion that would wait for the load.
@@ -87,28 +87,29 @@ __global__ void __launch_bounds__(kWay == Way::kAny ? kManyThreads : kMostThread
                        .at[0];
 
     Pass pass;
-    if (kWay == Way::kInPasses) {
+    if (kVariant == Variant::kInPasses) {
         pass = Pass::of(args, pass_number, samples ? sample : kNoGroup,
                         uint32_t(load_one<int64_t>(args.index, begin)));
         if (pass.span == 0)
-            return await_previous();
+            return pdl_wait();
         sample = pass.filter(sample);
     }
 
     uint32_t first_bad = UINT32_MAX;
-    Suspect bad_gather;
+    FirstBadIndex bad_gather;
 #pragma unroll 1
     for (uint32_t done = 0; done == 0 || (kCached && done < count); done += args.round_step) {
         uint32_t own = done + row;
         Batch<A, V, U> batch;
-        batch.template read<kWay>(args, begin + own, stride, row < stride ? int(count - own) : 0,
-                                  column, pass, bad_gather);
+        batch.template read<kVariant>(args, begin + own, stride,
+                                      row < stride ? int(count - own) : 0, column, pass,
+                                      bad_gather);
         if (batch.bad)
-            first_bad = least(first_bad, own + (__ffs(batch.bad) - 1) * stride);
+            first_bad = min(first_bad, own + (__ffs(batch.bad) - 1) * stride);
         if (done == 0) {
             if (kCached)
-                cache.open_if_it_pays(samples ? sample : kNoGroup, item);
-            await_previous();
+                cache.open_if_worthwhile(samples ? sample : kNoGroup, item);
+            pdl_wait();
         }
         auto &group = batch.group;
         auto &v = batch.v;
@@ -130,18 +131,18 @@ __global__ void __launch_bounds__(kWay == Way::kAny ? kManyThreads : kMostThread
     if (cache.is_open())
         cache.flush(add);
     if (first_bad != UINT32_MAX && args.index_fault)
-        report(frame, args.index_fault, begin + first_bad,
+        report(context, args.index_fault, begin + first_bad,
                load_one<int64_t>(args.index, begin + first_bad), args.groups);
-    if (kWay == Way::kAny)
-        bad_gather.report_as(frame, args.rows.gather_fault, args.rows.x_rows);
+    if (kVariant == Variant::kAny)
+        bad_gather.report_as(context, args.rows.gather_fault, args.rows.x_rows);
 }
 
-void lay_threads(AtomicArgs &args, unsigned threads)
+void lay_out_threads(AtomicArgs &args, unsigned threads)
 {
     // A row that straddles two warps takes two atomics, which costs more than a few idle lanes.
-    constexpr unsigned kMostIdleLanes = 2;
+    constexpr unsigned kMaxIdleLanes = 2;
     unsigned idle = kWarp % args.lanes;
-    args.warp_rows = idle && idle <= kMostIdleLanes ? kWarp / args.lanes : 0;
+    args.warp_rows = idle && idle <= kMaxIdleLanes ? kWarp / args.lanes : 0;
     args.stride = args.warp_rows ? threads / kWarp * args.warp_rows : threads / args.lanes;
     args.row_factor = unsigned(divide_up(1 << 16, args.lanes));
     for (unsigned bit = 0; bit < kWarp; bit += args.lanes)
@@ -154,18 +155,18 @@ bool is_sparse(const AtomicArgs &args)
 }
 
 // Shares the entries evenly among whole waves of blocks, and returns the blocks for each tile.
-uint64_t lay_blocks(AtomicArgs &args, uint64_t wave)
+uint64_t lay_out_blocks(AtomicArgs &args, uint64_t wave)
 {
     // With few entries to a group, most atomics miss the L2 cache, and a sorted index should pass
     // through the output once and in order. Wide rows do that in short blocks. Narrow ones need
     // long blocks for their cache, so those take batches in turn.
     bool in_short_blocks = is_sparse(args) && args.lanes > 8;
     bool in_turn = is_sparse(args) && !in_short_blocks && args.entries < INT32_MAX;
-    uint64_t most_rounds = in_short_blocks ? 4 : 256;
+    uint64_t max_rounds = in_short_blocks ? 4 : 256;
     uint64_t batch = args.round_step;
     uint64_t batches = divide_up(args.entries, batch);
-    uint64_t waves = divide_up(batches * args.tiles, wave * most_rounds);
-    uint64_t blocks = most<uint64_t>(1, waves * wave / args.tiles);
+    uint64_t waves = divide_up(batches * args.tiles, wave * max_rounds);
+    uint64_t blocks = max<uint64_t>(1, waves * wave / args.tiles);
     if (batches <= blocks)
         return batches;
     if (!in_turn) {
@@ -181,75 +182,76 @@ uint64_t lay_blocks(AtomicArgs &args, uint64_t wave)
 // Reading the index again costs less than atomics that miss the L2 cache, if they are many (H100).
 uint64_t passes_for(const AtomicArgs &args, uint64_t sum_bytes)
 {
-    constexpr uint64_t kMostPasses = 8;
+    constexpr uint64_t kMaxPasses = 8;
     uint64_t passes = divide_up(args.groups * args.rows.cols * sum_bytes, kCachedSumBytes);
     bool pays =
-        !is_sparse(args) && !args.verdict.near && !args.rows.x.on_host && !args.index.on_host;
-    return pays && passes <= kMostPasses ? passes : 1;
+        !is_sparse(args) && !args.choice.near && !args.rows.x.on_host && !args.index.on_host;
+    return pays && passes <= kMaxPasses ? passes : 1;
 }
 
 // A block's threads, and the most shared memory for its cache.
-struct Room {
+struct BlockShape {
     unsigned threads, bytes;
 };
 
 // `depth` is the packs that each resident thread adds. A very long job repays a large cache, where
 // the card has one: a whole SM's if that holds every group, and otherwise half, since a frequent
 // group's one slot cannot serve more threads. The constants were measured on an H100.
-Room room_for(const AtomicArgs &args, bool may_be_large, uint64_t depth, uint64_t sum_bytes)
+BlockShape block_shape_for(const AtomicArgs &args, bool may_be_large, uint64_t depth,
+                           uint64_t sum_bytes)
 {
     uint64_t all_bytes = args.groups * args.rows.cols * sum_bytes / args.tiles;
     if (depth < 6)
-        return {kFewThreads, GR_CUDA_USUAL_SHARED};
+        return {kFewThreads, GR_CUDA_DEFAULT_SHARED};
     if (depth < 16 || !may_be_large || is_sparse(args) || all_bytes <= 512 ||
         all_bytes > kCachedSumBytes)
-        return {kManyThreads, GR_CUDA_USUAL_SHARED};
-    if (all_bytes <= GR_CUDA_MOST_SHARED)
-        return {kMostThreads, GR_CUDA_MOST_SHARED};
-    return {kManyThreads, GR_CUDA_MOST_SHARED / 2 - 1024};
+        return {kManyThreads, GR_CUDA_DEFAULT_SHARED};
+    if (all_bytes <= GR_CUDA_MAX_SHARED)
+        return {kMaxThreads, GR_CUDA_MAX_SHARED};
+    return {kManyThreads, GR_CUDA_MAX_SHARED / 2 - 1024};
 }
 
 // The constants were measured on an H100.
-template <class A, int V, Way kWay>
+template <class A, int V, Variant kVariant>
 void launch_atomics(Builder &builder, AtomicArgs args)
 {
     constexpr int kFew = 2, kMany = V == 1 ? 8 : 4; // entries that a thread has in flight
     constexpr uint64_t kResidentThreads = 132 * 1024;
 
-    uint64_t packs = most<uint64_t>(1, args.rows.cols / V);
+    uint64_t packs = max<uint64_t>(1, args.rows.cols / V);
     args.tiles = uint32_t(divide_up(packs, kWarp));
     args.lanes = unsigned(divide_up(packs, args.tiles));
     // In a brief job no cache is likely to pay.
-    bool is_brief = args.entries <= (args.groups <= kFewGroups ? 20000 : 32768);
-    uint64_t depth = is_brief ? 0 : args.entries * packs / kResidentThreads;
+    bool is_short = args.entries <= (args.groups <= kFewGroups ? 20000 : 32768);
+    uint64_t depth = is_short ? 0 : args.entries * packs / kResidentThreads;
     bool is_long = depth >= 4;
-    auto [threads, cache_bytes] =
-        room_for(args, kWay == Way::kPlain && builder.is_roomy(), depth, sizeof(A));
-    lay_threads(args, threads);
+    auto [threads, cache_bytes] = block_shape_for(
+        args, kVariant == Variant::kPlain && builder.has_large_shared(), depth, sizeof(A));
+    lay_out_threads(args, threads);
     args.reach = args.block_step = args.round_step = (is_long ? kMany : kFew) * args.stride;
-    uint64_t blocks = is_long ? lay_blocks(args, kResidentThreads / threads)
+    uint64_t blocks = is_long ? lay_out_blocks(args, kResidentThreads / threads)
                               : divide_up(args.entries, args.block_step);
 
-    auto kernel = atomic_kernel<A, V, kFew, kWay, false>;
-    if (!is_brief) {
-        kernel = is_long ? atomic_kernel<A, V, kMany, kWay, true>
-                         : atomic_kernel<A, V, kFew, kWay, true>;
+    auto kernel = atomic_kernel<A, V, kFew, kVariant, false>;
+    if (!is_short) {
+        kernel = is_long ? atomic_kernel<A, V, kMany, kVariant, true>
+                         : atomic_kernel<A, V, kFew, kVariant, true>;
         args.cache = CacheShape::of(args.groups, V * sizeof(A) * args.lanes, args.block_step,
                                     args.stride, cache_bytes);
     }
     uint64_t cost = args.rows.cost(args.entries) + args.index.cost(args.entries) +
-                    args.entries * most<uint64_t>(64, 2 * sizeof(A) * args.rows.cols);
-    uint64_t passes = kWay == Way::kPlain && is_long ? passes_for(args, sizeof(A)) : 1;
+                    args.entries * max<uint64_t>(64, 2 * sizeof(A) * args.rows.cols);
+    uint64_t passes = kVariant == Variant::kPlain && is_long ? passes_for(args, sizeof(A)) : 1;
     if (passes > 1) {
-        kernel = atomic_kernel<A, V, kMany, Way::kInPasses, true>;
+        kernel = atomic_kernel<A, V, kMany, Variant::kInPasses, true>;
         args.pass_blocks = uint32_t(blocks);
         args.pass_groups = uint32_t(divide_up(args.groups, passes));
         blocks *= passes;
         cost *= passes;
     }
-    if (kWay != Way::kRest)
+    if (kVariant != Variant::kRest)
         builder.clear(args.sums, args.groups * args.rows.cols * sizeof(A), false,
-                      least<unsigned>(args.cache.bytes, GR_CUDA_USUAL_SHARED));
+                      min<unsigned>(args.cache.bytes, GR_CUDA_DEFAULT_SHARED));
     builder.launch(kernel, {blocks * args.tiles, threads, cost, args.cache.bytes}, args);
 }
 
@@ -259,9 +261,9 @@ void sum_as(Builder &builder, AtomicArgs args)
     Rows &rows = args.rows;
     rows.packed = rows.x && rows.x.allows_packs(V);
     if (rows.x.dtype == kDtypeOf<A> && rows.packed && !rows.gather && !rows.weights)
-        launch_atomics<A, V, Way::kPlain>(builder, args);
+        launch_atomics<A, V, Variant::kPlain>(builder, args);
     else
-        launch_atomics<A, V, Way::kAny>(builder, args);
+        launch_atomics<A, V, Variant::kAny>(builder, args);
 }
 
 AtomicArgs args_of(const AnyOrderSum &sum)
@@ -279,13 +281,13 @@ bool allows_atomics(const Job &job)
 {
     return job.op == GPUREDUCE_SUM && job.index.dtype != GPUREDUCE_PLAN &&
            (gr_dtype_is_integer(job.out.dtype) || !job.has(GPUREDUCE_DETERMINISTIC)) &&
-           most(job.out.rows, job.out.cols + 4 * kWarp) <= INT32_MAX;
+           max(job.out.rows, job.out.cols + 4 * kWarp) <= INT32_MAX;
 }
 
-void sum_by_atomics(Builder &builder, const AnyOrderSum &sum, Verdict verdict)
+void sum_by_atomics(Builder &builder, const AnyOrderSum &sum, SampleChoice choice)
 {
     AtomicArgs args = args_of(sum);
-    args.verdict = verdict;
+    args.choice = choice;
     with_arithmetic(sum.job.out.dtype, [&](auto zero) {
         using A = decltype(zero);
         if constexpr (std::is_same_v<A, float>)
@@ -300,7 +302,7 @@ void add_rest_by_atomics(Builder &builder, const AnyOrderSum &sum, const Values 
     AtomicArgs args = args_of(sum);
     args.index = index;
     args.index_fault = 0;
-    launch_atomics<float, 4, Way::kRest>(builder, args);
+    launch_atomics<float, 4, Variant::kRest>(builder, args);
 }
 
 } // namespace gr

@@ -12,7 +12,7 @@ struct AtomicArgs {
     void *sums;
     uint64_t entries;
     uint32_t groups, index_fault;
-    Verdict verdict;
+    SampleChoice choice;
     bool packed_sums;
 
     // How threads lie on rows.
@@ -30,7 +30,7 @@ struct AtomicArgs {
     CacheShape cache;
 };
 
-enum class Way : uint8_t {
+enum class Variant : uint8_t {
     kAny,
     kPlain,    // x has type A and allows packs, and there is no gather and no weight
     kInPasses, // the same, for sums that outgrow the L2 cache
@@ -61,7 +61,7 @@ struct Pass {
 // A thread's entries: `first`, and those `stride` apart from it.
 template <class A, int V, int U>
 struct Batch {
-    static constexpr bool kOnce = U > 2; // a long job leaves the L2 cache to the sums
+    static constexpr bool kStreaming = U > 2; // a long job leaves the L2 cache to the sums
 
     uint32_t group[U];
     A v[U][V] = {};
@@ -76,7 +76,8 @@ struct Batch {
         std::make_unsigned_t<Index> raw[U];
 #pragma unroll
         for (int u = 0; u < U; u++)
-            raw[u] = load_if<Index, 1, kOnce>(int(u * stride) < left, index + u * stride).at[0];
+            raw[u] =
+                load_if<Index, 1, kStreaming>(int(u * stride) < left, index + u * stride).at[0];
         meanwhile();
 #pragma unroll
         for (int u = 0; u < U; u++) {
@@ -94,7 +95,7 @@ struct Batch {
 #pragma unroll
         for (int u = 0; u < U; u++, x += stride * args.rows.cols) {
             Pack<A, V> pack =
-                load_if<A, V, kOnce>(wanted(u) && column < uint32_t(args.rows.cols), x);
+                load_if<A, V, kStreaming>(wanted(u) && column < uint32_t(args.rows.cols), x);
 #pragma unroll
             for (int j = 0; j < V; j++)
                 v[u][j] = pack.at[j];
@@ -103,7 +104,7 @@ struct Batch {
 
     __device__ __forceinline__ void read_any(const AtomicArgs &args, uint64_t first,
                                              unsigned stride, int left, uint32_t column,
-                                             Suspect &bad_gather)
+                                             FirstBadIndex &bad_gather)
     {
         uint64_t entry[U];
         unsigned live = 0;
@@ -122,12 +123,13 @@ struct Batch {
     }
 
     // `left` counts the block's entries from `first`.
-    template <Way kWay>
+    template <Variant kVariant>
     __device__ __forceinline__ void read(const AtomicArgs &args, uint64_t first, unsigned stride,
-                                         int left, uint32_t column, Pass pass, Suspect &bad_gather)
+                                         int left, uint32_t column, Pass pass,
+                                         FirstBadIndex &bad_gather)
     {
         auto read_rows = [&] {
-            if (kWay == Way::kPlain)
+            if (kVariant == Variant::kPlain)
                 read_plain(args, first, stride, column,
                            [&](int u) { return int(u * stride) < left; });
         };
@@ -135,9 +137,9 @@ struct Batch {
             read_index<int32_t>(args, first, stride, left, read_rows);
         else
             read_index<int64_t>(args, first, stride, left, read_rows);
-        if (kWay == Way::kAny)
+        if (kVariant == Variant::kAny)
             read_any(args, first, stride, left, column, bad_gather);
-        if (kWay == Way::kInPasses || kWay == Way::kRest) {
+        if (kVariant == Variant::kInPasses || kVariant == Variant::kRest) {
 #pragma unroll
             for (int u = 0; u < U; u++)
                 group[u] = pass.filter(group[u]);

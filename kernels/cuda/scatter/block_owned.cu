@@ -15,7 +15,7 @@ constexpr int V = 2, kBatch = 16;
 constexpr unsigned kTileColumns = V * kWarp;
 constexpr unsigned kInFlight = 20, kListed = 3 * kInFlight; // rows, for each warp
 constexpr unsigned kChainedBatches = 320 / kInFlight;       // bounds the error of a sum
-constexpr uint64_t kMostEntries = 32768, kMostSumBytes = 44 << 10;
+constexpr uint64_t kMaxEntries = 32768, kMaxSumBytes = 44 << 10;
 
 using Op = Sum<float>;
 using Sums = Pack<float, V>;
@@ -23,7 +23,7 @@ using Sums = Pack<float, V>;
 struct OwnedArgs {
     Rows rows;
     Values index;
-    Sink sink;
+    Output output;
     uint32_t entries, groups, index_fault;
     unsigned log_owners, tiles;
     unsigned span; // groups for each owner
@@ -36,16 +36,16 @@ constexpr unsigned kRun = kWarp * kPackWidth, kPeriod = kThreads * kPackWidth;
 
 // Over the bus, nothing else would move while the index is copied and searched. So this kernel
 // starts beside that copy, and lets the next start once the copy has ended.
-__global__ void __launch_bounds__(kThreads) read_ahead_kernel(Frame frame, OwnedArgs args)
+__global__ void __launch_bounds__(kThreads) read_ahead_kernel(LaunchContext context, OwnedArgs args)
 {
     auto packs = uint32_t(args.rows.cols / V);
-    auto at = uint32_t(thread_number(frame));
+    auto at = uint32_t(thread_number(context));
     uint32_t entry = at / packs / kRun * kPeriod + at / packs % kRun;
-    bool wanted = entry < args.entries && gate_is_open(frame);
+    bool wanted = entry < args.entries && abort_flag_is_clear(context);
     Sums pack = load_if<float, V>(wanted, static_cast<const float *>(args.rows.x.data) +
                                               (entry * packs + at % packs) * V);
-    await_previous();
-    admit_next();
+    pdl_wait();
+    pdl_launch_dependents();
     if (wanted)
         args.ahead[at] = pack;
 }
@@ -58,10 +58,10 @@ __device__ inline unsigned entry_of(unsigned base, unsigned bit)
 
 // A bit for each of the thread's entries in the round whose value in `values` passes `test`.
 template <class Test>
-__device__ __forceinline__ unsigned pick(const Values &values, bool packed, unsigned base,
-                                         unsigned entries, Test test)
+__device__ __forceinline__ unsigned select_entries(const Values &values, bool packed, unsigned base,
+                                                   unsigned entries, Test test)
 {
-    unsigned picked = 0;
+    unsigned selected = 0;
     auto at = [&](int u, int j) { return entry_of(base, u * kPackWidth + j); };
     with_pointer<int64_t, kPackWidth>(values, [&](auto *data) {
         using T = std::remove_pointer_t<decltype(data)>;
@@ -73,7 +73,7 @@ __device__ __forceinline__ unsigned pick(const Values &values, bool packed, unsi
 #pragma unroll
             for (int i = 0; i < kPacks * kPackWidth; i++)
                 if (test(raw[i / kPackWidth].at[i % kPackWidth]))
-                    picked |= 1U << i;
+                    selected |= 1U << i;
             return;
         }
 #pragma unroll 1
@@ -82,25 +82,25 @@ __device__ __forceinline__ unsigned pick(const Values &values, bool packed, unsi
             T raw[kBatch];
 #pragma unroll
             for (int i = 0; i < kBatch; i++)
-                raw[i] = data[least(entry_of(base, half + i), entries - 1)];
+                raw[i] = data[min(entry_of(base, half + i), entries - 1)];
 #pragma unroll
             for (int i = 0; i < kBatch; i++)
                 if (test(raw[i]) && entry_of(base, half + i) < entries)
-                    picked |= 1U << (half + i);
+                    selected |= 1U << (half + i);
         }
     });
-    return picked;
+    return selected;
 }
 
-__device__ __noinline__ void check_range(Frame frame, Values values, bool packed, unsigned entries,
-                                         uint64_t bound, uint32_t code)
+__device__ __noinline__ void check_range(LaunchContext context, Values values, bool packed,
+                                         unsigned entries, uint64_t bound, uint32_t code)
 {
     for (unsigned base = 0; base < entries; base += kThreads * kPacks * kPackWidth) {
-        unsigned bad = pick(values, packed, base, entries,
-                            [=](int64_t value) { return uint64_t(value) >= bound; });
+        unsigned bad = select_entries(values, packed, base, entries,
+                                      [=](int64_t value) { return uint64_t(value) >= bound; });
         if (bad) {
             unsigned entry = entry_of(base, __ffs(bad) - 1);
-            report(frame, code, entry, load_one<int64_t>(values, entry), int64_t(bound));
+            report(context, code, entry, load_one<int64_t>(values, entry), int64_t(bound));
         }
     }
 }
@@ -118,7 +118,7 @@ __device__ __forceinline__ void add_looked_up(const Rows &rows, const Lookup<flo
     float v[U][V];
 #pragma unroll
     for (int u = 0; u < U; u++)
-        row[u] = from_lane(own.row, kFirst + u);
+        row[u] = shuffle_from(own.row, kFirst + u);
     auto at = [&](int u, int j) { return uint64_t{row[u]} * uint32_t(rows.cols) + column + j; };
     if constexpr (kAny) {
         load(rows.x, rows.packed, at, Always{}, v);
@@ -135,8 +135,8 @@ __device__ __forceinline__ void add_looked_up(const Rows &rows, const Lookup<flo
             add_looked_up<Stored, kFirst + U>(rows, own, place, count, column, sums);
 #pragma unroll
     for (int u = 0; u < U; u++) {
-        float weight = kAny && rows.weights ? from_lane(own.weight, kFirst + u) : 1;
-        Sums *sum = sums + from_lane(place, kFirst + u);
+        float weight = kAny && rows.weights ? shuffle_from(own.weight, kFirst + u) : 1;
+        Sums *sum = sums + shuffle_from(place, kFirst + u);
         *sum = {fma(weight, v[u][0], sum->at[0]), fma(weight, v[u][1], sum->at[1])};
     }
 }
@@ -166,11 +166,11 @@ __device__ __forceinline__ void add_rows(const OwnedArgs &args, const uint16_t *
 }
 
 // Sums that a warp has set aside, so that no chain of additions is long. Only skew needs them.
-struct Reserve {
-    Sums sums[kMostSumBytes / sizeof(Sums) / kThreads];
+struct SpilledSums {
+    Sums sums[kMaxSumBytes / sizeof(Sums) / kThreads];
 
     // Adds a thread's sums to these, and leaves it the result or zeros.
-    __device__ __noinline__ void take(Sums *own, unsigned span, bool first, bool last)
+    __device__ __noinline__ void absorb(Sums *own, unsigned span, bool first, bool last)
     {
 #pragma unroll 1
         for (unsigned group = 0; group < span; group++, own += kWarp) {
@@ -182,60 +182,62 @@ struct Reserve {
 };
 
 template <class Stored>
-__global__ void __launch_bounds__(kThreads, 2) owned_kernel(Frame frame, OwnedArgs args)
+__global__ void __launch_bounds__(kThreads, 2) owned_kernel(LaunchContext context, OwnedArgs args)
 {
     extern __shared__ Sums sums[]; // [warp][group][lane]
     __shared__ uint16_t lists[kThreads / kWarp][kListed];
     unsigned owners = 1U << args.log_owners;
-    unsigned owner = block_number(frame) & (owners - 1);
-    unsigned tile = block_number(frame) >> args.log_owners;
+    unsigned owner = block_number(context) & (owners - 1);
+    unsigned tile = block_number(context) >> args.log_owners;
     unsigned warp = threadIdx.x / kWarp;
     uint32_t column = tile * kTileColumns + lane_number() * V;
     Sums *own_sums = sums + warp * (args.span + 1) * kWarp + lane_number();
 #pragma unroll 1
     for (unsigned group = 0; group < args.span; group++)
         own_sums[group * kWarp] = {};
-    if (args.ahead && threadIdx.x >= kWarp ? !gate_is_open(frame) : !enter(frame, args))
+    if (args.ahead && threadIdx.x >= kWarp ? !abort_flag_is_clear(context)
+                                           : !begin_kernel(context, args))
         return;
 
     if (tile == args.tiles) {
         if (threadIdx.x == 0)
-            seal_fault(frame);
+            seal_fault(context);
         __syncthreads();
-        check_range(frame, args.index, args.packed_index, args.entries, args.groups,
+        check_range(context, args.index, args.packed_index, args.entries, args.groups,
                     args.index_fault);
         if (args.rows.gather)
-            check_range(frame, args.rows.gather, false, args.entries, args.rows.x_rows,
+            check_range(context, args.rows.gather, false, args.entries, args.rows.x_rows,
                         args.rows.gather_fault);
         return;
     }
 
-    Reserve reserve;
+    SpilledSums spilled;
     unsigned batches = 0;
     for (unsigned base = 0; base < args.entries; base += kThreads * kPacks * kPackWidth) {
-        unsigned picked = pick(args.index, args.packed_index, base, args.entries, [=](auto index) {
-            return ((unsigned(index) ^ owner) & (owners - 1)) == 0;
-        });
+        unsigned selected =
+            select_entries(args.index, args.packed_index, base, args.entries, [=](auto index) {
+                return ((unsigned(index) ^ owner) & (owners - 1)) == 0;
+            });
         // List the warp's entries, as many at a time as there is room for, and add their rows.
-        unsigned end = warp_inclusive_scan(unsigned(__popc(picked)),
+        unsigned end = warp_inclusive_scan(unsigned(__popc(selected)),
                                            [](unsigned a, unsigned b) { return a + b; });
-        unsigned total = from_lane(end, kWarp - 1);
-        unsigned next = end - __popc(picked);
+        unsigned total = shuffle_from(end, kWarp - 1);
+        unsigned next = end - __popc(selected);
         for (unsigned first = 0; first < total; first += kInFlight) {
             if (first % kListed == 0) {
                 __syncwarp();
-                for (; picked && next < first + kListed; picked &= picked - 1)
-                    lists[warp][next++ % kListed] = uint16_t(entry_of(base, __ffs(picked) - 1));
+                for (; selected && next < first + kListed; selected &= selected - 1)
+                    lists[warp][next++ % kListed] = uint16_t(entry_of(base, __ffs(selected) - 1));
                 __syncwarp();
             }
-            add_rows<Stored>(args, lists[warp] + first % kListed, least(total - first, kInFlight),
+            add_rows<Stored>(args, lists[warp] + first % kListed, min(total - first, kInFlight),
                              column, own_sums);
             if (++batches % kChainedBatches == 0)
-                reserve.take(own_sums, args.span, batches == kChainedBatches, false);
+                spilled.absorb(own_sums, args.span, batches == kChainedBatches, false);
         }
     }
     if (batches >= kChainedBatches)
-        reserve.take(own_sums, args.span, false, true);
+        spilled.absorb(own_sums, args.span, false, true);
     __syncthreads();
 
     for (unsigned local = warp; local < args.span; local += kThreads / kWarp) {
@@ -248,7 +250,7 @@ __global__ void __launch_bounds__(kThreads, 2) owned_kernel(Frame frame, OwnedAr
         }
         uint64_t group = local << args.log_owners | owner;
         if (group < args.groups && column < args.rows.cols)
-            args.sink.put<Op>(group * args.rows.cols + column, acc, 0);
+            args.output.put<Op>(group * args.rows.cols + column, acc, 0);
     }
 }
 
@@ -270,26 +272,26 @@ bool reads_ahead(const Builder &builder, const Job &job)
 
 } // namespace
 
-bool suits_owned_rows(const Job &job)
+bool suits_block_owned(const Job &job)
 {
-    constexpr uint64_t kLeastGroups = 64, kMostGroups = 4096;
+    constexpr uint64_t kMinGroups = 64, kMaxGroups = 4096;
     bool sums_floats = job.op == GPUREDUCE_SUM && job.index.dtype != GPUREDUCE_PLAN &&
                        is_summed_in_f32(job.out.dtype);
-    return sums_floats && job.index.rows <= kMostEntries && job.x.cols % V == 0 &&
-           job.x.cols >= 8 && job.x.cols <= 4 * kTileColumns && job.x.rows > 0 &&
-           job.x.rows < INT32_MAX && job.out.rows >= kLeastGroups && job.out.rows <= kMostGroups &&
-           (shape_of(job).span + 1) * kThreads * sizeof(Sums) <= kMostSumBytes;
+    return sums_floats && job.index.rows <= kMaxEntries && job.x.cols % V == 0 && job.x.cols >= 8 &&
+           job.x.cols <= 4 * kTileColumns && job.x.rows > 0 && job.x.rows < INT32_MAX &&
+           job.out.rows >= kMinGroups && job.out.rows <= kMaxGroups &&
+           (shape_of(job).span + 1) * kThreads * sizeof(Sums) <= kMaxSumBytes;
 }
 
-void sum_owned_rows(Builder &builder, const Job &job, uint32_t index_fault)
+void sum_by_block_owners(Builder &builder, const Job &job, uint32_t index_fault)
 {
     OwnedArgs args = shape_of(job);
     args.rows = rows_of(job);
     args.rows.packed = args.rows.x.allows_packs(V);
-    args.index = steady_values(builder, job, GR_INDEX);
+    args.index = snapshot(builder, job, GR_INDEX);
     args.packed_index = args.index.allows_packs(kPackWidth);
-    args.sink = open_sink(builder, job);
-    args.sink.packed = args.sink.out.allows_packs(V);
+    args.output = begin_output(builder, job);
+    args.output.packed = args.output.out.allows_packs(V);
     args.entries = uint32_t(job.index.rows);
     args.groups = uint32_t(job.out.rows);
     args.index_fault = index_fault;
@@ -310,7 +312,7 @@ void sum_owned_rows(Builder &builder, const Job &job, uint32_t index_fault)
                    {(args.tiles << args.log_owners) + (index_fault != 0), kThreads,
                     args.rows.cost(args.entries), shared_bytes},
                    args);
-    close_sink(builder, job, args.sink);
+    finish_output(builder, job, args.output);
 }
 
 } // namespace gr

@@ -10,18 +10,18 @@ namespace gr {
 namespace {
 
 constexpr unsigned kThreads = 256;
-constexpr int kSeats = 4, V = 4;
-constexpr int kClaims = 16, kChecks = 4, kPacks = 2; // for each thread
+constexpr int kWriterSlots = 4, V = 4;
+constexpr int kWrites = 16, kChecks = 4, kPacks = 2; // for each thread
 constexpr uint32_t kPassGroups = 1 << 20;            // whose seats stay in the L2 cache
 
-using Seats = Pack<uint32_t, kSeats>; // entries, counted from 1
+using WriterSlots = Pack<uint32_t, kWriterSlots>; // entries, counted from 1
 
-struct ClaimArgs {
+struct FirstWriterArgs {
     Values index;
     const float *x;
     float *sums;
-    Seats *seats;  // zero at first
-    int32_t *rest; // the index, with -1 for an entry that is bad or has a seat
+    WriterSlots *slots; // zero at first
+    int32_t *rest;      // the index, with -1 for an entry that is bad or has a seat
     uint32_t entries, groups, index_fault;
     uint32_t row_packs;
     uint32_t pass_blocks;
@@ -29,92 +29,96 @@ struct ClaimArgs {
 
 // A thread's U entries of the block's `piece`, and their groups.
 template <int U>
-struct Hand {
+struct Fragment {
     uint32_t piece;
     int64_t group[U];
 
     __device__ uint32_t entry(int u) const { return (piece * U + u) * kThreads + threadIdx.x; }
 
-    __device__ __forceinline__ Hand(const ClaimArgs &args, uint32_t piece) : piece(piece)
+    __device__ __forceinline__ Fragment(const FirstWriterArgs &args, uint32_t piece) : piece(piece)
     {
         load_each(
-            args.index, [&](int u) { return least(entry(u), args.entries - 1); }, Always{}, group);
+            args.index, [&](int u) { return min(entry(u), args.entries - 1); }, Always{}, group);
     }
 };
 
 // Any winner will do, so a claim is a plain store. Stores to one cache line queue, which is why a
 // block makes few for a seat however many of its entries want it.
-__global__ void __launch_bounds__(kThreads) claim_kernel(Frame frame, ClaimArgs args)
+__global__ void __launch_bounds__(kThreads)
+    write_slots_kernel(LaunchContext context, FirstWriterArgs args)
 {
     constexpr unsigned kRemembered = 4096;
-    __shared__ uint32_t claimed[kRemembered];
+    __shared__ uint32_t written[kRemembered];
     for (unsigned i = threadIdx.x; i < kRemembered; i += kThreads)
-        claimed[i] = UINT32_MAX;
+        written[i] = UINT32_MAX;
     __syncthreads();
-    if (!enter(frame, args))
+    if (!begin_kernel(context, args))
         return;
-    uint32_t low = block_number(frame) / args.pass_blocks * kPassGroups;
-    uint32_t span = least(kPassGroups, args.groups - low);
-    Hand<kClaims> hand(args, block_number(frame) % args.pass_blocks);
+    uint32_t low = block_number(context) / args.pass_blocks * kPassGroups;
+    uint32_t span = min(kPassGroups, args.groups - low);
+    Fragment<kWrites> fragment(args, block_number(context) % args.pass_blocks);
 #pragma unroll
-    for (int u = 0; u < kClaims; u++) {
-        if (hand.entry(u) >= args.entries || uint64_t(hand.group[u]) - low >= span)
+    for (int u = 0; u < kWrites; u++) {
+        if (fragment.entry(u) >= args.entries || uint64_t(fragment.group[u]) - low >= span)
             continue;
-        uint32_t seat = uint32_t(hand.group[u]) * kSeats + hand.entry(u) % kSeats;
-        if (atomicExch(&claimed[seat % kRemembered], seat) != seat)
-            args.seats[seat / kSeats].at[seat % kSeats] = hand.entry(u) + 1;
+        uint32_t slot =
+            uint32_t(fragment.group[u]) * kWriterSlots + fragment.entry(u) % kWriterSlots;
+        if (atomicExch(&written[slot % kRemembered], slot) != slot)
+            args.slots[slot / kWriterSlots].at[slot % kWriterSlots] = fragment.entry(u) + 1;
     }
 }
 
-__global__ void __launch_bounds__(kThreads) list_rest_kernel(Frame frame, ClaimArgs args)
+__global__ void __launch_bounds__(kThreads)
+    list_rest_kernel(LaunchContext context, FirstWriterArgs args)
 {
-    if (!enter(frame, args))
+    if (!begin_kernel(context, args))
         return;
-    Hand<kChecks> hand(args, block_number(frame));
-    Suspect suspect;
+    Fragment<kChecks> fragment(args, block_number(context));
+    FirstBadIndex bad_index;
     bool good[kChecks];
     uint32_t winner[kChecks];
 #pragma unroll
     for (int u = 0; u < kChecks; u++) {
-        good[u] = hand.entry(u) < args.entries &&
-                  suspect.admits(hand.group[u], args.groups, hand.entry(u));
-        const Seats &seats = args.seats[good[u] ? hand.group[u] : 0];
-        winner[u] = seats.at[hand.entry(u) % kSeats];
+        good[u] = fragment.entry(u) < args.entries &&
+                  bad_index.check(fragment.group[u], args.groups, fragment.entry(u));
+        const WriterSlots &slots = args.slots[good[u] ? fragment.group[u] : 0];
+        winner[u] = slots.at[fragment.entry(u) % kWriterSlots];
     }
 #pragma unroll
     for (int u = 0; u < kChecks; u++)
-        if (hand.entry(u) < args.entries)
-            args.rest[hand.entry(u)] =
-                good[u] && winner[u] != hand.entry(u) + 1 ? int32_t(hand.group[u]) : -1;
-    suspect.report_as(frame, args.index_fault, args.groups);
+        if (fragment.entry(u) < args.entries)
+            args.rest[fragment.entry(u)] =
+                good[u] && winner[u] != fragment.entry(u) + 1 ? int32_t(fragment.group[u]) : -1;
+    bad_index.report_as(context, args.index_fault, args.groups);
 }
 
-__global__ void __launch_bounds__(kThreads) sum_seated_kernel(Frame frame, ClaimArgs args)
+__global__ void __launch_bounds__(kThreads)
+    sum_winners_kernel(LaunchContext context, FirstWriterArgs args)
 {
-    if (!enter(frame, args))
+    if (!begin_kernel(context, args))
         return;
-    auto at = [&](int u) { return (block_number(frame) * kPacks + u) * kThreads + threadIdx.x; };
+    auto at = [&](int u) { return (block_number(context) * kPacks + u) * kThreads + threadIdx.x; };
     auto group = [&](int u) { return at(u) / args.row_packs; };
     auto pack = [&](int u) { return at(u) % args.row_packs; };
-    Seats seats[kPacks];
+    WriterSlots slots[kPacks];
 #pragma unroll
     for (int u = 0; u < kPacks; u++)
-        seats[u] = load_if<uint32_t, kSeats>(group(u) < args.groups, args.seats[group(u)].at);
+        slots[u] = load_if<uint32_t, kWriterSlots>(group(u) < args.groups, args.slots[group(u)].at);
 
-    Pack<float, V> v[kPacks][kSeats];
+    Pack<float, V> v[kPacks][kWriterSlots];
 #pragma unroll
     for (int u = 0; u < kPacks; u++)
 #pragma unroll
-        for (int s = 0; s < kSeats; s++)
+        for (int s = 0; s < kWriterSlots; s++)
             v[u][s] = load_if<float, V, true>(
-                seats[u].at[s],
-                args.x + (uint64_t{seats[u].at[s] - 1} * args.row_packs + pack(u)) * V);
+                slots[u].at[s],
+                args.x + (uint64_t{slots[u].at[s] - 1} * args.row_packs + pack(u)) * V);
 
 #pragma unroll
     for (int u = 0; u < kPacks; u++) {
         Pack<float, V> sum{};
 #pragma unroll
-        for (int i = 0; i < kSeats * V; i++)
+        for (int i = 0; i < kWriterSlots * V; i++)
             sum.at[i % V] += v[u][i / V].at[i % V];
         if (group(u) < args.groups)
             store_pack<true>(reinterpret_cast<Pack<float, V> *>(args.sums) + at(u), sum);
@@ -124,7 +128,7 @@ __global__ void __launch_bounds__(kThreads) sum_seated_kernel(Frame frame, Claim
 } // namespace
 
 // The limits were measured on an H100.
-bool suits_claims(const Job &job)
+bool suits_first_writers(const Job &job)
 {
     uint64_t entries = job.index.rows;
     uint64_t elements = gr_array_elements(&job.out);
@@ -133,45 +137,45 @@ bool suits_claims(const Job &job)
                  !(job.host_roles & (GR_BIT(GR_X) | GR_BIT(GR_INDEX)));
     // Beside accumulators, more seats would break the bound on scratch memory.
     bool is_indirect = job.has(GPUREDUCE_ACCUMULATE) || job.values(GR_OUT).on_host;
-    uint64_t most_groups = is_indirect ? entries : 2 * entries;
+    uint64_t max_groups = is_indirect ? entries : 2 * entries;
     return plain && job.x.cols % V == 0 && job.x.cols >= 48 &&
            elements * sizeof(float) > 48 << 20 && elements / V <= INT32_MAX &&
-           job.out.rows <= most_groups && entries <= 2 * job.out.rows &&
+           job.out.rows <= max_groups && entries <= 2 * job.out.rows &&
            job.out.rows <= 16 * kPassGroups;
 }
 
-void sum_by_claims(Builder &builder, const AnyOrderSum &sum)
+void sum_by_first_writers(Builder &builder, const AnyOrderSum &sum)
 {
     const Job &job = sum.job;
     Values x = job.values(GR_X);
     Values sums{sum.sums, GPUREDUCE_F32, false};
     uint64_t entries = job.index.rows;
     uint64_t elements = gr_array_elements(&job.out);
-    ClaimArgs args{{},
-                   static_cast<const float *>(x.data),
-                   static_cast<float *>(sum.sums),
-                   builder.scratch<Seats>(job.out.rows),
-                   builder.scratch<int32_t>(entries),
-                   uint32_t(entries),
-                   uint32_t(job.out.rows),
-                   sum.index_fault,
-                   uint32_t(job.x.cols / V),
-                   uint32_t(divide_up(entries, kThreads * kClaims))};
-    args.index = steady_values(builder, job, GR_INDEX);
+    FirstWriterArgs args{{},
+                         static_cast<const float *>(x.data),
+                         static_cast<float *>(sum.sums),
+                         builder.scratch<WriterSlots>(job.out.rows),
+                         builder.scratch<int32_t>(entries),
+                         uint32_t(entries),
+                         uint32_t(job.out.rows),
+                         sum.index_fault,
+                         uint32_t(job.x.cols / V),
+                         uint32_t(divide_up(entries, kThreads * kWrites))};
+    args.index = snapshot(builder, job, GR_INDEX);
     if (!x.allows_packs(V) || !sums.allows_packs(V))
         return sum_by_atomics(builder, sum);
 
-    builder.clear(args.seats, job.out.rows * sizeof(Seats));
+    builder.clear(args.slots, job.out.rows * sizeof(WriterSlots));
     uint64_t passes = divide_up(job.out.rows, kPassGroups);
     builder.launch(
-        claim_kernel,
+        write_slots_kernel,
         {passes * args.pass_blocks, kThreads, passes * args.index.cost(entries) + 32 * entries},
         args);
     builder.launch(
         list_rest_kernel,
         {divide_up(entries, kThreads * kChecks), kThreads, args.index.cost(entries) + 64 * entries},
         args);
-    builder.launch(sum_seated_kernel,
+    builder.launch(sum_winners_kernel,
                    {divide_up(elements / V, kThreads * kPacks), kThreads,
                     x.cost(entries * job.x.cols) + sums.cost(elements)},
                    args);

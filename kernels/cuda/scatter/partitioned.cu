@@ -12,53 +12,54 @@
 #include "kernels/cuda/scatter/window.cuh"
 
 namespace gr {
-namespace bins {
+namespace partitioned {
 namespace {
 
-constexpr unsigned kThreads = 512, kSurveyItems = 4;
+constexpr unsigned kThreads = 512, kSampleItems = 4;
 
 // Each warp takes neighbouring entries, from a place in its stratum that no period follows.
-__global__ void __launch_bounds__(kThreads) survey_kernel(Frame frame, BinArgs args)
+__global__ void __launch_bounds__(kThreads)
+    sample_kernel(LaunchContext context, PartitionedArgs args)
 {
-    __shared__ uint32_t counts[kMostBins];
+    __shared__ uint32_t counts[kMaxPartitions];
     __shared__ uint32_t all_near;
-    for (unsigned bin = threadIdx.x; bin < kMostBins; bin += kThreads)
-        counts[bin] = 0;
+    for (unsigned partition = threadIdx.x; partition < kMaxPartitions; partition += kThreads)
+        counts[partition] = 0;
     if (threadIdx.x == 0)
         all_near = 0;
     __syncthreads();
-    if (!enter(frame, args))
+    if (!begin_kernel(context, args))
         return;
 
     auto at = [&](int u) {
-        uint32_t warp = uint32_t(thread_number(frame)) / kWarp * kSurveyItems + u;
+        uint32_t warp = uint32_t(thread_number(context)) / kWarp * kSampleItems + u;
         uint32_t hash = warp * 0x9e3779b1U;
         hash = (hash ^ hash >> 15) * 0x85ebca6bU;
         return (warp * args.stratum + __umulhi(hash, args.stratum)) * kWarp + lane_number();
     };
-    int64_t group[kSurveyItems];
+    int64_t group[kSampleItems];
     load_each(
-        args.index, [&](int u) { return least(at(u), args.entries - 1); }, Always{}, group);
+        args.index, [&](int u) { return min(at(u), args.entries - 1); }, Always{}, group);
     unsigned near = 0;
 #pragma unroll
-    for (unsigned u = 0; u < kSurveyItems; u++) {
+    for (unsigned u = 0; u < kSampleItems; u++) {
         if (at(u) < args.entries && uint64_t(group[u]) < args.groups)
             atomicAdd(&counts[args.word_of(uint32_t(group[u])) >> 16], 1);
-        uint32_t step = uint32_t(group[u]) - from_below(uint32_t(group[u]), 1);
-        near += __popc(__ballot_sync(kAllLanes, step + kBand <= 2 * kBand));
+        uint32_t step = uint32_t(group[u]) - shuffle_up(uint32_t(group[u]), 1);
+        near += __popc(__ballot_sync(kAllLanes, step + kStripeRows <= 2 * kStripeRows));
     }
     if (lane_number() == 0)
         atomicAdd(&all_near, near);
     __syncthreads();
-    for (unsigned bin = threadIdx.x; bin < args.bins; bin += kThreads)
-        add_in_global(&args.ledger->sampled[bin], counts[bin]);
+    for (unsigned partition = threadIdx.x; partition < args.partitions; partition += kThreads)
+        add_in_global(&args.counters->sampled[partition], counts[partition]);
     if (threadIdx.x == 0)
-        add_in_global(&args.ledger->near, all_near);
+        add_in_global(&args.counters->near, all_near);
 }
 
 // A thread's share of a piece.
 template <int W>
-struct Hand {
+struct Fragment {
     static constexpr int U = W == 1 ? 16 : W == 2 ? 10 : 8;
     static constexpr unsigned kSize = U * kThreads;
 
@@ -68,14 +69,15 @@ struct Hand {
     static __device__ unsigned at(int u) { return u * kThreads + threadIdx.x; }
 
     template <class Index>
-    __device__ __forceinline__ void draw(const BinArgs &args, uint32_t first, uint32_t count)
+    __device__ __forceinline__ void fetch(const PartitionedArgs &args, uint32_t first,
+                                          uint32_t count)
     {
         const Index *index = static_cast<const Index *>(args.index.data) + first + threadIdx.x;
 #pragma unroll
         for (int u = 0; u < U; u++) {
             std::make_unsigned_t<Index> raw =
                 load_if<Index, 1, true>(at(u) < count, index + u * kThreads).at[0];
-            word[u] = uint32_t(sizeof raw == 4 ? raw : least<decltype(raw)>(raw, kNoRow));
+            word[u] = uint32_t(sizeof raw == 4 ? raw : min<decltype(raw)>(raw, kNoRow));
         }
         with_pointer<float, 1>(args.x, [&](auto *x) {
             using T = std::remove_pointer_t<decltype(x)>;
@@ -92,14 +94,15 @@ struct Hand {
     }
 
     // Turns groups into words, and gives the first entry that is bad, or UINT32_MAX.
-    __device__ __forceinline__ uint32_t check(const BinArgs &args, uint32_t first, uint32_t count)
+    __device__ __forceinline__ uint32_t check(const PartitionedArgs &args, uint32_t first,
+                                              uint32_t count)
     {
         uint32_t first_bad = UINT32_MAX;
 #pragma unroll
         for (int u = 0; u < U; u++) {
             bool good = at(u) < count && word[u] < args.groups;
             if (at(u) < count && !good)
-                first_bad = least(first_bad, first + at(u));
+                first_bad = min(first_bad, first + at(u));
             word[u] = good ? args.word_of(word[u]) : kNoRow;
         }
         return first_bad;
@@ -107,50 +110,50 @@ struct Hand {
 };
 
 // A block's shared memory. The piece's packets follow it, ordered by bin.
-struct alignas(32) Table {
-    uint32_t counts[kMostBins]; // and then, the bin's next place in the packets
+struct alignas(32) SharedState {
+    uint32_t counts[kMaxPartitions]; // and then, the bin's next place in the packets
     struct alignas(8) {
         uint32_t shift, end; // from a packet of the piece to one in the bins; the end of the room
-    } bins[kMostBins];
+    } partitions[kMaxPartitions];
     uint32_t warp_sums[kThreads / kWarp];
 };
 
 template <int W>
-__device__ __noinline__ void spill(const BinArgs &args, const Packet<W> &packet)
+__device__ __noinline__ void spill(const PartitionedArgs &args, const Packet<W> &packet)
 {
-    for (unsigned i = 0; i < Packet<W>::kSize && packet.rows[i] != Packet<W>::kVacant; i++)
+    for (unsigned i = 0; i < Packet<W>::kSize && packet.rows[i] != Packet<W>::kEmpty; i++)
         for (int j = 0; j < W; j++)
-            add_in_global(args.sums + args.group_of(packet.bin, packet.rows[i]) * W + j,
+            add_in_global(args.sums + args.group_of(packet.partition, packet.rows[i]) * W + j,
                           packet.values[i][j]);
 }
 
 // The steps that deal a piece, with a barrier after each. A thread keeps the books of kEach bins.
 template <int W>
-class Dealer {
+class Partitioner {
 public:
-    __device__ __forceinline__ Dealer(const BinArgs &args, void *shared)
-        : args_(args), table_(*static_cast<Table *>(shared)),
-          packets_(reinterpret_cast<Packet<W> *>(&table_ + 1))
+    __device__ __forceinline__ Partitioner(const PartitionedArgs &args, void *shared)
+        : args_(args), state_(*static_cast<SharedState *>(shared)),
+          packets_(reinterpret_cast<Packet<W> *>(&state_ + 1))
     {
-        uint32_t room[kEach];
+        uint32_t capacity[kEach];
         uint32_t own = 0;
 #pragma unroll
         for (int k = 0; k < kEach; k++) {
-            own += room[k] = args.packets_in<W>(own_bin(k));
-            table_.counts[own_bin(k)] = 0;
+            own += capacity[k] = args.packets_in<W>(own_partition(k));
+            state_.counts[own_partition(k)] = 0;
         }
-        uint32_t end = begin_ = block_exclusive_sum(own, table_.warp_sums, all_);
+        uint32_t end = begin_ = block_exclusive_sum(own, state_.warp_sums, all_);
 #pragma unroll
         for (int k = 0; k < kEach; k++)
-            table_.bins[own_bin(k)].end = end += room[k];
+            state_.partitions[own_partition(k)].end = end += capacity[k];
     }
 
-    __device__ __forceinline__ void count(const Hand<W> &hand)
+    __device__ __forceinline__ void count(const Fragment<W> &fragment)
     {
 #pragma unroll
-        for (uint32_t word : hand.word)
+        for (uint32_t word : fragment.word)
             if (word != kNoRow)
-                atomicAdd(&table_.counts[word >> 16], 1);
+                atomicAdd(&state_.counts[word >> 16], 1);
     }
 
     // Finds each bin's packets in the piece, and takes room for them.
@@ -159,40 +162,41 @@ public:
         uint32_t own = 0;
 #pragma unroll
         for (int k = 0; k < kEach; k++) {
-            own += filled_[k] = (table_.counts[own_bin(k)] + K - 1) / K;
-            dealt_[k] = filled_[k] ? atomicAdd(&args_.ledger->dealt[own_bin(k)], filled_[k]) : 0;
+            own += filled_[k] = (state_.counts[own_partition(k)] + K - 1) / K;
+            written_[k] =
+                filled_[k] ? atomicAdd(&args_.counters->written[own_partition(k)], filled_[k]) : 0;
         }
-        place_ = block_exclusive_sum(own, table_.warp_sums, all_);
+        place_ = block_exclusive_sum(own, state_.warp_sums, all_);
 #pragma unroll
         for (unsigned k = 0, at = place_; k < kEach; at += filled_[k++]) {
-            table_.counts[own_bin(k)] = at * K;
+            state_.counts[own_partition(k)] = at * K;
 #pragma unroll
             for (unsigned i = 1; i < K; i++)
                 if (filled_[k])
-                    packets_[at + filled_[k] - 1].rows[i] = Packet<W>::kVacant;
+                    packets_[at + filled_[k] - 1].rows[i] = Packet<W>::kEmpty;
         }
     }
 
-    __device__ __forceinline__ void pack(const Hand<W> &hand)
+    __device__ __forceinline__ void pack(const Fragment<W> &fragment)
     {
 #pragma unroll
-        for (int u = 0; u < Hand<W>::U; u++) {
-            if (hand.word[u] == kNoRow)
+        for (int u = 0; u < Fragment<W>::U; u++) {
+            if (fragment.word[u] == kNoRow)
                 continue;
-            uint32_t at = atomicAdd(&table_.counts[hand.word[u] >> 16], 1);
+            uint32_t at = atomicAdd(&state_.counts[fragment.word[u] >> 16], 1);
             Packet<W> &packet = packets_[at / K];
-            packet.rows[at % K] = uint16_t(hand.word[u]);
+            packet.rows[at % K] = uint16_t(fragment.word[u]);
             if (at % K == 0)
-                packet.bin = uint16_t(hand.word[u] >> 16);
+                packet.partition = uint16_t(fragment.word[u] >> 16);
 #pragma unroll
             for (int j = 0; j < W; j++)
-                packet.values[at % K][j] = hand.v[u * W + j];
+                packet.values[at % K][j] = fragment.v[u * W + j];
         }
         // Only now, so as not to wait for the atomics that took the room.
 #pragma unroll
         for (int k = 0; k < kEach; place_ += filled_[k++]) {
-            uint32_t begin = k ? table_.bins[own_bin(k - 1)].end : begin_;
-            table_.bins[own_bin(k)].shift = begin + dealt_[k] - place_;
+            uint32_t begin = k ? state_.partitions[own_partition(k - 1)].end : begin_;
+            state_.partitions[own_partition(k)].shift = begin + written_[k] - place_;
         }
     }
 
@@ -200,12 +204,12 @@ public:
     {
 #pragma unroll
         for (int k = 0; k < kEach; k++)
-            table_.counts[own_bin(k)] = 0;
+            state_.counts[own_partition(k)] = 0;
 #pragma unroll 2
         for (unsigned half = threadIdx.x; half < 2 * all_; half += kThreads) {
-            auto bin = table_.bins[packets_[half / 2].bin];
-            uint32_t to = bin.shift + half / 2;
-            if (to < bin.end)
+            auto partition = state_.partitions[packets_[half / 2].partition];
+            uint32_t to = partition.shift + half / 2;
+            if (to < partition.end)
                 args_.packets[2 * to + half % 2] = reinterpret_cast<const uint4 *>(packets_)[half];
             else if (half % 2 == 0)
                 spill(args_, packets_[half / 2]);
@@ -213,129 +217,131 @@ public:
     }
 
 private:
-    static constexpr int kEach = kMostBins / kThreads;
+    static constexpr int kEach = kMaxPartitions / kThreads;
     static constexpr unsigned K = Packet<W>::kSize;
 
-    static __device__ unsigned own_bin(unsigned k)
+    static __device__ unsigned own_partition(unsigned k)
     {
         return threadIdx.x * kEach + k;
     }
 
-    const BinArgs &args_;
-    Table &table_;
+    const PartitionedArgs &args_;
+    SharedState &state_;
     Packet<W> *packets_;
     // In packets: where the thread's first bin begins among all the rooms, and in the piece.
     uint32_t begin_ = 0, place_ = 0;
-    uint32_t filled_[kEach] = {}, dealt_[kEach] = {}; // by this piece, and before it
-    uint32_t all_ = 0;                                // of the piece
+    uint32_t filled_[kEach] = {}, written_[kEach] = {}; // by this piece, and before it
+    uint32_t all_ = 0;                                  // of the piece
 };
 
 template <int W, class Index>
 __global__ void __launch_bounds__(kThreads, 2)
-    bin_kernel(Frame frame, const __grid_constant__ BinArgs args)
+    partition_kernel(LaunchContext context, const __grid_constant__ PartitionedArgs args)
 {
     extern __shared__ uint4 shared[];
-    if (!enter(frame, args) || !args.verdict().is_for_bins())
+    if (!begin_kernel(context, args) || !args.choice().chooses_partitions())
         return;
-    uint32_t first = block_number(frame) * args.share;
-    uint32_t end = least(first + args.share, args.entries);
-    Hand<W> hand;
-    hand.template draw<Index>(args, first, end - first);
-    Dealer<W> dealer(args, shared);
+    uint32_t first = block_number(context) * args.share;
+    uint32_t end = min(first + args.share, args.entries);
+    Fragment<W> fragment;
+    fragment.template fetch<Index>(args, first, end - first);
+    Partitioner<W> partitioner(args, shared);
 
     uint32_t first_bad = UINT32_MAX;
 #pragma unroll 1
     while (first < end) {
-        first_bad = least(first_bad, hand.check(args, first, end - first));
-        dealer.count(hand);
+        first_bad = min(first_bad, fragment.check(args, first, end - first));
+        partitioner.count(fragment);
         __syncthreads();
-        dealer.lay_out();
+        partitioner.lay_out();
         __syncthreads();
-        dealer.pack(hand);
-        first += Hand<W>::kSize;
-        hand.template draw<Index>(args, first, first < end ? end - first : 0);
+        partitioner.pack(fragment);
+        first += Fragment<W>::kSize;
+        fragment.template fetch<Index>(args, first, first < end ? end - first : 0);
         __syncthreads();
-        dealer.send();
+        partitioner.send();
         __syncthreads();
     }
     if (first_bad != UINT32_MAX && args.index_fault)
-        report(frame, args.index_fault, first_bad, load_one<int64_t>(args.index, first_bad),
+        report(context, args.index_fault, first_bad, load_one<int64_t>(args.index, first_bad),
                args.groups);
 }
 
-uint64_t bins_for(const Job &job)
+uint64_t partitions_for(const Job &job)
 {
-    constexpr uint64_t kLeastBins = 32; // or the lanes of a warp queue for their counters
-    return most(kLeastBins,
-                divide_up(divide_up(job.out.rows, kBand), kMostWindowCells / (kBand * job.x.cols)));
+    constexpr uint64_t kMinPartitions = 32; // or the lanes of a warp queue for their counters
+    return max(kMinPartitions, divide_up(divide_up(job.out.rows, kStripeRows),
+                                         kMaxWindowCells / (kStripeRows * job.x.cols)));
 }
 
 template <int W>
 void sum_of_width(Builder &builder, const AnyOrderSum &sum)
 {
-    constexpr uint64_t kWave = 264, kMostPieces = 16, kSpareSamples = 16;
-    constexpr unsigned K = Packet<W>::kSize, kPiece = Hand<W>::kSize;
+    constexpr uint64_t kWave = 264, kMaxPieces = 16, kSpareSamples = 16;
+    constexpr unsigned K = Packet<W>::kSize, kPiece = Fragment<W>::kSize;
     const Job &job = sum.job;
     uint64_t entries = job.index.rows;
-    BinArgs args{job.values(GR_X), job.values(GR_INDEX), static_cast<float *>(sum.sums)};
+    PartitionedArgs args{job.values(GR_X), job.values(GR_INDEX), static_cast<float *>(sum.sums)};
     args.entries = uint32_t(entries);
     args.groups = uint32_t(job.out.rows);
     args.index_fault = sum.index_fault;
-    args.bins = uint32_t(bins_for(job));
-    args.bin_factor = uint32_t(divide_up(uint64_t{1} << 32, args.bins));
-    args.cells = uint32_t(divide_up(args.groups, args.bins * kBand) * kBand * W);
-    args.stratum = uint32_t(divide_up(entries, kSurveyed));
+    args.partitions = uint32_t(partitions_for(job));
+    args.partition_factor = uint32_t(divide_up(uint64_t{1} << 32, args.partitions));
+    args.cells = uint32_t(divide_up(args.groups, args.partitions * kStripeRows) * kStripeRows * W);
+    args.stratum = uint32_t(divide_up(entries, kSampleSize));
     args.share = uint32_t(
-        divide_up(entries, blocks_for(entries, kWave, kMostPieces * kPiece) * kWarp) * kWarp);
+        divide_up(entries, blocks_for(entries, kWave, kMaxPieces * kPiece) * kWarp) * kWarp);
     uint64_t blocks = divide_up(entries, args.share);
     // On average, a piece leaves half of each bin's last packet vacant.
     args.spare = uint32_t(kSpareSamples * args.stratum +
                           blocks * divide_up(args.share, kPiece) * (K - 1) / 2);
-    uint64_t packets = (args.room_for(kSurveyed) + uint64_t{args.spare} * (args.bins - 1)) / K;
-    args.ledger = builder.scratch<Ledger>(1);
+    uint64_t packets =
+        (args.capacity_for(kSampleSize) + uint64_t{args.spare} * (args.partitions - 1)) / K;
+    args.counters = builder.scratch<Counters>(1);
     args.packets = builder.scratch<uint4>(2 * packets);
-    if (!builder.is_roomy())
+    if (!builder.has_large_shared())
         return sum_by_atomics(builder, sum);
 
-    builder.clear(args.ledger, sizeof(Ledger));
-    builder.launch(survey_kernel,
-                   {kSurveyed / (kThreads * kSurveyItems), kThreads, args.index.cost(kSurveyed)},
-                   args);
-    sum_by_atomics(builder, sum, args.verdict());
-    unsigned piece_packets = (kPiece + args.bins * (K - 1)) / K;
+    builder.clear(args.counters, sizeof(Counters));
     builder.launch(
-        args.index.dtype == GPUREDUCE_I32 ? bin_kernel<W, int32_t> : bin_kernel<W, int64_t>,
+        sample_kernel,
+        {kSampleSize / (kThreads * kSampleItems), kThreads, args.index.cost(kSampleSize)}, args);
+    sum_by_atomics(builder, sum, args.choice());
+    unsigned piece_packets = (kPiece + args.partitions * (K - 1)) / K;
+    builder.launch(
+        args.index.dtype == GPUREDUCE_I32 ? partition_kernel<W, int32_t>
+                                          : partition_kernel<W, int64_t>,
         {blocks, kThreads,
          args.index.cost(entries) + args.x.cost(entries * W) + entries / K * sizeof(Packet<W>),
-         unsigned(sizeof(Table) + piece_packets * sizeof(Packet<W>))},
+         unsigned(sizeof(SharedState) + piece_packets * sizeof(Packet<W>))},
         args);
-    sum_dealt<W>(builder, args);
+    sum_partitions<W>(builder, args);
 }
 
 } // namespace
-} // namespace bins
+} // namespace partitioned
 
 // A row of 2 or 3 columns is still one atomic, and has more to deal, so it pays only where those
 // miss the L2 cache. The limits were measured on an H100.
-bool suits_bins(const Job &job)
+bool suits_partitions(const Job &job)
 {
     uint64_t entries = job.index.rows;
     uint64_t bytes = gr_array_elements(&job.out) * sizeof(float);
     bool plain = job.x.dtype && is_summed_in_f32(job.out.dtype) && !job.gather.dtype &&
                  !job.weights.dtype && !(job.host_roles & (GR_BIT(GR_X) | GR_BIT(GR_INDEX)));
-    bool pays = job.x.cols == 1 ? bytes > GR_CUDA_MOST_SHARED : bytes > kCachedSumBytes;
-    return plain && pays && job.x.cols <= 3 && entries >= most<uint64_t>(job.out.rows, 1 << 23) &&
-           entries <= 1 << 30 && bins::bins_for(job) <= bins::kMostBins;
+    bool pays = job.x.cols == 1 ? bytes > GR_CUDA_MAX_SHARED : bytes > kCachedSumBytes;
+    return plain && pays && job.x.cols <= 3 && entries >= max<uint64_t>(job.out.rows, 1 << 23) &&
+           entries <= 1 << 30 && partitioned::partitions_for(job) <= partitioned::kMaxPartitions;
 }
 
-void sum_in_bins(Builder &builder, const AnyOrderSum &sum)
+void sum_by_partitions(Builder &builder, const AnyOrderSum &sum)
 {
     if (sum.job.x.cols == 1)
-        bins::sum_of_width<1>(builder, sum);
+        partitioned::sum_of_width<1>(builder, sum);
     else if (sum.job.x.cols == 2)
-        bins::sum_of_width<2>(builder, sum);
+        partitioned::sum_of_width<2>(builder, sum);
     else
-        bins::sum_of_width<3>(builder, sum);
+        partitioned::sum_of_width<3>(builder, sum);
 }
 
 } // namespace gr

@@ -2,23 +2,24 @@
 #include "kernels/cuda/scatter/partitioned.cuh"
 #include "kernels/cuda/scatter/window.cuh"
 
-namespace gr::bins {
+namespace gr::partitioned {
 namespace {
 
 // Adds `count` packets from `first`, all of one bin, to the sums.
 template <int W>
-__device__ __forceinline__ void sum_run(const Frame &frame, const BinArgs &args, Window<W> &window,
-                                        uint32_t bin, uint32_t first, uint32_t count)
+__device__ __forceinline__ void sum_run(const LaunchContext &context, const PartitionedArgs &args,
+                                        Window<W> &window, uint32_t partition, uint32_t first,
+                                        uint32_t count)
 {
     constexpr int U = 2;
     constexpr unsigned K = Packet<W>::kSize;
     const auto *packets = reinterpret_cast<const Packet<W> *>(args.packets) + first;
-    uint32_t sampled = threadIdx.x * most(1U, count / kWindowThreads);
+    uint32_t sampled = threadIdx.x * max(1U, count / kWindowThreads);
     window.open(sampled < count ? packets[sampled].rows[0] : kNoRow);
 
     const auto *words = reinterpret_cast<const uint32_t *>(packets + threadIdx.x);
     Pack<uint32_t, 4> halves[U][2];
-    auto draw = [&](int u, int left) {
+    auto fetch = [&](int u, int left) {
 #pragma unroll
         for (int half = 0; half < 2; half++)
             halves[u][half] = load_if<uint32_t, 4>(int(u * kWindowThreads) < left,
@@ -27,7 +28,7 @@ __device__ __forceinline__ void sum_run(const Frame &frame, const BinArgs &args,
     int left = int(count - threadIdx.x);
 #pragma unroll
     for (int u = 0; u < U; u++)
-        draw(u, left);
+        fetch(u, left);
 #pragma unroll 1
     for (; left > 0; left -= U * kWindowThreads) {
         words += U * kWindowThreads * 8;
@@ -35,20 +36,20 @@ __device__ __forceinline__ void sum_run(const Frame &frame, const BinArgs &args,
         for (int u = 0; u < U; u++) {
             Packet<W> packet;
             memcpy(&packet, halves[u], sizeof packet);
-            draw(u, left - U * kWindowThreads);
+            fetch(u, left - U * kWindowThreads);
 #pragma unroll
             for (unsigned i = 0; i < K; i++)
-                if (int(u * kWindowThreads) < left && packet.rows[i] != Packet<W>::kVacant)
+                if (int(u * kWindowThreads) < left && packet.rows[i] != Packet<W>::kEmpty)
                     window.add(packet.rows[i], packet.values[i]);
         }
     }
 
     window.close([&](unsigned cell, const float(&sums)[4]) {
-        unsigned band = cell / (kBand * W);
-        uint32_t at = (band * args.bins + bin - band) * (kBand * W) + cell;
+        unsigned stripe = cell / (kStripeRows * W);
+        uint32_t at = (stripe * args.partitions + partition - stripe) * (kStripeRows * W) + cell;
         uint32_t end = args.groups * W;
         if (at + 4 <= end)
-            return add_pack_in_global(frame, reinterpret_cast<uintptr_t>(args.sums) % 16 == 0,
+            return add_pack_in_global(context, reinterpret_cast<uintptr_t>(args.sums) % 16 == 0,
                                       args.sums + at, sums);
 #pragma unroll
         for (unsigned j = 0; j < 4; j++)
@@ -60,34 +61,34 @@ __device__ __forceinline__ void sum_run(const Frame &frame, const BinArgs &args,
 // Blocks take equal shares of the packets, bin after bin.
 template <int W>
 __global__ void __launch_bounds__(kWindowThreads)
-    sum_bins_kernel(Frame frame, const __grid_constant__ BinArgs args)
+    sum_partitions_kernel(LaunchContext context, const __grid_constant__ PartitionedArgs args)
 {
-    static_assert(kWindowThreads == kMostBins);
+    static_assert(kWindowThreads == kMaxPartitions);
     extern __shared__ uint4 shared[];
     __shared__ uint64_t warp_sums[kWindowThreads / kWarp];
     __shared__ struct {
-        uint32_t bin, first, count;
+        uint32_t partition, first, count;
     } run;
-    if (!enter(frame, args) || !args.verdict().is_for_bins())
+    if (!begin_kernel(context, args) || !args.choice().chooses_partitions())
         return;
 
     // A thread stands for a bin. One sum finds its room and, in the upper half, its packets.
-    uint32_t room = args.packets_in<W>(threadIdx.x);
-    uint32_t count = least(room, args.ledger->dealt[threadIdx.x]);
+    uint32_t capacity = args.packets_in<W>(threadIdx.x);
+    uint32_t count = min(capacity, args.counters->written[threadIdx.x]);
     uint64_t all = 0;
-    uint64_t before = block_exclusive_sum(uint64_t{count} << 32 | room, warp_sums, all);
+    uint64_t before = block_exclusive_sum(uint64_t{count} << 32 | capacity, warp_sums, all);
     auto begin = uint32_t(before >> 32);
     uint32_t share = uint32_t(all >> 32) / args.summing_blocks + 1;
-    uint32_t next = block_number(frame) * share;
-    uint32_t end = least(next + share, uint32_t(all >> 32));
+    uint32_t next = block_number(context) * share;
+    uint32_t end = min(next + share, uint32_t(all >> 32));
 
     Window<W> window(shared, args.cells);
     while (next < end) {
         if (next - begin < count)
-            run = {threadIdx.x, uint32_t(before) + next - begin, least(begin + count, end) - next};
+            run = {threadIdx.x, uint32_t(before) + next - begin, min(begin + count, end) - next};
         __syncthreads();
         auto own = run;
-        sum_run(frame, args, window, own.bin, own.first, own.count);
+        sum_run(context, args, window, own.partition, own.first, own.count);
         next += own.count;
     }
 }
@@ -95,18 +96,18 @@ __global__ void __launch_bounds__(kWindowThreads)
 } // namespace
 
 template <int W>
-void sum_dealt(Builder &builder, BinArgs args)
+void sum_partitions(Builder &builder, PartitionedArgs args)
 {
-    constexpr uint64_t kWave = 132, kMostValues = 1 << 20; // a block then takes 0.5 ms (H100)
-    args.summing_blocks = uint32_t(blocks_for(args.entries, kWave, kMostValues / W));
-    builder.launch(sum_bins_kernel<W>,
+    constexpr uint64_t kWave = 132, kMaxValues = 1 << 20; // a block then takes 0.5 ms (H100)
+    args.summing_blocks = uint32_t(blocks_for(args.entries, kWave, kMaxValues / W));
+    builder.launch(sum_partitions_kernel<W>,
                    {args.summing_blocks, kWindowThreads,
                     args.entries / Packet<W>::kSize * sizeof(Packet<W>), window_bytes(args.cells)},
                    args);
 }
 
-template void sum_dealt<1>(Builder &, BinArgs);
-template void sum_dealt<2>(Builder &, BinArgs);
-template void sum_dealt<3>(Builder &, BinArgs);
+template void sum_partitions<1>(Builder &, PartitionedArgs);
+template void sum_partitions<2>(Builder &, PartitionedArgs);
+template void sum_partitions<3>(Builder &, PartitionedArgs);
 
-} // namespace gr::bins
+} // namespace gr::partitioned

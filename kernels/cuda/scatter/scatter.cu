@@ -17,15 +17,16 @@ bool sorting_pays(const Job &job)
 void sum_in_any_order(Builder &builder, const Job &job, uint32_t index_fault)
 {
     bool adds_in_out = gr_dtype_size(job.out.dtype) > 2 && !job.values(GR_OUT).on_host;
-    Sink sink = open_sink(builder, job, adds_in_out ? Raw::kToAccumulate : Raw::kAlways);
-    AnyOrderSum sum{job, sink.indirect ? sink.raw : sink.out.data, index_fault};
-    if (!job.is_frugal && suits_bins(job))
-        sum_in_bins(builder, sum);
-    else if (!job.is_frugal && suits_claims(job))
-        sum_by_claims(builder, sum);
+    Output output =
+        begin_output(builder, job, adds_in_out ? Indirect::kIfAccumulating : Indirect::kAlways);
+    AnyOrderSum sum{job, output.indirect ? output.accumulators : output.out.data, index_fault};
+    if (!job.minimise_scratch && suits_partitions(job))
+        sum_by_partitions(builder, sum);
+    else if (!job.minimise_scratch && suits_first_writers(job))
+        sum_by_first_writers(builder, sum);
     else
         sum_by_atomics(builder, sum);
-    close_sink(builder, job, sink);
+    finish_output(builder, job, output);
 }
 
 } // namespace
@@ -34,17 +35,17 @@ void scatter(Builder &builder, const Job &job, uint32_t index_fault)
 {
     // Over the bus, owned rows write their results while others still read, where atomics need a
     // pass of their own to send them.
-    bool atomics = allows_atomics(job) && (job.is_frugal || !sorting_pays(job));
-    if (suits_owned_rows(job) &&
+    bool atomics = allows_atomics(job) && (job.minimise_scratch || !sorting_pays(job));
+    if (suits_block_owned(job) &&
         (!atomics || (job.values(GR_X).on_host && job.values(GR_OUT).on_host)))
-        return sum_owned_rows(builder, job, index_fault);
+        return sum_by_block_owners(builder, job, index_fault);
     if (atomics)
         return sum_in_any_order(builder, job, index_fault);
     builder.require(job.x.dtype != GPUREDUCE_NONE); // only atomics can count
-    Sink sink = open_sink(builder, job, Raw::kByPlace);
+    Output output = begin_output(builder, job, Indirect::kByPlace);
     Groups groups = sorted_groups(builder, job, index_fault);
-    fold_groups(builder, rows_of(job), groups, sink);
-    close_sink(builder, job, sink, groups.offsets);
+    fold_groups(builder, rows_of(job), groups, output);
+    finish_output(builder, job, output, groups.offsets);
 }
 
 void compile_scatter(Builder &builder, const Job &job)

@@ -19,42 +19,43 @@ struct CacheShape {
     unsigned hashed_slots; // 0 if the window holds every group
     unsigned log_copies;   // slots for each group then, so that lanes do not wait for one another
     uint32_t windows;
-    int least_repeats; // in the samples, which chance alone would not give
-    bool is_dense;     // a window pays without skew
+    int min_repeats; // in the samples, which chance alone would not give
+    bool is_dense;   // a window pays without skew
     unsigned bytes;
 
     // For a block with `entries` entries, `rows` of them at a time.
     static CacheShape of(uint32_t groups, unsigned slot_bytes, uint64_t entries, unsigned rows,
-                         uint64_t most_bytes)
+                         uint64_t max_bytes)
     {
-        constexpr uint64_t kUsualBytes = 16 << 10, kMostWindows = 32;
+        constexpr uint64_t kDefaultBytes = 16 << 10, kMaxWindows = 32;
         constexpr uint64_t kSector = 32, kManyEntries = 16384;
-        uint64_t all_bytes = most(1U, groups) * uint64_t{slot_bytes};
+        uint64_t all_bytes = max(1U, groups) * uint64_t{slot_bytes};
         CacheShape shape{};
-        shape.least_repeats = groups <= kFewGroups ? 0 : int(3 + 10000 / groups);
+        shape.min_repeats = groups <= kFewGroups ? 0 : int(3 + 10000 / groups);
         // Emptying a window takes an atomic for each sector, which narrow slots share.
-        shape.is_dense = all_bytes <= kMostWindows * most_bytes &&
-                         entries * kSector >= 2 * least(all_bytes, groups * kSector);
+        shape.is_dense = all_bytes <= kMaxWindows * max_bytes &&
+                         entries * kSector >= 2 * min(all_bytes, groups * kSector);
         shape.windows = 1;
-        if (all_bytes <= most_bytes && (shape.is_dense || groups <= entries)) {
-            uint64_t copied_bytes = most_bytes > GR_CUDA_USUAL_SHARED
-                                        ? least(most_bytes, entries * slot_bytes)
-                                        : kUsualBytes;
-            while (2U << shape.log_copies <= least(rows, kWarp) &&
+        if (all_bytes <= max_bytes && (shape.is_dense || groups <= entries)) {
+            uint64_t copied_bytes = max_bytes > GR_CUDA_DEFAULT_SHARED
+                                        ? min(max_bytes, entries * slot_bytes)
+                                        : kDefaultBytes;
+            while (2U << shape.log_copies <= min(rows, kWarp) &&
                    all_bytes << (shape.log_copies + 1) <= copied_bytes)
                 shape.log_copies++;
             shape.window_slots = groups << shape.log_copies;
         } else {
-            uint64_t room = entries >= kManyEntries ? most_bytes / (slot_bytes + sizeof(uint32_t))
-                                                    : kUsualBytes / slot_bytes;
-            shape.hashed_slots = unsigned(least(room, most<uint64_t>(rows, entries)));
+            uint64_t capacity = entries >= kManyEntries
+                                    ? max_bytes / (slot_bytes + sizeof(uint32_t))
+                                    : kDefaultBytes / slot_bytes;
+            shape.hashed_slots = unsigned(min(capacity, max<uint64_t>(rows, entries)));
             if (shape.is_dense) {
-                shape.window_slots = most_bytes / slot_bytes;
+                shape.window_slots = max_bytes / slot_bytes;
                 shape.windows = uint32_t(divide_up(groups, shape.window_slots));
             }
         }
-        shape.bytes = most<unsigned>(shape.window_slots * slot_bytes,
-                                     shape.hashed_slots * (slot_bytes + sizeof(uint32_t)));
+        shape.bytes = max<unsigned>(shape.window_slots * slot_bytes,
+                                    shape.hashed_slots * (slot_bytes + sizeof(uint32_t)));
         return shape;
     }
 };
@@ -84,7 +85,7 @@ struct SumCache {
     __device__ uint32_t *tags() const { return reinterpret_cast<uint32_t *>(sums + V * cells()); }
 
     // The group's hashed slot, or `slots` if that belongs to another.
-    __device__ unsigned claim(uint32_t group)
+    __device__ unsigned find_or_insert(uint32_t group)
     {
         unsigned slot = __umulhi(group * 0x9e3779b1U, slots);
         uint32_t tag = atomicCAS(&tags()[slot], kNoGroup, group);
@@ -93,13 +94,13 @@ struct SumCache {
 
     // A warp's samples come from all over the block's entries, and show skew if enough lanes see
     // their group again. Blocks that differ in `turn` relieve different parts of the output.
-    __device__ void open_if_it_pays(uint32_t sample, uint32_t turn)
+    __device__ void open_if_worthwhile(uint32_t sample, uint32_t turn)
     {
         constexpr unsigned kFar = 0xffffff00; // nearer lanes may just share a short run
         bool repeats = threadIdx.x < kSamples &&
                        (__match_any_sync(kAllLanes, sample) >> lane_number() & kFar) &&
                        sample != kNoGroup;
-        bool skewed = __syncthreads_count(repeats) >= shape.least_repeats;
+        bool skewed = __syncthreads_count(repeats) >= shape.min_repeats;
         if (skewed && shape.hashed_slots) {
             slots = shape.hashed_slots;
             base = kNoGroup;
@@ -119,7 +120,7 @@ struct SumCache {
         if (!is_hashed())
             return;
         if (repeats) // before the flood of rare groups
-            claim(sample);
+            find_or_insert(sample);
         __syncthreads();
     }
 
@@ -127,7 +128,8 @@ struct SumCache {
     __device__ bool add(uint32_t group, const A (&v)[V])
     {
         unsigned copy = row & ((1U << shape.log_copies) - 1);
-        unsigned slot = is_hashed() ? claim(group) : (group - base) << shape.log_copies | copy;
+        unsigned slot =
+            is_hashed() ? find_or_insert(group) : (group - base) << shape.log_copies | copy;
         if (slot >= slots)
             return false;
 #pragma unroll

@@ -10,9 +10,9 @@
 namespace gr {
 
 constexpr unsigned kWindowThreads = 1024; // each takes one sample
-constexpr unsigned kHotSamples = 8, kMostHotRows = kWindowThreads / kHotSamples;
-constexpr unsigned kCopyCells = kMostHotRows * kWarp;
-constexpr unsigned kMostWindowCells = GR_CUDA_MOST_SHARED / sizeof(float) - kCopyCells;
+constexpr unsigned kHotSamples = 8, kMaxHotRows = kWindowThreads / kHotSamples;
+constexpr unsigned kCopyCells = kMaxHotRows * kWarp;
+constexpr unsigned kMaxWindowCells = GR_CUDA_MAX_SHARED / sizeof(float) - kCopyCells;
 constexpr uint32_t kNoRow = UINT32_MAX;
 
 constexpr unsigned window_bytes(unsigned cells)

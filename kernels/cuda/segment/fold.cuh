@@ -44,14 +44,14 @@ struct Groups {
 };
 
 // Whether this job's offsets or lengths were found bad, and so must not be followed.
-__device__ inline bool offsets_failed(const Frame &frame)
+__device__ inline bool offsets_failed(const LaunchContext &context)
 {
-    return frame.failed && *frame.failed >= GPUREDUCE_FAULT_OFFSET_START;
+    return context.failed && *context.failed >= GPUREDUCE_FAULT_OFFSET_START;
 }
 
 // Reports offsets[i] if it is bad. `last` is the number of groups.
-__device__ inline bool check_offset(const Frame &frame, uint64_t i, uint64_t last, int64_t previous,
-                                    int64_t offset, int64_t entries)
+__device__ inline bool check_offset(const LaunchContext &context, uint64_t i, uint64_t last,
+                                    int64_t previous, int64_t offset, int64_t entries)
 {
     uint32_t code = GPUREDUCE_FAULT_OFFSET_END;
     int64_t bound = entries;
@@ -61,16 +61,16 @@ __device__ inline bool check_offset(const Frame &frame, uint64_t i, uint64_t las
     } else if (i == last ? offset == entries : offset <= entries) {
         return true;
     }
-    report(frame, code, i, offset, bound);
+    report(context, code, i, offset, bound);
     return false;
 }
 
 // Loads V columns from `column` of the entries that the bits of `live` mark, and takes those with
 // a bad gather out of `live`.
 template <class Op, int U, int V>
-__device__ __forceinline__ void load_entries(const Rows &rows, const uint64_t (&entry)[U],
-                                             uint64_t column, unsigned &live, Suspect &suspect,
-                                             typename Op::Value (&v)[U][V])
+__device__ __forceinline__ void
+load_entries(const Rows &rows, const uint64_t (&entry)[U], uint64_t column, unsigned &live,
+             FirstBadIndex &bad_index, typename Op::Value (&v)[U][V])
 {
     auto entry_at = [&](int u) { return entry[u]; };
     auto is_live = [&](int u) { return (live >> u & 1) != 0; };
@@ -79,7 +79,7 @@ __device__ __forceinline__ void load_entries(const Rows &rows, const uint64_t (&
         load_each(rows.gather, entry_at, is_live, row);
 #pragma unroll
         for (int u = 0; u < U; u++)
-            if (is_live(u) && !suspect.admits(row[u], rows.x_rows, entry[u]))
+            if (is_live(u) && !bad_index.check(row[u], rows.x_rows, entry[u]))
                 live &= ~(1U << u);
     } else {
 #pragma unroll
@@ -95,7 +95,7 @@ __device__ __forceinline__ void load_entries(const Rows &rows, const uint64_t (&
         load_each(rows.weights, entry_at, is_live, weight);
 #pragma unroll
         for (int i = 0; i < U * V; i++)
-            v[i / V][i % V] = weigh<Op>(weight[i / V], v[i / V][i % V], rows.x.dtype);
+            v[i / V][i % V] = apply_weight<Op>(weight[i / V], v[i / V][i % V], rows.x.dtype);
     }
 }
 
@@ -116,11 +116,12 @@ struct Partial {
     }
 
     // Leaves the count alone.
-    __device__ void take(const Rule &rule, const typename Op::Value (&v)[V], uint64_t position)
+    __device__ void add_entry(const OpParams &params, const typename Op::Value (&v)[V],
+                              uint64_t position)
     {
 #pragma unroll
         for (int j = 0; j < V; j++)
-            acc[j] = Op::combine(acc[j], Op::lift(rule, v[j], position));
+            acc[j] = Op::combine(acc[j], Op::lift(params, v[j], position));
     }
 
     __device__ void add(const Partial &other)
@@ -136,8 +137,9 @@ struct Partial {
 // from `origin`.
 template <class Op, int V, int U>
 __device__ __forceinline__ Partial<Op, V>
-fold_places(const Rule &rule, const Rows &rows, const Groups &groups, uint64_t first, uint64_t end,
-            unsigned stride, uint64_t column, uint64_t origin, Suspect &suspect)
+fold_places(const OpParams &params, const Rows &rows, const Groups &groups, uint64_t first,
+            uint64_t end, unsigned stride, uint64_t column, uint64_t origin,
+            FirstBadIndex &bad_index)
 {
     auto partial = Partial<Op, V>::empty();
     // Each batch is summed apart, which keeps long sums from stalling.
@@ -146,7 +148,7 @@ fold_places(const Rule &rule, const Rows &rows, const Groups &groups, uint64_t f
 #pragma unroll
         for (int u = 0; u < U; u++)
             if (live >> u & 1)
-                batch.take(rule, v[u], entry_at(u) - origin);
+                batch.add_entry(params, v[u], entry_at(u) - origin);
         batch.count = __popc(live);
         partial.add(batch);
     };
@@ -162,7 +164,7 @@ fold_places(const Rule &rule, const Rows &rows, const Groups &groups, uint64_t f
         }
 
     for (; first < end; first += U * stride) {
-        unsigned left = unsigned(least<uint64_t>(end - first, U * stride));
+        unsigned left = unsigned(min<uint64_t>(end - first, U * stride));
         uint64_t entry[U];
         unsigned live = 0;
 #pragma unroll
@@ -184,7 +186,7 @@ fold_places(const Rule &rule, const Rows &rows, const Groups &groups, uint64_t f
         }
 
         typename Op::Value v[U][V];
-        load_entries<Op>(rows, entry, column, live, suspect, v);
+        load_entries<Op>(rows, entry, column, live, bad_index, v);
         add_batch(v, live, [&](int u) { return entry[u]; });
     }
     return partial;
@@ -196,8 +198,8 @@ fold_places(const Rule &rule, const Rows &rows, const Groups &groups, uint64_t f
 template <class P>
 __device__ __forceinline__ void combine_team(P &partial, unsigned lanes, unsigned team, P *shared)
 {
-    for (unsigned step = least(team, kWarp) / 2; step >= lanes; step /= 2)
-        partial.add(from_above(partial, step));
+    for (unsigned step = min(team, kWarp) / 2; step >= lanes; step /= 2)
+        partial.add(shuffle_down(partial, step));
     if (team <= kWarp)
         return;
     if (lane_number() < lanes)
@@ -209,16 +211,19 @@ __device__ __forceinline__ void combine_team(P &partial, unsigned lanes, unsigne
     __syncthreads();
 }
 
-// When a sink takes raw accumulators in scratch memory, which close_sink() finishes into `out`.
-enum class Raw : uint8_t {
-    kToAccumulate,
+// When a sink takes raw accumulators in scratch memory, which finish_output() finishes into `out`.
+enum class Indirect : uint8_t {
+    kIfAccumulating,
     kAlways,
-    kByPlace // to accumulate, and by place if that takes less; close_sink() then needs the offsets
+    kByPlace // to accumulate, and by place if that takes less; finish_output() then needs the
+             // offsets
 };
 
 // The job's `out`.
-Sink open_sink(Builder &builder, const Job &job, Raw raw = Raw::kToAccumulate);
-void close_sink(Builder &builder, const Job &job, const Sink &sink, const Values &offsets = {});
+Output begin_output(Builder &builder, const Job &job,
+                    Indirect indirect = Indirect::kIfAccumulating);
+void finish_output(Builder &builder, const Job &job, const Output &output,
+                   const Values &offsets = {});
 
 // The job's offsets or lengths, checked on the device.
 Groups checked_groups(Builder &builder, const Job &job);
@@ -227,15 +232,16 @@ Groups checked_groups(Builder &builder, const Job &job);
 Groups sorted_groups(Builder &builder, const Job &job, uint32_t index_fault);
 
 // Fills `groups` from an index that cannot change, with each group's entries in any order.
-bool suits_dealing(const Groups &groups);
-void deal_out(Builder &builder, const Values &index, uint32_t index_fault, const Groups &groups);
+bool can_partition(const Groups &groups);
+void partition_index(Builder &builder, const Values &index, uint32_t index_fault,
+                     const Groups &groups);
 
 // Gives sorted groups without weights a `gather` in their own order, in place of `sorted`. It is
 // checked, and -1 where it was bad. Positions are lost.
-void compose_gather(Builder &builder, Rows &rows, Groups &groups);
+void reorder_gather(Builder &builder, Rows &rows, Groups &groups);
 
 // The load-balanced segment kernel.
-void fold_groups(Builder &builder, Rows rows, Groups groups, const Sink &sink);
+void fold_groups(Builder &builder, Rows rows, Groups groups, const Output &output);
 
 // A scatter whose bad indices are reported as `index_fault`, or skipped if that is 0. A sum into
 // i64 may leave out `x`, to count the entries.
@@ -245,8 +251,8 @@ void scatter(Builder &builder, const Job &job, uint32_t index_fault);
 bool allows_atomics(const Job &job);
 
 // A small sum in one launch, in a fixed order.
-bool suits_owned_rows(const Job &job);
-void sum_owned_rows(Builder &builder, const Job &job, uint32_t index_fault);
+bool suits_block_owned(const Job &job);
+void sum_by_block_owners(Builder &builder, const Job &job, uint32_t index_fault);
 
 // out[i] = in[0] + ... + in[i - 1], as i64, for i up to `count`; in[count] is not read.
 void running_total(Builder &builder, const Values &out, const Values &in, uint64_t count);

@@ -20,23 +20,23 @@ constexpr unsigned kChainedBatches = 128;
 
 // Rows that a thread has in flight.
 template <class Op>
-constexpr int kBatch = kIsCommon<Op> ? 8 : 4;
+constexpr int kBatch = kIsVectorised<Op> ? 8 : 4;
 
 struct Layout {
     unsigned threads;
-    unsigned log_lanes; // threads across a row
-    unsigned log_team;  // threads on a short group
-    uint32_t tiles;     // blocks across a row
-    uint32_t pieces;    // 0 if no group counts as long
-    uint32_t owners;    // blocks of teams, for each tile
-    uint32_t items;     // pieces and owners, if all of them take one tile before the next; or 0
+    unsigned log_lanes;   // threads across a row
+    unsigned log_team;    // threads on a short group
+    uint32_t tiles;       // blocks across a row
+    uint32_t pieces;      // 0 if no group counts as long
+    uint32_t team_blocks; // blocks of teams, for each tile
+    uint32_t items;       // pieces and owners, if all of them take one tile before the next; or 0
     uint64_t longest_short, piece;
 };
 
 struct SegmentArgs {
     Rows rows;
     Groups groups;
-    Sink sink;
+    Output output;
     Layout layout;
     void *partials;   // for each piece, tile and lane
     uint64_t *starts; // for each piece, the long group that starts with it
@@ -56,8 +56,8 @@ __device__ inline Span<Size> span_of(const Groups &groups, Size group)
     int64_t ends[2];
     load_each(
         groups.offsets, [=](int u) { return uint64_t{group} + u; }, Always{}, ends);
-    Size end = least(Size(ends[1]), Size(groups.entries));
-    return {least(Size(ends[0]), end), end};
+    Size end = min(Size(ends[1]), Size(groups.entries));
+    return {min(Size(ends[0]), end), end};
 }
 
 // The group that holds a place, found by a whole warp; or `count` or more for none.
@@ -73,7 +73,7 @@ __device__ inline uint64_t group_at(const Groups &groups, uint64_t place)
         uint64_t probe = low + lane_number() * range;
         bool reached =
             probe < groups.count && load_one<int64_t>(groups.offsets, probe) <= int64_t(place);
-        low += (most(__popc(__ballot_sync(kAllLanes, reached)), 1) - 1) * range;
+        low += (max(__popc(__ballot_sync(kAllLanes, reached)), 1) - 1) * range;
     }
     return low;
 }
@@ -82,25 +82,26 @@ template <class Op, int V, class Size>
 __device__ __forceinline__ void put_group(const SegmentArgs &args, Size group, Span<Size> span,
                                           Size column, const Partial<Op, V> &partial)
 {
-    if (args.sink.by_place && span.length() == 0)
+    if (args.output.by_place && span.length() == 0)
         return;
-    Size row = args.sink.by_place ? span.begin : group;
-    args.sink.put<Op>(row * args.rows.cols + column, partial.acc, partial.count);
+    Size row = args.output.by_place ? span.begin : group;
+    args.output.put<Op>(row * args.rows.cols + column, partial.acc, partial.count);
 }
 
 // Warps of one block take groups far apart, since long groups tend to be neighbours.
 template <class Size>
-__device__ inline Size group_of_thread(const Layout &layout, uint32_t owner, unsigned thread)
+__device__ inline Size group_of_thread(const Layout &layout, uint32_t team_block, unsigned thread)
 {
-    unsigned log_unit = most(layout.log_team, 5U);
-    Size unit = Size{thread >> log_unit} * layout.owners + owner;
+    unsigned log_unit = max(layout.log_team, 5U);
+    Size unit = Size{thread >> log_unit} * layout.team_blocks + team_block;
     return (unit << (log_unit - layout.log_team)) +
            ((thread & ((1U << log_unit) - 1)) >> layout.log_team);
 }
 
 // `Stored` is void for the loop of fold.cuh, and otherwise as in wide.cuh.
 template <class Op, class Stored, int V, int U, int kBlocks>
-__global__ void __launch_bounds__(kThreads, kBlocks) segment_kernel(Frame frame, SegmentArgs args)
+__global__ void __launch_bounds__(kThreads, kBlocks)
+    segment_kernel(LaunchContext context, SegmentArgs args)
 {
     constexpr bool kWide = !std::is_void_v<Stored>;
     using Size = std::conditional_t<kWide, uint32_t, uint64_t>;
@@ -110,7 +111,7 @@ __global__ void __launch_bounds__(kThreads, kBlocks) segment_kernel(Frame frame,
     const Layout &layout = args.layout;
     const Groups &groups = args.groups;
     unsigned lanes = 1U << layout.log_lanes;
-    uint32_t item = block_number(frame);
+    uint32_t item = block_number(context);
     uint32_t tile = 0;
     if (layout.items) {
         tile = item / layout.items;
@@ -123,7 +124,7 @@ __global__ void __launch_bounds__(kThreads, kBlocks) segment_kernel(Frame frame,
     bool is_piece = item < layout.pieces;
     unsigned team = is_piece ? blockDim.x : 1U << layout.log_team;
     Size group = group_of_thread<Size>(layout, item - layout.pieces, threadIdx.x);
-    if (!enter(frame, args) || offsets_failed(frame))
+    if (!begin_kernel(context, args) || offsets_failed(context))
         return;
 
     // Find the first thing to fold: a piece of a long group, or each team's own short group.
@@ -131,7 +132,7 @@ __global__ void __launch_bounds__(kThreads, kBlocks) segment_kernel(Frame frame,
     bool is_medium = false;
     if (is_piece) {
         Size place = item * Size(layout.piece);
-        group = Size(least(group_at(groups, place), groups.count));
+        group = Size(min(group_at(groups, place), groups.count));
         if (group < groups.count)
             span = span_of(groups, group);
         bool is_long = span.length() > layout.piece;
@@ -140,7 +141,7 @@ __global__ void __launch_bounds__(kThreads, kBlocks) segment_kernel(Frame frame,
             args.starts[item] = is_first ? group : kNoGroup;
         if (!is_long)
             return;
-        span = {is_first ? span.begin : place, least(span.end, place + Size(layout.piece))};
+        span = {is_first ? span.begin : place, min(span.end, place + Size(layout.piece))};
     } else if (group < Size(groups.count)) {
         span = span_of(groups, group);
         if (span.length() > Size(layout.longest_short)) {
@@ -161,17 +162,17 @@ __global__ void __launch_bounds__(kThreads, kBlocks) segment_kernel(Frame frame,
         P partial;
         // A long share is folded in legs, whose total waits in shared memory.
         for (bool resumed = false;; resumed = true) {
-            Size end = least(span.end, first + kChainedBatches * stride * (kWide ? lanes : U));
+            Size end = min(span.end, first + kChainedBatches * stride * (kWide ? lanes : U));
             if constexpr (kWide) {
                 BadGather bad;
                 partial = fold_wide_places<Op, Stored, V, U>(
-                    args.sink.rule, args.rows, groups, first, end, stride, lanes, column, bad);
-                bad.report(frame, args.rows);
+                    args.output.params, args.rows, groups, first, end, stride, lanes, column, bad);
+                bad.report(context, args.rows);
             } else {
-                Suspect bad;
-                partial = fold_places<Op, V, U>(args.sink.rule, args.rows, groups, first, end,
+                FirstBadIndex bad;
+                partial = fold_places<Op, V, U>(args.output.params, args.rows, groups, first, end,
                                                 stride, column, group * groups.length, bad);
-                bad.report_as(frame, args.rows.gather_fault, args.rows.x_rows);
+                bad.report_as(context, args.rows.gather_fault, args.rows.x_rows);
             }
             if (resumed)
                 partial.add(shared[threadIdx.x]);
@@ -203,17 +204,17 @@ __global__ void __launch_bounds__(kThreads, kBlocks) segment_kernel(Frame frame,
 }
 
 template <class Op, int V>
-__global__ void __launch_bounds__(kThreads) join_kernel(Frame frame, SegmentArgs args)
+__global__ void __launch_bounds__(kThreads) join_kernel(LaunchContext context, SegmentArgs args)
 {
     using P = Partial<Op, V>;
     constexpr unsigned U = sizeof(P) <= 24 ? 8 : 2;
     static_assert(kChainedBatches % U == 0);
     __shared__ P shared[kThreads];
-    if (!enter(frame, args) || offsets_failed(frame))
+    if (!begin_kernel(context, args) || offsets_failed(context))
         return;
     const Layout &layout = args.layout;
-    uint32_t first = block_number(frame) / layout.tiles;
-    uint32_t tile = block_number(frame) % layout.tiles;
+    uint32_t first = block_number(context) / layout.tiles;
+    uint32_t tile = block_number(context) % layout.tiles;
     uint64_t group = args.starts[first];
     if (group == kNoGroup)
         return;
@@ -226,19 +227,19 @@ __global__ void __launch_bounds__(kThreads) join_kernel(Frame frame, SegmentArgs
     P partial = P::empty();
     unsigned stride = kThreads / lanes;
     for (uint32_t piece = first + threadIdx.x / lanes; piece < end;) {
-        P leg = P::empty();
-        uint32_t stop = least(end, piece + kChainedBatches * stride);
+        P chunk = P::empty();
+        uint32_t stop = min(end, piece + kChainedBatches * stride);
         for (; piece < stop; piece += U * stride) {
             P parts[U]; // all asked for before the first is added
 #pragma unroll
             for (unsigned u = 0; u < U; u++)
-                parts[u] = partials[least(piece + u * stride, stop - 1) * layout.tiles * lanes];
+                parts[u] = partials[min(piece + u * stride, stop - 1) * layout.tiles * lanes];
 #pragma unroll
             for (unsigned u = 0; u < U; u++)
                 if (piece + u * stride < stop)
-                    leg.add(parts[u]);
+                    chunk.add(parts[u]);
         }
-        partial.add(leg);
+        partial.add(chunk);
     }
     combine_team(partial, lanes, kThreads, shared);
 
@@ -251,10 +252,10 @@ __global__ void __launch_bounds__(kThreads) join_kernel(Frame frame, SegmentArgs
 // the cache, while one such band of it is not much too large (H100).
 inline bool reads_in_bands(const Rows &rows, uint64_t entries)
 {
-    constexpr uint64_t kLine = 128, kCached = 24 << 20, kMostRows = 1 << 19, kLeastReuse = 4;
+    constexpr uint64_t kLine = 128, kCached = 24 << 20, kMaxRows = 1 << 19, kMinReuse = 4;
     uint64_t row_bytes = rows.cols * gr_dtype_size(rows.x.dtype);
     return rows.gather && row_bytes > kLine && rows.x_rows * row_bytes > kCached &&
-           rows.x_rows <= kMostRows && entries >= kLeastReuse * rows.x_rows && !rows.weights;
+           rows.x_rows <= kMaxRows && entries >= kMinReuse * rows.x_rows && !rows.weights;
 }
 
 // Whether a second launch would cost the job more than a long group in one block is likely to.
@@ -266,33 +267,33 @@ inline bool is_small(const Groups &groups, uint64_t cols)
 Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, unsigned batch);
 
 template <class Op, class Stored, int V, int U, int kBlocks>
-void launch_fold(Builder &builder, Rows rows, const Groups &groups, Sink sink)
+void launch_fold(Builder &builder, Rows rows, const Groups &groups, Output output)
 {
     rows.packed = rows.x.allows_packs(V);
-    sink.packed = sink.out && sink.out.allows_packs(V);
+    output.packed = output.out && output.out.allows_packs(V);
     Layout layout = choose_layout(groups, rows, V, U);
     uint64_t piece_blocks = uint64_t{layout.pieces} * layout.tiles;
     SegmentArgs args{rows,
                      groups,
-                     sink,
+                     output,
                      layout,
                      builder.scratch<Partial<Op, V>>(piece_blocks << layout.log_lanes),
                      builder.scratch<uint64_t>(layout.pieces)};
     uint64_t cost = rows.cost(groups.entries) + (groups.sorted ? 32 * groups.entries : 0) +
-                    sink.out.cost(groups.count * rows.cols) + 16 * groups.count;
-    if (builder.will_cut(cost))
+                    output.out.cost(groups.count * rows.cols) + 16 * groups.count;
+    if (builder.will_slice(cost))
         args.layout.items = 0; // slices of one length need all the pieces first
-    builder.launch(segment_kernel<Op, Stored, V, U, kBlocks>,
-                   {piece_blocks + uint64_t{layout.owners} * layout.tiles, layout.threads, cost},
-                   args);
-    builder.mark_uneven(piece_blocks);
+    builder.launch(
+        segment_kernel<Op, Stored, V, U, kBlocks>,
+        {piece_blocks + uint64_t{layout.team_blocks} * layout.tiles, layout.threads, cost}, args);
+    builder.split_for_slicing(piece_blocks);
     builder.launch(join_kernel<Op, V>, {piece_blocks, kThreads, 0}, args);
 }
 
 // The kernel for rows of several lanes, by single elements. The others return false for a job
 // that does not suit them.
-void fold_wide(Builder &builder, const Rows &rows, const Groups &groups, const Sink &sink);
-bool fold_small(Builder &builder, const Rows &rows, const Groups &groups, const Sink &sink);
-bool fold_packed(Builder &builder, const Rows &rows, const Groups &groups, const Sink &sink);
+void fold_wide(Builder &builder, const Rows &rows, const Groups &groups, const Output &output);
+bool fold_small(Builder &builder, const Rows &rows, const Groups &groups, const Output &output);
+bool fold_packed(Builder &builder, const Rows &rows, const Groups &groups, const Output &output);
 
 } // namespace gr::segment

@@ -15,30 +15,30 @@ struct SmallArgs {
     Values x;
     const int32_t *offsets;
     const uint64_t *sorted;
-    Sink sink;
+    Output output;
     uint32_t cols, entries, entry_mask;
     unsigned log_lanes;
     bool packed;
 };
 
-__global__ void __launch_bounds__(kSmallThreads) small_kernel(Frame frame, SmallArgs args)
+__global__ void __launch_bounds__(kSmallThreads) small_kernel(LaunchContext context, SmallArgs args)
 {
     __shared__ Pack<float, V> shared[kSmallThreads];
     unsigned lanes = 1U << args.log_lanes;
     unsigned stride = kSmallThreads >> args.log_lanes;
     uint32_t column = (threadIdx.x & (lanes - 1)) * V;
-    const int32_t *offsets = args.offsets + block_number(frame);
-    if (!enter(frame, args))
+    const int32_t *offsets = args.offsets + block_number(context);
+    if (!begin_kernel(context, args))
         return;
 
-    uint32_t end = column < args.cols ? least<uint32_t>(offsets[1], args.entries) : 0;
+    uint32_t end = column < args.cols ? min<uint32_t>(offsets[1], args.entries) : 0;
     double sum[V] = {}; // one block may get every row, which is too long a chain for f32
     for (uint32_t first = offsets[0] + (threadIdx.x >> args.log_lanes); first < end;
          first += U * stride) {
         uint32_t entry[U];
 #pragma unroll
         for (int u = 0; u < U; u++)
-            entry[u] = uint32_t(args.sorted[least(first + u * stride, end - 1)]) & args.entry_mask;
+            entry[u] = uint32_t(args.sorted[min(first + u * stride, end - 1)]) & args.entry_mask;
         float v[U][V];
         load(
             args.x, args.packed, [&](int u, int j) { return entry[u] * args.cols + column + j; },
@@ -61,22 +61,22 @@ __global__ void __launch_bounds__(kSmallThreads) small_kernel(Frame frame, Small
 #pragma unroll 4
     for (unsigned row = 0; row < stride; row++)
         total[0] += shared[row * lanes + threadIdx.x / V].at[threadIdx.x % V];
-    args.sink.put<Sum<float>>(block_number(frame) * args.cols + threadIdx.x, total, 0);
+    args.output.put<Sum<float>>(block_number(context) * args.cols + threadIdx.x, total, 0);
 }
 
 } // namespace
 
-bool fold_small(Builder &builder, const Rows &rows, const Groups &groups, const Sink &sink)
+bool fold_small(Builder &builder, const Rows &rows, const Groups &groups, const Output &output)
 {
-    bool sums_floats = sink.rule.op == GPUREDUCE_SUM && is_summed_in_f32(rows.x.dtype);
-    if (!sums_floats || !groups.sorted || sink.by_place || rows.gather || rows.weights ||
+    bool sums_floats = output.params.op == GPUREDUCE_SUM && is_summed_in_f32(rows.x.dtype);
+    if (!sums_floats || !groups.sorted || output.by_place || rows.gather || rows.weights ||
         rows.cols % V || rows.cols < 32 || rows.cols > 128 || !is_small(groups, rows.cols) ||
         groups.count > 2048)
         return false;
     SmallArgs args{rows.x,
                    static_cast<const int32_t *>(groups.offsets.data),
                    groups.sorted,
-                   sink,
+                   output,
                    uint32_t(rows.cols),
                    uint32_t(groups.entries),
                    ~(UINT32_MAX << groups.shift),

@@ -3,11 +3,11 @@
 
 namespace gr::segment {
 
-void fold_wide(Builder &builder, const Rows &rows, const Groups &groups, const Sink &sink)
+void fold_wide(Builder &builder, const Rows &rows, const Groups &groups, const Output &output)
 {
-    with_operator(sink, rows.x.dtype, [&](auto op) {
+    with_operator(output, rows.x.dtype, [&](auto op) {
         using Op = decltype(op);
-        launch_fold<Op, AnyStored, 1, kBatch<Op>, 3>(builder, rows, groups, sink);
+        launch_fold<Op, AnyStored, 1, kBatch<Op>, 3>(builder, rows, groups, output);
     });
 }
 

@@ -13,17 +13,17 @@ struct AnyStored {};
 
 inline bool suits_wide(const Rows &rows, uint64_t entries, uint64_t groups)
 {
-    return most(most(entries, groups), most(rows.x_rows, 8 * rows.cols)) < INT32_MAX;
+    return max(max(entries, groups), max(rows.x_rows, 8 * rows.cols)) < INT32_MAX;
 }
 
 // The first entry with a bad gather that a thread has met.
 struct BadGather {
     uint32_t entry = UINT32_MAX;
 
-    __device__ void report(const Frame &frame, const Rows &rows) const
+    __device__ void report(const LaunchContext &context, const Rows &rows) const
     {
         if (entry != UINT32_MAX && rows.gather_fault)
-            gr::report(frame, rows.gather_fault, entry, load_one<int64_t>(rows.gather, entry),
+            gr::report(context, rows.gather_fault, entry, load_one<int64_t>(rows.gather, entry),
                        int64_t(rows.x_rows));
     }
 };
@@ -44,7 +44,7 @@ struct Lookup {
             live = gathered < rows.x_rows;
             row = uint32_t(gathered);
             if (!live)
-                bad.entry = least(bad.entry, entry);
+                bad.entry = min(bad.entry, entry);
         }
     }
 };
@@ -87,10 +87,10 @@ read_looked_up(const Rows &rows, uint32_t column, const Lookup<typename Op::Valu
             for (int j = 0; j < V; j++)
                 v[j] = convert<A>(raw[u].at[j]);
             if (kAny && rows.weights) {
-                A weight = from_lane(own.weight, first + u, lanes);
+                A weight = shuffle_from(own.weight, first + u, lanes);
 #pragma unroll
                 for (int j = 0; j < V; j++)
-                    v[j] = weigh<Op>(weight, v[j], rows.x.dtype);
+                    v[j] = apply_weight<Op>(weight, v[j], rows.x.dtype);
             }
             use(u, v);
         }
@@ -104,7 +104,7 @@ read_looked_up(const Rows &rows, uint32_t column, const Lookup<typename Op::Valu
 // As fold_places(), for rows of `lanes` lanes. The whole warp calls it.
 template <class Op, class Stored, int V, int U>
 __device__ __forceinline__ Partial<Op, V>
-fold_wide_places(const Rule &rule, const Rows &rows, const Groups &groups, uint32_t first,
+fold_wide_places(const OpParams &params, const Rows &rows, const Groups &groups, uint32_t first,
                  uint32_t end, unsigned stride, unsigned lanes, uint32_t column, BadGather &bad)
 {
     using A = typename Op::Value;
@@ -138,10 +138,10 @@ fold_wide_places(const Rule &rule, const Rows &rows, const Groups &groups, uint3
             read_looked_up<Op, Stored, V, U>(
                 rows, column, own, lanes, step, live, [&](int u, const A(&v)[V]) {
                     uint64_t position = 0;
-                    if constexpr (std::is_same_v<Op, Located<A>>)
-                        position = from_lane(own.entry, step + u, lanes);
+                    if constexpr (std::is_same_v<Op, ArgExtreme<A>>)
+                        position = shuffle_from(own.entry, step + u, lanes);
                     if (kZerosAreHarmless || (live >> u & 1))
-                        batch.take(rule, v, position);
+                        batch.add_entry(params, v, position);
                 });
         partial.add(batch);
     }

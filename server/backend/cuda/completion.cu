@@ -13,19 +13,19 @@ struct SignalArgs {
     unsigned ends;
 };
 
-__global__ void signal_kernel(Frame /*unused*/, SignalArgs args)
+__global__ void signal_kernel(LaunchContext /*unused*/, SignalArgs args)
 {
-    await_previous();
+    pdl_wait();
     if ((args.ends & GR_END_OF_STEP) && args.state->fault.code) {
         args.completion->fault = args.state->fault;
         args.completion->failed_step = args.step;
         args.state->fault = {};
-        args.state->gate = 1;
+        args.state->abort_flag = 1;
         __threadfence_system();
     }
     if (args.ends & GR_END_OF_CHAIN) {
         args.state->fault = {};
-        args.state->gate = 0;
+        args.state->abort_flag = 0;
     }
     if (args.ends & GR_END_OF_SLICE) {
         __threadfence_system(); // Results in host memory must arrive before the flag does.
@@ -39,5 +39,5 @@ __global__ void signal_kernel(Frame /*unused*/, SignalArgs args)
 gr_cuda_launch gr_signal_completion(gr_chain_state *state, gr_completion *completion, uint32_t step,
                                     unsigned ends)
 {
-    return gr::lone_launch(gr::signal_kernel, 1, 1, {}, {state, completion, step, ends});
+    return gr::standalone_launch(gr::signal_kernel, 1, 1, {}, {state, completion, step, ends});
 }

@@ -16,7 +16,7 @@ extern "C" {
 /* What the kernels of one chain share, in device memory. It is all zero between chains. */
 typedef struct gr_chain_state {
     gpureduce_fault fault; /* where the running step reports bad data */
-    uint32_t gate;         /* set once a step has failed, so that later steps do nothing */
+    uint32_t abort_flag;   /* set once a step has failed, so that later steps do nothing */
 } gr_chain_state;
 
 /* The outcome of a slice, in mapped host memory. The host zeroes it before it launches the slice.

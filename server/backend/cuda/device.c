@@ -61,7 +61,7 @@ void gr_device_watch(gr_device *device, cudaStream_t stream, uint64_t busy_since
 
 static struct cudaKernelNodeParams node_of(const gr_cuda_launch *launch, const void *parameters[2])
 {
-    parameters[0] = &launch->frame;
+    parameters[0] = &launch->context;
     parameters[1] = launch->arguments;
     return (struct cudaKernelNodeParams){.func = (void *)launch->kernel,
                                          .gridDim = {launch->blocks, 1, 1},
@@ -74,7 +74,7 @@ static struct cudaKernelNodeParams node_of(const gr_cuda_launch *launch, const v
 static cudaError_t follow(cudaGraph_t graph, cudaGraphNode_t previous, cudaGraphNode_t node)
 {
     cudaGraphEdgeData edge = {0};
-    if (gr_cuda_overlaps()) {
+    if (gr_cuda_has_pdl()) {
         edge.from_port = cudaGraphKernelNodePortProgrammatic;
         edge.type = cudaGraphDependencyTypeProgrammatic;
     }
@@ -95,7 +95,7 @@ cudaError_t gr_device_graph(gr_device *device, const gr_cuda_launch *launches, s
         const void *parameters[2];
         struct cudaKernelNodeParams kernel = node_of(&launches[i], parameters);
         cudaGraphNode_t previous = node;
-        result = gr_cuda_allow(&launches[i]);
+        result = gr_cuda_allow_shared(&launches[i]);
         if (result == cudaSuccess)
             result = cudaGraphAddKernelNode(&node, built, NULL, 0, &kernel);
         if (result == cudaSuccess && previous)
@@ -119,7 +119,7 @@ cudaError_t gr_device_rewrite(cudaGraphExec_t exec, cudaGraphNode_t node,
 {
     const void *parameters[2];
     struct cudaKernelNodeParams kernel = node_of(launch, parameters);
-    cudaError_t result = gr_cuda_allow(launch);
+    cudaError_t result = gr_cuda_allow_shared(launch);
     return result == cudaSuccess ? cudaGraphExecKernelNodeSetParams(exec, node, &kernel) : result;
 }
 

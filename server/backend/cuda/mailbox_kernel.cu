@@ -12,9 +12,9 @@ constexpr unsigned kThreads = 256;
 static_assert(kThreads == kReduceThreads && kThreads == kScanThreads);
 
 // A job is small if one block ends it sooner than a launch of its own would (H100).
-constexpr uint64_t kMostReduced = 32768, kMostSplits = 2048;
+constexpr uint64_t kMaxReduced = 32768, kMaxSplits = 2048;
 constexpr int kScanPacks = 4;
-constexpr uint64_t kMostBagEntries = 16384, kPartElements = 65536, kPartBags = kThreads;
+constexpr uint64_t kMaxBagEntries = 16384, kPartElements = 65536, kPartBags = kThreads;
 
 // A read of 64 bytes may arrive as two of 32, so both halves hold the letter's number.
 struct Head {
@@ -34,7 +34,7 @@ static_assert(sizeof(Head) == sizeof(gr_mail_slot::head));
 struct Bags {
     Rows rows;
     Groups groups;
-    Sink sink;
+    Output output;
     uint32_t first, count;
     unsigned log_lanes;
 };
@@ -79,14 +79,14 @@ __device__ __forceinline__ void with_device_arithmetic(gpureduce_dtype dtype, Us
 template <class Op>
 __device__ __forceinline__ uint64_t serve_reduce(const Head &head, Memory &memory)
 {
-    Rule rule{head.op};
-    auto acc = fold_tiles<Op>(rule, head.x, head.packed, 0, head.count);
+    OpParams params{head.op};
+    auto acc = fold_tiles<Op>(params, head.x, head.packed, 0, head.count);
     acc = combine_block<Op>(acc, reinterpret_cast<typename Op::Acc *>(memory.words));
     uint64_t bytes = 0;
     if (threadIdx.x == 0)
         with_pointer<typename Op::Value, 4>(head.out, [&](auto *out) {
             auto result =
-                convert<std::remove_pointer_t<decltype(out)>>(Op::finish(rule, acc, head.count));
+                convert<std::remove_pointer_t<decltype(out)>>(Op::finish(params, acc, head.count));
             memcpy(&bytes, &result, sizeof result);
             if (!head.out.on_host)
                 *out = result;
@@ -124,7 +124,8 @@ __device__ __forceinline__ void stage_gather(Values &gather, uint64_t begin, uin
     __syncthreads();
 }
 
-__device__ __forceinline__ void serve_bags(const Frame &frame, const Bags &bags, BagMemory &memory)
+__device__ __forceinline__ void serve_bags(const LaunchContext &context, const Bags &bags,
+                                           BagMemory &memory)
 {
     constexpr int64_t kLongestForTeam = 256;
     using Op = Sum<float>;
@@ -138,7 +139,7 @@ __device__ __forceinline__ void serve_bags(const Frame &frame, const Bags &bags,
     bool has_long = false;
     for (unsigned i = threadIdx.x + (bags.first != 0); i <= bags.count; i += kThreads) {
         int64_t previous = i ? memory.offsets[i - 1] : 0;
-        bad |= !check_offset(frame, bags.first + i, groups.count, previous, memory.offsets[i],
+        bad |= !check_offset(context, bags.first + i, groups.count, previous, memory.offsets[i],
                              int64_t(groups.entries));
         has_long |= uint64_t(memory.offsets[i]) - uint64_t(previous) > kLongestForTeam;
     }
@@ -155,19 +156,21 @@ __device__ __forceinline__ void serve_bags(const Frame &frame, const Bags &bags,
     for (unsigned round = 0; round < bags.count; round += kThreads / team) {
         unsigned bag = round + threadIdx.x / team;
         auto partial = fold_wide_places<Op, AnyStored, 4, 8>(
-            bags.sink.rule, rows, groups, memory.offsets[least(bag, bags.count)] + member / lanes,
-            memory.offsets[least(bag + 1, bags.count)], team / lanes, lanes, column, bad_gather);
+            bags.output.params, rows, groups, memory.offsets[min(bag, bags.count)] + member / lanes,
+            memory.offsets[min(bag + 1, bags.count)], team / lanes, lanes, column, bad_gather);
         if (team > lanes)
             combine_team(partial, lanes, team, memory.partials);
         if (bag < bags.count && member < lanes && column < rows.cols)
-            bags.sink.put<Op>((bags.first + bag) * rows.cols + column, partial.acc, partial.count);
+            bags.output.put<Op>((bags.first + bag) * rows.cols + column, partial.acc,
+                                partial.count);
     }
-    bad_gather.report(frame, rows);
+    bad_gather.report(context, rows);
 }
 
 // Returns, in thread 0, the result's bytes and whether the job failed.
-__device__ __forceinline__ uint64_t serve(const Frame &frame, gr_mail_slot &slot, const Head &head,
-                                          Body &body, Memory &memory, bool &failed)
+__device__ __forceinline__ uint64_t serve(const LaunchContext &context, gr_mail_slot &slot,
+                                          const Head &head, Body &body, Memory &memory,
+                                          bool &failed)
 {
     uint64_t bytes = 0;
     if (head.operation == GPUREDUCE_REDUCE) {
@@ -185,19 +188,19 @@ __device__ __forceinline__ uint64_t serve(const Frame &frame, gr_mail_slot &slot
         reinterpret_cast<uint32_t *>(&body)[threadIdx.x] = slot.body[threadIdx.x];
     __syncthreads();
     if (head.operation == GPUREDUCE_OFFSETS)
-        make_offsets(frame, body.offsets, memory.words);
+        make_offsets(context, body.offsets, memory.words);
     else if (head.operation == GPUREDUCE_SEGMENT)
-        serve_bags(frame, body.bags, memory.bags);
+        serve_bags(context, body.bags, memory.bags);
     else
         with_device_arithmetic(head.x.dtype,
                                [&](auto zero) { serve_scan<decltype(zero)>(body.scan, memory); });
     __syncthreads();
     if (threadIdx.x == 0) {
         __threadfence_system(); // the block's results arrive before its answer does
-        failed = frame.fault->code != 0;
+        failed = context.fault->code != 0;
         if (failed) {
-            slot.fault = *frame.fault;
-            *frame.fault = {};
+            slot.fault = *context.fault;
+            *context.fault = {};
             __threadfence_system();
         }
     }
@@ -239,11 +242,11 @@ __device__ inline bool await_letter(const MailArgs &args, uint32_t served, uint6
             word = acquire(&args.mailbox->slots[blockIdx.x].head[lane_number()]);
         uint64_t now = now_ns();
         bool leaving = departures % GR_MAIL_SLOTS || now - born > args.life_ns ||
-                       int64_t(now - most(active, born)) > args.linger_ns;
+                       int64_t(now - max(active, born)) > args.linger_ns;
         if (!first && __any_sync(kAllLanes, leaving))
             break;
-        uint32_t number = from_lane(word, 0);
-        if (number != served && number == from_lane(word, sizeof head / 4 - 1)) {
+        uint32_t number = shuffle_from(word, 0);
+        if (number != served && number == shuffle_from(word, sizeof head / 4 - 1)) {
             if (lane_number() < sizeof head / 4)
                 reinterpret_cast<uint32_t *>(&head)[lane_number()] = word;
             return true;
@@ -252,14 +255,14 @@ __device__ inline bool await_letter(const MailArgs &args, uint32_t served, uint6
     return false;
 }
 
-__global__ void __launch_bounds__(kThreads, 2) mail_kernel(Frame frame, MailArgs args)
+__global__ void __launch_bounds__(kThreads, 2) mail_kernel(LaunchContext context, MailArgs args)
 {
     __shared__ Head head;
     __shared__ Body body;
     __shared__ Memory memory;
     gr_mail_slot &slot = args.mailbox->slots[blockIdx.x];
     gr_mailbox_state &state = *args.state;
-    frame.fault = &state.faults[blockIdx.x];
+    context.fault = &state.faults[blockIdx.x];
     uint32_t served = state.served[blockIdx.x];
     uint64_t born = now_ns();
 
@@ -268,7 +271,7 @@ __global__ void __launch_bounds__(kThreads, 2) mail_kernel(Frame frame, MailArgs
          first = false) {
         served = head.number;
         bool failed = false;
-        uint64_t bytes = serve(frame, slot, head, body, memory, failed);
+        uint64_t bytes = serve(context, slot, head, body, memory, failed);
         if (threadIdx.x == 0) {
             uint64_t low = stamp(served) | (failed ? kFailed : 0) | uint32_t(bytes);
             asm volatile("st.volatile.v2.u64 [%0], {%1, %2};" ::"l"(slot.answer), "l"(low),
@@ -296,23 +299,23 @@ unsigned parts_of_bags(const gpureduce_job &job, uint32_t host_roles)
     bool sums_floats =
         (job.op == GPUREDUCE_SUM || job.op == GPUREDUCE_MEAN) && is_summed_in_f32(job.x.dtype);
     if (!sums_floats || !job.offsets.dtype || (host_roles & GR_BIT(GR_X)) || job.x.cols % 4 ||
-        job.x.cols > 4 * kWarp || gr_job_entries(&job) > kMostBagEntries || job.x.rows >= INT32_MAX)
+        job.x.cols > 4 * kWarp || gr_job_entries(&job) > kMaxBagEntries || job.x.rows >= INT32_MAX)
         return 0;
-    uint64_t parts = most(divide_up(gr_job_entries(&job) * job.x.cols, kPartElements),
-                          divide_up(job.out.rows, kPartBags));
-    return parts <= least<uint64_t>(GR_MAIL_SLOTS, job.out.rows) ? unsigned(parts) : 0;
+    uint64_t parts = max(divide_up(gr_job_entries(&job) * job.x.cols, kPartElements),
+                         divide_up(job.out.rows, kPartBags));
+    return parts <= min<uint64_t>(GR_MAIL_SLOTS, job.out.rows) ? unsigned(parts) : 0;
 }
 
 Bags bags_of(const Job &job, unsigned part, unsigned parts)
 {
     Bags bags{rows_of(job),
               {job.values(GR_OFFSETS), nullptr, job.out.rows, gr_job_entries(&job)},
-              {job.rule(), job.values(GR_OUT)}};
+              {job.op_params(), job.values(GR_OUT)}};
     bags.rows.packed = bags.rows.x.allows_packs(4);
-    bags.sink.packed = bags.sink.out.allows_packs(4);
+    bags.output.packed = bags.output.out.allows_packs(4);
     bags.first = uint32_t(job.out.rows * part / parts);
     bags.count = uint32_t(job.out.rows * (part + 1) / parts) - bags.first;
-    bags.log_lanes = most(2U, log2_up(job.x.cols / 4));
+    bags.log_lanes = max(2U, log2_up(job.x.cols / 4));
     return bags;
 }
 
@@ -340,11 +343,11 @@ unsigned gr_mail_parts(const gpureduce_job *job, uint32_t host_roles)
     uint64_t count = gr_array_elements(&job->x);
     switch (job->operation) {
     case GPUREDUCE_REDUCE:
-        return !job->flags && !job->per && !job->positions.dtype && count <= kMostReduced &&
+        return !job->flags && !job->per && !job->positions.dtype && count <= kMaxReduced &&
                (job->op == GPUREDUCE_SUM || job->op == GPUREDUCE_MIN || job->op == GPUREDUCE_MAX ||
                 (job->op == GPUREDUCE_MEAN && !gr_dtype_is_integer(job->x.dtype)));
     case GPUREDUCE_OFFSETS:
-        return count <= kMostSplits;
+        return count <= kMaxSplits;
     case GPUREDUCE_SCAN:
         return !(job->flags & ~GPUREDUCE_EXCLUSIVE) && !job->per && job->op == GPUREDUCE_SUM &&
                !job->offsets.dtype && !job->lengths.dtype &&
@@ -399,6 +402,6 @@ bool gr_mail_collect(const gr_mail_slot *slot, const gpureduce_job *job, uint32_
 gr_cuda_launch gr_mail_launch(gr_mailbox *mailbox, gr_mailbox_state *state, uint32_t linger_ns,
                               uint32_t life_ns)
 {
-    return gr::lone_launch(gr::mail_kernel, GR_MAIL_SLOTS, gr::kThreads, {},
-                           {mailbox, state, linger_ns, life_ns});
+    return gr::standalone_launch(gr::mail_kernel, GR_MAIL_SLOTS, gr::kThreads, {},
+                                 {mailbox, state, linger_ns, life_ns});
 }

@@ -22,8 +22,8 @@ static gr_cuda_setting setting_of(const gr_step *step)
     return (gr_cuda_setting){.host_roles = step->host_roles,
                              .foreign_roles = step->foreign_roles,
                              .fault_is_clear = true,
-                             .is_roomy = gr_cuda_is_roomy(),
-                             .most_scratch = step->scratch_limit,
+                             .has_large_shared = gr_cuda_has_large_shared(),
+                             .max_scratch = step->scratch_limit,
                              .slice_cost = launch_cost(step)};
 }
 
@@ -63,7 +63,7 @@ static void compile_step(gr_slicer *slicer)
     gr_cuda_setting setting = setting_of(step);
     setting.scratch = slicer->scratch;
     setting.fault = &slicer->state->fault;
-    setting.gate = slicer->step ? &slicer->state->gate : NULL;
+    setting.abort_flag = slicer->step ? &slicer->state->abort_flag : NULL;
     gr_error error; /* what was measured compiles */
     (void)gr_cuda_compile(&step->job, &setting, &slicer->program, &error);
     slicer->launch = 0;
@@ -86,7 +86,7 @@ static void add_blocks(gr_slicer *slicer, gr_slice *slice)
 
     gr_cuda_launch *part = &slice->launches[slice->count++];
     *part = *whole;
-    part->frame.first_block += slicer->block;
+    part->context.first_block += slicer->block;
     part->blocks = (uint32_t)blocks;
     slice->cost += blocks * block_cost;
     slice->commits |= whole->commits;
