@@ -92,7 +92,7 @@ static void poll_rings(gr_server *server)
         gr_rings_prefetch(&GR_CONTAINER(at, gr_connection, polled_link)->rings);
     GR_LIST_EACH (at, &server->polled) {
         gr_connection_poll_rings(GR_CONTAINER(at, gr_connection, polled_link));
-        gr_scheduler_offer(&server->scheduler);
+        gr_scheduler_submit(&server->scheduler);
     }
 }
 
@@ -137,7 +137,7 @@ static void sleep_until_woken(gr_server *server)
         gr_connection_stop_polling_rings(GR_CONTAINER(at, gr_connection, polled_link));
     if (!gr_list_empty(&server->polled))
         return;
-    int timeout = server->backend->ops->rest(server->backend);
+    int timeout = server->backend->ops->prepare_to_sleep(server->backend);
     if (gr_scheduler_collect(&server->scheduler) || server->backend->failure.status) {
         server->active_at = server->now;
         return;
@@ -219,7 +219,7 @@ static gpureduce_status start_backend(gr_server *server, gr_backend_new_fn *back
     gr_backend_config wanted = {.device = config->device < 0 ? 0 : (int)config->device,
                                 .threads = (unsigned)config->threads,
                                 .batching = config->batching,
-                                .resident = config->resident,
+                                .persistent_kernel = config->resident,
                                 .scratch_limit = gr_config_scratch_limit(config),
                                 .hang_ms = (uint64_t)config->hang_ms,
                                 .wake = wake_loop,
@@ -339,7 +339,7 @@ static void end_work(gr_server *server)
     while (!gr_server_idle(server)) {
         turn(server, true);
         if (server->state == GR_FAILED) {
-            gr_scheduler_forget(scheduler);
+            gr_scheduler_fail_all(scheduler);
             uv_run(&server->loop,
                    gr_allocator_idle(&server->allocator) ? UV_RUN_NOWAIT : UV_RUN_ONCE);
         } else if (!gr_server_idle(server)) {

@@ -25,14 +25,14 @@ typedef struct gr_step {
 } gr_step;
 
 /* What a back end keeps of a prepared chain. */
-typedef struct gr_capture gr_capture;
-enum { GR_MOST_CAPTURES = 512 };
+typedef struct gr_chain_graph gr_chain_graph;
+enum { GR_MAX_CHAIN_GRAPHS = 512 };
 
 /* What a chain asks of a back end. Its steps use one block of scratch memory in turn. */
 typedef struct gr_demand {
     double cost; /* in the back end's own units */
     uint64_t scratch_bytes;
-    size_t hungriest_step;
+    size_t largest_scratch_step;
 } gr_demand;
 
 static inline void gr_demand_add(gr_demand *demand, size_t step, double cost,
@@ -41,7 +41,7 @@ static inline void gr_demand_add(gr_demand *demand, size_t step, double cost,
     demand->cost += cost;
     if (scratch_bytes > demand->scratch_bytes) {
         demand->scratch_bytes = scratch_bytes;
-        demand->hungriest_step = step;
+        demand->largest_scratch_step = step;
     }
 }
 
@@ -50,7 +50,7 @@ typedef struct gr_task {
     /* Set by the scheduler, and left alone until the task is finished or abandoned. */
     const gr_step *steps;
     size_t step_count;
-    gr_capture *capture; /* from capture() of the same steps, or NULL; one task's at a time */
+    gr_chain_graph *graph; /* from capture() of the same steps, or NULL; one task's at a time */
 
     /* Zero at the first submit(), and set by the back end before poll() returns the task. */
     bool finished;  /* false: one slice is done, and submit() runs the next */
@@ -95,11 +95,11 @@ typedef struct gr_backend_counters {
 
 typedef struct gr_backend_config {
     int device;
-    unsigned threads;            /* CPU back end; 0: one for each core */
-    bool batching;               /* small tasks may share a launch */
-    bool resident;               /* a kernel may linger for small tasks */
-    uint64_t scratch_limit;      /* the most scratch memory of all tasks; see gr_backend_size() */
-    uint64_t hang_ms;            /* a slice that takes longer is hung */
+    unsigned threads;       /* CPU back end; 0: one for each core */
+    bool batching;          /* small tasks may share a launch */
+    bool persistent_kernel; /* a kernel may linger for small tasks */
+    uint64_t scratch_limit; /* the most scratch memory of all tasks; see gr_backend_set_sizes() */
+    uint64_t hang_ms;       /* a slice that takes longer is hung */
     void (*wake)(void *context); /* callable from any thread: poll() has news */
     void *context;
 } gr_backend_config;
@@ -128,9 +128,9 @@ typedef struct gr_backend_ops {
 
     /* May give NULL where the steps gain nothing from it, and is then not asked again. Both may be
      * NULL, too. */
-    gpureduce_status (*capture)(gr_backend *backend, const gr_step *steps, size_t count,
-                                gr_capture **capture, gr_error *error);
-    void (*capture_free)(gr_backend *backend, gr_capture *capture);
+    gpureduce_status (*graph_new)(gr_backend *backend, const gr_step *steps, size_t count,
+                                  gr_chain_graph **graph, gr_error *error);
+    void (*graph_free)(gr_backend *backend, gr_chain_graph *graph);
 
     /* Takes a task, or the next slice of one. False means that there is no room for this task
      * until poll() has returned another; other tasks may still fit. Refused tasks are offered again
@@ -145,7 +145,7 @@ typedef struct gr_backend_ops {
     /* Called before the loop sleeps, which it does only if poll() then gives NULL. Arranges for
      * wake() when a slice ends, and returns the milliseconds after which poll() and rest() are due
      * in any case, or -1. */
-    int (*rest)(gr_backend *backend);
+    int (*prepare_to_sleep)(gr_backend *backend);
 } gr_backend_ops;
 
 struct gr_backend {
@@ -163,8 +163,8 @@ struct gr_backend {
 enum { GR_SCRATCH_IDLE_MS = 2000 };
 
 /* Sets the device's size, which is also the limit on scratch memory where `config` gives 0. */
-static inline void gr_backend_size(gr_backend *backend, const gr_backend_config *config,
-                                   uint64_t device_bytes)
+static inline void gr_backend_set_sizes(gr_backend *backend, const gr_backend_config *config,
+                                        uint64_t device_bytes)
 {
     backend->device_bytes = device_bytes;
     backend->scratch_limit = config->scratch_limit ? config->scratch_limit : device_bytes;

@@ -85,7 +85,7 @@ static const setting settings[] = {
     LIMITS("prepared-jobs", COUNT, GR_PREPARED, "8192", "4096", "1024", "prepared chains"),
     LIMITS("requests", COUNT, GR_REQUESTS, "16384", "8192", "256", "unanswered requests"),
     {"max-captures", NUMBER, AT(max_captures), "256", "graphs of prepared chains", 0,
-     GR_MOST_CAPTURES},
+     GR_MAX_CHAIN_GRAPHS},
     {"max-scratch-bytes", BYTES, AT(max_scratch_bytes), NULL, "see above; 0: the device's size", 0,
      0},
 };

@@ -439,7 +439,7 @@ static gpureduce_status connection_init(gr_connection *self, gr_error *error)
     gr_list_init(&self->pending);
     for (int channel = 0; channel < GR_CHANNEL_COUNT; channel++)
         gr_list_init(&self->unsent[channel]);
-    gr_queue_init(&self->queue);
+    gr_connection_queue_init(&self->queue);
     gr_list_append(&server->connections, &self->link);
     start_deadline(self, server->config.hello_ms);
     update_poll(self);

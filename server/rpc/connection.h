@@ -25,7 +25,7 @@ typedef struct gr_connection {
 
     gr_account *account;
     gr_handles handles;
-    gr_queue queue;
+    gr_connection_queue queue;
     gr_list pending; /* unanswered, oldest first */
     uint64_t jobs, errors;
 

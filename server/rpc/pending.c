@@ -164,7 +164,7 @@ static void start_plan(gr_pending *pending, const gr_error *error)
     if (error || gr_chain_aim_plan(&pending->chain, pending->buffer, result) != GPUREDUCE_OK)
         gr_scheduler_end(scheduler, &pending->queued);
     else
-        gr_scheduler_unhold(scheduler, &pending->queued);
+        gr_scheduler_release(scheduler, &pending->queued);
 }
 
 static void on_buffer_created(void *context, const gr_error *error)

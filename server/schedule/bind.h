@@ -32,7 +32,7 @@ typedef struct gr_chain {
     char *slot; /* the inline result, or NULL; the chain's owner gives it back */
     size_t inline_bytes;
     uint64_t traffic; /* roughly how many bytes a run moves */
-    gr_capture *capture;
+    gr_chain_graph *graph;
     bool busy; /* a run has the claims, the slot and the capture */
 } gr_chain;
 

@@ -16,11 +16,11 @@ void gr_capture_cache_init(gr_capture_cache *captures, gr_backend *backend, size
 static void drop_capture(gr_prepared *prepared)
 {
     gr_capture_cache *captures = prepared->captures;
-    if (!prepared->chain.capture)
+    if (!prepared->chain.graph)
         return;
-    if (captures->backend->ops->capture_free)
-        captures->backend->ops->capture_free(captures->backend, prepared->chain.capture);
-    prepared->chain.capture = NULL;
+    if (captures->backend->ops->graph_free)
+        captures->backend->ops->graph_free(captures->backend, prepared->chain.graph);
+    prepared->chain.graph = NULL;
     prepared->wants_capture = true;
     gr_list_remove(&prepared->link);
     captures->count--;
@@ -44,13 +44,13 @@ void gr_prepared_touch(gr_prepared *prepared, uint64_t now)
     if (prepared->wants_capture && !chain->busy && make_room(captures, now)) {
         gr_error ignored; /* the steps run without a capture too */
         gr_backend *backend = captures->backend;
-        if (backend->ops->capture(backend, chain->steps, chain->step_count, &chain->capture,
-                                  &ignored) != GPUREDUCE_OK)
-            chain->capture = NULL;
+        if (backend->ops->graph_new(backend, chain->steps, chain->step_count, &chain->graph,
+                                    &ignored) != GPUREDUCE_OK)
+            chain->graph = NULL;
         prepared->wants_capture = false;
-        captures->count += chain->capture != NULL;
+        captures->count += chain->graph != NULL;
     }
-    if (chain->capture)
+    if (chain->graph)
         gr_list_move(&captures->chains, &prepared->link);
 }
 
@@ -72,7 +72,7 @@ gr_prepared *gr_prepared_new(gr_capture_cache *captures, const gr_view *view,
                               .refs = 1,
                               .slots = view->slots,
                               .captures = captures,
-                              .wants_capture = captures->backend->ops->capture != NULL};
+                              .wants_capture = captures->backend->ops->graph_new != NULL};
     gr_list_init(&prepared->link);
     memcpy(prepared->jobs, jobs, count * sizeof *jobs);
     for (size_t i = 0; i < count; i++) {

@@ -39,7 +39,7 @@ static gr_queued_task *find_blocker(const gr_queued_task *queued)
 
 /* Tasks that have started take turns at the front, since they may hold the room that others wait
  * for. Others also wait behind one that is `reserved`, so only a holder of scratch passes that. */
-static gr_list *place_to_resume(gr_queue *queue, const gr_task *task)
+static gr_list *place_to_resume(gr_connection_queue *queue, const gr_task *task)
 {
     gr_list *at = queue->ready.next;
     for (; at != &queue->ready; at = at->next) {
@@ -52,7 +52,7 @@ static gr_list *place_to_resume(gr_queue *queue, const gr_task *task)
 
 static void make_ready(gr_scheduler *scheduler, gr_queued_task *queued)
 {
-    gr_queue *queue = queued->queue;
+    gr_connection_queue *queue = queued->queue;
     queued->state = GR_TASK_READY;
     gr_list_remove(&queued->link);
     gr_list_append(queued->task.state ? place_to_resume(queue, &queued->task) : &queue->ready,
@@ -84,7 +84,7 @@ static void stake(gr_queued_task *queued)
     }
     chain->busy = true;
     queued->queue->load += weight_of(chain);
-    queued->task.capture = chain->capture;
+    queued->task.graph = chain->graph;
     /* A client that rewrites its index in flight can make a kernel skip part of the result. */
     if (chain->slot)
         memset(chain->slot, 0, chain->inline_bytes);
@@ -101,7 +101,7 @@ static void unstake(gr_queued_task *queued)
     queued->queue->load -= weight_of(chain);
 }
 
-static void advance(gr_scheduler *scheduler, gr_queue *queue)
+static void advance(gr_scheduler *scheduler, gr_connection_queue *queue)
 {
     while (!queue->blocked && queue->load < WINDOW && !gr_list_empty(&queue->waiting)) {
         gr_queued_task *queued = first_of(&queue->waiting);
@@ -112,7 +112,7 @@ static void advance(gr_scheduler *scheduler, gr_queue *queue)
     }
 }
 
-void gr_scheduler_add(gr_scheduler *scheduler, gr_queue *queue, gr_queued_task *queued,
+void gr_scheduler_add(gr_scheduler *scheduler, gr_connection_queue *queue, gr_queued_task *queued,
                       gr_chain *chain, bool held)
 {
     /* Field by field: most of the struct is room for a message. */
@@ -134,7 +134,7 @@ void gr_scheduler_add(gr_scheduler *scheduler, gr_queue *queue, gr_queued_task *
     advance(scheduler, queue);
 }
 
-void gr_scheduler_unhold(gr_scheduler *scheduler, gr_queued_task *queued)
+void gr_scheduler_release(gr_scheduler *scheduler, gr_queued_task *queued)
 {
     queued->held = false;
     advance(scheduler, queued->queue);
@@ -142,7 +142,7 @@ void gr_scheduler_unhold(gr_scheduler *scheduler, gr_queued_task *queued)
 
 void gr_scheduler_end(gr_scheduler *scheduler, gr_queued_task *queued)
 {
-    gr_queue *queue = queued->queue;
+    gr_connection_queue *queue = queued->queue;
     gr_list waiters;
     gr_list_init(&waiters);
     gr_list_splice(&waiters, &queued->waiters);
@@ -176,24 +176,24 @@ void gr_scheduler_cancel(gr_scheduler *scheduler, gr_queued_task *queued)
     gr_scheduler_end(scheduler, queued);
 }
 
-void gr_scheduler_forget(gr_scheduler *scheduler)
+void gr_scheduler_fail_all(gr_scheduler *scheduler)
 {
     gr_list_splice(&scheduler->turns, &scheduler->refused);
     while (!gr_list_empty(&scheduler->running) || !gr_list_empty(&scheduler->turns)) {
         gr_queued_task *queued =
             first_of(gr_list_empty(&scheduler->running)
-                         ? &GR_CONTAINER(scheduler->turns.next, gr_queue, turn)->ready
+                         ? &GR_CONTAINER(scheduler->turns.next, gr_connection_queue, turn)->ready
                          : &scheduler->running);
         gr_error_set(&queued->task.error, GPUREDUCE_DEVICE_FAULT, "the device has failed");
         gr_scheduler_end(scheduler, queued);
     }
 }
 
-void gr_scheduler_offer(gr_scheduler *scheduler)
+void gr_scheduler_submit(gr_scheduler *scheduler)
 {
     gr_backend *backend = scheduler->backend;
     for (gr_list *turn; (turn = gr_list_pop(&scheduler->turns));) {
-        gr_queue *queue = GR_CONTAINER(turn, gr_queue, turn);
+        gr_connection_queue *queue = GR_CONTAINER(turn, gr_connection_queue, turn);
         gr_queued_task *queued = first_of(&queue->ready);
         bool had_reserved = queued->task.reserved;
         if (!backend->ops->submit(backend, &queued->task)) {
@@ -212,7 +212,7 @@ void gr_scheduler_offer(gr_scheduler *scheduler)
 
 size_t gr_scheduler_dispatch(gr_scheduler *scheduler)
 {
-    gr_scheduler_offer(scheduler);
+    gr_scheduler_submit(scheduler);
     size_t count = scheduler->offered;
     scheduler->offered = 0;
     if (count)
@@ -241,9 +241,9 @@ bool gr_scheduler_collect(gr_scheduler *scheduler)
     return true;
 }
 
-void gr_queue_init(gr_queue *queue)
+void gr_connection_queue_init(gr_connection_queue *queue)
 {
-    *queue = (gr_queue){0};
+    *queue = (gr_connection_queue){0};
     gr_list_init(&queue->waiting);
     gr_list_init(&queue->ready);
     gr_list_init(&queue->turn);

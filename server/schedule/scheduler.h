@@ -14,13 +14,13 @@
 #include "server/schedule/bind.h"
 
 /* One connection's tasks. */
-typedef struct gr_queue {
+typedef struct gr_connection_queue {
     gr_list waiting; /* not yet staked */
     gr_list ready;   /* free to run, or between slices */
     bool blocked;    /* its newest staked task waits for another */
     unsigned load;   /* of those staked */
     gr_list turn;
-} gr_queue;
+} gr_connection_queue;
 
 typedef enum gr_task_state {
     GR_TASK_WAITING,
@@ -31,7 +31,7 @@ typedef enum gr_task_state {
 
 typedef struct gr_queued_task {
     gr_chain *chain;
-    gr_queue *queue;
+    gr_connection_queue *queue;
     gr_task_state state;
     bool held; /* keeps its place, but may not start */
     bool cancelled;
@@ -53,11 +53,11 @@ typedef struct gr_scheduler {
 
 void gr_scheduler_init(gr_scheduler *scheduler, gr_backend *backend,
                        void (*ended)(gr_queued_task *));
-void gr_queue_init(gr_queue *queue);
+void gr_connection_queue_init(gr_connection_queue *queue);
 
-void gr_scheduler_add(gr_scheduler *scheduler, gr_queue *queue, gr_queued_task *queued,
+void gr_scheduler_add(gr_scheduler *scheduler, gr_connection_queue *queue, gr_queued_task *queued,
                       gr_chain *chain, bool held);
-void gr_scheduler_unhold(gr_scheduler *scheduler, gr_queued_task *queued);
+void gr_scheduler_release(gr_scheduler *scheduler, gr_queued_task *queued);
 
 /* Ends the task as cancelled: now, or after its slice. One that has committed runs to its end. */
 void gr_scheduler_cancel(gr_scheduler *scheduler, gr_queued_task *queued);
@@ -66,10 +66,10 @@ void gr_scheduler_cancel(gr_scheduler *scheduler, gr_queued_task *queued);
 void gr_scheduler_end(gr_scheduler *scheduler, gr_queued_task *queued);
 
 /* After the back end has failed: ends the tasks that it has, or was about to get. */
-void gr_scheduler_forget(gr_scheduler *scheduler);
+void gr_scheduler_fail_all(gr_scheduler *scheduler);
 
 /* Hands ready tasks to the back end, which may start some of them at once. */
-void gr_scheduler_offer(gr_scheduler *scheduler);
+void gr_scheduler_submit(gr_scheduler *scheduler);
 
 /* The same, and starts all that were offered. Gives their number. */
 size_t gr_scheduler_dispatch(gr_scheduler *scheduler);

@@ -33,7 +33,7 @@ bool gr_driver_submit(gr_driver *driver, gr_task *task)
 gr_task *gr_driver_wait(gr_driver *driver)
 {
     for (;;) {
-        driver->backend->ops->rest(driver->backend);
+        driver->backend->ops->prepare_to_sleep(driver->backend);
         gr_task *task = driver->backend->ops->poll(driver->backend);
         if (task)
             return task;

@@ -131,24 +131,24 @@ TEST(a_task_that_waits_for_scratch_is_not_overtaken)
 {
     fixture *f = fixture_new(1, 24 * LOOKUPS);
     gr_task *first = large_task(f, 0, 0);
-    gr_task *hungry = large_task(f, 1, 0);
-    gr_task *modest = large_task(f, 2, 0);
+    gr_task *large_one = large_task(f, 1, 0);
+    gr_task *smaller = large_task(f, 2, 0);
     f->steps[2].job.gather.rows = f->steps[2].job.index.rows = LOOKUPS / 16;
     assert_true(gr_driver_submit(&f->driver, first));
     assert_false(gr_driver_wait(&f->driver)->finished);
-    assert_int_equal(gr_driver_finish(&f->driver, modest), GPUREDUCE_OK);
+    assert_int_equal(gr_driver_finish(&f->driver, smaller), GPUREDUCE_OK);
 
-    assert_false(gr_driver_submit(&f->driver, hungry));
-    assert_false(gr_driver_submit(&f->driver, modest));
+    assert_false(gr_driver_submit(&f->driver, large_one));
+    assert_false(gr_driver_submit(&f->driver, smaller));
 
     /* A task that was cancelled while it waited is not offered again, and holds nobody up. */
     assert_true(gr_driver_submit(&f->driver, first));
     assert_false(gr_driver_wait(&f->driver)->finished);
-    assert_int_equal(gr_driver_finish(&f->driver, modest), GPUREDUCE_OK);
+    assert_int_equal(gr_driver_finish(&f->driver, smaller), GPUREDUCE_OK);
 
-    assert_false(gr_driver_submit(&f->driver, hungry));
+    assert_false(gr_driver_submit(&f->driver, large_one));
     f->driver.backend->ops->abandon(f->driver.backend, first);
-    assert_int_equal(gr_driver_finish(&f->driver, hungry), GPUREDUCE_OK);
+    assert_int_equal(gr_driver_finish(&f->driver, large_one), GPUREDUCE_OK);
     check_totals(f, 1, 1);
     fixture_free(f);
 }
@@ -211,19 +211,19 @@ TEST(a_fault_stops_the_chain)
 }
 
 /* Runs a task that needs `bytes`, at `now_ms` by the test's own clock. */
-static int borrow(gr_scratch_pool *pool, uint64_t bytes, int64_t now_ms)
+static int borrow(gr_host_pool *pool, uint64_t bytes, int64_t now_ms)
 {
-    gr_scratch *block = gr_scratch_take(pool, bytes);
+    gr_host_block *block = gr_host_pool_take(pool, bytes);
     assert_non_null(block);
-    gr_scratch_give_back(pool, block, now_ms);
-    return gr_scratch_age(pool, now_ms);
+    gr_host_pool_give_back(pool, block, now_ms);
+    return gr_host_pool_evict_idle(pool, now_ms);
 }
 
 TEST(a_large_block_goes_back_under_light_traffic)
 {
     enum { LARGE = 64 << 20, SMALL = 1 << 20 };
     gr_backend_counters counters = {0};
-    gr_scratch_pool pool = {.limit = 1 << 30, .counters = &counters};
+    gr_host_pool pool = {.limit = 1 << 30, .counters = &counters};
     int64_t now_ms = 0;
     for (int second = 0; second < 5; second++)
         assert_int_equal(borrow(&pool, LARGE, now_ms += 1000), GR_SCRATCH_IDLE_MS);
@@ -234,9 +234,9 @@ TEST(a_large_block_goes_back_under_light_traffic)
         borrow(&pool, SMALL, now_ms += 1000);
     assert_int_equal(counters.scratch_bytes, SMALL);
     assert_int_equal(counters.scratch_allocations, 2);
-    assert_int_equal(gr_scratch_age(&pool, now_ms + GR_SCRATCH_IDLE_MS), -1);
+    assert_int_equal(gr_host_pool_evict_idle(&pool, now_ms + GR_SCRATCH_IDLE_MS), -1);
     assert_int_equal(counters.scratch_bytes, 0);
-    gr_scratch_free(pool.evicted);
+    gr_host_blocks_free(pool.evicted);
 }
 
 static int64_t cpu_time_us(void)
@@ -250,7 +250,7 @@ TEST(idle_threads_sleep)
 {
     fixture *f = fixture_new(4, 0);
     assert_int_equal(gr_driver_finish(&f->driver, small_task(f, 0)), GPUREDUCE_OK);
-    assert_int_equal(f->driver.backend->ops->rest(f->driver.backend), -1);
+    assert_int_equal(f->driver.backend->ops->prepare_to_sleep(f->driver.backend), -1);
     usleep(50000);
     int64_t before = cpu_time_us();
     usleep(200000);

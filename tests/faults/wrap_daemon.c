@@ -62,15 +62,15 @@ static void release(gr_backend *backend, const gr_device_memory *memory)
     real.release(backend, memory);
 }
 
-static gpureduce_status capture(gr_backend *backend, const gr_step *steps, size_t count,
-                                gr_capture **made, gr_error *error)
+static gpureduce_status graph_new(gr_backend *backend, const gr_step *steps, size_t count,
+                                  gr_chain_graph **made, gr_error *error)
 {
     (void)backend, (void)steps, (void)count;
-    *made = refuse("capture", error) ? NULL : (gr_capture *)&stand_in;
+    *made = refuse("capture", error) ? NULL : (gr_chain_graph *)&stand_in;
     return *made ? hold(GPUREDUCE_OK) : error->status;
 }
 
-static void capture_free(gr_backend *backend, gr_capture *made)
+static void graph_free(gr_backend *backend, gr_chain_graph *made)
 {
     (void)backend, (void)made;
     gr_board->held[GR_BACKEND_OBJECTS]--;
@@ -119,9 +119,9 @@ static gpureduce_status adopt(gr_backend **backend, gpureduce_status status, boo
     faulty.release = release;
     faulty.submit = submit;
     faulty.poll = poll_task;
-    if (!real.capture) {
-        faulty.capture = capture;
-        faulty.capture_free = capture_free;
+    if (!real.graph_new) {
+        faulty.graph_new = graph_new;
+        faulty.graph_free = graph_free;
     }
     (*backend)->ops = &faulty;
     return GPUREDUCE_OK;

@@ -60,8 +60,8 @@ static void release(gr_backend *backend, const gr_device_memory *memory)
 }
 
 /* A capture is a copy of its steps, so that a stale one shows. */
-static gpureduce_status capture(gr_backend *backend, const gr_step *steps, size_t count,
-                                gr_capture **made, gr_error *error)
+static gpureduce_status graph_new(gr_backend *backend, const gr_step *steps, size_t count,
+                                  gr_chain_graph **made, gr_error *error)
 {
     (void)error;
     void *copy = malloc(count * sizeof *steps);
@@ -71,7 +71,7 @@ static gpureduce_status capture(gr_backend *backend, const gr_step *steps, size_
     return GPUREDUCE_OK;
 }
 
-static void capture_free(gr_backend *backend, gr_capture *made)
+static void graph_free(gr_backend *backend, gr_chain_graph *made)
 {
     unpin(backend, made);
     free(made);
@@ -117,9 +117,9 @@ static void plan_step(gr_task *task, size_t step)
     const gpureduce_job *job = &task->steps[step].job;
     gr_error error;
     GR_EXPECT(gr_job_check(job, &error) == GPUREDUCE_OK);
-    if (task->capture)
+    if (task->graph)
         GR_EACH_ROLE (role, gr_job_roles(job))
-            GR_EXPECT(gr_job_array(&((const gr_step *)task->capture)[step].job, (int)role)->data ==
+            GR_EXPECT(gr_job_array(&((const gr_step *)task->graph)[step].job, (int)role)->data ==
                       gr_job_array(job, (int)role)->data);
     own->step = task->failed_step = step;
     if (gr_cpu_cost(job) > MOST_COST || gr_cpu_compile(&own->run, gr_cpu_simd(), job, own->scratch,
@@ -201,7 +201,7 @@ static void flush(gr_backend *backend)
     (void)backend;
 }
 
-static int rest(gr_backend *backend)
+static int prepare_to_sleep(gr_backend *backend)
 {
     gr_stepper_step(backend, 0);
     return -1;
@@ -215,13 +215,13 @@ gpureduce_status gr_stepper_new(const gr_backend_config *config, gr_backend **ba
                                        .unpin = unpin,
                                        .allocate = allocate,
                                        .release = release,
-                                       .capture = capture,
-                                       .capture_free = capture_free,
+                                       .graph_new = graph_new,
+                                       .graph_free = graph_free,
                                        .submit = submit,
                                        .flush = flush,
                                        .poll = poll_task,
                                        .abandon = abandon,
-                                       .rest = rest};
+                                       .prepare_to_sleep = prepare_to_sleep};
     (void)config, (void)error;
     stepper *self = calloc(1, sizeof *self);
     GR_EXPECT(self);

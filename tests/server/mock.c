@@ -61,8 +61,8 @@ static void release(gr_backend *backend, const gr_device_memory *memory)
     mock.allocations--;
 }
 
-static gpureduce_status capture(gr_backend *backend, const gr_step *steps, size_t count,
-                                gr_capture **made, gr_error *error)
+static gpureduce_status graph_new(gr_backend *backend, const gr_step *steps, size_t count,
+                                  gr_chain_graph **made, gr_error *error)
 {
     (void)backend, (void)steps, (void)count, (void)error;
     *made = malloc(1);
@@ -70,11 +70,11 @@ static gpureduce_status capture(gr_backend *backend, const gr_step *steps, size_
     return GPUREDUCE_OK;
 }
 
-static void capture_free(gr_backend *backend, gr_capture *made)
+static void graph_free(gr_backend *backend, gr_chain_graph *made)
 {
     (void)backend;
     for (size_t i = 0; i < mock.in_flight_count; i++)
-        REQUIRE(mock.in_flight[i]->capture != made);
+        REQUIRE(mock.in_flight[i]->graph != made);
     free(made);
     mock.captures--;
 }
@@ -119,7 +119,7 @@ static void abandon(gr_backend *backend, gr_task *task)
     mock.abandoned++;
 }
 
-static int rest(gr_backend *backend)
+static int prepare_to_sleep(gr_backend *backend)
 {
     (void)backend;
     return -1;
@@ -128,9 +128,9 @@ static int rest(gr_backend *backend)
 static gpureduce_status mock_new(const gr_backend_config *config, gr_backend **backend,
                                  gr_error *error)
 {
-    static const gr_backend_ops ops = {destroy, pin,        unpin,   allocate,     NULL,
-                                       NULL,    release,    capture, capture_free, submit,
-                                       flush,   poll_ended, abandon, rest};
+    static const gr_backend_ops ops = {destroy, pin,        unpin,     allocate,        NULL,
+                                       NULL,    release,    graph_new, graph_free,      submit,
+                                       flush,   poll_ended, abandon,   prepare_to_sleep};
     (void)config, (void)error;
     mock = (mock_backend){.base = {.ops = &ops, .name = "mock", .device_bytes = 1 << 30},
                           .room = MOCK_MAX_TASKS};

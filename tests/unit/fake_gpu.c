@@ -11,7 +11,7 @@
 #include <sys/param.h>
 #include <sys/prctl.h>
 
-enum { MOST_RUNNING = 16, LAUNCH_US = 3 };
+enum { MAX_RUNNING = 16, LAUNCH_US = 3 };
 
 /* A launch's arguments, and all there is to a graph. */
 typedef struct work {
@@ -24,10 +24,11 @@ typedef struct work {
 
 fake_gpu gpu;
 static gr_random seed;
-static work running[MOST_RUNNING];
+static work running[MAX_RUNNING];
 static size_t running_count;
-static bool resident; /* the mailboxes' kernels never leave, and answer each slot by itself */
-static char anything; /* stands for every stream, node and pool */
+static bool
+    persistent_kernel; /* the mailboxes' kernels never leave, and answer each slot by itself */
+static char anything;  /* stands for every stream, node and pool */
 
 void fake_gpu_reset(void)
 {
@@ -68,13 +69,13 @@ static cudaError_t start(work what)
     gpu.now_us += LAUNCH_US;
     if (what.mailbox) {
         uint64_t ends_us = end_within(FAKE_BATCH_US);
-        for (int slot = 0; slot < GR_MAIL_SLOTS; slot++)
-            if (what.mailbox->slots[slot].answer[0] == UINT64_MAX)
-                what.mailbox->slots[slot].answer[0] = ends_us;
+        for (int slot = 0; slot < GR_MAILBOX_SLOTS; slot++)
+            if (what.mailbox->slots[slot].response[0] == UINT64_MAX)
+                what.mailbox->slots[slot].response[0] = ends_us;
     } else if (what.completion) {
         if (refuses())
             return cudaErrorInvalidValue;
-        assert_true(running_count < MOST_RUNNING);
+        assert_true(running_count < MAX_RUNNING);
         for (size_t i = 0; i < running_count && what.scratch; i++)
             assert_ptr_not_equal(running[i].scratch, what.scratch);
         what.ends_us = end_within(what.is_long ? FAKE_SLICE_US : FAKE_SHORT_US);
@@ -82,7 +83,7 @@ static cudaError_t start(work what)
         unsigned short_ones = 0;
         for (size_t i = 0; i < running_count; i++)
             short_ones += !running[i].is_long;
-        gpu.most_short = MAX(gpu.most_short, short_ones);
+        gpu.max_short = MAX(gpu.max_short, short_ones);
     }
     return cudaSuccess;
 }
@@ -101,7 +102,7 @@ gr_step fake_job(uint64_t scratch_bytes, unsigned slices)
     return (gr_step){.job.x = {.rows = scratch_bytes, .cols = slices}};
 }
 
-gr_step fake_mail(unsigned parts)
+gr_step fake_request(unsigned parts)
 {
     return (gr_step){.job.groups = parts};
 }
@@ -161,27 +162,27 @@ cudaError_t gr_cuda_start(const gr_cuda_launch *launch, cudaStream_t stream)
     return start(what);
 }
 
-unsigned gr_mail_parts(const gpureduce_job *job, uint32_t host_roles)
+unsigned gr_mailbox_parts(const gpureduce_job *job, uint32_t host_roles)
 {
     return (unsigned)job->groups;
 }
 
-void gr_mail_post(gr_mail_slot *slot, const gpureduce_job *job, uint32_t host_roles, unsigned part,
-                  unsigned parts)
+void gr_mailbox_write_request(gr_mailbox_slot *slot, const gpureduce_job *job, uint32_t host_roles,
+                              unsigned part, unsigned parts)
 {
-    slot->answer[0] = resident ? end_within(FAKE_BATCH_US) : UINT64_MAX;
+    slot->response[0] = persistent_kernel ? end_within(FAKE_BATCH_US) : UINT64_MAX;
 }
 
-bool gr_mail_collect(const gr_mail_slot *slot, const gpureduce_job *job, uint32_t host_roles,
-                     gpureduce_fault *fault)
+bool gr_mailbox_read_response(const gr_mailbox_slot *slot, const gpureduce_job *job,
+                              uint32_t host_roles, gpureduce_fault *fault)
 {
-    return slot->answer[0] <= gpu.now_us;
+    return slot->response[0] <= gpu.now_us;
 }
 
-gr_cuda_launch gr_mail_launch(gr_mailbox *mailbox, gr_mailbox_state *state, uint32_t linger_ns,
-                              uint32_t life_ns)
+gr_cuda_launch gr_mailbox_launch(gr_mailbox *mailbox, gr_mailbox_state *state,
+                                 uint32_t idle_timeout_ns, uint32_t lifetime_ns)
 {
-    resident = linger_ns != 0;
+    persistent_kernel = idle_timeout_ns != 0;
     return launch_of((work){.mailbox = mailbox});
 }
 
@@ -190,7 +191,7 @@ gr_cuda_launch gr_mail_launch(gr_mailbox *mailbox, gr_mailbox_state *state, uint
 static cudaError_t note_slack(void)
 {
     int slack_ns = prctl(PR_GET_TIMERSLACK);
-    gpu.most_slack_ns = MAX(gpu.most_slack_ns, slack_ns);
+    gpu.max_slack_ns = MAX(gpu.max_slack_ns, slack_ns);
     return cudaSuccess;
 }
 

@@ -15,8 +15,8 @@ typedef struct fake_gpu {
     uint64_t used_bytes, mapped_bytes; /* of the memory pool, which unmaps only when trimmed */
     unsigned refuse_in; /* if set, the call that counts this down to 0 fails to start a job */
     unsigned trims, rewrites;
-    unsigned most_short;                 /* short slices that ran at once */
-    int context_slack_ns, most_slack_ns; /* of the caller: in cudaSetDevice(), and in other calls */
+    unsigned max_short;                 /* short slices that ran at once */
+    int context_slack_ns, max_slack_ns; /* of the caller: in cudaSetDevice(), and in other calls */
 } fake_gpu;
 
 extern fake_gpu gpu;
@@ -28,6 +28,6 @@ void fake_gpu_pass(uint64_t us);
 
 /* A job for a lane, which is short if it has no slices, and one for a mailbox. */
 gr_step fake_job(uint64_t scratch_bytes, unsigned slices);
-gr_step fake_mail(unsigned parts);
+gr_step fake_request(unsigned parts);
 
 #endif

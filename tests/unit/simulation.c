@@ -3,10 +3,10 @@
 #include <sys/param.h>
 
 gr_backend *backend;
-client clients[MOST_CLIENTS];
+client clients[MAX_CLIENTS];
 size_t client_count;
 uint64_t turn_us;
-bool may_rest;
+bool may_sleep;
 static gr_scheduler scheduler;
 
 static void answer(gr_queued_task *queued)
@@ -27,17 +27,19 @@ static void wake(void *context)
     (void)context;
 }
 
-void open_backend_with(uint64_t scratch_limit, bool resident)
+void open_backend_with(uint64_t scratch_limit, bool persistent_kernel)
 {
-    gr_backend_config config = {
-        .batching = true, .resident = resident, .scratch_limit = scratch_limit, .wake = wake};
+    gr_backend_config config = {.batching = true,
+                                .persistent_kernel = persistent_kernel,
+                                .scratch_limit = scratch_limit,
+                                .wake = wake};
     gr_error error;
     fake_gpu_reset();
     assert_int_equal(gr_cuda_backend_new(&config, &backend, &error), GPUREDUCE_OK);
     gr_scheduler_init(&scheduler, backend, answer);
     client_count = 0;
     turn_us = 20;
-    may_rest = true;
+    may_sleep = true;
 }
 
 void open_backend(uint64_t scratch_limit)
@@ -47,11 +49,11 @@ void open_backend(uint64_t scratch_limit)
 
 client *add(gr_step step, int64_t pause_us)
 {
-    assert_true(client_count < MOST_CLIENTS);
+    assert_true(client_count < MAX_CLIENTS);
     client *own = &clients[client_count++];
     *own = (client){.step = step, .pause_us = pause_us};
     own->chain = (gr_chain){.steps = &own->step, .step_count = 1};
-    gr_queue_init(&own->queue);
+    gr_connection_queue_init(&own->queue);
     own->connection = &own->queue;
     return own;
 }
@@ -66,9 +68,9 @@ client *add_prepared(gr_step step, int64_t pause_us)
 {
     client *own = add(step, pause_us);
     gr_error error;
-    assert_int_equal(backend->ops->capture(backend, &own->step, 1, &own->chain.capture, &error),
+    assert_int_equal(backend->ops->graph_new(backend, &own->step, 1, &own->chain.graph, &error),
                      GPUREDUCE_OK);
-    assert_non_null(own->chain.capture);
+    assert_non_null(own->chain.graph);
     return own;
 }
 
@@ -86,8 +88,8 @@ void turn(void)
         }
     }
     gr_scheduler_dispatch(&scheduler);
-    if (may_rest && gr_list_empty(&scheduler.running))
-        backend->ops->rest(backend);
+    if (may_sleep && gr_list_empty(&scheduler.running))
+        backend->ops->prepare_to_sleep(backend);
 }
 
 void run_for(int64_t us)
@@ -113,20 +115,20 @@ int close_backend(void **state)
 {
     (void)state;
     gpu.hung = false;
-    may_rest = true;
+    may_sleep = true;
     turn_us = MS;
     for (size_t i = 0; i < client_count; i++)
         stop(&clients[i]);
     run_for(100L * MS);
     for (size_t i = 0; i < client_count; i++) {
         assert_false(clients[i].waiting);
-        backend->ops->capture_free(backend, clients[i].chain.capture);
+        backend->ops->graph_free(backend, clients[i].chain.graph);
     }
-    for (int due_ms, naps = 0; (due_ms = backend->ops->rest(backend)) >= 0; naps++) {
-        assert_in_range(naps, 0, MOST_CLIENTS);
+    for (int due_ms, naps = 0; (due_ms = backend->ops->prepare_to_sleep(backend)) >= 0; naps++) {
+        assert_in_range(naps, 0, MAX_CLIENTS);
         fake_gpu_pass((uint64_t)due_ms * MS);
     }
-    assert_in_range(gpu.mapped_bytes, 0, STOCK_MIB * MIB);
+    assert_in_range(gpu.mapped_bytes, 0, RESERVE_MIB * MIB);
     backend->ops->destroy(backend);
     assert_int_equal(gpu.mapped_bytes, 0);
     return 0;

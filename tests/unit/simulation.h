@@ -7,12 +7,12 @@
 #include "tests/support/unit.h"
 #include "tests/unit/fake_gpu.h"
 
-enum { MS = 1000, SECOND = 1000000, NEVER = -1, MOST_CLIENTS = 160, STOCK_MIB = 32 };
+enum { MS = 1000, SECOND = 1000000, NEVER = -1, MAX_CLIENTS = 160, RESERVE_MIB = 32 };
 
 /* It has one job at a time. Several on one connection make a pipeline. */
 typedef struct client {
     gr_queued_task queued;
-    gr_queue queue, *connection; /* its own queue, or one that it shares */
+    gr_connection_queue queue, *connection; /* its own queue, or one that it shares */
     gr_chain chain;
     gr_step step;
     int64_t pause_us; /* between an answer and its next job, or NEVER */
@@ -22,13 +22,13 @@ typedef struct client {
 } client;
 
 extern gr_backend *backend;
-extern client clients[MOST_CLIENTS];
+extern client clients[MAX_CLIENTS];
 extern size_t client_count;
 extern uint64_t turn_us; /* of the daemon's loop */
-extern bool may_rest;
+extern bool may_sleep;
 
 void open_backend(uint64_t scratch_limit);
-void open_backend_with(uint64_t scratch_limit, bool resident);
+void open_backend_with(uint64_t scratch_limit, bool persistent_kernel);
 
 /* A teardown. Whatever went before, the back end has to end up with no more than its stock, and
  * then sleep. */

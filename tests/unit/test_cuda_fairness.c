@@ -12,14 +12,14 @@
 #include <sys/param.h>
 
 enum {
-    SHORT_LANES = 8,
-    LONG_LANES = 4,
+    SHORT_STREAMS = 8,
+    LONG_STREAMS = 4,
     ENDLESS = 1000000,
     LAUNCHES_US = 60,   /* in one turn, at most */
     START_TURNS = 2500, /* within which every client begins */
 };
 
-typedef enum kind { LETTER, SHORT, LONG, KINDS } kind;
+typedef enum kind { REQUEST, SHORT, LONG, KINDS } kind;
 
 /* What is known of a client beyond the rig's. */
 typedef struct watch {
@@ -31,7 +31,7 @@ typedef struct watch {
     uint64_t since_us; /* when its present wait began */
 } watch;
 
-static watch watches[MOST_CLIENTS];
+static watch watches[MAX_CLIENTS];
 static uint64_t mixes = 150, seed = 1;
 
 /* ---- Mixes ---- */
@@ -58,8 +58,8 @@ static void add_random(gr_random *random, kind which, bool with_scratch)
     if (gr_random_one_in(random, 8))
         own->patience_us = draw_scale(random, 18);
 
-    gr_step step = which == LETTER
-                       ? fake_mail(gr_random_one_in(random, 16) ? 16 : draw_scale(random, 2))
+    gr_step step = which == REQUEST
+                       ? fake_request(gr_random_one_in(random, 16) ? 16 : draw_scale(random, 2))
                        : fake_job(own->scratch_bytes, own->slices);
     int64_t pause_us = gr_random_one_in(random, 4) ? (int64_t)draw_scale(random, 16) : 0;
     client *added = prepared ? add_prepared(step, pause_us) : add(step, pause_us);
@@ -76,7 +76,7 @@ static void open_mix(void)
     bool has_long = !gr_random_one_in(&random, 4);
     turn_us = has_long ? 40 : 2;
     for (uint64_t left = gr_random_below(&random, has_long ? 8 : 128); left; left--)
-        add_random(&random, LETTER, false);
+        add_random(&random, REQUEST, false);
     for (uint64_t left = gr_random_below(&random, 20); left; left--)
         add_random(&random, SHORT, false);
     /* Fewer than may have begun, past which a job waits for the whole of another. */
@@ -97,10 +97,10 @@ static void open_mix(void)
 typedef struct load {
     unsigned jobs[KINDS];
     bool takes_scratch;
-    unsigned most_held_slices;
+    unsigned max_held_slices;
 } load;
 
-static load load_of(const gr_queue *connection)
+static load load_of(const gr_connection_queue *connection)
 {
     load sum = {0};
     for (size_t i = 0; i < client_count; i++) {
@@ -109,7 +109,7 @@ static load load_of(const gr_queue *connection)
         sum.jobs[watches[i].kind]++;
         if (watches[i].scratch_bytes) {
             sum.takes_scratch = true;
-            sum.most_held_slices = MAX(sum.most_held_slices, watches[i].slices);
+            sum.max_held_slices = MAX(sum.max_held_slices, watches[i].slices);
         }
     }
     return sum;
@@ -125,15 +125,15 @@ static void find_rounds(uint64_t round_us[KINDS])
         for (int which = 0; which < KINDS; which++)
             connections[which] += own.jobs[which] != 0;
     }
-    round_us[LETTER] = (1 + connections[LETTER]) * (FAKE_BATCH_US + lag_us);
-    round_us[SHORT] = (1 + howmany(connections[SHORT], SHORT_LANES)) * (FAKE_SHORT_US + lag_us);
-    round_us[LONG] = (1 + howmany(connections[LONG], LONG_LANES)) * (FAKE_SLICE_US + lag_us);
+    round_us[REQUEST] = (1 + connections[REQUEST]) * (FAKE_BATCH_US + lag_us);
+    round_us[SHORT] = (1 + howmany(connections[SHORT], SHORT_STREAMS)) * (FAKE_SHORT_US + lag_us);
+    round_us[LONG] = (1 + howmany(connections[LONG], LONG_STREAMS)) * (FAKE_SLICE_US + lag_us);
 }
 
 /* A connection's turns go round its begun jobs, of which it has no more than there are lanes. */
 static uint64_t slice_bound(const load *own, const uint64_t round_us[KINDS])
 {
-    return MIN(own->jobs[LONG], LONG_LANES) * round_us[LONG];
+    return MIN(own->jobs[LONG], LONG_STREAMS) * round_us[LONG];
 }
 
 /* The jobs that hold scratch memory end, and then one of each connection that is ahead in line. */
@@ -145,7 +145,7 @@ static uint64_t scratch_bound(const uint64_t round_us[KINDS])
         load own = load_of(&clients[i].queue);
         if (!own.takes_scratch)
             continue;
-        uint64_t hold_us = round_us[SHORT] + own.most_held_slices * slice_bound(&own, round_us);
+        uint64_t hold_us = round_us[SHORT] + own.max_held_slices * slice_bound(&own, round_us);
         longest_us = MAX(longest_us, hold_us);
         line_us += hold_us;
     }
@@ -187,8 +187,8 @@ static bool is_behind_its_own(const client *own)
 static void check(client *own, watch *watched)
 {
     bool begun = own->queued.task.state;
-    bool on_lane = own->queued.state == GR_TASK_RUNNING && watched->kind != LETTER;
-    if (!own->waiting || on_lane || (!begun && is_behind_its_own(own)))
+    bool on_stream = own->queued.state == GR_TASK_RUNNING && watched->kind != REQUEST;
+    if (!own->waiting || on_stream || (!begun && is_behind_its_own(own)))
         watched->since_us = gpu.now_us;
     uint64_t bound_us = begun ? watched->slice_bound_us : watched->start_bound_us;
     if (gpu.now_us - MAX(watched->since_us, own->sent_us) > bound_us)

@@ -15,7 +15,7 @@ TEST(only_the_context_is_made_with_timer_slack)
     int own_slack_ns = prctl(PR_GET_TIMERSLACK);
     open_backend(0);
     assert_int_equal(gpu.context_slack_ns, 900000000);
-    assert_int_equal(gpu.most_slack_ns, own_slack_ns);
+    assert_int_equal(gpu.max_slack_ns, own_slack_ns);
     assert_int_equal(prctl(PR_GET_TIMERSLACK), own_slack_ns);
 }
 
@@ -23,28 +23,28 @@ TEST(full_batches_do_not_starve_a_small_one)
 {
     open_backend(0);
     turn_us = 1;
-    client *small = add(fake_mail(1), 10);
-    add_many(12, fake_mail(16), 10);
+    client *small = add(fake_request(1), 10);
+    add_many(12, fake_request(16), 10);
     run_for(100L * MS);
     assert_in_range(small->worst_us, 1, 10 * FAKE_BATCH_US);
 }
 
-TEST(small_letters_do_not_starve_one_that_fills_a_mailbox)
+TEST(small_requests_do_not_starve_one_that_fills_a_mailbox)
 {
     open_backend_with(0, true);
     turn_us = 1;
-    add_many(40, fake_mail(3), 0);
-    client *large = add(fake_mail(16), 10);
+    add_many(40, fake_request(3), 0);
+    client *large = add(fake_request(16), 10);
     run_for(10L * MS);
     assert_in_range(large->worst_us, 1, 10 * FAKE_BATCH_US);
 }
 
-TEST(letters_wait_to_share_a_launch)
+TEST(requests_wait_to_share_a_launch)
 {
     open_backend(0);
     turn_us = 1;
     for (int i = 0; i < 8; i++) {
-        add(fake_mail(1), NEVER);
+        add(fake_request(1), NEVER);
         turn();
     }
     run_for(MS);
@@ -117,7 +117,7 @@ static void expect_overlap_after_one_job_at(uint64_t scratch_limit)
     run_one_large_job(scratch_limit);
     add_many(8, fake_job(MIB, 0), 0);
     run_for(10L * MS);
-    assert_int_equal(gpu.most_short, 8);
+    assert_int_equal(gpu.max_short, 8);
 }
 
 TEST(small_jobs_overlap_after_one_at_a_low_limit)
@@ -132,7 +132,7 @@ TEST(small_jobs_overlap_after_one_at_the_limit)
     assert_int_equal(gpu.mapped_bytes, 64 * MIB);
 }
 
-TEST(an_evicted_capture_takes_room_from_a_spare_block)
+TEST(an_evicted_graph_takes_room_from_a_spare_block)
 {
     open_backend(1024 * MIB);
     client *prepared = add_prepared(fake_job(MIB, 0), NEVER);
@@ -162,17 +162,17 @@ TEST(large_scratch_goes_back_under_light_traffic)
     run_one_large_job(40000 * MIB);
     add(fake_job(MIB, 0), SECOND);
     run_for(3L * SECOND);
-    assert_int_equal(gpu.mapped_bytes, STOCK_MIB * MIB);
+    assert_int_equal(gpu.mapped_bytes, RESERVE_MIB * MIB);
 }
 
-TEST(large_scratch_goes_back_though_the_loop_never_rests)
+TEST(large_scratch_goes_back_though_the_loop_never_sleeps)
 {
     open_backend(0);
-    may_rest = false;
+    may_sleep = false;
     run_one_large_job(40000 * MIB);
     add_many(4, fake_job(MIB, 0), 0);
     run_for(3L * SECOND);
-    assert_int_equal(gpu.mapped_bytes, STOCK_MIB * MIB);
+    assert_int_equal(gpu.mapped_bytes, RESERVE_MIB * MIB);
     assert_int_equal(gpu.trims, 1);
 }
 
@@ -210,7 +210,7 @@ TEST(a_replay_does_not_wait_for_a_long_holder)
     assert_int_equal(waiter->answers, 1);
 }
 
-TEST(a_waiter_keeps_its_turn_while_it_has_no_lane)
+TEST(a_waiter_keeps_its_turn_while_it_has_no_stream)
 {
     open_backend(1024 * MIB);
     add_many(4, fake_job(0, 20), 0);
@@ -318,21 +318,21 @@ int main(void)
     const struct CMUnitTest tests[] = {
         SIMULATION(only_the_context_is_made_with_timer_slack),
         SIMULATION(full_batches_do_not_starve_a_small_one),
-        SIMULATION(small_letters_do_not_starve_one_that_fills_a_mailbox),
+        SIMULATION(small_requests_do_not_starve_one_that_fills_a_mailbox),
         SIMULATION(only_a_job_that_differs_is_written_into_its_graph),
         SIMULATION(a_repeated_job_follows_its_scratch_memory),
         SIMULATION(a_refused_launch_fails_one_job),
         SIMULATION(a_short_job_is_tried_again_once_a_peak_has_passed),
-        SIMULATION(letters_wait_to_share_a_launch),
+        SIMULATION(requests_wait_to_share_a_launch),
         SIMULATION(small_jobs_overlap_after_one_at_the_limit),
-        SIMULATION(an_evicted_capture_takes_room_from_a_spare_block),
+        SIMULATION(an_evicted_graph_takes_room_from_a_spare_block),
         SIMULATION(a_chain_prepared_without_room_gets_its_graph_later),
         SIMULATION(large_scratch_goes_back_under_light_traffic),
-        SIMULATION(large_scratch_goes_back_though_the_loop_never_rests),
+        SIMULATION(large_scratch_goes_back_though_the_loop_never_sleeps),
         SIMULATION(a_steady_load_is_never_trimmed),
         SIMULATION(nothing_is_trimmed_behind_a_hung_slice),
         SIMULATION(a_replay_does_not_wait_for_a_long_holder),
-        SIMULATION(a_waiter_keeps_its_turn_while_it_has_no_lane),
+        SIMULATION(a_waiter_keeps_its_turn_while_it_has_no_stream),
         SIMULATION(a_waiter_keeps_its_turn_among_many_long_jobs),
         SIMULATION(a_pipelining_client_does_not_keep_the_turn_to_itself),
         SIMULATION(small_jobs_overlap_after_one_at_a_low_limit),

@@ -17,13 +17,13 @@ enum {
     /* The "device" is this fraction of the host's memory. Default quotas then keep pinned memory,
      * device buffers and scratch together under nine tenths of it. */
     DEVICE_FRACTION = 10,
-    POLLS_BETWEEN_AGINGS = 8192
+    POLLS_BETWEEN_RELEASES = 8192
 };
 
 typedef struct cpu_backend {
     gr_backend base;
-    gr_crew *crew;
-    gr_scratch_pool pool;
+    gr_thread_pool *threads;
+    gr_host_pool pool;
     gr_task_queue gathered, ended;
     uint64_t host_bytes;
     unsigned polls;
@@ -45,13 +45,13 @@ static int64_t now_ms(void)
 static void discard_evicted(cpu_backend *cpu)
 {
     if (cpu->pool.evicted)
-        gr_crew_discard(cpu->crew, cpu->pool.evicted);
+        gr_thread_pool_discard(cpu->threads, cpu->pool.evicted);
     cpu->pool.evicted = NULL;
 }
 
-static int age_scratch(cpu_backend *cpu)
+static int release_idle_scratch(cpu_backend *cpu)
 {
-    int due_ms = gr_scratch_age(&cpu->pool, now_ms());
+    int due_ms = gr_host_pool_evict_idle(&cpu->pool, now_ms());
     discard_evicted(cpu);
     return due_ms;
 }
@@ -59,8 +59,8 @@ static int age_scratch(cpu_backend *cpu)
 static void cpu_destroy(gr_backend *backend)
 {
     cpu_backend *cpu = cpu_of(backend);
-    gr_crew_free(cpu->crew);
-    gr_scratch_free(cpu->pool.spare);
+    gr_thread_pool_free(cpu->threads);
+    gr_host_blocks_free(cpu->pool.spare);
     free(cpu);
 }
 
@@ -109,18 +109,18 @@ static bool admit_large(cpu_backend *cpu, gr_task *task)
 {
     uint64_t bytes = task->demand.scratch_bytes;
     bool possible = bytes <= cpu->pool.limit;
-    if (possible && (cpu->scratch_awaited || !gr_scratch_has_room(&cpu->pool, bytes))) {
+    if (possible && (cpu->scratch_awaited || !gr_host_pool_has_room(&cpu->pool, bytes))) {
         cpu->scratch_awaited = true;
         return false;
     }
-    gr_scratch *scratch = possible ? gr_scratch_take(&cpu->pool, bytes) : NULL;
+    gr_host_block *scratch = possible ? gr_host_pool_take(&cpu->pool, bytes) : NULL;
     discard_evicted(cpu);
     if (scratch) {
-        gr_crew_prepare(task, scratch);
+        gr_thread_pool_prepare(task, scratch);
         return true;
     }
     task->finished = true;
-    task->failed_step = task->demand.hungriest_step;
+    task->failed_step = task->demand.largest_scratch_step;
     if (bytes > cpu->base.scratch_limit)
         gr_fail_scratch_limit(&task->error, &cpu->base, bytes);
     else
@@ -146,14 +146,14 @@ static void cpu_flush(gr_backend *backend)
 {
     cpu_backend *cpu = cpu_of(backend);
     if (cpu->gathered.first)
-        gr_crew_start(cpu->crew, &cpu->gathered);
+        gr_thread_pool_start(cpu->threads, &cpu->gathered);
 }
 
 static void cpu_abandon(gr_backend *backend, gr_task *task)
 {
     cpu_backend *cpu = cpu_of(backend);
-    gr_scratch_give_back(&cpu->pool, task->state, now_ms());
-    age_scratch(cpu); /* now, since the next task may borrow the block at once */
+    gr_host_pool_give_back(&cpu->pool, task->state, now_ms());
+    release_idle_scratch(cpu); /* now, since the next task may borrow the block at once */
     cpu->scratch_awaited = false;
     task->state = NULL;
 }
@@ -161,10 +161,10 @@ static void cpu_abandon(gr_backend *backend, gr_task *task)
 static gr_task *cpu_poll(gr_backend *backend)
 {
     cpu_backend *cpu = cpu_of(backend);
-    if (++cpu->polls % POLLS_BETWEEN_AGINGS == 0)
-        age_scratch(cpu);
+    if (++cpu->polls % POLLS_BETWEEN_RELEASES == 0)
+        release_idle_scratch(cpu);
     if (!cpu->ended.first)
-        cpu->ended = gr_crew_collect(cpu->crew);
+        cpu->ended = gr_thread_pool_collect(cpu->threads);
     gr_task *task = gr_task_pop(&cpu->ended);
     if (!task)
         return NULL;
@@ -174,11 +174,11 @@ static gr_task *cpu_poll(gr_backend *backend)
     return task;
 }
 
-static int cpu_rest(gr_backend *backend)
+static int cpu_prepare_to_sleep(gr_backend *backend)
 {
     cpu_backend *cpu = cpu_of(backend);
-    gr_crew_watch(cpu->crew);
-    return age_scratch(cpu);
+    gr_thread_pool_request_wake(cpu->threads);
+    return release_idle_scratch(cpu);
 }
 
 static const gr_backend_ops cpu_ops = {.destroy = cpu_destroy,
@@ -190,7 +190,7 @@ static const gr_backend_ops cpu_ops = {.destroy = cpu_destroy,
                                        .flush = cpu_flush,
                                        .poll = cpu_poll,
                                        .abandon = cpu_abandon,
-                                       .rest = cpu_rest};
+                                       .prepare_to_sleep = cpu_prepare_to_sleep};
 
 static unsigned usable_cores(void)
 {
@@ -206,24 +206,24 @@ gpureduce_status gr_cpu_backend_new(const gr_backend_config *config, gr_backend 
     cpu_backend *cpu = calloc(1, sizeof *cpu);
     if (!cpu)
         return gr_fail(error, GPUREDUCE_NO_MEMORY, "there is no memory for the CPU back end");
-    gr_backend_config settled = *config;
-    if (!settled.threads)
-        settled.threads = usable_cores();
-    gpureduce_status status = gr_crew_new(&settled, &cpu->crew, error);
+    gr_backend_config resolved = *config;
+    if (!resolved.threads)
+        resolved.threads = usable_cores();
+    gpureduce_status status = gr_thread_pool_new(&resolved, &cpu->threads, error);
     if (status != GPUREDUCE_OK) {
         free(cpu);
         return status;
     }
 
     cpu->host_bytes = gr_host_bytes();
-    gr_backend_size(&cpu->base, config, cpu->host_bytes / DEVICE_FRACTION);
-    cpu->pool = (gr_scratch_pool){.limit = MIN(cpu->base.scratch_limit, cpu->host_bytes),
-                                  .header_size = sizeof(gr_progress),
-                                  .counters = &cpu->base.counters};
+    gr_backend_set_sizes(&cpu->base, config, cpu->host_bytes / DEVICE_FRACTION);
+    cpu->pool = (gr_host_pool){.limit = MIN(cpu->base.scratch_limit, cpu->host_bytes),
+                               .header_size = sizeof(gr_progress),
+                               .counters = &cpu->base.counters};
     cpu->base.ops = &cpu_ops;
     cpu->base.name = "cpu";
-    snprintf(cpu->base.device, sizeof cpu->base.device, "CPU, %u thread%s", settled.threads,
-             settled.threads == 1 ? "" : "s");
+    snprintf(cpu->base.device, sizeof cpu->base.device, "CPU, %u thread%s", resolved.threads,
+             resolved.threads == 1 ? "" : "s");
     *backend = &cpu->base;
     return GPUREDUCE_OK;
 }

@@ -13,25 +13,25 @@ enum {
     /* Enough that threads seldom idle at the end of a slice, which then lasts 1 to 50 ms. */
     SLICE_PARTS_PER_THREAD = 48,
     /* A sleeping thread takes about this long to wake, so watching for as long costs no more. */
-    LINGER_NS = 30000,
+    SPIN_NS = 30000,
     /* After watching in vain, sleep at once this many times: the loop may need this very core. */
-    LINGER_PAUSE = 16
+    SPIN_BACKOFF = 16
 };
 
 typedef struct worker {
-    gr_crew *crew;
+    gr_thread_pool *pool;
     pthread_t thread;
     _Alignas(max_align_t) char scratch[GR_SMALL_SCRATCH];
 } worker;
 
-struct gr_crew {
+struct gr_thread_pool {
     gr_backend_config config;
     pthread_mutex_t lock;
     pthread_cond_t small_work; /* for the first worker, which takes only small tasks */
     pthread_cond_t any_work;   /* for the others */
     gr_task_queue small, large, ended;
-    gr_scratch *discarded;
-    bool first_is_free, watched, stopping;
+    gr_host_block *discarded;
+    bool first_is_free, wake_requested, stopping;
     /* Hints that can be read without the lock. */
     atomic_bool has_small, has_ended;
     unsigned started;
@@ -49,7 +49,7 @@ static void task_remove(gr_task_queue *queue, const gr_task *task)
 
 static gr_progress *progress_of(const gr_task *task)
 {
-    return (gr_progress *)((gr_scratch *)task->state)->header;
+    return (gr_progress *)((gr_host_block *)task->state)->header;
 }
 
 /* Takes in the outcome of a step, and says whether the task is finished. */
@@ -67,26 +67,26 @@ static bool end_step(gr_task *task, size_t step, const gr_cpu_run *run)
 
 /* The wake-up is sent under the lock, so that the loop cannot collect the last task and take down
  * what wake() uses before it is called. */
-static void hand_back(gr_crew *crew, gr_task *task)
+static void hand_back(gr_thread_pool *pool, gr_task *task)
 {
-    gr_task_push(&crew->ended, task);
-    atomic_store_explicit(&crew->has_ended, true, memory_order_relaxed);
-    if (crew->watched)
-        crew->config.wake(crew->config.context);
-    crew->watched = false;
+    gr_task_push(&pool->ended, task);
+    atomic_store_explicit(&pool->has_ended, true, memory_order_relaxed);
+    if (pool->wake_requested)
+        pool->config.wake(pool->config.context);
+    pool->wake_requested = false;
 }
 
 /* Each serve_ function is called with the lock held, and says whether it found work. */
 static bool serve_small(worker *self)
 {
-    gr_crew *crew = self->crew;
-    gr_task *task = gr_task_pop(&crew->small);
+    gr_thread_pool *pool = self->pool;
+    gr_task *task = gr_task_pop(&pool->small);
     if (!task)
         return false;
-    atomic_store_explicit(&crew->has_small, crew->small.first != NULL, memory_order_relaxed);
-    if (crew->small.first)
-        pthread_cond_signal(&crew->any_work);
-    pthread_mutex_unlock(&crew->lock);
+    atomic_store_explicit(&pool->has_small, pool->small.first != NULL, memory_order_relaxed);
+    if (pool->small.first)
+        pthread_cond_signal(&pool->any_work);
+    pthread_mutex_unlock(&pool->lock);
     for (size_t step = 0; !task->finished; step++) {
         gr_cpu_run run;
         gr_cpu_compile(&run, gr_cpu_simd(), &task->steps[step].job, self->scratch,
@@ -94,14 +94,14 @@ static bool serve_small(worker *self)
         gr_cpu_run_all(&run);
         end_step(task, step, &run);
     }
-    pthread_mutex_lock(&crew->lock);
-    hand_back(crew, task);
+    pthread_mutex_lock(&pool->lock);
+    hand_back(pool, task);
     return true;
 }
 
-static void plan_step(gr_task *task, size_t step)
+static void compile_step(gr_task *task, size_t step)
 {
-    const gr_scratch *scratch = task->state;
+    const gr_host_block *scratch = task->state;
     gr_progress *progress = progress_of(task);
     progress->step = step;
     gr_cpu_compile(&progress->run, gr_cpu_simd(), &task->steps[step].job, scratch->bytes,
@@ -113,21 +113,21 @@ static bool advance(gr_task *task)
 {
     gr_progress *progress = progress_of(task);
     while (gr_cpu_done(&progress->run) && !end_step(task, progress->step, &progress->run))
-        plan_step(task, progress->step + 1);
+        compile_step(task, progress->step + 1);
     task->committed |= progress->run.committed;
-    return task->finished || (progress->parts_left == 0 && progress->parts_out == 0);
+    return task->finished || (progress->parts_left == 0 && progress->parts_running == 0);
 }
 
 /* The first task with a part to give, which then goes to the back of the queue. */
-static gr_task *claim_part(gr_crew *crew, gr_cpu_part *part)
+static gr_task *begin_next_part(gr_thread_pool *pool, gr_cpu_part *part)
 {
-    const gr_task *last = crew->large.last;
-    for (gr_task *task; (task = gr_task_pop(&crew->large));) {
+    const gr_task *last = pool->large.last;
+    for (gr_task *task; (task = gr_task_pop(&pool->large));) {
         gr_progress *progress = progress_of(task);
-        gr_task_push(&crew->large, task);
+        gr_task_push(&pool->large, task);
         if (progress->parts_left && gr_cpu_begin_part(&progress->run, part)) {
             progress->parts_left--;
-            progress->parts_out++;
+            progress->parts_running++;
             return task;
         }
         if (task == last)
@@ -136,91 +136,91 @@ static gr_task *claim_part(gr_crew *crew, gr_cpu_part *part)
     return NULL;
 }
 
-static bool serve_large(gr_crew *crew)
+static bool serve_large(gr_thread_pool *pool)
 {
     gr_cpu_part part;
-    gr_task *task = claim_part(crew, &part);
+    gr_task *task = begin_next_part(pool, &part);
     if (!task)
         return false;
     gr_progress *progress = progress_of(task);
     /* Each thread that finds work wakes the next. */
-    if (gr_cpu_ready(&progress->run) || crew->large.first != task)
-        pthread_cond_signal(&crew->any_work);
-    pthread_mutex_unlock(&crew->lock);
+    if (gr_cpu_ready(&progress->run) || pool->large.first != task)
+        pthread_cond_signal(&pool->any_work);
+    pthread_mutex_unlock(&pool->lock);
     gr_cpu_run_part(&progress->run, &part);
-    pthread_mutex_lock(&crew->lock);
+    pthread_mutex_lock(&pool->lock);
     gr_cpu_end_part(&progress->run, &part);
-    progress->parts_out--;
+    progress->parts_running--;
     if (advance(task)) {
-        task_remove(&crew->large, task);
-        hand_back(crew, task);
+        task_remove(&pool->large, task);
+        hand_back(pool, task);
     }
     return true;
 }
 
-static bool serve_discarded(gr_crew *crew)
+static bool serve_discarded(gr_thread_pool *pool)
 {
-    gr_scratch *blocks = crew->discarded;
+    gr_host_block *blocks = pool->discarded;
     if (!blocks)
         return false;
-    crew->discarded = NULL;
-    pthread_mutex_unlock(&crew->lock);
-    gr_scratch_free(blocks);
-    pthread_mutex_lock(&crew->lock);
+    pool->discarded = NULL;
+    pthread_mutex_unlock(&pool->lock);
+    gr_host_blocks_free(blocks);
+    pthread_mutex_lock(&pool->lock);
     return true;
 }
 
 /* Says whether a task came. It does not yield: a thread that has yielded waits until the spinning
  * loop gives up the core, whereas one that is woken takes it. */
-static bool linger(gr_crew *crew)
+static bool spin_for_task(gr_thread_pool *pool)
 {
-    pthread_mutex_unlock(&crew->lock);
-    int64_t deadline = gr_now() + LINGER_NS;
-    while (!atomic_load_explicit(&crew->has_small, memory_order_relaxed) && gr_now() < deadline)
+    pthread_mutex_unlock(&pool->lock);
+    int64_t deadline = gr_now() + SPIN_NS;
+    while (!atomic_load_explicit(&pool->has_small, memory_order_relaxed) && gr_now() < deadline)
         continue;
-    pthread_mutex_lock(&crew->lock);
-    return crew->small.first;
+    pthread_mutex_lock(&pool->lock);
+    return pool->small.first;
 }
 
 static void *first_worker_main(void *argument)
 {
     worker *self = argument;
-    gr_crew *crew = self->crew;
-    pthread_mutex_lock(&crew->lock);
-    for (unsigned pause = 0; !crew->stopping;) {
-        crew->first_is_free = false;
+    gr_thread_pool *pool = self->pool;
+    pthread_mutex_lock(&pool->lock);
+    for (unsigned pause = 0; !pool->stopping;) {
+        pool->first_is_free = false;
         bool served = serve_small(self);
-        crew->first_is_free = true;
+        pool->first_is_free = true;
         if (!served)
-            pthread_cond_wait(&crew->small_work, &crew->lock);
+            pthread_cond_wait(&pool->small_work, &pool->lock);
         else if (pause > 0)
             pause--;
-        else if (!crew->small.first && !linger(crew))
-            pause = LINGER_PAUSE;
+        else if (!pool->small.first && !spin_for_task(pool))
+            pause = SPIN_BACKOFF;
     }
-    pthread_mutex_unlock(&crew->lock);
+    pthread_mutex_unlock(&pool->lock);
     return NULL;
 }
 
 static void *worker_main(void *argument)
 {
     worker *self = argument;
-    gr_crew *crew = self->crew;
-    pthread_mutex_lock(&crew->lock);
+    gr_thread_pool *pool = self->pool;
+    pthread_mutex_lock(&pool->lock);
     /* Small tasks and parts alternate, so that a flood of the one cannot starve the other. */
-    while (!crew->stopping) {
-        bool served = serve_discarded(crew);
+    while (!pool->stopping) {
+        bool served = serve_discarded(pool);
         served |= serve_small(self);
-        served |= serve_large(crew);
+        served |= serve_large(pool);
         if (!served)
-            pthread_cond_wait(&crew->any_work, &crew->lock);
+            pthread_cond_wait(&pool->any_work, &pool->lock);
     }
-    pthread_mutex_unlock(&crew->lock);
+    pthread_mutex_unlock(&pool->lock);
     return NULL;
 }
 
 /* Workers block every signal, which are the loop's to handle. Returns an error number. */
-static int start_workers(gr_crew *crew)
+static int start_workers(gr_thread_pool *pool)
 {
     pthread_attr_t attributes;
     sigset_t all;
@@ -231,21 +231,22 @@ static int start_workers(gr_crew *crew)
     pthread_attr_setstacksize(&attributes, GR_CPU_STACK);
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    while (!failure && crew->started <= crew->config.threads) {
-        worker *next = &crew->workers[crew->started];
-        next->crew = crew;
+    while (!failure && pool->started <= pool->config.threads) {
+        worker *next = &pool->workers[pool->started];
+        next->pool = pool;
         failure = pthread_create(&next->thread, &attributes,
-                                 crew->started ? worker_main : first_worker_main, next);
-        crew->started += !failure;
+                                 pool->started ? worker_main : first_worker_main, next);
+        pool->started += !failure;
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
     return failure;
 }
 
-gpureduce_status gr_crew_new(const gr_backend_config *config, gr_crew **crew, gr_error *error)
+gpureduce_status gr_thread_pool_new(const gr_backend_config *config, gr_thread_pool **pool,
+                                    gr_error *error)
 {
-    gr_crew *made = calloc(1, sizeof *made + ((size_t)config->threads + 1) * sizeof(worker));
+    gr_thread_pool *made = calloc(1, sizeof *made + ((size_t)config->threads + 1) * sizeof(worker));
     if (!made)
         return gr_fail(error, GPUREDUCE_NO_MEMORY, "there is no memory for %u threads",
                        config->threads);
@@ -255,89 +256,89 @@ gpureduce_status gr_crew_new(const gr_backend_config *config, gr_crew **crew, gr
     pthread_cond_init(&made->any_work, NULL);
     int failure = start_workers(made);
     if (failure) {
-        gr_crew_free(made);
+        gr_thread_pool_free(made);
         return gr_fail(error, GPUREDUCE_SYSTEM, "cannot start %u threads: %s", config->threads,
                        strerror(failure));
     }
-    *crew = made;
+    *pool = made;
     return GPUREDUCE_OK;
 }
 
-void gr_crew_free(gr_crew *crew)
+void gr_thread_pool_free(gr_thread_pool *pool)
 {
-    pthread_mutex_lock(&crew->lock);
-    crew->stopping = true;
-    pthread_cond_broadcast(&crew->small_work);
-    pthread_cond_broadcast(&crew->any_work);
-    pthread_mutex_unlock(&crew->lock);
-    for (unsigned i = 0; i < crew->started; i++)
-        pthread_join(crew->workers[i].thread, NULL);
-    gr_scratch_free(crew->discarded);
-    pthread_cond_destroy(&crew->any_work);
-    pthread_cond_destroy(&crew->small_work);
-    pthread_mutex_destroy(&crew->lock);
-    free(crew);
+    pthread_mutex_lock(&pool->lock);
+    pool->stopping = true;
+    pthread_cond_broadcast(&pool->small_work);
+    pthread_cond_broadcast(&pool->any_work);
+    pthread_mutex_unlock(&pool->lock);
+    for (unsigned i = 0; i < pool->started; i++)
+        pthread_join(pool->workers[i].thread, NULL);
+    gr_host_blocks_free(pool->discarded);
+    pthread_cond_destroy(&pool->any_work);
+    pthread_cond_destroy(&pool->small_work);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool);
 }
 
-void gr_crew_prepare(gr_task *task, gr_scratch *scratch)
+void gr_thread_pool_prepare(gr_task *task, gr_host_block *scratch)
 {
     task->state = scratch;
-    progress_of(task)->parts_out = 0;
-    plan_step(task, 0);
+    progress_of(task)->parts_running = 0;
+    compile_step(task, 0);
 }
 
-void gr_crew_start(gr_crew *crew, gr_task_queue *tasks)
+void gr_thread_pool_start(gr_thread_pool *pool, gr_task_queue *tasks)
 {
     bool small = false;
     bool others = false;
-    pthread_mutex_lock(&crew->lock);
+    pthread_mutex_lock(&pool->lock);
     for (gr_task *task; (task = gr_task_pop(tasks));) {
         if (task->state)
-            progress_of(task)->parts_left = SLICE_PARTS_PER_THREAD * crew->config.threads;
+            progress_of(task)->parts_left = SLICE_PARTS_PER_THREAD * pool->config.threads;
         if (task->finished || (task->state && advance(task))) {
-            hand_back(crew, task);
+            hand_back(pool, task);
             continue;
         }
-        gr_task_push(task->state ? &crew->large : &crew->small, task);
+        gr_task_push(task->state ? &pool->large : &pool->small, task);
         small |= !task->state;
-        others |= task->state || !crew->first_is_free;
+        others |= task->state || !pool->first_is_free;
     }
-    atomic_store_explicit(&crew->has_small, crew->small.first != NULL, memory_order_relaxed);
-    pthread_mutex_unlock(&crew->lock);
+    atomic_store_explicit(&pool->has_small, pool->small.first != NULL, memory_order_relaxed);
+    pthread_mutex_unlock(&pool->lock);
     if (small)
-        pthread_cond_signal(&crew->small_work);
+        pthread_cond_signal(&pool->small_work);
     if (others)
-        pthread_cond_signal(&crew->any_work);
+        pthread_cond_signal(&pool->any_work);
 }
 
-void gr_crew_discard(gr_crew *crew, gr_scratch *blocks)
+void gr_thread_pool_discard(gr_thread_pool *pool, gr_host_block *blocks)
 {
-    gr_scratch *last = blocks;
+    gr_host_block *last = blocks;
     while (last->next)
         last = last->next;
-    pthread_mutex_lock(&crew->lock);
-    last->next = crew->discarded;
-    crew->discarded = blocks;
-    pthread_cond_signal(&crew->any_work);
-    pthread_mutex_unlock(&crew->lock);
+    pthread_mutex_lock(&pool->lock);
+    last->next = pool->discarded;
+    pool->discarded = blocks;
+    pthread_cond_signal(&pool->any_work);
+    pthread_mutex_unlock(&pool->lock);
 }
 
-gr_task_queue gr_crew_collect(gr_crew *crew)
+gr_task_queue gr_thread_pool_collect(gr_thread_pool *pool)
 {
     gr_task_queue ended = {0};
-    if (!atomic_load_explicit(&crew->has_ended, memory_order_relaxed))
+    if (!atomic_load_explicit(&pool->has_ended, memory_order_relaxed))
         return ended;
-    pthread_mutex_lock(&crew->lock);
-    ended = crew->ended;
-    crew->ended = (gr_task_queue){0};
-    atomic_store_explicit(&crew->has_ended, false, memory_order_relaxed);
-    pthread_mutex_unlock(&crew->lock);
+    pthread_mutex_lock(&pool->lock);
+    ended = pool->ended;
+    pool->ended = (gr_task_queue){0};
+    atomic_store_explicit(&pool->has_ended, false, memory_order_relaxed);
+    pthread_mutex_unlock(&pool->lock);
     return ended;
 }
 
-void gr_crew_watch(gr_crew *crew)
+void gr_thread_pool_request_wake(gr_thread_pool *pool)
 {
-    pthread_mutex_lock(&crew->lock);
-    crew->watched = true;
-    pthread_mutex_unlock(&crew->lock);
+    pthread_mutex_lock(&pool->lock);
+    pool->wake_requested = true;
+    pthread_mutex_unlock(&pool->lock);
 }

@@ -7,12 +7,12 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 
-enum { POLLS_BETWEEN_WATCHES = 8192 };
+enum { POLLS_BETWEEN_CHECKS = 8192 };
 
 typedef struct cuda_backend {
     gr_device device;
-    gr_lanes *lanes;
-    gr_post *post;
+    gr_streams *streams;
+    gr_mailboxes *mailboxes;
     unsigned polls;
 } cuda_backend;
 
@@ -27,45 +27,46 @@ static void destroy(gr_backend *backend)
     if (backend->failure.status != GPUREDUCE_OK)
         return; /* a driver call might never return */
     cudaDeviceSynchronize();
-    gr_post_free(self->post);
-    gr_lanes_free(self->lanes);
+    gr_mailboxes_free(self->mailboxes);
+    gr_streams_free(self->streams);
     free(self);
 }
 
-static gpureduce_status capture(gr_backend *backend, const gr_step *steps, size_t count,
-                                gr_capture **captured, gr_error *error)
+static gpureduce_status graph_new(gr_backend *backend, const gr_step *steps, size_t count,
+                                  gr_chain_graph **graph, gr_error *error)
 {
     cuda_backend *self = self_of(backend);
-    *captured = NULL;
-    if (gr_post_parts(self->post, steps, count))
+    *graph = NULL;
+    if (gr_mailboxes_parts(self->mailboxes, steps, count))
         return GPUREDUCE_OK;
-    return gr_lanes_capture(self->lanes, steps, count, captured, error);
+    return gr_streams_graph_new(self->streams, steps, count, graph, error);
 }
 
-static void capture_free(gr_backend *backend, gr_capture *captured)
+static void graph_free(gr_backend *backend, gr_chain_graph *graph)
 {
-    if (captured)
-        gr_lanes_capture_free(self_of(backend)->lanes, captured);
+    if (graph)
+        gr_streams_graph_free(self_of(backend)->streams, graph);
 }
 
 static bool submit(gr_backend *backend, gr_task *task)
 {
     cuda_backend *self = self_of(backend);
     if (task->state)
-        return gr_lanes_submit(self->lanes, task);
-    unsigned parts = gr_post_parts(self->post, task->steps, task->step_count);
-    return parts ? gr_post_submit(self->post, task, parts) : gr_lanes_submit(self->lanes, task);
+        return gr_streams_submit(self->streams, task);
+    unsigned parts = gr_mailboxes_parts(self->mailboxes, task->steps, task->step_count);
+    return parts ? gr_mailboxes_submit(self->mailboxes, task, parts)
+                 : gr_streams_submit(self->streams, task);
 }
 
 static void flush(gr_backend *backend)
 {
-    gr_post_flush(self_of(backend)->post);
+    gr_mailboxes_flush(self_of(backend)->mailboxes);
 }
 
-static void watch(cuda_backend *self)
+static void check_health(cuda_backend *self)
 {
-    gr_post_watch(self->post);
-    gr_lanes_watch(self->lanes);
+    gr_mailboxes_check_health(self->mailboxes);
+    gr_streams_check_health(self->streams);
 }
 
 static gr_task *poll_tasks(gr_backend *backend)
@@ -73,26 +74,27 @@ static gr_task *poll_tasks(gr_backend *backend)
     cuda_backend *self = self_of(backend);
     gr_device *device = &self->device;
     if (!device->ended.first) {
-        gr_post_poll(self->post);
-        gr_lanes_poll(self->lanes);
-        if (++self->polls % POLLS_BETWEEN_WATCHES == 0)
-            watch(self);
+        gr_mailboxes_poll(self->mailboxes);
+        gr_streams_poll(self->streams);
+        if (++self->polls % POLLS_BETWEEN_CHECKS == 0)
+            check_health(self);
     }
     return gr_task_pop(&device->ended);
 }
 
 static void abandon(gr_backend *backend, gr_task *task)
 {
-    gr_lanes_abandon(self_of(backend)->lanes, task);
+    gr_streams_abandon(self_of(backend)->streams, task);
 }
 
-static int rest(gr_backend *backend)
+static int prepare_to_sleep(gr_backend *backend)
 {
     cuda_backend *self = self_of(backend);
-    watch(self);
-    int post_ms = gr_post_rest(self->post);
-    int lanes_ms = gr_lanes_rest(self->lanes);
-    return post_ms >= 0 && (lanes_ms < 0 || post_ms < lanes_ms) ? post_ms : lanes_ms;
+    check_health(self);
+    int mailboxes_ms = gr_mailboxes_prepare_to_sleep(self->mailboxes);
+    int streams_ms = gr_streams_prepare_to_sleep(self->streams);
+    return mailboxes_ms >= 0 && (streams_ms < 0 || mailboxes_ms < streams_ms) ? mailboxes_ms
+                                                                              : streams_ms;
 }
 
 static const gr_backend_ops ops = {
@@ -103,13 +105,13 @@ static const gr_backend_ops ops = {
     .import_fd = gr_cuda_import_fd,
     .import_ipc = gr_cuda_import_ipc,
     .release = gr_cuda_release,
-    .capture = capture,
-    .capture_free = capture_free,
+    .graph_new = graph_new,
+    .graph_free = graph_free,
     .submit = submit,
     .flush = flush,
     .poll = poll_tasks,
     .abandon = abandon,
-    .rest = rest,
+    .prepare_to_sleep = prepare_to_sleep,
 };
 
 static gpureduce_status find_device(int number, struct cudaDeviceProp *properties, gr_error *error)
@@ -165,15 +167,15 @@ gpureduce_status gr_cuda_backend_new(const gr_backend_config *config, gr_backend
         return gr_fail(error, GPUREDUCE_NO_MEMORY, "there is no memory for the CUDA back end");
     gr_device *device = &self->device;
     device->backend = (gr_backend){.ops = &ops, .name = "cuda"};
-    gr_backend_size(&device->backend, config, properties.totalGlobalMem);
+    gr_backend_set_sizes(&device->backend, config, properties.totalGlobalMem);
     snprintf(device->backend.device, sizeof device->backend.device, "%.127s", properties.name);
     device->config = *config;
 
     cudaError_t result = create_context(config->device);
     if (result == cudaSuccess)
-        result = gr_post_new(device, &self->post);
+        result = gr_mailboxes_new(device, &self->mailboxes);
     if (result == cudaSuccess)
-        result = gr_lanes_new(device, &self->lanes);
+        result = gr_streams_new(device, &self->streams);
     if (result == cudaSuccess)
         result = cudaDeviceSynchronize();
     status = gr_device_check(result, "setting up the GPU", error);

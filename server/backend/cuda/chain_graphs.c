@@ -3,103 +3,104 @@
 #include <sys/param.h>
 
 enum {
-    MOST_SCRATCH_EACH = 16 << 20,
-    MOST_SCRATCH_IN_ALL = 128 << 20,
-    RECORD_AGAIN_US = 1000000,
+    MAX_SCRATCH_EACH = 16 << 20,
+    MAX_SCRATCH_IN_ALL = 128 << 20,
+    REBUILD_DELAY_US = 1000000,
 };
 
-cudaError_t gr_capture_set_init(gr_capture_set *set, gr_pool *pool)
+cudaError_t gr_chain_graphs_init(gr_chain_graphs *graphs, gr_device_pool *pool)
 {
-    set->pool = pool;
+    graphs->pool = pool;
     cudaError_t result =
-        gr_device_zeroed((void **)&set->states, GR_MOST_CAPTURES * sizeof *set->states);
+        gr_device_zeroed((void **)&graphs->states, GR_MAX_CHAIN_GRAPHS * sizeof *graphs->states);
     if (result != cudaSuccess)
         return result;
-    return gr_device_mapped((void **)&set->completions,
-                            GR_MOST_CAPTURES * sizeof *set->completions);
+    return gr_device_mapped((void **)&graphs->completions,
+                            GR_MAX_CHAIN_GRAPHS * sizeof *graphs->completions);
 }
 
-void gr_capture_set_destroy(gr_capture_set *set)
+void gr_chain_graphs_destroy(gr_chain_graphs *graphs)
 {
-    cudaFree(set->states);
-    cudaFreeHost(set->completions);
+    cudaFree(graphs->states);
+    cudaFreeHost(graphs->completions);
 }
 
 /* Captures keep their memory between runs, so they get only a share of the limit. */
-static uint64_t share_of(const gr_capture_set *set)
+static uint64_t share_of(const gr_chain_graphs *graphs)
 {
-    return MIN(set->pool->device->backend.scratch_limit / 4, MOST_SCRATCH_IN_ALL);
+    return MIN(graphs->pool->device->backend.scratch_limit / 4, MAX_SCRATCH_IN_ALL);
 }
 
-static void erase(gr_capture_set *set, gr_capture *capture)
+static void evict(gr_chain_graphs *graphs, gr_chain_graph *graph)
 {
-    if (capture->exec)
-        cudaGraphExecDestroy(capture->exec);
-    if (capture->scratch)
-        set->scratch_bytes -= capture->scratch_bytes;
-    gr_pool_free(set->pool, capture->scratch);
-    capture->exec = NULL;
-    capture->scratch = NULL;
-    capture->erased_us = gr_device_now_us();
+    if (graph->exec)
+        cudaGraphExecDestroy(graph->exec);
+    if (graph->scratch)
+        graphs->scratch_bytes -= graph->scratch_bytes;
+    gr_device_block_free(graphs->pool, graph->scratch);
+    graph->exec = NULL;
+    graph->scratch = NULL;
+    graph->evicted_us = gr_device_now_us();
 }
 
 /* Gives the capture its memory and its graph, if there is room. False if there was room, and yet it
  * got no graph. */
-static bool record(gr_capture_set *set, gr_capture *capture, const gr_step *steps, size_t count)
+static bool build(gr_chain_graphs *graphs, gr_chain_graph *graph, const gr_step *steps,
+                  size_t count)
 {
-    uint64_t bytes = capture->scratch_bytes;
+    uint64_t bytes = graph->scratch_bytes;
     gr_error ignored; /* without a graph of its own, the chain still runs */
-    if (set->scratch_bytes + bytes > share_of(set) ||
-        (bytes && gr_pool_new(set->pool, bytes, &capture->scratch, &ignored))) {
-        erase(set, capture);
+    if (graphs->scratch_bytes + bytes > share_of(graphs) ||
+        (bytes && gr_device_block_new(graphs->pool, bytes, &graph->scratch, &ignored))) {
+        evict(graphs, graph);
         return true;
     }
-    set->scratch_bytes += bytes;
+    graphs->scratch_bytes += bytes;
 
-    gr_slice *slice = &set->slice;
-    gr_slicer_start(&set->slicer, steps, count, bytes ? capture->scratch->data : NULL,
-                    capture->state, capture->completion);
-    gr_slicer_next(&set->slicer, slice);
-    capture->commits = slice->commits;
-    if (slice->last && gr_device_graph(set->pool->device, slice->launches, slice->count, NULL, NULL,
-                                       &capture->exec) == cudaSuccess)
+    gr_slice *slice = &graphs->slice;
+    gr_slicer_start(&graphs->slicer, steps, count, bytes ? graph->scratch->data : NULL,
+                    graph->state, graph->completion);
+    gr_slicer_next(&graphs->slicer, slice);
+    graph->commits = slice->commits;
+    if (slice->last && gr_device_graph(graphs->pool->device, slice->launches, slice->count, NULL,
+                                       NULL, &graph->exec) == cudaSuccess)
         return true;
-    erase(set, capture);
+    evict(graphs, graph);
     return false;
 }
 
-void gr_capture_set_evict(gr_capture_set *set)
+void gr_chain_graphs_evict(gr_chain_graphs *graphs)
 {
-    for (gr_capture *capture = set->all; capture < set->all + GR_MOST_CAPTURES; capture++)
-        if (capture->scratch)
-            erase(set, capture);
+    for (gr_chain_graph *graph = graphs->all; graph < graphs->all + GR_MAX_CHAIN_GRAPHS; graph++)
+        if (graph->scratch)
+            evict(graphs, graph);
 }
 
-gr_capture *gr_capture_new(gr_capture_set *set, const gr_step *steps, size_t count,
-                           uint64_t scratch_bytes)
+gr_chain_graph *gr_chain_graph_new(gr_chain_graphs *graphs, const gr_step *steps, size_t count,
+                                   uint64_t scratch_bytes)
 {
     size_t number = 0;
-    while (number < GR_MOST_CAPTURES && set->all[number].taken)
+    while (number < GR_MAX_CHAIN_GRAPHS && graphs->all[number].taken)
         number++;
-    if (number == GR_MOST_CAPTURES || scratch_bytes > MIN(share_of(set), MOST_SCRATCH_EACH))
+    if (number == GR_MAX_CHAIN_GRAPHS || scratch_bytes > MIN(share_of(graphs), MAX_SCRATCH_EACH))
         return NULL;
-    gr_capture *made = &set->all[number];
-    *made = (gr_capture){.state = &set->states[number],
-                         .completion = &set->completions[number],
-                         .scratch_bytes = scratch_bytes};
-    made->taken = record(set, made, steps, count);
+    gr_chain_graph *made = &graphs->all[number];
+    *made = (gr_chain_graph){.state = &graphs->states[number],
+                             .completion = &graphs->completions[number],
+                             .scratch_bytes = scratch_bytes};
+    made->taken = build(graphs, made, steps, count);
     return made->taken ? made : NULL;
 }
 
-void gr_capture_free(gr_capture_set *set, gr_capture *capture)
+void gr_chain_graph_free(gr_chain_graphs *graphs, gr_chain_graph *graph)
 {
-    erase(set, capture);
-    capture->taken = false;
+    evict(graphs, graph);
+    graph->taken = false;
 }
 
-void gr_capture_restore(gr_capture_set *set, gr_capture *capture, const gr_step *steps,
-                        size_t count)
+void gr_chain_graph_restore(gr_chain_graphs *graphs, gr_chain_graph *graph, const gr_step *steps,
+                            size_t count)
 {
-    if (gr_device_now_us() - capture->erased_us > RECORD_AGAIN_US)
-        record(set, capture, steps, count);
+    if (gr_device_now_us() - graph->evicted_us > REBUILD_DELAY_US)
+        build(graphs, graph, steps, count);
 }

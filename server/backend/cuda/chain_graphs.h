@@ -8,41 +8,41 @@
 #include "server/backend/cuda/scratch_pool.h"
 #include "server/backend/cuda/slicer.h"
 
-struct gr_capture {
+struct gr_chain_graph {
     cudaGraphExec_t exec; /* or NULL */
     gr_chain_state *state;
     gr_completion *completion;
-    gr_pool_block *scratch;
+    gr_device_block *scratch;
     uint64_t scratch_bytes; /* that its graph needs */
-    uint64_t erased_us;
+    uint64_t evicted_us;
     bool commits, taken;
 };
 
-typedef struct gr_capture_set {
-    gr_pool *pool;
+typedef struct gr_chain_graphs {
+    gr_device_pool *pool;
     uint64_t scratch_bytes; /* held now */
     gr_chain_state *states;
     gr_completion *completions;
-    gr_capture all[GR_MOST_CAPTURES];
+    gr_chain_graph all[GR_MAX_CHAIN_GRAPHS];
     gr_slicer slicer;
     gr_slice slice;
-} gr_capture_set;
+} gr_chain_graphs;
 
-/* The set is all zero at first, and needs gr_capture_set_destroy() even on failure. */
-cudaError_t gr_capture_set_init(gr_capture_set *set, gr_pool *pool);
-void gr_capture_set_destroy(gr_capture_set *set);
+/* The set is all zero at first, and needs gr_chain_graphs_destroy() even on failure. */
+cudaError_t gr_chain_graphs_init(gr_chain_graphs *graphs, gr_device_pool *pool);
+void gr_chain_graphs_destroy(gr_chain_graphs *graphs);
 
 /* Frees the scratch memory of every capture. None that has any may be running. */
-void gr_capture_set_evict(gr_capture_set *set);
+void gr_chain_graphs_evict(gr_chain_graphs *graphs);
 
 /* NULL if the steps can never have a graph, or if the driver refuses one. */
-gr_capture *gr_capture_new(gr_capture_set *set, const gr_step *steps, size_t count,
-                           uint64_t scratch_bytes);
-void gr_capture_free(gr_capture_set *set, gr_capture *capture);
+gr_chain_graph *gr_chain_graph_new(gr_chain_graphs *graphs, const gr_step *steps, size_t count,
+                                   uint64_t scratch_bytes);
+void gr_chain_graph_free(gr_chain_graphs *graphs, gr_chain_graph *graph);
 
 /* Tries to record a capture that has no graph, once it has waited for a while, so that it does not
  * trade its memory with a large task on every run. */
-void gr_capture_restore(gr_capture_set *set, gr_capture *capture, const gr_step *steps,
-                        size_t count);
+void gr_chain_graph_restore(gr_chain_graphs *graphs, gr_chain_graph *graph, const gr_step *steps,
+                            size_t count);
 
 #endif

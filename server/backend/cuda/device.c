@@ -42,8 +42,8 @@ void gr_device_fail(gr_device *device, cudaError_t cause)
     device->config.wake(device->config.context);
 }
 
-void gr_device_watch(gr_device *device, cudaStream_t stream, uint64_t busy_since_us,
-                     uint64_t allowance_us)
+void gr_device_check_stream(gr_device *device, cudaStream_t stream, uint64_t busy_since_us,
+                            uint64_t allowance_us)
 {
     enum { PATIENCE_US = 2000 };
     uint64_t busy_us = gr_device_now_us() - busy_since_us;

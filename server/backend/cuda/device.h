@@ -14,7 +14,7 @@ typedef struct gr_device {
 
 /* Lower runs first. The driver clamps these to what the card has. */
 typedef enum gr_priority {
-    GR_PRIORITY_MAIL = -2,
+    GR_PRIORITY_MAILBOX = -2,
     GR_PRIORITY_SHORT = -1,
     GR_PRIORITY_LONG
 } gr_priority;
@@ -33,8 +33,8 @@ void gr_device_fail(gr_device *device, cudaError_t cause);
 
 /* Fails the back end if `stream` reports an error, or if it has been busy for longer than the limit
  * plus `allowance_us`. Flags in host memory never change after an error, so someone has to ask. */
-void gr_device_watch(gr_device *device, cudaStream_t stream, uint64_t busy_since_us,
-                     uint64_t allowance_us);
+void gr_device_check_stream(gr_device *device, cudaStream_t stream, uint64_t busy_since_us,
+                            uint64_t allowance_us);
 
 /* A graph that runs the launches one after another. `nodes`, if set, gets a node for each, and
  * `graph` then has to outlive `exec`. */

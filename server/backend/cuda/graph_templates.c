@@ -2,12 +2,13 @@
 
 #include <string.h>
 
-cudaError_t gr_stencils_init(gr_stencils *stencils, gr_device *device, cudaStream_t stream)
+cudaError_t gr_graph_templates_init(gr_graph_templates *templates, gr_device *device,
+                                    cudaStream_t stream)
 {
-    gr_cuda_launch idle[GR_LONGEST_STENCIL];
+    gr_cuda_launch idle[GR_MAX_TEMPLATE_NODES];
     cudaError_t result = cudaSuccess;
-    for (size_t i = 0; i < GR_LONGEST_STENCIL && result == cudaSuccess; i++) {
-        gr_stencil *own = &stencils->all[i];
+    for (size_t i = 0; i < GR_MAX_TEMPLATE_NODES && result == cudaSuccess; i++) {
+        gr_graph_template *own = &templates->all[i];
         idle[i] = gr_signal_completion(NULL, NULL, 0, 0);
         result = gr_device_graph(device, idle, i + 1, &own->graph, own->nodes, &own->exec);
         if (result == cudaSuccess)
@@ -16,29 +17,29 @@ cudaError_t gr_stencils_init(gr_stencils *stencils, gr_device *device, cudaStrea
     return result;
 }
 
-void gr_stencils_destroy(gr_stencils *stencils)
+void gr_graph_templates_destroy(gr_graph_templates *templates)
 {
-    for (size_t i = 0; i < GR_LONGEST_STENCIL && stencils->all[i].graph; i++) {
-        if (stencils->all[i].exec)
-            cudaGraphExecDestroy(stencils->all[i].exec);
-        cudaGraphDestroy(stencils->all[i].graph);
+    for (size_t i = 0; i < GR_MAX_TEMPLATE_NODES && templates->all[i].graph; i++) {
+        if (templates->all[i].exec)
+            cudaGraphExecDestroy(templates->all[i].exec);
+        cudaGraphDestroy(templates->all[i].graph);
     }
 }
 
 /* By bits, which tell the fills 0 and -0 apart, and match a NaN. */
-static bool holds(const gr_stencil *stencil, const gr_slicer *slicer)
+static bool holds(const gr_graph_template *candidate, const gr_slicer *slicer)
 {
-    const void *held = &stencil->step;
+    const void *held = &candidate->step;
     const void *wanted = slicer->steps;
-    return stencil->state == slicer->state && stencil->scratch == slicer->scratch &&
-           memcmp(held, wanted, sizeof stencil->step) == 0;
+    return candidate->state == slicer->state && candidate->scratch == slicer->scratch &&
+           memcmp(held, wanted, sizeof candidate->step) == 0;
 }
 
 /* Writing a node costs most of a microsecond (H100), so a job that repeats is not written again. */
-cudaError_t gr_stencils_launch(gr_stencils *stencils, const gr_slicer *slicer,
-                               const gr_slice *slice, cudaStream_t stream)
+cudaError_t gr_graph_templates_launch(gr_graph_templates *templates, const gr_slicer *slicer,
+                                      const gr_slice *slice, cudaStream_t stream)
 {
-    gr_stencil *own = &stencils->all[slice->count - 1];
+    gr_graph_template *own = &templates->all[slice->count - 1];
     bool is_lone = slicer->step_count == 1 && slice->last;
     if (is_lone && holds(own, slicer))
         return cudaGraphLaunch(own->exec, stream);

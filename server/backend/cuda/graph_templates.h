@@ -6,30 +6,31 @@
 #include "server/backend/cuda/device.h"
 #include "server/backend/cuda/slicer.h"
 
-enum { GR_LONGEST_STENCIL = 16 };
+enum { GR_MAX_TEMPLATE_NODES = 16 };
 
-typedef struct gr_stencil {
+typedef struct gr_graph_template {
     cudaGraph_t graph;
     cudaGraphExec_t exec;
-    cudaGraphNode_t nodes[GR_LONGEST_STENCIL];
+    cudaGraphNode_t nodes[GR_MAX_TEMPLATE_NODES];
 
     /* All that the nodes were compiled from, if they hold a lone step. Otherwise `state` is NULL.
      */
     const gr_chain_state *state;
     const void *scratch;
     gr_step step;
-} gr_stencil;
+} gr_graph_template;
 
-typedef struct gr_stencils {
-    gr_stencil all[GR_LONGEST_STENCIL]; /* by length - 1 */
-} gr_stencils;
+typedef struct gr_graph_templates {
+    gr_graph_template all[GR_MAX_TEMPLATE_NODES]; /* by length - 1 */
+} gr_graph_templates;
 
 /* `stencils` is zero. They are to be destroyed even if this fails. */
-cudaError_t gr_stencils_init(gr_stencils *stencils, gr_device *device, cudaStream_t stream);
-void gr_stencils_destroy(gr_stencils *stencils);
+cudaError_t gr_graph_templates_init(gr_graph_templates *templates, gr_device *device,
+                                    cudaStream_t stream);
+void gr_graph_templates_destroy(gr_graph_templates *templates);
 
-/* Launches the slice that `slicer` has just cut, of at most GR_LONGEST_STENCIL launches. */
-cudaError_t gr_stencils_launch(gr_stencils *stencils, const gr_slicer *slicer,
-                               const gr_slice *slice, cudaStream_t stream);
+/* Launches the slice that `slicer` has just cut, of at most GR_MAX_TEMPLATE_NODES launches. */
+cudaError_t gr_graph_templates_launch(gr_graph_templates *templates, const gr_slicer *slicer,
+                                      const gr_slice *slice, cudaStream_t stream);
 
 #endif

@@ -5,232 +5,234 @@
 #include <stdlib.h>
 
 enum {
-    BOXES = 6,
-    ALL_SLOTS = GR_BIT(GR_MAIL_SLOTS) - 1,
+    MAILBOXES = 6,
+    ALL_SLOTS = GR_BIT(GR_MAILBOX_SLOTS) - 1,
     /* A resident kernel outlasts the pause between a busy client's requests, and no more. Its life
      * bounds how long it can hold up a driver call that waits for running kernels. */
-    LINGER_NS = 50000,
-    LIFE_NS = 1000000,
+    IDLE_TIMEOUT_NS = 50000,
+    LIFETIME_NS = 1000000,
     SPIN_US = 2000,
     /* A launch takes the loop as long as several requests do. With so many under way, letters wait
      * for one of them to end, and so make a larger batch (H100). Full boxes never wait, so letters
      * also go once so many batches have passed them. */
-    MOST_BATCHES = 3,
+    MAX_BATCHES = 3,
 };
 
-typedef struct box {
-    gr_mailbox *mailbox;
+typedef struct mailbox {
+    gr_mailbox *mapped;
     cudaStream_t stream;
     cudaGraphExec_t exec;
-    uint32_t waiting;  /* a bit for each slot whose letter has no answer yet */
-    uint32_t launches; /* of a resident kernel; it runs until the mailbox has as many `ended` */
-    unsigned gathered; /* tasks since the last flush */
-    uint64_t passed;   /* the count of batches when the first of those came */
-    uint32_t watched;  /* slots that have been waiting since `watched_us` */
+    uint32_t waiting;    /* a bit for each slot whose letter has no answer yet */
+    uint32_t launches;   /* of a resident kernel; it runs until the mailbox has as many `ended` */
+    unsigned unlaunched; /* tasks since the last flush */
+    uint64_t batches_before; /* the count of batches when the first of those came */
+    uint32_t watched;        /* slots that have been waiting since `watched_us` */
     uint64_t watched_us;
     struct {
         gr_task *task;
         uint32_t slots; /* all those of the task */
-    } letters[GR_MAIL_SLOTS];
-} box;
+    } requests[GR_MAILBOX_SLOTS];
+} mailbox;
 
-struct gr_post {
+struct gr_mailboxes {
     gr_device *device;
-    gr_mailbox *mailboxes;
+    gr_mailbox *mapped;
     gr_mailbox_state *states;
     /* A letter has found no room, so smaller ones may not take the slots that it waits for. The
      * scheduler offers them all again, the oldest first, when a task comes back. */
     bool full;
-    box boxes[BOXES];
+    mailbox all[MAILBOXES];
 };
 
-cudaError_t gr_post_new(gr_device *device, gr_post **post)
+cudaError_t gr_mailboxes_new(gr_device *device, gr_mailboxes **mailboxes)
 {
-    gr_post *made = *post = calloc(1, sizeof *made);
+    gr_mailboxes *made = *mailboxes = calloc(1, sizeof *made);
     if (!made)
         return cudaErrorMemoryAllocation;
     made->device = device;
-    cudaError_t result = gr_device_mapped((void **)&made->mailboxes, BOXES * sizeof(gr_mailbox));
+    cudaError_t result = gr_device_mapped((void **)&made->mapped, MAILBOXES * sizeof(gr_mailbox));
     if (result == cudaSuccess)
-        result = gr_device_zeroed((void **)&made->states, BOXES * sizeof(gr_mailbox_state));
-    for (int i = 0; i < BOXES && result == cudaSuccess; i++) {
-        box *own = &made->boxes[i];
-        own->mailbox = &made->mailboxes[i];
-        gr_cuda_launch launch = gr_mail_launch(own->mailbox, &made->states[i],
-                                               device->config.resident ? LINGER_NS : 0, LIFE_NS);
+        result = gr_device_zeroed((void **)&made->states, MAILBOXES * sizeof(gr_mailbox_state));
+    for (int i = 0; i < MAILBOXES && result == cudaSuccess; i++) {
+        mailbox *box = &made->all[i];
+        box->mapped = &made->mapped[i];
+        gr_cuda_launch launch =
+            gr_mailbox_launch(box->mapped, &made->states[i],
+                              device->config.persistent_kernel ? IDLE_TIMEOUT_NS : 0, LIFETIME_NS);
         result =
-            cudaStreamCreateWithPriority(&own->stream, cudaStreamNonBlocking, GR_PRIORITY_MAIL);
+            cudaStreamCreateWithPriority(&box->stream, cudaStreamNonBlocking, GR_PRIORITY_MAILBOX);
         if (result == cudaSuccess)
-            result = gr_device_graph(device, &launch, 1, NULL, NULL, &own->exec);
+            result = gr_device_graph(device, &launch, 1, NULL, NULL, &box->exec);
         if (result == cudaSuccess)
-            result = cudaGraphUpload(own->exec, own->stream);
+            result = cudaGraphUpload(box->exec, box->stream);
     }
     return result;
 }
 
-void gr_post_free(gr_post *post)
+void gr_mailboxes_free(gr_mailboxes *mailboxes)
 {
-    if (!post)
+    if (!mailboxes)
         return;
-    for (box *own = post->boxes; own < post->boxes + BOXES && own->stream; own++) {
-        cudaStreamSynchronize(own->stream);
-        if (own->exec)
-            cudaGraphExecDestroy(own->exec);
-        cudaStreamDestroy(own->stream);
+    for (mailbox *box = mailboxes->all; box < mailboxes->all + MAILBOXES && box->stream; box++) {
+        cudaStreamSynchronize(box->stream);
+        if (box->exec)
+            cudaGraphExecDestroy(box->exec);
+        cudaStreamDestroy(box->stream);
     }
-    cudaFree(post->states);
-    cudaFreeHost(post->mailboxes);
-    free(post);
+    cudaFree(mailboxes->states);
+    cudaFreeHost(mailboxes->mapped);
+    free(mailboxes);
 }
 
-unsigned gr_post_parts(const gr_post *post, const gr_step *steps, size_t count)
+unsigned gr_mailboxes_parts(const gr_mailboxes *mailboxes, const gr_step *steps, size_t count)
 {
-    const gr_backend_config *config = &post->device->config;
-    return count == 1 && (config->batching || config->resident)
-               ? gr_mail_parts(&steps->job, steps->host_roles)
+    const gr_backend_config *config = &mailboxes->device->config;
+    return count == 1 && (config->batching || config->persistent_kernel)
+               ? gr_mailbox_parts(&steps->job, steps->host_roles)
                : 0;
 }
 
 /* Resident kernels are kept few, by filling the first mailboxes. A batch goes to a mailbox of its
  * own if there is one, so as not to wait behind the batch before. */
-static box *choose_box(gr_post *post, unsigned parts)
+static mailbox *choose_mailbox(gr_mailboxes *mailboxes, unsigned parts)
 {
-    box *fallback = NULL;
-    for (box *own = post->boxes; own < post->boxes + BOXES; own++) {
-        if ((unsigned)__builtin_popcount(~own->waiting & ALL_SLOTS) < parts)
+    mailbox *fallback = NULL;
+    for (mailbox *box = mailboxes->all; box < mailboxes->all + MAILBOXES; box++) {
+        if ((unsigned)__builtin_popcount(~box->waiting & ALL_SLOTS) < parts)
             continue;
-        if (post->device->config.resident || own->gathered)
-            return own;
-        if (!fallback || (fallback->waiting && !own->waiting))
-            fallback = own;
+        if (mailboxes->device->config.persistent_kernel || box->unlaunched)
+            return box;
+        if (!fallback || (fallback->waiting && !box->waiting))
+            fallback = box;
     }
     return fallback;
 }
 
-bool gr_post_submit(gr_post *post, gr_task *task, unsigned parts)
+bool gr_mailboxes_submit(gr_mailboxes *mailboxes, gr_task *task, unsigned parts)
 {
-    box *own = post->full ? NULL : choose_box(post, parts);
-    if (!own) {
-        post->full = true;
+    mailbox *box = mailboxes->full ? NULL : choose_mailbox(mailboxes, parts);
+    if (!box) {
+        mailboxes->full = true;
         return false;
     }
-    uint32_t rest = ~own->waiting;
+    uint32_t rest = ~box->waiting;
     for (unsigned part = 0; part < parts; part++)
         rest &= rest - 1;
-    uint32_t slots = ~own->waiting & ~rest;
+    uint32_t slots = ~box->waiting & ~rest;
     unsigned part = 0;
     for (uint32_t left = slots; left; left &= left - 1) {
         int slot = __builtin_ctz(left);
-        own->letters[slot].task = task;
-        own->letters[slot].slots = slots;
-        gr_mail_post(&own->mailbox->slots[slot], &task->steps->job, task->steps->host_roles, part++,
-                     parts);
+        box->requests[slot].task = task;
+        box->requests[slot].slots = slots;
+        gr_mailbox_write_request(&box->mapped->slots[slot], &task->steps->job,
+                                 task->steps->host_roles, part++, parts);
     }
-    own->waiting |= slots;
-    if (!own->gathered++)
-        own->passed = post->device->backend.counters.batches;
+    box->waiting |= slots;
+    if (!box->unlaunched++)
+        box->batches_before = mailboxes->device->backend.counters.batches;
     return true;
 }
 
-static void launch(gr_post *post, box *own)
+static void launch(gr_mailboxes *mailboxes, mailbox *box)
 {
-    cudaError_t result = cudaGraphLaunch(own->exec, own->stream);
+    cudaError_t result = cudaGraphLaunch(box->exec, box->stream);
     if (result != cudaSuccess)
-        gr_device_fail(post->device, result);
-    post->device->backend.counters.graph_replays++;
+        gr_device_fail(mailboxes->device, result);
+    mailboxes->device->backend.counters.graph_replays++;
 }
 
 /* A kernel that leaves may miss a letter, which its successor then finds. */
-static void keep_resident(gr_post *post, box *own)
+static void keep_kernel_running(gr_mailboxes *mailboxes, mailbox *box)
 {
-    if (__atomic_load_n(&own->mailbox->ended, __ATOMIC_RELAXED) != own->launches)
+    if (__atomic_load_n(&box->mapped->ended, __ATOMIC_RELAXED) != box->launches)
         return;
-    own->launches++;
-    post->device->backend.counters.resident_launches++;
-    launch(post, own);
+    box->launches++;
+    mailboxes->device->backend.counters.resident_launches++;
+    launch(mailboxes, box);
 }
 
-static bool may_launch_batch(const gr_post *post, const box *next)
+static bool may_launch_batch(const gr_mailboxes *mailboxes, const mailbox *next)
 {
     if (next->waiting == ALL_SLOTS ||
-        post->device->backend.counters.batches - next->passed >= MOST_BATCHES)
+        mailboxes->device->backend.counters.batches - next->batches_before >= MAX_BATCHES)
         return true;
     int under_way = 0;
-    for (const box *own = post->boxes; own < post->boxes + BOXES; own++)
-        under_way += own->waiting && !own->gathered;
-    return under_way < MOST_BATCHES;
+    for (const mailbox *box = mailboxes->all; box < mailboxes->all + MAILBOXES; box++)
+        under_way += box->waiting && !box->unlaunched;
+    return under_way < MAX_BATCHES;
 }
 
-void gr_post_flush(gr_post *post)
+void gr_mailboxes_flush(gr_mailboxes *mailboxes)
 {
-    gr_backend_counters *counters = &post->device->backend.counters;
-    for (box *own = post->boxes; own < post->boxes + BOXES; own++) {
-        if (!own->gathered)
+    gr_backend_counters *counters = &mailboxes->device->backend.counters;
+    for (mailbox *box = mailboxes->all; box < mailboxes->all + MAILBOXES; box++) {
+        if (!box->unlaunched)
             continue;
-        if (post->device->config.resident) {
-            counters->resident_jobs += own->gathered;
-            keep_resident(post, own);
-        } else if (!may_launch_batch(post, own)) {
+        if (mailboxes->device->config.persistent_kernel) {
+            counters->resident_jobs += box->unlaunched;
+            keep_kernel_running(mailboxes, box);
+        } else if (!may_launch_batch(mailboxes, box)) {
             continue;
         } else {
             counters->batches++;
-            counters->batched_jobs += own->gathered;
-            launch(post, own);
+            counters->batched_jobs += box->unlaunched;
+            launch(mailboxes, box);
         }
-        own->gathered = 0;
+        box->unlaunched = 0;
     }
 }
 
-static void collect(gr_post *post, box *own, int slot)
+static void collect(gr_mailboxes *mailboxes, mailbox *box, int slot)
 {
-    gr_task *task = own->letters[slot].task;
-    if (!gr_mail_collect(&own->mailbox->slots[slot], &task->steps->job, task->steps->host_roles,
-                         &task->fault))
+    gr_task *task = box->requests[slot].task;
+    if (!gr_mailbox_read_response(&box->mapped->slots[slot], &task->steps->job,
+                                  task->steps->host_roles, &task->fault))
         return;
-    own->waiting &= ~GR_BIT(slot);
-    own->watched &= ~GR_BIT(slot);
+    box->waiting &= ~GR_BIT(slot);
+    box->watched &= ~GR_BIT(slot);
     /* The slot may now go to another task, so this one's other parts forget it. */
-    uint32_t others = own->letters[slot].slots & ~GR_BIT(slot);
+    uint32_t others = box->requests[slot].slots & ~GR_BIT(slot);
     for (uint32_t left = others; left; left &= left - 1)
-        own->letters[__builtin_ctz(left)].slots = others;
+        box->requests[__builtin_ctz(left)].slots = others;
     if (!others) {
-        post->full = false;
-        gr_device_end(post->device, task, true);
+        mailboxes->full = false;
+        gr_device_end(mailboxes->device, task, true);
     }
 }
 
-void gr_post_poll(gr_post *post)
+void gr_mailboxes_poll(gr_mailboxes *mailboxes)
 {
-    gr_post_flush(post); /* what had to wait */
-    for (box *own = post->boxes; own < post->boxes + BOXES; own++) {
-        for (uint32_t left = own->waiting; left; left &= left - 1)
-            __builtin_prefetch(own->mailbox->slots[__builtin_ctz(left)].answer);
-        for (uint32_t left = own->waiting; left; left &= left - 1)
-            collect(post, own, __builtin_ctz(left));
-        if (own->waiting && post->device->config.resident)
-            keep_resident(post, own);
+    gr_mailboxes_flush(mailboxes); /* what had to wait */
+    for (mailbox *box = mailboxes->all; box < mailboxes->all + MAILBOXES; box++) {
+        for (uint32_t left = box->waiting; left; left &= left - 1)
+            __builtin_prefetch(box->mapped->slots[__builtin_ctz(left)].response);
+        for (uint32_t left = box->waiting; left; left &= left - 1)
+            collect(mailboxes, box, __builtin_ctz(left));
+        if (box->waiting && mailboxes->device->config.persistent_kernel)
+            keep_kernel_running(mailboxes, box);
     }
 }
 
 /* Posting reads no clock, so a letter's age counts from the first time that it is seen here. */
-void gr_post_watch(gr_post *post)
+void gr_mailboxes_check_health(gr_mailboxes *mailboxes)
 {
-    for (box *own = post->boxes; own < post->boxes + BOXES; own++) {
-        if (own->watched) {
-            gr_device_watch(post->device, own->stream, own->watched_us, 0);
-        } else if (own->waiting) {
-            own->watched = own->waiting;
-            own->watched_us = gr_device_now_us();
+    for (mailbox *box = mailboxes->all; box < mailboxes->all + MAILBOXES; box++) {
+        if (box->watched) {
+            gr_device_check_stream(mailboxes->device, box->stream, box->watched_us, 0);
+        } else if (box->waiting) {
+            box->watched = box->waiting;
+            box->watched_us = gr_device_now_us();
         }
     }
 }
 
 /* An answer is microseconds away, unless another process has the GPU. */
-int gr_post_rest(gr_post *post)
+int gr_mailboxes_prepare_to_sleep(gr_mailboxes *mailboxes)
 {
     int due_ms = -1;
-    for (const box *own = post->boxes; own < post->boxes + BOXES && due_ms != 0; own++)
-        if (own->waiting)
-            due_ms = own->watched && gr_device_now_us() - own->watched_us > SPIN_US ? 1 : 0;
+    for (const mailbox *box = mailboxes->all; box < mailboxes->all + MAILBOXES && due_ms != 0;
+         box++)
+        if (box->waiting)
+            due_ms = box->watched && gr_device_now_us() - box->watched_us > SPIN_US ? 1 : 0;
     return due_ms;
 }

@@ -5,22 +5,22 @@
 
 #include "server/backend/cuda/device.h"
 
-typedef struct gr_post gr_post;
+typedef struct gr_mailboxes gr_mailboxes;
 
-/* Sets `post` even on failure, for gr_post_free(). */
-cudaError_t gr_post_new(gr_device *device, gr_post **post);
-void gr_post_free(gr_post *post);
+/* Sets `post` even on failure, for gr_mailboxes_free(). */
+cudaError_t gr_mailboxes_new(gr_device *device, gr_mailboxes **mailboxes);
+void gr_mailboxes_free(gr_mailboxes *mailboxes);
 
 /* How many slots the chain takes, or 0 if it has to go on a lane. */
-unsigned gr_post_parts(const gr_post *post, const gr_step *steps, size_t count);
+unsigned gr_mailboxes_parts(const gr_mailboxes *mailboxes, const gr_step *steps, size_t count);
 
 /* As in gr_backend_ops. Answered tasks go to gr_device_end(). */
-bool gr_post_submit(gr_post *post, gr_task *task, unsigned parts);
-void gr_post_flush(gr_post *post);
-void gr_post_poll(gr_post *post);
-int gr_post_rest(gr_post *post);
+bool gr_mailboxes_submit(gr_mailboxes *mailboxes, gr_task *task, unsigned parts);
+void gr_mailboxes_flush(gr_mailboxes *mailboxes);
+void gr_mailboxes_poll(gr_mailboxes *mailboxes);
+int gr_mailboxes_prepare_to_sleep(gr_mailboxes *mailboxes);
 
 /* Looks for errors and hangs. */
-void gr_post_watch(gr_post *post);
+void gr_mailboxes_check_health(gr_mailboxes *mailboxes);
 
 #endif

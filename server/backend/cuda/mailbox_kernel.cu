@@ -28,7 +28,7 @@ struct Head {
     uint32_t unused[2];
     uint32_t number_again;
 };
-static_assert(sizeof(Head) == sizeof(gr_mail_slot::head));
+static_assert(sizeof(Head) == sizeof(gr_mailbox_slot::head));
 
 // Some of the groups of an embedding bag.
 struct Bags {
@@ -44,7 +44,7 @@ union Body {
     ScanArgs scan;
     Bags bags;
 };
-static_assert(sizeof(Body) <= sizeof(gr_mail_slot::body));
+static_assert(sizeof(Body) <= sizeof(gr_mailbox_slot::body));
 
 struct BagMemory {
     int64_t offsets[kPartBags + 1];
@@ -168,7 +168,7 @@ __device__ __forceinline__ void serve_bags(const LaunchContext &context, const B
 }
 
 // Returns, in thread 0, the result's bytes and whether the job failed.
-__device__ __forceinline__ uint64_t serve(const LaunchContext &context, gr_mail_slot &slot,
+__device__ __forceinline__ uint64_t serve(const LaunchContext &context, gr_mailbox_slot &slot,
                                           const Head &head, Body &body, Memory &memory,
                                           bool &failed)
 {
@@ -207,10 +207,10 @@ __device__ __forceinline__ uint64_t serve(const LaunchContext &context, gr_mail_
     return 0;
 }
 
-struct MailArgs {
+struct MailboxArgs {
     gr_mailbox *mailbox;
     gr_mailbox_state *state;
-    uint32_t linger_ns, life_ns;
+    uint32_t idle_timeout_ns, lifetime_ns;
 };
 
 __device__ inline uint64_t now_ns()
@@ -230,19 +230,19 @@ __device__ inline uint32_t acquire(const uint32_t *word)
 
 // Run by the first warp. Once one block has left, the others follow, so that the host has only
 // whole launches to think about. Every launch looks at least once.
-__device__ inline bool await_letter(const MailArgs &args, uint32_t served, uint64_t born,
-                                    bool first, Head &head)
+__device__ inline bool await_request(const MailboxArgs &args, uint32_t served, uint64_t born,
+                                     bool first, Head &head)
 {
     const volatile gr_mailbox_state *state = args.state;
-    for (; first || args.linger_ns; first = false) {
+    for (; first || args.idle_timeout_ns; first = false) {
         uint64_t departures = state->departures;
         uint64_t active = state->last_active_ns;
         uint32_t word = 0;
         if (lane_number() < sizeof head / 4)
             word = acquire(&args.mailbox->slots[blockIdx.x].head[lane_number()]);
         uint64_t now = now_ns();
-        bool leaving = departures % GR_MAIL_SLOTS || now - born > args.life_ns ||
-                       int64_t(now - max(active, born)) > args.linger_ns;
+        bool leaving = departures % GR_MAILBOX_SLOTS || now - born > args.lifetime_ns ||
+                       int64_t(now - max(active, born)) > args.idle_timeout_ns;
         if (!first && __any_sync(kAllLanes, leaving))
             break;
         uint32_t number = shuffle_from(word, 0);
@@ -255,26 +255,27 @@ __device__ inline bool await_letter(const MailArgs &args, uint32_t served, uint6
     return false;
 }
 
-__global__ void __launch_bounds__(kThreads, 2) mail_kernel(LaunchContext context, MailArgs args)
+__global__ void __launch_bounds__(kThreads, 2)
+    mailbox_kernel(LaunchContext context, MailboxArgs args)
 {
     __shared__ Head head;
     __shared__ Body body;
     __shared__ Memory memory;
-    gr_mail_slot &slot = args.mailbox->slots[blockIdx.x];
+    gr_mailbox_slot &slot = args.mailbox->slots[blockIdx.x];
     gr_mailbox_state &state = *args.state;
     context.fault = &state.faults[blockIdx.x];
     uint32_t served = state.served[blockIdx.x];
     uint64_t born = now_ns();
 
     for (bool first = true;
-         __syncthreads_or(threadIdx.x < kWarp && await_letter(args, served, born, first, head));
+         __syncthreads_or(threadIdx.x < kWarp && await_request(args, served, born, first, head));
          first = false) {
         served = head.number;
         bool failed = false;
         uint64_t bytes = serve(context, slot, head, body, memory, failed);
         if (threadIdx.x == 0) {
             uint64_t low = stamp(served) | (failed ? kFailed : 0) | uint32_t(bytes);
-            asm volatile("st.volatile.v2.u64 [%0], {%1, %2};" ::"l"(slot.answer), "l"(low),
+            asm volatile("st.volatile.v2.u64 [%0], {%1, %2};" ::"l"(slot.response), "l"(low),
                          "l"(stamp(served) | bytes >> 32)
                          : "memory");
             *const_cast<volatile uint64_t *>(&state.last_active_ns) = now_ns();
@@ -285,13 +286,13 @@ __global__ void __launch_bounds__(kThreads, 2) mail_kernel(LaunchContext context
     if (threadIdx.x != 0)
         return;
     state.served[blockIdx.x] = served;
-    if (!args.linger_ns)
+    if (!args.idle_timeout_ns)
         return;
     uint64_t departures =
         atomicAdd(reinterpret_cast<unsigned long long *>(&state.departures), 1) + 1;
-    if (departures % GR_MAIL_SLOTS == 0)
+    if (departures % GR_MAILBOX_SLOTS == 0)
         *const_cast<volatile uint32_t *>(&args.mailbox->ended) =
-            uint32_t(departures / GR_MAIL_SLOTS);
+            uint32_t(departures / GR_MAILBOX_SLOTS);
 }
 
 unsigned parts_of_bags(const gpureduce_job &job, uint32_t host_roles)
@@ -303,7 +304,7 @@ unsigned parts_of_bags(const gpureduce_job &job, uint32_t host_roles)
         return 0;
     uint64_t parts = max(divide_up(gr_job_entries(&job) * job.x.cols, kPartElements),
                          divide_up(job.out.rows, kPartBags));
-    return parts <= min<uint64_t>(GR_MAIL_SLOTS, job.out.rows) ? unsigned(parts) : 0;
+    return parts <= min<uint64_t>(GR_MAILBOX_SLOTS, job.out.rows) ? unsigned(parts) : 0;
 }
 
 Bags bags_of(const Job &job, unsigned part, unsigned parts)
@@ -337,7 +338,7 @@ Body body_of(const Job &job, unsigned part, unsigned parts)
 
 // These paths add in another order than the kernels of the same operations, so a job that must give
 // the same bits everywhere stays out.
-unsigned gr_mail_parts(const gpureduce_job *job, uint32_t host_roles)
+unsigned gr_mailbox_parts(const gpureduce_job *job, uint32_t host_roles)
 {
     using namespace gr;
     uint64_t count = gr_array_elements(&job->x);
@@ -359,8 +360,8 @@ unsigned gr_mail_parts(const gpureduce_job *job, uint32_t host_roles)
     }
 }
 
-void gr_mail_post(gr_mail_slot *slot, const gpureduce_job *job, uint32_t host_roles, unsigned part,
-                  unsigned parts)
+void gr_mailbox_write_request(gr_mailbox_slot *slot, const gpureduce_job *job, uint32_t host_roles,
+                              unsigned part, unsigned parts)
 {
     using namespace gr;
     constexpr size_t kLast = sizeof(Head) / 4 - 1;
@@ -380,12 +381,12 @@ void gr_mail_post(gr_mail_slot *slot, const gpureduce_job *job, uint32_t host_ro
     __atomic_store_n(&slot->head[0], head.number, __ATOMIC_RELEASE);
 }
 
-bool gr_mail_collect(const gr_mail_slot *slot, const gpureduce_job *job, uint32_t host_roles,
-                     gpureduce_fault *fault)
+bool gr_mailbox_read_response(const gr_mailbox_slot *slot, const gpureduce_job *job,
+                              uint32_t host_roles, gpureduce_fault *fault)
 {
     using namespace gr;
-    uint64_t low = __atomic_load_n(&slot->answer[0], __ATOMIC_ACQUIRE);
-    uint64_t high = __atomic_load_n(&slot->answer[1], __ATOMIC_ACQUIRE);
+    uint64_t low = __atomic_load_n(&slot->response[0], __ATOMIC_ACQUIRE);
+    uint64_t high = __atomic_load_n(&slot->response[1], __ATOMIC_ACQUIRE);
     uint64_t wanted = stamp(slot->head[0]);
     if (((low ^ wanted) | (high ^ wanted)) >= stamp(1))
         return false;
@@ -399,9 +400,9 @@ bool gr_mail_collect(const gr_mail_slot *slot, const gpureduce_job *job, uint32_
     return true;
 }
 
-gr_cuda_launch gr_mail_launch(gr_mailbox *mailbox, gr_mailbox_state *state, uint32_t linger_ns,
-                              uint32_t life_ns)
+gr_cuda_launch gr_mailbox_launch(gr_mailbox *mailbox, gr_mailbox_state *state,
+                                 uint32_t idle_timeout_ns, uint32_t lifetime_ns)
 {
-    return gr::standalone_launch(gr::mail_kernel, GR_MAIL_SLOTS, gr::kThreads, {},
-                                 {mailbox, state, linger_ns, life_ns});
+    return gr::standalone_launch(gr::mailbox_kernel, GR_MAILBOX_SLOTS, gr::kThreads, {},
+                                 {mailbox, state, idle_timeout_ns, lifetime_ns});
 }

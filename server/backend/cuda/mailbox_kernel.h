@@ -15,20 +15,20 @@
 extern "C" {
 #endif
 
-enum { GR_MAIL_SLOTS = 16 };
+enum { GR_MAILBOX_SLOTS = 16 };
 
-typedef struct gr_mail_slot {
+typedef struct gr_mailbox_slot {
     /* The host writes these. Only `head` is polled, and it says all there is to a `reduce`. */
     alignas(128) uint32_t head[16];
     uint32_t body[GR_CUDA_MAX_ARGUMENTS / 4];
     /* The device writes these. Each half of the answer carries the letter's number. */
-    alignas(128) uint64_t answer[2];
+    alignas(128) uint64_t response[2];
     gpureduce_fault fault;
-} gr_mail_slot;
+} gr_mailbox_slot;
 
 /* In mapped host memory, zeroed at first. */
 typedef struct gr_mailbox {
-    gr_mail_slot slots[GR_MAIL_SLOTS];
+    gr_mailbox_slot slots[GR_MAILBOX_SLOTS];
     alignas(128) uint32_t ended; /* how many lingering launches have ended */
 } gr_mailbox;
 
@@ -36,25 +36,26 @@ typedef struct gr_mailbox {
 typedef struct gr_mailbox_state {
     uint64_t last_active_ns;
     uint64_t departures;
-    uint32_t served[GR_MAIL_SLOTS];
-    gpureduce_fault faults[GR_MAIL_SLOTS];
+    uint32_t served[GR_MAILBOX_SLOTS];
+    gpureduce_fault faults[GR_MAILBOX_SLOTS];
 } gr_mailbox_state;
 
 /* How many slots the job takes, or 0 if it is not a small job. */
-unsigned gr_mail_parts(const gpureduce_job *job, uint32_t host_roles);
+unsigned gr_mailbox_parts(const gpureduce_job *job, uint32_t host_roles);
 
 /* Writes one part of a job to a slot whose last letter has been answered. */
-void gr_mail_post(gr_mail_slot *slot, const gpureduce_job *job, uint32_t host_roles, unsigned part,
-                  unsigned parts);
+void gr_mailbox_write_request(gr_mailbox_slot *slot, const gpureduce_job *job, uint32_t host_roles,
+                              unsigned part, unsigned parts);
 
 /* Whether the slot's letter has been answered. If so, stores a result that came with the answer,
  * and keeps in `fault` whichever of it and the part's own comes first. */
-bool gr_mail_collect(const gr_mail_slot *slot, const gpureduce_job *job, uint32_t host_roles,
-                     gpureduce_fault *fault);
+bool gr_mailbox_read_response(const gr_mailbox_slot *slot, const gpureduce_job *job,
+                              uint32_t host_roles, gpureduce_fault *fault);
 
-/* The kernel leaves once it has had no mail for `linger_ns`, or has lived for `life_ns`. */
-gr_cuda_launch gr_mail_launch(gr_mailbox *mailbox, gr_mailbox_state *state, uint32_t linger_ns,
-                              uint32_t life_ns);
+/* The kernel leaves once it has had no mail for `idle_timeout_ns`, or has lived for `lifetime_ns`.
+ */
+gr_cuda_launch gr_mailbox_launch(gr_mailbox *mailbox, gr_mailbox_state *state,
+                                 uint32_t idle_timeout_ns, uint32_t lifetime_ns);
 
 #ifdef __cplusplus
 }

@@ -7,44 +7,44 @@
 
 #include "server/backend/cuda/device.h"
 
-typedef struct gr_pool_block {
-    struct gr_pool_block *next;
+typedef struct gr_device_block {
+    struct gr_device_block *next;
     void *data;
     uint64_t bytes;
     uint64_t used_us; /* when its last task ended */
-    bool in_stock;
-} gr_pool_block;
+    bool in_reserve;
+} gr_device_block;
 
-typedef struct gr_pool {
+typedef struct gr_device_pool {
     gr_device *device;
-    cudaMemPool_t pool;
-    cudaStream_t stream;  /* runs nothing, so waiting for it takes no time */
-    gr_pool_block *spare; /* by rising size */
-    unsigned stock;       /* blocks in it, spare or not */
-    bool untrimmed;       /* freed memory has not gone back to the driver yet */
-    uint64_t peak_bytes;  /* the most in blocks since the last trim, which the driver still holds */
-    uint64_t needed_us;   /* when the freed memory was last all in use */
-} gr_pool;
+    cudaMemPool_t handle;
+    cudaStream_t stream;    /* runs nothing, so waiting for it takes no time */
+    gr_device_block *spare; /* by rising size */
+    unsigned reserve_count; /* blocks in it, spare or not */
+    bool untrimmed;         /* freed memory has not gone back to the driver yet */
+    uint64_t peak_bytes; /* the most in blocks since the last trim, which the driver still holds */
+    uint64_t needed_us;  /* when the freed memory was last all in use */
+} gr_device_pool;
 
-cudaError_t gr_pool_init(gr_pool *scratch, gr_device *device);
-void gr_pool_destroy(gr_pool *scratch);
+cudaError_t gr_device_pool_init(gr_device_pool *pool, gr_device *device);
+void gr_device_pool_destroy(gr_device_pool *pool);
 
 /* A block of at least `bytes`, or NULL if that is 0. */
-gpureduce_status gr_pool_take(gr_pool *scratch, uint64_t bytes, gr_pool_block **block,
-                              gr_error *error);
+gpureduce_status gr_device_pool_take(gr_device_pool *pool, uint64_t bytes, gr_device_block **block,
+                                     gr_error *error);
 /* Takes NULL. */
-void gr_pool_give(gr_pool *scratch, gr_pool_block *block);
+void gr_device_pool_give_back(gr_device_pool *pool, gr_device_block *block);
 
 /* For a block that stays out for long: of just `bytes`, and not kept afterwards. */
-gpureduce_status gr_pool_new(gr_pool *scratch, uint64_t bytes, gr_pool_block **block,
-                             gr_error *error);
-void gr_pool_free(gr_pool *scratch, gr_pool_block *block);
+gpureduce_status gr_device_block_new(gr_device_pool *pool, uint64_t bytes, gr_device_block **block,
+                                     gr_error *error);
+void gr_device_block_free(gr_device_pool *pool, gr_device_block *block);
 
 /* Call now and then, however busy. Gives back what is out of use, if that is much. */
-void gr_pool_tend(gr_pool *scratch);
+void gr_device_pool_trim(gr_device_pool *pool);
 
 /* Call when idle. Gives back all that is out of use. Returns the milliseconds until it has more to
  * give back, or -1. */
-int gr_pool_rest(gr_pool *scratch);
+int gr_device_pool_prepare_to_sleep(gr_device_pool *pool);
 
 #endif

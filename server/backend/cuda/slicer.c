@@ -10,7 +10,7 @@
  * memory is kept to 16 MiB, which a few blocks are enough to move. One that stays on the device
  * needs enough blocks to fill the card. */
 #define HOST_LAUNCH_COST (UINT64_C(1) << 30)
-enum { LEAST_HOST_BLOCKS = 32, LEAST_DEVICE_BLOCKS = 512 };
+enum { MIN_HOST_BLOCKS = 32, MIN_DEVICE_BLOCKS = 512 };
 
 static uint64_t launch_cost(const gr_step *step)
 {
@@ -78,9 +78,9 @@ static void add_blocks(gr_slicer *slicer, gr_slice *slice)
     const gr_cuda_launch *whole = &slicer->program.launches[slicer->launch];
     uint64_t block_cost = whole->cost / whole->blocks + 1;
     uint64_t blocks = launch_cost(step) / block_cost;
-    uint64_t least = step->host_roles ? LEAST_HOST_BLOCKS : LEAST_DEVICE_BLOCKS;
-    if (blocks < least)
-        blocks = least;
+    uint64_t min_blocks = step->host_roles ? MIN_HOST_BLOCKS : MIN_DEVICE_BLOCKS;
+    if (blocks < min_blocks)
+        blocks = min_blocks;
     if (blocks > whole->blocks - slicer->block)
         blocks = whole->blocks - slicer->block;
 

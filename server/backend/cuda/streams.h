@@ -9,22 +9,22 @@
 
 #include "server/backend/cuda/device.h"
 
-typedef struct gr_lanes gr_lanes;
+typedef struct gr_streams gr_streams;
 
-/* Sets `lanes` even on failure, for gr_lanes_free(). */
-cudaError_t gr_lanes_new(gr_device *device, gr_lanes **lanes);
-void gr_lanes_free(gr_lanes *lanes);
+/* Sets `lanes` even on failure, for gr_streams_free(). */
+cudaError_t gr_streams_new(gr_device *device, gr_streams **streams);
+void gr_streams_free(gr_streams *streams);
 
 /* As in gr_backend_ops. Ended slices go to gr_device_end(). */
-gpureduce_status gr_lanes_capture(gr_lanes *lanes, const gr_step *steps, size_t count,
-                                  gr_capture **capture, gr_error *error);
-void gr_lanes_capture_free(gr_lanes *lanes, gr_capture *capture);
-bool gr_lanes_submit(gr_lanes *lanes, gr_task *task);
-void gr_lanes_poll(gr_lanes *lanes);
-void gr_lanes_abandon(gr_lanes *lanes, gr_task *task);
-int gr_lanes_rest(gr_lanes *lanes);
+gpureduce_status gr_streams_graph_new(gr_streams *streams, const gr_step *steps, size_t count,
+                                      gr_chain_graph **graph, gr_error *error);
+void gr_streams_graph_free(gr_streams *streams, gr_chain_graph *graph);
+bool gr_streams_submit(gr_streams *streams, gr_task *task);
+void gr_streams_poll(gr_streams *streams);
+void gr_streams_abandon(gr_streams *streams, gr_task *task);
+int gr_streams_prepare_to_sleep(gr_streams *streams);
 
 /* Looks for errors and hangs, and for scratch memory that has fallen out of use. */
-void gr_lanes_watch(gr_lanes *lanes);
+void gr_streams_check_health(gr_streams *streams);
 
 #endif
