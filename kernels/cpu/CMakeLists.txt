@@ -1,8 +1,9 @@
 add_library(gr_cpu_kernels STATIC
   compile.c
-  core/operators.c core/rows.c core/simd.c
-  group/groups.c group/keys.c
-  ops/fold.c ops/gather_copy.c ops/offsets.c ops/private_sums.c ops/scan.c ops/softmax.c)
+  core/operators.c core/row_reader.c core/rows.c core/run.c core/simd.c core/simd_loops.c
+  group/groups.c group/keys.c group/radix_sort.c group/search.c
+  ops/copy.c ops/fold.c ops/gather.c ops/grouped.c ops/make_plan.c ops/offsets.c ops/outputs.c
+  ops/private_sums.c ops/reduce.c ops/scan.c ops/softmax.c ops/spans.c)
 target_link_libraries(gr_cpu_kernels PUBLIC gr_vocabulary m)
 
 # These let the compiler vectorise selects and marked loops. None of them changes a result.
@@ -13,7 +14,7 @@ target_compile_options(gr_cpu_kernels PRIVATE ${vector_options})
 
 # The inner loops are built a second time for AVX2, and chosen at run time.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_library(gr_cpu_simd_avx2 OBJECT core/simd.c)
+  add_library(gr_cpu_simd_avx2 OBJECT core/simd_loops.c)
   target_compile_options(gr_cpu_simd_avx2 PRIVATE ${vector_options} -mavx2)
   target_compile_definitions(gr_cpu_simd_avx2 PRIVATE GR_SIMD_TABLE=gr_simd_avx2)
   target_sources(gr_cpu_kernels PRIVATE $<TARGET_OBJECTS:gr_cpu_simd_avx2>)

@@ -1,9 +1,16 @@
-#include "kernels/cpu/core/families.h"
+/* Sends each operation to the function that compiles it. */
+#include "kernels/cpu/compile.h"
 
-#include <assert.h>
+#include "kernels/cpu/ops/copy.h"
+#include "kernels/cpu/ops/gather.h"
+#include "kernels/cpu/ops/grouped.h"
+#include "kernels/cpu/ops/make_plan.h"
+#include "kernels/cpu/ops/offsets.h"
+#include "kernels/cpu/ops/reduce.h"
+#include "kernels/cpu/ops/scan.h"
+#include "kernels/cpu/ops/softmax.h"
+
 #include <string.h>
-
-enum { CACHE_LINE = 64 };
 
 static void (*const compilers[])(gr_cpu_run *run) = {
     [GPUREDUCE_REDUCE] = gr_compile_reduce,       [GPUREDUCE_SCATTER] = gr_compile_grouped,
@@ -13,15 +20,6 @@ static void (*const compilers[])(gr_cpu_run *run) = {
     [GPUREDUCE_BINCOUNT] = gr_compile_counting,   [GPUREDUCE_COPY] = gr_compile_copy,
     [GPUREDUCE_MAKE_PLAN] = gr_compile_make_plan,
 };
-
-const gr_simd *gr_cpu_simd(void)
-{
-#ifdef GR_HAVE_AVX2
-    if (__builtin_cpu_supports("avx2"))
-        return &gr_simd_avx2;
-#endif
-    return &gr_simd_portable;
-}
 
 double gr_cpu_cost(const gpureduce_job *job)
 {
@@ -39,31 +37,6 @@ double gr_cpu_cost(const gpureduce_job *job)
     return cost;
 }
 
-void gr_add_phase(gr_cpu_run *run, gr_phase phase)
-{
-    assert(run->phase_count < GR_MAX_PHASES);
-    if (phase.parts)
-        run->phases[run->phase_count++] = phase;
-}
-
-void *gr_reserve_scratch(gr_cpu_run *run, uint64_t count, uint64_t size)
-{
-    const uint64_t max_bytes = UINT64_C(1) << 62;
-    uint64_t at = run->needed;
-    uint64_t bytes = gr_min(gr_saturating_mul(count, size), max_bytes);
-    run->needed = gr_min(at + gr_ceil_div(bytes, CACHE_LINE) * CACHE_LINE, max_bytes);
-    return run->scratch && run->needed <= run->capacity ? run->scratch + at : NULL;
-}
-
-static void enter_phase(gr_cpu_run *run, unsigned phase)
-{
-    bool faulted = run->fault.code != GPUREDUCE_FAULT_NONE;
-    while (phase < run->phase_count && !(run->phases[phase].flags & GR_PHASE_ON_FAULT) == faulted)
-        phase++;
-    run->phase = phase;
-    run->parts_begun = run->parts_ended = 0;
-}
-
 uint64_t gr_cpu_compile(gr_cpu_run *run, const gr_simd *simd, const gpureduce_job *job,
                         void *scratch, uint64_t capacity)
 {
@@ -73,50 +46,6 @@ uint64_t gr_cpu_compile(gr_cpu_run *run, const gr_simd *simd, const gpureduce_jo
     run->scratch = scratch;
     run->capacity = capacity;
     compilers[job->operation](run);
-    enter_phase(run, 0);
+    gr_rewind(run);
     return run->needed;
-}
-
-/* Parts are claimed in order, so those after a faulty one cannot hold an earlier fault. */
-static bool phase_has_more(const gr_cpu_run *run)
-{
-    const gr_phase *phase = &run->phases[run->phase];
-    return run->parts_begun < phase->parts &&
-           (!run->fault.code || (phase->flags & GR_PHASE_ON_FAULT));
-}
-
-bool gr_cpu_ready(const gr_cpu_run *run)
-{
-    return !gr_cpu_done(run) && phase_has_more(run) &&
-           (run->parts_ended == run->parts_begun ||
-            !(run->phases[run->phase].flags & GR_PHASE_IN_ORDER));
-}
-
-bool gr_cpu_begin_part(gr_cpu_run *run, gr_cpu_part *part)
-{
-    if (!gr_cpu_ready(run))
-        return false;
-    const gr_phase *phase = &run->phases[run->phase];
-    run->committed |= (phase->flags & GR_PHASE_COMMITS) != 0;
-    *part = (gr_cpu_part){.phase = phase, .number = run->parts_begun++};
-    return true;
-}
-
-void gr_cpu_run_part(const gr_cpu_run *run, gr_cpu_part *part)
-{
-    part->phase->work(run, part);
-}
-
-void gr_cpu_end_part(gr_cpu_run *run, const gr_cpu_part *part)
-{
-    if (part->fault.code && (!run->fault.code || part->fault.position < run->fault.position))
-        run->fault = part->fault;
-    if (++run->parts_ended == run->parts_begun && !phase_has_more(run))
-        enter_phase(run, run->phase + 1);
-}
-
-void gr_cpu_run_all(gr_cpu_run *run)
-{
-    for (gr_cpu_part part; gr_cpu_begin_part(run, &part); gr_cpu_end_part(run, &part))
-        gr_cpu_run_part(run, &part);
 }

@@ -1,7 +1,7 @@
 /* Runs conformance trials on the CPU kernels, in this process, in two ways that must agree to the
  * bit: on the back end's threads, and alone with the portable loops, the parts in reverse order and
  * scratch memory that is poisoned and no larger than was asked for. */
-#include "kernels/cpu/core/run.h"
+#include "kernels/cpu/compile.h"
 #include "tests/conformance/runner.h"
 #include "tests/cpu/driver.h"
 

@@ -1,6 +1,6 @@
 /* The arithmetic that the inner loops do by hand: exp(), and the 16-bit conversions, for every
  * value and every tie between two values. */
-#include "kernels/cpu/core/run.h"
+#include "kernels/cpu/core/simd.h"
 #include "tests/support/random.h"
 #include "tests/support/unit.h"
 

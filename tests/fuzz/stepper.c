@@ -1,6 +1,6 @@
 #include "tests/fuzz/stepper.h"
 
-#include "kernels/cpu/core/run.h"
+#include "kernels/cpu/compile.h"
 #include "tests/fuzz/target.h"
 
 /* Small, so that the scheduler meets refusals, and no input takes long. */

@@ -2,6 +2,8 @@
  * deviations, or for the extreme and then its position. */
 #include "kernels/cpu/core/operators.h"
 
+#include "kernels/cpu/core/rows.h"
+
 #include <math.h>
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #ifndef GR_KERNELS_CPU_CORE_OPERATORS_H
 #define GR_KERNELS_CPU_CORE_OPERATORS_H
 
-#include "kernels/cpu/core/rows.h"
+#include "kernels/cpu/core/row_reader.h"
 
 /* The fold of `count` rows. For each column it has a value in the work type, and perhaps an extra
  * of 8 bytes: a position, a sum of squared deviations or a sum of exponentials. */

@@ -3,7 +3,7 @@
 #include <string.h>
 
 /* gr_copy_rows() asks for short rows ahead of time. The hardware follows long ones by itself. */
-enum { LOOK_AHEAD = 8, SHORT_ROW = 1024, CACHE_LINE = 64 };
+enum { LOOK_AHEAD = 8, SHORT_ROW = 1024 };
 
 void gr_convert(const gr_cpu_run *run, void *out, gpureduce_dtype to, const void *values,
                 gpureduce_dtype from, size_t count)
@@ -21,12 +21,6 @@ void gr_load_integers(const gr_cpu_run *run, int64_t *out, const gpureduce_array
 {
     gr_matrix matrix = gr_matrix_of(vector, 1);
     gr_convert(run, out, GPUREDUCE_I64, gr_cell(&matrix, first, 0), vector->dtype, count);
-}
-
-static inline void prefetch(const char *start, size_t bytes)
-{
-    for (size_t at = 0; at < bytes; at += CACHE_LINE)
-        __builtin_prefetch(start + at);
 }
 
 /* Inlined with a constant size, the copy is one move. */
@@ -52,7 +46,7 @@ void gr_copy_rows(void *out, const gr_matrix *matrix, const uint64_t *rows, size
     } else {
         for (size_t i = 0, asked = 0; i < count; i++) {
             for (; bytes <= SHORT_ROW && asked < gr_min(count, i + LOOK_AHEAD); asked++)
-                prefetch(base + rows[asked] * stride, bytes);
+                gr_prefetch(base + rows[asked] * stride, bytes);
             memcpy((char *)out + i * bytes, base + rows[i] * stride, bytes);
         }
     }
@@ -99,135 +93,4 @@ void gr_fill_row(const gr_cpu_run *run, uint64_t row, gr_tile tile)
     gr_scalar fill = {0};
     gr_convert(run, &fill, out.dtype, &wide, gr_wide_dtype(out.dtype), 1);
     gr_repeat(gr_cell(&out, row, tile.column), &fill, gr_dtype_size(out.dtype), tile.width);
-}
-
-void gr_row_reader_start(gr_row_reader *reader, const gr_cpu_run *run, gr_tile tile, uint64_t end)
-{
-    reader->run = run;
-    reader->tile = tile;
-    reader->end = end;
-    reader->window = (gr_range){0, 0};
-}
-
-/* The one of the reader's blocks that `values` is not in. */
-static void *other_block(gr_row_reader *reader, const void *values)
-{
-    return &reader->blocks[values == reader->blocks[0].bytes];
-}
-
-static void convert_rows(gr_row_reader *reader, gpureduce_dtype from, gpureduce_dtype to)
-{
-    gr_rows *rows = &reader->rows;
-    if (from == to)
-        return;
-    void *out = other_block(reader, rows->values);
-    gr_convert(reader->run, out, to, rows->values, from, rows->count * rows->width);
-    rows->values = out;
-}
-
-static void list_entries(gr_row_reader *reader)
-{
-    const uint64_t *order = reader->run->source.order;
-    uint64_t mask = reader->run->source.entry_mask;
-    uint64_t first = reader->rows.first;
-    size_t count = reader->rows.count;
-    for (size_t i = 0; i < count; i++)
-        reader->entries[i] = order ? order[first + i] & mask : first + i;
-    reader->rows.entries = reader->entries;
-}
-
-/* Finds each entry's row of x, and drops those that have none. Unless the job skips them they were
- * refused before, but a client may have written new ones since. */
-static void follow_gather(gr_row_reader *reader, gr_block *found)
-{
-    const gr_matrix *gather = &reader->run->source.gather;
-    uint64_t bound = reader->run->job->x.rows;
-    size_t count = reader->rows.count;
-    size_t kept = 0;
-    gr_copy_rows(reader->blocks[0].bytes, gather, reader->entries, count, (gr_tile){0, 1});
-    gr_convert(reader->run, found, GPUREDUCE_I64, reader->blocks[0].bytes, gather->dtype, count);
-    for (size_t i = 0; i < count; i++) {
-        int64_t row = found->i64[i];
-        reader->kept_before[i] = (uint16_t)kept;
-        reader->entries[kept] = reader->entries[i];
-        found->i64[kept] = row;
-        kept += (uint64_t)row < bound;
-    }
-    reader->kept_before[count] = (uint16_t)kept;
-    reader->rows.count = kept;
-}
-
-/* Points `rows` at x's own type: in place where they are dense already. */
-static void fetch_rows(gr_row_reader *reader)
-{
-    const gr_row_source *source = &reader->run->source;
-    gr_rows *rows = &reader->rows;
-    if (!source->order && !source->gather.dtype && rows->width == source->x.cols) {
-        rows->values = gr_cell(&source->x, rows->first, 0);
-        /* A tree reads several rows at once, in an order that the hardware does not foresee. */
-        if (rows->width > 1)
-            prefetch(rows->values, rows->count * rows->width * gr_dtype_size(source->x.dtype));
-        return;
-    }
-    const uint64_t *wanted = reader->entries;
-    list_entries(reader);
-    if (source->gather.dtype) {
-        follow_gather(reader, &reader->blocks[1]);
-        wanted = (const uint64_t *)reader->blocks[1].i64;
-    }
-    if (rows->count)
-        gr_copy_rows(reader->blocks[0].bytes, &source->x, wanted, rows->count, reader->tile);
-}
-
-static void weigh_rows(gr_row_reader *reader)
-{
-    const gr_row_source *source = &reader->run->source;
-    gr_rows *rows = &reader->rows;
-    void *out = other_block(reader, rows->values);
-    const void *given = gr_cell(&source->weights, rows->first, 0);
-    if (rows->entries) {
-        gr_copy_rows(out, &source->weights, rows->entries, rows->count, (gr_tile){0, 1});
-        given = out;
-    }
-    gr_block weights;
-    gr_convert(reader->run, &weights, source->product, given, source->weights.dtype, rows->count);
-    reader->run->simd->weigh[source->product](out, rows->values, &weights, rows->count,
-                                              rows->width);
-    rows->values = out;
-}
-
-static void load_window(gr_row_reader *reader, uint64_t first)
-{
-    const gr_row_source *source = &reader->run->source;
-    size_t width = reader->tile.width;
-    size_t count = gr_min(GR_BLOCK / width, reader->end - first);
-    reader->window = (gr_range){first, first + count};
-    reader->rows = (gr_rows){reader->blocks[0].bytes, count, width, NULL, first};
-    if (!source->x.dtype) {
-        gr_repeat(reader->blocks[0].bytes, &(int64_t){1}, sizeof(int64_t), count);
-        return;
-    }
-    fetch_rows(reader);
-    if (source->weights.dtype) {
-        convert_rows(reader, source->x.dtype, source->product);
-        weigh_rows(reader);
-    }
-    convert_rows(reader, source->weights.dtype ? source->product : source->x.dtype, source->work);
-}
-
-gr_rows gr_read_rows(gr_row_reader *reader, gr_range *places)
-{
-    if (places->begin < reader->window.begin || places->begin >= reader->window.end)
-        load_window(reader, places->begin);
-    size_t from = places->begin - reader->window.begin;
-    places->begin = gr_min(places->end, reader->window.end);
-    size_t to = places->begin - reader->window.begin;
-    if (reader->run->source.gather.dtype) {
-        from = reader->kept_before[from];
-        to = reader->kept_before[to];
-    }
-    const gr_rows *all = &reader->rows;
-    return (gr_rows){all->values + from * all->width * gr_dtype_size(reader->run->source.work),
-                     to - from, all->width, all->entries ? all->entries + from : NULL,
-                     all->first + from};
 }

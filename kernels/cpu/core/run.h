@@ -18,16 +18,24 @@ typedef struct gr_cpu_part {
     gpureduce_fault fault;
 } gr_cpu_part;
 
-/* The fastest inner loops that this CPU can run. */
-const gr_simd *gr_cpu_simd(void);
+/* Appends a phase to the run. A phase with no parts is left out. */
+void gr_add_phase(gr_cpu_run *run, gr_phase phase);
 
-/* Roughly how many elements the job touches. */
-double gr_cpu_cost(const gpureduce_job *job);
+/* Reserves scratch memory for `count` elements of `size` bytes, aligned to a cache line and not
+ * initialised. Returns NULL once the run needs more than its capacity, but goes on counting, so
+ * that a job can be compiled without memory to learn how much it needs. */
+void *gr_reserve_scratch(gr_cpu_run *run, uint64_t count, uint64_t size);
 
-/* Cuts up a job that passed gr_job_check() and gr_job_place(), and that outlives the run. Returns
- * the scratch bytes that it needs; the run may start only if `capacity` covers them. */
-uint64_t gr_cpu_compile(gr_cpu_run *run, const gr_simd *simd, const gpureduce_job *job,
-                        void *scratch, uint64_t capacity);
+/* Moves to the first phase, once all the phases have been added. */
+void gr_rewind(gr_cpu_run *run);
+
+/* Records that a part found bad data: `value`, at `position`, broke the limit `bound`. */
+static inline void gr_report_fault(gr_cpu_part *part, gpureduce_fault_code code, uint64_t position,
+                                   int64_t value, uint64_t bound)
+{
+    part->fault = (gpureduce_fault){
+        .code = code, .position = position, .value = value, .bound = (int64_t)bound};
+}
 
 /* Whether a part could start now. If so, it is claimed, worked on and settled. */
 bool gr_cpu_ready(const gr_cpu_run *run);

@@ -11,6 +11,7 @@
 enum {
     GR_BLOCK = 2048, /* the most elements in a block */
     GR_TILE = 128,   /* the most columns in a block */
+    GR_CACHE_LINE = 64,
     GR_VALUE_TYPES = GPUREDUCE_I64 + 1
 };
 
@@ -58,5 +59,8 @@ typedef struct gr_simd {
 
 extern const gr_simd gr_simd_portable;
 extern const gr_simd gr_simd_avx2; /* only where GR_HAVE_AVX2 is defined */
+
+/* The fastest inner loops that this CPU can run. */
+const gr_simd *gr_cpu_simd(void);
 
 #endif

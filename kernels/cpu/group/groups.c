@@ -1,14 +1,10 @@
-/* Offsets and lengths are copied as they are checked. An index is sorted, stably, by a radix sort
- * of words that hold a group above an entry's number.
- *
- * A plan is the outcome of that sort: the bounds of the groups, and then the words.
- */
+/* Offsets and lengths are copied into scratch memory and checked there, so a client cannot change
+ * them after the check. An index is sorted, and a plan holds the result of an earlier sort. */
 #include "kernels/cpu/group/groups.h"
 
-#include <string.h>
-
-/* A pass writes to one place for each digit, and those should all stay in the cache. */
-enum { MAX_DIGIT_BITS = 11 };
+#include "kernels/cpu/core/rows.h"
+#include "kernels/cpu/core/run.h"
+#include "kernels/cpu/group/radix_sort.h"
 
 static void copy_offsets(const gr_cpu_run *run, gr_cpu_part *part)
 {
@@ -50,139 +46,6 @@ static void add_up_lengths(const gr_cpu_run *run, gr_cpu_part *part)
                         entries);
 }
 
-static unsigned bit_length(uint64_t value)
-{
-    return value ? 64 - (unsigned)__builtin_clzll(value) : 0;
-}
-
-/* One part's view of one pass. */
-typedef struct sort_pass {
-    gr_range range;
-    uint64_t *from, *to, *counts;
-    unsigned shift;
-    uint64_t digit_mask;
-} sort_pass;
-
-static sort_pass pass_of(const gr_cpu_run *run, const gr_cpu_part *part)
-{
-    const gr_sort *sort = &run->sort;
-    unsigned pass = part->phase->argument;
-    unsigned left = sort->passes - pass;
-    return (sort_pass){.range = gr_chunk(run->source.entries, GR_PART_ELEMENTS, part->number),
-                       .from = sort->words[left % 2],
-                       .to = sort->words[(left + 1) % 2],
-                       .counts = sort->counts + (part->number << sort->digit_bits),
-                       .shift = sort->entry_bits + pass * sort->digit_bits,
-                       .digit_mask = (UINT64_C(1) << sort->digit_bits) - 1};
-}
-
-static bool make_words(const gr_cpu_run *run, gr_cpu_part *part, const sort_pass *pass)
-{
-    int64_t keys[GR_BLOCK];
-    unsigned entry_bits = run->sort.entry_bits;
-    for (uint64_t at = pass->range.begin; at < pass->range.end; at += GR_BLOCK) {
-        size_t count = gr_block_length(pass->range, at);
-        if (!gr_load_keys(run, part, keys, at, count))
-            return false;
-        for (size_t i = 0; i < count; i++)
-            pass->from[at + i] = (uint64_t)keys[i] << entry_bits | (at + i);
-    }
-    return true;
-}
-
-static void count_digits(const gr_cpu_run *run, gr_cpu_part *part)
-{
-    const sort_pass pass = pass_of(run, part);
-    if (part->phase->argument == 0 && !make_words(run, part, &pass))
-        return;
-    memset(pass.counts, 0, (pass.digit_mask + 1) * sizeof *pass.counts);
-    for (uint64_t i = pass.range.begin; i < pass.range.end; i++)
-        pass.counts[pass.from[i] >> pass.shift & pass.digit_mask]++;
-}
-
-/* Turns each count into the place of the first word that it counted. */
-static void place_digits(const gr_cpu_run *run, gr_cpu_part *part)
-{
-    (void)part;
-    uint64_t *counts = run->sort.counts;
-    uint64_t digits = UINT64_C(1) << run->sort.digit_bits;
-    uint64_t total = gr_ceil_div(run->source.entries, GR_PART_ELEMENTS) * digits;
-    uint64_t place = 0;
-    for (uint64_t digit = 0; digit < digits; digit++)
-        for (uint64_t i = digit; i < total; i += digits) {
-            uint64_t count = counts[i];
-            counts[i] = place;
-            place += count;
-        }
-}
-
-static void move_words(const gr_cpu_run *run, gr_cpu_part *part)
-{
-    const sort_pass pass = pass_of(run, part);
-    for (uint64_t i = pass.range.begin; i < pass.range.end; i++) {
-        uint64_t word = pass.from[i];
-        pass.to[pass.counts[word >> pass.shift & pass.digit_mask]++] = word;
-    }
-}
-
-static void find_bounds(const gr_cpu_run *run, gr_cpu_part *part)
-{
-    gr_range range = gr_chunk(run->groups.count + 1, GR_PART_ELEMENTS, part->number);
-    gr_range rest = {0, run->source.entries};
-    for (uint64_t group = range.begin; group < range.end; group++) {
-        rest.begin = gr_lower_bound(run->sort.words[0], rest, group << run->sort.entry_bits);
-        run->groups.bounds[group] = rest.begin;
-    }
-}
-
-uint64_t gr_lower_bound(const uint64_t *sorted, gr_range range, uint64_t value)
-{
-    uint64_t low = range.begin;
-    uint64_t high = low;
-    for (uint64_t step = 1; high < range.end && sorted[high] < value; step *= 2) {
-        low = high + 1;
-        high = gr_min(high + step, range.end);
-    }
-    while (low < high) {
-        uint64_t middle = low + (high - low) / 2;
-        if (sorted[middle] < value)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-static void set_order(gr_cpu_run *run, const uint64_t *words)
-{
-    run->sort.entry_bits = bit_length(run->source.entries);
-    run->source.order = words;
-    run->source.entry_mask = (UINT64_C(1) << run->sort.entry_bits) - 1;
-}
-
-static void compile_sort(gr_cpu_run *run, uint64_t *words, unsigned flags)
-{
-    gr_sort *sort = &run->sort;
-    uint64_t parts = gr_ceil_div(run->source.entries, GR_PART_ELEMENTS);
-    unsigned key_bits = bit_length(run->groups.count | 1);
-    set_order(run, words);
-    /* That takes billions both of entries and of groups. */
-    if (sort->entry_bits + key_bits > 64)
-        gr_reserve_scratch(run, UINT64_MAX, 1);
-    sort->passes = (unsigned)gr_ceil_div(key_bits, MAX_DIGIT_BITS);
-    sort->digit_bits = (unsigned)gr_ceil_div(key_bits, sort->passes);
-    sort->words[0] = words;
-    sort->words[1] = gr_reserve_scratch(run, run->source.entries, sizeof *words);
-    sort->counts = gr_reserve_scratch(run, parts << sort->digit_bits, sizeof *sort->counts);
-    for (unsigned pass = 0; pass < sort->passes && parts; pass++) {
-        gr_add_phase(run, (gr_phase){count_digits, parts, 0, pass});
-        gr_add_phase(run, (gr_phase){place_digits, 1, 0, pass});
-        gr_add_phase(run, (gr_phase){move_words, parts, 0, pass});
-    }
-    gr_add_phase(run, (gr_phase){find_bounds, gr_ceil_div(run->groups.count + 1, GR_PART_ELEMENTS),
-                                 flags, 0});
-}
-
 void gr_compile_groups(gr_cpu_run *run)
 {
     const gpureduce_job *job = run->job;
@@ -190,7 +53,7 @@ void gr_compile_groups(gr_cpu_run *run)
     groups->count = gr_job_groups(job);
     if (job->index.dtype == GPUREDUCE_PLAN) {
         groups->bounds = job->index.data;
-        set_order(run, groups->bounds + groups->count + 1);
+        gr_use_sort_order(run, groups->bounds + groups->count + 1);
         return;
     }
     groups->bounds = gr_reserve_scratch(run, groups->count + 1, sizeof *groups->bounds);
@@ -200,23 +63,5 @@ void gr_compile_groups(gr_cpu_run *run)
     else if (job->lengths.dtype)
         gr_add_phase(run, (gr_phase){add_up_lengths, parts, GR_PHASE_IN_ORDER, 0});
     else
-        compile_sort(run, gr_reserve_scratch(run, run->source.entries, sizeof(uint64_t)), 0);
-}
-
-/* The plan is written last and whole, so a job that fails or is abandoned leaves a sound one. */
-static void keep_words(const gr_cpu_run *run, gr_cpu_part *part)
-{
-    gr_range range = gr_chunk(run->source.entries, GR_PART_ELEMENTS, part->number);
-    memcpy(run->groups.bounds + run->groups.count + 1 + range.begin,
-           run->sort.words[0] + range.begin, (range.end - range.begin) * sizeof(uint64_t));
-}
-
-void gr_compile_make_plan(gr_cpu_run *run)
-{
-    uint64_t entries = run->job->index.rows;
-    run->source.entries = entries;
-    run->groups = (gr_groups){.count = run->job->out.cols, .bounds = run->job->out.data};
-    compile_sort(run, gr_reserve_scratch(run, entries, sizeof(uint64_t)), GR_PHASE_COMMITS);
-    gr_add_phase(
-        run, (gr_phase){keep_words, gr_ceil_div(entries, GR_PART_ELEMENTS), GR_PHASE_COMMITS, 0});
+        gr_compile_sort(run, gr_reserve_scratch(run, run->source.entries, sizeof(uint64_t)), 0);
 }

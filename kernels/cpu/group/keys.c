@@ -1,5 +1,9 @@
-/* Reads indices and bins. Each is copied once, and the copy is checked. */
-#include "kernels/cpu/group/groups.h"
+/* A client can write to its arrays at any time, so keys are copied first and the copy is checked.
+ */
+#include "kernels/cpu/group/keys.h"
+
+#include "kernels/cpu/core/rows.h"
+#include "kernels/cpu/group/search.h"
 #include "proto/job/histogram_edges.h"
 
 #include <float.h>

@@ -1,5 +1,10 @@
-/* Split sizes to offsets. Parts run in order and pass on the total; a fault clears every output. */
+/* The parts run in order, and pass the running total on through scratch memory. If a split is bad,
+ * a second phase sets every output to zero, so that no kernel that uses them reads out of bounds.
+ */
+#include "kernels/cpu/ops/offsets.h"
+
 #include "kernels/cpu/core/rows.h"
+#include "kernels/cpu/core/run.h"
 
 #include <string.h>
 

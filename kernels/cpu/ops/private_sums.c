@@ -1,10 +1,14 @@
-/* Sums of narrow rows by key, where sorting would cost more than the sums themselves.
+/* Each part adds its entries into a private table with a row for each group, and a second phase
+ * adds the tables together in order.
  *
- * Each part adds its entries into a table of its own, and the tables are then added in order. They
- * are f64 or i64. That makes a plain running sum more exact than a pairwise one in f32; values that
- * are f64 already have no such margin, and are sorted instead.
- */
-#include "kernels/cpu/ops/fold.h"
+ * The tables hold f64 or i64. For f32 input, a running sum in f64 is more accurate than a pairwise
+ * sum in f32. Input that is f64 already gains no extra precision, so it takes the sorted path. */
+#include "kernels/cpu/ops/private_sums.h"
+
+#include "kernels/cpu/core/row_reader.h"
+#include "kernels/cpu/core/rows.h"
+#include "kernels/cpu/group/keys.h"
+#include "kernels/cpu/ops/outputs.h"
 
 enum {
     MAX_COLUMNS = 16,

@@ -1,5 +1,12 @@
-/* Softmax: fold each group's maximum and sum into tables, then walk the same spans again. */
+/* A fold leaves each group's maximum and sum of exponentials in two tables in scratch memory. A
+ * later phase reads the same spans again, and writes exp(x - maximum) / sum for each value. */
+#include "kernels/cpu/ops/softmax.h"
+
+#include "kernels/cpu/core/operators.h"
+#include "kernels/cpu/core/rows.h"
+#include "kernels/cpu/core/run.h"
 #include "kernels/cpu/ops/fold.h"
+#include "kernels/cpu/ops/spans.h"
 
 #include <math.h>
 

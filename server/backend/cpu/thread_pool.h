@@ -9,7 +9,7 @@
 #ifndef GR_SERVER_BACKEND_CPU_THREAD_POOL_H
 #define GR_SERVER_BACKEND_CPU_THREAD_POOL_H
 
-#include "kernels/cpu/core/run.h"
+#include "kernels/cpu/compile.h"
 #include "server/backend/cpu/scratch_pool.h"
 #include "server/backend/task_queue.h"
 

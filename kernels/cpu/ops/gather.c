@@ -1,7 +1,8 @@
-/* The operations that move values without looking at them: gather and copy. */
-#include "kernels/cpu/group/groups.h"
+/* Rows are copied as bytes, with no conversion. A skipped index gives a row of the job's `fill`. */
+#include "kernels/cpu/ops/gather.h"
 
-#include <string.h>
+#include "kernels/cpu/core/rows.h"
+#include "kernels/cpu/group/keys.h"
 
 /* A part takes whole rows, unless one alone is too long. An empty row is still a part's work, since
  * its index must be checked. */
@@ -55,23 +56,4 @@ void gr_compile_gather(gr_cpu_run *run)
     uint64_t parts = gr_ceil_div(run->job->index.rows, rows_per_part(cols)) * parts_per_row(cols);
     run->groups.count = run->job->x.rows;
     gr_add_phase(run, (gr_phase){.work = gather_rows, .parts = parts});
-}
-
-static void copy_elements(const gr_cpu_run *run, gr_cpu_part *part)
-{
-    const gpureduce_job *job = run->job;
-    gr_range range = gr_chunk(gr_array_elements(&job->x), GR_PART_ELEMENTS, part->number);
-    size_t size = gr_dtype_size(job->x.dtype);
-    size_t bytes = (range.end - range.begin) * size;
-    char *from = (char *)job->x.data + range.begin * size;
-    memcpy((char *)job->out.data + range.begin * size, from, bytes);
-    if (job->flags & GPUREDUCE_RESET)
-        memset(from, 0, bytes);
-}
-
-void gr_compile_copy(gr_cpu_run *run)
-{
-    uint64_t parts = gr_ceil_div(gr_array_elements(&run->job->x), GR_PART_ELEMENTS);
-    unsigned flags = run->job->flags & GPUREDUCE_RESET ? GR_PHASE_COMMITS : 0;
-    gr_add_phase(run, (gr_phase){copy_elements, parts, flags, 0});
 }

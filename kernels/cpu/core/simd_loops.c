@@ -1,0 +1,321 @@
+/* Plain loops that the compiler vectorises. The order of operations is spelled out, so the vector
+ * width and the alignment of the data cannot change a result. */
+#include "kernels/cpu/core/simd.h"
+
+#include <math.h>
+#include <string.h>
+
+#ifndef GR_SIMD_TABLE
+#define GR_SIMD_TABLE gr_simd_portable
+#endif
+
+/* Iterations are independent, even where an output is also an input. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is declared here. */
+#define SIMD_FOR(i, count) _Pragma("omp simd") for (size_t i = 0; i < (count); i++)
+
+typedef float f32;
+typedef double f64;
+typedef uint16_t f16;
+typedef uint16_t bf16;
+typedef int32_t i32;
+typedef int64_t i64;
+
+enum {
+    SHORT_COLUMN = 16, /* up to this many rows, a single column is not worth vectors */
+    ACCUMULATORS = 64  /* running results that fit the registers */
+};
+
+static inline uint32_t bits_of(f32 value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+static inline f32 float_of(uint32_t bits)
+{
+    f32 value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+static inline f32 from_f16(f16 half)
+{
+    const uint32_t rebias = (127U - 15U) << 23;
+    uint32_t magnitude = half & 0x7fffU;
+    uint32_t normal = (magnitude << 13) + (magnitude >= 0x7c00U ? 2 * rebias : rebias);
+    uint32_t subnormal = bits_of((f32)(i32)magnitude * 0x1p-24F);
+    return float_of((magnitude < 0x400U ? subnormal : normal) | (half & 0x8000U) << 16);
+}
+
+/* Drops the low `count` bits, rounding to nearest and ties to even. */
+static inline uint32_t round_off(uint32_t bits, unsigned count)
+{
+    return (bits + (1U << (count - 1)) - 1 + (bits >> count & 1)) >> count;
+}
+
+static inline f16 to_f16(f32 value)
+{
+    uint32_t magnitude = bits_of(value) & 0x7fffffffU;
+    uint32_t half = round_off(magnitude - ((127U - 15U) << 23), 13);
+    /* Next to 0.5, an f32 has the spacing of f16's subnormals, so the addition rounds. */
+    uint32_t subnormal = bits_of(float_of(magnitude) + 0.5F) - bits_of(0.5F);
+    half = magnitude < bits_of(0x1p-14F) ? subnormal : half;
+    half = magnitude >= bits_of(0x1p16F) ? 0x7c00U : half;
+    half = magnitude > bits_of(INFINITY) ? 0x7e00U | (magnitude >> 13 & 0x3ffU) : half;
+    return (f16)(half | (bits_of(value) >> 16 & 0x8000U));
+}
+
+static inline f32 from_bf16(bf16 half)
+{
+    return float_of((uint32_t)half << 16);
+}
+
+static inline bf16 to_bf16(f32 value)
+{
+    return (bf16)(isnan(value) ? bits_of(value) >> 16 | 0x40U : round_off(bits_of(value), 16));
+}
+
+static inline i32 to_i32(i64 value)
+{
+    i64 raised = value < INT32_MIN ? INT32_MIN : value;
+    return (i32)(raised > INT32_MAX ? INT32_MAX : raised);
+}
+
+/* The sum of a whole number below 2^51 and this has that number in its low bits. */
+#define SHIFTER 0x1.8p52
+
+static inline f64 power_of_two(f64 exponent)
+{
+    f64 shifted = exponent + (SHIFTER + 1023);
+    uint64_t bits;
+    memcpy(&bits, &shifted, sizeof bits);
+    bits <<= 52;
+    memcpy(&shifted, &bits, sizeof shifted);
+    return shifted;
+}
+
+/* libm has no portable vector exp(). Here x = k ln 2 + r, and e^r is its Taylor series, summed as
+ * even and odd powers apart to shorten the chain. */
+static void exponentiate(f64 *values, size_t count)
+{
+    const f64 ln2_high = 0x1.62e42feep-1; /* short, so that its multiples are exact */
+    const f64 ln2_low = 0x1.a39ef35793c76p-33;
+    SIMD_FOR (i, count) {
+        f64 x = values[i] < -750 ? -750 : values[i];
+        f64 k = x * M_LOG2E + SHIFTER - SHIFTER;
+        f64 r = x - k * ln2_high - k * ln2_low;
+        f64 s = r * r;
+        f64 even = 1. / 40320 + s * (1. / 3628800 + s * (1. / 479001600));
+        f64 odd = 1. / 362880 + s * (1. / 39916800 + s * (1. / 6227020800));
+        even = 1. / 2 + s * (1. / 24 + s * (1. / 720 + s * even));
+        odd = 1. / 6 + s * (1. / 120 + s * (1. / 5040 + s * odd));
+        /* In two steps, since 2^k alone may be too small. */
+        values[i] = (1 + (r + s * (even + r * odd))) * power_of_two(k + 512) * 0x1p-512;
+    }
+}
+
+#define FLOAT_SUM(a, b) ((a) + (b))
+#define FLOAT_PROD(a, b) ((a) * (b))
+#define FLOAT_MIN(a, b) ((((a) < (b)) | ((a) != (a))) ? (a) : (b))
+#define FLOAT_MAX(a, b) ((((a) > (b)) | ((a) != (a))) ? (a) : (b))
+#define FLOAT_TIES(a, b) (((a) == (b)) | (((a) != (a)) & ((b) != (b))))
+#define INTEGER_SUM(a, b) ((i64)((uint64_t)(a) + (uint64_t)(b)))
+#define INTEGER_PROD(a, b) ((i64)((uint64_t)(a) * (uint64_t)(b)))
+#define INTEGER_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define INTEGER_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define INTEGER_TIES(a, b) ((a) == (b))
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types. */
+
+#define DEFINE_CONVERT(From, FROM, To, TO, expression)                                             \
+    static void convert_##From##_##To(void *out, const void *values, size_t count)                 \
+    {                                                                                              \
+        SIMD_FOR (i, count) {                                                                      \
+            From value = ((const From *)values)[i];                                                \
+            ((To *)out)[i] = (To)(expression);                                                     \
+        }                                                                                          \
+    }
+
+#define DEFINE_WEIGH(T, TYPE, PROD)                                                                \
+    static void weigh_##T(void *out, const void *values, const void *weights, size_t rows,         \
+                          size_t width)                                                            \
+    {                                                                                              \
+        T *to = out;                                                                               \
+        const T *from = values;                                                                    \
+        const T *weight = weights;                                                                 \
+        if (width == 1) {                                                                          \
+            SIMD_FOR (r, rows)                                                                     \
+                to[r] = (T)PROD(from[r], weight[r]);                                               \
+            return;                                                                                \
+        }                                                                                          \
+        for (size_t r = 0; r < rows; r++, to += width, from += width) {                            \
+            SIMD_FOR (c, width)                                                                    \
+                to[c] = (T)PROD(from[c], weight[r]);                                               \
+        }                                                                                          \
+    }
+
+/* A single column is searched a stretch at a time; several are searched together, from the end. */
+#define DEFINE_LOCATE(T, TYPE, TIES)                                                               \
+    static size_t search_##T(const T *values, size_t rows, T wanted)                               \
+    {                                                                                              \
+        size_t r = 0;                                                                              \
+        for (; r + ACCUMULATORS <= rows; r += ACCUMULATORS) {                                      \
+            int ties = 0;                                                                          \
+            _Pragma("omp simd reduction(| : ties)") for (size_t i = 0; i < ACCUMULATORS; i++)      \
+                ties |= TIES(values[r + i], wanted);                                               \
+            if (ties)                                                                              \
+                break;                                                                             \
+        }                                                                                          \
+        while (r < rows && !TIES(values[r], wanted))                                               \
+            r++;                                                                                   \
+        return r;                                                                                  \
+    }                                                                                              \
+    static void locate_##T(i64 *found, void *best, const void *values, size_t rows, size_t width)  \
+    {                                                                                              \
+        const T *from = values;                                                                    \
+        T *wanted = best;                                                                          \
+        i32 first[GR_TILE];                                                                        \
+        for (size_t c = 0; c < width; c++)                                                         \
+            first[c] = (i32)(width == 1 ? search_##T(from, rows, *wanted) : rows);                 \
+        for (size_t r = rows; width > 1 && r-- > 0;) {                                             \
+            SIMD_FOR (c, width)                                                                    \
+                first[c] = TIES(from[r * width + c], wanted[c]) ? (i32)r : first[c];               \
+        }                                                                                          \
+        for (size_t c = 0; c < width; c++) {                                                       \
+            found[c] = first[c];                                                                   \
+            if ((size_t)first[c] < rows)                                                           \
+                wanted[c] = from[(size_t)first[c] * width + c];                                    \
+        }                                                                                          \
+    }
+
+#define DEFINE_PAIR(name, T, OP)                                                                   \
+    static void pair_##name(void *out, const void *a, const void *b, size_t count)                 \
+    {                                                                                              \
+        SIMD_FOR (i, count) {                                                                      \
+            T left = ((const T *)a)[i];                                                            \
+            T right = ((const T *)b)[i];                                                           \
+            ((T *)out)[i] = OP(left, right);                                                       \
+        }                                                                                          \
+    }
+
+/* Folding the lower half of the rows onto the upper keeps vectors full at any width. A whole
+ * block of one column is first read from end to end, which memory serves faster. */
+#define DEFINE_TREE(name, T, OP)                                                                   \
+    static void tree_##name(void *out, const void *values, size_t rows, size_t width)              \
+    {                                                                                              \
+        _Alignas(64) T halves[GR_BLOCK / 2 + GR_TILE];                                             \
+        const T *from = values;                                                                    \
+        if (width == 1 && rows % ACCUMULATORS == 0) {                                              \
+            T accumulators[ACCUMULATORS];                                                          \
+            memcpy(accumulators, from, sizeof accumulators);                                       \
+            for (size_t r = ACCUMULATORS; r < rows; r += ACCUMULATORS)                             \
+                for (size_t i = 0; i < ACCUMULATORS; i++)                                          \
+                    accumulators[i] = OP(accumulators[i], from[r + i]);                            \
+            from = memcpy(halves, accumulators, sizeof accumulators);                              \
+            rows = ACCUMULATORS;                                                                   \
+        }                                                                                          \
+        for (size_t few = width == 1 ? SHORT_COLUMN : 1; rows > few; from = halves) {              \
+            size_t paired = rows / 2 * width;                                                      \
+            bool odd = rows % 2;                                                                   \
+            rows -= rows / 2;                                                                      \
+            pair_##name(halves, from, from + rows * width, paired);                                \
+            if (odd && from != halves)                                                             \
+                memcpy(halves + paired, from + paired, width * sizeof(T));                         \
+        }                                                                                          \
+        if (width > 1) {                                                                           \
+            memcpy(out, from, width * sizeof(T));                                                  \
+            return;                                                                                \
+        }                                                                                          \
+        T total = from[0];                                                                         \
+        for (size_t r = 1; r < rows; r++)                                                          \
+            total = OP(total, from[r]);                                                            \
+        *(T *)out = total;                                                                         \
+    }
+
+/* The rows run from the identity, and meet the carry last, so rounding grows with their number and
+ * not with the length of the whole scan. */
+#define DEFINE_SCAN(name, T, OP, IDENTITY)                                                         \
+    static inline void scan_rows_##name(T *out, const T *values, size_t rows, size_t width,        \
+                                        ptrdiff_t step, const T *restrict carry,                   \
+                                        T *restrict running, bool exclusive)                       \
+    {                                                                                              \
+        for (size_t c = 0; c < width; c++)                                                         \
+            running[c] = IDENTITY;                                                                 \
+        for (ptrdiff_t at = 0; rows > 0; rows--, at += step)                                       \
+            for (size_t c = 0; c < width; c++) {                                                   \
+                T before = running[c];                                                             \
+                running[c] = OP(before, (values + at)[c]);                                         \
+                T own = exclusive ? before : running[c];                                           \
+                (out + at)[c] = OP(carry[c], own);                                                 \
+            }                                                                                      \
+    }                                                                                              \
+    static void scan_##name(void *out, const void *values, size_t rows, size_t width,              \
+                            ptrdiff_t step, const void *carry, void *total, bool exclusive)        \
+    {                                                                                              \
+        if (width == 1)                                                                            \
+            scan_rows_##name(out, values, rows, 1, step, carry, total, exclusive);                 \
+        else                                                                                       \
+            scan_rows_##name(out, values, rows, width, step, carry, total, exclusive);             \
+    }
+
+#define DEFINE_FOLD(T, TYPE, KIND, OP, IDENTITY)                                                   \
+    DEFINE_PAIR(T##_##OP, T, KIND##_##OP)                                                          \
+    DEFINE_TREE(T##_##OP, T, KIND##_##OP)
+#define DEFINE_FOLD_AND_SCAN(T, TYPE, KIND, OP, IDENTITY)                                          \
+    DEFINE_FOLD(T, TYPE, KIND, OP, IDENTITY)                                                       \
+    DEFINE_SCAN(T##_##OP, T, KIND##_##OP, IDENTITY)
+
+#define LIST_CONVERT(From, FROM, To, TO, expression)                                               \
+    .convert[GPUREDUCE_##FROM][GPUREDUCE_##TO] = convert_##From##_##To,
+#define LIST_WEIGH(T, TYPE, PROD) .weigh[GPUREDUCE_##TYPE] = weigh_##T,
+#define LIST_LOCATE(T, TYPE, TIES) .locate[GPUREDUCE_##TYPE] = locate_##T,
+#define LIST_FOLD(T, TYPE, KIND, OP, IDENTITY)                                                     \
+    .monoids[GPUREDUCE_##TYPE][GPUREDUCE_##OP] = {                                                 \
+        {.T = IDENTITY}, pair_##T##_##OP, tree_##T##_##OP, NULL},
+#define LIST_FOLD_AND_SCAN(T, TYPE, KIND, OP, IDENTITY)                                            \
+    .monoids[GPUREDUCE_##TYPE][GPUREDUCE_##OP] = {                                                 \
+        {.T = IDENTITY}, pair_##T##_##OP, tree_##T##_##OP, scan_##T##_##OP},
+
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* clang-format off */
+#define EVERY_LOOP(DO)                                        \
+    DO##_CONVERT(f16, F16, f32, F32, from_f16(value))         \
+    DO##_CONVERT(f16, F16, f64, F64, from_f16(value))         \
+    DO##_CONVERT(bf16, BF16, f32, F32, from_bf16(value))      \
+    DO##_CONVERT(bf16, BF16, f64, F64, from_bf16(value))      \
+    DO##_CONVERT(f32, F32, f16, F16, to_f16(value))           \
+    DO##_CONVERT(f32, F32, bf16, BF16, to_bf16(value))        \
+    DO##_CONVERT(f32, F32, f64, F64, value)                   \
+    DO##_CONVERT(f64, F64, f16, F16, to_f16((f32)value))      \
+    DO##_CONVERT(f64, F64, bf16, BF16, to_bf16((f32)value))   \
+    DO##_CONVERT(f64, F64, f32, F32, value)                   \
+    DO##_CONVERT(i32, I32, i64, I64, value)                   \
+    DO##_CONVERT(i32, I32, f64, F64, value)                   \
+    DO##_CONVERT(i64, I64, i32, I32, to_i32(value))           \
+    DO##_CONVERT(i64, I64, f64, F64, value)                   \
+    DO##_WEIGH(f32, F32, FLOAT_PROD)                          \
+    DO##_WEIGH(f64, F64, FLOAT_PROD)                          \
+    DO##_WEIGH(i32, I32, INTEGER_PROD)                        \
+    DO##_WEIGH(i64, I64, INTEGER_PROD)                        \
+    DO##_LOCATE(f32, F32, FLOAT_TIES)                         \
+    DO##_LOCATE(f64, F64, FLOAT_TIES)                         \
+    DO##_LOCATE(i64, I64, INTEGER_TIES)                       \
+    DO##_FOLD(f32, F32, FLOAT, SUM, 0)                        \
+    DO##_FOLD(f32, F32, FLOAT, PROD, 1)                       \
+    DO##_FOLD(f32, F32, FLOAT, MIN, INFINITY)                 \
+    DO##_FOLD(f32, F32, FLOAT, MAX, -INFINITY)                \
+    DO##_FOLD_AND_SCAN(f64, F64, FLOAT, SUM, 0)               \
+    DO##_FOLD_AND_SCAN(f64, F64, FLOAT, PROD, 1)              \
+    DO##_FOLD_AND_SCAN(f64, F64, FLOAT, MIN, INFINITY)        \
+    DO##_FOLD_AND_SCAN(f64, F64, FLOAT, MAX, -INFINITY)       \
+    DO##_FOLD_AND_SCAN(i64, I64, INTEGER, SUM, 0)             \
+    DO##_FOLD_AND_SCAN(i64, I64, INTEGER, PROD, 1)            \
+    DO##_FOLD_AND_SCAN(i64, I64, INTEGER, MIN, INT64_MAX)     \
+    DO##_FOLD_AND_SCAN(i64, I64, INTEGER, MAX, INT64_MIN)
+
+EVERY_LOOP(DEFINE)
+
+const gr_simd GR_SIMD_TABLE = {.exponentiate = exponentiate, EVERY_LOOP(LIST)};
+/* clang-format on */

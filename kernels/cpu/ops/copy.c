@@ -1,0 +1,26 @@
+/* With the `reset` flag, each part also sets to zero the elements of x that it has copied. */
+#include "kernels/cpu/ops/copy.h"
+
+#include "kernels/cpu/core/run.h"
+#include "kernels/cpu/core/tiles.h"
+
+#include <string.h>
+
+static void copy_elements(const gr_cpu_run *run, gr_cpu_part *part)
+{
+    const gpureduce_job *job = run->job;
+    gr_range range = gr_chunk(gr_array_elements(&job->x), GR_PART_ELEMENTS, part->number);
+    size_t size = gr_dtype_size(job->x.dtype);
+    size_t bytes = (range.end - range.begin) * size;
+    char *from = (char *)job->x.data + range.begin * size;
+    memcpy((char *)job->out.data + range.begin * size, from, bytes);
+    if (job->flags & GPUREDUCE_RESET)
+        memset(from, 0, bytes);
+}
+
+void gr_compile_copy(gr_cpu_run *run)
+{
+    uint64_t parts = gr_ceil_div(gr_array_elements(&run->job->x), GR_PART_ELEMENTS);
+    unsigned flags = run->job->flags & GPUREDUCE_RESET ? GR_PHASE_COMMITS : 0;
+    gr_add_phase(run, (gr_phase){copy_elements, parts, flags, 0});
+}

@@ -1,0 +1,26 @@
+/* On the CPU, a plan holds the bounds of its groups, followed by the radix sort's words. */
+#include "kernels/cpu/ops/make_plan.h"
+
+#include "kernels/cpu/core/run.h"
+#include "kernels/cpu/core/tiles.h"
+#include "kernels/cpu/group/radix_sort.h"
+
+#include <string.h>
+
+/* The plan is written last and whole, so a job that fails or is abandoned leaves a sound one. */
+static void keep_words(const gr_cpu_run *run, gr_cpu_part *part)
+{
+    gr_range range = gr_chunk(run->source.entries, GR_PART_ELEMENTS, part->number);
+    memcpy(run->groups.bounds + run->groups.count + 1 + range.begin,
+           run->sort.words[0] + range.begin, (range.end - range.begin) * sizeof(uint64_t));
+}
+
+void gr_compile_make_plan(gr_cpu_run *run)
+{
+    uint64_t entries = run->job->index.rows;
+    run->source.entries = entries;
+    run->groups = (gr_groups){.count = run->job->out.cols, .bounds = run->job->out.data};
+    gr_compile_sort(run, gr_reserve_scratch(run, entries, sizeof(uint64_t)), GR_PHASE_COMMITS);
+    gr_add_phase(
+        run, (gr_phase){keep_words, gr_ceil_div(entries, GR_PART_ELEMENTS), GR_PHASE_COMMITS, 0});
+}

@@ -1,0 +1,63 @@
+/* A job with `accumulate` folds into scratch memory, and combines that with `out` in a last phase,
+ * when nothing can fail any more. A job with bad data therefore leaves `out` unchanged. */
+#include "kernels/cpu/ops/outputs.h"
+
+#include "kernels/cpu/core/rows.h"
+#include "kernels/cpu/core/run.h"
+
+#include <math.h>
+
+static void commit(const gr_cpu_run *run, gr_cpu_part *part)
+{
+    gr_matrix out = gr_matrix_of(&run->job->out, 1);
+    gpureduce_dtype work = run->source.work;
+    gr_range range = gr_chunk(gr_array_elements(&run->job->out), GR_PART_ELEMENTS, part->number);
+    gr_block held;
+    for (uint64_t at = range.begin; at < range.end; at += GR_BLOCK) {
+        size_t count = gr_block_length(range, at);
+        gr_convert(run, &held, work, gr_cell(&out, at, 0), out.dtype, count);
+        run->monoid->pair(&held, &held, gr_cell(&run->output.values, 0, at), count);
+        gr_convert(run, gr_cell(&out, at, 0), out.dtype, &held, work, count);
+    }
+}
+
+static double empty_result(const gpureduce_job *job)
+{
+    switch (job->op) {
+    case GPUREDUCE_SUM:
+        return 0;
+    case GPUREDUCE_PROD:
+        return 1;
+    case GPUREDUCE_LOGSUMEXP:
+        return -INFINITY;
+    default:
+        return job->fill;
+    }
+}
+
+void gr_compile_into_outputs(gr_cpu_run *run, void (*compile)(gr_cpu_run *run))
+{
+    const gpureduce_job *job = run->job;
+    gpureduce_dtype work = run->source.work;
+    uint64_t cols = run->source.x.cols;
+    gr_fold_output *output = &run->output;
+    if (job->flags & GPUREDUCE_ACCUMULATE) {
+        uint64_t elements = gr_array_elements(&job->out);
+        output->values =
+            (gr_matrix){gr_reserve_scratch(run, elements, gr_dtype_size(work)), cols, work};
+        /* Adding -0 changes nothing, whereas adding +0 would change -0. */
+        output->empty = job->op == GPUREDUCE_SUM ? gr_scalar_of(-0.0, work) : run->monoid->identity;
+        compile(run);
+        gr_add_phase(
+            run, (gr_phase){commit, gr_ceil_div(elements, GR_PART_ELEMENTS), GR_PHASE_COMMITS, 0});
+        return;
+    }
+    if (job->op == GPUREDUCE_ARGMIN || job->op == GPUREDUCE_ARGMAX) {
+        output->extras = gr_matrix_of(&job->out, cols);
+    } else {
+        output->values = gr_matrix_of(&job->out, cols);
+        output->extras = gr_matrix_of(&job->positions, cols);
+    }
+    output->empty = gr_scalar_of(empty_result(job), work);
+    compile(run);
+}
