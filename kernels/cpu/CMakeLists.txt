@@ -6,9 +6,9 @@ add_library(gr_cpu_kernels STATIC
   ops/private_sums.c ops/reduce.c ops/scan.c ops/softmax.c ops/spans.c)
 target_link_libraries(gr_cpu_kernels PUBLIC gr_vocabulary m)
 
-# These let the compiler vectorise selects and marked loops. None of them changes a result.
+# These let the compiler vectorise conditional expressions and `omp simd` loops. No result changes.
 set(vector_options -fopenmp-simd -fno-trapping-math -fno-math-errno)
-# Clang warns of each marked loop that a sanitizer keeps it from vectorising.
+# Without this, Clang warns about every `omp simd` loop that a sanitizer stops it from vectorising.
 list(APPEND vector_options $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
 target_compile_options(gr_cpu_kernels PRIVATE ${vector_options})
 

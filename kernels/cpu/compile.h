@@ -4,11 +4,12 @@
 
 #include "kernels/cpu/core/run.h"
 
-/* Roughly how many elements the job touches. */
+/* An estimate of the job's cost: roughly the number of elements that it reads and writes. */
 double gr_cpu_cost(const gpureduce_job *job);
 
-/* Cuts up a job that passed gr_job_check() and gr_job_place(), and that outlives the run. Returns
- * the scratch bytes that it needs; the run may start only if `capacity` covers them. */
+/* Compiles a job into `run`, and returns the bytes of scratch memory that it needs. The run may be
+ * started only if `capacity` is at least that. The job must have passed gr_job_check() and
+ * gr_job_place(), and must outlive the run. */
 uint64_t gr_cpu_compile(gr_cpu_run *run, const gr_simd *simd, const gpureduce_job *job,
                         void *scratch, uint64_t capacity);
 

@@ -1,3 +1,4 @@
+/* The back end posts a semaphore where it would wake the event loop. */
 #include "tests/cpu/driver.h"
 
 #include <err.h>

@@ -1,6 +1,7 @@
-/* Runs conformance trials on the CPU kernels, in this process, in two ways that must agree to the
- * bit: on the back end's threads, and alone with the portable loops, the parts in reverse order and
- * scratch memory that is poisoned and no larger than was asked for. */
+/* Runs conformance trials on the CPU kernels within this process. Trials alternate between two ways
+ * of running, whose results must be bit-identical. One uses the back end's threads. The other uses
+ * one thread and the portable loops, runs parts in reverse order, and gives the job exactly the
+ * scratch memory that it asked for, filled with garbage. */
 #include "kernels/cpu/compile.h"
 #include "tests/conformance/runner.h"
 #include "tests/cpu/driver.h"

@@ -1,5 +1,5 @@
-/* The arithmetic that the inner loops do by hand: exp(), and the 16-bit conversions, for every
- * value and every tie between two values. */
+/* Tests the arithmetic that the inner loops implement themselves: exp(), and the f16 and bf16
+ * conversions. The conversions are checked for every value and for every midpoint between two. */
 #include "kernels/cpu/core/simd.h"
 #include "tests/support/random.h"
 #include "tests/support/unit.h"
@@ -15,7 +15,8 @@ typedef struct format {
 
 enum { SIGN = 0x8000, COPIES = 19 /* enough for the vector loop and its remainder */ };
 
-/* Takes the bits of infinity for the power of two that they would be. */
+/* Decodes a positive 16-bit float. The bits of infinity are decoded as the next power of two, so
+ * that the largest finite value has a midpoint above it too. */
 static double value_of(const format *type, unsigned bits)
 {
     int exponent = (int)bits >> type->fraction_bits;

@@ -1,5 +1,5 @@
-/* A block stays in the cache, so an operator may pass over it twice: for the mean and then the
- * deviations, or for the extreme and then its position. */
+/* A block stays in the cache, so an operator can afford two passes over it. Variance finds the mean
+ * and then the deviations, and argmin and argmax find the extreme value and then its position. */
 #include "kernels/cpu/core/operators.h"
 
 #include "kernels/cpu/core/rows.h"
@@ -35,7 +35,8 @@ static void fold_located(const gr_cpu_run *run, const gr_partial *out, const gr_
     fold_plain(run, out, rows);
     run->simd->locate[run->source.work](positions, out->values, rows->values, rows->count,
                                         rows->width);
-    /* The extreme is not found again if a client has just overwritten it. */
+    /* If a client overwrote the extreme value between the two passes, it was not found. The
+     * position is clamped so that it is still one of these rows. */
     for (size_t c = 0; c < rows->width; c++)
         positions[c] = (int64_t)gr_entry_of(rows, gr_min((size_t)positions[c], rows->count - 1));
 }
@@ -55,7 +56,8 @@ static void combine_located(const gr_cpu_run *run, const gr_partial *into, const
             ((int64_t *)into->extras)[c] = ((const int64_t *)later->extras)[c];
 }
 
-/* Only a reduction along rows has several groups of one length, and it counts within each. */
+/* A reduction per row reads x as one long column, so its position must be made relative to the
+ * row. */
 static void finish_located(const gr_cpu_run *run, const gr_partial *partial, size_t width)
 {
     (void)width;
@@ -87,7 +89,8 @@ static void subtract_row(double *out, const double *values, const double *row, c
     }
 }
 
-/* Measured from the first row, equal values have no variance, however large they are. */
+/* Computes the mean and the sum of squared deviations. The first row is subtracted from all the
+ * rows beforehand, so that equal values give a variance of exactly zero, however large they are. */
 static void fold_moments(const gr_cpu_run *run, const gr_partial *out, const gr_rows *rows)
 {
     const double *values = (const double *)rows->values;
@@ -105,7 +108,7 @@ static void fold_moments(const gr_cpu_run *run, const gr_partial *out, const gr_
         means[c] += values[c];
 }
 
-/* The update of Chan, Golub and LeVeque. */
+/* Combines two means and sums of squared deviations, by the formula of Chan, Golub and LeVeque. */
 static void combine_moments(const gr_cpu_run *run, const gr_partial *into, const gr_partial *later,
                             size_t width)
 {
@@ -137,7 +140,8 @@ void gr_exponentials(const gr_cpu_run *run, double *out, const gr_rows *rows, co
     run->simd->exponentiate(out, rows->count * rows->width);
 }
 
-/* Beside an infinite maximum the sum does not matter, so long as it is a number. */
+/* If the maximum is infinite, x - maximum gives NaN and so does the sum. The result is then just
+ * the maximum, so the sum is set to 1, whose logarithm adds nothing. */
 static void fix_infinite_sums(const gr_partial *partial, size_t width)
 {
     for (size_t c = 0; c < width; c++)
@@ -200,6 +204,7 @@ static const struct {
     [GPUREDUCE_LOGSUMEXP] = {&logsumexp, GPUREDUCE_MAX},
 };
 
+/* The type in which values of `dtype` are multiplied by their weights. */
 static gpureduce_dtype product_dtype(gpureduce_operator op, gpureduce_dtype dtype)
 {
     if (gr_dtype_is_integer(dtype))

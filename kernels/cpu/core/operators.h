@@ -1,12 +1,14 @@
-/* An operator is three steps: fold a block of rows, combine two such results, and finish. Its
- * identity is a result that has counted no rows. */
+/* The reduction operators. Each has three steps: fold a block of rows into a partial result,
+ * combine two partial results, and turn the last one into the final value. A partial result with a
+ * count of zero serves as the identity. */
 #ifndef GR_KERNELS_CPU_CORE_OPERATORS_H
 #define GR_KERNELS_CPU_CORE_OPERATORS_H
 
 #include "kernels/cpu/core/row_reader.h"
 
-/* The fold of `count` rows. For each column it has a value in the work type, and perhaps an extra
- * of 8 bytes: a position, a sum of squared deviations or a sum of exponentials. */
+/* The partial result of `count` rows. For each column it has a value in the work type. Some
+ * operators also keep an 8-byte extra value for each column: the position of the minimum or
+ * maximum, the sum of squared deviations, or the sum of exponentials. */
 typedef struct gr_partial {
     uint64_t count;
     void *values;
@@ -15,25 +17,27 @@ typedef struct gr_partial {
 
 typedef struct gr_operator {
     void (*fold)(const gr_cpu_run *run, const gr_partial *out, const gr_rows *rows);
-    /* Neither is empty, and `later` has the higher positions. */
+    /* Neither partial result is empty, and the rows of `later` come after those of `into`. */
     void (*combine)(const gr_cpu_run *run, const gr_partial *into, const gr_partial *later,
                     size_t width);
-    /* Turns the values of a partial that is not empty into results. May be NULL. */
+    /* Turns the values of a non-empty partial result into final results. May be NULL. */
     void (*finish)(const gr_cpu_run *run, const gr_partial *partial, size_t width);
-    gpureduce_dtype extra; /* the type of the extras, if there are any */
+    gpureduce_dtype extra; /* the type of the extra values, or GPUREDUCE_NONE */
 } gr_operator;
 
-/* Sum, prod, min or max, as the run's monoid has it. */
+/* Folds with the run's monoid alone, which gives sum, prod, min or max. */
 extern const gr_operator gr_plain_operator;
-/* Leaves the maximum, and the sum of exp(x - maximum). */
+/* Gives the maximum as its value, and the sum of exp(x - maximum) as its extra value. */
 extern const gr_operator gr_softmax_operator;
 
-/* Sets the operator and monoid that a job's `op` needs, and the types of the source. */
+/* Sets the run's operator and monoid, and its product and work types, from the job's `op` and
+ * type. */
 void gr_choose_operator(gr_cpu_run *run);
 
-/* exp(x - top) of each value, by the maximum of its column. */
+/* Writes exp(x - maximum) for each value, where `maxima` has the maximum of each column. */
 void gr_exponentials(const gr_cpu_run *run, double *out, const gr_rows *rows, const double *maxima);
 
+/* Combines `later` into `into`. Either may be empty. */
 void gr_combine(const gr_cpu_run *run, gr_partial *into, const gr_partial *later, size_t width);
 
 /* Folds the rows at `places` into `into`. */

@@ -19,14 +19,15 @@ static inline uint64_t gr_max(uint64_t a, uint64_t b)
     return a > b ? a : b;
 }
 
-/* Saturates, so that an absurd shape asks for more scratch than there is. */
+/* a * b, or UINT64_MAX if that overflows, so that an absurd shape asks for more scratch memory than
+ * exists. */
 static inline uint64_t gr_saturating_mul(uint64_t a, uint64_t b)
 {
     uint64_t product = 0;
     return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
 }
 
-/* How many pieces of `size` cover `total`, and which of it one of them covers. */
+/* The number of chunks of `size` that are needed to cover `total`. */
 static inline uint64_t gr_ceil_div(uint64_t total, uint64_t size)
 {
     return (total + size - 1) / size;

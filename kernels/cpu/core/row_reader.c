@@ -11,7 +11,7 @@ void gr_row_reader_start(gr_row_reader *reader, const gr_cpu_run *run, gr_tile t
     reader->window = (gr_range){0, 0};
 }
 
-/* The one of the reader's blocks that `values` is not in. */
+/* The reader alternates between two blocks. This returns the one that does not hold `values`. */
 static void *other_block(gr_row_reader *reader, const void *values)
 {
     return &reader->blocks[values == reader->blocks[0].bytes];
@@ -38,8 +38,9 @@ static void list_entries(gr_row_reader *reader)
     reader->rows.entries = reader->entries;
 }
 
-/* Finds each entry's row of x, and drops those that have none. Unless the job skips them they were
- * refused before, but a client may have written new ones since. */
+/* Looks up each entry's row of x, and drops the entries whose index is out of range. An earlier
+ * phase has refused such indices unless the job skips them, but they must be checked again because
+ * a client may have changed them since. */
 static void follow_gather(gr_row_reader *reader, gr_block *found)
 {
     const gr_matrix *gather = &reader->run->source.gather;
@@ -59,14 +60,16 @@ static void follow_gather(gr_row_reader *reader, gr_block *found)
     reader->rows.count = kept;
 }
 
-/* Points `rows` at x's own type: in place where they are dense already. */
+/* Makes the window's rows available in x's own type. Rows that are already consecutive and dense
+ * are used where they lie, and others are copied into a block. */
 static void fetch_rows(gr_row_reader *reader)
 {
     const gr_row_source *source = &reader->run->source;
     gr_rows *rows = &reader->rows;
     if (!source->order && !source->gather.dtype && rows->width == source->x.cols) {
         rows->values = gr_cell(&source->x, rows->first, 0);
-        /* A tree reads several rows at once, in an order that the hardware does not foresee. */
+        /* A pairwise fold reads distant rows together, which the hardware prefetcher does not
+         * predict. */
         if (rows->width > 1)
             gr_prefetch(rows->values, rows->count * rows->width * gr_dtype_size(source->x.dtype));
         return;

@@ -6,22 +6,26 @@
 #include "kernels/cpu/core/state.h"
 #include "kernels/cpu/core/tiles.h"
 
-/* Rows of a source in its work type. */
+/* A dense block of input rows, in the work type. */
 typedef struct gr_rows {
     const char *values;
     size_t count, width;
-    const uint64_t *entries; /* of each row; NULL if they count up from `first` */
+    const uint64_t *entries; /* each row's entry, or NULL if they count up from `first` */
     uint64_t first;
 } gr_rows;
 
-/* A window on a source, so that short groups share the cost of a load. */
+/* The reader loads a whole block of places at a time, called its window, and hands out rows from
+ * that. Many short groups thus share the cost of one load. */
 typedef struct gr_row_reader {
     const gr_cpu_run *run;
     gr_tile tile;
-    uint64_t end; /* no place from here on is read */
+    uint64_t end; /* places from this one on are never loaded */
     gr_range window;
-    gr_rows rows;                       /* of the window, less those with a bad `gather` */
-    uint16_t kept_before[GR_BLOCK + 1]; /* for each place of the window, if there is a `gather` */
+    /* The rows of the window, without those whose `gather` index is out of range. */
+    gr_rows rows;
+    /* If the job has a `gather`: for each place in the window, how many rows were kept before
+     * it. */
+    uint16_t kept_before[GR_BLOCK + 1];
     uint64_t entries[GR_BLOCK];
     _Alignas(64) gr_block blocks[2];
 } gr_row_reader;
@@ -34,7 +38,8 @@ static inline uint64_t gr_entry_of(const gr_rows *rows, size_t row)
 /* Prepares a reader for one tile of the places before `end`. */
 void gr_row_reader_start(gr_row_reader *reader, const gr_cpu_run *run, gr_tile tile, uint64_t end);
 
-/* Gives rows from the start of `places`, perhaps none, and moves that start on. */
+/* Returns the next rows of `places`, and advances `places->begin` past them. The result is empty if
+ * all of those places were dropped for their `gather` index. */
 gr_rows gr_read_rows(gr_row_reader *reader, gr_range *places);
 
 #endif

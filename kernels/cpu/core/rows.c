@@ -1,8 +1,10 @@
+/* Copies between arrays and blocks. Type conversions go through the SIMD tables. */
 #include "kernels/cpu/core/rows.h"
 
 #include <string.h>
 
-/* gr_copy_rows() asks for short rows ahead of time. The hardware follows long ones by itself. */
+/* gr_copy_rows() prefetches LOOK_AHEAD rows ahead if they have at most SHORT_ROW bytes. The
+ * hardware prefetcher deals with longer rows. */
 enum { LOOK_AHEAD = 8, SHORT_ROW = 1024 };
 
 void gr_convert(const gr_cpu_run *run, void *out, gpureduce_dtype to, const void *values,
@@ -12,7 +14,8 @@ void gr_convert(const gr_cpu_run *run, void *out, gpureduce_dtype to, const void
         memcpy(out, values, count * gr_dtype_size(to));
     else
         run->simd->convert[from][to](out, values, count);
-    /* Whatever is checked after this is the copy, never a second read of a client's memory. */
+    /* This barrier keeps the compiler from replacing later reads of the copy with new reads of the
+     * input, which a client may have changed. */
     __asm__ volatile("" : : "r"(out) : "memory");
 }
 
@@ -23,7 +26,7 @@ void gr_load_integers(const gr_cpu_run *run, int64_t *out, const gpureduce_array
     gr_convert(run, out, GPUREDUCE_I64, gr_cell(&matrix, first, 0), vector->dtype, count);
 }
 
-/* Inlined with a constant size, the copy is one move. */
+/* When this is inlined with a constant `size`, each memcpy() becomes a single load and store. */
 static inline void copy_elements_of_rows(char *out, const char *base, size_t stride,
                                          const uint64_t *rows, size_t count, size_t size)
 {

@@ -10,6 +10,7 @@ static inline gr_matrix gr_matrix_of(const gpureduce_array *array, uint64_t cols
     return (gr_matrix){array->data, cols, array->dtype};
 }
 
+/* The address of one element. */
 static inline char *gr_cell(const gr_matrix *matrix, uint64_t row, uint64_t column)
 {
     return matrix->data + (row * matrix->cols + column) * gr_dtype_size(matrix->dtype);
@@ -22,32 +23,34 @@ static inline void gr_prefetch(const char *start, size_t bytes)
         __builtin_prefetch(start + at);
 }
 
-/* The 64-bit type that holds every value of `dtype`. */
+/* The 64-bit type, i64 or f64, that can hold every value of `dtype`. */
 static inline gpureduce_dtype gr_wide_dtype(gpureduce_dtype dtype)
 {
     return gr_dtype_is_integer(dtype) ? GPUREDUCE_I64 : GPUREDUCE_F64;
 }
 
-/* Converts or copies. The copy is safe to check and then trust. */
+/* Converts `count` values, or copies them if the types are the same. The input is never read again
+ * afterwards, so a check of `out` holds even if a client is still writing to the input. */
 void gr_convert(const gr_cpu_run *run, void *out, gpureduce_dtype to, const void *values,
                 gpureduce_dtype from, size_t count);
 
-/* Copies elements of an i32 or i64 vector. */
+/* Copies `count` elements of an i32 or i64 vector, starting at `first`, into i64s. */
 void gr_load_integers(const gr_cpu_run *run, int64_t *out, const gpureduce_array *vector,
                       uint64_t first, size_t count);
 
-/* Copies a tile of each of the given rows. */
+/* Copies one tile of each of the listed rows into a dense block, without conversion. */
 void gr_copy_rows(void *out, const gr_matrix *matrix, const uint64_t *rows, size_t count,
                   gr_tile tile);
 
-/* Writes a block to a tile of the rows from `row` on. */
+/* Converts a dense block of type `dtype`, and writes it to one tile of `count` rows from `row`
+ * on. */
 void gr_write_rows(const gr_cpu_run *run, const gr_matrix *matrix, uint64_t row, size_t count,
                    gr_tile tile, const void *values, gpureduce_dtype dtype);
 
-/* `value` in f32, f64 or i64, where an infinity gives the extreme. */
+/* Converts `value` to f32, f64 or i64. A value beyond the range of i64 saturates. */
 gr_scalar gr_scalar_of(double value, gpureduce_dtype dtype);
 
-/* Repeats an element of `size` bytes. */
+/* Fills `out` with `count` copies of an element of `size` bytes. */
 void gr_repeat(void *out, const void *element, size_t size, size_t count);
 
 /* Writes the job's `fill` to a tile of one row of `out`. */

@@ -21,6 +21,8 @@ void *gr_reserve_scratch(gr_cpu_run *run, uint64_t count, uint64_t size)
     return run->scratch && run->needed <= run->capacity ? run->scratch + at : NULL;
 }
 
+/* Moves to the first phase from `phase` on that applies: an ordinary one, or after a fault, one
+ * that is marked GR_PHASE_ON_FAULT. */
 static void enter_phase(gr_cpu_run *run, unsigned phase)
 {
     bool faulted = run->fault.code != GPUREDUCE_FAULT_NONE;
@@ -35,7 +37,8 @@ void gr_rewind(gr_cpu_run *run)
     enter_phase(run, 0);
 }
 
-/* Parts are claimed in order, so those after a faulty one cannot hold an earlier fault. */
+/* After a fault, the rest of the phase is skipped. Parts begin in order, so one that has not begun
+ * cannot hold a fault at an earlier position. */
 static bool phase_has_more(const gr_cpu_run *run)
 {
     const gr_phase *phase = &run->phases[run->phase];

@@ -1,15 +1,14 @@
-/* A job on the CPU, as phases that follow each other, each made of parts of bounded size.
+/* Executes a job on the CPU as a sequence of phases, each made of parts of bounded size.
  *
- * How a job is cut depends on its shape alone, so the result is the same whichever threads run the
- * parts. Nothing here allocates, locks or starts a thread: the caller lends scratch memory, and
- * keeps calls on one run apart, except those of gr_cpu_run_part().
- */
+ * How a job is divided depends only on its shape, so the result is the same whichever threads run
+ * the parts. Nothing here allocates, locks or starts a thread. The caller provides the scratch
+ * memory, and must serialise all calls on one run except those of gr_cpu_run_part(). */
 #ifndef GR_KERNELS_CPU_CORE_RUN_H
 #define GR_KERNELS_CPU_CORE_RUN_H
 
 #include "kernels/cpu/core/state.h"
 
-/* The stack that a thread needs for gr_cpu_run_part(), with room for sanitizers. */
+/* The stack size that a thread needs to call gr_cpu_run_part(), with a margin for sanitizers. */
 enum { GR_CPU_STACK = 2 << 20 };
 
 typedef struct gr_cpu_part {
@@ -37,19 +36,21 @@ static inline void gr_report_fault(gr_cpu_part *part, gpureduce_fault_code code,
         .code = code, .position = position, .value = value, .bound = (int64_t)bound};
 }
 
-/* Whether a part could start now. If so, it is claimed, worked on and settled. */
+/* Whether a part can start now. */
 bool gr_cpu_ready(const gr_cpu_run *run);
+/* Takes the next part, or returns false if none can start now. The caller passes the part to
+ * gr_cpu_run_part(), on any thread, and then to gr_cpu_end_part(). */
 bool gr_cpu_begin_part(gr_cpu_run *run, gr_cpu_part *part);
 void gr_cpu_run_part(const gr_cpu_run *run, gr_cpu_part *part);
 void gr_cpu_end_part(gr_cpu_run *run, const gr_cpu_part *part);
 
-/* Once it is done, `run->fault` says how it went. */
+/* Whether the run has ended. If so, `run->fault` describes the first bad data, if there was any. */
 static inline bool gr_cpu_done(const gr_cpu_run *run)
 {
     return run->phase == run->phase_count;
 }
 
-/* Runs every part on this thread. */
+/* Runs all the remaining parts on the calling thread. */
 void gr_cpu_run_all(gr_cpu_run *run);
 
 #endif

@@ -1,16 +1,17 @@
-/* The inner loops, as a table for each instruction set. Every table gives the same bits.
+/* The vectorised inner loops, as one table of functions for each instruction set. All the tables
+ * give bit-identical results.
  *
- * They work on blocks: dense rows x width values that fit the first-level cache. Arithmetic is in
- * f32, f64 or i64; other types are converted a block at a time.
- */
+ * The loops work on blocks. A block is a dense matrix of `rows` x `width` values that is small
+ * enough for the first-level cache. Arithmetic is done in f32, f64 or i64, and the other types are
+ * converted to those one block at a time. */
 #ifndef GR_KERNELS_CPU_CORE_SIMD_H
 #define GR_KERNELS_CPU_CORE_SIMD_H
 
 #include "proto/job/operations.h"
 
 enum {
-    GR_BLOCK = 2048, /* the most elements in a block */
-    GR_TILE = 128,   /* the most columns in a block */
+    GR_BLOCK = 2048, /* the maximum number of elements in a block */
+    GR_TILE = 128,   /* the maximum number of columns in a block */
     GR_CACHE_LINE = 64,
     GR_VALUE_TYPES = GPUREDUCE_I64 + 1
 };
@@ -21,7 +22,7 @@ typedef union gr_scalar {
     int64_t i64;
 } gr_scalar;
 
-/* Room for a block of any type. */
+/* Storage for a block of any type. */
 typedef union gr_block {
     char bytes[GR_BLOCK * sizeof(gr_scalar)];
     float f32[GR_BLOCK];
@@ -29,36 +30,37 @@ typedef union gr_block {
     int64_t i64[GR_BLOCK];
 } gr_block;
 
-/* One of sum, prod, min and max, in one type. */
+/* The loops for one associative operator (sum, prod, min or max) in one type. */
 typedef struct gr_monoid {
     gr_scalar identity;
-    /* out = a (+) b, element by element; `out` may be `a`. */
+    /* Sets out[i] = op(a[i], b[i]). `out` may be the same array as `a`. */
     void (*pair)(void *out, const void *a, const void *b, size_t count);
-    /* Folds one or more rows into one, pairwise. */
+    /* Folds one or more rows into a single row, in a pairwise tree. */
     void (*tree)(void *out, const void *values, size_t rows, size_t width);
-    /* Writes carry (+) the running fold of rows that lie `step` elements apart, and leaves the
-     * fold of all of them in `total`. */
+    /* Scans rows that lie `step` elements apart. Each output row is op(carry, the running fold).
+     * The fold of all the rows, without the carry, is left in `total`. */
     void (*scan)(void *out, const void *values, size_t rows, size_t width, ptrdiff_t step,
                  const void *carry, void *total, bool exclusive);
 } gr_monoid;
 
 typedef struct gr_simd {
-    /* By source type, then by target type. i64 saturates to i32. */
+    /* Conversions, indexed by source type and then by target type. i64 to i32 saturates. */
     void (*convert[GR_VALUE_TYPES][GR_VALUE_TYPES])(void *out, const void *values, size_t count);
-    /* Multiplies each row by its weight; integers wrap. */
+    /* Multiplies each row by its weight. Integer products wrap around. */
     void (*weigh[GR_VALUE_TYPES])(void *out, const void *values, const void *weights, size_t rows,
                                   size_t width);
-    /* For each column, the first row that ties with `best`, or `rows` if there is none. `best`
-     * takes that row's bits. */
+    /* For each column, finds the first row that equals `best`, or gives `rows` if none does. NaN
+     * equals NaN here. `best` is replaced by that row's value, which may differ in the sign of a
+     * zero or in the payload of a NaN. */
     void (*locate[GR_VALUE_TYPES])(int64_t *found, void *best, const void *values, size_t rows,
                                    size_t width);
-    /* exp() in place, to within two ulps, of values that are not above 0. */
+    /* Replaces each value with its exponential, to within two ulps. No value may be above 0. */
     void (*exponentiate)(double *values, size_t count);
     gr_monoid monoids[GR_VALUE_TYPES][GPUREDUCE_MAX + 1];
 } gr_simd;
 
 extern const gr_simd gr_simd_portable;
-extern const gr_simd gr_simd_avx2; /* only where GR_HAVE_AVX2 is defined */
+extern const gr_simd gr_simd_avx2; /* exists only where GR_HAVE_AVX2 is defined */
 
 /* The fastest inner loops that this CPU can run. */
 const gr_simd *gr_cpu_simd(void);

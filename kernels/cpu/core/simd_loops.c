@@ -1,5 +1,6 @@
-/* Plain loops that the compiler vectorises. The order of operations is spelled out, so the vector
- * width and the alignment of the data cannot change a result. */
+/* The inner loops, written in plain C for the compiler to vectorise. This file is compiled once for
+ * each instruction set. The order of the operations is fixed by the code, so neither the vector
+ * width nor the alignment of the data can change a result. */
 #include "kernels/cpu/core/simd.h"
 
 #include <math.h>
@@ -9,7 +10,7 @@
 #define GR_SIMD_TABLE gr_simd_portable
 #endif
 
-/* Iterations are independent, even where an output is also an input. */
+/* A loop whose iterations are independent, even if an output array is also an input. */
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is declared here. */
 #define SIMD_FOR(i, count) _Pragma("omp simd") for (size_t i = 0; i < (count); i++)
 
@@ -21,8 +22,8 @@ typedef int32_t i32;
 typedef int64_t i64;
 
 enum {
-    SHORT_COLUMN = 16, /* up to this many rows, a single column is not worth vectors */
-    ACCUMULATORS = 64  /* running results that fit the registers */
+    SHORT_COLUMN = 16, /* a single column of at most this many rows is folded without vectors */
+    ACCUMULATORS = 64  /* the number of running results that fit in the vector registers */
 };
 
 static inline uint32_t bits_of(f32 value)
@@ -58,7 +59,8 @@ static inline f16 to_f16(f32 value)
 {
     uint32_t magnitude = bits_of(value) & 0x7fffffffU;
     uint32_t half = round_off(magnitude - ((127U - 15U) << 23), 13);
-    /* Next to 0.5, an f32 has the spacing of f16's subnormals, so the addition rounds. */
+    /* Between 0.5 and 1, f32 values have the same spacing as f16's subnormals, so adding 0.5 rounds
+     * the value to a subnormal. */
     uint32_t subnormal = bits_of(float_of(magnitude) + 0.5F) - bits_of(0.5F);
     half = magnitude < bits_of(0x1p-14F) ? subnormal : half;
     half = magnitude >= bits_of(0x1p16F) ? 0x7c00U : half;
@@ -82,7 +84,8 @@ static inline i32 to_i32(i64 value)
     return (i32)(raised > INT32_MAX ? INT32_MAX : raised);
 }
 
-/* The sum of a whole number below 2^51 and this has that number in its low bits. */
+/* Adding this to a number below 2^51 rounds it to an integer, which is left in the sum's low
+ * bits. */
 #define SHIFTER 0x1.8p52
 
 static inline f64 power_of_two(f64 exponent)
@@ -95,11 +98,13 @@ static inline f64 power_of_two(f64 exponent)
     return shifted;
 }
 
-/* libm has no portable vector exp(). Here x = k ln 2 + r, and e^r is its Taylor series, summed as
- * even and odd powers apart to shorten the chain. */
+/* libm has no portable vectorised exp(). This writes x as k ln 2 + r, so that e^x is 2^k e^r, and
+ * takes e^r from its Taylor series. The even and odd powers are summed separately, which halves the
+ * chain of dependent operations. */
 static void exponentiate(f64 *values, size_t count)
 {
-    const f64 ln2_high = 0x1.62e42feep-1; /* short, so that its multiples are exact */
+    /* ln 2 is split in two. The high part has few enough bits that its product with k is exact. */
+    const f64 ln2_high = 0x1.62e42feep-1;
     const f64 ln2_low = 0x1.a39ef35793c76p-33;
     SIMD_FOR (i, count) {
         f64 x = values[i] < -750 ? -750 : values[i];
@@ -110,11 +115,13 @@ static void exponentiate(f64 *values, size_t count)
         f64 odd = 1. / 362880 + s * (1. / 39916800 + s * (1. / 6227020800));
         even = 1. / 2 + s * (1. / 24 + s * (1. / 720 + s * even));
         odd = 1. / 6 + s * (1. / 120 + s * (1. / 5040 + s * odd));
-        /* In two steps, since 2^k alone may be too small. */
+        /* 2^k is applied as two factors, because by itself it may be too small for a normal f64. */
         values[i] = (1 + (r + s * (even + r * odd))) * power_of_two(k + 512) * 0x1p-512;
     }
 }
 
+/* Float min and max propagate NaN. Integer sums and products are done unsigned, so that they
+ * wrap. */
 #define FLOAT_SUM(a, b) ((a) + (b))
 #define FLOAT_PROD(a, b) ((a) * (b))
 #define FLOAT_MIN(a, b) ((((a) < (b)) | ((a) != (a))) ? (a) : (b))
@@ -155,7 +162,9 @@ static void exponentiate(f64 *values, size_t count)
         }                                                                                          \
     }
 
-/* A single column is searched a stretch at a time; several are searched together, from the end. */
+/* A single column is searched forwards, ACCUMULATORS rows at a time, until one holds a match.
+ * Several columns are searched together from the last row to the first, so that the earliest match
+ * in each column is the one that remains. */
 #define DEFINE_LOCATE(T, TYPE, TIES)                                                               \
     static size_t search_##T(const T *values, size_t rows, T wanted)                               \
     {                                                                                              \
@@ -199,8 +208,9 @@ static void exponentiate(f64 *values, size_t count)
         }                                                                                          \
     }
 
-/* Folding the lower half of the rows onto the upper keeps vectors full at any width. A whole
- * block of one column is first read from end to end, which memory serves faster. */
+/* Each round combines the second half of the rows with the first half, which keeps the vectors full
+ * at any width. A long single column is first folded into ACCUMULATORS running results, because
+ * memory is faster when it is read sequentially. */
 #define DEFINE_TREE(name, T, OP)                                                                   \
     static void tree_##name(void *out, const void *values, size_t rows, size_t width)              \
     {                                                                                              \
@@ -233,8 +243,8 @@ static void exponentiate(f64 *values, size_t count)
         *(T *)out = total;                                                                         \
     }
 
-/* The rows run from the identity, and meet the carry last, so rounding grows with their number and
- * not with the length of the whole scan. */
+/* The running fold starts from the identity, and is combined with the carry only as it is written.
+ * Its rounding error therefore grows with the rows of this call, and not with the whole scan. */
 #define DEFINE_SCAN(name, T, OP, IDENTITY)                                                         \
     static inline void scan_rows_##name(T *out, const T *values, size_t rows, size_t width,        \
                                         ptrdiff_t step, const T *restrict carry,                   \
@@ -280,6 +290,8 @@ static void exponentiate(f64 *values, size_t count)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* clang-format off */
+/* Every loop, listed once. The list is expanded to define the functions, and again for the
+ * table. */
 #define EVERY_LOOP(DO)                                        \
     DO##_CONVERT(f16, F16, f32, F32, from_f16(value))         \
     DO##_CONVERT(f16, F16, f64, F64, from_f16(value))         \

@@ -1,5 +1,8 @@
-/* What the parts of one job share. Planning fills it in, and parts only read it: whatever they pass
- * on to later phases lies in scratch memory. */
+/* The state of one job on the CPU, which is called a run. Compiling the job fills it in, and its
+ * parts only read it. Whatever a part passes on to a later phase is kept in scratch memory.
+ *
+ * An entry is one input row, numbered as the client gave it. A place is a position in the list of
+ * entries once they are ordered by group. The two are the same unless the job has an index. */
 #ifndef GR_KERNELS_CPU_CORE_STATE_H
 #define GR_KERNELS_CPU_CORE_STATE_H
 
@@ -10,56 +13,61 @@ typedef struct gr_cpu_run gr_cpu_run;
 struct gr_cpu_part;
 
 enum {
-    GR_PHASE_IN_ORDER = 1 << 0, /* a part starts when the one before it has ended */
-    GR_PHASE_COMMITS = 1 << 1,  /* stopping halfway would spoil what outlives the job */
-    GR_PHASE_ON_FAULT = 1 << 2, /* runs only after a fault, which skips all other phases */
+    GR_PHASE_IN_ORDER = 1 << 0, /* each part waits for the one before it to end */
+    GR_PHASE_COMMITS = 1 << 1,  /* it changes lasting data, so it must not be stopped halfway */
+    GR_PHASE_ON_FAULT = 1 << 2, /* it runs only after bad data, when other phases are skipped */
     GR_MAX_PHASES = 20
 };
 
+/* One step of a run. `work` is called once for each of `parts` parts, which may run in parallel. */
 typedef struct gr_phase {
     void (*work)(const gr_cpu_run *run, struct gr_cpu_part *part);
     uint64_t parts;
     unsigned flags;
-    unsigned argument;
+    unsigned argument; /* for `work` to use, such as the number of a sort pass */
 } gr_phase;
 
-/* A dense array that kernels read or write, whatever shape the job gave it. */
+/* A dense, row-major view of an array. Its width may differ from the one that the job gave it. */
 typedef struct gr_matrix {
     char *data;
     uint64_t cols;
     gpureduce_dtype dtype;
 } gr_matrix;
 
-/* The values of the entries: weights[e] * x[gather[e]]. */
+/* Where the input rows come from. Entry e has the value weights[e] * x[gather[e]]. Both `weights`
+ * and `gather` are optional. */
 typedef struct gr_row_source {
-    gr_matrix x; /* without a type, every value is 1 */
+    gr_matrix x; /* if it has no type, every value is 1, which counts the entries */
     gr_matrix gather;
     gr_matrix weights;
     uint64_t entries;
-    gpureduce_dtype product; /* the type that weights are applied in */
-    gpureduce_dtype work;    /* the type that is folded */
-    /* If set, place i holds entry order[i] & entry_mask. Otherwise it holds entry i. */
+    gpureduce_dtype product; /* the type in which values are multiplied by weights */
+    gpureduce_dtype work;    /* the work type, in which values are folded */
+    /* If `order` is set, place i holds the entry order[i] & entry_mask. Otherwise it holds entry
+     * i. */
     const uint64_t *order;
     uint64_t entry_mask;
 } gr_row_source;
 
-/* Group g has the places from bounds[g] up to bounds[g + 1]. */
+/* Group g has the places from bounds[g] up to, but not including, bounds[g + 1]. */
 typedef struct gr_groups {
     uint64_t count;
-    uint64_t *bounds; /* out of every client's reach; NULL if all have `length` */
+    /* No client can write to this array. It is NULL if every group has `length` places. */
+    uint64_t *bounds;
     uint64_t length;
 } gr_groups;
 
-/* Where a fold's results go, a row for each group. Either matrix may be absent. */
+/* Where a fold writes its results, one row for each group. A matrix with no type is not written. */
 typedef struct gr_fold_output {
     gr_matrix values;
     gr_matrix extras;
     gr_scalar empty; /* the value of an empty group, in the work type */
 } gr_fold_output;
 
+/* The buffers and parameters of the radix sort. */
 typedef struct gr_sort {
-    uint64_t *words[2]; /* passes go back and forth, and end in words[0] */
-    uint64_t *counts;   /* for each part and digit */
+    uint64_t *words[2]; /* passes alternate between these, and the last writes words[0] */
+    uint64_t *counts;   /* a count for each part and each value of a digit */
     unsigned entry_bits, digit_bits, passes;
 } gr_sort;
 
@@ -67,7 +75,7 @@ struct gr_cpu_run {
     const gpureduce_job *job;
     const gr_simd *simd;
     char *scratch;
-    uint64_t capacity, needed;
+    uint64_t capacity, needed; /* the bytes of scratch memory that were given and reserved */
 
     gr_row_source source;
     gr_groups groups;
@@ -75,12 +83,12 @@ struct gr_cpu_run {
     const struct gr_operator *fold;
     const gr_monoid *monoid;
     gr_fold_output output;
-    char *carries; /* what the family's parts leave for each other */
+    char *carries; /* scratch memory in which parts leave results for other parts */
 
-    /* Progress, which parts do not look at. */
+    /* The progress of the run. Parts never read these fields, which change while they run. */
     unsigned phase_count, phase;
     uint64_t parts_begun, parts_ended;
-    bool committed;
+    bool committed; /* a GR_PHASE_COMMITS phase has begun */
     gpureduce_fault fault;
 
     gr_phase phases[GR_MAX_PHASES];

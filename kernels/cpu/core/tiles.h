@@ -8,10 +8,11 @@
 #include "kernels/cpu/core/range.h"
 #include "kernels/cpu/core/simd.h"
 
-/* The elements in a part: 20 us of the cheapest work and about 1 ms of the dearest, on Zen 4. */
+/* The number of elements in a part. On a Zen 4 core, that takes about 20 us for the cheapest
+ * operation and about 1 ms for the most expensive. */
 enum { GR_PART_ELEMENTS = 1 << 17 };
 
-/* The columns that a part works on. */
+/* A strip of `width` columns, starting at `column`. */
 typedef struct gr_tile {
     uint64_t column;
     size_t width;
@@ -23,7 +24,7 @@ typedef struct gr_patch {
     gr_tile tile;
 } gr_patch;
 
-/* The length of the block that starts at `at`. */
+/* The length of the block that starts at `at`, when `range` is processed in blocks of GR_BLOCK. */
 static inline size_t gr_block_length(gr_range range, uint64_t at)
 {
     return gr_min(GR_BLOCK, range.end - at);
@@ -39,19 +40,20 @@ static inline gr_tile gr_tile_of(uint64_t cols, uint64_t number)
     return (gr_tile){number * GR_TILE, gr_min(GR_TILE, cols - number * GR_TILE)};
 }
 
-/* The width of every tile but the last, and at least 1. */
+/* The width of every tile but the last. It is at least 1, so that it is safe to divide by. */
 static inline size_t gr_tile_width(uint64_t cols)
 {
     return gr_max(1, gr_min(cols, GR_TILE));
 }
 
-/* The rows in a part that takes one tile. */
+/* The number of rows of one tile that make up a part. */
 static inline uint64_t gr_part_rows(uint64_t cols)
 {
     return GR_PART_ELEMENTS / gr_tile_width(cols);
 }
 
-/* Cuts a matrix into parts: patch n + gr_tile_count() lies below patch n. */
+/* The number of patches, each the size of a part, that cover a matrix. They are numbered in
+ * row-major order, so patch n + gr_tile_count() lies below patch n. */
 static inline uint64_t gr_patch_count(uint64_t rows, uint64_t cols)
 {
     return gr_ceil_div(rows, gr_part_rows(cols)) * gr_tile_count(cols);

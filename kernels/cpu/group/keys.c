@@ -9,7 +9,8 @@
 #include <float.h>
 #include <math.h>
 
-/* How close to an edge, in bins, a guess can be wrong. */
+/* A bin that is estimated by one multiplication may be wrong when the value is near a bin's edge.
+ * This returns how near, as a fraction of a bin. */
 static double edge_margin(const gr_bins *bins)
 {
     double reach = fmax(fabs(bins->lo), fabs(bins->hi));
@@ -19,6 +20,7 @@ static double edge_margin(const gr_bins *bins)
     return slack / bins->step;
 }
 
+/* Estimates each value's bin, and uses the exact search only near an edge or outside the range. */
 static void load_bins(const gr_cpu_run *run, int64_t *keys, uint64_t first, size_t count)
 {
     gr_matrix x = gr_matrix_of(&run->job->x, 1);
@@ -37,7 +39,8 @@ static void load_bins(const gr_cpu_run *run, int64_t *keys, uint64_t first, size
     }
 }
 
-/* A plan's last words are those of the entries that it dropped, in order. */
+/* Whether the job's plan skips this entry. The words of the skipped entries are at the end of a
+ * plan, in order, so they can be searched. */
 static bool is_dropped_by_plan(const gr_cpu_run *run, uint64_t entry)
 {
     if (run->job->index.dtype != GPUREDUCE_PLAN)
@@ -48,6 +51,8 @@ static bool is_dropped_by_plan(const gr_cpu_run *run, uint64_t entry)
     return place < dropped.end && run->source.order[place] == word;
 }
 
+/* Loads a block of `vector`, and checks that each element is below `bound`. One that is not is a
+ * fault, unless its entry is skipped, in which case it is replaced with `bound`. */
 static bool load_checked(const gr_cpu_run *run, gr_cpu_part *part, int64_t *keys, gr_range block,
                          const gpureduce_array *vector, uint64_t bound, gpureduce_fault_code code)
 {

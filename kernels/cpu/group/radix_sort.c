@@ -9,7 +9,8 @@
 
 #include <string.h>
 
-/* A pass writes to one place for each digit, and those should all stay in the cache. */
+/* A pass writes to one destination for each value of a digit. This limit keeps all the destinations
+ * in the cache. */
 enum { MAX_DIGIT_BITS = 11 };
 
 static unsigned bit_length(uint64_t value)
@@ -17,7 +18,7 @@ static unsigned bit_length(uint64_t value)
     return value ? 64 - (unsigned)__builtin_clzll(value) : 0;
 }
 
-/* One part's view of one pass. */
+/* The words that one part handles in one pass, with its own counts and the digit's position. */
 typedef struct sort_pass {
     gr_range range;
     uint64_t *from, *to, *counts;
@@ -62,7 +63,8 @@ static void count_digits(const gr_cpu_run *run, gr_cpu_part *part)
         pass.counts[pass.from[i] >> pass.shift & pass.digit_mask]++;
 }
 
-/* Turns each count into the place of the first word that it counted. */
+/* An exclusive prefix sum, by digit and then by part, which turns each count into the destination
+ * of the first word that it counted. */
 static void place_digits(const gr_cpu_run *run, gr_cpu_part *part)
 {
     (void)part;
@@ -110,7 +112,8 @@ void gr_compile_sort(gr_cpu_run *run, uint64_t *words, unsigned flags)
     uint64_t parts = gr_ceil_div(run->source.entries, GR_PART_ELEMENTS);
     unsigned key_bits = bit_length(run->groups.count | 1);
     gr_use_sort_order(run, words);
-    /* That takes billions both of entries and of groups. */
+    /* A group and an entry that do not fit in one word together would need billions of each. Such a
+     * job is refused by asking for more scratch memory than exists. */
     if (sort->entry_bits + key_bits > 64)
         gr_reserve_scratch(run, UINT64_MAX, 1);
     sort->passes = (unsigned)gr_ceil_div(key_bits, MAX_DIGIT_BITS);

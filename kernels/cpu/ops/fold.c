@@ -8,15 +8,16 @@
 #include "kernels/cpu/core/run.h"
 #include "kernels/cpu/ops/spans.h"
 
-/* Few spans have anything to join, so a part looks at many. */
+/* Checking a span for carries to combine is cheap, so each part of that phase takes many spans. */
 enum { JOINS_PER_PART = 64 };
 
-/* What a part leaves: of a group that began before its span, and of one that goes on after it. */
+/* A part leaves up to two carries. HEAD is for a group that began in an earlier span and ends in
+ * this one, and TAIL is for a group that continues into the next span. */
 typedef enum carry_side { HEAD, TAIL, SIDES } carry_side;
 
 typedef struct carry {
     gr_partial partial;
-    gr_scalar cells[]; /* the values, then the extras */
+    gr_scalar cells[]; /* storage for the partial result's values, and then for its extra values */
 } carry;
 
 static bool has_head(const gr_cpu_run *run, const gr_span *span)
@@ -63,7 +64,8 @@ static void store_groups(const gr_cpu_run *run, uint64_t first, size_t count, gr
         gr_write_rows(run, &output->extras, first, count, tile, extras, run->fold->extra);
 }
 
-/* Folds groups that lie wholly in the span, and that together fit a block. */
+/* Folds `count` groups that lie wholly within the span, and whose results together fit in a
+ * block. */
 static void fold_batch(gr_row_reader *reader, const gr_span *span, uint64_t first, size_t count)
 {
     const gr_cpu_run *run = reader->run;
@@ -98,7 +100,8 @@ static void fold_span(const gr_cpu_run *run, gr_cpu_part *part)
                       carry_of(run, part->number, TAIL));
 }
 
-/* Completes the group that the head of part `last` ends. */
+/* Finishes the group that ends in the span of part `last`. It combines the TAIL carries of the
+ * group's earlier spans pairwise, and then the HEAD carry of this one. */
 static void join_group(const gr_cpu_run *run, const gr_span *span, uint64_t last)
 {
     uint64_t group = span->groups.begin;

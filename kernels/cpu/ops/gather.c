@@ -4,8 +4,8 @@
 #include "kernels/cpu/core/rows.h"
 #include "kernels/cpu/group/keys.h"
 
-/* A part takes whole rows, unless one alone is too long. An empty row is still a part's work, since
- * its index must be checked. */
+/* A part takes whole rows, unless a single row is longer than a part. Rows with no columns still
+ * need parts, because their indices must be checked. */
 static uint64_t parts_per_row(uint64_t cols)
 {
     return gr_max(1, gr_ceil_div(cols, GR_PART_ELEMENTS));

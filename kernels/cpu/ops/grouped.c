@@ -30,7 +30,8 @@ void gr_compile_grouped(gr_cpu_run *run)
     compile_by_groups(run);
 }
 
-/* Counting is a scatter of the weights, or of ones. */
+/* A histogram or bincount is a scatter that sums the weights, or sums ones if there are no
+ * weights. */
 void gr_compile_counting(gr_cpu_run *run)
 {
     run->source = (gr_row_source){.x = gr_matrix_of(&run->job->weights, 1),

@@ -7,7 +7,8 @@
 
 #include <string.h>
 
-/* The plan is written last and whole, so a job that fails or is abandoned leaves a sound one. */
+/* The plan is written only in the last two phases, which cannot fail and are never stopped halfway.
+ * A job that fails or is abandoned before them leaves the old plan intact. */
 static void keep_words(const gr_cpu_run *run, gr_cpu_part *part)
 {
     gr_range range = gr_chunk(run->source.entries, GR_PART_ELEMENTS, part->number);

@@ -23,13 +23,14 @@ static uint64_t stride_of(const gpureduce_offsets_output *output)
     return gr_max(1, output->stride);
 }
 
-/* The largest total whose offset fits the output. */
+/* The largest total that still fits the output's type once it is multiplied by the stride. */
 static uint64_t max_total_of(const gpureduce_offsets_output *output)
 {
     return (uint64_t)(output->array.dtype == GPUREDUCE_I32 ? INT32_MAX : INT64_MAX) /
            stride_of(output);
 }
 
+/* The number of the first output that `total` overflows. There must be one. */
 static unsigned first_too_small(const gpureduce_job *job, uint64_t total)
 {
     unsigned k = 0;
@@ -38,7 +39,7 @@ static unsigned first_too_small(const gpureduce_job *job, uint64_t total)
     return k;
 }
 
-/* Replaces each split with the total up to it. False after a fault. */
+/* Replaces each split with the running total that includes it. Returns false after a fault. */
 static bool add_up(const gr_cpu_run *run, gr_cpu_part *part, int64_t *splits, uint64_t first,
                    size_t count)
 {

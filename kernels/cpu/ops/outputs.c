@@ -7,6 +7,7 @@
 
 #include <math.h>
 
+/* Combines the results in scratch memory with the values already in `out`. */
 static void commit(const gr_cpu_run *run, gr_cpu_part *part)
 {
     gr_matrix out = gr_matrix_of(&run->job->out, 1);
@@ -45,7 +46,8 @@ void gr_compile_into_outputs(gr_cpu_run *run, void (*compile)(gr_cpu_run *run))
         uint64_t elements = gr_array_elements(&job->out);
         output->values =
             (gr_matrix){gr_reserve_scratch(run, elements, gr_dtype_size(work)), cols, work};
-        /* Adding -0 changes nothing, whereas adding +0 would change -0. */
+        /* An empty group must leave `out` unchanged. Adding -0 does, but adding +0 turns -0 into
+         * +0. */
         output->empty = job->op == GPUREDUCE_SUM ? gr_scalar_of(-0.0, work) : run->monoid->identity;
         compile(run);
         gr_add_phase(

@@ -13,7 +13,9 @@
 enum {
     MAX_COLUMNS = 16,
     MAX_CELLS = 1 << 20,
-    ENTRIES_PER_GROUP = 4 /* in a part, so that clearing and adding its table stay cheap */
+    /* A part takes at least this many entries for each group, so that clearing its table and adding
+     * it to the others is a small share of the work. */
+    ENTRIES_PER_GROUP = 4
 };
 
 static uint64_t part_entries(const gr_cpu_run *run)
@@ -26,7 +28,7 @@ static uint64_t table_count(const gr_cpu_run *run)
     return gr_max(1, gr_ceil_div(run->source.entries, part_entries(run)));
 }
 
-/* The last row takes the entries that are dropped. */
+/* A table has a row for each group, and one more that absorbs the skipped entries. */
 static uint64_t table_cells(const gr_cpu_run *run)
 {
     return (run->groups.count + 1) * run->source.x.cols;

@@ -15,15 +15,17 @@
 #include <math.h>
 #include <string.h>
 
-/* The most rows that are added one after another before they meet the carry. */
+/* The maximum number of rows that are added serially before their total moves into the carry. This
+ * bounds the rounding error of a float sum. */
 enum { MAX_SERIAL_ROWS = 256 };
 
-/* Follows the runs in either direction. */
+/* Finds the segment that holds a row. It remembers the last one, so a nearby row is found quickly
+ * whether the scan goes forwards or in reverse. */
 typedef struct segment_finder {
     const gr_groups *groups;
-    uint64_t period; /* the length of the scanned axis */
-    gr_range run;
-    uint64_t base, group; /* where `run` was found */
+    uint64_t period;      /* the length of the scanned axis */
+    gr_range segment;     /* the segment that was found last */
+    uint64_t base, group; /* the first row of that segment's period, and its group */
 } segment_finder;
 
 static bool is_reverse(const gr_cpu_run *run)
@@ -38,8 +40,8 @@ static segment_finder finder_of(const gr_cpu_run *run)
 
 static gr_range segment_at(segment_finder *finder, uint64_t row)
 {
-    if (row >= finder->run.begin && row < finder->run.end)
-        return finder->run;
+    if (row >= finder->segment.begin && row < finder->segment.end)
+        return finder->segment;
     if (row < finder->base || row - finder->base >= finder->period) {
         finder->base = row - row % finder->period;
         finder->group = 0;
@@ -55,8 +57,8 @@ static gr_range segment_at(segment_finder *finder, uint64_t row)
             gr_lower_bound(bounds, (gr_range){from, finder->groups->count}, within + 1) - 1;
         found = (gr_range){bounds[finder->group], bounds[finder->group + 1]};
     }
-    finder->run = (gr_range){finder->base + found.begin, finder->base + found.end};
-    return finder->run;
+    finder->segment = (gr_range){finder->base + found.begin, finder->base + found.end};
+    return finder->segment;
 }
 
 static gr_range overlap(gr_range a, gr_range b)
@@ -64,7 +66,7 @@ static gr_range overlap(gr_range a, gr_range b)
     return (gr_range){gr_max(a.begin, b.begin), gr_min(a.end, b.end)};
 }
 
-/* The first and the last row of a range, in the order of the scan. */
+/* The first row of a range, in the direction of the scan. */
 static uint64_t first_row(gr_range rows, bool reverse)
 {
     return reverse ? rows.end - 1 : rows.begin;
@@ -75,7 +77,7 @@ static uint64_t last_row(gr_range rows, bool reverse)
     return first_row(rows, !reverse);
 }
 
-/* Removes at most `count` rows from the side that the scan starts at, and returns them. */
+/* Removes up to `count` rows from the end of `rows` at which the scan starts, and returns them. */
 static gr_range take(gr_range *rows, uint64_t count, bool reverse)
 {
     count = gr_min(count, rows->end - rows->begin);
@@ -97,8 +99,8 @@ static gr_scalar *carry_of(const gr_cpu_run *run, uint64_t patch)
     return (gr_scalar *)run->carries + patch * gr_tile_width(run->source.x.cols);
 }
 
-/* What the rows so far pass on. Any number of totals is added to it, so a float sum keeps what each
- * addition lost for the next, as Kahan did. */
+/* The fold of a segment's rows so far. Any number of totals may be added to it, so a float sum uses
+ * Kahan summation, with `excess` holding the rounding error of the last addition. */
 typedef struct carry {
     gr_scalar value[GR_TILE];
     double excess[GR_TILE];
@@ -127,6 +129,7 @@ static void advance(const gr_cpu_run *run, carry *own, const gr_scalar *total, s
     }
 }
 
+/* Phase 1: folds the rows of the patch's last segment, which may continue into the next patch. */
 static void total_patch(const gr_cpu_run *run, gr_cpu_part *part)
 {
     bool reverse = is_reverse(run);
@@ -139,7 +142,8 @@ static void total_patch(const gr_cpu_run *run, gr_cpu_part *part)
     gr_fold_places(&reader, last, &total);
 }
 
-/* A part takes one tile, through all its patches. */
+/* Phase 2: replaces each patch's total with the carry that enters the patch. Each part goes through
+ * all the patches of one tile. */
 static void pass_carries(const gr_cpu_run *run, gr_cpu_part *part)
 {
     bool reverse = is_reverse(run);
@@ -182,6 +186,7 @@ static void scan_block(const gr_cpu_run *run, segment_finder *finder, const gr_r
     }
 }
 
+/* Phase 3: scans one patch, starting from its carry. */
 static void scan_patch(const gr_cpu_run *run, gr_cpu_part *part)
 {
     gr_patch patch = patch_of(run, part->number);

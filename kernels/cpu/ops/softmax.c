@@ -40,6 +40,8 @@ static void normalise_span(const gr_cpu_run *run, gr_cpu_part *part)
         }
 }
 
+/* Writes the job's `fill` to the rows of the skipped entries, which are placed after the last
+ * group. */
 static void fill_dropped(const gr_cpu_run *run, gr_cpu_part *part)
 {
     const gr_row_source *source = &run->source;

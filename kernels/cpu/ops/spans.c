@@ -13,7 +13,7 @@ uint64_t gr_span_parts(const gr_cpu_run *run)
                : 0;
 }
 
-/* How many marks lie before a point of the line. */
+/* The number of groups that end before `point` on the merge path. */
 static uint64_t group_ends_before(const gr_groups *groups, uint64_t point)
 {
     uint64_t low = 0;
