@@ -1,7 +1,4 @@
-add_subdirectory(backend/cpu)
-if(GPUREDUCE_HAVE_CUDA)
-  add_subdirectory(backend/cuda)
-endif()
+add_subdirectory(backend)
 
 # All of the daemon but main(), so that tests and fuzzers can drive it in process.
 add_library(gr_server STATIC

@@ -7,8 +7,8 @@
 #ifndef GR_SERVER_BACKEND_BACKEND_H
 #define GR_SERVER_BACKEND_BACKEND_H
 
-#include "proto/base/list.h"
 #include "proto/job/job.h"
+#include "server/backend/scratch_queue.h"
 
 #include <inttypes.h>
 
@@ -21,7 +21,6 @@ typedef struct gr_step {
     gpureduce_job job;
     uint32_t host_roles;    /* bits by gr_role: arrays in pinned host memory */
     uint32_t foreign_roles; /* bits by gr_role: arrays in device memory that a client can write */
-    uint64_t scratch_limit; /* the back end's, or 0; a job may have a slower way to keep to it */
 } gr_step;
 
 /* What a back end keeps of a prepared chain. */
@@ -59,14 +58,31 @@ typedef struct gr_task {
     gpureduce_fault fault;
     size_t failed_step;
 
-    /* The back end's own. The scheduler reads `state`, `reserved` and `demand` to order a queue. */
-    void *state;   /* NULL at the first submit(), and again at the end */
-    bool measured; /* at first false; so that a task that has to wait is measured only once */
-    bool reserved; /* at first false; it has a place in the line for scratch memory */
-    gr_list place; /* while `reserved` */
+    /* The scheduler asks about this only through the functions of scratch_queue.h. */
+    gr_scratch_ticket scratch;
+
+    /* Private to the back end. A task that is refused has no `state` yet, so its demand is kept
+     * here, and it is measured only once however often it is submitted. */
+    void *state; /* NULL until the task starts, and again once it has ended */
+    bool measured;
     gr_demand demand;
     struct gr_task *next;
 } gr_task;
+
+/* Makes a task ready for its first submit(), as zeroing it and setting its steps would. This is on
+ * every request's path, so it leaves out the error's message, which is most of the struct. */
+static inline void gr_task_init(gr_task *task, const gr_step *steps, size_t step_count)
+{
+    task->steps = steps;
+    task->step_count = step_count;
+    task->graph = NULL;
+    task->finished = task->committed = task->measured = false;
+    task->error.status = GPUREDUCE_OK;
+    task->fault = (gpureduce_fault){0};
+    task->failed_step = 0;
+    task->scratch = (gr_scratch_ticket){0};
+    task->state = NULL;
+}
 
 typedef enum gr_device_kind {
     GR_DEVICE_OWNED, /* from allocate() */
@@ -140,7 +156,8 @@ typedef struct gr_backend_ops {
     void (*flush)(gr_backend *backend);
     /* A task whose slice has ended, or NULL. Cheap enough to spin on. */
     gr_task *(*poll)(gr_backend *backend);
-    /* Ends a task that poll() returned unfinished and not committed, or one that is `reserved`. */
+    /* Ends a task that poll() returned unfinished and not committed, or one that waits for scratch.
+     */
     void (*abandon)(gr_backend *backend, gr_task *task);
     /* Called before the loop sleeps, which it does only if poll() then gives NULL. Arranges for
      * wake() when a slice ends, and returns the milliseconds after which poll() and rest() are due

@@ -33,8 +33,8 @@ void gr_pending_free_spares(gr_server *server);
 static inline gr_view gr_view_of(gr_connection *connection)
 {
     gr_server *server = connection->server;
-    return (gr_view){&connection->handles, &server->names, &server->slots, connection->account->uid,
-                     server->backend->scratch_limit};
+    return (gr_view){&connection->handles, &server->names, &server->slots,
+                     connection->account->uid};
 }
 
 #endif

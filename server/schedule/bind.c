@@ -142,7 +142,6 @@ static gpureduce_status bind_arrays(gr_chain *chain, const gr_view *view, gr_ste
 {
     gpureduce_job *job = &step->job;
     step->host_roles = step->foreign_roles = 0;
-    step->scratch_limit = view->scratch_limit;
     GR_EACH_ROLE (role, roles) {
         bool writes = gr_job_writable(job) & GR_BIT(role);
         gpureduce_status status = gr_job_array(job, (int)role)->buffer

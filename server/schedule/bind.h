@@ -42,7 +42,6 @@ typedef struct gr_view {
     gr_names *names;
     gr_slots *slots;
     uid_t uid;
-    uint64_t scratch_limit;
 } gr_view;
 
 /* What can be checked of a job without its buffers. */

@@ -43,8 +43,8 @@ static gr_list *place_to_resume(gr_connection_queue *queue, const gr_task *task)
 {
     gr_list *at = queue->ready.next;
     for (; at != &queue->ready; at = at->next) {
-        const gr_task *other = &GR_CONTAINER(at, gr_queued_task, link)->task;
-        if (!other->state && !(other->reserved && !task->demand.scratch_bytes))
+        const gr_queued_task *other = GR_CONTAINER(at, gr_queued_task, link);
+        if (!other->started && !gr_scratch_goes_before(&other->task.scratch, &task->scratch))
             break;
     }
     return at;
@@ -55,7 +55,7 @@ static void make_ready(gr_scheduler *scheduler, gr_queued_task *queued)
     gr_connection_queue *queue = queued->queue;
     queued->state = GR_TASK_READY;
     gr_list_remove(&queued->link);
-    gr_list_append(queued->task.state ? place_to_resume(queue, &queued->task) : &queue->ready,
+    gr_list_append(queued->started ? place_to_resume(queue, &queued->task) : &queue->ready,
                    &queued->link);
     if (!gr_list_linked(&queue->turn))
         gr_list_append(&scheduler->turns, &queue->turn);
@@ -115,21 +115,13 @@ static void advance(gr_scheduler *scheduler, gr_connection_queue *queue)
 void gr_scheduler_add(gr_scheduler *scheduler, gr_connection_queue *queue, gr_queued_task *queued,
                       gr_chain *chain, bool held)
 {
-    /* Field by field: most of the struct is room for a message. */
     queued->chain = chain;
     queued->queue = queue;
     queued->state = GR_TASK_WAITING;
     queued->held = held;
-    queued->cancelled = false;
+    queued->started = queued->cancelled = false;
     gr_list_init(&queued->waiters);
-    gr_task *task = &queued->task;
-    task->steps = chain->steps;
-    task->step_count = chain->step_count;
-    task->finished = task->committed = task->measured = task->reserved = false;
-    task->error.status = GPUREDUCE_OK;
-    task->fault = (gpureduce_fault){0};
-    task->failed_step = 0;
-    task->state = NULL;
+    gr_task_init(&queued->task, chain->steps, chain->step_count);
     gr_list_append(&queue->waiting, &queued->link);
     advance(scheduler, queue);
 }
@@ -169,7 +161,7 @@ void gr_scheduler_cancel(gr_scheduler *scheduler, gr_queued_task *queued)
     queued->cancelled = true;
     if (queued->state == GR_TASK_RUNNING || queued->task.committed)
         return;
-    if (queued->task.state || queued->task.reserved)
+    if (queued->started || gr_scratch_is_waiting(&queued->task.scratch))
         scheduler->backend->ops->abandon(scheduler->backend, &queued->task);
     gr_list_splice(&scheduler->turns, &scheduler->refused); /* it may have held others back */
     gr_error_set(&queued->task.error, GPUREDUCE_CANCELLED, "the request was cancelled");
@@ -195,12 +187,12 @@ void gr_scheduler_submit(gr_scheduler *scheduler)
     for (gr_list *turn; (turn = gr_list_pop(&scheduler->turns));) {
         gr_connection_queue *queue = GR_CONTAINER(turn, gr_connection_queue, turn);
         gr_queued_task *queued = first_of(&queue->ready);
-        bool had_reserved = queued->task.reserved;
+        bool was_waiting = gr_scratch_is_waiting(&queued->task.scratch);
         if (!backend->ops->submit(backend, &queued->task)) {
             gr_list_append(&scheduler->refused, turn);
             continue;
         }
-        if (had_reserved) /* it may have held others back */
+        if (was_waiting) /* it may have held others back */
             gr_list_splice(&scheduler->turns, &scheduler->refused);
         scheduler->offered++;
         queued->state = GR_TASK_RUNNING;
@@ -234,6 +226,7 @@ bool gr_scheduler_collect(gr_scheduler *scheduler)
             gr_scheduler_end(scheduler, queued);
             continue;
         }
+        queued->started = true;
         make_ready(scheduler, queued);
         if (queued->cancelled)
             gr_scheduler_cancel(scheduler, queued);

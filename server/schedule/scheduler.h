@@ -33,7 +33,8 @@ typedef struct gr_queued_task {
     gr_chain *chain;
     gr_connection_queue *queue;
     gr_task_state state;
-    bool held; /* keeps its place, but may not start */
+    bool held;    /* keeps its place, but may not start */
+    bool started; /* a slice of it has run */
     bool cancelled;
     gr_list link; /* in the list that `state` names; if blocked, its blocker's `waiters` */
     gr_list waiters;

@@ -117,11 +117,12 @@ TEST(the_limit_delays_large_tasks_but_not_small_ones)
     gr_task *first = large_task(f, 0, 0);
     assert_true(gr_driver_submit(&f->driver, first));
     assert_false(gr_driver_wait(&f->driver)->finished);
-    assert_false(gr_driver_submit(&f->driver, large_task(f, 1, 0)));
-    assert_int_equal(gr_driver_finish(&f->driver, small_task(f, 1)), GPUREDUCE_OK);
+    gr_task *second = large_task(f, 1, 0);
+    assert_false(gr_driver_submit(&f->driver, second));
+    assert_int_equal(gr_driver_finish(&f->driver, small_task(f, 2)), GPUREDUCE_OK);
 
     assert_int_equal(gr_driver_finish(&f->driver, first), GPUREDUCE_OK);
-    assert_int_equal(gr_driver_finish(&f->driver, large_task(f, 1, 0)), GPUREDUCE_OK);
+    assert_int_equal(gr_driver_finish(&f->driver, second), GPUREDUCE_OK);
     check_totals(f, 1, 1);
     assert_in_range(f->driver.backend->counters.scratch_bytes, 1, limit);
     fixture_free(f);
@@ -142,6 +143,7 @@ TEST(a_task_that_waits_for_scratch_is_not_overtaken)
     assert_false(gr_driver_submit(&f->driver, smaller));
 
     /* A task that was cancelled while it waited is not offered again, and holds nobody up. */
+    f->driver.backend->ops->abandon(f->driver.backend, large_one);
     assert_true(gr_driver_submit(&f->driver, first));
     assert_false(gr_driver_wait(&f->driver)->finished);
     assert_int_equal(gr_driver_finish(&f->driver, smaller), GPUREDUCE_OK);

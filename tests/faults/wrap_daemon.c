@@ -94,7 +94,7 @@ static bool submit(gr_backend *backend, gr_task *task)
 {
     if (gr_board->sabotage && task->steps[0].job.x.rows == GR_DOOMED_ROWS)
         return wreck(backend, task, atomic_exchange(&gr_board->sabotage, GR_NO_SABOTAGE));
-    if (task->state || task->reserved || !refuse("submit", &task->error))
+    if (task->state || gr_scratch_is_waiting(&task->scratch) || !refuse("submit", &task->error))
         return real.submit(backend, task);
     task->finished = true;
     gr_task_push(&failed, task);

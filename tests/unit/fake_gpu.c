@@ -110,15 +110,15 @@ gr_step fake_request(unsigned parts)
 /* NOLINTBEGIN(misc-unused-parameters,readability-non-const-parameter,readability-inconsistent-*) */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-gpureduce_status gr_slicer_measure(const gr_step *steps, size_t count, gr_demand *demand,
-                                   gr_error *error)
+gpureduce_status gr_slicer_measure(const gr_step *steps, size_t count, uint64_t scratch_limit,
+                                   gr_demand *demand, gr_error *error)
 {
     *demand = (gr_demand){.cost = steps->job.x.cols ? 1e10 : 1, .scratch_bytes = steps->job.x.rows};
     return GPUREDUCE_OK;
 }
 
-void gr_slicer_start(gr_slicer *slicer, const gr_step *steps, size_t count, void *scratch,
-                     gr_chain_state *state, gr_completion *completion)
+void gr_slicer_start(gr_slicer *slicer, const gr_step *steps, size_t count, uint64_t scratch_limit,
+                     void *scratch, gr_chain_state *state, gr_completion *completion)
 {
     assert_true(!steps->job.x.rows || *(uint64_t *)scratch >= steps->job.x.rows);
     slicer->steps = steps;

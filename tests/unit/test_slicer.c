@@ -27,8 +27,8 @@ static void start(const gr_step *steps, size_t count)
 {
     gr_demand demand;
     gr_error error;
-    assert_int_equal(gr_slicer_measure(steps, count, &demand, &error), GPUREDUCE_OK);
-    gr_slicer_start(&slicer, steps, count, NULL, &chain_state, &completion);
+    assert_int_equal(gr_slicer_measure(steps, count, 0, &demand, &error), GPUREDUCE_OK);
+    gr_slicer_start(&slicer, steps, count, 0, NULL, &chain_state, &completion);
 }
 
 /* Checks that the slices run every block of every launch once and in order, and counts them. */

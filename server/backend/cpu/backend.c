@@ -23,13 +23,11 @@ enum {
 typedef struct cpu_backend {
     gr_backend base;
     gr_thread_pool *threads;
+    gr_scratch_queue queue;
     gr_host_pool pool;
     gr_task_queue gathered, ended;
     uint64_t host_bytes;
     unsigned polls;
-    /* A task waits for scratch, so those offered after it wait too. The scheduler offers them all
-     * again, the oldest first, whenever a task comes back or is abandoned. */
-    bool scratch_awaited;
 } cpu_backend;
 
 static cpu_backend *cpu_of(gr_backend *backend)
@@ -108,17 +106,23 @@ static void measure(gr_task *task)
 static bool admit_large(cpu_backend *cpu, gr_task *task)
 {
     uint64_t bytes = task->demand.scratch_bytes;
-    bool possible = bytes <= cpu->pool.limit;
-    if (possible && (cpu->scratch_awaited || !gr_host_pool_has_room(&cpu->pool, bytes))) {
-        cpu->scratch_awaited = true;
-        return false;
+    gr_host_block *scratch = NULL;
+    if (bytes <= cpu->pool.limit) {
+        /* Small tasks use their thread's own memory, so every task in the queue is a long one. */
+        if (!gr_scratch_may_allocate(&cpu->queue, &task->scratch, bytes, true))
+            return false;
+        if (gr_host_pool_has_room(&cpu->pool, bytes))
+            scratch = gr_host_pool_take(&cpu->pool, bytes);
+        else if (gr_scratch_wait_for_room(&cpu->queue, &task->scratch, bytes))
+            return false;
     }
-    gr_host_block *scratch = possible ? gr_host_pool_take(&cpu->pool, bytes) : NULL;
     discard_evicted(cpu);
     if (scratch) {
+        gr_scratch_hold(&cpu->queue, &task->scratch, scratch->capacity);
         gr_thread_pool_prepare(task, scratch);
         return true;
     }
+    gr_scratch_release(&cpu->queue, &task->scratch);
     task->finished = true;
     task->failed_step = task->demand.largest_scratch_step;
     if (bytes > cpu->base.scratch_limit)
@@ -149,12 +153,14 @@ static void cpu_flush(gr_backend *backend)
         gr_thread_pool_start(cpu->threads, &cpu->gathered);
 }
 
-static void cpu_abandon(gr_backend *backend, gr_task *task)
+static void release_scratch(gr_backend *backend, gr_task *task)
 {
     cpu_backend *cpu = cpu_of(backend);
+    gr_scratch_release(&cpu->queue, &task->scratch);
+    if (!task->state)
+        return;
     gr_host_pool_give_back(&cpu->pool, task->state, now_ms());
     release_idle_scratch(cpu); /* now, since the next task may borrow the block at once */
-    cpu->scratch_awaited = false;
     task->state = NULL;
 }
 
@@ -166,11 +172,8 @@ static gr_task *cpu_poll(gr_backend *backend)
     if (!cpu->ended.first)
         cpu->ended = gr_thread_pool_collect(cpu->threads);
     gr_task *task = gr_task_pop(&cpu->ended);
-    if (!task)
-        return NULL;
-    cpu->scratch_awaited = false;
-    if (task->finished && task->state)
-        cpu_abandon(backend, task);
+    if (task && task->finished && task->state)
+        release_scratch(backend, task);
     return task;
 }
 
@@ -189,7 +192,7 @@ static const gr_backend_ops cpu_ops = {.destroy = cpu_destroy,
                                        .submit = cpu_submit,
                                        .flush = cpu_flush,
                                        .poll = cpu_poll,
-                                       .abandon = cpu_abandon,
+                                       .abandon = release_scratch,
                                        .prepare_to_sleep = cpu_prepare_to_sleep};
 
 static unsigned usable_cores(void)
@@ -217,6 +220,7 @@ gpureduce_status gr_cpu_backend_new(const gr_backend_config *config, gr_backend 
 
     cpu->host_bytes = gr_host_bytes();
     gr_backend_set_sizes(&cpu->base, config, cpu->host_bytes / DEVICE_FRACTION);
+    gr_scratch_queue_init(&cpu->queue);
     cpu->pool = (gr_host_pool){.limit = MIN(cpu->base.scratch_limit, cpu->host_bytes),
                                .header_size = sizeof(gr_progress),
                                .counters = &cpu->base.counters};

@@ -5,4 +5,4 @@ target_link_libraries(gr_cuda_backend_kernels PUBLIC gr_cuda_kernels)
 add_library(gr_cuda_backend STATIC
   backend.c chain_graphs.c device.c graph_templates.c mailbox.c memory.c scratch_pool.c slicer.c
   streams.c)
-target_link_libraries(gr_cuda_backend PUBLIC gr_cuda_backend_kernels Threads::Threads)
+target_link_libraries(gr_cuda_backend PUBLIC gr_scratch_queue gr_cuda_backend_kernels Threads::Threads)

@@ -58,8 +58,8 @@ static bool build(gr_chain_graphs *graphs, gr_chain_graph *graph, const gr_step 
     graphs->scratch_bytes += bytes;
 
     gr_slice *slice = &graphs->slice;
-    gr_slicer_start(&graphs->slicer, steps, count, bytes ? graph->scratch->data : NULL,
-                    graph->state, graph->completion);
+    gr_slicer_start(&graphs->slicer, steps, count, graphs->pool->device->backend.scratch_limit,
+                    bytes ? graph->scratch->data : NULL, graph->state, graph->completion);
     gr_slicer_next(&graphs->slicer, slice);
     graph->commits = slice->commits;
     if (slice->last && gr_device_graph(graphs->pool->device, slice->launches, slice->count, NULL,

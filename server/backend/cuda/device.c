@@ -26,11 +26,8 @@ gpureduce_status gr_device_check(cudaError_t result, const char *what, gr_error 
 void gr_device_end(gr_device *device, gr_task *task, bool finished)
 {
     task->finished = finished;
-    if (finished) {
-        task->state = NULL;
-        if (task->fault.code)
-            gr_fail_fault(&task->error, &task->fault);
-    }
+    if (finished && task->fault.code)
+        gr_fail_fault(&task->error, &task->fault);
     gr_task_push(&device->ended, task);
 }
 

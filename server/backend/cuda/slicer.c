@@ -17,23 +17,23 @@ static uint64_t launch_cost(const gr_step *step)
     return step->host_roles ? HOST_LAUNCH_COST : DEVICE_SLICE_COST;
 }
 
-static gr_cuda_setting setting_of(const gr_step *step)
+static gr_cuda_setting setting_of(const gr_step *step, uint64_t scratch_limit)
 {
     return (gr_cuda_setting){.host_roles = step->host_roles,
                              .foreign_roles = step->foreign_roles,
                              .fault_is_clear = true,
                              .has_large_shared = gr_cuda_has_large_shared(),
-                             .max_scratch = step->scratch_limit,
+                             .max_scratch = scratch_limit,
                              .slice_cost = launch_cost(step)};
 }
 
-gpureduce_status gr_slicer_measure(const gr_step *steps, size_t count, gr_demand *demand,
-                                   gr_error *error)
+gpureduce_status gr_slicer_measure(const gr_step *steps, size_t count, uint64_t scratch_limit,
+                                   gr_demand *demand, gr_error *error)
 {
     *demand = (gr_demand){0};
     for (size_t i = 0; i < count; i++) {
         gr_cuda_program program;
-        gr_cuda_setting setting = setting_of(&steps[i]);
+        gr_cuda_setting setting = setting_of(&steps[i], scratch_limit);
         gpureduce_status status = gr_cuda_compile(&steps[i].job, &setting, &program, error);
         if (status != GPUREDUCE_OK)
             return status;
@@ -45,11 +45,12 @@ gpureduce_status gr_slicer_measure(const gr_step *steps, size_t count, gr_demand
     return GPUREDUCE_OK;
 }
 
-void gr_slicer_start(gr_slicer *slicer, const gr_step *steps, size_t count, void *scratch,
-                     gr_chain_state *state, gr_completion *completion)
+void gr_slicer_start(gr_slicer *slicer, const gr_step *steps, size_t count, uint64_t scratch_limit,
+                     void *scratch, gr_chain_state *state, gr_completion *completion)
 {
     slicer->steps = steps;
     slicer->step_count = count;
+    slicer->scratch_limit = scratch_limit;
     slicer->scratch = scratch;
     slicer->state = state;
     slicer->completion = completion;
@@ -60,7 +61,7 @@ void gr_slicer_start(gr_slicer *slicer, const gr_step *steps, size_t count, void
 static void compile_step(gr_slicer *slicer)
 {
     const gr_step *step = &slicer->steps[slicer->step];
-    gr_cuda_setting setting = setting_of(step);
+    gr_cuda_setting setting = setting_of(step, slicer->scratch_limit);
     setting.scratch = slicer->scratch;
     setting.fault = &slicer->state->fault;
     setting.abort_flag = slicer->step ? &slicer->state->abort_flag : NULL;

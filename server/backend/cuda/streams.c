@@ -46,11 +46,8 @@ struct gr_streams {
     gr_device *device;
     uint32_t busy; /* a bit for each lane */
     unsigned long_runs;
-    unsigned short_holders, long_holders; /* tasks that are using scratch memory */
-    gr_list line;  /* of tasks that wait for it, which are `reserved`; the oldest first */
-    uint64_t held; /* by runs */
-    uint64_t refused, held_then; /* the least that was not to be had since some came back, or 0 */
-    gr_device_pool scratch;
+    gr_scratch_queue queue;
+    gr_device_pool pool;
     gr_chain_state *states;
     gr_completion *completions;
     stream all[STREAMS];
@@ -74,14 +71,14 @@ cudaError_t gr_streams_new(gr_device *device, gr_streams **streams)
     if (!made)
         return cudaErrorMemoryAllocation;
     made->device = device;
-    gr_list_init(&made->line);
-    cudaError_t result = gr_device_pool_init(&made->scratch, device);
+    gr_scratch_queue_init(&made->queue);
+    cudaError_t result = gr_device_pool_init(&made->pool, device);
     if (result == cudaSuccess)
         result = gr_device_zeroed((void **)&made->states, RUNS * sizeof *made->states);
     if (result == cudaSuccess)
         result = gr_device_mapped((void **)&made->completions, RUNS * sizeof *made->completions);
     if (result == cudaSuccess)
-        result = gr_chain_graphs_init(&made->graphs, &made->scratch);
+        result = gr_chain_graphs_init(&made->graphs, &made->pool);
     for (size_t i = 0; i < RUNS && result == cudaSuccess; i++) {
         made->runs[i].state = &made->states[i];
         made->runs[i].completion = &made->completions[i];
@@ -100,7 +97,7 @@ void gr_streams_free(gr_streams *streams)
         cudaStreamDestroy(own->handle);
     }
     gr_chain_graphs_destroy(&streams->graphs);
-    gr_device_pool_destroy(&streams->scratch);
+    gr_device_pool_destroy(&streams->pool);
     cudaFree(streams->states);
     cudaFreeHost(streams->completions);
     free(streams);
@@ -110,7 +107,8 @@ gpureduce_status gr_streams_graph_new(gr_streams *streams, const gr_step *steps,
                                       gr_chain_graph **graph, gr_error *error)
 {
     gr_demand demand;
-    gpureduce_status status = gr_slicer_measure(steps, count, &demand, error);
+    gpureduce_status status =
+        gr_slicer_measure(steps, count, streams->device->backend.scratch_limit, &demand, error);
     if (status == GPUREDUCE_OK && demand.cost <= SHORT_COST)
         *graph = gr_chain_graph_new(&streams->graphs, steps, count, demand.scratch_bytes);
     return status;
@@ -121,74 +119,27 @@ void gr_streams_graph_free(gr_streams *streams, gr_chain_graph *graph)
     gr_chain_graph_free(&streams->graphs, graph);
 }
 
-/* ---- Turns at the scratch memory ---- */
-
-static bool is_next(const gr_streams *streams, const gr_task *task)
-{
-    return gr_list_empty(&streams->line) || streams->line.next == &task->place;
-}
-
-/* Tasks get scratch memory in the order that they were refused it, except that short ones may pass
- * while a long one holds some. So the holders run out, and the next gets its memory or fails. */
-static bool may_hold(const gr_streams *streams, const gr_task *task, bool is_long)
-{
-    return is_next(streams, task) || (!is_long && streams->long_holders);
-}
-
-static unsigned *holders(gr_streams *streams, bool is_long)
-{
-    return is_long ? &streams->long_holders : &streams->short_holders;
-}
-
-static void let_go(gr_streams *streams, bool is_long)
-{
-    --*holders(streams, is_long);
-    if (is_long || !streams->short_holders || streams->held < streams->held_then)
-        streams->refused = 0;
-}
-
-static void join_line(gr_streams *streams, gr_task *task)
-{
-    if (!task->reserved)
-        gr_list_append(&streams->line, &task->place);
-    task->reserved = true;
-}
-
-static void leave_line(gr_task *task)
-{
-    if (task->reserved)
-        gr_list_remove(&task->place);
-    task->reserved = false;
-}
-
-/* False if the task has to wait. Otherwise its error says whether it has the memory. */
 static bool take_scratch(gr_streams *streams, gr_task *task, bool is_long, gr_device_block **block)
 {
     const gr_backend *backend = &streams->device->backend;
     uint64_t bytes = task->demand.scratch_bytes;
     gr_error *error = &task->error;
     if (!bytes || bytes > MIN(backend->scratch_limit, backend->device_bytes)) {
-        gr_device_pool_take(&streams->scratch, bytes, block,
-                            error); /* waiting would change nothing */
+        gr_device_pool_take(&streams->pool, bytes, block, error); /* waiting would change nothing */
         return true;
     }
-    if (may_hold(streams, task, is_long) && (!streams->refused || bytes < streams->refused)) {
-        if (gr_device_pool_take(&streams->scratch, bytes, block, error) == GPUREDUCE_OK)
-            return true;
-        if (!streams->short_holders && !streams->long_holders) {
-            gr_chain_graphs_evict(&streams->graphs);
-            error->status = gr_device_pool_take(&streams->scratch, bytes, block, error);
-            return true;
-        }
+    if (!gr_scratch_may_allocate(&streams->queue, &task->scratch, bytes, is_long))
+        return false;
+    if (gr_device_pool_take(&streams->pool, bytes, block, error) == GPUREDUCE_OK)
+        return true;
+    if (gr_scratch_wait_for_room(&streams->queue, &task->scratch, bytes)) {
         error->status = GPUREDUCE_OK;
-        streams->refused = bytes;
-        streams->held_then = streams->held;
+        return false;
     }
-    join_line(streams, task);
-    return false;
+    gr_chain_graphs_evict(&streams->graphs);
+    error->status = gr_device_pool_take(&streams->pool, bytes, block, error);
+    return true;
 }
-
-/* ---- Tasks ---- */
 
 static stream *idle_stream(gr_streams *streams, bool is_long)
 {
@@ -197,14 +148,15 @@ static stream *idle_stream(gr_streams *streams, bool is_long)
     return idle ? &streams->all[__builtin_ctz(idle)] : NULL;
 }
 
-static void end_run(gr_streams *streams, run *own, bool early)
+static void release_task(gr_streams *streams, gr_task *task, bool early)
 {
-    if (own->scratch) {
-        streams->held -= own->scratch->bytes;
-        let_go(streams, own->is_long);
-    }
+    gr_scratch_release(&streams->queue, &task->scratch);
+    run *own = task->state;
+    if (!own)
+        return;
+    task->state = NULL;
     streams->long_runs -= own->is_long;
-    gr_device_pool_give_back(&streams->scratch, own->scratch);
+    gr_device_pool_give_back(&streams->pool, own->scratch);
     own->taken = false;
     own->dirty |= early;
 }
@@ -212,8 +164,9 @@ static void end_run(gr_streams *streams, run *own, bool early)
 /* False if the task has to wait. Otherwise it has a run, or an error. */
 static bool begin_run(gr_streams *streams, gr_task *task)
 {
-    if (!task->measured &&
-        gr_slicer_measure(task->steps, task->step_count, &task->demand, &task->error))
+    uint64_t scratch_limit = streams->device->backend.scratch_limit;
+    if (!task->measured && gr_slicer_measure(task->steps, task->step_count, scratch_limit,
+                                             &task->demand, &task->error))
         return true;
     task->measured = true;
     uint64_t bytes = task->demand.scratch_bytes;
@@ -221,14 +174,14 @@ static bool begin_run(gr_streams *streams, gr_task *task)
     run *own = streams->runs;
     while (own < streams->runs + RUNS && own->taken)
         own++;
-    bool behind_waiter = !is_next(streams, task); /* for which the last run is kept */
+    bool behind_waiter =
+        !gr_scratch_is_next(&streams->queue, &task->scratch); /* for which the last run is kept */
     if (own == streams->runs + RUNS || !idle_stream(streams, is_long) ||
         (is_long && streams->long_runs + behind_waiter >= LONG_RUNS))
         return false;
 
     if (!take_scratch(streams, task, is_long, &own->scratch))
         return false;
-    leave_line(task);
     if (task->error.status != GPUREDUCE_OK) {
         task->failed_step = task->demand.largest_scratch_step;
         return true;
@@ -236,10 +189,10 @@ static bool begin_run(gr_streams *streams, gr_task *task)
     own->taken = true;
     own->is_long = is_long;
     streams->long_runs += is_long;
-    *holders(streams, is_long) += bytes != 0;
-    streams->held += bytes ? own->scratch->bytes : 0;
-    gr_slicer_start(&own->slicer, task->steps, task->step_count, bytes ? own->scratch->data : NULL,
-                    own->state, own->completion);
+    if (bytes)
+        gr_scratch_hold(&streams->queue, &task->scratch, own->scratch->bytes);
+    gr_slicer_start(&own->slicer, task->steps, task->step_count, scratch_limit,
+                    bytes ? own->scratch->data : NULL, own->state, own->completion);
     task->state = own;
     return true;
 }
@@ -249,11 +202,11 @@ static bool begin_replay(gr_streams *streams, gr_task *task)
 {
     if (!idle_stream(streams, false))
         return false;
-    if (task->graph->scratch_bytes && !may_hold(streams, task, false)) {
-        join_line(streams, task);
+    if (!task->graph->scratch_bytes)
+        return true;
+    if (!gr_scratch_may_allocate(&streams->queue, &task->scratch, 0, false))
         return false;
-    }
-    leave_line(task);
+    gr_scratch_hold(&streams->queue, &task->scratch, 0);
     return true;
 }
 
@@ -285,10 +238,8 @@ static void vacate(gr_streams *streams, stream *own, bool finished)
 {
     streams->busy &= ~GR_BIT(own - streams->all);
     gr_task *task = own->task;
-    if (task->state && finished)
-        end_run(streams, task->state, !own->last);
-    else if (!task->state && task->graph->scratch_bytes)
-        let_go(streams, false);
+    if (finished)
+        release_task(streams, task, !own->last);
     gr_device_end(streams->device, task, finished);
 }
 
@@ -312,7 +263,6 @@ static cudaError_t replay(gr_streams *streams, stream *own, gr_task *task)
     own->cost = SHORT_COST;
     own->last = true;
     task->committed = task->graph->commits;
-    streams->short_holders += task->graph->scratch_bytes != 0;
     streams->device->backend.counters.graph_replays++;
     return cudaGraphLaunch(task->graph->exec, own->handle);
 }
@@ -338,7 +288,7 @@ static cudaError_t run_slice(gr_streams *streams, stream *own, gr_task *task)
 bool gr_streams_submit(gr_streams *streams, gr_task *task)
 {
     gr_chain_graph *graph = task->state ? NULL : task->graph;
-    if (graph && !graph->exec && gr_list_empty(&streams->line))
+    if (graph && !graph->exec && !gr_scratch_has_waiters(&streams->queue))
         gr_chain_graph_restore(&streams->graphs, graph, task->steps, task->step_count);
     if (graph && graph->exec) {
         if (!begin_replay(streams, task))
@@ -347,6 +297,7 @@ bool gr_streams_submit(gr_streams *streams, gr_task *task)
         if (!begin_run(streams, task))
             return false;
         if (task->error.status != GPUREDUCE_OK) {
+            release_task(streams, task, true);
             gr_device_end(streams->device, task, true);
             return true;
         }
@@ -379,10 +330,7 @@ void gr_streams_poll(gr_streams *streams)
 
 void gr_streams_abandon(gr_streams *streams, gr_task *task)
 {
-    leave_line(task);
-    if (task->state)
-        end_run(streams, task->state, true);
-    task->state = NULL;
+    release_task(streams, task, true);
 }
 
 void gr_streams_check_health(gr_streams *streams)
@@ -396,13 +344,13 @@ void gr_streams_check_health(gr_streams *streams)
     }
     /* Trimming may wait for the running slices, and the loop must stay free to report a hang. */
     if (!suspect)
-        gr_device_pool_trim(&streams->scratch);
+        gr_device_pool_trim(&streams->pool);
 }
 
 int gr_streams_prepare_to_sleep(gr_streams *streams)
 {
     const gr_backend_config *config = &streams->device->config;
-    int due_ms = streams->busy ? WATCH_MS : gr_device_pool_prepare_to_sleep(&streams->scratch);
+    int due_ms = streams->busy ? WATCH_MS : gr_device_pool_prepare_to_sleep(&streams->pool);
     stream *own = NULL;
     EACH_BUSY_STREAM (own, streams) {
         /* A host function delays the lane's next launch by 25 us, and a short slice ends sooner
