@@ -302,15 +302,15 @@ TEST(an_answer_taken_in_by_another_call_still_shows)
 
 TEST(no_descriptor_survives_exec)
 {
-    enum { MOST = 256 };
-    bool inherited[MOST];
+    enum { MAX_DESCRIPTORS = 256 };
+    bool inherited[MAX_DESCRIPTORS];
     gpureduce_close(client);
-    for (int fd = 0; fd < MOST; fd++)
+    for (int fd = 0; fd < MAX_DESCRIPTORS; fd++)
         inherited[fd] = fcntl(fd, F_GETFD) == 0;
     client = gr_test_connect(&server, transport);
     new_series(0, 1);
-    assert_in_range(gpureduce_fd(client), 0, MOST - 1);
-    for (int fd = 0; fd < MOST; fd++)
+    assert_in_range(gpureduce_fd(client), 0, MAX_DESCRIPTORS - 1);
+    for (int fd = 0; fd < MAX_DESCRIPTORS; fd++)
         assert_int_equal(fcntl(fd, F_GETFD) == 0, inherited[fd]);
 }
 

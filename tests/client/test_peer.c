@@ -9,16 +9,16 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-typedef enum move {
+typedef enum action {
     END,
-    ANSWER, /* the next request, which must be `method`, with `reply` */
-    BLURT,  /* send `reply` unasked */
-    GARBLE, /* answer with what is no frame */
-    HANG_UP /* and take the next connection */
-} move;
+    ANSWER,       /* the next request, which must be `method`, with `reply` */
+    SEND_UNASKED, /* send `reply` unasked */
+    TRUNCATE,     /* answer with what is no frame */
+    HANG_UP       /* and take the next connection */
+} action;
 
 typedef struct step {
-    move move;
+    action action;
     gr_method method;
     gr_reply reply;
 } step;
@@ -55,7 +55,7 @@ static const gr_hello plain = {.version = GR_PROTOCOL_VERSION, .epoch = 1};
 
 static struct sockaddr_un address = {.sun_family = AF_UNIX};
 static int listener;
-static pthread_t actor;
+static pthread_t mock_daemon;
 static int64_t total;
 
 static bool take_request(int socket, gr_decoder *decoder, gr_request *request)
@@ -72,36 +72,36 @@ static bool take_request(int socket, gr_decoder *decoder, gr_request *request)
 }
 
 /* Gives the first step that the client did not follow, or NULL. */
-static void *act(void *script)
+static void *play_script(void *script)
 {
     char frame[512];
     gr_decoder *decoder = gr_decoder_new();
     int socket = accept(listener, NULL, NULL);
     step *at = script;
-    for (; at->move != END; at++) {
+    for (; at->action != END; at++) {
         gr_request request = {.method = at->method};
-        if (at->move == HANG_UP) {
+        if (at->action == HANG_UP) {
             close(socket);
             socket = accept(listener, NULL, NULL);
             continue;
         }
-        if (at->move != BLURT &&
+        if (at->action != SEND_UNASKED &&
             (!take_request(socket, decoder, &request) || request.method != at->method))
             break;
         at->reply.id = request.id;
         size_t size = gr_reply_encode(at->method, &at->reply, frame, sizeof frame);
-        gr_packet_send(socket, frame, at->move == GARBLE ? size - 1 : size, -1);
+        gr_packet_send(socket, frame, at->action == TRUNCATE ? size - 1 : size, -1);
     }
     close(socket);
     gr_decoder_free(decoder);
-    return at->move == END ? NULL : at;
+    return at->action == END ? NULL : at;
 }
 
 static gpureduce_status begin(step *script)
 {
     gpureduce_options options = {.size = sizeof options, .socket = address.sun_path};
     total = 0;
-    assert_int_equal(pthread_create(&actor, NULL, act, script), 0);
+    assert_int_equal(pthread_create(&mock_daemon, NULL, play_script, script), 0);
     return gpureduce_connect(&options, &client);
 }
 
@@ -109,7 +109,7 @@ static void end(void)
 {
     void *missed = NULL;
     gpureduce_close(client);
-    pthread_join(actor, &missed);
+    pthread_join(mock_daemon, &missed);
     assert_null(missed);
 }
 
@@ -122,7 +122,7 @@ static gpureduce_status call_on(gpureduce_buffer *buffer)
 
 TEST(a_daemons_reason_for_hanging_up_is_passed_on)
 {
-    step script[] = {REFUSE(BLURT, HELLO, LIMIT, "too many"), {END}};
+    step script[] = {REFUSE(SEND_UNASKED, HELLO, LIMIT, "too many"), {END}};
     EXPECT(begin(script), GPUREDUCE_LIMIT, "too many");
     end();
 }
@@ -161,13 +161,13 @@ TEST(a_lost_connection_is_told_from_a_restart)
                      GIVE(ALLOCATE, 1),
                      GIVE(OPEN, 2),
                      GIVE(IMPORT, 3),
-                     {GARBLE, GR_METHOD_JOB, {0}},
-                     {.move = HANG_UP},
+                     {TRUNCATE, GR_METHOD_JOB, {0}},
+                     {.action = HANG_UP},
                      HELLO(plain),
                      GIVE(OPEN, 1),
                      RESULT("12345678"),
-                     {GARBLE, GR_METHOD_JOB, {0}},
-                     {.move = HANG_UP},
+                     {TRUNCATE, GR_METHOD_JOB, {0}},
+                     {.action = HANG_UP},
                      HELLO(restarted),
                      GIVE(IMPORT, 1),
                      RESULT("12345678"),
