@@ -1,4 +1,5 @@
-/* A tour of three jobs, each checked against a plain loop: scatter-add, sums, and split offsets. */
+/* Runs three kinds of job and checks each against a plain loop: a scatter-add, a sum with its
+ * prefix sums, and offsets computed from split sizes. */
 #include "example.h"
 
 #include <math.h>
@@ -21,7 +22,7 @@ static float *random_floats(gpureduce_client *client, uint64_t rows, uint64_t co
     return values;
 }
 
-/* For sums of values that are not negative. A NaN is never close. */
+/* Compares a sum of non-negative values with its exact result. A NaN is never close. */
 static bool close_to(float got, double exact)
 {
     return fabs(got - exact) <= 1e-5 * exact;

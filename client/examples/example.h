@@ -1,4 +1,4 @@
-/* What the longer examples share: giving up on an error, and a pool of forked workers. */
+/* Helpers for the longer examples: exiting on an error, random numbers, and forked workers. */
 #ifndef GPUREDUCE_EXAMPLE_H
 #define GPUREDUCE_EXAMPLE_H
 
@@ -18,7 +18,7 @@ static inline void check(gpureduce_status status)
     exit(1);
 }
 
-/* Gives the first element of a new array in host memory. */
+/* Makes an array in host memory, and returns the address of its first element. */
 static inline void *host_array(gpureduce_client *client, gpureduce_dtype dtype, uint64_t rows,
                                uint64_t cols, gpureduce_array *array)
 {
@@ -26,15 +26,15 @@ static inline void *host_array(gpureduce_client *client, gpureduce_dtype dtype, 
     return array->data;
 }
 
-/* The next of a repeatable sequence of numbers below `limit`. */
+/* Returns the next number below `limit` from a repeatable pseudo-random sequence. */
 static inline uint32_t draw(uint64_t *state, uint32_t limit)
 {
     *state = *state * 6364136223846793005U + 1442695040888963407U;
     return (uint32_t)((*state >> 32) * limit >> 32);
 }
 
-/* Runs `work` in `count` processes at once, and says whether it returned true in all of them. Each
- * goes on using the client that it inherits, which connects anew by itself. */
+/* Runs `work` in `count` child processes at once, and returns whether it succeeded in all of them.
+ * Each child uses the client that it inherits, which opens its own connection on first use. */
 static inline bool in_workers(int count, gpureduce_client *client, const gpureduce_array *shared,
                               bool (*work)(int, gpureduce_client *, const gpureduce_array *))
 {

@@ -26,7 +26,7 @@ int main(void)
         ((int32_t *)job.index.data)[edge] = edge % NODES;
     if (gpureduce_call(client, &job))
         return fail();
-    printf("node 0, feature 3: %g\n", ((float *)job.out.data)[3]); /* 22 edges of 3 each: 66 */
+    printf("node 0, feature 3: %g\n", ((float *)job.out.data)[3]); /* 22 edges add 3 each: 66. */
     gpureduce_close(client);
     return 0;
 }

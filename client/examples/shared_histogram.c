@@ -7,7 +7,7 @@ enum { BINS = 16, SAMPLES = 10000, WORKERS = 4, BATCHES = 10 };
 
 static const char name[] = "example-histogram";
 
-/* The sum of two draws, so that the middle bins fill most. */
+/* Returns the sum of two random numbers, so that the middle bins get the most samples. */
 static uint32_t sample(uint64_t *seed)
 {
     uint32_t first = draw(seed, BINS / 2);
@@ -34,7 +34,8 @@ static bool count(int worker, gpureduce_client *client, const gpureduce_array *h
 int main(void)
 {
     gpureduce_client *client = NULL;
-    gpureduce_array histogram = gpureduce_array_at(NULL, GPUREDUCE_I64, BINS, 1); /* zeros */
+    /* An array with no memory is put as zeros. */
+    gpureduce_array histogram = gpureduce_array_at(NULL, GPUREDUCE_I64, BINS, 1);
     check(gpureduce_connect(NULL, &client));
     check(gpureduce_put(client, name, &histogram, 0));
     check(gpureduce_open(client, name, &histogram));

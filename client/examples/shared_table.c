@@ -1,11 +1,12 @@
-/* Forked workers look up bags of rows in one table, which lies on the device once, under a name. */
+/* Forked workers look up and sum bags of rows from one embedding table. The table is a named array,
+ * so the device holds a single copy of it. */
 #include "example.h"
 
 enum { ROWS = 10000, WIDTH = 64, BAGS = 32, BAG_SIZE = 8, WORKERS = 4, REQUESTS = 20 };
 
 static const char name[] = "example-table";
 
-/* Whole numbers, so that sums are exact in any order. */
+/* The table holds whole numbers, so that their sums are exact in any order. */
 static float table_value(int row, int column)
 {
     return (float)((row * 7 + column * 3) % 101);
@@ -33,7 +34,7 @@ static bool look_up(int worker, gpureduce_client *client, const gpureduce_array 
     for (int bag = 0; bag < BAGS; bag++)
         lengths[bag] = BAG_SIZE;
 
-    /* Validated once; each run reads the ids afresh. */
+    /* The job is validated once. Each run reads the ids as they are at that time. */
     gpureduce_prepared *lookup = NULL;
     check(gpureduce_prepare(client, &job, 1, &lookup));
     uint64_t seed = (uint64_t)worker;

@@ -1,3 +1,5 @@
+/* Starts the daemon and the client for each test, and builds the arrays and jobs that tests
+ * share. */
 #include "tests/client/fixture.h"
 
 #include <poll.h>

@@ -1,4 +1,4 @@
-/* Linked into a program that knows nothing of tests, to have it skipped where there is no GPU. */
+/* Link this into an ordinary program to make it report itself skipped where there is no GPU. */
 #include "tests/support/daemon.h"
 
 __attribute__((constructor)) static void require_gpu(void)

@@ -1,4 +1,4 @@
-/* Connecting, calling, pipelining, timeouts, cancelling, and the pollable descriptor. */
+/* Tests connecting, calling, pipelining, timeouts, cancelling, and the pollable descriptor. */
 #include "tests/client/fixture.h"
 
 #include <fcntl.h>
@@ -8,7 +8,8 @@
 #include <stdlib.h>
 #include <sys/time.h>
 
-/* Long enough for a loaded machine to connect in; only a frozen daemon uses it up. */
+/* TIMEOUT_MS is long enough for a loaded machine to connect, so only a stopped daemon exceeds
+ * it. */
 enum { TIMEOUT_MS = 1000, PATIENCE_MS = 60000 };
 
 TEST(info_describes_the_connection)
@@ -141,8 +142,8 @@ TEST(an_inline_result_is_written_by_its_wait_alone)
     OK(gpureduce_wait(client, later, INT64_MAX));
 }
 
-/* Far more than the rings, the socket and the daemon's queue hold, with replies that are longer
- * than their requests. */
+/* Submits far more jobs than the rings, the socket and the daemon's queue can hold. Their replies
+ * are longer than their requests, so both directions fill up. */
 static void pipeline(void)
 {
     enum { JOBS = 3000, WIDTH = GPUREDUCE_MAX_INLINE / 8 };
@@ -215,7 +216,7 @@ TEST(a_request_that_finds_no_room_is_not_sent)
         last = ticket;
     assert_contains(gpureduce_last_error(), "was not sent");
     assert_int_equal(gpureduce_last_ticket(client), 0);
-    gpureduce_buffer_free(spare.buffer); /* does not wait for room */
+    gpureduce_buffer_free(spare.buffer); /* This must not block, although there is no room. */
     thaw();
     OK(gpureduce_wait(client, last, PATIENCE_MS));
     assert_int_equal(*(int64_t *)job.out.data, sent);
@@ -254,7 +255,8 @@ TEST(a_cancelled_job_either_counts_or_says_so)
         done += status == GPUREDUCE_OK;
     }
     assert_int_equal(*(int64_t *)job.out.data, done);
-    /* The daemon takes all of these from a ring in one turn, while the first is still running. */
+    /* The daemon reads all these requests from the ring in one turn of its loop, while the first
+     * job is still running, so every cancellation arrives in time. */
     if (!transport)
         assert_int_equal(done, JOBS / 2);
 }

@@ -1,4 +1,4 @@
-/* Buffers, plans, prepared chains and named arrays. */
+/* Tests buffers, plans, prepared chains and named arrays. */
 #include "proto/transport/memfd.h"
 #include "tests/client/fixture.h"
 
@@ -10,7 +10,8 @@ enum { PINNED_LIMIT = 40 << 20 };
 
 TEST(an_address_finds_its_buffer)
 {
-    enum { BUFFERS = 20, ROWS = 512 }; /* a page each, so that mappings touch */
+    /* Each buffer fills one page, so that their mappings are adjacent. */
+    enum { BUFFERS = 20, ROWS = 512 };
     gpureduce_array arrays[BUFFERS];
     for (int i = 0; i < BUFFERS; i++)
         arrays[i] = new_series(1000 * i, ROWS);
@@ -172,7 +173,7 @@ TEST(a_chain_reads_afresh_and_names_the_job_that_fails)
 
 TEST(put_and_get_take_any_memory)
 {
-    enum { ROWS = (2 << 20) + 3 }; /* a little more than one piece of staging */
+    enum { ROWS = (2 << 20) + 3 }; /* This is a little more than one staging buffer holds. */
     static int64_t values[ROWS];
     static int64_t back[ROWS];
     for (int i = 0; i < ROWS; i++)

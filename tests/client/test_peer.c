@@ -1,4 +1,5 @@
-/* The library against a scripted daemon, for what the real one cannot be made to do on demand. */
+/* Tests the library against a scripted mock daemon, for behaviour that the real daemon cannot be
+ * made to show on demand. */
 #include "proto/transport/socket.h"
 #include "proto/wire/message.h"
 #include "tests/client/fixture.h"
@@ -11,10 +12,10 @@
 
 typedef enum action {
     END,
-    ANSWER,       /* the next request, which must be `method`, with `reply` */
-    SEND_UNASKED, /* send `reply` unasked */
-    TRUNCATE,     /* answer with what is no frame */
-    HANG_UP       /* and take the next connection */
+    ANSWER,       /* Expect a request for `method`, and answer it with `reply`. */
+    SEND_UNASKED, /* Send `reply` without waiting for a request. */
+    TRUNCATE,     /* Answer the next request with a truncated frame. */
+    HANG_UP       /* Close the connection, and accept the next one. */
 } action;
 
 typedef struct step {
@@ -71,7 +72,8 @@ static bool take_request(int socket, gr_decoder *decoder, gr_request *request)
            gr_request_decode(decoder, frame, (size_t)size, request, &error) == GPUREDUCE_OK;
 }
 
-/* Gives the first step that the client did not follow, or NULL. */
+/* Plays the daemon's side of a script. Returns the first step that the client did not follow, or
+ * NULL. */
 static void *play_script(void *script)
 {
     char frame[512];
@@ -184,7 +186,8 @@ TEST(a_lost_connection_is_told_from_a_restart)
     OK(call_on(named.buffer));
     EXPECT(call_on(NULL), GPUREDUCE_PROTOCOL, "");
     EXPECT(call_on(named.buffer), GPUREDUCE_RESTARTED, "restarted");
-    OK(call_on(imported)); /* the caller's own device memory outlives the daemon */
+    /* Imported memory belongs to the caller, so it survives a restart of the daemon. */
+    OK(call_on(imported));
     end();
 }
 

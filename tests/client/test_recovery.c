@@ -1,4 +1,4 @@
-/* What a client does after a fork, and after its daemon dies. */
+/* Tests what a client does after a fork, and after its daemon dies. */
 #include "tests/client/fixture.h"
 
 #include <poll.h>
@@ -9,7 +9,8 @@
 
 enum { PATIENCE_MS = 60000 };
 
-/* True in the child, where a failed assertion must end the process and not run the next test. */
+/* Forks, and returns true in the child. A failed assertion there ends the process, so that the
+ * child does not go on to run the next test. */
 static bool forked(pid_t *pid)
 {
     *pid = fork();
@@ -91,7 +92,8 @@ TEST(a_child_has_its_parents_names_but_not_its_buffers)
         expect_sum(job.x, 11);
         OK(gpureduce_run(prepared));
         assert_int_equal(total, 11);
-        /* The parent's handle numbers mean something else here, and must not be released. */
+        /* The parent's handle numbers refer to other buffers on the child's connection, so the
+         * child must not release them. */
         gpureduce_buffer_free(host.buffer);
         gpureduce_buffer_free(device.buffer);
         OK(gpureduce_run(prepared));
@@ -151,7 +153,7 @@ TEST(host_buffers_and_chains_survive_a_restart)
     gpureduce_job add = add_into(job.x, new_series(0, 1));
     gpureduce_prepared *prepared = NULL;
     OK(gpureduce_prepare(client, &job, 1, &prepared));
-    gpureduce_buffer_free(new_series(0, 1).buffer); /* leaves a reply unread */
+    gpureduce_buffer_free(new_series(0, 1).buffer); /* This leaves a reply unread. */
     uint64_t before = epoch();
     gr_test_daemon_restart(&server);
     OK(gpureduce_call(client, &add));
@@ -181,7 +183,8 @@ TEST(what_was_on_the_device_says_that_it_is_gone)
     EXPECT(gpureduce_call(client, &planned), GPUREDUCE_RESTARTED, "index is in device memory");
     EXPECT(gpureduce_run(prepared[0]), GPUREDUCE_RESTARTED, "\"lost\"");
     EXPECT(gpureduce_run(prepared[1]), GPUREDUCE_STALE, "has been freed");
-    /* Even if the name exists again: what was accumulated under it is gone. */
+    /* The old handle is refused even if the name exists again, because the values that were
+     * accumulated under it are gone. */
     gpureduce_array again = new_named("lost");
     expect_refusal(named, GPUREDUCE_RESTARTED, "put and open it again");
     gpureduce_buffer_free(device.buffer);
@@ -220,8 +223,9 @@ TEST(a_missing_daemon_is_an_error_until_it_returns)
     gpureduce_array x = new_series(1, 4);
     gpureduce_array spare = new_series(0, 1);
     gr_test_daemon_kill(&server, SIGKILL);
-    poll(NULL, 0, 1); /* a client that has just had a reply does not look before it sends */
-    gpureduce_buffer_free(spare.buffer); /* writes to a dead socket, with SIGPIPE at its default */
+    poll(NULL, 0, 1); /* Let the liveness check fall due: it is skipped just after a reply. */
+    /* This writes to a dead socket, and must not raise SIGPIPE. */
+    gpureduce_buffer_free(spare.buffer);
     expect_refusal(x, GPUREDUCE_UNREACHABLE, "start gpureduced");
     gr_test_daemon_restart(&server);
     expect_sum(x, 10);

@@ -1,3 +1,4 @@
+/* Creates and frees buffers, and keeps their handles valid across reconnections. */
 #include "client/lib/api/buffers.h"
 
 #include "client/lib/link/calls.h"
@@ -12,13 +13,15 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* An empty host buffer has an address too. */
+/* Returns the length of a host buffer's mapping. An empty buffer maps one byte, so that it has an
+ * address of its own. */
 static size_t mapped_bytes(uint64_t bytes)
 {
     return bytes ? bytes : 1;
 }
 
-/* Ranges that overlap are equal, so that a range of one byte finds the buffer around it. */
+/* Orders host buffers by address. Overlapping ranges compare as equal, so that a search for one
+ * byte finds the buffer that contains it. */
 static int compare_ranges(const void *left, const void *right)
 {
     const gpureduce_buffer *a = left;
@@ -30,7 +33,8 @@ static int compare_ranges(const void *left, const void *right)
 
 /* ---- Lifetime ---- */
 
-/* Takes `fd`, even if it fails. */
+/* Allocates a buffer that has no handle yet. It takes ownership of `fd`, and closes it on
+ * failure. */
 static gpureduce_buffer *buffer_alloc(gpureduce_client *client, gr_buffer_kind kind, int fd,
                                       const char *name)
 {
@@ -89,12 +93,14 @@ void gr_buffers_free_all(gpureduce_client *client)
 
 /* ---- Handles ---- */
 
+/* Sends a request that returns a handle, and stores the handle in the buffer. */
 static gpureduce_status get_handle(gpureduce_buffer *buffer, gr_request *request)
 {
     gpureduce_client *client = buffer->client;
     const gr_reply *reply = &client->reply;
     TRY(gr_round_trip(client, request, buffer->fd));
-    /* The daemon holds a handle to the shape that it was opened with, which a new one forgets. */
+    /* The daemon refuses a handle whose named array has changed its type or shape. A renewed handle
+     * would accept the new shape, so the comparison with the old one has to be made here. */
     if (buffer->session && (reply->dtype != buffer->dtype || reply->rows != buffer->rows ||
                             reply->cols != buffer->cols)) {
         gpureduce_status status =
@@ -117,7 +123,8 @@ static gpureduce_status get_handle(gpureduce_buffer *buffer, gr_request *request
     return GPUREDUCE_OK;
 }
 
-/* For any kind but GR_BUFFER_DEVICE. */
+/* Gets a handle for the buffer on the current connection. This is not possible for a
+ * GR_BUFFER_DEVICE, whose memory the daemon frees when the connection ends. */
 static gpureduce_status renew_handle(gpureduce_buffer *buffer)
 {
     static const gr_method methods[] = {[GR_BUFFER_HOST] = GR_METHOD_REGISTER,
@@ -128,7 +135,8 @@ static gpureduce_status renew_handle(gpureduce_buffer *buffer)
     return get_handle(buffer, &request);
 }
 
-/* Makes sure that the buffer has a handle on this connection, or says why it cannot. */
+/* Makes sure that the buffer has a handle on the current connection, or explains why it cannot.
+ * `name` names the array in the error message. */
 static gpureduce_status ensure_handle(gpureduce_client *client, gpureduce_buffer *buffer,
                                       const char *name)
 {
@@ -160,7 +168,8 @@ void gr_array_locate(const gpureduce_client *client, gpureduce_array *array)
 {
     if (array->buffer || !array->data)
         return;
-    /* The pointer alone picks the buffer, so that no offset can lead into a neighbour. */
+    /* The buffer is found from the pointer without the offset, so that a bad offset cannot select a
+     * neighbouring buffer. */
     gpureduce_buffer key = {.data = array->data};
     gpureduce_buffer *const *found = tfind(&key, &client->host_tree, compare_ranges);
     if (!found)
@@ -190,9 +199,9 @@ gpureduce_status gr_array_to_wire(gpureduce_client *client, gpureduce_array *arr
     return GPUREDUCE_OK;
 }
 
-/* ---- Making them ---- */
+/* ---- Creation ---- */
 
-/* Hands a new buffer over if `status` is good, and otherwise frees it. */
+/* Gives a new buffer to the caller if `status` is GPUREDUCE_OK, and otherwise frees it. */
 static gpureduce_status return_or_free(gpureduce_buffer *made, gpureduce_status status,
                                        gpureduce_buffer **buffer)
 {
@@ -212,7 +221,8 @@ gpureduce_status gr_buffer_request(gpureduce_client *client, gr_request *request
     return made ? return_or_free(made, get_handle(made, request), buffer) : FAIL_MEMORY();
 }
 
-/* The daemon goes first, so that its quota refuses a huge sparse memfd before we fill it. */
+/* Registers a memfd with the daemon and then maps it. In that order, the daemon's quota refuses a
+ * huge sparse memfd before MAP_POPULATE allocates its pages. */
 static gpureduce_status register_and_map(gpureduce_buffer *buffer)
 {
     TRY(renew_handle(buffer));
@@ -225,7 +235,7 @@ static gpureduce_status register_and_map(gpureduce_buffer *buffer)
                                                                        : FAIL_MEMORY();
 }
 
-/* Takes `fd`. */
+/* Makes a buffer from a descriptor, and takes ownership of the descriptor. */
 static gpureduce_status from_fd(gpureduce_client *client, gr_buffer_kind kind, int fd,
                                 uint64_t bytes, gpureduce_buffer **buffer)
 {
@@ -261,7 +271,7 @@ gpureduce_status gr_buffer_make(gpureduce_client *client, gpureduce_memory memor
     return from_fd(client, GR_BUFFER_HOST, fd, bytes, buffer);
 }
 
-/* ---- The public calls ---- */
+/* ---- Public functions ---- */
 
 static gpureduce_status check_arguments(const gpureduce_client *client, gpureduce_buffer **buffer)
 {

@@ -1,29 +1,33 @@
-/* Buffers, and the translation of a caller's arrays into the daemon's handles. */
+/* Buffers, and the translation of a caller's arrays into the handles that the daemon knows. */
 #ifndef GR_CLIENT_LIB_API_BUFFERS_H
 #define GR_CLIENT_LIB_API_BUFFERS_H
 
 #include "client/lib/link/state.h"
 
+/* Does the work of gpureduce_buffer_new() for a client that is already connected. */
 gpureduce_status gr_buffer_make(gpureduce_client *client, gpureduce_memory memory, uint64_t bytes,
                                 gpureduce_buffer **buffer);
 
-/* A buffer from the handle that `request` gives, whose reply is left in `client->reply`. */
+/* Sends a request that returns a handle, and makes a buffer for that handle. The reply is left in
+ * `client->reply`. */
 gpureduce_status gr_buffer_request(gpureduce_client *client, gr_request *request,
                                    gpureduce_buffer **buffer);
 
-/* Ends the caller's use of it, and frees its memory. Takes NULL. */
+/* Frees the buffer's memory and drops the caller's reference to it. `buffer` may be NULL. */
 void gr_buffer_free(gpureduce_buffer *buffer);
 
-/* A hold keeps only the struct, so that its holder can see that the buffer was freed. */
+/* Drops one reference. A reference keeps the struct alive but not the memory, so that a prepared
+ * job can find out that one of its buffers was freed. */
 void gr_buffer_unref(gpureduce_buffer *buffer);
 
 void gr_buffers_free_all(gpureduce_client *client);
 
-/* If the array is an address inside a host buffer, restates it as an offset into that buffer. */
+/* If the array's `data` points into a host buffer, sets its `buffer` and makes its `offset`
+ * relative to that buffer. The array is then said to be located. */
 void gr_array_locate(const gpureduce_client *client, gpureduce_array *array);
 
-/* Puts a located array in its form for the wire, renewing the buffer's handle if it is from an
- * earlier connection. Only an empty array may lie in no buffer. */
+/* Converts a located array to its wire form, which has a handle in place of pointers. A handle from
+ * an earlier connection is renewed first. Only an empty array may lie outside every buffer. */
 gpureduce_status gr_array_to_wire(gpureduce_client *client, gpureduce_array *array,
                                   const char *name);
 

@@ -1,4 +1,4 @@
-/* A client's beginning and end, and what it says about itself. */
+/* Creates and closes a client, and describes its connection. */
 #include "client/lib/api/buffers.h"
 #include "client/lib/api/prepared.h"
 #include "client/lib/link/calls.h"
@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* The sizes of these structs when they were first published. */
+/* The sizes that these structs had in the first release. No caller's struct may be smaller. */
 enum {
     FIRST_OPTIONS_SIZE = offsetof(gpureduce_options, timeout_ms) + sizeof(int64_t),
     FIRST_INFO_SIZE = offsetof(gpureduce_info, device_bytes) + sizeof(uint64_t)
@@ -63,7 +63,8 @@ void gpureduce_close(gpureduce_client *client)
 {
     if (!client)
         return;
-    /* The daemon ends all the handles of a connection with it, so that goes first. */
+    /* The connection is closed first. The daemon then releases all its handles, so freeing the
+     * buffers and prepared jobs below sends no requests. */
     gr_fork_lock();
     gr_events_close(&client->events);
     gr_link_close(&client->link);
@@ -87,7 +88,8 @@ static gpureduce_status describe(const gpureduce_client *client, gpureduce_info 
                            .reason = client->reason,
                            .device = client->device,
                            .device_bytes = client->device_bytes};
-    /* A newer caller reads zeros in the fields that this library lacks, and can tell by `size`. */
+    /* A caller built with newer headers reads zeros in the fields that this library lacks, and can
+     * tell from `size` which fields those are. */
     memset(info, 0, info->size);
     memcpy(info, &ours, ours.size);
     return GPUREDUCE_OK;

@@ -1,3 +1,4 @@
+/* Checks and sends single jobs, and makes plans. */
 #include "client/lib/api/jobs.h"
 
 #include "client/lib/api/buffers.h"
@@ -7,6 +8,7 @@
 
 #include <inttypes.h>
 
+/* Arranges for a small result outside any buffer to come back inside the reply. */
 static gpureduce_status make_inline(gpureduce_job *job, gr_delivery *delivery)
 {
     uint64_t bytes = gr_array_bytes(&job->out);

@@ -1,20 +1,22 @@
-/* A job's way from the caller's struct to the wire: check, locate, translate, send. */
+/* The steps that take a job from the caller's struct to the wire: check it, find the buffers of its
+ * arrays, replace those with handles, and send it. */
 #ifndef GR_CLIENT_LIB_API_JOBS_H
 #define GR_CLIENT_LIB_API_JOBS_H
 
 #include "client/lib/link/state.h"
 
-/* Checks an imported job, and finds the buffers of its arrays. An `out` that lies in none, and
- * `may_be_inline`, is entered in `delivery` instead. */
+/* Checks an imported job, and finds the buffer that each of its arrays lies in. If `may_be_inline`
+ * is set, `out` may lie in no buffer, and its address is then recorded in `delivery`. */
 gpureduce_status gr_job_locate(const gpureduce_client *client, gpureduce_job *job,
                                bool may_be_inline, gr_delivery *delivery);
 
-/* Puts a located job in its form for the wire. `delivery` is that of this job alone, or NULL if all
- * its arrays lie in buffers. */
+/* Converts a located job to its wire form. `delivery` must describe this job's own result, or be
+ * NULL if all the job's arrays lie in buffers. */
 gpureduce_status gr_job_to_wire(gpureduce_client *client, gpureduce_job *job,
                                 const gr_delivery *delivery);
 
-/* Both of those, then sends it. `delivery` starts as zeros, unless the result is staged. */
+/* Locates a job, converts it to its wire form and sends it. `delivery` must be zeroed, unless the
+ * caller has set up a staging buffer in it. */
 gpureduce_status gr_job_start(gpureduce_client *client, gpureduce_job *job, gr_delivery *delivery,
                               gr_pending_call **call);
 

@@ -1,8 +1,8 @@
-/* Named arrays, and copies to and from any memory.
+/* Named arrays, and copies between them and any memory of the caller.
  *
- * The daemon sees only buffers, so other memory passes through a host buffer made for the purpose.
- * `put` fills a buffer that has no name yet, and so may copy in pieces. `get` must be one job, or
- * it could see half of another client's accumulate.
+ * The daemon can reach only buffers, so other memory is copied through a temporary host buffer,
+ * called a staging buffer. A put fills a device buffer that has no name yet, so it may copy in
+ * pieces. A get must be a single job, or it could see half of another client's accumulation.
  */
 #include "client/lib/api/buffers.h"
 #include "client/lib/api/jobs.h"
@@ -22,7 +22,7 @@ static gpureduce_status check_name(const gpureduce_client *client, const char *n
     return GPUREDUCE_OK;
 }
 
-/* A job that copies `source` into an array of its own shape, yet to be placed. */
+/* Returns a job that copies `source` to an array of the same shape, which has no memory yet. */
 static gpureduce_job copy_of(gpureduce_array source)
 {
     gpureduce_job job = gpureduce_job_of(GPUREDUCE_COPY, GPUREDUCE_SUM);
@@ -123,7 +123,8 @@ gpureduce_status gpureduce_open(gpureduce_client *client, const char *name, gpur
     return GR_CONNECTED(client, open_name(client, name, array));
 }
 
-/* After a timeout the ticket keeps the staging buffer, so that a reset loses nothing. */
+/* Runs the copy job of a get. After a timeout the pending call still owns the staging buffer, so
+ * values that were reset can be collected by waiting for the ticket. */
 static gpureduce_status get(gpureduce_client *client, gpureduce_job *job)
 {
     gr_delivery delivery = {0};

@@ -1,5 +1,8 @@
-/* Names and counters, which come a page at a time. A visitor may use the client, so each page is
- * read from a copy of its frame. */
+/* Lists named arrays and counters, which the daemon sends one page at a time.
+ *
+ * The caller's callback may itself use the client, which overwrites the last reply. Each page is
+ * therefore decoded from a copy of its frame.
+ */
 #include "client/lib/link/calls.h"
 #include "client/lib/link/session.h"
 
@@ -27,7 +30,8 @@ static gpureduce_status read_pages(gpureduce_client *client, gr_method method, c
     uint64_t session = client->session;
     gr_reply page = {0};
     do {
-        /* Each page has the whole timeout, however long the visitor took. */
+        /* This restarts the timeout, so that time spent in the callback does not count against
+         * it. */
         TRY(gr_connect(client));
         if (client->session != session)
             return FAIL(GPUREDUCE_DISCONNECTED, "the daemon was lost between two pages of `%s`",

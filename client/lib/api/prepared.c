@@ -1,3 +1,5 @@
+/* Prepares chains of jobs in the daemon, runs them, and prepares them again after a
+ * reconnection. */
 #include "client/lib/api/prepared.h"
 
 #include "client/lib/api/buffers.h"
@@ -14,7 +16,7 @@ struct gpureduce_prepared {
     uint64_t handle, session;
     gr_delivery delivery;
     size_t count;
-    gpureduce_job jobs[]; /* located, with a hold on each array's buffer */
+    gpureduce_job jobs[]; /* Each is located, and holds a reference to each of its buffers. */
 };
 
 static gpureduce_status name_failed_job(const gpureduce_prepared *prepared, size_t step,
@@ -31,7 +33,8 @@ static bool overlap(const gpureduce_array *a, const gpureduce_array *b)
            b->offset < a->offset + gr_array_bytes(a);
 }
 
-/* A chain that overwrites what it read gives another result when run again. */
+/* Returns whether a later job writes to an input of an earlier one. Such a chain gives a different
+ * result when it is run a second time. */
 static bool overwrites_input(const gpureduce_job *later, const gpureduce_job *earlier)
 {
     GR_EACH_ROLE (output, gr_job_written(later))
@@ -104,7 +107,8 @@ void gr_prepared_free_all(gpureduce_client *client)
 static gpureduce_status fill(gpureduce_prepared *prepared, const gpureduce_job *jobs, size_t count)
 {
     for (size_t step = 0; step < count; step++) {
-        /* The caller's array has the stride of the caller's own version of the struct. */
+        /* The caller may have been built with other headers, so its own `size` is the array's
+         * stride. */
         gpureduce_status status =
             append_job(prepared, (const char *)jobs + step * jobs->size, step + 1 == count);
         if (status != GPUREDUCE_OK)

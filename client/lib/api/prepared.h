@@ -1,4 +1,5 @@
-/* Prepared chains. Each keeps its jobs, so that it can be prepared again on a new connection. */
+/* Prepared chains of jobs. Each keeps a copy of its jobs, so that it can be prepared again on a new
+ * connection. */
 #ifndef GR_CLIENT_LIB_API_PREPARED_H
 #define GR_CLIENT_LIB_API_PREPARED_H
 

@@ -1,3 +1,4 @@
+/* Waits for submitted jobs, cancels them, and reports finished ones to an event loop. */
 #include "client/lib/api/tickets.h"
 
 #include "client/lib/api/buffers.h"
@@ -7,6 +8,8 @@
 
 #include <inttypes.h>
 
+/* Waits for a call, copies an inline or staged result to its destination, and frees the call. After
+ * a timeout the call stays pending. */
 static gpureduce_status take_result(gpureduce_client *client, gr_pending_call *call,
                                     int64_t timeout_ms)
 {

@@ -1,3 +1,4 @@
+/* The table of pending calls, and the loops that send requests and receive replies. */
 #include "client/lib/link/calls.h"
 
 #include "client/lib/link/events.h"
@@ -7,10 +8,12 @@
 #include <stdlib.h>
 
 enum {
-    /* After this much silence, ask the socket whether the daemon lives before trusting the rings
-     * with a request. No daemon restarts faster, and a busy client never gets here. */
+    /* Writing to a ring succeeds even if the daemon has died. So if the daemon has not been heard
+     * from for this long, the socket is checked before the next request. No daemon restarts in less
+     * time, and a busy client never pays for the check. */
     LIVENESS_CHECK_NS = 250000,
-    /* The daemon drops a client that leaves many replies unread. */
+    /* The daemon disconnects a client that leaves too many replies unread, so replies are read once
+     * this many are outstanding. */
     MAX_UNREAD_REPLIES = 32
 };
 
@@ -78,7 +81,7 @@ void gr_calls_free(gpureduce_client *client)
     free(client->calls);
 }
 
-/* ---- Errands ---- */
+/* ---- Cleanup requests ---- */
 
 static bool is_cleanup(gr_method method)
 {
@@ -104,12 +107,13 @@ static void mark_sent(gpureduce_client *client, gr_pending_call *call)
     client->unanswered++;
 }
 
-/* Gives 0 once none is left, or -errno. */
+/* Sends the queued cleanup requests. Returns 0 if all were sent, or else -errno. */
 static int send_cleanups(gpureduce_client *client)
 {
     for (gr_pending_call *call; (call = TAILQ_FIRST(&client->cleanups));) {
         char frame[64];
-        /* Each method takes its own one of the three fields. */
+        /* The target is put in all three fields, and the encoder writes the one that the method
+         * uses. */
         gr_request request = {.id = call->id,
                               .method = call->method,
                               .buffer = call->target,
@@ -179,7 +183,8 @@ static void keep_error(gr_pending_call *call, const gr_reply *reply)
     gr_error_set(&call->error, reply->status, "%s%s", reply->message,
                  unknown ? "; it is unknown whether the request took effect" : "");
     call->fault = reply->fault;
-    /* The wire leaves out a step of 0, as it does for an error that is about no job. */
+    /* The wire format omits a step of 0, so an error in the first job looks like an error that
+     * concerns no job. These two statuses always concern a job. */
     if (call->delivery.chain &&
         (reply->step || reply->status == GPUREDUCE_BAD_DATA || reply->status == GPUREDUCE_INVALID))
         gr_error_name_job(&call->error, reply->step);
@@ -197,7 +202,8 @@ static void keep_result(gr_pending_call *call, const gr_reply *reply)
         memcpy(call->data, reply->data.data, wanted);
 }
 
-/* A request that was given up on may still have made something, which nobody else can end. */
+/* Handles the reply to an abandoned call. The request may still have created a buffer or a prepared
+ * chain. The caller never learns of that handle, so it is released here. */
 static void discard_result(gpureduce_client *client, gr_pending_call *call, const gr_reply *reply)
 {
     client->unanswered_cleanups -= is_cleanup(call->method);
@@ -208,7 +214,8 @@ static void discard_result(gpureduce_client *client, gr_pending_call *call, cons
         queue_cleanup(client, GR_METHOD_UNPREPARE, reply->prepared);
 }
 
-/* False, with `client->loss` set, if the connection cannot go on. */
+/* Decodes the frame just received and completes its call. If the connection cannot be used any
+ * further, returns false and sets `client->disconnect_cause`. */
 static bool accept_reply(gpureduce_client *client)
 {
     gr_reply *reply = &client->reply;
@@ -217,7 +224,7 @@ static bool accept_reply(gpureduce_client *client)
         return false;
     gr_pending_call *call = reply->id < client->call_count ? client->calls[reply->id] : NULL;
     if (!call || call->state != GR_CALL_SENT) {
-        /* An error that answers no request is the daemon's reason for hanging up. */
+        /* An error that answers no request is the daemon's reason for closing the connection. */
         if (reply->status != GPUREDUCE_OK)
             gr_error_set(&client->disconnect_cause, reply->status, "%s", reply->message);
         else
@@ -251,7 +258,7 @@ static void record_disconnect(gpureduce_client *client, int number)
                      "the connection to the daemon at %s was lost", client->address.sun_path);
 }
 
-/* Takes in one reply, or the connection's end. False if there was neither. */
+/* Handles one reply, or the end of the connection. Returns false if there was neither. */
 static bool receive(gpureduce_client *client, bool check_socket)
 {
     ssize_t size = gr_link_receive(&client->link, client->received, check_socket);
@@ -294,10 +301,11 @@ void gr_calls_drain_if_due(gpureduce_client *client)
 
 typedef struct waiter {
     gr_spin spin;
-    bool slept; /* so the socket may hold news */
+    bool slept; /* The thread has slept, so the socket must be read for wake-ups or a hang-up. */
 } waiter;
 
-/* Takes in one reply, or lets a moment pass. False once the deadline has passed. */
+/* Handles one reply if there is one, and otherwise spins briefly or sleeps. Returns false once the
+ * deadline has passed. */
 static bool wait_once(gpureduce_client *client, waiter *wait)
 {
     if (receive(client, wait->slept))
@@ -325,8 +333,12 @@ bool gr_call_await(gpureduce_client *client, const gr_pending_call *call)
     return true;
 }
 
-/* Errands go first: a `cancel` must not meet a later request with its target's id. A descriptor
- * takes the socket, where it could overtake the `release` that makes room for it in a quota. */
+/* Tries once to send the outgoing frame. Returns 0 or -errno.
+ *
+ * Queued cleanup requests are sent first, so that a `cancel` cannot hit a later request that reuses
+ * its target's id. A request with a descriptor also waits for their replies: it travels on the
+ * socket, where it could overtake a `release` on the ring that makes room for it in a quota.
+ */
 static int try_send(gpureduce_client *client, size_t size, int fd)
 {
     int result = send_cleanups(client);
@@ -398,7 +410,7 @@ gpureduce_status gr_round_trip(gpureduce_client *client, gr_request *request, in
                             .chain = request->job_count > 1};
     gr_pending_call *call = NULL;
     TRY(gr_call_start(client, request, fd, &delivery, &call));
-    /* The wait ends with the reply that answers the call, so that one is still decoded. */
+    /* The wait stops at the reply to this call, so `client->reply` still holds that reply. */
     if (gr_call_await(client, call))
         return gr_call_finish(client, call);
     call->abandoned = true;

@@ -1,3 +1,4 @@
+/* Stores each thread's last error, and implements the public functions that report it. */
 #include "client/lib/link/errors.h"
 
 #include "proto/job/operations.h"

@@ -1,4 +1,5 @@
-/* The calling thread's last error. Every failure in the library is written straight into it. */
+/* The calling thread's last error. Every function in the library that fails writes the cause
+ * directly into it. */
 #ifndef GR_CLIENT_LIB_LINK_ERRORS_H
 #define GR_CLIENT_LIB_LINK_ERRORS_H
 
@@ -17,10 +18,10 @@ gpureduce_fault *gr_thread_fault(void);
             return FAIL(GPUREDUCE_INVALID, "%s is NULL", #pointer);                                \
     } while (0)
 
-/* Says in the message which job of a chain it is about. */
+/* Prefixes the message with "jobs[N]: ", to say which job of a chain failed. */
 void gr_error_name_job(gr_error *error, size_t step);
 
-/* Refuses any bit of `flags` outside `known`. */
+/* Fails if `flags` has a bit that is not in `known`. */
 gpureduce_status gr_check_flags(uint32_t flags, uint32_t known);
 
 #endif

@@ -1,3 +1,4 @@
+/* Creates the pollable descriptor, and keeps its readiness in step with the answered calls. */
 #include "client/lib/link/events.h"
 
 #include "client/lib/link/fork_lock.h"
@@ -56,7 +57,8 @@ gpureduce_status gr_events_watch(gpureduce_client *client)
     return GPUREDUCE_OK;
 }
 
-/* Closing the socket would not do, while a child on its way to exec still has a copy. */
+/* Closing the socket is not enough to remove it from the epoll set, because a child process that
+ * has not yet called exec may hold a duplicate of it. */
 void gr_events_unwatch(gpureduce_client *client)
 {
     if (has_socket(client))

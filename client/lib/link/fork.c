@@ -1,3 +1,5 @@
+/* The list of the process's clients, and the pthread_atfork() handler that walks it in the
+ * child. */
 #include "client/lib/link/fork.h"
 
 #include "client/lib/link/events.h"
@@ -9,7 +11,8 @@
 static LIST_HEAD(, gpureduce_client) clients;
 static int handler_error;
 
-/* Host buffers stay mapped: the child may well read what its parent put there. */
+/* Closes the child's copies of a client's descriptors. Host buffers stay mapped, because the child
+ * may want to read what its parent wrote to them. */
 static void close_inherited(gpureduce_client *client)
 {
     gr_link_close(&client->link);

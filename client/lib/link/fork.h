@@ -1,8 +1,9 @@
-/* What happens to clients at a fork.
+/* Detaches every client from its connection in the child of a fork.
  *
- * The child closes every descriptor of theirs at once, not on first use. Otherwise a child that
- * never uses a client would keep its parent's connection, and all that the daemon holds for it,
- * alive after the parent's death. It also means that no call has to ask for the process's id.
+ * The child closes the clients' descriptors immediately, rather than on first use. Otherwise a
+ * child that never uses a client would keep its parent's connection open after the parent's death,
+ * and with it everything that the daemon holds for that connection. It also spares every public
+ * function a call of getpid() to detect a fork.
  */
 #ifndef GR_CLIENT_LIB_LINK_FORK_H
 #define GR_CLIENT_LIB_LINK_FORK_H

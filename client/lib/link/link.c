@@ -1,3 +1,4 @@
+/* Sends and receives frames on the socket or the rings, and sleeps until either is ready. */
 #include "client/lib/link/link.h"
 
 #include "client/lib/link/errors.h"
@@ -27,7 +28,8 @@ gpureduce_status gr_link_open(gr_link *link, const struct sockaddr_un *address, 
     while (connect(link->socket, (const struct sockaddr *)address, sizeof *address) != 0) {
         if ((errno != EAGAIN && errno != EINTR) || gr_now() >= deadline)
             return unreachable(address->sun_path, errno);
-        /* The backlog is full, and a Unix socket offers nothing to poll for room in it. */
+        /* The listen backlog is full. A Unix socket cannot be polled for room in it, so this sleeps
+         * for a millisecond and tries again. */
         poll(NULL, 0, 1);
     }
     return GPUREDUCE_OK;
@@ -76,7 +78,8 @@ static ssize_t receive_from_socket(gr_link *link, void *frame)
         ssize_t size = gr_packet_receive(link->socket, frame, GR_FRAME_MAX, &fd);
         if (fd >= 0)
             close(fd);
-        /* A reset is reported once, ahead of the packets that the daemon sent before it. */
+        /* The kernel reports a reset once, before the packets that the daemon had already sent, so
+         * reading continues after it. */
         if (size == -ECONNRESET || (size > 0 && gr_is_wake(frame, (size_t)size)))
             continue;
         if (size > 0 && link->socket_replies)
@@ -95,7 +98,8 @@ ssize_t gr_link_receive(gr_link *link, void *frame, bool check_socket)
     size = receive_from_socket(link, frame);
     if (size > 0)
         return size;
-    /* A wake-up, or the daemon's end, follows what it wrote since our first look. */
+    /* The daemon may have written to the ring after the first read above, and then sent a wake-up
+     * or exited. Reading the ring again makes sure that such a reply is not missed. */
     ssize_t last = receive_from_ring(link, frame);
     return last ? last : size;
 }

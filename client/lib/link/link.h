@@ -1,5 +1,5 @@
-/* One connection as a carrier of frames: the socket, and the rings once it has them. With rings,
- * only a request with a descriptor takes the socket. */
+/* The transport of one connection: its socket, and its shared-memory rings if it has them. When
+ * there are rings, only requests that carry a descriptor are sent on the socket. */
 #ifndef GR_CLIENT_LIB_LINK_LINK_H
 #define GR_CLIENT_LIB_LINK_LINK_H
 
@@ -7,10 +7,10 @@
 #include "proto/transport/socket.h"
 
 typedef struct gr_link {
-    int socket; /* -1 when closed */
+    int socket; /* This is -1 while the link is closed. */
     gr_rings rings;
-    unsigned socket_replies;     /* awaited on the socket */
-    bool ring_full, socket_full; /* a send was refused since the last sleep */
+    unsigned socket_replies;     /* The number of replies still expected on the socket. */
+    bool ring_full, socket_full; /* A send has found no room since the last sleep. */
 } gr_link;
 
 static inline bool gr_link_is_open(const gr_link *link)
@@ -20,18 +20,21 @@ static inline bool gr_link_is_open(const gr_link *link)
 
 gpureduce_status gr_link_open(gr_link *link, const struct sockaddr_un *address, int64_t deadline);
 
-/* Safe in the child of a fork, and leaves the parent's connection alone. */
+/* Closes the link. This is safe in the child of a fork, and does not affect the parent's
+ * connection. */
 void gr_link_close(gr_link *link);
 
-/* Gives 0 or -errno, as gr_packet_send() does. */
+/* Sends one frame without blocking. Returns 0, or -errno as gr_packet_send() does. */
 int gr_link_send(gr_link *link, const void *frame, size_t size, int fd);
 
-/* Gives the size of a reply put in GR_FRAME_MAX bytes at `frame`, 0 if none waits, or -errno once
- * the connection has ended. Only a `thorough` look, which is a system call, is sure to see that. */
+/* Receives one reply into `frame`, which holds GR_FRAME_MAX bytes, without blocking. Returns its
+ * size, 0 if none has arrived, or -errno if the connection has ended. Only a read of the socket can
+ * detect that end. It costs a system call, so it is made only if `check_socket` is set or a reply
+ * is expected there. */
 ssize_t gr_link_receive(gr_link *link, void *frame, bool check_socket);
 
-/* Sleeps until there may be a reply, room for what was refused, or an end; or until the deadline.
- */
+/* Sleeps until a reply may have arrived, there is room for a send that found none, the connection
+ * ends, or the deadline passes. */
 void gr_link_sleep(gr_link *link, int64_t deadline);
 
 #endif

@@ -1,3 +1,4 @@
+/* Connects to the daemon, negotiates features, and sets the deadline of each public function. */
 #include "client/lib/link/session.h"
 
 #include "client/lib/link/calls.h"
@@ -38,7 +39,8 @@ static gpureduce_status say_hello(gpureduce_client *client, uint32_t *features)
     return GPUREDUCE_OK;
 }
 
-/* Rings are only faster, so a client that cannot have them goes on without. */
+/* Sets up the shared-memory rings. They only make requests faster, so if they cannot be set up the
+ * client continues on the socket alone. */
 static gpureduce_status offer_rings(gpureduce_client *client)
 {
     gr_error ignored;
@@ -76,7 +78,8 @@ static void drop_parents_calls(gpureduce_client *client)
     gr_error_set(&client->disconnect_cause, GPUREDUCE_STALE,
                  "the request was sent before a fork, so its result goes to the parent process");
     gr_calls_disconnect(client);
-    client->disconnect_cause.status = GPUREDUCE_OK; /* the daemon was not lost */
+    /* A fork does not count as losing the daemon. */
+    client->disconnect_cause.status = GPUREDUCE_OK;
     client->forked = false;
 }
 

@@ -1,21 +1,25 @@
-/* The way into and out of every public call, where a client notices a fork or a lost daemon and
- * connects anew. Nothing reconnects in the middle of a call, so a handle that was good at its start
- * is never sent on another connection. */
+/* The entry to and exit from every public function that uses a client.
+ *
+ * On entry, the client notices a fork or a lost daemon and reconnects. It never reconnects in the
+ * middle of a public function, so a handle that was checked on one connection is never sent on
+ * another.
+ */
 #ifndef GR_CLIENT_LIB_LINK_SESSION_H
 #define GR_CLIENT_LIB_LINK_SESSION_H
 
 #include "client/lib/link/state.h"
 
-/* Starts a call that needs no connection. A negative timeout never ends. */
+/* Enters a public function that needs no connection. A negative timeout never expires. */
 void gr_enter(gpureduce_client *client, int64_t timeout_ms);
 
-/* Starts a call under the client's own timeout, and connects if need be. */
+/* Enters a public function with the client's own timeout, and connects if necessary. */
 gpureduce_status gr_connect(gpureduce_client *client);
 
-/* Ends either, and gives `status`. */
+/* Leaves a public function that was entered in either way, and returns `status`. */
 gpureduce_status gr_leave(gpureduce_client *client, gpureduce_status status);
 
-/* A whole public call: evaluates `work`, which gives a status, only once connected. */
+/* The body of a public function: connects, evaluates the status expression `work` if that
+ * succeeded, and leaves. */
 #define GR_CONNECTED(client, work)                                                                 \
     gr_leave((client), gr_connect(client) == GPUREDUCE_OK ? (work) : gr_thread_error()->status)
 

@@ -1,7 +1,9 @@
-/* What a client holds, and the two numbers that say whether a handle still means something.
+/* The state of a client, which all the files of the library share.
  *
- * `session` counts connections: the daemon's handles end with theirs, and are renewed on first use
- * where that is possible. `lineage` counts forks: memory made before one is the parent's.
+ * Two counters tell whether a buffer is still usable. `session` counts connections. The daemon's
+ * handles last only as long as their connection, so a buffer from an earlier session gets a new
+ * handle on first use, where that is possible. `fork_count` counts forks. A buffer made before a
+ * fork belongs to the parent, and the child cannot use it in a job unless it is a named array.
  */
 #ifndef GR_CLIENT_LIB_LINK_STATE_H
 #define GR_CLIENT_LIB_LINK_STATE_H
@@ -13,54 +15,60 @@
 
 #include <sys/queue.h>
 
+/* The kind of a buffer decides how its handle is renewed after a reconnection. */
 typedef enum gr_buffer_kind {
-    GR_BUFFER_HOST,     /* renewed from `fd` */
-    GR_BUFFER_IMPORTED, /* renewed from `fd` */
-    GR_BUFFER_NAMED,    /* renewed from `name`, within an epoch */
-    GR_BUFFER_DEVICE    /* ends with its session */
+    GR_BUFFER_HOST,     /* Its memfd is registered again. */
+    GR_BUFFER_IMPORTED, /* Its descriptor is imported again. */
+    GR_BUFFER_NAMED,    /* Its name is opened again, unless the daemon has restarted. */
+    GR_BUFFER_DEVICE    /* It cannot be renewed: the daemon frees it with the connection. */
 } gr_buffer_kind;
 
 struct gpureduce_buffer {
     gpureduce_client *client;
     LIST_ENTRY(gpureduce_buffer) siblings;
     gr_buffer_kind kind;
-    unsigned references; /* the caller's, until `freed`, and one for each use in a prepared job */
+    /* The caller holds one reference until `freed` is set, and each use in a prepared job holds
+     * one. */
+    unsigned references;
     bool freed;
-    int fd; /* or -1 */
+    int fd; /* This is -1 if the buffer has no descriptor. */
     char *data;
     uint64_t bytes;
-    uint64_t rows, cols; /* of a named array, as the caller was told */
+    uint64_t rows, cols; /* The shape that a named array had when the caller opened it. */
     gpureduce_dtype dtype;
     uint64_t handle, session, epoch, fork_count;
     char name[];
 };
 
-/* Where a result goes when its ticket is waited for. */
+/* Describes where a call's result goes when its ticket is waited for, and how a failure is
+ * reported. */
 typedef struct gr_delivery {
     void *destination;
     uint64_t bytes;
-    gpureduce_buffer *staging; /* holds the result, and is freed with the ticket; NULL: inline */
-    bool unrepeatable;         /* running the request twice would differ from running it once */
-    bool chain;                /* it has several jobs, so an error says which one failed */
+    /* The buffer that receives the result, and is freed with the call. It is NULL for an inline
+     * result. */
+    gpureduce_buffer *staging;
+    bool unrepeatable; /* Running the request twice would differ from running it once. */
+    bool chain;        /* The request has several jobs, so an error must say which one failed. */
 } gr_delivery;
 
 typedef enum gr_call_state {
-    GR_CALL_FREE,     /* in `free_calls` */
-    GR_CALL_UNSENT,   /* being sent, or in `errands` */
-    GR_CALL_SENT,     /* and not answered */
-    GR_CALL_ANSWERED, /* in `answered` */
-    GR_CALL_ANNOUNCED /* answered, and given out by gpureduce_next() */
+    GR_CALL_FREE,     /* It is unused, and in the client's `free_calls`. */
+    GR_CALL_UNSENT,   /* It is being sent, or is queued in the client's `cleanups`. */
+    GR_CALL_SENT,     /* It has been sent, and has no reply yet. */
+    GR_CALL_ANSWERED, /* It has its reply, and is in the client's `answered`. */
+    GR_CALL_ANNOUNCED /* It has its reply, and gpureduce_next() has returned its ticket. */
 } gr_call_state;
 
-/* A request, from its making until its result is taken. */
+/* Tracks one request from its creation until the caller takes its result. */
 typedef struct gr_pending_call {
     TAILQ_ENTRY(gr_pending_call) queue;
-    uint32_t id;     /* its place in `calls`, and its id on the wire */
-    uint32_t serial; /* rises with each use, so that an old ticket finds nothing */
+    uint32_t id;     /* The index in the client's `calls`, and the request's id on the wire. */
+    uint32_t serial; /* Incremented on each reuse, so that an old ticket does not match. */
     gr_call_state state;
     gr_method method;
-    bool abandoned;  /* nobody will take the result */
-    uint64_t target; /* of an errand */
+    bool abandoned;  /* Nobody will take the result, so the reply is discarded. */
+    uint64_t target; /* The handle or request id that a cleanup request refers to. */
     int64_t created_at;
     gr_delivery delivery;
     gpureduce_fault fault;
@@ -70,9 +78,9 @@ typedef struct gr_pending_call {
 
 TAILQ_HEAD(gr_call_queue, gr_pending_call);
 
-/* The descriptor for event loops: an epoll set of the socket and an eventfd. */
+/* The descriptor for event loops, which is an epoll set of the socket and an eventfd. */
 typedef struct gr_events {
-    int epoll, signal; /* -1 until asked for */
+    int epoll, signal; /* Both are -1 until gpureduce_fd() is first called. */
     bool signalled;
 } gr_events;
 
@@ -84,17 +92,17 @@ struct gpureduce_client {
     char label[64];
 
     gr_link link;
-    gr_error disconnect_cause; /* why the link last closed */
-    int64_t alive_at;          /* the daemon is known to have lived at this time */
+    gr_error disconnect_cause; /* Why the link was last closed. */
+    int64_t alive_at; /* The latest time at which the daemon is known to have been running. */
     gr_contention contention;
     gr_events events;
     uint64_t session, fork_count;
-    bool forked; /* and the parent's requests are yet to be dropped */
+    bool forked; /* The process has forked, and the parent's calls have not been dropped yet. */
 
     uint64_t epoch, device_bytes;
     char software[32], backend[32], reason[GR_MESSAGE_MAX], device[128];
 
-    int64_t entered_at, deadline; /* of the public call in progress */
+    int64_t entered_at, deadline; /* These describe the public function in progress. */
     gr_pending_call **calls;
     uint32_t call_count, call_capacity;
     uint32_t unanswered, unanswered_cleanups;
@@ -102,11 +110,11 @@ struct gpureduce_client {
     gpureduce_ticket last_ticket;
 
     LIST_HEAD(, gpureduce_buffer) buffers;
-    void *host_tree; /* host buffers by address, for tfind() */
+    void *host_tree; /* The host buffers, in a tsearch() tree that is ordered by address. */
     LIST_HEAD(, gpureduce_prepared) prepared;
 
     gr_decoder *decoder;
-    gr_reply reply; /* the last one received */
+    gr_reply reply; /* The last reply received. */
     size_t received_size;
     char received[GR_FRAME_MAX], outgoing[GR_FRAME_MAX];
 };
