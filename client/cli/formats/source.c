@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <iconv.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -114,35 +115,54 @@ static bool has_zero_halves(gr_span bytes, size_t parity)
     return 2 * ascii > units;
 }
 
-static bool convert(gr_source *source, size_t unit, bool big_endian)
+/* Returns iconv's name for the encoding if the text is UTF-16 or UTF-32, and otherwise NULL. */
+static const char *wide_encoding_of(gr_span bytes)
 {
-    gr_span wide = source->bytes;
-    if (wide.length % unit)
-        return gr_refuse("%s is truncated: it ends within a UTF-%zu character", source->name,
-                         8 * unit);
-    char *utf8 = malloc(wide.length / 2 * 3 + 1);
+    if (opens_with(bytes, "\xFF\xFE\0\0", 4))
+        return "UTF-32LE";
+    if (opens_with(bytes, "\0\0\xFE\xFF", 4))
+        return "UTF-32BE";
+    if (opens_with(bytes, "\xFF\xFE", 2) || has_zero_halves(bytes, 1))
+        return "UTF-16LE";
+    return opens_with(bytes, "\xFE\xFF", 2) || has_zero_halves(bytes, 0) ? "UTF-16BE" : NULL;
+}
+
+/* Replaces the source's bytes with their conversion to UTF-8. */
+static bool convert_to_utf8(gr_source *source, const char *encoding)
+{
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if (converter == (iconv_t)-1)
+        return gr_refuse("cannot convert %s from %s: %s", source->name, encoding, strerror(errno));
+    char *in = (char *)source->bytes.at;
+    size_t in_left = source->bytes.length;
+    size_t out_left = in_left / 2 * 3; /* Two bytes of input become at most three of UTF-8. */
+    char *utf8 = malloc(out_left + 1);
+    char *out = utf8;
+    bool converted = utf8 && iconv(converter, &in, &in_left, &out, &out_left) != (size_t)-1;
+    int cause = errno;
+    iconv_close(converter);
+    if (converted) {
+        gr_source_close(source);
+        source->memory = utf8;
+        source->bytes = (gr_span){utf8, (size_t)(out - utf8)};
+        return true;
+    }
     if (!utf8)
         return gr_refuse("%s: memory ran out", source->name);
-    size_t length = gr_utf8_from_wide(utf8, wide, unit, big_endian);
-    gr_source_close(source);
-    source->memory = utf8;
-    source->bytes = (gr_span){utf8, length};
-    return true;
+    free(utf8);
+    if (cause == EINVAL)
+        return gr_refuse("%s is truncated: it ends within a %.*s character", source->name,
+                         (int)strlen("UTF-16"), encoding);
+    return gr_refuse("%s is not valid %s: the bytes at offset %zu encode no character",
+                     source->name, encoding, source->bytes.length - in_left) ||
+           gr_hint("Save it again, as UTF-8.");
 }
 
 bool gr_source_decode(gr_source *source)
 {
-    gr_span bytes = source->bytes;
-    bool done = true;
-    if (!check_not_packed(source))
+    const char *encoding = wide_encoding_of(source->bytes);
+    if (!check_not_packed(source) || (encoding && !convert_to_utf8(source, encoding)))
         return false;
-    if (opens_with(bytes, "\xFF\xFE\0\0", 4) || opens_with(bytes, "\0\0\xFE\xFF", 4))
-        done = convert(source, 4, !bytes.at[0]);
-    else if (opens_with(bytes, "\xFF\xFE", 2) || has_zero_halves(bytes, 1))
-        done = convert(source, 2, false);
-    else if (opens_with(bytes, "\xFE\xFF", 2) || has_zero_halves(bytes, 0))
-        done = convert(source, 2, true);
-    if (done)
-        gr_span_take(&source->bytes, "\uFEFF");
-    return done;
+    gr_span_take(&source->bytes, "\uFEFF");
+    return true;
 }

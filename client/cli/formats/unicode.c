@@ -6,13 +6,6 @@
 #include <stdint.h>
 #include <wctype.h>
 
-enum { REPLACEMENT = 0xFFFD, LAST_CODE = 0x10FFFF };
-
-static bool is_surrogate(uint32_t code)
-{
-    return code >= 0xD800 && code <= 0xDFFF;
-}
-
 /* Takes one character from text that is not empty. A byte that is not UTF-8 counts as Latin-1. */
 static uint32_t take_character(gr_span *text)
 {
@@ -83,30 +76,4 @@ void gr_escape(FILE *stream, gr_span text, gr_medium medium)
         else
             fprintf(stream, "\\u%04x", code);
     }
-}
-
-static uint32_t unit_at(const char *bytes, size_t unit, bool big_endian)
-{
-    uint32_t code = 0;
-    for (size_t i = 0; i < unit; i++)
-        code = code << 8 | (unsigned char)bytes[big_endian ? i : unit - 1 - i];
-    return code;
-}
-
-size_t gr_utf8_from_wide(char *utf8, gr_span wide, size_t unit, bool big_endian)
-{
-    size_t length = 0;
-    for (size_t at = 0; at + unit <= wide.length; at += unit) {
-        uint32_t code = unit_at(wide.at + at, unit, big_endian);
-        if (code >> 10 == 0xD800 >> 10 && at + 2 * unit <= wide.length) {
-            uint32_t low = unit_at(wide.at + at + unit, unit, big_endian);
-            if (low >> 10 == 0xDC00 >> 10) {
-                code = 0x10000 + ((code & 0x3FF) << 10 | (low & 0x3FF));
-                at += unit;
-            }
-        }
-        length +=
-            encode(utf8 + length, is_surrogate(code) || code > LAST_CODE ? REPLACEMENT : code);
-    }
-    return length;
 }

@@ -45,8 +45,4 @@ typedef enum gr_medium { GR_FOR_TERMINAL, GR_FOR_JSON, GR_FOR_PROMETHEUS } gr_me
 /* Writes valid UTF-8 with no control character, fit to stand between the medium's quotes. */
 void gr_escape(FILE *stream, gr_span text, gr_medium medium);
 
-/* Converts UTF-16 (`unit` 2) or UTF-32 (4). `utf8` needs 3 bytes for every 2 of `wide`. Returns the
- * length. */
-size_t gr_utf8_from_wide(char *utf8, gr_span wide, size_t unit, bool big_endian);
-
 #endif
