@@ -36,7 +36,7 @@ def examples(page):
             yield command, re.sub(r"gpureduce: no daemon is running.*\n", "", shown).strip()
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/cli.md"])
+@pytest.mark.parametrize("name", ["README.md", "docs/cli.md", "docs/files.md"])
 def test_pages(cli, name):
     steps = list(examples(name))
     assert steps
