@@ -4,12 +4,12 @@
 
 /* A connection may have 64 small tasks staked, or two large ones: enough to fill a batch, or to
  * copy for one while another computes, but too few to crowd others out of the back end. */
-enum { WINDOW = 64, HEAVIEST = WINDOW / 2, BYTES_PER_UNIT = 256 << 10 };
+enum { MAX_LOAD = 64, MAX_WEIGHT = MAX_LOAD / 2, BYTES_PER_UNIT = 256 << 10 };
 
 static unsigned weight_of(const gr_chain *chain)
 {
     uint64_t units = chain->traffic / BYTES_PER_UNIT + 1;
-    return units < HEAVIEST ? (unsigned)units : HEAVIEST;
+    return units < MAX_WEIGHT ? (unsigned)units : MAX_WEIGHT;
 }
 
 static gr_queued_task *first_of(const gr_list *tasks)
@@ -73,7 +73,7 @@ static void ready_or_block(gr_scheduler *scheduler, gr_queued_task *queued)
     gr_list_move(&blocker->waiters, &queued->link);
 }
 
-static void stake(gr_queued_task *queued)
+static void lock_ranges(gr_queued_task *queued)
 {
     gr_chain *chain = queued->chain;
     for (gr_claim *claim = chain->claims; claim < chain->claims + chain->claim_count; claim++) {
@@ -90,7 +90,7 @@ static void stake(gr_queued_task *queued)
         memset(chain->slot, 0, chain->inline_bytes);
 }
 
-static void unstake(gr_queued_task *queued)
+static void unlock_ranges(gr_queued_task *queued)
 {
     gr_chain *chain = queued->chain;
     for (gr_claim *claim = chain->claims; claim < chain->claims + chain->claim_count; claim++) {
@@ -103,11 +103,11 @@ static void unstake(gr_queued_task *queued)
 
 static void advance(gr_scheduler *scheduler, gr_connection_queue *queue)
 {
-    while (!queue->blocked && queue->load < WINDOW && !gr_list_empty(&queue->waiting)) {
+    while (!queue->blocked && queue->load < MAX_LOAD && !gr_list_empty(&queue->waiting)) {
         gr_queued_task *queued = first_of(&queue->waiting);
         if (queued->held || queued->chain->busy)
             return;
-        stake(queued);
+        lock_ranges(queued);
         ready_or_block(scheduler, queued);
     }
 }
@@ -140,7 +140,7 @@ void gr_scheduler_end(gr_scheduler *scheduler, gr_queued_task *queued)
     gr_list_splice(&waiters, &queued->waiters);
     gr_list_remove(&queued->link);
     if (queued->state != GR_TASK_WAITING)
-        unstake(queued);
+        unlock_ranges(queued);
     if (queued->state == GR_TASK_BLOCKED)
         queue->blocked = false;
     if (gr_list_empty(&queue->ready))
@@ -194,7 +194,7 @@ void gr_scheduler_submit(gr_scheduler *scheduler)
         }
         if (was_waiting) /* it may have held others back */
             gr_list_splice(&scheduler->turns, &scheduler->refused);
-        scheduler->offered++;
+        scheduler->unflushed++;
         queued->state = GR_TASK_RUNNING;
         gr_list_move(&scheduler->running, &queued->link);
         if (!gr_list_empty(&queue->ready))
@@ -205,8 +205,8 @@ void gr_scheduler_submit(gr_scheduler *scheduler)
 size_t gr_scheduler_dispatch(gr_scheduler *scheduler)
 {
     gr_scheduler_submit(scheduler);
-    size_t count = scheduler->offered;
-    scheduler->offered = 0;
+    size_t count = scheduler->unflushed;
+    scheduler->unflushed = 0;
     if (count)
         scheduler->backend->ops->flush(scheduler->backend);
     return count;

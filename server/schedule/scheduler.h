@@ -49,7 +49,7 @@ typedef struct gr_scheduler {
     /* The task is out of the scheduler, and `task.error` says how it went. This may not call the
      * scheduler back. */
     void (*ended)(gr_queued_task *queued);
-    size_t offered; /* since the last flush */
+    size_t unflushed; /* since the last flush */
 } gr_scheduler;
 
 void gr_scheduler_init(gr_scheduler *scheduler, gr_backend *backend,

@@ -140,16 +140,16 @@ static uint64_t slice_bound(const load *own, const uint64_t round_us[KINDS])
 static uint64_t scratch_bound(const uint64_t round_us[KINDS])
 {
     uint64_t longest_us = 0;
-    uint64_t line_us = 0;
+    uint64_t queue_us = 0;
     for (size_t i = 0; i < client_count; i++) {
         load own = load_of(&clients[i].queue);
         if (!own.takes_scratch)
             continue;
         uint64_t hold_us = round_us[SHORT] + own.max_held_slices * slice_bound(&own, round_us);
         longest_us = MAX(longest_us, hold_us);
-        line_us += hold_us;
+        queue_us += hold_us;
     }
-    return longest_us + line_us;
+    return longest_us + queue_us;
 }
 
 /* Returns the largest. */

@@ -31,7 +31,7 @@ struct gr_thread_pool {
     pthread_cond_t any_work;   /* for the others */
     gr_task_queue small, large, ended;
     gr_host_block *discarded;
-    bool first_is_free, wake_requested, stopping;
+    bool small_worker_is_free, wake_requested, stopping;
     /* Hints that can be read without the lock. */
     atomic_bool has_small, has_ended;
     unsigned started;
@@ -40,11 +40,11 @@ struct gr_thread_pool {
 
 static void task_remove(gr_task_queue *queue, const gr_task *task)
 {
-    gr_task_queue rest = {0};
+    gr_task_queue others = {0};
     for (gr_task *other; (other = gr_task_pop(queue));)
         if (other != task)
-            gr_task_push(&rest, other);
-    *queue = rest;
+            gr_task_push(&others, other);
+    *queue = others;
 }
 
 static gr_progress *progress_of(const gr_task *task)
@@ -67,7 +67,7 @@ static bool end_step(gr_task *task, size_t step, const gr_cpu_run *run)
 
 /* The wake-up is sent under the lock, so that the loop cannot collect the last task and take down
  * what wake() uses before it is called. */
-static void hand_back(gr_thread_pool *pool, gr_task *task)
+static void return_to_loop(gr_thread_pool *pool, gr_task *task)
 {
     gr_task_push(&pool->ended, task);
     atomic_store_explicit(&pool->has_ended, true, memory_order_relaxed);
@@ -95,7 +95,7 @@ static bool serve_small(worker *self)
         end_step(task, step, &run);
     }
     pthread_mutex_lock(&pool->lock);
-    hand_back(pool, task);
+    return_to_loop(pool, task);
     return true;
 }
 
@@ -153,7 +153,7 @@ static bool serve_large(gr_thread_pool *pool)
     progress->parts_running--;
     if (advance(task)) {
         task_remove(&pool->large, task);
-        hand_back(pool, task);
+        return_to_loop(pool, task);
     }
     return true;
 }
@@ -182,15 +182,15 @@ static bool spin_for_task(gr_thread_pool *pool)
     return pool->small.first;
 }
 
-static void *first_worker_main(void *argument)
+static void *small_worker_main(void *argument)
 {
     worker *self = argument;
     gr_thread_pool *pool = self->pool;
     pthread_mutex_lock(&pool->lock);
     for (unsigned pause = 0; !pool->stopping;) {
-        pool->first_is_free = false;
+        pool->small_worker_is_free = false;
         bool served = serve_small(self);
-        pool->first_is_free = true;
+        pool->small_worker_is_free = true;
         if (!served)
             pthread_cond_wait(&pool->small_work, &pool->lock);
         else if (pause > 0)
@@ -235,7 +235,7 @@ static int start_workers(gr_thread_pool *pool)
         worker *next = &pool->workers[pool->started];
         next->pool = pool;
         failure = pthread_create(&next->thread, &attributes,
-                                 pool->started ? worker_main : first_worker_main, next);
+                                 pool->started ? worker_main : small_worker_main, next);
         pool->started += !failure;
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -296,12 +296,12 @@ void gr_thread_pool_start(gr_thread_pool *pool, gr_task_queue *tasks)
         if (task->state)
             progress_of(task)->parts_left = SLICE_PARTS_PER_THREAD * pool->config.threads;
         if (task->finished || (task->state && advance(task))) {
-            hand_back(pool, task);
+            return_to_loop(pool, task);
             continue;
         }
         gr_task_push(task->state ? &pool->large : &pool->small, task);
         small |= !task->state;
-        others |= task->state || !pool->first_is_free;
+        others |= task->state || !pool->small_worker_is_free;
     }
     atomic_store_explicit(&pool->has_small, pool->small.first != NULL, memory_order_relaxed);
     pthread_mutex_unlock(&pool->lock);

@@ -11,12 +11,12 @@ enum {
 cudaError_t gr_chain_graphs_init(gr_chain_graphs *graphs, gr_device_pool *pool)
 {
     graphs->pool = pool;
-    cudaError_t result =
-        gr_device_zeroed((void **)&graphs->states, GR_MAX_CHAIN_GRAPHS * sizeof *graphs->states);
+    cudaError_t result = gr_device_alloc_zeroed((void **)&graphs->states,
+                                                GR_MAX_CHAIN_GRAPHS * sizeof *graphs->states);
     if (result != cudaSuccess)
         return result;
-    return gr_device_mapped((void **)&graphs->completions,
-                            GR_MAX_CHAIN_GRAPHS * sizeof *graphs->completions);
+    return gr_device_alloc_mapped((void **)&graphs->completions,
+                                  GR_MAX_CHAIN_GRAPHS * sizeof *graphs->completions);
 }
 
 void gr_chain_graphs_destroy(gr_chain_graphs *graphs)
@@ -62,8 +62,8 @@ static bool build(gr_chain_graphs *graphs, gr_chain_graph *graph, const gr_step 
                     bytes ? graph->scratch->data : NULL, graph->state, graph->completion);
     gr_slicer_next(&graphs->slicer, slice);
     graph->commits = slice->commits;
-    if (slice->last && gr_device_graph(graphs->pool->device, slice->launches, slice->count, NULL,
-                                       NULL, &graph->exec) == cudaSuccess)
+    if (slice->last && gr_device_build_graph(graphs->pool->device, slice->launches, slice->count,
+                                             NULL, NULL, &graph->exec) == cudaSuccess)
         return true;
     evict(graphs, graph);
     return false;

@@ -23,7 +23,7 @@ gpureduce_status gr_device_check(cudaError_t result, const char *what, gr_error 
     return gr_fail(error, status, "%s failed: %s", what, cudaGetErrorString(result));
 }
 
-void gr_device_end(gr_device *device, gr_task *task, bool finished)
+void gr_device_end_slice(gr_device *device, gr_task *task, bool finished)
 {
     task->finished = finished;
     if (finished && task->fault.code)
@@ -42,9 +42,9 @@ void gr_device_fail(gr_device *device, cudaError_t cause)
 void gr_device_check_stream(gr_device *device, cudaStream_t stream, uint64_t busy_since_us,
                             uint64_t allowance_us)
 {
-    enum { PATIENCE_US = 2000 };
+    enum { MIN_BUSY_US = 2000 };
     uint64_t busy_us = gr_device_now_us() - busy_since_us;
-    if (busy_us < PATIENCE_US || device->backend.failure.status != GPUREDUCE_OK)
+    if (busy_us < MIN_BUSY_US || device->backend.failure.status != GPUREDUCE_OK)
         return;
     cudaError_t result = cudaStreamQuery(stream);
     if (result == cudaErrorNotReady && device->config.hang_ms &&
@@ -68,7 +68,7 @@ static struct cudaKernelNodeParams node_of(const gr_cuda_launch *launch, const v
 }
 
 /* As on a stream, a kernel starts once the one before admits it, where the card can do that. */
-static cudaError_t follow(cudaGraph_t graph, cudaGraphNode_t previous, cudaGraphNode_t node)
+static cudaError_t add_dependency(cudaGraph_t graph, cudaGraphNode_t previous, cudaGraphNode_t node)
 {
     cudaGraphEdgeData edge = {0};
     if (gr_cuda_has_pdl()) {
@@ -82,8 +82,8 @@ static cudaError_t follow(cudaGraph_t graph, cudaGraphNode_t previous, cudaGraph
 #endif
 }
 
-cudaError_t gr_device_graph(gr_device *device, const gr_cuda_launch *launches, size_t count,
-                            cudaGraph_t *graph, cudaGraphNode_t *nodes, cudaGraphExec_t *exec)
+cudaError_t gr_device_build_graph(gr_device *device, const gr_cuda_launch *launches, size_t count,
+                                  cudaGraph_t *graph, cudaGraphNode_t *nodes, cudaGraphExec_t *exec)
 {
     cudaGraph_t built = NULL;
     cudaGraphNode_t node = NULL;
@@ -96,7 +96,7 @@ cudaError_t gr_device_graph(gr_device *device, const gr_cuda_launch *launches, s
         if (result == cudaSuccess)
             result = cudaGraphAddKernelNode(&node, built, NULL, 0, &kernel);
         if (result == cudaSuccess && previous)
-            result = follow(built, previous, node);
+            result = add_dependency(built, previous, node);
         if (nodes)
             nodes[i] = node;
     }
@@ -111,8 +111,8 @@ cudaError_t gr_device_graph(gr_device *device, const gr_cuda_launch *launches, s
     return result;
 }
 
-cudaError_t gr_device_rewrite(cudaGraphExec_t exec, cudaGraphNode_t node,
-                              const gr_cuda_launch *launch)
+cudaError_t gr_device_update_node(cudaGraphExec_t exec, cudaGraphNode_t node,
+                                  const gr_cuda_launch *launch)
 {
     const void *parameters[2];
     struct cudaKernelNodeParams kernel = node_of(launch, parameters);
@@ -120,7 +120,7 @@ cudaError_t gr_device_rewrite(cudaGraphExec_t exec, cudaGraphNode_t node,
     return result == cudaSuccess ? cudaGraphExecKernelNodeSetParams(exec, node, &kernel) : result;
 }
 
-cudaError_t gr_device_mapped(void **memory, size_t bytes)
+cudaError_t gr_device_alloc_mapped(void **memory, size_t bytes)
 {
     cudaError_t result = cudaHostAlloc(memory, bytes, cudaHostAllocMapped);
     if (result == cudaSuccess)
@@ -128,7 +128,7 @@ cudaError_t gr_device_mapped(void **memory, size_t bytes)
     return result;
 }
 
-cudaError_t gr_device_zeroed(void **memory, size_t bytes)
+cudaError_t gr_device_alloc_zeroed(void **memory, size_t bytes)
 {
     cudaError_t result = cudaMalloc(memory, bytes);
     return result == cudaSuccess ? cudaMemset(*memory, 0, bytes) : result;

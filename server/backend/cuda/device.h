@@ -26,7 +26,7 @@ uint64_t gr_device_now_us(void);
 gpureduce_status gr_device_check(cudaError_t result, const char *what, gr_error *error);
 
 /* Hands a task back to the scheduler. A finished one gets its error from its fault, if any. */
-void gr_device_end(gr_device *device, gr_task *task, bool finished);
+void gr_device_end_slice(gr_device *device, gr_task *task, bool finished);
 
 /* Fails the back end for good, unless it has failed already. */
 void gr_device_fail(gr_device *device, cudaError_t cause);
@@ -38,15 +38,16 @@ void gr_device_check_stream(gr_device *device, cudaStream_t stream, uint64_t bus
 
 /* A graph that runs the launches one after another. `nodes`, if set, gets a node for each, and
  * `graph` then has to outlive `exec`. */
-cudaError_t gr_device_graph(gr_device *device, const gr_cuda_launch *launches, size_t count,
-                            cudaGraph_t *graph, cudaGraphNode_t *nodes, cudaGraphExec_t *exec);
+cudaError_t gr_device_build_graph(gr_device *device, const gr_cuda_launch *launches, size_t count,
+                                  cudaGraph_t *graph, cudaGraphNode_t *nodes,
+                                  cudaGraphExec_t *exec);
 
 /* Makes a node of a graph run another launch. The graph is not captured again. */
-cudaError_t gr_device_rewrite(cudaGraphExec_t exec, cudaGraphNode_t node,
-                              const gr_cuda_launch *launch);
+cudaError_t gr_device_update_node(cudaGraphExec_t exec, cudaGraphNode_t node,
+                                  const gr_cuda_launch *launch);
 
 /* Zeroed memory that both sides reach at one address, and zeroed device memory. */
-cudaError_t gr_device_mapped(void **memory, size_t bytes);
-cudaError_t gr_device_zeroed(void **memory, size_t bytes);
+cudaError_t gr_device_alloc_mapped(void **memory, size_t bytes);
+cudaError_t gr_device_alloc_zeroed(void **memory, size_t bytes);
 
 #endif

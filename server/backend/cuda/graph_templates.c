@@ -5,14 +5,15 @@
 cudaError_t gr_graph_templates_init(gr_graph_templates *templates, gr_device *device,
                                     cudaStream_t stream)
 {
-    gr_cuda_launch idle[GR_MAX_TEMPLATE_NODES];
+    gr_cuda_launch no_ops[GR_MAX_TEMPLATE_NODES];
     cudaError_t result = cudaSuccess;
     for (size_t i = 0; i < GR_MAX_TEMPLATE_NODES && result == cudaSuccess; i++) {
-        gr_graph_template *own = &templates->all[i];
-        idle[i] = gr_signal_completion(NULL, NULL, 0, 0);
-        result = gr_device_graph(device, idle, i + 1, &own->graph, own->nodes, &own->exec);
+        gr_graph_template *chosen = &templates->all[i];
+        no_ops[i] = gr_signal_completion(NULL, NULL, 0, 0);
+        result = gr_device_build_graph(device, no_ops, i + 1, &chosen->graph, chosen->nodes,
+                                       &chosen->exec);
         if (result == cudaSuccess)
-            result = cudaGraphLaunch(own->exec, stream);
+            result = cudaGraphLaunch(chosen->exec, stream);
     }
     return result;
 }
@@ -39,21 +40,22 @@ static bool holds(const gr_graph_template *candidate, const gr_slicer *slicer)
 cudaError_t gr_graph_templates_launch(gr_graph_templates *templates, const gr_slicer *slicer,
                                       const gr_slice *slice, cudaStream_t stream)
 {
-    gr_graph_template *own = &templates->all[slice->count - 1];
-    bool is_lone = slicer->step_count == 1 && slice->last;
-    if (is_lone && holds(own, slicer))
-        return cudaGraphLaunch(own->exec, stream);
+    gr_graph_template *chosen = &templates->all[slice->count - 1];
+    bool is_whole_job = slicer->step_count == 1 && slice->last;
+    if (is_whole_job && holds(chosen, slicer))
+        return cudaGraphLaunch(chosen->exec, stream);
 
-    own->state = NULL;
+    chosen->state = NULL;
     for (size_t i = 0; i < slice->count; i++) {
-        cudaError_t result = gr_device_rewrite(own->exec, own->nodes[i], &slice->launches[i]);
+        cudaError_t result =
+            gr_device_update_node(chosen->exec, chosen->nodes[i], &slice->launches[i]);
         if (result != cudaSuccess)
             return result;
     }
-    if (is_lone) {
-        own->state = slicer->state;
-        own->scratch = slicer->scratch;
-        own->step = *slicer->steps;
+    if (is_whole_job) {
+        chosen->state = slicer->state;
+        chosen->scratch = slicer->scratch;
+        chosen->step = *slicer->steps;
     }
-    return cudaGraphLaunch(own->exec, stream);
+    return cudaGraphLaunch(chosen->exec, stream);
 }

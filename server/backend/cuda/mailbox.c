@@ -26,8 +26,8 @@ typedef struct mailbox {
     uint32_t launches;   /* of a resident kernel; it runs until the mailbox has as many `ended` */
     unsigned unlaunched; /* tasks since the last flush */
     uint64_t batches_before; /* the count of batches when the first of those came */
-    uint32_t watched;        /* slots that have been waiting since `watched_us` */
-    uint64_t watched_us;
+    uint32_t timed;          /* slots that have been waiting since `watched_us` */
+    uint64_t timed_since_us;
     struct {
         gr_task *task;
         uint32_t slots; /* all those of the task */
@@ -50,9 +50,11 @@ cudaError_t gr_mailboxes_new(gr_device *device, gr_mailboxes **mailboxes)
     if (!made)
         return cudaErrorMemoryAllocation;
     made->device = device;
-    cudaError_t result = gr_device_mapped((void **)&made->mapped, MAILBOXES * sizeof(gr_mailbox));
+    cudaError_t result =
+        gr_device_alloc_mapped((void **)&made->mapped, MAILBOXES * sizeof(gr_mailbox));
     if (result == cudaSuccess)
-        result = gr_device_zeroed((void **)&made->states, MAILBOXES * sizeof(gr_mailbox_state));
+        result =
+            gr_device_alloc_zeroed((void **)&made->states, MAILBOXES * sizeof(gr_mailbox_state));
     for (int i = 0; i < MAILBOXES && result == cudaSuccess; i++) {
         mailbox *box = &made->all[i];
         box->mapped = &made->mapped[i];
@@ -62,7 +64,7 @@ cudaError_t gr_mailboxes_new(gr_device *device, gr_mailboxes **mailboxes)
         result =
             cudaStreamCreateWithPriority(&box->stream, cudaStreamNonBlocking, GR_PRIORITY_MAILBOX);
         if (result == cudaSuccess)
-            result = gr_device_graph(device, &launch, 1, NULL, NULL, &box->exec);
+            result = gr_device_build_graph(device, &launch, 1, NULL, NULL, &box->exec);
         if (result == cudaSuccess)
             result = cudaGraphUpload(box->exec, box->stream);
     }
@@ -115,10 +117,10 @@ bool gr_mailboxes_submit(gr_mailboxes *mailboxes, gr_task *task, unsigned parts)
         mailboxes->full = true;
         return false;
     }
-    uint32_t rest = ~box->waiting;
+    uint32_t unused = ~box->waiting;
     for (unsigned part = 0; part < parts; part++)
-        rest &= rest - 1;
-    uint32_t slots = ~box->waiting & ~rest;
+        unused &= unused - 1;
+    uint32_t slots = ~box->waiting & ~unused;
     unsigned part = 0;
     for (uint32_t left = slots; left; left &= left - 1) {
         int slot = __builtin_ctz(left);
@@ -156,10 +158,10 @@ static bool may_launch_batch(const gr_mailboxes *mailboxes, const mailbox *next)
     if (next->waiting == ALL_SLOTS ||
         mailboxes->device->backend.counters.batches - next->batches_before >= MAX_BATCHES)
         return true;
-    int under_way = 0;
+    int in_flight = 0;
     for (const mailbox *box = mailboxes->all; box < mailboxes->all + MAILBOXES; box++)
-        under_way += box->waiting && !box->unlaunched;
-    return under_way < MAX_BATCHES;
+        in_flight += box->waiting && !box->unlaunched;
+    return in_flight < MAX_BATCHES;
 }
 
 void gr_mailboxes_flush(gr_mailboxes *mailboxes)
@@ -189,14 +191,14 @@ static void collect(gr_mailboxes *mailboxes, mailbox *box, int slot)
                                   task->steps->host_roles, &task->fault))
         return;
     box->waiting &= ~GR_BIT(slot);
-    box->watched &= ~GR_BIT(slot);
+    box->timed &= ~GR_BIT(slot);
     /* The slot may now go to another task, so this one's other parts forget it. */
     uint32_t others = box->requests[slot].slots & ~GR_BIT(slot);
     for (uint32_t left = others; left; left &= left - 1)
         box->requests[__builtin_ctz(left)].slots = others;
     if (!others) {
         mailboxes->full = false;
-        gr_device_end(mailboxes->device, task, true);
+        gr_device_end_slice(mailboxes->device, task, true);
     }
 }
 
@@ -217,11 +219,11 @@ void gr_mailboxes_poll(gr_mailboxes *mailboxes)
 void gr_mailboxes_check_health(gr_mailboxes *mailboxes)
 {
     for (mailbox *box = mailboxes->all; box < mailboxes->all + MAILBOXES; box++) {
-        if (box->watched) {
-            gr_device_check_stream(mailboxes->device, box->stream, box->watched_us, 0);
+        if (box->timed) {
+            gr_device_check_stream(mailboxes->device, box->stream, box->timed_since_us, 0);
         } else if (box->waiting) {
-            box->watched = box->waiting;
-            box->watched_us = gr_device_now_us();
+            box->timed = box->waiting;
+            box->timed_since_us = gr_device_now_us();
         }
     }
 }
@@ -233,6 +235,6 @@ int gr_mailboxes_prepare_to_sleep(gr_mailboxes *mailboxes)
     for (const mailbox *box = mailboxes->all; box < mailboxes->all + MAILBOXES && due_ms != 0;
          box++)
         if (box->waiting)
-            due_ms = box->watched && gr_device_now_us() - box->watched_us > SPIN_US ? 1 : 0;
+            due_ms = box->timed && gr_device_now_us() - box->timed_since_us > SPIN_US ? 1 : 0;
     return due_ms;
 }

@@ -155,7 +155,7 @@ void gr_device_pool_give_back(gr_device_pool *pool, gr_device_block *block)
     block->used_us = gr_device_now_us();
 }
 
-static bool is_unused(const gr_device_block *spare, uint64_t now_us)
+static bool is_idle(const gr_device_block *spare, uint64_t now_us)
 {
     return !spare->in_reserve && now_us - spare->used_us >= IDLE_US;
 }
@@ -167,11 +167,11 @@ static void release_idle(gr_device_pool *pool, uint64_t now_us, uint64_t min_byt
     bool due = pool->untrimmed && now_us - pool->needed_us >= IDLE_US;
     uint64_t bytes = due ? pool->peak_bytes - backend->counters.scratch_bytes : 0;
     for (const gr_device_block *spare = pool->spare; spare; spare = spare->next)
-        bytes += is_unused(spare, now_us) ? spare->bytes : 0;
+        bytes += is_idle(spare, now_us) ? spare->bytes : 0;
     if ((!due && !bytes) || bytes < min_bytes || backend->failure.status != GPUREDUCE_OK)
         return;
     for (gr_device_block **link = &pool->spare; *link;) {
-        if (is_unused(*link, now_us))
+        if (is_idle(*link, now_us))
             gr_device_block_free(pool, unlink_block(link));
         else
             link = &(*link)->next;

@@ -10,58 +10,58 @@ enum {
     SHORT_STREAMS = 8,
     LONG_STREAMS = 4,
     STREAMS = SHORT_STREAMS + LONG_STREAMS,
-    LONG_RUNS = 64, /* long tasks that have begun; they take turns on the long lanes */
-    RUNS = SHORT_STREAMS + LONG_RUNS,
+    MAX_LONG_TASKS = 64, /* long tasks that have begun; they take turns on the long lanes */
+    WORKSPACES = SHORT_STREAMS + MAX_LONG_TASKS,
     /* A slice that has run for so long may be hung. */
-    SUSPECT_US = 100000,
-    WATCH_MS = 20,
+    MAYBE_HUNG_US = 100000,
+    HEALTH_CHECK_MS = 20,
 };
 
 /* A task is short if it takes under about 0.3 ms on an H100. */
-#define SHORT_COST (UINT64_C(1) << 30)
+#define MAX_SHORT_COST (UINT64_C(1) << 30)
 /* A slice gets a microsecond more, before it counts as hung, for this much work: a thousandth of
  * an H100's pace. */
 enum { SLOWEST_COST_PER_US = 3000 };
 
 /* What a chain needs while it runs. */
-typedef struct run {
+typedef struct workspace {
     gr_chain_state *state;
     gr_completion *completion;
     gr_device_block *scratch;
     bool taken, is_long;
     bool dirty; /* its last chain stopped early, and left its state set */
     gr_slicer slicer;
-} run;
+} workspace;
 
-typedef struct stream {
+typedef struct task_stream {
     cudaStream_t handle;
     gr_task *task;
     const gr_completion *completion;
     uint64_t since_us, cost;
-    bool last, armed;
+    bool last, wake_queued;
     gr_graph_templates templates; /* of a short lane */
-} stream;
+} task_stream;
 
 struct gr_streams {
     gr_device *device;
     uint32_t busy; /* a bit for each lane */
-    unsigned long_runs;
+    unsigned long_tasks;
     gr_scratch_queue queue;
     gr_device_pool pool;
     gr_chain_state *states;
     gr_completion *completions;
-    stream all[STREAMS];
-    run runs[RUNS];
+    task_stream all[STREAMS];
+    workspace workspaces[WORKSPACES];
     gr_slice slice;
     gr_chain_graphs graphs;
 };
 
-static cudaError_t open_stream(gr_streams *streams, stream *own, bool is_long)
+static cudaError_t open_stream(gr_streams *streams, task_stream *stream, bool is_long)
 {
     cudaError_t result = cudaStreamCreateWithPriority(
-        &own->handle, cudaStreamNonBlocking, is_long ? GR_PRIORITY_LONG : GR_PRIORITY_SHORT);
+        &stream->handle, cudaStreamNonBlocking, is_long ? GR_PRIORITY_LONG : GR_PRIORITY_SHORT);
     if (result == cudaSuccess && !is_long)
-        result = gr_graph_templates_init(&own->templates, streams->device, own->handle);
+        result = gr_graph_templates_init(&stream->templates, streams->device, stream->handle);
     return result;
 }
 
@@ -74,14 +74,15 @@ cudaError_t gr_streams_new(gr_device *device, gr_streams **streams)
     gr_scratch_queue_init(&made->queue);
     cudaError_t result = gr_device_pool_init(&made->pool, device);
     if (result == cudaSuccess)
-        result = gr_device_zeroed((void **)&made->states, RUNS * sizeof *made->states);
+        result = gr_device_alloc_zeroed((void **)&made->states, WORKSPACES * sizeof *made->states);
     if (result == cudaSuccess)
-        result = gr_device_mapped((void **)&made->completions, RUNS * sizeof *made->completions);
+        result = gr_device_alloc_mapped((void **)&made->completions,
+                                        WORKSPACES * sizeof *made->completions);
     if (result == cudaSuccess)
         result = gr_chain_graphs_init(&made->graphs, &made->pool);
-    for (size_t i = 0; i < RUNS && result == cudaSuccess; i++) {
-        made->runs[i].state = &made->states[i];
-        made->runs[i].completion = &made->completions[i];
+    for (size_t i = 0; i < WORKSPACES && result == cudaSuccess; i++) {
+        made->workspaces[i].state = &made->states[i];
+        made->workspaces[i].completion = &made->completions[i];
     }
     for (int i = 0; i < STREAMS && result == cudaSuccess; i++)
         result = open_stream(made, &made->all[i], i >= SHORT_STREAMS);
@@ -92,9 +93,10 @@ void gr_streams_free(gr_streams *streams)
 {
     if (!streams)
         return;
-    for (stream *own = streams->all; own < streams->all + STREAMS && own->handle; own++) {
-        gr_graph_templates_destroy(&own->templates);
-        cudaStreamDestroy(own->handle);
+    for (task_stream *stream = streams->all; stream < streams->all + STREAMS && stream->handle;
+         stream++) {
+        gr_graph_templates_destroy(&stream->templates);
+        cudaStreamDestroy(stream->handle);
     }
     gr_chain_graphs_destroy(&streams->graphs);
     gr_device_pool_destroy(&streams->pool);
@@ -109,7 +111,7 @@ gpureduce_status gr_streams_graph_new(gr_streams *streams, const gr_step *steps,
     gr_demand demand;
     gpureduce_status status =
         gr_slicer_measure(steps, count, streams->device->backend.scratch_limit, &demand, error);
-    if (status == GPUREDUCE_OK && demand.cost <= SHORT_COST)
+    if (status == GPUREDUCE_OK && demand.cost <= MAX_SHORT_COST)
         *graph = gr_chain_graph_new(&streams->graphs, steps, count, demand.scratch_bytes);
     return status;
 }
@@ -141,28 +143,28 @@ static bool take_scratch(gr_streams *streams, gr_task *task, bool is_long, gr_de
     return true;
 }
 
-static stream *idle_stream(gr_streams *streams, bool is_long)
+static task_stream *idle_stream(gr_streams *streams, bool is_long)
 {
-    uint32_t short_ones = GR_BIT(SHORT_STREAMS) - 1;
-    uint32_t idle = ~streams->busy & (is_long ? GR_BIT(STREAMS) - 1 - short_ones : short_ones);
+    uint32_t short_mask = GR_BIT(SHORT_STREAMS) - 1;
+    uint32_t idle = ~streams->busy & (is_long ? GR_BIT(STREAMS) - 1 - short_mask : short_mask);
     return idle ? &streams->all[__builtin_ctz(idle)] : NULL;
 }
 
-static void release_task(gr_streams *streams, gr_task *task, bool early)
+static void release_task(gr_streams *streams, gr_task *task, bool stopped_early)
 {
     gr_scratch_release(&streams->queue, &task->scratch);
-    run *own = task->state;
-    if (!own)
+    workspace *space = task->state;
+    if (!space)
         return;
     task->state = NULL;
-    streams->long_runs -= own->is_long;
-    gr_device_pool_give_back(&streams->pool, own->scratch);
-    own->taken = false;
-    own->dirty |= early;
+    streams->long_tasks -= space->is_long;
+    gr_device_pool_give_back(&streams->pool, space->scratch);
+    space->taken = false;
+    space->dirty |= stopped_early;
 }
 
 /* False if the task has to wait. Otherwise it has a run, or an error. */
-static bool begin_run(gr_streams *streams, gr_task *task)
+static bool start_task(gr_streams *streams, gr_task *task)
 {
     uint64_t scratch_limit = streams->device->backend.scratch_limit;
     if (!task->measured && gr_slicer_measure(task->steps, task->step_count, scratch_limit,
@@ -170,35 +172,35 @@ static bool begin_run(gr_streams *streams, gr_task *task)
         return true;
     task->measured = true;
     uint64_t bytes = task->demand.scratch_bytes;
-    bool is_long = task->demand.cost > SHORT_COST;
-    run *own = streams->runs;
-    while (own < streams->runs + RUNS && own->taken)
-        own++;
+    bool is_long = task->demand.cost > MAX_SHORT_COST;
+    workspace *space = streams->workspaces;
+    while (space < streams->workspaces + WORKSPACES && space->taken)
+        space++;
     bool behind_waiter =
         !gr_scratch_is_next(&streams->queue, &task->scratch); /* for which the last run is kept */
-    if (own == streams->runs + RUNS || !idle_stream(streams, is_long) ||
-        (is_long && streams->long_runs + behind_waiter >= LONG_RUNS))
+    if (space == streams->workspaces + WORKSPACES || !idle_stream(streams, is_long) ||
+        (is_long && streams->long_tasks + behind_waiter >= MAX_LONG_TASKS))
         return false;
 
-    if (!take_scratch(streams, task, is_long, &own->scratch))
+    if (!take_scratch(streams, task, is_long, &space->scratch))
         return false;
     if (task->error.status != GPUREDUCE_OK) {
         task->failed_step = task->demand.largest_scratch_step;
         return true;
     }
-    own->taken = true;
-    own->is_long = is_long;
-    streams->long_runs += is_long;
+    space->taken = true;
+    space->is_long = is_long;
+    streams->long_tasks += is_long;
     if (bytes)
-        gr_scratch_hold(&streams->queue, &task->scratch, own->scratch->bytes);
-    gr_slicer_start(&own->slicer, task->steps, task->step_count, scratch_limit,
-                    bytes ? own->scratch->data : NULL, own->state, own->completion);
-    task->state = own;
+        gr_scratch_hold(&streams->queue, &task->scratch, space->scratch->bytes);
+    gr_slicer_start(&space->slicer, task->steps, task->step_count, scratch_limit,
+                    bytes ? space->scratch->data : NULL, space->state, space->completion);
+    task->state = space;
     return true;
 }
 
 /* False if the task has to wait. Its capture's memory counts as held only while it runs. */
-static bool begin_replay(gr_streams *streams, gr_task *task)
+static bool start_replay(gr_streams *streams, gr_task *task)
 {
     if (!idle_stream(streams, false))
         return false;
@@ -210,79 +212,80 @@ static bool begin_replay(gr_streams *streams, gr_task *task)
     return true;
 }
 
-static cudaError_t launch_slice(gr_streams *streams, stream *own, const run *running)
+static cudaError_t launch_slice(gr_streams *streams, task_stream *stream, const workspace *space)
 {
     const gr_slice *slice = &streams->slice;
-    if (!running->is_long && slice->count <= GR_MAX_TEMPLATE_NODES) {
+    if (!space->is_long && slice->count <= GR_MAX_TEMPLATE_NODES) {
         streams->device->backend.counters.graph_replays++;
-        return gr_graph_templates_launch(&own->templates, &running->slicer, slice, own->handle);
+        return gr_graph_templates_launch(&stream->templates, &space->slicer, slice, stream->handle);
     }
     cudaError_t result = cudaSuccess;
     for (size_t i = 0; i < slice->count && result == cudaSuccess; i++)
-        result = gr_cuda_start(&slice->launches[i], own->handle);
+        result = gr_cuda_start(&slice->launches[i], stream->handle);
     streams->device->backend.counters.direct_launches++;
     return result;
 }
 
-static void occupy(gr_streams *streams, stream *own, gr_task *task, gr_completion *completion)
+static void begin_slice(gr_streams *streams, task_stream *stream, gr_task *task,
+                        gr_completion *completion)
 {
     *completion = (gr_completion){0};
-    own->task = task;
-    own->completion = completion;
-    own->since_us = gr_device_now_us();
-    own->armed = false;
-    streams->busy |= GR_BIT(own - streams->all);
+    stream->task = task;
+    stream->completion = completion;
+    stream->since_us = gr_device_now_us();
+    stream->wake_queued = false;
+    streams->busy |= GR_BIT(stream - streams->all);
 }
 
-static void vacate(gr_streams *streams, stream *own, bool finished)
+static void end_slice(gr_streams *streams, task_stream *stream, bool finished)
 {
-    streams->busy &= ~GR_BIT(own - streams->all);
-    gr_task *task = own->task;
+    streams->busy &= ~GR_BIT(stream - streams->all);
+    gr_task *task = stream->task;
     if (finished)
-        release_task(streams, task, !own->last);
-    gr_device_end(streams->device, task, finished);
+        release_task(streams, task, !stream->last);
+    gr_device_end_slice(streams->device, task, finished);
 }
 
 /* Only an error that the stream goes on reporting has ended the context. Otherwise the task fails
  * alone, once the launches before the refused one have let go of its memory. */
-static void launch_failed(gr_streams *streams, stream *own, cudaError_t result)
+static void launch_failed(gr_streams *streams, task_stream *stream, cudaError_t result)
 {
-    gr_device_check(result, "launching the job", &own->task->error);
-    cudaError_t lasting = cudaStreamSynchronize(own->handle);
-    if (lasting != cudaSuccess) {
-        gr_device_fail(streams->device, lasting);
+    gr_device_check(result, "launching the job", &stream->task->error);
+    cudaError_t sticky = cudaStreamSynchronize(stream->handle);
+    if (sticky != cudaSuccess) {
+        gr_device_fail(streams->device, sticky);
         return;
     }
-    own->last = false;
-    vacate(streams, own, true);
+    stream->last = false;
+    end_slice(streams, stream, true);
 }
 
-static cudaError_t replay(gr_streams *streams, stream *own, gr_task *task)
+static cudaError_t replay(gr_streams *streams, task_stream *stream, gr_task *task)
 {
-    occupy(streams, own, task, task->graph->completion);
-    own->cost = SHORT_COST;
-    own->last = true;
+    begin_slice(streams, stream, task, task->graph->completion);
+    stream->cost = MAX_SHORT_COST;
+    stream->last = true;
     task->committed = task->graph->commits;
     streams->device->backend.counters.graph_replays++;
-    return cudaGraphLaunch(task->graph->exec, own->handle);
+    return cudaGraphLaunch(task->graph->exec, stream->handle);
 }
 
-static cudaError_t run_slice(gr_streams *streams, stream *own, gr_task *task)
+static cudaError_t run_slice(gr_streams *streams, task_stream *stream, gr_task *task)
 {
-    run *running = task->state;
-    occupy(streams, own, task, running->completion);
-    if (running->dirty) {
+    workspace *space = task->state;
+    begin_slice(streams, stream, task, space->completion);
+    if (space->dirty) {
         cudaError_t result =
-            cudaMemsetAsync(running->state, 0, sizeof(gr_chain_state), own->handle);
+            cudaMemsetAsync(space->state, 0, sizeof(gr_chain_state), stream->handle);
         if (result != cudaSuccess)
             return result;
-        running->dirty = false;
+        space->dirty = false;
     }
-    gr_slicer_next(&running->slicer, &streams->slice);
-    own->cost = streams->slice.cost;
-    own->last = streams->slice.last;
+    gr_slicer_next(&space->slicer, &streams->slice);
+    stream->cost = streams->slice.cost;
+    stream->last = streams->slice.last;
     task->committed |= streams->slice.commits;
-    return launch_slice(streams, own, running);
+    return launch_slice(streams, stream, space);
 }
 
 bool gr_streams_submit(gr_streams *streams, gr_task *task)
@@ -291,40 +294,40 @@ bool gr_streams_submit(gr_streams *streams, gr_task *task)
     if (graph && !graph->exec && !gr_scratch_has_waiters(&streams->queue))
         gr_chain_graph_restore(&streams->graphs, graph, task->steps, task->step_count);
     if (graph && graph->exec) {
-        if (!begin_replay(streams, task))
+        if (!start_replay(streams, task))
             return false;
     } else if (!task->state) {
-        if (!begin_run(streams, task))
+        if (!start_task(streams, task))
             return false;
         if (task->error.status != GPUREDUCE_OK) {
             release_task(streams, task, true);
-            gr_device_end(streams->device, task, true);
+            gr_device_end_slice(streams->device, task, true);
             return true;
         }
     }
-    const run *running = task->state;
-    stream *own = idle_stream(streams, running && running->is_long);
-    if (!own)
+    const workspace *space = task->state;
+    task_stream *stream = idle_stream(streams, space && space->is_long);
+    if (!stream)
         return false;
-    cudaError_t result = running ? run_slice(streams, own, task) : replay(streams, own, task);
+    cudaError_t result = space ? run_slice(streams, stream, task) : replay(streams, stream, task);
     if (result != cudaSuccess)
-        launch_failed(streams, own, result);
+        launch_failed(streams, stream, result);
     return true;
 }
 
-#define EACH_BUSY_STREAM(own, streams)                                                             \
-    for (uint32_t left = (streams)->busy; left && ((own) = &(streams)->all[__builtin_ctz(left)]);  \
-         left &= left - 1)
+#define EACH_BUSY_STREAM(stream, streams)                                                          \
+    for (uint32_t left = (streams)->busy;                                                          \
+         left && ((stream) = &(streams)->all[__builtin_ctz(left)]); left &= left - 1)
 
 void gr_streams_poll(gr_streams *streams)
 {
-    stream *own = NULL;
-    EACH_BUSY_STREAM (own, streams) {
-        if (!__atomic_load_n(&own->completion->done, __ATOMIC_ACQUIRE))
+    task_stream *stream = NULL;
+    EACH_BUSY_STREAM (stream, streams) {
+        if (!__atomic_load_n(&stream->completion->done, __ATOMIC_ACQUIRE))
             continue;
-        own->task->fault = own->completion->fault;
-        own->task->failed_step = own->completion->failed_step;
-        vacate(streams, own, own->last || own->task->fault.code);
+        stream->task->fault = stream->completion->fault;
+        stream->task->failed_step = stream->completion->failed_step;
+        end_slice(streams, stream, stream->last || stream->task->fault.code);
     }
 }
 
@@ -335,32 +338,32 @@ void gr_streams_abandon(gr_streams *streams, gr_task *task)
 
 void gr_streams_check_health(gr_streams *streams)
 {
-    stream *own = NULL;
-    bool suspect = false;
-    EACH_BUSY_STREAM (own, streams) {
-        gr_device_check_stream(streams->device, own->handle, own->since_us,
-                               own->cost / SLOWEST_COST_PER_US);
-        suspect |= gr_device_now_us() - own->since_us > SUSPECT_US;
+    task_stream *stream = NULL;
+    bool maybe_hung = false;
+    EACH_BUSY_STREAM (stream, streams) {
+        gr_device_check_stream(streams->device, stream->handle, stream->since_us,
+                               stream->cost / SLOWEST_COST_PER_US);
+        maybe_hung |= gr_device_now_us() - stream->since_us > MAYBE_HUNG_US;
     }
     /* Trimming may wait for the running slices, and the loop must stay free to report a hang. */
-    if (!suspect)
+    if (!maybe_hung)
         gr_device_pool_trim(&streams->pool);
 }
 
 int gr_streams_prepare_to_sleep(gr_streams *streams)
 {
     const gr_backend_config *config = &streams->device->config;
-    int due_ms = streams->busy ? WATCH_MS : gr_device_pool_prepare_to_sleep(&streams->pool);
-    stream *own = NULL;
-    EACH_BUSY_STREAM (own, streams) {
+    int due_ms = streams->busy ? HEALTH_CHECK_MS : gr_device_pool_prepare_to_sleep(&streams->pool);
+    task_stream *stream = NULL;
+    EACH_BUSY_STREAM (stream, streams) {
         /* A host function delays the lane's next launch by 25 us, and a short slice ends sooner
          * than that wakes the loop. */
-        bool is_short = own < streams->all + SHORT_STREAMS;
-        if (is_short && gr_device_now_us() - own->since_us < 400)
+        bool is_short = stream < streams->all + SHORT_STREAMS;
+        if (is_short && gr_device_now_us() - stream->since_us < 400)
             due_ms = 0;
-        else if (!own->armed)
-            own->armed =
-                cudaLaunchHostFunc(own->handle, config->wake, config->context) == cudaSuccess;
+        else if (!stream->wake_queued)
+            stream->wake_queued =
+                cudaLaunchHostFunc(stream->handle, config->wake, config->context) == cudaSuccess;
     }
     return due_ms;
 }
