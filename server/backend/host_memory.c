@@ -1,5 +1,5 @@
-/* libuv has a call for this, but it misses the limit of an enclosing slice, and before 1.45 all of
- * cgroup v2. */
+/* Reads the memory limits of cgroups, version 1 or 2. libuv has a call for this, but it misses the
+ * limit of an enclosing systemd slice, and before libuv 1.45 it misses all of version 2. */
 #include "server/backend/host_memory.h"
 
 #include <limits.h>
@@ -25,7 +25,8 @@ static uint64_t read_limit(const char *path)
     return limit ? limit : UINT64_MAX;
 }
 
-/* Cuts `group` down to nothing on the way. */
+/* Returns the lowest limit in the files called `name` of a cgroup and its ancestors. It overwrites
+ * `group`, the cgroup's path, as it walks upwards. */
 static uint64_t lowest_above(const char *mount, const char *tree, char *group, const char *name)
 {
     uint64_t limit = UINT64_MAX;

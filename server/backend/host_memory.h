@@ -4,11 +4,11 @@
 
 #include <stdint.h>
 
-/* The host's memory, or the cgroup's limit if that is lower. */
+/* Returns the size of the host's memory, or the cgroup's limit if that is lower. */
 uint64_t gr_host_bytes(void);
 
-/* The lowest memory limit on the cgroups that the file `membership` lists and on those above them,
- * whose tree is at `mount`. UINT64_MAX if there is none. */
+/* Returns the lowest memory limit of the cgroups that the file `membership` lists and of their
+ * ancestors, or UINT64_MAX if they have none. `mount` is where the cgroup tree is mounted. */
 uint64_t gr_cgroup_limit(const char *membership, const char *mount);
 
 #endif

@@ -1,4 +1,5 @@
-/* Tasks in the order that they came, linked by `next`. All zero is an empty queue. */
+/* A first-in, first-out queue of tasks, linked by their `next` fields. All zero is an empty
+ * queue. */
 #ifndef GR_SERVER_BACKEND_TASK_QUEUE_H
 #define GR_SERVER_BACKEND_TASK_QUEUE_H
 

@@ -1,9 +1,13 @@
+/* Orders tasks by their range locks, and gives connections turns at the back end. See
+ * scheduler.h. */
 #include "server/schedule/scheduler.h"
 
 #include <string.h>
 
-/* A connection may have 64 small tasks staked, or two large ones: enough to fill a batch, or to
- * copy for one while another computes, but too few to crowd others out of the back end. */
+/* A task weighs one unit for each BYTES_PER_UNIT that it moves, and a connection's tasks queue
+ * their locks only while its load is under MAX_LOAD. That allows 64 small tasks or two large ones:
+ * enough to fill a batch, or to copy for one task while another computes, but too few to crowd
+ * other connections out of the back end. */
 enum { MAX_LOAD = 64, MAX_WEIGHT = MAX_LOAD / 2, BYTES_PER_UNIT = 256 << 10 };
 
 static unsigned weight_of(const gr_chain *chain)
@@ -17,8 +21,9 @@ static gr_queued_task *first_of(const gr_list *tasks)
     return GR_CONTAINER(tasks->next, gr_queued_task, link);
 }
 
-/* The nearest conflict ahead, so that tasks in line for one buffer each wait for the one before,
- * and an ending wakes one of them. */
+/* Returns a task whose lock conflicts with one of this task's, or NULL. It picks the nearest lock
+ * ahead, so that tasks queued on one buffer each wait for the one before, and each ending wakes
+ * only one of them. */
 static gr_queued_task *find_blocker(const gr_queued_task *queued)
 {
     const gr_chain *chain = queued->chain;
@@ -37,8 +42,9 @@ static gr_queued_task *find_blocker(const gr_queued_task *queued)
     return NULL;
 }
 
-/* Tasks that have started take turns at the front, since they may hold the room that others wait
- * for. Others also wait behind one that is `reserved`, so only a holder of scratch passes that. */
+/* Returns the link of the ready list before which a task goes after one of its slices. Tasks that
+ * have started take turns at the front of the list, because they may hold resources that the others
+ * are waiting for. The scratch queue makes one exception. */
 static gr_list *place_to_resume(gr_connection_queue *queue, const gr_task *task)
 {
     gr_list *at = queue->ready.next;
@@ -48,6 +54,12 @@ static gr_list *place_to_resume(gr_connection_queue *queue, const gr_task *task)
             break;
     }
     return at;
+}
+
+/* Gives the connections whose tasks were refused the next turns, in the order of their refusal. */
+static void retry_refused(gr_scheduler *scheduler)
+{
+    gr_list_splice(&scheduler->turns, &scheduler->refused);
 }
 
 static void make_ready(gr_scheduler *scheduler, gr_queued_task *queued)
@@ -85,7 +97,8 @@ static void lock_ranges(gr_queued_task *queued)
     chain->busy = true;
     queued->queue->load += weight_of(chain);
     queued->task.graph = chain->graph;
-    /* A client that rewrites its index in flight can make a kernel skip part of the result. */
+    /* Clear the reply slot, so that it cannot show earlier data. A client that rewrites its index
+     * during the job can make a kernel skip part of the result. */
     if (chain->slot)
         memset(chain->slot, 0, chain->inline_bytes);
 }
@@ -101,6 +114,7 @@ static void unlock_ranges(gr_queued_task *queued)
     queued->queue->load -= weight_of(chain);
 }
 
+/* Queues the locks of the connection's waiting tasks, in order, for as long as it may. */
 static void advance(gr_scheduler *scheduler, gr_connection_queue *queue)
 {
     while (!queue->blocked && queue->load < MAX_LOAD && !gr_list_empty(&queue->waiting)) {
@@ -145,7 +159,8 @@ void gr_scheduler_end(gr_scheduler *scheduler, gr_queued_task *queued)
         queue->blocked = false;
     if (gr_list_empty(&queue->ready))
         gr_list_remove(&queue->turn);
-    /* Before anything else is staked, since the next run of a chain clears its result. */
+    /* Report the end before another task queues its locks, because the next run of the same chain
+     * clears the reply slot when it does. */
     scheduler->ended(queued);
 
     while (!gr_list_empty(&waiters)) {
@@ -163,14 +178,14 @@ void gr_scheduler_cancel(gr_scheduler *scheduler, gr_queued_task *queued)
         return;
     if (queued->started || gr_scratch_is_waiting(&queued->task.scratch))
         scheduler->backend->ops->abandon(scheduler->backend, &queued->task);
-    gr_list_splice(&scheduler->turns, &scheduler->refused); /* it may have held others back */
+    retry_refused(scheduler); /* they may have been waiting behind this task */
     gr_error_set(&queued->task.error, GPUREDUCE_CANCELLED, "the request was cancelled");
     gr_scheduler_end(scheduler, queued);
 }
 
 void gr_scheduler_fail_all(gr_scheduler *scheduler)
 {
-    gr_list_splice(&scheduler->turns, &scheduler->refused);
+    retry_refused(scheduler);
     while (!gr_list_empty(&scheduler->running) || !gr_list_empty(&scheduler->turns)) {
         gr_queued_task *queued =
             first_of(gr_list_empty(&scheduler->running)
@@ -192,8 +207,8 @@ void gr_scheduler_submit(gr_scheduler *scheduler)
             gr_list_append(&scheduler->refused, turn);
             continue;
         }
-        if (was_waiting) /* it may have held others back */
-            gr_list_splice(&scheduler->turns, &scheduler->refused);
+        if (was_waiting) /* the next task in the scratch queue may be able to start too */
+            retry_refused(scheduler);
         scheduler->unflushed++;
         queued->state = GR_TASK_RUNNING;
         gr_list_move(&scheduler->running, &queued->link);
@@ -218,8 +233,8 @@ bool gr_scheduler_collect(gr_scheduler *scheduler)
     gr_task *task = backend->ops->poll(backend);
     if (!task)
         return false;
-    /* Those that have waited for room go before those whose slice has just ended. */
-    gr_list_splice(&scheduler->turns, &scheduler->refused);
+    /* Tasks that have waited for room go before those whose slice has just ended. */
+    retry_refused(scheduler);
     for (; task; task = backend->ops->poll(backend)) {
         gr_queued_task *queued = GR_CONTAINER(task, gr_queued_task, task);
         if (task->finished) {

@@ -1,13 +1,15 @@
-/* Who runs when.
+/* Decides when each task runs. A task is one run of a chain.
  *
- * A task is one run of a chain. Before it starts, it stakes a claim on each range that it
- * touches, behind the claims already in that region, and it starts once no claim ahead of its own
- * conflicts. That one rule keeps a connection's jobs in order, keeps accumulates whole, and lets no
- * writer starve. The oldest claim always runs, so nothing deadlocks.
+ * Ordering comes from range locks. A task queues a lock for each range of a buffer that it touches,
+ * and may start once no lock ahead of its own conflicts with it. Two locks conflict if they overlap
+ * and either one writes. That one rule keeps a connection's dependent jobs in order, makes each
+ * accumulate atomic, and lets no writer starve. The oldest task can always run, so nothing
+ * deadlocks.
  *
- * A connection stakes its tasks in order, and none while one of them is blocked. So however deep
- * its pipeline, it holds one place in the line for a shared buffer. Connections with a task that
- * is ready take turns at the back end, one slice each, and one that is refused keeps its place. */
+ * Fairness is by connection. A connection's tasks queue their locks in order, and none does so
+ * while an earlier one is blocked. However deep its pipeline is, a connection therefore has only
+ * one task waiting for a shared buffer. Connections that have a task ready take turns at the back
+ * end, one slice each, and a connection whose task is refused keeps its place. */
 #ifndef GR_SERVER_SCHEDULE_SCHEDULER_H
 #define GR_SERVER_SCHEDULE_SCHEDULER_H
 
@@ -15,11 +17,11 @@
 
 /* One connection's tasks. */
 typedef struct gr_connection_queue {
-    gr_list waiting; /* not yet staked */
-    gr_list ready;   /* free to run, or between slices */
-    bool blocked;    /* its newest staked task waits for another */
-    unsigned load;   /* of those staked */
-    gr_list turn;
+    gr_list waiting; /* tasks that have not queued their locks yet */
+    gr_list ready;   /* tasks that may start, or are between two slices */
+    bool blocked;    /* the newest task to have queued its locks is blocked */
+    unsigned load;   /* the total weight of the tasks that have queued their locks */
+    gr_list turn;    /* in the scheduler's `turns` or `refused`, while `ready` has a task */
 } gr_connection_queue;
 
 typedef enum gr_task_state {
@@ -33,49 +35,53 @@ typedef struct gr_queued_task {
     gr_chain *chain;
     gr_connection_queue *queue;
     gr_task_state state;
-    bool held;    /* keeps its place, but may not start */
+    bool held;    /* it keeps its place in `waiting` until gr_scheduler_release() */
     bool started; /* a slice of it has run */
     bool cancelled;
-    gr_list link; /* in the list that `state` names; if blocked, its blocker's `waiters` */
-    gr_list waiters;
+    gr_list link;    /* in the list that `state` names; if blocked, in its blocker's `waiters` */
+    gr_list waiters; /* tasks that this one blocks */
     gr_task task;
 } gr_queued_task;
 
 typedef struct gr_scheduler {
     gr_backend *backend;
-    gr_list turns;   /* queues with a ready task */
-    gr_list refused; /* the same, but the back end has no room for it yet */
+    gr_list turns;   /* connection queues that have a ready task, in the order of their turns */
+    gr_list refused; /* connection queues whose first ready task the back end has refused */
     gr_list running;
-    /* The task is out of the scheduler, and `task.error` says how it went. This may not call the
-     * scheduler back. */
+    /* Called when a task has left the scheduler, with its outcome in `task.error`. It must not call
+     * back into the scheduler. */
     void (*ended)(gr_queued_task *queued);
-    size_t unflushed; /* since the last flush */
+    size_t unflushed; /* tasks submitted since the back end's last flush() */
 } gr_scheduler;
 
 void gr_scheduler_init(gr_scheduler *scheduler, gr_backend *backend,
                        void (*ended)(gr_queued_task *));
 void gr_connection_queue_init(gr_connection_queue *queue);
 
+/* Queues one run of `chain` behind the connection's other tasks. If it is `held`, neither it nor
+ * the tasks behind it start until it is released or ended. */
 void gr_scheduler_add(gr_scheduler *scheduler, gr_connection_queue *queue, gr_queued_task *queued,
                       gr_chain *chain, bool held);
 void gr_scheduler_release(gr_scheduler *scheduler, gr_queued_task *queued);
 
-/* Ends the task as cancelled: now, or after its slice. One that has committed runs to its end. */
+/* Ends the task as cancelled, either now or when its running slice ends. A task that has begun to
+ * change an accumulator runs to its end instead. */
 void gr_scheduler_cancel(gr_scheduler *scheduler, gr_queued_task *queued);
 
-/* Ends the task now, with what its `task.error` holds. The back end must be done with it. */
+/* Ends the task now, with the outcome in its `task.error`. The back end must be done with it. */
 void gr_scheduler_end(gr_scheduler *scheduler, gr_queued_task *queued);
 
-/* After the back end has failed: ends the tasks that it has, or was about to get. */
+/* Ends every running or ready task with a device fault. Call it once the back end has failed. */
 void gr_scheduler_fail_all(gr_scheduler *scheduler);
 
-/* Hands ready tasks to the back end, which may start some of them at once. */
+/* Submits the ready tasks to the back end, which may start some of them at once. */
 void gr_scheduler_submit(gr_scheduler *scheduler);
 
-/* The same, and starts all that were offered. Gives their number. */
+/* Submits the ready tasks, and then has the back end start all that it has been given since the
+ * last dispatch. Returns how many that is. */
 size_t gr_scheduler_dispatch(gr_scheduler *scheduler);
 
-/* Takes in the slices that have ended. True if there were any. */
+/* Ends or requeues each task whose slice has ended. Returns true if there were any. */
 bool gr_scheduler_collect(gr_scheduler *scheduler);
 
 #endif

@@ -1,8 +1,11 @@
+/* Lends, keeps and evicts blocks of host scratch memory. See scratch_pool.h. */
 #include "server/backend/cpu/scratch_pool.h"
 
 #include <malloc.h>
 #include <stdlib.h>
 
+/* A block of more than MAX_SLACK times a task's need is still lent, but that does not count as
+ * using it. Small tasks therefore cannot keep a large block from being released. */
 enum { CACHE_LINE = 64, MIN_BLOCK = 64 << 10, MAX_SLACK = 8 };
 
 bool gr_host_pool_has_room(const gr_host_pool *pool, uint64_t bytes)
@@ -18,6 +21,7 @@ static gr_host_block *unlink_block(gr_host_block **link)
     return block;
 }
 
+/* Returns the link to the smallest spare block of at least `bytes`, or the end of the list. */
 static gr_host_block **first_holding(gr_host_pool *pool, uint64_t bytes)
 {
     gr_host_block **link = &pool->spare;
@@ -45,8 +49,8 @@ static void trim(gr_host_pool *pool, uint64_t bytes)
     }
 }
 
-/* Powers of two, so that a block serves the next task of a like size too. Pages that no task
- * touches cost nothing. */
+/* While room is plentiful, sizes are rounded up to a power of two, so that a block also serves
+ * later tasks of a similar size. Pages that no task touches cost nothing. */
 static uint64_t capacity_for(const gr_host_pool *pool, uint64_t bytes)
 {
     uint64_t capacity = MIN_BLOCK;
@@ -115,6 +119,6 @@ void gr_host_blocks_free(gr_host_block *blocks)
     while (blocks)
         free(unlink_block(&blocks));
 #ifdef __GLIBC__
-    malloc_trim(0); /* or the heap keeps the pages of blocks up to 32 MiB */
+    malloc_trim(0); /* otherwise glibc keeps the pages of freed blocks of up to 32 MiB */
 #endif
 }

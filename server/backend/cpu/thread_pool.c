@@ -1,4 +1,5 @@
-/* One lock guards the queues and the progress of every large task. Kernels run outside it. */
+/* Runs tasks on worker threads, as thread_pool.h describes. One lock guards the queues and the
+ * progress of every large task. Kernels run outside it. */
 #include "server/backend/cpu/thread_pool.h"
 
 #include "proto/transport/spin.h"
@@ -10,11 +11,13 @@
 #include <string.h>
 
 enum {
-    /* Enough that threads seldom idle at the end of a slice, which then lasts 1 to 50 ms. */
+    /* With this many parts, threads are seldom idle at the end of a slice, which lasts 1 to 50
+     * ms. */
     SLICE_PARTS_PER_THREAD = 48,
-    /* A sleeping thread takes about this long to wake, so watching for as long costs no more. */
+    /* A sleeping thread takes about this long to wake, so spinning for as long costs no more. */
     SPIN_NS = 30000,
-    /* After watching in vain, sleep at once this many times: the loop may need this very core. */
+    /* After a spin that finds no task, the next this many tasks are not followed by a spin, because
+     * the loop may need the very core that the spinning thread occupies. */
     SPIN_BACKOFF = 16
 };
 
@@ -32,7 +35,7 @@ struct gr_thread_pool {
     gr_task_queue small, large, ended;
     gr_host_block *discarded;
     bool small_worker_is_free, wake_requested, stopping;
-    /* Hints that can be read without the lock. */
+    /* These say whether `small` and `ended` have tasks. They are hints, read without the lock. */
     atomic_bool has_small, has_ended;
     unsigned started;
     worker workers[];
@@ -52,7 +55,7 @@ static gr_progress *progress_of(const gr_task *task)
     return (gr_progress *)((gr_host_block *)task->state)->header;
 }
 
-/* Takes in the outcome of a step, and says whether the task is finished. */
+/* Records the outcome of a step in its task. Returns true if the task has finished. */
 static bool end_step(gr_task *task, size_t step, const gr_cpu_run *run)
 {
     task->committed |= run->committed;
@@ -65,8 +68,8 @@ static bool end_step(gr_task *task, size_t step, const gr_cpu_run *run)
     return task->finished;
 }
 
-/* The wake-up is sent under the lock, so that the loop cannot collect the last task and take down
- * what wake() uses before it is called. */
+/* Queues a task for the loop to collect. wake() is called under the lock, or else the loop could
+ * collect the last task and destroy what wake() uses before the call is made. */
 static void return_to_loop(gr_thread_pool *pool, gr_task *task)
 {
     gr_task_push(&pool->ended, task);
@@ -76,7 +79,7 @@ static void return_to_loop(gr_thread_pool *pool, gr_task *task)
     pool->wake_requested = false;
 }
 
-/* Each serve_ function is called with the lock held, and says whether it found work. */
+/* Each serve_ function is called with the lock held, and returns true if it found work. */
 static bool serve_small(worker *self)
 {
     gr_thread_pool *pool = self->pool;
@@ -108,7 +111,7 @@ static void compile_step(gr_task *task, size_t step)
                    scratch->capacity);
 }
 
-/* Moves past the steps that are done, and says whether the slice has ended. */
+/* Moves a large task past the steps that are done. Returns true if its slice has ended. */
 static bool advance(gr_task *task)
 {
     gr_progress *progress = progress_of(task);
@@ -118,7 +121,8 @@ static bool advance(gr_task *task)
     return task->finished || (progress->parts_left == 0 && progress->parts_running == 0);
 }
 
-/* The first task with a part to give, which then goes to the back of the queue. */
+/* Begins a part of the first large task that has one ready, and returns that task, or NULL. The
+ * queue rotates on the way, so that tasks take turns. */
 static gr_task *begin_next_part(gr_thread_pool *pool, gr_cpu_part *part)
 {
     const gr_task *last = pool->large.last;
@@ -170,8 +174,9 @@ static bool serve_discarded(gr_thread_pool *pool)
     return true;
 }
 
-/* Says whether a task came. It does not yield: a thread that has yielded waits until the spinning
- * loop gives up the core, whereas one that is woken takes it. */
+/* Spins briefly, and returns true if a small task has arrived. It does not yield its core. A thread
+ * that has yielded runs again only when the spinning loop thread gives the core up, whereas one
+ * that is woken from sleep preempts it. */
 static bool spin_for_task(gr_thread_pool *pool)
 {
     pthread_mutex_unlock(&pool->lock);
@@ -207,7 +212,8 @@ static void *worker_main(void *argument)
     worker *self = argument;
     gr_thread_pool *pool = self->pool;
     pthread_mutex_lock(&pool->lock);
-    /* Small tasks and parts alternate, so that a flood of the one cannot starve the other. */
+    /* Alternate between small tasks and parts of large ones, so that neither can starve the
+     * other. */
     while (!pool->stopping) {
         bool served = serve_discarded(pool);
         served |= serve_small(self);
@@ -219,7 +225,8 @@ static void *worker_main(void *argument)
     return NULL;
 }
 
-/* Workers block every signal, which are the loop's to handle. Returns an error number. */
+/* Starts the workers with all signals blocked, because the loop handles those. Returns 0 or an
+ * error number. */
 static int start_workers(gr_thread_pool *pool)
 {
     pthread_attr_t attributes;

@@ -1,4 +1,5 @@
-/* The CUDA back end: opens the device, and sends each task by post or down a lane. */
+/* The CUDA back end's entry points. It opens the device, and routes each task to a mailbox if it is
+ * small enough, and otherwise to a stream. docs/internals/cuda-backend.md gives an overview. */
 #include "server/backend/cuda/mailbox.h"
 #include "server/backend/cuda/memory.h"
 #include "server/backend/cuda/streams.h"
@@ -7,6 +8,7 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 
+/* A health check calls the driver, which is too slow to do on every poll. */
 enum { POLLS_BETWEEN_CHECKS = 8192 };
 
 typedef struct cuda_backend {
@@ -25,7 +27,7 @@ static void destroy(gr_backend *backend)
 {
     cuda_backend *self = self_of(backend);
     if (backend->failure.status != GPUREDUCE_OK)
-        return; /* a driver call might never return */
+        return; /* after a failure, a driver call might never return */
     cudaDeviceSynchronize();
     gr_mailboxes_free(self->mailboxes);
     gr_streams_free(self->streams);
@@ -37,6 +39,7 @@ static gpureduce_status graph_new(gr_backend *backend, const gr_step *steps, siz
 {
     cuda_backend *self = self_of(backend);
     *graph = NULL;
+    /* A job that goes through a mailbox has no launches of its own to put in a graph. */
     if (gr_mailboxes_parts(self->mailboxes, steps, count))
         return GPUREDUCE_OK;
     return gr_streams_graph_new(self->streams, steps, count, graph, error);
@@ -137,9 +140,9 @@ static gpureduce_status find_device(int number, struct cudaDeviceProp *propertie
     return GPUREDUCE_OK;
 }
 
-/* The context comes with a thread that waits for events with a timeout of 0.1 s, which would be all
- * of an idle daemon's load. The timer slack that it inherits lets the timeout run late, while
- * events still wake it at once. */
+/* Creating the context starts a driver thread that waits for events with a timeout of 0.1 s. Its
+ * wake-ups would be all of an idle daemon's CPU load. The thread inherits our timer slack, so a
+ * large slack lets the timeout fire late, while events still wake the thread at once. */
 static cudaError_t create_context(int number)
 {
     enum { DRIVER_SLACK_NS = 900000000 };
@@ -154,7 +157,7 @@ gpureduce_status gr_cuda_backend_new(const gr_backend_config *config, gr_backend
                                      gr_error *error)
 {
     /* Loading a kernel at its first use would stall the loop, and streams that shared a hardware
-     * queue would wait for one another. An operator's own settings win. */
+     * queue would wait for one another. Values that the operator has set are left as they are. */
     setenv("CUDA_MODULE_LOADING", "EAGER", 0);
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
 

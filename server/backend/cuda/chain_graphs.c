@@ -1,3 +1,4 @@
+/* Builds, evicts and restores the graphs of prepared chains. See chain_graphs.h. */
 #include "server/backend/cuda/chain_graphs.h"
 
 #include <sys/param.h>
@@ -25,7 +26,7 @@ void gr_chain_graphs_destroy(gr_chain_graphs *graphs)
     cudaFreeHost(graphs->completions);
 }
 
-/* Captures keep their memory between runs, so they get only a share of the limit. */
+/* Graphs keep their scratch memory between runs, so together they get only a share of the limit. */
 static uint64_t share_of(const gr_chain_graphs *graphs)
 {
     return MIN(graphs->pool->device->backend.scratch_limit / 4, MAX_SCRATCH_IN_ALL);
@@ -43,13 +44,13 @@ static void evict(gr_chain_graphs *graphs, gr_chain_graph *graph)
     graph->evicted_us = gr_device_now_us();
 }
 
-/* Gives the capture its memory and its graph, if there is room. False if there was room, and yet it
- * got no graph. */
+/* Allocates the graph's scratch memory and builds it, or leaves it evicted if there is no room.
+ * Returns false if the chain is longer than one slice, or if the driver refuses the graph. */
 static bool build(gr_chain_graphs *graphs, gr_chain_graph *graph, const gr_step *steps,
                   size_t count)
 {
     uint64_t bytes = graph->scratch_bytes;
-    gr_error ignored; /* without a graph of its own, the chain still runs */
+    gr_error ignored; /* the chain can run without a graph */
     if (graphs->scratch_bytes + bytes > share_of(graphs) ||
         (bytes && gr_device_block_new(graphs->pool, bytes, &graph->scratch, &ignored))) {
         evict(graphs, graph);

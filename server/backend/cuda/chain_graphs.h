@@ -1,7 +1,9 @@
-/* The graphs of prepared chains. Each keeps scratch memory of its own between runs.
+/* CUDA graphs of short prepared chains. A graph holds all of a chain's launches, so running the
+ * chain takes one driver call. The launches contain the address of their scratch memory, so each
+ * graph keeps a block of its own between runs.
  *
- * A capture for which there is no room, or that has given its memory up to a task, has no graph
- * until it is recorded again. Its chain runs as other tasks do meanwhile. */
+ * A graph is evicted when a task needs that memory, and is not built if there is no room for it.
+ * Until it is restored, its chain runs like any other task. */
 #ifndef GR_SERVER_BACKEND_CUDA_CHAIN_GRAPHS_H
 #define GR_SERVER_BACKEND_CUDA_CHAIN_GRAPHS_H
 
@@ -9,18 +11,19 @@
 #include "server/backend/cuda/slicer.h"
 
 struct gr_chain_graph {
-    cudaGraphExec_t exec; /* or NULL */
+    cudaGraphExec_t exec; /* NULL while the graph is evicted */
     gr_chain_state *state;
     gr_completion *completion;
     gr_device_block *scratch;
-    uint64_t scratch_bytes; /* that its graph needs */
-    uint64_t evicted_us;
-    bool commits, taken;
+    uint64_t scratch_bytes; /* what the chain needs, whether or not it has it */
+    uint64_t evicted_us;    /* when it last lost its memory, or failed to get any */
+    bool commits;           /* running it changes an accumulator */
+    bool taken;             /* this entry of the table belongs to a chain */
 };
 
 typedef struct gr_chain_graphs {
     gr_device_pool *pool;
-    uint64_t scratch_bytes; /* held now */
+    uint64_t scratch_bytes; /* what all the graphs hold now */
     gr_chain_state *states;
     gr_completion *completions;
     gr_chain_graph all[GR_MAX_CHAIN_GRAPHS];
@@ -28,20 +31,21 @@ typedef struct gr_chain_graphs {
     gr_slice slice;
 } gr_chain_graphs;
 
-/* The set is all zero at first, and needs gr_chain_graphs_destroy() even on failure. */
+/* `graphs` must be all zero. It must be destroyed even if this fails. */
 cudaError_t gr_chain_graphs_init(gr_chain_graphs *graphs, gr_device_pool *pool);
 void gr_chain_graphs_destroy(gr_chain_graphs *graphs);
 
-/* Frees the scratch memory of every capture. None that has any may be running. */
+/* Evicts every graph that has scratch memory. None of those may be running. */
 void gr_chain_graphs_evict(gr_chain_graphs *graphs);
 
-/* NULL if the steps can never have a graph, or if the driver refuses one. */
+/* Returns NULL if the steps can never have a graph, or if the driver refuses to build one. If there
+ * is merely no room at present, the result is an evicted graph. */
 gr_chain_graph *gr_chain_graph_new(gr_chain_graphs *graphs, const gr_step *steps, size_t count,
                                    uint64_t scratch_bytes);
 void gr_chain_graph_free(gr_chain_graphs *graphs, gr_chain_graph *graph);
 
-/* Tries to record a capture that has no graph, once it has waited for a while, so that it does not
- * trade its memory with a large task on every run. */
+/* Tries to build an evicted graph again. It does nothing for a second after the eviction, so that
+ * the graph and a large task do not take the memory from each other on every run. */
 void gr_chain_graph_restore(gr_chain_graphs *graphs, gr_chain_graph *graph, const gr_step *steps,
                             size_t count);
 

@@ -1,3 +1,4 @@
+/* CUDA errors, hang detection and graph building for the CUDA back end. See device.h. */
 #include "server/backend/cuda/device.h"
 
 #include "proto/transport/spin.h"
@@ -15,6 +16,7 @@ gpureduce_status gr_device_check(cudaError_t result, const char *what, gr_error 
     if (result == cudaSuccess)
         return GPUREDUCE_OK;
     (void)cudaGetLastError();
+    /* An error that has destroyed the context is sticky: an unrelated call returns it too. */
     gpureduce_status status = GPUREDUCE_SYSTEM;
     if (result == cudaErrorMemoryAllocation)
         status = GPUREDUCE_NO_MEMORY;
@@ -42,6 +44,7 @@ void gr_device_fail(gr_device *device, cudaError_t cause)
 void gr_device_check_stream(gr_device *device, cudaStream_t stream, uint64_t busy_since_us,
                             uint64_t allowance_us)
 {
+    /* Most slices end sooner than this, and so never cost a call to the driver. */
     enum { MIN_BUSY_US = 2000 };
     uint64_t busy_us = gr_device_now_us() - busy_since_us;
     if (busy_us < MIN_BUSY_US || device->backend.failure.status != GPUREDUCE_OK)
@@ -67,7 +70,8 @@ static struct cudaKernelNodeParams node_of(const gr_cuda_launch *launch, const v
                                          .kernelParams = (void **)parameters};
 }
 
-/* As on a stream, a kernel starts once the one before admits it, where the card can do that. */
+/* Orders two nodes. Where the card has programmatic dependent launch, the second kernel may start
+ * before the first has ended, as it may on a stream. */
 static cudaError_t add_dependency(cudaGraph_t graph, cudaGraphNode_t previous, cudaGraphNode_t node)
 {
     cudaGraphEdgeData edge = {0};

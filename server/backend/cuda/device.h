@@ -1,4 +1,5 @@
-/* What the parts of the CUDA back end share: the device, its errors, and streams with graphs. */
+/* What all parts of the CUDA back end share: the device's state, the handling of CUDA errors, and
+ * helpers that build graphs and allocate memory. */
 #ifndef GR_SERVER_BACKEND_CUDA_DEVICE_H
 #define GR_SERVER_BACKEND_CUDA_DEVICE_H
 
@@ -12,7 +13,7 @@ typedef struct gr_device {
     gr_task_queue ended;
 } gr_device;
 
-/* Lower runs first. The driver clamps these to what the card has. */
+/* Stream priorities. A lower number runs first, and the driver clamps them to the card's range. */
 typedef enum gr_priority {
     GR_PRIORITY_MAILBOX = -2,
     GR_PRIORITY_SHORT = -1,
@@ -21,33 +22,36 @@ typedef enum gr_priority {
 
 uint64_t gr_device_now_us(void);
 
-/* GPUREDUCE_OK, or `result` as the failure of `what`: GPUREDUCE_DEVICE_FAULT if it has ended the
- * context. */
+/* Turns a CUDA result into a status, with the message "`what` failed: ...". The status is
+ * GPUREDUCE_DEVICE_FAULT if the error has destroyed the CUDA context. */
 gpureduce_status gr_device_check(cudaError_t result, const char *what, gr_error *error);
 
-/* Hands a task back to the scheduler. A finished one gets its error from its fault, if any. */
+/* Queues a task for poll() to return. If it has finished with a fault, that becomes its error. */
 void gr_device_end_slice(gr_device *device, gr_task *task, bool finished);
 
-/* Fails the back end for good, unless it has failed already. */
+/* Marks the back end as failed, keeping the first cause, and wakes the loop. */
 void gr_device_fail(gr_device *device, cudaError_t cause);
 
-/* Fails the back end if `stream` reports an error, or if it has been busy for longer than the limit
- * plus `allowance_us`. Flags in host memory never change after an error, so someone has to ask. */
+/* Fails the back end if `stream` reports an error, or has been busy for longer than the hang limit
+ * plus `allowance_us`. After a device error no completion ever arrives, so polling host memory
+ * alone would never notice one. */
 void gr_device_check_stream(gr_device *device, cudaStream_t stream, uint64_t busy_since_us,
                             uint64_t allowance_us);
 
-/* A graph that runs the launches one after another. `nodes`, if set, gets a node for each, and
- * `graph` then has to outlive `exec`. */
+/* Builds a graph that runs the launches one after another. A caller that means to update the nodes
+ * passes `graph`, and `nodes` with room for `count`, and must keep `*graph` as long as `*exec`.
+ * Other callers pass NULL for both. */
 cudaError_t gr_device_build_graph(gr_device *device, const gr_cuda_launch *launches, size_t count,
                                   cudaGraph_t *graph, cudaGraphNode_t *nodes,
                                   cudaGraphExec_t *exec);
 
-/* Makes a node of a graph run another launch. The graph is not captured again. */
+/* Makes a node of an instantiated graph run another launch, without building the graph again. */
 cudaError_t gr_device_update_node(cudaGraphExec_t exec, cudaGraphNode_t node,
                                   const gr_cuda_launch *launch);
 
-/* Zeroed memory that both sides reach at one address, and zeroed device memory. */
+/* Allocates zeroed host memory that the device reaches at the same address. */
 cudaError_t gr_device_alloc_mapped(void **memory, size_t bytes);
+/* Allocates zeroed device memory. */
 cudaError_t gr_device_alloc_zeroed(void **memory, size_t bytes);
 
 #endif

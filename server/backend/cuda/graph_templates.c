@@ -1,7 +1,9 @@
+/* Builds a stream's graph templates, and writes slices into them. See graph_templates.h. */
 #include "server/backend/cuda/graph_templates.h"
 
 #include <string.h>
 
+/* Each graph is launched once, with kernels that do nothing, so that no job pays for its upload. */
 cudaError_t gr_graph_templates_init(gr_graph_templates *templates, gr_device *device,
                                     cudaStream_t stream)
 {
@@ -27,7 +29,8 @@ void gr_graph_templates_destroy(gr_graph_templates *templates)
     }
 }
 
-/* By bits, which tell the fills 0 and -0 apart, and match a NaN. */
+/* Returns true if the template already holds the slicer's job. The steps are compared bit for bit,
+ * which tells a fill of 0 from one of -0, and lets a NaN match itself. */
 static bool holds(const gr_graph_template *candidate, const gr_slicer *slicer)
 {
     const void *held = &candidate->step;

@@ -1,5 +1,8 @@
-/* A short lane's graphs: one of each length, captured at start-up. A slice is written into the
- * nodes of the one that fits, whatever its shapes. */
+/* Lets any short task run as one graph launch, without building a graph for it.
+ *
+ * Each short stream has a graph of 1 kernel node, one of 2 nodes, and so on, all built at start-up.
+ * A slice's launches are written into the nodes of the graph that has as many. A node can be given
+ * any kernel, grid and arguments, so no new shape, type or buffer needs a new graph. */
 #ifndef GR_SERVER_BACKEND_CUDA_GRAPH_TEMPLATES_H
 #define GR_SERVER_BACKEND_CUDA_GRAPH_TEMPLATES_H
 
@@ -13,23 +16,23 @@ typedef struct gr_graph_template {
     cudaGraphExec_t exec;
     cudaGraphNode_t nodes[GR_MAX_TEMPLATE_NODES];
 
-    /* All that the nodes were compiled from, if they hold a lone step. Otherwise `state` is NULL.
-     */
+    /* If the nodes hold the whole of a one-step task, these are all that its launches were compiled
+     * from. Otherwise `state` is NULL. */
     const gr_chain_state *state;
     const void *scratch;
     gr_step step;
 } gr_graph_template;
 
 typedef struct gr_graph_templates {
-    gr_graph_template all[GR_MAX_TEMPLATE_NODES]; /* by length - 1 */
+    gr_graph_template all[GR_MAX_TEMPLATE_NODES]; /* all[n - 1] has n nodes */
 } gr_graph_templates;
 
-/* `stencils` is zero. They are to be destroyed even if this fails. */
+/* `templates` must be all zero. They must be destroyed even if this fails. */
 cudaError_t gr_graph_templates_init(gr_graph_templates *templates, gr_device *device,
                                     cudaStream_t stream);
 void gr_graph_templates_destroy(gr_graph_templates *templates);
 
-/* Launches the slice that `slicer` has just cut, of at most GR_MAX_TEMPLATE_NODES launches. */
+/* Launches the slice that `slicer` has just cut. It has at most GR_MAX_TEMPLATE_NODES launches. */
 cudaError_t gr_graph_templates_launch(gr_graph_templates *templates, const gr_slicer *slicer,
                                       const gr_slice *slice, cudaStream_t stream);
 

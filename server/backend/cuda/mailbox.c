@@ -1,3 +1,4 @@
+/* Assigns mailbox slots to tasks, launches the kernels, and polls for responses. See mailbox.h. */
 #include "server/backend/cuda/mailbox.h"
 
 #include "server/backend/cuda/mailbox_kernel.h"
@@ -7,30 +8,34 @@
 enum {
     MAILBOXES = 6,
     ALL_SLOTS = GR_BIT(GR_MAILBOX_SLOTS) - 1,
-    /* A resident kernel outlasts the pause between a busy client's requests, and no more. Its life
-     * bounds how long it can hold up a driver call that waits for running kernels. */
+    /* A persistent kernel exits when it has been idle for this long, which is just more than the
+     * pause between a busy client's requests. */
     IDLE_TIMEOUT_NS = 50000,
+    /* It also exits at this age, however busy it is. That bounds the delay of a driver call that
+     * waits for all running kernels. */
     LIFETIME_NS = 1000000,
+    /* The loop spins for a response for this long, and then sleeps a millisecond at a time. */
     SPIN_US = 2000,
-    /* A launch takes the loop as long as several requests do. With so many under way, letters wait
-     * for one of them to end, and so make a larger batch (H100). Full boxes never wait, so letters
-     * also go once so many batches have passed them. */
+    /* A launch costs the loop as much time as several requests (H100). While this many batches are
+     * in flight, new requests therefore wait, and so form a larger batch. A full mailbox never
+     * waits, so a waiting batch is also launched once this many others have overtaken it. */
     MAX_BATCHES = 3,
 };
 
+/* The host's bookkeeping for one mailbox. */
 typedef struct mailbox {
     gr_mailbox *mapped;
     cudaStream_t stream;
     cudaGraphExec_t exec;
-    uint32_t waiting;    /* a bit for each slot whose letter has no answer yet */
-    uint32_t launches;   /* of a resident kernel; it runs until the mailbox has as many `ended` */
-    unsigned unlaunched; /* tasks since the last flush */
-    uint64_t batches_before; /* the count of batches when the first of those came */
-    uint32_t timed;          /* slots that have been waiting since `watched_us` */
+    uint32_t waiting;    /* a bit for each slot whose request has no response yet */
+    uint32_t launches;   /* of the persistent kernel, which is running unless `ended` equals this */
+    unsigned unlaunched; /* tasks that have been written to slots, but not yet flushed */
+    uint64_t batches_before; /* the `batches` counter when the first of those was written */
+    uint32_t timed;          /* a bit for each slot that has waited since `timed_since_us` */
     uint64_t timed_since_us;
     struct {
         gr_task *task;
-        uint32_t slots; /* all those of the task */
+        uint32_t slots; /* a bit for each slot in which the task still has a part */
     } requests[GR_MAILBOX_SLOTS];
 } mailbox;
 
@@ -38,8 +43,9 @@ struct gr_mailboxes {
     gr_device *device;
     gr_mailbox *mapped;
     gr_mailbox_state *states;
-    /* A letter has found no room, so smaller ones may not take the slots that it waits for. The
-     * scheduler offers them all again, the oldest first, when a task comes back. */
+    /* Set when a task has found no room. All later tasks are then refused too, so that small ones
+     * cannot keep taking the slots that a larger one needs. It is cleared when a task ends, at
+     * which point the scheduler submits the refused tasks again, the oldest first. */
     bool full;
     mailbox all[MAILBOXES];
 };
@@ -94,8 +100,9 @@ unsigned gr_mailboxes_parts(const gr_mailboxes *mailboxes, const gr_step *steps,
                : 0;
 }
 
-/* Resident kernels are kept few, by filling the first mailboxes. A batch goes to a mailbox of its
- * own if there is one, so as not to wait behind the batch before. */
+/* Returns a mailbox with `parts` free slots, or NULL. Persistent kernels fill the first mailboxes,
+ * so that few of them have to run. Otherwise a task joins the batch that is gathering, and a new
+ * batch prefers an empty mailbox, where it does not wait behind an earlier launch. */
 static mailbox *choose_mailbox(gr_mailboxes *mailboxes, unsigned parts)
 {
     mailbox *fallback = NULL;
@@ -117,6 +124,7 @@ bool gr_mailboxes_submit(gr_mailboxes *mailboxes, gr_task *task, unsigned parts)
         mailboxes->full = true;
         return false;
     }
+    /* Take the lowest `parts` free slots. */
     uint32_t unused = ~box->waiting;
     for (unsigned part = 0; part < parts; part++)
         unused &= unused - 1;
@@ -143,7 +151,8 @@ static void launch(gr_mailboxes *mailboxes, mailbox *box)
     mailboxes->device->backend.counters.graph_replays++;
 }
 
-/* A kernel that leaves may miss a letter, which its successor then finds. */
+/* Launches the persistent kernel if the previous one has exited. A kernel may exit just as a
+ * request is written, so this is called on every poll until the response comes. */
 static void keep_kernel_running(gr_mailboxes *mailboxes, mailbox *box)
 {
     if (__atomic_load_n(&box->mapped->ended, __ATOMIC_RELAXED) != box->launches)
@@ -192,7 +201,7 @@ static void collect(gr_mailboxes *mailboxes, mailbox *box, int slot)
         return;
     box->waiting &= ~GR_BIT(slot);
     box->timed &= ~GR_BIT(slot);
-    /* The slot may now go to another task, so this one's other parts forget it. */
+    /* The slot may now go to another task, so remove it from this task's other parts. */
     uint32_t others = box->requests[slot].slots & ~GR_BIT(slot);
     for (uint32_t left = others; left; left &= left - 1)
         box->requests[__builtin_ctz(left)].slots = others;
@@ -204,7 +213,7 @@ static void collect(gr_mailboxes *mailboxes, mailbox *box, int slot)
 
 void gr_mailboxes_poll(gr_mailboxes *mailboxes)
 {
-    gr_mailboxes_flush(mailboxes); /* what had to wait */
+    gr_mailboxes_flush(mailboxes); /* a batch that had to wait may be able to start now */
     for (mailbox *box = mailboxes->all; box < mailboxes->all + MAILBOXES; box++) {
         for (uint32_t left = box->waiting; left; left &= left - 1)
             __builtin_prefetch(box->mapped->slots[__builtin_ctz(left)].response);
@@ -215,7 +224,8 @@ void gr_mailboxes_poll(gr_mailboxes *mailboxes)
     }
 }
 
-/* Posting reads no clock, so a letter's age counts from the first time that it is seen here. */
+/* Submitting a request does not read the clock, to keep that path short. A request's age therefore
+ * counts from the first health check that sees it. */
 void gr_mailboxes_check_health(gr_mailboxes *mailboxes)
 {
     for (mailbox *box = mailboxes->all; box < mailboxes->all + MAILBOXES; box++) {
@@ -228,7 +238,8 @@ void gr_mailboxes_check_health(gr_mailboxes *mailboxes)
     }
 }
 
-/* An answer is microseconds away, unless another process has the GPU. */
+/* A response takes microseconds unless another process has the GPU, so the loop does not sleep at
+ * first. The kernel cannot wake it, so after that it sleeps only briefly. */
 int gr_mailboxes_prepare_to_sleep(gr_mailboxes *mailboxes)
 {
     int due_ms = -1;

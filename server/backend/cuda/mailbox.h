@@ -1,5 +1,8 @@
-/* Runs small jobs through the mailboxes of server/backend/cuda/mailbox_kernel.h. Each mailbox has a
- * stream, and a graph of its kernel that was captured at start-up. */
+/* Schedules small jobs onto mailboxes, which mailbox_kernel.h describes. Each mailbox has a stream
+ * of the highest priority, and a graph of its kernel that is built at start-up.
+ *
+ * With --resident on, the kernel is persistent, and is launched again only when it has exited.
+ * Otherwise each launch serves the batch of requests that has gathered since the last one. */
 #ifndef GR_SERVER_BACKEND_CUDA_MAILBOX_H
 #define GR_SERVER_BACKEND_CUDA_MAILBOX_H
 
@@ -7,20 +10,21 @@
 
 typedef struct gr_mailboxes gr_mailboxes;
 
-/* Sets `post` even on failure, for gr_mailboxes_free(). */
+/* Sets `*mailboxes` even on failure, and the caller must then free it too. */
 cudaError_t gr_mailboxes_new(gr_device *device, gr_mailboxes **mailboxes);
 void gr_mailboxes_free(gr_mailboxes *mailboxes);
 
-/* How many slots the chain takes, or 0 if it has to go on a lane. */
+/* Returns the number of slots that the chain needs, or 0 if it has to run on a stream. */
 unsigned gr_mailboxes_parts(const gr_mailboxes *mailboxes, const gr_step *steps, size_t count);
 
-/* As in gr_backend_ops. Answered tasks go to gr_device_end(). */
+/* These implement the operations of the same names in gr_backend_ops, except that polling passes
+ * each task that has ended to gr_device_end_slice(). `parts` comes from gr_mailboxes_parts(). */
 bool gr_mailboxes_submit(gr_mailboxes *mailboxes, gr_task *task, unsigned parts);
 void gr_mailboxes_flush(gr_mailboxes *mailboxes);
 void gr_mailboxes_poll(gr_mailboxes *mailboxes);
 int gr_mailboxes_prepare_to_sleep(gr_mailboxes *mailboxes);
 
-/* Looks for errors and hangs. */
+/* Checks the mailboxes that have requests waiting for errors and hangs. */
 void gr_mailboxes_check_health(gr_mailboxes *mailboxes);
 
 #endif

@@ -1,5 +1,7 @@
-/* Device memory comes from the stream-ordered allocator, because cudaFree() waits for every running
- * kernel. The driver's own functions are looked up at run time, so that the daemon can start on a
+/* Pins host memory, and allocates and imports the device memory of buffers.
+ *
+ * Device memory comes from the stream-ordered allocator, because cudaFree() waits for every running
+ * kernel. Functions of the driver API are looked up at run time, so that the daemon can start on a
  * host that has no driver. */
 #include "server/backend/cuda/memory.h"
 
@@ -39,7 +41,7 @@ static void find_driver(void)
     DRIVER_FUNCTIONS(FIND)
 }
 
-/* Every thread has its own current device. */
+/* Each thread has its own current device, so every call on a worker thread selects ours first. */
 static int select_device(const gr_backend *backend)
 {
     int number = ((const gr_device *)backend)->config.device;
@@ -104,7 +106,8 @@ static size_t mapped_size(uint64_t bytes)
     return (bytes + VMM_GRANULE - 1) / VMM_GRANULE * VMM_GRANULE;
 }
 
-/* The driver refuses to map more than the allocation has, so `size` cannot be overstated. */
+/* Maps an imported allocation for reading and writing. The driver refuses to map more than the
+ * allocation has, so a client cannot overstate `size`. */
 static CUresult map(CUmemGenericAllocationHandle handle, size_t size, int device,
                     CUdeviceptr *address)
 {
@@ -140,7 +143,7 @@ gpureduce_status gr_cuda_import_fd(gr_backend *backend, int fd, uint64_t bytes,
 
     CUdeviceptr address = 0;
     result = map(handle, mapped_size(bytes), device, &address);
-    driver.cuMemRelease(handle); /* the mapping keeps the memory */
+    driver.cuMemRelease(handle); /* the mapping keeps the allocation alive */
     if (result != CUDA_SUCCESS)
         return gr_fail(error, GPUREDUCE_INVALID,
                        "the descriptor does not map as %" PRIu64

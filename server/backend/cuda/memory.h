@@ -1,4 +1,4 @@
-/* The memory operations of gr_backend_ops. They run on worker threads. */
+/* The memory operations of gr_backend_ops, where each is described. They run on worker threads. */
 #ifndef GR_SERVER_BACKEND_CUDA_MEMORY_H
 #define GR_SERVER_BACKEND_CUDA_MEMORY_H
 

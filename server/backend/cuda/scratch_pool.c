@@ -1,3 +1,4 @@
+/* Lends, keeps and releases blocks of device scratch memory. See scratch_pool.h. */
 #include "server/backend/cuda/scratch_pool.h"
 
 #include <inttypes.h>
@@ -5,12 +6,15 @@
 #include <sys/param.h>
 
 enum {
+    /* Block sizes double from MIN_BLOCK to MAX_ROUNDING, and then rise in steps of that size. */
     MIN_BLOCK = 8 << 20,
     MAX_ROUNDING = 128 << 20,
+    /* A spare block is lent only if it is less than this many times the size that is wanted. */
     MAX_SLACK = 8,
     RESERVE_BLOCKS = 4,
     IDLE_US = 1000 * GR_SCRATCH_IDLE_MS,
-    /* Trimming may wait for running kernels. Less than this is what a steady load's peaks leave. */
+    /* Trimming may wait for running kernels, so a busy device is trimmed only to release this much.
+     * The peaks of a steady load leave less than this unused. */
     MIN_BUSY_TRIM_BYTES = 128 << 20,
 };
 
@@ -73,7 +77,7 @@ static void free_spares(gr_device_pool *pool)
         gr_device_block_free(pool, unlink_block(&pool->spare));
 }
 
-/* Gives freed memory back to the driver, which can hold up the loop. False if there was none. */
+/* Returns freed memory to the driver, which can stall the loop. Returns false if there was none. */
 static bool trim(gr_device_pool *pool)
 {
     if (!pool->untrimmed)
@@ -88,7 +92,7 @@ static bool trim(gr_device_pool *pool)
 gpureduce_status gr_device_block_new(gr_device_pool *pool, uint64_t bytes, gr_device_block **block,
                                      gr_error *error)
 {
-    /* Spare blocks go only if that can make room. */
+    /* Keep the spare blocks if the request would pass the limit even without them. */
     const gr_backend *backend = &pool->device->backend;
     uint64_t lent = backend->counters.scratch_bytes;
     for (const gr_device_block *spare = pool->spare; spare; spare = spare->next)
@@ -105,6 +109,7 @@ gpureduce_status gr_device_block_new(gr_device_pool *pool, uint64_t bytes, gr_de
     return error->status;
 }
 
+/* Returns the link to the smallest spare block of at least `bytes`, or the end of the list. */
 static gr_device_block **first_of_size(gr_device_pool *pool, uint64_t bytes)
 {
     gr_device_block **link = &pool->spare;
@@ -119,7 +124,7 @@ gpureduce_status gr_device_pool_take(gr_device_pool *pool, uint64_t bytes, gr_de
     *block = NULL;
     if (bytes == 0)
         return GPUREDUCE_OK;
-    /* Rounding up lets a new block serve the next job too. */
+    /* Rounding up lets a new block serve later jobs of a similar size too. */
     uint64_t rounded = MIN_BLOCK;
     while (rounded < bytes)
         rounded += rounded < MAX_ROUNDING ? rounded : MAX_ROUNDING;
@@ -131,8 +136,9 @@ gpureduce_status gr_device_pool_take(gr_device_pool *pool, uint64_t bytes, gr_de
     gr_error refusal;
     if (allocate(pool, rounded, block, &refusal) == GPUREDUCE_OK)
         return GPUREDUCE_OK;
-    /* A far larger block is never lent: small jobs would run one at a time, and keep it in use for
-     * good. The driver cuts the new one out of it. */
+    /* There is no room beside a spare block that is far too large. Lending it would make small jobs
+     * run one at a time, and would keep it from ever becoming idle. So it is freed, and the driver
+     * takes the new block from its memory. */
     if (*link) {
         gr_device_block_free(pool, unlink_block(link));
         if (allocate(pool, rounded, block, &refusal) == GPUREDUCE_OK)
@@ -160,7 +166,8 @@ static bool is_idle(const gr_device_block *spare, uint64_t now_us)
     return !spare->in_reserve && now_us - spare->used_us >= IDLE_US;
 }
 
-/* Gives back what is out of use, if that comes to `min_bytes`. */
+/* Releases the idle spare blocks, and the freed memory that has not been needed for as long,
+ * provided that together they come to `min_bytes`. */
 static void release_idle(gr_device_pool *pool, uint64_t now_us, uint64_t min_bytes)
 {
     const gr_backend *backend = &pool->device->backend;
@@ -203,7 +210,8 @@ cudaError_t gr_device_pool_init(gr_device_pool *pool, gr_device *device)
     struct cudaMemPoolProps properties = {
         .allocType = cudaMemAllocationTypePinned,
         .location = {cudaMemLocationTypeDevice, device->config.device}};
-    /* Unmapping can wait for running kernels, so the pool does it only when trimmed. */
+    /* Unmapping can wait for running kernels, so the driver must do it only when we trim the
+     * pool. */
     uint64_t never = UINT64_MAX;
     cudaError_t result = cudaStreamCreateWithFlags(&pool->stream, cudaStreamNonBlocking);
     if (result == cudaSuccess)

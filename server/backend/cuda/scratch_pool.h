@@ -1,7 +1,10 @@
-/* Scratch memory for tasks. Blocks are kept when their task ends, so warm traffic allocates
- * nothing. One that has not been used for a while goes back to the driver, unless it is one of a
- * stock of a few small ones. The stock goes only to make room, and fills up again from later tasks.
- */
+/* The device memory that tasks use as scratch. Which task may take some is decided in
+ * scratch_queue.h.
+ *
+ * A block is kept as a spare when its task ends, so steady traffic allocates nothing. A spare block
+ * that stays idle for GR_SCRATCH_IDLE_MS goes back to the driver, except for a reserve of a few
+ * small ones. The reserve is freed only to make room, and refills as later tasks give blocks
+ * back. */
 #ifndef GR_SERVER_BACKEND_CUDA_SCRATCH_POOL_H
 #define GR_SERVER_BACKEND_CUDA_SCRATCH_POOL_H
 
@@ -18,33 +21,37 @@ typedef struct gr_device_block {
 typedef struct gr_device_pool {
     gr_device *device;
     cudaMemPool_t handle;
-    cudaStream_t stream;    /* runs nothing, so waiting for it takes no time */
-    gr_device_block *spare; /* by rising size */
-    unsigned reserve_count; /* blocks in it, spare or not */
-    bool untrimmed;         /* freed memory has not gone back to the driver yet */
-    uint64_t peak_bytes; /* the most in blocks since the last trim, which the driver still holds */
-    uint64_t needed_us;  /* when the freed memory was last all in use */
+    cudaStream_t stream;    /* runs no kernels, so synchronising it takes no time */
+    gr_device_block *spare; /* blocks that no task holds, the smallest first */
+    unsigned reserve_count; /* blocks that belong to the reserve, whether spare or lent */
+
+    /* A block that is freed stays mapped in the driver's pool until that pool is trimmed. */
+    bool untrimmed;      /* a block has been freed since the last trim */
+    uint64_t peak_bytes; /* the most that blocks held since the last trim, all still mapped */
+    uint64_t needed_us;  /* when blocks last held `peak_bytes` */
 } gr_device_pool;
 
 cudaError_t gr_device_pool_init(gr_device_pool *pool, gr_device *device);
 void gr_device_pool_destroy(gr_device_pool *pool);
 
-/* A block of at least `bytes`, or NULL if that is 0. */
+/* Lends a block of at least `bytes`. If `bytes` is 0, `*block` is NULL. */
 gpureduce_status gr_device_pool_take(gr_device_pool *pool, uint64_t bytes, gr_device_block **block,
                                      gr_error *error);
-/* Takes NULL. */
+/* Keeps a lent block as a spare. `block` may be NULL. */
 void gr_device_pool_give_back(gr_device_pool *pool, gr_device_block *block);
 
-/* For a block that stays out for long: of just `bytes`, and not kept afterwards. */
+/* Allocates a block of exactly `bytes`, freeing the spare ones if that makes room. This suits a
+ * holder that keeps its block for a long time, and then frees it instead of giving it back. */
 gpureduce_status gr_device_block_new(gr_device_pool *pool, uint64_t bytes, gr_device_block **block,
                                      gr_error *error);
 void gr_device_block_free(gr_device_pool *pool, gr_device_block *block);
 
-/* Call now and then, however busy. Gives back what is out of use, if that is much. */
+/* Releases idle memory if there is enough of it to justify stalling the loop. Call it regularly,
+ * however busy the device is. */
 void gr_device_pool_trim(gr_device_pool *pool);
 
-/* Call when idle. Gives back all that is out of use. Returns the milliseconds until it has more to
- * give back, or -1. */
+/* Releases all idle memory. Call it only when no slice is running. Returns the milliseconds until
+ * more becomes idle, or -1 if none will. */
 int gr_device_pool_prepare_to_sleep(gr_device_pool *pool);
 
 #endif

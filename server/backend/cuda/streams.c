@@ -1,3 +1,4 @@
+/* Starts tasks, launches their slices on streams, and polls for the completions. See streams.h. */
 #include "server/backend/cuda/streams.h"
 
 #include "server/backend/cuda/chain_graphs.h"
@@ -10,41 +11,49 @@ enum {
     SHORT_STREAMS = 8,
     LONG_STREAMS = 4,
     STREAMS = SHORT_STREAMS + LONG_STREAMS,
-    MAX_LONG_TASKS = 64, /* long tasks that have begun; they take turns on the long lanes */
+    /* The most long tasks that may have started. Their slices take turns on the long streams. */
+    MAX_LONG_TASKS = 64,
     WORKSPACES = SHORT_STREAMS + MAX_LONG_TASKS,
-    /* A slice that has run for so long may be hung. */
+    /* A slice that has run for this long may be hung. */
     MAYBE_HUNG_US = 100000,
+    /* A failed or hung stream sends no wake-up, so a sleeping loop checks this often. */
     HEALTH_CHECK_MS = 20,
+    /* The loop stays awake for this long after it launches a short slice. A host function that woke
+     * it would take longer than the slice, and delay the stream's next launch by 25 us. */
+    SHORT_SPIN_US = 400,
 };
 
-/* A task is short if it takes under about 0.3 ms on an H100. */
+/* A task is short if its cost, in bytes moved, is at most this: about 0.3 ms on an H100. */
 #define MAX_SHORT_COST (UINT64_C(1) << 30)
-/* A slice gets a microsecond more, before it counts as hung, for this much work: a thousandth of
- * an H100's pace. */
+/* Before a slice counts as hung, it is allowed an extra microsecond for each this many bytes that
+ * it moves. That is a thousandth of an H100's speed. */
 enum { SLOWEST_COST_PER_US = 3000 };
 
-/* What a chain needs while it runs. */
+/* What a task holds from its first slice to its last. The task's `state` points to it. A task that
+ * replays its chain's own graph has none, because the graph has the same things built in. */
 typedef struct workspace {
     gr_chain_state *state;
     gr_completion *completion;
     gr_device_block *scratch;
     bool taken, is_long;
-    bool dirty; /* its last chain stopped early, and left its state set */
+    bool dirty; /* `state` may not be zero, because the previous task stopped early */
     gr_slicer slicer;
 } workspace;
 
+/* A CUDA stream. It runs one slice at a time, which the fields from `task` on describe. */
 typedef struct task_stream {
     cudaStream_t handle;
     gr_task *task;
     const gr_completion *completion;
-    uint64_t since_us, cost;
-    bool last, wake_queued;
-    gr_graph_templates templates; /* of a short lane */
+    uint64_t since_us, cost;      /* when the slice was launched, and how much work it is */
+    bool last;                    /* the slice is its task's last */
+    bool wake_queued;             /* a host function that wakes the loop follows the slice */
+    gr_graph_templates templates; /* only in a short stream */
 } task_stream;
 
 struct gr_streams {
     gr_device *device;
-    uint32_t busy; /* a bit for each lane */
+    uint32_t busy; /* a bit for each stream that is running a slice */
     unsigned long_tasks;
     gr_scratch_queue queue;
     gr_device_pool pool;
@@ -121,13 +130,16 @@ void gr_streams_graph_free(gr_streams *streams, gr_chain_graph *graph)
     gr_chain_graph_free(&streams->graphs, graph);
 }
 
+/* Returns false if the task has to wait for scratch memory. Otherwise the task has either `*block`,
+ * which is NULL if it needs none, or an error. */
 static bool take_scratch(gr_streams *streams, gr_task *task, bool is_long, gr_device_block **block)
 {
     const gr_backend *backend = &streams->device->backend;
     uint64_t bytes = task->demand.scratch_bytes;
     gr_error *error = &task->error;
     if (!bytes || bytes > MIN(backend->scratch_limit, backend->device_bytes)) {
-        gr_device_pool_take(&streams->pool, bytes, block, error); /* waiting would change nothing */
+        /* The task needs nothing, or more than there can ever be, so it has no reason to wait. */
+        gr_device_pool_take(&streams->pool, bytes, block, error);
         return true;
     }
     if (!gr_scratch_may_allocate(&streams->queue, &task->scratch, bytes, is_long))
@@ -138,6 +150,7 @@ static bool take_scratch(gr_streams *streams, gr_task *task, bool is_long, gr_de
         error->status = GPUREDUCE_OK;
         return false;
     }
+    /* No task holds scratch memory, so only the graphs of prepared chains can make room. */
     gr_chain_graphs_evict(&streams->graphs);
     error->status = gr_device_pool_take(&streams->pool, bytes, block, error);
     return true;
@@ -150,6 +163,7 @@ static task_stream *idle_stream(gr_streams *streams, bool is_long)
     return idle ? &streams->all[__builtin_ctz(idle)] : NULL;
 }
 
+/* Takes back all that a task has: its place in the scratch queue, its memory and its workspace. */
 static void release_task(gr_streams *streams, gr_task *task, bool stopped_early)
 {
     gr_scratch_release(&streams->queue, &task->scratch);
@@ -163,7 +177,7 @@ static void release_task(gr_streams *streams, gr_task *task, bool stopped_early)
     space->dirty |= stopped_early;
 }
 
-/* False if the task has to wait. Otherwise it has a run, or an error. */
+/* Returns false if the task has to wait. Otherwise it has either a workspace or an error. */
 static bool start_task(gr_streams *streams, gr_task *task)
 {
     uint64_t scratch_limit = streams->device->backend.scratch_limit;
@@ -176,8 +190,9 @@ static bool start_task(gr_streams *streams, gr_task *task)
     workspace *space = streams->workspaces;
     while (space < streams->workspaces + WORKSPACES && space->taken)
         space++;
-    bool behind_waiter =
-        !gr_scratch_is_next(&streams->queue, &task->scratch); /* for which the last run is kept */
+    /* The last workspace for long tasks is kept for the first task in the scratch queue. Otherwise
+     * that task, and all those behind it, could wait for the whole of another long task. */
+    bool behind_waiter = !gr_scratch_is_next(&streams->queue, &task->scratch);
     if (space == streams->workspaces + WORKSPACES || !idle_stream(streams, is_long) ||
         (is_long && streams->long_tasks + behind_waiter >= MAX_LONG_TASKS))
         return false;
@@ -199,7 +214,9 @@ static bool start_task(gr_streams *streams, gr_task *task)
     return true;
 }
 
-/* False if the task has to wait. Its capture's memory counts as held only while it runs. */
+/* Returns false if the task has to wait. A chain's graph has its scratch memory already, but cannot
+ * be evicted while it runs. It therefore takes its turn in the scratch queue, for 0 new bytes, and
+ * counts as a holder until it ends. */
 static bool start_replay(gr_streams *streams, gr_task *task)
 {
     if (!idle_stream(streams, false))
@@ -246,8 +263,9 @@ static void end_slice(gr_streams *streams, task_stream *stream, bool finished)
     gr_device_end_slice(streams->device, task, finished);
 }
 
-/* Only an error that the stream goes on reporting has ended the context. Otherwise the task fails
- * alone, once the launches before the refused one have let go of its memory. */
+/* Handles a launch that the driver refused. An error that the stream goes on reporting has
+ * destroyed the CUDA context, and fails the back end. Any other fails only this task, once its
+ * earlier launches have ended and so no longer use its memory. */
 static void launch_failed(gr_streams *streams, task_stream *stream, cudaError_t result)
 {
     gr_device_check(result, "launching the job", &stream->task->error);
@@ -345,7 +363,8 @@ void gr_streams_check_health(gr_streams *streams)
                                stream->cost / SLOWEST_COST_PER_US);
         maybe_hung |= gr_device_now_us() - stream->since_us > MAYBE_HUNG_US;
     }
-    /* Trimming may wait for the running slices, and the loop must stay free to report a hang. */
+    /* Trimming may wait for the running slices. Behind a hung one it would block the loop, which
+     * has to report the hang. */
     if (!maybe_hung)
         gr_device_pool_trim(&streams->pool);
 }
@@ -356,10 +375,8 @@ int gr_streams_prepare_to_sleep(gr_streams *streams)
     int due_ms = streams->busy ? HEALTH_CHECK_MS : gr_device_pool_prepare_to_sleep(&streams->pool);
     task_stream *stream = NULL;
     EACH_BUSY_STREAM (stream, streams) {
-        /* A host function delays the lane's next launch by 25 us, and a short slice ends sooner
-         * than that wakes the loop. */
         bool is_short = stream < streams->all + SHORT_STREAMS;
-        if (is_short && gr_device_now_us() - stream->since_us < 400)
+        if (is_short && gr_device_now_us() - stream->since_us < SHORT_SPIN_US)
             due_ms = 0;
         else if (!stream->wake_queued)
             stream->wake_queued =
