@@ -75,6 +75,9 @@ add_compile_definitions(_GNU_SOURCE GR_VERSION="${PROJECT_VERSION}")
 add_compile_options(
   "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wformat=2;-Wvla;-ffp-contract=off>"
   "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
+# A switch that leaves out an operation or a type must never build.
+add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Werror=switch>"
+                    "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-Werror=switch>")
 if(GPUREDUCE_WERROR)
   add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Werror>"
                       "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")

@@ -1,7 +1,7 @@
 # The vocabulary stands apart from the frames, so that kernels need no msgpack.
 add_library(gr_vocabulary STATIC
   base/error.c base/utf8.c
-  job/job.c job/operations.c)
+  job/check.c job/dtypes.c job/fields.c job/job.c job/operations.c job/shapes.c job/words.c)
 
 # msgpack-c's packer and parser are templates, so only its headers are needed.
 add_library(gr_frames STATIC

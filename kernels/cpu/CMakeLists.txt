@@ -1,9 +1,9 @@
+file(GLOB operations CONFIGURE_DEPENDS ops/*.c)
 add_library(gr_cpu_kernels STATIC
   compile.c
   core/operators.c core/row_reader.c core/rows.c core/run.c core/simd.c core/simd_loops.c
   group/groups.c group/keys.c group/radix_sort.c group/search.c
-  ops/copy.c ops/fold.c ops/gather.c ops/grouped.c ops/make_plan.c ops/offsets.c ops/outputs.c
-  ops/private_sums.c ops/reduce.c ops/scan.c ops/softmax.c ops/spans.c)
+  ${operations})
 target_link_libraries(gr_cpu_kernels PUBLIC gr_vocabulary m)
 
 # These let the compiler vectorise conditional expressions and `omp simd` loops. No result changes.

@@ -4,9 +4,6 @@
 
 #include "kernels/cpu/core/run.h"
 
-/* An estimate of the job's cost: roughly the number of elements that it reads and writes. */
-double gr_cpu_cost(const gpureduce_job *job);
-
 /* Compiles a job into `run`, and returns the bytes of scratch memory that it needs. The run may be
  * started only if `capacity` is at least that. The job must have passed gr_job_check() and
  * gr_job_place(), and must outlive the run. */

@@ -25,7 +25,7 @@ bool reads_x_out_of_order(const Job &job)
 
 Values staged_values(Builder &builder, const Job &job, gr_role role)
 {
-    const gpureduce_array *array = gr_job_array(&job, role);
+    const gpureduce_array *array = gr_role_array(&job, role, 0);
     Values staged = builder.scratch_values(array->dtype, gr_array_elements(array));
     copy(builder, staged, job.values(role), gr_array_elements(array));
     return staged;
@@ -35,57 +35,42 @@ Values staged_values(Builder &builder, const Job &job, gr_role role)
 // ask for unbounded work, and splits are read more than once, so a client must not reach those.
 void stage_inputs(Builder &builder, Job &job)
 {
-    uint32_t wanted = job.host_roles & (GR_BIT(GR_OUT) - 1);
+    uint32_t wanted = job.host_roles & GR_INPUT_ROLES;
     if (!reads_x_out_of_order(job))
         wanted &= ~GR_BIT(GR_X);
-    wanted |= job.foreign_roles & GR_BIT(GR_OFFSETS);
-    if (job.operation == GPUREDUCE_OFFSETS)
-        wanted |= (job.host_roles | job.foreign_roles) & GR_BIT(GR_X);
+    wanted |= job.client_writable_roles & GR_BIT(GR_OFFSETS);
+    if (gr_job_takes(&job, GR_ALIGN))
+        wanted |= (job.host_roles | job.client_writable_roles) & GR_BIT(GR_X);
 
-    GR_EACH_ROLE (role, wanted) {
-        gpureduce_array *array = gr_job_array(&job, int(role));
+    for (; wanted; wanted &= wanted - 1) {
+        auto role = gr_role(__builtin_ctz(wanted));
+        gpureduce_array *array = gr_role_array(&job, role, 0);
         if (gr_array_bytes(array) > kMaxStagedBytes && role != GR_OFFSETS)
             continue;
-        array->data = staged_values(builder, job, gr_role(role)).data;
+        array->data = staged_values(builder, job, role).data;
         job.host_roles &= ~GR_BIT(role);
-        job.foreign_roles &= ~GR_BIT(role);
+        job.client_writable_roles &= ~GR_BIT(role);
     }
 }
 
 void compile(Builder &builder, const Job &job)
 {
     switch (job.operation) {
-    case GPUREDUCE_REDUCE:
-        return compile_reduce(builder, job);
-    case GPUREDUCE_SCATTER:
-        return compile_scatter(builder, job);
-    case GPUREDUCE_SEGMENT:
-        return compile_segment(builder, job);
-    case GPUREDUCE_GATHER:
-        return compile_gather(builder, job);
-    case GPUREDUCE_SOFTMAX:
-        return compile_softmax(builder, job);
-    case GPUREDUCE_SCAN:
-        return compile_scan(builder, job);
-    case GPUREDUCE_OFFSETS:
-        return compile_offsets(builder, job);
-    case GPUREDUCE_HISTOGRAM:
-    case GPUREDUCE_BINCOUNT:
-        return compile_counting(builder, job);
-    case GPUREDUCE_COPY:
-        return compile_copy(builder, job);
-    case GPUREDUCE_MAKE_PLAN:
-        return compile_plan(builder, job);
+#define GR_OPERATION(NAME, name, ...)                                                              \
+    case GPUREDUCE_##NAME:                                                                         \
+        return compile_##name(builder, job);
+#include "proto/job/operations.def"
+#undef GR_OPERATION
     }
 }
 
 // False if the job is too large.
-bool build(const gpureduce_job &job, const gr_cuda_setting &setting, bool minimise_scratch,
+bool build(const gr_job &job, const gr_cuda_setting &setting, bool minimise_scratch,
            gr_cuda_program &program)
 {
     Builder builder(setting, program);
-    Job placed{job, setting.host_roles, setting.foreign_roles, minimise_scratch};
-    if (setting.host_roles | setting.foreign_roles)
+    Job placed(job, minimise_scratch);
+    if (placed.host_roles | placed.client_writable_roles)
         stage_inputs(builder, placed);
     compile(builder, placed);
     return builder.fits();
@@ -125,7 +110,7 @@ unsigned abilities()
 
 Values snapshot(Builder &builder, const Job &job, gr_role role)
 {
-    bool reachable = (job.host_roles | job.foreign_roles) & GR_BIT(role);
+    bool reachable = (job.host_roles | job.client_writable_roles) & GR_BIT(role);
     return reachable ? staged_values(builder, job, role) : job.values(role);
 }
 
@@ -140,7 +125,7 @@ bool gr_cuda_portable(void)
     return portable;
 }
 
-gpureduce_status gr_cuda_compile(const gpureduce_job *job, const gr_cuda_setting *setting,
+gpureduce_status gr_cuda_compile(const gr_job *job, const gr_cuda_setting *setting,
                                  gr_cuda_program *program, gr_error *error)
 {
     bool fits = gr::build(*job, *setting, false, *program);
@@ -148,7 +133,7 @@ gpureduce_status gr_cuda_compile(const gpureduce_job *job, const gr_cuda_setting
         fits = gr::build(*job, *setting, true, *program);
     if (!fits)
         return gr_fail(error, GPUREDUCE_UNSUPPORTED, "this %s is too large for one GPU",
-                       gr_operation(job->operation)->name);
+                       gr_operation(job->fields.operation)->name);
     return GPUREDUCE_OK;
 }
 

@@ -1,5 +1,6 @@
 /* The public face of libgpureduce_cuda: check, compile, launch. */
 #include "kernels/cuda/core/program.h"
+#include "proto/job/check.h"
 
 #include <gpureduce/cuda.h>
 
@@ -7,15 +8,15 @@
 
 static _Thread_local gr_error last_error;
 
-static gpureduce_status import_job(gpureduce_job *ours, const gpureduce_job *theirs)
+static gpureduce_status import_job(gr_job *ours, const gpureduce_job *theirs)
 {
     gpureduce_status status = gr_job_import(ours, theirs, &last_error);
-    return status == GPUREDUCE_OK ? gr_job_check(ours, &last_error) : status;
+    return status == GPUREDUCE_OK ? gr_job_check(&ours->fields, &last_error) : status;
 }
 
 gpureduce_status gpureduce_cuda_scratch_size(const gpureduce_job *job, uint64_t *bytes)
 {
-    gpureduce_job checked;
+    gr_job checked;
     gr_cuda_program program;
     if (!bytes)
         return gr_fail(&last_error, GPUREDUCE_INVALID, "bytes is NULL");
@@ -33,20 +34,20 @@ uint64_t gpureduce_cuda_plan_size(uint64_t entries, uint64_t groups)
         &(gpureduce_array){.dtype = GPUREDUCE_PLAN, .rows = entries, .cols = groups});
 }
 
-static gpureduce_status place_job(gpureduce_job *job)
+static gpureduce_status place_job(gr_job *job)
 {
-    GR_EACH_ROLE (role, gr_job_roles(job))
-        if (gr_job_array(job, (int)role)->buffer)
+    GR_EACH_OPERAND (operand, job)
+        if (gr_operand_array(job, operand)->buffer)
             return gr_fail(&last_error, GPUREDUCE_INVALID,
                            "%s lies in a daemon's buffer, but this library takes device pointers",
-                           gr_word(&gr_role_words, (int)role));
+                           gr_operand_name(operand));
     return gr_job_place(job, &last_error);
 }
 
 gpureduce_status gpureduce_cuda_run(const gpureduce_job *job, void *scratch, uint64_t scratch_bytes,
                                     gpureduce_fault *fault, struct CUstream_st *stream)
 {
-    gpureduce_job checked;
+    gr_job checked;
     gr_cuda_program program;
     gr_cuda_setting setting = {.scratch = scratch, .fault = fault};
     if (!fault || (uintptr_t)fault % _Alignof(gpureduce_fault))

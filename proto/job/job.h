@@ -1,86 +1,91 @@
-/* A job's shape rules. Kernels may assume all that these functions check, and nothing about the
- * data. */
+/* A job as the library, the daemon and the back ends hold it: the caller's fields, and a list of
+ * operands.
+ *
+ * Whatever translates handles, checks rights, orders jobs or copies inputs walks that list, and
+ * needs to know neither the operation nor how many arrays it has.
+ */
 #ifndef GR_PROTO_JOB_JOB_H
 #define GR_PROTO_JOB_JOB_H
 
 #include "proto/base/error.h"
-#include "proto/job/operations.h"
+#include "proto/job/shapes.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-/* No array has more rows, columns or elements, so byte counts and their sums cannot overflow. */
-#define GR_MAX_ELEMENTS (UINT64_C(1) << 40)
+typedef enum gr_access { GR_READ = 1, GR_WRITE = 2, GR_READ_WRITE = GR_READ | GR_WRITE } gr_access;
 
-/* As with strchr(), the result is as constant as the job. */
-static inline gpureduce_array *gr_job_array(const gpureduce_job *job, int role)
-{
-    size_t at = role < GR_OUTPUT_0 ? offsetof(gpureduce_job, x) + (size_t)role * sizeof job->x
-                                   : offsetof(gpureduce_job, outputs) +
-                                         (size_t)(role - GR_OUTPUT_0) * sizeof *job->outputs;
-    return (gpureduce_array *)((const char *)job + at);
-}
+/* Where an operand's memory lies. A client can change all but the first kind during the job. */
+typedef enum gr_location {
+    GR_ON_DEVICE,         /* device memory that only jobs write */
+    GR_ON_HOST,           /* pinned host memory */
+    GR_ON_DEVICE_IMPORTED /* device memory that a client exported, and so can write */
+} gr_location;
 
-/* Loops `role` over the set bits of `roles`.
- * NOLINTBEGIN(bugprone-macro-parentheses): `role` is declared here. */
-#define GR_EACH_ROLE(role, roles)                                                                  \
-    for (unsigned role##_left = (roles), role = 0;                                                 \
-         role##_left && ((role) = (unsigned)__builtin_ctz(role##_left), true);                     \
-         role##_left &= role##_left - 1)
+/* One array of a job. It holds no pointer, so that a job can be copied. */
+typedef struct gr_operand {
+    gr_role role : 8;
+    unsigned number : 16; /* among the arrays of its role, from 0 */
+    gr_access access : 4;
+    gr_location location : 4; /* GR_ON_DEVICE, until whoever resolves the memory says otherwise */
+} gr_operand;
+
+/* The arrays that a job has, in the order of their roles. */
+typedef struct gr_operands {
+    size_t count;
+    gr_operand at[GR_MAX_OPERANDS];
+} gr_operands;
+
+typedef struct gr_job {
+    gpureduce_job fields;
+    gr_operands operands;
+} gr_job;
+
+/* Loops the pointer `operand` over a gr_job's operands. It is as constant as the job.
+ * NOLINTBEGIN(bugprone-macro-parentheses): `operand` is declared here. */
+#define GR_EACH_OPERAND(operand, job)                                                              \
+    for (__typeof__(&(job)->operands.at[0]) operand = (job)->operands.at;                          \
+         operand < (job)->operands.at + (job)->operands.count; operand++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* Bits by gr_role: the arrays that the job writes if it has them. */
-static inline uint32_t gr_job_writable(const gpureduce_job *job)
+/* As with strchr(), the result is as constant as the job. */
+static inline gpureduce_array *gr_operand_array(const gr_job *job, const gr_operand *operand)
 {
-    return GR_OUTPUT_ROLES | (job->flags & GPUREDUCE_RESET ? GR_BIT(GR_X) : 0);
+    return gr_role_array(&job->fields, operand->role, operand->number);
 }
 
-/* Bits by gr_role: the arrays that the job has, and those of them that it writes. */
-uint32_t gr_job_roles(const gpureduce_job *job);
-uint32_t gr_job_written(const gpureduce_job *job);
-
-static inline uint64_t gr_array_elements(const gpureduce_array *array)
+static inline const char *gr_operand_name(const gr_operand *operand)
 {
-    return array->rows * array->cols;
+    return gr_roles[operand->role].names[operand->number];
 }
 
-/* A plan has a word for each entry and each group boundary. A back end lays them out as it likes.
- */
-static inline uint64_t gr_array_bytes(const gpureduce_array *array)
+static inline bool gr_operand_is_written(const gr_operand *operand)
 {
-    if (array->dtype == GPUREDUCE_PLAN)
-        return 8 * (array->rows + array->cols + 1);
-    return gr_array_elements(array) * gr_dtype_size(array->dtype);
+    return (operand->access & GR_WRITE) != 0;
 }
 
-/* Checks that the type exists and the shape is within GR_MAX_ELEMENTS. */
-gpureduce_status gr_array_check(const gpureduce_array *array, const char *name, gr_error *error);
+/* Lists the arrays that are present in `fields`, which need not have been checked. The rest of the
+ * list is zeroed, so that equal jobs are equal byte for byte. */
+void gr_operands_list(gr_operands *operands, const gpureduce_job *fields);
 
-/* How many entries a grouped job has: rows of x, or of `gather` if it has one. For `scan`, the
- * length of the axis that it runs along. */
-uint64_t gr_job_entries(const gpureduce_job *job);
+/* Makes a job of a copy of `fields`. */
+void gr_job_init(gr_job *job, const gpureduce_job *fields);
 
-/* How many groups the job's `index`, `offsets` or `lengths` divides the entries into. */
-uint64_t gr_job_groups(const gpureduce_job *job);
+/* The same for a struct from a caller of a public function, which may be older or newer. */
+gpureduce_status gr_job_import(gr_job *ours, const gpureduce_job *theirs, gr_error *error);
 
-/* Copies a caller's struct that opens with its own `size`, whether older or newer than ours.
- * Fields that we do not know must be zero. */
-gpureduce_status gr_struct_import(void *ours, size_t our_size, const void *theirs,
-                                  size_t least_size, const char *name, gr_error *error);
-gpureduce_status gr_job_import(gpureduce_job *ours, const gpureduce_job *theirs, gr_error *error);
+/* Copies any caller's struct that opens with its own `size`. Fields that the caller's version lacks
+ * become zero, and fields that ours lacks must be zero. */
+gpureduce_status gr_struct_import(void *ours, size_t our_size, const void *theirs, size_t min_size,
+                                  const char *name, gr_error *error);
 
-/* Checks the inputs, and sets the type and shape that they give to `out`. `groups` is the number
- * of output rows where the inputs leave that open. */
-gpureduce_status gr_job_output(const gpureduce_job *job, uint64_t groups, gpureduce_array *out,
-                               gr_error *error);
+/* Bits by gr_role: the roles that have an operand in that kind of memory. */
+uint32_t gr_job_roles_in(const gr_job *job, gr_location location);
 
-/* Checks everything but where the arrays lie. */
-gpureduce_status gr_job_check(const gpureduce_job *job, gr_error *error);
-
-/* For a checked job whose arrays are plain addresses: adds each `offset` to its `data`, then
- * checks that arrays are aligned and that nothing overlaps an output. */
-gpureduce_status gr_job_place(gpureduce_job *job, gr_error *error);
+/* For a checked job whose arrays are plain addresses: adds each `offset` to its `data`, then checks
+ * that the arrays are aligned and that nothing overlaps an output. */
+gpureduce_status gr_job_place(gr_job *job, gr_error *error);
 
 #ifdef __cplusplus
 }

@@ -1,100 +1,95 @@
-/* The names of things, and the one table of operations that validation, the wire format and the
- * command line's help all read. */
+/* What the table of operations, operations.def, says about each operation. Outside its own kernels,
+ * code asks for an operation's fields and traits, and never for its number. */
 #ifndef GR_PROTO_JOB_OPERATIONS_H
 #define GR_PROTO_JOB_OPERATIONS_H
 
-#include <gpureduce/types.h>
-
-#include <stdbool.h>
+#include "proto/job/dtypes.h"
+#include "proto/job/fields.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-/* The part that an array plays in a job. */
-typedef enum gr_role {
-    GR_X,
-    GR_INDEX,
-    GR_GATHER,
-    GR_WEIGHTS,
-    GR_OFFSETS,
-    GR_LENGTHS,
-    GR_OUT,
-    GR_POSITIONS,
-    GR_OUTPUT_0,
-    GR_ROLE_COUNT = GR_OUTPUT_0 + GPUREDUCE_MAX_OUTPUTS
-} gr_role;
+/* Operations are numbered from 1 without gaps, so this is one more than there are. */
+enum {
+    GR_NO_OPERATION,
+#define GR_OPERATION(NAME, ...) GR_ROW_OF_##NAME,
+#include "proto/job/operations.def"
+#undef GR_OPERATION
+    GR_OPERATION_LIMIT
+};
 
-/* A job's scalar fields, besides its operator and flags. */
-typedef enum gr_parameter {
-    GR_PER,
-    GR_DDOF,
-    GR_GROUPS,
-    GR_FILL,
-    GR_RANGE,
-    GR_ALIGN,
-    GR_PARAMETER_COUNT
-} gr_parameter;
-
-#define GR_BIT(n) (1U << (n))
-#define GR_OUTPUT_ROLES (GR_BIT(GR_ROLE_COUNT) - GR_BIT(GR_OUT))
+/* How an operation reads its arrays, where their roles alone do not say. */
+typedef enum gr_trait {
+    /* Each row of x, or each row that `gather` picks, is an entry with one group and one weight. */
+    GR_ROWS_ARE_ENTRIES = 1 << 0,
+    /* `index` picks rows of x, as `gather` does in other operations. */
+    GR_INDEX_PICKS_ROWS = 1 << 1,
+    /* Each element of x is a sample with a weight of its own, and the result has a row a bin. */
+    GR_COUNTS_SAMPLES = 1 << 2,
+    /* The axis that `per` chooses is folded away. The result may stand as a row or as a column. */
+    GR_FOLDS_AXIS = 1 << 3,
+    /* The entries lie along the axis that `per` chooses, and the result keeps that axis. */
+    GR_RUNS_ALONG_AXIS = 1 << 4,
+    /* x is a vector of whole numbers that are checked, such as sizes or bin numbers. */
+    GR_X_IS_INTEGERS = 1 << 5,
+    /* One of the `grouping` roles must be present. */
+    GR_NEEDS_GROUPING = 1 << 6,
+    /* `index` may be a plan. */
+    GR_TAKES_PLAN = 1 << 7,
+    /* The result is a plan. Kernels trust a plan, so the daemon keeps it from its clients' reach.
+     */
+    GR_MAKES_PLAN = 1 << 8,
+    /* The command line has no command of this name. */
+    GR_HAS_NO_COMMAND = 1 << 9
+} gr_trait;
 
 typedef struct gr_operation_info {
     const char *name;
     const char *summary;
-    uint32_t operators;  /* bits by gpureduce_operator; 0 if it takes none */
+    uint32_t traits;     /* bits of gr_trait */
+    uint32_t operators;  /* bits by gpureduce_operator, or 0 if it takes none */
     uint32_t required;   /* bits by gr_role */
     uint32_t optional;   /* bits by gr_role */
-    uint32_t grouping;   /* bits by gr_role: at most one of these */
-    bool needs_grouping; /* and at least one */
+    uint32_t grouping;   /* bits by gr_role, of which a job may have at most one */
     uint32_t parameters; /* bits by gr_parameter */
-    uint32_t flags;
+    uint32_t flags;      /* besides GPUREDUCE_DETERMINISTIC, which every operation takes */
 } gr_operation_info;
+
+extern const gr_words gr_operation_words;
 
 /* NULL for a number that names no operation. */
 const gr_operation_info *gr_operation(int operation);
 
-/* Names by number. A number that means nothing has a NULL name. */
-typedef struct gr_words {
-    const char *const *names;
-    int count;
-} gr_words;
-
-extern const gr_words gr_status_words, gr_dtype_words, gr_operator_words, gr_per_words,
-    gr_role_words, gr_parameter_words, gr_flag_words; /* flags go by bit number */
-
-/* The name of `number`, or NULL. */
-const char *gr_word(const gr_words *words, int number);
-
-static inline const char *gr_dtype_word(gpureduce_dtype dtype)
+/* Every flag that the operation takes. */
+static inline uint32_t gr_operation_flags(const gr_operation_info *info)
 {
-    return gr_word(&gr_dtype_words, (int)dtype);
+    return info->flags | GPUREDUCE_DETERMINISTIC;
 }
 
-static inline const char *gr_role_word(unsigned role)
+/* These ask about the operation of a job, which must exist. The first is true if it has any of the
+ * `traits`. */
+static inline bool gr_job_is(const gpureduce_job *job, uint32_t traits)
 {
-    return gr_word(&gr_role_words, (int)role);
+    return (gr_operation((int)job->operation)->traits & traits) != 0;
 }
 
-/* The number with this name, which need not end in NUL, or -1. */
-int gr_word_find(const gr_words *words, const char *name, size_t length);
-int gr_operation_find(const char *name, size_t length);
-
-/* The size of an element, and so its alignment. A plan is made of 8-byte words. */
-static inline unsigned gr_dtype_size(gpureduce_dtype dtype)
+static inline bool gr_job_takes(const gpureduce_job *job, gr_parameter parameter)
 {
-    if (dtype == GPUREDUCE_F16 || dtype == GPUREDUCE_BF16)
-        return 2;
-    return dtype == GPUREDUCE_F32 || dtype == GPUREDUCE_I32 ? 4 : 8;
+    return (gr_operation((int)job->operation)->parameters & GR_BIT(parameter)) != 0;
 }
 
-static inline bool gr_dtype_is_integer(gpureduce_dtype dtype)
+/* Whether the role holds values of any type, rather than whole numbers that are checked. */
+static inline bool gr_job_holds_values(const gpureduce_job *job, gr_role role)
 {
-    return dtype == GPUREDUCE_I32 || dtype == GPUREDUCE_I64;
+    return role == GR_WEIGHTS || (role == GR_X && !gr_job_is(job, GR_X_IS_INTEGERS));
 }
 
-/* The type that `op` gives for values of `dtype`. */
-gpureduce_dtype gr_result_dtype(gpureduce_operator op, gpureduce_dtype dtype);
+/* The role that picks rows of x, if the job has it. */
+static inline gr_role gr_job_picking_role(const gpureduce_job *job)
+{
+    return gr_job_is(job, GR_INDEX_PICKS_ROWS) ? GR_INDEX : GR_GATHER;
+}
 
 #ifdef __cplusplus
 }

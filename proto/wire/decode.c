@@ -149,14 +149,13 @@ static bool get_flag(reader *from, const gr_field *field, uint32_t *flags)
     return token;
 }
 
-/* `words` is NULL for an operation. In a reply, a word that we do not know reads as 0. */
+/* In a reply, a word that we do not know reads as 0. */
 static bool get_word(reader *from, const char *name, const gr_words *words, void *member)
 {
     const gr_token *text = take(from, name, GR_TOKEN_TEXT, "a word");
     if (!text)
         return false;
-    int number = words ? gr_word_find(words, text->bytes, text->count)
-                       : gr_operation_find(text->bytes, text->count);
+    int number = gr_word_find(words, text->bytes, text->count);
     if (number >= 0)
         memcpy(member, &number, sizeof number);
     return number >= 0 || !from->strict ||
@@ -312,7 +311,6 @@ static bool get_value(reader *from, const gr_field *field, void *member)
     case GR_KIND_FLAG:
         return get_flag(from, field, member);
     case GR_KIND_WORD:
-    case GR_KIND_OPERATION:
         return get_word(from, name, field->words, member);
     case GR_KIND_WORD_SET:
         return get_word_set(from, field, member);

@@ -145,7 +145,6 @@ static bool is_set(const gr_field *field, const char *member)
         return u32_at(member) & field->bit;
     case GR_KIND_U32:
     case GR_KIND_WORD:
-    case GR_KIND_OPERATION:
     case GR_KIND_WORD_SET:
     case GR_KIND_STRUCT: /* which opens with its code */
         return u32_at(member);
@@ -197,11 +196,6 @@ static void put_value(writer *to, const gr_field *field, const void *member)
     case GR_KIND_WORD:
         put_word(to, gr_word(field->words, (int)u32_at(member)), u32_at(member));
         break;
-    case GR_KIND_OPERATION: {
-        const gr_operation_info *info = gr_operation((int)u32_at(member));
-        put_word(to, info ? info->name : NULL, u32_at(member));
-        break;
-    }
     case GR_KIND_WORD_SET:
         put_word_set(to, field->words, u32_at(member));
         break;

@@ -60,8 +60,9 @@ static const gr_schema output = {output_fields, ALL(output_fields), 1, sizeof(OW
 #undef OWNER
 
 #define OWNER gpureduce_job
+#define JOB_FLAG(NAME, word) FLAG(word, GPUREDUCE_##NAME),
 static const gr_field job_fields[] = {
-    FIELD(OPERATION, operation),
+    WORD(operation, gr_operation_words),
     FIELD(ARRAY, x),
     FIELD(ARRAY, out),
     WORD(op, gr_operator_words),
@@ -78,13 +79,10 @@ static const gr_field job_fields[] = {
     FIELD(REAL, fill),
     NAMED("range", RANGE, lo, .bit = 0),
     FIELD(U64, align),
-    FLAG("deterministic", GPUREDUCE_DETERMINISTIC),
-    FLAG("accumulate", GPUREDUCE_ACCUMULATE),
-    FLAG("skip_invalid", GPUREDUCE_SKIP_INVALID),
-    FLAG("exclusive", GPUREDUCE_EXCLUSIVE),
-    FLAG("reverse", GPUREDUCE_REVERSE),
-    FLAG("reset", GPUREDUCE_RESET),
-};
+    GR_FLAGS(JOB_FLAG)};
+/* Besides these, a job has its operation and its operator. */
+_Static_assert(COUNT(job_fields) == 2 + GR_ROLE_COUNT + GR_PARAMETER_COUNT + GR_FLAG_COUNT,
+               "every role and parameter of a job needs a field on the wire");
 #undef OWNER
 
 /* Each table's positions have names, and each name has a mask of the same name with _BIT. */

@@ -9,23 +9,22 @@ enum { GR_FRAME_REQUEST = 0, GR_FRAME_REPLY = 1 };
 
 typedef enum gr_kind {
     /* in C                                   on the wire */
-    GR_KIND_U32,       /* uint32_t            integer */
-    GR_KIND_U64,       /* uint64_t            integer */
-    GR_KIND_I64,       /* int64_t             integer */
-    GR_KIND_REAL,      /* double              number */
-    GR_KIND_RANGE,     /* two doubles         [lo, hi] */
-    GR_KIND_FLAG,      /* `bit` of a uint32_t boolean */
-    GR_KIND_WORD,      /* an enumeration      one of `words` */
-    GR_KIND_OPERATION, /* an enumeration      an operation's name */
-    GR_KIND_WORD_SET,  /* uint32_t            a list of `words`, by bit */
-    GR_KIND_TEXT,      /* const char *        str */
-    GR_KIND_BYTES,     /* gr_bytes            bin */
-    GR_KIND_ARRAY,     /* gpureduce_array     [buffer, offset, dtype, rows, cols] */
-    GR_KIND_STRUCT,    /* a struct            a map, by `schema` */
-    GR_KIND_LIST,      /* pointer, size_t     a list of at most `most` such maps */
-    GR_KIND_OUTPUTS,   /* a job's `outputs`   the same */
-    GR_KIND_LABELS,    /* gr_stat's `labels`  a map of text to text */
-    GR_KIND_LIMITS     /* gr_limit *, size_t  a map of text to integer */
+    GR_KIND_U32,      /* uint32_t            integer */
+    GR_KIND_U64,      /* uint64_t            integer */
+    GR_KIND_I64,      /* int64_t             integer */
+    GR_KIND_REAL,     /* double              number */
+    GR_KIND_RANGE,    /* two doubles         [lo, hi] */
+    GR_KIND_FLAG,     /* `bit` of a uint32_t boolean */
+    GR_KIND_WORD,     /* an enumeration      one of `words` */
+    GR_KIND_WORD_SET, /* uint32_t            a list of `words`, by bit */
+    GR_KIND_TEXT,     /* const char *        str */
+    GR_KIND_BYTES,    /* gr_bytes            bin */
+    GR_KIND_ARRAY,    /* gpureduce_array     [buffer, offset, dtype, rows, cols] */
+    GR_KIND_STRUCT,   /* a struct            a map, by `schema` */
+    GR_KIND_LIST,     /* pointer, size_t     a list of at most `most` such maps */
+    GR_KIND_OUTPUTS,  /* a job's `outputs`   the same */
+    GR_KIND_LABELS,   /* gr_stat's `labels`  a map of text to text */
+    GR_KIND_LIMITS    /* gr_limit *, size_t  a map of text to integer */
 } gr_kind;
 
 typedef struct gr_schema gr_schema;

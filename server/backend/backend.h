@@ -16,13 +16,6 @@
  * while it pins one. An array may span pieces. */
 enum { GR_PIN_PIECE = 4 << 20 };
 
-/* A job that passed gr_job_check() and gr_job_place(). */
-typedef struct gr_step {
-    gpureduce_job job;
-    uint32_t host_roles;    /* bits by gr_role: arrays in pinned host memory */
-    uint32_t foreign_roles; /* bits by gr_role: arrays in device memory that a client can write */
-} gr_step;
-
 /* What a back end keeps of a prepared chain. */
 typedef struct gr_chain_graph gr_chain_graph;
 enum { GR_MAX_CHAIN_GRAPHS = 512 };
@@ -47,7 +40,7 @@ static inline void gr_demand_add(gr_demand *demand, size_t step, double cost,
 /* A chain of steps. One that fails stops those after it. */
 typedef struct gr_task {
     /* Set by the scheduler, and left alone until the task is finished or abandoned. */
-    const gr_step *steps;
+    const gr_job *steps;
     size_t step_count;
     gr_chain_graph *graph; /* from capture() of the same steps, or NULL; one task's at a time */
 
@@ -71,7 +64,7 @@ typedef struct gr_task {
 
 /* Makes a task ready for its first submit(), as zeroing it and setting its steps would. This is on
  * every request's path, so it leaves out the error's message, which is most of the struct. */
-static inline void gr_task_init(gr_task *task, const gr_step *steps, size_t step_count)
+static inline void gr_task_init(gr_task *task, const gr_job *steps, size_t step_count)
 {
     task->steps = steps;
     task->step_count = step_count;
@@ -144,7 +137,7 @@ typedef struct gr_backend_ops {
 
     /* May give NULL where the steps gain nothing from it, and is then not asked again. Both may be
      * NULL, too. */
-    gpureduce_status (*graph_new)(gr_backend *backend, const gr_step *steps, size_t count,
+    gpureduce_status (*graph_new)(gr_backend *backend, const gr_job *steps, size_t count,
                                   gr_chain_graph **graph, gr_error *error);
     void (*graph_free)(gr_backend *backend, gr_chain_graph *graph);
 

@@ -15,8 +15,8 @@ typedef struct gr_pending {
     gr_prepared *prepared; /* that it runs; otherwise it has a chain of its own */
     gr_chain chain;
     gr_queued_task queued;
-    gr_step step;
-    gr_claim claims[GR_ROLE_COUNT];
+    gr_job step;
+    gr_claim claims[GR_MAX_OPERANDS];
 } gr_pending;
 
 static gr_pending *pending_new(const gr_reply_to *reply_to, gr_error *error)
@@ -110,7 +110,7 @@ void gr_pending_task_ended(gr_queued_task *queued)
     gr_server *server = connection->server;
     const gr_task *task = &queued->task;
     gr_operation_counters *counters =
-        &server->counters.operations[pending->prepared ? GR_CHAIN : pending->step.job.operation];
+        &server->counters.operations[pending->prepared ? GR_CHAIN : pending->step.fields.operation];
     gr_histogram_add(&counters->nanoseconds, server->now - pending->arrived_at);
     connection->jobs++;
     if (task->error.status) {
@@ -216,7 +216,7 @@ gpureduce_status gr_pending_start_plan(const gr_reply_to *reply_to, const gr_req
         return error->status;
     gpureduce_status status = gr_chain_plan(&pending->chain, &view, request, error);
     if (status == GPUREDUCE_OK) {
-        const gpureduce_array *plan = &pending->step.job.out;
+        const gpureduce_array *plan = &pending->step.fields.out;
         gr_buffer_source source = {.kind = GR_BUFFER_PLAN,
                                    .bytes = gr_array_bytes(plan),
                                    .fd = -1,

@@ -25,7 +25,7 @@ static inline void gr_histogram_add(gr_histogram *histogram, uint64_t value)
 uint64_t gr_histogram_quantile(const gr_histogram *histogram, double share);
 
 /* Operations are counted by their number, and runs of prepared chains under this one. */
-enum { GR_CHAIN = 0, GR_OPERATION_ROOM = 16, GR_STATUS_ROOM = 32 };
+enum { GR_CHAIN = GR_NO_OPERATION };
 
 typedef struct gr_operation_counters {
     uint64_t errors;
@@ -35,9 +35,9 @@ typedef struct gr_operation_counters {
 typedef struct gr_counters {
     uint64_t started_at;
     uint64_t accepted, dropped;
-    uint64_t errors[GR_STATUS_ROOM];
+    uint64_t errors[GR_STATUS_COUNT];
     gr_histogram batch_sizes;
-    gr_operation_counters operations[GR_OPERATION_ROOM];
+    gr_operation_counters operations[GR_OPERATION_LIMIT];
 } gr_counters;
 
 enum { GR_SAMPLE_NAME_MAX = 64, GR_DIGITS_MAX = 24 };

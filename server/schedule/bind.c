@@ -1,5 +1,7 @@
 #include "server/schedule/bind.h"
 
+#include "proto/job/check.h"
+
 #include <inttypes.h>
 
 static bool within(const gpureduce_array *array, uint64_t bytes)
@@ -18,21 +20,22 @@ static gpureduce_status check_named(const gr_handle *handle, const gpureduce_arr
     if (claim->writes && name->uid != uid && !(name->access & GPUREDUCE_OTHERS_WRITE))
         return gr_fail(error, GPUREDUCE_DENIED,
                        "the job writes %s, but \"%.120s\" is open to others for reading only",
-                       gr_role_word(claim->role), name->text);
+                       gr_operand_name(&claim->operand), name->text);
     bool replaced = now->dtype != then->dtype || now->rows != then->rows || now->cols != then->cols;
     if (!replaced && array->dtype == now->dtype && within(array, name->bytes))
         return GPUREDUCE_OK;
     return gr_fail(error, replaced ? GPUREDUCE_STALE : GPUREDUCE_INVALID,
                    "%s is %" PRIu64 " x %" PRIu64 " %s from byte %" PRIu64
                    ", but \"%.80s\" %s %" PRIu64 " x %" PRIu64 " %s",
-                   gr_role_word(claim->role), array->rows, array->cols, gr_dtype_word(array->dtype),
-                   array->offset, gr_name_text(name, uid), replaced ? "was replaced by" : "is",
-                   now->rows, now->cols, gr_dtype_word(now->dtype));
+                   gr_operand_name(&claim->operand), array->rows, array->cols,
+                   gr_dtype_word(array->dtype), array->offset, gr_name_text(name, uid),
+                   replaced ? "was replaced by" : "is", now->rows, now->cols,
+                   gr_dtype_word(now->dtype));
 }
 
 /* Kernels trust a plan's content, so a plan is never anything else, and nothing else is a plan. */
 static gpureduce_status check_buffer(const gr_buffer *buffer, const gpureduce_array *array,
-                                     unsigned role, gr_error *error)
+                                     const char *name, gr_error *error)
 {
     const gr_buffer_source *source = &buffer->source;
     if (source->kind == GR_BUFFER_PLAN &&
@@ -41,38 +44,38 @@ static gpureduce_status check_buffer(const gr_buffer *buffer, const gpureduce_ar
         return gr_fail(error, GPUREDUCE_INVALID,
                        "%s lies in a plan of %" PRIu64 " entries in %" PRIu64
                        " groups, which can only be used whole and as that",
-                       gr_role_word(role), source->entries, source->groups);
+                       name, source->entries, source->groups);
     if (source->kind != GR_BUFFER_PLAN && array->dtype == GPUREDUCE_PLAN)
         return gr_fail(error, GPUREDUCE_INVALID, "%s has the type plan, but its buffer is no plan",
-                       gr_role_word(role));
+                       name);
     if (!within(array, buffer->bytes))
         return gr_fail(error, GPUREDUCE_INVALID,
                        "%s needs %" PRIu64 " bytes from byte %" PRIu64
                        ", but its buffer has %" PRIu64,
-                       gr_role_word(role), gr_array_bytes(array), array->offset, buffer->bytes);
+                       name, gr_array_bytes(array), array->offset, buffer->bytes);
     return GPUREDUCE_OK;
 }
 
-static gpureduce_status bind_buffer(gr_chain *chain, const gr_view *view, gr_step *step,
-                                    unsigned role, bool writes, gr_error *error)
+static gpureduce_status bind_buffer(gr_chain *chain, const gr_view *view, gr_job *step,
+                                    gr_operand *operand, gr_error *error)
 {
-    gpureduce_array *array = gr_job_array(&step->job, (int)role);
+    gpureduce_array *array = gr_operand_array(step, operand);
     gr_claim *claim = &chain->claims[chain->claim_count];
     claim->handle = gr_array_handle(array);
-    claim->role = (unsigned char)role;
-    claim->writes = writes;
+    claim->operand = *operand;
+    claim->writes = gr_operand_is_written(operand);
     gr_handle *handle = gr_handles_find(view->handles, claim->handle);
     /* The handle of a chain that is still being prepared holds nothing yet. */
     if (!handle || !(handle->buffer || handle->name))
         return gr_fail(error, GPUREDUCE_NOT_FOUND,
                        "%s lies in buffer %" PRIu64 ", which this connection does not have",
-                       gr_role_word(role), claim->handle);
+                       gr_operand_name(operand), claim->handle);
     if (handle->name &&
         (gr_names_follow(view->names, view->uid, &handle->name, error) != GPUREDUCE_OK ||
          check_named(handle, array, claim, view->uid, error) != GPUREDUCE_OK))
         return error->status;
     gr_buffer *buffer = handle->name ? handle->name->buffer : handle->buffer;
-    if (check_buffer(buffer, array, role, error) != GPUREDUCE_OK)
+    if (check_buffer(buffer, array, gr_operand_name(operand), error) != GPUREDUCE_OK)
         return error->status;
 
     claim->buffer = buffer;
@@ -83,34 +86,36 @@ static gpureduce_status bind_buffer(gr_chain *chain, const gr_view *view, gr_ste
     array->buffer = NULL;
     array->data = buffer->address;
     gr_buffer_kind kind = buffer->source.kind;
-    step->host_roles |= kind == GR_BUFFER_HOST ? GR_BIT(role) : 0;
-    step->foreign_roles |= kind == GR_BUFFER_VMM || kind == GR_BUFFER_IPC ? GR_BIT(role) : 0;
+    operand->location = kind == GR_BUFFER_HOST                           ? GR_ON_HOST
+                        : kind == GR_BUFFER_VMM || kind == GR_BUFFER_IPC ? GR_ON_DEVICE_IMPORTED
+                                                                         : GR_ON_DEVICE;
     return GPUREDUCE_OK;
 }
 
-static gpureduce_status bind_inline(gr_chain *chain, const gr_view *view, gr_step *step,
-                                    unsigned role, bool last, gr_error *error)
+static gpureduce_status bind_inline(gr_chain *chain, const gr_view *view, gr_job *step,
+                                    gr_operand *operand, bool last, gr_error *error)
 {
-    gpureduce_array *array = gr_job_array(&step->job, (int)role);
+    gpureduce_array *array = gr_operand_array(step, operand);
     uint64_t bytes = gr_array_bytes(array);
     if (bytes == 0)
         return GPUREDUCE_OK;
-    if (role != GR_OUT || !last)
+    if (operand->role != GR_OUT || !last)
         return gr_fail(error, GPUREDUCE_INVALID,
-                       "%s has no buffer; only the last out may be inline", gr_role_word(role));
+                       "%s has no buffer; only the last out may be inline",
+                       gr_operand_name(operand));
     if (bytes > GPUREDUCE_MAX_INLINE || array->offset)
         return gr_fail(error, GPUREDUCE_INVALID,
                        "out has no buffer and %" PRIu64 " bytes from byte %" PRIu64
                        ", but an inline result has at most %d, from byte 0",
                        bytes, array->offset, GPUREDUCE_MAX_INLINE);
-    if (step->job.flags & GPUREDUCE_ACCUMULATE)
+    if (operand->access == GR_READ_WRITE)
         return gr_fail(error, GPUREDUCE_INVALID, "accumulate needs out to lie in a buffer");
     chain->slot = gr_slots_take(view->slots);
     if (!chain->slot)
         return gr_fail(error, GPUREDUCE_NO_MEMORY, "the daemon has no room for another result");
     chain->inline_bytes = bytes;
     array->data = chain->slot;
-    step->host_roles |= GR_BIT(role);
+    operand->location = GR_ON_HOST;
     return GPUREDUCE_OK;
 }
 
@@ -118,46 +123,32 @@ static gpureduce_status bind_inline(gr_chain *chain, const gr_view *view, gr_ste
 static gpureduce_status check_aliases(const gr_claim *claims, const gr_claim *end, gr_error *error)
 {
     for (const gr_claim *a = claims; a < end; a++) {
-        if (a->role < GR_OUT || a->buffer->region->buffers == 1)
+        if (a->operand.role < GR_OUT || a->buffer->region->buffers == 1)
             continue;
         for (const gr_claim *b = claims; b < a; b++)
             if (gr_claims_overlap(a, b) && a->buffer->region == b->buffer->region)
                 return gr_fail(error, GPUREDUCE_INVALID, "%s overlaps %s: both lie in one memfd",
-                               gr_role_word(a->role), gr_role_word(b->role));
+                               gr_operand_name(&a->operand), gr_operand_name(&b->operand));
     }
     return GPUREDUCE_OK;
 }
 
-/* A look-up reads a few rows of its table, however large that is. */
-static uint64_t traffic_of(const gpureduce_job *job)
+static gpureduce_status bind_operands(gr_chain *chain, const gr_view *view, gr_job *step, bool last,
+                                      gr_error *error)
 {
-    uint64_t rows = job->operation == GPUREDUCE_GATHER ? 0
-                    : job->gather.dtype                ? job->gather.rows
-                                                       : job->x.rows;
-    return rows * job->x.cols * gr_dtype_size(job->x.dtype) + gr_array_bytes(&job->out);
-}
-
-static gpureduce_status bind_arrays(gr_chain *chain, const gr_view *view, gr_step *step,
-                                    uint32_t roles, bool last, gr_error *error)
-{
-    gpureduce_job *job = &step->job;
-    step->host_roles = step->foreign_roles = 0;
-    GR_EACH_ROLE (role, roles) {
-        bool writes = gr_job_writable(job) & GR_BIT(role);
-        gpureduce_status status = gr_job_array(job, (int)role)->buffer
-                                      ? bind_buffer(chain, view, step, role, writes, error)
-                                      : bind_inline(chain, view, step, role, last, error);
-        if (status != GPUREDUCE_OK)
-            return status;
-    }
-    chain->traffic += traffic_of(job);
+    GR_EACH_OPERAND (operand, step)
+        TRY(gr_operand_array(step, operand)->buffer
+                ? bind_buffer(chain, view, step, operand, error)
+                : bind_inline(chain, view, step, operand, last, error));
+    chain->traffic += gr_job_bytes_moved(&step->fields);
     chain->step_count++;
     return GPUREDUCE_OK;
 }
 
 gpureduce_status gr_chain_check(const gpureduce_job *job, gr_error *error)
 {
-    if (job->operation == GPUREDUCE_MAKE_PLAN)
+    const gr_operation_info *info = gr_operation((int)job->operation);
+    if (info && (info->traits & GR_MAKES_PLAN))
         return gr_fail(error, GPUREDUCE_INVALID,
                        "make_plan is no job for the daemon, where only a plan request makes one");
     return gr_job_check(job, error);
@@ -166,11 +157,11 @@ gpureduce_status gr_chain_check(const gpureduce_job *job, gr_error *error)
 gpureduce_status gr_chain_append(gr_chain *chain, const gr_view *view, const gpureduce_job *job,
                                  bool last, gr_error *error)
 {
-    gr_step *step = &chain->steps[chain->step_count];
+    gr_job *step = &chain->steps[chain->step_count];
     const gr_claim *claims = chain->claims + chain->claim_count;
-    step->job = *job;
-    if (bind_arrays(chain, view, step, gr_job_roles(job), last, error) != GPUREDUCE_OK ||
-        gr_job_place(&step->job, error) != GPUREDUCE_OK)
+    gr_job_init(step, job);
+    if (bind_operands(chain, view, step, last, error) != GPUREDUCE_OK ||
+        gr_job_place(step, error) != GPUREDUCE_OK)
         return error->status;
     return check_aliases(claims, chain->claims + chain->claim_count, error);
 }
@@ -178,20 +169,26 @@ gpureduce_status gr_chain_append(gr_chain *chain, const gr_view *view, const gpu
 gpureduce_status gr_chain_plan(gr_chain *chain, const gr_view *view, const gr_request *request,
                                gr_error *error)
 {
-    gpureduce_job *job = &chain->steps->job;
-    *job = gpureduce_job_of(GPUREDUCE_MAKE_PLAN, GPUREDUCE_SUM);
-    job->flags = request->flags;
-    job->index = request->index;
-    if (gr_job_output(job, request->groups, &job->out, error) != GPUREDUCE_OK)
-        return error->status;
-    return bind_arrays(chain, view, chain->steps, GR_BIT(GR_INDEX), false, error);
+    gpureduce_job fields = gpureduce_job_of(GPUREDUCE_MAKE_PLAN, GPUREDUCE_SUM);
+    gpureduce_array plan = {0};
+    fields.flags = request->flags;
+    fields.index = request->index;
+    TRY(gr_job_output(&fields, request->groups, &plan, error));
+    gr_job *job = chain->steps;
+    gr_job_init(job, &fields);
+    TRY(bind_operands(chain, view, chain->steps, false, error));
+    /* The plan has no memory yet, so it joins the job after the index has been bound. */
+    job->fields.out = plan;
+    job->operands.at[job->operands.count++] = (gr_operand){.role = GR_OUT, .access = GR_WRITE};
+    chain->traffic += gr_array_bytes(&plan);
+    return GPUREDUCE_OK;
 }
 
 /* No one else can reach the plan until it is made, so it needs no claim. */
 gpureduce_status gr_chain_aim_plan(gr_chain *chain, gr_buffer *plan, gr_error *error)
 {
-    chain->steps->job.out.data = plan->address;
-    return gr_job_place(&chain->steps->job, error);
+    chain->steps->fields.out.data = plan->address;
+    return gr_job_place(chain->steps, error);
 }
 
 bool gr_chain_current(const gr_chain *chain, const gr_view *view)

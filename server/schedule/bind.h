@@ -12,7 +12,7 @@ typedef struct gr_claim {
     struct gr_queued_task *queued;
     uint64_t begin, end;
     bool writes;
-    unsigned char role;
+    gr_operand operand;
     gr_buffer *buffer; /* not a reference */
     uint64_t handle;
     uint64_t generation; /* of the name that the handle follows, if it does */
@@ -25,7 +25,7 @@ static inline bool gr_claims_overlap(const gr_claim *a, const gr_claim *b)
 }
 
 typedef struct gr_chain {
-    gr_step *steps;
+    gr_job *steps;
     size_t step_count;
     gr_claim *claims; /* with room for every array */
     size_t claim_count;

@@ -59,15 +59,18 @@ gr_prepared *gr_prepared_new(gr_capture_cache *captures, const gr_view *view,
                              gr_error *error)
 {
     size_t arrays = 0;
-    for (size_t i = 0; i < count; i++)
-        arrays += (size_t)__builtin_popcount(gr_job_roles(&jobs[i]));
-    gr_prepared *prepared = malloc(sizeof *prepared + count * (sizeof *jobs + sizeof(gr_step)) +
+    for (size_t i = 0; i < count; i++) {
+        gr_operands operands;
+        gr_operands_list(&operands, &jobs[i]);
+        arrays += operands.count;
+    }
+    gr_prepared *prepared = malloc(sizeof *prepared + count * (sizeof *jobs + sizeof(gr_job)) +
                                    arrays * sizeof(gr_claim));
     if (!prepared) {
         gr_error_set(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory for another chain");
         return NULL;
     }
-    gr_step *steps = (gr_step *)(prepared->jobs + count);
+    gr_job *steps = (gr_job *)(prepared->jobs + count);
     *prepared = (gr_prepared){.chain = {.steps = steps, .claims = (gr_claim *)(steps + count)},
                               .refs = 1,
                               .slots = view->slots,

@@ -1,6 +1,7 @@
 #include "server/store/names.h"
 
 #include "proto/base/utf8.h"
+#include "proto/job/check.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,6 +1,7 @@
 /* Inputs that are easy to get wrong, each standing for a kind of fault, in host and then in device
  * memory. The answers are worked out by hand. */
 #include "tests/conformance/fixture.h"
+#include "tests/support/fields.h"
 #include "tests/support/random.h"
 
 #include <math.h>
@@ -399,7 +400,7 @@ static void rewrite_each_kind(uint64_t groups, uint64_t length)
     for (size_t k = 0; k < sizeof kinds / sizeof *kinds; k++) {
         gr_role role = kinds[k].role;
         gpureduce_job job = job_on(kinds[k].operation, kinds[k].op, x);
-        gpureduce_array *victim = gr_job_array(&job, role);
+        gpureduce_array *victim = gr_field_array(&job, role);
         *victim = role == GR_LENGTHS ? lengths : role == GR_OFFSETS ? offsets : index;
         if (role == GR_GATHER)
             job.index = gr_repeated(GPUREDUCE_I32, 1, entries);

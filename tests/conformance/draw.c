@@ -1,5 +1,6 @@
 /* Draws a job's operation, types, shapes and flags. Sizes gather around powers of two and their
  * small multiples, where tiles end and strategies change. */
+#include "proto/job/check.h"
 #include "tests/conformance/trial.h"
 
 #include <err.h>
@@ -245,7 +246,7 @@ static void draw_flags(const drawing *draw)
     gpureduce_job *job = draw->job;
     for (int bit = 0; bit < gr_flag_words.count; bit++)
         if (one_in(draw, 4))
-            job->flags |= GR_BIT(bit) & gr_operation(job->operation)->flags;
+            job->flags |= GR_BIT(bit) & gr_operation_flags(gr_operation(job->operation));
     if (job->op != GPUREDUCE_SUM && job->op != GPUREDUCE_PROD && job->op != GPUREDUCE_MIN &&
         job->op != GPUREDUCE_MAX)
         job->flags &= ~(uint32_t)GPUREDUCE_ACCUMULATE;

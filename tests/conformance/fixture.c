@@ -1,6 +1,8 @@
 /* Arrays made here last until the client is closed. */
 #include "tests/conformance/fixture.h"
 
+#include "tests/support/fields.h"
+
 #include <math.h>
 #include <poll.h>
 #include <string.h>
@@ -94,15 +96,15 @@ gpureduce_array gr_put_in_place(gpureduce_array array)
 gpureduce_status gr_run(const gpureduce_job *job)
 {
     gpureduce_job placed = *job;
-    GR_EACH_ROLE (role, gr_job_roles(job))
-        *gr_job_array(&placed, (int)role) = gr_put_in_place(*gr_job_array(job, (int)role));
+    GR_EACH_FIELD (field, gr_fields_present(job))
+        *gr_field_array(&placed, field) = gr_put_in_place(*gr_field_array(job, field));
     gpureduce_status status = gpureduce_call(gr_client, &placed);
-    GR_EACH_ROLE (role, gr_job_roles(job)) {
-        const gpureduce_array *original = gr_job_array(job, (int)role);
-        const gpureduce_array *copy = gr_job_array(&placed, (int)role);
+    GR_EACH_FIELD (field, gr_fields_present(job)) {
+        const gpureduce_array *original = gr_field_array(job, field);
+        const gpureduce_array *copy = gr_field_array(&placed, field);
         if (copy->buffer == original->buffer)
             continue;
-        if (gr_job_written(job) & GR_BIT(role))
+        if (gr_fields_written(job) & GR_BIT(field))
             gr_copy(original, copy);
         gpureduce_buffer_free(copy->buffer);
     }

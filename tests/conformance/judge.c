@@ -1,11 +1,12 @@
 /* Everything that must hold after a job has run, beside the values of its results. */
 #include "tests/conformance/reference.h"
+#include "tests/support/fields.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-static void expect_unchanged(gr_trial *trial, unsigned role, size_t begin, size_t end,
+static void expect_unchanged(gr_trial *trial, unsigned field, size_t begin, size_t end,
                              const char *what)
 {
     if (memcmp(trial->before + begin, trial->after + begin, end - begin) == 0)
@@ -13,22 +14,24 @@ static void expect_unchanged(gr_trial *trial, unsigned role, size_t begin, size_
     while (trial->before[begin] == trial->after[begin])
         begin++;
     gr_trial_complain(trial, "%s %s changed, at byte %" PRId64 " of the array", what,
-                      gr_word(&gr_role_words, (int)role),
-                      (int64_t)(begin - gr_job_array(&trial->job, (int)role)->offset));
+                      gr_field_name(field),
+                      (int64_t)(begin - gr_field_array(&trial->job, field)->offset));
 }
 
 static void check_bystanders(gr_trial *trial, bool faulted)
 {
     bool spared = faulted && (trial->job.flags & GPUREDUCE_ACCUMULATE);
-    GR_EACH_ROLE (role, gr_job_roles(&trial->job)) {
-        const gpureduce_array *array = gr_job_array(&trial->job, (int)role);
+    GR_EACH_FIELD (field, gr_fields_present(&trial->job)) {
+        const gpureduce_array *array = gr_field_array(&trial->job, field);
         size_t end = array->offset + gr_array_bytes(array);
-        expect_unchanged(trial, role, trial->slots[role].begin, array->offset, "the fence before");
-        expect_unchanged(trial, role, end, trial->slots[role].end, "the fence after");
-        if (!(gr_job_written(&trial->job) & GR_BIT(role)))
-            expect_unchanged(trial, role, array->offset, end, "the input");
+        expect_unchanged(trial, field, trial->slots[field].begin, array->offset,
+                         "the fence before");
+        expect_unchanged(trial, field, end, trial->slots[field].end, "the fence after");
+        if (!(gr_fields_written(&trial->job) & GR_BIT(field)))
+            expect_unchanged(trial, field, array->offset, end, "the input");
         else if (spared)
-            expect_unchanged(trial, role, array->offset, end, "despite the fault, the accumulator");
+            expect_unchanged(trial, field, array->offset, end,
+                             "despite the fault, the accumulator");
     }
 }
 
@@ -60,8 +63,8 @@ static uint64_t digest_outputs(const gr_trial *trial)
 {
     gpureduce_job job = gr_trial_job(trial, trial->after);
     gr_random mixer = {0};
-    GR_EACH_ROLE (role, gr_job_written(&job)) {
-        const gpureduce_array *array = gr_job_array(&job, (int)role);
+    GR_EACH_FIELD (field, gr_fields_written(&job)) {
+        const gpureduce_array *array = gr_field_array(&job, field);
         size_t size = gr_dtype_size(array->dtype);
         for (uint64_t at = 0; at < gr_array_elements(array); at++) {
             uint64_t bits = UINT64_MAX;

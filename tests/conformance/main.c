@@ -212,7 +212,7 @@ static void parse_filter(const char *text)
 {
     while (*text) {
         size_t length = strcspn(text, ",");
-        if (!add_bit(&settings.operations, gr_operation_find(text, length)) &&
+        if (!add_bit(&settings.operations, gr_word_find(&gr_operation_words, text, length)) &&
             !add_bit(&settings.operators, gr_word_find(&gr_operator_words, text, length)) &&
             !add_bit(&settings.dtypes, gr_word_find(&gr_dtype_words, text, length)) &&
             !add_bit(&settings.flags, gr_word_find(&gr_flag_words, text, length)))

@@ -2,6 +2,7 @@
 #include "tests/conformance/reference.h"
 
 #include "tests/conformance/fold.h"
+#include "tests/support/fields.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -16,7 +17,7 @@ typedef struct comparison {
     long double *values; /* of one result, with room for one more */
     uint64_t wrong;
     /* The lowest wrong element of the first output that has one, and the highest. */
-    int role;
+    unsigned field;
     uint64_t first, last;
     gr_answer wanted;
 } comparison;
@@ -27,13 +28,13 @@ typedef struct grouping {
     uint64_t *starts, *entries;
 } grouping;
 
-static void note_wrong(comparison *check, int role, uint64_t at, const gr_answer *wanted)
+static void note_wrong(comparison *check, unsigned field, uint64_t at, const gr_answer *wanted)
 {
     if (check->wrong++ == 0) {
-        check->role = role;
+        check->field = field;
         check->first = UINT64_MAX;
     }
-    if (role != check->role)
+    if (field != check->field)
         return;
     if (at < check->first) {
         check->first = at;
@@ -52,11 +53,11 @@ static bool agrees(gpureduce_dtype dtype, long double got, const gr_answer *want
            (got <= wanted->high || got <= gr_round_to(dtype, wanted->high));
 }
 
-static void expect(comparison *check, int role, uint64_t at, gr_answer wanted)
+static void expect(comparison *check, unsigned field, uint64_t at, gr_answer wanted)
 {
-    const gpureduce_array *array = gr_job_array(&check->got, role);
+    const gpureduce_array *array = gr_field_array(&check->got, field);
     if (!agrees(array->dtype, gr_load_element(array, at), &wanted))
-        note_wrong(check, role, at, &wanted);
+        note_wrong(check, field, at, &wanted);
 }
 
 static void expect_copy(comparison *check, uint64_t at, uint64_t source)
@@ -318,10 +319,10 @@ static void compare_offsets(comparison *check)
         const gpureduce_offsets_output *output = &job->outputs[k];
         long double total = 0;
         if (output->leading_zero)
-            expect(check, GR_OUTPUT_0 + k, 0, gr_exactly(0));
+            expect(check, GR_OUTPUTS + k, 0, gr_exactly(0));
         for (uint64_t i = 0; i < job->x.rows; i++) {
             total += gr_load_element(&job->x, i);
-            expect(check, GR_OUTPUT_0 + k, i + output->leading_zero,
+            expect(check, GR_OUTPUTS + k, i + output->leading_zero,
                    gr_exactly(total * (output->stride ? output->stride : 1)));
         }
     }
@@ -342,13 +343,13 @@ static gr_rules rules_of(const gr_trial *trial)
 
 static void complain_of_results(gr_trial *trial, const comparison *check)
 {
-    const gpureduce_array *array = gr_job_array(&check->got, check->role);
+    const gpureduce_array *array = gr_field_array(&check->got, check->field);
     int digits = gr_dtype_is_integer(array->dtype) || array->dtype == GPUREDUCE_F64 ? 19 : 9;
     const gr_answer *wanted = &check->wanted;
     gr_trial_complain(trial,
                       "%s[%" PRIu64 ",%" PRIu64 "] is %.*Lg, wanted %.*Lg within %.2Lg; %" PRIu64
                       " wrong, to row %" PRIu64,
-                      gr_word(&gr_role_words, check->role), check->first / array->cols,
+                      gr_field_name(check->field), check->first / array->cols,
                       check->first % array->cols, digits, gr_load_element(array, check->first),
                       digits, wanted->value,
                       isfinite(wanted->value) ? wanted->high - wanted->value : 0, check->wrong,

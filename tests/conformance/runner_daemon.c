@@ -5,6 +5,7 @@
  */
 #include "tests/conformance/runner.h"
 #include "tests/support/client.h"
+#include "tests/support/fields.h"
 
 #include <err.h>
 #include <stdlib.h>
@@ -103,7 +104,7 @@ static unsigned char *downloaded(const lane *own, const gr_trial *trial)
 
 static bool uses_device(const gr_trial *trial)
 {
-    return trial->device_roles || trial->chained;
+    return trial->device_fields || trial->chained;
 }
 
 static void move_in(lane *own, gr_trial *trial)
@@ -132,9 +133,10 @@ static void move_out(const lane *own, gr_trial *trial)
             gr_trial_complain(trial, "the chain went on after the job had failed");
         must(trial, gpureduce_call(own->client, &download), "the download");
     }
-    GR_EACH_ROLE (role, gr_job_roles(&trial->job) & ~(trial->inline_out ? GR_BIT(GR_OUT) : 0)) {
-        gr_slot slot = trial->slots[role];
-        const unsigned char *image = trial->device_roles & GR_BIT(role)
+    GR_EACH_FIELD (field,
+                   gr_fields_present(&trial->job) & ~(trial->inline_out ? GR_BIT(GR_OUT) : 0)) {
+        gr_slot slot = trial->slots[field];
+        const unsigned char *image = trial->device_fields & GR_BIT(field)
                                          ? downloaded(own, trial)
                                          : gpureduce_buffer_data(own->host);
         memcpy(trial->after + slot.begin, image + slot.begin, slot.end - slot.begin);
@@ -144,11 +146,11 @@ static void move_out(const lane *own, gr_trial *trial)
 static gpureduce_job locate(const lane *own, const gr_trial *trial)
 {
     gpureduce_job job = trial->job;
-    GR_EACH_ROLE (role, gr_job_roles(&job)) {
-        gpureduce_array *array = gr_job_array(&job, (int)role);
-        if (role == GR_OUT && trial->inline_out)
+    GR_EACH_FIELD (field, gr_fields_present(&job)) {
+        gpureduce_array *array = gr_field_array(&job, field);
+        if (field == GR_OUT && trial->inline_out)
             array->data = trial->after;
-        else if (trial->device_roles & GR_BIT(role))
+        else if (trial->device_fields & GR_BIT(field))
             array->buffer = own->device;
         else if (trial->seed % 2)
             array->buffer = own->host;

@@ -4,6 +4,7 @@
  */
 #include "tests/conformance/runner.h"
 #include "tests/support/daemon.h"
+#include "tests/support/fields.h"
 
 #include <cuda_runtime_api.h>
 #include <gpureduce/cuda.h>
@@ -41,7 +42,7 @@ typedef struct step {
 } step;
 
 typedef struct lane {
-    arena slots[GR_ROLE_COUNT];
+    arena slots[GR_FIELD_COUNT];
     workspace plan;
     step planning, main;
     arena status; /* a fault, then the memory of the job that provokes one */
@@ -158,8 +159,8 @@ static bool open_scratch(const gr_runner *runner, workspace *scratch, const gpur
 {
     gpureduce_job nowhere = *job;
     uint64_t bytes = 0;
-    GR_EACH_ROLE (role, gr_job_roles(job))
-        gr_job_array(&nowhere, (int)role)->data = NULL;
+    GR_EACH_FIELD (field, gr_fields_present(job))
+        gr_field_array(&nowhere, field)->data = NULL;
     if (!accepted(runner, gpureduce_cuda_scratch_size(&nowhere, &bytes)))
         return false;
     if (bytes > scratch_bound(job))
@@ -264,23 +265,23 @@ static void check_earlier_fault(gr_trial *trial, const gpureduce_fault *earlier)
                           earlier->code, earlier->position, now->code, now->position);
 }
 
-static size_t slot_bytes(const gr_trial *trial, unsigned role)
+static size_t slot_bytes(const gr_trial *trial, unsigned field)
 {
-    const gpureduce_array *array = gr_job_array(&trial->job, (int)role);
-    return (tight ? array->offset + gr_array_bytes(array) : trial->slots[role].end) -
-           trial->slots[role].begin;
+    const gpureduce_array *array = gr_field_array(&trial->job, field);
+    return (tight ? array->offset + gr_array_bytes(array) : trial->slots[field].end) -
+           trial->slots[field].begin;
 }
 
 static gpureduce_job upload(const gr_runner *runner, lane *own)
 {
     const gr_trial *trial = runner->trial;
     gpureduce_job job = trial->job;
-    GR_EACH_ROLE (role, gr_job_roles(&job)) {
-        gpureduce_array *array = gr_job_array(&job, (int)role);
-        size_t begin = trial->slots[role].begin;
-        reserve(runner, &own->slots[role], slot_bytes(trial, role));
-        copy(runner, own->slots[role].base, trial->before + begin, slot_bytes(trial, role));
-        array->data = own->slots[role].base;
+    GR_EACH_FIELD (field, gr_fields_present(&job)) {
+        gpureduce_array *array = gr_field_array(&job, field);
+        size_t begin = trial->slots[field].begin;
+        reserve(runner, &own->slots[field], slot_bytes(trial, field));
+        copy(runner, own->slots[field].base, trial->before + begin, slot_bytes(trial, field));
+        array->data = own->slots[field].base;
         array->offset -= begin;
     }
     return job;
@@ -291,9 +292,9 @@ static void download(const gr_runner *runner, const lane *own)
     gr_trial *trial = runner->trial;
     if (tight)
         memcpy(trial->after, trial->before, trial->bytes);
-    GR_EACH_ROLE (role, gr_job_roles(&trial->job))
-        copy(runner, trial->after + trial->slots[role].begin, own->slots[role].base,
-             slot_bytes(trial, role));
+    GR_EACH_FIELD (field, gr_fields_present(&trial->job))
+        copy(runner, trial->after + trial->slots[field].begin, own->slots[field].base,
+             slot_bytes(trial, field));
 }
 
 static bool make_plan(const gr_runner *runner, lane *own, gpureduce_job *job)
@@ -311,7 +312,7 @@ static void run_trial(gr_runner *runner, gr_trial *trial)
 {
     lane *own = &runner->lanes[trial->lane];
     runner->trial = trial;
-    trial->device_roles = gr_job_roles(&trial->job);
+    trial->device_fields = gr_fields_present(&trial->job);
     trial->inline_out = false;
     if (trial->round == 0) {
         forget_graph(runner, &own->planning);
@@ -350,8 +351,8 @@ void gr_runner_free(gr_runner *runner)
     for (lane *own = runner->lanes; own < runner->lanes + GR_MAX_LANES; own++) {
         forget_graph(runner, &own->planning);
         forget_graph(runner, &own->main);
-        for (int role = 0; role < GR_ROLE_COUNT; role++)
-            MUST(cudaFree(own->slots[role].base));
+        for (unsigned field = 0; field < GR_FIELD_COUNT; field++)
+            MUST(cudaFree(own->slots[field].base));
         MUST(cudaFree(own->plan.memory.base));
         MUST(cudaFree(own->planning.scratch.memory.base));
         MUST(cudaFree(own->main.scratch.memory.base));

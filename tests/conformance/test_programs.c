@@ -1,6 +1,7 @@
 /* What jobs compile to for a GPU. Compiling touches none, so these run anywhere, on addresses that
  * are never read. */
 #include "kernels/cuda/core/program.h"
+#include "tests/support/fields.h"
 #include "tests/support/unit.h"
 
 static const uint64_t entry_counts[] = {1000,    30000,    40000,     1000000,
@@ -25,12 +26,23 @@ static gpureduce_job scatter_of(gpureduce_operator op, uint32_t flags, uint64_t 
     return job;
 }
 
-static uint64_t compile(const gpureduce_job *job, gr_cuda_setting setting)
+static uint64_t compile_located(gr_job job, gr_cuda_setting setting)
 {
     gr_error error;
     memset(&program, 0, sizeof program);
-    assert_int_equal(gr_cuda_compile(job, &setting, &program, &error), GPUREDUCE_OK);
+    assert_int_equal(gr_cuda_compile(&job, &setting, &program, &error), GPUREDUCE_OK);
     return program.scratch_bytes;
+}
+
+static uint64_t compile(const gpureduce_job *job, gr_cuda_setting setting)
+{
+    return compile_located(gr_job_located(job, 0, GR_ON_DEVICE), setting);
+}
+
+static uint64_t compile_with_imported_index(const gpureduce_job *job)
+{
+    return compile_located(gr_job_located(job, GR_BIT(GR_INDEX), GR_ON_DEVICE_IMPORTED),
+                           (gr_cuda_setting){0});
 }
 
 static void each_scatter(void (*check)(gpureduce_job job))
@@ -51,8 +63,7 @@ static void check_bound(gpureduce_job job)
     allowance += sizeof(float) * gr_array_elements(&job.out);
     assert_in_range(compile(&job, (gr_cuda_setting){0}), 0, allowance);
     allowance += gr_array_bytes(&job.index); /* for a copy */
-    assert_in_range(compile(&job, (gr_cuda_setting){.foreign_roles = GR_BIT(GR_INDEX)}), 0,
-                    allowance);
+    assert_in_range(compile_with_imported_index(&job), 0, allowance);
 }
 
 static void check_minimal_scratch(gpureduce_job job)
@@ -82,19 +93,21 @@ TEST(softmax_keeps_no_sums_for_empty_groups)
 
 static void compare_with_dry_run(gpureduce_job job, uint32_t host_roles, size_t misalignment)
 {
-    uint64_t asked = compile(&job, (gr_cuda_setting){.host_roles = host_roles});
-    GR_EACH_ROLE (role, gr_job_roles(&job))
-        gr_job_array(&job, (int)role)->data = &program;
+    uint64_t asked =
+        compile_located(gr_job_located(&job, host_roles, GR_ON_HOST), (gr_cuda_setting){0});
+    GR_EACH_FIELD (field, gr_fields_present(&job))
+        gr_field_array(&job, field)->data = &program;
     job.x.data = (char *)&program + misalignment;
-    assert_int_equal(
-        compile(&job, (gr_cuda_setting){.scratch = &program, .host_roles = host_roles}), asked);
+    assert_int_equal(compile_located(gr_job_located(&job, host_roles, GR_ON_HOST),
+                                     (gr_cuda_setting){.scratch = &program}),
+                     asked);
 }
 
 static void check_dry_run(gpureduce_job job)
 {
     for (size_t misalignment = 0; misalignment <= 4; misalignment += 4) {
         compare_with_dry_run(job, 0, misalignment);
-        compare_with_dry_run(job, gr_job_roles(&job), misalignment);
+        compare_with_dry_run(job, gr_fields_present(&job), misalignment);
     }
     job.index = gpureduce_array_at(NULL, GPUREDUCE_PLAN, job.index.rows, job.out.rows);
     compare_with_dry_run(job, 0, 0);
@@ -126,7 +139,7 @@ static void check_one_reader(gpureduce_job job)
 {
     static int64_t index;
     job.index.data = &index;
-    compile(&job, (gr_cuda_setting){.foreign_roles = GR_BIT(GR_INDEX)});
+    compile_with_imported_index(&job);
     size_t readers = 0;
     for (const gr_cuda_launch *at = program.launches; at < program.launches + program.count; at++)
         readers += memmem(at->arguments, sizeof at->arguments, &job.index.data,

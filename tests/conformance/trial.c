@@ -1,6 +1,8 @@
 /* Lays out a trial's image, and puts a trial into words. */
 #include "tests/conformance/trial.h"
 
+#include "tests/support/fields.h"
+
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -21,25 +23,25 @@ static void choose_memory(gr_trial *trial, gr_random *random)
     const gpureduce_job *job = &trial->job;
     const uint32_t choices[] = {0, UINT32_MAX, (uint32_t)gr_random_next(random)};
     uint64_t out_bytes = gr_array_bytes(&job->out);
-    trial->device_roles = GR_PICK(random, choices) & gr_job_roles(job);
+    trial->device_fields = GR_PICK(random, choices) & gr_fields_present(job);
     trial->inline_out = out_bytes > 0 && out_bytes <= GPUREDUCE_MAX_INLINE &&
                         !(job->flags & GPUREDUCE_ACCUMULATE) && gr_random_one_in(random, 2);
     if (trial->inline_out)
-        trial->device_roles &= ~GR_BIT(GR_OUT);
+        trial->device_fields &= ~GR_BIT(GR_OUT);
 }
 
 static void choose_offsets(gr_trial *trial, gr_random *random)
 {
     bool aligned = gr_random_one_in(random, 2);
     size_t end = 0;
-    GR_EACH_ROLE (role, gr_job_roles(&trial->job)) {
-        gpureduce_array *array = gr_job_array(&trial->job, (int)role);
+    GR_EACH_FIELD (field, gr_fields_present(&trial->job)) {
+        gpureduce_array *array = gr_field_array(&trial->job, field);
         uint64_t skew = aligned || gr_random_one_in(random, 3) ? 0 : gr_random_below(random, 9);
         array->offset = end + FENCE_BYTES + skew * gr_dtype_size(array->dtype);
-        trial->slots[role].begin = end;
+        trial->slots[field].begin = end;
         end = array->offset + gr_array_bytes(array) + FENCE_BYTES;
         end += -end % GR_SLOT_ALIGNMENT;
-        trial->slots[role].end = end;
+        trial->slots[field].end = end;
     }
     trial->bytes = end;
 }
@@ -55,12 +57,12 @@ void gr_trial_place(gr_trial *trial, unsigned variant)
         trial->before = gr_must_allocate(trial->capacity, 1);
         trial->after = gr_must_allocate(trial->capacity, 1);
     }
-    GR_EACH_ROLE (role, gr_job_roles(&trial->job)) {
-        const gpureduce_array *array = gr_job_array(&trial->job, (int)role);
-        gr_slot slot = trial->slots[role];
-        memset(trial->before + slot.begin, role < GR_OUT ? INPUT_FENCE : OUTPUT_FENCE,
+    GR_EACH_FIELD (field, gr_fields_present(&trial->job)) {
+        const gpureduce_array *array = gr_field_array(&trial->job, field);
+        gr_slot slot = trial->slots[field];
+        memset(trial->before + slot.begin, field < GR_OUT ? INPUT_FENCE : OUTPUT_FENCE,
                slot.end - slot.begin);
-        if (role >= GR_OUT)
+        if (field >= GR_OUT)
             memset(trial->before + array->offset, POISON, gr_array_bytes(array));
     }
 }
@@ -76,8 +78,8 @@ void gr_trial_release(gr_trial *trial)
 gpureduce_job gr_trial_job(const gr_trial *trial, unsigned char *base)
 {
     gpureduce_job job = trial->job;
-    GR_EACH_ROLE (role, gr_job_roles(&job)) {
-        gpureduce_array *array = gr_job_array(&job, (int)role);
+    GR_EACH_FIELD (field, gr_fields_present(&job)) {
+        gpureduce_array *array = gr_field_array(&job, field);
         array->data = base + array->offset;
         array->offset = 0;
     }
@@ -113,15 +115,15 @@ void gr_trial_complain(gr_trial *trial, const char *format, ...)
 
 static void describe_arrays(const gr_trial *trial, FILE *stream)
 {
-    GR_EACH_ROLE (role, gr_job_roles(&trial->job)) {
-        const gpureduce_array *array = gr_job_array(&trial->job, (int)role);
-        const char *memory = trial->device_roles & GR_BIT(role) ? "" : "@host";
-        fprintf(stream, " %s=%s:%" PRIu64 "x%" PRIu64 "+%" PRIu64 "%s",
-                gr_word(&gr_role_words, (int)role), gr_word(&gr_dtype_words, array->dtype),
-                array->rows, array->cols, array->offset % GR_SLOT_ALIGNMENT,
-                role == GR_OUT && trial->inline_out ? "@inline" : memory);
-        if (role >= GR_OUTPUT_0)
-            fprintf(stream, "*%" PRIu64, trial->job.outputs[role - GR_OUTPUT_0].stride);
+    GR_EACH_FIELD (field, gr_fields_present(&trial->job)) {
+        const gpureduce_array *array = gr_field_array(&trial->job, field);
+        const char *memory = trial->device_fields & GR_BIT(field) ? "" : "@host";
+        fprintf(stream, " %s=%s:%" PRIu64 "x%" PRIu64 "+%" PRIu64 "%s", gr_field_name(field),
+                gr_word(&gr_dtype_words, array->dtype), array->rows, array->cols,
+                array->offset % GR_SLOT_ALIGNMENT,
+                field == GR_OUT && trial->inline_out ? "@inline" : memory);
+        if (field >= GR_OUTPUTS)
+            fprintf(stream, "*%" PRIu64, trial->job.outputs[field - GR_OUTPUTS].stride);
     }
 }
 

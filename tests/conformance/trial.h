@@ -8,6 +8,7 @@
 #define GR_TESTS_CONFORMANCE_TRIAL_H
 
 #include "tests/conformance/elements.h"
+#include "tests/support/fields.h"
 #include "tests/support/random.h"
 
 #include <stdio.h>
@@ -32,8 +33,8 @@ typedef struct gr_trial {
     bool after_fault; /* in process: an earlier fault has not been cleared */
 
     /* Where it lies. */
-    gr_slot slots[GR_ROLE_COUNT];
-    uint32_t device_roles;
+    gr_slot slots[GR_FIELD_COUNT];
+    uint32_t device_fields;
     bool inline_out;
     size_t bytes, capacity;
     unsigned char *before, *after; /* the image */

@@ -41,24 +41,26 @@ static gpureduce_fault run_backwards(const gpureduce_job *job)
 
 static void run_trial(gr_runner *runner, gr_trial *trial)
 {
-    gr_step steps[2] = {0};
+    gr_job steps[2] = {0};
     gr_task task = {.steps = steps + !trial->planned, .step_count = 1 + trial->planned};
     gpureduce_array plan = {0};
     memcpy(trial->after, trial->before, trial->bytes);
     trial->inline_out = false;
-    steps[1].job = gr_trial_job(trial, trial->after);
+    gpureduce_job job = gr_trial_job(trial, trial->after);
     if (trial->planned) {
         plan = gr_trial_plan(trial);
         plan.data = gr_must_allocate(gr_array_bytes(&plan), 1);
-        steps[0].job = gr_trial_use_plan(trial, &steps[1].job, plan);
+        gpureduce_job planning = gr_trial_use_plan(trial, &job, plan);
+        gr_job_init(&steps[0], &planning);
     }
+    gr_job_init(&steps[1], &job);
     for (size_t i = !trial->planned; i < 2; i++)
-        if (gr_job_place(&steps[i].job, &task.error) != GPUREDUCE_OK)
+        if (gr_job_place(&steps[i], &task.error) != GPUREDUCE_OK)
             errx(1, "%s", task.error.message);
 
     if ((trial->seed + trial->round) % 2) {
         for (size_t i = 0; i < task.step_count && !task.fault.code; i++)
-            task.fault = run_backwards(&task.steps[i].job);
+            task.fault = run_backwards(&task.steps[i].fields);
         trial->status = task.fault.code ? GPUREDUCE_BAD_DATA : GPUREDUCE_OK;
     } else {
         trial->status = gr_driver_finish(&runner->driver, &task);

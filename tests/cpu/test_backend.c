@@ -17,7 +17,7 @@ typedef struct fixture {
     gr_driver driver;
     int32_t zeros[LOOKUPS], index[LOOKUPS];
     int64_t row[WIDTH], totals[3][GROUPS][WIDTH];
-    gr_step steps[3];
+    gr_job steps[3];
     gr_task tasks[3];
 } fixture;
 
@@ -29,7 +29,7 @@ static gr_task *large_task(fixture *f, int which, uint32_t flags)
     job.gather = gpureduce_array_at(f->zeros, GPUREDUCE_I32, LOOKUPS, 1);
     job.index = gpureduce_array_at(f->index, GPUREDUCE_I32, LOOKUPS, 1);
     job.out = gpureduce_array_at(f->totals[which], GPUREDUCE_I64, GROUPS, WIDTH);
-    f->steps[which].job = job;
+    gr_job_init(&f->steps[which], &job);
     f->tasks[which] = (gr_task){.steps = &f->steps[which], .step_count = 1};
     return &f->tasks[which];
 }
@@ -39,7 +39,7 @@ static gr_task *small_task(fixture *f, int which)
     gpureduce_job job = gpureduce_job_of(GPUREDUCE_REDUCE, GPUREDUCE_SUM);
     job.x = gpureduce_array_at(f->row, GPUREDUCE_I64, WIDTH, 1);
     job.out = gpureduce_array_at(f->totals[which], GPUREDUCE_I64, 1, 1);
-    f->steps[which].job = job;
+    gr_job_init(&f->steps[which], &job);
     f->tasks[which] = (gr_task){.steps = &f->steps[which], .step_count = 1};
     return &f->tasks[which];
 }
@@ -134,7 +134,7 @@ TEST(a_task_that_waits_for_scratch_is_not_overtaken)
     gr_task *first = large_task(f, 0, 0);
     gr_task *large_one = large_task(f, 1, 0);
     gr_task *smaller = large_task(f, 2, 0);
-    f->steps[2].job.gather.rows = f->steps[2].job.index.rows = LOOKUPS / 16;
+    f->steps[2].fields.gather.rows = f->steps[2].fields.index.rows = LOOKUPS / 16;
     assert_true(gr_driver_submit(&f->driver, first));
     assert_false(gr_driver_wait(&f->driver)->finished);
     assert_int_equal(gr_driver_finish(&f->driver, smaller), GPUREDUCE_OK);
@@ -164,7 +164,7 @@ TEST(a_task_that_waits_is_measured_once)
     assert_false(gr_driver_wait(&f->driver)->finished);
     assert_false(gr_driver_submit(&f->driver, second));
     /* Measured again, it would now be small, and be taken. */
-    f->steps[1].job.gather.rows = f->steps[1].job.index.rows = 1;
+    f->steps[1].fields.gather.rows = f->steps[1].fields.index.rows = 1;
     assert_false(gr_driver_submit(&f->driver, second));
     assert_int_equal(gr_driver_finish(&f->driver, first), GPUREDUCE_OK);
     fixture_free(f);
@@ -177,7 +177,7 @@ TEST(more_scratch_than_the_host_has_is_refused)
     for (int i = 0; i < 2; i++) {
         fixture *f = fixture_new(1, limits[i]);
         gr_task *task = large_task(f, 0, 0);
-        f->steps[0].job.gather.rows = f->steps[0].job.index.rows = gr_host_bytes();
+        f->steps[0].fields.gather.rows = f->steps[0].fields.index.rows = gr_host_bytes();
         assert_int_equal(gr_driver_finish(&f->driver, task),
                          limits[i] ? GPUREDUCE_NO_MEMORY : GPUREDUCE_LIMIT);
         fixture_free(f);

@@ -62,7 +62,7 @@ static void release(gr_backend *backend, const gr_device_memory *memory)
     real.release(backend, memory);
 }
 
-static gpureduce_status graph_new(gr_backend *backend, const gr_step *steps, size_t count,
+static gpureduce_status graph_new(gr_backend *backend, const gr_job *steps, size_t count,
                                   gr_chain_graph **made, gr_error *error)
 {
     (void)backend, (void)steps, (void)count;
@@ -92,7 +92,7 @@ static bool wreck(gr_backend *backend, gr_task *task, gr_sabotage how)
 
 static bool submit(gr_backend *backend, gr_task *task)
 {
-    if (gr_board->sabotage && task->steps[0].job.x.rows == GR_DOOMED_ROWS)
+    if (gr_board->sabotage && task->steps[0].fields.x.rows == GR_DOOMED_ROWS)
         return wreck(backend, task, atomic_exchange(&gr_board->sabotage, GR_NO_SABOTAGE));
     if (task->state || gr_scratch_is_waiting(&task->scratch) || !refuse("submit", &task->error))
         return real.submit(backend, task);

@@ -12,6 +12,7 @@
 #include "tests/fuzz/requests.h"
 #include "tests/fuzz/stepper.h"
 #include "tests/fuzz/target.h"
+#include "tests/support/fields.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -285,8 +286,9 @@ static void put_record(script *s, action what, const void *bytes, size_t size)
 static void put_indices(script *s, const gr_trial *trial)
 {
     uint8_t record[512];
-    GR_EACH_ROLE (role, gr_job_roles(&trial->job) & (GR_BIT(GR_OUT) - 1) & ~GR_BIT(GR_WEIGHTS)) {
-        const gpureduce_array *array = gr_job_array(&trial->job, (int)role);
+    GR_EACH_FIELD (field,
+                   gr_fields_present(&trial->job) & (GR_BIT(GR_OUT) - 1) & ~GR_BIT(GR_WEIGHTS)) {
+        const gpureduce_array *array = gr_field_array(&trial->job, field);
         size_t bytes = gr_array_bytes(array);
         if (!gr_dtype_is_integer(array->dtype) || bytes > sizeof record - 2)
             continue;

@@ -2,6 +2,7 @@
  * whatever they refuse must come with a reason. */
 #include "tests/fuzz/requests.h"
 #include "tests/fuzz/target.h"
+#include "tests/support/fields.h"
 
 static gr_decoder *decoder;
 static uint8_t first[GR_FRAME_MAX], second[GR_FRAME_MAX];
@@ -11,8 +12,8 @@ static void check_jobs(const gr_request *request)
     gr_error error;
     GR_EXPECT(request->job_count <= GPUREDUCE_MAX_CHAIN);
     for (size_t i = 0; i < request->job_count; i++) {
-        GR_EACH_ROLE (role, gr_job_roles(&request->jobs[i]))
-            GR_EXPECT(!gr_job_array(&request->jobs[i], (int)role)->data);
+        GR_EACH_FIELD (field, gr_fields_present(&request->jobs[i]))
+            GR_EXPECT(!gr_field_array(&request->jobs[i], field)->data);
         if (gr_job_check(&request->jobs[i], &error) != GPUREDUCE_OK)
             GR_EXPECT(error.message[0]);
     }

@@ -1,5 +1,7 @@
 #include "tests/fuzz/requests.h"
 
+#include "tests/support/fields.h"
+
 enum { MOST_ELEMENTS = 48, FEW_HANDLES = 6 };
 
 static uint64_t any_handle(gr_random *random)
@@ -36,11 +38,11 @@ static void draw_job(gr_random *random, gr_trial *trial, gpureduce_job *job)
     gr_trial_place(trial, 0);
     gr_trial_fill(trial, 0);
     *job = trial->job;
-    GR_EACH_ROLE (role, gr_job_roles(job)) {
-        gpureduce_array *array = gr_job_array(job, (int)role);
+    GR_EACH_FIELD (field, gr_fields_present(job)) {
+        gpureduce_array *array = gr_field_array(job, field);
         bool elsewhere = gr_random_one_in(random, 8);
         gr_array_set_handle(array, elsewhere ? any_handle(random) : 1);
-        if (role == GR_OUT && gr_random_one_in(random, 4)) {
+        if (field == GR_OUT && gr_random_one_in(random, 4)) {
             gr_array_set_handle(array, 0);
             array->offset = 0;
         }

@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/compile.h"
 #include "tests/fuzz/target.h"
+#include "tests/support/fields.h"
 
 /* Small, so that the scheduler meets refusals, and no input takes long. */
 enum { MOST_TASKS = 4, MOST_COST = 1 << 18, SCRATCH_BYTES = 1 << 17 };
@@ -60,7 +61,7 @@ static void release(gr_backend *backend, const gr_device_memory *memory)
 }
 
 /* A capture is a copy of its steps, so that a stale one shows. */
-static gpureduce_status graph_new(gr_backend *backend, const gr_step *steps, size_t count,
+static gpureduce_status graph_new(gr_backend *backend, const gr_job *steps, size_t count,
                                   gr_chain_graph **made, gr_error *error)
 {
     (void)error;
@@ -86,12 +87,12 @@ static bool overlap(const gpureduce_array *a, const gpureduce_array *b)
 
 static void expect_no_writes_into(const gr_task *writer, const gr_task *other)
 {
-    for (const gr_step *a = writer->steps; a < writer->steps + writer->step_count; a++)
-        for (const gr_step *b = other->steps; b < other->steps + other->step_count; b++)
-            GR_EACH_ROLE (written, gr_job_written(&a->job))
-                GR_EACH_ROLE (touched, gr_job_roles(&b->job))
-                    GR_EXPECT(!overlap(gr_job_array(&a->job, (int)written),
-                                       gr_job_array(&b->job, (int)touched)));
+    for (const gr_job *a = writer->steps; a < writer->steps + writer->step_count; a++)
+        for (const gr_job *b = other->steps; b < other->steps + other->step_count; b++)
+            GR_EACH_FIELD (written, gr_fields_written(&a->fields))
+                GR_EACH_FIELD (touched, gr_fields_present(&b->fields))
+                    GR_EXPECT(!overlap(gr_field_array(&a->fields, written),
+                                       gr_field_array(&b->fields, touched)));
 }
 
 static bool submit(gr_backend *backend, gr_task *task)
@@ -114,16 +115,17 @@ static bool submit(gr_backend *backend, gr_task *task)
 static void plan_step(gr_task *task, size_t step)
 {
     progress *own = task->state;
-    const gpureduce_job *job = &task->steps[step].job;
+    const gpureduce_job *job = &task->steps[step].fields;
     gr_error error;
     GR_EXPECT(gr_job_check(job, &error) == GPUREDUCE_OK);
     if (task->graph)
-        GR_EACH_ROLE (role, gr_job_roles(job))
-            GR_EXPECT(gr_job_array(&((const gr_step *)task->graph)[step].job, (int)role)->data ==
-                      gr_job_array(job, (int)role)->data);
+        GR_EACH_FIELD (field, gr_fields_present(job))
+            GR_EXPECT(gr_field_array(&((const gr_job *)task->graph)[step].fields, field)->data ==
+                      gr_field_array(job, field)->data);
     own->step = task->failed_step = step;
-    if (gr_cpu_cost(job) > MOST_COST || gr_cpu_compile(&own->run, gr_cpu_simd(), job, own->scratch,
-                                                       SCRATCH_BYTES) > SCRATCH_BYTES) {
+    if (gr_job_elements_touched(job) > MOST_COST ||
+        gr_cpu_compile(&own->run, gr_cpu_simd(), job, own->scratch, SCRATCH_BYTES) >
+            SCRATCH_BYTES) {
         gr_error_set(&task->error, GPUREDUCE_NO_MEMORY, "the job is too large to fuzz");
         task->finished = true;
     }

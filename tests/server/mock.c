@@ -61,7 +61,7 @@ static void release(gr_backend *backend, const gr_device_memory *memory)
     mock.allocations--;
 }
 
-static gpureduce_status graph_new(gr_backend *backend, const gr_step *steps, size_t count,
+static gpureduce_status graph_new(gr_backend *backend, const gr_job *steps, size_t count,
                                   gr_chain_graph **made, gr_error *error)
 {
     (void)backend, (void)steps, (void)count, (void)error;

@@ -47,7 +47,7 @@ static uint32_t send_sum(peer *client, gpureduce_array x, gpureduce_array out, i
 static int tag_at(size_t place)
 {
     assert_true(place < mock.in_flight_count);
-    return (int)mock.in_flight[place]->steps->job.fill;
+    return (int)mock.in_flight[place]->steps->fields.fill;
 }
 
 /* Tags below 10, in flight, oldest first. */
@@ -245,10 +245,10 @@ TEST(a_result_never_holds_an_earlier_one)
     const char zeros[8] = {0};
     gpureduce_array x[] = {peer_array(&peers[0], 1), peer_array(&peers[1], 1)};
     send_sum(&peers[0], x[0], INLINE, 1);
-    void *slot = memset(mock.in_flight[0]->steps->job.out.data, 7, sizeof zeros);
+    void *slot = memset(mock.in_flight[0]->steps->fields.out.data, 7, sizeof zeros);
     mock_end_slice(0, true);
     uint32_t id = send_sum(&peers[1], x[1], INLINE, 2);
-    assert_ptr_equal(mock.in_flight[0]->steps->job.out.data, slot);
+    assert_ptr_equal(mock.in_flight[0]->steps->fields.out.data, slot);
     mock_end_slice(0, true);
     assert_memory_equal(expect_reply(&peers[1], id, GPUREDUCE_OK).data.data, zeros, sizeof zeros);
 }
@@ -390,8 +390,8 @@ static void expect_no_conflict(void)
 {
     for (size_t i = 0; i < mock.in_flight_count; i++)
         for (size_t j = 0; j < mock.in_flight_count; j++) {
-            const gpureduce_job *a = &mock.in_flight[i]->steps->job;
-            const gpureduce_job *b = &mock.in_flight[j]->steps->job;
+            const gpureduce_job *a = &mock.in_flight[i]->steps->fields;
+            const gpureduce_job *b = &mock.in_flight[j]->steps->fields;
             assert_true(i == j || !(touches(&a->out, &b->out) || touches(&a->out, &b->x)));
         }
 }

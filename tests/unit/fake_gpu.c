@@ -97,30 +97,31 @@ static gr_cuda_launch launch_of(work what)
 
 /* ---- Jobs: `rows` is their scratch memory, `cols` their slices, and `groups` their parts ---- */
 
-gr_step fake_job(uint64_t scratch_bytes, unsigned slices)
+gr_job fake_job(uint64_t scratch_bytes, unsigned slices)
 {
-    return (gr_step){.job.x = {.rows = scratch_bytes, .cols = slices}};
+    return (gr_job){.fields.x = {.rows = scratch_bytes, .cols = slices}};
 }
 
-gr_step fake_request(unsigned parts)
+gr_job fake_request(unsigned parts)
 {
-    return (gr_step){.job.groups = parts};
+    return (gr_job){.fields.groups = parts};
 }
 
 /* NOLINTBEGIN(misc-unused-parameters,readability-non-const-parameter,readability-inconsistent-*) */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-gpureduce_status gr_slicer_measure(const gr_step *steps, size_t count, uint64_t scratch_limit,
+gpureduce_status gr_slicer_measure(const gr_job *steps, size_t count, uint64_t scratch_limit,
                                    gr_demand *demand, gr_error *error)
 {
-    *demand = (gr_demand){.cost = steps->job.x.cols ? 1e10 : 1, .scratch_bytes = steps->job.x.rows};
+    *demand =
+        (gr_demand){.cost = steps->fields.x.cols ? 1e10 : 1, .scratch_bytes = steps->fields.x.rows};
     return GPUREDUCE_OK;
 }
 
-void gr_slicer_start(gr_slicer *slicer, const gr_step *steps, size_t count, uint64_t scratch_limit,
+void gr_slicer_start(gr_slicer *slicer, const gr_job *steps, size_t count, uint64_t scratch_limit,
                      void *scratch, gr_chain_state *state, gr_completion *completion)
 {
-    assert_true(!steps->job.x.rows || *(uint64_t *)scratch >= steps->job.x.rows);
+    assert_true(!steps->fields.x.rows || *(uint64_t *)scratch >= steps->fields.x.rows);
     slicer->steps = steps;
     slicer->step_count = count;
     slicer->scratch = scratch;
@@ -131,7 +132,7 @@ void gr_slicer_start(gr_slicer *slicer, const gr_step *steps, size_t count, uint
 
 void gr_slicer_next(gr_slicer *slicer, gr_slice *slice)
 {
-    uint64_t slices = slicer->steps->job.x.cols;
+    uint64_t slices = slicer->steps->fields.x.cols;
     slice->count = slice->cost = 1;
     slice->commits = false;
     slice->last = ++slicer->step >= slices;
@@ -162,19 +163,19 @@ cudaError_t gr_cuda_start(const gr_cuda_launch *launch, cudaStream_t stream)
     return start(what);
 }
 
-unsigned gr_mailbox_parts(const gpureduce_job *job, uint32_t host_roles)
+unsigned gr_mailbox_parts(const gr_job *job)
 {
-    return (unsigned)job->groups;
+    return (unsigned)job->fields.groups;
 }
 
-void gr_mailbox_write_request(gr_mailbox_slot *slot, const gpureduce_job *job, uint32_t host_roles,
-                              unsigned part, unsigned parts)
+void gr_mailbox_write_request(gr_mailbox_slot *slot, const gr_job *job, unsigned part,
+                              unsigned parts)
 {
     slot->response[0] = persistent_kernel ? end_within(FAKE_BATCH_US) : UINT64_MAX;
 }
 
-bool gr_mailbox_read_response(const gr_mailbox_slot *slot, const gpureduce_job *job,
-                              uint32_t host_roles, gpureduce_fault *fault)
+bool gr_mailbox_read_response(const gr_mailbox_slot *slot, const gr_job *job,
+                              gpureduce_fault *fault)
 {
     return slot->response[0] <= gpu.now_us;
 }

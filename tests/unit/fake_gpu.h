@@ -27,7 +27,7 @@ void fake_gpu_reset(void);
 void fake_gpu_pass(uint64_t us);
 
 /* A job for a lane, which is short if it has no slices, and one for a mailbox. */
-gr_step fake_job(uint64_t scratch_bytes, unsigned slices);
-gr_step fake_request(unsigned parts);
+gr_job fake_job(uint64_t scratch_bytes, unsigned slices);
+gr_job fake_request(unsigned parts);
 
 #endif

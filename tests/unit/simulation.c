@@ -47,7 +47,7 @@ void open_backend(uint64_t scratch_limit)
     open_backend_with(scratch_limit, false);
 }
 
-client *add(gr_step step, int64_t pause_us)
+client *add(gr_job step, int64_t pause_us)
 {
     assert_true(client_count < MAX_CLIENTS);
     client *own = &clients[client_count++];
@@ -58,13 +58,13 @@ client *add(gr_step step, int64_t pause_us)
     return own;
 }
 
-void add_many(int count, gr_step step, int64_t pause_us)
+void add_many(int count, gr_job step, int64_t pause_us)
 {
     while (count--)
         add(step, pause_us);
 }
 
-client *add_prepared(gr_step step, int64_t pause_us)
+client *add_prepared(gr_job step, int64_t pause_us)
 {
     client *own = add(step, pause_us);
     gr_error error;

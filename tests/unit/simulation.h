@@ -14,7 +14,7 @@ typedef struct client {
     gr_queued_task queued;
     gr_connection_queue queue, *connection; /* its own queue, or one that it shares */
     gr_chain chain;
-    gr_step step;
+    gr_job step;
     int64_t pause_us; /* between an answer and its next job, or NEVER */
     uint64_t due_us, sent_us, worst_us;
     unsigned answers, failures;
@@ -36,9 +36,9 @@ int close_backend(void **state);
 #define SIMULATION(name) cmocka_unit_test_teardown(name, close_backend)
 
 /* A client sends its first job in the next turn. */
-client *add(gr_step step, int64_t pause_us);
-client *add_prepared(gr_step step, int64_t pause_us);
-void add_many(int count, gr_step step, int64_t pause_us);
+client *add(gr_job step, int64_t pause_us);
+client *add_prepared(gr_job step, int64_t pause_us);
+void add_many(int count, gr_job step, int64_t pause_us);
 
 /* Both cancel the client's job, if it has one. After stop(), it sends no more. */
 void cancel(client *own);

@@ -58,9 +58,9 @@ static void add_random(gr_random *random, kind which, bool with_scratch)
     if (gr_random_one_in(random, 8))
         own->patience_us = draw_scale(random, 18);
 
-    gr_step step = which == REQUEST
-                       ? fake_request(gr_random_one_in(random, 16) ? 16 : draw_scale(random, 2))
-                       : fake_job(own->scratch_bytes, own->slices);
+    gr_job step = which == REQUEST
+                      ? fake_request(gr_random_one_in(random, 16) ? 16 : draw_scale(random, 2))
+                      : fake_job(own->scratch_bytes, own->slices);
     int64_t pause_us = gr_random_one_in(random, 4) ? (int64_t)draw_scale(random, 16) : 0;
     client *added = prepared ? add_prepared(step, pause_us) : add(step, pause_us);
     added->due_us = gpu.now_us + gr_random_below(random, START_TURNS * turn_us);
@@ -195,7 +195,7 @@ static void check(client *own, watch *watched)
         fail_msg("seed %" PRIu64 ": client %td (%u slices, %" PRIu64 " MiB of scratch, %" PRIu64
                  " parts) has waited over %" PRIu64 " us %s",
                  seed, own - clients, watched->slices, watched->scratch_bytes / MIB,
-                 (uint64_t)own->step.job.groups, bound_us,
+                 (uint64_t)own->step.fields.groups, bound_us,
                  begun ? "for its next slice" : "to start");
     if (watched->patience_us && gpu.now_us - own->sent_us > watched->patience_us)
         cancel(own);

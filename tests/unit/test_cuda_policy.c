@@ -59,7 +59,7 @@ TEST(only_a_job_that_differs_is_written_into_its_graph)
     run_for(20L * MS);
     assert_in_range(own->answers, 10, 20);
     assert_int_equal(gpu.rewrites, 1);
-    own->step.job.fill = 1;
+    own->step.fields.fill = 1;
     run_for(20L * MS);
     assert_int_equal(gpu.rewrites, 2);
 }

@@ -175,8 +175,8 @@ static void expect_job_field(const char *name)
 /* Errors name a job's parts by the vocabulary, so a frame must call them the same. */
 TEST(a_job_has_a_field_for_every_word)
 {
-    for (int role = 0; role < GR_OUTPUT_0; role++)
-        expect_job_field(gr_role_words.names[role]);
+    for (gr_role role = 0; role < GR_OUTPUTS; role++)
+        expect_job_field(gr_role_word(role));
     for (int i = 0; i < gr_parameter_words.count; i++)
         expect_job_field(gr_parameter_words.names[i]);
     for (int i = 0; i < gr_flag_words.count; i++)

@@ -1,6 +1,6 @@
 /* The rules of proto/job/job.c: what shape each job gives, and the words with which a bad one is
  * refused. */
-#include "proto/job/job.h"
+#include "proto/job/check.h"
 #include "tests/support/unit.h"
 
 #include <math.h>
@@ -113,7 +113,9 @@ static gpureduce_status place_copy(uint64_t x_offset, uint64_t out_offset)
     job.x.data = job.out.data = memory;
     job.x.offset = x_offset;
     job.out.offset = out_offset;
-    return gr_job_place(&job, &error);
+    gr_job placed;
+    gr_job_init(&placed, &job);
+    return gr_job_place(&placed, &error);
 }
 
 TEST(arrays_are_aligned_and_apart)

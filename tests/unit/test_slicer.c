@@ -1,6 +1,7 @@
 /* How the CUDA back end cuts jobs into slices. Compiling a job touches no GPU, so these run
  * anywhere, on addresses that are never read. */
 #include "server/backend/cuda/slicer.h"
+#include "tests/support/fields.h"
 #include "tests/support/unit.h"
 
 #define GIB (UINT64_C(1) << 30)
@@ -10,20 +11,20 @@ static gr_slice slice;
 static gr_chain_state chain_state;
 static gr_completion completion;
 
-static gr_step step_of(gpureduce_operation operation, gpureduce_operator op, uint64_t rows,
-                       uint64_t cols, uint32_t host_roles)
+static gr_job step_of(gpureduce_operation operation, gpureduce_operator op, uint64_t rows,
+                      uint64_t cols, uint32_t host_roles)
 {
     enum { GROUPS = 1000 };
     gr_error error;
-    gr_step step = {.job = gpureduce_job_of(operation, op), .host_roles = host_roles};
-    step.job.x = gpureduce_array_at(&completion, GPUREDUCE_F32, rows, cols);
+    gpureduce_job job = gpureduce_job_of(operation, op);
+    job.x = gpureduce_array_at(&completion, GPUREDUCE_F32, rows, cols);
     if (operation == GPUREDUCE_SCATTER)
-        step.job.index = gpureduce_array_at(&completion, GPUREDUCE_I32, rows, 1);
-    assert_int_equal(gr_job_output(&step.job, GROUPS, &step.job.out, &error), GPUREDUCE_OK);
-    return step;
+        job.index = gpureduce_array_at(&completion, GPUREDUCE_I32, rows, 1);
+    assert_int_equal(gr_job_output(&job, GROUPS, &job.out, &error), GPUREDUCE_OK);
+    return gr_job_located(&job, host_roles, GR_ON_HOST);
 }
 
-static void start(const gr_step *steps, size_t count)
+static void start(const gr_job *steps, size_t count)
 {
     gr_demand demand;
     gr_error error;
@@ -32,7 +33,7 @@ static void start(const gr_step *steps, size_t count)
 }
 
 /* Checks that the slices run every block of every launch once and in order, and counts them. */
-static size_t follow_slices(const gr_step *step)
+static size_t follow_slices(const gr_job *step)
 {
     size_t slices = 0;
     size_t launch = 0;
@@ -58,7 +59,7 @@ static size_t follow_slices(const gr_step *step)
 
 TEST(a_small_job_is_one_slice)
 {
-    gr_step step = step_of(GPUREDUCE_SCATTER, GPUREDUCE_MAX, 16384, 64, GR_BIT(GR_X));
+    gr_job step = step_of(GPUREDUCE_SCATTER, GPUREDUCE_MAX, 16384, 64, GR_BIT(GR_X));
     assert_int_equal(follow_slices(&step), 1);
 }
 
@@ -67,8 +68,8 @@ TEST(large_jobs_are_cut_and_lose_no_block)
     static const gpureduce_operation operations[] = {GPUREDUCE_REDUCE, GPUREDUCE_SCAN,
                                                      GPUREDUCE_SCATTER};
     for (size_t i = 0; i < COUNT(operations); i++) {
-        gr_step on_device = step_of(operations[i], GPUREDUCE_MAX, GIB / 4, 64, 0);
-        gr_step on_host = step_of(operations[i], GPUREDUCE_SUM, GIB / 4, 64, GR_BIT(GR_X));
+        gr_job on_device = step_of(operations[i], GPUREDUCE_MAX, GIB / 4, 64, 0);
+        gr_job on_host = step_of(operations[i], GPUREDUCE_SUM, GIB / 4, 64, GR_BIT(GR_X));
         /* Of 64 GiB, a slice takes at most 16 on the device, and not much over 1 on the host. */
         assert_true(follow_slices(&on_device) >= 4);
         assert_true(follow_slices(&on_host) >= 48);
@@ -77,8 +78,8 @@ TEST(large_jobs_are_cut_and_lose_no_block)
 
 TEST(only_steps_after_the_first_are_gated)
 {
-    gr_step steps[] = {step_of(GPUREDUCE_REDUCE, GPUREDUCE_SUM, 4096, 1, 0),
-                       step_of(GPUREDUCE_REDUCE, GPUREDUCE_SUM, 4096, 1, 0)};
+    gr_job steps[] = {step_of(GPUREDUCE_REDUCE, GPUREDUCE_SUM, 4096, 1, 0),
+                      step_of(GPUREDUCE_REDUCE, GPUREDUCE_SUM, 4096, 1, 0)};
     start(steps, COUNT(steps));
     gr_slicer_next(&slicer, &slice);
     assert_true(slice.last);
@@ -89,8 +90,8 @@ TEST(only_steps_after_the_first_are_gated)
 
 TEST(a_slice_says_when_it_commits)
 {
-    gr_step step = step_of(GPUREDUCE_SCATTER, GPUREDUCE_SUM, GIB / 4, 64, 0);
-    step.job.flags = GPUREDUCE_ACCUMULATE;
+    gr_job step = step_of(GPUREDUCE_SCATTER, GPUREDUCE_SUM, GIB / 4, 64, 0);
+    step.fields.flags = GPUREDUCE_ACCUMULATE;
     start(&step, 1);
     do {
         gr_slicer_next(&slicer, &slice);

@@ -1,33 +1,32 @@
 #include "client/cli/args/commands.h"
 
-static const gr_command commands[GR_COMMAND_LIMIT] = {
-    [GPUREDUCE_REDUCE] = {gr_run_compute, "OP FILE", 2, 2,
-                          "  seq 100 | gpureduce reduce sum -\n"
-                          "  gpureduce reduce mean sales.csv:price\n"
-                          "  gpureduce reduce max features.npy --axis 0\n"},
-    [GPUREDUCE_SCATTER] = {gr_run_compute, "OP FILE --index FILE", 2, 2,
-                           "  gpureduce scatter sum sales.csv:price --index sales.csv:shop\n"
-                           "  gpureduce scatter mean features.npy --gather edges.txt:1 "
-                           "--index edges.txt:2 -o nodes.npy\n"},
-    [GPUREDUCE_SEGMENT] = {gr_run_compute, "OP FILE (--offsets FILE | --lengths FILE)", 2, 2,
-                           "  gpureduce segment max sales.csv:price --lengths lengths.txt\n"
-                           "  gpureduce segment mean @table --gather ids.txt --offsets bags.txt\n"},
-    [GPUREDUCE_GATHER] = {gr_run_compute, "FILE --index FILE", 1, 1,
-                          "  echo 2 0 | gpureduce gather features.npy --index -\n"},
-    [GPUREDUCE_SOFTMAX] = {gr_run_compute, "FILE (--index FILE | --offsets FILE | --lengths FILE)",
-                           1, 1, "  gpureduce softmax sales.csv:price --index sales.csv:shop\n"},
-    [GPUREDUCE_SCAN] = {gr_run_compute, "OP FILE", 2, 2,
-                        "  seq 5 | gpureduce scan sum - --exclusive\n"
-                        "  gpureduce scan max features.npy --axis 1 --reverse\n"},
-    [GPUREDUCE_OFFSETS] = {gr_run_compute, "FILE", 1, 1,
-                           "  echo 128 256 | gpureduce offsets - --align 128 --strides 1,7168 "
-                           "--out-dtype i32,i64\n"},
-    [GPUREDUCE_HISTOGRAM] = {gr_run_compute, "FILE --bins N", 1, 1,
-                             "  gpureduce histogram sales.csv:price --bins 10\n"
-                             "  gpureduce histogram features.npy --bins 8 --range -1:1\n"},
-    [GPUREDUCE_BINCOUNT] = {gr_run_compute, "FILE", 1, 1,
-                            "  gpureduce bincount edges.txt:1\n"
-                            "  gpureduce bincount sales.csv:shop --weights sales.csv:price\n"},
+#include <stdio.h>
+
+enum { MAX_USAGE = 160 };
+
+static const char *const operation_examples[GR_OPERATION_LIMIT] = {
+    [GPUREDUCE_REDUCE] = "  seq 100 | gpureduce reduce sum -\n"
+                         "  gpureduce reduce mean sales.csv:price\n"
+                         "  gpureduce reduce max features.npy --axis 0\n",
+    [GPUREDUCE_SCATTER] = "  gpureduce scatter sum sales.csv:price --index sales.csv:shop\n"
+                          "  gpureduce scatter mean features.npy --gather edges.txt:1 "
+                          "--index edges.txt:2 -o nodes.npy\n",
+    [GPUREDUCE_SEGMENT] = "  gpureduce segment max sales.csv:price --lengths lengths.txt\n"
+                          "  gpureduce segment mean @table --gather ids.txt --offsets bags.txt\n",
+    [GPUREDUCE_GATHER] = "  echo 2 0 | gpureduce gather features.npy --index -\n",
+    [GPUREDUCE_SOFTMAX] = "  gpureduce softmax sales.csv:price --index sales.csv:shop\n",
+    [GPUREDUCE_SCAN] = "  seq 5 | gpureduce scan sum - --exclusive\n"
+                       "  gpureduce scan max features.npy --axis 1 --reverse\n",
+    [GPUREDUCE_OFFSETS] = "  echo 128 256 | gpureduce offsets - --align 128 --strides 1,7168 "
+                          "--out-dtype i32,i64\n",
+    [GPUREDUCE_HISTOGRAM] = "  gpureduce histogram sales.csv:price --bins 10\n"
+                            "  gpureduce histogram features.npy --bins 8 --range -1:1\n",
+    [GPUREDUCE_BINCOUNT] = "  gpureduce bincount edges.txt:1\n"
+                           "  gpureduce bincount sales.csv:shop --weights sales.csv:price\n",
+};
+
+/* The rows of the operations are filled in when they are first asked for. */
+static gr_command commands[GR_COMMAND_LIMIT] = {
     [GR_PUT] = {gr_run_put, "NAME (FILE | --zeros SHAPE)", 1, 2,
                 "  gpureduce put table features.npy --share read\n"
                 "  gpureduce put totals --zeros 768x64 --dtype f32 --if-absent\n"
@@ -50,20 +49,50 @@ static const gr_command commands[GR_COMMAND_LIMIT] = {
                   "measure the daemon's request rate and latency"},
 };
 
+/* Writes what must follow the command's name, such as "OP FILE --index FILE". */
+static void spell_usage(char *usage, const gr_operation_info *info)
+{
+    uint32_t choice = info->traits & GR_NEEDS_GROUPING ? info->grouping : 0;
+    int at = snprintf(usage, MAX_USAGE, "%sFILE", info->operators ? "OP " : "");
+    for (gr_role role = GR_X + 1; role < GR_OUT; role++) {
+        if (!((info->required | choice) & GR_BIT(role)))
+            continue;
+        bool is_choice = choice & GR_BIT(role);
+        const char *before = !is_choice ? "" : choice & (GR_BIT(role) - 1) ? "| " : "(";
+        const char *after = choice >> role == 1 ? ")" : "";
+        at += snprintf(usage + at, (size_t)(MAX_USAGE - at), " %s--%s FILE%s", before,
+                       gr_role_word(role), after);
+    }
+    if (info->parameters & GR_BIT(GR_RANGE))
+        snprintf(usage + at, (size_t)(MAX_USAGE - at), " --bins N");
+}
+
+static void add_operation(int number, const gr_operation_info *info)
+{
+    static char usages[GR_OPERATION_LIMIT][MAX_USAGE];
+    int operands = info->operators ? 2 : 1;
+    spell_usage(usages[number], info);
+    commands[number] =
+        (gr_command){gr_run_compute, usages[number], operands, operands, operation_examples[number],
+                     info->name,     info->summary};
+}
+
 const gr_command *gr_command_of(int number)
 {
-    return number > 0 && number < GR_COMMAND_LIMIT && commands[number].run ? &commands[number]
-                                                                           : NULL;
+    if (number <= 0 || number >= GR_COMMAND_LIMIT)
+        return NULL;
+    const gr_operation_info *info = gr_operation(number);
+    if (info && !(info->traits & GR_HAS_NO_COMMAND) && !commands[number].run)
+        add_operation(number, info);
+    return commands[number].run ? &commands[number] : NULL;
 }
 
 const char *gr_command_name(int number)
 {
-    if (!gr_command_of(number))
-        return NULL;
-    return commands[number].name ? commands[number].name : gr_operation(number)->name;
+    return gr_command_of(number) ? commands[number].name : NULL;
 }
 
 const char *gr_command_summary(int number)
 {
-    return commands[number].summary ? commands[number].summary : gr_operation(number)->summary;
+    return gr_command_of(number)->summary;
 }

@@ -1,5 +1,5 @@
-/* The commands. Those that compute take their name, summary and options from the table of
- * operations. */
+/* The commands. Those that compute take their name, summary, operands and options from the
+ * table of operations, so a new operation is a command at once. */
 #ifndef GR_CLIENT_CLI_ARGS_COMMANDS_H
 #define GR_CLIENT_CLI_ARGS_COMMANDS_H
 
@@ -7,16 +7,20 @@
 
 /* A command that computes has the number of its operation. */
 enum {
-    GR_PUT = 16,
+    GR_PUT = GR_OPERATION_LIMIT,
     GR_GET,
     GR_LS,
     GR_RM,
     GR_INFO,
     GR_STATS,
     GR_BENCH,
-    GR_COMMAND_LIMIT,
-    GR_COMPUTING = GR_BIT(GR_PUT) - 1
+    GR_COMMAND_LIMIT
 };
+
+/* A set of commands has one bit for each. */
+_Static_assert(GR_COMMAND_LIMIT <= 64, "a set of commands must fit 64 bits");
+#define GR_COMMAND_BIT(number) (UINT64_C(1) << (number))
+#define GR_COMPUTING (GR_COMMAND_BIT(GR_PUT) - 1)
 
 typedef struct gr_arguments gr_arguments;
 typedef struct gr_remote gr_remote;
@@ -26,8 +30,8 @@ typedef struct gr_command {
     gr_command_fn *run;
     const char *operands;
     int least_operands, most_operands;
-    const char *examples;
-    const char *name, *summary; /* unless the table of operations has them */
+    const char *examples; /* may be NULL */
+    const char *name, *summary;
 } gr_command;
 
 /* NULL for a number that names no command. */

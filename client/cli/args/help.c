@@ -80,8 +80,10 @@ void gr_help_print(FILE *stream, int command)
         return;
     }
     const char *name = gr_command_name(command);
-    fprintf(stream, "gpureduce %s: %s\n\nExamples:\n%s\nUsage: gpureduce %s %s%s[OPTIONS]\n", name,
-            gr_command_summary(command), entry->examples, name, entry->operands,
+    fprintf(stream, "gpureduce %s: %s\n\n", name, gr_command_summary(command));
+    if (entry->examples)
+        fprintf(stream, "Examples:\n%s\n", entry->examples);
+    fprintf(stream, "Usage: gpureduce %s %s%s[OPTIONS]\n", name, entry->operands,
             *entry->operands ? " " : "");
     if (command <= GR_PUT)
         fprintf(stream, "\n%s", about_files);

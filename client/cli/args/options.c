@@ -222,8 +222,8 @@ static const char *read_missing(void *field, const char *value)
 
 #define AT(member) offsetof(gr_arguments, member)
 #define ARRAY(which) "FILE", .read = read_path, .field = AT(files[which]), .role = GR_BIT(which)
-#define FOR_TEXT .commands = GR_COMPUTING | GR_BIT(GR_PUT), .group = GR_TEXT_OPTIONS
-#define FOR_ALL .commands = UINT32_MAX, .group = GR_GENERAL_OPTIONS
+#define FOR_TEXT .commands = GR_COMPUTING | GR_COMMAND_BIT(GR_PUT), .group = GR_TEXT_OPTIONS
+#define FOR_ALL .commands = UINT64_MAX, .group = GR_GENERAL_OPTIONS
 
 const gr_option gr_options[] = {
     {"--index", ARRAY(GR_INDEX), .help = "a row number for each entry, counted from 0"},
@@ -232,14 +232,12 @@ const gr_option gr_options[] = {
     {"--gather", ARRAY(GR_GATHER), .help = "the row of the input that each entry reads"},
     {"--weights", ARRAY(GR_WEIGHTS), .help = "a weight for each entry"},
     {"--zeros", "SHAPE", "zeros, ROWS or ROWSxCOLUMNS of them; f64 by default", read_shape,
-     AT(zeros), .commands = GR_BIT(GR_PUT)},
+     AT(zeros), .commands = GR_COMMAND_BIT(GR_PUT)},
     {"--plan", NULL, "sort FILE as an index once, for --index @NAME", read_switch, AT(plan),
-     .commands = GR_BIT(GR_PUT)},
+     .commands = GR_COMMAND_BIT(GR_PUT)},
     {"--rows", "N", "the number of groups; by default the largest index + 1", read_count,
-     AT(groups), .commands = GR_BIT(GPUREDUCE_SCATTER) | GR_BIT(GR_PUT),
-     .parameter = GR_BIT(GR_GROUPS)},
-    {"--bins", "N", "the number of bins", read_count, AT(groups),
-     .commands = GR_BIT(GPUREDUCE_HISTOGRAM) | GR_BIT(GPUREDUCE_BINCOUNT)},
+     AT(groups), .commands = GR_COMMAND_BIT(GR_PUT), .trait = GR_TAKES_PLAN},
+    {"--bins", "N", "the number of bins", read_count, AT(groups), .trait = GR_COUNTS_SAMPLES},
     {"--range", "LO:HI", "the outer edges; by default those of the finite values", read_range,
      AT(range), .parameter = GR_BIT(GR_RANGE)},
     {"--axis", "0|1", "down each column (0) or along each row (1)", read_axis, AT(per),
@@ -249,52 +247,52 @@ const gr_option gr_options[] = {
     {"--align", "N", "refuse a split that is not a multiple of N", read_positive, AT(align),
      .parameter = GR_BIT(GR_ALIGN)},
     {"--strides", "A,B,...", "the factor of each output; 1 by default", read_strides, AT(strides),
-     .role = GR_BIT(GR_OUTPUT_0)},
+     .role = GR_BIT(GR_OUTPUTS)},
     {"--leading-zero", "1,0,...", "whether each output opens with 0; 1 by default", read_bits,
-     AT(leading_zeros), .role = GR_BIT(GR_OUTPUT_0)},
+     AT(leading_zeros), .role = GR_BIT(GR_OUTPUTS)},
     {"--out-dtype", "T,...", "i32 or i64 for each output; i64 by default", read_index_dtypes,
-     AT(out_dtypes), .role = GR_BIT(GR_OUTPUT_0)},
+     AT(out_dtypes), .role = GR_BIT(GR_OUTPUTS)},
     {"--ddof", "N", "var and std divide by the count less N", read_ddof, AT(ddof),
      .parameter = GR_BIT(GR_DDOF)},
     {"--fill", "V", "the result of an empty group or skipped row; 0 by default", read_fill,
      AT(fill), .parameter = GR_BIT(GR_FILL)},
-    {"--skip-invalid", NULL, "drop entries whose index is out of range", .commands = GR_BIT(GR_PUT),
-     .flag = GPUREDUCE_SKIP_INVALID},
+    {"--skip-invalid", NULL, "drop entries whose index is out of range",
+     .commands = GR_COMMAND_BIT(GR_PUT), .flag = GPUREDUCE_SKIP_INVALID},
     {"--deterministic", NULL, "give the same bits on every run", .flag = GPUREDUCE_DETERMINISTIC},
     {"--dtype", "T", "convert the input to f16, bf16, f32, f64, i32 or i64", read_dtype, AT(dtype),
-     .commands = GR_COMPUTING | GR_BIT(GR_PUT)},
+     .commands = GR_COMPUTING | GR_COMMAND_BIT(GR_PUT)},
     {"--share", "read|write", "let other users read it, or write it too", read_sharing, AT(sharing),
-     .commands = GR_BIT(GR_PUT)},
+     .commands = GR_COMMAND_BIT(GR_PUT)},
     {"--if-absent", NULL, "leave an array that has the name already as it is", read_switch,
-     AT(if_absent), .commands = GR_BIT(GR_PUT)},
-    {"--reset", NULL, "zero the array in the same step", .commands = GR_BIT(GR_GET),
+     AT(if_absent), .commands = GR_COMMAND_BIT(GR_PUT)},
+    {"--reset", NULL, "zero the array in the same step", .commands = GR_COMMAND_BIT(GR_GET),
      .flag = GPUREDUCE_RESET},
     {"--output", "FILE", "write .npy, .csv, .tsv, .json or text; or @NAME", read_output,
-     AT(outputs), .commands = GR_COMPUTING | GR_BIT(GR_GET), .alias = "-o"},
+     AT(outputs), .commands = GR_COMPUTING | GR_COMMAND_BIT(GR_GET), .alias = "-o"},
     {"--positions", ARRAY(GR_POSITIONS), .help = "write where each min or max was found"},
     {"--accumulate", NULL, "fold into what the output holds", .flag = GPUREDUCE_ACCUMULATE},
     {"--watch", NULL, "repeat, and show each counter's rate", read_switch, AT(watch),
-     .commands = GR_BIT(GR_STATS)},
+     .commands = GR_COMMAND_BIT(GR_STATS)},
     {"--interval", "SECONDS", "between the rounds of --watch; 1 by default", read_seconds,
-     AT(seconds), .commands = GR_BIT(GR_STATS)},
+     AT(seconds), .commands = GR_COMMAND_BIT(GR_STATS)},
     {"--count", "N", "end --watch after N rounds", read_positive, AT(count),
-     .commands = GR_BIT(GR_STATS)},
+     .commands = GR_COMMAND_BIT(GR_STATS)},
     {"--prometheus", NULL, "print Prometheus's text format", read_switch, AT(prometheus),
-     .commands = GR_BIT(GR_STATS)},
+     .commands = GR_COMMAND_BIT(GR_STATS)},
     {"--output", "FILE", "replace FILE in one step, in every round", read_output, AT(outputs),
-     .commands = GR_BIT(GR_STATS), .alias = "-o"},
+     .commands = GR_COMMAND_BIT(GR_STATS), .alias = "-o"},
     {"--clients", "N", "processes; 1 by default", read_positive, AT(clients),
-     .commands = GR_BIT(GR_BENCH)},
+     .commands = GR_COMMAND_BIT(GR_BENCH)},
     {"--depth", "N", "requests that each keeps in flight; 1 by default", read_positive, AT(depth),
-     .commands = GR_BIT(GR_BENCH)},
+     .commands = GR_COMMAND_BIT(GR_BENCH)},
     {"--size", "N", "f32 values that each request sums; 4096 by default", read_positive, AT(size),
-     .commands = GR_BIT(GR_BENCH)},
+     .commands = GR_COMMAND_BIT(GR_BENCH)},
     {"--seconds", "SECONDS", "how long to measure; 2 by default", read_seconds, AT(seconds),
-     .commands = GR_BIT(GR_BENCH)},
+     .commands = GR_COMMAND_BIT(GR_BENCH)},
     {"--no-rings", NULL, "keep every request on the socket", read_switch, AT(no_rings),
-     .commands = GR_BIT(GR_BENCH)},
+     .commands = GR_COMMAND_BIT(GR_BENCH)},
     {"--json", NULL, "print JSON", read_switch, AT(json),
-     .commands = ~(GR_BIT(GR_PUT) | GR_BIT(GR_RM))},
+     .commands = ~(GR_COMMAND_BIT(GR_PUT) | GR_COMMAND_BIT(GR_RM))},
 
     {"--separator", "S", "comma, semicolon, tab, space, none, or a character", read_separator,
      AT(dialect.separator), FOR_TEXT},
@@ -322,8 +320,9 @@ const gr_option gr_options[] = {
 
 bool gr_option_applies(const gr_option *option, int command)
 {
-    const gr_operation_info *info = command < GR_PUT ? gr_operation(command) : NULL;
-    return (option->commands & GR_BIT(command)) ||
+    const gr_operation_info *info = gr_operation(command);
+    return (option->commands & GR_COMMAND_BIT(command)) ||
            (info && ((option->role & (info->required | info->optional | info->grouping)) ||
-                     (option->parameter & info->parameters) || (option->flag & info->flags)));
+                     (option->parameter & info->parameters) || (option->trait & info->traits) ||
+                     (option->flag & gr_operation_flags(info))));
 }

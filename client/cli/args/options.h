@@ -35,8 +35,8 @@ struct gr_arguments {
 
     gpureduce_operator op;
     gpureduce_per per;
-    uint32_t flags;                 /* the job's */
-    const char *files[GR_OUTPUT_0]; /* by role */
+    uint32_t flags;                /* the job's */
+    const char *files[GR_OUTPUTS]; /* by role */
     gr_count_option groups, ddof, align;
     gr_list_option strides, leading_zeros, out_dtypes;
     gr_range_option range;
@@ -73,8 +73,10 @@ typedef struct gr_option {
     const char *help;
     gr_option_fn *read; /* NULL: it sets `flag` */
     size_t field;
-    uint32_t commands; /* bits by number; and every operation that takes one of the next three */
-    uint32_t role, parameter, flag;
+    /* The option applies to this set of commands, and to every operation that has one of the roles,
+     * parameters, traits or flags after it. */
+    uint64_t commands;
+    uint32_t role, parameter, trait, flag;
     const char *alias;
     gr_option_group group;
 } gr_option;

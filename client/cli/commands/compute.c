@@ -21,20 +21,17 @@ typedef struct task {
 
 static bool is_counting(const gpureduce_job *job)
 {
-    return job->operation == GPUREDUCE_HISTOGRAM || job->operation == GPUREDUCE_BINCOUNT;
+    return gr_job_is(job, GR_COUNTS_SAMPLES);
+}
+
+static bool has_output_list(const gpureduce_job *job)
+{
+    return gr_operation((int)job->operation)->required & GR_BIT(GR_OUTPUTS);
 }
 
 static bool tells_rows_from_columns(const gpureduce_job *job)
 {
-    return job->per != GPUREDUCE_WHOLE || job->operation == GPUREDUCE_SCATTER ||
-           job->operation == GPUREDUCE_SEGMENT || job->operation == GPUREDUCE_GATHER ||
-           job->operation == GPUREDUCE_SOFTMAX;
-}
-
-static bool holds_values(const gpureduce_job *job, int role)
-{
-    return role == GR_WEIGHTS || (role == GR_X && job->operation != GPUREDUCE_OFFSETS &&
-                                  job->operation != GPUREDUCE_BINCOUNT);
+    return job->per != GPUREDUCE_WHOLE || gr_job_is(job, GR_ROWS_ARE_ENTRIES | GR_INDEX_PICKS_ROWS);
 }
 
 static bool open_outputs(task *t)
@@ -48,26 +45,25 @@ static bool open_outputs(task *t)
                                         arguments->json && strcmp(positions, "-") == 0);
 }
 
-static gr_missing missing_rule(const task *t, int role)
+static gr_missing missing_rule(const task *t, gr_role role)
 {
-    if (holds_values(&t->job, role))
+    if (gr_job_holds_values(&t->job, role))
         return gr_missing_value(&t->arguments->missing);
-    if (role == GR_OFFSETS || role == GR_LENGTHS || t->job.operation == GPUREDUCE_OFFSETS)
+    /* A row or bin number can be skipped, but a size or an offset cannot. */
+    if (role == GR_OFFSETS || role == GR_LENGTHS || (role == GR_X && !is_counting(&t->job)))
         return (gr_missing){0};
     return gr_missing_index(t->job.flags);
 }
 
 static bool open_inputs(task *t)
 {
-    for (int role = 0; role < GR_OUT; role++) {
+    for (gr_role role = 0; role < GR_OUT; role++) {
         const char *spec = t->arguments->files[role];
         gr_missing missing = missing_rule(t, role);
-        if (spec &&
-            !gr_inputs_open(&t->inputs, (gr_role)role, spec, &t->arguments->dialect, &missing))
+        if (spec && !gr_inputs_open(&t->inputs, role, spec, &t->arguments->dialect, &missing))
             return false;
     }
-    const gr_input *picks =
-        &t->inputs.of[t->job.operation == GPUREDUCE_GATHER ? GR_INDEX : GR_GATHER];
+    const gr_input *picks = &t->inputs.of[gr_job_picking_role(&t->job)];
     if (picks->kind == GR_NPY && picks->npy.kind == 'b')
         return gr_refuse("%s holds booleans, but rows are picked by number, not by a mask",
                          picks->spec) ||
@@ -111,7 +107,7 @@ static gpureduce_dtype dtype_of_x(const task *t)
     const gr_input *weights = &t->inputs.of[GR_WEIGHTS];
     if (t->arguments->dtype)
         return t->arguments->dtype;
-    if (!holds_values(&t->job, GR_X))
+    if (!gr_job_holds_values(&t->job, GR_X))
         return gr_input_integer_dtype(x);
     if (is_counting(&t->job) || x->kind == GR_NAMED)
         return x->dtype;
@@ -122,7 +118,7 @@ static gpureduce_dtype dtype_of_x(const task *t)
     return fractional && gr_dtype_is_integer(dtype) ? GPUREDUCE_F64 : dtype;
 }
 
-static gpureduce_dtype dtype_of(const task *t, int role)
+static gpureduce_dtype dtype_of(const task *t, gr_role role)
 {
     const gr_input *input = &t->inputs.of[role];
     if (role == GR_X)
@@ -136,14 +132,15 @@ static gpureduce_dtype dtype_of(const task *t, int role)
 static bool load_inputs(task *t)
 {
     gpureduce_array out;
-    for (int role = 0; role < GR_OUT; role++)
+    for (gr_role role = 0; role < GR_OUT; role++)
         if (t->inputs.of[role].kind)
-            *gr_job_array(&t->job, role) = gr_input_outline(&t->inputs.of[role], dtype_of(t, role));
+            *gr_role_array(&t->job, role, 0) =
+                gr_input_outline(&t->inputs.of[role], dtype_of(t, role));
     if (!gr_succeeded(gpureduce_job_output(&t->job, 1, &out)))
         return false;
-    for (int role = 0; role < GR_OUT; role++)
+    for (gr_role role = 0; role < GR_OUT; role++)
         if (t->inputs.of[role].kind &&
-            !gr_input_load(&t->inputs.of[role], t->remote, gr_job_array(&t->job, role)))
+            !gr_input_load(&t->inputs.of[role], t->remote, gr_role_array(&t->job, role, 0)))
             return false;
     return true;
 }
@@ -158,7 +155,7 @@ static bool count_groups(const task *t, uint64_t *groups)
         return !given->given || given->value == job->index.cols ||
                gr_refuse("--rows is %" PRIu64 ", but the plan has %" PRIu64 " groups", given->value,
                          job->index.cols);
-    bool indexed = job->index.dtype && job->operation != GPUREDUCE_GATHER;
+    bool indexed = job->index.dtype && !gr_job_is(job, GR_INDEX_PICKS_ROWS);
     if (given->given || !(indexed || is_counting(job)))
         return true;
     if (!held->kind)
@@ -174,13 +171,13 @@ static gr_shape result_shape(const task *t)
 {
     const gpureduce_job *job = &t->job;
     gr_shape shape = t->inputs.of[GR_X].shape;
-    if (job->operation == GPUREDUCE_REDUCE && job->per == GPUREDUCE_PER_COLUMN && shape.axes) {
+    if (gr_job_is(job, GR_FOLDS_AXIS) && job->per == GPUREDUCE_PER_COLUMN && shape.axes) {
         memmove(shape.size, shape.size + 1, (size_t)--shape.axes * sizeof *shape.size);
         return shape;
     }
-    if (job->operation == GPUREDUCE_REDUCE && job->per == GPUREDUCE_WHOLE)
+    if (gr_job_is(job, GR_FOLDS_AXIS) && job->per == GPUREDUCE_WHOLE)
         return (gr_shape){0};
-    if (job->operation == GPUREDUCE_REDUCE || is_counting(job) || !shape.axes)
+    if (gr_job_is(job, GR_FOLDS_AXIS) || is_counting(job) || !shape.axes)
         return gr_shape_of(job->out.rows, 1);
     shape.size[0] = job->out.rows;
     return shape;
@@ -194,7 +191,7 @@ static bool load_held_result(task *t)
     gr_shape shape = result_shape(t);
     bool same_shape = has.rows == gr_shape_rows(&shape) || has.rows == out->rows ||
                       (held->shape.axes == 1 && out->rows == 1) ||
-                      (has.rows == 1 && t->job.operation == GPUREDUCE_REDUCE);
+                      (has.rows == 1 && gr_job_is(&t->job, GR_FOLDS_AXIS));
     if (has.dtype == out->dtype && same_shape && gr_array_elements(&has) == gr_array_elements(out))
         return gr_input_load(held, t->remote, out);
     return gr_refuse("%s is %" PRIu64 " x %" PRIu64 " %s, but the result is %" PRIu64 " x %" PRIu64
@@ -224,7 +221,7 @@ static bool write_result(task *t)
     const gpureduce_job *job = &t->job;
     gr_output *output = &t->outputs[RESULT];
     gr_shape shape = result_shape(t);
-    int width = job->operation == GPUREDUCE_HISTOGRAM ? gr_output_terminal_width(output) : 0;
+    int width = gr_job_takes(job, GR_RANGE) ? gr_output_terminal_width(output) : 0;
     if (width)
         gr_write_bars(output->draft.stream, &(gr_result){job->out.data, job->out.dtype, shape},
                       job->lo, job->hi, width);
@@ -241,9 +238,9 @@ static bool run_with_result(task *t)
     uint64_t groups = 0;
     if (!count_groups(t, &groups))
         return false;
-    if (job->operation == GPUREDUCE_SOFTMAX && gr_dtype_is_integer(job->index.dtype))
+    if (gr_job_takes(job, GR_GROUPS) && gr_dtype_is_integer(job->index.dtype))
         job->groups = groups;
-    if (job->operation == GPUREDUCE_HISTOGRAM && !t->arguments->range.given &&
+    if (gr_job_takes(job, GR_RANGE) && !t->arguments->range.given &&
         !gr_extent_range(t->remote, &job->x, &job->lo, &job->hi))
         return false;
     return allocate_result(t, groups) && gr_remote_call(t->remote, job) && write_result(t);
@@ -290,7 +287,7 @@ bool gr_run_compute(const gr_arguments *arguments, gr_remote *remote)
     task t = {.arguments = arguments, .remote = remote, .job = gr_usage_job(arguments)};
     bool done = gr_usage_check(arguments) && open_outputs(&t) && open_inputs(&t) &&
                 connect_task(&t) && load_inputs(&t) &&
-                (t.job.operation == GPUREDUCE_OFFSETS ? run_offsets(&t) : run_with_result(&t)) &&
+                (has_output_list(&t.job) ? run_offsets(&t) : run_with_result(&t)) &&
                 gr_outputs_commit(t.outputs, GPUREDUCE_MAX_OUTPUTS);
     gr_outputs_close(t.outputs, GPUREDUCE_MAX_OUTPUTS);
     gr_inputs_close(&t.inputs);

@@ -2,7 +2,7 @@
 
 #include "client/cli/args/help.h"
 #include "client/cli/formats/report.h"
-#include "proto/job/job.h"
+#include "proto/job/check.h"
 
 gpureduce_job gr_usage_job(const gr_arguments *arguments)
 {
@@ -15,7 +15,7 @@ gpureduce_job gr_usage_job(const gr_arguments *arguments)
     job.hi = arguments->range.hi;
     job.align = arguments->align.value;
     /* A stand-in, so that shapes can be checked before the data gives the range. */
-    if (job.operation == GPUREDUCE_HISTOGRAM && !arguments->range.given)
+    if (gr_job_takes(&job, GR_RANGE) && !arguments->range.given)
         job.hi = 1;
     return job;
 }
@@ -67,7 +67,8 @@ static bool check_accumulate(const gr_arguments *arguments)
 {
     if (!arguments->outputs.count || strcmp(arguments->outputs.paths[0], "-") == 0)
         return gr_misuse("--accumulate needs -o @NAME or -o FILE, to fold into");
-    return arguments->command != GPUREDUCE_HISTOGRAM || arguments->range.given ||
+    return !(gr_operation(arguments->command)->parameters & GR_BIT(GR_RANGE)) ||
+           arguments->range.given ||
            gr_misuse("--accumulate needs --range, so that every run has the same bins");
 }
 
@@ -77,10 +78,10 @@ static bool check_job(const gr_arguments *arguments)
     gpureduce_job job = gr_usage_job(arguments);
     gpureduce_array out;
     gr_error error;
-    for (int role = 0; role < GR_OUTPUT_0; role++)
+    for (gr_role role = 0; role < GR_OUTPUTS; role++)
         if (arguments->files[role])
-            *gr_job_array(&job, role) = gpureduce_array_at(NULL, GPUREDUCE_I64, 1, 1);
-    bool counted = arguments->groups.given && job.operation == GPUREDUCE_HISTOGRAM;
+            *gr_role_array(&job, role, 0) = gpureduce_array_at(NULL, GPUREDUCE_I64, 1, 1);
+    bool counted = arguments->groups.given && gr_job_takes(&job, GR_RANGE);
     return gr_job_output(&job, counted ? arguments->groups.value : 1, &out, &error) ==
                GPUREDUCE_OK ||
            gr_misuse("%s", error.message) || gr_hint_usage(arguments->command);
@@ -90,13 +91,15 @@ bool gr_usage_check(const gr_arguments *arguments)
 {
     bool accumulate = arguments->flags & GPUREDUCE_ACCUMULATE;
     int command = arguments->command;
-    if ((gr_operation(command)->required & GR_BIT(GR_INDEX)) && !arguments->files[GR_INDEX])
+    const gr_operation_info *info = gr_operation(command);
+    if ((info->required & GR_BIT(GR_INDEX)) && !arguments->files[GR_INDEX])
         return gr_misuse("%s needs --index", gr_command_name(command)) || gr_hint_usage(command);
-    if (command == GPUREDUCE_HISTOGRAM && !arguments->groups.given && !accumulate)
-        return gr_misuse("histogram needs --bins") || gr_hint_usage(command);
-    if (command == GPUREDUCE_SOFTMAX && arguments->groups.given && !arguments->files[GR_INDEX])
+    if ((info->parameters & GR_BIT(GR_RANGE)) && !arguments->groups.given && !accumulate)
+        return gr_misuse("%s needs --bins", info->name) || gr_hint_usage(command);
+    if ((info->parameters & GR_BIT(GR_GROUPS)) && arguments->groups.given &&
+        !arguments->files[GR_INDEX])
         return gr_misuse("--rows goes with --index");
     return check_job(arguments) && check_distinct_outputs(arguments) &&
            (!accumulate || check_accumulate(arguments)) &&
-           (command != GPUREDUCE_OFFSETS || check_offsets(arguments));
+           (!(info->required & GR_BIT(GR_OUTPUTS)) || check_offsets(arguments));
 }

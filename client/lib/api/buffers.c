@@ -4,6 +4,7 @@
 #include "client/lib/link/calls.h"
 #include "client/lib/link/fork_lock.h"
 #include "client/lib/link/session.h"
+#include "proto/job/check.h"
 #include "proto/transport/memfd.h"
 
 #include <fcntl.h>

@@ -5,6 +5,7 @@
 #include "client/lib/api/tickets.h"
 #include "client/lib/link/calls.h"
 #include "client/lib/link/session.h"
+#include "proto/job/check.h"
 
 #include <inttypes.h>
 
@@ -24,46 +25,48 @@ static gpureduce_status make_inline(gpureduce_job *job, gr_delivery *delivery)
     return GPUREDUCE_OK;
 }
 
-gpureduce_status gr_job_locate(const gpureduce_client *client, gpureduce_job *job,
-                               bool may_be_inline, gr_delivery *delivery)
+gpureduce_status gr_job_locate(const gpureduce_client *client, gr_job *job, bool may_be_inline,
+                               gr_delivery *delivery)
 {
-    TRY(gr_job_check(job, gr_thread_error()));
-    GR_EACH_ROLE (role, gr_job_roles(job))
-        gr_array_locate(client, gr_job_array(job, (int)role));
-    delivery->unrepeatable = job->flags & (GPUREDUCE_ACCUMULATE | GPUREDUCE_RESET);
-    if (!job->out.dtype || job->out.buffer || !job->out.data || !gr_array_bytes(&job->out))
+    const gpureduce_array *out = &job->fields.out;
+    TRY(gr_job_check(&job->fields, gr_thread_error()));
+    GR_EACH_OPERAND (operand, job) {
+        gr_array_locate(client, gr_operand_array(job, operand));
+        delivery->unrepeatable |= operand->access == GR_READ_WRITE;
+    }
+    if (!out->dtype || out->buffer || !out->data || !gr_array_bytes(out))
         return GPUREDUCE_OK;
     if (!may_be_inline)
         return FAIL(GPUREDUCE_INVALID, "out is in no buffer, which only the last job's may be");
-    return make_inline(job, delivery);
+    return make_inline(&job->fields, delivery);
 }
 
-gpureduce_status gr_job_to_wire(gpureduce_client *client, gpureduce_job *job,
-                                const gr_delivery *delivery)
+gpureduce_status gr_job_to_wire(gpureduce_client *client, gr_job *job, const gr_delivery *delivery)
 {
-    uint32_t roles = gr_job_roles(job);
-    if (delivery && delivery->destination && !delivery->staging) {
-        roles &= ~GR_BIT(GR_OUT);
-        job->out.offset = 0;
+    bool is_inline = delivery && delivery->destination && !delivery->staging;
+    GR_EACH_OPERAND (operand, job) {
+        gpureduce_array *array = gr_operand_array(job, operand);
+        if (is_inline && operand->role == GR_OUT)
+            array->offset = 0;
+        else
+            TRY(gr_array_to_wire(client, array, gr_operand_name(operand)));
     }
-    GR_EACH_ROLE (role, roles)
-        TRY(gr_array_to_wire(client, gr_job_array(job, (int)role), gr_role_word(role)));
     return GPUREDUCE_OK;
 }
 
-gpureduce_status gr_job_start(gpureduce_client *client, gpureduce_job *job, gr_delivery *delivery,
+gpureduce_status gr_job_start(gpureduce_client *client, gr_job *job, gr_delivery *delivery,
                               gr_pending_call **call)
 {
     TRY(gr_job_locate(client, job, true, delivery));
     TRY(gr_job_to_wire(client, job, delivery));
-    gr_request request = {.method = GR_METHOD_JOB, .jobs = job, .job_count = 1};
+    gr_request request = {.method = GR_METHOD_JOB, .jobs = &job->fields, .job_count = 1};
     return gr_call_start(client, &request, -1, delivery, call);
 }
 
 static gpureduce_status run_job(gpureduce_client *client, const gpureduce_job *given,
                                 gpureduce_ticket *ticket)
 {
-    gpureduce_job job;
+    gr_job job;
     gr_delivery delivery = {0};
     gr_pending_call *call = NULL;
     TRY(gr_job_import(&job, given, gr_thread_error()));
@@ -89,10 +92,10 @@ gpureduce_status gpureduce_submit(gpureduce_client *client, const gpureduce_job 
 gpureduce_status gpureduce_job_output(const gpureduce_job *job, uint64_t groups,
                                       gpureduce_array *out)
 {
-    gpureduce_job ours;
+    gr_job ours;
     REQUIRE(out);
     TRY(gr_job_import(&ours, job, gr_thread_error()));
-    return gr_job_output(&ours, groups, out, gr_thread_error());
+    return gr_job_output(&ours.fields, groups, out, gr_thread_error());
 }
 
 static gpureduce_status make_plan(gpureduce_client *client, gr_request *request,

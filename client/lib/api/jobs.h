@@ -7,17 +7,16 @@
 
 /* Checks an imported job, and finds the buffer that each of its arrays lies in. If `may_be_inline`
  * is set, `out` may lie in no buffer, and its address is then recorded in `delivery`. */
-gpureduce_status gr_job_locate(const gpureduce_client *client, gpureduce_job *job,
-                               bool may_be_inline, gr_delivery *delivery);
+gpureduce_status gr_job_locate(const gpureduce_client *client, gr_job *job, bool may_be_inline,
+                               gr_delivery *delivery);
 
 /* Converts a located job to its wire form. `delivery` must describe this job's own result, or be
  * NULL if all the job's arrays lie in buffers. */
-gpureduce_status gr_job_to_wire(gpureduce_client *client, gpureduce_job *job,
-                                const gr_delivery *delivery);
+gpureduce_status gr_job_to_wire(gpureduce_client *client, gr_job *job, const gr_delivery *delivery);
 
 /* Locates a job, converts it to its wire form and sends it. `delivery` must be zeroed, unless the
  * caller has set up a staging buffer in it. */
-gpureduce_status gr_job_start(gpureduce_client *client, gpureduce_job *job, gr_delivery *delivery,
+gpureduce_status gr_job_start(gpureduce_client *client, gr_job *job, gr_delivery *delivery,
                               gr_pending_call **call);
 
 #endif

@@ -9,6 +9,7 @@
 #include "client/lib/api/tickets.h"
 #include "client/lib/link/calls.h"
 #include "client/lib/link/session.h"
+#include "proto/job/check.h"
 
 enum { STAGING_BYTES = 16 << 20 };
 
@@ -23,23 +24,26 @@ static gpureduce_status check_name(const gpureduce_client *client, const char *n
 }
 
 /* Returns a job that copies `source` to an array of the same shape, which has no memory yet. */
-static gpureduce_job copy_of(gpureduce_array source)
+static gr_job copy_of(gpureduce_array source, uint32_t flags)
 {
-    gpureduce_job job = gpureduce_job_of(GPUREDUCE_COPY, GPUREDUCE_SUM);
-    job.x = source;
-    job.out = gpureduce_array_at(NULL, source.dtype, source.rows, source.cols);
+    gpureduce_job fields = gpureduce_job_of(GPUREDUCE_COPY, GPUREDUCE_SUM);
+    fields.flags = flags;
+    fields.x = source;
+    fields.out = gpureduce_array_at(NULL, source.dtype, source.rows, source.cols);
+    gr_job job;
+    gr_job_init(&job, &fields);
     return job;
 }
 
 static gpureduce_status copy_into(gpureduce_client *client, gpureduce_array source,
                                   gpureduce_buffer *target, uint64_t offset)
 {
-    gpureduce_job job = copy_of(source);
-    job.out.buffer = target;
-    job.out.offset = offset;
+    gr_job job = copy_of(source, 0);
+    job.fields.out.buffer = target;
+    job.fields.out.offset = offset;
     TRY(gr_job_to_wire(client, &job, NULL));
-    return gr_round_trip(client,
-                         &(gr_request){.method = GR_METHOD_JOB, .jobs = &job, .job_count = 1}, -1);
+    return gr_round_trip(
+        client, &(gr_request){.method = GR_METHOD_JOB, .jobs = &job.fields, .job_count = 1}, -1);
 }
 
 static gpureduce_status copy_staged(gpureduce_client *client, const gpureduce_array *source,
@@ -125,15 +129,15 @@ gpureduce_status gpureduce_open(gpureduce_client *client, const char *name, gpur
 
 /* Runs the copy job of a get. After a timeout the pending call still owns the staging buffer, so
  * values that were reset can be collected by waiting for the ticket. */
-static gpureduce_status get(gpureduce_client *client, gpureduce_job *job)
+static gpureduce_status get(gpureduce_client *client, gr_job *job)
 {
     gr_delivery delivery = {0};
-    uint64_t bytes = gr_array_bytes(&job->out);
-    gr_array_locate(client, &job->out);
-    if (!job->out.buffer && bytes > GPUREDUCE_MAX_INLINE) {
-        delivery = (gr_delivery){.destination = job->out.data, .bytes = bytes};
+    uint64_t bytes = gr_array_bytes(&job->fields.out);
+    gr_array_locate(client, &job->fields.out);
+    if (!job->fields.out.buffer && bytes > GPUREDUCE_MAX_INLINE) {
+        delivery = (gr_delivery){.destination = job->fields.out.data, .bytes = bytes};
         TRY(gr_buffer_make(client, GPUREDUCE_HOST, bytes, &delivery.staging));
-        job->out.buffer = delivery.staging;
+        job->fields.out.buffer = delivery.staging;
     }
     gr_pending_call *call = NULL;
     gpureduce_status status = gr_job_start(client, job, &delivery, &call);
@@ -149,10 +153,9 @@ gpureduce_status gpureduce_get(gpureduce_client *client, const gpureduce_array *
     REQUIRE(client);
     REQUIRE(source);
     TRY(gr_check_flags(flags, GPUREDUCE_RESET));
-    gpureduce_job job = copy_of(*source);
-    job.flags = flags;
-    job.out.data = destination;
-    TRY(gr_job_check(&job, gr_thread_error()));
+    gr_job job = copy_of(*source, flags);
+    job.fields.out.data = destination;
+    TRY(gr_job_check(&job.fields, gr_thread_error()));
     if (gr_array_bytes(source))
         REQUIRE(destination);
     return GR_CONNECTED(client, get(client, &job));

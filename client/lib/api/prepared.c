@@ -16,7 +16,7 @@ struct gpureduce_prepared {
     uint64_t handle, session;
     gr_delivery delivery;
     size_t count;
-    gpureduce_job jobs[]; /* Each is located, and holds a reference to each of its buffers. */
+    gr_job jobs[]; /* Each is located, and holds a reference to each of its buffers. */
 };
 
 static gpureduce_status name_failed_job(const gpureduce_prepared *prepared, size_t step,
@@ -35,26 +35,25 @@ static bool overlap(const gpureduce_array *a, const gpureduce_array *b)
 
 /* Returns whether a later job writes to an input of an earlier one. Such a chain gives a different
  * result when it is run a second time. */
-static bool overwrites_input(const gpureduce_job *later, const gpureduce_job *earlier)
+static bool overwrites_input(const gr_job *later, const gr_job *earlier)
 {
-    GR_EACH_ROLE (output, gr_job_written(later))
-        GR_EACH_ROLE (input, gr_job_roles(earlier) & ~gr_job_written(earlier))
-            if (overlap(gr_job_array(later, (int)output), gr_job_array(earlier, (int)input)))
+    GR_EACH_OPERAND (output, later)
+        GR_EACH_OPERAND (input, earlier)
+            if (gr_operand_is_written(output) && !gr_operand_is_written(input) &&
+                overlap(gr_operand_array(later, output), gr_operand_array(earlier, input)))
                 return true;
     return false;
 }
 
 static gpureduce_status append_job(gpureduce_prepared *prepared, const void *given, bool last)
 {
-    gpureduce_job *job = &prepared->jobs[prepared->count];
-    bool unrepeatable = prepared->delivery.unrepeatable;
+    gr_job *job = &prepared->jobs[prepared->count];
     TRY(gr_job_import(job, given, gr_thread_error()));
     TRY(gr_job_locate(prepared->client, job, last, &prepared->delivery));
     for (size_t step = 0; step < prepared->count; step++)
-        unrepeatable |= overwrites_input(job, &prepared->jobs[step]);
-    prepared->delivery.unrepeatable |= unrepeatable;
-    GR_EACH_ROLE (role, gr_job_roles(job)) {
-        gpureduce_buffer *buffer = gr_job_array(job, (int)role)->buffer;
+        prepared->delivery.unrepeatable |= overwrites_input(job, &prepared->jobs[step]);
+    GR_EACH_OPERAND (operand, job) {
+        gpureduce_buffer *buffer = gr_operand_array(job, operand)->buffer;
         if (buffer)
             buffer->references++;
     }
@@ -67,11 +66,12 @@ static gpureduce_status get_handle(gpureduce_prepared *prepared)
     gpureduce_client *client = prepared->client;
     gpureduce_job jobs[GPUREDUCE_MAX_CHAIN];
     for (size_t step = 0; step < prepared->count; step++) {
-        jobs[step] = prepared->jobs[step];
-        gpureduce_status status = gr_job_to_wire(
-            client, &jobs[step], step + 1 == prepared->count ? &prepared->delivery : NULL);
+        gr_job job = prepared->jobs[step];
+        gpureduce_status status =
+            gr_job_to_wire(client, &job, step + 1 == prepared->count ? &prepared->delivery : NULL);
         if (status != GPUREDUCE_OK)
             return name_failed_job(prepared, step, status);
+        jobs[step] = job.fields;
     }
     gr_request request = {.method = GR_METHOD_PREPARE, .jobs = jobs, .job_count = prepared->count};
     TRY(gr_round_trip(client, &request, -1));
@@ -85,8 +85,8 @@ static void destroy(gpureduce_prepared *prepared)
     if (prepared->session == prepared->client->session)
         gr_cleanup_send(prepared->client, GR_METHOD_UNPREPARE, prepared->handle);
     for (size_t step = 0; step < prepared->count; step++) {
-        GR_EACH_ROLE (role, gr_job_roles(&prepared->jobs[step])) {
-            gpureduce_buffer *buffer = gr_job_array(&prepared->jobs[step], (int)role)->buffer;
+        GR_EACH_OPERAND (operand, &prepared->jobs[step]) {
+            gpureduce_buffer *buffer = gr_operand_array(&prepared->jobs[step], operand)->buffer;
             if (buffer)
                 gr_buffer_unref(buffer);
         }

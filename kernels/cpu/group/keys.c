@@ -77,17 +77,15 @@ bool gr_load_keys(const gr_cpu_run *run, gr_cpu_part *part, int64_t *keys, uint6
     const gpureduce_job *job = run->job;
     gr_range block = {first, first + count};
     uint64_t bound = run->groups.count;
-    switch (job->operation) {
-    case GPUREDUCE_HISTOGRAM:
+    if (gr_job_takes(job, GR_RANGE)) {
         load_bins(run, keys, first, count);
         return true;
-    case GPUREDUCE_BINCOUNT:
-        return load_checked(run, part, keys, block, &job->x, bound, GPUREDUCE_FAULT_BIN);
-    case GPUREDUCE_GATHER:
-        return load_checked(run, part, keys, block, &job->index, bound, GPUREDUCE_FAULT_LOOKUP);
-    default:
-        return load_checked(run, part, keys, block, &job->index, bound, GPUREDUCE_FAULT_INDEX);
     }
+    if (gr_job_is(job, GR_COUNTS_SAMPLES))
+        return load_checked(run, part, keys, block, &job->x, bound, GPUREDUCE_FAULT_BIN);
+    return load_checked(run, part, keys, block, &job->index, bound,
+                        gr_job_is(job, GR_INDEX_PICKS_ROWS) ? GPUREDUCE_FAULT_LOOKUP
+                                                            : GPUREDUCE_FAULT_INDEX);
 }
 
 static void check_gather(const gr_cpu_run *run, gr_cpu_part *part)

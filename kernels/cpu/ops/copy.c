@@ -1,8 +1,9 @@
-/* With the `reset` flag, each part also sets to zero the elements of x that it has copied. */
-#include "kernels/cpu/ops/copy.h"
-
+/* The copy operation copies x to `out`.
+ *
+ * With the `reset` flag, each part also sets to zero the elements of x that it has copied. */
 #include "kernels/cpu/core/run.h"
 #include "kernels/cpu/core/tiles.h"
+#include "kernels/cpu/ops/ops.h"
 
 #include <string.h>
 

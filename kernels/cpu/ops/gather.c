@@ -1,8 +1,9 @@
-/* Rows are copied as bytes, with no conversion. A skipped index gives a row of the job's `fill`. */
-#include "kernels/cpu/ops/gather.h"
-
+/* The gather operation picks rows: out[e] = x[index[e]].
+ *
+ * Rows are copied as bytes, with no conversion. A skipped index gives a row of the job's `fill`. */
 #include "kernels/cpu/core/rows.h"
 #include "kernels/cpu/group/keys.h"
+#include "kernels/cpu/ops/ops.h"
 
 /* A part takes whole rows, unless a single row is longer than a part. Rows with no columns still
  * need parts, because their indices must be checked. */

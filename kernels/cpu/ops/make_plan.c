@@ -1,9 +1,10 @@
-/* On the CPU, a plan holds the bounds of its groups, followed by the radix sort's words. */
-#include "kernels/cpu/ops/make_plan.h"
-
+/* The make_plan operation sorts an index once, for later jobs to reuse.
+ *
+ * On the CPU, a plan holds the bounds of its groups, followed by the radix sort's words. */
 #include "kernels/cpu/core/run.h"
 #include "kernels/cpu/core/tiles.h"
 #include "kernels/cpu/group/radix_sort.h"
+#include "kernels/cpu/ops/ops.h"
 
 #include <string.h>
 

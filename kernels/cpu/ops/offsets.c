@@ -1,10 +1,11 @@
-/* The parts run in order, and pass the running total on through scratch memory. If a split is bad,
+/* The offsets operation turns split sizes into arrays of scaled running totals.
+ *
+ * The parts run in order, and pass the running total on through scratch memory. If a split is bad,
  * a second phase sets every output to zero, so that no kernel that uses them reads out of bounds.
  */
-#include "kernels/cpu/ops/offsets.h"
-
 #include "kernels/cpu/core/rows.h"
 #include "kernels/cpu/core/run.h"
+#include "kernels/cpu/ops/ops.h"
 
 #include <string.h>
 

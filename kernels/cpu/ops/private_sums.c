@@ -101,7 +101,7 @@ bool gr_try_private_sums(gr_cpu_run *run)
 {
     const gpureduce_job *job = run->job;
     gr_row_source *source = &run->source;
-    bool keyed = job->operation != GPUREDUCE_SEGMENT && job->index.dtype != GPUREDUCE_PLAN;
+    bool keyed = !job->offsets.dtype && !job->lengths.dtype && job->index.dtype != GPUREDUCE_PLAN;
     if (!keyed || job->op != GPUREDUCE_SUM || source->gather.dtype ||
         source->work == GPUREDUCE_F64 || source->x.cols == 0 || source->x.cols > MAX_COLUMNS ||
         gr_array_elements(&job->out) > MAX_CELLS)

@@ -1,10 +1,11 @@
-/* A reduction is a fold of equal groups: one group for each row when it is per row, and otherwise a
+/* The reduce operation folds a whole array, each of its rows, or each of its columns.
+ *
+ * A reduction is a fold of equal groups: one group for each row when it is per row, and otherwise a
  * single group. Unless it is per column, x is read as one long column. */
-#include "kernels/cpu/ops/reduce.h"
-
 #include "kernels/cpu/core/operators.h"
 #include "kernels/cpu/core/rows.h"
 #include "kernels/cpu/ops/fold.h"
+#include "kernels/cpu/ops/ops.h"
 #include "kernels/cpu/ops/outputs.h"
 
 void gr_compile_reduce(gr_cpu_run *run)

@@ -1,16 +1,17 @@
-/* Every scan is computed in f64 or i64, down the rows of a matrix that is divided into segments. A
+/* The scan operation gives running sums, products, minima or maxima.
+ *
+ * Every scan is computed in f64 or i64, down the rows of a matrix that is divided into segments. A
  * scan along rows reads x as a single column, in which the same segments repeat for each row of x.
  *
  * The method is reduce-then-scan, in three phases. Each patch folds the rows of its last segment.
  * One pass turns those totals into the carry that enters each patch. Then all the patches are
  * scanned in parallel. */
-#include "kernels/cpu/ops/scan.h"
-
 #include "kernels/cpu/core/operators.h"
 #include "kernels/cpu/core/rows.h"
 #include "kernels/cpu/core/run.h"
 #include "kernels/cpu/group/groups.h"
 #include "kernels/cpu/group/search.h"
+#include "kernels/cpu/ops/ops.h"
 
 #include <math.h>
 #include <string.h>

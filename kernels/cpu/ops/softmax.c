@@ -1,11 +1,12 @@
-/* A fold leaves each group's maximum and sum of exponentials in two tables in scratch memory. A
+/* The softmax operation normalises each column within each group.
+ *
+ * A fold leaves each group's maximum and sum of exponentials in two tables in scratch memory. A
  * later phase reads the same spans again, and writes exp(x - maximum) / sum for each value. */
-#include "kernels/cpu/ops/softmax.h"
-
 #include "kernels/cpu/core/operators.h"
 #include "kernels/cpu/core/rows.h"
 #include "kernels/cpu/core/run.h"
 #include "kernels/cpu/ops/fold.h"
+#include "kernels/cpu/ops/ops.h"
 #include "kernels/cpu/ops/spans.h"
 
 #include <math.h>

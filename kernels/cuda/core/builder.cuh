@@ -98,19 +98,24 @@ private:
     bool sealed_, watching_ = false, committing_ = false, fits_ = true;
 };
 
-inline Values values_of(const gpureduce_job &job, uint32_t host_roles, gr_role role)
-{
-    const gpureduce_array *array = gr_job_array(&job, role);
-    return {array->data, array->dtype, (host_roles & GR_BIT(role)) != 0};
-}
-
 // A checked job, with each array where the kernels should find it.
 struct Job : gpureduce_job {
-    uint32_t host_roles;
-    uint32_t foreign_roles; // device arrays that a client can rewrite
-    bool minimise_scratch;  // with scratch memory, whatever that costs in time
+    uint32_t host_roles;            // bits by gr_role: arrays in pinned host memory
+    uint32_t client_writable_roles; // bits by gr_role: device arrays that a client can rewrite
+    bool minimise_scratch;          // use as little scratch memory as can be, however slow that is
 
-    Values values(gr_role role) const { return values_of(*this, host_roles, role); }
+    explicit Job(const gr_job &job, bool minimise = false)
+        : gpureduce_job(job.fields), host_roles(gr_job_roles_in(&job, GR_ON_HOST)),
+          client_writable_roles(gr_job_roles_in(&job, GR_ON_DEVICE_IMPORTED)),
+          minimise_scratch(minimise)
+    {
+    }
+
+    Values values(gr_role role) const
+    {
+        const gpureduce_array *array = gr_role_array(this, role, 0);
+        return {array->data, array->dtype, (host_roles & GR_BIT(role)) != 0};
+    }
 
     bool has(uint32_t flag) const { return (flags & flag) != 0; }
 
@@ -123,17 +128,10 @@ struct Job : gpureduce_job {
     OpParams op_params() const { return {op, ddof, fill}; }
 };
 
-// One for each family of operations.
-void compile_reduce(Builder &builder, const Job &job);
-void compile_scatter(Builder &builder, const Job &job);
-void compile_segment(Builder &builder, const Job &job);
-void compile_gather(Builder &builder, const Job &job);
-void compile_softmax(Builder &builder, const Job &job);
-void compile_scan(Builder &builder, const Job &job);
-void compile_offsets(Builder &builder, const Job &job);
-void compile_counting(Builder &builder, const Job &job);
-void compile_copy(Builder &builder, const Job &job);
-void compile_plan(Builder &builder, const Job &job);
+// Each operation has a function that adds its launches, in its file under ops/.
+#define GR_OPERATION(NAME, name, ...) void compile_##name(Builder &builder, const Job &job);
+#include "proto/job/operations.def"
+#undef GR_OPERATION
 
 // Copies `count` elements of one type.
 void copy(Builder &builder, const Values &to, const Values &from, uint64_t count);

@@ -57,16 +57,14 @@ typedef struct gr_cuda_setting {
     void *scratch;
     gpureduce_fault *fault;
     const uint32_t *abort_flag;
-    uint32_t host_roles;    /* bits by gr_role: arrays in pinned host memory */
-    uint32_t foreign_roles; /* bits by gr_role: device arrays that may change during the job */
-    bool fault_is_clear;    /* it holds no earlier job's fault */
-    bool has_large_shared;  /* from gr_cuda_has_large_shared(); it changes no scratch size */
-    uint64_t max_scratch;   /* a sum that would take more uses plain atomics, if it may; 0: any */
-    uint64_t slice_cost;    /* launches that cost more will be cut; 0: none will */
+    bool fault_is_clear;   /* it holds no earlier job's fault */
+    bool has_large_shared; /* from gr_cuda_has_large_shared(); it changes no scratch size */
+    uint64_t max_scratch;  /* a sum that would take more uses plain atomics, if it may; 0: any */
+    uint64_t slice_cost;   /* launches that cost more will be cut; 0: none will */
 } gr_cuda_setting;
 
 /* `job` has passed gr_job_check(), and gr_job_place() too if the program is to run. */
-gpureduce_status gr_cuda_compile(const gpureduce_job *job, const gr_cuda_setting *setting,
+gpureduce_status gr_cuda_compile(const gr_job *job, const gr_cuda_setting *setting,
                                  gr_cuda_program *program, gr_error *error);
 
 /* Whether a block on the current device can have GR_CUDA_MAX_SHARED. Cheap after the first call.

@@ -417,7 +417,7 @@ Groups sorted_groups(Builder &builder, const Job &job, uint32_t index_fault)
     return groups;
 }
 
-void compile_plan(Builder &builder, const Job &job)
+void compile_make_plan(Builder &builder, const Job &job)
 {
     sort(builder, job, job.fault_unless_skipped(GPUREDUCE_FAULT_INDEX),
          groups_in(job.out.data, job.out.rows, job.out.cols), true);

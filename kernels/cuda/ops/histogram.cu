@@ -184,8 +184,8 @@ void count_by_scatter(Builder &builder, const Job &job, const Values &bins, uint
     sum.weights = {};
     sum.host_roles = (job.host_roles & GR_BIT(GR_OUT)) | (bins.on_host ? GR_BIT(GR_INDEX) : 0) |
                      (job.values(GR_WEIGHTS).on_host ? GR_BIT(GR_X) : 0);
-    bool foreign = job.operation == GPUREDUCE_BINCOUNT && (job.foreign_roles & GR_BIT(GR_X));
-    sum.foreign_roles = foreign ? GR_BIT(GR_INDEX) : 0;
+    bool foreign = bins.data == job.x.data && (job.client_writable_roles & GR_BIT(GR_X));
+    sum.client_writable_roles = foreign ? GR_BIT(GR_INDEX) : 0;
     scatter(builder, sum, bin_fault);
 }
 
@@ -209,14 +209,18 @@ void histogram(Builder &builder, const Job &job)
 
 } // namespace
 
-void compile_counting(Builder &builder, const Job &job)
+void compile_histogram(Builder &builder, const Job &job)
+{
+    if (gr_bins_of(&job).single)
+        histogram<float>(builder, job);
+    else
+        histogram<double>(builder, job);
+}
+
+void compile_bincount(Builder &builder, const Job &job)
 {
     uint32_t bin_fault = job.fault_unless_skipped(GPUREDUCE_FAULT_BIN);
-    if (job.operation == GPUREDUCE_HISTOGRAM && gr_bins_of(&job).single)
-        histogram<float>(builder, job);
-    else if (job.operation == GPUREDUCE_HISTOGRAM)
-        histogram<double>(builder, job);
-    else if (fits_in_shared(job))
+    if (fits_in_shared(job))
         count_in_shared(builder, job, NumberedBins{job.out.rows}, bin_fault);
     else
         count_by_scatter(builder, job, job.values(GR_X), bin_fault);

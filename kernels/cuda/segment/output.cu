@@ -72,7 +72,7 @@ Output begin_output(Builder &builder, const Job &job, Indirect indirect)
     output.indirect = indirect == Indirect::kAlways || job.has(GPUREDUCE_ACCUMULATE);
     output.by_place =
         indirect == Indirect::kByPlace && output.indirect && job.out.rows > gr_job_entries(&job);
-    if (job.has(GPUREDUCE_ACCUMULATE) && job.operation != GPUREDUCE_REDUCE)
+    if (job.has(GPUREDUCE_ACCUMULATE) && !gr_job_is(&job, GR_FOLDS_AXIS))
         builder.watch_faults();
     if (output.indirect)
         with_arithmetic(job.out.dtype, [&](auto zero) {

@@ -94,9 +94,9 @@ static void measure(gr_task *task)
 {
     task->demand = (gr_demand){0};
     for (size_t step = 0; step < task->step_count; step++) {
-        const gpureduce_job *job = &task->steps[step].job;
+        const gpureduce_job *job = &task->steps[step].fields;
         gr_cpu_run run;
-        gr_demand_add(&task->demand, step, gr_cpu_cost(job),
+        gr_demand_add(&task->demand, step, gr_job_elements_touched(job),
                       gr_cpu_compile(&run, gr_cpu_simd(), job, NULL, 0));
     }
     task->measured = true;

@@ -92,7 +92,7 @@ static bool serve_small(worker *self)
     pthread_mutex_unlock(&pool->lock);
     for (size_t step = 0; !task->finished; step++) {
         gr_cpu_run run;
-        gr_cpu_compile(&run, gr_cpu_simd(), &task->steps[step].job, self->scratch,
+        gr_cpu_compile(&run, gr_cpu_simd(), &task->steps[step].fields, self->scratch,
                        sizeof self->scratch);
         gr_cpu_run_all(&run);
         end_step(task, step, &run);
@@ -107,7 +107,7 @@ static void compile_step(gr_task *task, size_t step)
     const gr_host_block *scratch = task->state;
     gr_progress *progress = progress_of(task);
     progress->step = step;
-    gr_cpu_compile(&progress->run, gr_cpu_simd(), &task->steps[step].job, scratch->bytes,
+    gr_cpu_compile(&progress->run, gr_cpu_simd(), &task->steps[step].fields, scratch->bytes,
                    scratch->capacity);
 }
 

@@ -34,7 +34,7 @@ static void destroy(gr_backend *backend)
     free(self);
 }
 
-static gpureduce_status graph_new(gr_backend *backend, const gr_step *steps, size_t count,
+static gpureduce_status graph_new(gr_backend *backend, const gr_job *steps, size_t count,
                                   gr_chain_graph **graph, gr_error *error)
 {
     cuda_backend *self = self_of(backend);

@@ -46,8 +46,7 @@ static void evict(gr_chain_graphs *graphs, gr_chain_graph *graph)
 
 /* Allocates the graph's scratch memory and builds it, or leaves it evicted if there is no room.
  * Returns false if the chain is longer than one slice, or if the driver refuses the graph. */
-static bool build(gr_chain_graphs *graphs, gr_chain_graph *graph, const gr_step *steps,
-                  size_t count)
+static bool build(gr_chain_graphs *graphs, gr_chain_graph *graph, const gr_job *steps, size_t count)
 {
     uint64_t bytes = graph->scratch_bytes;
     gr_error ignored; /* the chain can run without a graph */
@@ -77,7 +76,7 @@ void gr_chain_graphs_evict(gr_chain_graphs *graphs)
             evict(graphs, graph);
 }
 
-gr_chain_graph *gr_chain_graph_new(gr_chain_graphs *graphs, const gr_step *steps, size_t count,
+gr_chain_graph *gr_chain_graph_new(gr_chain_graphs *graphs, const gr_job *steps, size_t count,
                                    uint64_t scratch_bytes)
 {
     size_t number = 0;
@@ -99,7 +98,7 @@ void gr_chain_graph_free(gr_chain_graphs *graphs, gr_chain_graph *graph)
     graph->taken = false;
 }
 
-void gr_chain_graph_restore(gr_chain_graphs *graphs, gr_chain_graph *graph, const gr_step *steps,
+void gr_chain_graph_restore(gr_chain_graphs *graphs, gr_chain_graph *graph, const gr_job *steps,
                             size_t count)
 {
     if (gr_device_now_us() - graph->evicted_us > REBUILD_DELAY_US)

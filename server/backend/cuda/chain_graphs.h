@@ -40,13 +40,13 @@ void gr_chain_graphs_evict(gr_chain_graphs *graphs);
 
 /* Returns NULL if the steps can never have a graph, or if the driver refuses to build one. If there
  * is merely no room at present, the result is an evicted graph. */
-gr_chain_graph *gr_chain_graph_new(gr_chain_graphs *graphs, const gr_step *steps, size_t count,
+gr_chain_graph *gr_chain_graph_new(gr_chain_graphs *graphs, const gr_job *steps, size_t count,
                                    uint64_t scratch_bytes);
 void gr_chain_graph_free(gr_chain_graphs *graphs, gr_chain_graph *graph);
 
 /* Tries to build an evicted graph again. It does nothing for a second after the eviction, so that
  * the graph and a large task do not take the memory from each other on every run. */
-void gr_chain_graph_restore(gr_chain_graphs *graphs, gr_chain_graph *graph, const gr_step *steps,
+void gr_chain_graph_restore(gr_chain_graphs *graphs, gr_chain_graph *graph, const gr_job *steps,
                             size_t count);
 
 #endif

@@ -20,7 +20,7 @@ typedef struct gr_graph_template {
      * from. Otherwise `state` is NULL. */
     const gr_chain_state *state;
     const void *scratch;
-    gr_step step;
+    gr_job step;
 } gr_graph_template;
 
 typedef struct gr_graph_templates {

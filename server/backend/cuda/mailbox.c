@@ -92,12 +92,11 @@ void gr_mailboxes_free(gr_mailboxes *mailboxes)
     free(mailboxes);
 }
 
-unsigned gr_mailboxes_parts(const gr_mailboxes *mailboxes, const gr_step *steps, size_t count)
+unsigned gr_mailboxes_parts(const gr_mailboxes *mailboxes, const gr_job *steps, size_t count)
 {
     const gr_backend_config *config = &mailboxes->device->config;
-    return count == 1 && (config->batching || config->persistent_kernel)
-               ? gr_mailbox_parts(&steps->job, steps->host_roles)
-               : 0;
+    return count == 1 && (config->batching || config->persistent_kernel) ? gr_mailbox_parts(steps)
+                                                                         : 0;
 }
 
 /* Returns a mailbox with `parts` free slots, or NULL. Persistent kernels fill the first mailboxes,
@@ -134,8 +133,7 @@ bool gr_mailboxes_submit(gr_mailboxes *mailboxes, gr_task *task, unsigned parts)
         int slot = __builtin_ctz(left);
         box->requests[slot].task = task;
         box->requests[slot].slots = slots;
-        gr_mailbox_write_request(&box->mapped->slots[slot], &task->steps->job,
-                                 task->steps->host_roles, part++, parts);
+        gr_mailbox_write_request(&box->mapped->slots[slot], task->steps, part++, parts);
     }
     box->waiting |= slots;
     if (!box->unlaunched++)
@@ -196,8 +194,7 @@ void gr_mailboxes_flush(gr_mailboxes *mailboxes)
 static void collect(gr_mailboxes *mailboxes, mailbox *box, int slot)
 {
     gr_task *task = box->requests[slot].task;
-    if (!gr_mailbox_read_response(&box->mapped->slots[slot], &task->steps->job,
-                                  task->steps->host_roles, &task->fault))
+    if (!gr_mailbox_read_response(&box->mapped->slots[slot], task->steps, &task->fault))
         return;
     box->waiting &= ~GR_BIT(slot);
     box->timed &= ~GR_BIT(slot);

@@ -15,7 +15,7 @@ cudaError_t gr_mailboxes_new(gr_device *device, gr_mailboxes **mailboxes);
 void gr_mailboxes_free(gr_mailboxes *mailboxes);
 
 /* Returns the number of slots that the chain needs, or 0 if it has to run on a stream. */
-unsigned gr_mailboxes_parts(const gr_mailboxes *mailboxes, const gr_step *steps, size_t count);
+unsigned gr_mailboxes_parts(const gr_mailboxes *mailboxes, const gr_job *steps, size_t count);
 
 /* These implement the operations of the same names in gr_backend_ops, except that polling passes
  * each task that has ended to gr_device_end_slice(). `parts` comes from gr_mailboxes_parts(). */

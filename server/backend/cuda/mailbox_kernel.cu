@@ -295,11 +295,11 @@ __global__ void __launch_bounds__(kThreads, 2)
             uint32_t(departures / GR_MAILBOX_SLOTS);
 }
 
-unsigned parts_of_bags(const gpureduce_job &job, uint32_t host_roles)
+unsigned parts_of_bags(const Job &job)
 {
     bool sums_floats =
         (job.op == GPUREDUCE_SUM || job.op == GPUREDUCE_MEAN) && is_summed_in_f32(job.x.dtype);
-    if (!sums_floats || !job.offsets.dtype || (host_roles & GR_BIT(GR_X)) || job.x.cols % 4 ||
+    if (!sums_floats || !job.offsets.dtype || job.values(GR_X).on_host || job.x.cols % 4 ||
         job.x.cols > 4 * kWarp || gr_job_entries(&job) > kMaxBagEntries || job.x.rows >= INT32_MAX)
         return 0;
     uint64_t parts = max(divide_up(gr_job_entries(&job) * job.x.cols, kPartElements),
@@ -338,51 +338,56 @@ Body body_of(const Job &job, unsigned part, unsigned parts)
 
 // These paths add in another order than the kernels of the same operations, so a job that must give
 // the same bits everywhere stays out.
-unsigned gr_mailbox_parts(const gpureduce_job *job, uint32_t host_roles)
+unsigned gr_mailbox_parts(const gr_job *job)
 {
     using namespace gr;
-    uint64_t count = gr_array_elements(&job->x);
-    switch (job->operation) {
+    uint64_t count = gr_array_elements(&job->fields.x);
+    switch (job->fields.operation) {
     case GPUREDUCE_REDUCE:
-        return !job->flags && !job->per && !job->positions.dtype && count <= kMaxReduced &&
-               (job->op == GPUREDUCE_SUM || job->op == GPUREDUCE_MIN || job->op == GPUREDUCE_MAX ||
-                (job->op == GPUREDUCE_MEAN && !gr_dtype_is_integer(job->x.dtype)));
+        return !job->fields.flags && !job->fields.per && !job->fields.positions.dtype &&
+               count <= kMaxReduced &&
+               (job->fields.op == GPUREDUCE_SUM || job->fields.op == GPUREDUCE_MIN ||
+                job->fields.op == GPUREDUCE_MAX ||
+                (job->fields.op == GPUREDUCE_MEAN && !gr_dtype_is_integer(job->fields.x.dtype)));
     case GPUREDUCE_OFFSETS:
         return count <= kMaxSplits;
     case GPUREDUCE_SCAN:
-        return !(job->flags & ~GPUREDUCE_EXCLUSIVE) && !job->per && job->op == GPUREDUCE_SUM &&
-               !job->offsets.dtype && !job->lengths.dtype &&
+        return !(job->fields.flags & ~GPUREDUCE_EXCLUSIVE) && !job->fields.per &&
+               job->fields.op == GPUREDUCE_SUM && !job->fields.offsets.dtype &&
+               !job->fields.lengths.dtype &&
                count <= ScanTile<Sum<float>, kScanPacks, false>::kSize;
     case GPUREDUCE_SEGMENT:
-        return job->flags & ~GPUREDUCE_SKIP_INVALID ? 0 : parts_of_bags(*job, host_roles);
+        return job->fields.flags & ~GPUREDUCE_SKIP_INVALID ? 0 : parts_of_bags(Job(*job));
     default:
         return 0;
     }
 }
 
-void gr_mailbox_write_request(gr_mailbox_slot *slot, const gpureduce_job *job, uint32_t host_roles,
-                              unsigned part, unsigned parts)
+void gr_mailbox_write_request(gr_mailbox_slot *slot, const gr_job *job, unsigned part,
+                              unsigned parts)
 {
     using namespace gr;
     constexpr size_t kLast = sizeof(Head) / 4 - 1;
-    if (job->operation != GPUREDUCE_REDUCE) {
-        Body body = body_of({*job, host_roles}, part, parts);
+    if (job->fields.operation != GPUREDUCE_REDUCE) {
+        Body body = body_of(Job(*job), part, parts);
         memcpy(slot->body, &body, sizeof body);
     }
-    Head head{slot->head[0] + 1,
-              job->operation,
-              values_of(*job, host_roles, GR_X),
-              uint32_t(gr_array_elements(&job->x)),
-              job->op,
-              values_of(*job, host_roles, GR_OUT)};
+    uint32_t host_roles = gr_job_roles_in(job, GR_ON_HOST);
+    Head head{
+        slot->head[0] + 1,
+        job->fields.operation,
+        Values{job->fields.x.data, job->fields.x.dtype, (host_roles & GR_BIT(GR_X)) != 0},
+        uint32_t(gr_array_elements(&job->fields.x)),
+        job->fields.op,
+        Values{job->fields.out.data, job->fields.out.dtype, (host_roles & GR_BIT(GR_OUT)) != 0}};
     head.packed = head.x.allows_packs(4);
     memcpy(slot->head + 1, reinterpret_cast<const char *>(&head) + 4, 4 * (kLast - 1));
     __atomic_store_n(&slot->head[kLast], head.number, __ATOMIC_RELEASE);
     __atomic_store_n(&slot->head[0], head.number, __ATOMIC_RELEASE);
 }
 
-bool gr_mailbox_read_response(const gr_mailbox_slot *slot, const gpureduce_job *job,
-                              uint32_t host_roles, gpureduce_fault *fault)
+bool gr_mailbox_read_response(const gr_mailbox_slot *slot, const gr_job *job,
+                              gpureduce_fault *fault)
 {
     using namespace gr;
     uint64_t low = __atomic_load_n(&slot->response[0], __ATOMIC_ACQUIRE);
@@ -390,9 +395,10 @@ bool gr_mailbox_read_response(const gr_mailbox_slot *slot, const gpureduce_job *
     uint64_t wanted = stamp(slot->head[0]);
     if (((low ^ wanted) | (high ^ wanted)) >= stamp(1))
         return false;
-    if (job->operation == GPUREDUCE_REDUCE && (host_roles & GR_BIT(GR_OUT))) {
+    if (job->fields.operation == GPUREDUCE_REDUCE &&
+        (gr_job_roles_in(job, GR_ON_HOST) & GR_BIT(GR_OUT))) {
         uint64_t bytes = high << 32 | uint32_t(low);
-        memcpy(job->out.data, &bytes, gr_dtype_size(job->out.dtype));
+        memcpy(job->fields.out.data, &bytes, gr_dtype_size(job->fields.out.dtype));
     }
     if ((low & kFailed) && (!fault->code || fault_rank(slot->fault.code, slot->fault.position) <
                                                 fault_rank(fault->code, fault->position)))

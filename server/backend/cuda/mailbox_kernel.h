@@ -41,16 +41,16 @@ typedef struct gr_mailbox_state {
 } gr_mailbox_state;
 
 /* How many slots the job takes, or 0 if it is not a small job. */
-unsigned gr_mailbox_parts(const gpureduce_job *job, uint32_t host_roles);
+unsigned gr_mailbox_parts(const gr_job *job);
 
 /* Writes one part of a job to a slot whose last letter has been answered. */
-void gr_mailbox_write_request(gr_mailbox_slot *slot, const gpureduce_job *job, uint32_t host_roles,
-                              unsigned part, unsigned parts);
+void gr_mailbox_write_request(gr_mailbox_slot *slot, const gr_job *job, unsigned part,
+                              unsigned parts);
 
 /* Whether the slot's letter has been answered. If so, stores a result that came with the answer,
  * and keeps in `fault` whichever of it and the part's own comes first. */
-bool gr_mailbox_read_response(const gr_mailbox_slot *slot, const gpureduce_job *job,
-                              uint32_t host_roles, gpureduce_fault *fault);
+bool gr_mailbox_read_response(const gr_mailbox_slot *slot, const gr_job *job,
+                              gpureduce_fault *fault);
 
 /* The kernel leaves once it has had no mail for `idle_timeout_ns`, or has lived for `lifetime_ns`.
  */

@@ -12,29 +12,32 @@
 #define HOST_LAUNCH_COST (UINT64_C(1) << 30)
 enum { MIN_HOST_BLOCKS = 32, MIN_DEVICE_BLOCKS = 512 };
 
-static uint64_t launch_cost(const gr_step *step)
+static uint32_t host_roles(const gr_job *step)
 {
-    return step->host_roles ? HOST_LAUNCH_COST : DEVICE_SLICE_COST;
+    return gr_job_roles_in(step, GR_ON_HOST);
 }
 
-static gr_cuda_setting setting_of(const gr_step *step, uint64_t scratch_limit)
+static uint64_t launch_cost(const gr_job *step)
 {
-    return (gr_cuda_setting){.host_roles = step->host_roles,
-                             .foreign_roles = step->foreign_roles,
-                             .fault_is_clear = true,
+    return host_roles(step) ? HOST_LAUNCH_COST : DEVICE_SLICE_COST;
+}
+
+static gr_cuda_setting setting_of(const gr_job *step, uint64_t scratch_limit)
+{
+    return (gr_cuda_setting){.fault_is_clear = true,
                              .has_large_shared = gr_cuda_has_large_shared(),
                              .max_scratch = scratch_limit,
                              .slice_cost = launch_cost(step)};
 }
 
-gpureduce_status gr_slicer_measure(const gr_step *steps, size_t count, uint64_t scratch_limit,
+gpureduce_status gr_slicer_measure(const gr_job *steps, size_t count, uint64_t scratch_limit,
                                    gr_demand *demand, gr_error *error)
 {
     *demand = (gr_demand){0};
     for (size_t i = 0; i < count; i++) {
         gr_cuda_program program;
         gr_cuda_setting setting = setting_of(&steps[i], scratch_limit);
-        gpureduce_status status = gr_cuda_compile(&steps[i].job, &setting, &program, error);
+        gpureduce_status status = gr_cuda_compile(&steps[i], &setting, &program, error);
         if (status != GPUREDUCE_OK)
             return status;
         uint64_t cost = 0;
@@ -45,7 +48,7 @@ gpureduce_status gr_slicer_measure(const gr_step *steps, size_t count, uint64_t 
     return GPUREDUCE_OK;
 }
 
-void gr_slicer_start(gr_slicer *slicer, const gr_step *steps, size_t count, uint64_t scratch_limit,
+void gr_slicer_start(gr_slicer *slicer, const gr_job *steps, size_t count, uint64_t scratch_limit,
                      void *scratch, gr_chain_state *state, gr_completion *completion)
 {
     slicer->steps = steps;
@@ -60,13 +63,13 @@ void gr_slicer_start(gr_slicer *slicer, const gr_step *steps, size_t count, uint
 
 static void compile_step(gr_slicer *slicer)
 {
-    const gr_step *step = &slicer->steps[slicer->step];
+    const gr_job *step = &slicer->steps[slicer->step];
     gr_cuda_setting setting = setting_of(step, slicer->scratch_limit);
     setting.scratch = slicer->scratch;
     setting.fault = &slicer->state->fault;
     setting.abort_flag = slicer->step ? &slicer->state->abort_flag : NULL;
     gr_error error; /* what was measured compiles */
-    (void)gr_cuda_compile(&step->job, &setting, &slicer->program, &error);
+    (void)gr_cuda_compile(step, &setting, &slicer->program, &error);
     slicer->launch = 0;
     slicer->block = 0;
     slicer->compiled = true;
@@ -75,11 +78,11 @@ static void compile_step(gr_slicer *slicer)
 /* Adds the next launch of the step, or the next blocks of it. */
 static void add_blocks(gr_slicer *slicer, gr_slice *slice)
 {
-    const gr_step *step = &slicer->steps[slicer->step];
+    const gr_job *step = &slicer->steps[slicer->step];
     const gr_cuda_launch *whole = &slicer->program.launches[slicer->launch];
     uint64_t block_cost = whole->cost / whole->blocks + 1;
     uint64_t blocks = launch_cost(step) / block_cost;
-    uint64_t min_blocks = step->host_roles ? MIN_HOST_BLOCKS : MIN_DEVICE_BLOCKS;
+    uint64_t min_blocks = host_roles(step) ? MIN_HOST_BLOCKS : MIN_DEVICE_BLOCKS;
     if (blocks < min_blocks)
         blocks = min_blocks;
     if (blocks > whole->blocks - slicer->block)
@@ -114,7 +117,7 @@ void gr_slicer_next(gr_slicer *slicer, gr_slice *slice)
         if (!slicer->compiled)
             compile_step(slicer);
         if (slicer->launch < slicer->program.count) {
-            bool on_host = slicer->steps[slicer->step].host_roles & GR_BIT(GR_X);
+            bool on_host = host_roles(&slicer->steps[slicer->step]) & GR_BIT(GR_X);
             if (slice->cost >= (on_host ? HOST_SLICE_COST : DEVICE_SLICE_COST))
                 break;
             add_blocks(slicer, slice);

@@ -16,7 +16,7 @@ typedef struct gr_slice {
 } gr_slice;
 
 typedef struct gr_slicer {
-    const gr_step *steps;
+    const gr_job *steps;
     size_t step_count;
     uint64_t scratch_limit;
     void *scratch;
@@ -30,11 +30,11 @@ typedef struct gr_slicer {
     gr_cuda_program program;
 } gr_slicer;
 
-gpureduce_status gr_slicer_measure(const gr_step *steps, size_t count, uint64_t scratch_limit,
+gpureduce_status gr_slicer_measure(const gr_job *steps, size_t count, uint64_t scratch_limit,
                                    gr_demand *demand, gr_error *error);
 
 /* Starts on steps that gr_slicer_measure() accepted. */
-void gr_slicer_start(gr_slicer *slicer, const gr_step *steps, size_t count, uint64_t scratch_limit,
+void gr_slicer_start(gr_slicer *slicer, const gr_job *steps, size_t count, uint64_t scratch_limit,
                      void *scratch, gr_chain_state *state, gr_completion *completion);
 
 void gr_slicer_next(gr_slicer *slicer, gr_slice *slice);

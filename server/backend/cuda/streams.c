@@ -114,7 +114,7 @@ void gr_streams_free(gr_streams *streams)
     free(streams);
 }
 
-gpureduce_status gr_streams_graph_new(gr_streams *streams, const gr_step *steps, size_t count,
+gpureduce_status gr_streams_graph_new(gr_streams *streams, const gr_job *steps, size_t count,
                                       gr_chain_graph **graph, gr_error *error)
 {
     gr_demand demand;

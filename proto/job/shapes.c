@@ -1,0 +1,83 @@
+#include "proto/job/shapes.h"
+
+uint64_t gr_job_entries(const gpureduce_job *job)
+{
+    if (gr_job_is(job, GR_RUNS_ALONG_AXIS) && job->per != GPUREDUCE_PER_COLUMN)
+        return job->per == GPUREDUCE_PER_ROW ? job->x.cols : gr_array_elements(&job->x);
+    return job->gather.dtype ? job->gather.rows : job->x.rows;
+}
+
+/* The number of groups that the job's offsets, lengths or plan gives, or else `otherwise`. */
+static uint64_t groups_or(const gpureduce_job *job, uint64_t otherwise)
+{
+    if (job->offsets.dtype)
+        return job->offsets.rows - 1;
+    if (job->lengths.dtype)
+        return job->lengths.rows;
+    return job->index.dtype == GPUREDUCE_PLAN ? job->index.cols : otherwise;
+}
+
+uint64_t gr_job_groups(const gpureduce_job *job)
+{
+    if (gr_job_takes(job, GR_GROUPS))
+        return groups_or(job, job->groups);
+    return groups_or(job, gr_job_is(job, GR_MAKES_PLAN) ? job->out.cols : job->out.rows);
+}
+
+/* How many results are left once the axis that `per` chooses has been folded away. */
+static uint64_t results_per(const gpureduce_job *job)
+{
+    if (job->per == GPUREDUCE_WHOLE)
+        return 1;
+    return job->per == GPUREDUCE_PER_ROW ? job->x.rows : job->x.cols;
+}
+
+/* The type of a count, or of a sum of weights if the job has them. */
+static gpureduce_dtype count_dtype(const gpureduce_job *job)
+{
+    return job->weights.dtype ? gr_result_dtype(GPUREDUCE_SUM, job->weights.dtype) : GPUREDUCE_I64;
+}
+
+static gpureduce_array array_of(gpureduce_dtype dtype, uint64_t rows, uint64_t cols)
+{
+    return gpureduce_array_at(NULL, dtype, rows, cols);
+}
+
+gpureduce_array gr_job_result(const gpureduce_job *job, uint64_t groups)
+{
+    /* With no default, this also makes an enumerator that has no row a compile error. */
+    switch (job->operation) {
+#define GR_OPERATION(NAME, word, result, ...)                                                      \
+    case GPUREDUCE_##NAME:                                                                         \
+        return array_of result;
+#include "proto/job/operations.def" /* NOLINT(bugprone-branch-clone) */
+#undef GR_OPERATION
+    }
+    return array_of(GPUREDUCE_NONE, 0, 0);
+}
+
+double gr_job_elements_touched(const gpureduce_job *job)
+{
+    const gpureduce_array *picks = gr_role_array(job, gr_job_picking_role(job), 0);
+    double elements = 0;
+    for (gr_role role = 0; role <= GR_OUTPUTS; role++) {
+        for (unsigned number = 0; number < gr_roles[role].count; number++) {
+            const gpureduce_array *array = gr_role_array(job, role, number);
+            uint64_t rows = role == GR_X && picks->dtype ? picks->rows : array->rows;
+            if (array->dtype == GPUREDUCE_PLAN)
+                elements += (double)(array->rows + array->cols);
+            else if (array->dtype)
+                elements += (double)rows * (double)array->cols;
+        }
+    }
+    return elements;
+}
+
+uint64_t gr_job_bytes_moved(const gpureduce_job *job)
+{
+    /* Rows that an index only copies are counted once, as the result. */
+    uint64_t rows = gr_job_is(job, GR_INDEX_PICKS_ROWS) ? 0
+                    : job->gather.dtype                 ? job->gather.rows
+                                                        : job->x.rows;
+    return rows * job->x.cols * gr_dtype_size(job->x.dtype) + gr_array_bytes(&job->out);
+}
