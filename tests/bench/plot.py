@@ -58,7 +58,9 @@ def draw(records: list[Record]) -> Figure:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", nargs="+", type=Path, help="later files replace earlier figures")
-    parser.add_argument("-o", "--output", type=Path, required=True, help="such as docs/sweep.png")
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, help="such as docs/internals/sweep.png"
+    )
     arguments = parser.parse_args()
     records = [r for r in read_records(arguments.results) if r["group"] == "sweep" and r["ratio"]]
     if not records:

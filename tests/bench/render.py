@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Turns the JSON output of run.py into Markdown tables.
 
-With --into, a table replaces what stands between its two markers in that page:
+With --into, each table replaces the text between its two markers in that page:
 
   <!-- bench:kernels -->
   <!-- /bench:kernels -->
@@ -94,13 +94,13 @@ def sweep_tables(records: list[Record]) -> str:
     parts = [
         f"Over {len(compared)} points the median ratio is"
         f" {median(r['ratio'] for r in compared):.2f}. Points below {sweep.LEAST_RATIO}: {short}."
-        " The least ratio for each index and width:",
+        " The lowest ratio for each distribution of the index and each number of columns:",
         table(["index", *map(str, sweep.WIDTHS)], least),
         "The worst points:",
         comparison(failed + compared[:WORST_SHOWN], {"of copy rate": share}),
-        f"Steps past the cache where ten times the work takes over {sweep.MOST_GROWTH} times as"
-        f" long: {alone} where only the entries or only the rows grow, and {len(cliffs) - alone}"
-        " where both do.",
+        "Among the points whose data does not fit the cache, these are the pairs in which ten times"
+        f" the work takes over {sweep.MOST_GROWTH} times as long. There are {alone} in which only"
+        f" the entries or only the rows grow, and {len(cliffs) - alone} in which both do.",
     ]
     return "\n\n".join(
         parts + ([table(["from", "to", "times", "the output outgrows"], steps)] if cliffs else [])
@@ -196,7 +196,9 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("results", nargs="+", type=Path, help="later files replace earlier figures")
-    parser.add_argument("--into", type=Path, metavar="PAGE", help="such as docs/performance.md")
+    parser.add_argument(
+        "--into", type=Path, metavar="PAGE", help="such as docs/internals/benchmarks.md"
+    )
     arguments = parser.parse_args()
     tables = render(read_records(arguments.results))
     if not arguments.into:

@@ -5,7 +5,7 @@ from pages import blocks
 
 
 def test_examples(socket):
-    run_examples(with_pytorch=False)
+    run_examples("docs/python.md")
 
 
 def test_readme(socket):

@@ -301,7 +301,7 @@ def test_the_network_trains_alike(device):
 
 
 def test_the_manual(device):
-    run_examples(with_pytorch=True, device=device)
+    run_examples("docs/pytorch.md", device=device)
 
 
 def test_a_graph_replays_with_fresh_data_and_fresh_checks(gpu):
