@@ -2,7 +2,8 @@ add_subdirectory(backend)
 
 # All of the daemon but main(), so that tests and fuzzers can drive it in process.
 add_library(gr_server STATIC
-  process/config.c process/listener.c process/log.c
+  base/log.c
+  process/config.c process/listener.c
   rpc/connection.c rpc/methods.c rpc/pending.c rpc/stats.c
   schedule/bind.c schedule/prepared.c schedule/scheduler.c
   server.c

@@ -1,7 +1,7 @@
 /* gpureduced: ties the server to its process. Here are the listener, the signals, and what systemd
  * or a parent process is told. */
+#include "server/base/log.h"
 #include "server/process/listener.h"
-#include "server/process/log.h"
 #include "server/server.h"
 
 #include <fcntl.h>

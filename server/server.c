@@ -1,7 +1,7 @@
 #include "server/server.h"
 
 #include "server/backend/host_memory.h"
-#include "server/process/log.h"
+#include "server/base/log.h"
 #include "server/rpc/pending.h"
 
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 
 #include "proto/base/utf8.h"
 #include "proto/transport/socket.h"
-#include "server/process/log.h"
+#include "server/base/log.h"
 #include "server/rpc/methods.h"
 #include "server/rpc/pending.h"
 

@@ -7,7 +7,7 @@
 #include "proto/transport/memfd.h"
 #include "proto/transport/ring.h"
 #include "proto/transport/socket.h"
-#include "server/process/log.h"
+#include "server/base/log.h"
 #include "server/rpc/connection.h"
 #include "tests/fuzz/requests.h"
 #include "tests/fuzz/stepper.h"

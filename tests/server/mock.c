@@ -2,7 +2,7 @@
 
 #include "proto/transport/memfd.h"
 #include "proto/transport/socket.h"
-#include "server/process/log.h"
+#include "server/base/log.h"
 
 #include <stdio.h>
 #include <stdlib.h>

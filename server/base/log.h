@@ -1,7 +1,7 @@
 /* One line to standard error for each event, with the journal's priority prefix when the journal
  * is reading. For the loop thread only. */
-#ifndef GR_SERVER_PROCESS_LOG_H
-#define GR_SERVER_PROCESS_LOG_H
+#ifndef GR_SERVER_BASE_LOG_H
+#define GR_SERVER_BASE_LOG_H
 
 /* As syslog numbers them. */
 typedef enum gr_level { GR_SILENT = 0, GR_ERROR = 3, GR_WARNING = 4, GR_INFO = 6 } gr_level;

@@ -1,4 +1,4 @@
-#include "server/process/log.h"
+#include "server/base/log.h"
 
 #include "proto/base/utf8.h"
 #include "proto/transport/spin.h"
