@@ -2,12 +2,13 @@ add_subdirectory(backend)
 
 # All of the daemon but main(), so that tests and fuzzers can drive it in process.
 add_library(gr_server STATIC
-  base/log.c
-  process/config.c process/listener.c
-  rpc/connection.c rpc/methods.c rpc/pending.c rpc/stats.c
-  schedule/bind.c schedule/prepared.c schedule/scheduler.c
   server.c
-  store/buffer.c store/handles.c store/names.c store/quota.c store/reply_slots.c store/work_queue.c)
+  process/config.c process/limits.c process/listener.c process/select_backend.c
+  rpc/connection.c rpc/dispatch.c rpc/methods.c rpc/pending.c rpc/service.c rpc/stats.c
+  schedule/bind.c schedule/engine.c schedule/prepared.c schedule/scheduler.c
+  store/buffer.c store/closer.c store/handles.c store/names.c store/quota.c store/region.c
+  store/reply_slots.c store/store.c store/work_queue.c
+  base/distribution.c base/log.c base/loop.c)
 target_link_libraries(gr_server PUBLIC gr_frames gr_cpu_backend gr::uv gr::systemd
                                        Threads::Threads ${CMAKE_DL_LIBS})
 if(TARGET gr_cuda_backend)

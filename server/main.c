@@ -53,7 +53,7 @@ static void on_acceptable(uv_poll_t *accept_poll, int status, int events)
     (void)events;
     process *self = GR_CONTAINER(accept_poll, process, accept_poll);
     for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-        if (self->server->allocator.closer.socket_count >= MAX_CLOSING_SOCKETS) {
+        if (self->server->store.closer.socket_count >= MAX_CLOSING_SOCKETS) {
             pause_accepting(self, 1);
             return;
         }
@@ -115,13 +115,13 @@ static void on_watchdog(uv_timer_t *watchdog)
 
 static int watch(process *self, uv_poll_t *poll, int fd, uv_poll_cb callback)
 {
-    int code = uv_poll_init(&self->server->loop, poll, fd);
+    int code = uv_poll_init(&self->server->loop.uv, poll, fd);
     return code ? code : uv_poll_start(poll, UV_READABLE, callback);
 }
 
 static int catch_signal(process *self, uv_signal_t *handle, int number)
 {
-    int code = uv_signal_init(&self->server->loop, handle);
+    int code = uv_signal_init(&self->server->loop.uv, handle);
     handle->data = self;
     return code ? code : uv_signal_start(handle, on_signal, number);
 }
@@ -134,8 +134,8 @@ static gpureduce_status attach(process *self, gr_error *error)
         return gr_fail(error, GPUREDUCE_INVALID,
                        "--exit-with-fd is %d, but it must be a pipe or a socket: %s", exit_poll,
                        uv_strerror(code));
-    uv_timer_init(&self->server->loop, &self->pause);
-    uv_timer_init(&self->server->loop, &self->watchdog);
+    uv_timer_init(&self->server->loop.uv, &self->pause);
+    uv_timer_init(&self->server->loop.uv, &self->watchdog);
     uint64_t watchdog_us = 0;
     if (sd_watchdog_enabled(0, &watchdog_us) > 0)
         uv_timer_start(&self->watchdog, on_watchdog, 0, watchdog_us / 3000 + 1);
@@ -143,7 +143,7 @@ static gpureduce_status attach(process *self, gr_error *error)
     code = code ? code : catch_signal(self, &self->interrupt, SIGINT);
     code = code ? code : watch(self, &self->accept_poll, self->listener.fd, on_acceptable);
     if (code)
-        return gr_fail(error, GPUREDUCE_SYSTEM, "cannot start the loop: %s", uv_strerror(code));
+        return gr_fail_loop_start(error, code);
     return GPUREDUCE_OK;
 }
 
@@ -152,7 +152,7 @@ static void announce_memory(const gr_server *server)
     gr_log(GR_INFO,
            "device memory: up to %" PRIu64 " MiB for buffers (--max-device-bytes), plus %" PRIu64
            " MiB for scratch (--max-scratch-bytes), plus the back end's own",
-           server->quotas.limits[GR_DAEMON][GR_DEVICE_BYTES] >> 20,
+           server->store.quotas.limits.values[GR_DAEMON][GR_DEVICE_BYTES] >> 20,
            server->backend->scratch_limit >> 20);
 }
 
@@ -162,7 +162,7 @@ static void announce(const process *self)
     const gr_backend *backend = server->backend;
     const char *path = self->listener.address.sun_path;
     gr_log(GR_INFO, "version %s serves %s with the %s back end (%s), because %s", GR_VERSION, path,
-           backend->name, backend->device, server->reason);
+           backend->name, backend->device, server->backend_reason);
     announce_memory(server);
     sd_notifyf(0, "READY=1\nSTATUS=Serving with the %s back end (%s)", backend->name,
                backend->device);
@@ -224,8 +224,8 @@ static void exit_if_unfinished(process *self)
         gr_log(GR_WARNING, "leaving with work unfinished, since --drain-ms has passed");
         _exit(EXIT_SUCCESS);
     }
-    gr_log(GR_ERROR, "leaving to be restarted: %s", server->failure.message);
-    sd_notifyf(0, "STATUS=The device failed: %s", server->failure.message);
+    gr_log(GR_ERROR, "leaving to be restarted: %s", server->engine.failure.message);
+    sd_notifyf(0, "STATUS=The device failed: %s", server->engine.failure.message);
     _exit(EXIT_DEVICE_FAILED);
 }
 

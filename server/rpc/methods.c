@@ -2,125 +2,181 @@
 
 #include "proto/base/utf8.h"
 #include "server/rpc/pending.h"
+#include "server/rpc/stats.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-/* One request being served. A method that succeeds has replied, or started a call that will. */
-typedef struct request_context {
-    gr_reply_to reply_to;
-    gr_connection *connection;
-    gr_server *server;
-    int *fd;
-    uint32_t step; /* of a chain that is refused */
-    gr_request request;
-    gr_error error;
-    size_t frame_size;
-} request_context;
-
-static gpureduce_status answer(request_context *context, gr_reply reply)
+static gpureduce_status answer(gr_request_context *context, gr_reply reply)
 {
     gr_connection_reply(&context->reply_to, &reply);
     return GPUREDUCE_OK;
 }
 
-static uid_t caller(const request_context *context)
+static gr_store *store_of(const gr_request_context *context)
 {
-    return context->connection->account->uid;
+    return context->peer->service->store;
 }
 
-static uint32_t features_offered(const gr_server *server)
+static gr_account *account_of(const gr_request_context *context)
 {
-    const gr_backend_ops *ops = server->backend->ops;
+    return context->peer->connection.account;
+}
+
+static uid_t caller(const gr_request_context *context)
+{
+    return account_of(context)->uid;
+}
+
+/* ---- The connection ---- */
+
+static uint32_t features_offered(const gr_service *service)
+{
+    const gr_backend_ops *ops = service->engine->backend->ops;
     return GR_FEATURE_RINGS | (ops->import_fd ? GR_FEATURE_IMPORT_FD : 0) |
-           (ops->import_ipc && server->config.allow_cuda_ipc ? GR_FEATURE_IMPORT_IPC : 0);
+           (ops->import_ipc && service->config.allow_cuda_ipc ? GR_FEATURE_IMPORT_IPC : 0);
 }
 
-static gpureduce_status serve_hello(request_context *context)
+/* A client is told the tightest of the three limits on each resource. The limit on connections is
+ * of no use to a client that is connected, so its place in the list goes to the size of a frame. */
+static void list_limits(const gr_quota_limits *quota, gr_limit limits[GR_RESOURCE_COUNT])
 {
-    gr_connection *connection = context->connection;
-    const gr_server *server = context->server;
-    if (connection->greeted)
-        return gr_fail(&context->error, GPUREDUCE_INVALID,
-                       "this connection has said hello already");
-    if (context->request.version != GR_PROTOCOL_VERSION)
-        return gr_fail(&context->error, GPUREDUCE_UNSUPPORTED,
-                       "the client speaks version %" PRIu32 ", but this daemon speaks version %d",
-                       context->request.version, GR_PROTOCOL_VERSION);
-    snprintf(connection->label, sizeof connection->label, "%s",
-             context->request.label ? context->request.label : "");
-    gr_make_printable(connection->label, strlen(connection->label));
-    if (gr_charge_take(&connection->connection_charge, connection->account, GR_CONNECTIONS, 1,
-                       &context->error))
-        return context->error.status;
-    gr_connection_greet(connection);
-
-    gr_limit limits[GR_RESOURCE_COUNT] = {{"frame_bytes", GR_FRAME_MAX}};
+    limits[GR_CONNECTIONS] = (gr_limit){"frame_bytes", GR_FRAME_MAX};
     for (int resource = GR_CONNECTIONS + 1; resource < GR_RESOURCE_COUNT; resource++) {
         limits[resource] = (gr_limit){gr_resource_names[resource], UINT64_MAX};
         for (int scope = 0; scope < GR_SCOPE_COUNT; scope++)
-            if (server->quotas.limits[scope][resource] < limits[resource].value)
-                limits[resource].value = server->quotas.limits[scope][resource];
+            if (quota->values[scope][resource] < limits[resource].value)
+                limits[resource].value = quota->values[scope][resource];
     }
+}
+
+static gpureduce_status serve_hello(gr_request_context *context)
+{
+    const gr_request *request = &context->request;
+    gr_connection *connection = &context->peer->connection;
+    const gr_service *service = context->peer->service;
+    const gr_backend *backend = service->engine->backend;
+    if (connection->greeted)
+        return gr_fail(&context->error, GPUREDUCE_INVALID,
+                       "this connection has said hello already");
+    if (request->version != GR_PROTOCOL_VERSION)
+        return gr_fail(&context->error, GPUREDUCE_UNSUPPORTED,
+                       "the client speaks version %" PRIu32 ", but this daemon speaks version %d",
+                       request->version, GR_PROTOCOL_VERSION);
+    snprintf(connection->label, sizeof connection->label, "%s",
+             request->label ? request->label : "");
+    gr_make_printable(connection->label, strlen(connection->label));
+    TRY(gr_connection_greet(connection, &context->error));
+
+    gr_limit limits[GR_RESOURCE_COUNT];
+    list_limits(&service->store->quotas.limits, limits);
     gr_hello hello = {.version = GR_PROTOCOL_VERSION,
-                      .features = context->request.features & features_offered(server),
-                      .epoch = server->epoch,
+                      .features = request->features & features_offered(service),
+                      .epoch = service->epoch,
                       .software = GR_VERSION,
-                      .backend = server->backend->name,
-                      .reason = server->reason,
-                      .device = server->backend->device,
-                      .device_bytes = server->backend->device_bytes,
+                      .backend = backend->name,
+                      .reason = service->config.backend_reason,
+                      .device = backend->device,
+                      .device_bytes = backend->device_bytes,
                       .limits = limits,
                       .limit_count = GR_RESOURCE_COUNT};
     return answer(context, (gr_reply){.hello = &hello});
 }
 
-static gpureduce_status serve_rings(request_context *context)
+/* The descriptor can be closed on this thread: it has been checked to be a memfd, and the mapping
+ * keeps its pages. */
+static gpureduce_status serve_rings(gr_request_context *context)
 {
-    gr_connection *connection = context->connection;
-    if (connection->rings.memory)
-        return gr_fail(&context->error, GPUREDUCE_INVALID, "this connection has rings already");
-    if (gr_rings_map(&connection->rings, *context->fd, GR_DAEMON_SIDE, &context->error) !=
-        GPUREDUCE_OK)
+    gr_received *frame = context->frame;
+    TRY(gr_connection_attach_rings(&context->peer->connection, frame->fd, &context->error));
+    close(frame->fd);
+    frame->fd = -1;
+    return answer(context, (gr_reply){0});
+}
+
+/* ---- Handles ---- */
+
+static gr_handle *handle_not_found(gr_request_context *context, const char *what, uint64_t number)
+{
+    gr_error_set(&context->error, GPUREDUCE_NOT_FOUND, "this connection has no %s %" PRIu64, what,
+                 number);
+    return NULL;
+}
+
+/* To a client, a handle to a name is a buffer too. */
+static gr_handle *find_buffer(gr_request_context *context)
+{
+    uint64_t number = context->request.buffer;
+    gr_handle *handle = gr_handles_find(&context->peer->handles, number);
+    if (handle && (handle->kind == GR_HANDLE_BUFFER || handle->kind == GR_HANDLE_NAME))
+        return handle;
+    return handle_not_found(context, "buffer", number);
+}
+
+static gr_handle *find_prepared(gr_request_context *context)
+{
+    uint64_t number = context->request.prepared;
+    gr_handle *handle = gr_handles_find(&context->peer->handles, number);
+    if (handle && handle->kind == GR_HANDLE_PREPARED)
+        return handle;
+    return handle_not_found(context, "prepared chain", number);
+}
+
+/* Adds an empty handle, which is charged as one unit of `resource`. Returns NULL on failure. */
+static gr_handle *add_handle(gr_request_context *context, gr_resource resource)
+{
+    gr_handles *handles = &context->peer->handles;
+    gr_handle *handle = gr_handles_add(handles, &context->error);
+    if (!handle || gr_charge_take(&handle->charge, account_of(context), resource, 1,
+                                  &context->error) == GPUREDUCE_OK)
+        return handle;
+    gr_handles_remove(handles, handle);
+    return NULL;
+}
+
+/* `handle` is NULL if looking it up has failed. */
+static gpureduce_status remove_handle(gr_request_context *context, gr_handle *handle)
+{
+    if (!handle)
         return context->error.status;
-    close(*context->fd);
-    *context->fd = -1;
-    gr_connection_resume(connection);
+    gr_handles_remove(&context->peer->handles, handle);
     return answer(context, (gr_reply){0});
 }
 
 /* ---- Buffers ---- */
 
-static gpureduce_status new_buffer(request_context *context, gr_buffer_kind kind)
+static gpureduce_status new_buffer(gr_request_context *context, gr_buffer_kind kind)
 {
-    gr_buffer_source source = {.kind = kind, .bytes = context->request.bytes, .fd = *context->fd};
+    gr_buffer_source source = {
+        .kind = kind, .bytes = context->request.bytes, .fd = context->frame->fd};
     if (kind == GR_BUFFER_IPC)
         memcpy(source.ipc, context->request.ipc.data, sizeof source.ipc);
     gpureduce_status status = gr_pending_start_buffer(&context->reply_to, &source, &context->error);
     if (status == GPUREDUCE_OK)
-        *context->fd = -1;
+        context->frame->fd = -1;
     return status;
 }
 
-static gpureduce_status serve_register(request_context *context)
+static gpureduce_status serve_register(gr_request_context *context)
 {
     return new_buffer(context, GR_BUFFER_HOST);
 }
 
-static gpureduce_status serve_allocate(request_context *context)
+static gpureduce_status serve_allocate(gr_request_context *context)
 {
     return new_buffer(context, GR_BUFFER_DEVICE);
 }
 
-static gpureduce_status serve_import(request_context *context)
+static gpureduce_status serve_import(gr_request_context *context)
 {
-    const gr_backend *backend = context->server->backend;
+    const gr_backend *backend = context->peer->service->engine->backend;
     bool ipc = context->request.ipc.size != 0;
-    if (ipc ? *context->fd >= 0 || context->request.bytes : *context->fd < 0)
+    if (ipc ? context->frame->fd >= 0 || context->request.bytes : context->frame->fd < 0)
         return gr_fail(&context->error, GPUREDUCE_INVALID,
                        "import takes either a descriptor with bytes, or ipc");
-    if (ipc && !context->server->config.allow_cuda_ipc)
+    if (ipc && !context->peer->service->config.allow_cuda_ipc)
         return gr_fail(&context->error, GPUREDUCE_DENIED,
                        "legacy CUDA IPC handles need the daemon to run with --allow-cuda-ipc");
     if (ipc ? !backend->ops->import_ipc : !backend->ops->import_fd)
@@ -129,126 +185,104 @@ static gpureduce_status serve_import(request_context *context)
     return new_buffer(context, ipc ? GR_BUFFER_IPC : GR_BUFFER_VMM);
 }
 
-static gr_handle *find_handle(request_context *context, uint64_t number, bool prepared)
+static gpureduce_status serve_release(gr_request_context *context)
 {
-    gr_handle *handle = gr_handles_find(&context->connection->handles, number);
-    if (handle && (handle->prepared != NULL) == prepared)
-        return handle;
-    gr_error_set(&context->error, GPUREDUCE_NOT_FOUND, "this connection has no %s %" PRIu64,
-                 prepared ? "prepared chain" : "buffer", number);
-    return NULL;
-}
-
-/* A handle that counts as one of `resource`. */
-static gr_handle *add_handle(request_context *context, gr_resource resource)
-{
-    gr_connection *connection = context->connection;
-    gr_handle *handle = gr_handles_add(&connection->handles, &context->error);
-    if (!handle ||
-        !gr_charge_take(&handle->charge, connection->account, resource, 1, &context->error))
-        return handle;
-    gr_handles_remove(&connection->handles, handle);
-    return NULL;
-}
-
-static gpureduce_status end_handle(request_context *context, gr_handle *handle)
-{
-    if (!handle)
-        return context->error.status;
-    gr_handles_remove(&context->connection->handles, handle);
-    return answer(context, (gr_reply){0});
-}
-
-static gpureduce_status serve_release(request_context *context)
-{
-    return end_handle(context, find_handle(context, context->request.buffer, false));
+    return remove_handle(context, find_buffer(context));
 }
 
 /* ---- Jobs ---- */
 
-static gpureduce_status serve_job(request_context *context)
+/* A job that came from the repeat cache was checked when it was put there. */
+static gpureduce_status serve_job(gr_request_context *context)
 {
     const gpureduce_job *job = context->request.jobs;
-    gr_job_memo *memo = &context->connection->last_job;
-    if (job != &memo->job) {
-        if (gr_chain_check(job, &context->error) != GPUREDUCE_OK)
-            return context->error.status;
-        gr_request_remember(memo, context->server->request_frame, context->frame_size, job);
+    gr_job_memo *last = &context->peer->last_job;
+    if (job != &last->job) {
+        TRY(gr_chain_check(job, &context->error));
+        gr_request_remember(last, context->frame->bytes, context->frame->size, job);
     }
     return gr_pending_start_job(&context->reply_to, job, &context->error);
 }
 
-static gpureduce_status serve_plan(request_context *context)
+static gpureduce_status serve_plan(gr_request_context *context)
 {
     return gr_pending_start_plan(&context->reply_to, &context->request, &context->error);
 }
 
-static gpureduce_status serve_prepare(request_context *context)
+static void release_prepared(void *prepared)
 {
-    gr_view view = gr_view_of(context->connection);
+    gr_prepared_unref(prepared);
+}
+
+static gpureduce_status serve_prepare(gr_request_context *context)
+{
+    gr_service *service = context->peer->service;
+    gr_view view = gr_view_of(context->peer);
     gr_handle *handle = add_handle(context, GR_PREPARED);
     if (!handle)
         return context->error.status;
-    handle->prepared = gr_prepared_new(&context->server->captures, &view, context->request.jobs,
-                                       context->request.job_count, &context->step, &context->error);
-    if (!handle->prepared) {
-        gr_handles_remove(view.handles, handle);
+    gr_prepared *prepared =
+        gr_prepared_new(&service->engine->captures, &view, context->request.jobs,
+                        context->request.job_count, &context->step, &context->error);
+    if (!prepared) {
+        gr_handles_remove(&context->peer->handles, handle);
         return context->error.status;
     }
-    gr_prepared_touch(handle->prepared, context->server->now);
+    gr_handle_set(handle, GR_HANDLE_PREPARED, prepared, release_prepared);
+    gr_prepared_touch(prepared, service->loop->now);
     return answer(context, (gr_reply){.prepared = handle->number});
 }
 
-static gpureduce_status serve_run(request_context *context)
+static gpureduce_status serve_run(gr_request_context *context)
 {
-    gr_view view = gr_view_of(context->connection);
-    gr_handle *handle = find_handle(context, context->request.prepared, true);
-    if (!handle || gr_prepared_refresh(&handle->prepared, &view, &context->step, &context->error))
+    gr_view view = gr_view_of(context->peer);
+    gr_handle *handle = find_prepared(context);
+    if (!handle)
         return context->error.status;
-    return gr_pending_start_run(&context->reply_to, handle->prepared, &context->error);
+    gr_prepared *prepared = handle->object;
+    TRY(gr_prepared_refresh(&prepared, &view, &context->step, &context->error));
+    handle->object = prepared;
+    return gr_pending_start_run(&context->reply_to, prepared, &context->error);
 }
 
-static gpureduce_status serve_unprepare(request_context *context)
+static gpureduce_status serve_unprepare(gr_request_context *context)
 {
-    return end_handle(context, find_handle(context, context->request.prepared, true));
+    return remove_handle(context, find_prepared(context));
 }
 
-static gpureduce_status serve_cancel(request_context *context)
+static gpureduce_status serve_cancel(gr_request_context *context)
 {
-    gr_pending_cancel(context->connection, context->request.target);
+    gr_pending_cancel(context->peer, context->request.target);
     return answer(context, (gr_reply){0});
 }
 
 /* ---- Names ---- */
 
-static gpureduce_status serve_publish(request_context *context)
+static gpureduce_status serve_publish(gr_request_context *context)
 {
-    gr_handle *handle = find_handle(context, context->request.buffer, false);
+    gr_handle *handle = find_buffer(context);
     if (!handle)
         return context->error.status;
-    if (handle->name)
+    if (handle->kind == GR_HANDLE_NAME)
         return gr_fail(&context->error, GPUREDUCE_INVALID,
                        "buffer %" PRIu64 " came from open, so it has a name already",
                        handle->number);
-    if (gr_names_publish(&context->server->names, context->connection->account, &context->request,
-                         handle->buffer, &context->error) != GPUREDUCE_OK)
-        return context->error.status;
+    TRY(gr_names_publish(&store_of(context)->names, account_of(context), &context->request,
+                         handle->object, &context->error));
     return answer(context, (gr_reply){0});
 }
 
-static gpureduce_status serve_open(request_context *context)
+static gpureduce_status serve_open(gr_request_context *context)
 {
     gr_name *name = NULL;
-    if (gr_names_open(&context->server->names, caller(context), context->request.name, &name,
-                      &context->error))
-        return context->error.status;
+    TRY(gr_names_open(&store_of(context)->names, caller(context), context->request.name, &name,
+                      &context->error));
     gr_handle *handle = add_handle(context, GR_BUFFERS);
     if (!handle) {
         gr_name_unref(name);
         return context->error.status;
     }
-    handle->name = name;
-    handle->opened = name->shape;
+    gr_handle_set_name(handle, name);
     return answer(context, (gr_reply){.buffer = handle->number,
                                       .bytes = name->bytes,
                                       .dtype = name->shape.dtype,
@@ -256,37 +290,39 @@ static gpureduce_status serve_open(request_context *context)
                                       .cols = name->shape.cols});
 }
 
-static gpureduce_status serve_remove(request_context *context)
+static gpureduce_status serve_remove(gr_request_context *context)
 {
-    if (gr_names_remove(&context->server->names, caller(context), context->request.name,
-                        &context->error) != GPUREDUCE_OK)
-        return context->error.status;
+    TRY(gr_names_remove(&store_of(context)->names, caller(context), context->request.name,
+                        &context->error));
     return answer(context, (gr_reply){0});
 }
 
-static gpureduce_status serve_list(request_context *context)
+static gpureduce_status serve_list(gr_request_context *context)
 {
     gpureduce_entry entries[GR_PAGE_MAX];
     gr_reply reply = {.entries = entries, .cursor = context->request.cursor};
     reply.entry_count =
-        gr_names_list(&context->server->names, caller(context), &reply.cursor, entries);
+        gr_names_list(&store_of(context)->names, caller(context), &reply.cursor, entries);
     return answer(context, reply);
 }
 
-static gpureduce_status serve_stats(request_context *context)
+/* ---- Statistics ---- */
+
+static gpureduce_status serve_stats(gr_request_context *context)
 {
     gr_stats_page page;
-    gr_stats_fill(&page, context->server, context->connection->account, context->request.cursor);
+    gr_stats_fill(&page, context->peer->service, account_of(context), context->request.cursor);
     return answer(context,
                   (gr_reply){.stats = page.stats, .stat_count = page.count, .cursor = page.next});
 }
 
-/* ---- Dispatch ---- */
+/* ---- The table of methods ---- */
 
+/* Whether a request comes with a descriptor in its packet. */
 typedef enum descriptor_use { TAKES_NONE, NEEDS_ONE, MAY_TAKE_ONE } descriptor_use;
 
 static const struct {
-    gpureduce_status (*serve)(request_context *context);
+    gpureduce_status (*serve)(gr_request_context *context);
     descriptor_use descriptor;
 } methods[GR_METHOD_COUNT] = {
     [GR_METHOD_JOB] = {serve_job, TAKES_NONE},
@@ -308,58 +344,16 @@ static const struct {
     [GR_METHOD_STATS] = {serve_stats, TAKES_NONE},
 };
 
-static gpureduce_status dispatch(request_context *context)
+gpureduce_status gr_methods_serve(gr_request_context *context)
 {
     gr_method method = context->request.method;
     descriptor_use use = methods[method].descriptor;
-    context->reply_to.method = method;
-    if (!context->connection->greeted && method != GR_METHOD_HELLO)
+    if (!context->peer->connection.greeted && method != GR_METHOD_HELLO)
         return gr_fail(&context->error, GPUREDUCE_PROTOCOL, "the first request is %s, not hello",
                        gr_word(&gr_method_words, (int)method));
-    if (*context->fd >= 0 ? use == TAKES_NONE : use == NEEDS_ONE)
+    if (context->frame->fd >= 0 ? use == TAKES_NONE : use == NEEDS_ONE)
         return gr_fail(
             &context->error, GPUREDUCE_INVALID, "%s %s", gr_word(&gr_method_words, (int)method),
             use == NEEDS_ONE ? "needs a descriptor in its packet" : "takes no descriptor");
     return methods[method].serve(context);
-}
-
-void gr_methods_refuse(gr_connection *connection, size_t size, const gr_error *error)
-{
-    gr_server *server = connection->server;
-    gr_request request;
-    gr_error ignored;
-    if (gr_request_decode(server->decoder, server->request_frame, size, &request, &ignored) !=
-        GPUREDUCE_PROTOCOL)
-        gr_connection_refuse(&(gr_reply_to){connection, request.id, GR_METHOD_JOB, GR_SOCKET},
-                             error, 0, NULL);
-}
-
-bool gr_methods_serve(gr_connection *connection, gr_channel channel, size_t size, int *fd)
-{
-    gr_server *server = connection->server;
-    request_context context; /* large, and so filled in only as far as it is used */
-    context.connection = connection;
-    context.server = server;
-    context.fd = fd;
-    context.step = 0;
-    context.frame_size = size;
-    gpureduce_status status = GPUREDUCE_OK;
-    if (!gr_request_recall(&connection->last_job, server->request_frame, size, &context.request))
-        status = gr_request_decode(server->decoder, server->request_frame, size, &context.request,
-                                   &context.error);
-    if (status == GPUREDUCE_PROTOCOL) {
-        gr_connection_drop(connection, context.error.message);
-        return false;
-    }
-    context.reply_to = (gr_reply_to){connection, context.request.id, GR_METHOD_JOB, channel};
-    if (status == GPUREDUCE_OK && dispatch(&context) == GPUREDUCE_OK)
-        return context.reply_to.method == GR_METHOD_JOB || context.reply_to.method == GR_METHOD_RUN;
-    gr_connection_refuse(&context.reply_to, &context.error, context.step, NULL);
-    /* Only a hello may be tried again, say with an older version, and only if there is room. */
-    bool skipped_hello = !connection->greeted && context.request.method != GR_METHOD_HELLO;
-    if (skipped_hello || context.error.status == GPUREDUCE_PROTOCOL)
-        gr_connection_drop(connection, context.error.message);
-    else if (context.error.status == GPUREDUCE_LIMIT && !connection->greeted)
-        gr_connection_drop(connection, NULL);
-    return false;
 }

@@ -2,33 +2,45 @@
 
 #include <stdlib.h>
 
-/* Ended calls are kept for reuse, up to about 10 MiB of them. */
+/* The structs of ended requests are kept for reuse, so that a job needs no allocation. This many
+ * take about 10 MiB. */
 enum { MAX_SPARES = 4096 };
 
 typedef struct gr_pending {
-    gr_list link;
+    gr_list link; /* in peer->pending, or in service->spare_pending */
     gr_reply_to reply_to;
     gr_charge charge;
     uint64_t arrived_at;
-    bool scheduled;
-    gr_buffer *buffer;     /* that it is making */
-    gr_prepared *prepared; /* that it runs; otherwise it has a chain of its own */
-    gr_chain chain;
+    bool scheduled;        /* `queued` was given to the scheduler */
+    gr_buffer *buffer;     /* the buffer or plan that the request creates, or NULL */
+    gr_prepared *prepared; /* the prepared chain that the request runs, or NULL */
     gr_queued_task queued;
+    /* A single job or a plan has a chain of one step, which is stored here. */
+    gr_chain chain;
     gr_job step;
     gr_claim claims[GR_MAX_OPERANDS];
 } gr_pending;
 
+static gr_peer *peer_of(const gr_pending *pending)
+{
+    return gr_peer_of(pending->reply_to.connection);
+}
+
+static gr_scheduler *scheduler_of(const gr_pending *pending)
+{
+    return &peer_of(pending)->service->engine->scheduler;
+}
+
 static gr_pending *pending_new(const gr_reply_to *reply_to, gr_error *error)
 {
-    gr_connection *connection = reply_to->connection;
-    gr_server *server = connection->server;
+    gr_peer *peer = gr_peer_of(reply_to->connection);
+    gr_service *service = peer->service;
     gr_pending *pending = NULL;
-    if (server->spare_pending_count) {
+    if (service->spare_pending_count) {
         /* The newest spare is the one most likely to be in the cache. */
-        pending = GR_CONTAINER(server->spare_pending.prev, gr_pending, link);
+        pending = GR_CONTAINER(service->spare_pending.prev, gr_pending, link);
         gr_list_remove(&pending->link);
-        server->spare_pending_count--;
+        service->spare_pending_count--;
     } else {
         pending = malloc(sizeof *pending);
     }
@@ -37,68 +49,70 @@ static gr_pending *pending_new(const gr_reply_to *reply_to, gr_error *error)
         return NULL;
     }
     pending->reply_to = *reply_to;
-    pending->arrived_at = server->now;
+    pending->arrived_at = service->loop->now;
     pending->scheduled = false;
     pending->buffer = NULL;
     pending->prepared = NULL;
     pending->chain = (gr_chain){.steps = &pending->step, .claims = pending->claims};
-    /* The connection is not read unless there is room. */
-    gr_charge_force(&pending->charge, connection->account, GR_REQUESTS, 1);
-    gr_list_append(&connection->pending, &pending->link);
+    /* The connection checked the quota before it read this request. */
+    gr_charge_force(&pending->charge, peer->connection.account, GR_REQUESTS, 1);
+    gr_list_append(&peer->pending, &pending->link);
+    gr_connection_begin_request(&peer->connection);
     return pending;
 }
 
 static void pending_free(gr_pending *pending)
 {
-    gr_connection *connection = pending->reply_to.connection;
-    gr_server *server = connection->server;
+    gr_peer *peer = peer_of(pending);
+    gr_service *service = peer->service;
     if (pending->scheduled)
         gr_chain_let_go(pending->queued.chain);
-    gr_slots_give(&server->slots, pending->chain.slot);
+    gr_slots_give(&service->store->slots, pending->chain.slot);
     if (pending->prepared)
         gr_prepared_unref(pending->prepared);
     gr_buffer_unref(pending->buffer);
     gr_charge_refund(&pending->charge);
     gr_list_remove(&pending->link);
-    if (server->spare_pending_count < MAX_SPARES) {
-        gr_list_append(&server->spare_pending, &pending->link);
-        server->spare_pending_count++;
+    if (service->spare_pending_count < MAX_SPARES) {
+        gr_list_append(&service->spare_pending, &pending->link);
+        service->spare_pending_count++;
     } else {
         free(pending);
     }
-    gr_connection_resume(connection);
+    gr_connection_end_request(&peer->connection);
 }
 
-void gr_pending_free_spares(gr_server *server)
+void gr_pending_free_spares(gr_service *service)
 {
-    GR_LIST_EACH (at, &server->spare_pending)
+    GR_LIST_EACH (at, &service->spare_pending)
         free(GR_CONTAINER(at, gr_pending, link));
-    gr_list_init(&server->spare_pending);
-    server->spare_pending_count = 0;
+    gr_list_init(&service->spare_pending);
+    service->spare_pending_count = 0;
 }
 
+/* The request keeps the chain's buffers alive until it ends, even if their handles are released. */
 static void schedule(gr_pending *pending, gr_chain *chain, bool held)
 {
-    gr_connection *connection = pending->reply_to.connection;
+    gr_peer *peer = peer_of(pending);
     pending->scheduled = true;
     gr_chain_hold(chain);
-    gr_scheduler_add(&connection->server->scheduler, &connection->queue, &pending->queued, chain,
-                     held);
+    gr_scheduler_add(scheduler_of(pending), &peer->queue, &pending->queued, chain, held);
 }
 
-/* Gives the call's new buffer a handle. */
+/* Gives the new buffer a handle, and replies with its number. A closed connection gets no handle,
+ * because its table may have been cleared already. */
 static void answer_with_buffer(gr_pending *pending)
 {
-    gr_connection *connection = pending->reply_to.connection;
+    gr_peer *peer = peer_of(pending);
     gr_error error;
-    if (connection->closed)
+    if (peer->connection.closed)
         return;
-    gr_handle *handle = gr_handles_add(&connection->handles, &error);
+    gr_handle *handle = gr_handles_add(&peer->handles, &error);
     if (!handle) {
         gr_connection_refuse(&pending->reply_to, &error, 0, NULL);
         return;
     }
-    handle->buffer = gr_buffer_ref(pending->buffer);
+    gr_handle_set_buffer(handle, gr_buffer_ref(pending->buffer));
     gr_connection_reply(&pending->reply_to,
                         &(gr_reply){.buffer = handle->number, .bytes = pending->buffer->bytes});
 }
@@ -106,13 +120,14 @@ static void answer_with_buffer(gr_pending *pending)
 void gr_pending_task_ended(gr_queued_task *queued)
 {
     gr_pending *pending = GR_CONTAINER(queued, gr_pending, queued);
-    gr_connection *connection = pending->reply_to.connection;
-    gr_server *server = connection->server;
+    gr_peer *peer = peer_of(pending);
+    gr_service *service = peer->service;
     const gr_task *task = &queued->task;
     gr_operation_counters *counters =
-        &server->counters.operations[pending->prepared ? GR_CHAIN : pending->step.fields.operation];
-    gr_histogram_add(&counters->nanoseconds, server->now - pending->arrived_at);
-    connection->jobs++;
+        &service->counters
+             .operations[pending->prepared ? GR_CHAIN : pending->step.fields.operation];
+    gr_distribution_add(&counters->nanoseconds, service->loop->now - pending->arrived_at);
+    peer->jobs++;
     if (task->error.status) {
         counters->errors++;
         gr_connection_refuse(&pending->reply_to, &task->error, (uint32_t)task->failed_step,
@@ -129,7 +144,7 @@ void gr_pending_task_ended(gr_queued_task *queued)
 gpureduce_status gr_pending_start_job(const gr_reply_to *reply_to, const gpureduce_job *job,
                                       gr_error *error)
 {
-    gr_view view = gr_view_of(reply_to->connection);
+    gr_view view = gr_view_of(gr_peer_of(reply_to->connection));
     gr_pending *pending = pending_new(reply_to, error);
     if (!pending)
         return error->status;
@@ -154,10 +169,11 @@ gpureduce_status gr_pending_start_run(const gr_reply_to *reply_to, gr_prepared *
     return GPUREDUCE_OK;
 }
 
-/* Sets the sorting going, now that the plan has its memory. */
+/* Called when the plan's buffer is ready, or has failed. The task that sorts the index has been
+ * held in the scheduler until now. */
 static void start_plan(gr_pending *pending, const gr_error *error)
 {
-    gr_scheduler *scheduler = &pending->reply_to.connection->server->scheduler;
+    gr_scheduler *scheduler = scheduler_of(pending);
     gr_error *result = &pending->queued.task.error;
     if (error)
         *result = *error;
@@ -170,10 +186,10 @@ static void start_plan(gr_pending *pending, const gr_error *error)
 static void on_buffer_created(void *context, const gr_error *error)
 {
     gr_pending *pending = context;
-    gr_server *server = pending->reply_to.connection->server;
-    gr_server_mark_active(server);
-    if (error && error->status == GPUREDUCE_DEVICE_FAULT && !server->failure.status)
-        server->failure = *error;
+    gr_service *service = peer_of(pending)->service;
+    gr_loop_mark_active(service->loop);
+    if (error)
+        gr_engine_note_error(service->engine, error);
     if (pending->scheduled) {
         start_plan(pending, error);
         return;
@@ -187,10 +203,10 @@ static void on_buffer_created(void *context, const gr_error *error)
 
 static gpureduce_status make_buffer(gr_pending *pending, gr_buffer_source *source, gr_error *error)
 {
-    gr_connection *connection = pending->reply_to.connection;
+    gr_peer *peer = peer_of(pending);
     source->on_created = on_buffer_created;
     source->context = pending;
-    return gr_buffer_new(&connection->server->allocator, connection->account, source,
+    return gr_buffer_new(&peer->service->store->allocator, peer->connection.account, source,
                          &pending->buffer, error);
 }
 
@@ -206,11 +222,12 @@ gpureduce_status gr_pending_start_buffer(const gr_reply_to *reply_to, gr_buffer_
     return status;
 }
 
-/* The call takes its place in the queue at once, so that it sees the index as of now. */
+/* The task is queued at once, and held until the plan has its buffer. It thus sorts the index as it
+ * is at this point in the connection's order, even if a later job overwrites the index. */
 gpureduce_status gr_pending_start_plan(const gr_reply_to *reply_to, const gr_request *request,
                                        gr_error *error)
 {
-    gr_view view = gr_view_of(reply_to->connection);
+    gr_view view = gr_view_of(gr_peer_of(reply_to->connection));
     gr_pending *pending = pending_new(reply_to, error);
     if (!pending)
         return error->status;
@@ -234,7 +251,7 @@ gpureduce_status gr_pending_start_plan(const gr_reply_to *reply_to, const gr_req
 static void cancel(gr_pending *pending)
 {
     if (pending->scheduled) {
-        gr_scheduler_cancel(&pending->reply_to.connection->server->scheduler, &pending->queued);
+        gr_scheduler_cancel(scheduler_of(pending), &pending->queued);
         return;
     }
     gr_error error;
@@ -243,9 +260,9 @@ static void cancel(gr_pending *pending)
     pending_free(pending);
 }
 
-void gr_pending_cancel(gr_connection *connection, uint32_t id)
+void gr_pending_cancel(gr_peer *peer, uint32_t id)
 {
-    GR_LIST_EACH (at, &connection->pending) {
+    GR_LIST_EACH (at, &peer->pending) {
         gr_pending *pending = GR_CONTAINER(at, gr_pending, link);
         if (pending->reply_to.id == id) {
             cancel(pending);
@@ -254,16 +271,16 @@ void gr_pending_cancel(gr_connection *connection, uint32_t id)
     }
 }
 
-void gr_pending_cancel_all(gr_connection *connection)
+void gr_pending_cancel_all(gr_peer *peer)
 {
-    GR_LIST_EACH (at, &connection->pending)
+    GR_LIST_EACH (at, &peer->pending)
         cancel(GR_CONTAINER(at, gr_pending, link));
 }
 
-void gr_pending_fail_all(gr_connection *connection, const gr_error *error)
+void gr_pending_fail_all(gr_peer *peer, const gr_error *error)
 {
-    GR_LIST_EACH (at, &connection->pending)
+    GR_LIST_EACH (at, &peer->pending)
         gr_connection_refuse(&GR_CONTAINER(at, gr_pending, link)->reply_to, error, 0, NULL);
-    gr_connection_wake_client(connection);
-    gr_connection_drop(connection, NULL);
+    gr_connection_wake_client(&peer->connection);
+    gr_connection_drop(&peer->connection, NULL);
 }

@@ -1,13 +1,14 @@
-/* Calls: the requests that cannot be answered at once. A job or a run waits for the scheduler, a
- * new buffer for a worker thread, and a plan for both. Each is answered exactly once.
+/* A pending request is one that cannot be answered at once. A job, or a run of a prepared chain,
+ * waits for its task to end. A new buffer waits for a worker thread. A plan waits for both.
  *
- * A function that starts a call and fails has not replied. */
+ * Each pending request is answered exactly once. If a function that starts one fails, nothing has
+ * been sent, and its caller sends the error. */
 #ifndef GR_SERVER_RPC_PENDING_H
 #define GR_SERVER_RPC_PENDING_H
 
-#include "server/rpc/connection.h"
+#include "server/rpc/peer.h"
 
-/* `job` has passed gr_chain_check(). */
+/* `job` must have passed gr_chain_check(). */
 gpureduce_status gr_pending_start_job(const gr_reply_to *reply_to, const gpureduce_job *job,
                                       gr_error *error);
 gpureduce_status gr_pending_start_run(const gr_reply_to *reply_to, gr_prepared *prepared,
@@ -15,26 +16,23 @@ gpureduce_status gr_pending_start_run(const gr_reply_to *reply_to, gr_prepared *
 gpureduce_status gr_pending_start_plan(const gr_reply_to *reply_to, const gr_request *request,
                                        gr_error *error);
 
-/* Takes `source->fd` on success. */
+/* On success this takes ownership of `source->fd`. */
 gpureduce_status gr_pending_start_buffer(const gr_reply_to *reply_to, gr_buffer_source *source,
                                          gr_error *error);
 
-/* For gr_scheduler.ended. */
+/* The scheduler's callback for a task that has ended. It answers the task's request. */
 void gr_pending_task_ended(gr_queued_task *queued);
 
-void gr_pending_cancel(gr_connection *connection, uint32_t id);
-void gr_pending_cancel_all(gr_connection *connection);
+/* Cancels the peer's oldest pending request with this id, if there is one. A request whose slice is
+ * running is answered only after that slice, and may still succeed. */
+void gr_pending_cancel(gr_peer *peer, uint32_t id);
+void gr_pending_cancel_all(gr_peer *peer);
 
-/* Answers every call with `error` and ends the connection, leaving the calls' memory alone. */
-void gr_pending_fail_all(gr_connection *connection, const gr_error *error);
+/* Answers all the peer's pending requests with `error`, and drops its connection. This is for a
+ * failed device, which may still write to the requests' memory, so none of that is freed. */
+void gr_pending_fail_all(gr_peer *peer, const gr_error *error);
 
-void gr_pending_free_spares(gr_server *server);
-
-static inline gr_view gr_view_of(gr_connection *connection)
-{
-    gr_server *server = connection->server;
-    return (gr_view){&connection->handles, &server->names, &server->slots,
-                     connection->account->uid};
-}
+/* Frees the structs that were kept for reuse. */
+void gr_pending_free_spares(gr_service *service);
 
 #endif

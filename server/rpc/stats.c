@@ -1,32 +1,23 @@
-/* Nothing is kept between pages. Every sample has a key that does not depend on which others
- * exist, keys rise through the report, and a cursor is a key. So no sample comes twice, although
- * clients come and go while the pages are read. */
+/* The daemon keeps no state between the pages of a report. Instead, each sample has a numeric key
+ * that does not depend on which other samples exist. Keys rise through the report, and a cursor is
+ * the key at which a page starts. No sample is therefore reported twice, even if clients come and
+ * go while the pages are read. */
 #include "server/rpc/stats.h"
 
-#include "server/rpc/connection.h"
+#include "server/rpc/peer.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <unistd.h>
 
-/* A client's keys start at its serial number times this; the daemon's own lie below. */
+/* A client's keys start at its serial number times this. Serial numbers start at 1, which leaves
+ * the keys below this for the daemon's own samples. */
 enum { KEYS_PER_CLIENT = 1 << 16 };
 
 static const char *const scope_names[GR_SCOPE_COUNT] = {"daemon", "user", "connection"};
 
-uint64_t gr_histogram_quantile(const gr_histogram *histogram, double share)
-{
-    uint64_t seen = 0;
-    for (uint64_t bucket = 0; histogram->count && bucket < GR_BUCKETS; bucket++) {
-        seen += histogram->buckets[bucket];
-        if ((double)seen < share * (double)histogram->count)
-            continue;
-        uint64_t shift = bucket < 2 << GR_BUCKET_BITS ? 0 : (bucket >> GR_BUCKET_BITS) - 1;
-        return ((bucket - (shift << GR_BUCKET_BITS) + 1) << shift) - 1;
-    }
-    return 0;
-}
-
-/* Takes the next key. NULL if that sample is not `shown`, or belongs to another page. */
+/* Adds a sample under the next key. Returns NULL if the sample is not `shown` or belongs to another
+ * page. The key is used up either way, so that later samples keep theirs. */
 static gr_stat *add_if(gr_stats_page *page, bool shown, const char *name, const char *suffix,
                        double value)
 {
@@ -55,7 +46,7 @@ static size_t label_count(const gr_stat *stat)
     return count;
 }
 
-/* Takes NULL for `stat` or `name`. */
+/* Adds a label to the sample, unless `stat` or `name` is NULL. */
 static gr_stat *label(gr_stat *stat, const char *name, const char *value)
 {
     if (stat && name) {
@@ -75,7 +66,9 @@ static gr_stat *label_number(gr_stats_page *page, gr_stat *stat, const char *nam
     return label(stat, name, digits);
 }
 
-static void add_summary(gr_stats_page *page, const char *name, const gr_histogram *histogram,
+/* Adds a Prometheus summary: some quantiles, the sum and the count. An operation's summary is left
+ * out until the operation has been used. */
+static void add_summary(gr_stats_page *page, const char *name, const gr_distribution *distribution,
                         double scale, const char *operation)
 {
     static const struct {
@@ -83,30 +76,31 @@ static void add_summary(gr_stats_page *page, const char *name, const gr_histogra
         double share;
     } quantiles[] = {{"0.5", 0.5}, {"0.9", 0.9}, {"0.99", 0.99}, {"1", 1}};
     const char *key = operation ? "operation" : NULL;
-    bool shown = histogram->count || !operation;
+    bool shown = distribution->count || !operation;
     for (size_t i = 0; i < sizeof quantiles / sizeof *quantiles; i++) {
         gr_stat *stat = add_if(page, shown, name, "", 0);
         if (stat)
-            stat->value = (double)gr_histogram_quantile(histogram, quantiles[i].share) * scale;
+            stat->value =
+                (double)gr_distribution_quantile(distribution, quantiles[i].share) * scale;
         label(label(stat, key, operation), "quantile", quantiles[i].text);
     }
-    label(add_if(page, shown, name, "_sum", (double)histogram->sum * scale), key, operation);
-    label(add_if(page, shown, name, "_count", (double)histogram->count), key, operation);
+    label(add_if(page, shown, name, "_sum", (double)distribution->sum * scale), key, operation);
+    label(add_if(page, shown, name, "_count", (double)distribution->count), key, operation);
 }
 
-static void add_daemon(gr_stats_page *page, const gr_server *server)
+static void add_daemon(gr_stats_page *page, const gr_service *service)
 {
-    const gr_counters *counters = &server->counters;
-    const gr_backend_counters *backend = &server->backend->counters;
-    add(page, "uptime_seconds", (server->now - counters->started_at) / 1000000000U);
+    const gr_counters *counters = &service->counters;
+    const gr_backend_counters *backend = &service->engine->backend->counters;
+    add(page, "uptime_seconds", (service->loop->now - counters->started_at) / 1000000000U);
     for (int resource = 0; resource < GR_RESOURCE_COUNT; resource++)
-        add(page, gr_resource_names[resource], server->quotas.daemon.used[resource]);
-    add(page, "names", server->names.count);
-    add(page, "cached_captures", server->captures.count);
+        add(page, gr_resource_names[resource], service->store->quotas.daemon.used[resource]);
+    add(page, "names", service->store->names.count);
+    add(page, "cached_captures", service->engine->captures.count);
     add(page, "scratch_bytes", backend->scratch_bytes);
     add(page, "connections_accepted_total", counters->accepted);
     add(page, "connections_dropped_total", counters->dropped);
-    add(page, "device_allocations_total", server->allocator.device_allocations);
+    add(page, "device_allocations_total", service->store->allocator.device_allocations);
     add(page, "scratch_allocations_total", backend->scratch_allocations);
     add(page, "graph_captures_total", backend->graph_captures);
     add(page, "graph_replays_total", backend->graph_replays);
@@ -145,7 +139,7 @@ static void add_quotas(gr_stats_page *page, const gr_quotas *quotas, const gr_ac
               "resource", gr_resource_names[resource]);
     for (int scope = 0; scope < GR_SCOPE_COUNT; scope++)
         for (int resource = 0; resource < GR_RESOURCE_COUNT; resource++)
-            label(label(add(page, "limit", quotas->limits[scope][resource]), "resource",
+            label(label(add(page, "limit", quotas->limits.values[scope][resource]), "resource",
                         gr_resource_names[resource]),
                   "scope", scope_names[scope]);
 }
@@ -153,7 +147,7 @@ static void add_quotas(gr_stats_page *page, const gr_quotas *quotas, const gr_ac
 static void add_client(gr_stats_page *page, const gr_connection *client)
 {
     const uint64_t *used = client->account->used;
-    const gr_limit samples[] = {{"client_jobs_total", client->jobs},
+    const gr_limit samples[] = {{"client_jobs_total", gr_peer_of(client)->jobs},
                                 {"client_errors_total", client->errors},
                                 {"client_requests", used[GR_REQUESTS]},
                                 {"client_pinned_bytes", used[GR_PINNED_BYTES]},
@@ -168,18 +162,18 @@ static void add_client(gr_stats_page *page, const gr_connection *client)
     }
 }
 
-void gr_stats_fill(gr_stats_page *page, const gr_server *server, const gr_account *caller,
+void gr_stats_fill(gr_stats_page *page, const gr_service *service, const gr_account *caller,
                    uint64_t cursor)
 {
     page->count = page->next = page->key = 0;
     page->from = cursor;
-    add_daemon(page, server);
-    add_operations(page, server->counters.operations);
-    add_quotas(page, &server->quotas, caller->parent);
+    add_daemon(page, service);
+    add_operations(page, service->counters.operations);
+    add_quotas(page, &service->store->quotas, caller->parent);
 
     bool sees_all = caller->uid == 0 || caller->uid == geteuid();
-    for (const gr_list *at = server->connections.next; at != &server->connections && !page->next;
-         at = at->next) {
+    for (const gr_list *at = service->connections.all.next;
+         at != &service->connections.all && !page->next; at = at->next) {
         const gr_connection *client = GR_CONTAINER(at, gr_connection, link);
         if (client->greeted && client->serial >= cursor / KEYS_PER_CLIENT &&
             (sees_all || client->account->uid == caller->uid))

@@ -14,7 +14,7 @@ static bool within(const gpureduce_array *array, uint64_t bytes)
 static gpureduce_status check_named(const gr_handle *handle, const gpureduce_array *array,
                                     const gr_claim *claim, uid_t uid, gr_error *error)
 {
-    const gr_name *name = handle->name;
+    const gr_name *name = handle->object;
     const gr_shape *now = &name->shape;
     const gr_shape *then = &handle->opened;
     if (claim->writes && name->uid != uid && !(name->access & GPUREDUCE_OTHERS_WRITE))
@@ -56,6 +56,28 @@ static gpureduce_status check_buffer(const gr_buffer *buffer, const gpureduce_ar
     return GPUREDUCE_OK;
 }
 
+/* Sets `claim->buffer` and `claim->generation` from `claim->handle`. */
+static gpureduce_status resolve_handle(gr_claim *claim, const gr_view *view,
+                                       const gpureduce_array *array, gr_error *error)
+{
+    gr_handle *handle = gr_handles_find(view->handles, claim->handle);
+    if (handle && handle->kind == GR_HANDLE_BUFFER) {
+        claim->buffer = handle->object;
+        claim->generation = 0;
+        return GPUREDUCE_OK;
+    }
+    if (!handle || handle->kind != GR_HANDLE_NAME)
+        return gr_fail(error, GPUREDUCE_NOT_FOUND,
+                       "%s lies in buffer %" PRIu64 ", which this connection does not have",
+                       gr_operand_name(&claim->operand), claim->handle);
+    gr_name *name = handle->object;
+    TRY(gr_names_follow(view->names, view->uid, &name, error));
+    handle->object = name;
+    claim->buffer = name->buffer;
+    claim->generation = name->generation;
+    return check_named(handle, array, claim, view->uid, error);
+}
+
 static gpureduce_status bind_buffer(gr_chain *chain, const gr_view *view, gr_job *step,
                                     gr_operand *operand, gr_error *error)
 {
@@ -64,22 +86,10 @@ static gpureduce_status bind_buffer(gr_chain *chain, const gr_view *view, gr_job
     claim->handle = gr_array_handle(array);
     claim->operand = *operand;
     claim->writes = gr_operand_is_written(operand);
-    gr_handle *handle = gr_handles_find(view->handles, claim->handle);
-    /* The handle of a chain that is still being prepared holds nothing yet. */
-    if (!handle || !(handle->buffer || handle->name))
-        return gr_fail(error, GPUREDUCE_NOT_FOUND,
-                       "%s lies in buffer %" PRIu64 ", which this connection does not have",
-                       gr_operand_name(operand), claim->handle);
-    if (handle->name &&
-        (gr_names_follow(view->names, view->uid, &handle->name, error) != GPUREDUCE_OK ||
-         check_named(handle, array, claim, view->uid, error) != GPUREDUCE_OK))
-        return error->status;
-    gr_buffer *buffer = handle->name ? handle->name->buffer : handle->buffer;
-    if (check_buffer(buffer, array, gr_operand_name(operand), error) != GPUREDUCE_OK)
-        return error->status;
+    TRY(resolve_handle(claim, view, array, error));
+    gr_buffer *buffer = claim->buffer;
+    TRY(check_buffer(buffer, array, gr_operand_name(operand), error));
 
-    claim->buffer = buffer;
-    claim->generation = handle->name ? handle->name->generation : 0;
     claim->begin = array->offset;
     claim->end = array->offset + gr_array_bytes(array);
     chain->claim_count++;
@@ -196,8 +206,10 @@ bool gr_chain_current(const gr_chain *chain, const gr_view *view)
     for (const gr_claim *claim = chain->claims; claim < chain->claims + chain->claim_count;
          claim++) {
         const gr_handle *handle = gr_handles_find(view->handles, claim->handle);
-        if (!handle || (handle->name &&
-                        (!handle->name->buffer || handle->name->generation != claim->generation)))
+        if (!handle)
+            return false;
+        const gr_name *name = handle->kind == GR_HANDLE_NAME ? handle->object : NULL;
+        if (name && (!name->buffer || name->generation != claim->generation))
             return false;
     }
     return true;

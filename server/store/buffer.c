@@ -23,7 +23,7 @@ static gr_work_queue *queue_of(const gr_buffer *buffer)
     return is_host(buffer) ? &buffer->allocator->pinning : &buffer->allocator->allocating;
 }
 
-/* A memfd's size is below 2^63, so this cannot overflow. */
+/* Rounds up to whole pages. A memfd's size is below 2^63, so this cannot overflow. */
 static uint64_t mapped_bytes(const gr_buffer *buffer)
 {
     uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
@@ -41,7 +41,7 @@ static void map_memfd(gr_buffer *buffer)
                      "cannot map the memfd of %" PRIu64 " bytes: %m", buffer->source.bytes);
         return;
     }
-    /* Clients' data has no place in the daemon's core dumps. */
+    /* Keep clients' data out of the daemon's core dumps. */
     madvise(address, mapped_bytes(buffer), MADV_DONTDUMP);
     buffer->device = (gr_device_memory){.address = address, .bytes = buffer->source.bytes};
     buffer->allocated = true;
@@ -54,6 +54,7 @@ static void close_memfd(gr_buffer *buffer)
     buffer->source.fd = -1;
 }
 
+/* Pins the next piece of a host buffer. The first call maps the memfd. */
 static void pin_piece(gr_work_item *item)
 {
     gr_buffer *buffer = buffer_of(item);
@@ -71,7 +72,8 @@ static void pin_piece(gr_work_item *item)
         buffer->pinned += piece;
 }
 
-/* Unmaps piece by piece too: freeing the pages of a large memfd takes long. */
+/* Unpins and unmaps the last pinned piece, with anything beyond it. Unmapping is done in pieces
+ * too, because freeing the pages of a large memfd takes a long time. */
 static void unpin_piece(gr_work_item *item)
 {
     gr_buffer *buffer = buffer_of(item);
@@ -115,36 +117,13 @@ static void release_device(gr_work_item *item)
 
 /* ---- On the loop thread ---- */
 
-static gr_region *region_get(gr_allocator *allocator, const struct stat *memfd)
-{
-    if (memfd)
-        GR_LIST_EACH (at, &allocator->regions) {
-            gr_region *region = GR_CONTAINER(at, gr_region, link);
-            if (region->inode == memfd->st_ino && region->device == memfd->st_dev) {
-                region->buffers++;
-                return region;
-            }
-        }
-    gr_region *region = calloc(1, sizeof *region);
-    if (!region)
-        return NULL;
-    region->buffers = 1;
-    gr_list_init(&region->claims);
-    gr_list_init(&region->link);
-    if (memfd) {
-        region->device = memfd->st_dev;
-        region->inode = memfd->st_ino;
-        gr_list_append(&allocator->regions, &region->link);
-    }
-    return region;
-}
-
 static void refund(gr_buffer *buffer)
 {
     for (int i = 0; i < GR_BUFFER_CHARGES; i++)
         gr_charge_refund(&buffer->charges[i]);
 }
 
+/* Takes all of the buffer's charges or none. On failure `buffer->error` names the limit. */
 static bool charge(gr_buffer *buffer)
 {
     bool host = is_host(buffer);
@@ -161,11 +140,12 @@ static bool charge(gr_buffer *buffer)
     return error->status == GPUREDUCE_OK;
 }
 
-/* The memfd is closed by the worker that maps it. */
+/* Gives up what only creation needed: the client's descriptor and the reference to its account. A
+ * memfd is not closed here, because the worker thread that maps or unmaps it does that. */
 static void release_source(gr_buffer *buffer)
 {
     if (!is_host(buffer) && buffer->source.fd >= 0) {
-        gr_closer_add_received(&buffer->allocator->closer, buffer->source.fd, buffer->account);
+        gr_closer_add_received(buffer->allocator->closer, buffer->source.fd, buffer->account);
         buffer->source.fd = -1;
     }
     gr_charge_refund(&buffer->descriptor);
@@ -176,10 +156,7 @@ static void release_source(gr_buffer *buffer)
 static void buffer_free(gr_buffer *buffer)
 {
     refund(buffer);
-    if (buffer->region && --buffer->region->buffers == 0) {
-        gr_list_remove(&buffer->region->link);
-        free(buffer->region);
-    }
+    gr_region_unref(buffer->region);
     free(buffer);
 }
 
@@ -203,6 +180,7 @@ static void queue_free_work(gr_buffer *buffer)
     gr_work_queue_add(queue_of(buffer), &buffer->item);
 }
 
+/* Host memory is pinned one piece at a time, so its item is queued again until all is pinned. */
 static void after_create_work(gr_work_item *item)
 {
     gr_buffer *buffer = buffer_of(item);
@@ -226,7 +204,9 @@ static void start_creating(gr_buffer *buffer)
 }
 
 /* A client that frees a buffer and at once asks for another must not be refused merely because the
- * refund is still on its way. Later deaths do not prolong the wait. */
+ * freeing has not finished. A new buffer that exceeds its quota therefore waits while this is true:
+ * some buffer that began to be freed before the request is still being freed. Buffers that are
+ * freed later do not count, so the wait is bounded. */
 static bool refund_is_due(const gr_buffer *buffer)
 {
     const gr_list *freeing = &buffer->allocator->freeing;
@@ -268,11 +248,12 @@ void gr_buffer_start_freeing(gr_buffer *buffer)
     buffer->frees_begun = buffer->allocator->frees_begun++;
     gr_list_append(&buffer->allocator->freeing, &buffer->freeing_link);
     if (buffer->creating)
-        return; /* made() takes it from here */
+        return; /* after_create_work() will see that no reference is left. */
     gr_list_remove(&buffer->item.link);
     queue_free_work(buffer);
 }
 
+/* Checks a host buffer's memfd and looks up its size, and gives any buffer its region. */
 static gpureduce_status describe(gr_buffer *buffer, gr_error *error)
 {
     struct stat memfd;
@@ -282,7 +263,7 @@ static gpureduce_status describe(gr_buffer *buffer, gr_error *error)
         if (fstat(buffer->source.fd, &memfd) != 0)
             return gr_fail(error, GPUREDUCE_SYSTEM, "cannot examine the memfd: %m");
     }
-    buffer->region = region_get(buffer->allocator, is_host(buffer) ? &memfd : NULL);
+    buffer->region = gr_region_get(&buffer->allocator->regions, is_host(buffer) ? &memfd : NULL);
     if (!buffer->region)
         return gr_fail(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory for another buffer");
     return GPUREDUCE_OK;
@@ -326,19 +307,18 @@ void gr_buffer_charge_to_user(gr_buffer *buffer)
         gr_charge_move_to_user(&buffer->charges[i]);
 }
 
-int gr_allocator_init(gr_allocator *allocator, uv_loop_t *loop, gr_backend *backend)
+void gr_allocator_init(gr_allocator *allocator, uv_loop_t *loop, gr_backend *backend,
+                       gr_closer *closer)
 {
-    *allocator = (gr_allocator){.backend = backend};
+    *allocator = (gr_allocator){.backend = backend, .closer = closer};
     gr_work_queue_init(&allocator->pinning, loop);
     gr_work_queue_init(&allocator->allocating, loop);
     gr_list_init(&allocator->regions);
     gr_list_init(&allocator->awaiting_refund);
     gr_list_init(&allocator->freeing);
-    return gr_closer_init(&allocator->closer, loop);
 }
 
 bool gr_allocator_idle(const gr_allocator *allocator)
 {
-    return gr_work_queue_idle(&allocator->pinning) && gr_work_queue_idle(&allocator->allocating) &&
-           gr_closer_idle(&allocator->closer);
+    return gr_work_queue_idle(&allocator->pinning) && gr_work_queue_idle(&allocator->allocating);
 }

@@ -1,57 +1,52 @@
-/* Memory that jobs can use: a client's memfd, mapped and pinned, or memory on the device.
+/* A buffer is memory that jobs can use: a client's memfd, mapped and pinned, or device memory.
  *
- * Handles, names and jobs each hold a reference, so a buffer outlives its connection for as long as
- * work on it goes on. Making and unmaking one call the driver, and so run as chores. Its quota is
- * charged before any page is touched, and refunded once the memory is really gone. */
+ * Handles, names and pending requests each hold a reference, so a buffer outlives its connection
+ * for as long as a job still uses it. Creating and freeing a buffer call the driver, which can
+ * block, so both run on work queues. A buffer is charged to its quota before any page is touched,
+ * and the charge is refunded only when the memory has been given back. */
 #ifndef GR_SERVER_STORE_BUFFER_H
 #define GR_SERVER_STORE_BUFFER_H
 
 #include "proto/wire/message.h"
 #include "server/backend/backend.h"
-#include "server/store/work_queue.h"
+#include "server/store/closer.h"
+#include "server/store/region.h"
 
-/* The bytes behind a buffer. Buffers that map one memfd share a region, so that an overlap between
- * them is seen although their addresses differ. */
-typedef struct gr_region {
-    gr_list claims; /* the scheduler's, oldest first */
-    size_t writers; /* claims that write */
-    size_t buffers;
-    dev_t device;
-    ino_t inode;
-    gr_list link;
-} gr_region;
-
+/* Creates and frees the buffers of all clients. */
 typedef struct gr_allocator {
     gr_backend *backend;
-    gr_work_queue pinning, allocating;
-    gr_closer closer;
-    gr_list regions;         /* of memfds */
-    gr_list awaiting_refund; /* buffers that wait for the refunds of dying ones */
-    gr_list freeing;         /* oldest first */
-    uint64_t frees_begun;    /* that have begun */
+    gr_closer *closer;
+    gr_work_queue pinning;    /* for host memory */
+    gr_work_queue allocating; /* for device memory */
+    gr_list regions;          /* the regions of all registered memfds */
+    gr_list awaiting_refund;  /* new buffers that may fit their quota once others are freed */
+    gr_list freeing;          /* buffers whose last reference is gone, oldest first */
+    uint64_t frees_begun;     /* how many buffers have ever entered `freeing` */
     uint64_t device_allocations;
 } gr_allocator;
 
 typedef enum gr_buffer_kind {
-    GR_BUFFER_HOST,
-    GR_BUFFER_DEVICE,
-    GR_BUFFER_PLAN,
-    GR_BUFFER_VMM,
-    GR_BUFFER_IPC
+    GR_BUFFER_HOST,   /* a client's memfd */
+    GR_BUFFER_DEVICE, /* device memory that the daemon allocates */
+    GR_BUFFER_PLAN,   /* the same, holding a sorted index that only the daemon writes */
+    GR_BUFFER_VMM,    /* a client's device memory, imported from a descriptor */
+    GR_BUFFER_IPC     /* a client's device memory, imported from a legacy CUDA IPC handle */
 } gr_buffer_kind;
 
+/* Describes a buffer to create. */
 typedef struct gr_buffer_source {
     gr_buffer_kind kind;
     uint64_t bytes; /* ignored for HOST and IPC, whose true size is looked up */
-    int fd;         /* HOST, VMM; otherwise -1 */
+    int fd;         /* for HOST and VMM; otherwise -1 */
     unsigned char ipc[GR_IPC_HANDLE_BYTES];
-    uint64_t entries, groups; /* PLAN */
-    /* Called once, from the loop, unless the buffer is dropped first. `error` is NULL if the buffer
-     * can now be used. */
+    uint64_t entries, groups; /* for PLAN */
+    /* Called once, on the loop thread, when the buffer is ready or has failed. `error` is NULL if
+     * it is ready. The call is left out if the last reference is dropped first. */
     void (*on_created)(void *context, const gr_error *error);
     void *context;
 } gr_buffer_source;
 
+/* A buffer is charged as a buffer, for its bytes, and as a plan if it is one. */
 enum { GR_BUFFER_CHARGES = 3 };
 
 typedef struct gr_buffer {
@@ -61,32 +56,41 @@ typedef struct gr_buffer {
     gr_region *region;
     gr_buffer_source source;
 
-    /* The rest is private. While the chore runs, its thread has `device`, `pinned` and `error`. */
+    /* The rest is private to buffer.c. */
     gr_allocator *allocator;
-    gr_account *account; /* until it is settled */
+    gr_account *account; /* NULL once creation has ended */
     gr_charge charges[GR_BUFFER_CHARGES];
     gr_charge descriptor;
-    gr_work_item item;
-    bool creating;
-    gr_list freeing_link; /* in memory->dying */
-    uint64_t frees_begun; /* that began before it was asked for, or before its own */
+    gr_work_item item;    /* its link also serves for allocator->awaiting_refund */
+    bool creating;        /* `item` is queued or running to create the buffer */
+    gr_list freeing_link; /* in allocator->freeing */
+    /* The allocator's `frees_begun` when this buffer was requested, and later when its own freeing
+     * began. Comparing two of these tells which event came first. */
+    uint64_t frees_begun;
+
+    /* While `item` runs, only its worker thread may touch these. */
     gr_device_memory device;
     bool allocated;
-    uint64_t pinned;
+    uint64_t pinned; /* bytes, from the start of the mapping */
     gr_error error;
 } gr_buffer;
 
-/* Gives libuv's error code, as gr_closer_init() does. */
-int gr_allocator_init(gr_allocator *allocator, uv_loop_t *loop, gr_backend *backend);
+void gr_allocator_init(gr_allocator *allocator, uv_loop_t *loop, gr_backend *backend,
+                       gr_closer *closer);
+
+/* Returns true if no buffer is being created or freed. */
 bool gr_allocator_idle(const gr_allocator *allocator);
 
-/* Starts making a buffer, and gives the caller its one reference. Takes `source->fd` on success. */
+/* Starts to create a buffer, and gives the caller the only reference to it. On success it takes
+ * ownership of `source->fd`. */
 gpureduce_status gr_buffer_new(gr_allocator *allocator, gr_account *account,
                                const gr_buffer_source *source, gr_buffer **buffer, gr_error *error);
 
-/* Stops counting the buffer against its connection, since a name now keeps it. */
+/* Moves the buffer's charges from its connection to its uid. A named buffer needs this, because it
+ * belongs to the uid and outlives the connection. */
 void gr_buffer_charge_to_user(gr_buffer *buffer);
 
+/* Only gr_buffer_unref() calls this. */
 void gr_buffer_start_freeing(gr_buffer *buffer);
 
 static inline gr_buffer *gr_buffer_ref(gr_buffer *buffer)
@@ -95,6 +99,7 @@ static inline gr_buffer *gr_buffer_ref(gr_buffer *buffer)
     return buffer;
 }
 
+/* Accepts NULL. */
 static inline void gr_buffer_unref(gr_buffer *buffer)
 {
     if (buffer && --buffer->refs == 0)

@@ -1,10 +1,9 @@
 #include "server/store/handles.h"
 
-#include "server/schedule/prepared.h"
-
 #include <stdlib.h>
 
-/* Numbers that differ modulo a power of two differ modulo the next, so nothing collides. */
+/* Doubles the table. Numbers that differ modulo a power of two also differ modulo its double, so no
+ * two handles collide in the new table. */
 static bool grow(gr_handles *handles)
 {
     size_t capacity = handles->capacity ? 2 * handles->capacity : 16;
@@ -35,11 +34,38 @@ gr_handle *gr_handles_add(gr_handles *handles, gr_error *error)
     return handle;
 }
 
+void gr_handle_set(gr_handle *handle, gr_handle_kind kind, void *object, void (*release)(void *))
+{
+    handle->kind = kind;
+    handle->object = object;
+    handle->release = release;
+}
+
+static void release_buffer(void *buffer)
+{
+    gr_buffer_unref(buffer);
+}
+
+void gr_handle_set_buffer(gr_handle *handle, gr_buffer *buffer)
+{
+    gr_handle_set(handle, GR_HANDLE_BUFFER, buffer, release_buffer);
+}
+
+static void release_name(void *name)
+{
+    gr_name_unref(name);
+}
+
+void gr_handle_set_name(gr_handle *handle, gr_name *name)
+{
+    gr_handle_set(handle, GR_HANDLE_NAME, name, release_name);
+    handle->opened = name->shape;
+}
+
 void gr_handles_remove(gr_handles *handles, gr_handle *handle)
 {
-    gr_buffer_unref(handle->buffer);
-    gr_name_unref(handle->name);
-    gr_prepared_unref(handle->prepared);
+    if (handle->release)
+        handle->release(handle->object);
     gr_charge_refund(&handle->charge);
     *handle = (gr_handle){0};
     handles->count--;

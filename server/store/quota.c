@@ -1,7 +1,5 @@
 #include "server/store/quota.h"
 
-#include "server/process/config.h"
-
 #include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -11,9 +9,12 @@ const char *const gr_resource_names[GR_RESOURCE_COUNT] = {
     "connections",  "descriptors", "buffers",       "pinned_bytes",
     "device_bytes", "plans",       "prepared_jobs", "requests"};
 
-void gr_quotas_init(gr_quotas *quotas)
+void gr_quotas_init(gr_quotas *quotas, const gr_quota_limits *limits)
 {
-    quotas->daemon = (gr_account){.limits = quotas->limits[GR_DAEMON], .refs = 1};
+    quotas->limits = *limits;
+    quotas->daemon = (gr_account){.limits = quotas->limits.values[GR_DAEMON],
+                                  .flags = quotas->limits.flags[GR_DAEMON],
+                                  .refs = 1};
     gr_list_init(&quotas->users);
 }
 
@@ -23,8 +24,12 @@ static gr_account *child_new(gr_quotas *quotas, gr_account *parent, uid_t uid)
     if (!account)
         return NULL;
     gr_scope scope = parent->scope == GR_DAEMON ? GR_USER : GR_CONNECTION;
-    *account = (gr_account){
-        .limits = quotas->limits[scope], .parent = parent, .refs = 1, .scope = scope, .uid = uid};
+    *account = (gr_account){.limits = quotas->limits.values[scope],
+                            .flags = quotas->limits.flags[scope],
+                            .parent = parent,
+                            .refs = 1,
+                            .scope = scope,
+                            .uid = uid};
     gr_list_init(&account->link);
     parent->refs++;
     return account;
@@ -69,8 +74,8 @@ gpureduce_status gr_account_check(const gr_account *account, gr_resource resourc
     const char *holders[] = {"the daemon", user, "this connection"};
     return gr_fail(error, GPUREDUCE_LIMIT,
                    "the limit --%s is %" PRIu64 "; %s holds %" PRIu64 " and needs %" PRIu64 " more",
-                   gr_limit_name(full->scope, resource), full->limits[resource],
-                   holders[full->scope], full->used[resource], amount);
+                   full->flags[resource], full->limits[resource], holders[full->scope],
+                   full->used[resource], amount);
 }
 
 gpureduce_status gr_charge_take(gr_charge *charge, gr_account *account, gr_resource resource,

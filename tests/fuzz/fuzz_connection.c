@@ -8,7 +8,7 @@
 #include "proto/transport/ring.h"
 #include "proto/transport/socket.h"
 #include "server/base/log.h"
-#include "server/rpc/connection.h"
+#include "server/server.h"
 #include "tests/fuzz/requests.h"
 #include "tests/fuzz/stepper.h"
 #include "tests/fuzz/target.h"
@@ -70,7 +70,7 @@ static void connect_client(world *w, client *self)
     GR_EXPECT(gr_rings_map(&self->rings, self->rings_fd, GR_CLIENT_SIDE, &error) == GPUREDUCE_OK);
     self->socket = ends[0];
     gr_server_adopt(w->server, ends[1], self == w->clients ? 1001 : 1000, 1);
-    self->serial = w->server->counters.accepted;
+    self->serial = w->server->service.counters.accepted;
 }
 
 static void take_reply(world *w, client *self, const void *frame, size_t size)
@@ -117,8 +117,8 @@ static void run_until_idle(world *w)
         gr_stepper_step(w->server->backend, 0);
         gr_server_turn(w->server);
         bool busy = !gr_server_idle(w->server);
-        if (!gr_allocator_idle(&w->server->allocator))
-            poll(&(struct pollfd){uv_backend_fd(&w->server->loop), POLLIN, 0}, 1, 1);
+        if (!gr_store_idle(&w->server->store))
+            poll(&(struct pollfd){uv_backend_fd(&w->server->loop.uv), POLLIN, 0}, 1, 1);
         else if (!busy)
             for (client *self = w->clients; self < w->clients + CLIENTS; self++)
                 busy |= read_replies(w, self) || (self->socket >= 0 && is_unread(self->socket));
@@ -135,7 +135,7 @@ static void send_packet(client *self, gr_input frame, int fd)
 /* Requests on rings that the daemon has not taken get no reply. */
 static bool daemon_has_rings(const world *w, const client *self)
 {
-    GR_LIST_EACH (at, &w->server->connections) {
+    GR_LIST_EACH (at, &w->server->service.connections.all) {
         const gr_connection *connection = GR_CONTAINER(at, gr_connection, link);
         if (connection->serial == self->serial)
             return connection->rings.memory != NULL;
@@ -234,12 +234,12 @@ static void world_close(world *w)
         GR_EXPECT(self->uncounted || self->unanswered == 0);
         hang_up(self);
     }
-    while (!gr_list_empty(&w->server->connections))
+    while (!gr_list_empty(&w->server->service.connections.all))
         run_until_idle(w);
-    gr_names_clear(&w->server->names);
+    gr_names_clear(&w->server->store.names);
     run_until_idle(w);
     for (int resource = 0; resource < GR_RESOURCE_COUNT; resource++)
-        GR_EXPECT(w->server->quotas.daemon.used[resource] == 0);
+        GR_EXPECT(w->server->store.quotas.daemon.used[resource] == 0);
     gr_server_free(w->server);
     gr_decoder_free(w->decoder);
     close(w->buffer_fd);

@@ -170,8 +170,7 @@ void mock_run_until_idle(void)
     enum { TURNS = 40 };
     for (int quiet = 0; quiet < TURNS; quiet++) {
         gr_server_turn(server);
-        if (!gr_allocator_idle(&server->allocator) && !mock.pins_held &&
-            server->state != GR_FAILED) {
+        if (!gr_store_idle(&server->store) && !mock.pins_held && server->state != GR_FAILED) {
             usleep(50);
             quiet = 0;
         }

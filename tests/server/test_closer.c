@@ -1,6 +1,6 @@
 /* Descriptors whose close() no signal can end, as on a client's own FUSE mount. The linker routes
  * close() here, where those descriptors wait until the test lets them go. */
-#include "server/store/work_queue.h"
+#include "server/store/closer.h"
 #include "tests/support/clock.h"
 #include "tests/support/unit.h"
 
@@ -42,7 +42,7 @@ TEST(uids_whose_descriptors_never_close_hold_up_no_one_else)
     gr_closer closer;
     int ends[2];
     double deadline = gr_seconds() + GR_PATIENCE_SECONDS;
-    gr_quotas_init(&quotas);
+    gr_quotas_init(&quotas, &(gr_quota_limits){0});
     assert_int_equal(uv_loop_init(&loop), 0);
     assert_int_equal(gr_closer_init(&closer, &loop), 0);
     assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);

@@ -236,8 +236,8 @@ TEST(a_dead_clients_buffer_lives_until_its_slice_ends)
     mock_end_slice(0, false);
     expect_in_flight("");
     assert_int_equal(mock.allocations, before);
-    assert_int_equal(server->quotas.daemon.used[GR_DEVICE_BYTES], 0);
-    assert_int_equal(server->quotas.daemon.used[GR_REQUESTS], 0);
+    assert_int_equal(server->store.quotas.daemon.used[GR_DEVICE_BYTES], 0);
+    assert_int_equal(server->store.quotas.daemon.used[GR_REQUESTS], 0);
 }
 
 TEST(a_result_never_holds_an_earlier_one)
@@ -301,7 +301,7 @@ TEST(a_refund_is_awaited_whatever_else_is_freed_meanwhile)
     release(&peers[0], first);
     uint32_t second = send_register(&peers[0], 1 << 16);
     release(&peers[2], gr_array_handle(&unrelated));
-    while (server->quotas.daemon.used[GR_DEVICE_BYTES])
+    while (server->store.quotas.daemon.used[GR_DEVICE_BYTES])
         mock_run_until_idle();
     mock.pins_held = false;
     mock_run_until_idle();
@@ -326,7 +326,7 @@ TEST(a_flood_is_pushed_back_and_answered_whole)
         size_t sent = 0;
         while (send_sum(&peers[i], x, INLINE, 1))
             sent++;
-        assert_int_equal(server->quotas.daemon.used[GR_REQUESTS], 8);
+        assert_int_equal(server->store.quotas.daemon.used[GR_REQUESTS], 8);
 
         /* Now the replies back up too. */
         mock.instant = true;
@@ -430,19 +430,19 @@ TEST(a_socket_that_no_account_counts_is_closed_at_once)
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     assert_true(fd >= 0);
     mock_run_until_idle();
-    gr_closer_add_socket(&server->allocator.closer, fd, (gr_rings){0}, NULL);
-    assert_true(gr_closer_idle(&server->allocator.closer));
+    gr_closer_add_socket(&server->store.closer, fd, (gr_rings){0}, NULL);
+    assert_true(gr_closer_idle(&server->store.closer));
     assert_int_equal(fcntl(fd, F_GETFD), -1);
 }
 
 TEST(quantiles_are_within_an_eighth)
 {
     for (uint64_t value = 0; value < UINT64_MAX / 4; value += value / 3 + 1) {
-        gr_histogram histogram = {0};
-        gr_histogram_add(&histogram, 0);
-        gr_histogram_add(&histogram, value);
-        gr_histogram_add(&histogram, UINT64_MAX);
-        assert_in_range(gr_histogram_quantile(&histogram, 0.5), value, value + value / 8);
+        gr_distribution distribution = {0};
+        gr_distribution_add(&distribution, 0);
+        gr_distribution_add(&distribution, value);
+        gr_distribution_add(&distribution, UINT64_MAX);
+        assert_in_range(gr_distribution_quantile(&distribution, 0.5), value, value + value / 8);
     }
 }
 

@@ -1,0 +1,38 @@
+#include "server/process/limits.h"
+
+#include "server/backend/host_memory.h"
+
+#include <sys/resource.h>
+
+/* The quota must run out before the process's descriptors do, because only then can the daemon
+ * explain the refusal. One uid's quota must also run out before the whole daemon's. */
+static void fit_descriptors(uint64_t *limit, uint64_t *per_user)
+{
+    enum { RESERVED = 512 }; /* for the daemon itself and the driver */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) != 0)
+        return;
+    uint64_t room = files.rlim_cur > 2 * RESERVED ? files.rlim_cur - RESERVED : files.rlim_cur / 2;
+    if (*limit <= room)
+        return;
+    *limit = room;
+    if (*per_user > room / 4 * 3)
+        *per_user = room / 4 * 3;
+}
+
+gr_quota_limits gr_resolve_limits(const gr_config *config, uint64_t device_bytes)
+{
+    const uint64_t totals[GR_RESOURCE_COUNT] = {
+        [GR_PINNED_BYTES] = gr_host_bytes(), [GR_DEVICE_BYTES] = device_bytes};
+    gr_quota_limits limits;
+    for (gr_scope scope = 0; scope < GR_SCOPE_COUNT; scope++)
+        for (gr_resource resource = 0; resource < GR_RESOURCE_COUNT; resource++) {
+            gr_limit_setting given = config->limits[scope][resource];
+            limits.values[scope][resource] =
+                given.percent ? totals[resource] / 100 * given.amount : given.amount;
+            limits.flags[scope][resource] = gr_limit_name(scope, resource);
+        }
+    fit_descriptors(&limits.values[GR_DAEMON][GR_DESCRIPTORS],
+                    &limits.values[GR_USER][GR_DESCRIPTORS]);
+    return limits;
+}

@@ -1,0 +1,37 @@
+#include "server/process/select_backend.h"
+
+static gpureduce_status cuda_backend_new(const gr_backend_config *config, gr_backend **backend,
+                                         gr_error *error)
+{
+#ifdef GR_HAVE_CUDA
+    return gr_cuda_backend_new(config, backend, error);
+#else
+    (void)config, (void)backend;
+    return gr_fail(error, GPUREDUCE_UNSUPPORTED, "this gpureduced was built without CUDA");
+#endif
+}
+
+gr_backend *gr_select_backend(const gr_config *config, gr_backend_new_fn *backend_new,
+                              gr_loop *loop, char reason[GR_BACKEND_REASON_MAX], gr_error *error)
+{
+    gr_backend_config wanted = {.device = config->device < 0 ? 0 : (int)config->device,
+                                .threads = (unsigned)config->threads,
+                                .batching = config->batching,
+                                .persistent_kernel = config->resident,
+                                .scratch_limit = gr_config_scratch_limit(config),
+                                .hang_ms = (uint64_t)config->hang_ms,
+                                .wake = gr_loop_wake,
+                                .context = loop};
+    bool automatic = !backend_new && config->backend == GR_BACKEND_AUTO;
+    if (!backend_new)
+        backend_new = config->backend == GR_BACKEND_CPU ? gr_cpu_backend_new : cuda_backend_new;
+    gr_backend *backend = NULL;
+    gpureduce_status status = backend_new(&wanted, &backend, error);
+    snprintf(reason, GR_BACKEND_REASON_MAX, "%s",
+             automatic ? "a GPU was found" : "it was asked for");
+    if (status != GPUREDUCE_OK && automatic) {
+        snprintf(reason, GR_BACKEND_REASON_MAX, "no GPU is usable: %.200s", error->message);
+        status = gr_cpu_backend_new(&wanted, &backend, error);
+    }
+    return status == GPUREDUCE_OK ? backend : NULL;
+}

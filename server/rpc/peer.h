@@ -1,0 +1,34 @@
+/* A peer is the daemon's record of one connected client: its connection, and everything that its
+ * requests have created. */
+#ifndef GR_SERVER_RPC_PEER_H
+#define GR_SERVER_RPC_PEER_H
+
+#include "server/rpc/service.h"
+#include "server/store/handles.h"
+
+typedef struct gr_peer {
+    gr_connection connection;
+    gr_service *service;
+    gr_handles handles;
+    gr_connection_queue queue; /* its tasks in the scheduler */
+    gr_list pending;           /* its unanswered requests, oldest first */
+    uint64_t jobs;             /* how many of its tasks have ended */
+    gr_job_memo last_job;      /* the last job that passed gr_chain_check() */
+} gr_peer;
+
+static inline gr_peer *gr_peer_of(const gr_connection *connection)
+{
+    return GR_CONTAINER(connection, gr_peer, connection);
+}
+
+/* Returns what is needed to bind the peer's jobs to memory. */
+static inline gr_view gr_view_of(gr_peer *peer)
+{
+    gr_service *service = peer->service;
+    return (gr_view){.handles = &peer->handles,
+                     .names = &service->store->names,
+                     .slots = &service->store->slots,
+                     .uid = peer->connection.account->uid};
+}
+
+#endif

@@ -1,0 +1,16 @@
+#include "server/schedule/engine.h"
+
+void gr_engine_init(gr_engine *engine, gr_backend *backend, size_t max_captures,
+                    void (*ended)(gr_queued_task *queued))
+{
+    *engine = (gr_engine){.backend = backend};
+    gr_scheduler_init(&engine->scheduler, backend, ended);
+    gr_capture_cache_init(&engine->captures, backend, max_captures);
+}
+
+bool gr_engine_idle(const gr_engine *engine)
+{
+    const gr_scheduler *scheduler = &engine->scheduler;
+    return gr_list_empty(&scheduler->running) && gr_list_empty(&scheduler->turns) &&
+           gr_list_empty(&scheduler->refused);
+}
