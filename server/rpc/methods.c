@@ -149,11 +149,10 @@ static gpureduce_status remove_handle(gr_request_context *context, gr_handle *ha
 
 static gpureduce_status new_buffer(gr_request_context *context, gr_buffer_kind kind)
 {
-    gr_buffer_source source = {
-        .kind = kind, .bytes = context->request.bytes, .fd = context->frame->fd};
+    gr_buffer_spec spec = {.kind = kind, .bytes = context->request.bytes, .fd = context->frame->fd};
     if (kind == GR_BUFFER_IPC)
-        memcpy(source.ipc, context->request.ipc.data, sizeof source.ipc);
-    gpureduce_status status = gr_pending_start_buffer(&context->reply_to, &source, &context->error);
+        memcpy(spec.ipc, context->request.ipc.data, sizeof spec.ipc);
+    gpureduce_status status = gr_pending_start_buffer(&context->reply_to, &spec, &context->error);
     if (status == GPUREDUCE_OK)
         context->frame->fd = -1;
     return status;
@@ -198,7 +197,7 @@ static gpureduce_status serve_job(gr_request_context *context)
     const gpureduce_job *job = context->request.jobs;
     gr_job_memo *last = &context->peer->last_job;
     if (job != &last->job) {
-        TRY(gr_chain_check(job, &context->error));
+        TRY(gr_bind_check_job(job, &context->error));
         gr_request_remember(last, context->frame->bytes, context->frame->size, job);
     }
     return gr_pending_start_job(&context->reply_to, job, &context->error);
@@ -217,12 +216,12 @@ static void release_prepared(void *prepared)
 static gpureduce_status serve_prepare(gr_request_context *context)
 {
     gr_service *service = context->peer->service;
-    gr_view view = gr_view_of(context->peer);
+    gr_bind_context bind_context = gr_peer_bind_context(context->peer);
     gr_handle *handle = add_handle(context, GR_PREPARED);
     if (!handle)
         return context->error.status;
     gr_prepared *prepared =
-        gr_prepared_new(&service->engine->captures, &view, context->request.jobs,
+        gr_prepared_new(&service->engine->graphs, &bind_context, context->request.jobs,
                         context->request.job_count, &context->step, &context->error);
     if (!prepared) {
         gr_handles_remove(&context->peer->handles, handle);
@@ -235,12 +234,12 @@ static gpureduce_status serve_prepare(gr_request_context *context)
 
 static gpureduce_status serve_run(gr_request_context *context)
 {
-    gr_view view = gr_view_of(context->peer);
+    gr_bind_context bind_context = gr_peer_bind_context(context->peer);
     gr_handle *handle = find_prepared(context);
     if (!handle)
         return context->error.status;
     gr_prepared *prepared = handle->object;
-    TRY(gr_prepared_refresh(&prepared, &view, &context->step, &context->error));
+    TRY(gr_prepared_refresh(&prepared, &bind_context, &context->step, &context->error));
     handle->object = prepared;
     return gr_pending_start_run(&context->reply_to, prepared, &context->error);
 }

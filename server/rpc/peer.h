@@ -13,7 +13,7 @@ typedef struct gr_peer {
     gr_connection_queue queue; /* its tasks in the scheduler */
     gr_list pending;           /* its unanswered requests, oldest first */
     uint64_t jobs;             /* how many of its tasks have ended */
-    gr_job_memo last_job;      /* the last job that passed gr_chain_check() */
+    gr_job_memo last_job;      /* the last job that passed gr_bind_check_job() */
 } gr_peer;
 
 static inline gr_peer *gr_peer_of(const gr_connection *connection)
@@ -22,13 +22,13 @@ static inline gr_peer *gr_peer_of(const gr_connection *connection)
 }
 
 /* Returns what is needed to bind the peer's jobs to memory. */
-static inline gr_view gr_view_of(gr_peer *peer)
+static inline gr_bind_context gr_peer_bind_context(gr_peer *peer)
 {
     gr_service *service = peer->service;
-    return (gr_view){.handles = &peer->handles,
-                     .names = &service->store->names,
-                     .slots = &service->store->slots,
-                     .uid = peer->connection.account->uid};
+    return (gr_bind_context){.handles = &peer->handles,
+                             .names = &service->store->names,
+                             .reply_slots = &service->store->reply_slots,
+                             .uid = peer->connection.account->uid};
 }
 
 #endif

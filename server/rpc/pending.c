@@ -18,7 +18,7 @@ typedef struct gr_pending {
     /* A single job or a plan has a chain of one step, which is stored here. */
     gr_chain chain;
     gr_job step;
-    gr_claim claims[GR_MAX_OPERANDS];
+    gr_range_lock locks[GR_MAX_OPERANDS];
 } gr_pending;
 
 static gr_peer *peer_of(const gr_pending *pending)
@@ -53,7 +53,7 @@ static gr_pending *pending_new(const gr_reply_to *reply_to, gr_error *error)
     pending->scheduled = false;
     pending->buffer = NULL;
     pending->prepared = NULL;
-    pending->chain = (gr_chain){.steps = &pending->step, .claims = pending->claims};
+    pending->chain = (gr_chain){.steps = &pending->step, .locks = pending->locks};
     /* The connection checked the quota before it read this request. */
     gr_charge_force(&pending->charge, peer->connection.account, GR_REQUESTS, 1);
     gr_list_append(&peer->pending, &pending->link);
@@ -66,8 +66,8 @@ static void pending_free(gr_pending *pending)
     gr_peer *peer = peer_of(pending);
     gr_service *service = peer->service;
     if (pending->scheduled)
-        gr_chain_let_go(pending->queued.chain);
-    gr_slots_give(&service->store->slots, pending->chain.slot);
+        gr_chain_unref_buffers(pending->queued.chain);
+    gr_reply_slots_put(&service->store->reply_slots, pending->chain.reply_slot);
     if (pending->prepared)
         gr_prepared_unref(pending->prepared);
     gr_buffer_unref(pending->buffer);
@@ -95,7 +95,7 @@ static void schedule(gr_pending *pending, gr_chain *chain, bool held)
 {
     gr_peer *peer = peer_of(pending);
     pending->scheduled = true;
-    gr_chain_hold(chain);
+    gr_chain_ref_buffers(chain);
     gr_scheduler_add(scheduler_of(pending), &peer->queue, &pending->queued, chain, held);
 }
 
@@ -135,7 +135,7 @@ void gr_pending_task_ended(gr_queued_task *queued)
     } else if (pending->buffer) {
         answer_with_buffer(pending);
     } else {
-        gr_connection_reply(&pending->reply_to, &(gr_reply){.data = {queued->chain->slot,
+        gr_connection_reply(&pending->reply_to, &(gr_reply){.data = {queued->chain->reply_slot,
                                                                      queued->chain->inline_bytes}});
     }
     pending_free(pending);
@@ -144,11 +144,11 @@ void gr_pending_task_ended(gr_queued_task *queued)
 gpureduce_status gr_pending_start_job(const gr_reply_to *reply_to, const gpureduce_job *job,
                                       gr_error *error)
 {
-    gr_view view = gr_view_of(gr_peer_of(reply_to->connection));
+    gr_bind_context bind_context = gr_peer_bind_context(gr_peer_of(reply_to->connection));
     gr_pending *pending = pending_new(reply_to, error);
     if (!pending)
         return error->status;
-    gpureduce_status status = gr_chain_append(&pending->chain, &view, job, true, error);
+    gpureduce_status status = gr_bind_job(&pending->chain, &bind_context, job, true, error);
     if (status == GPUREDUCE_OK)
         schedule(pending, &pending->chain, false);
     else
@@ -177,7 +177,7 @@ static void start_plan(gr_pending *pending, const gr_error *error)
     gr_error *result = &pending->queued.task.error;
     if (error)
         *result = *error;
-    if (error || gr_chain_aim_plan(&pending->chain, pending->buffer, result) != GPUREDUCE_OK)
+    if (error || gr_bind_plan_output(&pending->chain, pending->buffer, result) != GPUREDUCE_OK)
         gr_scheduler_end(scheduler, &pending->queued);
     else
         gr_scheduler_release(scheduler, &pending->queued);
@@ -201,22 +201,22 @@ static void on_buffer_created(void *context, const gr_error *error)
     pending_free(pending);
 }
 
-static gpureduce_status make_buffer(gr_pending *pending, gr_buffer_source *source, gr_error *error)
+static gpureduce_status make_buffer(gr_pending *pending, gr_buffer_spec *spec, gr_error *error)
 {
     gr_peer *peer = peer_of(pending);
-    source->on_created = on_buffer_created;
-    source->context = pending;
-    return gr_buffer_new(&peer->service->store->allocator, peer->connection.account, source,
+    spec->on_created = on_buffer_created;
+    spec->context = pending;
+    return gr_buffer_new(&peer->service->store->allocator, peer->connection.account, spec,
                          &pending->buffer, error);
 }
 
-gpureduce_status gr_pending_start_buffer(const gr_reply_to *reply_to, gr_buffer_source *source,
+gpureduce_status gr_pending_start_buffer(const gr_reply_to *reply_to, gr_buffer_spec *spec,
                                          gr_error *error)
 {
     gr_pending *pending = pending_new(reply_to, error);
     if (!pending)
         return error->status;
-    gpureduce_status status = make_buffer(pending, source, error);
+    gpureduce_status status = make_buffer(pending, spec, error);
     if (status != GPUREDUCE_OK)
         pending_free(pending);
     return status;
@@ -227,19 +227,19 @@ gpureduce_status gr_pending_start_buffer(const gr_reply_to *reply_to, gr_buffer_
 gpureduce_status gr_pending_start_plan(const gr_reply_to *reply_to, const gr_request *request,
                                        gr_error *error)
 {
-    gr_view view = gr_view_of(gr_peer_of(reply_to->connection));
+    gr_bind_context bind_context = gr_peer_bind_context(gr_peer_of(reply_to->connection));
     gr_pending *pending = pending_new(reply_to, error);
     if (!pending)
         return error->status;
-    gpureduce_status status = gr_chain_plan(&pending->chain, &view, request, error);
+    gpureduce_status status = gr_bind_plan(&pending->chain, &bind_context, request, error);
     if (status == GPUREDUCE_OK) {
         const gpureduce_array *plan = &pending->step.fields.out;
-        gr_buffer_source source = {.kind = GR_BUFFER_PLAN,
-                                   .bytes = gr_array_bytes(plan),
-                                   .fd = -1,
-                                   .entries = plan->rows,
-                                   .groups = plan->cols};
-        status = make_buffer(pending, &source, error);
+        gr_buffer_spec spec = {.kind = GR_BUFFER_PLAN,
+                               .bytes = gr_array_bytes(plan),
+                               .fd = -1,
+                               .entries = plan->rows,
+                               .groups = plan->cols};
+        status = make_buffer(pending, &spec, error);
     }
     if (status == GPUREDUCE_OK)
         schedule(pending, &pending->chain, true);

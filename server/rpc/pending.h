@@ -8,7 +8,7 @@
 
 #include "server/rpc/peer.h"
 
-/* `job` must have passed gr_chain_check(). */
+/* `job` must have passed gr_bind_check_job(). */
 gpureduce_status gr_pending_start_job(const gr_reply_to *reply_to, const gpureduce_job *job,
                                       gr_error *error);
 gpureduce_status gr_pending_start_run(const gr_reply_to *reply_to, gr_prepared *prepared,
@@ -17,7 +17,7 @@ gpureduce_status gr_pending_start_plan(const gr_reply_to *reply_to, const gr_req
                                        gr_error *error);
 
 /* On success this takes ownership of `source->fd`. */
-gpureduce_status gr_pending_start_buffer(const gr_reply_to *reply_to, gr_buffer_source *source,
+gpureduce_status gr_pending_start_buffer(const gr_reply_to *reply_to, gr_buffer_spec *spec,
                                          gr_error *error);
 
 /* The scheduler's callback for a task that has ended. It answers the task's request. */

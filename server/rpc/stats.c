@@ -96,7 +96,7 @@ static void add_daemon(gr_stats_page *page, const gr_service *service)
     for (int resource = 0; resource < GR_RESOURCE_COUNT; resource++)
         add(page, gr_resource_names[resource], service->store->quotas.daemon.used[resource]);
     add(page, "names", service->store->names.count);
-    add(page, "cached_captures", service->engine->captures.count);
+    add(page, "cached_captures", service->engine->graphs.count);
     add(page, "scratch_bytes", backend->scratch_bytes);
     add(page, "connections_accepted_total", counters->accepted);
     add(page, "connections_dropped_total", counters->dropped);

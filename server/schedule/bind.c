@@ -12,40 +12,41 @@ static bool within(const gpureduce_array *array, uint64_t bytes)
 /* A client may view a named array in another shape. But once a replacement has changed its shape, a
  * job that was made for the old one would read nonsense, or only a part. */
 static gpureduce_status check_named(const gr_handle *handle, const gpureduce_array *array,
-                                    const gr_claim *claim, uid_t uid, gr_error *error)
+                                    const gr_range_lock *lock, uid_t uid, gr_error *error)
 {
     const gr_name *name = handle->object;
-    const gr_shape *now = &name->shape;
-    const gr_shape *then = &handle->opened;
-    if (claim->writes && name->uid != uid && !(name->access & GPUREDUCE_OTHERS_WRITE))
+    const gr_name_shape *current = &name->shape;
+    const gr_name_shape *opened = &handle->opened;
+    if (lock->writes && name->uid != uid && !(name->access & GPUREDUCE_OTHERS_WRITE))
         return gr_fail(error, GPUREDUCE_DENIED,
                        "the job writes %s, but \"%.120s\" is open to others for reading only",
-                       gr_operand_name(&claim->operand), name->text);
-    bool replaced = now->dtype != then->dtype || now->rows != then->rows || now->cols != then->cols;
-    if (!replaced && array->dtype == now->dtype && within(array, name->bytes))
+                       gr_operand_name(&lock->operand), name->text);
+    bool replaced = current->dtype != opened->dtype || current->rows != opened->rows ||
+                    current->cols != opened->cols;
+    if (!replaced && array->dtype == current->dtype && within(array, name->bytes))
         return GPUREDUCE_OK;
     return gr_fail(error, replaced ? GPUREDUCE_STALE : GPUREDUCE_INVALID,
                    "%s is %" PRIu64 " x %" PRIu64 " %s from byte %" PRIu64
                    ", but \"%.80s\" %s %" PRIu64 " x %" PRIu64 " %s",
-                   gr_operand_name(&claim->operand), array->rows, array->cols,
+                   gr_operand_name(&lock->operand), array->rows, array->cols,
                    gr_dtype_word(array->dtype), array->offset, gr_name_text(name, uid),
-                   replaced ? "was replaced by" : "is", now->rows, now->cols,
-                   gr_dtype_word(now->dtype));
+                   replaced ? "was replaced by" : "is", current->rows, current->cols,
+                   gr_dtype_word(current->dtype));
 }
 
 /* Kernels trust a plan's content, so a plan is never anything else, and nothing else is a plan. */
 static gpureduce_status check_buffer(const gr_buffer *buffer, const gpureduce_array *array,
                                      const char *name, gr_error *error)
 {
-    const gr_buffer_source *source = &buffer->source;
-    if (source->kind == GR_BUFFER_PLAN &&
-        (array->dtype != GPUREDUCE_PLAN || array->offset || array->rows != source->entries ||
-         array->cols != source->groups))
+    const gr_buffer_spec *spec = &buffer->spec;
+    if (spec->kind == GR_BUFFER_PLAN &&
+        (array->dtype != GPUREDUCE_PLAN || array->offset || array->rows != spec->entries ||
+         array->cols != spec->groups))
         return gr_fail(error, GPUREDUCE_INVALID,
                        "%s lies in a plan of %" PRIu64 " entries in %" PRIu64
                        " groups, which can only be used whole and as that",
-                       name, source->entries, source->groups);
-    if (source->kind != GR_BUFFER_PLAN && array->dtype == GPUREDUCE_PLAN)
+                       name, spec->entries, spec->groups);
+    if (spec->kind != GR_BUFFER_PLAN && array->dtype == GPUREDUCE_PLAN)
         return gr_fail(error, GPUREDUCE_INVALID, "%s has the type plan, but its buffer is no plan",
                        name);
     if (!within(array, buffer->bytes))
@@ -57,52 +58,52 @@ static gpureduce_status check_buffer(const gr_buffer *buffer, const gpureduce_ar
 }
 
 /* Sets `claim->buffer` and `claim->generation` from `claim->handle`. */
-static gpureduce_status resolve_handle(gr_claim *claim, const gr_view *view,
+static gpureduce_status resolve_handle(gr_range_lock *lock, const gr_bind_context *context,
                                        const gpureduce_array *array, gr_error *error)
 {
-    gr_handle *handle = gr_handles_find(view->handles, claim->handle);
+    gr_handle *handle = gr_handles_find(context->handles, lock->handle);
     if (handle && handle->kind == GR_HANDLE_BUFFER) {
-        claim->buffer = handle->object;
-        claim->generation = 0;
+        lock->buffer = handle->object;
+        lock->generation = 0;
         return GPUREDUCE_OK;
     }
     if (!handle || handle->kind != GR_HANDLE_NAME)
         return gr_fail(error, GPUREDUCE_NOT_FOUND,
                        "%s lies in buffer %" PRIu64 ", which this connection does not have",
-                       gr_operand_name(&claim->operand), claim->handle);
+                       gr_operand_name(&lock->operand), lock->handle);
     gr_name *name = handle->object;
-    TRY(gr_names_follow(view->names, view->uid, &name, error));
+    TRY(gr_names_follow(context->names, context->uid, &name, error));
     handle->object = name;
-    claim->buffer = name->buffer;
-    claim->generation = name->generation;
-    return check_named(handle, array, claim, view->uid, error);
+    lock->buffer = name->buffer;
+    lock->generation = name->generation;
+    return check_named(handle, array, lock, context->uid, error);
 }
 
-static gpureduce_status bind_buffer(gr_chain *chain, const gr_view *view, gr_job *step,
+static gpureduce_status bind_buffer(gr_chain *chain, const gr_bind_context *context, gr_job *step,
                                     gr_operand *operand, gr_error *error)
 {
     gpureduce_array *array = gr_operand_array(step, operand);
-    gr_claim *claim = &chain->claims[chain->claim_count];
-    claim->handle = gr_array_handle(array);
-    claim->operand = *operand;
-    claim->writes = gr_operand_is_written(operand);
-    TRY(resolve_handle(claim, view, array, error));
-    gr_buffer *buffer = claim->buffer;
+    gr_range_lock *lock = &chain->locks[chain->lock_count];
+    lock->handle = gr_array_handle(array);
+    lock->operand = *operand;
+    lock->writes = gr_operand_is_written(operand);
+    TRY(resolve_handle(lock, context, array, error));
+    gr_buffer *buffer = lock->buffer;
     TRY(check_buffer(buffer, array, gr_operand_name(operand), error));
 
-    claim->begin = array->offset;
-    claim->end = array->offset + gr_array_bytes(array);
-    chain->claim_count++;
+    lock->begin = array->offset;
+    lock->end = array->offset + gr_array_bytes(array);
+    chain->lock_count++;
     array->buffer = NULL;
     array->data = buffer->address;
-    gr_buffer_kind kind = buffer->source.kind;
+    gr_buffer_kind kind = buffer->spec.kind;
     operand->location = kind == GR_BUFFER_HOST                           ? GR_ON_HOST
                         : kind == GR_BUFFER_VMM || kind == GR_BUFFER_IPC ? GR_ON_DEVICE_IMPORTED
                                                                          : GR_ON_DEVICE;
     return GPUREDUCE_OK;
 }
 
-static gpureduce_status bind_inline(gr_chain *chain, const gr_view *view, gr_job *step,
+static gpureduce_status bind_inline(gr_chain *chain, const gr_bind_context *context, gr_job *step,
                                     gr_operand *operand, bool last, gr_error *error)
 {
     gpureduce_array *array = gr_operand_array(step, operand);
@@ -120,42 +121,43 @@ static gpureduce_status bind_inline(gr_chain *chain, const gr_view *view, gr_job
                        bytes, array->offset, GPUREDUCE_MAX_INLINE);
     if (operand->access == GR_READ_WRITE)
         return gr_fail(error, GPUREDUCE_INVALID, "accumulate needs out to lie in a buffer");
-    chain->slot = gr_slots_take(view->slots);
-    if (!chain->slot)
+    chain->reply_slot = gr_reply_slots_take(context->reply_slots);
+    if (!chain->reply_slot)
         return gr_fail(error, GPUREDUCE_NO_MEMORY, "the daemon has no room for another result");
     chain->inline_bytes = bytes;
-    array->data = chain->slot;
+    array->data = chain->reply_slot;
     operand->location = GR_ON_HOST;
     return GPUREDUCE_OK;
 }
 
 /* gr_job_place() compares addresses, and so misses one memfd that is mapped twice. */
-static gpureduce_status check_aliases(const gr_claim *claims, const gr_claim *end, gr_error *error)
+static gpureduce_status check_aliases(const gr_range_lock *locks, const gr_range_lock *end,
+                                      gr_error *error)
 {
-    for (const gr_claim *a = claims; a < end; a++) {
+    for (const gr_range_lock *a = locks; a < end; a++) {
         if (a->operand.role < GR_OUT || a->buffer->region->buffers == 1)
             continue;
-        for (const gr_claim *b = claims; b < a; b++)
-            if (gr_claims_overlap(a, b) && a->buffer->region == b->buffer->region)
+        for (const gr_range_lock *b = locks; b < a; b++)
+            if (gr_range_locks_overlap(a, b) && a->buffer->region == b->buffer->region)
                 return gr_fail(error, GPUREDUCE_INVALID, "%s overlaps %s: both lie in one memfd",
                                gr_operand_name(&a->operand), gr_operand_name(&b->operand));
     }
     return GPUREDUCE_OK;
 }
 
-static gpureduce_status bind_operands(gr_chain *chain, const gr_view *view, gr_job *step, bool last,
-                                      gr_error *error)
+static gpureduce_status bind_operands(gr_chain *chain, const gr_bind_context *context, gr_job *step,
+                                      bool last, gr_error *error)
 {
     GR_EACH_OPERAND (operand, step)
         TRY(gr_operand_array(step, operand)->buffer
-                ? bind_buffer(chain, view, step, operand, error)
-                : bind_inline(chain, view, step, operand, last, error));
-    chain->traffic += gr_job_bytes_moved(&step->fields);
+                ? bind_buffer(chain, context, step, operand, error)
+                : bind_inline(chain, context, step, operand, last, error));
+    chain->bytes_moved += gr_job_bytes_moved(&step->fields);
     chain->step_count++;
     return GPUREDUCE_OK;
 }
 
-gpureduce_status gr_chain_check(const gpureduce_job *job, gr_error *error)
+gpureduce_status gr_bind_check_job(const gpureduce_job *job, gr_error *error)
 {
     const gr_operation_info *info = gr_operation((int)job->operation);
     if (info && (info->traits & GR_MAKES_PLAN))
@@ -164,20 +166,20 @@ gpureduce_status gr_chain_check(const gpureduce_job *job, gr_error *error)
     return gr_job_check(job, error);
 }
 
-gpureduce_status gr_chain_append(gr_chain *chain, const gr_view *view, const gpureduce_job *job,
-                                 bool last, gr_error *error)
+gpureduce_status gr_bind_job(gr_chain *chain, const gr_bind_context *context,
+                             const gpureduce_job *job, bool last, gr_error *error)
 {
     gr_job *step = &chain->steps[chain->step_count];
-    const gr_claim *claims = chain->claims + chain->claim_count;
+    const gr_range_lock *locks = chain->locks + chain->lock_count;
     gr_job_init(step, job);
-    if (bind_operands(chain, view, step, last, error) != GPUREDUCE_OK ||
+    if (bind_operands(chain, context, step, last, error) != GPUREDUCE_OK ||
         gr_job_place(step, error) != GPUREDUCE_OK)
         return error->status;
-    return check_aliases(claims, chain->claims + chain->claim_count, error);
+    return check_aliases(locks, chain->locks + chain->lock_count, error);
 }
 
-gpureduce_status gr_chain_plan(gr_chain *chain, const gr_view *view, const gr_request *request,
-                               gr_error *error)
+gpureduce_status gr_bind_plan(gr_chain *chain, const gr_bind_context *context,
+                              const gr_request *request, gr_error *error)
 {
     gpureduce_job fields = gpureduce_job_of(GPUREDUCE_MAKE_PLAN, GPUREDUCE_SUM);
     gpureduce_array plan = {0};
@@ -186,43 +188,43 @@ gpureduce_status gr_chain_plan(gr_chain *chain, const gr_view *view, const gr_re
     TRY(gr_job_output(&fields, request->groups, &plan, error));
     gr_job *job = chain->steps;
     gr_job_init(job, &fields);
-    TRY(bind_operands(chain, view, chain->steps, false, error));
+    TRY(bind_operands(chain, context, chain->steps, false, error));
     /* The plan has no memory yet, so it joins the job after the index has been bound. */
     job->fields.out = plan;
     job->operands.at[job->operands.count++] = (gr_operand){.role = GR_OUT, .access = GR_WRITE};
-    chain->traffic += gr_array_bytes(&plan);
+    chain->bytes_moved += gr_array_bytes(&plan);
     return GPUREDUCE_OK;
 }
 
 /* No one else can reach the plan until it is made, so it needs no claim. */
-gpureduce_status gr_chain_aim_plan(gr_chain *chain, gr_buffer *plan, gr_error *error)
+gpureduce_status gr_bind_plan_output(gr_chain *chain, gr_buffer *plan, gr_error *error)
 {
     chain->steps->fields.out.data = plan->address;
     return gr_job_place(chain->steps, error);
 }
 
-bool gr_chain_current(const gr_chain *chain, const gr_view *view)
+bool gr_bind_is_current(const gr_chain *chain, const gr_bind_context *context)
 {
-    for (const gr_claim *claim = chain->claims; claim < chain->claims + chain->claim_count;
-         claim++) {
-        const gr_handle *handle = gr_handles_find(view->handles, claim->handle);
+    for (const gr_range_lock *lock = chain->locks; lock < chain->locks + chain->lock_count;
+         lock++) {
+        const gr_handle *handle = gr_handles_find(context->handles, lock->handle);
         if (!handle)
             return false;
         const gr_name *name = handle->kind == GR_HANDLE_NAME ? handle->object : NULL;
-        if (name && (!name->buffer || name->generation != claim->generation))
+        if (name && (!name->buffer || name->generation != lock->generation))
             return false;
     }
     return true;
 }
 
-void gr_chain_hold(const gr_chain *chain)
+void gr_chain_ref_buffers(const gr_chain *chain)
 {
-    for (size_t i = 0; i < chain->claim_count; i++)
-        gr_buffer_ref(chain->claims[i].buffer);
+    for (size_t i = 0; i < chain->lock_count; i++)
+        gr_buffer_ref(chain->locks[i].buffer);
 }
 
-void gr_chain_let_go(const gr_chain *chain)
+void gr_chain_unref_buffers(const gr_chain *chain)
 {
-    for (size_t i = 0; i < chain->claim_count; i++)
-        gr_buffer_unref(chain->claims[i].buffer);
+    for (size_t i = 0; i < chain->lock_count; i++)
+        gr_buffer_unref(chain->locks[i].buffer);
 }

@@ -1,11 +1,11 @@
 #include "server/schedule/engine.h"
 
-void gr_engine_init(gr_engine *engine, gr_backend *backend, size_t max_captures,
+void gr_engine_init(gr_engine *engine, gr_backend *backend, size_t max_graphs,
                     void (*ended)(gr_queued_task *queued))
 {
     *engine = (gr_engine){.backend = backend};
     gr_scheduler_init(&engine->scheduler, backend, ended);
-    gr_capture_cache_init(&engine->captures, backend, max_captures);
+    gr_graph_cache_init(&engine->graphs, backend, max_graphs);
 }
 
 bool gr_engine_idle(const gr_engine *engine)

@@ -9,12 +9,12 @@
 typedef struct gr_engine {
     gr_backend *backend;
     gr_scheduler scheduler;
-    gr_capture_cache captures;
+    gr_graph_cache graphs;
     gr_error failure; /* the first failure of the device, from which only a restart recovers */
 } gr_engine;
 
 /* `ended` is called for each task that leaves the scheduler. */
-void gr_engine_init(gr_engine *engine, gr_backend *backend, size_t max_captures,
+void gr_engine_init(gr_engine *engine, gr_backend *backend, size_t max_graphs,
                     void (*ended)(gr_queued_task *queued));
 
 /* Returns true if no task is running or ready to run. */

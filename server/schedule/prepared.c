@@ -7,54 +7,54 @@
  * cheaper than a cache that thrashes. */
 #define EVICT_AFTER_NS UINT64_C(1000000000)
 
-void gr_capture_cache_init(gr_capture_cache *captures, gr_backend *backend, size_t limit)
+void gr_graph_cache_init(gr_graph_cache *graphs, gr_backend *backend, size_t limit)
 {
-    *captures = (gr_capture_cache){.backend = backend, .limit = limit};
-    gr_list_init(&captures->chains);
+    *graphs = (gr_graph_cache){.backend = backend, .limit = limit};
+    gr_list_init(&graphs->chains);
 }
 
-static void drop_capture(gr_prepared *prepared)
+static void drop_graph(gr_prepared *prepared)
 {
-    gr_capture_cache *captures = prepared->captures;
+    gr_graph_cache *graphs = prepared->graphs;
     if (!prepared->chain.graph)
         return;
-    if (captures->backend->ops->graph_free)
-        captures->backend->ops->graph_free(captures->backend, prepared->chain.graph);
+    if (graphs->backend->ops->graph_free)
+        graphs->backend->ops->graph_free(graphs->backend, prepared->chain.graph);
     prepared->chain.graph = NULL;
-    prepared->wants_capture = true;
+    prepared->wants_graph = true;
     gr_list_remove(&prepared->link);
-    captures->count--;
+    graphs->count--;
 }
 
-static bool make_room(gr_capture_cache *captures, uint64_t now)
+static bool make_room(gr_graph_cache *graphs, uint64_t now)
 {
-    if (captures->count == captures->limit && captures->count) {
-        gr_prepared *oldest = GR_CONTAINER(captures->chains.next, gr_prepared, link);
+    if (graphs->count == graphs->limit && graphs->count) {
+        gr_prepared *oldest = GR_CONTAINER(graphs->chains.next, gr_prepared, link);
         if (!oldest->chain.busy && now - oldest->run_at > EVICT_AFTER_NS)
-            drop_capture(oldest);
+            drop_graph(oldest);
     }
-    return captures->count < captures->limit;
+    return graphs->count < graphs->limit;
 }
 
 void gr_prepared_touch(gr_prepared *prepared, uint64_t now)
 {
-    gr_capture_cache *captures = prepared->captures;
+    gr_graph_cache *graphs = prepared->graphs;
     gr_chain *chain = &prepared->chain;
     prepared->run_at = now;
-    if (prepared->wants_capture && !chain->busy && make_room(captures, now)) {
+    if (prepared->wants_graph && !chain->busy && make_room(graphs, now)) {
         gr_error ignored; /* the steps run without a capture too */
-        gr_backend *backend = captures->backend;
+        gr_backend *backend = graphs->backend;
         if (backend->ops->graph_new(backend, chain->steps, chain->step_count, &chain->graph,
                                     &ignored) != GPUREDUCE_OK)
             chain->graph = NULL;
-        prepared->wants_capture = false;
-        captures->count += chain->graph != NULL;
+        prepared->wants_graph = false;
+        graphs->count += chain->graph != NULL;
     }
     if (chain->graph)
-        gr_list_move(&captures->chains, &prepared->link);
+        gr_list_move(&graphs->chains, &prepared->link);
 }
 
-gr_prepared *gr_prepared_new(gr_capture_cache *captures, const gr_view *view,
+gr_prepared *gr_prepared_new(gr_graph_cache *graphs, const gr_bind_context *context,
                              const gpureduce_job *jobs, size_t count, uint32_t *step,
                              gr_error *error)
 {
@@ -65,22 +65,22 @@ gr_prepared *gr_prepared_new(gr_capture_cache *captures, const gr_view *view,
         arrays += operands.count;
     }
     gr_prepared *prepared = malloc(sizeof *prepared + count * (sizeof *jobs + sizeof(gr_job)) +
-                                   arrays * sizeof(gr_claim));
+                                   arrays * sizeof(gr_range_lock));
     if (!prepared) {
         gr_error_set(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory for another chain");
         return NULL;
     }
     gr_job *steps = (gr_job *)(prepared->jobs + count);
-    *prepared = (gr_prepared){.chain = {.steps = steps, .claims = (gr_claim *)(steps + count)},
+    *prepared = (gr_prepared){.chain = {.steps = steps, .locks = (gr_range_lock *)(steps + count)},
                               .refs = 1,
-                              .slots = view->slots,
-                              .captures = captures,
-                              .wants_capture = captures->backend->ops->graph_new != NULL};
+                              .reply_slots = context->reply_slots,
+                              .graphs = graphs,
+                              .wants_graph = graphs->backend->ops->graph_new != NULL};
     gr_list_init(&prepared->link);
     memcpy(prepared->jobs, jobs, count * sizeof *jobs);
     for (size_t i = 0; i < count; i++) {
-        if (gr_chain_check(&jobs[i], error) ||
-            gr_chain_append(&prepared->chain, view, &jobs[i], i + 1 == count, error)) {
+        if (gr_bind_check_job(&jobs[i], error) ||
+            gr_bind_job(&prepared->chain, context, &jobs[i], i + 1 == count, error)) {
             *step = (uint32_t)i;
             gr_prepared_unref(prepared);
             return NULL;
@@ -89,15 +89,15 @@ gr_prepared *gr_prepared_new(gr_capture_cache *captures, const gr_view *view,
     return prepared;
 }
 
-gpureduce_status gr_prepared_refresh(gr_prepared **prepared, const gr_view *view, uint32_t *step,
-                                     gr_error *error)
+gpureduce_status gr_prepared_refresh(gr_prepared **prepared, const gr_bind_context *context,
+                                     uint32_t *step, gr_error *error)
 {
     gr_prepared *old = *prepared;
-    if (gr_chain_current(&old->chain, view))
+    if (gr_bind_is_current(&old->chain, context))
         return GPUREDUCE_OK;
     gr_error cause;
     gr_prepared *successor =
-        gr_prepared_new(old->captures, view, old->jobs, old->chain.step_count, step, &cause);
+        gr_prepared_new(old->graphs, context, old->jobs, old->chain.step_count, step, &cause);
     if (!successor) {
         gpureduce_status status =
             cause.status == GPUREDUCE_NO_MEMORY ? cause.status : GPUREDUCE_STALE;
@@ -113,7 +113,7 @@ void gr_prepared_unref(gr_prepared *prepared)
 {
     if (!prepared || --prepared->refs)
         return;
-    drop_capture(prepared);
-    gr_slots_give(prepared->slots, prepared->chain.slot);
+    drop_graph(prepared);
+    gr_reply_slots_put(prepared->reply_slots, prepared->chain.reply_slot);
     free(prepared);
 }

@@ -8,33 +8,33 @@
 
 #include "server/schedule/bind.h"
 
-typedef struct gr_capture_cache {
+typedef struct gr_graph_cache {
     gr_backend *backend;
     gr_list chains; /* that have a capture, least recently run first */
     size_t count, limit;
-} gr_capture_cache;
+} gr_graph_cache;
 
 typedef struct gr_prepared {
     gr_chain chain;
     size_t refs; /* the handle's, and one for each run */
-    gr_slots *slots;
-    gr_capture_cache *captures;
+    gr_reply_slots *reply_slots;
+    gr_graph_cache *graphs;
     gr_list link;
     uint64_t run_at;
-    bool wants_capture; /* it has none, and might gain from one */
+    bool wants_graph; /* it has none, and might gain from one */
     gpureduce_job jobs[];
 } gr_prepared;
 
-void gr_capture_cache_init(gr_capture_cache *captures, gr_backend *backend, size_t limit);
+void gr_graph_cache_init(gr_graph_cache *graphs, gr_backend *backend, size_t limit);
 
 /* NULL on failure, when `*step` is the job at fault. */
-gr_prepared *gr_prepared_new(gr_capture_cache *captures, const gr_view *view,
+gr_prepared *gr_prepared_new(gr_graph_cache *graphs, const gr_bind_context *context,
                              const gpureduce_job *jobs, size_t count, uint32_t *step,
                              gr_error *error);
 
 /* Readies `*prepared` for a run, replacing it if it is out of date, or fails as stale. */
-gpureduce_status gr_prepared_refresh(gr_prepared **prepared, const gr_view *view, uint32_t *step,
-                                     gr_error *error);
+gpureduce_status gr_prepared_refresh(gr_prepared **prepared, const gr_bind_context *context,
+                                     uint32_t *step, gr_error *error);
 
 /* Notes a use at `now` nanoseconds, and captures the chain if it lacks that and there is room. */
 void gr_prepared_touch(gr_prepared *prepared, uint64_t now);

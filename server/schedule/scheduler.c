@@ -12,7 +12,7 @@ enum { MAX_LOAD = 64, MAX_WEIGHT = MAX_LOAD / 2, BYTES_PER_UNIT = 256 << 10 };
 
 static unsigned weight_of(const gr_chain *chain)
 {
-    uint64_t units = chain->traffic / BYTES_PER_UNIT + 1;
+    uint64_t units = chain->bytes_moved / BYTES_PER_UNIT + 1;
     return units < MAX_WEIGHT ? (unsigned)units : MAX_WEIGHT;
 }
 
@@ -27,15 +27,15 @@ static gr_queued_task *first_of(const gr_list *tasks)
 static gr_queued_task *find_blocker(const gr_queued_task *queued)
 {
     const gr_chain *chain = queued->chain;
-    for (const gr_claim *claim = chain->claims; claim < chain->claims + chain->claim_count;
-         claim++) {
-        const gr_region *region = claim->buffer->region;
+    for (const gr_range_lock *lock = chain->locks; lock < chain->locks + chain->lock_count;
+         lock++) {
+        const gr_region *region = lock->buffer->region;
         if (!region->writers)
             continue;
-        for (const gr_list *at = claim->link.prev; at != &region->claims; at = at->prev) {
-            const gr_claim *ahead = GR_CONTAINER(at, gr_claim, link);
-            if ((claim->writes || ahead->writes) && ahead->queued != queued &&
-                gr_claims_overlap(claim, ahead))
+        for (const gr_list *at = lock->link.prev; at != &region->locks; at = at->prev) {
+            const gr_range_lock *ahead = GR_CONTAINER(at, gr_range_lock, link);
+            if ((lock->writes || ahead->writes) && ahead->queued != queued &&
+                gr_range_locks_overlap(lock, ahead))
                 return ahead->queued;
         }
     }
@@ -88,27 +88,27 @@ static void ready_or_block(gr_scheduler *scheduler, gr_queued_task *queued)
 static void lock_ranges(gr_queued_task *queued)
 {
     gr_chain *chain = queued->chain;
-    for (gr_claim *claim = chain->claims; claim < chain->claims + chain->claim_count; claim++) {
-        gr_region *region = claim->buffer->region;
-        claim->queued = queued;
-        gr_list_append(&region->claims, &claim->link);
-        region->writers += claim->writes;
+    for (gr_range_lock *lock = chain->locks; lock < chain->locks + chain->lock_count; lock++) {
+        gr_region *region = lock->buffer->region;
+        lock->queued = queued;
+        gr_list_append(&region->locks, &lock->link);
+        region->writers += lock->writes;
     }
     chain->busy = true;
     queued->queue->load += weight_of(chain);
     queued->task.graph = chain->graph;
     /* Clear the reply slot, so that it cannot show earlier data. A client that rewrites its index
      * during the job can make a kernel skip part of the result. */
-    if (chain->slot)
-        memset(chain->slot, 0, chain->inline_bytes);
+    if (chain->reply_slot)
+        memset(chain->reply_slot, 0, chain->inline_bytes);
 }
 
 static void unlock_ranges(gr_queued_task *queued)
 {
     gr_chain *chain = queued->chain;
-    for (gr_claim *claim = chain->claims; claim < chain->claims + chain->claim_count; claim++) {
-        gr_list_remove(&claim->link);
-        claim->buffer->region->writers -= claim->writes;
+    for (gr_range_lock *lock = chain->locks; lock < chain->locks + chain->lock_count; lock++) {
+        gr_list_remove(&lock->link);
+        lock->buffer->region->writers -= lock->writes;
     }
     chain->busy = false;
     queued->queue->load -= weight_of(chain);

@@ -15,7 +15,7 @@ static gr_buffer *buffer_of(gr_work_item *item)
 
 static bool is_host(const gr_buffer *buffer)
 {
-    return buffer->source.kind == GR_BUFFER_HOST;
+    return buffer->spec.kind == GR_BUFFER_HOST;
 }
 
 static gr_work_queue *queue_of(const gr_buffer *buffer)
@@ -27,7 +27,7 @@ static gr_work_queue *queue_of(const gr_buffer *buffer)
 static uint64_t mapped_bytes(const gr_buffer *buffer)
 {
     uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
-    return (buffer->source.bytes + page - 1) / page * page;
+    return (buffer->spec.bytes + page - 1) / page * page;
 }
 
 /* ---- On worker threads ---- */
@@ -35,23 +35,23 @@ static uint64_t mapped_bytes(const gr_buffer *buffer)
 static void map_memfd(gr_buffer *buffer)
 {
     void *address =
-        mmap(NULL, mapped_bytes(buffer), PROT_READ | PROT_WRITE, MAP_SHARED, buffer->source.fd, 0);
+        mmap(NULL, mapped_bytes(buffer), PROT_READ | PROT_WRITE, MAP_SHARED, buffer->spec.fd, 0);
     if (address == MAP_FAILED) {
         gr_error_set(&buffer->error, errno == ENOMEM ? GPUREDUCE_NO_MEMORY : GPUREDUCE_SYSTEM,
-                     "cannot map the memfd of %" PRIu64 " bytes: %m", buffer->source.bytes);
+                     "cannot map the memfd of %" PRIu64 " bytes: %m", buffer->spec.bytes);
         return;
     }
     /* Keep clients' data out of the daemon's core dumps. */
     madvise(address, mapped_bytes(buffer), MADV_DONTDUMP);
-    buffer->device = (gr_device_memory){.address = address, .bytes = buffer->source.bytes};
+    buffer->device = (gr_device_memory){.address = address, .bytes = buffer->spec.bytes};
     buffer->allocated = true;
 }
 
 static void close_memfd(gr_buffer *buffer)
 {
-    if (buffer->source.fd >= 0)
-        close(buffer->source.fd);
-    buffer->source.fd = -1;
+    if (buffer->spec.fd >= 0)
+        close(buffer->spec.fd);
+    buffer->spec.fd = -1;
 }
 
 /* Pins the next piece of a host buffer. The first call maps the memfd. */
@@ -86,7 +86,7 @@ static void unpin_piece(gr_work_item *item)
         backend->ops->unpin(backend, (char *)buffer->device.address + buffer->pinned);
     }
     munmap((char *)buffer->device.address + buffer->pinned, mapped_bytes(buffer) - buffer->pinned);
-    buffer->source.bytes = buffer->pinned;
+    buffer->spec.bytes = buffer->pinned;
     buffer->allocated = buffer->pinned != 0;
 }
 
@@ -94,15 +94,15 @@ static void acquire_device(gr_work_item *item)
 {
     gr_buffer *buffer = buffer_of(item);
     gr_backend *backend = buffer->allocator->backend;
-    const gr_buffer_source *source = &buffer->source;
+    const gr_buffer_spec *spec = &buffer->spec;
     gr_error *error = &buffer->error;
-    if (source->kind == GR_BUFFER_VMM)
+    if (spec->kind == GR_BUFFER_VMM)
         error->status =
-            backend->ops->import_fd(backend, source->fd, source->bytes, &buffer->device, error);
-    else if (source->kind == GR_BUFFER_IPC)
-        error->status = backend->ops->import_ipc(backend, source->ipc, &buffer->device, error);
+            backend->ops->import_fd(backend, spec->fd, spec->bytes, &buffer->device, error);
+    else if (spec->kind == GR_BUFFER_IPC)
+        error->status = backend->ops->import_ipc(backend, spec->ipc, &buffer->device, error);
     else
-        error->status = backend->ops->allocate(backend, source->bytes, &buffer->device, error);
+        error->status = backend->ops->allocate(backend, spec->bytes, &buffer->device, error);
     buffer->allocated = error->status == GPUREDUCE_OK;
 }
 
@@ -132,8 +132,8 @@ static bool charge(gr_buffer *buffer)
     error->status = GPUREDUCE_OK;
     if (gr_charge_take(&buffer->charges[0], account, GR_BUFFERS, 1, error) == GPUREDUCE_OK &&
         gr_charge_take(&buffer->charges[1], account, host ? GR_PINNED_BYTES : GR_DEVICE_BYTES,
-                       host ? mapped_bytes(buffer) : buffer->source.bytes, error) == GPUREDUCE_OK &&
-        buffer->source.kind == GR_BUFFER_PLAN)
+                       host ? mapped_bytes(buffer) : buffer->spec.bytes, error) == GPUREDUCE_OK &&
+        buffer->spec.kind == GR_BUFFER_PLAN)
         gr_charge_take(&buffer->charges[2], account, GR_PLANS, 1, error);
     if (error->status != GPUREDUCE_OK)
         refund(buffer);
@@ -142,11 +142,11 @@ static bool charge(gr_buffer *buffer)
 
 /* Gives up what only creation needed: the client's descriptor and the reference to its account. A
  * memfd is not closed here, because the worker thread that maps or unmaps it does that. */
-static void release_source(gr_buffer *buffer)
+static void release_creation_inputs(gr_buffer *buffer)
 {
-    if (!is_host(buffer) && buffer->source.fd >= 0) {
-        gr_closer_add_received(buffer->allocator->closer, buffer->source.fd, buffer->account);
-        buffer->source.fd = -1;
+    if (!is_host(buffer) && buffer->spec.fd >= 0) {
+        gr_closer_add_received(buffer->allocator->closer, buffer->spec.fd, buffer->account);
+        buffer->spec.fd = -1;
     }
     gr_charge_refund(&buffer->descriptor);
     gr_account_unref(buffer->account);
@@ -163,18 +163,17 @@ static void buffer_free(gr_buffer *buffer)
 static void finish_creating(gr_buffer *buffer)
 {
     buffer->creating = false;
-    release_source(buffer);
+    release_creation_inputs(buffer);
     buffer->address = buffer->device.address;
-    buffer->bytes =
-        buffer->source.kind == GR_BUFFER_IPC ? buffer->device.bytes : buffer->source.bytes;
-    buffer->source.on_created(buffer->source.context, buffer->error.status ? &buffer->error : NULL);
+    buffer->bytes = buffer->spec.kind == GR_BUFFER_IPC ? buffer->device.bytes : buffer->spec.bytes;
+    buffer->spec.on_created(buffer->spec.context, buffer->error.status ? &buffer->error : NULL);
 }
 
 static void after_free_work(gr_work_item *item);
 
 static void queue_free_work(gr_buffer *buffer)
 {
-    release_source(buffer);
+    release_creation_inputs(buffer);
     buffer->item.work = is_host(buffer) ? unpin_piece : release_device;
     buffer->item.done = after_free_work;
     gr_work_queue_add(queue_of(buffer), &buffer->item);
@@ -184,7 +183,7 @@ static void queue_free_work(gr_buffer *buffer)
 static void after_create_work(gr_work_item *item)
 {
     gr_buffer *buffer = buffer_of(item);
-    gr_buffer_kind kind = buffer->source.kind;
+    gr_buffer_kind kind = buffer->spec.kind;
     if (buffer->allocated && (kind == GR_BUFFER_DEVICE || kind == GR_BUFFER_PLAN))
         buffer->allocator->device_allocations++;
     if (buffer->refs == 0)
@@ -258,9 +257,9 @@ static gpureduce_status describe(gr_buffer *buffer, gr_error *error)
 {
     struct stat memfd;
     if (is_host(buffer)) {
-        if (gr_memfd_check(buffer->source.fd, &buffer->source.bytes, error) != GPUREDUCE_OK)
+        if (gr_memfd_check(buffer->spec.fd, &buffer->spec.bytes, error) != GPUREDUCE_OK)
             return error->status;
-        if (fstat(buffer->source.fd, &memfd) != 0)
+        if (fstat(buffer->spec.fd, &memfd) != 0)
             return gr_fail(error, GPUREDUCE_SYSTEM, "cannot examine the memfd: %m");
     }
     buffer->region = gr_region_get(&buffer->allocator->regions, is_host(buffer) ? &memfd : NULL);
@@ -270,13 +269,13 @@ static gpureduce_status describe(gr_buffer *buffer, gr_error *error)
 }
 
 gpureduce_status gr_buffer_new(gr_allocator *allocator, gr_account *account,
-                               const gr_buffer_source *source, gr_buffer **buffer, gr_error *error)
+                               const gr_buffer_spec *spec, gr_buffer **buffer, gr_error *error)
 {
     gr_buffer *self = malloc(sizeof *self);
     if (!self)
         return gr_fail(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory for another buffer");
     *self = (gr_buffer){.refs = 1,
-                        .source = *source,
+                        .spec = *spec,
                         .allocator = allocator,
                         .account = account,
                         .frees_begun = allocator->frees_begun};
@@ -292,7 +291,7 @@ gpureduce_status gr_buffer_new(gr_allocator *allocator, gr_account *account,
         return status;
     }
     account->refs++;
-    gr_charge_force(&self->descriptor, account, GR_DESCRIPTORS, source->fd >= 0);
+    gr_charge_force(&self->descriptor, account, GR_DESCRIPTORS, spec->fd >= 0);
     if (charged)
         start_creating(self);
     else

@@ -34,7 +34,7 @@ typedef enum gr_buffer_kind {
 } gr_buffer_kind;
 
 /* Describes a buffer to create. */
-typedef struct gr_buffer_source {
+typedef struct gr_buffer_spec {
     gr_buffer_kind kind;
     uint64_t bytes; /* ignored for HOST and IPC, whose true size is looked up */
     int fd;         /* for HOST and VMM; otherwise -1 */
@@ -44,7 +44,7 @@ typedef struct gr_buffer_source {
      * it is ready. The call is left out if the last reference is dropped first. */
     void (*on_created)(void *context, const gr_error *error);
     void *context;
-} gr_buffer_source;
+} gr_buffer_spec;
 
 /* A buffer is charged as a buffer, for its bytes, and as a plan if it is one. */
 enum { GR_BUFFER_CHARGES = 3 };
@@ -54,7 +54,7 @@ typedef struct gr_buffer {
     char *address;
     uint64_t bytes;
     gr_region *region;
-    gr_buffer_source source;
+    gr_buffer_spec spec;
 
     /* The rest is private to buffer.c. */
     gr_allocator *allocator;
@@ -84,7 +84,7 @@ bool gr_allocator_idle(const gr_allocator *allocator);
 /* Starts to create a buffer, and gives the caller the only reference to it. On success it takes
  * ownership of `source->fd`. */
 gpureduce_status gr_buffer_new(gr_allocator *allocator, gr_account *account,
-                               const gr_buffer_source *source, gr_buffer **buffer, gr_error *error);
+                               const gr_buffer_spec *spec, gr_buffer **buffer, gr_error *error);
 
 /* Moves the buffer's charges from its connection to its uid. A named buffer needs this, because it
  * belongs to the uid and outlives the connection. */

@@ -22,7 +22,7 @@ typedef struct gr_handle {
     gr_handle_kind kind;
     void *object;
     void (*release)(void *object);
-    gr_shape opened; /* for a name, the shape that the client was told when it opened it */
+    gr_name_shape opened; /* for a name, the shape that the client was told when it opened it */
     gr_charge charge;
 } gr_handle;
 

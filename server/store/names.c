@@ -81,15 +81,15 @@ static gpureduce_status parse_own(const char *text, uid_t caller, key *parsed, g
 static gpureduce_status check_content(const gpureduce_array *array, uint32_t flags,
                                       const gr_buffer *buffer, gr_error *error)
 {
-    const gr_buffer_source *source = &buffer->source;
-    bool plan = source->kind == GR_BUFFER_PLAN;
-    if (!plan && source->kind != GR_BUFFER_DEVICE)
+    const gr_buffer_spec *spec = &buffer->spec;
+    bool plan = spec->kind == GR_BUFFER_PLAN;
+    if (!plan && spec->kind != GR_BUFFER_DEVICE)
         return gr_fail(error, GPUREDUCE_INVALID,
                        "only a plan or the daemon's own device memory can be named");
     if (gr_array_check(array, "the named array", error) != GPUREDUCE_OK)
         return error->status;
     if (plan != (array->dtype == GPUREDUCE_PLAN) ||
-        (plan && (array->rows != source->entries || array->cols != source->groups)))
+        (plan && (array->rows != spec->entries || array->cols != spec->groups)))
         return gr_fail(error, GPUREDUCE_INVALID,
                        "a plan, and only a plan, is named with the type plan and its own shape");
     if (plan && (flags & GPUREDUCE_OTHERS_WRITE))
@@ -142,7 +142,7 @@ gpureduce_status gr_names_publish(gr_names *names, gr_account *account, const gr
 
     gr_buffer *replaced = name->buffer;
     name->buffer = gr_buffer_ref(buffer);
-    name->shape = (gr_shape){array.dtype, array.rows, array.cols};
+    name->shape = (gr_name_shape){array.dtype, array.rows, array.cols};
     name->bytes = gr_array_bytes(&array);
     name->access = request->flags & (GPUREDUCE_OTHERS_READ | GPUREDUCE_OTHERS_WRITE);
     if (name->access)

@@ -5,16 +5,16 @@
 
 #include "server/store/buffer.h"
 
-typedef struct gr_shape {
+typedef struct gr_name_shape {
     gpureduce_dtype dtype;
     uint64_t rows, cols;
-} gr_shape;
+} gr_name_shape;
 
 /* A replacement changes this in place, so whoever holds a reference follows it. */
 typedef struct gr_name {
     size_t refs;
     gr_buffer *buffer; /* NULL once removed */
-    gr_shape shape;
+    gr_name_shape shape;
     uint64_t bytes;
     uint32_t access;     /* GPUREDUCE_OTHERS_READ, GPUREDUCE_OTHERS_WRITE */
     uint64_t generation; /* of this content and access; never repeats */

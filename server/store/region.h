@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 
 typedef struct gr_region {
-    gr_list claims; /* the range locks that are held or awaited here, oldest first */
+    gr_list locks;  /* the range locks that are held or awaited here, oldest first */
     size_t writers; /* how many of those locks are for writing */
     size_t buffers; /* the reference count */
     dev_t device;   /* with `inode`, identifies the memfd */

@@ -4,11 +4,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-gpureduce_status gr_slots_init(gr_slots *slots, gr_backend *backend, size_t count, gr_error *error)
+gpureduce_status gr_reply_slots_init(gr_reply_slots *slots, gr_backend *backend, size_t count,
+                                     gr_error *error)
 {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    *slots =
-        (gr_slots){.backend = backend, .bytes = (count * GPUREDUCE_MAX_INLINE / page + 1) * page};
+    *slots = (gr_reply_slots){.backend = backend,
+                              .bytes = (count * GPUREDUCE_MAX_INLINE / page + 1) * page};
     slots->free = malloc((count + 1) * sizeof *slots->free);
     void *memory =
         mmap(NULL, slots->bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -25,11 +26,11 @@ gpureduce_status gr_slots_init(gr_slots *slots, gr_backend *backend, size_t coun
         slots->pinned += piece;
     }
     while (count--)
-        gr_slots_give(slots, slots->memory + count * GPUREDUCE_MAX_INLINE);
+        gr_reply_slots_put(slots, slots->memory + count * GPUREDUCE_MAX_INLINE);
     return GPUREDUCE_OK;
 }
 
-void gr_slots_destroy(gr_slots *slots)
+void gr_reply_slots_destroy(gr_reply_slots *slots)
 {
     for (size_t at = 0; at < slots->pinned; at += GR_PIN_PIECE)
         slots->backend->ops->unpin(slots->backend, slots->memory + at);

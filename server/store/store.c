@@ -16,14 +16,14 @@ gpureduce_status gr_store_init(gr_store *store, uv_loop_t *loop, gr_backend *bac
     /* Each request and each prepared chain can hold one slot. Every connection may also have one
      * request beyond the limit on requests. */
     const uint64_t *max = limits->values[GR_DAEMON];
-    return gr_slots_init(&store->slots, backend,
-                         max[GR_REQUESTS] + max[GR_CONNECTIONS] + max[GR_PREPARED], error);
+    return gr_reply_slots_init(&store->reply_slots, backend,
+                               max[GR_REQUESTS] + max[GR_CONNECTIONS] + max[GR_PREPARED], error);
 }
 
 void gr_store_destroy(gr_store *store)
 {
     gr_closer_destroy(&store->closer);
-    gr_slots_destroy(&store->slots);
+    gr_reply_slots_destroy(&store->reply_slots);
 }
 
 bool gr_store_idle(const gr_store *store)

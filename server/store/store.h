@@ -14,7 +14,7 @@ typedef struct gr_store {
     gr_closer closer;
     gr_allocator allocator;
     gr_names names;
-    gr_slots slots;
+    gr_reply_slots reply_slots;
 } gr_store;
 
 /* Blocks while it pins the reply slots. Call gr_store_destroy() after a failure too. */

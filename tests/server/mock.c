@@ -66,7 +66,7 @@ static gpureduce_status graph_new(gr_backend *backend, const gr_job *steps, size
 {
     (void)backend, (void)steps, (void)count, (void)error;
     *made = malloc(1);
-    mock.captures++;
+    mock.graphs++;
     return GPUREDUCE_OK;
 }
 
@@ -76,7 +76,7 @@ static void graph_free(gr_backend *backend, gr_chain_graph *made)
     for (size_t i = 0; i < mock.in_flight_count; i++)
         REQUIRE(mock.in_flight[i]->graph != made);
     free(made);
-    mock.captures--;
+    mock.graphs--;
 }
 
 static void end_slice(gr_task *task, bool finished)
@@ -161,7 +161,7 @@ void mock_stop(void)
     mock.in_flight_count = 0;
     gr_server_free(server);
     gr_decoder_free(decoder);
-    REQUIRE(mock.allocations == 0 && mock.captures == 0);
+    REQUIRE(mock.allocations == 0 && mock.graphs == 0);
 }
 
 void mock_run_until_idle(void)

@@ -18,7 +18,7 @@ typedef struct mock_backend {
     size_t in_flight_count;
     gr_task *ended[MOCK_MAX_TASKS];
     size_t ended_count, polled_count;
-    size_t flushes, abandoned, captures;
+    size_t flushes, abandoned, graphs;
     atomic_int allocations; /* live */
     atomic_bool pins_held;  /* pin() waits while this is set */
     char *pins[MOCK_MAX_PINS];

@@ -253,7 +253,7 @@ TEST(a_result_never_holds_an_earlier_one)
     assert_memory_equal(expect_reply(&peers[1], id, GPUREDUCE_OK).data.data, zeros, sizeof zeros);
 }
 
-TEST(captures_are_bounded_and_serve_one_run_at_a_time)
+TEST(chain_graphs_are_bounded_and_serve_one_run_at_a_time)
 {
     peer *client = &peers[0];
     gpureduce_job job = sum_job(peer_array(client, 1), INLINE, 1);
@@ -261,7 +261,7 @@ TEST(captures_are_bounded_and_serve_one_run_at_a_time)
     uint64_t handles[5];
     for (int i = 0; i < 5; i++)
         handles[i] = peer_call(client, prepare, -1).prepared;
-    assert_int_equal(mock.captures, 2);
+    assert_int_equal(mock.graphs, 2);
     for (int i = 0; i < 10; i++)
         peer_send(client, (gr_request){.method = GR_METHOD_RUN, .prepared = handles[i % 5]}, -1);
     for (int i = 0; i < 5; i++)
@@ -269,10 +269,10 @@ TEST(captures_are_bounded_and_serve_one_run_at_a_time)
     mock_run_until_idle();
     expect_in_flight("11111");
     for (int i = 0; i < 10; i++) {
-        assert_in_range(mock.captures, 0, 2);
+        assert_in_range(mock.graphs, 0, 2);
         mock_end_slice(0, true);
     }
-    assert_int_equal(mock.captures, 0);
+    assert_int_equal(mock.graphs, 0);
 }
 
 static uint32_t send_register(peer *client, uint64_t bytes)
@@ -462,7 +462,7 @@ int main(void)
         SERVER_TEST(cancelling_works_in_every_state),
         SERVER_TEST(a_dead_clients_buffer_lives_until_its_slice_ends),
         SERVER_TEST(a_result_never_holds_an_earlier_one),
-        SERVER_TEST_WITH(captures_are_bounded_and_serve_one_run_at_a_time, "max-captures", "2"),
+        SERVER_TEST_WITH(chain_graphs_are_bounded_and_serve_one_run_at_a_time, "max-captures", "2"),
         SERVER_TEST_WITH(a_refund_is_awaited_whatever_else_is_freed_meanwhile,
                          "max-pinned-bytes-per-connection", "64K"),
         SERVER_TEST(a_small_registration_overtakes_a_large_one),
