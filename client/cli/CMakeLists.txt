@@ -2,7 +2,7 @@
 add_library(gr_cli_formats STATIC
   formats/atomic_file.c formats/comments_and_totals.c formats/element.c formats/fields.c
   formats/layout.c formats/npy.c formats/number.c formats/pick.c formats/report.c formats/sample.c
-  formats/source.c formats/text.c formats/unicode.c formats/writer.c)
+  formats/file_source.c formats/text.c formats/unicode.c formats/writer.c)
 target_link_libraries(gr_cli_formats PUBLIC gr_vocabulary m)
 
 add_executable(gpureduce-cli

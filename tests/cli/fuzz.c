@@ -29,7 +29,7 @@ void *gr_fuzz_memory(const gr_shape *shape, gpureduce_dtype dtype, int byte)
     return memset(memory, byte, size);
 }
 
-gr_source gr_fuzz_written(const gr_result *result, bool as_npy)
+gr_file_source gr_fuzz_written(const gr_result *result, bool as_npy)
 {
     char *bytes = NULL;
     size_t size = 0;
@@ -40,7 +40,7 @@ gr_source gr_fuzz_written(const gr_result *result, bool as_npy)
     else
         gr_write_text(stream, result, ' ');
     GR_REQUIRE(fclose(stream) == 0);
-    return (gr_source){.name = "written", .bytes = {bytes, size}, .memory = bytes};
+    return (gr_file_source){.name = "written", .bytes = {bytes, size}, .memory = bytes};
 }
 
 void gr_fuzz_compare(const gr_result *result, void *again)

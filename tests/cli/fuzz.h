@@ -3,7 +3,7 @@
 #ifndef GR_TESTS_CLI_FUZZ_H
 #define GR_TESTS_CLI_FUZZ_H
 
-#include "client/cli/formats/source.h"
+#include "client/cli/formats/file_source.h"
 #include "client/cli/formats/writer.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -24,7 +24,7 @@ gr_fuzz_choice gr_fuzz_choose(const uint8_t *data, size_t size);
 void *gr_fuzz_memory(const gr_shape *shape, gpureduce_dtype dtype, int byte);
 
 /* A source that holds the result as .npy or as text. */
-gr_source gr_fuzz_written(const gr_result *result, bool as_npy);
+gr_file_source gr_fuzz_written(const gr_result *result, bool as_npy);
 
 /* Requires equal values, and frees `again`. */
 void gr_fuzz_compare(const gr_result *result, void *again);

@@ -7,7 +7,7 @@
 
 static void read_back(const gr_result *result)
 {
-    gr_source source = gr_fuzz_written(result, true);
+    gr_file_source source = gr_fuzz_written(result, true);
     gr_npy npy;
     GR_REQUIRE(gr_npy_open(&npy, &source, NULL) && npy.shape.axes == result->shape.axes);
     for (int axis = 0; axis < npy.shape.axes; axis++)
@@ -16,10 +16,10 @@ static void read_back(const gr_result *result)
     GR_REQUIRE(gr_npy_read(&npy, again, result->dtype));
     gr_fuzz_compare(result, again);
     gr_npy_close(&npy);
-    gr_source_close(&source);
+    gr_file_source_close(&source);
 }
 
-static void try_reading(gr_source *source, const gr_fuzz_choice *choice)
+static void try_reading(gr_file_source *source, const gr_fuzz_choice *choice)
 {
     gr_npy npy;
     gr_failure_set(GR_EXIT_REFUSED, "no cause");
@@ -39,7 +39,7 @@ static void try_reading(gr_source *source, const gr_fuzz_choice *choice)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    gr_source source = {.name = "input", .bytes = {(const char *)data, size}};
+    gr_file_source source = {.name = "input", .bytes = {(const char *)data, size}};
     gr_fuzz_choice choice = gr_fuzz_choose(data, size);
     try_reading(&source, &(gr_fuzz_choice){0});
     try_reading(&source, &choice);

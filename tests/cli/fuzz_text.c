@@ -7,7 +7,7 @@
 
 static void read_back(const gr_result *result)
 {
-    gr_source source = gr_fuzz_written(result, false);
+    gr_file_source source = gr_fuzz_written(result, false);
     gr_text text;
     GR_REQUIRE(
         gr_text_open(&text, &source, NULL, &(gr_dialect){.no_header = true}, &(gr_missing){0}));
@@ -17,7 +17,7 @@ static void read_back(const gr_result *result)
     GR_REQUIRE(gr_text_read(&text, again, result->dtype));
     gr_fuzz_compare(result, again);
     gr_text_close(&text);
-    gr_source_close(&source);
+    gr_file_source_close(&source);
 }
 
 static void read_twice(const gr_text *text, gpureduce_dtype dtype)
@@ -34,8 +34,8 @@ static void read_twice(const gr_text *text, gpureduce_dtype dtype)
     free(first);
 }
 
-static void try_reading(gr_source *source, const gr_fuzz_choice *choice, const gr_dialect *dialect,
-                        const gr_missing *missing)
+static void try_reading(gr_file_source *source, const gr_fuzz_choice *choice,
+                        const gr_dialect *dialect, const gr_missing *missing)
 {
     gr_text text;
     gr_failure_set(GR_EXIT_REFUSED, "no cause");
@@ -50,7 +50,7 @@ static void try_reading(gr_source *source, const gr_fuzz_choice *choice, const g
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    gr_source source = {.name = "input", .bytes = {(const char *)data, size}};
+    gr_file_source source = {.name = "input", .bytes = {(const char *)data, size}};
     gr_fuzz_choice choice = gr_fuzz_choose(data, size);
     uint64_t bits = choice.bits;
     gr_dialect dialect = {.separator = "\0\0\0,;\t \n"[bits & 7],
@@ -63,12 +63,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                           .footer = bits >> 9 & bits >> 10 & 1,
                           .has_comment = bits >> 11 & 1,
                           .comment = "\0%"[bits >> 12 & 1],
-                          .one_row = bits >> 14 & 1 ? GR_ONE_ROW_TABLE : GR_ONE_ROW_UNSAID};
-    if (gr_source_decode(&source)) {
+                          .one_row = bits >> 14 & 1 ? GR_ONE_ROW_TABLE : GR_ONE_ROW_DEFAULT};
+    if (gr_file_source_decode(&source)) {
         try_reading(&source, &(gr_fuzz_choice){0}, &(gr_dialect){0}, &(gr_missing){0});
         try_reading(&source, &choice, &dialect,
                     &(gr_missing){.allowed = bits >> 13 & 1, .value = gr_integer_value(-1)});
     }
-    gr_source_close(&source);
+    gr_file_source_close(&source);
     return 0;
 }

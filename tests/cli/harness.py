@@ -89,7 +89,7 @@ class Command:
         return re.findall(r"^  (\w+) ", self("help").split("Commands:")[1].split("\n\n")[0], re.M)
 
 
-def stranger(cli):
+def as_another_user(cli):
     """Options that run the command as another user, which takes root."""
     options = {"user": 65534, "group": 65534, "extra_groups": []}
     try:

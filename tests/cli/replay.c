@@ -7,7 +7,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-enum { VARIANTS = 1000, MOST_EDITS = 4 };
+enum { VARIANTS = 1000, MAX_EDITS = 4 };
 
 /* From memory of the exact size, so that a sanitizer sees a read past the end. */
 static void feed(const char *bytes, size_t size)
@@ -26,7 +26,7 @@ static void feed_variants(gr_span seed, gr_random *random)
         feed(seed.at, size);
     for (int variant = 0; variant < VARIANTS; variant++) {
         memcpy(edited, seed.at, seed.length);
-        for (int64_t edits = gr_random_between(random, 1, MOST_EDITS); edits; edits--) {
+        for (int64_t edits = gr_random_between(random, 1, MAX_EDITS); edits; edits--) {
             char known = seed.at[gr_random_below(random, seed.length)];
             edited[gr_random_below(random, seed.length)] =
                 (char)(gr_random_one_in(random, 4) ? (char)gr_random_next(random) : known);
@@ -45,10 +45,10 @@ int main(int argc, char **argv)
     snprintf(pattern, sizeof pattern, "%s/*", argv[1]);
     GR_REQUIRE(glob(pattern, 0, NULL, &files) == 0);
     for (size_t i = 0; i < files.gl_pathc; i++) {
-        gr_source seed;
-        GR_REQUIRE(gr_source_open(&seed, files.gl_pathv[i]) && seed.bytes.length);
+        gr_file_source seed;
+        GR_REQUIRE(gr_file_source_open(&seed, files.gl_pathv[i]) && seed.bytes.length);
         feed_variants(seed.bytes, &random);
-        gr_source_close(&seed);
+        gr_file_source_close(&seed);
     }
     globfree(&files);
     return 0;

@@ -100,7 +100,7 @@ def test_info_diagnoses(alone):
 
 
 def test_info_diagnoses_permission(cli):
-    user = harness.stranger(cli) if os.getuid() == 0 else {}
+    user = harness.as_another_user(cli) if os.getuid() == 0 else {}
     with serving() as daemon:
         words = "--socket", daemon.path, "info"
         daemon.path.chmod(0o060)

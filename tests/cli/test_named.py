@@ -36,7 +36,7 @@ def test_life_of_a_name(cli, random):
 
 
 def test_sharing_with_another_user(cli):
-    other = harness.stranger(cli)
+    other = harness.as_another_user(cli)
     with serving("--socket-mode", "0666") as daemon:
         cli.env["GPUREDUCE_SOCKET"] = str(daemon.path)
         name = f"{os.getuid()}/counts"

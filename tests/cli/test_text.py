@@ -98,7 +98,7 @@ READ = [
 ]
 
 # The text, its pick, what the refusal says, the option that it names, the values with that.
-SETTLED = [
+NEEDS_AN_OPTION = [
     (CLEAN.replace("0.125", ""), ":price", "line 3, column 3 (price): the cell is empty",
      "--missing nan", [1234.5, np.nan, -2.75]),
     ("#N/A\n1\n", "", 'line 1, column 1: "#N/A"', "--missing 0", [0, 1]),
@@ -186,8 +186,8 @@ def test_read(cli, text, pick, values):
     assert_same(read(cli, write(text) + pick), values)
 
 
-@pytest.mark.parametrize(("text", "pick", "cause", "option", "values"), SETTLED)
-def test_settled_by_an_option(cli, text, pick, cause, option, values):
+@pytest.mark.parametrize(("text", "pick", "cause", "option", "values"), NEEDS_AN_OPTION)
+def test_refused_until_an_option_is_given(cli, text, pick, cause, option, values):
     said = cli.refusal("reduce", "sum", write(text) + pick)
     assert "in.csv" in said and cause in said and option in said
     assert_same(read(cli, "in.csv" + pick, *option.split()), values)
@@ -223,7 +223,7 @@ def test_assumptions_are_noted(cli, text, total, note, option):
 
 
 @pytest.mark.parametrize(
-    ("text", "pick", "total", "option", "settled"),
+    ("text", "pick", "total", "option", "total_with_option"),
     [
         ("1,5\n2,5\n", ":1", 3, "--decimal comma", 4),
         ("order,v\n1001,10\n#1002,20\n1003,30\n", ":v", 40, "--comment none", 60),
@@ -232,10 +232,10 @@ def test_assumptions_are_noted(cli, text, total, note, option):
         ("country,2010,2020\nx,1,3\n", ":2", 2011, "--header", 1),
     ],
 )
-def test_a_note_names_the_option(cli, text, pick, total, option, settled):
+def test_a_note_names_the_option(cli, text, pick, total, option, total_with_option):
     printed, said = cli.run("reduce", "sum", write(text) + pick)
     assert printed == f"{total}\n" and option in said and said.count("\n") == 1
-    assert cli("reduce", "sum", "in.csv" + pick, *option.split()) == f"{settled}\n"
+    assert cli("reduce", "sum", "in.csv" + pick, *option.split()) == f"{total_with_option}\n"
 
 
 @pytest.mark.parametrize("error", ["#NV", "#WERT!", "#####", "#\u00a1VALOR!", "#NOM?"])
@@ -248,7 +248,7 @@ def test_spreadsheet_errors_are_cells(cli, error):
 
 
 @pytest.mark.parametrize("cell", ["$1.50", "ca. 5", "12 kg"])
-def test_missing_says_what_it_swallows(cli, cell):
+def test_missing_notes_the_text_that_it_replaces(cli, cell):
     spec = write(f"k;v\na;{cell}\nb;n/a\nc;\nk;v\nd;2\n") + ":v"
     assert f'line 2, column 2 (v): "{cell}"' in cli.refusal("reduce", "sum", spec)
     printed, said = cli.run("reduce", "sum", spec, "--missing", 0)

@@ -17,7 +17,7 @@ static bool is_option(const char *word)
     return word[0] == '-' && word[1] && word[1] != ':';
 }
 
-static bool spells(const char *name, gr_span word)
+static bool matches(const char *name, gr_span word)
 {
     return name && gr_span_take(&word, name) && !word.length;
 }
@@ -27,7 +27,7 @@ static const gr_option *find_option(gr_span name, int command)
 {
     const gr_option *found = NULL;
     for (const gr_option *option = gr_options; option->name; option++)
-        if ((spells(option->name, name) || spells(option->alias, name)) &&
+        if ((matches(option->name, name) || matches(option->alias, name)) &&
             (!found || gr_option_applies(option, command)))
             found = option;
     return found;
@@ -84,7 +84,7 @@ static bool set_command(gr_arguments *arguments, const char *word)
     gr_suggestion guess = {.typed = gr_span_of(word)};
     for (int number = 1; number < GR_COMMAND_LIMIT; number++) {
         const char *name = gr_command_name(number);
-        if (spells(name, guess.typed)) {
+        if (matches(name, guess.typed)) {
             arguments->command = number;
             return true;
         }
@@ -117,7 +117,7 @@ static bool find_command(gr_arguments *arguments, char **next, char **end, char 
 static bool take_operand(gr_arguments *arguments, const char *word)
 {
     const gr_command *command = gr_command_of(arguments->command);
-    if (arguments->operand_count == command->most_operands)
+    if (arguments->operand_count == command->max_operands)
         return gr_misuse("%s does not expect \"%s\"", gr_command_name(arguments->command), word) ||
                gr_hint_usage(arguments->command);
     arguments->operands[arguments->operand_count++] = word;
@@ -144,7 +144,7 @@ static bool read_operator(gr_arguments *arguments, uint32_t allowed)
 static bool finish(gr_arguments *arguments)
 {
     const gr_command *command = gr_command_of(arguments->command);
-    if (arguments->operand_count < command->least_operands)
+    if (arguments->operand_count < command->min_operands)
         return gr_misuse("%s needs %s", gr_command_name(arguments->command), command->operands) ||
                hint_help(arguments->command);
     if (arguments->dialect.header && arguments->dialect.no_header)

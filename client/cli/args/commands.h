@@ -29,7 +29,7 @@ typedef bool gr_command_fn(const gr_arguments *arguments, gr_remote *remote);
 typedef struct gr_command {
     gr_command_fn *run;
     const char *operands;
-    int least_operands, most_operands;
+    int min_operands, max_operands;
     const char *examples; /* may be NULL */
     const char *name, *summary;
 } gr_command;

@@ -112,8 +112,8 @@ static const char *read_dtype(void *field, const char *value)
 }
 
 /* Items are counts, or else the numbers of `words`. */
-static bool read_list(gr_list_option *list, const char *value, const gr_words *words,
-                      uint64_t least, uint64_t most)
+static bool read_list(gr_list_option *list, const char *value, const gr_words *words, uint64_t min,
+                      uint64_t max)
 {
     gr_span rest = gr_span_of(value);
     while (rest.at && list->count < GPUREDUCE_MAX_OUTPUTS) {
@@ -121,7 +121,7 @@ static bool read_list(gr_list_option *list, const char *value, const gr_words *w
         uint64_t *item = &list->values[list->count++];
         if (words)
             *item = (uint64_t)gr_word_find(words, text.at, text.length);
-        if ((!words && !gr_count_read(text, item)) || *item < least || *item > most)
+        if ((!words && !gr_count_read(text, item)) || *item < min || *item > max)
             return false;
     }
     return !rest.at;

@@ -2,9 +2,9 @@
 
 #include <ctype.h>
 
-enum { LONGEST_WORD = 31, SHORTEST_PREFIX = 3 };
+enum { MAX_WORD_LENGTH = 31, MIN_PREFIX_LENGTH = 3 };
 
-static size_t least(size_t a, size_t b)
+static size_t min_size(size_t a, size_t b)
 {
     return a < b ? a : b;
 }
@@ -12,7 +12,7 @@ static size_t least(size_t a, size_t b)
 /* The fewest insertions, removals, replacements and swaps of neighbours. */
 static size_t edit_distance(gr_span a, gr_span b)
 {
-    size_t cost[LONGEST_WORD + 1][LONGEST_WORD + 1] = {{0}};
+    size_t cost[MAX_WORD_LENGTH + 1][MAX_WORD_LENGTH + 1] = {{0}};
     for (size_t i = 0; i <= a.length; i++) {
         for (size_t j = 0; j <= b.length; j++) {
             cost[i][j] = i + j;
@@ -20,9 +20,9 @@ static size_t edit_distance(gr_span a, gr_span b)
                 continue;
             bool differ = tolower((unsigned char)a.at[i - 1]) != b.at[j - 1];
             cost[i][j] =
-                least(cost[i - 1][j - 1] + differ, 1 + least(cost[i - 1][j], cost[i][j - 1]));
+                min_size(cost[i - 1][j - 1] + differ, 1 + min_size(cost[i - 1][j], cost[i][j - 1]));
             if (i > 1 && j > 1 && a.at[i - 1] == b.at[j - 2] && a.at[i - 2] == b.at[j - 1])
-                cost[i][j] = least(cost[i][j], cost[i - 2][j - 2] + 1);
+                cost[i][j] = min_size(cost[i][j], cost[i - 2][j - 2] + 1);
         }
     }
     return cost[a.length][b.length];
@@ -32,7 +32,7 @@ static gr_span without_dashes(gr_span word)
 {
     while (gr_span_take(&word, "-"))
         ;
-    word.length = least(word.length, LONGEST_WORD);
+    word.length = min_size(word.length, MAX_WORD_LENGTH);
     return word;
 }
 
@@ -43,8 +43,8 @@ void gr_suggest(gr_suggestion *suggestion, const char *candidate)
     gr_span typed = without_dashes(suggestion->typed);
     gr_span word = without_dashes(gr_span_of(candidate));
     size_t distance = edit_distance(typed, word);
-    if (typed.length >= SHORTEST_PREFIX && strncmp(word.at, typed.at, typed.length) == 0)
-        distance = least(distance, 1);
+    if (typed.length >= MIN_PREFIX_LENGTH && strncmp(word.at, typed.at, typed.length) == 0)
+        distance = min_size(distance, 1);
     if (distance <= (typed.length + 2) / 3 && distance < word.length &&
         (!suggestion->best || distance < suggestion->distance)) {
         suggestion->best = candidate;

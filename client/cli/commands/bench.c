@@ -17,7 +17,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MOST_CLIENTS = 1024, MOST_DEPTH = 1024, BUCKETS_PER_DOUBLING = 64, BUCKETS = 40 * 64 };
+enum { MAX_CLIENTS = 1024, MAX_DEPTH = 1024, BUCKETS_PER_DOUBLING = 64, BUCKETS = 40 * 64 };
 
 typedef struct settings {
     uint64_t clients, depth, size;
@@ -25,12 +25,12 @@ typedef struct settings {
 } settings;
 
 /* One client's figures, in memory that it shares with the parent. */
-typedef struct tally {
+typedef struct measurement {
     pid_t pid;
     char failure[512];
     double began, ended;
     uint64_t latencies[BUCKETS];
-} tally;
+} measurement;
 
 typedef struct request {
     gpureduce_ticket ticket;
@@ -42,7 +42,7 @@ typedef struct worker {
     gpureduce_client *client;
     gpureduce_job job;
     float expected;
-    request requests[MOST_DEPTH];
+    request requests[MAX_DEPTH];
 } worker;
 
 /* Whole numbers from 0 to 15, thinned out so that their sum stays below 2^24. It is then exact in
@@ -67,10 +67,10 @@ static bool submit(worker *w, request *r)
 }
 
 /* Each request is sent at least once, and again until the time is up. */
-static bool drive(worker *w, uint64_t depth, double seconds, tally *t)
+static bool drive(worker *w, uint64_t depth, double seconds, measurement *m)
 {
-    memset(t->latencies, 0, sizeof t->latencies);
-    t->began = gr_seconds();
+    memset(m->latencies, 0, sizeof m->latencies);
+    m->began = gr_seconds();
     for (uint64_t i = 0; i < depth; i++)
         if (!submit(w, &w->requests[i]))
             return false;
@@ -78,12 +78,12 @@ static bool drive(worker *w, uint64_t depth, double seconds, tally *t)
         request *r = &w->requests[i];
         if (!gr_succeeded(gpureduce_wait(w->client, r->ticket, GPUREDUCE_FOREVER)))
             return false;
-        t->ended = gr_seconds();
+        m->ended = gr_seconds();
         if (r->answer != w->expected)
             return gr_refuse("a sum came back as %.9g, but it is %.9g", r->answer, w->expected);
-        double bucket = BUCKETS_PER_DOUBLING * log2(fmax(1, 1e9 * (t->ended - r->submitted)));
-        t->latencies[(int)fmin(bucket, BUCKETS - 1)]++;
-        if (t->ended - t->began >= seconds)
+        double bucket = BUCKETS_PER_DOUBLING * log2(fmax(1, 1e9 * (m->ended - r->submitted)));
+        m->latencies[(int)fmin(bucket, BUCKETS - 1)]++;
+        if (m->ended - m->began >= seconds)
             pending--;
         else if (!submit(w, r))
             return false;
@@ -92,7 +92,8 @@ static bool drive(worker *w, uint64_t depth, double seconds, tally *t)
 }
 
 /* Closing `ready` says that this client is warm, or has failed. The gate opens by closing too. */
-static bool work(const settings *s, gr_remote *remote, tally *t, unsigned seed, int ready, int gate)
+static bool work(const settings *s, gr_remote *remote, measurement *m, unsigned seed,
+                 int ready_pipe, int start_pipe)
 {
     worker w = {.job = gpureduce_job_of(GPUREDUCE_REDUCE, GPUREDUCE_SUM)};
     char none = 0;
@@ -101,51 +102,53 @@ static bool work(const settings *s, gr_remote *remote, tally *t, unsigned seed, 
         return false;
     w.client = remote->client;
     w.expected = fill_input(w.job.x.data, s->size, seed);
-    if (!drive(&w, s->depth, fmin(s->seconds / 10, 0.2), t))
+    if (!drive(&w, s->depth, fmin(s->seconds / 10, 0.2), m))
         return false;
-    close(ready);
-    return TEMP_FAILURE_RETRY(read(gate, &none, 1)) == 0 && drive(&w, s->depth, s->seconds, t);
+    close(ready_pipe);
+    return TEMP_FAILURE_RETRY(read(start_pipe, &none, 1)) == 0 &&
+           drive(&w, s->depth, s->seconds, m);
 }
 
-static bool start_clients(const settings *s, gr_remote *remote, tally *tallies)
+static bool start_clients(const settings *s, gr_remote *remote, measurement *measurements)
 {
-    int ready[2];
-    int gate[2];
+    int ready_pipe[2];
+    int start_pipe[2];
     pid_t parent = getpid();
-    if (pipe(ready) != 0 || pipe(gate) != 0)
+    if (pipe(ready_pipe) != 0 || pipe(start_pipe) != 0)
         return gr_refuse("cannot make a pipe: %s", strerror(errno));
     bool done = true;
     for (unsigned i = 0; done && i < s->clients; i++) {
         pid_t pid = fork();
         if (pid == 0) {
-            close(gate[1]);
+            close(start_pipe[1]);
             if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
-                work(s, remote, &tallies[i], i + 1, ready[1], gate[0]))
+                work(s, remote, &measurements[i], i + 1, ready_pipe[1], start_pipe[0]))
                 _exit(GR_EXIT_DONE);
-            snprintf(tallies[i].failure, sizeof tallies[i].failure, "%s", gr_failure_message());
+            snprintf(measurements[i].failure, sizeof measurements[i].failure, "%s",
+                     gr_failure_message());
             _exit((int)gr_failure_status());
         }
-        tallies[i].pid = pid;
+        measurements[i].pid = pid;
         done = pid > 0 || gr_refuse("cannot start client %u: %s", i + 1, strerror(errno));
     }
     char none = 0;
-    close(ready[1]);
-    TEMP_FAILURE_RETRY(read(ready[0], &none, 1));
-    close(ready[0]);
-    close(gate[0]);
-    close(gate[1]);
+    close(ready_pipe[1]);
+    TEMP_FAILURE_RETRY(read(ready_pipe[0], &none, 1));
+    close(ready_pipe[0]);
+    close(start_pipe[0]);
+    close(start_pipe[1]);
     return done;
 }
 
-static bool await_clients(const settings *s, const tally *tallies)
+static bool await_clients(const settings *s, const measurement *measurements)
 {
     bool done = true;
-    for (unsigned i = 0; i < s->clients && tallies[i].pid > 0; i++) {
+    for (unsigned i = 0; i < s->clients && measurements[i].pid > 0; i++) {
         int status = 0;
-        TEMP_FAILURE_RETRY(waitpid(tallies[i].pid, &status, 0));
+        TEMP_FAILURE_RETRY(waitpid(measurements[i].pid, &status, 0));
         if (status && done && WIFEXITED(status))
             gr_failure_set((gr_exit)WEXITSTATUS(status), "client %u: %s", i + 1,
-                           tallies[i].failure);
+                           measurements[i].failure);
         else if (status && done)
             gr_failure_set(GR_EXIT_REFUSED, "client %u died of signal %d", i + 1, WTERMSIG(status));
         done = done && !status;
@@ -153,7 +156,7 @@ static bool await_clients(const settings *s, const tally *tallies)
     return done;
 }
 
-static double percentile_us(const tally *all, uint64_t requests, double share)
+static double percentile_us(const measurement *all, uint64_t requests, double share)
 {
     int bucket = 0;
     for (uint64_t seen = 0; bucket < BUCKETS - 1; bucket++) {
@@ -164,16 +167,17 @@ static double percentile_us(const tally *all, uint64_t requests, double share)
     return 1e-3 * exp2((bucket + 0.5) / BUCKETS_PER_DOUBLING);
 }
 
-static void report(const settings *s, const tally *tallies, const gpureduce_info *info, bool json)
+static void report(const settings *s, const measurement *measurements, const gpureduce_info *info,
+                   bool json)
 {
-    tally all = {.began = INFINITY};
+    measurement all = {.began = INFINITY};
     uint64_t requests = 0;
-    for (const tally *t = tallies; t < tallies + s->clients; t++) {
-        all.began = fmin(all.began, t->began);
-        all.ended = fmax(all.ended, t->ended);
+    for (const measurement *m = measurements; m < measurements + s->clients; m++) {
+        all.began = fmin(all.began, m->began);
+        all.ended = fmax(all.ended, m->ended);
         for (int bucket = 0; bucket < BUCKETS; bucket++) {
-            all.latencies[bucket] += t->latencies[bucket];
-            requests += t->latencies[bucket];
+            all.latencies[bucket] += m->latencies[bucket];
+            requests += m->latencies[bucket];
         }
     }
     double seconds = all.ended - all.began;
@@ -197,26 +201,27 @@ bool gr_run_bench(const gr_arguments *arguments, gr_remote *remote)
                   .depth = arguments->depth.given ? arguments->depth.value : 1,
                   .size = arguments->size.given ? arguments->size.value : 4096,
                   .seconds = arguments->seconds > 0 ? arguments->seconds : 2};
-    if (s.clients > MOST_CLIENTS || s.depth > MOST_DEPTH)
+    if (s.clients > MAX_CLIENTS || s.depth > MAX_DEPTH)
         return gr_misuse("--clients is %" PRIu64 " and --depth is %" PRIu64
                          ", but the most are %d and %d",
-                         s.clients, s.depth, MOST_CLIENTS, MOST_DEPTH);
+                         s.clients, s.depth, MAX_CLIENTS, MAX_DEPTH);
     /* A restart would go unnoticed in the figures. */
     remote->flags = GPUREDUCE_NO_RECONNECT | (arguments->no_rings ? GPUREDUCE_NO_RINGS : 0);
     gr_remote for_clients = *remote;
     if (!gr_remote_open(remote))
         return false;
 
-    size_t bytes = s.clients * sizeof(tally);
-    tally *tallies = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (tallies == MAP_FAILED)
+    size_t bytes = s.clients * sizeof(measurement);
+    measurement *measurements =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (measurements == MAP_FAILED)
         return gr_refuse("memory ran out");
     gpureduce_info info = {.size = sizeof info};
-    bool started = start_clients(&s, &for_clients, tallies);
-    bool done = await_clients(&s, tallies) && started &&
+    bool started = start_clients(&s, &for_clients, measurements);
+    bool done = await_clients(&s, measurements) && started &&
                 gr_succeeded(gpureduce_get_info(remote->client, &info));
     if (done)
-        report(&s, tallies, &info, arguments->json);
-    munmap(tallies, bytes);
+        report(&s, measurements, &info, arguments->json);
+    munmap(measurements, bytes);
     return done;
 }

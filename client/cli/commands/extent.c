@@ -50,13 +50,13 @@ static bool find_finite_range(const gr_remote *remote, gpureduce_array x, double
 
 bool gr_extent_range(const gr_remote *remote, const gpureduce_array *x, double *lo, double *hi)
 {
-    gr_value least = gr_real_value(NAN);
-    gr_value most = least;
-    if (!find_extreme(remote, x, GPUREDUCE_MIN, &least) ||
-        !find_extreme(remote, x, GPUREDUCE_MAX, &most))
+    gr_value min = gr_real_value(NAN);
+    gr_value max = min;
+    if (!find_extreme(remote, x, GPUREDUCE_MIN, &min) ||
+        !find_extreme(remote, x, GPUREDUCE_MAX, &max))
         return false;
-    *lo = least.real;
-    *hi = most.real;
+    *lo = min.real;
+    *hi = max.real;
     if (!(isfinite(*lo) && isfinite(*hi)) && !find_finite_range(remote, *x, lo, hi))
         return false;
     if (isnan(*lo)) {

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { PATIENCE_MS = 10000 };
+enum { TIMEOUT_MS = 10000 };
 
 /* NULL if this user could use a GPU. */
 static const char *driver_problem(void)
@@ -103,13 +103,13 @@ bool gr_run_info(const gr_arguments *arguments, gr_remote *remote)
 {
     gpureduce_info info = {.size = sizeof info};
     bool json = arguments->json;
-    remote->timeout_ms = PATIENCE_MS;
+    remote->timeout_ms = TIMEOUT_MS;
     if (!gr_remote_open(remote))
         return diagnose(remote);
     if (!gr_succeeded(gpureduce_get_info(remote->client, &info)))
         return false;
 
-    char epoch[GR_SPELLING_MAX];
+    char epoch[GR_VALUE_TEXT_MAX];
     snprintf(epoch, sizeof epoch, "%016" PRIx64, info.epoch);
     fputs(json ? "{" : "", stdout);
     print_field(json, "socket", info.socket);

@@ -114,8 +114,8 @@ static bool merge_extremes(const gr_remote *remote, const gpureduce_array *named
 /* What --reset took exists nowhere else, so if it cannot be delivered it goes back, beside whatever
  * has been accumulated since. That asks the daemon for no new buffer, which a quota could refuse.
  */
-static bool give_back(const gr_remote *remote, const gpureduce_array *named,
-                      const gpureduce_array *copy)
+static bool undo_reset(const gr_remote *remote, const gpureduce_array *named,
+                       const gpureduce_array *copy)
 {
     return copy->dtype == GPUREDUCE_I32 ? merge_extremes(remote, named, copy)
                                         : merge(remote, GPUREDUCE_SUM, named, copy);
@@ -140,8 +140,8 @@ static bool get(const gr_arguments *arguments, gr_remote *remote, gr_output *out
     if (gr_output_write(output, remote, &copy, &shape) && gr_outputs_commit(output, 1))
         return true;
     return (arguments->flags & GPUREDUCE_RESET) &&
-           gr_hint(give_back(remote, &named, &copy) ? "What was read has been put back into %s."
-                                                    : "%s was reset, and what it held is lost.",
+           gr_hint(undo_reset(remote, &named, &copy) ? "What was read has been put back into %s."
+                                                     : "%s was reset, and what it held is lost.",
                    name);
 }
 

@@ -17,7 +17,7 @@
 
 #define PREFIX "gpureduce_"
 
-enum { WIDEST_KEY = 72 };
+enum { MAX_KEY_WIDTH = 72 };
 
 typedef struct series {
     char *key; /* the name, a NUL, and the labels as the format writes them */
@@ -98,7 +98,7 @@ static int compare_series(const void *left, const void *right)
     return by_name ? by_name : strverscmp(a->labels, b->labels);
 }
 
-static void forget(snapshot *shot)
+static void free_snapshot(snapshot *shot)
 {
     for (size_t i = 0; i < shot->count; i++)
         free(shot->all[i].key);
@@ -106,7 +106,7 @@ static void forget(snapshot *shot)
     *shot = (snapshot){.json = shot->json};
 }
 
-static bool take(snapshot *shot, const gr_remote *remote)
+static bool take_snapshot(snapshot *shot, const gr_remote *remote)
 {
     if (!gr_succeeded(gpureduce_stats(remote->client, collect, shot)))
         return false;
@@ -127,7 +127,7 @@ static void print_table(FILE *stream, const snapshot *now, const snapshot *befor
     int width = 0;
     for (const series *one = now->all; one < now->all + now->count; one++)
         width =
-            (int)fmin(WIDEST_KEY, fmax(width, (double)(strlen(one->key) + strlen(one->labels))));
+            (int)fmin(MAX_KEY_WIDTH, fmax(width, (double)(strlen(one->key) + strlen(one->labels))));
     for (const series *one = now->all; one < now->all + now->count; one++) {
         int used = fprintf(stream, "%s%s", one->key, one->labels);
         fprintf(stream, "%*s %14.*g", used < width ? width - used : 0, "",
@@ -168,8 +168,8 @@ static void print_prometheus(FILE *stream, const snapshot *now)
 {
     const series *family = NULL;
     for (const series *one = now->all; one < now->all + now->count; one++) {
-        char value[GR_SPELLING_MAX];
-        gr_value_spell(value, gr_real_value(one->value), GPUREDUCE_F64);
+        char value[GR_VALUE_TEXT_MAX];
+        gr_value_format(value, gr_real_value(one->value), GPUREDUCE_F64);
         if (!family || !is_in_family(one, family)) {
             const char *type = is_counter(one) ? "counter" : "gauge";
             fprintf(stream, "# TYPE " PREFIX "%s %s\n", one->key,
@@ -217,10 +217,10 @@ bool gr_run_stats(const gr_arguments *arguments, gr_remote *remote)
         snapshot now = {.json = arguments->json};
         if (round)
             nanosleep(&pause, NULL);
-        done = take(&now, remote) && print_round(arguments, &now, &before);
-        forget(&before);
+        done = take_snapshot(&now, remote) && print_round(arguments, &now, &before);
+        free_snapshot(&before);
         before = now;
     }
-    forget(&before);
+    free_snapshot(&before);
     return done;
 }

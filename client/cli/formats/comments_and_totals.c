@@ -6,7 +6,7 @@
 #include <strings.h>
 
 /* A longer run of # is a rule across the page, not a cell that was too narrow for its number. */
-enum { WIDEST_CELL = 24 };
+enum { MAX_ERROR_LENGTH = 24 };
 
 bool gr_row_has_number(gr_cursor row)
 {
@@ -24,7 +24,7 @@ static bool ends_in_mark(gr_span field)
 /* Spreadsheets translate their errors: #NV, #WERT!, #N/D, #NOM?. */
 static bool resembles_error(gr_span field)
 {
-    if (field.length < 3 || field.length > WIDEST_CELL || *field.at != '#')
+    if (field.length < 3 || field.length > MAX_ERROR_LENGTH || *field.at != '#')
         return false;
     bool marked = ends_in_mark(field);
     for (size_t i = 1; i < field.length - marked; i++) {

@@ -32,28 +32,29 @@ static int fraction_bits(gpureduce_dtype dtype)
 
 static double from_16_bits(unsigned bits, int width)
 {
-    int top = 0x7FFF >> width;
+    int special_exponent = 0x7FFF >> width;
     int exponent = (int)(bits & 0x7FFF) >> width;
     unsigned fraction = bits & ((1U << width) - 1);
     double size = fraction ? NAN : INFINITY;
     if (exponent == 0)
-        size = ldexp(fraction, 1 - top / 2 - width);
-    else if (exponent < top)
-        size = ldexp(fraction | 1U << width, exponent - top / 2 - width);
+        size = ldexp(fraction, 1 - special_exponent / 2 - width);
+    else if (exponent < special_exponent)
+        size = ldexp(fraction | 1U << width, exponent - special_exponent / 2 - width);
     return bits & SIGN_BIT ? -size : size;
 }
 
 /* Straight from f64, because going through f32 would round twice. */
 static bool to_16_bits(uint16_t *bits, double real, int width)
 {
-    int top = 0x7FFF >> width;
-    int infinity = top << width;
+    int special_exponent = 0x7FFF >> width;
+    int infinity = special_exponent << width;
     int size = isnan(real) ? 0x7FFF : infinity;
     if (isfinite(real)) {
-        int least = 1 - top / 2;
-        int exponent = real != 0 && ilogb(real) > least ? ilogb(real) : least;
+        int min_exponent = 1 - special_exponent / 2;
+        int exponent = real != 0 && ilogb(real) > min_exponent ? ilogb(real) : min_exponent;
         /* A carry out of the fraction raises the exponent by itself. */
-        size = ((exponent - least) << width) + (int)rint(ldexp(fabs(real), width - exponent));
+        size =
+            ((exponent - min_exponent) << width) + (int)rint(ldexp(fabs(real), width - exponent));
         if (size >= infinity)
             return false;
     }
@@ -111,7 +112,7 @@ bool gr_element_store(void *data, gpureduce_dtype dtype, uint64_t at, gr_value v
     }
 }
 
-static size_t spell_integer(char *text, bool negative, uint64_t size)
+static size_t format_integer(char *text, bool negative, uint64_t size)
 {
     size_t length = negative + 1U;
     for (uint64_t rest = size; rest >= 10; rest /= 10)
@@ -123,22 +124,22 @@ static size_t spell_integer(char *text, bool negative, uint64_t size)
     return length;
 }
 
-size_t gr_value_spell(char text[GR_SPELLING_MAX], gr_value value, gpureduce_dtype dtype)
+size_t gr_value_format(char text[GR_VALUE_TEXT_MAX], gr_value value, gpureduce_dtype dtype)
 {
     double real = value.real;
     if (value.is_integer)
-        return spell_integer(text, value.integer < 0,
-                             value.integer < 0 ? -(uint64_t)value.integer
-                                               : (uint64_t)value.integer);
+        return format_integer(text, value.integer < 0,
+                              value.integer < 0 ? -(uint64_t)value.integer
+                                                : (uint64_t)value.integer);
     if (fabs(real) < 0x1p53 && real == trunc(real))
-        return spell_integer(text, signbit(real) != 0, (uint64_t)fabs(real));
+        return format_integer(text, signbit(real) != 0, (uint64_t)fabs(real));
     if (isnan(real))
-        return (size_t)snprintf(text, GR_SPELLING_MAX, "nan");
+        return (size_t)snprintf(text, GR_VALUE_TEXT_MAX, "nan");
 
     /* The 16-bit types print as the f32 that they widen to. */
     bool wide = dtype == GPUREDUCE_F64;
     for (int digits = wide ? DBL_DIG : FLT_DIG;; digits++) {
-        int length = snprintf(text, GR_SPELLING_MAX, "%.*g", digits, real);
+        int length = snprintf(text, GR_VALUE_TEXT_MAX, "%.*g", digits, real);
         if (digits == (wide ? DBL_DECIMAL_DIG : FLT_DECIMAL_DIG))
             return (size_t)length;
         double back = strtod(text, NULL);

@@ -1,15 +1,15 @@
 /* Shapes, and single elements of arrays of any type: loading, storing and spelling them. */
-#ifndef GR_CLI_ELEMENT_H
-#define GR_CLI_ELEMENT_H
+#ifndef GR_CLIENT_CLI_FORMATS_ELEMENT_H
+#define GR_CLIENT_CLI_FORMATS_ELEMENT_H
 
 #include "proto/job/operations.h"
 
-enum { GR_MOST_AXES = 64, GR_SPELLING_MAX = 32 };
+enum { GR_MAX_AXES = 64, GR_VALUE_TEXT_MAX = 32 };
 
 /* A shape as NumPy sees it. Jobs see the first axis as rows, and all the others as columns. */
 typedef struct gr_shape {
     int axes;
-    uint64_t size[GR_MOST_AXES];
+    uint64_t size[GR_MAX_AXES];
 } gr_shape;
 
 uint64_t gr_shape_rows(const gr_shape *shape);
@@ -44,6 +44,6 @@ bool gr_element_store(void *data, gpureduce_dtype dtype, uint64_t at, gr_value v
 #define GR_WIDEN_HINT "If these are the values to compute on, --dtype f64 holds them."
 
 /* Spells a value of this type with just enough digits to read back exactly. Returns the length. */
-size_t gr_value_spell(char text[GR_SPELLING_MAX], gr_value value, gpureduce_dtype dtype);
+size_t gr_value_format(char text[GR_VALUE_TEXT_MAX], gr_value value, gpureduce_dtype dtype);
 
 #endif

@@ -87,7 +87,7 @@ gr_row_kind gr_cursor_row(gr_cursor *cursor)
 }
 
 /* A comment after a row is set off by blanks on both sides, or "Flat 4 #2" would be one. */
-static bool opens_remark(const gr_cursor *cursor, const char *at)
+static bool opens_trailing_comment(const gr_cursor *cursor, const char *at)
 {
     return opens_comment(cursor, at) && is_blank(at[-1]) &&
            (ends_line(cursor, at + 1) || is_blank(at[1]));
@@ -124,7 +124,7 @@ static void take_plain(gr_cursor *cursor, gr_span *field)
     const char *at = cursor->at;
     for (; !ends_field(cursor, at); at++)
         if (*at == cursor->comment && at - cursor->at >= 2 && at[-2] >= '0' && at[-2] <= '9' &&
-            opens_remark(cursor, at))
+            opens_trailing_comment(cursor, at))
             break;
     *field = (gr_span){cursor->at, (size_t)(at - cursor->at)};
     cursor->at = at;
@@ -144,7 +144,7 @@ bool gr_cursor_field(gr_cursor *cursor, gr_span *field)
 
     if (cursor->separator == ' ')
         cursor->at = skip_padding(cursor, cursor->at);
-    if (ends_line(cursor, cursor->at) || opens_remark(cursor, cursor->at))
+    if (ends_line(cursor, cursor->at) || opens_trailing_comment(cursor, cursor->at))
         gr_cursor_line(cursor);
     else if (cursor->separator != ' ')
         cursor->at++;

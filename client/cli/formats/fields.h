@@ -2,8 +2,8 @@
  * three kinds of line end, and nothing of what a field means. A cursor is a value: a copy reads the
  * same text again. That, runs of blanks as one separator, and comments are why it is not libcsv,
  * which copies each field out to a callback. */
-#ifndef GR_CLI_FIELDS_H
-#define GR_CLI_FIELDS_H
+#ifndef GR_CLIENT_CLI_FORMATS_FIELDS_H
+#define GR_CLIENT_CLI_FORMATS_FIELDS_H
 
 #include "client/cli/formats/unicode.h"
 

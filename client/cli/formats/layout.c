@@ -35,7 +35,7 @@ static void cut_last_line(gr_cursor *text)
         text->end--;
 }
 
-uint64_t gr_footer_from(const gr_source *source, const char *row)
+uint64_t gr_footer_from(const gr_file_source *source, const char *row)
 {
     gr_cursor rest = {.at = row, .end = source->bytes.at + source->bytes.length};
     uint64_t lines = 0;
@@ -44,7 +44,7 @@ uint64_t gr_footer_from(const gr_source *source, const char *row)
     return lines;
 }
 
-static gr_cursor between_margins(const gr_source *source, const gr_dialect *dialect)
+static gr_cursor between_margins(const gr_file_source *source, const gr_dialect *dialect)
 {
     gr_cursor text = {.at = source->bytes.at,
                       .end = source->bytes.at + source->bytes.length,
@@ -69,15 +69,15 @@ static int picked_row(const search *s)
 
 static int data_rows(const gr_sample *sample)
 {
-    return sample->count - sample->first_full;
+    return sample->count - sample->first_data;
 }
 
 static bool has_header_above_data(const gr_sample *sample)
 {
-    return sample->first_full > 0 && gr_sample_names_columns(sample, sample->first_full - 1);
+    return sample->first_data > 0 && gr_sample_names_columns(sample, sample->first_data - 1);
 }
 
-typedef enum fit { NO_FIT, WITHOUT_NUMBERS, EVEN, CONVINCING } fit;
+typedef enum fit { NO_FIT, WITHOUT_NUMBERS, REGULAR, CONVINCING } fit;
 
 static fit fit_of(const gr_sample *sample)
 {
@@ -85,9 +85,9 @@ static fit fit_of(const gr_sample *sample)
         return NO_FIT;
     if (!data_rows(sample))
         return WITHOUT_NUMBERS;
-    if (has_header_above_data(sample) || gr_sample_pure_rows(sample) == data_rows(sample))
+    if (has_header_above_data(sample) || gr_sample_numeric_rows(sample) == data_rows(sample))
         return CONVINCING;
-    return 2 * gr_sample_even_rows(sample) >= data_rows(sample) ? EVEN : NO_FIT;
+    return 2 * gr_sample_regular_rows(sample) >= data_rows(sample) ? REGULAR : NO_FIT;
 }
 
 /* The best fit wins, and then the separator that is least likely to stand within a cell. */
@@ -105,7 +105,7 @@ static char likeliest_separator(search *s)
         if (fit_of(&s->sample) > best) {
             best = fit_of(&s->sample);
             chosen = *candidate;
-            tabular = chosen == '\t' && gr_sample_even_rows(&s->sample) == data_rows(&s->sample);
+            tabular = chosen == '\t' && gr_sample_regular_rows(&s->sample) == data_rows(&s->sample);
         }
     }
     return chosen;
@@ -114,31 +114,31 @@ static char likeliest_separator(search *s)
 /* Whether the separator splits every row alike, into fields that could each stand alone. */
 static bool splits_cleanly(const gr_sample *sample)
 {
-    for (int i = sample->first_full; i < sample->count; i++)
+    for (int i = sample->first_data; i < sample->count; i++)
         if (sample->rows[i].zero_padded)
             return false;
-    return gr_sample_even_rows(sample) == data_rows(sample);
+    return gr_sample_regular_rows(sample) == data_rows(sample);
 }
 
 static const gr_sample_row *first_split_row(const gr_sample *sample)
 {
-    for (int i = sample->first_full; i < sample->count; i++)
+    for (int i = sample->first_data; i < sample->count; i++)
         if (sample->rows[i].width > 1)
             return &sample->rows[i];
     return NULL;
 }
 
 /* Lines like "tea 1,5" split as well at the blank as at the comma, unless a header shows which. */
-static bool settle_commas_after_blanks(search *s, char *separator)
+static bool disambiguate_commas_after_blanks(search *s, char *separator)
 {
     gr_sample *sample = &s->sample;
     gr_sample_take(sample, s->text, ',');
     if (fit_of(sample) == CONVINCING || picked_row(s) >= 0 || s->dialect->decimal == '.')
         return true;
     gr_sample_take(sample, s->text, ' ');
-    if (fit_of(sample) < EVEN || gr_sample_even_rows(sample) != data_rows(sample))
+    if (fit_of(sample) < REGULAR || gr_sample_regular_rows(sample) != data_rows(sample))
         return true;
-    const gr_sample_row *row = &sample->rows[sample->first_full];
+    const gr_sample_row *row = &sample->rows[sample->first_data];
     gr_cursor cursor = row->start;
     bool has_comma = false;
     for (gr_span field; gr_cursor_field(&cursor, &field);)
@@ -151,14 +151,14 @@ static bool settle_commas_after_blanks(search *s, char *separator)
 }
 
 /* Lines like "1,5" are two columns, or one with a comma in its numbers. */
-static bool settle_commas(search *s, char *separator)
+static bool disambiguate_commas(search *s, char *separator)
 {
     gr_sample *sample = &s->sample;
     gr_sample_take(sample, s->text, GR_NO_SEPARATOR);
-    if (gr_sample_pure_rows(sample) != data_rows(sample) || !data_rows(sample))
-        return *separator != ',' || settle_commas_after_blanks(s, separator);
+    if (gr_sample_numeric_rows(sample) != data_rows(sample) || !data_rows(sample))
+        return *separator != ',' || disambiguate_commas_after_blanks(s, separator);
     bool named = picked_row(s) >= 0;
-    int above = has_header_above_data(sample) ? sample->first_full - 1 : -1;
+    int above = has_header_above_data(sample) ? sample->first_data - 1 : -1;
     gr_cursor title = above >= 0 ? sample->rows[above].start : (gr_cursor){0};
     title.separator = ',';
 
@@ -190,12 +190,12 @@ static bool settle_commas(search *s, char *separator)
 
 /* Lines like "1 200" are columns, or one number with blanks between its thousands. Other text
  * leaves `*separator` alone. */
-static bool settle_blanks(search *s, char *separator)
+static bool disambiguate_blanks(search *s, char *separator)
 {
     gr_sample *sample = &s->sample;
     gr_sample_take(sample, s->text, GR_NO_SEPARATOR);
     int numbers = data_rows(sample);
-    if (!numbers || gr_sample_pure_rows(sample) != numbers)
+    if (!numbers || gr_sample_numeric_rows(sample) != numbers)
         return true;
     bool named = picked_row(s) >= 0;
     bool headed = has_header_above_data(sample);
@@ -220,11 +220,12 @@ static bool settle_blanks(search *s, char *separator)
 static bool choose_separator(search *s)
 {
     char separator = s->dialect->separator;
-    if (!separator && !settle_blanks(s, &separator))
+    if (!separator && !disambiguate_blanks(s, &separator))
         return false;
     if (!separator) {
         separator = likeliest_separator(s);
-        if ((separator == ',' || separator == GR_NO_SEPARATOR) && !settle_commas(s, &separator))
+        if ((separator == ',' || separator == GR_NO_SEPARATOR) &&
+            !disambiguate_commas(s, &separator))
             return false;
     }
     s->text.separator = separator;
@@ -241,7 +242,7 @@ static bool splits_prose(const search *s)
 static bool could_be_data(const gr_sample *sample, const gr_sample_row *row)
 {
     return row->width == sample->width &&
-           (!row->filled || ((row->number_mask | row->damaged_mask) & sample->number_mask));
+           (!row->filled || ((row->number_mask | row->malformed_mask) & sample->number_mask));
 }
 
 /* Whether a row below the likeliest header so far shows that no lower one can be it. */
@@ -262,8 +263,8 @@ static int find_header(const search *s)
     if (s->dialect->no_header || header >= 0)
         return s->dialect->no_header ? -1 : header;
     if (s->dialect->has_skip)
-        return sample->first_full > 0 && gr_sample_names_columns(sample, 0) ? 0 : -1;
-    for (int i = 0; i < sample->first_full; i++) {
+        return sample->first_data > 0 && gr_sample_names_columns(sample, 0) ? 0 : -1;
+    for (int i = 0; i < sample->first_data; i++) {
         if (header >= 0 && ends_preamble(s, i))
             break;
         if (gr_sample_names_columns(sample, i))
@@ -278,13 +279,13 @@ static int find_first_row(const search *s)
     const gr_sample *sample = &s->sample;
     if (s->dialect->has_skip || !data_rows(sample))
         return 0;
-    for (int i = 0; i < sample->first_full; i++) {
+    for (int i = 0; i < sample->first_data; i++) {
         const gr_sample_row *row = &sample->rows[i];
         if (could_be_data(sample, row) || (row->numbers && !splits_prose(s)) ||
             (s->dialect->no_header && row->width == sample->width))
             return i;
     }
-    return sample->first_full;
+    return sample->first_data;
 }
 
 static void note_doubtful_title(const search *s, int table, bool has_header)
@@ -310,13 +311,13 @@ static bool resembles_names(const search *s, int first)
 {
     const gr_sample *sample = &s->sample;
     const gr_sample_row *row = &sample->rows[first];
-    bool dated = row->dated;
-    bool apart = first < sample->first_full;
+    bool all_years = row->all_years;
+    bool apart = first < sample->first_data;
     for (int i = first + 1; i < sample->count; i++) {
-        dated &= !sample->rows[i].dated;
+        all_years &= !sample->rows[i].all_years;
         apart |= sample->rows[i].fractional;
     }
-    return row->numbers > 1 && (dated || (row->counting && apart && !splits_prose(s)));
+    return row->numbers > 1 && (all_years || (row->counting && apart && !splits_prose(s)));
 }
 
 /* A first row such as ",0,1" or "country,2023,2024" would pass for data in some columns. */
@@ -326,9 +327,10 @@ static bool check_first_row(const search *s, int first)
     const gr_sample_row *row = &sample->rows[first];
     if (s->dialect->no_header || first + 1 == sample->count || row->width != sample->width)
         return true;
-    bool mixed = row->numbers && first < sample->first_full;
-    bool years = row->numbers > 1 && row->years && !row[1].years;
-    if (!(mixed && s->pick) && !years) {
+    bool mixed = row->numbers && first < sample->first_data;
+    bool consecutive_years =
+        row->numbers > 1 && row->consecutive_years && !row[1].consecutive_years;
+    if (!(mixed && s->pick) && !consecutive_years) {
         if (resembles_names(s, first))
             gr_note(LINE ": \"%.*s\" is read as data; if it names the columns, use --header",
                     ABOUT(s, row));
@@ -412,15 +414,15 @@ static bool place_table(gr_layout *layout, const search *s)
     int header = find_header(s);
     int first = header >= 0 ? header : find_first_row(s);
     const gr_sample_row *row = &sample->rows[first];
-    bool told = s->dialect->header || picked_row(s) >= 0;
-    if (!told)
+    bool explicit_header = s->dialect->header || picked_row(s) >= 0;
+    if (!explicit_header)
         note_doubtful_title(s, first, header >= 0);
-    else if (header > sample->first_full)
+    else if (header > sample->first_data)
         gr_note(LINE ": \"%.*s\" is passed over, since the header is lower down; --skip %" PRIu64
                      " says so",
-                ABOUT(s, &sample->rows[sample->first_full]), row->start.line - 1);
+                ABOUT(s, &sample->rows[sample->first_data]), row->start.line - 1);
     /* A lone word is more likely a mistake than the header of an empty table. */
-    if (s->dialect->header || (header >= 0 && (told || sample->count > 1))) {
+    if (s->dialect->header || (header >= 0 && (explicit_header || sample->count > 1))) {
         start_below(layout, row);
         return true;
     }
@@ -429,7 +431,7 @@ static bool place_table(gr_layout *layout, const search *s)
     return check_words_above(s, first) && check_first_row(s, first);
 }
 
-bool gr_layout_find(gr_layout *layout, const gr_source *source, const gr_dialect *dialect,
+bool gr_layout_find(gr_layout *layout, const gr_file_source *source, const gr_dialect *dialect,
                     const char *pick)
 {
     search s = {.file = source->name,

@@ -3,14 +3,14 @@
  * No row that could be data is passed over in silence. Where two readings are both likely, the
  * file is refused with the option that settles it; where one is far likelier, a note says so.
  */
-#ifndef GR_CLI_LAYOUT_H
-#define GR_CLI_LAYOUT_H
+#ifndef GR_CLIENT_CLI_FORMATS_LAYOUT_H
+#define GR_CLIENT_CLI_FORMATS_LAYOUT_H
 
 #include "client/cli/formats/fields.h"
-#include "client/cli/formats/source.h"
+#include "client/cli/formats/file_source.h"
 
 /* How a table of one row is read. Unsaid, it is a vector. */
-typedef enum gr_one_row { GR_ONE_ROW_UNSAID, GR_ONE_ROW_VECTOR, GR_ONE_ROW_TABLE } gr_one_row;
+typedef enum gr_one_row { GR_ONE_ROW_DEFAULT, GR_ONE_ROW_VECTOR, GR_ONE_ROW_TABLE } gr_one_row;
 
 /* What the user has settled. Zero leaves a matter to be found out. */
 typedef struct gr_dialect {
@@ -34,10 +34,10 @@ typedef struct gr_layout {
 
 /* `pick` is what follows the colon in FILE:PICK, or NULL. A name in it shows which row is the
  * header. */
-bool gr_layout_find(gr_layout *layout, const gr_source *source, const gr_dialect *dialect,
+bool gr_layout_find(gr_layout *layout, const gr_file_source *source, const gr_dialect *dialect,
                     const char *pick);
 
 /* The --footer that leaves out the row that starts at `row`, and all below it. */
-uint64_t gr_footer_from(const gr_source *source, const char *row);
+uint64_t gr_footer_from(const gr_file_source *source, const char *row);
 
 #endif

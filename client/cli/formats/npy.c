@@ -9,7 +9,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "arrays are copied as little-endian");
 
-enum { COPY_BYTES = 4 << 20, MOST_PICKABLE_COLUMNS = 1 << 24 };
+enum { COPY_BYTES = 4 << 20, MAX_PICKABLE_COLUMNS = 1 << 24 };
 
 /* The header is a Python literal: {'descr': '<f8', 'fortran_order': False, 'shape': (2, 3), } */
 
@@ -50,7 +50,7 @@ static bool take_shape(gr_span *text, gr_shape *shape)
     if (!take_token(text, "("))
         return false;
     for (shape->axes = 0; !take_token(text, ")");) {
-        if (shape->axes == GR_MOST_AXES || !take_count(text, &shape->size[shape->axes++]))
+        if (shape->axes == GR_MAX_AXES || !take_count(text, &shape->size[shape->axes++]))
             return false;
         if (!take_token(text, ","))
             return take_token(text, ")");
@@ -138,7 +138,7 @@ static bool read_type(gr_npy *npy, gr_span type)
            gr_hint("Save booleans, integers or floats: np.save(path, a.astype(np.float64)).");
 }
 
-static bool find_header(const gr_source *source, gr_span *header)
+static bool find_header(const gr_file_source *source, gr_span *header)
 {
     const unsigned char *bytes = (const unsigned char *)source->bytes.at;
     size_t size = source->bytes.length;
@@ -161,7 +161,7 @@ static bool find_header(const gr_source *source, gr_span *header)
 
 static bool check_size(const gr_npy *npy)
 {
-    const gr_source *source = npy->source;
+    const gr_file_source *source = npy->source;
     uint64_t bound = 1; /* passes over empty axes, so that no product of the others overflows */
     for (int axis = 0; axis < npy->stored.axes; axis++)
         if (npy->stored.size[axis] &&
@@ -180,13 +180,13 @@ static bool check_size(const gr_npy *npy)
     return true;
 }
 
-bool gr_is_npy(const gr_source *source)
+bool gr_is_npy(const gr_file_source *source)
 {
     gr_span bytes = source->bytes;
     return gr_span_take(&bytes, GR_NPY_MAGIC);
 }
 
-bool gr_npy_open(gr_npy *npy, gr_source *source, const char *pick)
+bool gr_npy_open(gr_npy *npy, gr_file_source *source, const char *pick)
 {
     *npy = (gr_npy){.source = source};
     gr_span header;
@@ -203,7 +203,7 @@ bool gr_npy_open(gr_npy *npy, gr_source *source, const char *pick)
         return false;
 
     uint64_t cols = gr_shape_cols(&npy->stored);
-    if (pick && cols > MOST_PICKABLE_COLUMNS)
+    if (pick && cols > MAX_PICKABLE_COLUMNS)
         return gr_refuse("%s has %" PRIu64 " columns, but a pick is from at most 2^24",
                          source->name, cols);
     if (!gr_pick_read(&npy->pick, pick, source->name, cols, (gr_cursor){0}))
@@ -240,12 +240,12 @@ static gr_value load(const gr_npy *npy, const char *item)
 }
 
 /* Counts through the elements in the file's order, keeping their row and column. */
-typedef struct odometer {
+typedef struct position {
     uint64_t row, column;
-    uint64_t digits[GR_MOST_AXES];
-} odometer;
+    uint64_t digits[GR_MAX_AXES];
+} position;
 
-static void step_fortran(odometer *at, const gr_shape *shape, uint64_t rows, uint64_t cols)
+static void step_fortran(position *at, const gr_shape *shape, uint64_t rows, uint64_t cols)
 {
     if (++at->row < rows)
         return;
@@ -261,13 +261,13 @@ static void step_fortran(odometer *at, const gr_shape *shape, uint64_t rows, uin
     }
 }
 
-static bool refuse_element(const gr_npy *npy, const odometer *at, gr_value value,
+static bool refuse_element(const gr_npy *npy, const position *at, gr_value value,
                            gpureduce_dtype dtype)
 {
-    char spelled[GR_SPELLING_MAX];
-    gr_value_spell(spelled, value, npy->dtype == GPUREDUCE_I64 ? GPUREDUCE_F64 : npy->dtype);
+    char formatted[GR_VALUE_TEXT_MAX];
+    gr_value_format(formatted, value, npy->dtype == GPUREDUCE_I64 ? GPUREDUCE_F64 : npy->dtype);
     return gr_refuse("%s: row %" PRIu64 ", column %" PRIu64 ": %s does not fit %s",
-                     npy->source->name, at->row + 1, at->column + 1, spelled,
+                     npy->source->name, at->row + 1, at->column + 1, formatted,
                      gr_dtype_word(dtype)) ||
            (npy->holds_values && gr_hint(GR_WIDEN_HINT));
 }
@@ -276,7 +276,7 @@ static bool convert(const gr_npy *npy, void *data, gpureduce_dtype dtype, const 
 {
     uint64_t rows = gr_shape_rows(&npy->stored);
     uint64_t cols = gr_shape_cols(&npy->stored);
-    odometer at = {0};
+    position at = {0};
     for (const char *item = npy->data; item < end; item += npy->item_size) {
         size_t place = gr_pick_place(&npy->pick, at.column);
         if (place != GR_UNPICKED &&
@@ -288,7 +288,7 @@ static bool convert(const gr_npy *npy, void *data, gpureduce_dtype dtype, const 
             at.column = 0;
             at.row++;
         }
-        gr_source_advance(npy->source, "reading", item);
+        gr_file_source_advance(npy->source, "reading", item);
     }
     return true;
 }
@@ -302,7 +302,7 @@ bool gr_npy_read(const gr_npy *npy, void *data, gpureduce_dtype dtype)
     if (!as_stored)
         return convert(npy, data, dtype, npy->data + size);
     for (size_t at = 0; at < size; at += COPY_BYTES) {
-        gr_source_advance(npy->source, "reading", npy->data + at);
+        gr_file_source_advance(npy->source, "reading", npy->data + at);
         memcpy((char *)data + at, npy->data + at, size - at < COPY_BYTES ? size - at : COPY_BYTES);
     }
     return true;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 /* Room for every f64 written out in full. */
-enum { LONGEST_NUMBER = 1100, EXPONENT_CAP = 100000, EXACT_POWERS = 22 };
+enum { MAX_NUMBER_LENGTH = 1100, EXPONENT_CAP = 100000, EXACT_POWERS = 22 };
 
 /* The value is digits * 10^exponent, unless it is `special`. */
 typedef struct scan {
@@ -87,14 +87,14 @@ static gr_number_form scan_word(scan *number)
     number->special = true;
     number->special_value = gr_among_names(number->rest, infinities) ? INFINITY : NAN;
     return isinf(number->special_value) || gr_same_name(number->rest, gr_span_of("nan"))
-               ? GR_WORDED
+               ? GR_UNMARKED
                : GR_NOT_A_NUMBER;
 }
 
 static gr_number_form scan_number(scan *number, char mark)
 {
     gr_span *text = &number->rest;
-    if (text->length > LONGEST_NUMBER)
+    if (text->length > MAX_NUMBER_LENGTH)
         return GR_NOT_A_NUMBER;
     number->negative = take_sign(text);
     if (!at_digit(text) && !(text->length && *text->at == mark))
@@ -120,7 +120,7 @@ static gr_number_form scan_number(scan *number, char mark)
         return GR_NOT_A_NUMBER;
     if (text->length)
         return GR_NOT_A_NUMBER;
-    return number->marked ? GR_DECIMAL : GR_WORDED;
+    return number->marked ? GR_DECIMAL : GR_UNMARKED;
 }
 
 gr_number_form gr_number_form_of(gr_span text, char mark)
@@ -146,14 +146,14 @@ static double size_of(const scan *number)
         return number->exponent < 0 ? (double)number->mantissa / powers[-number->exponent]
                                     : (double)number->mantissa * powers[number->exponent];
     number->digits[number->count] = 'e';
-    gr_value_spell(number->digits + number->count + 1, gr_integer_value(number->exponent),
-                   GPUREDUCE_I64);
+    gr_value_format(number->digits + number->count + 1, gr_integer_value(number->exponent),
+                    GPUREDUCE_I64);
     return strtod(number->digits, NULL);
 }
 
 bool gr_number_read(gr_span text, char mark, gr_value *value)
 {
-    char digits[LONGEST_NUMBER + 1 + GR_SPELLING_MAX];
+    char digits[MAX_NUMBER_LENGTH + 1 + GR_VALUE_TEXT_MAX];
     scan number = {.rest = text, .digits = digits};
     gr_number_form form = scan_number(&number, mark);
     if (!form)
@@ -170,7 +170,7 @@ bool gr_number_read(gr_span text, char mark, gr_value *value)
 bool gr_count_read(gr_span text, uint64_t *count)
 {
     scan number = {.rest = text};
-    if (text.length > LONGEST_NUMBER || !take_digits(&number) || number.rest.length)
+    if (text.length > MAX_NUMBER_LENGTH || !take_digits(&number) || number.rest.length)
         return false;
     *count = number.mantissa;
     return number.mantissa <= INT64_MAX;

@@ -4,18 +4,18 @@
  * apostrophe or a no-break space. Groups have exactly three digits, so few texts can be read both
  * ways.
  */
-#ifndef GR_CLI_NUMBER_H
-#define GR_CLI_NUMBER_H
+#ifndef GR_CLIENT_CLI_FORMATS_NUMBER_H
+#define GR_CLIENT_CLI_FORMATS_NUMBER_H
 
 #include "client/cli/formats/element.h"
 #include "client/cli/formats/unicode.h"
 
 typedef enum gr_number_form {
     GR_NOT_A_NUMBER,
-    GR_DIGITS,  /* whole, and the same under either decimal mark */
-    GR_GROUPED, /* whole, with a point or comma between thousands */
-    GR_WORDED,  /* not whole, but the same under either mark: nan, 1e3 */
-    GR_DECIMAL  /* not whole, and it depends on the mark */
+    GR_DIGITS,   /* whole, and the same under either decimal mark */
+    GR_GROUPED,  /* whole, with a point or comma between thousands */
+    GR_UNMARKED, /* not whole, but the same under either mark: nan, 1e3 */
+    GR_DECIMAL   /* not whole, and it depends on the mark */
 } gr_number_form;
 
 /* `mark` is '.' or ','. */

@@ -1,6 +1,6 @@
 /* The columns that FILE:PICK asks for: numbers from 1, ranges and names, between commas. */
-#ifndef GR_CLI_PICK_H
-#define GR_CLI_PICK_H
+#ifndef GR_CLIENT_CLI_FORMATS_PICK_H
+#define GR_CLIENT_CLI_FORMATS_PICK_H
 
 #include "client/cli/formats/fields.h"
 

@@ -8,7 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MESSAGE_MAX = 2048, MOST_HINTS = 6, SUBJECT_MAX = 48 };
+enum { MESSAGE_MAX = 2048, MAX_HINTS = 6, SUBJECT_MAX = 48 };
 
 static const double progress_delay = 0.5;
 static const double progress_period = 0.1;
@@ -16,7 +16,7 @@ static const double progress_period = 0.1;
 static struct {
     gr_exit status;
     char message[MESSAGE_MAX];
-    char hints[MOST_HINTS][MESSAGE_MAX];
+    char hints[MAX_HINTS][MESSAGE_MAX];
     int hint_count;
 } failure;
 
@@ -43,7 +43,7 @@ void gr_failure_set(gr_exit status, const char *format, ...)
 
 void gr_failure_add_hint(const char *format, ...)
 {
-    if (failure.hint_count == MOST_HINTS)
+    if (failure.hint_count == MAX_HINTS)
         return;
     va_list arguments;
     va_start(arguments, format);

@@ -3,8 +3,8 @@
  * A function that can fail returns false after recording the cause here, and main() prints it.
  * Text from files and from the daemon is escaped on its way out.
  */
-#ifndef GR_CLI_REPORT_H
-#define GR_CLI_REPORT_H
+#ifndef GR_CLIENT_CLI_FORMATS_REPORT_H
+#define GR_CLIENT_CLI_FORMATS_REPORT_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -5,7 +5,7 @@
 #include <ctype.h>
 
 /* Very wide rows end the sample early, though never before a title, a header and data are in. */
-enum { SAMPLE_BYTES = 1 << 20, LEAST_ROWS = 8, FIRST_YEAR = 1900, LAST_YEAR = 2100 };
+enum { SAMPLE_BYTES = 1 << 20, MIN_ROWS = 8, FIRST_YEAR = 1900, LAST_YEAR = 2100 };
 
 /* ASCII, full-width or Arabic-Indic. */
 static bool opens_with_digit(gr_span text)
@@ -32,7 +32,7 @@ bool gr_means_absent(gr_span text)
     return gr_among_names(text, absent) || gr_is_formula_error(text);
 }
 
-static bool is_damaged_number(gr_span field)
+static bool is_malformed_number(gr_span field)
 {
     static const char *const signs[] = {"\u20AC", "\u00A3", "\u00A5", "\u2212", "\u2013", "\uFF0D"};
     if (gr_means_absent(field) || ends_in_decimal(field))
@@ -49,10 +49,11 @@ static void add_number(gr_sample_row *row, gr_span field, uint64_t *year)
     uint64_t previous = *year;
     bool is_count = gr_count_read(field, year);
     bool is_year = is_count && *year >= FIRST_YEAR && *year <= LAST_YEAR;
-    row->dated = is_year && (!row->numbers || row->dated);
+    row->all_years = is_year && (!row->numbers || row->all_years);
     row->counting = is_count && *year == row->numbers && (!row->numbers || row->counting);
     row->fractional |= memchr(field.at, '.', field.length) || memchr(field.at, ',', field.length);
-    row->years = is_year && (!row->numbers || (row->years && *year == previous + 1));
+    row->consecutive_years =
+        is_year && (!row->numbers || (row->consecutive_years && *year == previous + 1));
     row->zero_padded |=
         row->width && field.length > 1 && field.at[0] == '0' && isdigit((unsigned char)field.at[1]);
     row->numbers++;
@@ -70,21 +71,21 @@ static void describe_row(gr_sample_row *row, gr_cursor *cursor)
         if (gr_is_number(field)) {
             row->number_mask |= bit;
             add_number(row, field, &year);
-        } else if (is_damaged_number(field)) {
-            row->damaged_mask |= bit;
+        } else if (is_malformed_number(field)) {
+            row->malformed_mask |= bit;
         } else {
             row->name_mask |= bit;
         }
     }
 }
 
-static bool is_pure(const gr_sample_row *row)
+static bool is_all_numbers(const gr_sample_row *row)
 {
     return row->numbers && row->numbers == row->filled;
 }
 
 /* A row with no number has a say only where no row has one. */
-static bool has_a_say(const gr_sample *sample, const gr_sample_row *row)
+static bool votes_on_layout(const gr_sample *sample, const gr_sample_row *row)
 {
     return row->numbers || sample->first_numeric == sample->count;
 }
@@ -93,14 +94,14 @@ static bool has_a_say(const gr_sample *sample, const gr_sample_row *row)
 static size_t commonest_width(const gr_sample *sample)
 {
     size_t width = 1;
-    int most = 1;
+    int max_votes = 1;
     for (int i = 0; i < sample->count; i++) {
         int votes = 0;
         for (int j = 0; j <= i; j++)
-            votes += has_a_say(sample, &sample->rows[j]) &&
+            votes += votes_on_layout(sample, &sample->rows[j]) &&
                      sample->rows[j].width == sample->rows[i].width;
-        if (votes >= most && has_a_say(sample, &sample->rows[i])) {
-            most = votes;
+        if (votes >= max_votes && votes_on_layout(sample, &sample->rows[i])) {
+            max_votes = votes;
             width = sample->rows[i].width;
         }
     }
@@ -112,7 +113,7 @@ static void find_number_columns(gr_sample *sample)
     int voters = 0;
     int votes[64] = {0};
     for (const gr_sample_row *row = sample->rows; row < sample->rows + sample->count; row++) {
-        if (row->width != sample->width || !has_a_say(sample, row))
+        if (row->width != sample->width || !votes_on_layout(sample, row))
             continue;
         voters++;
         sample->filled = row->filled > sample->filled ? row->filled : sample->filled;
@@ -124,10 +125,10 @@ static void find_number_columns(gr_sample *sample)
             sample->number_mask |= UINT64_C(1) << column;
 }
 
-static bool is_full(const gr_sample *sample, const gr_sample_row *row)
+static bool is_clearly_data(const gr_sample *sample, const gr_sample_row *row)
 {
-    return is_pure(row) || (row->numbers && row->width == sample->width &&
-                            !(sample->number_mask & ~row->number_mask));
+    return is_all_numbers(row) || (row->numbers && row->width == sample->width &&
+                                   !(sample->number_mask & ~row->number_mask));
 }
 
 void gr_sample_take(gr_sample *sample, gr_cursor text, char separator)
@@ -144,14 +145,14 @@ void gr_sample_take(gr_sample *sample, gr_cursor text, char separator)
         }
         describe_row(row, &text);
         sample->first_numeric += sample->first_numeric == sample->count && !row->numbers;
-        if (++sample->count >= LEAST_ROWS && text.at - begin > SAMPLE_BYTES)
+        if (++sample->count >= MIN_ROWS && text.at - begin > SAMPLE_BYTES)
             break;
     }
     sample->width = commonest_width(sample);
     find_number_columns(sample);
-    while (sample->first_full < sample->count &&
-           !is_full(sample, &sample->rows[sample->first_full]))
-        sample->first_full++;
+    while (sample->first_data < sample->count &&
+           !is_clearly_data(sample, &sample->rows[sample->first_data]))
+        sample->first_data++;
 }
 
 bool gr_sample_names_columns(const gr_sample *sample, int row)
@@ -160,7 +161,7 @@ bool gr_sample_names_columns(const gr_sample *sample, int row)
     /* pandas and R leave the column of row labels unnamed. */
     uint64_t needed = sample->number_mask & (sample->width > 1 ? ~UINT64_C(1) : 1);
     return !names->numbers && names->name_mask && names->filled >= sample->filled &&
-           names->filled <= sample->width && !(names->damaged_mask & sample->number_mask) &&
+           names->filled <= sample->width && !(names->malformed_mask & sample->number_mask) &&
            !(needed & ~names->name_mask);
 }
 
@@ -170,7 +171,7 @@ int gr_sample_find_name(const gr_sample *sample, gr_span name)
         const gr_sample_row *row = &sample->rows[i];
         gr_cursor cursor = row->start;
         if (row->filled > sample->width || row->width < sample->filled ||
-            (i > sample->first_full && !gr_sample_names_columns(sample, i)))
+            (i > sample->first_data && !gr_sample_names_columns(sample, i)))
             continue;
         for (gr_span field; gr_cursor_field(&cursor, &field);)
             if (gr_same_name(field, name) && !gr_is_number(field))
@@ -179,18 +180,18 @@ int gr_sample_find_name(const gr_sample *sample, gr_span name)
     return -1;
 }
 
-int gr_sample_even_rows(const gr_sample *sample)
+int gr_sample_regular_rows(const gr_sample *sample)
 {
     int count = 0;
-    for (int i = sample->first_full; i < sample->count; i++)
+    for (int i = sample->first_data; i < sample->count; i++)
         count += sample->rows[i].width == sample->width;
     return count;
 }
 
-int gr_sample_pure_rows(const gr_sample *sample)
+int gr_sample_numeric_rows(const gr_sample *sample)
 {
     int count = 0;
-    for (int i = sample->first_full; i < sample->count; i++)
-        count += sample->rows[i].width == sample->width && is_pure(&sample->rows[i]);
+    for (int i = sample->first_data; i < sample->count; i++)
+        count += sample->rows[i].width == sample->width && is_all_numbers(&sample->rows[i]);
     return count;
 }

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 
 /* How far the unpicked columns are searched for a decimal mark. */
-enum { WITNESS_ROWS = 10000 };
+enum { MARK_SEARCH_ROWS = 10000 };
 enum { PLACE_MAX = 1024 };
 
 typedef struct cell {
@@ -31,11 +31,11 @@ struct walk {
     gr_cursor last_row;
 
     /* Each is the first of its kind. */
-    cell comment; /* a comment with the shape of a row */
-    cell total;   /* a label like "Total" */
-    cell closing; /* the same, with no row of data below it */
-    cell garbled; /* text that is taken for a missing value, though it does not say so */
-    uint64_t garbled_count;
+    cell comment;  /* a comment with the shape of a row */
+    cell total;    /* a label like "Total" */
+    cell closing;  /* the same, with no row of data below it */
+    cell unparsed; /* text that is taken for a missing value, though it does not say so */
+    uint64_t unparsed_count;
 };
 
 /* What the cells say of the decimal mark. Each is the first of its kind. */
@@ -59,7 +59,7 @@ static void keep_first(cell *kept, const cell *c)
 }
 
 /* Names the cell and its text, as the subject of a message. */
-static const char *spell_cell(char place[PLACE_MAX], const gr_text *text, const cell *c)
+static const char *format_cell(char place[PLACE_MAX], const gr_text *text, const cell *c)
 {
     gr_span name = gr_row_field(text->layout.header, c->column);
     const char *quote = c->text.length ? "\"" : "";
@@ -72,7 +72,7 @@ static const char *spell_cell(char place[PLACE_MAX], const gr_text *text, const 
 static bool refuse_cell(const gr_text *text, const cell *c, const char *problem)
 {
     char place[PLACE_MAX];
-    return gr_refuse("%s: %s %s", text->source->name, spell_cell(place, text, c), problem);
+    return gr_refuse("%s: %s %s", text->source->name, format_cell(place, text, c), problem);
 }
 
 static bool hint_at_margins(const walk *w, gr_cursor below)
@@ -139,7 +139,7 @@ static bool walk_row(walk *w, gr_cursor *cursor)
     bool opened = false;
     w->last_row = *cursor;
     for (; gr_cursor_field(cursor, &c.text); c.column++, c.line = cursor->line) {
-        gr_source_advance(w->text->source, w->verb, c.text.at);
+        gr_file_source_advance(w->text->source, w->verb, c.text.at);
         if (!opened && c.text.length)
             watch_label(w, &c);
         opened |= c.text.length > 0;
@@ -178,24 +178,24 @@ static bool walk_comment(walk *w, gr_cursor *cursor)
            gr_hint("Use --comment '#' or --comment none.");
 }
 
-static bool walk_rows(walk *w, uint64_t most)
+static bool walk_rows(walk *w, uint64_t max_rows)
 {
     gr_cursor cursor = w->text->layout.data;
-    for (gr_row_kind kind; w->rows < most && (kind = gr_cursor_row(&cursor));)
+    for (gr_row_kind kind; w->rows < max_rows && (kind = gr_cursor_row(&cursor));)
         if (kind == GR_COMMENT ? !walk_comment(w, &cursor) : !walk_row(w, &cursor))
             return false;
     return true;
 }
 
 /* False if the cell is no number. `mark` is the one that the user gave, if any. */
-static bool weigh(evidence *seen, const cell *c, char mark)
+static bool record_evidence(evidence *seen, const cell *c, char mark)
 {
     gr_number_form point = mark == ',' ? GR_NOT_A_NUMBER : gr_number_form_of(c->text, '.');
     if (point == GR_DIGITS)
         return true;
     gr_number_form comma = mark == '.' ? GR_NOT_A_NUMBER : gr_number_form_of(c->text, ',');
-    seen->real_by_point |= point >= GR_WORDED;
-    seen->real_by_comma |= comma >= GR_WORDED;
+    seen->real_by_point |= point >= GR_UNMARKED;
+    seen->real_by_comma |= comma >= GR_UNMARKED;
     if (point && comma && point != comma)
         keep_first(point == GR_DECIMAL ? &seen->either_point : &seen->either_comma, c);
     else if (!point != !comma)
@@ -207,22 +207,22 @@ static bool survey_cell(walk *w, const cell *c)
 {
     evidence *seen = w->context;
     const gr_missing *missing = &w->text->missing;
-    if (weigh(seen, c, w->text->dialect.decimal))
+    if (record_evidence(seen, c, w->text->dialect.decimal))
         return true;
     seen->real_by_point |= !missing->value.is_integer;
     seen->real_by_comma |= !missing->value.is_integer;
     if (!missing->allowed || gr_is_number(c->text))
         return refuse_missing(w, c);
     if (c->text.length && !gr_means_absent(c->text)) {
-        keep_first(&w->garbled, c);
-        w->garbled_count++;
+        keep_first(&w->unparsed, c);
+        w->unparsed_count++;
     }
     return true;
 }
 
-static bool witness_cell(walk *w, const cell *c)
+static bool observe_cell(walk *w, const cell *c)
 {
-    weigh(w->context, c, '\0');
+    record_evidence(w->context, c, '\0');
     return true;
 }
 
@@ -233,8 +233,8 @@ static char mark_of_table(const gr_text *text)
     evidence seen = {0};
     whole.pick.places = NULL;
     whole.layout.columns = whole.layout.width;
-    walk w = {.text = &whole, .verb = "checking", .visit = witness_cell, .context = &seen};
-    walk_rows(&w, WITNESS_ROWS);
+    walk w = {.text = &whole, .verb = "checking", .visit = observe_cell, .context = &seen};
+    walk_rows(&w, MARK_SEARCH_ROWS);
     if (seen.only_point.text.at)
         return seen.only_comma.text.at ? '?' : '.';
     return seen.only_comma.text.at ? ',' : '\0';
@@ -245,10 +245,10 @@ static char likeliest_mark(const gr_text *text, const evidence *seen)
 {
     char shown = mark_of_table(text);
     /* Spreadsheets write semicolons where the comma is taken by the decimals. */
-    bool continental = text->layout.data.separator == ';';
-    if (shown == '.' || (shown == ',' && (continental || !seen->either_point.text.at)))
+    bool semicolons = text->layout.data.separator == ';';
+    if (shown == '.' || (shown == ',' && (semicolons || !seen->either_point.text.at)))
         return shown;
-    return shown || continental || seen->either_comma.text.at ? '\0' : '.';
+    return shown || semicolons || seen->either_comma.text.at ? '\0' : '.';
 }
 
 static bool choose_mark(gr_text *text, const evidence *seen)
@@ -305,14 +305,14 @@ static void note_doubts(const walk *w)
         gr_note("%s: line %" PRIu64 ": \"%.*s\" may label a row of totals, but is read as data; "
                 "--footer 0 says that is meant",
                 file, w->total.line, GR_SHOWN(w->total.text));
-    if (w->garbled_count)
+    if (w->unparsed_count)
         gr_note("%s: %s is no number, and counts as missing (%" PRIu64 " such cell%s)", file,
-                spell_cell(place, text, &w->garbled), w->garbled_count,
-                w->garbled_count == 1 ? "" : "s");
+                format_cell(place, text, &w->unparsed), w->unparsed_count,
+                w->unparsed_count == 1 ? "" : "s");
 }
 
-bool gr_text_open(gr_text *text, gr_source *source, const char *pick, const gr_dialect *dialect,
-                  const gr_missing *missing)
+bool gr_text_open(gr_text *text, gr_file_source *source, const char *pick,
+                  const gr_dialect *dialect, const gr_missing *missing)
 {
     *text = (gr_text){.source = source, .dialect = *dialect, .missing = *missing};
     evidence seen = {0};
@@ -325,8 +325,9 @@ bool gr_text_open(gr_text *text, gr_source *source, const char *pick, const gr_d
     bool real = text->mark == '.' ? seen.real_by_point : seen.real_by_comma;
     text->dtype = real ? GPUREDUCE_F64 : GPUREDUCE_I64;
     text->rows = w.rows;
-    bool turned = w.rows == 1 && dialect->one_row != GR_ONE_ROW_TABLE;
-    text->shape = turned ? gr_shape_of(text->pick.count, 1) : gr_shape_of(w.rows, text->pick.count);
+    bool row_as_vector = w.rows == 1 && dialect->one_row != GR_ONE_ROW_TABLE;
+    text->shape =
+        row_as_vector ? gr_shape_of(text->pick.count, 1) : gr_shape_of(w.rows, text->pick.count);
     return true;
 }
 
@@ -354,7 +355,7 @@ static bool store_cell(walk *w, const cell *c)
     uint64_t at = c->row * text->pick.count + gr_pick_place(&text->pick, c->column);
     if (gr_element_store(to->data, to->dtype, at, value))
         return true;
-    char problem[GR_SPELLING_MAX];
+    char problem[GR_VALUE_TEXT_MAX];
     snprintf(problem, sizeof problem, "does not fit %s", gr_dtype_word(to->dtype));
     return refuse_cell(text, c, problem) || (text->missing.among_values && gr_hint(GR_WIDEN_HINT));
 }

@@ -1,7 +1,7 @@
 /* Reads delimited text in two passes. The first checks every row and finds the shape, the type and
  * the decimal mark; the second converts straight into the caller's array. */
-#ifndef GR_CLI_TEXT_H
-#define GR_CLI_TEXT_H
+#ifndef GR_CLIENT_CLI_FORMATS_TEXT_H
+#define GR_CLIENT_CLI_FORMATS_TEXT_H
 
 #include "client/cli/formats/element.h"
 #include "client/cli/formats/layout.h"
@@ -19,7 +19,7 @@ typedef struct gr_text {
     gr_shape shape;
     gpureduce_dtype dtype; /* i64 or f64 */
 
-    gr_source *source;
+    gr_file_source *source;
     gr_dialect dialect;
     gr_missing missing;
     gr_layout layout;
@@ -29,8 +29,8 @@ typedef struct gr_text {
 } gr_text;
 
 /* The source is decoded already, and outlives the reader. Close the reader even after a failure. */
-bool gr_text_open(gr_text *text, gr_source *source, const char *pick, const gr_dialect *dialect,
-                  const gr_missing *missing);
+bool gr_text_open(gr_text *text, gr_file_source *source, const char *pick,
+                  const gr_dialect *dialect, const gr_missing *missing);
 
 /* For commands that tell rows from columns: says so if a single row, whose columns have names or
  * were picked, became a vector. It may be a table that is short today. */

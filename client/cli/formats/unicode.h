@@ -1,6 +1,6 @@
 /* Text that others wrote: decoding it, comparing it, and printing it so that it stays text. */
-#ifndef GR_CLI_UNICODE_H
-#define GR_CLI_UNICODE_H
+#ifndef GR_CLIENT_CLI_FORMATS_UNICODE_H
+#define GR_CLIENT_CLI_FORMATS_UNICODE_H
 
 #include <stdbool.h>
 #include <stdio.h>

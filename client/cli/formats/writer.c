@@ -7,7 +7,7 @@
 #include <math.h>
 #include <unistd.h>
 
-enum { CHUNK = 1 << 16, NPY_ALIGNMENT = 64, NPY_HEADER_MAX = 2048, SHORTEST_BAR = 10 };
+enum { CHUNK = 1 << 16, NPY_ALIGNMENT = 64, NPY_HEADER_MAX = 2048, MIN_BAR_WIDTH = 10 };
 
 static uint64_t elements_of(const gr_result *result)
 {
@@ -29,9 +29,9 @@ void gr_write_text(FILE *stream, const gr_result *result, char separator)
     uint64_t cols = gr_shape_cols(&result->shape);
     uint64_t total = elements_of(result);
     for (uint64_t at = 0; at < total && keep_writing(stream, at, total); at++) {
-        char text[GR_SPELLING_MAX];
+        char text[GR_VALUE_TEXT_MAX];
         size_t length =
-            gr_value_spell(text, gr_element_load(result->data, result->dtype, at), result->dtype);
+            gr_value_format(text, gr_element_load(result->data, result->dtype, at), result->dtype);
         text[length] = (char)((at + 1) % cols ? separator : '\n');
         fwrite_unlocked(text, 1, length + 1, stream);
     }
@@ -39,8 +39,8 @@ void gr_write_text(FILE *stream, const gr_result *result, char separator)
 
 void gr_write_json_value(FILE *stream, gr_value value, gpureduce_dtype dtype)
 {
-    char text[GR_SPELLING_MAX];
-    gr_value_spell(text, value, dtype);
+    char text[GR_VALUE_TEXT_MAX];
+    gr_value_format(text, value, dtype);
     if (isfinite(value.real))
         fputs(text, stream);
     else
@@ -130,7 +130,7 @@ void gr_write_npy(FILE *stream, const gr_result *results, int count)
 }
 
 /* Spells a bin's edges, with enough digits to tell them from its neighbours'. */
-static int spell_bin(char *text, size_t size, uint64_t bin, uint64_t bins, double lo, double hi)
+static int format_bin(char *text, size_t size, uint64_t bin, uint64_t bins, double lo, double hi)
 {
     double step = (hi - lo) / (double)bins;
     int digits = (int)fmin(17, fmax(6, 3 + log10(fmax(fabs(lo), fabs(hi)) / step)));
@@ -142,22 +142,22 @@ static int spell_bin(char *text, size_t size, uint64_t bin, uint64_t bins, doubl
 void gr_write_bars(FILE *stream, const gr_result *counts, double lo, double hi, int line_width)
 {
     uint64_t bins = elements_of(counts);
-    char edges[3 * GR_SPELLING_MAX];
-    char number[GR_SPELLING_MAX];
+    char edges[3 * GR_VALUE_TEXT_MAX];
+    char number[GR_VALUE_TEXT_MAX];
     double edges_width = 0;
     double number_width = 0;
     double largest = 0;
     for (uint64_t bin = 0; bin < bins; bin++) {
         gr_value count = gr_element_load(counts->data, counts->dtype, bin);
-        edges_width = fmax(edges_width, spell_bin(edges, sizeof edges, bin, bins, lo, hi));
-        number_width = fmax(number_width, (double)gr_value_spell(number, count, counts->dtype));
+        edges_width = fmax(edges_width, format_bin(edges, sizeof edges, bin, bins, lo, hi));
+        number_width = fmax(number_width, (double)gr_value_format(number, count, counts->dtype));
         largest = isfinite(count.real) ? fmax(largest, count.real) : largest;
     }
-    double room = fmax(SHORTEST_BAR, line_width - edges_width - number_width - 4);
+    double room = fmax(MIN_BAR_WIDTH, line_width - edges_width - number_width - 4);
     for (uint64_t bin = 0; bin < bins && !ferror(stream); bin++) {
         gr_value count = gr_element_load(counts->data, counts->dtype, bin);
-        spell_bin(edges, sizeof edges, bin, bins, lo, hi);
-        gr_value_spell(number, count, counts->dtype);
+        format_bin(edges, sizeof edges, bin, bins, lo, hi);
+        gr_value_format(number, count, counts->dtype);
         fprintf(stream, "%-*s  %*s", (int)edges_width, edges, (int)number_width, number);
         if (count.real > 0) {
             fputc(' ', stream);

@@ -1,6 +1,6 @@
 /* Writes results as text, JSON, .npy or bars. A failed write is left in the stream's error flag. */
-#ifndef GR_CLI_WRITER_H
-#define GR_CLI_WRITER_H
+#ifndef GR_CLIENT_CLI_FORMATS_WRITER_H
+#define GR_CLIENT_CLI_FORMATS_WRITER_H
 
 #include "client/cli/formats/element.h"
 

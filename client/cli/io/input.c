@@ -40,10 +40,10 @@ static gr_input *open_source(gr_inputs *inputs, gr_input *input)
     for (gr_input *other = inputs->of; other < input; other++)
         if (other->path && strcmp(other->path, input->path) == 0)
             return other;
-    if (!gr_source_open(&input->source, input->path))
+    if (!gr_file_source_open(&input->source, input->path))
         return NULL;
     input->kind = gr_is_npy(&input->source) || is_named_npy(input->path) ? GR_NPY : GR_TEXT;
-    return input->kind == GR_NPY || gr_source_decode(&input->source) ? input : NULL;
+    return input->kind == GR_NPY || gr_file_source_decode(&input->source) ? input : NULL;
 }
 
 /* pandas calls a column that has no name "0". */
@@ -108,11 +108,11 @@ bool gr_inputs_open(gr_inputs *inputs, gr_role role, const char *spec, const gr_
     return true;
 }
 
-bool gr_inputs_connect(gr_inputs *inputs, gr_remote *remote, bool lasting)
+bool gr_inputs_connect(gr_inputs *inputs, gr_remote *remote, bool needs_persistence)
 {
     for (int role = 0; role <= GR_OUT; role++)
-        lasting |= inputs->of[role].kind == GR_NAMED;
-    if (lasting ? !gr_remote_open(remote) : !gr_remote_open_or_start(remote))
+        needs_persistence |= inputs->of[role].kind == GR_NAMED;
+    if (needs_persistence ? !gr_remote_open(remote) : !gr_remote_open_or_start(remote))
         return false;
     for (gr_input *input = inputs->of; input <= &inputs->of[GR_OUT]; input++) {
         if (input->kind != GR_NAMED)
@@ -130,7 +130,7 @@ void gr_inputs_close(gr_inputs *inputs)
     for (gr_input *input = inputs->of; input <= &inputs->of[GR_OUT]; input++) {
         gr_npy_close(&input->npy);
         gr_text_close(&input->text);
-        gr_source_close(&input->source);
+        gr_file_source_close(&input->source);
         free(input->path);
         input->path = NULL;
     }

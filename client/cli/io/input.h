@@ -20,7 +20,7 @@ typedef struct gr_input {
 
     gpureduce_array named;
     char *path;
-    gr_source source; /* unused if an earlier input has the file */
+    gr_file_source source; /* unused if an earlier input has the file */
     gr_npy npy;
     gr_text text;
 } gr_input;
@@ -35,7 +35,7 @@ bool gr_inputs_open(gr_inputs *inputs, gr_role role, const char *spec, const gr_
 
 /* Connects, and finds the named inputs. A private daemon will do only if there are none, and
  * `lasting` is false. */
-bool gr_inputs_connect(gr_inputs *inputs, gr_remote *remote, bool lasting);
+bool gr_inputs_connect(gr_inputs *inputs, gr_remote *remote, bool needs_persistence);
 void gr_inputs_close(gr_inputs *inputs);
 
 /* What a cell without a number means: among values, and among row numbers. */

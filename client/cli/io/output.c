@@ -10,16 +10,16 @@
 enum { USUAL_TERMINAL_WIDTH = 80 };
 
 /* Text under one of these names would fail only later, in the program that opens it. */
-static bool is_foreign(const char *extension)
+static bool is_unsupported_format(const char *extension)
 {
-    static const char *const foreign[] = {
+    static const char *const unsupported[] = {
         ".gz",     ".bz2",  ".xz",      ".zst",         ".zstd", ".lz4",     ".lzma",    ".br",
         ".z",      ".zip",  ".7z",      ".tar",         ".tgz",  ".npz",     ".pkl",     ".pickle",
         ".joblib", ".pt",   ".pth",     ".safetensors", ".onnx", ".h5",      ".hdf5",    ".hdf",
         ".nc",     ".mat",  ".rds",     ".rdata",       ".zarr", ".parquet", ".feather", ".arrow",
         ".orc",    ".avro", ".msgpack", ".sqlite",      ".db",   ".xlsx",    ".xlsm",    ".xls",
         ".ods",    ".xml",  ".html",    ".pdf",         ".png",  NULL};
-    return extension && gr_among_names(gr_span_of(extension), foreign);
+    return extension && gr_among_names(gr_span_of(extension), unsupported);
 }
 
 bool gr_output_open(gr_output *output, const char *spec, bool json)
@@ -40,7 +40,7 @@ bool gr_output_open(gr_output *output, const char *spec, bool json)
         return true;
     }
     const char *extension = strrchr(output->spec, '.');
-    if (is_foreign(extension))
+    if (is_unsupported_format(extension))
         return gr_misuse("%s asks for a format that gpureduce does not write", spec) ||
                gr_hint("Use .npy, .csv, .tsv, .json or .txt.");
     for (size_t i = 0; extension && i < sizeof formats / sizeof *formats; i++) {

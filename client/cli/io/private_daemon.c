@@ -45,16 +45,16 @@ static const char *find_program(char path[PATH_MAX])
 }
 
 /* Gives 0 or an errno. */
-static int spawn(gr_private_daemon *daemon, int ready, int lifeline)
+static int spawn(gr_private_daemon *daemon, int ready, int exit_pipe)
 {
     char path[PATH_MAX];
     char ready_word[16];
-    char lifeline_word[16];
+    char exit_pipe_word[16];
     snprintf(ready_word, sizeof ready_word, "%d", ready);
-    snprintf(lifeline_word, sizeof lifeline_word, "%d", lifeline);
-    const char *words[] = {find_program(path), "--socket",    daemon->socket,
-                           "--quiet",          "--ready-fd",  ready_word,
-                           "--exit-with-fd",   lifeline_word, NULL};
+    snprintf(exit_pipe_word, sizeof exit_pipe_word, "%d", exit_pipe);
+    const char *words[] = {find_program(path), "--socket",     daemon->socket,
+                           "--quiet",          "--ready-fd",   ready_word,
+                           "--exit-with-fd",   exit_pipe_word, NULL};
 
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -62,7 +62,7 @@ static int spawn(gr_private_daemon *daemon, int ready, int lifeline)
     posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDOUT_FILENO);
     /* Onto itself, a descriptor only loses its close-on-exec flag. */
     posix_spawn_file_actions_adddup2(&actions, ready, ready);
-    posix_spawn_file_actions_adddup2(&actions, lifeline, lifeline);
+    posix_spawn_file_actions_adddup2(&actions, exit_pipe, exit_pipe);
     int cause = posix_spawnp(&daemon->pid, words[0], &actions, NULL, (char **)words, environ);
     posix_spawn_file_actions_destroy(&actions);
     return cause;
@@ -71,23 +71,23 @@ static int spawn(gr_private_daemon *daemon, int ready, int lifeline)
 bool gr_private_daemon_start(gr_private_daemon *daemon)
 {
     int ready[2];
-    int lifeline[2];
-    if (pipe2(ready, O_CLOEXEC) != 0 || pipe2(lifeline, O_CLOEXEC) != 0)
+    int exit_pipe[2];
+    if (pipe2(ready, O_CLOEXEC) != 0 || pipe2(exit_pipe, O_CLOEXEC) != 0)
         return gr_no_daemon("cannot make a pipe for a private daemon: %s", strerror(errno));
     bool placed = make_folder(daemon);
-    int cause = placed ? spawn(daemon, ready[1], lifeline[0]) : 0;
+    int cause = placed ? spawn(daemon, ready[1], exit_pipe[0]) : 0;
     close(ready[1]);
-    close(lifeline[0]);
+    close(exit_pipe[0]);
 
     /* The whole line is read, or the daemon could be left writing to a closed pipe. */
     char last = 0;
     while (last != '\n' && TEMP_FAILURE_RETRY(read(ready[0], &last, 1)) == 1)
         ;
     close(ready[0]);
-    daemon->lifeline = lifeline[1];
+    daemon->exit_pipe = exit_pipe[1];
     if (!placed || cause) {
         daemon->pid = 0;
-        close(lifeline[1]);
+        close(exit_pipe[1]);
     }
     if (cause)
         return gr_no_daemon("no daemon is running, and " PROGRAM " cannot be started: %s",
@@ -97,7 +97,7 @@ bool gr_private_daemon_start(gr_private_daemon *daemon)
            (last || gr_no_daemon("no daemon is running, and a private one failed to start"));
 }
 
-void gr_private_daemon_hide(gr_private_daemon *daemon)
+void gr_private_daemon_unlink(gr_private_daemon *daemon)
 {
     if (!daemon->socket[0])
         return;
@@ -109,9 +109,9 @@ void gr_private_daemon_hide(gr_private_daemon *daemon)
 void gr_private_daemon_stop(gr_private_daemon *daemon)
 {
     if (daemon->pid) {
-        close(daemon->lifeline);
+        close(daemon->exit_pipe);
         TEMP_FAILURE_RETRY(waitpid(daemon->pid, NULL, 0));
         daemon->pid = 0;
     }
-    gr_private_daemon_hide(daemon);
+    gr_private_daemon_unlink(daemon);
 }

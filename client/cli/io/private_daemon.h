@@ -9,7 +9,7 @@
 
 typedef struct gr_private_daemon {
     pid_t pid; /* 0 if none was started */
-    int lifeline;
+    int exit_pipe;
     char socket[PATH_MAX];
 } gr_private_daemon;
 
@@ -17,7 +17,7 @@ typedef struct gr_private_daemon {
 bool gr_private_daemon_start(gr_private_daemon *daemon);
 
 /* Removes the socket and its folder, which a connection no longer needs. */
-void gr_private_daemon_hide(gr_private_daemon *daemon);
+void gr_private_daemon_unlink(gr_private_daemon *daemon);
 void gr_private_daemon_stop(gr_private_daemon *daemon);
 
 #endif

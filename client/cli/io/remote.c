@@ -76,7 +76,7 @@ bool gr_remote_open_or_start(gr_remote *remote)
     remote->flags |= GPUREDUCE_NO_RECONNECT;
     if (!gr_private_daemon_start(&remote->daemon) || !connect_to(remote, remote->daemon.socket))
         return false;
-    gr_private_daemon_hide(&remote->daemon);
+    gr_private_daemon_unlink(&remote->daemon);
     if (!gr_succeeded(gpureduce_get_info(remote->client, &info)))
         return false;
     gr_note("no daemon is running, so this command started a private one (%s back end)",

@@ -1,4 +1,4 @@
-#include "client/cli/formats/source.h"
+#include "client/cli/formats/file_source.h"
 
 #include "client/cli/formats/report.h"
 
@@ -12,7 +12,7 @@
 
 enum { FIRST_CAPACITY = 65536, SNIFFED_BYTES = 64 };
 
-static bool read_whole(gr_source *source, int fd)
+static bool read_whole(gr_file_source *source, int fd)
 {
     size_t capacity = 0;
     for (size_t size = 0;;) {
@@ -34,7 +34,7 @@ static bool read_whole(gr_source *source, int fd)
     }
 }
 
-static bool map_whole(gr_source *source, int fd)
+static bool map_whole(gr_file_source *source, int fd)
 {
     struct stat status;
     if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode) || lseek(fd, 0, SEEK_CUR) != 0)
@@ -48,10 +48,10 @@ static bool map_whole(gr_source *source, int fd)
     return true;
 }
 
-bool gr_source_open(gr_source *source, const char *path)
+bool gr_file_source_open(gr_file_source *source, const char *path)
 {
     bool standard = strcmp(path, "-") == 0;
-    *source = (gr_source){.name = standard ? "standard input" : path};
+    *source = (gr_file_source){.name = standard ? "standard input" : path};
     int fd = standard ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return gr_refuse("cannot open %s: %s", path, strerror(errno));
@@ -63,16 +63,16 @@ bool gr_source_open(gr_source *source, const char *path)
     return done;
 }
 
-void gr_source_close(gr_source *source)
+void gr_file_source_close(gr_file_source *source)
 {
     if (source->mapped_size)
         munmap(source->memory, source->mapped_size);
     else
         free(source->memory);
-    *source = (gr_source){.name = source->name};
+    *source = (gr_file_source){.name = source->name};
 }
 
-void gr_source_report(gr_source *source, const char *verb, size_t position)
+void gr_file_source_report(gr_file_source *source, const char *verb, size_t position)
 {
     if (source->mapped_size)
         madvise(source->memory, source->mapped_size, MADV_DONTNEED);
@@ -85,7 +85,7 @@ static bool opens_with(gr_span bytes, const char *magic, size_t length)
     return bytes.length >= length && memcmp(bytes.at, magic, length) == 0;
 }
 
-static bool check_not_packed(const gr_source *source)
+static bool check_not_binary(const gr_file_source *source)
 {
     static const struct {
         const char *magic, *kind, *advice;
@@ -128,7 +128,7 @@ static const char *wide_encoding_of(gr_span bytes)
 }
 
 /* Replaces the source's bytes with their conversion to UTF-8. */
-static bool convert_to_utf8(gr_source *source, const char *encoding)
+static bool convert_to_utf8(gr_file_source *source, const char *encoding)
 {
     iconv_t converter = iconv_open("UTF-8", encoding);
     if (converter == (iconv_t)-1)
@@ -142,7 +142,7 @@ static bool convert_to_utf8(gr_source *source, const char *encoding)
     int cause = errno;
     iconv_close(converter);
     if (converted) {
-        gr_source_close(source);
+        gr_file_source_close(source);
         source->memory = utf8;
         source->bytes = (gr_span){utf8, (size_t)(out - utf8)};
         return true;
@@ -158,10 +158,10 @@ static bool convert_to_utf8(gr_source *source, const char *encoding)
            gr_hint("Save it again, as UTF-8.");
 }
 
-bool gr_source_decode(gr_source *source)
+bool gr_file_source_decode(gr_file_source *source)
 {
     const char *encoding = wide_encoding_of(source->bytes);
-    if (!check_not_packed(source) || (encoding && !convert_to_utf8(source, encoding)))
+    if (!check_not_binary(source) || (encoding && !convert_to_utf8(source, encoding)))
         return false;
     gr_span_take(&source->bytes, "\uFEFF");
     return true;
