@@ -1,5 +1,5 @@
 # Bash completion for gpureduce. Commands, operators and options come from its help, and names from
-# the daemon, so nothing here needs to follow the program.
+# the daemon, so this script need not change when the program does.
 # shellcheck shell=bash
 
 # Offers the words of $1 that continue the current one. They are never expanded: a name in the
@@ -26,7 +26,7 @@ _gpureduce_files() {
     fi
 }
 
-# The name that the help gives to an option's value; empty if it takes none.
+# Prints the name that the help gives to an option's value, or nothing if it takes none.
 _gpureduce_value() {
     [[ $1 == -[-o]* && $1 != *[^[:alnum:]-]* ]] &&
         sed -En "s/^  (-., )?$1(, --[a-z]+)? ([^ ]+) .*/\3/p" <<<"$help"
@@ -35,7 +35,7 @@ _gpureduce_value() {
 _gpureduce() {
     local program=${1/#\~/$HOME} current='' typed='' command='' socket='' help value operands=0 i
     local -a words
-    # COMP_WORDS is cut at @ and at colons, so the line is split afresh.
+    # COMP_WORDS is split at @ and at colons, so the line is split again here.
     read -ra words <<<"${COMP_LINE:0:COMP_POINT}"
     if [[ ${COMP_LINE:COMP_POINT-1:1} != ' ' ]]; then
         current=${words[-1]}

@@ -1,4 +1,5 @@
-/* gpureduce: the command line. docs/cli.md is its manual. */
+/* The entry point of the gpureduce command. It parses the arguments, runs one command, and prints
+ * any failure. docs/cli.md and docs/files.md are the manual. */
 #include "client/cli/args/arguments.h"
 #include "client/cli/args/help.h"
 #include "client/cli/formats/report.h"
@@ -9,7 +10,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-/* Inputs are mapped, so this is how a read fails. */
+/* Input files are memory-mapped, so a failed read arrives as SIGBUS. */
 static void on_bus_error(int number)
 {
     static const char message[] = "gpureduce: an input shrank or failed while it was being read\n";
@@ -18,8 +19,9 @@ static void on_bus_error(int number)
     _exit(GR_EXIT_REFUSED);
 }
 
-/* A socket or buffer must never get the number of a standard stream that the caller closed. Each
- * is opened the wrong way round, so that using it still fails. */
+/* Opens /dev/null on each standard stream that the caller closed, so that no socket or buffer gets
+ * its descriptor number. Each is opened in the wrong direction, so that using the stream still
+ * fails. */
 static void reserve_standard_streams(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)

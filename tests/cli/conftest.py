@@ -19,7 +19,7 @@ def socket():
 @pytest.fixture
 def cli(socket, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    # Not under tmp_path, which may be too long for a socket.
+    # The folder is not under tmp_path, which may be too long for a socket's address.
     with tempfile.TemporaryDirectory() as runtime:
         yield harness.Command(socket, runtime)
 

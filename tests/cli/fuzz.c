@@ -1,3 +1,4 @@
+/* The helpers that the fuzz targets of the two readers share. */
 #include "tests/cli/fuzz.h"
 
 #include "client/cli/formats/report.h"
@@ -14,7 +15,7 @@ void gr_fuzz_fail(const char *condition)
 gr_fuzz_choice gr_fuzz_choose(const uint8_t *data, size_t size)
 {
     static const char *const picks[] = {NULL, NULL, "1", "2", "price", "2-", "3,1", "b,a"};
-    uint64_t hash = UINT64_C(0xcbf29ce484222325); /* FNV-1a */
+    uint64_t hash = UINT64_C(0xcbf29ce484222325); /* This is the FNV-1a hash. */
     for (size_t i = 0; i < size; i++)
         hash = (hash ^ data[i]) * UINT64_C(0x100000001b3);
     gr_notes_mute();

@@ -1,5 +1,5 @@
-/* What the readers' fuzz targets share. Beyond not crashing, a reader must explain each refusal,
- * and what it accepts must survive being written and read again. */
+/* Helpers for the fuzz targets of the readers. Besides not crashing, a reader must explain each
+ * refusal, and whatever it accepts must read back the same after it has been written out. */
 #ifndef GR_TESTS_CLI_FUZZ_H
 #define GR_TESTS_CLI_FUZZ_H
 
@@ -11,7 +11,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 #define GR_REQUIRE(condition) ((condition) ? (void)0 : gr_fuzz_fail(#condition))
 _Noreturn void gr_fuzz_fail(const char *condition);
 
-/* Options for a reader, drawn from the input so that a crash can be repeated. */
+/* Options for a reader. They are derived from a hash of the input, so that a crash can be
+ * reproduced. */
 typedef struct gr_fuzz_choice {
     uint64_t bits;
     const char *pick;
@@ -20,13 +21,13 @@ typedef struct gr_fuzz_choice {
 
 gr_fuzz_choice gr_fuzz_choose(const uint8_t *data, size_t size);
 
-/* Exactly the memory that the shape needs, filled with `byte`. */
+/* Allocates exactly the memory that the shape needs, and fills it with `byte`. */
 void *gr_fuzz_memory(const gr_shape *shape, gpureduce_dtype dtype, int byte);
 
-/* A source that holds the result as .npy or as text. */
+/* Returns a source that holds the result, written as .npy or as text. */
 gr_file_source gr_fuzz_written(const gr_result *result, bool as_npy);
 
-/* Requires equal values, and frees `again`. */
+/* Aborts unless `again` holds the same values as the result, and then frees `again`. */
 void gr_fuzz_compare(const gr_result *result, void *again);
 
 #endif

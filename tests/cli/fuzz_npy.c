@@ -1,4 +1,4 @@
-/* Fuzzes the .npy reader, as stored and converted. */
+/* Fuzzes the .npy reader, both reading the stored type and converting to another. */
 #include "client/cli/formats/npy.h"
 #include "client/cli/formats/report.h"
 #include "tests/cli/fuzz.h"

@@ -1,4 +1,4 @@
-/* Fuzzes the text reader, with no options and with some. */
+/* Fuzzes the text reader, first with no options and then with options derived from the input. */
 #include "client/cli/formats/report.h"
 #include "client/cli/formats/text.h"
 #include "tests/cli/fuzz.h"
@@ -22,7 +22,8 @@ static void read_back(const gr_result *result)
 
 static void read_twice(const gr_text *text, gpureduce_dtype dtype)
 {
-    /* Over different bytes, so that an element which is never stored shows. */
+    /* The two arrays start with different bytes, so an element that is never stored shows as a
+     * mismatch. */
     void *first = gr_fuzz_memory(&text->shape, dtype, 0x11);
     gr_result result = {first, dtype, text->shape};
     if (gr_text_read(text, first, dtype)) {

@@ -15,7 +15,7 @@ PROGRAM = BIN / "gpureduce"
 
 
 class Command:
-    """Arguments that are arrays or bytes become files."""
+    """Runs gpureduce. An array or bytes argument is saved to a file and replaced by its name."""
 
     def __init__(self, socket, runtime):
         self.files = 0
@@ -40,7 +40,7 @@ class Command:
         return subprocess.Popen(line, env=self.env, **streams | options)
 
     def run(self, *words, stdin=b"", status=0, **options):
-        """Gives what it printed and what it said."""
+        """Checks the exit status, and returns standard output and standard error."""
         with self.start(*words, **options) as process:
             try:
                 printed, said = process.communicate(stdin, PATIENCE)
@@ -51,7 +51,7 @@ class Command:
         return (printed or b"").decode(), said.decode()
 
     def __call__(self, *words, **options):
-        """The output of a run that has nothing to say."""
+        """Returns the standard output of a run that must print nothing on standard error."""
         printed, said = self.run(*words, **options)
         assert said == ""
         return printed
@@ -67,7 +67,7 @@ class Command:
 
     @contextlib.contextmanager
     def on_terminal(self, *words):
-        """Gives the process, and a function that reads the screen to its end."""
+        """Runs on a pseudo-terminal. Yields the process and a function that reads the screen."""
         master, slave = pty.openpty()
 
         def read():
@@ -90,7 +90,7 @@ class Command:
 
 
 def as_another_user(cli):
-    """Options that run the command as another user, which takes root."""
+    """Returns the options that run the command as another user. Without root, skips the test."""
     options = {"user": 65534, "group": 65534, "extra_groups": []}
     try:
         cli("--version", **options)
@@ -100,7 +100,7 @@ def as_another_user(cli):
 
 
 def assert_same(actual, expected, rtol=0.0):
-    """Type, shape and values."""
+    """Asserts that two arrays have the same type, shape and values."""
     expected = np.asarray(expected)
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
     if rtol:

@@ -1,5 +1,5 @@
-/* Runs a fuzz target without libFuzzer: on each file of a folder, on every prefix of it, and on
- * seeded edits of it. */
+/* Runs a fuzz target without libFuzzer. Its inputs are each file in a folder, every prefix of each
+ * file, and seeded random mutations of each file. */
 #include "tests/cli/fuzz.h"
 #include "tests/support/random.h"
 
@@ -9,7 +9,8 @@
 
 enum { VARIANTS = 1000, MAX_EDITS = 4 };
 
-/* From memory of the exact size, so that a sanitizer sees a read past the end. */
+/* Passes a copy of the exact size to the target, so that a sanitizer catches a read past the
+ * end. */
 static void feed(const char *bytes, size_t size)
 {
     uint8_t *copy = malloc(size ? size : 1);

@@ -1,4 +1,4 @@
-"""Every computing command and option, against NumPy."""
+"""Tests every computing command and its options against NumPy."""
 
 import numpy as np
 import pytest

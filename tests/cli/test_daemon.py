@@ -1,4 +1,4 @@
-"""The private daemon, a missing or lost one, and info, stats and bench."""
+"""Tests the private daemon, a missing or lost daemon, and the info, stats and bench commands."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from harness import PROGRAM
 
 @pytest.fixture
 def alone(cli):
-    """No socket is named, and none exists."""
+    """A command for which no socket is named and none exists."""
     if os.path.lexists("/run/gpureduce.sock"):
         pytest.skip("this machine has a service")
     del cli.env["GPUREDUCE_SOCKET"]
@@ -36,7 +36,7 @@ def test_private_daemon_ends_with_a_killed_command(alone):
         process.stdout.readline()
         assert b"private" in process.stderr.readline()
         process.kill()
-        # The daemon holds the same standard error, so that closes only when it has gone.
+        # The daemon shares this standard error, so it closes only once the daemon has exited.
         assert select.select([process.stderr], [], [], PATIENCE)[0]
         assert process.stderr.read() == b""
     assert os.listdir(alone.env["XDG_RUNTIME_DIR"]) == []

@@ -1,4 +1,5 @@
-/* The readers' parts, in process: numbers, elements, fields, escapes and the .npy header. */
+/* Unit tests of the parts of the readers: numbers, elements, fields, escapes and the .npy
+ * header. */
 #include "client/cli/formats/fields.h"
 #include "client/cli/formats/npy.h"
 #include "client/cli/formats/number.h"
@@ -24,7 +25,7 @@ static void check_reading(const char *text, char mark, double expected)
 
 static void numbers_depend_on_the_mark(void **state)
 {
-    /* NAN: no number. */
+    /* An expected value of NAN means that the text is not a number. */
     static const struct {
         const char *text;
         double by_point, by_comma;
@@ -103,7 +104,7 @@ static void every_16_bit_float_rounds_to_nearest_even(void **state)
 
 static void fields_split(void **state)
 {
-    /* Each row as its line, then its fields in brackets. */
+    /* `rows` shows each row as its line number, followed by its fields in brackets. */
     static const struct {
         char separator;
         const char *text, *rows;
@@ -153,7 +154,7 @@ static void text_stays_text(void **state)
 
 static void npy_headers(void **state)
 {
-    /* The refusal is empty where the header is good. Four bytes of data follow each. */
+    /* `refusal` is empty if the header is valid. Four bytes of data follow each header. */
     static const struct {
         const char *header, *refusal;
     } cases[] = {

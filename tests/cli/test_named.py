@@ -1,4 +1,4 @@
-"""put, get, ls, rm and @NAME."""
+"""Tests the put, get, ls and rm commands, and @NAME as an input or output."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-""".npy in every form that NumPy writes."""
+"""Tests reading .npy files in every form that NumPy writes."""
 
 import io
 from pathlib import Path

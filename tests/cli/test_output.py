@@ -1,4 +1,4 @@
-"""Formats of results, and files that are replaced whole or not at all."""
+"""Tests the formats of results, and that output files are replaced atomically."""
 
 import json
 import os
@@ -44,7 +44,7 @@ def test_json_of_scalars_and_offsets(cli):
 
 def test_a_failure_leaves_the_old_file(cli):
     def limit_files():
-        # Above the size of any shared buffer here, and below that of the text.
+        # The limit is larger than any shared buffer here, but smaller than the text output.
         resource.setrlimit(resource.RLIMIT_FSIZE, (4 << 20, 4 << 20))
 
     os.mkdir("out")
@@ -55,7 +55,7 @@ def test_a_failure_leaves_the_old_file(cli):
     assert "cannot write" in cli.refusal("scan", "max", long, *to, preexec_fn=limit_files)
     cli.refusal("reduce", "max", b"1", *to, "--positions", "/dev/full")
     with cli.start("scan", "sum", "-", *to) as process:
-        process.stdin.write(b"1\n" * 200_000)  # more than a pipe holds, so it is under way
+        process.stdin.write(b"1\n" * 200_000)  # This blocks until the command is reading.
         process.kill()
     assert os.listdir("out") == ["old.txt"] and Path("out/old.txt").read_text() == "old"
 
@@ -101,7 +101,7 @@ def test_progress_on_a_terminal(cli):
     words = "scan", "sum", np.ones(500_000), "-o", "slow"
     with cli.on_terminal(*words) as (process, read), open("slow", "rb") as slow:
         slow.read(1 << 20)
-        time.sleep(0.6)  # holds the command past the delay before progress shows
+        time.sleep(0.6)  # This outlasts the delay before the progress line appears.
         slow.read()
         shown = read()
         assert process.wait() == 0

@@ -1,4 +1,8 @@
-"""Text as people save it gives the clean result, or a refusal whose option then gives it."""
+"""Tests the text reader on files as people save them.
+
+Each file must give the same result as its clean form, or be refused with an error that names the
+option with which it does.
+"""
 
 import gzip
 import json
@@ -55,7 +59,7 @@ SAME = {
     },
 }
 
-# The text, its pick, the values.
+# Each case is the text, the columns to pick, and the expected values.
 READ = [
     ("1 2 3", "", [1, 2, 3]),
     ("1,2,3\n", "", [1, 2, 3]),
@@ -97,7 +101,8 @@ READ = [
     ("id,v\n" + "1,\n" * 3 + "2,5\n" * 9, ":1", [1] * 3 + [2] * 9),
 ]
 
-# The text, its pick, what the refusal says, the option that it names, the values with that.
+# Each case is the text, the columns to pick, a part of the error, the option that the error names,
+# and the expected values with that option.
 NEEDS_AN_OPTION = [
     (CLEAN.replace("0.125", ""), ":price", "line 3, column 3 (price): the cell is empty",
      "--missing nan", [1234.5, np.nan, -2.75]),
@@ -169,7 +174,7 @@ def write(text):
 
 
 def read(cli, spec, *options):
-    """The values as the command sees them: each is a running maximum by itself."""
+    """Returns the values as the command reads them, by scanning groups of one element each."""
     shape = json.loads(cli("scan", "max", spec, "--json", *options))["shape"]
     return cli.array("scan", "max", spec, "--lengths", np.ones(np.prod(shape), int), *options)
 

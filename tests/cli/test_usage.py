@@ -1,4 +1,4 @@
-"""Wrong usage, help and completion."""
+"""Tests the errors for wrong usage, the help, and Bash completion."""
 
 import re
 import subprocess

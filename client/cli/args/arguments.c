@@ -1,3 +1,5 @@
+/* Parses the command line in two passes. The first finds the command, and the second reads its
+ * options and operands. */
 #include "client/cli/args/arguments.h"
 
 #include "client/cli/args/help.h"
@@ -7,11 +9,11 @@
 typedef struct parser {
     gr_arguments *arguments;
     char **next, **end;
-    bool only_operands; /* after "--" */
-    uint64_t seen;      /* bits by place in the table */
+    bool only_operands; /* "--" has been seen, so no later word is an option. */
+    uint64_t seen;      /* The options seen so far, with one bit for each row of gr_options. */
 } parser;
 
-/* "-" and "-:price" are standard input. */
+/* "-" and "-:price" are not options: they name standard input. */
 static bool is_option(const char *word)
 {
     return word[0] == '-' && word[1] && word[1] != ':';
@@ -22,7 +24,8 @@ static bool matches(const char *name, gr_span word)
     return name && gr_span_take(&word, name) && !word.length;
 }
 
-/* Prefers the entry that the command takes. */
+/* Finds an option by its name or alias. Where two rows of the table share a name, it prefers the
+ * one that applies to the command. */
 static const gr_option *find_option(gr_span name, int command)
 {
     const gr_option *found = NULL;
@@ -96,8 +99,8 @@ static bool set_command(gr_arguments *arguments, const char *word)
     return guess.best ? gr_hint("Did you mean %s?", guess.best) : hint_help(0);
 }
 
-/* What an option means depends on the command, so that is found first. Gives its word in `found`,
- * or else that of "help". */
+/* Finds the command, which must be known before any option can be interpreted. `found` is set to
+ * the word that names the command, or to the word "help" if no command follows that. */
 static bool find_command(gr_arguments *arguments, char **next, char **end, char ***found)
 {
     for (; next < end; next++) {

@@ -1,5 +1,5 @@
-/* Turns the command line into gr_arguments. Options may stand anywhere, and are never abbreviated,
- * so that a new one cannot break a script. */
+/* Parses the command line into a gr_arguments. Options may appear anywhere on the line. They cannot
+ * be abbreviated, so adding an option never breaks an existing script. */
 #ifndef GR_CLIENT_CLI_ARGS_ARGUMENTS_H
 #define GR_CLIENT_CLI_ARGS_ARGUMENTS_H
 

@@ -1,3 +1,4 @@
+/* Prints the overview and the help of each command. */
 #include "client/cli/args/help.h"
 
 #include "client/cli/args/options.h"

@@ -1,3 +1,4 @@
+/* The table of options, and the functions that parse each kind of value. */
 #include "client/cli/args/options.h"
 
 #include "client/cli/formats/number.h"
@@ -7,7 +8,7 @@
 #include <gpureduce/client.h>
 #include <math.h>
 
-/* The place of `value` among words that are separated by '|', or -1. */
+/* Returns the index of `value` in a list of words separated by '|', or -1 if it is not there. */
 static int choice(const char *value, const char *words)
 {
     gr_span list = gr_span_of(words);
@@ -17,7 +18,8 @@ static int choice(const char *value, const char *words)
     return -1;
 }
 
-/* Here a comma neither groups thousands nor marks decimals: "1,500" could mean either. */
+/* Parses a number in an option. Commas are refused, because in "1,500" one could either group
+ * thousands or mark decimals. */
 static bool plain_number(gr_span text, gr_value *value)
 {
     return !memchr(text.at, ',', text.length) && gr_number_read(text, '.', value);
@@ -111,7 +113,8 @@ static const char *read_dtype(void *field, const char *value)
     return NULL;
 }
 
-/* Items are counts, or else the numbers of `words`. */
+/* Parses a comma-separated list. Its items are whole numbers or, if `words` is given, names that
+ * stand for their numbers there. Each must lie between `min` and `max`. */
 static bool read_list(gr_list_option *list, const char *value, const gr_words *words, uint64_t min,
                       uint64_t max)
 {

@@ -1,4 +1,4 @@
-/* The one table of options, which the parser and the help both read. */
+/* The parsed command line, and the table of options that both the parser and the help read. */
 #ifndef GR_CLIENT_CLI_ARGS_OPTIONS_H
 #define GR_CLIENT_CLI_ARGS_OPTIONS_H
 
@@ -10,7 +10,7 @@ typedef struct gr_count_option {
     uint64_t value;
 } gr_count_option;
 
-/* One entry for each output of `offsets`, or one for all. */
+/* The value of an option of `offsets`, which has one entry for each output or one entry for all. */
 typedef struct gr_list_option {
     int count;
     uint64_t values[GPUREDUCE_MAX_OUTPUTS];
@@ -27,7 +27,7 @@ typedef struct gr_path_list {
 } gr_path_list;
 
 struct gr_arguments {
-    int command; /* 0 if none was named */
+    int command; /* This is 0 if no command was named. */
     bool help, version;
     const char *socket;
     const char *operands[2];
@@ -35,8 +35,8 @@ struct gr_arguments {
 
     gpureduce_operator op;
     gpureduce_per per;
-    uint32_t flags;                /* the job's */
-    const char *files[GR_OUTPUTS]; /* by role */
+    uint32_t flags;                /* The job's flags. */
+    const char *files[GR_OUTPUTS]; /* The file named for each role, or NULL. */
     gr_count_option groups, ddof, align;
     gr_list_option strides, leading_zeros, out_dtypes;
     gr_range_option range;
@@ -57,7 +57,8 @@ struct gr_arguments {
     double seconds;
 };
 
-/* Stores an option's value in its field. Gives NULL, or what the value should have been. */
+/* Parses an option's value into its field of gr_arguments. Returns NULL on success, and otherwise a
+ * phrase that says what the value must be. */
 typedef const char *gr_option_fn(void *field, const char *value);
 
 typedef enum gr_option_group {
@@ -69,9 +70,9 @@ typedef enum gr_option_group {
 
 typedef struct gr_option {
     const char *name;
-    const char *value; /* its name in the help; NULL if it takes none */
+    const char *value; /* The name of its value in the help, or NULL if it takes no value. */
     const char *help;
-    gr_option_fn *read; /* NULL: it sets `flag` */
+    gr_option_fn *read; /* This is NULL for an option that only sets `flag`. */
     size_t field;
     /* The option applies to this set of commands, and to every operation that has one of the roles,
      * parameters, traits or flags after it. */
@@ -81,7 +82,7 @@ typedef struct gr_option {
     gr_option_group group;
 } gr_option;
 
-/* Ends with a NULL name. */
+/* The table ends with a row whose name is NULL. */
 extern const gr_option gr_options[];
 
 bool gr_option_applies(const gr_option *option, int command);

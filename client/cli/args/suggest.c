@@ -1,3 +1,4 @@
+/* Ranks candidate words by their edit distance from what the user typed. */
 #include "client/cli/args/suggest.h"
 
 #include <ctype.h>
@@ -9,7 +10,8 @@ static size_t min_size(size_t a, size_t b)
     return a < b ? a : b;
 }
 
-/* The fewest insertions, removals, replacements and swaps of neighbours. */
+/* Returns the smallest number of insertions, deletions, substitutions and swaps of adjacent letters
+ * that turn one word into the other. */
 static size_t edit_distance(gr_span a, gr_span b)
 {
     size_t cost[MAX_WORD_LENGTH + 1][MAX_WORD_LENGTH + 1] = {{0}};

@@ -1,4 +1,4 @@
-/* Finds the word that a mistyped one was most likely meant to be. */
+/* Finds the word that the user most likely meant, for a "Did you mean" hint. */
 #ifndef GR_CLIENT_CLI_ARGS_SUGGEST_H
 #define GR_CLIENT_CLI_ARGS_SUGGEST_H
 
@@ -6,11 +6,12 @@
 
 typedef struct gr_suggestion {
     gr_span typed;
-    const char *best; /* NULL while nothing is close */
+    const char *best; /* The closest candidate so far, or NULL if none is close enough. */
     size_t distance;
 } gr_suggestion;
 
-/* Offers a candidate. Takes NULL. */
+/* Considers one candidate, and keeps it if it is the closest so far. A NULL candidate is
+ * ignored. */
 void gr_suggest(gr_suggestion *suggestion, const char *candidate);
 
 #endif

@@ -1,7 +1,8 @@
-/* bench: forked clients each keep some sums in flight, and check every answer.
+/* The bench command. Forked clients each keep a number of sums in flight, and check every answer.
  *
- * Each client warms up and then waits at a gate, so all are timed over the same stretch. Latency
- * runs from submission to answer, and is counted in buckets 1/64 of a doubling wide.
+ * Each client warms up and then waits for a common start signal, so all are timed over the same
+ * interval. Latency is measured from submission to answer, and counted in a logarithmic histogram
+ * with 64 buckets for each doubling.
  */
 #include "client/cli/args/options.h"
 #include "client/cli/formats/report.h"
@@ -24,7 +25,7 @@ typedef struct settings {
     double seconds;
 } settings;
 
-/* One client's figures, in memory that it shares with the parent. */
+/* The results of one client, in memory that it shares with the parent. */
 typedef struct measurement {
     pid_t pid;
     char failure[512];
@@ -45,8 +46,8 @@ typedef struct worker {
     request requests[MAX_DEPTH];
 } worker;
 
-/* Whole numbers from 0 to 15, thinned out so that their sum stays below 2^24. It is then exact in
- * any order. */
+/* Fills a zeroed input with whole numbers from 0 to 15, and returns their sum. A large input is
+ * filled sparsely, so that the sum stays below 2^24 and is exact in any order of addition. */
 static float fill_input(float *values, uint64_t size, unsigned seed)
 {
     uint64_t step = (size >> 20) + 1;
@@ -66,7 +67,7 @@ static bool submit(worker *w, request *r)
     return gr_succeeded(gpureduce_submit(w->client, &w->job, &r->ticket));
 }
 
-/* Each request is sent at least once, and again until the time is up. */
+/* Keeps `depth` requests in flight until `seconds` have passed. Each is sent at least once. */
 static bool drive(worker *w, uint64_t depth, double seconds, measurement *m)
 {
     memset(m->latencies, 0, sizeof m->latencies);
@@ -91,7 +92,8 @@ static bool drive(worker *w, uint64_t depth, double seconds, measurement *m)
     return true;
 }
 
-/* Closing `ready` says that this client is warm, or has failed. The gate opens by closing too. */
+/* Runs one client. It closes `ready_pipe` once it has warmed up, or by exiting if it fails. It
+ * starts measuring when the parent closes `start_pipe`. */
 static bool work(const settings *s, gr_remote *remote, measurement *m, unsigned seed,
                  int ready_pipe, int start_pipe)
 {
@@ -205,7 +207,7 @@ bool gr_run_bench(const gr_arguments *arguments, gr_remote *remote)
         return gr_misuse("--clients is %" PRIu64 " and --depth is %" PRIu64
                          ", but the most are %d and %d",
                          s.clients, s.depth, MAX_CLIENTS, MAX_DEPTH);
-    /* A restart would go unnoticed in the figures. */
+    /* With reconnection, a restart of the daemon would distort the figures unnoticed. */
     remote->flags = GPUREDUCE_NO_RECONNECT | (arguments->no_rings ? GPUREDUCE_NO_RINGS : 0);
     gr_remote for_clients = *remote;
     if (!gr_remote_open(remote))

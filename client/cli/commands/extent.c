@@ -1,3 +1,5 @@
+/* Finds the extremes of an array with min and max jobs, and derives default sizes and ranges from
+ * them. */
 #include "client/cli/commands/extent.h"
 
 #include "client/cli/formats/element.h"
@@ -7,7 +9,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* Leaves `value` alone if the array is empty. */
+/* Finds the minimum or maximum of an array. If the array is empty, `value` is left unchanged. */
 static bool find_extreme(const gr_remote *remote, const gpureduce_array *x, gpureduce_operator op,
                          gr_value *value)
 {

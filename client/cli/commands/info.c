@@ -1,4 +1,5 @@
-/* info: describes the daemon. Where none answers, or it has no GPU, says why and what to run. */
+/* The info command, which describes the daemon. If no daemon answers, or it has no GPU, the command
+ * says why and what to run next. */
 #include "client/cli/args/options.h"
 #include "client/cli/formats/report.h"
 #include "client/cli/io/remote.h"
@@ -12,14 +13,14 @@
 
 enum { TIMEOUT_MS = 10000 };
 
-/* NULL if this user could use a GPU. */
+/* Describes what keeps this user from using a GPU, or returns NULL if nothing does. */
 static const char *driver_problem(void)
 {
     if (access("/dev/nvidiactl", R_OK | W_OK) == 0)
         return NULL;
     if (errno != ENOENT)
         return "This user may not open the NVIDIA driver; see who may: ls -l /dev/nvidiactl";
-    if (access("/dev/dxg", F_OK) == 0) /* WSL */
+    if (access("/dev/dxg", F_OK) == 0) /* WSL reaches the GPU through this device instead. */
         return NULL;
     if (access("/proc/driver/nvidia/version", F_OK) == 0)
         return "The NVIDIA driver is loaded, but /dev/nvidiactl is missing; run nvidia-smi, or "

@@ -1,4 +1,4 @@
-/* put, get, ls and rm: arrays that the daemon keeps under a name. */
+/* The put, get, ls and rm commands, for the arrays that the daemon keeps under names. */
 #include "client/cli/args/help.h"
 #include "client/cli/args/options.h"
 #include "client/cli/commands/extent.h"
@@ -10,7 +10,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
-/* NAME and @NAME are the same here. */
+/* These commands accept a name with or without its leading @. */
 static const char *name_of(const gr_arguments *arguments)
 {
     return arguments->operands[0] + (arguments->operands[0][0] == '@');
@@ -70,13 +70,14 @@ bool gr_run_put(const gr_arguments *arguments, gr_remote *remote)
         return false;
     uint32_t flags = arguments->sharing | (arguments->if_absent ? GPUREDUCE_IF_ABSENT : 0);
     gpureduce_status status = gpureduce_put(remote->client, name_of(arguments), &array, flags);
-    /* Each worker may make sure of a shared array, and all of them succeed. */
+    /* With --if-absent an existing name is no error, so that every worker of a group can run the
+     * same put. */
     if (status == GPUREDUCE_EXISTS)
         gr_note("%s exists, and is left as it is", name_of(arguments));
     return status == GPUREDUCE_EXISTS || gr_succeeded(status);
 }
 
-/* Folds each element of `copy` into its own place in `named`. */
+/* Combines each element of `copy` into the same element of `named`, using `op`. */
 static bool merge(const gr_remote *remote, gpureduce_operator op, const gpureduce_array *named,
                   const gpureduce_array *copy)
 {
@@ -90,8 +91,9 @@ static bool merge(const gr_remote *remote, gpureduce_operator op, const gpureduc
     return gpureduce_call(remote->client, &job) == GPUREDUCE_OK;
 }
 
-/* Sums are i64, so only max and min accumulate into i32. From the zero that a reset leaves, a
- * positive value came by max and a negative one by min, and each goes back the same way. */
+/* Undoes the reset of an i32 array. Integer sums are i64, so only max and min can accumulate into
+ * i32. Starting from the zeros that a reset leaves, a positive value must have come from max and a
+ * negative one from min, so each is put back with that operator. */
 static bool merge_extremes(const gr_remote *remote, const gpureduce_array *named,
                            const gpureduce_array *copy)
 {
@@ -111,9 +113,9 @@ static bool merge_extremes(const gr_remote *remote, const gpureduce_array *named
     return raised && merge(remote, GPUREDUCE_MIN, named, copy);
 }
 
-/* What --reset took exists nowhere else, so if it cannot be delivered it goes back, beside whatever
- * has been accumulated since. That asks the daemon for no new buffer, which a quota could refuse.
- */
+/* Puts back the values that --reset removed, when they could not be written out. They exist nowhere
+ * else, so they are combined with whatever has been accumulated since. This needs no new buffer,
+ * which a quota could refuse. */
 static bool undo_reset(const gr_remote *remote, const gpureduce_array *named,
                        const gpureduce_array *copy)
 {

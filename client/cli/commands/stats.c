@@ -1,7 +1,8 @@
-/* stats: the daemon's counters as a table, JSON or Prometheus text.
+/* The stats command, which prints the daemon's counters as a table, as JSON or as Prometheus text.
  *
- * The command knows no counter by name, so a newer daemon's all show. One whose name ends in
- * "_total" only rises, and has a rate. Labels hold clients' own text, and are always escaped.
+ * The command knows no counter by name, so it also shows those that a newer daemon adds. A counter
+ * whose name ends in "_total" only increases, so --watch shows its rate. Labels contain text that
+ * clients chose, and are always escaped.
  */
 #include "client/cli/args/options.h"
 #include "client/cli/formats/atomic_file.h"
@@ -20,7 +21,7 @@
 enum { MAX_KEY_WIDTH = 72 };
 
 typedef struct series {
-    char *key; /* the name, a NUL, and the labels as the format writes them */
+    char *key; /* The name, a NUL, and then the labels as the output format writes them. */
     const char *labels;
     bool is_quantile;
     double value;
@@ -89,7 +90,8 @@ static void collect(void *context, const char *name, const char *const *labels, 
     shot->all[shot->count++] = added;
 }
 
-/* Prometheus wants the series of one name together. */
+/* Orders by name and then by labels, because Prometheus requires the series of one name to be
+ * adjacent. */
 static int compare_series(const void *left, const void *right)
 {
     const series *a = left;
@@ -136,7 +138,7 @@ static void print_table(FILE *stream, const snapshot *now, const snapshot *befor
             before->count && is_counter(one)
                 ? bsearch(one, before->all, before->count, sizeof *one, compare_series)
                 : NULL;
-        /* A counter falls when the daemon restarts. */
+        /* A counter decreases only when the daemon restarts, and no rate is shown then. */
         if (earlier && earlier->value <= one->value)
             fprintf(stream, " %12.1f/s",
                     (one->value - earlier->value) / (now->time - before->time));
@@ -209,7 +211,7 @@ bool gr_run_stats(const gr_arguments *arguments, gr_remote *remote)
         return gr_misuse("--count and --interval go with --watch");
     double interval = arguments->seconds > 0 ? arguments->seconds : 1;
     struct timespec pause = {(time_t)interval, (long)(fmod(interval, 1) * 1e9)};
-    uint64_t rounds = arguments->watch ? arguments->count.value : 1; /* 0 is endless */
+    uint64_t rounds = arguments->watch ? arguments->count.value : 1; /* 0 means no limit. */
 
     snapshot before = {0};
     bool done = gr_remote_open(remote);

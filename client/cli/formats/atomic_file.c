@@ -1,3 +1,4 @@
+/* Writes to a temporary file beside the target, syncs it, and renames it over the target. */
 #include "client/cli/formats/atomic_file.h"
 
 #include "client/cli/formats/report.h"
@@ -17,7 +18,8 @@ static bool refuse(const gr_draft *draft)
     return gr_refuse("cannot write %s: %s", draft->name, strerror(errno));
 }
 
-/* These may lead to a regular file, but one that the shell holds open. */
+/* Returns whether the path names an open descriptor. It may resolve to a regular file, but the
+ * shell holds that file open, so it must not be replaced. */
 static bool names_descriptor(const char *path)
 {
     return strcmp(path, "/dev/stdout") == 0 || strcmp(path, "/dev/stderr") == 0 ||
@@ -55,14 +57,16 @@ static int create(gr_draft *draft, const char *path)
         return -1;
     if (names_descriptor(path) || (exists && !S_ISREG(old.st_mode)))
         return open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
-    /* Through a symbolic link, the file is replaced and the link stays. */
+    /* If the path is a symbolic link, the file that it points to is replaced and the link is
+     * kept. */
     if (exists && (access(path, W_OK) != 0 || !realpath(path, draft->target)))
         return -1;
     if (!exists)
         snprintf(draft->target, sizeof draft->target, "%s", path);
     int fd = create_beside_target(draft);
     if (fd >= 0 && exists) {
-        /* Where the group cannot be kept, its rights must not pass to another. */
+        /* If the old file's group cannot be kept, its permissions must not pass to a different
+         * group. */
         bool kept = fchown(fd, old.st_uid, old.st_gid) == 0 || fchown(fd, -1U, old.st_gid) == 0;
         fchmod(fd, old.st_mode & (kept ? 0777 : 0707));
     }
@@ -98,7 +102,8 @@ bool gr_draft_commit(gr_draft *draft)
         return true;
     char descriptor[sizeof OWN_DESCRIPTORS + 16];
     snprintf(descriptor, sizeof descriptor, OWN_DESCRIPTORS "%d", fileno(draft->stream));
-    /* A link cannot replace a file, so the draft needs a name to be renamed from. */
+    /* linkat() cannot replace a file, so an unnamed file first gets the temporary name, and is then
+     * renamed. */
     draft->linked = draft->linked || linkat(AT_FDCWD, descriptor, AT_FDCWD, draft->temporary,
                                             AT_SYMLINK_FOLLOW) == 0;
     if (!draft->linked || rename(draft->temporary, draft->target) != 0)

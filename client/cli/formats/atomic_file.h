@@ -1,7 +1,8 @@
-/* A file that takes its name only once it is whole, so a failure leaves the old one as it was.
+/* An output file that replaces its target atomically, so a failure leaves the old file as it was.
  *
- * Where the file system allows, the draft has no name until then, and even a kill leaves nothing
- * behind. Pipes and devices cannot be replaced, and are written directly.
+ * Where the file system supports O_TMPFILE, the new file has no name until it is complete, so even
+ * a killed command leaves nothing behind. Pipes and devices cannot be replaced, and are written
+ * directly.
  */
 #ifndef GR_CLIENT_CLI_FORMATS_ATOMIC_FILE_H
 #define GR_CLIENT_CLI_FORMATS_ATOMIC_FILE_H
@@ -12,20 +13,21 @@
 
 typedef struct gr_draft {
     FILE *stream;
-    const char *name;         /* for messages */
-    char target[PATH_MAX];    /* empty if written directly */
-    char temporary[PATH_MAX]; /* the name that the draft has, or will have, before the last step */
-    bool linked;              /* `temporary` exists */
+    const char *name;      /* The name to use in messages. */
+    char target[PATH_MAX]; /* The file to replace. It is empty if the output is written directly. */
+    char temporary[PATH_MAX]; /* The name that the new file has just before it is renamed. */
+    bool linked;              /* A file called `temporary` exists. */
 } gr_draft;
 
-/* "-" is standard output. */
+/* Opens the file for writing. The path "-" means standard output. */
 bool gr_draft_open(gr_draft *draft, const char *path);
 
-/* Checks that all was written. Commit several drafts only after each has been flushed. */
+/* Flushes and syncs the file, and checks that every write succeeded. */
 bool gr_draft_flush(gr_draft *draft);
+/* Renames the file into place. With several files, flush them all before committing any. */
 bool gr_draft_commit(gr_draft *draft);
 
-/* Drops what was not committed. Takes a draft that is all zero. */
+/* Closes the file, and discards it unless it was committed. A zeroed struct may be closed. */
 void gr_draft_close(gr_draft *draft);
 
 #endif

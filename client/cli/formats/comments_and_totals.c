@@ -1,3 +1,4 @@
+/* The heuristics that classify lines starting with #, and that recognise the labels of totals. */
 #include "client/cli/formats/comments_and_totals.h"
 
 #include "client/cli/formats/number.h"
@@ -5,7 +6,8 @@
 #include <ctype.h>
 #include <strings.h>
 
-/* A longer run of # is a rule across the page, not a cell that was too narrow for its number. */
+/* A spreadsheet shows a run of # in a cell that is too narrow for its number. A run longer than
+ * this is taken for a horizontal rule instead. */
 enum { MAX_ERROR_LENGTH = 24 };
 
 bool gr_row_has_number(gr_cursor row)
@@ -21,7 +23,8 @@ static bool ends_in_mark(gr_span field)
     return field.at[field.length - 1] == '!' || field.at[field.length - 1] == '?';
 }
 
-/* Spreadsheets translate their errors: #NV, #WERT!, #N/D, #NOM?. */
+/* Returns whether a field looks like a spreadsheet's error. The test is by form, because
+ * spreadsheets translate their errors: #NV, #WERT!, #N/D, #NOM?. */
 static bool resembles_error(gr_span field)
 {
     if (field.length < 3 || field.length > MAX_ERROR_LENGTH || *field.at != '#')
@@ -36,7 +39,8 @@ static bool resembles_error(gr_span field)
     return true;
 }
 
-/* Whether the line above or below is a comment in words, which a run of # may frame. */
+/* Returns whether the line above or below is a comment in words. A run of # next to such a line is
+ * a decoration, not a cell. */
 static bool borders_on_prose(const char *text, gr_cursor line)
 {
     const char *above = line.at;
@@ -62,7 +66,8 @@ gr_comment_kind gr_comment_kind_of(const gr_layout *layout, const char *text, gr
     if (layout->labelled && has_number)
         return GR_COMMENT_OR_ROW;
 
-    /* Any sentence splits at blanks, and the comment above the first row may hold the names. */
+    /* With blanks as the separator, any sentence splits into fields, so having fields proves
+     * nothing. A comment directly above the first row may be the header. */
     bool has_cells = row.separator != ' ';
     bool on_top = layout->header.line == line.line;
     if (!resembles_error(first))
@@ -78,7 +83,8 @@ gr_comment_kind gr_comment_kind_of(const gr_layout *layout, const char *text, gr
                : GR_PLAIN_COMMENT;
 }
 
-/* Every row is asked and the labels are ASCII, so this spares the decoding of gr_among_names(). */
+/* Compares a label with a list, ignoring case and a final colon. It runs for every row and the
+ * labels are ASCII, so it avoids the UTF-8 decoding of gr_among_names(). */
 static bool is_among(gr_span label, const char *const *labels)
 {
     label.length -= label.length && label.at[label.length - 1] == ':';

@@ -1,3 +1,4 @@
+/* Converts single elements between the array types, gr_value and text. */
 #include "client/cli/formats/element.h"
 
 #include <float.h>
@@ -30,6 +31,7 @@ static int fraction_bits(gpureduce_dtype dtype)
     return dtype == GPUREDUCE_F16 ? F16_FRACTION_BITS : BF16_FRACTION_BITS;
 }
 
+/* Decodes a 16-bit float whose fraction has `width` bits. */
 static double from_16_bits(unsigned bits, int width)
 {
     int special_exponent = 0x7FFF >> width;
@@ -43,7 +45,8 @@ static double from_16_bits(unsigned bits, int width)
     return bits & SIGN_BIT ? -size : size;
 }
 
-/* Straight from f64, because going through f32 would round twice. */
+/* Rounds to a 16-bit float whose fraction has `width` bits, and returns false on overflow. It
+ * converts directly from f64, because going through f32 would round twice. */
 static bool to_16_bits(uint16_t *bits, double real, int width)
 {
     int special_exponent = 0x7FFF >> width;
@@ -52,7 +55,8 @@ static bool to_16_bits(uint16_t *bits, double real, int width)
     if (isfinite(real)) {
         int min_exponent = 1 - special_exponent / 2;
         int exponent = real != 0 && ilogb(real) > min_exponent ? ilogb(real) : min_exponent;
-        /* A carry out of the fraction raises the exponent by itself. */
+        /* If rounding carries out of the fraction, the addition increments the exponent, as it
+         * should. */
         size =
             ((exponent - min_exponent) << width) + (int)rint(ldexp(fabs(real), width - exponent));
         if (size >= infinity)
@@ -81,7 +85,7 @@ gr_value gr_element_load(const void *data, gpureduce_dtype dtype, uint64_t at)
 static bool store_integer(void *data, gpureduce_dtype dtype, uint64_t at, gr_value value)
 {
     if (!value.is_integer) {
-        /* From 2^53 up, a real may be the rounding of some other whole number. */
+        /* From 2^53 up, a double may be the rounded value of a different whole number. */
         if (!(fabs(value.real) < 0x1p53) || value.real != trunc(value.real))
             return false;
         value.integer = (int64_t)value.real;
@@ -136,7 +140,7 @@ size_t gr_value_format(char text[GR_VALUE_TEXT_MAX], gr_value value, gpureduce_d
     if (isnan(real))
         return (size_t)snprintf(text, GR_VALUE_TEXT_MAX, "nan");
 
-    /* The 16-bit types print as the f32 that they widen to. */
+    /* The 16-bit types are printed as the f32 values that they widen to. */
     bool wide = dtype == GPUREDUCE_F64;
     for (int digits = wide ? DBL_DIG : FLT_DIG;; digits++) {
         int length = snprintf(text, GR_VALUE_TEXT_MAX, "%.*g", digits, real);

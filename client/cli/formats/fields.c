@@ -1,3 +1,4 @@
+/* The tokeniser of delimited text. */
 #include "client/cli/formats/fields.h"
 
 static bool is_blank(char c)
@@ -52,7 +53,8 @@ bool gr_is_formula_error(gr_span text)
     return false;
 }
 
-/* Bare separators make a blank row, but a lone "" is an empty cell. */
+/* A line of nothing but separators and empty fields is blank, but a lone "" is a row with one empty
+ * cell. */
 static bool is_blank_row(const gr_cursor *cursor)
 {
     bool separated = false;
@@ -86,14 +88,16 @@ gr_row_kind gr_cursor_row(gr_cursor *cursor)
     return opens_comment(cursor, skip_padding(cursor, cursor->at)) ? GR_COMMENT : GR_FIELDS;
 }
 
-/* A comment after a row is set off by blanks on both sides, or "Flat 4 #2" would be one. */
+/* A comment at the end of a row must have a blank on both sides of its mark. Otherwise the cell
+ * "Flat 4 #2" would contain one. */
 static bool opens_trailing_comment(const gr_cursor *cursor, const char *at)
 {
     return opens_comment(cursor, at) && is_blank(at[-1]) &&
            (ends_line(cursor, at + 1) || is_blank(at[1]));
 }
 
-/* Takes a field in quotes. One whose quotes do not close at its end is left to be plain text. */
+/* Consumes a quoted field. If the closing quote is not at the end of a field, this returns false
+ * and the field is read as plain text. */
 static bool take_quoted(gr_cursor *cursor, gr_span *field)
 {
     const char *open = cursor->at;

@@ -1,3 +1,4 @@
+/* Maps or reads an input file, and converts its text to UTF-8. */
 #include "client/cli/formats/file_source.h"
 
 #include "client/cli/formats/report.h"
@@ -105,7 +106,8 @@ static bool check_not_binary(const gr_file_source *source)
     return true;
 }
 
-/* Without a byte-order mark, UTF-16 shows by its ASCII: every other byte is zero. */
+/* Recognises UTF-16 that has no byte-order mark by its ASCII characters, in which every other byte
+ * is zero. `parity` is the position of that zero: 1 for little-endian and 0 for big-endian. */
 static bool has_zero_halves(gr_span bytes, size_t parity)
 {
     size_t units = (bytes.length < SNIFFED_BYTES ? bytes.length : SNIFFED_BYTES) / 2;

@@ -1,3 +1,5 @@
+/* Infers a table's layout from samples of its first rows. It chooses the separator first, and then
+ * finds the header and the first row of data. */
 #include "client/cli/formats/layout.h"
 
 #include "client/cli/formats/number.h"
@@ -16,7 +18,7 @@ typedef struct search {
 } search;
 
 #define LINE "%s: line %" PRIu64
-/* The arguments of LINE, then of "%.*s". */
+/* Expands to the arguments of LINE, followed by those of a "%.*s" that shows the row. */
 #define ABOUT(search, row) (search)->file, (row)->start.line, GR_SHOWN(text_of(row))
 
 static gr_span text_of(const gr_sample_row *row)
@@ -25,7 +27,7 @@ static gr_span text_of(const gr_sample_row *row)
     return gr_cursor_line(&cursor);
 }
 
-/* Cuts off the last line that is not blank. */
+/* Shortens the text so that it ends before its last line that is not blank. */
 static void cut_last_line(gr_cursor *text)
 {
     while (text->at < text->end &&
@@ -44,6 +46,7 @@ uint64_t gr_footer_from(const gr_file_source *source, const char *row)
     return lines;
 }
 
+/* Returns a cursor over the text that remains after --skip and --footer. */
 static gr_cursor between_margins(const gr_file_source *source, const gr_dialect *dialect)
 {
     gr_cursor text = {.at = source->bytes.at,
@@ -57,7 +60,8 @@ static gr_cursor between_margins(const gr_file_source *source, const gr_dialect 
     return text;
 }
 
-/* The row that holds the picked name, or the first name of a list; or -1. */
+/* Returns the sample row that contains the picked name, or the first of a list of names; or else
+ * -1. */
 static int picked_row(const search *s)
 {
     if (!s->pick)
@@ -77,6 +81,7 @@ static bool has_header_above_data(const gr_sample *sample)
     return sample->first_data > 0 && gr_sample_names_columns(sample, sample->first_data - 1);
 }
 
+/* How well a separator splits the sample into a table, from worst to best. */
 typedef enum fit { NO_FIT, WITHOUT_NUMBERS, REGULAR, CONVINCING } fit;
 
 static fit fit_of(const gr_sample *sample)
@@ -90,7 +95,8 @@ static fit fit_of(const gr_sample *sample)
     return 2 * gr_sample_regular_rows(sample) >= data_rows(sample) ? REGULAR : NO_FIT;
 }
 
-/* The best fit wins, and then the separator that is least likely to stand within a cell. */
+/* Returns the separator that fits best. Ties go to the one that is least likely to occur inside a
+ * cell. */
 static char likeliest_separator(search *s)
 {
     gr_sample_take(&s->sample, s->text, GR_NO_SEPARATOR);
@@ -98,7 +104,7 @@ static char likeliest_separator(search *s)
     char chosen = GR_NO_SEPARATOR;
     bool tabular = false;
     for (const char *candidate = "\t;,| "; *candidate && best != CONVINCING; candidate++) {
-        /* Blanks would swallow the empty cells between tabs. */
+        /* If tabs fit, blanks are not tried: they would merge the empty cells between tabs. */
         if (*candidate == ' ' && tabular)
             break;
         gr_sample_take(&s->sample, s->text, *candidate);
@@ -111,7 +117,8 @@ static char likeliest_separator(search *s)
     return chosen;
 }
 
-/* Whether the separator splits every row alike, into fields that could each stand alone. */
+/* Returns whether every row has the same number of fields, and none is like "05", which would more
+ * likely be the tail of a longer number. */
 static bool splits_cleanly(const gr_sample *sample)
 {
     for (int i = sample->first_data; i < sample->count; i++)
@@ -128,7 +135,8 @@ static const gr_sample_row *first_split_row(const gr_sample *sample)
     return NULL;
 }
 
-/* Lines like "tea 1,5" split as well at the blank as at the comma, unless a header shows which. */
+/* Decides how to read lines like "tea 1,5". They split equally well at the blank and at the comma,
+ * unless a header shows which is meant. */
 static bool disambiguate_commas_after_blanks(search *s, char *separator)
 {
     gr_sample *sample = &s->sample;
@@ -150,7 +158,7 @@ static bool disambiguate_commas_after_blanks(search *s, char *separator)
            gr_hint("Use --separator space or --separator comma.");
 }
 
-/* Lines like "1,5" are two columns, or one with a comma in its numbers. */
+/* Decides whether lines like "1,5" are two columns, or one column whose numbers contain a comma. */
 static bool disambiguate_commas(search *s, char *separator)
 {
     gr_sample *sample = &s->sample;
@@ -188,8 +196,8 @@ static bool disambiguate_commas(search *s, char *separator)
     return true;
 }
 
-/* Lines like "1 200" are columns, or one number with blanks between its thousands. Other text
- * leaves `*separator` alone. */
+/* Decides whether lines like "1 200" are columns, or single numbers with blanks between their
+ * thousands. For any other text, `*separator` is left unchanged. */
 static bool disambiguate_blanks(search *s, char *separator)
 {
     gr_sample *sample = &s->sample;
@@ -233,7 +241,8 @@ static bool choose_separator(search *s)
     return true;
 }
 
-/* Any sentence splits into fields at blanks, so there a title can look like a header or data. */
+/* Returns whether the separator is blanks, or there is none. An ordinary sentence then forms a
+ * valid row, so a title can look like a header or like data. */
 static bool splits_prose(const search *s)
 {
     return s->text.separator == ' ' || s->text.separator == GR_NO_SEPARATOR;
@@ -245,13 +254,14 @@ static bool could_be_data(const gr_sample *sample, const gr_sample_row *row)
            (!row->filled || ((row->number_mask | row->malformed_mask) & sample->number_mask));
 }
 
-/* Whether a row below the likeliest header so far shows that no lower one can be it. */
+/* Returns whether row `i`, which lies below the best header found so far, shows that no later row
+ * can be the header. */
 static bool ends_preamble(const search *s, int i)
 {
     const gr_sample *sample = &s->sample;
     if (!splits_prose(s) || !data_rows(sample))
         return true;
-    /* CSV writers spell the blank row below a title as "". */
+    /* CSV writers write the blank row below a title as "". */
     bool spacer = !sample->rows[i].filled && gr_sample_names_columns(sample, i + 1);
     return !spacer && could_be_data(sample, &sample->rows[i]);
 }
@@ -273,7 +283,7 @@ static int find_header(const search *s)
     return header;
 }
 
-/* Where a table with no row of names begins. */
+/* Returns the first row of a table that has no header. */
 static int find_first_row(const search *s)
 {
     const gr_sample *sample = &s->sample;
@@ -288,6 +298,7 @@ static int find_first_row(const search *s)
     return sample->first_data;
 }
 
+/* Prints a note if a line that is skipped as a title could have been part of the table. */
 static void note_doubtful_title(const search *s, int table, bool has_header)
 {
     const gr_sample *sample = &s->sample;
@@ -306,7 +317,8 @@ static void note_doubtful_title(const search *s, int table, bool has_header)
     }
 }
 
-/* Years above other numbers, or the 0,1,2 that pandas writes for columns with no names. */
+/* Returns whether a first row of numbers looks like column names. It may be years above other
+ * numbers, or the 0,1,2 that pandas writes for unnamed columns. */
 static bool resembles_names(const search *s, int first)
 {
     const gr_sample *sample = &s->sample;
@@ -320,7 +332,8 @@ static bool resembles_names(const search *s, int first)
     return row->numbers > 1 && (all_years || (row->counting && apart && !splits_prose(s)));
 }
 
-/* A first row such as ",0,1" or "country,2023,2024" would pass for data in some columns. */
+/* Refuses or notes a first row that may be a header, such as ",0,1" or "country,2023,2024". Some of
+ * its columns would otherwise be read as data. */
 static bool check_first_row(const search *s, int first)
 {
     const gr_sample *sample = &s->sample;
@@ -340,8 +353,9 @@ static bool check_first_row(const search *s, int first)
            gr_hint("Use --header or --no-header, or --skip N if the table starts lower down.");
 }
 
-/* Whether words that are one short of the row below are laid out as its header. R quotes them and
- * pandas aligns them. In a title, a blank follows a comma. */
+/* Returns whether a row of words is a header with one name fewer than the row below has fields. R
+ * quotes such names, and pandas aligns them with the columns. A title differs in having a blank
+ * after each comma. */
 static bool is_short_header(const search *s, const gr_sample_row *above, const gr_sample_row *row)
 {
     gr_span words = text_of(above);
@@ -357,8 +371,9 @@ static bool is_short_header(const search *s, const gr_sample_row *above, const g
     return !memmem(words.at, words.length, (char[]){s->text.separator, ' '}, 2);
 }
 
-/* A header of another width would pass for a title. R and pandas give the row labels no name, and
- * a decimal comma splits a row into more fields than it has names. */
+/* Checks the line of words above the data, because a header of the wrong width would be skipped as
+ * a title. That happens when R or pandas leaves the column of row labels unnamed, and when a
+ * decimal comma splits a row into more fields than there are names. */
 static bool check_words_above(const search *s, int first)
 {
     if (first == 0 || s->dialect->no_header)
@@ -384,7 +399,8 @@ static bool check_words_above(const search *s, int first)
     return true;
 }
 
-/* np.savetxt() and many graph files put the names in a comment. */
+/* Returns a cursor over the column names in a comment, which is where np.savetxt() and many graph
+ * files put them. Its `in_row` is false unless there are exactly `width` names. */
 static gr_cursor commented_header(gr_cursor comment, size_t width)
 {
     if (!comment.at)
@@ -421,7 +437,7 @@ static bool place_table(gr_layout *layout, const search *s)
         gr_note(LINE ": \"%.*s\" is passed over, since the header is lower down; --skip %" PRIu64
                      " says so",
                 ABOUT(s, &sample->rows[sample->first_data]), row->start.line - 1);
-    /* A lone word is more likely a mistake than the header of an empty table. */
+    /* A lone word is more likely to be a mistake than the header of an empty table. */
     if (s->dialect->header || (header >= 0 && (explicit_header || sample->count > 1))) {
         start_below(layout, row);
         return true;

@@ -1,3 +1,4 @@
+/* Parses the header of a .npy file, and copies or converts its data. */
 #include "client/cli/formats/npy.h"
 
 #include "client/cli/formats/number.h"
@@ -11,7 +12,10 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "arrays are copied as 
 
 enum { COPY_BYTES = 4 << 20, MAX_PICKABLE_COLUMNS = 1 << 24 };
 
-/* The header is a Python literal: {'descr': '<f8', 'fortran_order': False, 'shape': (2, 3), } */
+/* The header is a Python literal, which the functions below parse:
+ *
+ * {'descr': '<f8', 'fortran_order': False, 'shape': (2, 3), }
+ */
 
 static void skip_spaces(gr_span *text)
 {
@@ -41,7 +45,7 @@ static bool take_count(gr_span *text, uint64_t *count)
     gr_span digits = {text->at, 0};
     for (; text->length && isdigit((unsigned char)*text->at); text->length--, text->at++)
         digits.length++;
-    gr_span_take(text, "L"); /* Python 2 */
+    gr_span_take(text, "L"); /* Python 2 wrote this after a long integer. */
     return gr_count_read(digits, count);
 }
 
@@ -64,7 +68,8 @@ static bool take_flag(gr_span *text, bool *flag)
     return *flag || take_token(text, "False");
 }
 
-/* A structured type is a list, and gives a `type` of "[". */
+/* Parses the header's dictionary. The `descr` of a structured array is a list, for which `type` is
+ * set to "[". */
 static bool take_dictionary(gr_span text, gr_npy *npy, gr_span *type)
 {
     enum { TYPE = 1, ORDER = 2, SHAPE = 4 };
@@ -162,7 +167,8 @@ static bool find_header(const gr_file_source *source, gr_span *header)
 static bool check_size(const gr_npy *npy)
 {
     const gr_file_source *source = npy->source;
-    uint64_t bound = 1; /* passes over empty axes, so that no product of the others overflows */
+    /* Empty axes are skipped, so that the product of the other axes is checked for overflow too. */
+    uint64_t bound = 1;
     for (int axis = 0; axis < npy->stored.axes; axis++)
         if (npy->stored.size[axis] &&
             (__builtin_mul_overflow(bound, npy->stored.size[axis], &bound) ||
@@ -239,7 +245,8 @@ static gr_value load(const gr_npy *npy, const char *item)
     }
 }
 
-/* Counts through the elements in the file's order, keeping their row and column. */
+/* The row and column of the current element, while the elements are visited in the file's order.
+ * For Fortran order, `digits` holds the index along each axis after the first. */
 typedef struct position {
     uint64_t row, column;
     uint64_t digits[GR_MAX_AXES];

@@ -1,4 +1,5 @@
-/* Reads NumPy's .npy format, versions 1 to 3. Narrow, unsigned and boolean types widen exactly. */
+/* Reads NumPy's .npy format, versions 1 to 3. Boolean, unsigned and narrow integer types are
+ * widened without loss. */
 #ifndef GR_CLIENT_CLI_FORMATS_NPY_H
 #define GR_CLIENT_CLI_FORMATS_NPY_H
 
@@ -9,23 +10,25 @@
 #define GR_NPY_MAGIC "\x93NUMPY"
 
 typedef struct gr_npy {
-    gr_shape shape; /* of the picked columns */
+    gr_shape shape; /* The shape of the picked columns. */
     gpureduce_dtype dtype;
 
     gr_file_source *source;
     gr_shape stored;
     gr_pick pick;
     const char *data;
-    char kind; /* 'b', 'i', 'u' or 'f' */
+    char kind; /* NumPy's code for the kind of element: 'b', 'i', 'u' or 'f'. */
     unsigned item_size;
     bool big_endian;
     bool fortran_order;
-    bool holds_values; /* set by the caller, if --dtype could change the type to read it as */
+    /* The caller sets this if --dtype applies to the input, so that errors can suggest it. */
+    bool holds_values;
 } gr_npy;
 
 bool gr_is_npy(const gr_file_source *source);
 
-/* The source outlives the reader. Close the reader even after a failure. */
+/* Reads and checks the header. The source must outlive the reader, and the reader must be closed
+ * even if this fails. */
 bool gr_npy_open(gr_npy *npy, gr_file_source *source, const char *pick);
 bool gr_npy_read(const gr_npy *npy, void *data, gpureduce_dtype dtype);
 void gr_npy_close(gr_npy *npy);

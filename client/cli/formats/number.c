@@ -1,22 +1,24 @@
+/* Scans a number under a given decimal mark, and converts it with correct rounding. */
 #include "client/cli/formats/number.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-/* Room for every f64 written out in full. */
+/* The longest number that is accepted has room for any f64 written out in full. */
 enum { MAX_NUMBER_LENGTH = 1100, EXPONENT_CAP = 100000, EXACT_POWERS = 22 };
 
-/* The value is digits * 10^exponent, unless it is `special`. */
+/* The state of scanning one number. Its value is digits * 10^exponent, unless it is `special`,
+ * which means NaN or infinity. */
 typedef struct scan {
     gr_span rest;
     bool negative;
     bool special;
-    bool marked; /* it holds a point or a comma */
+    bool marked; /* The text contains a point or a comma. */
     double special_value;
     int exponent;
     int count;
-    uint64_t mantissa; /* the digits as a number, saturating */
-    char *digits;      /* NULL if they are not wanted */
+    uint64_t mantissa; /* The digits as an integer, which saturates at UINT64_MAX. */
+    char *digits;      /* Receives the digits as text, unless it is NULL. */
 } scan;
 
 static bool at_digit(const gr_span *text)
@@ -49,7 +51,7 @@ static int take_digits(scan *number)
     return number->count - before;
 }
 
-/* True for a minus, plain or typographic. */
+/* Consumes a sign, if there is one. Returns true for a minus, either ASCII or U+2212. */
 static bool take_sign(gr_span *text)
 {
     return !take_if(text, '+') && (take_if(text, '-') || gr_span_take(text, "\u2212"));
@@ -112,7 +114,8 @@ static gr_number_form scan_number(scan *number, char mark)
     if (take_if(text, mark)) {
         number->marked = true;
         number->exponent = -take_digits(number);
-        /* "5." is how NumPy prints; "5," is an item of a list. */
+        /* NumPy prints floats like "5.", so that is a number. "5," is more likely an item of a
+         * list. */
         if (!number->count || (mark == ',' && !number->exponent))
             return GR_NOT_A_NUMBER;
     }
@@ -141,7 +144,8 @@ static double size_of(const scan *number)
                                                     1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22};
     if (number->special)
         return number->special_value;
-    /* Both operands are exact, so the one operation rounds correctly. */
+    /* Both operands are exact in an f64, so a single multiplication or division rounds
+     * correctly. */
     if (number->mantissa <= UINT64_C(1) << 53 && abs(number->exponent) <= EXACT_POWERS)
         return number->exponent < 0 ? (double)number->mantissa / powers[-number->exponent]
                                     : (double)number->mantissa * powers[number->exponent];

@@ -1,8 +1,8 @@
-/* Numbers as people write them: 12, -1.5e3, 1,234.5, 1.234,5, nan, inf.
+/* Parses numbers as people write them: 12, -1.5e3, 1,234.5, 1.234,5, nan and inf.
  *
- * Whichever of point and comma is not the decimal mark may group thousands, and so may an
- * apostrophe or a no-break space. Groups have exactly three digits, so few texts can be read both
- * ways.
+ * Either a point or a comma is the decimal mark. The other may group thousands, and so may an
+ * apostrophe or a space. A group has exactly three digits, so few numbers are valid under both
+ * marks with different values.
  */
 #ifndef GR_CLIENT_CLI_FORMATS_NUMBER_H
 #define GR_CLIENT_CLI_FORMATS_NUMBER_H
@@ -12,22 +12,23 @@
 
 typedef enum gr_number_form {
     GR_NOT_A_NUMBER,
-    GR_DIGITS,   /* whole, and the same under either decimal mark */
-    GR_GROUPED,  /* whole, with a point or comma between thousands */
-    GR_UNMARKED, /* not whole, but the same under either mark: nan, 1e3 */
-    GR_DECIMAL   /* not whole, and it depends on the mark */
+    GR_DIGITS,   /* A whole number that is the same under either decimal mark. */
+    GR_GROUPED,  /* A whole number with a point or a comma between its thousands. */
+    GR_UNMARKED, /* A float that has no decimal mark, such as nan or 1e3. */
+    GR_DECIMAL   /* A float whose value depends on the decimal mark. */
 } gr_number_form;
 
-/* `mark` is '.' or ','. */
+/* Classifies the text under the decimal mark `mark`, which is '.' or ','. */
 gr_number_form gr_number_form_of(gr_span text, char mark);
 
-/* Whether it is a number under either mark. */
+/* Returns whether the text is a number under at least one of the two marks. */
 bool gr_is_number(gr_span text);
 
-/* False if it is no number, or too large for an f64. A whole number past i64 gives a real. */
+/* Parses a number. Returns false if the text is not one, or is too large for an f64. A whole number
+ * that is too large for an i64 is returned as a float. */
 bool gr_number_read(gr_span text, char mark, gr_value *value);
 
-/* Reads digits alone, up to 2^63 - 1. */
+/* Parses a count, which is digits alone and at most 2^63 - 1. */
 bool gr_count_read(gr_span text, uint64_t *count);
 
 #endif

@@ -1,3 +1,4 @@
+/* Resolves the numbers, ranges and names in a pick to the columns of a file. */
 #include "client/cli/formats/pick.h"
 
 #include "client/cli/formats/number.h"
@@ -5,7 +6,7 @@
 
 #include <stdlib.h>
 
-enum { NAMES_SHOWN = 400 }; /* bytes */
+enum { NAMES_SHOWN = 400 }; /* The most bytes of column names that an error message lists. */
 
 typedef struct table {
     const char *file;
@@ -13,7 +14,7 @@ typedef struct table {
     gr_cursor header;
 } table;
 
-/* Counts the columns called `name`, and gives the first two. */
+/* Finds the first two columns that are called `name`, and returns how many it found. */
 static int find_name(const table *t, gr_span name, size_t found[2])
 {
     gr_cursor header = t->header;
@@ -50,7 +51,7 @@ static bool add(gr_pick *pick, const table *t, size_t column)
     return true;
 }
 
-/* N, N-M, or N- for the rest. */
+/* Parses N, N-M, or N-, which runs to the last column. */
 static bool read_range(gr_span item, size_t columns, uint64_t *first, uint64_t *last)
 {
     if (!gr_count_read(gr_span_split(&item, '-'), first))
@@ -99,7 +100,8 @@ bool gr_pick_read(gr_pick *pick, const char *text, const char *file, size_t colu
     table t = {file, columns, header};
     gr_span list = gr_span_of(text);
     size_t found[2];
-    if (find_name(&t, list, found)) /* a name may hold a comma */
+    /* A column's name may itself contain a comma, so the whole text is tried first. */
+    if (find_name(&t, list, found))
         return add_item(pick, &t, list);
     while (list.at)
         if (!add_item(pick, &t, gr_span_split(&list, ',')))

@@ -1,4 +1,5 @@
-/* The columns that FILE:PICK asks for: numbers from 1, ranges and names, between commas. */
+/* The columns that FILE:PICK selects. A pick is a comma-separated list of column numbers, counted
+ * from 1, ranges and names. */
 #ifndef GR_CLIENT_CLI_FORMATS_PICK_H
 #define GR_CLIENT_CLI_FORMATS_PICK_H
 
@@ -8,10 +9,13 @@
 
 typedef struct gr_pick {
     size_t count;
-    size_t *places; /* for each column of the file, its place in the array; NULL if all are kept */
+    /* For each column of the file, its column in the array or GR_UNPICKED. It is NULL if all the
+     * columns are kept. */
+    size_t *places;
 } gr_pick;
 
-/* `text` is NULL for every column. `header` holds the names, if it is `in_row`. */
+/* Parses a pick. A NULL `text` selects every column. `header` is a cursor over the column names,
+ * whose `in_row` is false if the file has none. */
 bool gr_pick_read(gr_pick *pick, const char *text, const char *file, size_t columns,
                   gr_cursor header);
 void gr_pick_free(gr_pick *pick);

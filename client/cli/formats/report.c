@@ -1,3 +1,4 @@
+/* Stores the command's failure until it is printed, and draws the progress line. */
 #include "client/cli/formats/report.h"
 
 #include "client/cli/formats/unicode.h"
@@ -107,7 +108,7 @@ void gr_progress(const char *verb, const char *subject, uint64_t done, uint64_t 
         return;
     due = now + progress_period;
     fprintf(stderr, "\r%s ", verb);
-    /* A line that wrapped could not be erased. */
+    /* The subject is truncated, because a line that wrapped could not be erased. */
     gr_escape(stderr, (gr_span){subject, strnlen(subject, SUBJECT_MAX)}, GR_FOR_TERMINAL);
     if (total)
         fprintf(stderr, ": %.0f%%\033[K", 100.0 * (double)done / (double)total);

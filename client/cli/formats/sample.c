@@ -1,13 +1,16 @@
+/* Classifies the cells of the first rows, and finds by majority the table's width and its numeric
+ * columns. */
 #include "client/cli/formats/sample.h"
 
 #include "client/cli/formats/number.h"
 
 #include <ctype.h>
 
-/* Very wide rows end the sample early, though never before a title, a header and data are in. */
+/* A sample of very wide rows stops at SAMPLE_BYTES. It always has MIN_ROWS rows if the text does,
+ * which is enough for a title, a header and some data. */
 enum { SAMPLE_BYTES = 1 << 20, MIN_ROWS = 8, FIRST_YEAR = 1900, LAST_YEAR = 2100 };
 
-/* ASCII, full-width or Arabic-Indic. */
+/* Returns whether the text starts with an ASCII, full-width or Arabic-Indic digit. */
 static bool opens_with_digit(gr_span text)
 {
     bool wide = gr_span_take(&text, "\xEF\xBC");
@@ -16,7 +19,8 @@ static bool opens_with_digit(gr_span text)
     return text.length && (unsigned)((unsigned char)*text.at - (wide ? 0x90 : zero)) < 10;
 }
 
-/* "about 12.5" is a value, but "Sensor 1" is a name. */
+/* Returns whether the last word is a decimal number. That makes "about 12.5" a malformed value,
+ * while "Sensor 1" is a name. */
 static bool ends_in_decimal(gr_span field)
 {
     const char *space = memrchr(field.at, ' ', field.length);
@@ -84,13 +88,13 @@ static bool is_all_numbers(const gr_sample_row *row)
     return row->numbers && row->numbers == row->filled;
 }
 
-/* A row with no number has a say only where no row has one. */
+/* Rows without numbers count towards the layout only if no row has a number. */
 static bool votes_on_layout(const gr_sample *sample, const gr_sample_row *row)
 {
     return row->numbers || sample->first_numeric == sample->count;
 }
 
-/* A tie goes to the later row, since titles come first. */
+/* Returns the most common width. A tie goes to the later row, since titles come first. */
 static size_t commonest_width(const gr_sample *sample)
 {
     size_t width = 1;

@@ -1,5 +1,5 @@
-/* The first rows of a text, split by one separator, and what their cells look like. The layout is
- * chosen by comparing samples. */
+/* A sample is the first rows of a text, split by one separator, with a summary of what their cells
+ * hold. The layout is chosen by comparing the samples of different separators. */
 #ifndef GR_CLIENT_CLI_FORMATS_SAMPLE_H
 #define GR_CLIENT_CLI_FORMATS_SAMPLE_H
 
@@ -7,48 +7,51 @@
 
 enum { GR_SAMPLE_ROWS = 256 };
 
-/* Masks have a bit for each column, and the last bit stands for all the further ones. */
+/* One row of a sample. Each mask has a bit for each column, and its last bit stands for all the
+ * further columns. */
 typedef struct gr_sample_row {
     gr_cursor start;
-    gr_cursor comment; /* the last comment since the row before; `at` is NULL if none */
+    /* The last comment since the previous row. Its `at` is NULL if there is none. */
+    gr_cursor comment;
     size_t width;
-    size_t filled; /* the width without empty fields at the end */
+    size_t filled; /* The width without the empty fields at the end. */
     size_t numbers;
     uint64_t number_mask;
-    uint64_t malformed_mask; /* no number, but meant as one: "n/a", "12 kg" */
-    uint64_t name_mask;      /* any other text */
-    bool zero_padded;        /* a field after the first is like "05" */
-    bool all_years;          /* each of its numbers could be a year */
-    bool consecutive_years;  /* and they are consecutive */
-    bool counting;           /* its numbers are 0, 1, 2 and so on */
-    bool fractional;         /* one of them is not whole */
+    /* Cells that are meant as numbers but are not, such as "n/a" or "12 kg". */
+    uint64_t malformed_mask;
+    uint64_t name_mask;     /* Cells that hold any other text. */
+    bool zero_padded;       /* A field after the first has a leading zero, like "05". */
+    bool all_years;         /* Each of its numbers could be a year. */
+    bool consecutive_years; /* Its numbers are consecutive years. */
+    bool counting;          /* Its numbers are 0, 1, 2 and so on. */
+    bool fractional;        /* One of its numbers contains a point or a comma. */
 } gr_sample_row;
 
 typedef struct gr_sample {
     int count;
-    int first_numeric;    /* the first row with a number; `count` if none */
-    int first_data;       /* the first row that is plainly data; `count` if none */
-    size_t width;         /* the commonest among rows with numbers */
-    size_t filled;        /* the most among those rows */
-    uint64_t number_mask; /* the columns that mostly hold numbers */
+    int first_numeric;    /* The first row that has a number, or `count` if none has. */
+    int first_data;       /* The first row that is clearly data, or `count` if none is. */
+    size_t width;         /* The most common width among the rows that have numbers. */
+    size_t filled;        /* The largest `filled` among the rows of that width. */
+    uint64_t number_mask; /* The columns that hold numbers in at least half of those rows. */
     gr_sample_row rows[GR_SAMPLE_ROWS];
 } gr_sample;
 
 void gr_sample_take(gr_sample *sample, gr_cursor text, char separator);
 
-/* Whether the text is a usual way to say that there is no value, such as "n/a". */
+/* Returns whether the text is a common way to write that there is no value, such as "n/a". */
 bool gr_means_absent(gr_span text);
 
-/* Whether the row could name the columns. */
+/* Returns whether the row could be the header. */
 bool gr_sample_names_columns(const gr_sample *sample, int row);
 
-/* The first row that has a field called `name`, or -1. Below the first row of data, only a row that
- * could name the columns counts. */
+/* Returns the first row that has a field equal to `name`, or -1. Below the first row of data, only
+ * a row that could be the header is considered. */
 int gr_sample_find_name(const gr_sample *sample, gr_span name);
 
-/* How many rows, from `first_full` down, have the common width, and how many of those are
- * nothing but numbers. */
+/* Counts the rows from `first_data` on that have the most common width. */
 int gr_sample_regular_rows(const gr_sample *sample);
+/* Counts those of the regular rows that hold nothing but numbers. */
 int gr_sample_numeric_rows(const gr_sample *sample);
 
 #endif

@@ -1,3 +1,5 @@
+/* Walks the rows of a table, first to check them and infer the decimal mark, and then to store
+ * their values. */
 #include "client/cli/formats/text.h"
 
 #include "client/cli/formats/comments_and_totals.h"
@@ -7,12 +9,12 @@
 
 #include <inttypes.h>
 
-/* How far the unpicked columns are searched for a decimal mark. */
+/* How many rows of the unpicked columns are searched for evidence of the decimal mark. */
 enum { MARK_SEARCH_ROWS = 10000 };
 enum { PLACE_MAX = 1024 };
 
 typedef struct cell {
-    gr_span text; /* `at` is NULL for no cell */
+    gr_span text; /* Its `at` is NULL if this stands for no cell. */
     uint64_t line;
     uint64_t row;
     size_t column;
@@ -21,7 +23,7 @@ typedef struct cell {
 typedef struct walk walk;
 typedef bool cell_fn(walk *w, const cell *c);
 
-/* One pass over the picked cells. */
+/* The state of one pass over the picked cells. */
 struct walk {
     const gr_text *text;
     const char *verb;
@@ -30,20 +32,21 @@ struct walk {
     uint64_t rows;
     gr_cursor last_row;
 
-    /* Each is the first of its kind. */
-    cell comment;  /* a comment with the shape of a row */
-    cell total;    /* a label like "Total" */
-    cell closing;  /* the same, with no row of data below it */
-    cell unparsed; /* text that is taken for a missing value, though it does not say so */
+    /* Each of these is the first of its kind that the pass has met. */
+    cell comment;  /* A comment that has the shape of a row. */
+    cell total;    /* A label like "Total". */
+    cell closing;  /* A label like "Total" that has no row of data below it. */
+    cell unparsed; /* Text that counts as missing, but is not a usual marker such as "n/a". */
     uint64_t unparsed_count;
 };
 
-/* What the cells say of the decimal mark. Each is the first of its kind. */
+/* The evidence for the decimal mark. Each cell is the first of its kind. */
 typedef struct evidence {
-    cell only_point;   /* 1.5, 1,234,567 */
-    cell only_comma;   /* 1,5 */
-    cell either_point; /* 1.234 */
-    cell either_comma; /* 1,234 */
+    cell only_point;   /* A number that needs a decimal point, like 1.5 or 1,234,567. */
+    cell only_comma;   /* A number that needs a decimal comma, like 1,5. */
+    cell either_point; /* A number like 1.234, which is valid under both marks. */
+    cell either_comma; /* A number like 1,234, which is valid under both marks. */
+    /* Whether some value is a float if the mark is a point, and if it is a comma. */
     bool real_by_point, real_by_comma;
 } evidence;
 
@@ -58,7 +61,7 @@ static void keep_first(cell *kept, const cell *c)
         *kept = *c;
 }
 
-/* Names the cell and its text, as the subject of a message. */
+/* Formats the cell's position and text, as the subject of a message. */
 static const char *format_cell(char place[PLACE_MAX], const gr_text *text, const cell *c)
 {
     gr_span name = gr_row_field(text->layout.header, c->column);
@@ -75,6 +78,8 @@ static bool refuse_cell(const gr_text *text, const cell *c, const char *problem)
     return gr_refuse("%s: %s %s", text->source->name, format_cell(place, text, c), problem);
 }
 
+/* Suggests --footer, --header or --skip if the bad row is near the end or the start of the
+ * table. */
 static bool hint_at_margins(const walk *w, gr_cursor below)
 {
     if (gr_cursor_row(&below) == GR_NO_ROW && w->rows)
@@ -117,10 +122,12 @@ static bool refuse_missing(const walk *w, const cell *c)
     gr_cursor below = w->last_row;
     bool has_number = gr_row_has_number(below);
     gr_cursor_line(&below);
-    /* Below the first row, one that holds a number is part of the table. */
+    /* A row that holds a number and is not the first belongs to the table, so it is no title or
+     * footer. */
     return !(has_number && (w->rows || text->layout.header.in_row)) && hint_at_margins(w, below);
 }
 
+/* Tracks rows of totals, given the first cell of each row that is not empty. */
 static void watch_label(walk *w, const cell *label)
 {
     if (gr_labels_total(label->text)) {
@@ -149,7 +156,7 @@ static bool walk_row(walk *w, gr_cursor *cursor)
         else if (c.column < layout->columns &&
                  gr_pick_place(&w->text->pick, c.column) != GR_UNPICKED)
             done = w->visit(w, &c);
-        /* A row of the wrong width explains a bad cell in it. */
+        /* If the row has the wrong width, that is the likelier cause, and is reported instead. */
         if (!done)
             return gr_row_width(w->last_row) != layout->width && refuse_width(w, w->last_row);
     }
@@ -159,7 +166,7 @@ static bool walk_row(walk *w, gr_cursor *cursor)
     return true;
 }
 
-/* Takes a line that opens as a comment does. */
+/* Handles a line that starts with the comment character. It may turn out to be a row. */
 static bool walk_comment(walk *w, gr_cursor *cursor)
 {
     const gr_text *text = w->text;
@@ -187,7 +194,8 @@ static bool walk_rows(walk *w, uint64_t max_rows)
     return true;
 }
 
-/* False if the cell is no number. `mark` is the one that the user gave, if any. */
+/* Records what a cell shows about the decimal mark, and returns false if it is not a number. `mark`
+ * is the mark that the user gave, or '\0'. */
 static bool record_evidence(evidence *seen, const cell *c, char mark)
 {
     gr_number_form point = mark == ',' ? GR_NOT_A_NUMBER : gr_number_form_of(c->text, '.');
@@ -226,7 +234,8 @@ static bool observe_cell(walk *w, const cell *c)
     return true;
 }
 
-/* The mark that the table as a whole shows, '\0' if none, or '?' if both. */
+/* Returns the decimal mark that the table's columns show, picked or not. The result is '\0' if they
+ * show neither mark, and '?' if they show both. */
 static char mark_of_table(const gr_text *text)
 {
     gr_text whole = *text;
@@ -240,11 +249,13 @@ static char mark_of_table(const gr_text *text)
     return seen.only_comma.text.at ? ',' : '\0';
 }
 
-/* For columns that hold only the likes of 1.234 or 1,234. Returns '\0' if nothing settles it. */
+/* Chooses the decimal mark for columns whose numbers are all ambiguous, like 1.234 or 1,234.
+ * Returns '\0' if the rest of the table does not decide it. */
 static char likeliest_mark(const gr_text *text, const evidence *seen)
 {
     char shown = mark_of_table(text);
-    /* Spreadsheets write semicolons where the comma is taken by the decimals. */
+    /* Spreadsheets separate fields with semicolons in locales where the comma is the decimal
+     * mark. */
     bool semicolons = text->layout.data.separator == ';';
     if (shown == '.' || (shown == ',' && (semicolons || !seen->either_point.text.at)))
         return shown;
@@ -281,7 +292,8 @@ static bool keeps_totals(const gr_dialect *dialect)
     return dialect->has_footer && dialect->footer == 0;
 }
 
-/* Read as data, a row of totals would double every sum. */
+/* Refuses a table that ends in a row of totals, which would double every sum if it were read as
+ * data. */
 static bool check_closing_rows(const walk *w)
 {
     const gr_dialect *dialect = &w->text->dialect;

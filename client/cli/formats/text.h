@@ -1,5 +1,5 @@
-/* Reads delimited text in two passes. The first checks every row and finds the shape, the type and
- * the decimal mark; the second converts straight into the caller's array. */
+/* Reads delimited text in two passes. The first checks every row, and finds the shape, the type and
+ * the decimal mark. The second converts the values directly into the caller's array. */
 #ifndef GR_CLIENT_CLI_FORMATS_TEXT_H
 #define GR_CLIENT_CLI_FORMATS_TEXT_H
 
@@ -7,17 +7,17 @@
 #include "client/cli/formats/layout.h"
 #include "client/cli/formats/pick.h"
 
-/* What becomes of a cell that is empty or no number. */
+/* The rule for a cell that is empty or is not a number. */
 typedef struct gr_missing {
     bool allowed;
     gr_value value;
-    const char *hint;  /* how to allow it, or NULL */
-    bool among_values; /* as opposed to indices, offsets and lengths, which must be whole */
+    const char *hint;  /* A hint that says how to allow such cells, or NULL. */
+    bool among_values; /* The input holds values, rather than indices, offsets or lengths. */
 } gr_missing;
 
 typedef struct gr_text {
     gr_shape shape;
-    gpureduce_dtype dtype; /* i64 or f64 */
+    gpureduce_dtype dtype; /* Either i64 or f64. */
 
     gr_file_source *source;
     gr_dialect dialect;
@@ -28,14 +28,17 @@ typedef struct gr_text {
     char mark;
 } gr_text;
 
-/* The source is decoded already, and outlives the reader. Close the reader even after a failure. */
+/* Makes the first pass. The source must be decoded already, and must outlive the reader. The reader
+ * must be closed even if this fails. */
 bool gr_text_open(gr_text *text, gr_file_source *source, const char *pick,
                   const gr_dialect *dialect, const gr_missing *missing);
 
-/* For commands that tell rows from columns: says so if a single row, whose columns have names or
- * were picked, became a vector. It may be a table that is short today. */
+/* Prints a note if a single row, whose columns have names or were picked, was read as a vector. It
+ * may really be a table that happens to have one row. Only commands that treat rows and columns
+ * differently call this. */
 void gr_text_note_lost_columns(const gr_text *text);
 
+/* Makes the second pass, which stores the values in `data` as `dtype`. */
 bool gr_text_read(const gr_text *text, void *data, gpureduce_dtype dtype);
 void gr_text_close(gr_text *text);
 

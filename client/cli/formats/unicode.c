@@ -1,3 +1,4 @@
+/* Compares and escapes text one Unicode character at a time. */
 #include "client/cli/formats/unicode.h"
 
 #include "proto/base/utf8.h"
@@ -6,7 +7,8 @@
 #include <stdint.h>
 #include <wctype.h>
 
-/* Takes one character from text that is not empty. A byte that is not UTF-8 counts as Latin-1. */
+/* Consumes one character of a text that is not empty. A byte that is not valid UTF-8 is read as
+ * Latin-1. */
 static uint32_t take_character(gr_span *text)
 {
     uint32_t code = 0;
@@ -35,7 +37,8 @@ gr_span gr_span_split(gr_span *list, char separator)
     return item;
 }
 
-/* The process stays in the C locale, so that numbers read and print the same everywhere. */
+/* Folds case in a separate UTF-8 locale. The process itself stays in the C locale, so that numbers
+ * are parsed and printed the same way everywhere. */
 static wint_t fold_case(uint32_t code)
 {
     static locale_t unicode;
@@ -71,7 +74,8 @@ void gr_escape(FILE *stream, gr_span text, gr_medium medium)
             fputs("\\n", stream);
         else if (!gr_is_control(code))
             fwrite(utf8, 1, encode(utf8, code), stream);
-        else if (medium == GR_FOR_PROMETHEUS) /* it has no such escape, so the backslash is text */
+        /* Prometheus has no \u escape, so the backslash itself is escaped. */
+        else if (medium == GR_FOR_PROMETHEUS)
             fprintf(stream, "\\\\u%04x", code);
         else
             fprintf(stream, "\\u%04x", code);

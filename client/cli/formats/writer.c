@@ -1,3 +1,4 @@
+/* The writers of text, JSON, .npy and a histogram's bars. */
 #include "client/cli/formats/writer.h"
 
 #include "client/cli/formats/npy.h"
@@ -14,7 +15,8 @@ static uint64_t elements_of(const gr_result *result)
     return gr_shape_rows(&result->shape) * gr_shape_cols(&result->shape);
 }
 
-/* Shows progress, unless the result itself goes to the screen. False once a write has failed. */
+/* Updates the progress line, unless the result itself goes to a terminal. Returns false once a
+ * write has failed. */
 static bool keep_writing(FILE *stream, uint64_t done, uint64_t total)
 {
     if (done % CHUNK)
@@ -47,7 +49,7 @@ void gr_write_json_value(FILE *stream, gr_value value, gpureduce_dtype dtype)
         fprintf(stream, "\"%s\"", text);
 }
 
-/* How many lists end just before item `at`. */
+/* Returns how many nested lists end just before item `at`, which is also how many start there. */
 static int lists_ending(const gr_shape *shape, int axes, uint64_t at)
 {
     int count = 0;
@@ -70,7 +72,7 @@ void gr_write_json(FILE *stream, const gr_result *result)
         fprintf(stream, "%s%" PRIu64, axis ? ", " : "", shape->size[axis]);
     fputs("], \"data\": ", stream);
 
-    /* Nesting stops at an empty axis, and the items are then empty lists. */
+    /* Nesting stops at the first empty axis, and each item is then an empty list. */
     int axes = 0;
     uint64_t items = 1;
     while (axes < shape->axes && shape->size[axes])
@@ -129,7 +131,7 @@ void gr_write_npy(FILE *stream, const gr_result *results, int count)
         write_npy_data(stream, &results[i]);
 }
 
-/* Spells a bin's edges, with enough digits to tell them from its neighbours'. */
+/* Formats a bin's edges, with enough digits to distinguish them from those of its neighbours. */
 static int format_bin(char *text, size_t size, uint64_t bin, uint64_t bins, double lo, double hi)
 {
     double step = (hi - lo) / (double)bins;

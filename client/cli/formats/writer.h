@@ -1,4 +1,4 @@
-/* Writes results as text, JSON, .npy or bars. A failed write is left in the stream's error flag. */
+/* Writes results as text, JSON, .npy or bars. The caller detects a failed write with ferror(). */
 #ifndef GR_CLIENT_CLI_FORMATS_WRITER_H
 #define GR_CLIENT_CLI_FORMATS_WRITER_H
 
@@ -12,20 +12,22 @@ typedef struct gr_result {
     gr_shape shape;
 } gr_result;
 
-/* A row a line. */
+/* Writes each row on a line of its own. */
 void gr_write_text(FILE *stream, const gr_result *result, char separator);
 
-/* One line: {"dtype": "f64", "shape": [2], "data": [1.5, "nan"]}, nested as the shape is. */
+/* Writes one line like {"dtype": "f64", "shape": [2], "data": [1.5, "nan"]}. The lists in "data"
+ * are nested according to the shape. */
 void gr_write_json(FILE *stream, const gr_result *result);
 
-/* A number; or "nan", "inf" or "-inf" in quotes, since JSON has none of them. */
+/* Writes a JSON number. JSON has no NaN or infinity, so those become the strings "nan", "inf" and
+ * "-inf". */
 void gr_write_json_value(FILE *stream, gr_value value, gpureduce_dtype dtype);
 
-/* Several results, all of one type and shape, stack along a new first axis. NumPy has no bf16, so
- * that widens to f32. */
+/* Writes a .npy file. Several results must have the same type and shape, and are stacked along a
+ * new first axis. NumPy has no bf16, so that type is widened to f32. */
 void gr_write_npy(FILE *stream, const gr_result *results, int count);
 
-/* A line for each bin between `lo` and `hi`: its edges, its count and a bar. */
+/* Writes a line for each bin between `lo` and `hi`, with its edges, its count and a bar. */
 void gr_write_bars(FILE *stream, const gr_result *counts, double lo, double hi, int line_width);
 
 #endif

@@ -1,3 +1,4 @@
+/* Opens each input by its kind, and loads it into shared memory. */
 #include "client/cli/io/input.h"
 
 #include "client/cli/formats/report.h"
@@ -11,8 +12,8 @@ static bool exists(const char *path)
     return strcmp(path, "-") == 0 || access(path, F_OK) == 0;
 }
 
-/* Cuts "FILE:PICK" in two and returns the pick. Both halves may hold colons, so the longest path
- * that exists wins. */
+/* Splits "FILE:PICK" in place, and returns the pick or NULL. Both parts may contain colons, so the
+ * path is the longest prefix that exists as a file. */
 static const char *cut_pick(char *spec)
 {
     if (exists(spec))
@@ -34,7 +35,8 @@ static bool is_named_npy(const char *path)
     return dot && strcasecmp(dot, ".npy") == 0;
 }
 
-/* Gives the input that holds the file's bytes, and so knows its kind. */
+/* Opens the input's file, unless an earlier input has opened it already. Returns the input that
+ * holds the file's bytes, whose `kind` is set, or NULL on failure. */
 static gr_input *open_source(gr_inputs *inputs, gr_input *input)
 {
     for (gr_input *other = inputs->of; other < input; other++)
@@ -46,7 +48,8 @@ static gr_input *open_source(gr_inputs *inputs, gr_input *input)
     return input->kind == GR_NPY || gr_file_source_decode(&input->source) ? input : NULL;
 }
 
-/* pandas calls a column that has no name "0". */
+/* Prints a note if the first line is "0", which is the header that pandas writes for an unnamed
+ * column. */
 static void note_unnamed_header(const gr_text *text)
 {
     gr_cursor row = text->layout.data;
@@ -57,9 +60,10 @@ static void note_unnamed_header(const gr_text *text)
                 text->source->name);
 }
 
-/* The text options describe the first text file. On a clean second one, --header or --footer would
- * drop a row, so that gets them only if it cannot be read without. Weights try --decimal first,
- * since 1.500 can be read either way. */
+/* Opens a text input. The text options describe the first text file. Applied to a second file that
+ * is clean, --header or --footer would drop a row, so another file gets them only if it cannot be
+ * read without them. Weights are tried with --decimal first, because 1.500 is valid under both
+ * marks. */
 static bool open_text(gr_inputs *inputs, gr_input *input, gr_input *holder, const char *pick,
                       const gr_dialect *dialect, const gr_missing *missing)
 {

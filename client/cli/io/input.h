@@ -1,7 +1,8 @@
-/* The arrays that a command reads: .npy, text, standard input or @NAME.
+/* The arrays that a command reads: from .npy, from text, from standard input, or by @NAME.
  *
- * Files are opened and checked before any daemon is needed, and then read straight into shared
- * memory. Inputs that name one file share its bytes, so several columns can come from one pipe.
+ * Files are opened and checked before any daemon is needed, and are then read directly into shared
+ * memory. Inputs that name the same file share its bytes, so several columns can come from one
+ * pipe.
  */
 #ifndef GR_CLIENT_CLI_IO_INPUT_H
 #define GR_CLIENT_CLI_IO_INPUT_H
@@ -16,39 +17,41 @@ typedef struct gr_input {
     gr_input_kind kind;
     const char *spec;
     gr_shape shape;
-    gpureduce_dtype dtype; /* its own; that of @NAME is known after gr_inputs_connect() */
+    /* Its type before any conversion. For @NAME, gr_inputs_connect() sets this. */
+    gpureduce_dtype dtype;
 
     gpureduce_array named;
     char *path;
-    gr_file_source source; /* unused if an earlier input has the file */
+    gr_file_source source; /* This is unused if an earlier input opened the same file. */
     gr_npy npy;
     gr_text text;
 } gr_input;
 
 typedef struct gr_inputs {
-    gr_input of[GR_OUT + 1]; /* by role */
+    gr_input of[GR_OUT + 1]; /* The inputs are indexed by role. */
 } gr_inputs;
 
-/* Opens inputs in the order of their roles. */
+/* Opens one input. The inputs must be opened in the order of their roles. */
 bool gr_inputs_open(gr_inputs *inputs, gr_role role, const char *spec, const gr_dialect *dialect,
                     const gr_missing *missing);
 
-/* Connects, and finds the named inputs. A private daemon will do only if there are none, and
- * `lasting` is false. */
+/* Connects to the daemon and opens the named inputs. A private daemon may be started only if there
+ * are no named inputs and `needs_persistence` is false. */
 bool gr_inputs_connect(gr_inputs *inputs, gr_remote *remote, bool needs_persistence);
 void gr_inputs_close(gr_inputs *inputs);
 
-/* What a cell without a number means: among values, and among row numbers. */
+/* These return the rule for a cell that holds no number: in an array of values, and in an index. */
 gr_missing gr_missing_value(const gr_missing *given);
 gr_missing gr_missing_index(uint32_t job_flags);
 
-/* The type and shape that the input has once loaded as `dtype`, with no memory. */
+/* Returns an array with no memory, of the shape that the input has when it is loaded as `dtype`. */
 gpureduce_array gr_input_outline(const gr_input *input, gpureduce_dtype dtype);
 
-/* The type to load it as where whole numbers are needed: 3.0 will do for 3. */
+/* Returns the type to load the input as where integers are required. A file's 3.0 is accepted as
+ * 3. */
 gpureduce_dtype gr_input_integer_dtype(const gr_input *input);
 
-/* Fills in the memory of an outline. */
+/* Gives memory to an array from gr_input_outline(), and reads the input into it. */
 bool gr_input_load(const gr_input *input, const gr_remote *remote, gpureduce_array *array);
 
 #endif

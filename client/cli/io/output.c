@@ -1,3 +1,4 @@
+/* Chooses the format of each output, and writes results to it. */
 #include "client/cli/io/output.h"
 
 #include "client/cli/formats/report.h"
@@ -9,7 +10,8 @@
 
 enum { USUAL_TERMINAL_WIDTH = 80 };
 
-/* Text under one of these names would fail only later, in the program that opens it. */
+/* Returns whether the extension belongs to a format that the command cannot write. Writing plain
+ * text under such a name would cause an error only later, in the program that opens the file. */
 static bool is_unsupported_format(const char *extension)
 {
     static const char *const unsupported[] = {

@@ -1,6 +1,7 @@
-/* Where results go: standard output, a file whose extension picks the format, or @NAME.
+/* The destinations of results: standard output, a file whose extension selects the format, or
+ * @NAME.
  *
- * An output is opened before the job runs, so that a bad path costs no work and loses no data.
+ * An output is opened before the job runs, so that a bad path wastes no work and loses no data.
  */
 #ifndef GR_CLIENT_CLI_IO_OUTPUT_H
 #define GR_CLIENT_CLI_IO_OUTPUT_H
@@ -12,28 +13,29 @@
 typedef enum gr_format { GR_AS_TEXT, GR_AS_JSON, GR_AS_NPY, GR_AS_NAME } gr_format;
 
 typedef struct gr_output {
-    const char *spec; /* NULL until opened */
+    const char *spec; /* This is NULL until the output is opened. */
     gr_format format;
     char separator;
     gr_draft draft;
 } gr_output;
 
-/* NULL is standard output. */
+/* Opens an output. A NULL `spec` means standard output. */
 bool gr_output_open(gr_output *output, const char *spec, bool json);
 
-/* The memory that a result for this output should lie in. */
+/* Returns the kind of memory in which a result for this output should be computed. */
 gpureduce_memory gr_output_memory(const gr_output *output);
 
 bool gr_output_write(gr_output *output, const gr_remote *remote, const gpureduce_array *array,
                      const gr_shape *shape);
 
-/* Writes vectors, a line each. Not for @NAME. */
+/* Writes each vector on a line of its own, or as one row of a .npy file. The output must not be
+ * @NAME. */
 bool gr_output_write_lines(gr_output *output, const gr_result *vectors, int count);
 
-/* The width of the terminal that plain text would go to, or 0. */
+/* Returns the width of the terminal if the output is plain text on one, and otherwise 0. */
 int gr_output_terminal_width(const gr_output *output);
 
-/* Gives the files their names, once all of them are whole. Passes over unopened outputs. */
+/* Flushes all the files, and only then renames each into place. Unopened outputs are skipped. */
 bool gr_outputs_commit(gr_output *outputs, int count);
 void gr_outputs_close(gr_output *outputs, int count);
 

@@ -1,3 +1,4 @@
+/* Starts a private daemon on a socket in a temporary folder, and stops it. */
 #include "client/cli/io/private_daemon.h"
 
 #include "client/cli/formats/report.h"
@@ -34,7 +35,8 @@ static bool make_folder(gr_private_daemon *daemon)
     return gr_no_daemon("cannot make a folder in /tmp for a private daemon: %s", strerror(errno));
 }
 
-/* The daemon beside this program is the one of its own version. */
+/* Prefers the daemon in this program's own folder, since that is of the same version. Otherwise
+ * PATH is searched. */
 static const char *find_program(char path[PATH_MAX])
 {
     char self[PATH_MAX] = "";
@@ -44,7 +46,7 @@ static const char *find_program(char path[PATH_MAX])
     return beside ? path : PROGRAM;
 }
 
-/* Gives 0 or an errno. */
+/* Starts the daemon's process. Returns 0 or an errno value. */
 static int spawn(gr_private_daemon *daemon, int ready, int exit_pipe)
 {
     char path[PATH_MAX];
@@ -60,7 +62,7 @@ static int spawn(gr_private_daemon *daemon, int ready, int exit_pipe)
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDWR, 0);
     posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, STDOUT_FILENO);
-    /* Onto itself, a descriptor only loses its close-on-exec flag. */
+    /* Duplicating a descriptor onto itself only clears its close-on-exec flag. */
     posix_spawn_file_actions_adddup2(&actions, ready, ready);
     posix_spawn_file_actions_adddup2(&actions, exit_pipe, exit_pipe);
     int cause = posix_spawnp(&daemon->pid, words[0], &actions, NULL, (char **)words, environ);
@@ -79,7 +81,8 @@ bool gr_private_daemon_start(gr_private_daemon *daemon)
     close(ready[1]);
     close(exit_pipe[0]);
 
-    /* The whole line is read, or the daemon could be left writing to a closed pipe. */
+    /* The daemon writes a line when it is ready. All of it is read, so that the daemon never writes
+     * to a closed pipe. */
     char last = 0;
     while (last != '\n' && TEMP_FAILURE_RETRY(read(ready[0], &last, 1)) == 1)
         ;

@@ -1,3 +1,4 @@
+/* Wraps the client library's functions, so that their failures become the command's. */
 #include "client/cli/io/remote.h"
 
 #include "client/cli/formats/report.h"
@@ -23,7 +24,8 @@ bool gr_remote_address(const gr_remote *remote, struct sockaddr_un *address)
            gr_no_daemon("%s", error.message);
 }
 
-/* A socket that cannot be looked at may well be there. */
+/* Returns true only if the socket certainly does not exist. One that cannot be examined may
+ * exist. */
 static bool is_absent(const gr_remote *remote)
 {
     struct sockaddr_un address;

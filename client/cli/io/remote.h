@@ -1,4 +1,5 @@
-/* The command's connection to a daemon, and the exit status that each failure of it earns. */
+/* The command's connection to a daemon, and the mapping from the library's errors to exit
+ * statuses. */
 #ifndef GR_CLIENT_CLI_IO_REMOTE_H
 #define GR_CLIENT_CLI_IO_REMOTE_H
 
@@ -8,32 +9,35 @@
 #include <sys/un.h>
 
 typedef struct gr_remote {
-    const char *socket; /* from --socket */
+    const char *socket; /* The value of --socket, or NULL. */
     uint32_t flags;
     int64_t timeout_ms;
     gpureduce_client *client;
     gr_private_daemon daemon;
 } gr_remote;
 
-/* Whether the user named a socket, and the address that the library will try. */
+/* Returns whether the user named a socket, with --socket or $GPUREDUCE_SOCKET. */
 bool gr_remote_is_named(const gr_remote *remote);
+/* Finds the address that the library will try to connect to. */
 bool gr_remote_address(const gr_remote *remote, struct sockaddr_un *address);
 
 bool gr_remote_open(gr_remote *remote);
 
-/* The same, but where no socket is named and none exists, starts a private daemon. */
+/* Connects as gr_remote_open() does, but starts a private daemon if no socket is named and none
+ * exists. */
 bool gr_remote_open_or_start(gr_remote *remote);
 
-/* Frees every buffer too. */
+/* Closes the connection, which frees every buffer, and stops any private daemon. */
 void gr_remote_close(gr_remote *remote);
 
-/* Records the library's last error unless `status` is GPUREDUCE_OK. */
+/* Returns true for GPUREDUCE_OK. Otherwise it records the library's last error as the command's
+ * failure. */
 bool gr_succeeded(gpureduce_status status);
 
-/* Runs a job, with a progress line if it takes long. */
+/* Runs a job, and shows a progress line if it takes long. */
 bool gr_remote_call(const gr_remote *remote, const gpureduce_job *job);
 
-/* Gives `array` memory of its own, for its type and shape. */
+/* Allocates a new buffer for `array`, whose type and shape must be set. */
 bool gr_remote_allocate(const gr_remote *remote, gpureduce_memory memory, gpureduce_array *array);
 
 /* Opens a named array. */
