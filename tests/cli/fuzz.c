@@ -22,9 +22,9 @@ gr_fuzz_choice gr_fuzz_choose(const uint8_t *data, size_t size)
     return (gr_fuzz_choice){hash >> 16, picks[hash >> 8 & 7], (gpureduce_dtype)(1 + hash % 6)};
 }
 
-void *gr_fuzz_memory(const gr_shape *shape, gpureduce_dtype dtype, int byte)
+void *gr_fuzz_memory(const gr_nd_shape *shape, gpureduce_dtype dtype, int byte)
 {
-    size_t size = gr_shape_rows(shape) * gr_shape_cols(shape) * gr_dtype_size(dtype);
+    size_t size = gr_nd_shape_rows(shape) * gr_nd_shape_cols(shape) * gr_dtype_size(dtype);
     void *memory = malloc(size ? size : 1);
     GR_REQUIRE(memory);
     return memset(memory, byte, size);
@@ -46,7 +46,7 @@ gr_file_source gr_fuzz_written(const gr_result *result, bool as_npy)
 
 void gr_fuzz_compare(const gr_result *result, void *again)
 {
-    for (uint64_t at = 0; at < gr_shape_rows(&result->shape) * gr_shape_cols(&result->shape);
+    for (uint64_t at = 0; at < gr_nd_shape_rows(&result->shape) * gr_nd_shape_cols(&result->shape);
          at++) {
         gr_value a = gr_element_load(result->data, result->dtype, at);
         gr_value b = gr_element_load(again, result->dtype, at);

@@ -22,7 +22,7 @@ typedef struct gr_fuzz_choice {
 gr_fuzz_choice gr_fuzz_choose(const uint8_t *data, size_t size);
 
 /* Allocates exactly the memory that the shape needs, and fills it with `byte`. */
-void *gr_fuzz_memory(const gr_shape *shape, gpureduce_dtype dtype, int byte);
+void *gr_fuzz_memory(const gr_nd_shape *shape, gpureduce_dtype dtype, int byte);
 
 /* Returns a source that holds the result, written as .npy or as text. */
 gr_file_source gr_fuzz_written(const gr_result *result, bool as_npy);

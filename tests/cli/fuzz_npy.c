@@ -26,7 +26,8 @@ static void try_reading(gr_file_source *source, const gr_fuzz_choice *choice)
     bool done = gr_npy_open(&npy, source, choice->pick);
     if (done) {
         gpureduce_dtype dtype = choice->dtype ? choice->dtype : npy.dtype;
-        GR_REQUIRE(gr_shape_rows(&npy.shape) * gr_shape_cols(&npy.shape) <= source->bytes.length);
+        GR_REQUIRE(gr_nd_shape_rows(&npy.shape) * gr_nd_shape_cols(&npy.shape) <=
+                   source->bytes.length);
         void *data = gr_fuzz_memory(&npy.shape, dtype, 0x11);
         done = gr_npy_read(&npy, data, dtype);
         if (done)

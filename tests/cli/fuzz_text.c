@@ -11,8 +11,8 @@ static void read_back(const gr_result *result)
     gr_text text;
     GR_REQUIRE(
         gr_text_open(&text, &source, NULL, &(gr_dialect){.no_header = true}, &(gr_missing){0}));
-    GR_REQUIRE(gr_shape_rows(&text.shape) * gr_shape_cols(&text.shape) ==
-               gr_shape_rows(&result->shape) * gr_shape_cols(&result->shape));
+    GR_REQUIRE(gr_nd_shape_rows(&text.shape) * gr_nd_shape_cols(&text.shape) ==
+               gr_nd_shape_rows(&result->shape) * gr_nd_shape_cols(&result->shape));
     void *again = gr_fuzz_memory(&text.shape, result->dtype, 0);
     GR_REQUIRE(gr_text_read(&text, again, result->dtype));
     gr_fuzz_compare(result, again);
@@ -41,7 +41,8 @@ static void try_reading(gr_file_source *source, const gr_fuzz_choice *choice,
     gr_text text;
     gr_failure_set(GR_EXIT_REFUSED, "no cause");
     if (gr_text_open(&text, source, choice->pick, dialect, missing)) {
-        GR_REQUIRE(gr_shape_rows(&text.shape) * gr_shape_cols(&text.shape) <= source->bytes.length);
+        GR_REQUIRE(gr_nd_shape_rows(&text.shape) * gr_nd_shape_cols(&text.shape) <=
+                   source->bytes.length);
         read_twice(&text, choice->dtype ? choice->dtype : text.dtype);
     } else {
         GR_REQUIRE(strstr(gr_failure_message(), source->name));

@@ -19,7 +19,7 @@ static void feed(const char *bytes, size_t size)
     free(copy);
 }
 
-static void feed_variants(gr_span seed, gr_random *random)
+static void feed_variants(gr_string_view seed, gr_random *random)
 {
     char *edited = malloc(seed.length + 1);
     GR_REQUIRE(edited);

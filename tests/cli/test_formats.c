@@ -18,7 +18,7 @@
 static void check_reading(const char *text, char mark, double expected)
 {
     gr_value value;
-    bool read = gr_number_read(gr_span_of(text), mark, &value);
+    bool read = gr_number_read(gr_string_view_of(text), mark, &value);
     if (isnan(expected) ? read : !read || value.real != expected)
         fail_msg("\"%s\" under '%c' should be %.17g", text, mark, expected);
 }
@@ -65,11 +65,11 @@ static void whole_numbers_are_exact(void **state)
     gr_value value;
     int64_t stored = 0;
     (void)state;
-    assert_true(gr_number_read(gr_span_of("-9223372036854775808"), '.', &value));
+    assert_true(gr_number_read(gr_string_view_of("-9223372036854775808"), '.', &value));
     assert_true(gr_element_store(&stored, GPUREDUCE_I64, 0, value) && stored == INT64_MIN);
-    assert_true(gr_number_read(gr_span_of("9223372036854775808"), '.', &value));
+    assert_true(gr_number_read(gr_string_view_of("9223372036854775808"), '.', &value));
     assert_false(gr_element_store(&stored, GPUREDUCE_I64, 0, value));
-    assert_true(gr_number_read(gr_span_of("9007199254740993.0"), '.', &value));
+    assert_true(gr_number_read(gr_string_view_of("9007199254740993.0"), '.', &value));
     assert_false(gr_element_store(&stored, GPUREDUCE_I64, 0, value));
     assert_false(gr_element_store(&stored, GPUREDUCE_I32, 0, gr_integer_value(INT64_C(1) << 31)));
     assert_false(gr_element_store(&stored, GPUREDUCE_I32, 0, gr_real_value(NAN)));
@@ -128,7 +128,7 @@ static void fields_split(void **state)
                 gr_cursor_line(&cursor);
             else
                 fprintf(stream, "%d", (int)cursor.line);
-            for (gr_span field; gr_cursor_field(&cursor, &field);)
+            for (gr_string_view field; gr_cursor_field(&cursor, &field);)
                 fprintf(stream, "[%.*s]", GR_SHOWN(field));
         }
         fclose(stream);
@@ -146,7 +146,7 @@ static void text_stays_text(void **state)
     for (gr_medium medium = GR_FOR_TERMINAL; medium <= GR_FOR_PROMETHEUS; medium++) {
         char shown[64] = "";
         FILE *stream = fmemopen(shown, sizeof shown, "w");
-        gr_escape(stream, gr_span_of("\u00E9\"\\\n\033\x9B\u2028\xFF"), medium);
+        gr_escape(stream, gr_string_view_of("\u00E9\"\\\n\033\x9B\u2028\xFF"), medium);
         fclose(stream);
         assert_string_equal(shown, expected[medium]);
     }

@@ -19,14 +19,14 @@ static bool is_option(const char *word)
     return word[0] == '-' && word[1] && word[1] != ':';
 }
 
-static bool matches(const char *name, gr_span word)
+static bool matches(const char *name, gr_string_view word)
 {
-    return name && gr_span_take(&word, name) && !word.length;
+    return name && gr_string_view_take(&word, name) && !word.length;
 }
 
 /* Finds an option by its name or alias. Where two rows of the table share a name, it prefers the
  * one that applies to the command. */
-static const gr_option *find_option(gr_span name, int command)
+static const gr_option *find_option(gr_string_view name, int command)
 {
     const gr_option *found = NULL;
     for (const gr_option *option = gr_options; option->name; option++)
@@ -42,7 +42,7 @@ static bool hint_help(int command)
                    command ? gr_command_name(command) : "");
 }
 
-static bool refuse_option(gr_span name, int command)
+static bool refuse_option(gr_string_view name, int command)
 {
     gr_suggestion guess = {.typed = name};
     for (const gr_option *option = gr_options; option->name; option++)
@@ -55,8 +55,8 @@ static bool refuse_option(gr_span name, int command)
 
 static bool take_option(parser *p, const char *word)
 {
-    gr_span rest = gr_span_of(word);
-    gr_span name = gr_span_split(&rest, '=');
+    gr_string_view rest = gr_string_view_of(word);
+    gr_string_view name = gr_string_view_split(&rest, '=');
     const gr_option *option = find_option(name, p->arguments->command);
     if (!option || !gr_option_applies(option, p->arguments->command))
         return refuse_option(name, p->arguments->command);
@@ -84,7 +84,7 @@ static bool take_option(parser *p, const char *word)
 
 static bool set_command(gr_arguments *arguments, const char *word)
 {
-    gr_suggestion guess = {.typed = gr_span_of(word)};
+    gr_suggestion guess = {.typed = gr_string_view_of(word)};
     for (int number = 1; number < GR_COMMAND_LIMIT; number++) {
         const char *name = gr_command_name(number);
         if (matches(name, guess.typed)) {
@@ -105,7 +105,7 @@ static bool find_command(gr_arguments *arguments, char **next, char **end, char 
 {
     for (; next < end; next++) {
         if (is_option(*next)) {
-            const gr_option *option = find_option(gr_span_of(*next), 0);
+            const gr_option *option = find_option(gr_string_view_of(*next), 0);
             next += option && option->value && next + 1 < end;
             continue;
         }
@@ -135,7 +135,7 @@ static bool read_operator(gr_arguments *arguments, uint32_t allowed)
         arguments->op = (gpureduce_operator)op;
         return true;
     }
-    gr_suggestion guess = {.typed = gr_span_of(word)};
+    gr_suggestion guess = {.typed = gr_string_view_of(word)};
     for (op = 0; op < gr_operator_words.count; op++)
         if (allowed & GR_BIT(op))
             gr_suggest(&guess, gr_word(&gr_operator_words, op));

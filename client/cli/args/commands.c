@@ -50,7 +50,7 @@ static gr_command commands[GR_COMMAND_LIMIT] = {
 };
 
 /* Writes what must follow the command's name, such as "OP FILE --index FILE". */
-static void spell_usage(char *usage, const gr_operation_info *info)
+static void format_usage(char *usage, const gr_operation_info *info)
 {
     uint32_t choice = info->traits & GR_NEEDS_GROUPING ? info->grouping : 0;
     int at = snprintf(usage, MAX_USAGE, "%sFILE", info->operators ? "OP " : "");
@@ -71,7 +71,7 @@ static void add_operation(int number, const gr_operation_info *info)
 {
     static char usages[GR_OPERATION_LIMIT][MAX_USAGE];
     int operands = info->operators ? 2 : 1;
-    spell_usage(usages[number], info);
+    format_usage(usages[number], info);
     commands[number] =
         (gr_command){gr_run_compute, usages[number], operands, operands, operation_examples[number],
                      info->name,     info->summary};

@@ -11,16 +11,16 @@
 /* Returns the index of `value` in a list of words separated by '|', or -1 if it is not there. */
 static int choice(const char *value, const char *words)
 {
-    gr_span list = gr_span_of(words);
+    gr_string_view list = gr_string_view_of(words);
     for (int place = 0; list.at; place++)
-        if (gr_same_name(gr_span_split(&list, '|'), gr_span_of(value)))
+        if (gr_same_name(gr_string_view_split(&list, '|'), gr_string_view_of(value)))
             return place;
     return -1;
 }
 
 /* Parses a number in an option. Commas are refused, because in "1,500" one could either group
  * thousands or mark decimals. */
-static bool plain_number(gr_span text, gr_value *value)
+static bool plain_number(gr_string_view text, gr_value *value)
 {
     return !memchr(text.at, ',', text.length) && gr_number_read(text, '.', value);
 }
@@ -50,7 +50,8 @@ static const char *read_count(void *field, const char *value)
 {
     gr_count_option *count = field;
     count->given = true;
-    return gr_count_read(gr_span_of(value), &count->value) ? NULL : "a whole number from 0 up";
+    return gr_count_read(gr_string_view_of(value), &count->value) ? NULL
+                                                                  : "a whole number from 0 up";
 }
 
 static const char *read_positive(void *field, const char *value)
@@ -70,7 +71,7 @@ static const char *read_ddof(void *field, const char *value)
 static const char *read_fill(void *field, const char *value)
 {
     gr_value number;
-    if (!plain_number(gr_span_of(value), &number))
+    if (!plain_number(gr_string_view_of(value), &number))
         return "a number";
     *(double *)field = number.real;
     bool exact =
@@ -87,11 +88,11 @@ static const char *read_seconds(void *field, const char *value)
 
 static const char *read_range(void *field, const char *value)
 {
-    gr_span rest = gr_span_of(value);
+    gr_string_view rest = gr_string_view_of(value);
     gr_value lo;
     gr_value hi;
-    if (!plain_number(gr_span_split(&rest, ':'), &lo) || !rest.at || !plain_number(rest, &hi) ||
-        !(lo.real < hi.real) || !isfinite(hi.real - lo.real))
+    if (!plain_number(gr_string_view_split(&rest, ':'), &lo) || !rest.at ||
+        !plain_number(rest, &hi) || !(lo.real < hi.real) || !isfinite(hi.real - lo.real))
         return "LO:HI, two finite numbers with the lower first";
     *(gr_range_option *)field = (gr_range_option){true, lo.real, hi.real};
     return NULL;
@@ -118,9 +119,9 @@ static const char *read_dtype(void *field, const char *value)
 static bool read_list(gr_list_option *list, const char *value, const gr_words *words, uint64_t min,
                       uint64_t max)
 {
-    gr_span rest = gr_span_of(value);
+    gr_string_view rest = gr_string_view_of(value);
     while (rest.at && list->count < GPUREDUCE_MAX_OUTPUTS) {
-        gr_span text = gr_span_split(&rest, ',');
+        gr_string_view text = gr_string_view_split(&rest, ',');
         uint64_t *item = &list->values[list->count++];
         if (words)
             *item = (uint64_t)gr_word_find(words, text.at, text.length);
@@ -149,10 +150,10 @@ static const char *read_index_dtypes(void *field, const char *value)
 
 static const char *read_shape(void *field, const char *value)
 {
-    gr_span rest = gr_span_of(value);
-    gr_shape *shape = field;
+    gr_string_view rest = gr_string_view_of(value);
+    gr_nd_shape *shape = field;
     while (rest.at && shape->axes < 2)
-        if (!gr_count_read(gr_span_split(&rest, 'x'), &shape->size[shape->axes++]))
+        if (!gr_count_read(gr_string_view_split(&rest, 'x'), &shape->size[shape->axes++]))
             return "ROWS or ROWSxCOLUMNS";
     return rest.at ? "ROWS or ROWSxCOLUMNS" : NULL;
 }
@@ -201,7 +202,7 @@ static const char *read_comment(void *field, const char *value)
 static const char *read_lines(bool *given, uint64_t *lines, const char *value)
 {
     *given = true;
-    return gr_count_read(gr_span_of(value), lines) ? NULL : "a number of lines";
+    return gr_count_read(gr_string_view_of(value), lines) ? NULL : "a number of lines";
 }
 
 static const char *read_skip(void *field, const char *value)
@@ -220,7 +221,7 @@ static const char *read_missing(void *field, const char *value)
 {
     gr_missing *missing = field;
     missing->allowed = true;
-    return plain_number(gr_span_of(value), &missing->value) ? NULL : "a number, or nan";
+    return plain_number(gr_string_view_of(value), &missing->value) ? NULL : "a number, or nan";
 }
 
 #define AT(member) offsetof(gr_arguments, member)

@@ -48,7 +48,7 @@ struct gr_arguments {
     gr_path_list outputs;
     bool json;
 
-    gr_shape zeros;
+    gr_nd_shape zeros;
     uint32_t sharing;
     bool if_absent, plan;
 

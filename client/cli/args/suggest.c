@@ -12,7 +12,7 @@ static size_t min_size(size_t a, size_t b)
 
 /* Returns the smallest number of insertions, deletions, substitutions and swaps of adjacent letters
  * that turn one word into the other. */
-static size_t edit_distance(gr_span a, gr_span b)
+static size_t edit_distance(gr_string_view a, gr_string_view b)
 {
     size_t cost[MAX_WORD_LENGTH + 1][MAX_WORD_LENGTH + 1] = {{0}};
     for (size_t i = 0; i <= a.length; i++) {
@@ -30,9 +30,9 @@ static size_t edit_distance(gr_span a, gr_span b)
     return cost[a.length][b.length];
 }
 
-static gr_span without_dashes(gr_span word)
+static gr_string_view without_dashes(gr_string_view word)
 {
-    while (gr_span_take(&word, "-"))
+    while (gr_string_view_take(&word, "-"))
         ;
     word.length = min_size(word.length, MAX_WORD_LENGTH);
     return word;
@@ -42,8 +42,8 @@ void gr_suggest(gr_suggestion *suggestion, const char *candidate)
 {
     if (!candidate)
         return;
-    gr_span typed = without_dashes(suggestion->typed);
-    gr_span word = without_dashes(gr_span_of(candidate));
+    gr_string_view typed = without_dashes(suggestion->typed);
+    gr_string_view word = without_dashes(gr_string_view_of(candidate));
     size_t distance = edit_distance(typed, word);
     if (typed.length >= MIN_PREFIX_LENGTH && strncmp(word.at, typed.at, typed.length) == 0)
         distance = min_size(distance, 1);

@@ -5,7 +5,7 @@
 #include "client/cli/formats/unicode.h"
 
 typedef struct gr_suggestion {
-    gr_span typed;
+    gr_string_view typed;
     const char *best; /* The closest candidate so far, or NULL if none is close enough. */
     size_t distance;
 } gr_suggestion;

@@ -184,7 +184,7 @@ static void report(const settings *s, const measurement *measurements, const gpu
     }
     double seconds = all.ended - all.began;
     fputs(json ? "{\"backend\": \"" : "backend   ", stdout);
-    gr_escape(stdout, gr_span_of(info->backend), GR_FOR_JSON);
+    gr_escape(stdout, gr_string_view_of(info->backend), GR_FOR_JSON);
     printf(
         json ? "\", \"path\": \"%s\", \"clients\": %" PRIu64 ", \"depth\": %" PRIu64
                ", \"size\": %" PRIu64 ", \"requests\": %" PRIu64

@@ -11,13 +11,13 @@
 /* Places among the outputs. `offsets` uses them all, in order. */
 enum { RESULT, POSITIONS };
 
-typedef struct task {
+typedef struct computation {
     const gr_arguments *arguments;
     gr_remote *remote;
     gpureduce_job job;
     gr_inputs inputs; /* GR_OUT is what --accumulate folds into */
     gr_output outputs[GPUREDUCE_MAX_OUTPUTS];
-} task;
+} computation;
 
 static bool is_counting(const gpureduce_job *job)
 {
@@ -34,122 +34,123 @@ static bool tells_rows_from_columns(const gpureduce_job *job)
     return job->per != GPUREDUCE_WHOLE || gr_job_is(job, GR_ROWS_ARE_ENTRIES | GR_INDEX_PICKS_ROWS);
 }
 
-static bool open_outputs(task *t)
+static bool open_outputs(computation *c)
 {
-    const gr_arguments *arguments = t->arguments;
+    const gr_arguments *arguments = c->arguments;
     const char *positions = arguments->files[GR_POSITIONS];
     for (int i = 0; i == 0 || i < arguments->outputs.count; i++)
-        if (!gr_output_open(&t->outputs[i], arguments->outputs.paths[i], arguments->json))
+        if (!gr_output_open(&c->outputs[i], arguments->outputs.paths[i], arguments->json))
             return false;
-    return !positions || gr_output_open(&t->outputs[POSITIONS], positions,
+    return !positions || gr_output_open(&c->outputs[POSITIONS], positions,
                                         arguments->json && strcmp(positions, "-") == 0);
 }
 
-static gr_missing missing_rule(const task *t, gr_role role)
+static gr_missing missing_rule(const computation *c, gr_role role)
 {
-    if (gr_job_holds_values(&t->job, role))
-        return gr_missing_value(&t->arguments->missing);
+    if (gr_job_holds_values(&c->job, role))
+        return gr_missing_value(&c->arguments->missing);
     /* A row or bin number can be skipped, but a size or an offset cannot. */
-    if (role == GR_OFFSETS || role == GR_LENGTHS || (role == GR_X && !is_counting(&t->job)))
+    if (role == GR_OFFSETS || role == GR_LENGTHS || (role == GR_X && !is_counting(&c->job)))
         return (gr_missing){0};
-    return gr_missing_index(t->job.flags);
+    return gr_missing_index(c->job.flags);
 }
 
-static bool open_inputs(task *t)
+static bool open_inputs(computation *c)
 {
     for (gr_role role = 0; role < GR_OUT; role++) {
-        const char *spec = t->arguments->files[role];
-        gr_missing missing = missing_rule(t, role);
-        if (spec && !gr_inputs_open(&t->inputs, role, spec, &t->arguments->dialect, &missing))
+        const char *spec = c->arguments->files[role];
+        gr_missing missing = missing_rule(c, role);
+        if (spec && !gr_inputs_open(&c->inputs, role, spec, &c->arguments->dialect, &missing))
             return false;
     }
-    const gr_input *picks = &t->inputs.of[gr_job_picking_role(&t->job)];
+    const gr_input *picks = &c->inputs.of[gr_job_picking_role(&c->job)];
     if (picks->kind == GR_NPY && picks->npy.kind == 'b')
         return gr_refuse("%s holds booleans, but rows are picked by number, not by a mask",
                          picks->spec) ||
                gr_hint("Save np.flatnonzero(mask) instead.");
-    const gr_input *x = &t->inputs.of[GR_X];
-    if (t->job.per == GPUREDUCE_PER_ROW && x->kind != GR_NAMED && x->shape.axes < 2)
+    const gr_input *x = &c->inputs.of[GR_X];
+    if (c->job.per == GPUREDUCE_PER_ROW && x->kind != GR_NAMED && x->shape.axes < 2)
         return gr_refuse("%s is a vector, so it has no axis 1", x->spec) ||
                gr_hint("A single row or column needs no --axis; --one-row table keeps a row.");
-    if (x->kind == GR_TEXT && tells_rows_from_columns(&t->job))
+    if (x->kind == GR_TEXT && tells_rows_from_columns(&c->job))
         gr_text_note_lost_columns(&x->text);
-    if (!(t->job.flags & GPUREDUCE_ACCUMULATE))
+    if (!(c->job.flags & GPUREDUCE_ACCUMULATE))
         return true;
-    const gr_output *held = &t->outputs[RESULT];
-    if (held->format == GR_AS_JSON)
+    const gr_output *accumulator = &c->outputs[RESULT];
+    if (accumulator->format == GR_AS_JSON)
         return gr_misuse("--accumulate cannot read JSON back; use .npy, text or @NAME");
-    gr_dialect as_written = {.separator = held->separator, .decimal = '.', .no_header = true};
-    return gr_inputs_open(&t->inputs, GR_OUT, held->spec, &as_written, &(gr_missing){0});
+    gr_dialect as_written = {
+        .separator = accumulator->separator, .decimal = '.', .no_header = true};
+    return gr_inputs_open(&c->inputs, GR_OUT, accumulator->spec, &as_written, &(gr_missing){0});
 }
 
-static bool connect_task(task *t)
+static bool connect_to_daemon(computation *c)
 {
-    bool lasting = false;
+    bool needs_persistence = false;
     for (int i = 0; i < GPUREDUCE_MAX_OUTPUTS; i++)
-        lasting |= t->outputs[i].format == GR_AS_NAME;
-    return gr_inputs_connect(&t->inputs, t->remote, lasting);
+        needs_persistence |= c->outputs[i].format == GR_AS_NAME;
+    return gr_inputs_connect(&c->inputs, c->remote, needs_persistence);
 }
 
 /* Text has no type of its own to keep, so it takes that of what it is folded into. */
-static gpureduce_dtype dtype_to_fold(const task *t, const gr_input *input)
+static gpureduce_dtype dtype_to_fold(const computation *c, const gr_input *input)
 {
-    const gr_input *held = &t->inputs.of[GR_OUT];
-    bool follows = input->kind == GR_TEXT && held->kind &&
-                   (held->kind != GR_TEXT || held->dtype == GPUREDUCE_F64) &&
-                   held->dtype != GPUREDUCE_PLAN;
-    return follows ? held->dtype : input->dtype;
+    const gr_input *accumulator = &c->inputs.of[GR_OUT];
+    bool follows = input->kind == GR_TEXT && accumulator->kind &&
+                   (accumulator->kind != GR_TEXT || accumulator->dtype == GPUREDUCE_F64) &&
+                   accumulator->dtype != GPUREDUCE_PLAN;
+    return follows ? accumulator->dtype : input->dtype;
 }
 
-static gpureduce_dtype dtype_of_x(const task *t)
+static gpureduce_dtype dtype_of_x(const computation *c)
 {
-    const gr_input *x = &t->inputs.of[GR_X];
-    const gr_input *weights = &t->inputs.of[GR_WEIGHTS];
-    if (t->arguments->dtype)
-        return t->arguments->dtype;
-    if (!gr_job_holds_values(&t->job, GR_X))
+    const gr_input *x = &c->inputs.of[GR_X];
+    const gr_input *weights = &c->inputs.of[GR_WEIGHTS];
+    if (c->arguments->dtype)
+        return c->arguments->dtype;
+    if (!gr_job_holds_values(&c->job, GR_X))
         return gr_input_integer_dtype(x);
-    if (is_counting(&t->job) || x->kind == GR_NAMED)
+    if (is_counting(&c->job) || x->kind == GR_NAMED)
         return x->dtype;
     if (weights->kind == GR_NAMED && x->kind == GR_TEXT)
         return weights->dtype;
-    gpureduce_dtype dtype = dtype_to_fold(t, x);
+    gpureduce_dtype dtype = dtype_to_fold(c, x);
     bool fractional = weights->kind && !gr_dtype_is_integer(weights->dtype);
     return fractional && gr_dtype_is_integer(dtype) ? GPUREDUCE_F64 : dtype;
 }
 
-static gpureduce_dtype dtype_of(const task *t, gr_role role)
+static gpureduce_dtype dtype_of(const computation *c, gr_role role)
 {
-    const gr_input *input = &t->inputs.of[role];
+    const gr_input *input = &c->inputs.of[role];
     if (role == GR_X)
-        return dtype_of_x(t);
+        return dtype_of_x(c);
     if (role != GR_WEIGHTS)
         return gr_input_integer_dtype(input);
-    return is_counting(&t->job) ? dtype_to_fold(t, input) : dtype_of_x(t);
+    return is_counting(&c->job) ? dtype_to_fold(c, input) : dtype_of_x(c);
 }
 
 /* Shapes are checked first, so that a mismatch is found before a large file is read. */
-static bool load_inputs(task *t)
+static bool load_inputs(computation *c)
 {
     gpureduce_array out;
     for (gr_role role = 0; role < GR_OUT; role++)
-        if (t->inputs.of[role].kind)
-            *gr_role_array(&t->job, role, 0) =
-                gr_input_outline(&t->inputs.of[role], dtype_of(t, role));
-    if (!gr_succeeded(gpureduce_job_output(&t->job, 1, &out)))
+        if (c->inputs.of[role].kind)
+            *gr_role_array(&c->job, role, 0) =
+                gr_input_outline(&c->inputs.of[role], dtype_of(c, role));
+    if (!gr_succeeded(gpureduce_job_output(&c->job, 1, &out)))
         return false;
     for (gr_role role = 0; role < GR_OUT; role++)
-        if (t->inputs.of[role].kind &&
-            !gr_input_load(&t->inputs.of[role], t->remote, gr_role_array(&t->job, role, 0)))
+        if (c->inputs.of[role].kind &&
+            !gr_input_load(&c->inputs.of[role], c->remote, gr_role_array(&c->job, role, 0)))
             return false;
     return true;
 }
 
-static bool count_groups(const task *t, uint64_t *groups)
+static bool count_groups(const computation *c, uint64_t *groups)
 {
-    const gpureduce_job *job = &t->job;
-    const gr_input *held = &t->inputs.of[GR_OUT];
-    const gr_count_option *given = &t->arguments->groups;
+    const gpureduce_job *job = &c->job;
+    const gr_input *accumulator = &c->inputs.of[GR_OUT];
+    const gr_count_option *given = &c->arguments->groups;
     *groups = given->value;
     if (job->index.dtype == GPUREDUCE_PLAN)
         return !given->given || given->value == job->index.cols ||
@@ -158,92 +159,94 @@ static bool count_groups(const task *t, uint64_t *groups)
     bool indexed = job->index.dtype && !gr_job_is(job, GR_INDEX_PICKS_ROWS);
     if (given->given || !(indexed || is_counting(job)))
         return true;
-    if (!held->kind)
-        return gr_extent_groups(t->remote, indexed ? &job->index : &job->x, groups);
+    if (!accumulator->kind)
+        return gr_extent_groups(c->remote, indexed ? &job->index : &job->x, groups);
     /* One row of text reads as a vector. */
-    bool one_row = held->kind == GR_TEXT && held->text.rows == 1;
-    *groups = one_row ? 1 : gr_shape_rows(&held->shape);
+    bool one_row = accumulator->kind == GR_TEXT && accumulator->text.rows == 1;
+    *groups = one_row ? 1 : gr_nd_shape_rows(&accumulator->shape);
     return true;
 }
 
 /* The result's shape as NumPy would give it: the axes of x after the first are kept. */
-static gr_shape result_shape(const task *t)
+static gr_nd_shape result_shape(const computation *c)
 {
-    const gpureduce_job *job = &t->job;
-    gr_shape shape = t->inputs.of[GR_X].shape;
+    const gpureduce_job *job = &c->job;
+    gr_nd_shape shape = c->inputs.of[GR_X].shape;
     if (gr_job_is(job, GR_FOLDS_AXIS) && job->per == GPUREDUCE_PER_COLUMN && shape.axes) {
         memmove(shape.size, shape.size + 1, (size_t)--shape.axes * sizeof *shape.size);
         return shape;
     }
     if (gr_job_is(job, GR_FOLDS_AXIS) && job->per == GPUREDUCE_WHOLE)
-        return (gr_shape){0};
+        return (gr_nd_shape){0};
     if (gr_job_is(job, GR_FOLDS_AXIS) || is_counting(job) || !shape.axes)
-        return gr_shape_of(job->out.rows, 1);
+        return gr_nd_shape_of(job->out.rows, 1);
     shape.size[0] = job->out.rows;
     return shape;
 }
 
-static bool load_held_result(task *t)
+static bool load_accumulator(computation *c)
 {
-    const gr_input *held = &t->inputs.of[GR_OUT];
-    gpureduce_array *out = &t->job.out;
-    gpureduce_array has = gr_input_outline(held, held->kind == GR_TEXT ? out->dtype : held->dtype);
-    gr_shape shape = result_shape(t);
-    bool same_shape = has.rows == gr_shape_rows(&shape) || has.rows == out->rows ||
-                      (held->shape.axes == 1 && out->rows == 1) ||
-                      (has.rows == 1 && gr_job_is(&t->job, GR_FOLDS_AXIS));
-    if (has.dtype == out->dtype && same_shape && gr_array_elements(&has) == gr_array_elements(out))
-        return gr_input_load(held, t->remote, out);
+    const gr_input *accumulator = &c->inputs.of[GR_OUT];
+    gpureduce_array *out = &c->job.out;
+    gpureduce_array stored = gr_input_outline(
+        accumulator, accumulator->kind == GR_TEXT ? out->dtype : accumulator->dtype);
+    gr_nd_shape shape = result_shape(c);
+    bool same_shape = stored.rows == gr_nd_shape_rows(&shape) || stored.rows == out->rows ||
+                      (accumulator->shape.axes == 1 && out->rows == 1) ||
+                      (stored.rows == 1 && gr_job_is(&c->job, GR_FOLDS_AXIS));
+    if (stored.dtype == out->dtype && same_shape &&
+        gr_array_elements(&stored) == gr_array_elements(out))
+        return gr_input_load(accumulator, c->remote, out);
     return gr_refuse("%s is %" PRIu64 " x %" PRIu64 " %s, but the result is %" PRIu64 " x %" PRIu64
                      " %s",
-                     held->spec, has.rows, has.cols, gr_dtype_word(has.dtype), out->rows, out->cols,
-                     gr_dtype_word(out->dtype));
+                     accumulator->spec, stored.rows, stored.cols, gr_dtype_word(stored.dtype),
+                     out->rows, out->cols, gr_dtype_word(out->dtype));
 }
 
-static bool allocate_result(task *t, uint64_t groups)
+static bool allocate_result(computation *c, uint64_t groups)
 {
-    gpureduce_job *job = &t->job;
+    gpureduce_job *job = &c->job;
     if (!gr_succeeded(gpureduce_job_output(job, groups, &job->out)))
         return false;
     if (job->flags & GPUREDUCE_ACCUMULATE)
-        return load_held_result(t);
-    if (!gr_remote_allocate(t->remote, gr_output_memory(&t->outputs[RESULT]), &job->out))
-        return !t->arguments->groups.given && groups &&
+        return load_accumulator(c);
+    if (!gr_remote_allocate(c->remote, gr_output_memory(&c->outputs[RESULT]), &job->out))
+        return !c->arguments->groups.given && groups &&
                gr_hint("The largest index, %" PRIu64 ", sets the size of the result.", groups - 1);
-    if (!t->outputs[POSITIONS].spec)
+    if (!c->outputs[POSITIONS].spec)
         return true;
     job->positions = gpureduce_array_at(NULL, GPUREDUCE_I64, job->out.rows, job->out.cols);
-    return gr_remote_allocate(t->remote, gr_output_memory(&t->outputs[POSITIONS]), &job->positions);
+    return gr_remote_allocate(c->remote, gr_output_memory(&c->outputs[POSITIONS]), &job->positions);
 }
 
-static bool write_result(task *t)
+static bool write_result(computation *c)
 {
-    const gpureduce_job *job = &t->job;
-    gr_output *output = &t->outputs[RESULT];
-    gr_shape shape = result_shape(t);
+    const gpureduce_job *job = &c->job;
+    gr_output *output = &c->outputs[RESULT];
+    gr_nd_shape shape = result_shape(c);
     int width = gr_job_takes(job, GR_RANGE) ? gr_output_terminal_width(output) : 0;
     if (width)
-        gr_write_bars(output->draft.stream, &(gr_result){job->out.data, job->out.dtype, shape},
+        gr_write_bars(output->file.stream, &(gr_result){job->out.data, job->out.dtype, shape},
                       job->lo, job->hi, width);
-    else if (t->inputs.of[GR_OUT].kind != GR_NAMED &&
-             !gr_output_write(output, t->remote, &job->out, &shape))
+    else if (c->inputs.of[GR_OUT].kind != GR_NAMED &&
+             !gr_output_write(output, c->remote, &job->out, &shape))
         return false;
     return !job->positions.dtype ||
-           gr_output_write(&t->outputs[POSITIONS], t->remote, &job->positions, &shape);
+           gr_output_write(&c->outputs[POSITIONS], c->remote, &job->positions, &shape);
 }
 
-static bool run_with_result(task *t)
+static bool run_with_result(computation *c)
 {
-    gpureduce_job *job = &t->job;
+    gpureduce_job *job = &c->job;
     uint64_t groups = 0;
-    if (!count_groups(t, &groups))
+    if (!count_groups(c, &groups))
         return false;
     if (gr_job_takes(job, GR_GROUPS) && gr_dtype_is_integer(job->index.dtype))
         job->groups = groups;
-    if (gr_job_takes(job, GR_RANGE) && !t->arguments->range.given &&
-        !gr_extent_range(t->remote, &job->x, &job->lo, &job->hi))
+    if (gr_job_takes(job, GR_RANGE) && !c->arguments->range.given &&
+        !gr_extent_range(c->remote, &job->x, &job->lo, &job->hi))
         return false;
-    return allocate_result(t, groups) && gr_remote_call(t->remote, job) && write_result(t);
+    return allocate_result(c, groups) && gr_remote_call(c->remote, job) && write_result(c);
 }
 
 static uint64_t entry_of(const gr_list_option *list, int output, uint64_t otherwise)
@@ -251,31 +254,31 @@ static uint64_t entry_of(const gr_list_option *list, int output, uint64_t otherw
     return list->count ? list->values[list->count > 1 ? output : 0] : otherwise;
 }
 
-static bool run_offsets(task *t)
+static bool run_offsets(computation *c)
 {
-    const gr_arguments *arguments = t->arguments;
+    const gr_arguments *arguments = c->arguments;
     int count = gr_usage_offsets_outputs(arguments);
-    bool apart = arguments->outputs.count == count;
+    bool one_file_each = arguments->outputs.count == count;
     gr_result vectors[GPUREDUCE_MAX_OUTPUTS] = {0};
     for (int k = 0; k < count; k++) {
-        gpureduce_offsets_output *output = &t->job.outputs[k];
+        gpureduce_offsets_output *output = &c->job.outputs[k];
         gpureduce_dtype dtype = (gpureduce_dtype)entry_of(&arguments->out_dtypes, k, GPUREDUCE_I64);
         output->stride = entry_of(&arguments->strides, k, 1);
         output->leading_zero = (uint32_t)entry_of(&arguments->leading_zeros, k, 1);
-        output->array = gpureduce_array_at(NULL, dtype, t->job.x.rows + output->leading_zero, 1);
-        if (!gr_remote_allocate(t->remote, gr_output_memory(&t->outputs[apart ? k : 0]),
+        output->array = gpureduce_array_at(NULL, dtype, c->job.x.rows + output->leading_zero, 1);
+        if (!gr_remote_allocate(c->remote, gr_output_memory(&c->outputs[one_file_each ? k : 0]),
                                 &output->array))
             return false;
-        vectors[k] = (gr_result){output->array.data, dtype, gr_shape_of(output->array.rows, 1)};
+        vectors[k] = (gr_result){output->array.data, dtype, gr_nd_shape_of(output->array.rows, 1)};
     }
-    if (!gr_remote_call(t->remote, &t->job))
+    if (!gr_remote_call(c->remote, &c->job))
         return false;
-    if (!apart)
-        return gr_output_write_lines(t->outputs, vectors, count);
+    if (!one_file_each)
+        return gr_output_write_lines(c->outputs, vectors, count);
     for (int k = 0; k < count; k++) {
-        gr_output *output = &t->outputs[k];
+        gr_output *output = &c->outputs[k];
         if (output->format == GR_AS_NAME
-                ? !gr_output_write(output, t->remote, &t->job.outputs[k].array, &vectors[k].shape)
+                ? !gr_output_write(output, c->remote, &c->job.outputs[k].array, &vectors[k].shape)
                 : !gr_output_write_lines(output, &vectors[k], 1))
             return false;
     }
@@ -284,12 +287,12 @@ static bool run_offsets(task *t)
 
 bool gr_run_compute(const gr_arguments *arguments, gr_remote *remote)
 {
-    task t = {.arguments = arguments, .remote = remote, .job = gr_usage_job(arguments)};
-    bool done = gr_usage_check(arguments) && open_outputs(&t) && open_inputs(&t) &&
-                connect_task(&t) && load_inputs(&t) &&
-                (has_output_list(&t.job) ? run_offsets(&t) : run_with_result(&t)) &&
-                gr_outputs_commit(t.outputs, GPUREDUCE_MAX_OUTPUTS);
-    gr_outputs_close(t.outputs, GPUREDUCE_MAX_OUTPUTS);
-    gr_inputs_close(&t.inputs);
+    computation c = {.arguments = arguments, .remote = remote, .job = gr_usage_job(arguments)};
+    bool done = gr_usage_check(arguments) && open_outputs(&c) && open_inputs(&c) &&
+                connect_to_daemon(&c) && load_inputs(&c) &&
+                (has_output_list(&c.job) ? run_offsets(&c) : run_with_result(&c)) &&
+                gr_outputs_commit(c.outputs, GPUREDUCE_MAX_OUTPUTS);
+    gr_outputs_close(c.outputs, GPUREDUCE_MAX_OUTPUTS);
+    gr_inputs_close(&c.inputs);
     return done;
 }

@@ -96,7 +96,7 @@ static bool diagnose(const gr_remote *remote)
 static void print_field(bool json, const char *name, const char *text)
 {
     printf(json ? "\"%s\": \"" : "%-9s", name);
-    gr_escape(stdout, gr_span_of(text ? text : ""), json ? GR_FOR_JSON : GR_FOR_TERMINAL);
+    gr_escape(stdout, gr_string_view_of(text ? text : ""), json ? GR_FOR_JSON : GR_FOR_TERMINAL);
     fputs(json ? "\", " : "\n", stdout);
 }
 

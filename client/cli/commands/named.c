@@ -41,9 +41,9 @@ static bool load_source(const gr_arguments *arguments, gr_remote *remote, gr_inp
                         gpureduce_array *array)
 {
     if (arguments->zeros.axes) {
-        *array =
-            gpureduce_array_at(NULL, arguments->dtype ? arguments->dtype : GPUREDUCE_F64,
-                               gr_shape_rows(&arguments->zeros), gr_shape_cols(&arguments->zeros));
+        *array = gpureduce_array_at(NULL, arguments->dtype ? arguments->dtype : GPUREDUCE_F64,
+                                    gr_nd_shape_rows(&arguments->zeros),
+                                    gr_nd_shape_cols(&arguments->zeros));
         return gr_remote_open(remote);
     }
     const gr_input *input = &inputs->of[GR_X];
@@ -138,7 +138,7 @@ static bool get(const gr_arguments *arguments, gr_remote *remote, gr_output *out
         signal(SIGPIPE, SIG_IGN);
     if (!gr_remote_fetch(remote, &named, arguments->flags, &copy))
         return false;
-    gr_shape shape = gr_shape_of(copy.rows, copy.cols);
+    gr_nd_shape shape = gr_nd_shape_of(copy.rows, copy.cols);
     if (gr_output_write(output, remote, &copy, &shape) && gr_outputs_commit(output, 1))
         return true;
     return (arguments->flags & GPUREDUCE_RESET) &&
@@ -173,7 +173,7 @@ static void print_entry(void *context, const gpureduce_entry *entry)
     const char *dtype = gr_dtype_word(entry->dtype) ? gr_dtype_word(entry->dtype) : "unknown";
     if (list->json) {
         fputs(list->count++ ? ", {\"name\": \"" : "{\"name\": \"", stdout);
-        gr_escape(stdout, gr_span_of(entry->name), GR_FOR_JSON);
+        gr_escape(stdout, gr_string_view_of(entry->name), GR_FOR_JSON);
         printf("\", \"dtype\": \"%s\", \"rows\": %" PRIu64 ", \"cols\": %" PRIu64
                ", \"bytes\": %" PRIu64 ", \"uid\": %" PRIu32 ", \"share\": \"%s\"}",
                dtype, entry->rows, entry->cols, entry->bytes, entry->uid, sharing_of(entry->flags));
@@ -184,7 +184,7 @@ static void print_entry(void *context, const gpureduce_entry *entry)
                "NAME");
     printf("%-5s %12" PRIu64 " %8" PRIu64 " %14" PRIu64 " %6" PRIu32 " %-5s ", dtype, entry->rows,
            entry->cols, entry->bytes, entry->uid, sharing_of(entry->flags));
-    gr_escape(stdout, gr_span_of(entry->name), GR_FOR_TERMINAL);
+    gr_escape(stdout, gr_string_view_of(entry->name), GR_FOR_TERMINAL);
     putchar('\n');
 }
 

@@ -48,7 +48,7 @@ static void write_labels(FILE *stream, const char *const *labels, bool json)
         fputs(json ? "\"" : "", stream);
         write_name(stream, labels[i]);
         fputs(json ? "\": \"" : "=\"", stream);
-        gr_escape(stream, gr_span_of(labels[i + 1]), json ? GR_FOR_JSON : GR_FOR_PROMETHEUS);
+        gr_escape(stream, gr_string_view_of(labels[i + 1]), json ? GR_FOR_JSON : GR_FOR_PROMETHEUS);
         fputs(labels[i + 2] ? "\"" : "\"}", stream);
     }
 }
@@ -75,8 +75,8 @@ static void collect(void *context, const char *name, const char *const *labels, 
         added.is_quantile |= strcmp(labels[i], "quantile") == 0;
     FILE *stream = make_room(shot) ? open_memstream(&added.key, &size) : NULL;
     if (stream) {
-        gr_span bare = gr_span_of(name);
-        gr_span_take(&bare, PREFIX);
+        gr_string_view bare = gr_string_view_of(name);
+        gr_string_view_take(&bare, PREFIX);
         write_name(stream, bare.at);
         fputc('\0', stream);
         write_labels(stream, labels, shot->json);
@@ -160,8 +160,8 @@ static void print_json(FILE *stream, const snapshot *now)
 
 static bool is_in_family(const series *one, const series *first)
 {
-    gr_span rest = gr_span_of(one->key);
-    return gr_span_take(&rest, first->key) &&
+    gr_string_view rest = gr_string_view_of(one->key);
+    return gr_string_view_take(&rest, first->key) &&
            (!rest.length || (first->is_quantile &&
                              (strcmp(rest.at, "_sum") == 0 || strcmp(rest.at, "_count") == 0)));
 }
@@ -184,22 +184,23 @@ static void print_prometheus(FILE *stream, const snapshot *now)
 
 static bool print_round(const gr_arguments *arguments, const snapshot *now, const snapshot *before)
 {
-    gr_draft draft;
-    bool done = gr_draft_open(&draft, arguments->outputs.count ? arguments->outputs.paths[0] : "-");
+    gr_atomic_file file;
+    bool done =
+        gr_atomic_file_open(&file, arguments->outputs.count ? arguments->outputs.paths[0] : "-");
     if (done && arguments->json) {
-        print_json(draft.stream, now);
+        print_json(file.stream, now);
     } else if (done) {
-        if (arguments->watch && isatty(fileno(draft.stream)))
-            fputs("\033[H\033[2J", draft.stream);
-        else if (before->count && draft.stream == stdout)
-            fputc('\n', draft.stream);
+        if (arguments->watch && isatty(fileno(file.stream)))
+            fputs("\033[H\033[2J", file.stream);
+        else if (before->count && file.stream == stdout)
+            fputc('\n', file.stream);
         if (arguments->prometheus)
-            print_prometheus(draft.stream, now);
+            print_prometheus(file.stream, now);
         else
-            print_table(draft.stream, now, before);
+            print_table(file.stream, now, before);
     }
-    done = done && gr_draft_flush(&draft) && gr_draft_commit(&draft);
-    gr_draft_close(&draft);
+    done = done && gr_atomic_file_flush(&file) && gr_atomic_file_commit(&file);
+    gr_atomic_file_close(&file);
     return done;
 }
 

@@ -13,9 +13,9 @@
 
 #define OWN_DESCRIPTORS "/proc/self/fd/"
 
-static bool refuse(const gr_draft *draft)
+static bool refuse(const gr_atomic_file *file)
 {
-    return gr_refuse("cannot write %s: %s", draft->name, strerror(errno));
+    return gr_refuse("cannot write %s: %s", file->name, strerror(errno));
 }
 
 /* Returns whether the path names an open descriptor. It may resolve to a regular file, but the
@@ -26,16 +26,16 @@ static bool names_descriptor(const char *path)
            strncmp(path, "/dev/fd/", strlen("/dev/fd/")) == 0;
 }
 
-static int create_beside_target(gr_draft *draft)
+static int create_beside_target(gr_atomic_file *file)
 {
     char folder[PATH_MAX];
-    const char *slash = strrchr(draft->target, '/');
+    const char *slash = strrchr(file->target, '/');
     unsigned nonce = 0;
-    snprintf(folder, sizeof folder, "%.*s.", slash ? (int)(slash + 1 - draft->target) : 0,
-             draft->target);
+    snprintf(folder, sizeof folder, "%.*s.", slash ? (int)(slash + 1 - file->target) : 0,
+             file->target);
     if (getrandom(&nonce, sizeof nonce, 0) < 0)
         nonce = (unsigned)getpid();
-    if (snprintf(draft->temporary, PATH_MAX, "%sgpureduce-%08x", folder, nonce) >= PATH_MAX) {
+    if (snprintf(file->temporary, PATH_MAX, "%sgpureduce-%08x", folder, nonce) >= PATH_MAX) {
         errno = ENAMETOOLONG;
         return -1;
     }
@@ -43,13 +43,13 @@ static int create_beside_target(gr_draft *draft)
                  ? open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666)
                  : -1;
     if (fd < 0) {
-        fd = open(draft->temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
-        draft->linked = fd >= 0;
+        fd = open(file->temporary, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+        file->linked = fd >= 0;
     }
     return fd;
 }
 
-static int create(gr_draft *draft, const char *path)
+static int create(gr_atomic_file *file, const char *path)
 {
     struct stat old;
     bool exists = stat(path, &old) == 0;
@@ -59,11 +59,11 @@ static int create(gr_draft *draft, const char *path)
         return open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
     /* If the path is a symbolic link, the file that it points to is replaced and the link is
      * kept. */
-    if (exists && (access(path, W_OK) != 0 || !realpath(path, draft->target)))
+    if (exists && (access(path, W_OK) != 0 || !realpath(path, file->target)))
         return -1;
     if (!exists)
-        snprintf(draft->target, sizeof draft->target, "%s", path);
-    int fd = create_beside_target(draft);
+        snprintf(file->target, sizeof file->target, "%s", path);
+    int fd = create_beside_target(file);
     if (fd >= 0 && exists) {
         /* If the old file's group cannot be kept, its permissions must not pass to a different
          * group. */
@@ -73,51 +73,51 @@ static int create(gr_draft *draft, const char *path)
     return fd;
 }
 
-bool gr_draft_open(gr_draft *draft, const char *path)
+bool gr_atomic_file_open(gr_atomic_file *file, const char *path)
 {
     if (strcmp(path, "-") == 0) {
-        *draft = (gr_draft){.stream = stdout, .name = "standard output"};
+        *file = (gr_atomic_file){.stream = stdout, .name = "standard output"};
         return true;
     }
-    *draft = (gr_draft){.name = path};
-    int fd = create(draft, path);
+    *file = (gr_atomic_file){.name = path};
+    int fd = create(file, path);
     if (fd < 0)
-        return refuse(draft);
-    draft->stream = fdopen(fd, "w");
-    if (!draft->stream)
+        return refuse(file);
+    file->stream = fdopen(fd, "w");
+    if (!file->stream)
         close(fd);
-    return draft->stream || refuse(draft);
+    return file->stream || refuse(file);
 }
 
-bool gr_draft_flush(gr_draft *draft)
+bool gr_atomic_file_flush(gr_atomic_file *file)
 {
-    return (fflush(draft->stream) == 0 && !ferror(draft->stream) &&
-            (!draft->target[0] || fsync(fileno(draft->stream)) == 0)) ||
-           refuse(draft);
+    return (fflush(file->stream) == 0 && !ferror(file->stream) &&
+            (!file->target[0] || fsync(fileno(file->stream)) == 0)) ||
+           refuse(file);
 }
 
-bool gr_draft_commit(gr_draft *draft)
+bool gr_atomic_file_commit(gr_atomic_file *file)
 {
-    if (!draft->target[0])
+    if (!file->target[0])
         return true;
     char descriptor[sizeof OWN_DESCRIPTORS + 16];
-    snprintf(descriptor, sizeof descriptor, OWN_DESCRIPTORS "%d", fileno(draft->stream));
+    snprintf(descriptor, sizeof descriptor, OWN_DESCRIPTORS "%d", fileno(file->stream));
     /* linkat() cannot replace a file, so an unnamed file first gets the temporary name, and is then
      * renamed. */
-    draft->linked = draft->linked || linkat(AT_FDCWD, descriptor, AT_FDCWD, draft->temporary,
-                                            AT_SYMLINK_FOLLOW) == 0;
-    if (!draft->linked || rename(draft->temporary, draft->target) != 0)
-        return refuse(draft);
-    draft->linked = false;
+    file->linked = file->linked ||
+                   linkat(AT_FDCWD, descriptor, AT_FDCWD, file->temporary, AT_SYMLINK_FOLLOW) == 0;
+    if (!file->linked || rename(file->temporary, file->target) != 0)
+        return refuse(file);
+    file->linked = false;
     return true;
 }
 
-void gr_draft_close(gr_draft *draft)
+void gr_atomic_file_close(gr_atomic_file *file)
 {
-    if (draft->stream && draft->stream != stdout)
-        fclose(draft->stream);
-    if (draft->linked)
-        unlink(draft->temporary);
-    draft->stream = NULL;
-    draft->linked = false;
+    if (file->stream && file->stream != stdout)
+        fclose(file->stream);
+    if (file->linked)
+        unlink(file->temporary);
+    file->stream = NULL;
+    file->linked = false;
 }

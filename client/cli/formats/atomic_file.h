@@ -11,23 +11,23 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-typedef struct gr_draft {
+typedef struct gr_atomic_file {
     FILE *stream;
     const char *name;      /* The name to use in messages. */
     char target[PATH_MAX]; /* The file to replace. It is empty if the output is written directly. */
     char temporary[PATH_MAX]; /* The name that the new file has just before it is renamed. */
     bool linked;              /* A file called `temporary` exists. */
-} gr_draft;
+} gr_atomic_file;
 
 /* Opens the file for writing. The path "-" means standard output. */
-bool gr_draft_open(gr_draft *draft, const char *path);
+bool gr_atomic_file_open(gr_atomic_file *file, const char *path);
 
 /* Flushes and syncs the file, and checks that every write succeeded. */
-bool gr_draft_flush(gr_draft *draft);
+bool gr_atomic_file_flush(gr_atomic_file *file);
 /* Renames the file into place. With several files, flush them all before committing any. */
-bool gr_draft_commit(gr_draft *draft);
+bool gr_atomic_file_commit(gr_atomic_file *file);
 
 /* Closes the file, and discards it unless it was committed. A zeroed struct may be closed. */
-void gr_draft_close(gr_draft *draft);
+void gr_atomic_file_close(gr_atomic_file *file);
 
 #endif

@@ -12,20 +12,20 @@ enum { MAX_ERROR_LENGTH = 24 };
 
 bool gr_row_has_number(gr_cursor row)
 {
-    for (gr_span field; gr_cursor_field(&row, &field);)
+    for (gr_string_view field; gr_cursor_field(&row, &field);)
         if (gr_is_number(field))
             return true;
     return false;
 }
 
-static bool ends_in_mark(gr_span field)
+static bool ends_in_mark(gr_string_view field)
 {
     return field.at[field.length - 1] == '!' || field.at[field.length - 1] == '?';
 }
 
 /* Returns whether a field looks like a spreadsheet's error. The test is by form, because
  * spreadsheets translate their errors: #NV, #WERT!, #N/D, #NOM?. */
-static bool resembles_error(gr_span field)
+static bool resembles_error(gr_string_view field)
 {
     if (field.length < 3 || field.length > MAX_ERROR_LENGTH || *field.at != '#')
         return false;
@@ -49,8 +49,8 @@ static bool borders_on_prose(const char *text, gr_cursor line)
     while (above > text && above[-1] != '\n' && above[-1] != '\r')
         above--;
     gr_cursor_line(&line);
-    return gr_span_take(&(gr_span){above, (size_t)(line.end - above)}, "# ") ||
-           gr_span_take(&(gr_span){line.at, (size_t)(line.end - line.at)}, "# ");
+    return gr_string_view_take(&(gr_string_view){above, (size_t)(line.end - above)}, "# ") ||
+           gr_string_view_take(&(gr_string_view){line.at, (size_t)(line.end - line.at)}, "# ");
 }
 
 gr_comment_kind gr_comment_kind_of(const gr_layout *layout, const char *text, gr_cursor line)
@@ -58,7 +58,7 @@ gr_comment_kind gr_comment_kind_of(const gr_layout *layout, const char *text, gr
     gr_cursor row = line;
     gr_cursor below = line;
     row.end = line.at + gr_cursor_line(&below).length;
-    gr_span first = gr_row_field(row, 0);
+    gr_string_view first = gr_row_field(row, 0);
     if (first.length < 2 || isblank((unsigned char)first.at[1]) ||
         gr_row_width(row) != layout->width)
         return GR_PLAIN_COMMENT;
@@ -71,7 +71,8 @@ gr_comment_kind gr_comment_kind_of(const gr_layout *layout, const char *text, gr
     bool has_cells = row.separator != ' ';
     bool on_top = layout->header.line == line.line;
     if (!resembles_error(first))
-        return gr_is_number((gr_span){first.at + 1, first.length - 1}) || (has_number && has_cells)
+        return gr_is_number((gr_string_view){first.at + 1, first.length - 1}) ||
+                       (has_number && has_cells)
                    ? GR_LIKELY_COMMENT
                    : GR_PLAIN_COMMENT;
     if (layout->width == 1 && first.at[1] == '#' && borders_on_prose(text, line))
@@ -85,7 +86,7 @@ gr_comment_kind gr_comment_kind_of(const gr_layout *layout, const char *text, gr
 
 /* Compares a label with a list, ignoring case and a final colon. It runs for every row and the
  * labels are ASCII, so it avoids the UTF-8 decoding of gr_among_names(). */
-static bool is_among(gr_span label, const char *const *labels)
+static bool is_among(gr_string_view label, const char *const *labels)
 {
     label.length -= label.length && label.at[label.length - 1] == ':';
     for (; label.length && *labels; labels++)
@@ -95,14 +96,14 @@ static bool is_among(gr_span label, const char *const *labels)
     return false;
 }
 
-bool gr_labels_total(gr_span label)
+bool gr_labels_total(gr_string_view label)
 {
     static const char *const labels[] = {"total", "totals", "grand total", "subtotal", "sum",
                                          "summe", "gesamt", "totale",      "totaal",   NULL};
     return is_among(label, labels);
 }
 
-bool gr_follows_totals(gr_span label, gr_cursor row)
+bool gr_follows_totals(gr_string_view label, gr_cursor row)
 {
     static const char *const labels[] = {"average", "avg", "mean", "median", "count", NULL};
     return is_among(label, labels) || !gr_row_has_number(row);

@@ -16,11 +16,11 @@ typedef enum gr_comment_kind {
 gr_comment_kind gr_comment_kind_of(const gr_layout *layout, const char *text, gr_cursor line);
 
 /* Returns whether a row's first cell is a label like "Total". */
-bool gr_labels_total(gr_span label);
+bool gr_labels_total(gr_string_view label);
 
 /* Returns whether a row could belong to the footer below a table's totals, as a row labelled
  * "Average" or one with no numbers could. `label` is its first cell. */
-bool gr_follows_totals(gr_span label, gr_cursor row);
+bool gr_follows_totals(gr_string_view label, gr_cursor row);
 
 bool gr_row_has_number(gr_cursor row);
 

@@ -8,12 +8,12 @@
 
 enum { F16_FRACTION_BITS = 10, BF16_FRACTION_BITS = 7, SIGN_BIT = 0x8000 };
 
-uint64_t gr_shape_rows(const gr_shape *shape)
+uint64_t gr_nd_shape_rows(const gr_nd_shape *shape)
 {
     return shape->axes ? shape->size[0] : 1;
 }
 
-uint64_t gr_shape_cols(const gr_shape *shape)
+uint64_t gr_nd_shape_cols(const gr_nd_shape *shape)
 {
     uint64_t cols = 1;
     for (int axis = 1; axis < shape->axes; axis++)
@@ -21,9 +21,9 @@ uint64_t gr_shape_cols(const gr_shape *shape)
     return cols;
 }
 
-gr_shape gr_shape_of(uint64_t rows, uint64_t cols)
+gr_nd_shape gr_nd_shape_of(uint64_t rows, uint64_t cols)
 {
-    return (gr_shape){cols == 1 ? 1 : 2, {rows, cols}};
+    return (gr_nd_shape){cols == 1 ? 1 : 2, {rows, cols}};
 }
 
 static int fraction_bits(gpureduce_dtype dtype)

@@ -8,16 +8,16 @@ enum { GR_MAX_AXES = 64, GR_VALUE_TEXT_MAX = 32 };
 
 /* A shape with any number of axes, as in NumPy. A job treats the first axis as rows, and all the
  * other axes together as columns. */
-typedef struct gr_shape {
+typedef struct gr_nd_shape {
     int axes;
     uint64_t size[GR_MAX_AXES];
-} gr_shape;
+} gr_nd_shape;
 
-uint64_t gr_shape_rows(const gr_shape *shape);
-uint64_t gr_shape_cols(const gr_shape *shape);
+uint64_t gr_nd_shape_rows(const gr_nd_shape *shape);
+uint64_t gr_nd_shape_cols(const gr_nd_shape *shape);
 
 /* Returns the shape of a matrix, or of a vector if there is only one column. */
-gr_shape gr_shape_of(uint64_t rows, uint64_t cols);
+gr_nd_shape gr_nd_shape_of(uint64_t rows, uint64_t cols);
 
 /* A number of any element type. `real` is always set. If `is_integer` is true, `integer` holds the
  * exact value, which `real` may have rounded. */

@@ -29,12 +29,12 @@ static const char *skip_padding(const gr_cursor *cursor, const char *at)
     return at;
 }
 
-gr_span gr_cursor_line(gr_cursor *cursor)
+gr_string_view gr_cursor_line(gr_cursor *cursor)
 {
     const char *at = cursor->at;
     while (!ends_line(cursor, at))
         at++;
-    gr_span line = {cursor->at, (size_t)(at - cursor->at)};
+    gr_string_view line = {cursor->at, (size_t)(at - cursor->at)};
     if (at < cursor->end)
         at += *at == '\r' && at + 1 < cursor->end && at[1] == '\n' ? 2 : 1;
     cursor->at = at;
@@ -43,12 +43,12 @@ gr_span gr_cursor_line(gr_cursor *cursor)
     return line;
 }
 
-bool gr_is_formula_error(gr_span text)
+bool gr_is_formula_error(gr_string_view text)
 {
     static const char *const errors[] = {"#N/A",  "#DIV/0!", "#VALUE!", "#REF!",  "#NAME?",
                                          "#NUM!", "#NULL!",  "#SPILL!", "#CALC!", "#ERROR!"};
     for (size_t i = 0; i < sizeof errors / sizeof *errors; i++)
-        if (gr_span_take(&text, errors[i]))
+        if (gr_string_view_take(&text, errors[i]))
             return true;
     return false;
 }
@@ -75,7 +75,7 @@ static bool is_blank_row(const gr_cursor *cursor)
 static bool opens_comment(const gr_cursor *cursor, const char *at)
 {
     return cursor->comment && at < cursor->end && *at == cursor->comment &&
-           !gr_is_formula_error((gr_span){at, (size_t)(cursor->end - at)});
+           !gr_is_formula_error((gr_string_view){at, (size_t)(cursor->end - at)});
 }
 
 gr_row_kind gr_cursor_row(gr_cursor *cursor)
@@ -98,7 +98,7 @@ static bool opens_trailing_comment(const gr_cursor *cursor, const char *at)
 
 /* Consumes a quoted field. If the closing quote is not at the end of a field, this returns false
  * and the field is read as plain text. */
-static bool take_quoted(gr_cursor *cursor, gr_span *field)
+static bool take_quoted(gr_cursor *cursor, gr_string_view *field)
 {
     const char *open = cursor->at;
     uint64_t lines = 0;
@@ -115,7 +115,7 @@ static bool take_quoted(gr_cursor *cursor, gr_span *field)
         const char *next = cursor->separator == ' ' ? at + 1 : skip_padding(cursor, at + 1);
         if (!ends_field(cursor, next))
             return false;
-        *field = (gr_span){open + 1, (size_t)(at - open - 1)};
+        *field = (gr_string_view){open + 1, (size_t)(at - open - 1)};
         cursor->at = next;
         cursor->line += lines;
         return true;
@@ -123,18 +123,18 @@ static bool take_quoted(gr_cursor *cursor, gr_span *field)
     return false;
 }
 
-static void take_plain(gr_cursor *cursor, gr_span *field)
+static void take_plain(gr_cursor *cursor, gr_string_view *field)
 {
     const char *at = cursor->at;
     for (; !ends_field(cursor, at); at++)
         if (*at == cursor->comment && at - cursor->at >= 2 && at[-2] >= '0' && at[-2] <= '9' &&
             opens_trailing_comment(cursor, at))
             break;
-    *field = (gr_span){cursor->at, (size_t)(at - cursor->at)};
+    *field = (gr_string_view){cursor->at, (size_t)(at - cursor->at)};
     cursor->at = at;
 }
 
-bool gr_cursor_field(gr_cursor *cursor, gr_span *field)
+bool gr_cursor_field(gr_cursor *cursor, gr_string_view *field)
 {
     if (!cursor->in_row)
         return false;
@@ -155,19 +155,19 @@ bool gr_cursor_field(gr_cursor *cursor, gr_span *field)
     return true;
 }
 
-gr_span gr_row_field(gr_cursor row, size_t column)
+gr_string_view gr_row_field(gr_cursor row, size_t column)
 {
-    gr_span field;
+    gr_string_view field;
     for (size_t at = 0; gr_cursor_field(&row, &field); at++)
         if (at == column)
             return field;
-    return gr_span_of("");
+    return gr_string_view_of("");
 }
 
 size_t gr_row_width(gr_cursor row)
 {
     size_t width = 0;
-    for (gr_span field; gr_cursor_field(&row, &field);)
+    for (gr_string_view field; gr_cursor_field(&row, &field);)
         width++;
     return width;
 }

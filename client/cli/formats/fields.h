@@ -31,16 +31,16 @@ gr_row_kind gr_cursor_row(gr_cursor *cursor);
 
 /* Consumes the row's next field, and returns it without quotes or padding. Returns false after the
  * last field. */
-bool gr_cursor_field(gr_cursor *cursor, gr_span *field);
+bool gr_cursor_field(gr_cursor *cursor, gr_string_view *field);
 
 /* Consumes and returns the rest of the line, without splitting it. */
-gr_span gr_cursor_line(gr_cursor *cursor);
+gr_string_view gr_cursor_line(gr_cursor *cursor);
 
 /* Returns the row's field at `column`, counted from 0, or an empty span if there is none. */
-gr_span gr_row_field(gr_cursor row, size_t column);
+gr_string_view gr_row_field(gr_cursor row, size_t column);
 size_t gr_row_width(gr_cursor row);
 
 /* Returns whether the text starts with a spreadsheet's error value, such as #N/A. */
-bool gr_is_formula_error(gr_span text);
+bool gr_is_formula_error(gr_string_view text);
 
 #endif

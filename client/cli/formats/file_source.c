@@ -28,7 +28,7 @@ static bool read_whole(gr_file_source *source, int fd)
         if (got < 0 && errno != EINTR)
             return gr_refuse("cannot read %s: %s", source->name, strerror(errno));
         if (got == 0) {
-            source->bytes = (gr_span){source->memory, size};
+            source->bytes = (gr_string_view){source->memory, size};
             return true;
         }
         size += got > 0 ? (size_t)got : 0;
@@ -45,7 +45,7 @@ static bool map_whole(gr_file_source *source, int fd)
         return false;
     source->memory = memory;
     source->mapped_size = (size_t)status.st_size;
-    source->bytes = (gr_span){memory, source->mapped_size};
+    source->bytes = (gr_string_view){memory, source->mapped_size};
     return true;
 }
 
@@ -81,7 +81,7 @@ void gr_file_source_report(gr_file_source *source, const char *verb, size_t posi
     gr_progress(verb, source->name, position, source->bytes.length);
 }
 
-static bool opens_with(gr_span bytes, const char *magic, size_t length)
+static bool opens_with(gr_string_view bytes, const char *magic, size_t length)
 {
     return bytes.length >= length && memcmp(bytes.at, magic, length) == 0;
 }
@@ -108,7 +108,7 @@ static bool check_not_binary(const gr_file_source *source)
 
 /* Recognises UTF-16 that has no byte-order mark by its ASCII characters, in which every other byte
  * is zero. `parity` is the position of that zero: 1 for little-endian and 0 for big-endian. */
-static bool has_zero_halves(gr_span bytes, size_t parity)
+static bool has_zero_halves(gr_string_view bytes, size_t parity)
 {
     size_t units = (bytes.length < SNIFFED_BYTES ? bytes.length : SNIFFED_BYTES) / 2;
     size_t ascii = 0;
@@ -118,7 +118,7 @@ static bool has_zero_halves(gr_span bytes, size_t parity)
 }
 
 /* Returns iconv's name for the encoding if the text is UTF-16 or UTF-32, and otherwise NULL. */
-static const char *wide_encoding_of(gr_span bytes)
+static const char *wide_encoding_of(gr_string_view bytes)
 {
     if (opens_with(bytes, "\xFF\xFE\0\0", 4))
         return "UTF-32LE";
@@ -146,7 +146,7 @@ static bool convert_to_utf8(gr_file_source *source, const char *encoding)
     if (converted) {
         gr_file_source_close(source);
         source->memory = utf8;
-        source->bytes = (gr_span){utf8, (size_t)(out - utf8)};
+        source->bytes = (gr_string_view){utf8, (size_t)(out - utf8)};
         return true;
     }
     if (!utf8)
@@ -165,6 +165,6 @@ bool gr_file_source_decode(gr_file_source *source)
     const char *encoding = wide_encoding_of(source->bytes);
     if (!check_not_binary(source) || (encoding && !convert_to_utf8(source, encoding)))
         return false;
-    gr_span_take(&source->bytes, "\uFEFF");
+    gr_string_view_take(&source->bytes, "\uFEFF");
     return true;
 }

@@ -8,7 +8,7 @@
 
 typedef struct gr_file_source {
     const char *name; /* The name to use in messages. */
-    gr_span bytes;
+    gr_string_view bytes;
     void *memory; /* The mapping or allocation that holds `bytes`, if the source owns it. */
     size_t mapped_size;
     size_t passed; /* The position at which progress was last reported. */

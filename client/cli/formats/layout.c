@@ -21,7 +21,7 @@ typedef struct search {
 /* Expands to the arguments of LINE, followed by those of a "%.*s" that shows the row. */
 #define ABOUT(search, row) (search)->file, (row)->start.line, GR_SHOWN(text_of(row))
 
-static gr_span text_of(const gr_sample_row *row)
+static gr_string_view text_of(const gr_sample_row *row)
 {
     gr_cursor cursor = row->start;
     return gr_cursor_line(&cursor);
@@ -66,9 +66,9 @@ static int picked_row(const search *s)
 {
     if (!s->pick)
         return -1;
-    gr_span list = gr_span_of(s->pick);
+    gr_string_view list = gr_string_view_of(s->pick);
     int row = gr_sample_find_name(&s->sample, list);
-    return row >= 0 ? row : gr_sample_find_name(&s->sample, gr_span_split(&list, ','));
+    return row >= 0 ? row : gr_sample_find_name(&s->sample, gr_string_view_split(&list, ','));
 }
 
 static int data_rows(const gr_sample *sample)
@@ -149,7 +149,7 @@ static bool disambiguate_commas_after_blanks(search *s, char *separator)
     const gr_sample_row *row = &sample->rows[sample->first_data];
     gr_cursor cursor = row->start;
     bool has_comma = false;
-    for (gr_span field; gr_cursor_field(&cursor, &field);)
+    for (gr_string_view field; gr_cursor_field(&cursor, &field);)
         has_comma |= gr_is_number(field) && memchr(field.at, ',', field.length);
     if (has_comma && s->dialect->decimal)
         *separator = ' ';
@@ -358,7 +358,7 @@ static bool check_first_row(const search *s, int first)
  * after each comma. */
 static bool is_short_header(const search *s, const gr_sample_row *above, const gr_sample_row *row)
 {
-    gr_span words = text_of(above);
+    gr_string_view words = text_of(above);
     if (above->filled + 1 != row->width)
         return false;
     if (*above->start.at == '"' && *row->start.at == '"')
@@ -418,7 +418,7 @@ static gr_cursor commented_header(gr_cursor comment, size_t width)
 static void start_below(gr_layout *layout, const gr_sample_row *header)
 {
     layout->header = layout->data = header->start;
-    for (gr_span field; gr_cursor_field(&layout->data, &field);)
+    for (gr_string_view field; gr_cursor_field(&layout->data, &field);)
         ;
     if (header->filled > layout->columns && header->filled <= layout->width)
         layout->columns = header->filled;

@@ -17,39 +17,39 @@ enum { COPY_BYTES = 4 << 20, MAX_PICKABLE_COLUMNS = 1 << 24 };
  * {'descr': '<f8', 'fortran_order': False, 'shape': (2, 3), }
  */
 
-static void skip_spaces(gr_span *text)
+static void skip_spaces(gr_string_view *text)
 {
     for (; text->length && isspace((unsigned char)*text->at); text->length--)
         text->at++;
 }
 
-static bool take_token(gr_span *text, const char *token)
+static bool take_token(gr_string_view *text, const char *token)
 {
     skip_spaces(text);
-    return gr_span_take(text, token);
+    return gr_string_view_take(text, token);
 }
 
-static bool take_string(gr_span *text, gr_span *string)
+static bool take_string(gr_string_view *text, gr_string_view *string)
 {
     take_token(text, "u");
     bool single = take_token(text, "'");
     if (!single && !take_token(text, "\""))
         return false;
-    *string = gr_span_split(text, single ? '\'' : '"');
+    *string = gr_string_view_split(text, single ? '\'' : '"');
     return text->at != NULL;
 }
 
-static bool take_count(gr_span *text, uint64_t *count)
+static bool take_count(gr_string_view *text, uint64_t *count)
 {
     skip_spaces(text);
-    gr_span digits = {text->at, 0};
+    gr_string_view digits = {text->at, 0};
     for (; text->length && isdigit((unsigned char)*text->at); text->length--, text->at++)
         digits.length++;
-    gr_span_take(text, "L"); /* Python 2 wrote this after a long integer. */
+    gr_string_view_take(text, "L"); /* Python 2 wrote this after a long integer. */
     return gr_count_read(digits, count);
 }
 
-static bool take_shape(gr_span *text, gr_shape *shape)
+static bool take_shape(gr_string_view *text, gr_nd_shape *shape)
 {
     if (!take_token(text, "("))
         return false;
@@ -62,7 +62,7 @@ static bool take_shape(gr_span *text, gr_shape *shape)
     return true;
 }
 
-static bool take_flag(gr_span *text, bool *flag)
+static bool take_flag(gr_string_view *text, bool *flag)
 {
     *flag = take_token(text, "True");
     return *flag || take_token(text, "False");
@@ -70,26 +70,26 @@ static bool take_flag(gr_span *text, bool *flag)
 
 /* Parses the header's dictionary. The `descr` of a structured array is a list, for which `type` is
  * set to "[". */
-static bool take_dictionary(gr_span text, gr_npy *npy, gr_span *type)
+static bool take_dictionary(gr_string_view text, gr_npy *npy, gr_string_view *type)
 {
     enum { TYPE = 1, ORDER = 2, SHAPE = 4 };
     unsigned found = 0;
     if (!take_token(&text, "{"))
         return false;
-    for (gr_span key; !take_token(&text, "}"); take_token(&text, ",")) {
+    for (gr_string_view key; !take_token(&text, "}"); take_token(&text, ",")) {
         if (!take_string(&text, &key) || !take_token(&text, ":"))
             return false;
-        bool is_type = gr_same_name(key, gr_span_of("descr"));
+        bool is_type = gr_same_name(key, gr_string_view_of("descr"));
         if (is_type && take_token(&text, "[")) {
-            *type = gr_span_of("[");
+            *type = gr_string_view_of("[");
             return true;
         }
         if (is_type && take_string(&text, type))
             found |= TYPE;
-        else if (gr_same_name(key, gr_span_of("fortran_order")) &&
+        else if (gr_same_name(key, gr_string_view_of("fortran_order")) &&
                  take_flag(&text, &npy->fortran_order))
             found |= ORDER;
-        else if (gr_same_name(key, gr_span_of("shape")) && take_shape(&text, &npy->stored))
+        else if (gr_same_name(key, gr_string_view_of("shape")) && take_shape(&text, &npy->stored))
             found |= SHAPE;
         else
             return false;
@@ -117,7 +117,7 @@ static const char *unsupported_kind(char kind)
     }
 }
 
-static bool read_type(gr_npy *npy, gr_span type)
+static bool read_type(gr_npy *npy, gr_string_view type)
 {
     static const struct {
         char code[3];
@@ -126,10 +126,10 @@ static bool read_type(gr_npy *npy, gr_span type)
                  {"i2", GPUREDUCE_I32}, {"u2", GPUREDUCE_I32}, {"i4", GPUREDUCE_I32},
                  {"u4", GPUREDUCE_I64}, {"i8", GPUREDUCE_I64}, {"u8", GPUREDUCE_I64},
                  {"f2", GPUREDUCE_F16}, {"f4", GPUREDUCE_F32}, {"f8", GPUREDUCE_F64}};
-    gr_span code = type;
-    npy->big_endian = gr_span_take(&code, ">");
-    if (!npy->big_endian && !gr_span_take(&code, "<") && !gr_span_take(&code, "|"))
-        gr_span_take(&code, "=");
+    gr_string_view code = type;
+    npy->big_endian = gr_string_view_take(&code, ">");
+    if (!npy->big_endian && !gr_string_view_take(&code, "<") && !gr_string_view_take(&code, "|"))
+        gr_string_view_take(&code, "=");
     npy->kind = (char)(code.length ? code.at[0] : '?');
     for (size_t i = 0; i < sizeof types / sizeof *types; i++) {
         if (code.length == 2 && memcmp(code.at, types[i].code, 2) == 0) {
@@ -143,7 +143,7 @@ static bool read_type(gr_npy *npy, gr_span type)
            gr_hint("Save booleans, integers or floats: np.save(path, a.astype(np.float64)).");
 }
 
-static bool find_header(const gr_file_source *source, gr_span *header)
+static bool find_header(const gr_file_source *source, gr_string_view *header)
 {
     const unsigned char *bytes = (const unsigned char *)source->bytes.at;
     size_t size = source->bytes.length;
@@ -157,7 +157,7 @@ static bool find_header(const gr_file_source *source, gr_span *header)
         if (size >= start)
             memcpy(&length, bytes + version + 2, start - version - 2);
         if (size >= start + length) {
-            *header = (gr_span){source->bytes.at + start, length};
+            *header = (gr_string_view){source->bytes.at + start, length};
             return true;
         }
     }
@@ -174,7 +174,8 @@ static bool check_size(const gr_npy *npy)
             (__builtin_mul_overflow(bound, npy->stored.size[axis], &bound) ||
              bound > GR_MAX_ELEMENTS))
             return gr_refuse("%s has a shape of more than 2^40 elements", source->name);
-    uint64_t needed = gr_shape_rows(&npy->stored) * gr_shape_cols(&npy->stored) * npy->item_size;
+    uint64_t needed =
+        gr_nd_shape_rows(&npy->stored) * gr_nd_shape_cols(&npy->stored) * npy->item_size;
     uint64_t held = source->bytes.length - (uint64_t)(npy->data - source->bytes.at);
     if (held < needed)
         return gr_refuse("%s is truncated: its shape needs %" PRIu64
@@ -188,15 +189,15 @@ static bool check_size(const gr_npy *npy)
 
 bool gr_is_npy(const gr_file_source *source)
 {
-    gr_span bytes = source->bytes;
-    return gr_span_take(&bytes, GR_NPY_MAGIC);
+    gr_string_view bytes = source->bytes;
+    return gr_string_view_take(&bytes, GR_NPY_MAGIC);
 }
 
 bool gr_npy_open(gr_npy *npy, gr_file_source *source, const char *pick)
 {
     *npy = (gr_npy){.source = source};
-    gr_span header;
-    gr_span type = gr_span_of("");
+    gr_string_view header;
+    gr_string_view type = gr_string_view_of("");
     if (!gr_is_npy(source))
         return gr_refuse("%s is truncated or not .npy: it lacks the format's first bytes",
                          source->name);
@@ -208,13 +209,14 @@ bool gr_npy_open(gr_npy *npy, gr_file_source *source, const char *pick)
     if (!read_type(npy, type) || !check_size(npy))
         return false;
 
-    uint64_t cols = gr_shape_cols(&npy->stored);
+    uint64_t cols = gr_nd_shape_cols(&npy->stored);
     if (pick && cols > MAX_PICKABLE_COLUMNS)
         return gr_refuse("%s has %" PRIu64 " columns, but a pick is from at most 2^24",
                          source->name, cols);
     if (!gr_pick_read(&npy->pick, pick, source->name, cols, (gr_cursor){0}))
         return false;
-    npy->shape = pick ? gr_shape_of(gr_shape_rows(&npy->stored), npy->pick.count) : npy->stored;
+    npy->shape =
+        pick ? gr_nd_shape_of(gr_nd_shape_rows(&npy->stored), npy->pick.count) : npy->stored;
     return true;
 }
 
@@ -252,7 +254,7 @@ typedef struct position {
     uint64_t digits[GR_MAX_AXES];
 } position;
 
-static void step_fortran(position *at, const gr_shape *shape, uint64_t rows, uint64_t cols)
+static void step_fortran(position *at, const gr_nd_shape *shape, uint64_t rows, uint64_t cols)
 {
     if (++at->row < rows)
         return;
@@ -281,8 +283,8 @@ static bool refuse_element(const gr_npy *npy, const position *at, gr_value value
 
 static bool convert(const gr_npy *npy, void *data, gpureduce_dtype dtype, const char *end)
 {
-    uint64_t rows = gr_shape_rows(&npy->stored);
-    uint64_t cols = gr_shape_cols(&npy->stored);
+    uint64_t rows = gr_nd_shape_rows(&npy->stored);
+    uint64_t cols = gr_nd_shape_cols(&npy->stored);
     position at = {0};
     for (const char *item = npy->data; item < end; item += npy->item_size) {
         size_t place = gr_pick_place(&npy->pick, at.column);
@@ -302,7 +304,7 @@ static bool convert(const gr_npy *npy, void *data, gpureduce_dtype dtype, const 
 
 bool gr_npy_read(const gr_npy *npy, void *data, gpureduce_dtype dtype)
 {
-    size_t size = gr_shape_rows(&npy->stored) * gr_shape_cols(&npy->stored) * npy->item_size;
+    size_t size = gr_nd_shape_rows(&npy->stored) * gr_nd_shape_cols(&npy->stored) * npy->item_size;
     bool as_stored = dtype == npy->dtype && npy->item_size == gr_dtype_size(dtype) &&
                      npy->kind != 'u' && !npy->big_endian && !npy->fortran_order &&
                      !npy->pick.places;

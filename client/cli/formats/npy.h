@@ -10,11 +10,11 @@
 #define GR_NPY_MAGIC "\x93NUMPY"
 
 typedef struct gr_npy {
-    gr_shape shape; /* The shape of the picked columns. */
+    gr_nd_shape shape; /* The shape of the picked columns. */
     gpureduce_dtype dtype;
 
     gr_file_source *source;
-    gr_shape stored;
+    gr_nd_shape stored;
     gr_pick pick;
     const char *data;
     char kind; /* NumPy's code for the kind of element: 'b', 'i', 'u' or 'f'. */

@@ -10,7 +10,7 @@ enum { MAX_NUMBER_LENGTH = 1100, EXPONENT_CAP = 100000, EXACT_POWERS = 22 };
 /* The state of scanning one number. Its value is digits * 10^exponent, unless it is `special`,
  * which means NaN or infinity. */
 typedef struct scan {
-    gr_span rest;
+    gr_string_view rest;
     bool negative;
     bool special;
     bool marked; /* The text contains a point or a comma. */
@@ -21,18 +21,18 @@ typedef struct scan {
     char *digits;      /* Receives the digits as text, unless it is NULL. */
 } scan;
 
-static bool at_digit(const gr_span *text)
+static bool at_digit(const gr_string_view *text)
 {
     return text->length && *text->at >= '0' && *text->at <= '9';
 }
 
-static char take_byte(gr_span *text)
+static char take_byte(gr_string_view *text)
 {
     text->length--;
     return *text->at++;
 }
 
-static bool take_if(gr_span *text, char wanted)
+static bool take_if(gr_string_view *text, char wanted)
 {
     return text->length && *text->at == wanted && take_byte(text);
 }
@@ -52,21 +52,21 @@ static int take_digits(scan *number)
 }
 
 /* Consumes a sign, if there is one. Returns true for a minus, either ASCII or U+2212. */
-static bool take_sign(gr_span *text)
+static bool take_sign(gr_string_view *text)
 {
-    return !take_if(text, '+') && (take_if(text, '-') || gr_span_take(text, "\u2212"));
+    return !take_if(text, '+') && (take_if(text, '-') || gr_string_view_take(text, "\u2212"));
 }
 
 static bool take_group_mark(scan *number, char mark)
 {
-    gr_span *text = &number->rest;
+    gr_string_view *text = &number->rest;
     if (take_if(text, mark == '.' ? ',' : '.')) {
         number->marked = true;
         return true;
     }
-    return take_if(text, '\'') || take_if(text, ' ') || gr_span_take(text, "\u00A0") ||
-           gr_span_take(text, "\u202F") || gr_span_take(text, "\u2009") ||
-           gr_span_take(text, "\u2019");
+    return take_if(text, '\'') || take_if(text, ' ') || gr_string_view_take(text, "\u00A0") ||
+           gr_string_view_take(text, "\u202F") || gr_string_view_take(text, "\u2009") ||
+           gr_string_view_take(text, "\u2019");
 }
 
 static bool take_exponent(scan *number)
@@ -88,14 +88,14 @@ static gr_number_form scan_word(scan *number)
     static const char *const infinities[] = {"inf", "infinity", "\u221E", NULL};
     number->special = true;
     number->special_value = gr_among_names(number->rest, infinities) ? INFINITY : NAN;
-    return isinf(number->special_value) || gr_same_name(number->rest, gr_span_of("nan"))
+    return isinf(number->special_value) || gr_same_name(number->rest, gr_string_view_of("nan"))
                ? GR_UNMARKED
                : GR_NOT_A_NUMBER;
 }
 
 static gr_number_form scan_number(scan *number, char mark)
 {
-    gr_span *text = &number->rest;
+    gr_string_view *text = &number->rest;
     if (text->length > MAX_NUMBER_LENGTH)
         return GR_NOT_A_NUMBER;
     number->negative = take_sign(text);
@@ -126,13 +126,13 @@ static gr_number_form scan_number(scan *number, char mark)
     return number->marked ? GR_DECIMAL : GR_UNMARKED;
 }
 
-gr_number_form gr_number_form_of(gr_span text, char mark)
+gr_number_form gr_number_form_of(gr_string_view text, char mark)
 {
     scan number = {.rest = text};
     return scan_number(&number, mark);
 }
 
-bool gr_is_number(gr_span text)
+bool gr_is_number(gr_string_view text)
 {
     return gr_number_form_of(text, '.') || gr_number_form_of(text, ',');
 }
@@ -155,7 +155,7 @@ static double size_of(const scan *number)
     return strtod(number->digits, NULL);
 }
 
-bool gr_number_read(gr_span text, char mark, gr_value *value)
+bool gr_number_read(gr_string_view text, char mark, gr_value *value)
 {
     char digits[MAX_NUMBER_LENGTH + 1 + GR_VALUE_TEXT_MAX];
     scan number = {.rest = text, .digits = digits};
@@ -171,7 +171,7 @@ bool gr_number_read(gr_span text, char mark, gr_value *value)
     return number.special || isfinite(size);
 }
 
-bool gr_count_read(gr_span text, uint64_t *count)
+bool gr_count_read(gr_string_view text, uint64_t *count)
 {
     scan number = {.rest = text};
     if (text.length > MAX_NUMBER_LENGTH || !take_digits(&number) || number.rest.length)

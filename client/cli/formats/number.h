@@ -19,16 +19,16 @@ typedef enum gr_number_form {
 } gr_number_form;
 
 /* Classifies the text under the decimal mark `mark`, which is '.' or ','. */
-gr_number_form gr_number_form_of(gr_span text, char mark);
+gr_number_form gr_number_form_of(gr_string_view text, char mark);
 
 /* Returns whether the text is a number under at least one of the two marks. */
-bool gr_is_number(gr_span text);
+bool gr_is_number(gr_string_view text);
 
 /* Parses a number. Returns false if the text is not one, or is too large for an f64. A whole number
  * that is too large for an i64 is returned as a float. */
-bool gr_number_read(gr_span text, char mark, gr_value *value);
+bool gr_number_read(gr_string_view text, char mark, gr_value *value);
 
 /* Parses a count, which is digits alone and at most 2^63 - 1. */
-bool gr_count_read(gr_span text, uint64_t *count);
+bool gr_count_read(gr_string_view text, uint64_t *count);
 
 #endif

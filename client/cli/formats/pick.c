@@ -15,11 +15,11 @@ typedef struct table {
 } table;
 
 /* Finds the first two columns that are called `name`, and returns how many it found. */
-static int find_name(const table *t, gr_span name, size_t found[2])
+static int find_name(const table *t, gr_string_view name, size_t found[2])
 {
     gr_cursor header = t->header;
     int count = 0;
-    gr_span field;
+    gr_string_view field;
     for (size_t column = 0; column < t->columns && count < 2 && gr_cursor_field(&header, &field);
          column++)
         if (gr_same_name(field, name))
@@ -27,7 +27,7 @@ static int find_name(const table *t, gr_span name, size_t found[2])
     return count;
 }
 
-static bool refuse_name(const table *t, gr_span name)
+static bool refuse_name(const table *t, gr_string_view name)
 {
     gr_cursor header = t->header;
     if (!header.in_row)
@@ -36,7 +36,7 @@ static bool refuse_name(const table *t, gr_span name)
                gr_hint("Pick a column by number, from 1 to %zu.", t->columns);
     char names[NAMES_SHOWN] = "";
     size_t length = 0;
-    for (gr_span field; length < sizeof names && gr_cursor_field(&header, &field);)
+    for (gr_string_view field; length < sizeof names && gr_cursor_field(&header, &field);)
         length += (size_t)snprintf(names + length, sizeof names - length, "%s\"%.*s\"",
                                    length ? ", " : "", GR_SHOWN(field));
     return gr_refuse("%s has no column called \"%.*s\"", t->file, GR_SHOWN(name)) ||
@@ -52,15 +52,15 @@ static bool add(gr_pick *pick, const table *t, size_t column)
 }
 
 /* Parses N, N-M, or N-, which runs to the last column. */
-static bool read_range(gr_span item, size_t columns, uint64_t *first, uint64_t *last)
+static bool read_range(gr_string_view item, size_t columns, uint64_t *first, uint64_t *last)
 {
-    if (!gr_count_read(gr_span_split(&item, '-'), first))
+    if (!gr_count_read(gr_string_view_split(&item, '-'), first))
         return false;
     *last = item.at ? columns : *first;
     return !item.length || gr_count_read(item, last);
 }
 
-static bool add_item(gr_pick *pick, const table *t, gr_span item)
+static bool add_item(gr_pick *pick, const table *t, gr_string_view item)
 {
     uint64_t first = 0;
     uint64_t last = 0;
@@ -98,13 +98,13 @@ bool gr_pick_read(gr_pick *pick, const char *text, const char *file, size_t colu
         pick->places[column] = GR_UNPICKED;
 
     table t = {file, columns, header};
-    gr_span list = gr_span_of(text);
+    gr_string_view list = gr_string_view_of(text);
     size_t found[2];
     /* A column's name may itself contain a comma, so the whole text is tried first. */
     if (find_name(&t, list, found))
         return add_item(pick, &t, list);
     while (list.at)
-        if (!add_item(pick, &t, gr_span_split(&list, ',')))
+        if (!add_item(pick, &t, gr_string_view_split(&list, ',')))
             return false;
     return true;
 }

@@ -28,7 +28,7 @@ static void say(const char *prefix, const char *text)
 {
     gr_progress_clear();
     fputs(prefix, stderr);
-    gr_escape(stderr, gr_span_of(text), GR_FOR_TERMINAL);
+    gr_escape(stderr, gr_string_view_of(text), GR_FOR_TERMINAL);
     fputc('\n', stderr);
 }
 
@@ -109,7 +109,7 @@ void gr_progress(const char *verb, const char *subject, uint64_t done, uint64_t 
     due = now + progress_period;
     fprintf(stderr, "\r%s ", verb);
     /* The subject is truncated, because a line that wrapped could not be erased. */
-    gr_escape(stderr, (gr_span){subject, strnlen(subject, SUBJECT_MAX)}, GR_FOR_TERMINAL);
+    gr_escape(stderr, (gr_string_view){subject, strnlen(subject, SUBJECT_MAX)}, GR_FOR_TERMINAL);
     if (total)
         fprintf(stderr, ": %.0f%%\033[K", 100.0 * (double)done / (double)total);
     else

@@ -11,44 +11,44 @@
 enum { SAMPLE_BYTES = 1 << 20, MIN_ROWS = 8, FIRST_YEAR = 1900, LAST_YEAR = 2100 };
 
 /* Returns whether the text starts with an ASCII, full-width or Arabic-Indic digit. */
-static bool opens_with_digit(gr_span text)
+static bool opens_with_digit(gr_string_view text)
 {
-    bool wide = gr_span_take(&text, "\xEF\xBC");
-    bool arabic = !wide && gr_span_take(&text, "\xD9");
+    bool wide = gr_string_view_take(&text, "\xEF\xBC");
+    bool arabic = !wide && gr_string_view_take(&text, "\xD9");
     unsigned char zero = arabic ? 0xA0 : '0';
     return text.length && (unsigned)((unsigned char)*text.at - (wide ? 0x90 : zero)) < 10;
 }
 
 /* Returns whether the last word is a decimal number. That makes "about 12.5" a malformed value,
  * while "Sensor 1" is a name. */
-static bool ends_in_decimal(gr_span field)
+static bool ends_in_decimal(gr_string_view field)
 {
     const char *space = memrchr(field.at, ' ', field.length);
     if (!space)
         return false;
-    gr_span word = {space + 1, (size_t)(field.at + field.length - space - 1)};
+    gr_string_view word = {space + 1, (size_t)(field.at + field.length - space - 1)};
     return gr_number_form_of(word, '.') == GR_DECIMAL || gr_number_form_of(word, ',') == GR_DECIMAL;
 }
 
-bool gr_means_absent(gr_span text)
+bool gr_means_absent(gr_string_view text)
 {
     static const char *const absent[] = {"na", "n/a", "null", "none", "-", "--", "?", ".", NULL};
     return gr_among_names(text, absent) || gr_is_formula_error(text);
 }
 
-static bool is_malformed_number(gr_span field)
+static bool is_malformed_number(gr_string_view field)
 {
     static const char *const signs[] = {"\u20AC", "\u00A3", "\u00A5", "\u2212", "\u2013", "\uFF0D"};
     if (gr_means_absent(field) || ends_in_decimal(field))
         return true;
     for (size_t i = 0; i < sizeof signs / sizeof *signs; i++)
-        gr_span_take(&field, signs[i]);
+        gr_string_view_take(&field, signs[i]);
     for (; field.length && (ispunct((unsigned char)*field.at) || *field.at == ' '); field.length--)
         field.at++;
     return opens_with_digit(field);
 }
 
-static void add_number(gr_sample_row *row, gr_span field, uint64_t *year)
+static void add_number(gr_sample_row *row, gr_string_view field, uint64_t *year)
 {
     uint64_t previous = *year;
     bool is_count = gr_count_read(field, year);
@@ -67,7 +67,7 @@ static void describe_row(gr_sample_row *row, gr_cursor *cursor)
 {
     uint64_t year = 0;
     row->start = *cursor;
-    for (gr_span field; gr_cursor_field(cursor, &field); row->width++) {
+    for (gr_string_view field; gr_cursor_field(cursor, &field); row->width++) {
         uint64_t bit = UINT64_C(1) << (row->width < 63 ? row->width : 63);
         if (!field.length)
             continue;
@@ -169,7 +169,7 @@ bool gr_sample_names_columns(const gr_sample *sample, int row)
            !(needed & ~names->name_mask);
 }
 
-int gr_sample_find_name(const gr_sample *sample, gr_span name)
+int gr_sample_find_name(const gr_sample *sample, gr_string_view name)
 {
     for (int i = 0; i < sample->count; i++) {
         const gr_sample_row *row = &sample->rows[i];
@@ -177,7 +177,7 @@ int gr_sample_find_name(const gr_sample *sample, gr_span name)
         if (row->filled > sample->width || row->width < sample->filled ||
             (i > sample->first_data && !gr_sample_names_columns(sample, i)))
             continue;
-        for (gr_span field; gr_cursor_field(&cursor, &field);)
+        for (gr_string_view field; gr_cursor_field(&cursor, &field);)
             if (gr_same_name(field, name) && !gr_is_number(field))
                 return i;
     }

@@ -40,14 +40,14 @@ typedef struct gr_sample {
 void gr_sample_take(gr_sample *sample, gr_cursor text, char separator);
 
 /* Returns whether the text is a common way to write that there is no value, such as "n/a". */
-bool gr_means_absent(gr_span text);
+bool gr_means_absent(gr_string_view text);
 
 /* Returns whether the row could be the header. */
 bool gr_sample_names_columns(const gr_sample *sample, int row);
 
 /* Returns the first row that has a field equal to `name`, or -1. Below the first row of data, only
  * a row that could be the header is considered. */
-int gr_sample_find_name(const gr_sample *sample, gr_span name);
+int gr_sample_find_name(const gr_sample *sample, gr_string_view name);
 
 /* Counts the rows from `first_data` on that have the most common width. */
 int gr_sample_regular_rows(const gr_sample *sample);

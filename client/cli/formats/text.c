@@ -14,7 +14,7 @@ enum { MARK_SEARCH_ROWS = 10000 };
 enum { PLACE_MAX = 1024 };
 
 typedef struct cell {
-    gr_span text; /* Its `at` is NULL if this stands for no cell. */
+    gr_string_view text; /* Its `at` is NULL if this stands for no cell. */
     uint64_t line;
     uint64_t row;
     size_t column;
@@ -64,7 +64,7 @@ static void keep_first(cell *kept, const cell *c)
 /* Formats the cell's position and text, as the subject of a message. */
 static const char *format_cell(char place[PLACE_MAX], const gr_text *text, const cell *c)
 {
-    gr_span name = gr_row_field(text->layout.header, c->column);
+    gr_string_view name = gr_row_field(text->layout.header, c->column);
     const char *quote = c->text.length ? "\"" : "";
     snprintf(place, PLACE_MAX, "line %" PRIu64 ", column %zu%s%.*s%s: %s%.*s%s", c->line,
              c->column + 1, name.length ? " (" : "", GR_SHOWN(name), name.length ? ")" : "", quote,
@@ -96,7 +96,7 @@ static bool refuse_width(const walk *w, gr_cursor row)
     const gr_text *text = w->text;
     size_t width = gr_row_width(row);
     uint64_t line = row.line;
-    gr_span shown = gr_cursor_line(&row);
+    gr_string_view shown = gr_cursor_line(&row);
     gr_failure_set(GR_EXIT_REFUSED,
                    "%s: line %" PRIu64 ": \"%.*s\" has %zu field%s, but the table has %zu",
                    text->source->name, line, GR_SHOWN(shown), width, width == 1 ? "" : "s",
@@ -338,8 +338,8 @@ bool gr_text_open(gr_text *text, gr_file_source *source, const char *pick,
     text->dtype = real ? GPUREDUCE_F64 : GPUREDUCE_I64;
     text->rows = w.rows;
     bool row_as_vector = w.rows == 1 && dialect->one_row != GR_ONE_ROW_TABLE;
-    text->shape =
-        row_as_vector ? gr_shape_of(text->pick.count, 1) : gr_shape_of(w.rows, text->pick.count);
+    text->shape = row_as_vector ? gr_nd_shape_of(text->pick.count, 1)
+                                : gr_nd_shape_of(w.rows, text->pick.count);
     return true;
 }
 

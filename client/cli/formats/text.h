@@ -16,7 +16,7 @@ typedef struct gr_missing {
 } gr_missing;
 
 typedef struct gr_text {
-    gr_shape shape;
+    gr_nd_shape shape;
     gpureduce_dtype dtype; /* Either i64 or f64. */
 
     gr_file_source *source;

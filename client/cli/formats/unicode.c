@@ -9,7 +9,7 @@
 
 /* Consumes one character of a text that is not empty. A byte that is not valid UTF-8 is read as
  * Latin-1. */
-static uint32_t take_character(gr_span *text)
+static uint32_t take_character(gr_string_view *text)
 {
     uint32_t code = 0;
     size_t length = gr_utf8_decode(text->at, text->length, &code);
@@ -29,11 +29,12 @@ static size_t encode(char *utf8, uint32_t code)
     return length;
 }
 
-gr_span gr_span_split(gr_span *list, char separator)
+gr_string_view gr_string_view_split(gr_string_view *list, char separator)
 {
     const char *stop = memchr(list->at, separator, list->length);
-    gr_span item = {list->at, stop ? (size_t)(stop - list->at) : list->length};
-    *list = stop ? (gr_span){stop + 1, list->length - item.length - 1} : (gr_span){NULL, 0};
+    gr_string_view item = {list->at, stop ? (size_t)(stop - list->at) : list->length};
+    *list = stop ? (gr_string_view){stop + 1, list->length - item.length - 1}
+                 : (gr_string_view){NULL, 0};
     return item;
 }
 
@@ -47,7 +48,7 @@ static wint_t fold_case(uint32_t code)
     return unicode ? towupper_l(code, unicode) : towupper(code);
 }
 
-bool gr_same_name(gr_span a, gr_span b)
+bool gr_same_name(gr_string_view a, gr_string_view b)
 {
     while (a.length && b.length)
         if (fold_case(take_character(&a)) != fold_case(take_character(&b)))
@@ -55,15 +56,15 @@ bool gr_same_name(gr_span a, gr_span b)
     return a.length == b.length;
 }
 
-bool gr_among_names(gr_span text, const char *const *names)
+bool gr_among_names(gr_string_view text, const char *const *names)
 {
     for (; *names; names++)
-        if (gr_same_name(text, gr_span_of(*names)))
+        if (gr_same_name(text, gr_string_view_of(*names)))
             return true;
     return false;
 }
 
-void gr_escape(FILE *stream, gr_span text, gr_medium medium)
+void gr_escape(FILE *stream, gr_string_view text, gr_medium medium)
 {
     while (text.length) {
         uint32_t code = take_character(&text);

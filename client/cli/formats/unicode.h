@@ -7,14 +7,14 @@
 #include <string.h>
 
 /* A slice of text, which need not end in NUL. */
-typedef struct gr_span {
+typedef struct gr_string_view {
     const char *at;
     size_t length;
-} gr_span;
+} gr_string_view;
 
-static inline gr_span gr_span_of(const char *text)
+static inline gr_string_view gr_string_view_of(const char *text)
 {
-    return (gr_span){text, strlen(text)};
+    return (gr_string_view){text, strlen(text)};
 }
 
 /* Expands to the arguments of a "%.*s" that shows a span in a message, truncated to a readable
@@ -22,7 +22,7 @@ static inline gr_span gr_span_of(const char *text)
 #define GR_SHOWN(span) (int)((span).length < 60 ? (span).length : 60), (span).at
 
 /* Removes `prefix` from the front of `text` if it is there, and returns whether it was. */
-static inline bool gr_span_take(gr_span *text, const char *prefix)
+static inline bool gr_string_view_take(gr_string_view *text, const char *prefix)
 {
     size_t length = strlen(prefix);
     if (text->length < length || memcmp(text->at, prefix, length) != 0)
@@ -34,18 +34,18 @@ static inline bool gr_span_take(gr_span *text, const char *prefix)
 
 /* Consumes and returns the text before the next `separator`. After the last item, the list's `at`
  * is NULL. */
-gr_span gr_span_split(gr_span *list, char separator);
+gr_string_view gr_string_view_split(gr_string_view *list, char separator);
 
 /* Compares two names, ignoring letter case. A byte that is not valid UTF-8 is read as Latin-1. */
-bool gr_same_name(gr_span a, gr_span b);
+bool gr_same_name(gr_string_view a, gr_string_view b);
 
 /* Returns whether `text` equals one of the NULL-terminated `names`, ignoring letter case. */
-bool gr_among_names(gr_span text, const char *const *names);
+bool gr_among_names(gr_string_view text, const char *const *names);
 
 typedef enum gr_medium { GR_FOR_TERMINAL, GR_FOR_JSON, GR_FOR_PROMETHEUS } gr_medium;
 
 /* Writes the text as valid UTF-8 with its control characters escaped. For JSON and Prometheus, the
  * result can be put between quotes. */
-void gr_escape(FILE *stream, gr_span text, gr_medium medium);
+void gr_escape(FILE *stream, gr_string_view text, gr_medium medium);
 
 #endif

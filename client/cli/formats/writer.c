@@ -12,7 +12,7 @@ enum { CHUNK = 1 << 16, NPY_ALIGNMENT = 64, NPY_HEADER_MAX = 2048, MIN_BAR_WIDTH
 
 static uint64_t elements_of(const gr_result *result)
 {
-    return gr_shape_rows(&result->shape) * gr_shape_cols(&result->shape);
+    return gr_nd_shape_rows(&result->shape) * gr_nd_shape_cols(&result->shape);
 }
 
 /* Updates the progress line, unless the result itself goes to a terminal. Returns false once a
@@ -28,7 +28,7 @@ static bool keep_writing(FILE *stream, uint64_t done, uint64_t total)
 
 void gr_write_text(FILE *stream, const gr_result *result, char separator)
 {
-    uint64_t cols = gr_shape_cols(&result->shape);
+    uint64_t cols = gr_nd_shape_cols(&result->shape);
     uint64_t total = elements_of(result);
     for (uint64_t at = 0; at < total && keep_writing(stream, at, total); at++) {
         char text[GR_VALUE_TEXT_MAX];
@@ -50,7 +50,7 @@ void gr_write_json_value(FILE *stream, gr_value value, gpureduce_dtype dtype)
 }
 
 /* Returns how many nested lists end just before item `at`, which is also how many start there. */
-static int lists_ending(const gr_shape *shape, int axes, uint64_t at)
+static int lists_ending(const gr_nd_shape *shape, int axes, uint64_t at)
 {
     int count = 0;
     for (; count < axes && at % shape->size[axes - 1 - count] == 0; count++)
@@ -66,7 +66,7 @@ static void repeat(FILE *stream, char c, int count)
 
 void gr_write_json(FILE *stream, const gr_result *result)
 {
-    const gr_shape *shape = &result->shape;
+    const gr_nd_shape *shape = &result->shape;
     fprintf(stream, "{\"dtype\": \"%s\", \"shape\": [", gr_dtype_word(result->dtype));
     for (int axis = 0; axis < shape->axes; axis++)
         fprintf(stream, "%s%" PRIu64, axis ? ", " : "", shape->size[axis]);

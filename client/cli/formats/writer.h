@@ -9,7 +9,7 @@
 typedef struct gr_result {
     const void *data;
     gpureduce_dtype dtype;
-    gr_shape shape;
+    gr_nd_shape shape;
 } gr_result;
 
 /* Writes each row on a line of its own. */

@@ -54,7 +54,7 @@ static void note_unnamed_header(const gr_text *text)
 {
     gr_cursor row = text->layout.data;
     if (!text->layout.header.in_row && text->rows > 1 && gr_cursor_row(&row) == GR_FIELDS &&
-        gr_same_name(gr_row_field(row, 0), gr_span_of("0")))
+        gr_same_name(gr_row_field(row, 0), gr_string_view_of("0")))
         gr_note("%s: its first line is read as data, since --header describes only the first text "
                 "file; if \"0\" is a header, make it a word",
                 text->source->name);
@@ -123,7 +123,7 @@ bool gr_inputs_connect(gr_inputs *inputs, gr_remote *remote, bool needs_persiste
             continue;
         if (!gr_remote_find(remote, input->spec + 1, &input->named))
             return false;
-        input->shape = gr_shape_of(input->named.rows, input->named.cols);
+        input->shape = gr_nd_shape_of(input->named.rows, input->named.cols);
         input->dtype = input->named.dtype;
     }
     return true;
@@ -155,8 +155,8 @@ gr_missing gr_missing_index(uint32_t job_flags)
 
 gpureduce_array gr_input_outline(const gr_input *input, gpureduce_dtype dtype)
 {
-    return gpureduce_array_at(NULL, dtype, gr_shape_rows(&input->shape),
-                              gr_shape_cols(&input->shape));
+    return gpureduce_array_at(NULL, dtype, gr_nd_shape_rows(&input->shape),
+                              gr_nd_shape_cols(&input->shape));
 }
 
 gpureduce_dtype gr_input_integer_dtype(const gr_input *input)

@@ -16,7 +16,7 @@ typedef enum gr_input_kind { GR_NO_INPUT, GR_NAMED, GR_NPY, GR_TEXT } gr_input_k
 typedef struct gr_input {
     gr_input_kind kind;
     const char *spec;
-    gr_shape shape;
+    gr_nd_shape shape;
     /* Its type before any conversion. For @NAME, gr_inputs_connect() sets this. */
     gpureduce_dtype dtype;
 

@@ -21,7 +21,7 @@ static bool is_unsupported_format(const char *extension)
         ".nc",     ".mat",  ".rds",     ".rdata",       ".zarr", ".parquet", ".feather", ".arrow",
         ".orc",    ".avro", ".msgpack", ".sqlite",      ".db",   ".xlsx",    ".xlsm",    ".xls",
         ".ods",    ".xml",  ".html",    ".pdf",         ".png",  NULL};
-    return extension && gr_among_names(gr_span_of(extension), unsupported);
+    return extension && gr_among_names(gr_string_view_of(extension), unsupported);
 }
 
 bool gr_output_open(gr_output *output, const char *spec, bool json)
@@ -54,7 +54,7 @@ bool gr_output_open(gr_output *output, const char *spec, bool json)
         output->format = formats[i].format;
         output->separator = formats[i].separator;
     }
-    return gr_draft_open(&output->draft, output->spec);
+    return gr_atomic_file_open(&output->file, output->spec);
 }
 
 gpureduce_memory gr_output_memory(const gr_output *output)
@@ -63,20 +63,20 @@ gpureduce_memory gr_output_memory(const gr_output *output)
 }
 
 bool gr_output_write(gr_output *output, const gr_remote *remote, const gpureduce_array *array,
-                     const gr_shape *shape)
+                     const gr_nd_shape *shape)
 {
     gr_result result = {array->data, array->dtype, *shape};
     switch (output->format) {
     case GR_AS_NAME:
         return gr_succeeded(gpureduce_put(remote->client, output->spec + 1, array, 0));
     case GR_AS_NPY:
-        gr_write_npy(output->draft.stream, &result, 1);
+        gr_write_npy(output->file.stream, &result, 1);
         break;
     case GR_AS_JSON:
-        gr_write_json(output->draft.stream, &result);
+        gr_write_json(output->file.stream, &result);
         break;
     case GR_AS_TEXT:
-        gr_write_text(output->draft.stream, &result, output->separator);
+        gr_write_text(output->file.stream, &result, output->separator);
         break;
     }
     return true;
@@ -90,7 +90,7 @@ static bool write_stacked(const gr_output *output, const gr_result *vectors, int
             return gr_misuse("%s cannot hold outputs of different types or lengths",
                              output->spec) ||
                    gr_hint("Give one -o for each output.");
-    gr_write_npy(output->draft.stream, vectors, count);
+    gr_write_npy(output->file.stream, vectors, count);
     return true;
 }
 
@@ -102,11 +102,11 @@ bool gr_output_write_lines(gr_output *output, const gr_result *vectors, int coun
         uint64_t length = vectors[i].shape.size[0];
         gr_result line = {vectors[i].data, vectors[i].dtype, {2, {1, length}}};
         if (output->format == GR_AS_JSON)
-            gr_write_json(output->draft.stream, &vectors[i]);
+            gr_write_json(output->file.stream, &vectors[i]);
         else if (length)
-            gr_write_text(output->draft.stream, &line, output->separator);
+            gr_write_text(output->file.stream, &line, output->separator);
         else
-            fputc('\n', output->draft.stream);
+            fputc('\n', output->file.stream);
     }
     return true;
 }
@@ -114,7 +114,7 @@ bool gr_output_write_lines(gr_output *output, const gr_result *vectors, int coun
 int gr_output_terminal_width(const gr_output *output)
 {
     struct winsize size;
-    if (output->format != GR_AS_TEXT || ioctl(fileno(output->draft.stream), TIOCGWINSZ, &size) != 0)
+    if (output->format != GR_AS_TEXT || ioctl(fileno(output->file.stream), TIOCGWINSZ, &size) != 0)
         return 0;
     return size.ws_col ? size.ws_col : USUAL_TERMINAL_WIDTH;
 }
@@ -122,10 +122,10 @@ int gr_output_terminal_width(const gr_output *output)
 bool gr_outputs_commit(gr_output *outputs, int count)
 {
     for (int i = 0; i < count; i++)
-        if (outputs[i].draft.stream && !gr_draft_flush(&outputs[i].draft))
+        if (outputs[i].file.stream && !gr_atomic_file_flush(&outputs[i].file))
             return false;
     for (int i = 0; i < count; i++)
-        if (outputs[i].draft.stream && !gr_draft_commit(&outputs[i].draft))
+        if (outputs[i].file.stream && !gr_atomic_file_commit(&outputs[i].file))
             return false;
     return true;
 }
@@ -133,5 +133,5 @@ bool gr_outputs_commit(gr_output *outputs, int count)
 void gr_outputs_close(gr_output *outputs, int count)
 {
     for (int i = 0; i < count; i++)
-        gr_draft_close(&outputs[i].draft);
+        gr_atomic_file_close(&outputs[i].file);
 }

@@ -16,7 +16,7 @@ typedef struct gr_output {
     const char *spec; /* This is NULL until the output is opened. */
     gr_format format;
     char separator;
-    gr_draft draft;
+    gr_atomic_file file;
 } gr_output;
 
 /* Opens an output. A NULL `spec` means standard output. */
@@ -26,7 +26,7 @@ bool gr_output_open(gr_output *output, const char *spec, bool json);
 gpureduce_memory gr_output_memory(const gr_output *output);
 
 bool gr_output_write(gr_output *output, const gr_remote *remote, const gpureduce_array *array,
-                     const gr_shape *shape);
+                     const gr_nd_shape *shape);
 
 /* Writes each vector on a line of its own, or as one row of a .npy file. The output must not be
  * @NAME. */
