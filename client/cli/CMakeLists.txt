@@ -1,15 +1,18 @@
-# Files in and out stand apart from the commands, so that they are tested without a daemon.
+# The folders are layers. Each includes only those after it: commands, args, io, formats, base.
+
+# The readers and writers are a library, so that they can be tested and fuzzed without a daemon.
 add_library(gr_cli_formats STATIC
-  formats/atomic_file.c formats/comments_and_totals.c formats/element.c formats/fields.c
-  formats/layout.c formats/npy.c formats/number.c formats/pick.c formats/report.c formats/sample.c
-  formats/file_source.c formats/text.c formats/unicode.c formats/writer.c)
+  base/report.c base/unicode.c
+  formats/comments_and_totals.c formats/element.c formats/fields.c formats/file_source.c
+  formats/layout.c formats/npy.c formats/number.c formats/pick.c formats/sample.c formats/text.c
+  formats/writer.c)
 target_link_libraries(gr_cli_formats PUBLIC gr_vocabulary m)
 
 add_executable(gpureduce-cli
   args/arguments.c args/commands.c args/help.c args/options.c args/suggest.c
   commands/bench.c commands/compute.c commands/extent.c commands/info.c commands/named.c
   commands/stats.c commands/usage.c
-  io/input.c io/output.c io/private_daemon.c io/remote.c
+  io/atomic_file.c io/input.c io/output.c io/private_daemon.c io/remote.c
   main.c)
 set_target_properties(gpureduce-cli PROPERTIES OUTPUT_NAME gpureduce)
 target_link_libraries(gpureduce-cli PRIVATE gr_cli_formats gr_frames gpureduce)

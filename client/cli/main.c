@@ -2,7 +2,7 @@
  * any failure. docs/cli.md and docs/files.md are the manual. */
 #include "client/cli/args/arguments.h"
 #include "client/cli/args/help.h"
-#include "client/cli/formats/report.h"
+#include "client/cli/base/report.h"
 #include "client/cli/io/remote.h"
 
 #include <errno.h>

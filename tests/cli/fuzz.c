@@ -1,7 +1,7 @@
 /* The helpers that the fuzz targets of the two readers share. */
 #include "tests/cli/fuzz.h"
 
-#include "client/cli/formats/report.h"
+#include "client/cli/base/report.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Fuzzes the .npy reader, both reading the stored type and converting to another. */
+#include "client/cli/base/report.h"
 #include "client/cli/formats/npy.h"
-#include "client/cli/formats/report.h"
 #include "tests/cli/fuzz.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Fuzzes the text reader, first with no options and then with options derived from the input. */
-#include "client/cli/formats/report.h"
+#include "client/cli/base/report.h"
 #include "client/cli/formats/text.h"
 #include "tests/cli/fuzz.h"
 

@@ -1,9 +1,9 @@
 /* Unit tests of the parts of the readers: numbers, elements, fields, escapes and the .npy
  * header. */
+#include "client/cli/base/report.h"
 #include "client/cli/formats/fields.h"
 #include "client/cli/formats/npy.h"
 #include "client/cli/formats/number.h"
-#include "client/cli/formats/report.h"
 #include "tests/support/random.h"
 
 #include <math.h>

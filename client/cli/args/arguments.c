@@ -4,7 +4,7 @@
 
 #include "client/cli/args/help.h"
 #include "client/cli/args/suggest.h"
-#include "client/cli/formats/report.h"
+#include "client/cli/base/report.h"
 
 typedef struct parser {
     gr_arguments *arguments;

@@ -2,7 +2,7 @@
 #include "client/cli/args/help.h"
 
 #include "client/cli/args/options.h"
-#include "client/cli/formats/report.h"
+#include "client/cli/base/report.h"
 
 enum { OPTION_WIDTH = 26 };
 

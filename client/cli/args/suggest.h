@@ -2,7 +2,7 @@
 #ifndef GR_CLIENT_CLI_ARGS_SUGGEST_H
 #define GR_CLIENT_CLI_ARGS_SUGGEST_H
 
-#include "client/cli/formats/unicode.h"
+#include "client/cli/base/unicode.h"
 
 typedef struct gr_suggestion {
     gr_string_view typed;

@@ -5,7 +5,7 @@
  * with 64 buckets for each doubling.
  */
 #include "client/cli/args/options.h"
-#include "client/cli/formats/report.h"
+#include "client/cli/base/report.h"
 #include "client/cli/io/remote.h"
 
 #include <errno.h>

@@ -2,8 +2,8 @@
  * them. */
 #include "client/cli/commands/extent.h"
 
+#include "client/cli/base/report.h"
 #include "client/cli/formats/element.h"
-#include "client/cli/formats/report.h"
 #include "proto/job/job.h"
 
 #include <inttypes.h>

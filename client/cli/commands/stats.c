@@ -5,9 +5,9 @@
  * clients chose, and are always escaped.
  */
 #include "client/cli/args/options.h"
-#include "client/cli/formats/atomic_file.h"
-#include "client/cli/formats/report.h"
+#include "client/cli/base/report.h"
 #include "client/cli/formats/writer.h"
+#include "client/cli/io/atomic_file.h"
 #include "client/cli/io/remote.h"
 
 #include <ctype.h>

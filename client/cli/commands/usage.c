@@ -1,7 +1,7 @@
 #include "client/cli/commands/usage.h"
 
 #include "client/cli/args/help.h"
-#include "client/cli/formats/report.h"
+#include "client/cli/base/report.h"
 #include "proto/job/check.h"
 
 gpureduce_job gr_usage_job(const gr_arguments *arguments)

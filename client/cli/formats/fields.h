@@ -8,7 +8,7 @@
 #ifndef GR_CLIENT_CLI_FORMATS_FIELDS_H
 #define GR_CLIENT_CLI_FORMATS_FIELDS_H
 
-#include "client/cli/formats/unicode.h"
+#include "client/cli/base/unicode.h"
 
 #include <stdint.h>
 

@@ -1,7 +1,7 @@
 /* Maps or reads an input file, and converts its text to UTF-8. */
 #include "client/cli/formats/file_source.h"
 
-#include "client/cli/formats/report.h"
+#include "client/cli/base/report.h"
 
 #include <errno.h>
 #include <fcntl.h>

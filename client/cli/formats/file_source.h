@@ -4,7 +4,7 @@
 #ifndef GR_CLIENT_CLI_FORMATS_FILE_SOURCE_H
 #define GR_CLIENT_CLI_FORMATS_FILE_SOURCE_H
 
-#include "client/cli/formats/unicode.h"
+#include "client/cli/base/unicode.h"
 
 typedef struct gr_file_source {
     const char *name; /* The name to use in messages. */

@@ -2,8 +2,8 @@
  * finds the header and the first row of data. */
 #include "client/cli/formats/layout.h"
 
+#include "client/cli/base/report.h"
 #include "client/cli/formats/number.h"
-#include "client/cli/formats/report.h"
 #include "client/cli/formats/sample.h"
 
 #include <ctype.h>

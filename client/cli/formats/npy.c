@@ -1,8 +1,8 @@
 /* Parses the header of a .npy file, and copies or converts its data. */
 #include "client/cli/formats/npy.h"
 
+#include "client/cli/base/report.h"
 #include "client/cli/formats/number.h"
-#include "client/cli/formats/report.h"
 #include "proto/job/job.h"
 
 #include <ctype.h>

@@ -7,8 +7,8 @@
 #ifndef GR_CLIENT_CLI_FORMATS_NUMBER_H
 #define GR_CLIENT_CLI_FORMATS_NUMBER_H
 
+#include "client/cli/base/unicode.h"
 #include "client/cli/formats/element.h"
-#include "client/cli/formats/unicode.h"
 
 typedef enum gr_number_form {
     GR_NOT_A_NUMBER,

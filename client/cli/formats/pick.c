@@ -1,8 +1,8 @@
 /* Resolves the numbers, ranges and names in a pick to the columns of a file. */
 #include "client/cli/formats/pick.h"
 
+#include "client/cli/base/report.h"
 #include "client/cli/formats/number.h"
-#include "client/cli/formats/report.h"
 
 #include <stdlib.h>
 

@@ -2,9 +2,9 @@
  * their values. */
 #include "client/cli/formats/text.h"
 
+#include "client/cli/base/report.h"
 #include "client/cli/formats/comments_and_totals.h"
 #include "client/cli/formats/number.h"
-#include "client/cli/formats/report.h"
 #include "client/cli/formats/sample.h"
 
 #include <inttypes.h>

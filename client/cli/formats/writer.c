@@ -1,8 +1,8 @@
 /* The writers of text, JSON, .npy and a histogram's bars. */
 #include "client/cli/formats/writer.h"
 
+#include "client/cli/base/report.h"
 #include "client/cli/formats/npy.h"
-#include "client/cli/formats/report.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 /* Opens each input by its kind, and loads it into shared memory. */
 #include "client/cli/io/input.h"
 
-#include "client/cli/formats/report.h"
+#include "client/cli/base/report.h"
 
 #include <stdlib.h>
 #include <strings.h>

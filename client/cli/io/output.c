@@ -1,8 +1,8 @@
 /* Chooses the format of each output, and writes results to it. */
 #include "client/cli/io/output.h"
 
-#include "client/cli/formats/report.h"
-#include "client/cli/formats/unicode.h"
+#include "client/cli/base/report.h"
+#include "client/cli/base/unicode.h"
 
 #include <string.h>
 #include <strings.h>

@@ -6,8 +6,8 @@
 #ifndef GR_CLIENT_CLI_IO_OUTPUT_H
 #define GR_CLIENT_CLI_IO_OUTPUT_H
 
-#include "client/cli/formats/atomic_file.h"
 #include "client/cli/formats/writer.h"
+#include "client/cli/io/atomic_file.h"
 #include "client/cli/io/remote.h"
 
 typedef enum gr_format { GR_AS_TEXT, GR_AS_JSON, GR_AS_NPY, GR_AS_NAME } gr_format;

@@ -1,7 +1,7 @@
 /* Starts a private daemon on a socket in a temporary folder, and stops it. */
 #include "client/cli/io/private_daemon.h"
 
-#include "client/cli/formats/report.h"
+#include "client/cli/base/report.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* Wraps the client library's functions, so that their failures become the command's. */
 #include "client/cli/io/remote.h"
 
-#include "client/cli/formats/report.h"
+#include "client/cli/base/report.h"
 #include "proto/job/operations.h"
 #include "proto/transport/socket.h"
 

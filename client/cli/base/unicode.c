@@ -1,5 +1,5 @@
 /* Compares and escapes text one Unicode character at a time. */
-#include "client/cli/formats/unicode.h"
+#include "client/cli/base/unicode.h"
 
 #include "proto/base/utf8.h"
 

@@ -3,8 +3,8 @@
  * A function that can fail records the cause here and returns false, and main() prints it. Text
  * that came from files or from the daemon is escaped when it is printed.
  */
-#ifndef GR_CLIENT_CLI_FORMATS_REPORT_H
-#define GR_CLIENT_CLI_FORMATS_REPORT_H
+#ifndef GR_CLIENT_CLI_BASE_REPORT_H
+#define GR_CLIENT_CLI_BASE_REPORT_H
 
 #include <stdbool.h>
 #include <stdint.h>

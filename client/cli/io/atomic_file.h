@@ -4,8 +4,8 @@
  * a killed command leaves nothing behind. Pipes and devices cannot be replaced, and are written
  * directly.
  */
-#ifndef GR_CLIENT_CLI_FORMATS_ATOMIC_FILE_H
-#define GR_CLIENT_CLI_FORMATS_ATOMIC_FILE_H
+#ifndef GR_CLIENT_CLI_IO_ATOMIC_FILE_H
+#define GR_CLIENT_CLI_IO_ATOMIC_FILE_H
 
 #include <limits.h>
 #include <stdbool.h>

@@ -1,6 +1,6 @@
 /* Slices of untrusted text, and functions that compare it and print it safely. */
-#ifndef GR_CLIENT_CLI_FORMATS_UNICODE_H
-#define GR_CLIENT_CLI_FORMATS_UNICODE_H
+#ifndef GR_CLIENT_CLI_BASE_UNICODE_H
+#define GR_CLIENT_CLI_BASE_UNICODE_H
 
 #include <stdbool.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Stores the command's failure until it is printed, and draws the progress line. */
-#include "client/cli/formats/report.h"
+#include "client/cli/base/report.h"
 
-#include "client/cli/formats/unicode.h"
+#include "client/cli/base/unicode.h"
 
 #include <stdarg.h>
 #include <stdio.h>

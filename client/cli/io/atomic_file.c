@@ -1,7 +1,7 @@
 /* Writes to a temporary file beside the target, syncs it, and renames it over the target. */
-#include "client/cli/formats/atomic_file.h"
+#include "client/cli/io/atomic_file.h"
 
-#include "client/cli/formats/report.h"
+#include "client/cli/base/report.h"
 
 #include <errno.h>
 #include <fcntl.h>
