@@ -3,7 +3,7 @@
 #include "client/cli/args/arguments.h"
 #include "client/cli/args/help.h"
 #include "client/cli/base/report.h"
-#include "client/cli/io/remote.h"
+#include "client/cli/commands/run.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -29,6 +29,15 @@ static void reserve_standard_streams(void)
             return;
 }
 
+static gr_command_fn *function_of(int command)
+{
+    static gr_command_fn *const functions[GR_COMMAND_LIMIT] = {
+        [GR_PUT] = gr_run_put,    [GR_GET] = gr_run_get,   [GR_LS] = gr_run_ls,
+        [GR_RM] = gr_run_rm,      [GR_INFO] = gr_run_info, [GR_STATS] = gr_run_stats,
+        [GR_BENCH] = gr_run_bench};
+    return gr_operation(command) ? gr_run_compute : functions[command];
+}
+
 static bool run(const gr_arguments *arguments)
 {
     if (arguments->version)
@@ -38,7 +47,7 @@ static bool run(const gr_arguments *arguments)
         return true;
     }
     gr_remote remote = {.socket = arguments->socket};
-    bool done = gr_command_of(arguments->command)->run(arguments, &remote);
+    bool done = function_of(arguments->command)(arguments, &remote);
     gr_remote_close(&remote);
     gr_progress_clear();
     return done;

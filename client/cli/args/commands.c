@@ -27,26 +27,25 @@ static const char *const operation_examples[GR_OPERATION_LIMIT] = {
 
 /* The rows of the operations are filled in when they are first asked for. */
 static gr_command commands[GR_COMMAND_LIMIT] = {
-    [GR_PUT] = {gr_run_put, "NAME (FILE | --zeros SHAPE)", 1, 2,
+    [GR_PUT] = {"NAME (FILE | --zeros SHAPE)", 1, 2,
                 "  gpureduce put table features.npy --share read\n"
                 "  gpureduce put totals --zeros 768x64 --dtype f32 --if-absent\n"
                 "  gpureduce put by-target edges.txt:2 --plan\n",
                 "put", "keep an array in the daemon, for use as @NAME"},
-    [GR_GET] = {gr_run_get, "NAME", 1, 1,
+    [GR_GET] = {"NAME", 1, 1,
                 "  gpureduce get table\n"
                 "  gpureduce get table --reset -o table.npy\n",
                 "get", "read a named array"},
-    [GR_LS] = {gr_run_ls, "", 0, 0, "  gpureduce ls\n", "ls", "list the named arrays"},
-    [GR_RM] = {gr_run_rm, "NAME", 1, 1, "  gpureduce rm table\n", "rm", "remove a named array"},
-    [GR_INFO] = {gr_run_info, "", 0, 0, "  gpureduce info\n", "info",
+    [GR_LS] = {"", 0, 0, "  gpureduce ls\n", "ls", "list the named arrays"},
+    [GR_RM] = {"NAME", 1, 1, "  gpureduce rm table\n", "rm", "remove a named array"},
+    [GR_INFO] = {"", 0, 0, "  gpureduce info\n", "info",
                  "describe the daemon, or find out why none answers"},
-    [GR_STATS] = {gr_run_stats, "", 0, 0,
+    [GR_STATS] = {"", 0, 0,
                   "  gpureduce stats --watch --count 2\n"
                   "  gpureduce stats --prometheus -o gpureduce.prom\n",
                   "stats", "show the daemon's counters"},
-    [GR_BENCH] = {gr_run_bench, "", 0, 0,
-                  "  gpureduce bench --clients 4 --depth 8 --size 4096 --seconds 0.5\n", "bench",
-                  "measure the daemon's request rate and latency"},
+    [GR_BENCH] = {"", 0, 0, "  gpureduce bench --clients 4 --depth 8 --size 4096 --seconds 0.5\n",
+                  "bench", "measure the daemon's request rate and latency"},
 };
 
 /* Writes what must follow the command's name, such as "OP FILE --index FILE". */
@@ -72,9 +71,8 @@ static void add_operation(int number, const gr_operation_info *info)
     static char usages[GR_OPERATION_LIMIT][MAX_USAGE];
     int operands = info->operators ? 2 : 1;
     format_usage(usages[number], info);
-    commands[number] =
-        (gr_command){gr_run_compute, usages[number], operands, operands, operation_examples[number],
-                     info->name,     info->summary};
+    commands[number] = (gr_command){
+        usages[number], operands, operands, operation_examples[number], info->name, info->summary};
 }
 
 const gr_command *gr_command_of(int number)
@@ -82,9 +80,9 @@ const gr_command *gr_command_of(int number)
     if (number <= 0 || number >= GR_COMMAND_LIMIT)
         return NULL;
     const gr_operation_info *info = gr_operation(number);
-    if (info && !(info->traits & GR_HAS_NO_COMMAND) && !commands[number].run)
+    if (info && !(info->traits & GR_HAS_NO_COMMAND) && !commands[number].name)
         add_operation(number, info);
-    return commands[number].run ? &commands[number] : NULL;
+    return commands[number].name ? &commands[number] : NULL;
 }
 
 const char *gr_command_name(int number)

@@ -22,12 +22,7 @@ _Static_assert(GR_COMMAND_LIMIT <= 64, "a set of commands must fit 64 bits");
 #define GR_COMMAND_BIT(number) (UINT64_C(1) << (number))
 #define GR_COMPUTING (GR_COMMAND_BIT(GR_PUT) - 1)
 
-typedef struct gr_arguments gr_arguments;
-typedef struct gr_remote gr_remote;
-typedef bool gr_command_fn(const gr_arguments *arguments, gr_remote *remote);
-
 typedef struct gr_command {
-    gr_command_fn *run;
     const char *operands;
     int min_operands, max_operands;
     const char *examples; /* may be NULL */
@@ -38,8 +33,5 @@ typedef struct gr_command {
 const gr_command *gr_command_of(int number);
 const char *gr_command_name(int number);
 const char *gr_command_summary(int number);
-
-gr_command_fn gr_run_compute, gr_run_put, gr_run_get, gr_run_ls, gr_run_rm, gr_run_info,
-    gr_run_stats, gr_run_bench;
 
 #endif

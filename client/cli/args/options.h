@@ -26,7 +26,7 @@ typedef struct gr_path_list {
     const char *paths[GPUREDUCE_MAX_OUTPUTS];
 } gr_path_list;
 
-struct gr_arguments {
+typedef struct gr_arguments {
     int command; /* This is 0 if no command was named. */
     bool help, version;
     const char *socket;
@@ -55,7 +55,7 @@ struct gr_arguments {
     bool watch, prometheus, no_rings;
     gr_count_option count, clients, depth, size;
     double seconds;
-};
+} gr_arguments;
 
 /* Parses an option's value into its field of gr_arguments. Returns NULL on success, and otherwise a
  * phrase that says what the value must be. */

@@ -4,9 +4,8 @@
  * interval. Latency is measured from submission to answer, and counted in a logarithmic histogram
  * with 64 buckets for each doubling.
  */
-#include "client/cli/args/options.h"
 #include "client/cli/base/report.h"
-#include "client/cli/io/remote.h"
+#include "client/cli/commands/run.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,6 +1,7 @@
 /* Every command that computes: open, settle types and shapes, load, run, write. */
 #include "client/cli/base/report.h"
 #include "client/cli/commands/extent.h"
+#include "client/cli/commands/run.h"
 #include "client/cli/commands/usage.h"
 #include "client/cli/io/input.h"
 #include "client/cli/io/output.h"

@@ -1,8 +1,7 @@
 /* The info command, which describes the daemon. If no daemon answers, or it has no GPU, the command
  * says why and what to run next. */
-#include "client/cli/args/options.h"
 #include "client/cli/base/report.h"
-#include "client/cli/io/remote.h"
+#include "client/cli/commands/run.h"
 
 #include <errno.h>
 #include <grp.h>

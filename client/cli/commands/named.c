@@ -1,8 +1,8 @@
 /* The put, get, ls and rm commands, for the arrays that the daemon keeps under names. */
 #include "client/cli/args/help.h"
-#include "client/cli/args/options.h"
 #include "client/cli/base/report.h"
 #include "client/cli/commands/extent.h"
+#include "client/cli/commands/run.h"
 #include "client/cli/io/input.h"
 #include "client/cli/io/output.h"
 

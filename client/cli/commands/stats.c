@@ -4,11 +4,10 @@
  * whose name ends in "_total" only increases, so --watch shows its rate. Labels contain text that
  * clients chose, and are always escaped.
  */
-#include "client/cli/args/options.h"
 #include "client/cli/base/report.h"
+#include "client/cli/commands/run.h"
 #include "client/cli/formats/writer.h"
 #include "client/cli/io/atomic_file.h"
-#include "client/cli/io/remote.h"
 
 #include <ctype.h>
 #include <math.h>

@@ -1,0 +1,17 @@
+/* The function that runs each command. It returns false after recording the cause of a failure.
+ * The caller closes `remote`, which the command opens when it first needs the daemon. */
+#ifndef GR_CLIENT_CLI_COMMANDS_RUN_H
+#define GR_CLIENT_CLI_COMMANDS_RUN_H
+
+#include "client/cli/args/options.h"
+#include "client/cli/io/remote.h"
+
+typedef bool gr_command_fn(const gr_arguments *arguments, gr_remote *remote);
+
+/* Runs any command that is an operation, such as reduce or scatter. */
+gr_command_fn gr_run_compute;
+
+gr_command_fn gr_run_put, gr_run_get, gr_run_ls, gr_run_rm;
+gr_command_fn gr_run_info, gr_run_stats, gr_run_bench;
+
+#endif
