@@ -19,7 +19,11 @@ gr_fuzz_choice gr_fuzz_choose(const uint8_t *data, size_t size)
     for (size_t i = 0; i < size; i++)
         hash = (hash ^ data[i]) * UINT64_C(0x100000001b3);
     gr_notes_mute();
-    return (gr_fuzz_choice){hash >> 16, picks[hash >> 8 & 7], (gpureduce_dtype)(1 + hash % 6)};
+    /* GPUREDUCE_NONE makes the reader keep the file's own type. */
+    gpureduce_dtype dtype = (gpureduce_dtype)(hash % (uint64_t)gr_dtype_words.count);
+    if (gr_dtype_arithmetic(dtype) == GPUREDUCE_NONE)
+        dtype = GPUREDUCE_NONE;
+    return (gr_fuzz_choice){hash >> 16, picks[hash >> 8 & 7], dtype};
 }
 
 void *gr_fuzz_memory(const gr_nd_shape *shape, gpureduce_dtype dtype, int byte)

@@ -75,6 +75,22 @@ static void whole_numbers_are_exact(void **state)
     assert_false(gr_element_store(&stored, GPUREDUCE_I32, 0, gr_real_value(NAN)));
 }
 
+static void every_numeric_type_stores_and_loads_its_own_elements(void **state)
+{
+    (void)state;
+    for (gpureduce_dtype dtype = 0; (int)dtype < gr_dtype_words.count; dtype++) {
+        void *data = calloc(3, gr_dtype_size(dtype));
+        bool numeric = gr_dtype_arithmetic(dtype) != GPUREDUCE_NONE;
+        assert_int_equal(gr_element_store(data, dtype, 1, gr_integer_value(96)), numeric);
+        for (uint64_t at = 0; at < 3; at++) {
+            gr_value value = gr_element_load(data, dtype, at);
+            assert_true(numeric ? value.real == (at == 1 ? 96 : 0) : isnan(value.real));
+            assert_int_equal(value.is_integer, gr_dtype_is_integer(dtype));
+        }
+        free(data);
+    }
+}
+
 static int rounded(gpureduce_dtype dtype, double real)
 {
     uint16_t bits = 0;
@@ -186,6 +202,7 @@ int main(void)
         cmocka_unit_test(numbers_depend_on_the_mark),
         cmocka_unit_test(numbers_round_as_strtod_does),
         cmocka_unit_test(whole_numbers_are_exact),
+        cmocka_unit_test(every_numeric_type_stores_and_loads_its_own_elements),
         cmocka_unit_test(every_16_bit_float_rounds_to_nearest_even),
         cmocka_unit_test(fields_split),
         cmocka_unit_test(text_stays_text),

@@ -32,7 +32,8 @@ static void print_option(FILE *stream, const gr_option *option)
     int width =
         fprintf(stream, "  %s%s%s %s", option->alias ? option->alias : "",
                 option->alias ? ", " : "", option->name, option->value ? option->value : "");
-    fprintf(stream, "%*s%s\n", width < OPTION_WIDTH ? OPTION_WIDTH - width : 1, "", option->help);
+    fprintf(stream, "%*s%s%s\n", width < OPTION_WIDTH ? OPTION_WIDTH - width : 1, "", option->help,
+            option->choices ? option->choices() : "");
 }
 
 static void print_options(FILE *stream, int command)

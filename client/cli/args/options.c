@@ -7,6 +7,7 @@
 #include <ctype.h>
 #include <gpureduce/client.h>
 #include <math.h>
+#include <stdlib.h>
 
 /* Returns the index of `value` in a list of words separated by '|', or -1 if it is not there. */
 static int choice(const char *value, const char *words)
@@ -105,11 +106,50 @@ static const char *read_axis(void *field, const char *value)
     return axis >= 0 ? NULL : "0 or 1";
 }
 
+static bool is_numeric(int dtype)
+{
+    return gr_dtype_arithmetic((gpureduce_dtype)dtype) != GPUREDUCE_NONE;
+}
+
+/* Orders floats before integers, then smaller types before larger ones, and then by number. */
+static int compare_dtypes(const void *left, const void *right)
+{
+    gpureduce_dtype a = *(const gpureduce_dtype *)left;
+    gpureduce_dtype b = *(const gpureduce_dtype *)right;
+    int by_kind = gr_dtype_is_integer(a) - gr_dtype_is_integer(b);
+    int by_size = (int)gr_dtype_size(a) - (int)gr_dtype_size(b);
+    if (by_kind || by_size)
+        return by_kind ? by_kind : by_size;
+    return (int)a - (int)b;
+}
+
+/* Returns the names of all the numeric types, as in "f32, f64 or i32". */
+static const char *dtype_choices(void)
+{
+#define ENUMERATOR(NAME, ...) GPUREDUCE_##NAME,
+    gpureduce_dtype dtypes[] = {GR_DTYPES(ENUMERATOR)};
+#undef ENUMERATOR
+    size_t count = 0;
+    for (size_t i = 0; i < sizeof dtypes / sizeof *dtypes; i++)
+        if (is_numeric((int)dtypes[i]))
+            dtypes[count++] = dtypes[i];
+    qsort(dtypes, count, sizeof *dtypes, compare_dtypes);
+
+    static char list[256];
+    size_t length = 0;
+    for (size_t i = 0; i < count && length < sizeof list; i++) {
+        const char *separator = i + 1 < count ? ", " : " or ";
+        length += (size_t)snprintf(list + length, sizeof list - length, "%s%s", i ? separator : "",
+                                   gr_dtype_word(dtypes[i]));
+    }
+    return list;
+}
+
 static const char *read_dtype(void *field, const char *value)
 {
     int dtype = gr_word_find(&gr_dtype_words, value, strlen(value));
-    if (dtype < 0 || dtype == GPUREDUCE_PLAN)
-        return "f16, bf16, f32, f64, i32 or i64";
+    if (dtype < 0 || !is_numeric(dtype))
+        return dtype_choices();
     *(gpureduce_dtype *)field = (gpureduce_dtype)dtype;
     return NULL;
 }
@@ -263,7 +303,7 @@ const gr_option gr_options[] = {
     {"--skip-invalid", NULL, "drop entries whose index is out of range",
      .commands = GR_COMMAND_BIT(GR_PUT), .flag = GPUREDUCE_SKIP_INVALID},
     {"--deterministic", NULL, "give the same bits on every run", .flag = GPUREDUCE_DETERMINISTIC},
-    {"--dtype", "T", "convert the input to f16, bf16, f32, f64, i32 or i64", read_dtype, AT(dtype),
+    {"--dtype", "T", "convert the input to ", read_dtype, AT(dtype), .choices = dtype_choices,
      .commands = GR_COMPUTING | GR_COMMAND_BIT(GR_PUT)},
     {"--share", "read|write", "let other users read it, or write it too", read_sharing, AT(sharing),
      .commands = GR_COMMAND_BIT(GR_PUT)},

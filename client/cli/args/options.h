@@ -78,6 +78,7 @@ typedef struct gr_option {
      * parameters, traits or flags after it. */
     uint64_t commands;
     uint32_t role, parameter, trait, flag;
+    const char *(*choices)(void); /* If set, returns the allowed values, which follow `help`. */
     const char *alias;
     gr_option_group group;
 } gr_option;

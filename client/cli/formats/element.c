@@ -26,11 +26,6 @@ gr_nd_shape gr_nd_shape_of(uint64_t rows, uint64_t cols)
     return (gr_nd_shape){cols == 1 ? 1 : 2, {rows, cols}};
 }
 
-static int fraction_bits(gpureduce_dtype dtype)
-{
-    return dtype == GPUREDUCE_F16 ? F16_FRACTION_BITS : BF16_FRACTION_BITS;
-}
-
 /* Decodes a 16-bit float whose fraction has `width` bits. */
 static double from_16_bits(unsigned bits, int width)
 {
@@ -77,43 +72,57 @@ gr_value gr_element_load(const void *data, gpureduce_dtype dtype, uint64_t at)
         return gr_real_value(((const float *)data)[at]);
     case GPUREDUCE_F64:
         return gr_real_value(((const double *)data)[at]);
-    default:
-        return gr_real_value(from_16_bits(((const uint16_t *)data)[at], fraction_bits(dtype)));
+    case GPUREDUCE_F16:
+        return gr_real_value(from_16_bits(((const uint16_t *)data)[at], F16_FRACTION_BITS));
+    case GPUREDUCE_BF16:
+        return gr_real_value(from_16_bits(((const uint16_t *)data)[at], BF16_FRACTION_BITS));
+    case GPUREDUCE_NONE:
+    case GPUREDUCE_PLAN:
+        break;
     }
+    return gr_real_value(NAN);
 }
 
-static bool store_integer(void *data, gpureduce_dtype dtype, uint64_t at, gr_value value)
+/* Sets `value->integer`, if the value is exactly a whole number from `min` to `max`. */
+static bool to_integer(gr_value *value, int64_t min, int64_t max)
 {
-    if (!value.is_integer) {
+    if (!value->is_integer) {
         /* From 2^53 up, a double may be the rounded value of a different whole number. */
-        if (!(fabs(value.real) < 0x1p53) || value.real != trunc(value.real))
+        if (!(fabs(value->real) < 0x1p53) || value->real != trunc(value->real))
             return false;
-        value.integer = (int64_t)value.real;
+        value->integer = (int64_t)value->real;
     }
-    if (dtype == GPUREDUCE_I64)
-        ((int64_t *)data)[at] = value.integer;
-    else if (value.integer >= INT32_MIN && value.integer <= INT32_MAX)
-        ((int32_t *)data)[at] = (int32_t)value.integer;
-    else
-        return false;
-    return true;
+    return value->integer >= min && value->integer <= max;
 }
 
 bool gr_element_store(void *data, gpureduce_dtype dtype, uint64_t at, gr_value value)
 {
     switch (dtype) {
     case GPUREDUCE_I32:
+        if (!to_integer(&value, INT32_MIN, INT32_MAX))
+            return false;
+        ((int32_t *)data)[at] = (int32_t)value.integer;
+        return true;
     case GPUREDUCE_I64:
-        return store_integer(data, dtype, at, value);
+        if (!to_integer(&value, INT64_MIN, INT64_MAX))
+            return false;
+        ((int64_t *)data)[at] = value.integer;
+        return true;
     case GPUREDUCE_F32:
         ((float *)data)[at] = (float)value.real;
         return !isinf(((float *)data)[at]) || isinf(value.real);
     case GPUREDUCE_F64:
         ((double *)data)[at] = value.real;
         return true;
-    default:
-        return to_16_bits((uint16_t *)data + at, value.real, fraction_bits(dtype));
+    case GPUREDUCE_F16:
+        return to_16_bits((uint16_t *)data + at, value.real, F16_FRACTION_BITS);
+    case GPUREDUCE_BF16:
+        return to_16_bits((uint16_t *)data + at, value.real, BF16_FRACTION_BITS);
+    case GPUREDUCE_NONE:
+    case GPUREDUCE_PLAN:
+        break;
     }
+    return false;
 }
 
 static size_t format_integer(char *text, bool negative, uint64_t size)
@@ -141,7 +150,7 @@ size_t gr_value_format(char text[GR_VALUE_TEXT_MAX], gr_value value, gpureduce_d
         return (size_t)snprintf(text, GR_VALUE_TEXT_MAX, "nan");
 
     /* The 16-bit types are printed as the f32 values that they widen to. */
-    bool wide = dtype == GPUREDUCE_F64;
+    bool wide = gr_dtype_arithmetic(dtype) != GPUREDUCE_F32;
     for (int digits = wide ? DBL_DIG : FLT_DIG;; digits++) {
         int length = snprintf(text, GR_VALUE_TEXT_MAX, "%.*g", digits, real);
         if (digits == (wide ? DBL_DECIMAL_DIG : FLT_DECIMAL_DIG))

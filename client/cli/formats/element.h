@@ -2,7 +2,7 @@
 #ifndef GR_CLIENT_CLI_FORMATS_ELEMENT_H
 #define GR_CLIENT_CLI_FORMATS_ELEMENT_H
 
-#include "proto/job/operations.h"
+#include "proto/job/dtypes.h"
 
 enum { GR_MAX_AXES = 64, GR_VALUE_TEXT_MAX = 32 };
 
@@ -37,6 +37,7 @@ static inline gr_value gr_real_value(double real)
     return (gr_value){false, 0, real};
 }
 
+/* Returns element `at` of an array, or NaN if the type has no numbers. */
 gr_value gr_element_load(const void *data, gpureduce_dtype dtype, uint64_t at);
 
 /* Stores a value, rounding it if the type is a float. Returns false if it would overflow, or if an

@@ -240,10 +240,8 @@ static gr_value load(const gr_npy *npy, const char *item)
     case 'u':
         return word.bits <= INT64_MAX ? gr_integer_value((int64_t)word.bits)
                                       : gr_real_value((double)word.bits);
-    default:
-        if (npy->dtype == GPUREDUCE_F16)
-            return gr_element_load(&word.half, GPUREDUCE_F16, 0);
-        return gr_real_value(npy->dtype == GPUREDUCE_F32 ? word.single : word.real);
+    default: /* A float is stored in the file exactly as its `dtype` is in memory. */
+        return gr_element_load(&word, npy->dtype, 0);
     }
 }
 
@@ -274,7 +272,7 @@ static bool refuse_element(const gr_npy *npy, const position *at, gr_value value
                            gpureduce_dtype dtype)
 {
     char formatted[GR_VALUE_TEXT_MAX];
-    gr_value_format(formatted, value, npy->dtype == GPUREDUCE_I64 ? GPUREDUCE_F64 : npy->dtype);
+    gr_value_format(formatted, value, npy->dtype);
     return gr_refuse("%s: row %" PRIu64 ", column %" PRIu64 ": %s does not fit %s",
                      npy->source->name, at->row + 1, at->column + 1, formatted,
                      gr_dtype_word(dtype)) ||

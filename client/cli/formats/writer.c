@@ -90,13 +90,34 @@ void gr_write_json(FILE *stream, const gr_result *result)
     fputs("}\n", stream);
 }
 
+/* Returns the NumPy type that write_npy_data() writes for each element type. */
+static const char *npy_descr(gpureduce_dtype dtype)
+{
+    switch (dtype) {
+    case GPUREDUCE_F16:
+        return "<f2";
+    case GPUREDUCE_BF16:
+    case GPUREDUCE_F32:
+        return "<f4";
+    case GPUREDUCE_F64:
+        return "<f8";
+    case GPUREDUCE_I32:
+        return "<i4";
+    case GPUREDUCE_I64:
+        return "<i8";
+    case GPUREDUCE_NONE:
+    case GPUREDUCE_PLAN:
+        break;
+    }
+    return "|V8"; /* These types have no numbers, only opaque 8-byte words. */
+}
+
 static void write_npy_header(FILE *stream, const gr_result *result, int count)
 {
     char header[NPY_HEADER_MAX];
     int length =
-        snprintf(header, sizeof header, "{'descr': '<%c%u', 'fortran_order': False, 'shape': (",
-                 gr_dtype_is_integer(result->dtype) ? 'i' : 'f',
-                 result->dtype == GPUREDUCE_BF16 ? 4 : gr_dtype_size(result->dtype));
+        snprintf(header, sizeof header, "{'descr': '%s', 'fortran_order': False, 'shape': (",
+                 npy_descr(result->dtype));
     for (int axis = count > 1 ? -1 : 0; axis < result->shape.axes; axis++)
         length += snprintf(header + length, sizeof header - (size_t)length, "%" PRIu64 ", ",
                            axis < 0 ? (uint64_t)count : result->shape.size[axis]);

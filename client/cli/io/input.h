@@ -10,6 +10,7 @@
 #include "client/cli/formats/npy.h"
 #include "client/cli/formats/text.h"
 #include "client/cli/io/remote.h"
+#include "proto/job/operations.h"
 
 typedef enum gr_input_kind { GR_NO_INPUT, GR_NAMED, GR_NPY, GR_TEXT } gr_input_kind;
 
