@@ -1,3 +1,4 @@
+/* The table of commands. The rows of the operations are derived from the table of operations. */
 #include "client/cli/args/commands.h"
 
 #include <stdio.h>
@@ -25,7 +26,7 @@ static const char *const operation_examples[GR_OPERATION_LIMIT] = {
                            "  gpureduce bincount sales.csv:shop --weights sales.csv:price\n",
 };
 
-/* The rows of the operations are filled in when they are first asked for. */
+/* The row of each operation is filled in on first use. */
 static gr_command commands[GR_COMMAND_LIMIT] = {
     [GR_PUT] = {"NAME (FILE | --zeros SHAPE)", 1, 2,
                 "  gpureduce put table features.npy --share read\n"

@@ -1,5 +1,5 @@
-/* The commands. Those that compute take their name, summary, operands and options from the
- * table of operations, so a new operation is a command at once. */
+/* The name, operands and help of each command. The commands that compute take theirs from the table
+ * of operations, so a new operation becomes a command without a change here. */
 #ifndef GR_CLIENT_CLI_ARGS_COMMANDS_H
 #define GR_CLIENT_CLI_ARGS_COMMANDS_H
 
@@ -17,7 +17,7 @@ enum {
     GR_COMMAND_LIMIT
 };
 
-/* A set of commands has one bit for each. */
+/* A set of commands is a mask with one bit for each command. */
 _Static_assert(GR_COMMAND_LIMIT <= 64, "a set of commands must fit 64 bits");
 #define GR_COMMAND_BIT(number) (UINT64_C(1) << (number))
 #define GR_COMPUTING (GR_COMMAND_BIT(GR_PUT) - 1)
@@ -25,11 +25,11 @@ _Static_assert(GR_COMMAND_LIMIT <= 64, "a set of commands must fit 64 bits");
 typedef struct gr_command {
     const char *operands;
     int min_operands, max_operands;
-    const char *examples; /* may be NULL */
+    const char *examples; /* This may be NULL. */
     const char *name, *summary;
 } gr_command;
 
-/* NULL for a number that names no command. */
+/* Returns NULL for a number that names no command. */
 const gr_command *gr_command_of(int number);
 const char *gr_command_name(int number);
 const char *gr_command_summary(int number);

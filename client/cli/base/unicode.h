@@ -1,4 +1,4 @@
-/* Slices of untrusted text, and functions that compare it and print it safely. */
+/* Views of untrusted text, and functions that compare it and print it safely. */
 #ifndef GR_CLIENT_CLI_BASE_UNICODE_H
 #define GR_CLIENT_CLI_BASE_UNICODE_H
 
@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* A slice of text, which need not end in NUL. */
+/* A view of text that is stored elsewhere, and need not end in NUL. */
 typedef struct gr_string_view {
     const char *at;
     size_t length;
@@ -17,7 +17,7 @@ static inline gr_string_view gr_string_view_of(const char *text)
     return (gr_string_view){text, strlen(text)};
 }
 
-/* Expands to the arguments of a "%.*s" that shows a span in a message, truncated to a readable
+/* Expands to the arguments of a "%.*s" that shows a view in a message, truncated to a readable
  * length. */
 #define GR_SHOWN(span) (int)((span).length < 60 ? (span).length : 60), (span).at
 

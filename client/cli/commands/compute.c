@@ -1,4 +1,5 @@
-/* Every command that computes: open, settle types and shapes, load, run, write. */
+/* Runs any command that is an operation. It opens the outputs and the inputs, chooses types and
+ * shapes, loads the inputs, runs the job and writes the results. */
 #include "client/cli/base/report.h"
 #include "client/cli/commands/extent.h"
 #include "client/cli/commands/run.h"
@@ -9,14 +10,17 @@
 
 #include <inttypes.h>
 
-/* Places among the outputs. `offsets` uses them all, in order. */
+/* The indices of the two usual outputs. The offsets command instead uses all the outputs, in
+ * order. */
 enum { RESULT, POSITIONS };
 
 typedef struct computation {
     const gr_arguments *arguments;
     gr_remote *remote;
     gpureduce_job job;
-    gr_inputs inputs; /* GR_OUT is what --accumulate folds into */
+    /* The input for GR_OUT is the accumulator: the existing output that --accumulate combines
+     * into. */
+    gr_inputs inputs;
     gr_output outputs[GPUREDUCE_MAX_OUTPUTS];
 } computation;
 
@@ -93,7 +97,7 @@ static bool connect_to_daemon(computation *c)
     return gr_inputs_connect(&c->inputs, c->remote, needs_persistence);
 }
 
-/* Text has no type of its own to keep, so it takes that of what it is folded into. */
+/* Text has no type of its own, so with --accumulate it takes the type of the accumulator. */
 static gpureduce_dtype dtype_to_fold(const computation *c, const gr_input *input)
 {
     const gr_input *accumulator = &c->inputs.of[GR_OUT];
@@ -130,7 +134,8 @@ static gpureduce_dtype dtype_of(const computation *c, gr_role role)
     return is_counting(&c->job) ? dtype_to_fold(c, input) : dtype_of_x(c);
 }
 
-/* Shapes are checked first, so that a mismatch is found before a large file is read. */
+/* Loads the inputs. Their shapes are checked first, so that a mismatch is found before a large file
+ * is read. */
 static bool load_inputs(computation *c)
 {
     gpureduce_array out;
@@ -147,6 +152,8 @@ static bool load_inputs(computation *c)
     return true;
 }
 
+/* Finds the number of groups or bins: from a plan, an option, the accumulator or the largest
+ * index. */
 static bool count_groups(const computation *c, uint64_t *groups)
 {
     const gpureduce_job *job = &c->job;
@@ -162,13 +169,13 @@ static bool count_groups(const computation *c, uint64_t *groups)
         return true;
     if (!accumulator->kind)
         return gr_extent_groups(c->remote, indexed ? &job->index : &job->x, groups);
-    /* One row of text reads as a vector. */
+    /* A single row of text is read as a vector, but it is one group. */
     bool one_row = accumulator->kind == GR_TEXT && accumulator->text.rows == 1;
     *groups = one_row ? 1 : gr_nd_shape_rows(&accumulator->shape);
     return true;
 }
 
-/* The result's shape as NumPy would give it: the axes of x after the first are kept. */
+/* Returns the shape that NumPy would give the result, which keeps the axes of x after the first. */
 static gr_nd_shape result_shape(const computation *c)
 {
     const gpureduce_job *job = &c->job;

@@ -1,3 +1,4 @@
+/* Checks a computing command's options against each other and against the job's shape rules. */
 #include "client/cli/commands/usage.h"
 
 #include "client/cli/args/help.h"
@@ -14,7 +15,7 @@ gpureduce_job gr_usage_job(const gr_arguments *arguments)
     job.lo = arguments->range.lo;
     job.hi = arguments->range.hi;
     job.align = arguments->align.value;
-    /* A stand-in, so that shapes can be checked before the data gives the range. */
+    /* This placeholder lets the shapes be checked before the real range is found from the data. */
     if (gr_job_takes(&job, GR_RANGE) && !arguments->range.given)
         job.hi = 1;
     return job;
@@ -48,7 +49,7 @@ static bool check_offsets(const gr_arguments *arguments)
            check_entries("-o", to->count, outputs);
 }
 
-/* Two results in one file would leave only the later. */
+/* Refuses two outputs with the same path, since the second would overwrite the first. */
 static bool check_distinct_outputs(const gr_arguments *arguments)
 {
     const gr_path_list *to = &arguments->outputs;
@@ -72,7 +73,8 @@ static bool check_accumulate(const gr_arguments *arguments)
            gr_misuse("--accumulate needs --range, so that every run has the same bins");
 }
 
-/* Asks the shape rules about a job in which every array is a single number. */
+/* Checks the combination of options by applying the shape rules to a job in which every array is a
+ * single number. */
 static bool check_job(const gr_arguments *arguments)
 {
     gpureduce_job job = gr_usage_job(arguments);

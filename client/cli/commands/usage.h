@@ -1,4 +1,5 @@
-/* The rules of a computing command that need no data. Breaking one is wrong usage. */
+/* The checks of a computing command that need no data. A failure here has the exit status of wrong
+ * usage. */
 #ifndef GR_CLIENT_CLI_COMMANDS_USAGE_H
 #define GR_CLIENT_CLI_COMMANDS_USAGE_H
 
@@ -6,10 +7,10 @@
 
 bool gr_usage_check(const gr_arguments *arguments);
 
-/* The job's scalar fields. */
+/* Returns a job whose scalar fields are set from the arguments, and which has no arrays yet. */
 gpureduce_job gr_usage_job(const gr_arguments *arguments);
 
-/* How many outputs the lists of `offsets` ask for. */
+/* Returns the number of outputs that the list options of the offsets command ask for. */
 int gr_usage_offsets_outputs(const gr_arguments *arguments);
 
 #endif

@@ -36,7 +36,7 @@ bool gr_cursor_field(gr_cursor *cursor, gr_string_view *field);
 /* Consumes and returns the rest of the line, without splitting it. */
 gr_string_view gr_cursor_line(gr_cursor *cursor);
 
-/* Returns the row's field at `column`, counted from 0, or an empty span if there is none. */
+/* Returns the row's field at `column`, counted from 0, or an empty view if there is none. */
 gr_string_view gr_row_field(gr_cursor row, size_t column);
 size_t gr_row_width(gr_cursor row);
 
