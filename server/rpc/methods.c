@@ -228,7 +228,7 @@ static gpureduce_status serve_prepare(gr_request_context *context)
         return context->error.status;
     }
     gr_handle_set(handle, GR_HANDLE_PREPARED, prepared, release_prepared);
-    gr_prepared_touch(prepared, service->loop->now);
+    gr_graph_entry_touch(&prepared->graph_entry, service->loop->now);
     return answer(context, (gr_reply){.prepared = handle->number});
 }
 

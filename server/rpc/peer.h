@@ -4,7 +4,7 @@
 #define GR_SERVER_RPC_PEER_H
 
 #include "server/rpc/service.h"
-#include "server/store/handles.h"
+#include "server/schedule/bind.h"
 
 typedef struct gr_peer {
     gr_connection connection;

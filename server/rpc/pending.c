@@ -162,9 +162,8 @@ gpureduce_status gr_pending_start_run(const gr_reply_to *reply_to, gr_prepared *
     gr_pending *pending = pending_new(reply_to, error);
     if (!pending)
         return error->status;
-    gr_prepared_touch(prepared, pending->arrived_at);
-    prepared->refs++;
-    pending->prepared = prepared;
+    gr_graph_entry_touch(&prepared->graph_entry, pending->arrived_at);
+    pending->prepared = gr_prepared_ref(prepared);
     schedule(pending, &prepared->chain, false);
     return GPUREDUCE_OK;
 }

@@ -7,6 +7,7 @@
 #define GR_SERVER_RPC_PENDING_H
 
 #include "server/rpc/peer.h"
+#include "server/schedule/prepared.h"
 
 /* `job` must have passed gr_bind_check_job(). */
 gpureduce_status gr_pending_start_job(const gr_reply_to *reply_to, const gpureduce_job *job,
@@ -16,7 +17,7 @@ gpureduce_status gr_pending_start_run(const gr_reply_to *reply_to, gr_prepared *
 gpureduce_status gr_pending_start_plan(const gr_reply_to *reply_to, const gr_request *request,
                                        gr_error *error);
 
-/* On success this takes ownership of `source->fd`. */
+/* On success this takes ownership of `spec->fd`. */
 gpureduce_status gr_pending_start_buffer(const gr_reply_to *reply_to, gr_buffer_spec *spec,
                                          gr_error *error);
 

@@ -9,8 +9,10 @@ static bool within(const gpureduce_array *array, uint64_t bytes)
     return array->offset <= bytes && gr_array_bytes(array) <= bytes - array->offset;
 }
 
-/* A client may view a named array in another shape. But once a replacement has changed its shape, a
- * job that was made for the old one would read nonsense, or only a part. */
+/* Checks an array that lies in a name. A job may use any part of a named array, in any shape of the
+ * same type. If the name has been published again with another shape or type since the client
+ * opened it, the job was written for the old array and would misread the new one, so it is refused
+ * as stale. */
 static gpureduce_status check_named(const gr_handle *handle, const gpureduce_array *array,
                                     const gr_range_lock *lock, uid_t uid, gr_error *error)
 {
@@ -34,7 +36,9 @@ static gpureduce_status check_named(const gr_handle *handle, const gpureduce_arr
                    gr_dtype_word(current->dtype));
 }
 
-/* Kernels trust a plan's content, so a plan is never anything else, and nothing else is a plan. */
+/* Checks that the array fits its buffer. Kernels follow the positions in a plan without checking
+ * them, so a client must not be able to forge or change one. A plan's buffer can therefore be used
+ * only as that plan, and no other buffer can be used as a plan. */
 static gpureduce_status check_buffer(const gr_buffer *buffer, const gpureduce_array *array,
                                      const char *name, gr_error *error)
 {
@@ -57,7 +61,7 @@ static gpureduce_status check_buffer(const gr_buffer *buffer, const gpureduce_ar
     return GPUREDUCE_OK;
 }
 
-/* Sets `claim->buffer` and `claim->generation` from `claim->handle`. */
+/* Sets `lock->buffer` and `lock->generation` from `lock->handle`. */
 static gpureduce_status resolve_handle(gr_range_lock *lock, const gr_bind_context *context,
                                        const gpureduce_array *array, gr_error *error)
 {
@@ -103,6 +107,8 @@ static gpureduce_status bind_buffer(gr_chain *chain, const gr_bind_context *cont
     return GPUREDUCE_OK;
 }
 
+/* Binds an operand that has no buffer. It must be empty, or else a result that is small enough to
+ * be returned in the reply. */
 static gpureduce_status bind_inline(gr_chain *chain, const gr_bind_context *context, gr_job *step,
                                     gr_operand *operand, bool last, gr_error *error)
 {
@@ -130,7 +136,8 @@ static gpureduce_status bind_inline(gr_chain *chain, const gr_bind_context *cont
     return GPUREDUCE_OK;
 }
 
-/* gr_job_place() compares addresses, and so misses one memfd that is mapped twice. */
+/* Refuses an output that overlaps another operand through two mappings of one memfd. gr_job_place()
+ * compares addresses, and so cannot see such an overlap. */
 static gpureduce_status check_aliases(const gr_range_lock *locks, const gr_range_lock *end,
                                       gr_error *error)
 {
@@ -196,7 +203,8 @@ gpureduce_status gr_bind_plan(gr_chain *chain, const gr_bind_context *context,
     return GPUREDUCE_OK;
 }
 
-/* No one else can reach the plan until it is made, so it needs no claim. */
+/* The plan has no handle until it is complete, so no other job can touch it, and it needs no lock.
+ */
 gpureduce_status gr_bind_plan_output(gr_chain *chain, gr_buffer *plan, gr_error *error)
 {
     chain->steps->fields.out.data = plan->address;
@@ -215,16 +223,4 @@ bool gr_bind_is_current(const gr_chain *chain, const gr_bind_context *context)
             return false;
     }
     return true;
-}
-
-void gr_chain_ref_buffers(const gr_chain *chain)
-{
-    for (size_t i = 0; i < chain->lock_count; i++)
-        gr_buffer_ref(chain->locks[i].buffer);
-}
-
-void gr_chain_unref_buffers(const gr_chain *chain)
-{
-    for (size_t i = 0; i < chain->lock_count; i++)
-        gr_buffer_unref(chain->locks[i].buffer);
 }

@@ -1,9 +1,9 @@
-/* The engine: everything that runs jobs. It joins the scheduler and the cache of captured chains to
+/* The engine: everything that runs jobs. It joins the scheduler and the cache of chains' graphs to
  * one back end, and records whether the device has failed. It knows nothing of connections. */
 #ifndef GR_SERVER_SCHEDULE_ENGINE_H
 #define GR_SERVER_SCHEDULE_ENGINE_H
 
-#include "server/schedule/prepared.h"
+#include "server/schedule/graph_cache.h"
 #include "server/schedule/scheduler.h"
 
 typedef struct gr_engine {

@@ -34,9 +34,9 @@ static gr_queued_task *find_blocker(const gr_queued_task *queued)
             continue;
         for (const gr_list *at = lock->link.prev; at != &region->locks; at = at->prev) {
             const gr_range_lock *ahead = GR_CONTAINER(at, gr_range_lock, link);
-            if ((lock->writes || ahead->writes) && ahead->queued != queued &&
+            if ((lock->writes || ahead->writes) && ahead->owner != &queued->task &&
                 gr_range_locks_overlap(lock, ahead))
-                return ahead->queued;
+                return GR_CONTAINER(ahead->owner, gr_queued_task, task);
         }
     }
     return NULL;
@@ -90,7 +90,7 @@ static void lock_ranges(gr_queued_task *queued)
     gr_chain *chain = queued->chain;
     for (gr_range_lock *lock = chain->locks; lock < chain->locks + chain->lock_count; lock++) {
         gr_region *region = lock->buffer->region;
-        lock->queued = queued;
+        lock->owner = &queued->task;
         gr_list_append(&region->locks, &lock->link);
         region->writers += lock->writes;
     }

@@ -13,7 +13,7 @@
 #ifndef GR_SERVER_SCHEDULE_SCHEDULER_H
 #define GR_SERVER_SCHEDULE_SCHEDULER_H
 
-#include "server/schedule/bind.h"
+#include "server/schedule/chain.h"
 
 /* One connection's tasks. */
 typedef struct gr_connection_queue {

@@ -82,7 +82,7 @@ void gr_allocator_init(gr_allocator *allocator, uv_loop_t *loop, gr_backend *bac
 bool gr_allocator_idle(const gr_allocator *allocator);
 
 /* Starts to create a buffer, and gives the caller the only reference to it. On success it takes
- * ownership of `source->fd`. */
+ * ownership of `spec->fd`. */
 gpureduce_status gr_buffer_new(gr_allocator *allocator, gr_account *account,
                                const gr_buffer_spec *spec, gr_buffer **buffer, gr_error *error);
 
