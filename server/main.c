@@ -1,5 +1,5 @@
-/* gpureduced: ties the server to its process. Here are the listener, the signals, and what systemd
- * or a parent process is told. */
+/* The daemon's entry point. It connects the server to the process around it: the listening socket,
+ * signals, the exit status, and the notices to systemd or to a parent process. */
 #include "server/base/log.h"
 #include "server/process/listener.h"
 #include "server/server.h"
@@ -17,7 +17,8 @@ enum {
     EXIT_DEVICE_FAILED = 3,
     ACCEPTS_PER_TURN = 16,
     ACCEPT_PAUSE_MS = 100,
-    /* Refusing a connection takes a descriptor too, until a worker has closed it. */
+    /* Even a refused connection holds a descriptor until a worker thread has closed it. Accepting
+     * pauses while this many sockets wait to be closed, so that descriptors cannot run out. */
     MAX_CLOSING_SOCKETS = 32,
     TEARDOWN_SECONDS = 10,
     MAX_DESCRIPTORS = 1 << 20
@@ -26,8 +27,10 @@ enum {
 typedef struct process {
     gr_server *server;
     gr_listener listener;
-    uv_poll_t accept_poll, exit_poll;
-    uv_timer_t pause, watchdog;
+    uv_poll_t accept_poll;
+    uv_timer_t pause;    /* resumes accepting */
+    uv_poll_t exit_poll; /* watches the descriptor of --exit-with-fd */
+    uv_timer_t watchdog; /* tells systemd that the loop is alive */
     uv_signal_t terminate, interrupt;
 } process;
 
@@ -40,7 +43,8 @@ static void on_pause_over(uv_timer_t *pause)
         uv_timer_start(pause, on_pause_over, ACCEPT_PAUSE_MS, 0);
 }
 
-/* The listener stays readable, so trying again at once would spin. */
+/* The listening socket stays readable while a connection waits, so without a pause the loop would
+ * spin on a connection that it cannot accept. */
 static void pause_accepting(process *self, uint64_t ms)
 {
     uv_poll_stop(&self->accept_poll);
@@ -73,6 +77,7 @@ static void on_acceptable(uv_poll_t *accept_poll, int status, int events)
     }
 }
 
+/* Closes a libuv handle, unless it was never initialised or is closing already. */
 static void close_handle(void *handle)
 {
     if (((uv_handle_t *)handle)->loop && !uv_is_closing(handle))
@@ -126,17 +131,19 @@ static int catch_signal(process *self, uv_signal_t *handle, int number)
     return code ? code : uv_signal_start(handle, on_signal, number);
 }
 
+/* Adds the process's descriptors, timers and signals to the server's loop. */
 static gpureduce_status attach(process *self, gr_error *error)
 {
-    int exit_poll = (int)self->server->config.exit_with_fd;
-    int code = exit_poll < 0 ? 0 : watch(self, &self->exit_poll, exit_poll, on_exit_fd);
+    int exit_fd = (int)self->server->config.exit_with_fd;
+    int code = exit_fd < 0 ? 0 : watch(self, &self->exit_poll, exit_fd, on_exit_fd);
     if (code)
         return gr_fail(error, GPUREDUCE_INVALID,
-                       "--exit-with-fd is %d, but it must be a pipe or a socket: %s", exit_poll,
+                       "--exit-with-fd is %d, but it must be a pipe or a socket: %s", exit_fd,
                        uv_strerror(code));
     uv_timer_init(&self->server->loop.uv, &self->pause);
     uv_timer_init(&self->server->loop.uv, &self->watchdog);
     uint64_t watchdog_us = 0;
+    /* Notify three times in each of systemd's periods. libuv's timers count milliseconds. */
     if (sd_watchdog_enabled(0, &watchdog_us) > 0)
         uv_timer_start(&self->watchdog, on_watchdog, 0, watchdog_us / 3000 + 1);
     code = catch_signal(self, &self->terminate, SIGTERM);
@@ -156,6 +163,7 @@ static void announce_memory(const gr_server *server)
            server->backend->scratch_limit >> 20);
 }
 
+/* Tells the log, systemd and the reader of --ready-fd that the daemon is serving. */
 static void announce(const process *self)
 {
     const gr_server *server = self->server;
@@ -173,7 +181,8 @@ static void announce(const process *self)
     }
 }
 
-/* Before anything is opened, since that could take the number of one that is missing. */
+/* Checks that a descriptor named by a flag is open. This must run before the daemon opens anything,
+ * because a new descriptor could otherwise take the number of the missing one. */
 static gpureduce_status check_inherited(const char *flag, int64_t fd, gr_error *error)
 {
     if (fd < 0 || fcntl((int)fd, F_GETFD) >= 0)
@@ -204,7 +213,8 @@ static void tear_down(process *self)
     for (size_t i = 0; i < sizeof handles / sizeof *handles; i++)
         close_handle(handles[i]);
     gr_listener_close(&self->listener);
-    /* A signal that comes now must not turn a clean exit into a death. */
+    /* The signal handlers are gone, and a late signal must not kill a daemon that is exiting
+     * cleanly. The alarm ends the process if freeing the server hangs. */
     signal(SIGTERM, SIG_IGN);
     signal(SIGINT, SIG_IGN);
     signal(SIGALRM, on_teardown_overdue);
@@ -213,7 +223,8 @@ static void tear_down(process *self)
         gr_server_free(self->server);
 }
 
-/* With work still on the device, no exit handler may run: the driver's would wait for it. */
+/* If work may still be on the device, the process leaves by _exit(). The driver's exit handler
+ * would otherwise wait for that work, which may never end. */
 static void exit_if_unfinished(process *self)
 {
     const gr_server *server = self->server;

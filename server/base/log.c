@@ -22,7 +22,8 @@ void gr_log_set_level(gr_level level)
     threshold = level;
 }
 
-/* $JOURNAL_STREAM is inherited, so it counts only if it describes our own standard error. */
+/* $JOURNAL_STREAM may be inherited from a parent that redirected standard error. It counts only if
+ * it gives the device and inode of this process's own standard error. */
 static bool journal_is_reading(void)
 {
     const char *stream = getenv("JOURNAL_STREAM");

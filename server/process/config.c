@@ -10,18 +10,20 @@
 
 #define PREFIX "GPUREDUCE_"
 
+/* How a setting is written, and the type of its field in gr_config. */
 typedef enum value_kind {
-    FLAG,
-    SWITCH,
-    PATH,
-    BACKEND,
-    MODE,
-    NUMBER,
-    BYTES,
-    COUNT,
-    MEMORY
+    FLAG,    /* a bool, which the flag alone turns on */
+    SWITCH,  /* a bool, whose flag needs a value */
+    PATH,    /* a string */
+    BACKEND, /* an int64_t that holds a gr_backend_choice */
+    MODE,    /* an int64_t, written in octal */
+    NUMBER,  /* an int64_t */
+    BYTES,   /* an int64_t, which may be written with a unit */
+    COUNT,   /* a gr_limit_setting */
+    MEMORY   /* a gr_limit_setting, which may be written with a unit or as a percentage */
 } value_kind;
 
+/* How each kind is shown in the help, and described in an error. */
 static const struct {
     const char *placeholder, *rule;
 } kinds[] = {
@@ -39,10 +41,10 @@ static const struct {
 typedef struct setting {
     const char *name;
     value_kind kind;
-    size_t offset;
-    const char *initial;
+    size_t offset;       /* of its field in gr_config */
+    const char *initial; /* the default, as an operator would write it, or NULL */
     const char *help;
-    uint64_t min, max; /* of a NUMBER or a COUNT */
+    uint64_t min, max; /* the range of a NUMBER or a COUNT */
 } setting;
 
 enum { DAY_MS = 86400000, MAX_COUNT = 1 << 20 };
@@ -92,7 +94,7 @@ static const setting settings[] = {
 
 enum { SETTING_COUNT = sizeof settings / sizeof *settings };
 
-/* Returns what follows the digits, or NULL. */
+/* Returns the text after the digits, or NULL if there are none or the number overflows. */
 static const char *parse_digits(const char *text, int base, uint64_t *number)
 {
     char *end = NULL;
@@ -171,7 +173,8 @@ static bool parse(const setting *entry, const char *text, void *field)
     return good;
 }
 
-/* `spelling` is the setting as the operator wrote it, up to any '='. */
+/* Stores `value`, or explains why it is wrong. The error names the setting as the operator wrote
+ * it, which is `spelling` up to any '='. */
 static gpureduce_status apply(gr_config *config, const setting *entry, const char *spelling,
                               const char *value, gr_error *error)
 {
@@ -184,7 +187,8 @@ static gpureduce_status apply(gr_config *config, const setting *entry, const cha
                    (int)strcspn(spelling, "="), spelling, value, kinds[entry->kind].rule, range);
 }
 
-/* The setting that `text` names, up to any '='. A variable is its flag in capitals. */
+/* Returns the setting that `text` names, up to any '=', or NULL. An environment variable is spelled
+ * like its flag, but in capitals and with underscores. */
 static const setting *find(const char *text, bool variable)
 {
     size_t length = strcspn(text, "=");
@@ -218,7 +222,8 @@ gpureduce_status gr_config_set(gr_config *config, const char *name, const char *
     return apply(config, entry, name, value, error);
 }
 
-/* Clients and tests have variables with the same prefix, so a stranger is only reported. */
+/* Clients and tests use variables with the same prefix, so an unknown variable is no error here. It
+ * is returned in `*unknown`, for --strict-environment to refuse. */
 static gpureduce_status load_environment(gr_config *config, char *const *environment,
                                          const char **unknown, gr_error *error)
 {
@@ -297,7 +302,7 @@ void gr_config_print_help(FILE *stream)
 
 uint64_t gr_config_scratch_limit(const gr_config *config)
 {
-    enum { MIN_BYTES = 64 << 20 }; /* some kernels want 16 MiB for any job */
+    enum { MIN_BYTES = 64 << 20 }; /* some kernels need 16 MiB even for a small job */
     gr_limit_setting cap = config->limits[GR_DAEMON][GR_DEVICE_BYTES];
     if (config->max_scratch_bytes >= 0)
         return (uint64_t)config->max_scratch_bytes;

@@ -1,5 +1,5 @@
 /* The daemon's settings. One table gives each its flag, its environment variable, its default and
- * its line of help. A flag wins over the environment. */
+ * its line of help. A flag overrides the environment. */
 #ifndef GR_SERVER_PROCESS_CONFIG_H
 #define GR_SERVER_PROCESS_CONFIG_H
 
@@ -13,12 +13,14 @@ typedef enum gr_backend_choice {
     GR_BACKEND_CPU
 } gr_backend_choice;
 
+/* A limit as the operator gave it. */
 typedef struct gr_limit_setting {
     uint64_t amount;
-    bool percent; /* of the host's or the device's memory */
+    bool percent; /* `amount` is a percentage of the host's or the device's memory */
 } gr_limit_setting;
 
-/* Numbers that have no default are -1 until they are set. */
+/* The table in config.c describes each field. A number that has no default is -1 until it is set.
+ */
 typedef struct gr_config {
     const char *socket;
     int64_t socket_mode;
@@ -46,20 +48,22 @@ typedef struct gr_config {
 
 void gr_config_defaults(gr_config *config);
 
-/* Sets one setting, named as its flag is but without the dashes. `value` is not copied. */
+/* Changes one setting. `name` is its flag without the leading dashes. `value` is not copied, so it
+ * must outlive `config`. */
 gpureduce_status gr_config_set(gr_config *config, const char *name, const char *value,
                                gr_error *error);
 
-/* Defaults, then `environment`, then `arguments`. Both lists end with NULL. */
+/* Applies the defaults, then `environment`, and then `arguments`. Both lists end with NULL. */
 gpureduce_status gr_config_load(gr_config *config, char *const *arguments, char *const *environment,
                                 gr_error *error);
 
 void gr_config_print_help(FILE *stream);
 
-/* As set, or as it follows from the cap on device memory. 0 is the device's size. */
+/* Returns --max-scratch-bytes, or if that is not set, a default that follows from
+ * --max-device-bytes. A result of 0 stands for the device's whole size. */
 uint64_t gr_config_scratch_limit(const gr_config *config);
 
-/* The name of the setting behind a quota. */
+/* Returns the flag that sets a limit, without the leading dashes. */
 const char *gr_limit_name(gr_scope scope, gr_resource resource);
 
 #endif

@@ -50,8 +50,9 @@ static gpureduce_status choose_path(struct sockaddr_un *address, const gr_config
     return GPUREDUCE_OK;
 }
 
-/* Keeps two daemons that start together from both finding the socket stale. Anyone can lock a
- * folder, so the wait is bounded. Returns the lock's descriptor, or -1. */
+/* Locks the socket's folder, so that two daemons that start together do not both find the socket
+ * stale and replace it. Any user can hold such a lock, so after a second the daemon goes on without
+ * it. Returns a descriptor whose closing releases the lock, or -1. */
 static int lock_folder(struct sockaddr_un address)
 {
     enum { TRIES = 100, PAUSE_US = 10000 };
@@ -64,6 +65,7 @@ static int lock_folder(struct sockaddr_un address)
     return fd;
 }
 
+/* Removes a socket that a dead daemon left behind, which shows by refusing connections. */
 static gpureduce_status remove_stale(const struct sockaddr_un *address, gr_error *error)
 {
     const char *path = address->sun_path;
@@ -92,7 +94,8 @@ static gpureduce_status bind_path(gr_listener *listener, mode_t mode, gr_error *
     listener->fd = socket(AF_UNIX, SOCKET_TYPE, 0);
     if (listener->fd < 0)
         return gr_fail(error, GPUREDUCE_SYSTEM, "cannot make a socket: %m");
-    /* The socket is born with its mode: a chmod() afterwards would leave a gap. */
+    /* The umask gives the socket its mode as it is created. With a chmod() afterwards, the wrong
+     * users could connect in between. */
     mode_t mask = umask(~mode & 0777);
     int result =
         bind(listener->fd, (struct sockaddr *)&listener->address, sizeof listener->address);

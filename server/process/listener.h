@@ -1,7 +1,7 @@
-/* The listening socket: inherited from systemd, or bound at a path.
+/* The listening socket, which is either inherited from systemd or bound to a path.
  *
- * A socket that something answers on is never taken over, a stale one is replaced, and a file of
- * any other kind is left alone. */
+ * If a socket is at that path already, it is replaced only when nothing listens on it. A file of
+ * any other kind is left alone, and is an error. */
 #ifndef GR_SERVER_PROCESS_LISTENER_H
 #define GR_SERVER_PROCESS_LISTENER_H
 
@@ -12,15 +12,17 @@
 typedef struct gr_listener {
     int fd;
     struct sockaddr_un address;
-    bool bound; /* the path is ours to remove, while it still leads to this inode */
+    /* This process created the path. It removes it at the end, provided that the path still leads
+     * to the device and inode below. */
+    bool bound;
     dev_t device;
     ino_t inode;
 } gr_listener;
 
-/* Changes the umask for a moment, so call it before any thread starts. */
+/* This changes the process's umask for a moment, so call it before any thread starts. */
 gpureduce_status gr_listener_open(gr_listener *listener, const gr_config *config, gr_error *error);
 
-/* May be called again. */
+/* Calling this a second time does nothing. */
 void gr_listener_close(gr_listener *listener);
 
 #endif

@@ -8,7 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* With the longest uid before it, a name still fits a request. */
+/* A name is limited so that it still fits in a request with the longest uid and a slash before it.
+ */
 enum { UID_DIGITS = 10, LOCAL_MAX = GR_TEXT_MAX - UID_DIGITS - 1 };
 
 typedef struct key {
@@ -16,6 +17,7 @@ typedef struct key {
     const char *local;
 } key;
 
+/* Parses "UID/name", or a bare name in the namespace of `caller`. */
 static gpureduce_status parse(const char *text, uid_t caller, key *parsed, gr_error *error)
 {
     size_t digits = strspn(text, "0123456789");
@@ -40,7 +42,8 @@ static gpureduce_status parse(const char *text, uid_t caller, key *parsed, gr_er
     return GPUREDUCE_OK;
 }
 
-/* Jobs reach a name through their handle, so only the rare requests pay for this walk. */
+/* A linear search is enough. Jobs reach a name through their handle, so only rare requests, such as
+ * publish and open, come here. */
 static gr_name *find(gr_names *names, key wanted)
 {
     GR_LIST_EACH (at, &names->list) {
@@ -67,6 +70,7 @@ static gpureduce_status not_found(key wanted, uid_t caller, gr_error *error)
                    (unsigned)wanted.uid, wanted.local);
 }
 
+/* Parses a name that is about to be changed, which only its owner may do. */
 static gpureduce_status parse_own(const char *text, uid_t caller, key *parsed, gr_error *error)
 {
     if (parse(text, caller, parsed, error) != GPUREDUCE_OK)
@@ -190,6 +194,7 @@ void gr_name_unref(gr_name *name)
         free(name);
 }
 
+/* Removes a name. Handles may keep its struct alive, but they do not keep its buffer. */
 static void unlist(gr_names *names, gr_name *name)
 {
     gr_list_remove(&name->link);

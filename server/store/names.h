@@ -1,5 +1,7 @@
-/* Named arrays. Each uid has a namespace of its own, which others reach as "UID/name". To a uid
- * that may not read it, a name looks exactly as if it did not exist. */
+/* Named arrays, which outlive the connection that published them.
+ *
+ * Each uid has a namespace of its own, which other uids reach as "UID/name". To a uid that may not
+ * read it, a name looks exactly as if it did not exist. */
 #ifndef GR_SERVER_STORE_NAMES_H
 #define GR_SERVER_STORE_NAMES_H
 
@@ -10,15 +12,16 @@ typedef struct gr_name_shape {
     uint64_t rows, cols;
 } gr_name_shape;
 
-/* A replacement changes this in place, so whoever holds a reference follows it. */
+/* Publishing a name again changes this struct in place, so every handle to it sees the new array.
+ */
 typedef struct gr_name {
     size_t refs;
-    gr_buffer *buffer; /* NULL once removed */
+    gr_buffer *buffer; /* NULL once the name has been removed */
     gr_name_shape shape;
     uint64_t bytes;
-    uint32_t access;     /* GPUREDUCE_OTHERS_READ, GPUREDUCE_OTHERS_WRITE */
-    uint64_t generation; /* of this content and access; never repeats */
-    uint64_t serial;     /* rises along the list */
+    uint32_t access;     /* GPUREDUCE_OTHERS_READ and GPUREDUCE_OTHERS_WRITE */
+    uint64_t generation; /* changes each time the name is published, and never repeats */
+    uint64_t serial;     /* rises along the list of names, and so serves as a cursor in it */
     uid_t uid;
     gr_charge charge;
     gr_list link;
@@ -29,32 +32,35 @@ typedef struct gr_name {
 typedef struct gr_names {
     gr_list list;
     size_t count;
-    uint64_t serials;
+    uint64_t serials; /* the last number given out as a serial or a generation */
 } gr_names;
 
 void gr_names_init(gr_names *names);
 void gr_names_clear(gr_names *names);
 
-/* Takes name, dtype, rows, cols and flags from `request`. */
+/* Gives `buffer` a name, or makes it replace the array that has this name. The name, type, shape
+ * and flags come from `request`. The name takes its own reference to the buffer. */
 gpureduce_status gr_names_publish(gr_names *names, gr_account *account, const gr_request *request,
                                   gr_buffer *buffer, gr_error *error);
 
-/* Gives a new reference. */
+/* Finds a name that `caller` may read, and returns a new reference to it. */
 gpureduce_status gr_names_open(gr_names *names, uid_t caller, const char *text, gr_name **name,
                                gr_error *error);
 
-/* Checks that `caller` may still read `*name`. If it was removed and has been made again, swaps the
- * reference for one to its successor. */
+/* Checks that `caller` may still read `*name`. If the name was removed and then published again,
+ * this exchanges the reference for one to the new name. */
 gpureduce_status gr_names_follow(gr_names *names, uid_t caller, gr_name **name, gr_error *error);
 
 gpureduce_status gr_names_remove(gr_names *names, uid_t caller, const char *text, gr_error *error);
 
-/* Fills up to GR_PAGE_MAX entries, gives their count, and moves `*cursor` on; to 0 at the end. */
+/* Lists up to GR_PAGE_MAX names that `caller` may read, and returns how many. `*cursor` is 0 for
+ * the first page. It is advanced to the next page, or set to 0 after the last. */
 size_t gr_names_list(gr_names *names, uid_t caller, uint64_t *cursor, gpureduce_entry *entries);
 
+/* Accepts NULL. */
 void gr_name_unref(gr_name *name);
 
-/* The name as `caller` spells it. */
+/* Returns the name as `caller` would write it, which is without the uid for its owner. */
 static inline const char *gr_name_text(const gr_name *name, uid_t caller)
 {
     return name->uid == caller ? name->local : name->text;

@@ -1,5 +1,5 @@
-/* Descriptors whose close() no signal can end, as on a client's own FUSE mount. The linker routes
- * close() here, where those descriptors wait until the test lets them go. */
+/* Tests the closer with descriptors whose close() no signal can interrupt, as on a FUSE mount that
+ * a client controls. The linker routes close() here, where it blocks until the test releases it. */
 #include "server/store/closer.h"
 #include "tests/support/clock.h"
 #include "tests/support/unit.h"

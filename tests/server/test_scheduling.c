@@ -1,4 +1,5 @@
-/* Order, fairness and lifetimes, with the test deciding when each slice ends. */
+/* Tests the order of jobs, fairness between clients, and the lifetimes of buffers. Each test
+ * decides when every slice ends. */
 #include "proto/transport/memfd.h"
 #include "tests/server/mock.h"
 #include "tests/support/random.h"
@@ -20,7 +21,7 @@ static gpureduce_array part(gpureduce_array array, uint64_t first, uint64_t rows
     return array;
 }
 
-/* `fill` does nothing here, and so serves as a tag by which to know the task. */
+/* `fill` has no effect on these jobs, so it carries a tag that identifies the task. */
 static gpureduce_job sum_job(gpureduce_array x, gpureduce_array out, int tag)
 {
     gpureduce_job job = gpureduce_job_of(GPUREDUCE_REDUCE, GPUREDUCE_SUM);
@@ -50,7 +51,7 @@ static int tag_at(size_t place)
     return (int)mock.in_flight[place]->steps->fields.fill;
 }
 
-/* Tags below 10, in flight, oldest first. */
+/* `tags` has one digit for each task that should be in flight, oldest first. */
 static void expect_in_flight(const char *tags)
 {
     char seen[MOCK_MAX_TASKS + 1] = "";
@@ -203,7 +204,7 @@ TEST(cancelling_works_in_every_state)
     uint32_t ids[4];
     for (int i = 0; i < 4; i++)
         ids[i] = send_sum(client, part(a, 0, 1), part(a, 1, 1), i);
-    for (int i = 2; i >= 1; i--) { /* one that waits, and one that is blocked */
+    for (int i = 2; i >= 1; i--) { /* job 2 is waiting, and job 1 is blocked */
         uint32_t cancel = send_cancel(client, ids[i]);
         expect_reply(client, ids[i], GPUREDUCE_CANCELLED);
         expect_reply(client, cancel, GPUREDUCE_OK);
