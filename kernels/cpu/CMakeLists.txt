@@ -10,6 +10,9 @@ target_link_libraries(gr_cpu_kernels PUBLIC gr_vocabulary m)
 set(vector_options -fopenmp-simd -fno-trapping-math -fno-math-errno)
 # Without this, Clang warns about every `omp simd` loop that a sanitizer stops it from vectorising.
 list(APPEND vector_options $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
+# A short loop's speed depends on its address. Without this, the time of a one-column scatter changed
+# by 15% on an AMD EPYC when unrelated code moved.
+list(APPEND vector_options -falign-loops=32)
 target_compile_options(gr_cpu_kernels PRIVATE ${vector_options})
 
 # The inner loops are built a second time for AVX2, and chosen at run time.
