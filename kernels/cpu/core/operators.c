@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/core/rows.h"
 
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -22,11 +23,25 @@ static void finish_mean(const gr_cpu_run *run, const gr_partial *partial, size_t
 {
     float *singles = partial->values;
     double *doubles = partial->values;
-    for (size_t c = 0; c < width; c++)
-        if (run->source.work == GPUREDUCE_F32)
-            singles[c] = (float)(singles[c] / (double)partial->count);
-        else
-            doubles[c] /= (double)partial->count;
+    double count = (double)partial->count;
+    switch (run->source.work) {
+    case GPUREDUCE_F32:
+        for (size_t c = 0; c < width; c++)
+            singles[c] = (float)(singles[c] / count);
+        return;
+    case GPUREDUCE_F64:
+        for (size_t c = 0; c < width; c++)
+            doubles[c] /= count;
+        return;
+    case GPUREDUCE_NONE:
+    case GPUREDUCE_F16:
+    case GPUREDUCE_BF16:
+    case GPUREDUCE_I32:
+    case GPUREDUCE_I64:
+    case GPUREDUCE_PLAN:
+        break;
+    }
+    assert(!"a mean is computed in f32 or f64");
 }
 
 static void fold_located(const gr_cpu_run *run, const gr_partial *out, const gr_rows *rows)
@@ -210,7 +225,7 @@ static gpureduce_dtype product_dtype(gpureduce_operator op, gpureduce_dtype dtyp
     if (gr_dtype_is_integer(dtype))
         return op == GPUREDUCE_ARGMIN || op == GPUREDUCE_ARGMAX ? dtype
                                                                 : gr_result_dtype(op, dtype);
-    return dtype == GPUREDUCE_F64 ? GPUREDUCE_F64 : GPUREDUCE_F32;
+    return gr_dtype_arithmetic(dtype);
 }
 
 void gr_choose_operator(gr_cpu_run *run)
@@ -221,8 +236,7 @@ void gr_choose_operator(gr_cpu_run *run)
     source->product = product_dtype(job->op, source->x.dtype ? source->x.dtype : GPUREDUCE_I64);
     if (run->fold == &moments)
         source->product = GPUREDUCE_F64;
-    bool single = source->product == GPUREDUCE_F32 && run->fold != &logsumexp;
-    source->work = single ? GPUREDUCE_F32 : gr_wide_dtype(source->product);
+    source->work = run->fold == &logsumexp ? GPUREDUCE_F64 : gr_dtype_arithmetic(source->product);
     run->monoid = &run->simd->monoids[source->work][operators[job->op].monoid];
 }
 

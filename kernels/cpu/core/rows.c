@@ -1,6 +1,7 @@
 /* Copies between arrays and blocks. Type conversions go through the SIMD tables. */
 #include "kernels/cpu/core/rows.h"
 
+#include <assert.h>
 #include <string.h>
 
 /* gr_copy_rows() prefetches LOOK_AHEAD rows ahead if they have at most SHORT_ROW bytes. The
@@ -65,28 +66,52 @@ void gr_write_rows(const gr_cpu_run *run, const gr_matrix *matrix, uint64_t row,
                    (const char *)values + i * length * gr_dtype_size(dtype), dtype, length);
 }
 
+static int64_t saturate_to_i64(double value)
+{
+    if (value >= -0x1p63 && value < 0x1p63)
+        return (int64_t)value;
+    return value < 0 ? INT64_MIN : INT64_MAX;
+}
+
 gr_scalar gr_scalar_of(double value, gpureduce_dtype dtype)
 {
-    if (dtype == GPUREDUCE_F32)
+    switch (dtype) {
+    case GPUREDUCE_F32:
         return (gr_scalar){.f32 = (float)value};
-    if (dtype == GPUREDUCE_F64)
+    case GPUREDUCE_F64:
         return (gr_scalar){.f64 = value};
-    if (value >= -0x1p63 && value < 0x1p63)
-        return (gr_scalar){.i64 = (int64_t)value};
-    return (gr_scalar){.i64 = value < 0 ? INT64_MIN : INT64_MAX};
+    case GPUREDUCE_I64:
+        return (gr_scalar){.i64 = saturate_to_i64(value)};
+    case GPUREDUCE_NONE:
+    case GPUREDUCE_F16:
+    case GPUREDUCE_BF16:
+    case GPUREDUCE_I32:
+    case GPUREDUCE_PLAN:
+        break;
+    }
+    assert(!"a scalar is f32, f64 or i64");
+    return (gr_scalar){0};
+}
+
+/* When this is inlined with a constant `size`, the loop becomes vector stores. */
+static inline void repeat_element(char *out, const void *element, size_t size, size_t count)
+{
+    gr_scalar copy = {0};
+    memcpy(&copy, element, size);
+    for (size_t i = 0; i < count; i++)
+        memcpy(out + i * size, &copy, size);
 }
 
 void gr_repeat(void *out, const void *element, size_t size, size_t count)
 {
-    char *to = out;
-    gr_scalar copy = {0};
-    memcpy(&copy, element, size);
-    for (size_t i = 0; size == 2 && i < count; i++)
-        memcpy(to + 2 * i, &copy, 2);
-    for (size_t i = 0; size == 4 && i < count; i++)
-        memcpy(to + 4 * i, &copy, 4);
-    for (size_t i = 0; size == 8 && i < count; i++)
-        memcpy(to + 8 * i, &copy, 8);
+    if (size == 2)
+        repeat_element(out, element, 2, count);
+    else if (size == 4)
+        repeat_element(out, element, 4, count);
+    else if (size == 8)
+        repeat_element(out, element, 8, count);
+    else
+        repeat_element(out, element, size, count);
 }
 
 void gr_fill_row(const gr_cpu_run *run, uint64_t row, gr_tile tile)

@@ -50,7 +50,7 @@ void gr_write_rows(const gr_cpu_run *run, const gr_matrix *matrix, uint64_t row,
 /* Converts `value` to f32, f64 or i64. A value beyond the range of i64 saturates. */
 gr_scalar gr_scalar_of(double value, gpureduce_dtype dtype);
 
-/* Fills `out` with `count` copies of an element of `size` bytes. */
+/* Fills `out` with `count` copies of an element of `size` bytes, which is at most 8. */
 void gr_repeat(void *out, const void *element, size_t size, size_t count);
 
 /* Writes the job's `fill` to a tile of one row of `out`. */

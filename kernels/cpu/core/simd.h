@@ -7,14 +7,18 @@
 #ifndef GR_KERNELS_CPU_CORE_SIMD_H
 #define GR_KERNELS_CPU_CORE_SIMD_H
 
-#include "proto/job/operations.h"
+#include "proto/job/dtypes.h"
 
 enum {
     GR_BLOCK = 2048, /* the maximum number of elements in a block */
     GR_TILE = 128,   /* the maximum number of columns in a block */
-    GR_CACHE_LINE = 64,
-    GR_VALUE_TYPES = GPUREDUCE_I64 + 1
+    GR_CACHE_LINE = 64
 };
+
+/* The number of rows in the table of types, which sizes the arrays that a type indexes. */
+#define GR_TYPE_ROW(NAME, ...) GR_TYPE_ROW_##NAME,
+enum { GR_DTYPES(GR_TYPE_ROW) GR_DTYPE_COUNT };
+#undef GR_TYPE_ROW
 
 typedef union gr_scalar {
     float f32;
@@ -45,18 +49,18 @@ typedef struct gr_monoid {
 
 typedef struct gr_simd {
     /* Conversions, indexed by source type and then by target type. i64 to i32 saturates. */
-    void (*convert[GR_VALUE_TYPES][GR_VALUE_TYPES])(void *out, const void *values, size_t count);
+    void (*convert[GR_DTYPE_COUNT][GR_DTYPE_COUNT])(void *out, const void *values, size_t count);
     /* Multiplies each row by its weight. Integer products wrap around. */
-    void (*weigh[GR_VALUE_TYPES])(void *out, const void *values, const void *weights, size_t rows,
+    void (*weigh[GR_DTYPE_COUNT])(void *out, const void *values, const void *weights, size_t rows,
                                   size_t width);
     /* For each column, finds the first row that equals `best`, or gives `rows` if none does. NaN
      * equals NaN here. `best` is replaced by that row's value, which may differ in the sign of a
      * zero or in the payload of a NaN. */
-    void (*locate[GR_VALUE_TYPES])(int64_t *found, void *best, const void *values, size_t rows,
+    void (*locate[GR_DTYPE_COUNT])(int64_t *found, void *best, const void *values, size_t rows,
                                    size_t width);
     /* Replaces each value with its exponential, to within two ulps. No value may be above 0. */
     void (*exponentiate)(double *values, size_t count);
-    gr_monoid monoids[GR_VALUE_TYPES][GPUREDUCE_MAX + 1];
+    gr_monoid monoids[GR_DTYPE_COUNT][GPUREDUCE_MAX + 1];
 } gr_simd;
 
 extern const gr_simd gr_simd_portable;

@@ -290,44 +290,54 @@ static void exponentiate(f64 *values, size_t count)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* clang-format off */
-/* Every loop, listed once. The list is expanded to define the functions, and again for the
- * table. */
-#define EVERY_LOOP(DO)                                        \
-    DO##_CONVERT(f16, F16, f32, F32, from_f16(value))         \
-    DO##_CONVERT(f16, F16, f64, F64, from_f16(value))         \
-    DO##_CONVERT(bf16, BF16, f32, F32, from_bf16(value))      \
-    DO##_CONVERT(bf16, BF16, f64, F64, from_bf16(value))      \
+/* The loops that read each type. The table of types expands these lists twice: to define the
+ * functions, and to list them in `gr_simd`. A type that has no list here is a compile error. */
+#define LOOPS_NONE(DO)
+#define LOOPS_PLAN(DO)
+#define LOOPS_F32(DO)                                         \
     DO##_CONVERT(f32, F32, f16, F16, to_f16(value))           \
     DO##_CONVERT(f32, F32, bf16, BF16, to_bf16(value))        \
     DO##_CONVERT(f32, F32, f64, F64, value)                   \
-    DO##_CONVERT(f64, F64, f16, F16, to_f16((f32)value))      \
-    DO##_CONVERT(f64, F64, bf16, BF16, to_bf16((f32)value))   \
-    DO##_CONVERT(f64, F64, f32, F32, value)                   \
-    DO##_CONVERT(i32, I32, i64, I64, value)                   \
-    DO##_CONVERT(i32, I32, f64, F64, value)                   \
-    DO##_CONVERT(i64, I64, i32, I32, to_i32(value))           \
-    DO##_CONVERT(i64, I64, f64, F64, value)                   \
     DO##_WEIGH(f32, F32, FLOAT_PROD)                          \
-    DO##_WEIGH(f64, F64, FLOAT_PROD)                          \
-    DO##_WEIGH(i32, I32, INTEGER_PROD)                        \
-    DO##_WEIGH(i64, I64, INTEGER_PROD)                        \
     DO##_LOCATE(f32, F32, FLOAT_TIES)                         \
-    DO##_LOCATE(f64, F64, FLOAT_TIES)                         \
-    DO##_LOCATE(i64, I64, INTEGER_TIES)                       \
     DO##_FOLD(f32, F32, FLOAT, SUM, 0)                        \
     DO##_FOLD(f32, F32, FLOAT, PROD, 1)                       \
     DO##_FOLD(f32, F32, FLOAT, MIN, INFINITY)                 \
-    DO##_FOLD(f32, F32, FLOAT, MAX, -INFINITY)                \
+    DO##_FOLD(f32, F32, FLOAT, MAX, -INFINITY)
+#define LOOPS_F64(DO)                                         \
+    DO##_CONVERT(f64, F64, f16, F16, to_f16((f32)value))      \
+    DO##_CONVERT(f64, F64, bf16, BF16, to_bf16((f32)value))   \
+    DO##_CONVERT(f64, F64, f32, F32, value)                   \
+    DO##_WEIGH(f64, F64, FLOAT_PROD)                          \
+    DO##_LOCATE(f64, F64, FLOAT_TIES)                         \
     DO##_FOLD_AND_SCAN(f64, F64, FLOAT, SUM, 0)               \
     DO##_FOLD_AND_SCAN(f64, F64, FLOAT, PROD, 1)              \
     DO##_FOLD_AND_SCAN(f64, F64, FLOAT, MIN, INFINITY)        \
-    DO##_FOLD_AND_SCAN(f64, F64, FLOAT, MAX, -INFINITY)       \
+    DO##_FOLD_AND_SCAN(f64, F64, FLOAT, MAX, -INFINITY)
+#define LOOPS_F16(DO)                                         \
+    DO##_CONVERT(f16, F16, f32, F32, from_f16(value))         \
+    DO##_CONVERT(f16, F16, f64, F64, from_f16(value))
+#define LOOPS_BF16(DO)                                        \
+    DO##_CONVERT(bf16, BF16, f32, F32, from_bf16(value))      \
+    DO##_CONVERT(bf16, BF16, f64, F64, from_bf16(value))
+#define LOOPS_I32(DO)                                         \
+    DO##_CONVERT(i32, I32, i64, I64, value)                   \
+    DO##_CONVERT(i32, I32, f64, F64, value)                   \
+    DO##_WEIGH(i32, I32, INTEGER_PROD)
+#define LOOPS_I64(DO)                                         \
+    DO##_CONVERT(i64, I64, i32, I32, to_i32(value))           \
+    DO##_CONVERT(i64, I64, f64, F64, value)                   \
+    DO##_WEIGH(i64, I64, INTEGER_PROD)                        \
+    DO##_LOCATE(i64, I64, INTEGER_TIES)                       \
     DO##_FOLD_AND_SCAN(i64, I64, INTEGER, SUM, 0)             \
     DO##_FOLD_AND_SCAN(i64, I64, INTEGER, PROD, 1)            \
     DO##_FOLD_AND_SCAN(i64, I64, INTEGER, MIN, INT64_MAX)     \
     DO##_FOLD_AND_SCAN(i64, I64, INTEGER, MAX, INT64_MIN)
 
-EVERY_LOOP(DEFINE)
+#define DEFINE_LOOPS(NAME, ...) LOOPS_##NAME(DEFINE)
+#define LIST_LOOPS(NAME, ...) LOOPS_##NAME(LIST)
 
-const gr_simd GR_SIMD_TABLE = {.exponentiate = exponentiate, EVERY_LOOP(LIST)};
+GR_DTYPES(DEFINE_LOOPS)
+
+const gr_simd GR_SIMD_TABLE = {.exponentiate = exponentiate, GR_DTYPES(LIST_LOOPS)};
 /* clang-format on */

@@ -105,7 +105,7 @@ static void fold_span(const gr_cpu_run *run, gr_cpu_part *part)
 static void join_group(const gr_cpu_run *run, const gr_span *span, uint64_t last)
 {
     uint64_t group = span->groups.begin;
-    uint64_t tiles = gr_tile_count(run->source.x.cols);
+    uint64_t tiles = gr_max(1, gr_tile_count(run->source.x.cols));
     uint64_t start = gr_group_start(&run->groups, group) + group;
     uint64_t first = start / gr_part_rows(run->source.x.cols) * tiles + last % tiles;
     for (uint64_t gap = tiles; first + gap < last; gap *= 2)

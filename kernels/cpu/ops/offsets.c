@@ -27,8 +27,8 @@ static uint64_t stride_of(const gpureduce_offsets_output *output)
 /* The largest total that still fits the output's type once it is multiplied by the stride. */
 static uint64_t max_total_of(const gpureduce_offsets_output *output)
 {
-    return (uint64_t)(output->array.dtype == GPUREDUCE_I32 ? INT32_MAX : INT64_MAX) /
-           stride_of(output);
+    unsigned value_bits = 8 * gr_dtype_size(output->array.dtype) - 1;
+    return ((UINT64_C(1) << value_bits) - 1) / stride_of(output);
 }
 
 /* The number of the first output that `total` overflows. There must be one. */

@@ -39,18 +39,19 @@ static void *table_at(const gr_cpu_run *run, uint64_t table, uint64_t cell)
     return run->carries + (table * table_cells(run) + cell) * sizeof(gr_scalar);
 }
 
+/* Adds each row to the table's row for its key. Both hold i64 if `integers`, and otherwise f64. */
 static inline void add_rows(void *table, const int64_t *keys, const gr_rows *rows, size_t width,
-                            gpureduce_dtype dtype)
+                            bool integers)
 {
     size_t count = rows->count;
     const void *values = rows->values;
     for (size_t r = 0; r < count; r++)
         for (size_t c = 0; c < width; c++) {
             size_t cell = (size_t)keys[r] * width + c;
-            if (dtype == GPUREDUCE_F64)
-                ((double *)table)[cell] += ((const double *)values)[r * width + c];
-            else
+            if (integers)
                 ((uint64_t *)table)[cell] += ((const uint64_t *)values)[r * width + c];
+            else
+                ((double *)table)[cell] += ((const double *)values)[r * width + c];
         }
 }
 
@@ -58,6 +59,7 @@ static void fill_table(const gr_cpu_run *run, gr_cpu_part *part)
 {
     gr_range places = gr_chunk(run->source.entries, part_entries(run), part->number);
     void *table = table_at(run, part->number, 0);
+    bool integers = gr_dtype_is_integer(run->source.work);
     int64_t keys[GR_BLOCK];
     gr_row_reader reader;
     gr_row_reader_start(&reader, run, gr_tile_of(run->source.x.cols, 0), places.end);
@@ -67,9 +69,9 @@ static void fill_table(const gr_cpu_run *run, gr_cpu_part *part)
         if (!gr_load_keys(run, part, keys, rows.first, rows.count))
             return;
         if (rows.width == 1)
-            add_rows(table, keys, &rows, 1, run->source.work);
+            add_rows(table, keys, &rows, 1, integers);
         else
-            add_rows(table, keys, &rows, rows.width, run->source.work);
+            add_rows(table, keys, &rows, rows.width, integers);
     }
 }
 
