@@ -1,9 +1,8 @@
-/* The one interface between the daemon and what computes.
+/* The interface between the daemon and a back end, which is the part that computes.
  *
- * Above it: connections, lifetimes, ordering, fairness and quotas. Below it: memory and running
- * tasks. The scheduler never has two tasks in flight where one writes what the other touches, so a
- * back end may run what it is given in any order and all at once.
- */
+ * The daemon deals with connections, lifetimes, ordering, fairness and quotas. A back end provides
+ * memory and runs tasks. The scheduler never has two tasks in flight where one writes what the
+ * other touches, so a back end may run what it is given in any order, or all at once. */
 #ifndef GR_SERVER_BACKEND_BACKEND_H
 #define GR_SERVER_BACKEND_BACKEND_H
 
@@ -12,15 +11,16 @@
 
 #include <inttypes.h>
 
-/* Host memory is pinned in pieces of at most this size, since the driver holds up every launch
- * while it pins one. An array may span pieces. */
+/* Host memory is pinned in pieces of at most this size, because the driver holds up every launch
+ * while it pins one. An array may span several pieces. */
 enum { GR_PIN_PIECE = 4 << 20 };
 
-/* What a back end keeps of a prepared chain. */
+/* A prepared chain in a form that the back end can launch cheaply, such as a CUDA graph. */
 typedef struct gr_chain_graph gr_chain_graph;
 enum { GR_MAX_CHAIN_GRAPHS = 512 };
 
-/* What a chain asks of a back end. Its steps use one block of scratch memory in turn. */
+/* The work and the scratch memory that a chain needs. Its steps use the same block of scratch
+ * memory one after another, so the chain needs as much as its largest step. */
 typedef struct gr_demand {
     double cost; /* in the back end's own units */
     uint64_t scratch_bytes;
@@ -37,16 +37,18 @@ static inline void gr_demand_add(gr_demand *demand, size_t step, double cost,
     }
 }
 
-/* A chain of steps. One that fails stops those after it. */
+/* One run of a chain of steps, each a job that has passed gr_job_check() and gr_job_place(). A step
+ * that fails stops those after it. A back end runs a task in one or more slices, and hands it back
+ * to the scheduler after each. */
 typedef struct gr_task {
-    /* Set by the scheduler, and left alone until the task is finished or abandoned. */
+    /* The scheduler sets these, and leaves them alone until the task is finished or abandoned. */
     const gr_job *steps;
     size_t step_count;
-    gr_chain_graph *graph; /* from capture() of the same steps, or NULL; one task's at a time */
+    gr_chain_graph *graph; /* from graph_new() for these steps, or NULL */
 
-    /* Zero at the first submit(), and set by the back end before poll() returns the task. */
-    bool finished;  /* false: one slice is done, and submit() runs the next */
-    bool committed; /* a slice may have changed an accumulator: too late to abandon */
+    /* The back end sets these before poll() returns the task. They are zero at first. */
+    bool finished;  /* if false, a slice has ended, and submit() runs the next */
+    bool committed; /* an accumulator may have changed, so the task must run to its end */
     gr_error error; /* of a finished task */
     gpureduce_fault fault;
     size_t failed_step;
@@ -89,13 +91,14 @@ typedef struct gr_device_memory {
     gr_device_kind kind;
 } gr_device_memory;
 
-/* Read on the loop thread. */
+/* The values of the daemon's metrics of the same names. Only the loop thread touches them. */
 typedef struct gr_backend_counters {
     uint64_t graph_captures;
     uint64_t graph_replays;
     uint64_t direct_launches;
-    uint64_t batches;      /* launches that waiting tasks shared */
-    uint64_t batched_jobs; /* tasks in those launches */
+    uint64_t batches;      /* mailbox launches that served a batch of waiting tasks */
+    uint64_t batched_jobs; /* tasks in those batches */
+    /* Launches of the persistent mailbox kernel, and the tasks that it served. */
     uint64_t resident_launches;
     uint64_t resident_jobs;
     uint64_t scratch_allocations;
@@ -104,57 +107,63 @@ typedef struct gr_backend_counters {
 
 typedef struct gr_backend_config {
     int device;
-    unsigned threads;       /* CPU back end; 0: one for each core */
-    bool batching;          /* small tasks may share a launch */
-    bool persistent_kernel; /* a kernel may linger for small tasks */
-    uint64_t scratch_limit; /* the most scratch memory of all tasks; see gr_backend_set_sizes() */
-    uint64_t hang_ms;       /* a slice that takes longer is hung */
-    void (*wake)(void *context); /* callable from any thread: poll() has news */
+    unsigned threads;            /* for the CPU back end; 0 means one for each core */
+    bool batching;               /* small tasks may share a launch */
+    bool persistent_kernel;      /* a kernel may keep running to wait for small tasks */
+    uint64_t scratch_limit;      /* for all tasks together; 0 means the size of the device */
+    uint64_t hang_ms;            /* a slice that takes longer is hung */
+    void (*wake)(void *context); /* wakes the loop to poll(); any thread may call it */
     void *context;
 } gr_backend_config;
 
 typedef struct gr_backend gr_backend;
 
 typedef struct gr_backend_ops {
-    /* Nothing may be in flight, unless the back end has failed. */
+    /* No task may be in flight, unless the back end has failed. */
     void (*destroy)(gr_backend *backend);
 
-    /* These may block, and run on worker threads. Pinned memory keeps its address. */
+    /* The operations from here to release() may block, and run on worker threads.
+     *
+     * pin() lets the device reach a piece of host memory at the address that it has on the host. */
     gpureduce_status (*pin)(gr_backend *backend, void *piece, size_t bytes, gr_error *error);
     void (*unpin)(gr_backend *backend, void *piece);
-    /* Zeroed; `bytes` may be 0. */
+    /* Allocates zeroed device memory. `bytes` may be 0. */
     gpureduce_status (*allocate)(gr_backend *backend, uint64_t bytes, gr_device_memory *memory,
                                  gr_error *error);
-    /* The caller keeps `fd`. Either import may be NULL where the back end has no such memory. */
+    /* These map device memory that a client has exported. The caller keeps `fd`. Either operation
+     * may be NULL, if the back end has no such memory. */
     gpureduce_status (*import_fd)(gr_backend *backend, int fd, uint64_t bytes,
                                   gr_device_memory *memory, gr_error *error);
     gpureduce_status (*import_ipc)(gr_backend *backend, const void *handle,
                                    gr_device_memory *memory, gr_error *error);
     void (*release)(gr_backend *backend, const gr_device_memory *memory);
 
-    /* The rest run on the loop thread. They do not wait for the device, except that growing or
-     * trimming the scratch memory, or a refused launch, may wait for the running slices. */
+    /* The remaining operations run on the loop thread. They do not wait for the device, with two
+     * exceptions that may wait for the running slices: growing or trimming the scratch memory, and
+     * recovering from a launch that the driver has refused. */
 
-    /* May give NULL where the steps gain nothing from it, and is then not asked again. Both may be
-     * NULL, too. */
+    /* Builds a graph for a prepared chain, which one task at a time may then use. It sets `*graph`
+     * to NULL if the chain would gain nothing, and is then not asked about that chain again. Both
+     * operations are NULL in a back end that has no graphs. */
     gpureduce_status (*graph_new)(gr_backend *backend, const gr_job *steps, size_t count,
                                   gr_chain_graph **graph, gr_error *error);
     void (*graph_free)(gr_backend *backend, gr_chain_graph *graph);
 
-    /* Takes a task, or the next slice of one. False means that there is no room for this task
-     * until poll() has returned another; other tasks may still fit. Refused tasks are offered again
-     * before newer ones. Errors come through poll(). */
+    /* Accepts a task, or the next slice of one. Returns false if there is no room for this task at
+     * present, although other tasks may still fit. The scheduler submits refused tasks again,
+     * before newer ones, whenever a slice ends or a task leaves the scratch queue. A task's errors
+     * are reported through poll(). */
     bool (*submit)(gr_backend *backend, gr_task *task);
-    /* Starts what submit() has gathered. */
+    /* Starts the tasks that submit() has accepted but not yet started. */
     void (*flush)(gr_backend *backend);
-    /* A task whose slice has ended, or NULL. Cheap enough to spin on. */
+    /* Returns a task whose slice has ended, or NULL. It is cheap enough to call in a spin loop. */
     gr_task *(*poll)(gr_backend *backend);
-    /* Ends a task that poll() returned unfinished and not committed, or one that waits for scratch.
-     */
+    /* Releases what a cancelled task holds. The task is either between slices and not committed, or
+     * waiting in the scratch queue. It is not returned by poll(). */
     void (*abandon)(gr_backend *backend, gr_task *task);
-    /* Called before the loop sleeps, which it does only if poll() then gives NULL. Arranges for
-     * wake() when a slice ends, and returns the milliseconds after which poll() and rest() are due
-     * in any case, or -1. */
+    /* Arranges for wake() to be called when a slice ends. The loop then polls once more, and sleeps
+     * only if that returns NULL. Returns the longest that it may sleep, in milliseconds, or -1 for
+     * no limit. */
     int (*prepare_to_sleep)(gr_backend *backend);
 } gr_backend_ops;
 
@@ -164,12 +173,12 @@ struct gr_backend {
     char device[128];
     uint64_t device_bytes, scratch_limit;
     gr_backend_counters counters;
-    /* GPUREDUCE_DEVICE_FAULT once the device has failed or hung. Tasks in flight then never come
-     * back, their memory must stay mapped, and only a new process recovers. */
+    /* Its status is GPUREDUCE_DEVICE_FAULT once the device has failed or hung. Tasks in flight then
+     * never come back, their memory must stay mapped, and only a new process can recover. */
     gr_error failure;
 };
 
-/* A block of scratch memory goes back once no task of about its size has used it for this long. */
+/* A scratch block is released once no task of about its size has used it for this long. */
 enum { GR_SCRATCH_IDLE_MS = 2000 };
 
 /* Sets the device's size, which is also the limit on scratch memory where `config` gives 0. */

@@ -1,4 +1,6 @@
-/* What the CPU back end promises the scheduler: slices, turns, scratch memory and sleep. */
+/* Checks what the CPU back end promises the scheduler: that large tasks run in slices and take
+ * turns, that scratch memory is limited, granted in order and released, and that idle threads
+ * sleep. */
 #include "server/backend/cpu/scratch_pool.h"
 #include "server/backend/host_memory.h"
 #include "tests/cpu/driver.h"
@@ -10,7 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
-/* Looking the one row up this often is many slices of work, in little memory. */
+/* Gathering a single row this many times makes many slices of work, but needs little memory. */
 enum { LOOKUPS = 1 << 19, WIDTH = 64, GROUPS = 4 };
 
 typedef struct fixture {
@@ -142,7 +144,7 @@ TEST(a_task_that_waits_for_scratch_is_not_overtaken)
     assert_false(gr_driver_submit(&f->driver, large_one));
     assert_false(gr_driver_submit(&f->driver, smaller));
 
-    /* A task that was cancelled while it waited is not offered again, and holds nobody up. */
+    /* A task that is cancelled while it waits holds up nobody. */
     f->driver.backend->ops->abandon(f->driver.backend, large_one);
     assert_true(gr_driver_submit(&f->driver, first));
     assert_false(gr_driver_wait(&f->driver)->finished);
@@ -163,7 +165,7 @@ TEST(a_task_that_waits_is_measured_once)
     assert_true(gr_driver_submit(&f->driver, first));
     assert_false(gr_driver_wait(&f->driver)->finished);
     assert_false(gr_driver_submit(&f->driver, second));
-    /* Measured again, it would now be small, and be taken. */
+    /* If it were measured again, the task would now count as small, and be accepted. */
     f->steps[1].fields.gather.rows = f->steps[1].fields.index.rows = 1;
     assert_false(gr_driver_submit(&f->driver, second));
     assert_int_equal(gr_driver_finish(&f->driver, first), GPUREDUCE_OK);
@@ -212,7 +214,8 @@ TEST(a_fault_stops_the_chain)
     fixture_free(f);
 }
 
-/* Runs a task that needs `bytes`, at `now_ms` by the test's own clock. */
+/* Borrows and returns `bytes` at the time `now_ms`, as a task would, and then evicts idle
+ * blocks. */
 static int borrow(gr_host_pool *pool, uint64_t bytes, int64_t now_ms)
 {
     gr_host_block *block = gr_host_pool_take(pool, bytes);

@@ -1,3 +1,4 @@
+/* The mock back end, and the peers that talk to the server above it. See mock.h. */
 #include "tests/server/mock.h"
 
 #include "proto/transport/memfd.h"

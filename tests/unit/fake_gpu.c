@@ -1,3 +1,4 @@
+/* Defines the functions of CUDA and of the kernels that the back end calls. See fake_gpu.h. */
 #include "tests/unit/fake_gpu.h"
 
 #include "proto/transport/spin.h"
@@ -13,7 +14,8 @@
 
 enum { MAX_RUNNING = 16, LAUNCH_US = 3 };
 
-/* A launch's arguments, and all there is to a graph. */
+/* What a simulated launch does. It travels as the launch's arguments, and a graph is one of
+ * these. */
 typedef struct work {
     gr_mailbox *mailbox;
     gr_completion *completion;
@@ -27,8 +29,9 @@ static gr_random seed;
 static work running[MAX_RUNNING];
 static size_t running_count;
 static bool
-    persistent_kernel; /* the mailboxes' kernels never leave, and answer each slot by itself */
-static char anything;  /* stands for every stream, node and pool */
+    /* The mailbox kernels are persistent. They never exit, and serve each slot separately. */
+    persistent_kernel;
+static char anything; /* stands for every stream, node and pool */
 
 void fake_gpu_reset(void)
 {
@@ -63,7 +66,8 @@ static bool refuses(void)
     return gpu.refuse_in && --gpu.refuse_in == 0;
 }
 
-/* A slot's answer holds the time at which it comes, or UINT64_MAX until its launch. */
+/* A slot's response holds the time at which it arrives, or UINT64_MAX until its batch is
+ * launched. */
 static cudaError_t start(work what)
 {
     gpu.now_us += LAUNCH_US;
@@ -95,7 +99,7 @@ static gr_cuda_launch launch_of(work what)
     return launch;
 }
 
-/* ---- Jobs: `rows` is their scratch memory, `cols` their slices, and `groups` their parts ---- */
+/* ---- Jobs: x.rows is the scratch size, x.cols the slices, and `groups` the mailbox slots ---- */
 
 gr_job fake_job(uint64_t scratch_bytes, unsigned slices)
 {
@@ -273,7 +277,7 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t exec, cudaStream_t stream)
     return start(*(work *)exec);
 }
 
-/* A block holds only its size. */
+/* A simulated block stores nothing but its own size. */
 cudaError_t cudaMallocFromPoolAsync(void **memory, size_t bytes, cudaMemPool_t pool,
                                     cudaStream_t stream)
 {

@@ -1,5 +1,6 @@
-/* What lies under the CUDA back end, simulated: the runtime, the slicer, the mail and the clock.
- * Nothing is computed. A launch only ends, at a time drawn from a seed. */
+/* Simulates everything under the CUDA back end: the CUDA runtime, the slicer, the mailbox kernel
+ * and the clock. Nothing is computed. A launch merely ends, at a random time drawn from a fixed
+ * seed. */
 #ifndef GR_TESTS_UNIT_FAKE_GPU_H
 #define GR_TESTS_UNIT_FAKE_GPU_H
 
@@ -7,16 +8,20 @@
 
 #define MIB (UINT64_C(1) << 20)
 
-enum { FAKE_SHORT_US = 300, FAKE_SLICE_US = 6000, FAKE_BATCH_US = 40 }; /* at most */
+/* The longest that a short task, a long task's slice and a mailbox request take. */
+enum { FAKE_SHORT_US = 300, FAKE_SLICE_US = 6000, FAKE_BATCH_US = 40 };
 
 typedef struct fake_gpu {
     uint64_t now_us;
-    bool hung;                         /* no launch ends */
+    bool hung;                         /* while this is set, no launch on a stream ends */
     uint64_t used_bytes, mapped_bytes; /* of the memory pool, which unmaps only when trimmed */
-    unsigned refuse_in; /* if set, the call that counts this down to 0 fails to start a job */
+    /* If this is not 0, each call that could refuse a launch counts it down, and the call that
+     * reaches 0 fails. */
+    unsigned refuse_in;
     unsigned trims, rewrites;
-    unsigned max_short;                 /* short slices that ran at once */
-    int context_slack_ns, max_slack_ns; /* of the caller: in cudaSetDevice(), and in other calls */
+    unsigned max_short; /* the most short slices that have run at once */
+    /* The caller's timer slack in cudaSetDevice(), and the largest seen in other calls. */
+    int context_slack_ns, max_slack_ns;
 } fake_gpu;
 
 extern fake_gpu gpu;
@@ -26,8 +31,9 @@ void fake_gpu_reset(void);
 /* Moves the clock, and ends the launches that are due. */
 void fake_gpu_pass(uint64_t us);
 
-/* A job for a lane, which is short if it has no slices, and one for a mailbox. */
+/* Makes a job that runs on a stream: a long one of `slices` slices, or a short one for 0. */
 gr_job fake_job(uint64_t scratch_bytes, unsigned slices);
+/* Makes a job that takes `parts` slots of a mailbox. */
 gr_job fake_request(unsigned parts);
 
 #endif

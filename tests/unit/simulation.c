@@ -1,3 +1,5 @@
+/* Drives the scheduler as the daemon's loop does, on behalf of simulated clients. See
+ * simulation.h. */
 #include "tests/unit/simulation.h"
 
 #include <sys/param.h>

@@ -1,5 +1,5 @@
-/* Clients of the real scheduler and CUDA back end, which run on the fake GPU. Time is simulated, so
- * every run is the same. */
+/* Simulated clients of the real scheduler and CUDA back end, which run on the fake GPU. Time is
+ * simulated too, so every run is the same. */
 #ifndef GR_TESTS_UNIT_SIMULATION_H
 #define GR_TESTS_UNIT_SIMULATION_H
 
@@ -9,7 +9,7 @@
 
 enum { MS = 1000, SECOND = 1000000, NEVER = -1, MAX_CLIENTS = 160, RESERVE_MIB = 32 };
 
-/* It has one job at a time. Several on one connection make a pipeline. */
+/* A client has one job at a time. Several clients that share a connection form a pipeline. */
 typedef struct client {
     gr_queued_task queued;
     gr_connection_queue queue, *connection; /* its own queue, or one that it shares */
@@ -24,26 +24,27 @@ typedef struct client {
 extern gr_backend *backend;
 extern client clients[MAX_CLIENTS];
 extern size_t client_count;
-extern uint64_t turn_us; /* of the daemon's loop */
+extern uint64_t turn_us; /* how long one turn of the daemon's loop takes */
 extern bool may_sleep;
 
 void open_backend(uint64_t scratch_limit);
 void open_backend_with(uint64_t scratch_limit, bool persistent_kernel);
 
-/* A teardown. Whatever went before, the back end has to end up with no more than its stock, and
- * then sleep. */
+/* The teardown of every test. It checks that the back end, whatever happened before, releases all
+ * scratch memory but its reserve and then lets the loop sleep indefinitely. */
 int close_backend(void **state);
 #define SIMULATION(name) cmocka_unit_test_teardown(name, close_backend)
 
-/* A client sends its first job in the next turn. */
+/* These add clients, which send their first jobs in the next turn. */
 client *add(gr_job step, int64_t pause_us);
 client *add_prepared(gr_job step, int64_t pause_us);
 void add_many(int count, gr_job step, int64_t pause_us);
 
-/* Both cancel the client's job, if it has one. After stop(), it sends no more. */
+/* Both cancel the client's job, if it has one. After stop(), the client sends no more. */
 void cancel(client *own);
 void stop(client *own);
 
+/* Runs one turn of the daemon's loop: collect, read the clients' jobs, and dispatch. */
 void turn(void);
 void run_for(int64_t us);
 

@@ -1,8 +1,10 @@
-/* No client stalls another: in random mixes of jobs, every wait stays within a bound.
+/* Checks that no client can stall another: in random mixes of jobs, every wait stays within a
+ * bound.
  *
- * The bounds count connections, and the slices of jobs that hold scratch memory. They leave out how
- * long any other job is, how deep any pipeline is, and for how long the load goes on. So a job that
- * starves passes its bound, since a mix runs for twice the largest and has jobs that outlast it.
+ * The bounds depend on the number of connections, and on the slices of jobs that hold scratch
+ * memory. They do not depend on how long any other job is, how deep any pipeline is, or how long
+ * the load lasts. A mix runs for twice its largest bound, and has jobs that outlast it, so a job
+ * that starves is sure to exceed its bound.
  *
  * Usage: test-cuda-fairness [MIXES [FIRST_SEED]] */
 #include "tests/support/random.h"
@@ -15,18 +17,18 @@ enum {
     SHORT_STREAMS = 8,
     LONG_STREAMS = 4,
     ENDLESS = 1000000,
-    LAUNCHES_US = 60,   /* in one turn, at most */
-    START_TURNS = 2500, /* within which every client begins */
+    LAUNCHES_US = 60,   /* the most time that launches take in one turn */
+    START_TURNS = 2500, /* every client begins within this many turns */
 };
 
 typedef enum kind { REQUEST, SHORT, LONG, KINDS } kind;
 
-/* What is known of a client beyond the rig's. */
+/* What this test tracks for each client, beside the simulation's own record. */
 typedef struct watch {
     kind kind;
     uint64_t scratch_bytes;
     unsigned slices;
-    uint64_t patience_us; /* after which it cancels, or 0 */
+    uint64_t patience_us; /* it cancels a job after this long; 0 means never */
     uint64_t start_bound_us, slice_bound_us;
     uint64_t since_us; /* when its present wait began */
 } watch;
@@ -71,15 +73,16 @@ static void open_mix(void)
     gr_random random = {seed};
     uint64_t scratch_limit = 64 * MIB << gr_random_below(&random, 5);
     open_backend_with(scratch_limit, gr_random_one_in(&random, 2));
-    /* Mailboxes stay full only if turns are shorter than a batch, which is too slow a way to pass
-     * the time of long jobs. */
+    /* Mailboxes stay full only if a turn is shorter than a batch. Simulating long jobs in such
+     * small steps would be too slow, so a mix has either long jobs or short turns. */
     bool has_long = !gr_random_one_in(&random, 4);
     turn_us = has_long ? 40 : 2;
     for (uint64_t left = gr_random_below(&random, has_long ? 8 : 128); left; left--)
         add_random(&random, REQUEST, false);
     for (uint64_t left = gr_random_below(&random, 20); left; left--)
         add_random(&random, SHORT, false);
-    /* Fewer than may have begun, past which a job waits for the whole of another. */
+    /* Stay under the limit on started long tasks, beyond which a job waits for the whole of
+     * another. */
     for (uint64_t left = has_long ? gr_random_below(&random, 20) : 0; left; left--)
         add_random(&random, LONG, false);
     for (uint64_t left = gr_random_below(&random, 12); left; left--)
@@ -115,7 +118,8 @@ static load load_of(const gr_connection_queue *connection)
     return sum;
 }
 
-/* In a round, what is running ends, and each connection has one turn. */
+/* Finds how long a round takes for each kind of job. In a round, the running work ends and then
+ * each connection has one turn. */
 static void find_rounds(uint64_t round_us[KINDS])
 {
     uint64_t lag_us = turn_us + LAUNCHES_US;
@@ -130,13 +134,14 @@ static void find_rounds(uint64_t round_us[KINDS])
     round_us[LONG] = (1 + howmany(connections[LONG], LONG_STREAMS)) * (FAKE_SLICE_US + lag_us);
 }
 
-/* A connection's turns go round its begun jobs, of which it has no more than there are lanes. */
+/* A connection's turns rotate among its started long jobs, of which it has at most LONG_STREAMS. */
 static uint64_t slice_bound(const load *own, const uint64_t round_us[KINDS])
 {
     return MIN(own->jobs[LONG], LONG_STREAMS) * round_us[LONG];
 }
 
-/* The jobs that hold scratch memory end, and then one of each connection that is ahead in line. */
+/* A job waits for the holders of scratch memory to end, and then for one job of each connection
+ * that is ahead of it in the scratch queue. */
 static uint64_t scratch_bound(const uint64_t round_us[KINDS])
 {
     uint64_t longest_us = 0;
@@ -152,7 +157,7 @@ static uint64_t scratch_bound(const uint64_t round_us[KINDS])
     return longest_us + queue_us;
 }
 
-/* Returns the largest. */
+/* Sets each client's bounds, and returns the largest of them. */
 static uint64_t set_bounds(void)
 {
     uint64_t round_us[KINDS];
@@ -163,7 +168,7 @@ static uint64_t set_bounds(void)
         watch *own = &watches[i];
         load shared = load_of(clients[i].connection);
         own->start_bound_us = round_us[own->kind] + (own->scratch_bytes ? scratch_us : 0);
-        /* One without scratch memory yields to a job of its connection that waits for some. */
+        /* A job without scratch memory yields to a job of its connection that waits for some. */
         bool yields = shared.takes_scratch && !own->scratch_bytes;
         if (own->kind == LONG)
             own->slice_bound_us = slice_bound(&shared, round_us) + (yields ? scratch_us : 0);
@@ -174,7 +179,7 @@ static uint64_t set_bounds(void)
 
 /* ---- Waits ---- */
 
-/* A job's wait to start counts once the earlier jobs of its connection have ended. */
+/* A job's wait to start is counted only once the earlier jobs of its connection have ended. */
 static bool is_behind_its_own(const client *own)
 {
     for (const client *other = clients; other < clients + client_count; other++)

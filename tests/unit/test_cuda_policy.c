@@ -1,4 +1,5 @@
-/* Who runs when on the CUDA back end, and who holds its scratch memory, case by case. */
+/* Checks, one case at a time, when the CUDA back end runs each job and who gets its scratch memory.
+ * A "holder" is a job that has scratch memory, and a "waiter" is one in the scratch queue. */
 #include "tests/unit/simulation.h"
 
 #include <sys/prctl.h>
@@ -217,14 +218,15 @@ TEST(a_waiter_keeps_its_turn_while_it_has_no_stream)
     add_many(8, fake_job(MIB, 0), 0);
     client *waiter = add(fake_job(1020 * MIB, 1), 10L * MS);
     run_for(2L * SECOND);
-    /* One slice until it first has a lane, one until it has one again, and its own. */
+    /* It waits a slice for a stream, joins the scratch queue, waits another slice for a stream, and
+     * then runs its own. */
     assert_in_range(waiter->worst_us, 1, 3 * FAKE_SLICE_US + 2 * FAKE_SHORT_US);
 }
 
 TEST(a_waiter_keeps_its_turn_among_many_long_jobs)
 {
     open_backend(1024 * MIB);
-    add_many(63, fake_job(0, 1000), NEVER); /* one fewer than may have begun */
+    add_many(63, fake_job(0, 1000), NEVER); /* one under the limit on long tasks */
     add(fake_job(600 * MIB, 0), 0);
     run_for(200L * MS);
     client *waiter = add(fake_job(600 * MIB, 1), NEVER);

@@ -1,5 +1,5 @@
-/* The CPU back end as the loop sees it: sorts tasks into small and large, finds scratch memory for
- * the large ones, and passes both to the crew. Its device memory is the heap. */
+/* The CPU back end's entry points. It classifies tasks as small or large, finds scratch memory for
+ * the large ones, and passes both kinds to the thread pool. Its "device memory" is the heap. */
 #include "proto/transport/spin.h"
 #include "server/backend/cpu/thread_pool.h"
 #include "server/backend/host_memory.h"
@@ -12,11 +12,12 @@
 #include <unistd.h>
 
 enum {
-    /* The most elements that a small task touches: about 50 us of sums, and 3 ms of softmax. */
+    /* A small task touches at most this many elements: about 50 us of sums, or 3 ms of softmax. */
     SMALL_WORK = 1 << 18,
-    /* The "device" is this fraction of the host's memory. Default quotas then keep pinned memory,
-     * device buffers and scratch together under nine tenths of it. */
+    /* The size of the "device" is the host's memory divided by this. The default quotas then keep
+     * pinned memory, device buffers and scratch together under nine tenths of the host's. */
     DEVICE_FRACTION = 10,
+    /* A loop that never sleeps still looks for idle scratch memory this often. */
     POLLS_BETWEEN_RELEASES = 8192
 };
 
@@ -102,7 +103,8 @@ static void measure(gr_task *task)
     task->measured = true;
 }
 
-/* Gives a large task its scratch memory or an error. False if it has to wait for some. */
+/* Returns false if a large task has to wait for scratch memory. Otherwise the task has either its
+ * memory or an error. */
 static bool admit_large(cpu_backend *cpu, gr_task *task)
 {
     uint64_t bytes = task->demand.scratch_bytes;
@@ -153,6 +155,7 @@ static void cpu_flush(gr_backend *backend)
         gr_thread_pool_start(cpu->threads, &cpu->gathered);
 }
 
+/* Takes back a task's scratch memory, or its place in the queue for some. */
 static void release_scratch(gr_backend *backend, gr_task *task)
 {
     cpu_backend *cpu = cpu_of(backend);
@@ -160,7 +163,8 @@ static void release_scratch(gr_backend *backend, gr_task *task)
     if (!task->state)
         return;
     gr_host_pool_give_back(&cpu->pool, task->state, now_ms());
-    release_idle_scratch(cpu); /* now, since the next task may borrow the block at once */
+    /* Evict now: if the next task borrowed an overdue block at once, it would never be released. */
+    release_idle_scratch(cpu);
     task->state = NULL;
 }
 

@@ -1,14 +1,16 @@
+/* Compiles a chain's steps one at a time, and divides their launches among slices. See slicer.h. */
 #include "server/backend/cuda/slicer.h"
 
-/* A slice ends with the launch that takes it past this: 3 ms on an H100. The gap between slices is
- * up to 0.2 ms if the loop has gone to sleep. Work on the device is better cut short all the same,
- * since it fills the card, whereas slices that wait for the bus leave room for others. */
+/* A slice ends with the launch that takes its cost past this: 3 ms on an H100. Each gap between
+ * slices costs up to 0.2 ms if the loop has gone to sleep. That price is worth paying for work on
+ * the device, which fills the card. Slices that wait for the bus leave room for other tasks, and so
+ * may be longer. */
 #define DEVICE_SLICE_COST (UINT64_C(8) << 30)
 #define HOST_SLICE_COST (8 * DEVICE_SLICE_COST)
 
-/* Reads over the bus queue behind one another, small jobs' too. So a launch that touches host
- * memory is kept to 16 MiB, which a few blocks are enough to move. One that stays on the device
- * needs enough blocks to fill the card. */
+/* Reads over the bus queue behind one another, and delay those of small jobs. A launch that touches
+ * host memory is therefore cut to 16 MiB, which a few blocks are enough to move. A launch that
+ * stays on the device keeps enough blocks to fill the card. */
 #define HOST_LAUNCH_COST (UINT64_C(1) << 30)
 enum { MIN_HOST_BLOCKS = 32, MIN_DEVICE_BLOCKS = 512 };
 
@@ -68,14 +70,14 @@ static void compile_step(gr_slicer *slicer)
     setting.scratch = slicer->scratch;
     setting.fault = &slicer->state->fault;
     setting.abort_flag = slicer->step ? &slicer->state->abort_flag : NULL;
-    gr_error error; /* what was measured compiles */
+    gr_error error; /* cannot be set, since the step compiled when it was measured */
     (void)gr_cuda_compile(step, &setting, &slicer->program, &error);
     slicer->launch = 0;
     slicer->block = 0;
     slicer->compiled = true;
 }
 
-/* Adds the next launch of the step, or the next blocks of it. */
+/* Adds the step's next launch to the slice, cut to the blocks that launch_cost() allows. */
 static void add_blocks(gr_slicer *slicer, gr_slice *slice)
 {
     const gr_job *step = &slicer->steps[slicer->step];

@@ -1,11 +1,12 @@
-/* Cuts a chain of steps into slices: lists of launches of bounded work, each ending with one that
- * tells the host. It launches nothing. */
+/* Cuts a chain of steps into slices. A slice is a list of launches with a bounded amount of work,
+ * and its last launch signals completion to the host. The slicer itself launches nothing. */
 #ifndef GR_SERVER_BACKEND_CUDA_SLICER_H
 #define GR_SERVER_BACKEND_CUDA_SLICER_H
 
 #include "server/backend/backend.h"
 #include "server/backend/cuda/completion.h"
 
+/* The most launches that a slice may have, including those that signal completion. */
 enum { GR_SLICE_LAUNCHES = 96 };
 
 typedef struct gr_slice {
@@ -23,20 +24,23 @@ typedef struct gr_slicer {
     gr_chain_state *state;
     gr_completion *completion;
 
-    /* What comes next. All zero at the start. */
+    /* The position at which the next slice begins. `program` is that of `step`, if `compiled`. */
     size_t step, launch;
     uint32_t block;
     bool compiled;
     gr_cuda_program program;
 } gr_slicer;
 
+/* Compiles the steps to learn their cost and scratch size. A job that would need more scratch
+ * memory than `scratch_limit` is compiled to a slower form if it has one. 0 means no limit. */
 gpureduce_status gr_slicer_measure(const gr_job *steps, size_t count, uint64_t scratch_limit,
                                    gr_demand *demand, gr_error *error);
 
-/* Starts on steps that gr_slicer_measure() accepted. */
+/* Prepares to cut steps that gr_slicer_measure() has accepted, with the same `scratch_limit`. */
 void gr_slicer_start(gr_slicer *slicer, const gr_job *steps, size_t count, uint64_t scratch_limit,
                      void *scratch, gr_chain_state *state, gr_completion *completion);
 
+/* Fills in the next slice. It must not be called again once a slice is the `last`. */
 void gr_slicer_next(gr_slicer *slicer, gr_slice *slice);
 
 #endif
