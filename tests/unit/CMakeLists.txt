@@ -9,9 +9,11 @@ target_link_libraries(test-scratch-queue PRIVATE gr_scratch_queue gr::cmocka)
 gpureduce_test(unit-scratch-queue COMMAND test-scratch-queue)
 
 if(GPUREDUCE_HAVE_CUDA)
-  add_executable(test-slicer test_slicer.c)
-  target_link_libraries(test-slicer PRIVATE gr_cuda_backend gr::cmocka)
-  gpureduce_test(unit-slicer COMMAND test-slicer)
+  foreach(name mailbox slicer)
+    add_executable(test-${name} test_${name}.c)
+    target_link_libraries(test-${name} PRIVATE gr_cuda_backend gr::cmocka)
+    gpureduce_test(unit-${name} COMMAND test-${name})
+  endforeach()
 endif()
 
 # The CUDA back end on a fake GPU needs only the toolkit's headers.

@@ -2,7 +2,7 @@
 #include "tests/unit/fake_gpu.h"
 
 #include "proto/transport/spin.h"
-#include "server/backend/cuda/mailbox_kernel.h"
+#include "server/backend/cuda/mailbox_request.h"
 #include "server/backend/cuda/memory.h"
 #include "server/backend/cuda/slicer.h"
 #include "tests/support/random.h"
@@ -178,8 +178,7 @@ void gr_mailbox_write_request(gr_mailbox_slot *slot, const gr_job *job, unsigned
     slot->response[0] = persistent_kernel ? end_within(FAKE_BATCH_US) : UINT64_MAX;
 }
 
-bool gr_mailbox_read_response(const gr_mailbox_slot *slot, const gr_job *job,
-                              gpureduce_fault *fault)
+bool gr_mailbox_read_response(const gr_mailbox_slot *slot, gpureduce_fault *fault)
 {
     return slot->response[0] <= gpu.now_us;
 }

@@ -1,4 +1,4 @@
-add_library(gr_cuda_backend_kernels STATIC completion.cu mailbox_kernel.cu)
+add_library(gr_cuda_backend_kernels STATIC completion.cu mailbox_kernel.cu mailbox_request.cu)
 target_compile_options(gr_cuda_backend_kernels PRIVATE -Xfatbin=-compress-all)
 target_link_libraries(gr_cuda_backend_kernels PUBLIC gr_cuda_kernels)
 

@@ -1,7 +1,7 @@
 /* Assigns mailbox slots to tasks, launches the kernels, and polls for responses. See mailbox.h. */
 #include "server/backend/cuda/mailbox.h"
 
-#include "server/backend/cuda/mailbox_kernel.h"
+#include "server/backend/cuda/mailbox_request.h"
 
 #include <stdlib.h>
 
@@ -194,7 +194,7 @@ void gr_mailboxes_flush(gr_mailboxes *mailboxes)
 static void collect(gr_mailboxes *mailboxes, mailbox *box, int slot)
 {
     gr_task *task = box->requests[slot].task;
-    if (!gr_mailbox_read_response(&box->mapped->slots[slot], task->steps, &task->fault))
+    if (!gr_mailbox_read_response(&box->mapped->slots[slot], &task->fault))
         return;
     box->waiting &= ~GR_BIT(slot);
     box->timed &= ~GR_BIT(slot);

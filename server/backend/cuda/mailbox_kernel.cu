@@ -1,69 +1,28 @@
+// The kernel that serves a mailbox. Each block polls one slot, runs the request that it finds
+// there, and writes the response. mailbox_kernel.h describes the kernel's life.
 #include "server/backend/cuda/mailbox_kernel.h"
 
-#include "kernels/cuda/ops/offsets.cuh"
 #include "kernels/cuda/ops/reduce.cuh"
-#include "kernels/cuda/ops/scan.cuh"
-#include "kernels/cuda/segment/wide_rows.cuh"
+#include "server/backend/cuda/mailbox_format.cuh"
 
-namespace gr {
+namespace gr::mailbox {
 namespace {
 
-constexpr unsigned kThreads = 256;
 static_assert(kThreads == kReduceThreads && kThreads == kScanThreads);
 
-// A job is small if one block ends it sooner than a launch of its own would (H100).
-constexpr uint64_t kMaxReduced = 32768, kMaxSplits = 2048;
-constexpr int kScanPacks = 4;
-constexpr uint64_t kMaxBagEntries = 16384, kPartElements = 65536, kPartBags = kThreads;
-
-// A read of 64 bytes may arrive as two of 32, so both halves hold the letter's number.
-struct Head {
-    uint32_t number;
-    gpureduce_operation operation;
-    Values x;
-    uint32_t count;
-    gpureduce_operator op;
-    Values out; // on the host, a reduce's result travels with the answer
-    uint32_t packed;
-    uint32_t unused[2];
-    uint32_t number_again;
-};
-static_assert(sizeof(Head) == sizeof(gr_mailbox_slot::head));
-
-// Some of the groups of an embedding bag.
-struct Bags {
-    Rows rows;
-    Groups groups;
-    Output output;
-    uint32_t first, count;
-    unsigned log_lanes;
-};
-
-union Body {
-    OffsetsArgs offsets;
-    ScanArgs scan;
-    Bags bags;
-};
-static_assert(sizeof(Body) <= sizeof(gr_mailbox_slot::body));
-
 struct BagMemory {
-    int64_t offsets[kPartBags + 1];
+    int64_t offsets[kMaxPartBags + 1];
     uint32_t gather[16 * kThreads];
     Partial<Sum<float>, 4> partials[kThreads];
 };
 
-union Memory {
+// A block serves one request at a time, so the kinds of request overlay their shared memory.
+union SharedMemory {
     BagMemory bags;
     uint64_t words[2 * kThreads / kWarp];
 };
 
-constexpr uint64_t kFailed = uint64_t{1} << 32;
-
-__host__ __device__ constexpr uint64_t stamp(uint32_t number)
-{
-    return uint64_t{number} << 33;
-}
-
+// Calls `use` with a zero of the type in which values of `dtype` are computed.
 template <class Use>
 __device__ __forceinline__ void with_device_arithmetic(gpureduce_dtype dtype, Use use)
 {
@@ -75,34 +34,35 @@ __device__ __forceinline__ void with_device_arithmetic(gpureduce_dtype dtype, Us
         use(float{});
 }
 
-// Gives thread 0 the result's bytes.
+// Returns the bits of the result in thread 0, which also stores it if the output is on the device.
 template <class Op>
-__device__ __forceinline__ uint64_t serve_reduce(const Head &head, Memory &memory)
+__device__ __forceinline__ uint64_t serve_reduce(const Head &head, SharedMemory &memory)
 {
     OpParams params{head.op};
     auto acc = fold_tiles<Op>(params, head.x, head.packed, 0, head.count);
     acc = combine_block<Op>(acc, reinterpret_cast<typename Op::Acc *>(memory.words));
-    uint64_t bytes = 0;
+    uint64_t result_bits = 0;
     if (threadIdx.x == 0)
         with_pointer<typename Op::Value, 4>(head.out, [&](auto *out) {
             auto result =
                 convert<std::remove_pointer_t<decltype(out)>>(Op::finish(params, acc, head.count));
-            memcpy(&bytes, &result, sizeof result);
+            memcpy(&result_bits, &result, sizeof result);
             if (!head.out.on_host)
                 *out = result;
         });
-    return bytes;
+    return result_bits;
 }
 
 template <class A>
-__device__ __forceinline__ void serve_scan(const ScanArgs &args, Memory &memory)
+__device__ __forceinline__ void serve_scan(const ScanArgs &args, SharedMemory &memory)
 {
-    ScanTile<Sum<A>, kScanPacks, false> tile(args, 0);
+    SumScanTile<A> tile(args, 0);
     Carry<Sum<A>> whole;
     tile.finish(tile.scan_block(reinterpret_cast<Carry<Sum<A>> *>(memory.words), whole).acc);
 }
 
-// Reading the part's ids in one go saves a trip over the bus for each batch of rows.
+// Copies this part's row numbers into shared memory if they fit, and points `gather` there. That
+// saves a trip over the bus for each batch of rows.
 __device__ __forceinline__ void stage_gather(Values &gather, uint64_t begin, uint64_t end,
                                              BagMemory &memory)
 {
@@ -111,19 +71,23 @@ __device__ __forceinline__ void stage_gather(Values &gather, uint64_t begin, uin
     if (!gather || (end - begin) * words > kEach * kThreads)
         return;
     const uint32_t *from = static_cast<const uint32_t *>(gather.data) + begin * words;
-    uint32_t v[kEach];
+    uint32_t loaded[kEach];
 #pragma unroll
     for (int u = 0; u < kEach; u++)
-        v[u] = u * kThreads + threadIdx.x < (end - begin) * words ? from[u * kThreads + threadIdx.x]
-                                                                  : 0;
+        loaded[u] = u * kThreads + threadIdx.x < (end - begin) * words
+                        ? from[u * kThreads + threadIdx.x]
+                        : 0;
 #pragma unroll
     for (int u = 0; u < kEach; u++)
-        memory.gather[u * kThreads + threadIdx.x] = v[u];
+        memory.gather[u * kThreads + threadIdx.x] = loaded[u];
+    // The pointer is offset so that the entries keep their positions in the whole array.
     gather.data =
         reinterpret_cast<void *>(reinterpret_cast<uintptr_t>(memory.gather) - 4 * begin * words);
     __syncthreads();
 }
 
+// A team of threads sums each bag. A team is just wide enough to read one row, unless some bag is
+// long. In that case the whole block is one team, and takes the bags one after another.
 __device__ __forceinline__ void serve_bags(const LaunchContext &context, const Bags &bags,
                                            BagMemory &memory)
 {
@@ -134,7 +98,8 @@ __device__ __forceinline__ void serve_bags(const LaunchContext &context, const B
         memory.offsets[i] = load_one<int64_t>(groups.offsets, bags.first + i);
     __syncthreads();
 
-    // A later part's first offset is the last of the part before, which reports it.
+    // Check the offsets. The first offset of a later part is also the last of the part before, and
+    // only that part reports it.
     bool bad = uint64_t(memory.offsets[0]) > groups.entries;
     bool has_long = false;
     for (unsigned i = threadIdx.x + (bags.first != 0); i <= bags.count; i += kThreads) {
@@ -167,36 +132,45 @@ __device__ __forceinline__ void serve_bags(const LaunchContext &context, const B
     bad_gather.report(context, rows);
 }
 
-// Returns, in thread 0, the result's bytes and whether the job failed.
+// Runs one request. In thread 0 it returns the bits of a reduce's result, and sets `failed`. All
+// output has been made visible to the host by then, so the response may follow at once.
 __device__ __forceinline__ uint64_t serve(const LaunchContext &context, gr_mailbox_slot &slot,
-                                          const Head &head, Body &body, Memory &memory,
+                                          const Head &head, Body &body, SharedMemory &memory,
                                           bool &failed)
 {
-    uint64_t bytes = 0;
-    if (head.operation == GPUREDUCE_REDUCE) {
+    uint64_t result_bits = 0;
+    if (head.kind == Kind::kReduce) {
         with_device_arithmetic(head.x.dtype, [&](auto zero) {
-            bytes = head.op == GPUREDUCE_MIN || head.op == GPUREDUCE_MAX
-                        ? serve_reduce<Extreme<decltype(zero)>>(head, memory)
-                        : serve_reduce<Sum<decltype(zero)>>(head, memory);
+            result_bits = head.op == GPUREDUCE_MIN || head.op == GPUREDUCE_MAX
+                              ? serve_reduce<Extreme<decltype(zero)>>(head, memory)
+                              : serve_reduce<Sum<decltype(zero)>>(head, memory);
         });
         if (threadIdx.x == 0 && !head.out.on_host)
             __threadfence_system();
-        return bytes;
+        return result_bits;
     }
 
     if (threadIdx.x < sizeof body / 4)
         reinterpret_cast<uint32_t *>(&body)[threadIdx.x] = slot.body[threadIdx.x];
     __syncthreads();
-    if (head.operation == GPUREDUCE_OFFSETS)
+    switch (head.kind) {
+    case Kind::kReduce: // It has no body, and was served above.
+        break;
+    case Kind::kOffsets:
         make_offsets(context, body.offsets, memory.words);
-    else if (head.operation == GPUREDUCE_SEGMENT)
-        serve_bags(context, body.bags, memory.bags);
-    else
+        break;
+    case Kind::kScan:
         with_device_arithmetic(head.x.dtype,
                                [&](auto zero) { serve_scan<decltype(zero)>(body.scan, memory); });
+        break;
+    case Kind::kBags:
+        serve_bags(context, body.bags, memory.bags);
+        break;
+    }
     __syncthreads();
     if (threadIdx.x == 0) {
-        __threadfence_system(); // the block's results arrive before its answer does
+        // The block's results must reach the host before its response does.
+        __threadfence_system();
         failed = context.fault->code != 0;
         if (failed) {
             slot.fault = *context.fault;
@@ -220,30 +194,33 @@ __device__ inline uint64_t now_ns()
     return now;
 }
 
-// Acquiring drops what the cache holds of an earlier request's data.
-__device__ inline uint32_t acquire(const uint32_t *word)
+// A load with acquire order also discards what the cache holds of an earlier request's data.
+__device__ inline uint32_t load_acquire(const uint32_t *word)
 {
     uint32_t value;
     asm volatile("ld.acquire.sys.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
     return value;
 }
 
-// Run by the first warp. Once one block has left, the others follow, so that the host has only
-// whole launches to think about. Every launch looks at least once.
-__device__ inline bool await_request(const MailboxArgs &args, uint32_t served, uint64_t born,
+// Polls the block's slot until it holds a request other than number `served`, and copies its head.
+// Returns false if the block must exit instead. Only the first warp calls this.
+//
+// Once one block has exited, the others follow, so the host only has to track whole launches. The
+// `first` poll of a launch is always made, so that every launch serves what is already waiting.
+__device__ inline bool await_request(const MailboxArgs &args, uint32_t served, uint64_t start_ns,
                                      bool first, Head &head)
 {
     const volatile gr_mailbox_state *state = args.state;
     for (; first || args.idle_timeout_ns; first = false) {
-        uint64_t departures = state->departures;
-        uint64_t active = state->last_active_ns;
+        uint64_t exited_blocks = state->exited_blocks;
+        uint64_t active_ns = state->last_active_ns;
         uint32_t word = 0;
         if (lane_number() < sizeof head / 4)
-            word = acquire(&args.mailbox->slots[blockIdx.x].head[lane_number()]);
+            word = load_acquire(&args.mailbox->slots[blockIdx.x].head[lane_number()]);
         uint64_t now = now_ns();
-        bool leaving = departures % GR_MAILBOX_SLOTS || now - born > args.lifetime_ns ||
-                       int64_t(now - max(active, born)) > args.idle_timeout_ns;
-        if (!first && __any_sync(kAllLanes, leaving))
+        bool must_exit = exited_blocks % GR_MAILBOX_SLOTS || now - start_ns > args.lifetime_ns ||
+                         int64_t(now - max(active_ns, start_ns)) > args.idle_timeout_ns;
+        if (!first && __any_sync(kAllLanes, must_exit))
             break;
         uint32_t number = shuffle_from(word, 0);
         if (number != served && number == shuffle_from(word, sizeof head / 4 - 1)) {
@@ -260,23 +237,23 @@ __global__ void __launch_bounds__(kThreads, 2)
 {
     __shared__ Head head;
     __shared__ Body body;
-    __shared__ Memory memory;
+    __shared__ SharedMemory memory;
     gr_mailbox_slot &slot = args.mailbox->slots[blockIdx.x];
     gr_mailbox_state &state = *args.state;
     context.fault = &state.faults[blockIdx.x];
     uint32_t served = state.served[blockIdx.x];
-    uint64_t born = now_ns();
+    uint64_t start_ns = now_ns();
 
-    for (bool first = true;
-         __syncthreads_or(threadIdx.x < kWarp && await_request(args, served, born, first, head));
+    for (bool first = true; __syncthreads_or(threadIdx.x < kWarp &&
+                                             await_request(args, served, start_ns, first, head));
          first = false) {
         served = head.number;
         bool failed = false;
-        uint64_t bytes = serve(context, slot, head, body, memory, failed);
+        uint64_t result_bits = serve(context, slot, head, body, memory, failed);
         if (threadIdx.x == 0) {
-            uint64_t low = stamp(served) | (failed ? kFailed : 0) | uint32_t(bytes);
+            uint64_t low = response_tag(served) | (failed ? kFailed : 0) | uint32_t(result_bits);
             asm volatile("st.volatile.v2.u64 [%0], {%1, %2};" ::"l"(slot.response), "l"(low),
-                         "l"(stamp(served) | bytes >> 32)
+                         "l"(response_tag(served) | result_bits >> 32)
                          : "memory");
             *const_cast<volatile uint64_t *>(&state.last_active_ns) = now_ns();
         }
@@ -285,130 +262,25 @@ __global__ void __launch_bounds__(kThreads, 2)
 
     if (threadIdx.x != 0)
         return;
+    // Save the state for the next launch. The last block of a persistent kernel to exit tells the
+    // host.
     state.served[blockIdx.x] = served;
     if (!args.idle_timeout_ns)
         return;
-    uint64_t departures =
-        atomicAdd(reinterpret_cast<unsigned long long *>(&state.departures), 1) + 1;
-    if (departures % GR_MAILBOX_SLOTS == 0)
+    uint64_t exited_blocks =
+        atomicAdd(reinterpret_cast<unsigned long long *>(&state.exited_blocks), 1) + 1;
+    if (exited_blocks % GR_MAILBOX_SLOTS == 0)
         *const_cast<volatile uint32_t *>(&args.mailbox->ended) =
-            uint32_t(departures / GR_MAILBOX_SLOTS);
-}
-
-unsigned parts_of_bags(const Job &job)
-{
-    bool sums_floats =
-        (job.op == GPUREDUCE_SUM || job.op == GPUREDUCE_MEAN) && is_summed_in_f32(job.x.dtype);
-    if (!sums_floats || !job.offsets.dtype || job.values(GR_X).on_host || job.x.cols % 4 ||
-        job.x.cols > 4 * kWarp || gr_job_entries(&job) > kMaxBagEntries || job.x.rows >= INT32_MAX)
-        return 0;
-    uint64_t parts = max(divide_up(gr_job_entries(&job) * job.x.cols, kPartElements),
-                         divide_up(job.out.rows, kPartBags));
-    return parts <= min<uint64_t>(GR_MAILBOX_SLOTS, job.out.rows) ? unsigned(parts) : 0;
-}
-
-Bags bags_of(const Job &job, unsigned part, unsigned parts)
-{
-    Bags bags{rows_of(job),
-              {job.values(GR_OFFSETS), nullptr, job.out.rows, gr_job_entries(&job)},
-              {job.op_params(), job.values(GR_OUT)}};
-    bags.rows.packed = bags.rows.x.allows_packs(4);
-    bags.output.packed = bags.output.out.allows_packs(4);
-    bags.first = uint32_t(job.out.rows * part / parts);
-    bags.count = uint32_t(job.out.rows * (part + 1) / parts) - bags.first;
-    bags.log_lanes = max(2U, log2_up(job.x.cols / 4));
-    return bags;
-}
-
-Body body_of(const Job &job, unsigned part, unsigned parts)
-{
-    Body body{};
-    if (job.operation == GPUREDUCE_OFFSETS) {
-        body.offsets = offsets_args(job);
-    } else if (job.operation == GPUREDUCE_SEGMENT) {
-        body.bags = bags_of(job, part, parts);
-    } else {
-        body.scan = scan_args(job);
-    }
-    return body;
+            uint32_t(exited_blocks / GR_MAILBOX_SLOTS);
 }
 
 } // namespace
-} // namespace gr
-
-// These paths add in another order than the kernels of the same operations, so a job that must give
-// the same bits everywhere stays out.
-unsigned gr_mailbox_parts(const gr_job *job)
-{
-    using namespace gr;
-    uint64_t count = gr_array_elements(&job->fields.x);
-    switch (job->fields.operation) {
-    case GPUREDUCE_REDUCE:
-        return !job->fields.flags && !job->fields.per && !job->fields.positions.dtype &&
-               count <= kMaxReduced &&
-               (job->fields.op == GPUREDUCE_SUM || job->fields.op == GPUREDUCE_MIN ||
-                job->fields.op == GPUREDUCE_MAX ||
-                (job->fields.op == GPUREDUCE_MEAN && !gr_dtype_is_integer(job->fields.x.dtype)));
-    case GPUREDUCE_OFFSETS:
-        return count <= kMaxSplits;
-    case GPUREDUCE_SCAN:
-        return !(job->fields.flags & ~GPUREDUCE_EXCLUSIVE) && !job->fields.per &&
-               job->fields.op == GPUREDUCE_SUM && !job->fields.offsets.dtype &&
-               !job->fields.lengths.dtype &&
-               count <= ScanTile<Sum<float>, kScanPacks, false>::kSize;
-    case GPUREDUCE_SEGMENT:
-        return job->fields.flags & ~GPUREDUCE_SKIP_INVALID ? 0 : parts_of_bags(Job(*job));
-    default:
-        return 0;
-    }
-}
-
-void gr_mailbox_write_request(gr_mailbox_slot *slot, const gr_job *job, unsigned part,
-                              unsigned parts)
-{
-    using namespace gr;
-    constexpr size_t kLast = sizeof(Head) / 4 - 1;
-    if (job->fields.operation != GPUREDUCE_REDUCE) {
-        Body body = body_of(Job(*job), part, parts);
-        memcpy(slot->body, &body, sizeof body);
-    }
-    uint32_t host_roles = gr_job_roles_in(job, GR_ON_HOST);
-    Head head{
-        slot->head[0] + 1,
-        job->fields.operation,
-        Values{job->fields.x.data, job->fields.x.dtype, (host_roles & GR_BIT(GR_X)) != 0},
-        uint32_t(gr_array_elements(&job->fields.x)),
-        job->fields.op,
-        Values{job->fields.out.data, job->fields.out.dtype, (host_roles & GR_BIT(GR_OUT)) != 0}};
-    head.packed = head.x.allows_packs(4);
-    memcpy(slot->head + 1, reinterpret_cast<const char *>(&head) + 4, 4 * (kLast - 1));
-    __atomic_store_n(&slot->head[kLast], head.number, __ATOMIC_RELEASE);
-    __atomic_store_n(&slot->head[0], head.number, __ATOMIC_RELEASE);
-}
-
-bool gr_mailbox_read_response(const gr_mailbox_slot *slot, const gr_job *job,
-                              gpureduce_fault *fault)
-{
-    using namespace gr;
-    uint64_t low = __atomic_load_n(&slot->response[0], __ATOMIC_ACQUIRE);
-    uint64_t high = __atomic_load_n(&slot->response[1], __ATOMIC_ACQUIRE);
-    uint64_t wanted = stamp(slot->head[0]);
-    if (((low ^ wanted) | (high ^ wanted)) >= stamp(1))
-        return false;
-    if (job->fields.operation == GPUREDUCE_REDUCE &&
-        (gr_job_roles_in(job, GR_ON_HOST) & GR_BIT(GR_OUT))) {
-        uint64_t bytes = high << 32 | uint32_t(low);
-        memcpy(job->fields.out.data, &bytes, gr_dtype_size(job->fields.out.dtype));
-    }
-    if ((low & kFailed) && (!fault->code || fault_rank(slot->fault.code, slot->fault.position) <
-                                                fault_rank(fault->code, fault->position)))
-        *fault = slot->fault;
-    return true;
-}
+} // namespace gr::mailbox
 
 gr_cuda_launch gr_mailbox_launch(gr_mailbox *mailbox, gr_mailbox_state *state,
                                  uint32_t idle_timeout_ns, uint32_t lifetime_ns)
 {
-    return gr::standalone_launch(gr::mailbox_kernel, GR_MAILBOX_SLOTS, gr::kThreads, {},
+    return gr::standalone_launch(gr::mailbox::mailbox_kernel, GR_MAILBOX_SLOTS,
+                                 gr::mailbox::kThreads, {},
                                  {mailbox, state, idle_timeout_ns, lifetime_ns});
 }

@@ -1,0 +1,174 @@
+// Decides which jobs a mailbox takes, packs them into requests, and reads the responses. All of
+// this runs on the host.
+#include "server/backend/cuda/mailbox_request.h"
+
+#include "server/backend/cuda/mailbox_format.cuh"
+
+namespace gr::mailbox {
+namespace {
+
+// Up to these sizes, one block finishes a job sooner than a launch of its own would (H100).
+constexpr uint64_t kMaxReduced = 32768, kMaxSplits = 2048, kMaxBagEntries = 16384;
+
+// An embedding bag is divided into parts that read about this many elements each.
+constexpr uint64_t kPartElements = 65536;
+
+// The mailbox kernel adds in another order than the operations' own kernels do. The functions below
+// therefore accept only the flags that they name, which keeps deterministic sums out.
+
+unsigned reduce_parts(const gr_job &job)
+{
+    const gpureduce_job &fields = job.fields;
+    bool has_operator = fields.op == GPUREDUCE_SUM || fields.op == GPUREDUCE_MIN ||
+                        fields.op == GPUREDUCE_MAX ||
+                        (fields.op == GPUREDUCE_MEAN && !gr_dtype_is_integer(fields.x.dtype));
+    return has_operator && !fields.flags && !fields.per && !fields.positions.dtype &&
+           gr_array_elements(&fields.x) <= kMaxReduced;
+}
+
+unsigned offsets_parts(const gr_job &job)
+{
+    return gr_array_elements(&job.fields.x) <= kMaxSplits;
+}
+
+unsigned scan_parts(const gr_job &job)
+{
+    const gpureduce_job &fields = job.fields;
+    return fields.op == GPUREDUCE_SUM && !(fields.flags & ~GPUREDUCE_EXCLUSIVE) && !fields.per &&
+           !fields.offsets.dtype && !fields.lengths.dtype &&
+           gr_array_elements(&fields.x) <= SumScanTile<float>::kSize;
+}
+
+// An embedding bag is a segmented sum or mean of rows of floats that lie on the device.
+unsigned bags_parts(const gr_job &job)
+{
+    const gpureduce_job &fields = job.fields;
+    const gpureduce_array &x = fields.x;
+    bool sums_floats =
+        (fields.op == GPUREDUCE_SUM || fields.op == GPUREDUCE_MEAN) && is_summed_in_f32(x.dtype);
+    if (!sums_floats || (fields.flags & ~GPUREDUCE_SKIP_INVALID) || !fields.offsets.dtype ||
+        (gr_job_roles_in(&job, GR_ON_HOST) & GR_BIT(GR_X)))
+        return 0;
+    uint64_t entries = gr_job_entries(&fields);
+    if (x.cols % 4 || x.cols > 4 * kWarp || x.rows >= INT32_MAX || entries > kMaxBagEntries)
+        return 0;
+    uint64_t parts =
+        max(divide_up(entries * x.cols, kPartElements), divide_up(fields.out.rows, kMaxPartBags));
+    return parts <= min<uint64_t>(GR_MAILBOX_SLOTS, fields.out.rows) ? unsigned(parts) : 0;
+}
+
+void pack_offsets(Body &body, const Job &job, unsigned /*part*/, unsigned /*parts*/)
+{
+    body.offsets = offsets_args(job);
+}
+
+void pack_scan(Body &body, const Job &job, unsigned /*part*/, unsigned /*parts*/)
+{
+    body.scan = scan_args(job);
+}
+
+void pack_bags(Body &body, const Job &job, unsigned part, unsigned parts)
+{
+    Bags bags{rows_of(job),
+              {job.values(GR_OFFSETS), nullptr, job.out.rows, gr_job_entries(&job)},
+              {job.op_params(), job.values(GR_OUT)}};
+    bags.rows.packed = bags.rows.x.allows_packs(4);
+    bags.output.packed = bags.output.out.allows_packs(4);
+    bags.first = uint32_t(job.out.rows * part / parts);
+    bags.count = uint32_t(job.out.rows * (part + 1) / parts) - bags.first;
+    bags.log_lanes = max(2U, log2_up(job.x.cols / 4));
+    body.bags = bags;
+}
+
+struct RequestType {
+    gpureduce_operation operation;
+    Kind kind;
+    // Returns the number of parts for a job of that operation, or 0 if it does not qualify.
+    unsigned (*parts)(const gr_job &job);
+    // Fills in the body of one part. It is null if the head says everything.
+    void (*pack)(Body &body, const Job &job, unsigned part, unsigned parts);
+};
+
+// The operations that a mailbox can serve. Any other runs on a stream.
+constexpr RequestType kRequestTypes[] = {
+    {GPUREDUCE_REDUCE, Kind::kReduce, reduce_parts, nullptr},
+    {GPUREDUCE_OFFSETS, Kind::kOffsets, offsets_parts, pack_offsets},
+    {GPUREDUCE_SCAN, Kind::kScan, scan_parts, pack_scan},
+    {GPUREDUCE_SEGMENT, Kind::kBags, bags_parts, pack_bags},
+};
+
+const RequestType *request_type(const gr_job &job)
+{
+    for (const RequestType &type : kRequestTypes)
+        if (type.operation == job.fields.operation)
+            return &type;
+    return nullptr;
+}
+
+Head head_of(const gr_job &job, Kind kind, uint32_t number)
+{
+    const gpureduce_job &fields = job.fields;
+    uint32_t host_roles = gr_job_roles_in(&job, GR_ON_HOST);
+    Values x{fields.x.data, fields.x.dtype, (host_roles & GR_BIT(GR_X)) != 0};
+    Values out{fields.out.data, fields.out.dtype, (host_roles & GR_BIT(GR_OUT)) != 0};
+    return {number,           kind, x, uint32_t(gr_array_elements(&fields.x)), fields.op, out,
+            x.allows_packs(4)};
+}
+
+// The kernel may be polling, so the two numbers are stored last. Their release order makes the rest
+// of the head, and the body, visible first.
+void publish(gr_mailbox_slot &slot, const Head &head)
+{
+    constexpr size_t kLast = sizeof head / 4 - 1;
+    memcpy(slot.head + 1, reinterpret_cast<const char *>(&head) + 4, 4 * (kLast - 1));
+    __atomic_store_n(&slot.head[kLast], head.number, __ATOMIC_RELEASE);
+    __atomic_store_n(&slot.head[0], head.number, __ATOMIC_RELEASE);
+}
+
+bool comes_before(const gpureduce_fault &a, const gpureduce_fault &b)
+{
+    return fault_rank(a.code, a.position) < fault_rank(b.code, b.position);
+}
+
+} // namespace
+} // namespace gr::mailbox
+
+using namespace gr::mailbox;
+
+unsigned gr_mailbox_parts(const gr_job *job)
+{
+    const RequestType *type = request_type(*job);
+    return type ? type->parts(*job) : 0;
+}
+
+void gr_mailbox_write_request(gr_mailbox_slot *slot, const gr_job *job, unsigned part,
+                              unsigned parts)
+{
+    const RequestType &type = *request_type(*job);
+    if (type.pack) {
+        Body body{};
+        type.pack(body, gr::Job(*job), part, parts);
+        memcpy(slot->body, &body, sizeof body);
+    }
+    publish(*slot, head_of(*job, type.kind, slot->head[0] + 1));
+}
+
+bool gr_mailbox_read_response(const gr_mailbox_slot *slot, gpureduce_fault *fault)
+{
+    uint64_t low = __atomic_load_n(&slot->response[0], __ATOMIC_ACQUIRE);
+    uint64_t high = __atomic_load_n(&slot->response[1], __ATOMIC_ACQUIRE);
+    uint64_t tag = response_tag(slot->head[0]);
+    bool has_stale_word = ((low ^ tag) | (high ^ tag)) >= response_tag(1);
+    if (has_stale_word)
+        return false;
+
+    Head head;
+    memcpy(&head, slot->head, sizeof head);
+    if (head.kind == Kind::kReduce && head.out.on_host) {
+        uint64_t result = high << 32 | uint32_t(low);
+        memcpy(head.out.data, &result, gr_dtype_size(head.out.dtype));
+    }
+    if ((low & kFailed) && (!fault->code || comes_before(slot->fault, *fault)))
+        *fault = slot->fault;
+    return true;
+}

@@ -1,0 +1,29 @@
+/* The host's side of a mailbox slot: which jobs a mailbox takes, how a job becomes requests, and
+ * how a response is read. None of this calls the driver. */
+#ifndef GR_SERVER_BACKEND_CUDA_MAILBOX_REQUEST_H
+#define GR_SERVER_BACKEND_CUDA_MAILBOX_REQUEST_H
+
+#include "server/backend/cuda/mailbox_kernel.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Returns the number of parts that the job is divided into, or 0 if a mailbox does not take it.
+ * Each part is one request, in a slot of its own. */
+unsigned gr_mailbox_parts(const gr_job *job);
+
+/* Writes one part of a job into a slot. The slot's previous request must have had its response. */
+void gr_mailbox_write_request(gr_mailbox_slot *slot, const gr_job *job, unsigned part,
+                              unsigned parts);
+
+/* Returns false if the slot's request has no response yet. Otherwise it stores any result that came
+ * with the response in the job's output. If the request found bad data, that replaces `*fault`,
+ * unless `*fault` already holds an earlier fault from another part of the job. */
+bool gr_mailbox_read_response(const gr_mailbox_slot *slot, gpureduce_fault *fault);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
