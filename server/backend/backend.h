@@ -91,7 +91,7 @@ typedef struct gr_device_memory {
     gr_device_kind kind;
 } gr_device_memory;
 
-/* The values of the daemon's metrics of the same names. Only the loop thread touches them. */
+/* What the daemon's metrics report about the back end. Only the loop thread touches these. */
 typedef struct gr_backend_counters {
     uint64_t graph_captures;
     uint64_t graph_replays;

@@ -1,5 +1,5 @@
-/* How the CUDA back end cuts jobs into slices. Compiling a job touches no GPU, so these run
- * anywhere, on addresses that are never read. */
+/* Checks how the CUDA back end cuts jobs into slices. Compiling a job touches no GPU, so these
+ * tests run anywhere, on addresses that are never read. */
 #include "server/backend/cuda/slicer.h"
 #include "tests/support/fields.h"
 #include "tests/support/unit.h"
@@ -76,7 +76,7 @@ TEST(large_jobs_are_cut_and_lose_no_block)
     }
 }
 
-TEST(only_steps_after_the_first_are_gated)
+TEST(only_steps_after_the_first_check_the_abort_flag)
 {
     gr_job steps[] = {step_of(GPUREDUCE_REDUCE, GPUREDUCE_SUM, 4096, 1, 0),
                       step_of(GPUREDUCE_REDUCE, GPUREDUCE_SUM, 4096, 1, 0)};
@@ -104,7 +104,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_small_job_is_one_slice),
         cmocka_unit_test(large_jobs_are_cut_and_lose_no_block),
-        cmocka_unit_test(only_steps_after_the_first_are_gated),
+        cmocka_unit_test(only_steps_after_the_first_check_the_abort_flag),
         cmocka_unit_test(a_slice_says_when_it_commits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL) != 0;

@@ -91,7 +91,7 @@ __device__ __forceinline__ void stage_gather(Values &gather, uint64_t begin, uin
 __device__ __forceinline__ void serve_bags(const LaunchContext &context, const Bags &bags,
                                            BagMemory &memory)
 {
-    constexpr int64_t kLongestForTeam = 256;
+    constexpr int64_t kMaxNarrowTeamRows = 256;
     using Op = Sum<float>;
     const Groups &groups = bags.groups;
     for (unsigned i = threadIdx.x; i <= bags.count; i += kThreads)
@@ -106,7 +106,7 @@ __device__ __forceinline__ void serve_bags(const LaunchContext &context, const B
         int64_t previous = i ? memory.offsets[i - 1] : 0;
         bad |= !check_offset(context, bags.first + i, groups.count, previous, memory.offsets[i],
                              int64_t(groups.entries));
-        has_long |= uint64_t(memory.offsets[i]) - uint64_t(previous) > kLongestForTeam;
+        has_long |= uint64_t(memory.offsets[i]) - uint64_t(previous) > kMaxNarrowTeamRows;
     }
     if (__syncthreads_or(bad))
         return;
