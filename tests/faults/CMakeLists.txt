@@ -1,4 +1,4 @@
-add_library(gr_faults STATIC census.c crowd.c switchboard.c workload.c)
+add_library(gr_faults STATIC usage.c checkers.c inject.c workload.c)
 target_link_libraries(gr_faults PUBLIC gr_test_support)
 
 # Links the objects of TARGETS into `program` with their calls routed to the WRAPs in WRAPPERS.
@@ -19,17 +19,17 @@ function(link_wrapped program)
 endfunction()
 
 # The daemon as it ships, but for calls that can be made to fail.
-add_executable(gpureduced-faulty switchboard.c)
+add_executable(gpureduced-faulty inject.c)
 link_wrapped(gpureduced-faulty TARGETS gpureduced gr_server gr_cpu_backend gr_frames
              WRAPPERS wrap_system.c wrap_daemon.c)
 target_link_libraries(gpureduced-faulty PRIVATE gr_server)
 if(GPUREDUCE_HAVE_CUDA)
-  target_sources(gpureduced-faulty PRIVATE sabotage.cu)
+  target_sources(gpureduced-faulty PRIVATE device_faults.cu)
 endif()
 
 add_executable(test-nth-call test_nth_call.c)
 link_wrapped(test-nth-call TARGETS gpureduce gr_frames WRAPPERS wrap_system.c)
-add_executable(test-soak test_soak.c mischief.c)
+add_executable(test-soak test_soak.c misbehaviour.c)
 add_executable(test-recovery test_recovery.c)
 add_executable(test-out-of-memory test_out_of_memory.c)
 add_executable(test-scratch-limit test_scratch_limit.c)

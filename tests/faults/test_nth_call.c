@@ -7,8 +7,8 @@
  * succeed again, and all that was taken must be given back.
  */
 #include "proto/transport/socket.h"
-#include "tests/faults/census.h"
 #include "tests/faults/inject.h"
+#include "tests/faults/usage.h"
 #include "tests/faults/workload.h"
 
 #include <err.h>
@@ -37,7 +37,7 @@ static const char *const settings[] = {
     "--quiet",           "--spin-us=0",         "--hello-ms=600000",     "--threads=2",
     "--max-requests=64", "--max-connections=8", "--max-prepared-jobs=8", NULL};
 
-static gr_switchboard *board;
+static gr_injector *injector;
 static const sweep *current;
 static long nth;
 
@@ -45,7 +45,7 @@ static void say_where(void)
 {
     if (current)
         dprintf(STDERR_FILENO, "that was with %s %ld (%s) failing\n", current->name, nth,
-                board->first_failed);
+                injector->first_failed);
 }
 
 static void on_overdue(int number)
@@ -58,34 +58,34 @@ static void on_overdue(int number)
 
 static void arm(void)
 {
-    board->failures = 0;
-    board->kind = current->kind;
-    board->lasting = current->lasting;
-    board->countdown = nth;
+    injector->failures = 0;
+    injector->kind = current->kind;
+    injector->lasting = current->lasting;
+    injector->countdown = nth;
 }
 
 static void disarm(void)
 {
-    board->lasting = false;
-    board->countdown = 0;
+    injector->lasting = false;
+    injector->countdown = 0;
 }
 
 static bool has_failed(const char *call)
 {
-    return board->failures && strcmp(board->first_failed, call) == 0;
+    return injector->failures && strcmp(injector->first_failed, call) == 0;
 }
 
 static void expect_held(const long *wanted)
 {
     static const char *const names[] = {"heap blocks", "mapped pages", "back-end objects"};
     for (int i = 0; i < GR_HOLDINGS; i++)
-        if (board->held[i] != wanted[i])
-            errx(1, "%ld %s were not given back", board->held[i] - wanted[i], names[i]);
+        if (injector->held[i] != wanted[i])
+            errx(1, "%ld %s were not given back", injector->held[i] - wanted[i], names[i]);
 }
 
 static void judge(gpureduce_status status)
 {
-    if (status != GPUREDUCE_OK && (!board->failures || !*gpureduce_last_error()))
+    if (status != GPUREDUCE_OK && (!injector->failures || !*gpureduce_last_error()))
         gr_must(status, "an error without a cause or a message");
 }
 
@@ -108,7 +108,7 @@ static void typical_run(const gr_test_daemon *daemon, gr_workload works[2])
 }
 
 /* A client that comes and goes, so that the calls which end a connection are failed too. */
-static void pass_by(const gr_test_daemon *daemon)
+static void connect_and_leave(const gr_test_daemon *daemon)
 {
     gpureduce_options options = {.size = sizeof options, .socket = daemon->socket};
     gr_workload work;
@@ -120,7 +120,7 @@ static void pass_by(const gr_test_daemon *daemon)
 static void run_and_recover(const gr_test_daemon *daemon)
 {
     gr_workload works[2];
-    pass_by(daemon);
+    connect_and_leave(daemon);
     typical_run(daemon, works);
     disarm();
     for (int i = 0; i < 2; i++) {
@@ -157,31 +157,31 @@ static void fail_in_daemon(void)
 {
     gr_test_daemon daemon;
     gr_test_daemon_start(&daemon, settings);
-    gr_census before = gr_census_at_rest(&daemon);
+    gr_daemon_usage before = gr_usage_when_idle(&daemon);
     arm();
     send_nonsense(&daemon);
     run_and_recover(&daemon);
-    gr_census after = gr_census_at_rest(&daemon);
+    gr_daemon_usage after = gr_usage_when_idle(&daemon);
     if (after.descriptors != before.descriptors)
         errx(1, "the daemon has %ld descriptors, not %ld", after.descriptors, before.descriptors);
     gr_test_daemon_stop(&daemon);
     expect_held((long[GR_HOLDINGS]){0});
 }
 
-static gr_test_daemon bystander;
+static gr_test_daemon healthy_daemon;
 
 static void fail_in_client(void)
 {
     long held[GR_HOLDINGS];
     long descriptors = gr_count_descriptors(getpid());
     for (int i = 0; i < GR_HOLDINGS; i++)
-        held[i] = board->held[i];
+        held[i] = injector->held[i];
     arm();
-    run_and_recover(&bystander);
+    run_and_recover(&healthy_daemon);
     expect_held(held);
     if (gr_count_descriptors(getpid()) != descriptors)
         errx(1, "the library left a descriptor open");
-    gr_census_at_rest(&bystander);
+    gr_usage_when_idle(&healthy_daemon);
 }
 
 /* Becomes a daemon that starts, finds its standard input at an end, and stops. */
@@ -211,7 +211,7 @@ static void start_and_stop(socket_kind kind)
 {
     char path[PATH_MAX];
     struct sockaddr_un address;
-    snprintf(path, sizeof path, "%s/starting.sock", bystander.folder);
+    snprintf(path, sizeof path, "%s/starting.sock", healthy_daemon.folder);
     int fd = new_socket(path, &address);
     if ((kind != NEW_SOCKET && bind(fd, (struct sockaddr *)&address, sizeof address) != 0) ||
         (kind == INHERITED_SOCKET && listen(fd, 1) != 0))
@@ -225,7 +225,7 @@ static void start_and_stop(socket_kind kind)
         err(1, "cannot run the daemon");
     disarm();
     close(fd);
-    if (!WIFEXITED(status) || WEXITSTATUS(status) > (board->failures ? 2 : 0))
+    if (!WIFEXITED(status) || WEXITSTATUS(status) > (injector->failures ? 2 : 0))
         errx(1, "the daemon ended with wait status %#x", (unsigned)status);
     expect_held((long[GR_HOLDINGS]){0});
 
@@ -255,26 +255,26 @@ static void fail_in_inheriting(void)
 /* Fails each call of a function that has not had its turn, and gives their number. */
 static long sweep_next_function(void (*run)(void))
 {
-    board->function[0] = '\0';
+    injector->function[0] = '\0';
     for (nth = 1;; nth++) {
         alarm(GR_PATIENCE_SECONDS + 5);
         run();
-        if (!board->failures)
+        if (!injector->failures)
             return nth - 1;
-        memcpy(board->function, board->first_failed, sizeof board->function);
+        memcpy(injector->function, injector->first_failed, sizeof injector->function);
     }
 }
 
 static void sweep_functions(const char *where, void (*run)(void))
 {
-    size_t length = (size_t)snprintf(board->passed, sizeof board->passed, " ");
+    size_t length = (size_t)snprintf(injector->passed, sizeof injector->passed, " ");
     long total = 0;
     for (long calls; (calls = sweep_next_function(run)); total += calls)
-        length += (size_t)snprintf(board->passed + length, sizeof board->passed - length, "%s ",
-                                   board->function);
+        length += (size_t)snprintf(injector->passed + length, sizeof injector->passed - length,
+                                   "%s ", injector->function);
     if (!total)
         errx(1, "no call was made to fail");
-    printf("%s: each %s, %ld in all:%s\n", where, current->name, total, board->passed);
+    printf("%s: each %s, %ld in all:%s\n", where, current->name, total, injector->passed);
 }
 
 int main(int argc, char **argv)
@@ -295,8 +295,8 @@ int main(int argc, char **argv)
         errx(2, "usage: %s daemon|start|replace|inherit|client", argv[0]);
     /* A GPU takes too long to start so many times. */
     setenv("GPUREDUCE_TEST_BACKEND", "cpu", 1);
-    gr_test_daemon_start(&bystander, settings);
-    board = run == fail_in_client ? gr_board : gr_use_faulty_daemon();
+    gr_test_daemon_start(&healthy_daemon, settings);
+    injector = run == fail_in_client ? gr_own_injector : gr_use_faulty_daemon();
     atexit(say_where);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_overdue}, NULL);
 
@@ -304,6 +304,6 @@ int main(int argc, char **argv)
     for (current = sweeps; current < sweeps + count; current++)
         sweep_functions(where, run);
     current = NULL;
-    gr_test_daemon_stop(&bystander);
+    gr_test_daemon_stop(&healthy_daemon);
     return 0;
 }

@@ -1,19 +1,19 @@
 /* Running out of device memory fails the request that asked, and no other. Quotas are set out of
  * the way. A GPU is really filled; the CPU back end gets a limit on scratch memory instead. */
-#include "tests/faults/census.h"
-#include "tests/faults/crowd.h"
+#include "tests/faults/checkers.h"
+#include "tests/faults/usage.h"
 
 #include <err.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-enum { ENTRIES = 1 << 24, LEAST_PIECE = 8 << 20, MOST_PIECES = 256 };
+enum { ENTRIES = 1 << 24, MIN_PIECE = 8 << 20, MAX_PIECES = 256 };
 
 static void fill_device(gpureduce_client *hog, uint64_t bytes)
 {
     uint64_t taken = 0;
-    for (int pieces = 0; bytes >= LEAST_PIECE && pieces < MOST_PIECES;) {
+    for (int pieces = 0; bytes >= MIN_PIECE && pieces < MAX_PIECES;) {
         gpureduce_buffer *piece = NULL;
         gpureduce_status status = gpureduce_buffer_new(hog, GPUREDUCE_DEVICE, bytes, &piece);
         if (status == GPUREDUCE_NO_MEMORY) {
@@ -35,8 +35,8 @@ int main(void)
                                                    "--max-device-bytes-per-user=1024T",
                                                    "--max-device-bytes-per-connection=1024T",
                                                    gpu ? NULL : "--max-scratch-bytes=16M", NULL});
-    gr_crowd *crowd = gr_crowd_start(&daemon, 2, GR_EXERCISES_WITHOUT_MEMORY, 0);
-    gr_crowd_await_round(crowd);
+    gr_checkers *checkers = gr_checkers_start(&daemon, 2, GR_EXERCISES_WITHOUT_MEMORY, 0);
+    gr_checkers_await_round(checkers);
 
     gpureduce_client *client = gr_test_connect(&daemon, 0);
     gpureduce_client *hog = gr_test_connect(&daemon, 0);
@@ -47,13 +47,13 @@ int main(void)
     uint64_t all_memory = gpu ? info.device_bytes : 10 * info.device_bytes;
     gr_test_expect(gpureduce_buffer_new(client, GPUREDUCE_DEVICE, 2 * all_memory, &huge),
                    GPUREDUCE_NO_MEMORY, "twice the memory");
-    gpureduce_job job = gr_hungry_job(client, ENTRIES);
+    gpureduce_job job = gr_large_scratch_job(client, ENTRIES);
     double own_bytes = gr_test_counter(client, "gpureduce_device_bytes");
     if (gpu)
         fill_device(hog, info.device_bytes / 2);
     gr_test_expect(gpureduce_call(client, &job), gpu ? GPUREDUCE_NO_MEMORY : GPUREDUCE_LIMIT,
                    "a job's scratch");
-    gr_crowd_await_round(crowd);
+    gr_checkers_await_round(checkers);
 
     gpureduce_close(hog);
     gr_test_await_counter(client, "gpureduce_device_bytes", own_bytes);
@@ -61,8 +61,8 @@ int main(void)
         gr_must(gpureduce_call(client, &job), "the same job, with room");
     gpureduce_close(client);
     gr_workload_prove(&daemon);
-    gr_crowd_stop(crowd);
-    gr_census_at_rest(&daemon);
+    gr_checkers_stop(checkers);
+    gr_usage_when_idle(&daemon);
     gr_test_daemon_stop(&daemon);
     return 0;
 }

@@ -1,23 +1,23 @@
 /* A job that needs all of --max-scratch-bytes runs, whatever else keeps scratch memory: on a GPU,
  * that is the pool's stock and the captures of prepared chains. Those chains go on working. */
-#include "tests/faults/census.h"
-#include "tests/faults/crowd.h"
+#include "tests/faults/checkers.h"
+#include "tests/faults/usage.h"
 
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { HUNGRY_ENTRIES = 1 << 22, ROWS = 4096, GROUPS = 16, CHAINS = 4, TIMES = 3 };
+enum { LARGE_ENTRIES = 1 << 22, ROWS = 4096, GROUPS = 16, CHAINS = 4, TIMES = 3 };
 
 /* As the daemon states it in a refusal. */
-static unsigned long long need_of_hungry_job(void)
+static unsigned long long scratch_needed(void)
 {
     static const char words[] = "the job needs ";
     gr_test_daemon daemon;
     gr_test_daemon_start(&daemon, (const char *[]){"--quiet", "--max-scratch-bytes=1M", NULL});
     gpureduce_client *client = gr_test_connect(&daemon, 0);
-    gpureduce_job job = gr_hungry_job(client, HUNGRY_ENTRIES);
+    gpureduce_job job = gr_large_scratch_job(client, LARGE_ENTRIES);
     gr_test_expect(gpureduce_call(client, &job), GPUREDUCE_LIMIT, "a job over the limit");
     const char *found = strstr(gpureduce_last_error(), words);
     if (!found)
@@ -65,11 +65,11 @@ int main(void)
 {
     bool gpu = strcmp(gr_test_backend(), "cuda") == 0;
     char limit[64];
-    snprintf(limit, sizeof limit, "--max-scratch-bytes=%llu", need_of_hungry_job());
+    snprintf(limit, sizeof limit, "--max-scratch-bytes=%llu", scratch_needed());
     gr_test_daemon daemon;
     gr_test_daemon_start(&daemon, (const char *[]){"--quiet", limit, NULL});
     gpureduce_client *client = gr_test_connect(&daemon, 0);
-    gpureduce_job hungry = gr_hungry_job(client, HUNGRY_ENTRIES);
+    gpureduce_job large = gr_large_scratch_job(client, LARGE_ENTRIES);
 
     double stock = gr_test_counter(client, "gpureduce_scratch_bytes");
     chain chains[CHAINS];
@@ -79,17 +79,17 @@ int main(void)
         errx(1, "the chains hold no scratch memory, so this test shows nothing");
 
     /* First by itself, and then beside clients that prepare and run chains of their own. */
-    gr_crowd *crowd = NULL;
+    gr_checkers *checkers = NULL;
     for (int32_t time = 0; time < TIMES; time++) {
-        gr_must(gpureduce_call(client, &hungry), "a job at the limit");
+        gr_must(gpureduce_call(client, &large), "a job at the limit");
         for (int32_t i = 0; i < CHAINS; i++)
             check_chain(&chains[i], time * CHAINS + i);
-        crowd = crowd ? crowd : gr_crowd_start(&daemon, 2, GR_EXERCISES, 0);
-        gr_crowd_await_round(crowd);
+        checkers = checkers ? checkers : gr_checkers_start(&daemon, 2, GR_EXERCISES, 0);
+        gr_checkers_await_round(checkers);
     }
-    gr_crowd_stop(crowd);
+    gr_checkers_stop(checkers);
     gpureduce_close(client);
-    gr_census_at_rest(&daemon);
+    gr_usage_when_idle(&daemon);
     gr_test_daemon_stop(&daemon);
     return 0;
 }

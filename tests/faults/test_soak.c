@@ -1,4 +1,4 @@
-/* test-soak [CHECKERS RASCALS AT_ONCE SECONDS [SEED]]: some clients check every answer, and may
+/* test-soak [CHECKERS BAD_CLIENTS AT_ONCE SECONDS [SEED]]: some clients check every answer, and may
  * meet no error, while a stream of others misbehave and are killed at random. Afterwards the daemon
  * must hold what it held before.
  *
@@ -8,9 +8,9 @@
  * to stand still for one.
  */
 #include "server/backend/backend.h"
-#include "tests/faults/census.h"
-#include "tests/faults/crowd.h"
-#include "tests/faults/mischief.h"
+#include "tests/faults/checkers.h"
+#include "tests/faults/misbehaviour.h"
+#include "tests/faults/usage.h"
 
 #include <err.h>
 #include <signal.h>
@@ -21,97 +21,99 @@
 #include <unistd.h>
 
 /* The heap's gaps differ a little each time. The driver's memory has no such excuse. */
-enum { HOST_SLACK_KIB = 512, MOST_SOAKS = 5 };
-enum { MOST_AT_ONCE = 1024, WARM_UP_SHARE = 5 };
+enum { HOST_SLACK_KIB = 512, MAX_SOAKS = 5 };
+enum { MAX_AT_ONCE = 1024, WARM_UP_SHARE = 5 };
 
 typedef struct settings {
-    unsigned checkers, rascals, at_once, seconds, seed;
+    unsigned checkers, bad_clients, at_once, seconds, seed;
 } settings;
 
-typedef struct mob {
+typedef struct bad_clients {
     const gr_test_daemon *daemon;
     gr_random random;
-    atomic_long *deeds;
+    atomic_long *repeats;
     unsigned started, alive;
     struct {
         pid_t pid;
-        unsigned mischief;
+        unsigned misbehaviour;
         double kill_at;
-    } places[MOST_AT_ONCE];
-} mob;
+    } places[MAX_AT_ONCE];
+} bad_clients;
 
-static void start_rascal(mob *m, unsigned place, double lifetime)
+static void start_bad_client(bad_clients *group, unsigned place, double lifetime)
 {
-    unsigned mischief = m->started++ % GR_MISCHIEFS;
-    gr_rascal rascal = {m->daemon, {gr_random_next(&m->random)}, &m->deeds[mischief]};
+    unsigned misbehaviour = group->started++ % GR_MISBEHAVIOURS;
+    gr_bad_client bad = {
+        group->daemon, {gr_random_next(&group->random)}, &group->repeats[misbehaviour]};
     pid_t pid = gr_fork_client();
     if (pid == 0) {
-        gr_mischiefs[mischief].make(&rascal);
+        gr_misbehaviours[misbehaviour].run(&bad);
         _exit(1);
     }
-    m->places[place].pid = pid;
-    m->places[place].mischief = mischief;
-    m->places[place].kill_at = gr_seconds() + lifetime;
-    m->alive++;
+    group->places[place].pid = pid;
+    group->places[place].misbehaviour = misbehaviour;
+    group->places[place].kill_at = gr_seconds() + lifetime;
+    group->alive++;
 }
 
 /* Does not wait for it to die, which takes long on a busy machine. */
-static void tend_rascal(mob *m, unsigned place)
+static void kill_if_due(bad_clients *group, unsigned place)
 {
-    pid_t pid = m->places[place].pid;
+    pid_t pid = group->places[place].pid;
     int status = 0;
-    if (gr_seconds() < m->places[place].kill_at || kill(pid, SIGKILL) != 0 ||
+    if (gr_seconds() < group->places[place].kill_at || kill(pid, SIGKILL) != 0 ||
         waitpid(pid, &status, WNOHANG) == 0)
         return;
     if (!WIFSIGNALED(status) || WTERMSIG(status) != SIGKILL)
         errx(1, "a client that was to %s ended with wait status %#x",
-             gr_mischiefs[m->places[place].mischief].name, (unsigned)status);
-    m->places[place].pid = 0;
-    m->alive--;
+             gr_misbehaviours[group->places[place].misbehaviour].name, (unsigned)status);
+    group->places[place].pid = 0;
+    group->alive--;
 }
 
-static bool all_have_acted(const mob *m)
+static bool all_have_acted(const bad_clients *group)
 {
-    for (int i = 0; i < GR_MISCHIEFS; i++)
-        if (!m->deeds[i])
+    for (int i = 0; i < GR_MISBEHAVIOURS; i++)
+        if (!group->repeats[i])
             return false;
     return true;
 }
 
 /* On a slow machine more rascals come, with longer lives, until every mischief has been done. */
-static void riot(mob *m, const settings *s)
+static void run_bad_clients(bad_clients *group, const settings *s)
 {
-    double mean_life = (double)s->seconds * s->at_once / s->rascals;
+    double mean_life = (double)s->seconds * s->at_once / s->bad_clients;
     double deadline = gr_seconds() + s->seconds + GR_PATIENCE_SECONDS;
-    for (bool more = true; more || m->alive; usleep(1000)) {
+    for (bool more = true; more || group->alive; usleep(1000)) {
         for (unsigned place = 0; place < s->at_once; place++) {
             /* Squared, so that many die while they are still connecting. */
-            double share = gr_random_unit(&m->random);
-            unsigned lap = 1 + m->started / s->rascals;
-            more = m->started < s->rascals || !all_have_acted(m);
-            if (m->places[place].pid)
-                tend_rascal(m, place);
+            double share = gr_random_unit(&group->random);
+            unsigned lap = 1 + group->started / s->bad_clients;
+            more = group->started < s->bad_clients || !all_have_acted(group);
+            if (group->places[place].pid)
+                kill_if_due(group, place);
             else if (more)
-                start_rascal(m, place, 3 * share * share * mean_life * lap);
+                start_bad_client(group, place, 3 * share * share * mean_life * lap);
         }
         if (gr_seconds() > deadline)
-            errx(1, "only %u of %u misbehaving clients ran in time", m->started, s->rascals);
+            errx(1, "only %u of %u misbehaving clients ran in time", group->started,
+                 s->bad_clients);
     }
 }
 
 static void soak(const gr_test_daemon *daemon, const settings *s)
 {
-    static mob m;
-    m = (mob){.daemon = daemon,
-              .random = {s->seed},
-              .deeds = gr_shared_memory(GR_MISCHIEFS * sizeof *m.deeds)};
-    gr_crowd *crowd = gr_crowd_start(daemon, s->checkers, GR_EXERCISES, 0);
-    riot(&m, s);
-    gr_crowd_await_round(crowd);
-    gr_crowd_stop(crowd);
-    printf("%u others were killed:", m.started);
-    for (int i = 0; i < GR_MISCHIEFS; i++)
-        printf("%s %s x%ld", i ? "," : "", gr_mischiefs[i].name, m.deeds[i]);
+    static bad_clients group;
+    group = (bad_clients){.daemon = daemon,
+                          .random = {s->seed},
+                          .repeats = gr_shared_memory(GR_MISBEHAVIOURS * sizeof *group.repeats)};
+    gr_checkers *checkers = gr_checkers_start(daemon, s->checkers, GR_EXERCISES, 0);
+    run_bad_clients(&group, s);
+    gr_checkers_await_round(checkers);
+    gr_checkers_stop(checkers);
+    printf("%u others were killed:", group.started);
+    for (int i = 0; i < GR_MISBEHAVIOURS; i++)
+        printf("%s %s x%ld", i ? "," : "", gr_misbehaviours[i].name, group.repeats[i]);
     printf("\n");
 }
 
@@ -129,17 +131,17 @@ static long gpu_mib(void)
 }
 
 typedef struct holdings {
-    gr_census census;
+    gr_daemon_usage usage;
     long gpu_mib;
 } holdings;
 
 static holdings holdings_when_idle(const gr_test_daemon *daemon, double first_scratch)
 {
-    gr_census_at_rest(daemon);
+    gr_usage_when_idle(daemon);
     gpureduce_client *client = gr_test_connect(daemon, GPUREDUCE_NO_RINGS | GPUREDUCE_NO_SPIN);
     gr_test_await_counter(client, "gpureduce_scratch_bytes", first_scratch);
     gpureduce_close(client);
-    holdings held = {.census = gr_census_at_rest(daemon)};
+    holdings held = {.usage = gr_usage_when_idle(daemon)};
     if (strcmp(gr_test_backend(), "cuda") == 0) {
         /* No counter shows what freed captures have left with the pool until it is trimmed. */
         sleep(GR_SCRATCH_IDLE_MS / 1000 + 1);
@@ -160,34 +162,34 @@ static bool judge(const holdings *before, const holdings *after)
 {
     /* A sanitizer keeps freed memory, and looks for leaks itself. */
     const char *sanitizers = getenv("GPUREDUCE_SANITIZE");
-    if (!compare("descriptors", before->census.descriptors, after->census.descriptors, 0) ||
-        !compare("mapped memfds", 0, after->census.shared_mappings, 0))
+    if (!compare("descriptors", before->usage.descriptors, after->usage.descriptors, 0) ||
+        !compare("mapped memfds", 0, after->usage.shared_mappings, 0))
         errx(1, "the daemon kept something of its clients'");
-    bool still = (sanitizers && *sanitizers) || compare("resident KiB", before->census.resident_kib,
-                                                        after->census.resident_kib, HOST_SLACK_KIB);
+    bool still = (sanitizers && *sanitizers) || compare("resident KiB", before->usage.resident_kib,
+                                                        after->usage.resident_kib, HOST_SLACK_KIB);
     return (!after->gpu_mib || compare("GPU MiB", before->gpu_mib, after->gpu_mib, 0)) && still;
 }
 
 static settings parse(int argc, char **argv)
 {
-    settings s = {.checkers = 4, .rascals = 60, .at_once = 8, .seconds = 2, .seed = 1};
-    unsigned *fields[] = {&s.checkers, &s.rascals, &s.at_once, &s.seconds, &s.seed};
+    settings s = {.checkers = 4, .bad_clients = 60, .at_once = 8, .seconds = 2, .seed = 1};
+    unsigned *fields[] = {&s.checkers, &s.bad_clients, &s.at_once, &s.seconds, &s.seed};
     for (int i = 1; i < argc && i <= 5; i++)
         *fields[i - 1] = (unsigned)strtoul(argv[i], NULL, 10);
-    if ((argc != 1 && argc != 5 && argc != 6) || s.checkers > GR_MOST_CHECKERS || !s.rascals ||
-        !s.at_once || s.at_once > MOST_AT_ONCE || !s.seconds)
-        errx(2, "usage: %s [CHECKERS RASCALS AT_ONCE SECONDS [SEED]]", argv[0]);
+    if ((argc != 1 && argc != 5 && argc != 6) || s.checkers > GR_MAX_CHECKERS || !s.bad_clients ||
+        !s.at_once || s.at_once > MAX_AT_ONCE || !s.seconds)
+        errx(2, "usage: %s [CHECKERS BAD_CLIENTS AT_ONCE SECONDS [SEED]]", argv[0]);
     return s;
 }
 
 int main(int argc, char **argv)
 {
     settings full = parse(argc, argv);
-    settings brief = {full.checkers, full.rascals / WARM_UP_SHARE + 1, full.at_once,
+    settings brief = {full.checkers, full.bad_clients / WARM_UP_SHARE + 1, full.at_once,
                       full.seconds / WARM_UP_SHARE + 1, ~full.seed};
     gr_test_daemon daemon;
     gr_test_daemon_start(&daemon, (const char *[]){"--quiet", NULL});
-    double first_scratch = gr_census_at_rest(&daemon).scratch_bytes;
+    double first_scratch = gr_usage_when_idle(&daemon).scratch_bytes;
     soak(&daemon, &brief);
     holdings before = holdings_when_idle(&daemon, first_scratch);
     for (int soaks = 1;; soaks++, full.seed++) {
@@ -195,8 +197,8 @@ int main(int argc, char **argv)
         holdings after = holdings_when_idle(&daemon, first_scratch);
         if (judge(&before, &after))
             break;
-        if (soaks == MOST_SOAKS)
-            errx(1, "the daemon's memory grew in each of %d soaks", MOST_SOAKS);
+        if (soaks == MAX_SOAKS)
+            errx(1, "the daemon's memory grew in each of %d soaks", MAX_SOAKS);
         before = after;
     }
     gr_test_daemon_stop(&daemon);

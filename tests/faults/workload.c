@@ -289,7 +289,7 @@ void gr_workload_prove(const gr_test_daemon *daemon)
     gr_workload_close(&work);
 }
 
-gpureduce_job gr_hungry_job(gpureduce_client *client, uint64_t entries)
+gpureduce_job gr_large_scratch_job(gpureduce_client *client, uint64_t entries)
 {
     gpureduce_job job = gpureduce_job_of(GPUREDUCE_SCATTER, GPUREDUCE_STD);
     job.flags = GPUREDUCE_DETERMINISTIC;

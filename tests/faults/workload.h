@@ -40,7 +40,7 @@ gpureduce_status gr_workload_round(gr_workload *work, gr_exercise end);
 
 /* A job on new device arrays that has to sort its index, in some 16 bytes of scratch memory for
  * each entry. */
-gpureduce_job gr_hungry_job(gpureduce_client *client, uint64_t entries);
+gpureduce_job gr_large_scratch_job(gpureduce_client *client, uint64_t entries);
 
 /* Connects to the daemon and runs a whole round, which must succeed. */
 void gr_workload_prove(const gr_test_daemon *daemon);

@@ -1,7 +1,7 @@
 /* What only the daemon calls: libuv, and its back end, whose table is swapped for one that can fail
  * any call, or wreck the device. */
 #include "server/backend/task_queue.h"
-#include "tests/faults/sabotage.h"
+#include "tests/faults/device_faults.h"
 #include "tests/faults/wrap.h"
 
 #include <uv.h>
@@ -34,7 +34,7 @@ static bool refuse(const char *name, gr_error *error)
 
 static gpureduce_status hold(gpureduce_status status)
 {
-    gr_board->held[GR_BACKEND_OBJECTS] += status == GPUREDUCE_OK;
+    gr_own_injector->held[GR_BACKEND_OBJECTS] += status == GPUREDUCE_OK;
     return status;
 }
 
@@ -45,7 +45,7 @@ static gpureduce_status pin(gr_backend *backend, void *piece, size_t bytes, gr_e
 
 static void unpin(gr_backend *backend, void *piece)
 {
-    gr_board->held[GR_BACKEND_OBJECTS]--;
+    gr_own_injector->held[GR_BACKEND_OBJECTS]--;
     real.unpin(backend, piece);
 }
 
@@ -58,7 +58,7 @@ static gpureduce_status allocate(gr_backend *backend, uint64_t bytes, gr_device_
 
 static void release(gr_backend *backend, const gr_device_memory *memory)
 {
-    gr_board->held[GR_BACKEND_OBJECTS] -= memory->kind == GR_DEVICE_OWNED;
+    gr_own_injector->held[GR_BACKEND_OBJECTS] -= memory->kind == GR_DEVICE_OWNED;
     real.release(backend, memory);
 }
 
@@ -73,11 +73,11 @@ static gpureduce_status graph_new(gr_backend *backend, const gr_job *steps, size
 static void graph_free(gr_backend *backend, gr_chain_graph *made)
 {
     (void)backend, (void)made;
-    gr_board->held[GR_BACKEND_OBJECTS]--;
+    gr_own_injector->held[GR_BACKEND_OBJECTS]--;
 }
 
 /* A GPU is really wrecked, and its back end has to notice. A CPU only says so. */
-static bool wreck(gr_backend *backend, gr_task *task, gr_sabotage how)
+static bool inject_device_fault(gr_backend *backend, gr_task *task, gr_device_fault how)
 {
 #ifdef GR_HAVE_CUDA
     if (on_gpu) {
@@ -92,8 +92,9 @@ static bool wreck(gr_backend *backend, gr_task *task, gr_sabotage how)
 
 static bool submit(gr_backend *backend, gr_task *task)
 {
-    if (gr_board->sabotage && task->steps[0].fields.x.rows == GR_DOOMED_ROWS)
-        return wreck(backend, task, atomic_exchange(&gr_board->sabotage, GR_NO_SABOTAGE));
+    if (gr_own_injector->device_fault && task->steps[0].fields.x.rows == GR_TRIGGER_ROWS)
+        return inject_device_fault(
+            backend, task, atomic_exchange(&gr_own_injector->device_fault, GR_NO_DEVICE_FAULT));
     if (task->state || gr_scratch_is_waiting(&task->scratch) || !refuse("submit", &task->error))
         return real.submit(backend, task);
     task->finished = true;

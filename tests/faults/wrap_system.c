@@ -25,7 +25,7 @@
 
 static void *hold(void *block)
 {
-    gr_board->held[GR_BLOCKS] += block != NULL;
+    gr_own_injector->held[GR_BLOCKS] += block != NULL;
     return block;
 }
 
@@ -48,7 +48,7 @@ WRAP(void *, realloc, (void *block, size_t size))
 
 WRAP(void, free, (void *block))
 {
-    gr_board->held[GR_BLOCKS] -= block != NULL;
+    gr_own_injector->held[GR_BLOCKS] -= block != NULL;
     free(block);
 }
 
@@ -68,13 +68,13 @@ WRAP(void *, mmap, (void *at, size_t bytes, int protection, int flags, int fd, o
     if (gr_inject(GR_SYSTEM_CALL, "mmap"))
         return MAP_FAILED;
     void *memory = mmap(at, bytes, protection, flags, fd, offset);
-    gr_board->held[GR_MAPPED_PAGES] += memory == MAP_FAILED ? 0 : pages(bytes);
+    gr_own_injector->held[GR_MAPPED_PAGES] += memory == MAP_FAILED ? 0 : pages(bytes);
     return memory;
 }
 
 WRAP(int, munmap, (void *at, size_t bytes))
 {
-    gr_board->held[GR_MAPPED_PAGES] -= pages(bytes);
+    gr_own_injector->held[GR_MAPPED_PAGES] -= pages(bytes);
     return munmap(at, bytes);
 }
 

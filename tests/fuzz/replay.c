@@ -7,7 +7,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-enum { MOST_BYTES = 16384, PATIENCE_SECONDS = 60 };
+enum { MAX_BYTES = 16384, PATIENCE_SECONDS = 60 };
 
 static char culprit[64];
 
@@ -40,7 +40,7 @@ int main(int argc, char **argv)
     sigaction(SIGABRT, &(struct sigaction){.sa_handler = name_culprit}, NULL);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = name_culprit}, NULL);
     for (uint64_t seed = first; seed < first + count; seed++) {
-        static uint8_t drawn[MOST_BYTES];
+        static uint8_t drawn[MAX_BYTES];
         gr_random random = {seed};
         snprintf(culprit, sizeof culprit, "seed %" PRIu64 " failed\n", seed);
         size_t size = gr_fuzz_draw(&random, drawn, sizeof drawn);

@@ -2,7 +2,7 @@
 
 #include "tests/support/fields.h"
 
-enum { MOST_ELEMENTS = 48, FEW_HANDLES = 6 };
+enum { MAX_ELEMENTS = 48, FEW_HANDLES = 6 };
 
 static uint64_t any_handle(gr_random *random)
 {
@@ -34,7 +34,7 @@ static void use_name(gr_random *random, gpureduce_job *job)
 
 static void draw_job(gr_random *random, gr_trial *trial, gpureduce_job *job)
 {
-    gr_trial_draw(trial, gr_random_next(random), MOST_ELEMENTS);
+    gr_trial_draw(trial, gr_random_next(random), MAX_ELEMENTS);
     gr_trial_place(trial, 0);
     gr_trial_fill(trial, 0);
     *job = trial->job;

@@ -5,7 +5,7 @@
 #include "tests/support/fields.h"
 
 /* Small, so that the scheduler meets refusals, and no input takes long. */
-enum { MOST_TASKS = 4, MOST_COST = 1 << 18, SCRATCH_BYTES = 1 << 17 };
+enum { MAX_TASKS = 4, MAX_COST = 1 << 18, SCRATCH_BYTES = 1 << 17 };
 
 typedef struct progress {
     size_t step;
@@ -15,8 +15,8 @@ typedef struct progress {
 
 typedef struct stepper {
     gr_backend base;
-    gr_task *tasks[MOST_TASKS];
-    bool ended[MOST_TASKS];
+    gr_task *tasks[MAX_TASKS];
+    bool ended[MAX_TASKS];
     _Atomic long held; /* pins, buffers and captures */
 } stepper;
 
@@ -99,7 +99,7 @@ static bool submit(gr_backend *backend, gr_task *task)
 {
     gr_task **tasks = stepper_of(backend)->tasks;
     gr_task **vacancy = NULL;
-    for (size_t i = 0; i < MOST_TASKS; i++) {
+    for (size_t i = 0; i < MAX_TASKS; i++) {
         if (!tasks[i]) {
             vacancy = &tasks[i];
             continue;
@@ -123,7 +123,7 @@ static void plan_step(gr_task *task, size_t step)
             GR_EXPECT(gr_field_array(&((const gr_job *)task->graph)[step].fields, field)->data ==
                       gr_field_array(job, field)->data);
     own->step = task->failed_step = step;
-    if (gr_job_elements_touched(job) > MOST_COST ||
+    if (gr_job_elements_touched(job) > MAX_COST ||
         gr_cpu_compile(&own->run, gr_cpu_simd(), job, own->scratch, SCRATCH_BYTES) >
             SCRATCH_BYTES) {
         gr_error_set(&task->error, GPUREDUCE_NO_MEMORY, "the job is too large to fuzz");
@@ -158,8 +158,8 @@ static void run_slice(gr_task *task)
 void gr_stepper_step(gr_backend *backend, unsigned choice)
 {
     stepper *self = stepper_of(backend);
-    for (unsigned i = 0; i < MOST_TASKS; i++) {
-        unsigned at = (choice + i) % MOST_TASKS;
+    for (unsigned i = 0; i < MAX_TASKS; i++) {
+        unsigned at = (choice + i) % MAX_TASKS;
         if (self->tasks[at] && !self->ended[at]) {
             run_slice(self->tasks[at]);
             self->ended[at] = true;
@@ -177,7 +177,7 @@ static void forget(gr_task *task)
 static gr_task *poll_task(gr_backend *backend)
 {
     stepper *self = stepper_of(backend);
-    for (size_t i = 0; i < MOST_TASKS; i++) {
+    for (size_t i = 0; i < MAX_TASKS; i++) {
         gr_task *task = self->tasks[i];
         if (!self->ended[i])
             continue;
@@ -192,7 +192,7 @@ static gr_task *poll_task(gr_backend *backend)
 
 static void abandon(gr_backend *backend, gr_task *task)
 {
-    for (size_t i = 0; i < MOST_TASKS; i++)
+    for (size_t i = 0; i < MAX_TASKS; i++)
         GR_EXPECT(stepper_of(backend)->tasks[i] != task);
     GR_EXPECT(task->state && !task->committed);
     forget(task);

@@ -254,22 +254,22 @@ def test_a_failed_step_is_named_and_stops_the_chain(client):
 @pytest.mark.parametrize("seed", range(8))
 def test_a_client_may_die_at_any_point(daemon, seed):
     rng = random.Random(seed)
-    doomed = daemon.connect()
-    x, out = doomed.zeros(1 << 19), doomed.zeros(1 << 19)
+    leaving = daemon.connect()
+    x, out = leaving.zeros(1 << 19), leaving.zeros(1 << 19)
     large = memfd(32 << 20)
     steps = [
-        lambda: doomed.send("register", [large]),
-        lambda: doomed.send("allocate", bytes=1 << 20),
-        lambda: doomed.send("job", operation="scan", x=x, out=out),
-        lambda: doomed.send("plan", index=x, groups=4),
-        lambda: doomed.send("prepare", jobs=[sum_job(out)]),
-        lambda: doomed.send("cancel", target=rng.randint(4, 12)),
+        lambda: leaving.send("register", [large]),
+        lambda: leaving.send("allocate", bytes=1 << 20),
+        lambda: leaving.send("job", operation="scan", x=x, out=out),
+        lambda: leaving.send("plan", index=x, groups=4),
+        lambda: leaving.send("prepare", jobs=[sum_job(out)]),
+        lambda: leaving.send("cancel", target=rng.randint(4, 12)),
     ]
     for _ in range(12):
         rng.choice(steps)()
     for _ in range(seed):
-        assert doomed.receive()[0] == 1
-    doomed.close()
+        assert leaving.receive()[0] == 1
+    leaving.close()
     os.close(large)
 
 
@@ -282,9 +282,14 @@ def test_a_corrupt_ring_ends_its_connection(client):
 
 
 def test_once_warm_random_traffic_captures_and_allocates_nothing(client):
-    rng, most = random.Random(2), 1 << 16
-    xs = [client.vector(range(most)) for _ in range(3)] + [client.zeros(most) for _ in range(2)]
-    index, outs = client.vector([0] * most), [client.zeros(most), client.vector([0] * most)]
+    rng, max_rows = random.Random(2), 1 << 16
+    xs = [client.vector(range(max_rows)) for _ in range(3)] + [
+        client.zeros(max_rows) for _ in range(2)
+    ]
+    index, outs = (
+        client.vector([0] * max_rows),
+        [client.zeros(max_rows), client.vector([0] * max_rows)],
+    )
 
     def run(kind, rows, source, target):
         x, out = [source[0], 0, "i64", rows, 1], [target[0], 0, "i64", rows, 1]
@@ -295,14 +300,14 @@ def test_once_warm_random_traffic_captures_and_allocates_nothing(client):
         client.call("job", operation=kind, x=x, **shape)
 
     kinds = ["reduce", "scan", "scatter"]
-    for rows in [most >> shift for shift in range(17)]:
+    for rows in [max_rows >> shift for shift in range(17)]:
         for kind in kinds:
             for source in xs[0], xs[-1]:
                 for target in outs:
                     run(kind, rows, source, target)
     before = client.counters()
     for _ in range(300):
-        rows = int(most ** rng.random())
+        rows = int(max_rows ** rng.random())
         run(rng.choice(kinds), rows, rng.choice(xs), rng.choice(outs))
     after = client.counters()
     assert after["jobs_total"] == before["jobs_total"] + 300

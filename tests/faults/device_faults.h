@@ -1,6 +1,6 @@
 /* Wrecks this process's CUDA context, for the faulty daemon alone. */
-#ifndef GR_TESTS_FAULTS_SABOTAGE_H
-#define GR_TESTS_FAULTS_SABOTAGE_H
+#ifndef GR_TESTS_FAULTS_DEVICE_FAULTS_H
+#define GR_TESTS_FAULTS_DEVICE_FAULTS_H
 
 #ifdef __cplusplus
 extern "C" {

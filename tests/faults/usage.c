@@ -1,4 +1,4 @@
-#include "tests/faults/census.h"
+#include "tests/faults/usage.h"
 
 #include <err.h>
 #include <stdio.h>
@@ -41,14 +41,14 @@ static void remove_names(gpureduce_client *client)
     }
 }
 
-typedef struct survey {
+typedef struct gauge_check {
     size_t gauges_seen;
-    char stray[128];
-} survey;
+    char mismatch[128];
+} gauge_check;
 
 static const struct {
     const char *name;
-    double at_rest;
+    double when_idle;
 } gauges[] = {{"gpureduce_connections", 1},   {"gpureduce_descriptors", 1},
               {"gpureduce_buffers", 0},       {"gpureduce_pinned_bytes", 0},
               {"gpureduce_device_bytes", 0},  {"gpureduce_plans", 0},
@@ -57,37 +57,37 @@ static const struct {
 
 enum { GAUGES = sizeof gauges / sizeof *gauges };
 
-static void look_at(void *context, const char *name, const char *const *labels, double value)
+static void check_gauge(void *context, const char *name, const char *const *labels, double value)
 {
-    survey *found = context;
+    gauge_check *found = context;
     (void)labels;
     for (size_t i = 0; i < GAUGES; i++) {
         if (strcmp(name, gauges[i].name) != 0)
             continue;
         found->gauges_seen++;
-        if (value != gauges[i].at_rest)
-            snprintf(found->stray, sizeof found->stray, "%s stays at %.0f", name, value);
+        if (value != gauges[i].when_idle)
+            snprintf(found->mismatch, sizeof found->mismatch, "%s stays at %.0f", name, value);
     }
 }
 
-gr_census gr_census_at_rest(const gr_test_daemon *daemon)
+gr_daemon_usage gr_usage_when_idle(const gr_test_daemon *daemon)
 {
     gpureduce_client *client = gr_test_connect(daemon, GPUREDUCE_NO_RINGS | GPUREDUCE_NO_SPIN);
     for (double deadline = gr_seconds() + GR_PATIENCE_SECONDS;; usleep(1000)) {
-        survey found = {0};
+        gauge_check found = {0};
         remove_names(client);
-        gr_must(gpureduce_stats(client, look_at, &found), "reading the counters");
+        gr_must(gpureduce_stats(client, check_gauge, &found), "reading the counters");
         if (found.gauges_seen != GAUGES)
             errx(1, "the daemon reports %zu of %d gauges", found.gauges_seen, GAUGES);
-        if (!found.stray[0])
+        if (!found.mismatch[0])
             break;
         if (gr_seconds() > deadline)
-            errx(1, "with no client left, %s", found.stray);
+            errx(1, "with no client left, %s", found.mismatch);
     }
-    gr_census census = {.descriptors = gr_count_descriptors(daemon->pid),
-                        .shared_mappings = scan_proc(daemon->pid, "maps", "memfd:", NULL),
-                        .scratch_bytes = gr_test_counter(client, "gpureduce_scratch_bytes")};
-    scan_proc(daemon->pid, "status", "VmRSS:", &census.resident_kib);
+    gr_daemon_usage usage = {.descriptors = gr_count_descriptors(daemon->pid),
+                             .shared_mappings = scan_proc(daemon->pid, "maps", "memfd:", NULL),
+                             .scratch_bytes = gr_test_counter(client, "gpureduce_scratch_bytes")};
+    scan_proc(daemon->pid, "status", "VmRSS:", &usage.resident_kib);
     gpureduce_close(client);
-    return census;
+    return usage;
 }

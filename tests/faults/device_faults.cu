@@ -1,4 +1,4 @@
-#include "tests/faults/sabotage.h"
+#include "tests/faults/device_faults.h"
 
 #include <cstdio>
 #include <unistd.h>
@@ -6,7 +6,7 @@
 namespace {
 
 constexpr int block_threads = 256;
-constexpr int settle_us = 200000; // for a resident kernel to leave, and its place to be taken
+constexpr int start_delay_us = 200000; // for a resident kernel to leave, and its place to be taken
 
 __device__ unsigned long long began_ns;
 
@@ -44,7 +44,7 @@ void gr_gpu_misaddress(void)
 {
     cudaStream_t stream = new_stream();
     store<<<1, 1, 0, stream>>>(nullptr);
-    fprintf(stderr, "sabotage: the store gave %s\n",
+    fprintf(stderr, "device fault: the store gave %s\n",
             cudaGetErrorName(cudaStreamSynchronize(stream)));
 }
 
@@ -58,7 +58,7 @@ void gr_gpu_occupy(void)
     cudaDeviceGetAttribute(&threads, cudaDevAttrMaxThreadsPerMultiProcessor, device);
     cudaStream_t stream = new_stream();
     linger<<<2 * processors *(threads / block_threads), block_threads, 0, stream>>>();
-    usleep(settle_us);
-    fprintf(stderr, "sabotage: the occupying kernel is at %s\n",
+    usleep(start_delay_us);
+    fprintf(stderr, "device fault: the occupying kernel is at %s\n",
             cudaGetErrorName(cudaStreamQuery(stream)));
 }

@@ -1,6 +1,6 @@
-#include "tests/faults/crowd.h"
+#include "tests/faults/checkers.h"
 
-#include "tests/faults/census.h"
+#include "tests/faults/usage.h"
 
 #include <err.h>
 #include <signal.h>
@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { NAP_US = 2000, NICENESS = 10 };
+enum { PAUSE_US = 2000, NICENESS = 10 };
 
 void *gr_shared_memory(size_t bytes)
 {
@@ -37,7 +37,7 @@ pid_t gr_fork_client(void)
     return 0;
 }
 
-static void check_answers(gr_crowd *crowd, const gr_test_daemon *daemon, unsigned number)
+static void check_answers(gr_checkers *checkers, const gr_test_daemon *daemon, unsigned number)
 {
     gpureduce_options options = {.size = sizeof options,
                                  .flags = number % 2 ? GPUREDUCE_NO_RINGS : 0,
@@ -45,80 +45,80 @@ static void check_answers(gr_crowd *crowd, const gr_test_daemon *daemon, unsigne
                                  .label = "checker"};
     gr_workload work;
     gr_must(gr_workload_open(&work, &options, 1 + number), "a checker's connection");
-    while (!crowd->leaving) {
-        gpureduce_status status = gr_workload_round(&work, crowd->end);
+    while (!checkers->stopping) {
+        gpureduce_status status = gr_workload_round(&work, checkers->end);
         if (status == GPUREDUCE_OK) {
-            crowd->rounds[number]++;
+            checkers->rounds[number]++;
             continue;
         }
-        if (!(crowd->excused >> status & 1))
+        if (!(checkers->excused >> status & 1))
             gr_must(status, "a checker");
-        crowd->errors[status]++;
-        usleep(NAP_US);
+        checkers->errors[status]++;
+        usleep(PAUSE_US);
     }
     gr_workload_close(&work);
 }
 
-gr_crowd *gr_crowd_start(const gr_test_daemon *daemon, unsigned count, gr_exercise end,
-                         uint32_t excused)
+gr_checkers *gr_checkers_start(const gr_test_daemon *daemon, unsigned count, gr_exercise end,
+                               uint32_t excused)
 {
-    gr_crowd *crowd = gr_shared_memory(sizeof *crowd);
-    crowd->count = count;
-    crowd->end = end;
-    crowd->excused = excused;
+    gr_checkers *checkers = gr_shared_memory(sizeof *checkers);
+    checkers->count = count;
+    checkers->end = end;
+    checkers->excused = excused;
     for (unsigned i = 0; i < count; i++) {
         pid_t pid = gr_fork_client();
         if (pid == 0) {
-            check_answers(crowd, daemon, i);
+            check_answers(checkers, daemon, i);
             _exit(0);
         }
-        crowd->pids[i] = pid;
+        checkers->pids[i] = pid;
     }
-    return crowd;
+    return checkers;
 }
 
 /* Whether the client has left, which it may do only when asked, and with status 0. */
-static bool has_left(const gr_crowd *crowd, unsigned number, double deadline)
+static bool has_exited(const gr_checkers *checkers, unsigned number, double deadline)
 {
     int status = 0;
-    if (waitpid(crowd->pids[number], &status, WNOHANG) == 0) {
+    if (waitpid(checkers->pids[number], &status, WNOHANG) == 0) {
         if (gr_seconds() > deadline)
-            errx(1, "checker %u hangs after %ld rounds", number, crowd->rounds[number]);
-        usleep(NAP_US);
+            errx(1, "checker %u hangs after %ld rounds", number, checkers->rounds[number]);
+        usleep(PAUSE_US);
         return false;
     }
-    if (status != 0 || !crowd->leaving)
+    if (status != 0 || !checkers->stopping)
         errx(1, "checker %u ended with wait status %#x", number, (unsigned)status);
     return true;
 }
 
-void gr_crowd_await_round(gr_crowd *crowd)
+void gr_checkers_await_round(gr_checkers *checkers)
 {
-    long before[GR_MOST_CHECKERS];
-    unsigned count = crowd->count;
+    long before[GR_MAX_CHECKERS];
+    unsigned count = checkers->count;
     double deadline = gr_seconds() + GR_PATIENCE_SECONDS;
     for (unsigned i = 0; i < count; i++)
-        before[i] = crowd->rounds[i];
+        before[i] = checkers->rounds[i];
     /* The round that is under way does not count. */
     for (unsigned i = 0; i < count; i++)
-        while (crowd->rounds[i] < before[i] + 2)
-            has_left(crowd, i, deadline);
+        while (checkers->rounds[i] < before[i] + 2)
+            has_exited(checkers, i, deadline);
 }
 
-void gr_crowd_stop(gr_crowd *crowd)
+void gr_checkers_stop(gr_checkers *checkers)
 {
     double deadline = gr_seconds() + GR_PATIENCE_SECONDS;
     long rounds = 0;
-    crowd->leaving = true;
-    for (unsigned i = 0; i < crowd->count; i++) {
-        while (!has_left(crowd, i, deadline))
+    checkers->stopping = true;
+    for (unsigned i = 0; i < checkers->count; i++) {
+        while (!has_exited(checkers, i, deadline))
             continue;
-        rounds += crowd->rounds[i];
+        rounds += checkers->rounds[i];
     }
-    printf("%u checkers: %ld rounds, no wrong answer", crowd->count, rounds);
+    printf("%u checkers: %ld rounds, no wrong answer", checkers->count, rounds);
     for (int status = 0; status < GR_STATUSES; status++)
-        if (crowd->errors[status])
-            printf(", %ld %s", crowd->errors[status], gpureduce_status_name(status));
+        if (checkers->errors[status])
+            printf(", %ld %s", checkers->errors[status], gpureduce_status_name(status));
     printf("\n");
-    munmap(crowd, sizeof *crowd);
+    munmap(checkers, sizeof *checkers);
 }
