@@ -77,7 +77,8 @@ gr_checkers *gr_checkers_start(const gr_test_daemon *daemon, unsigned count, gr_
     return checkers;
 }
 
-/* Whether the client has left, which it may do only when asked, and with status 0. */
+/* Returns true if the checker has exited. It fails the test unless the checker was asked to stop
+ * and had status 0. */
 static bool has_exited(const gr_checkers *checkers, unsigned number, double deadline)
 {
     int status = 0;

@@ -1,4 +1,5 @@
-/* Client processes that a test forks, and the memory through which it watches them. */
+/* Checkers are well-behaved client processes that a test forks. They verify every answer while the
+ * test disturbs the daemon, and report to the test through shared memory. */
 #ifndef GR_TESTS_FAULTS_CHECKERS_H
 #define GR_TESTS_FAULTS_CHECKERS_H
 
@@ -8,21 +9,22 @@
 
 enum { GR_MAX_CHECKERS = 1024, GR_STATUSES = 32 };
 
-/* Clients that run rounds of exercises, half of them on rings, with no timeouts. */
+/* The checkers run rounds of exercises with no timeouts. Half of them use rings. */
 typedef struct gr_checkers {
     unsigned count;
-    gr_exercise end;  /* of a round */
+    gr_exercise end;  /* a round runs the exercises below this one */
     uint32_t excused; /* bits by status: errors that do not fail the test */
     atomic_bool stopping;
     atomic_long errors[GR_STATUSES];
-    atomic_long rounds[GR_MAX_CHECKERS]; /* without any error */
+    atomic_long rounds[GR_MAX_CHECKERS]; /* rounds that each has finished without an error */
     pid_t pids[GR_MAX_CHECKERS];
 } gr_checkers;
 
-/* Zeroed, and shared with the children forked afterwards. */
+/* Returns zeroed memory that is shared with the children forked afterwards. */
 void *gr_shared_memory(size_t bytes);
 
-/* The child dies with its parent, and yields the CPU to the daemon. */
+/* Forks a child that is killed when its parent ends, and that runs at a lower priority than the
+ * daemon. */
 pid_t gr_fork_client(void);
 
 gr_checkers *gr_checkers_start(const gr_test_daemon *daemon, unsigned count, gr_exercise end,
@@ -31,7 +33,7 @@ gr_checkers *gr_checkers_start(const gr_test_daemon *daemon, unsigned count, gr_
 /* Waits until each client has run a whole round from now, without an error. */
 void gr_checkers_await_round(gr_checkers *checkers);
 
-/* Prints what they met. */
+/* Stops the checkers, and prints how many rounds they ran and which errors they met. */
 void gr_checkers_stop(gr_checkers *checkers);
 
 #endif

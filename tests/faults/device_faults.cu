@@ -6,7 +6,7 @@
 namespace {
 
 constexpr int block_threads = 256;
-constexpr int start_delay_us = 200000; // for a resident kernel to leave, and its place to be taken
+constexpr int start_delay_us = 200000; // lets the persistent kernel exit and ours take its SMs
 
 __device__ unsigned long long began_ns;
 
@@ -22,7 +22,7 @@ __global__ void store(int *nowhere)
     *nowhere = 1;
 }
 
-// All blocks share one deadline, so those that find no room at first end at once when they do.
+// All blocks share one deadline, so a block that had to wait for an SM ends as soon as it starts.
 __global__ void linger()
 {
     atomicCAS(&began_ns, 0ULL, now_ns());

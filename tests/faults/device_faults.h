@@ -1,4 +1,4 @@
-/* Wrecks this process's CUDA context, for the faulty daemon alone. */
+/* Breaks this process's CUDA context on purpose. Only gpureduced-faulty links this. */
 #ifndef GR_TESTS_FAULTS_DEVICE_FAULTS_H
 #define GR_TESTS_FAULTS_DEVICE_FAULTS_H
 

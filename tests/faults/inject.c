@@ -1,4 +1,4 @@
-/* The switchboard of inject.h, in memory that a test shares with the daemon that it starts. */
+/* Keeps the injector in memory that a test shares with the daemon that it starts. */
 #include "tests/faults/inject.h"
 
 #include <err.h>

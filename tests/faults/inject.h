@@ -1,9 +1,8 @@
-/* Makes chosen calls fail, and counts what is held. The linker routes the calls here (--wrap), so
- * the code under test has no hooks.
+/* Makes chosen calls fail, and counts the resources that are held. The linker routes the calls here
+ * with --wrap, so the code under test has no hooks.
  *
- * The switchboard lies in a memfd that $GPUREDUCE_TEST_INJECTOR names, for a test to work from
- * outside the daemon. Without that, it is the process's own.
- */
+ * A test controls a daemon's injector from outside, through the memfd that $GPUREDUCE_TEST_INJECTOR
+ * names. Without that variable, the injector is private to the process. */
 #ifndef GR_TESTS_FAULTS_INJECT_H
 #define GR_TESTS_FAULTS_INJECT_H
 
@@ -14,16 +13,16 @@ typedef enum gr_call_kind { GR_ALLOCATION, GR_SYSTEM_CALL, GR_BACKEND_CALL } gr_
 typedef enum gr_device_fault { GR_NO_DEVICE_FAULT, GR_ILLEGAL_ACCESS, GR_HANG } gr_device_fault;
 typedef enum gr_holding { GR_BLOCKS, GR_MAPPED_PAGES, GR_BACKEND_OBJECTS, GR_HOLDINGS } gr_holding;
 
-/* The rows of x by which the job that meets the sabotage is known. */
+/* The device fault is injected into the first job whose x has this many rows. */
 enum { GR_TRIGGER_ROWS = 1000003 };
 
 typedef struct gr_injector {
     _Atomic gr_call_kind kind;
-    /* The calls of `kind` that count: those of this function, or if it is empty, of any that
-     * `passed` does not list. Each name there stands between spaces. */
+    /* Only the calls of `function` count. If that is empty, the calls of every function count,
+     * except those that `passed` lists. Each name in `passed` has a space on both sides. */
     char function[32], passed[1024];
     atomic_long countdown; /* the call that takes it to 0 fails */
-    atomic_bool lasting;   /* and so does every one of `kind` after it */
+    atomic_bool lasting;   /* every later call of `kind` fails too */
     atomic_long failures;
     _Atomic gr_device_fault device_fault;
     atomic_long held[GR_HOLDINGS];
@@ -32,10 +31,10 @@ typedef struct gr_injector {
 
 extern gr_injector *gr_own_injector;
 
-/* Whether this call is to fail. */
+/* Returns true if this call is to fail. */
 bool gr_inject(gr_call_kind kind, const char *name);
 
-/* For a test: a switchboard that the faulty daemons which it starts from now on will use. */
+/* Returns an injector that controls every daemon which the test starts from now on. */
 gr_injector *gr_use_faulty_daemon(void);
 
 #endif

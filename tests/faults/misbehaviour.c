@@ -16,7 +16,8 @@
 
 enum { ENTRIES = 1 << 16, GROUPS = 1 << 10, WIDTH = 4 };
 
-/* The indices come first and together, as one target. */
+/* The arrays of indices come first and are adjacent, so that one random offset can hit any of
+ * them. */
 typedef struct layout {
     int32_t offsets[GROUPS + 1], lengths[GROUPS], index[ENTRIES], gather[ENTRIES];
     float x[ENTRIES * WIDTH];
@@ -71,7 +72,7 @@ static void write_valid_indices(gr_bad_client *bad, layout *data)
         data->lengths[i] = ENTRIES / GROUPS;
 }
 
-/* A sound job that depends on the indices. */
+/* Draws a valid job whose memory accesses depend on the indices. */
 static gpureduce_job draw_job(gr_bad_client *bad, layout *data)
 {
     static const gpureduce_operation operations[] = {GPUREDUCE_SCATTER, GPUREDUCE_SEGMENT,
@@ -103,7 +104,8 @@ static gpureduce_job draw_job(gr_bad_client *bad, layout *data)
     return job;
 }
 
-/* Starts a job and meddles until it ends, with a result or with bad data. */
+/* Starts job after job, and interferes with each until it ends. It must end with a result or with
+ * bad data. */
 static void interfere_with_jobs(gr_bad_client *bad,
                                 void (*interfere)(gr_bad_client *, const shared_buffer *))
 {
@@ -122,7 +124,8 @@ static void interfere_with_jobs(gr_bad_client *bad,
     }
 }
 
-/* Values flicker, so that a check may see a good one and the use after it a bad one. */
+/* Switches an index between a valid and an invalid value, so that a kernel may check the one and
+ * then use the other. */
 static void toggle_index(gr_bad_client *bad, const shared_buffer *v)
 {
     static const int32_t values[] = {-1, INT32_MIN, INT32_MAX, ENTRIES, GROUPS, 0};
@@ -174,7 +177,7 @@ static void release_in_flight(gr_bad_client *bad)
     }
 }
 
-/* Its only fault is to be killed. */
+/* This client behaves well, until it is killed in the middle of its work. */
 static void die_at_work(gr_bad_client *bad)
 {
     gpureduce_options options = {.size = sizeof options, .socket = bad->daemon->socket};
@@ -205,7 +208,7 @@ static void ask(int socket, gr_request request, int fd)
         errx(1, "the daemon did not answer %s", gr_word(&gr_method_words, request.method));
 }
 
-/* A connection whose first handle is the memfd. */
+/* Returns a connection whose first handle is the memfd. */
 static int connect_and_share(const gr_bad_client *bad, int memfd)
 {
     int socket = connect_raw(bad);
@@ -266,7 +269,7 @@ static void rewrite_rings(gr_bad_client *bad)
     }
 }
 
-/* Never reads a reply. */
+/* Sends jobs and never reads a reply. */
 static void flood(gr_bad_client *bad)
 {
     char frame[GR_FRAME_MAX];

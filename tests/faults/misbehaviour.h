@@ -9,7 +9,7 @@
 typedef struct gr_bad_client {
     const gr_test_daemon *daemon;
     gr_random random;
-    atomic_long *repeats; /* counts each time that it has done its thing */
+    atomic_long *repeats; /* counts how often it has misbehaved */
 } gr_bad_client;
 
 typedef struct gr_misbehaviour {

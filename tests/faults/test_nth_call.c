@@ -184,7 +184,7 @@ static void fail_in_client(void)
     gr_usage_when_idle(&healthy_daemon);
 }
 
-/* Becomes a daemon that starts, finds its standard input at an end, and stops. */
+/* Executes a daemon that starts, sees end of file on its standard input, and stops. */
 static void become_daemon(const char *path, int listener)
 {
     enum { SYSTEMD_FD = 3 };
@@ -229,8 +229,9 @@ static void start_and_stop(socket_kind kind)
         errx(1, "the daemon ended with wait status %#x", (unsigned)status);
     expect_held((long[GR_HOLDINGS]){0});
 
-    /* One that cannot see whether the socket is still its own, or cannot remove it, leaves it for
-     * the next to replace. One that fails to start may leave what it found. */
+    /* A daemon that cannot check that the socket is still its own, or cannot remove it, leaves it
+     * for the next daemon to replace. A daemon that fails to start may leave the stale socket that
+     * it found. */
     bool left = unlink(path) == 0;
     bool excused = status == 0 ? has_failed("lstat") || has_failed("unlink") : kind == STALE_SOCKET;
     if (kind == INHERITED_SOCKET ? !left : left && !excused)
@@ -252,7 +253,8 @@ static void fail_in_inheriting(void)
     start_and_stop(INHERITED_SOCKET);
 }
 
-/* Fails each call of a function that has not had its turn, and gives their number. */
+/* Picks a function that has not been swept yet, fails each of its calls in turn, and returns how
+ * many there were. */
 static long sweep_next_function(void (*run)(void))
 {
     injector->function[0] = '\0';

@@ -1,5 +1,6 @@
-/* Running out of device memory fails the request that asked, and no other. Quotas are set out of
- * the way. A GPU is really filled; the CPU back end gets a limit on scratch memory instead. */
+/* Running out of device memory must fail only the request that asked for it. The quotas are set too
+ * high to matter. A GPU is really filled, and the CPU back end gets a limit on scratch memory
+ * instead. */
 #include "tests/faults/checkers.h"
 #include "tests/faults/usage.h"
 

@@ -23,7 +23,7 @@ static const uint32_t excused = 1U << GPUREDUCE_UNREACHABLE | 1U << GPUREDUCE_DI
                                 1U << GPUREDUCE_OUTCOME_UNKNOWN | 1U << GPUREDUCE_RESTARTED |
                                 1U << GPUREDUCE_NOT_FOUND;
 
-/* A client that holds device memory, and whose job meets the sabotage. */
+/* A client that holds device memory, and whose job triggers the device fault. */
 typedef struct trigger_client {
     gpureduce_client *client;
     gpureduce_array x, device;

@@ -1,5 +1,6 @@
-/* A job that needs all of --max-scratch-bytes runs, whatever else keeps scratch memory: on a GPU,
- * that is the pool's stock and the captures of prepared chains. Those chains go on working. */
+/* A job that needs all of --max-scratch-bytes must run, whatever else is keeping scratch memory. On
+ * a GPU, that is the pool's reserve and the graphs of prepared chains. Those chains must go on
+ * working. */
 #include "tests/faults/checkers.h"
 #include "tests/faults/usage.h"
 
@@ -10,7 +11,7 @@
 
 enum { LARGE_ENTRIES = 1 << 22, ROWS = 4096, GROUPS = 16, CHAINS = 4, TIMES = 3 };
 
-/* As the daemon states it in a refusal. */
+/* Returns the scratch memory that the large job needs, as the daemon states it in a refusal. */
 static unsigned long long scratch_needed(void)
 {
     static const char words[] = "the job needs ";
@@ -33,7 +34,7 @@ typedef struct chain {
     gpureduce_prepared *prepared;
 } chain;
 
-/* Its index is sorted, in scratch memory. */
+/* Prepares a chain that needs scratch memory to sort its index. */
 static chain chain_new(gpureduce_client *client)
 {
     chain made = {.job = gpureduce_job_of(GPUREDUCE_SCATTER, GPUREDUCE_MAX)};

@@ -1,12 +1,12 @@
-/* test-soak [CHECKERS BAD_CLIENTS AT_ONCE SECONDS [SEED]]: some clients check every answer, and may
- * meet no error, while a stream of others misbehave and are killed at random. Afterwards the daemon
- * must hold what it held before.
+/* test-soak [CHECKERS BAD_CLIENTS AT_ONCE SECONDS [SEED]]
  *
- * Scratch memory must be back at what the new daemon had. For the rest, a short soak comes first,
- * so that "before" includes what is made once and kept. A later one can still reach a new peak, say
- * of requests in flight, but only a leak grows every time. So the memory has a few soaks in which
- * to stand still for one.
- */
+ * Some clients check every answer, and must meet no error, while a stream of others misbehave and
+ * are killed at random. Afterwards the daemon must hold no more than it did before.
+ *
+ * Scratch memory must return to what the new daemon had. Other memory is first measured after a
+ * short soak, so that the baseline includes whatever is allocated once and kept. A later soak can
+ * still reach a new peak, for example of requests in flight, but only a leak grows every time. The
+ * test therefore passes as soon as one of a few soaks shows no growth. */
 #include "server/backend/backend.h"
 #include "tests/faults/checkers.h"
 #include "tests/faults/misbehaviour.h"
@@ -20,7 +20,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* The heap's gaps differ a little each time. The driver's memory has no such excuse. */
+/* The heap's fragmentation varies a little between soaks. The GPU's memory gets no such slack. */
 enum { HOST_SLACK_KIB = 512, MAX_SOAKS = 5 };
 enum { MAX_AT_ONCE = 1024, WARM_UP_SHARE = 5 };
 
@@ -56,7 +56,8 @@ static void start_bad_client(bad_clients *group, unsigned place, double lifetime
     group->alive++;
 }
 
-/* Does not wait for it to die, which takes long on a busy machine. */
+/* Kills a client whose time is up. It does not wait for the exit, which is slow on a busy
+ * machine. */
 static void kill_if_due(bad_clients *group, unsigned place)
 {
     pid_t pid = group->places[place].pid;
@@ -79,14 +80,16 @@ static bool all_have_acted(const bad_clients *group)
     return true;
 }
 
-/* On a slow machine more rascals come, with longer lives, until every mischief has been done. */
+/* On a slow machine more bad clients are started, with longer lives, until every misbehaviour has
+ * happened. */
 static void run_bad_clients(bad_clients *group, const settings *s)
 {
     double mean_life = (double)s->seconds * s->at_once / s->bad_clients;
     double deadline = gr_seconds() + s->seconds + GR_PATIENCE_SECONDS;
     for (bool more = true; more || group->alive; usleep(1000)) {
         for (unsigned place = 0; place < s->at_once; place++) {
-            /* Squared, so that many die while they are still connecting. */
+            /* The share is squared below, so that many clients die while they are still
+             * connecting. */
             double share = gr_random_unit(&group->random);
             unsigned lap = 1 + group->started / s->bad_clients;
             more = group->started < s->bad_clients || !all_have_acted(group);
@@ -117,7 +120,7 @@ static void soak(const gr_test_daemon *daemon, const settings *s)
     printf("\n");
 }
 
-/* Of all cards together, as the driver sees it. */
+/* Returns the memory in use on all GPUs together, as the driver reports it. */
 static long gpu_mib(void)
 {
     /* NOLINTNEXTLINE(cert-env33-c): the command is fixed. */
@@ -143,7 +146,8 @@ static holdings holdings_when_idle(const gr_test_daemon *daemon, double first_sc
     gpureduce_close(client);
     holdings held = {.usage = gr_usage_when_idle(daemon)};
     if (strcmp(gr_test_backend(), "cuda") == 0) {
-        /* No counter shows what freed captures have left with the pool until it is trimmed. */
+        /* Freed graphs leave memory in the driver's pool until it is trimmed, and no counter shows
+         * that. */
         sleep(GR_SCRATCH_IDLE_MS / 1000 + 1);
         held.gpu_mib = gpu_mib();
     }
@@ -157,7 +161,7 @@ static bool compare(const char *what, long before, long after, long slack)
     return good;
 }
 
-/* Whether the memory has stood still. Anything else that grew ends the process. */
+/* Returns true if the memory has not grown. Growth in anything else fails the test at once. */
 static bool judge(const holdings *before, const holdings *after)
 {
     /* A sanitizer keeps freed memory, and looks for leaks itself. */

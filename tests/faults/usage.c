@@ -6,7 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-/* How many lines of a file in /proc hold `word`; `*number` follows it in the last of them. */
+/* Returns how many lines of a file in /proc contain `word`. `*number` receives the number that
+ * follows the word in the last such line. */
 static long scan_proc(pid_t pid, const char *name, const char *word, long *number)
 {
     char line[512];

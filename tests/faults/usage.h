@@ -1,4 +1,4 @@
-/* Looks at a daemon from outside: what it counts, and what the system says that it holds. */
+/* Measures what a daemon holds, from outside it: by its own gauges, and by what /proc reports. */
 #ifndef GR_TESTS_FAULTS_USAGE_H
 #define GR_TESTS_FAULTS_USAGE_H
 
@@ -13,8 +13,8 @@ typedef struct gr_daemon_usage {
     double scratch_bytes;
 } gr_daemon_usage;
 
-/* Removes every name, and waits for the daemon to count nothing but the asking connection. Ends
- * the process if it never does. */
+/* Removes every name, and waits until the daemon counts nothing but the connection that asks. Then
+ * it returns the usage. It fails the test if that never happens. */
 gr_daemon_usage gr_usage_when_idle(const gr_test_daemon *daemon);
 
 #endif

@@ -137,7 +137,7 @@ static gpureduce_status pipeline(gr_workload *work)
     }
     if (status == GPUREDUCE_OK)
         status = gpureduce_cancel(work->client, tickets[DEPTH - 1]);
-    /* The last first, so that the library has to keep the others' replies. */
+    /* Wait in reverse order, so that the library has to keep the other replies. */
     for (size_t i = sent; i-- > 0;) {
         gpureduce_status outcome = gpureduce_wait(work->client, tickets[i], GPUREDUCE_FOREVER);
         if (outcome == GPUREDUCE_OK)
@@ -159,7 +159,7 @@ static gpureduce_status planned_scatter(gr_workload *work)
     return status ? status : check_scatter(work, "planned scatter", 1);
 }
 
-/* Draws lengths, and the index that means the same. */
+/* Draws lengths, and an index that describes the same groups. */
 static gpureduce_status run_chain(gr_workload *work, gpureduce_prepared *chain)
 {
     layout *data = data_of(work);

@@ -27,19 +27,20 @@ typedef struct gr_workload {
     char name[32];
 } gr_workload;
 
-/* Needs gr_workload_close() even if it fails. No two workloads at a time may share a seed. */
+/* Call gr_workload_close() after a failure too. Workloads that exist at the same time must have
+ * different seeds. */
 gpureduce_status gr_workload_open(gr_workload *work, const gpureduce_options *options,
                                   uint64_t seed);
 void gr_workload_close(gr_workload *work);
 
-/* Leaves nothing in flight. */
+/* Runs one exercise. No request is left in flight, even if it fails. */
 gpureduce_status gr_workload_run(gr_workload *work, gr_exercise exercise);
 
-/* The exercises below `end`, until one fails. */
+/* Runs the exercises below `end`, and stops at the first that fails. */
 gpureduce_status gr_workload_round(gr_workload *work, gr_exercise end);
 
-/* A job on new device arrays that has to sort its index, in some 16 bytes of scratch memory for
- * each entry. */
+/* Returns a job on new device arrays that has to sort its index. It needs about 16 bytes of scratch
+ * memory for each entry. */
 gpureduce_job gr_large_scratch_job(gpureduce_client *client, uint64_t entries);
 
 /* Connects to the daemon and runs a whole round, which must succeed. */

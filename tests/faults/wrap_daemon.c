@@ -1,5 +1,5 @@
-/* What only the daemon calls: libuv, and its back end, whose table is swapped for one that can fail
- * any call, or wreck the device. */
+/* Wraps the calls that only the daemon makes: those to libuv, and those to its back end. The back
+ * end's table is replaced by one that can fail any call, or inject a device fault. */
 #include "server/backend/task_queue.h"
 #include "tests/faults/device_faults.h"
 #include "tests/faults/wrap.h"
@@ -22,7 +22,7 @@ WRAP_FAILING(int, uv_signal_start, (uv_signal_t *handle, uv_signal_cb call, int 
 static gr_backend_ops real, faulty;
 static bool on_gpu;
 static gr_task_queue failed; /* tasks for poll() to return */
-static char stand_in;        /* the capture of a back end that makes none */
+static char stand_in;        /* the graph for a back end that builds none */
 
 static bool refuse(const char *name, gr_error *error)
 {
@@ -76,7 +76,7 @@ static void graph_free(gr_backend *backend, gr_chain_graph *made)
     gr_own_injector->held[GR_BACKEND_OBJECTS]--;
 }
 
-/* A GPU is really wrecked, and its back end has to notice. A CPU only says so. */
+/* A GPU gets a real fault, which its back end has to notice. The CPU back end only reports one. */
 static bool inject_device_fault(gr_backend *backend, gr_task *task, gr_device_fault how)
 {
 #ifdef GR_HAVE_CUDA

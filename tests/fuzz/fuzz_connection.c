@@ -41,7 +41,7 @@ typedef struct client {
     gr_rings rings;
     long unanswered;
     uint64_t serial; /* the daemon's number for it */
-    bool uncounted;  /* its rings may hold anything */
+    bool uncounted;  /* its rings may be corrupt, so its replies are not counted */
 } client;
 
 typedef struct world {
@@ -82,7 +82,7 @@ static void take_reply(world *w, client *self, const void *frame, size_t size)
     GR_EXPECT(self->uncounted || status == GPUREDUCE_OK);
 }
 
-/* Whether anything came. */
+/* Returns true if any reply came. */
 static bool read_replies(world *w, client *self)
 {
     static char frame[GR_FRAME_MAX];
@@ -103,7 +103,7 @@ static bool read_replies(world *w, client *self)
     return heard;
 }
 
-/* Whether the daemon has yet to read something that was sent. */
+/* Returns true if the daemon has yet to read something that was sent. */
 static bool is_unread(int socket)
 {
     int bytes = 0;
@@ -172,7 +172,7 @@ static void act(world *w, action what, client *self, gr_input record)
         send_packet(self, record, w->buffer_fd);
         break;
     case SEND_WITH_RINGS:
-        /* Registered as a buffer, they may be written by a job. */
+        /* If the rings are registered as a buffer, a job may overwrite them. */
         self->uncounted |= !memmem(record.data, record.size, "rings", strlen("rings")) ||
                            memmem(record.data, record.size, "register", strlen("register"));
         send_packet(self, record, self->rings_fd);
@@ -282,7 +282,7 @@ static void put_record(script *s, action what, const void *bytes, size_t size)
     s->size += HEADER_BYTES + size;
 }
 
-/* The arrays that must make sense for the job to get anywhere. */
+/* Writes valid indices into the buffer, without which the job would fail at its first check. */
 static void put_indices(script *s, const gr_trial *trial)
 {
     uint8_t record[512];
@@ -330,7 +330,7 @@ static void put_opening(script *s)
     s->plain = false;
 }
 
-/* Enough long replies to fill a ring, if none is read. */
+/* Asks for enough long replies to fill a ring, if none is read. */
 static void put_burst(script *s)
 {
     for (int i = 0; i < 50; i++)

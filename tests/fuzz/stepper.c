@@ -4,7 +4,7 @@
 #include "tests/fuzz/target.h"
 #include "tests/support/fields.h"
 
-/* Small, so that the scheduler meets refusals, and no input takes long. */
+/* These limits are small, so that the scheduler meets refusals and no input takes long. */
 enum { MAX_TASKS = 4, MAX_COST = 1 << 18, SCRATCH_BYTES = 1 << 17 };
 
 typedef struct progress {
@@ -17,7 +17,7 @@ typedef struct stepper {
     gr_backend base;
     gr_task *tasks[MAX_TASKS];
     bool ended[MAX_TASKS];
-    _Atomic long held; /* pins, buffers and captures */
+    _Atomic long held; /* pinned pieces, buffers and graphs that are not yet released */
 } stepper;
 
 static stepper *stepper_of(gr_backend *backend)
@@ -60,7 +60,7 @@ static void release(gr_backend *backend, const gr_device_memory *memory)
     free(memory->address);
 }
 
-/* A capture is a copy of its steps, so that a stale one shows. */
+/* A graph here is a copy of its steps, so that the use of a stale one can be detected. */
 static gpureduce_status graph_new(gr_backend *backend, const gr_job *steps, size_t count,
                                   gr_chain_graph **made, gr_error *error)
 {

@@ -1,4 +1,4 @@
-"""Quotas, and clients that do not keep up their end."""
+"""Quotas, and clients that stall or do not read their replies."""
 
 import contextlib
 import os
@@ -193,7 +193,7 @@ def test_a_client_that_reads_late_gets_every_reply(client):
 
 @contextlib.contextmanager
 def lingering_socket():
-    """Whoever closes it last waits, for as long as this context lasts."""
+    """A socket whose last close() blocks for as long as this context lasts."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         sender = socket.create_connection(listener.getsockname())
         with listener.accept()[0]:
