@@ -1,5 +1,5 @@
 /* The public face of libgpureduce_cuda: check, compile, launch. */
-#include "kernels/cuda/core/program.h"
+#include "kernels/cuda/compile.h"
 #include "proto/job/check.h"
 
 #include <gpureduce/cuda.h>
@@ -63,7 +63,7 @@ gpureduce_status gpureduce_cuda_run(const gpureduce_job *job, void *scratch, uin
         status = place_job(&checked);
     if (status != GPUREDUCE_OK)
         return status;
-    setting.has_large_shared = gr_cuda_has_large_shared();
+    setting.card = gr_cuda_current_card();
     status = gr_cuda_compile(&checked, &setting, &program, &last_error);
     if (status != GPUREDUCE_OK)
         return status;

@@ -70,6 +70,9 @@ if(GPUREDUCE_HAVE_CUDA)
                       LIBRARIES gr_frames gr::cmocka CUDA::cudart_static)
   conformance_program(programs SOURCES test_programs.c LIBRARIES gr_cuda_kernels gr::cmocka)
   gpureduce_test(conformance-programs COMMAND conformance-programs)
+  conformance_program(scatter-choice SOURCES test_scatter_choice.cu
+                      LIBRARIES gr_cuda_kernels gr::cmocka)
+  gpureduce_test(conformance-scatter-choice COMMAND conformance-scatter-choice)
   conformance_test(library cuda COMMAND conformance-library --count 5000)
   conformance_test(library-portable cuda COMMAND conformance-library --seed 100000 --count 2000
     ENVIRONMENT GPUREDUCE_PORTABLE=1)

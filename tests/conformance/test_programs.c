@@ -1,6 +1,7 @@
 /* What jobs compile to for a GPU. Compiling touches none, so these run anywhere, on addresses that
  * are never read. */
-#include "kernels/cuda/core/program.h"
+#include "kernels/cuda/compile.h"
+#include "tests/support/cards.h"
 #include "tests/support/fields.h"
 #include "tests/support/unit.h"
 
@@ -9,6 +10,9 @@ static const uint64_t entry_counts[] = {1000,    30000,    40000,     1000000,
 static const uint64_t group_counts[] = {1,       1000,     1 << 19,  1 << 20, 3000000,
                                         1 << 23, 10000000, 15000000, 0};
 static const uint64_t widths[] = {1, 2, 3, 64, 1024, 0};
+
+static const gr_cuda_card *const cards[] = {&gr_card_h100, &gr_card_h100_mig, &gr_card_t4,
+                                            &gr_card_b200};
 
 static gr_cuda_program program;
 
@@ -39,10 +43,10 @@ static uint64_t compile(const gpureduce_job *job, gr_cuda_setting setting)
     return compile_located(gr_job_located(job, 0, GR_ON_DEVICE), setting);
 }
 
-static uint64_t compile_with_imported_index(const gpureduce_job *job)
+static uint64_t compile_with_imported_index(const gpureduce_job *job, const gr_cuda_card *card)
 {
     return compile_located(gr_job_located(job, GR_BIT(GR_INDEX), GR_ON_DEVICE_IMPORTED),
-                           (gr_cuda_setting){0});
+                           (gr_cuda_setting){.card = card});
 }
 
 static void each_scatter(void (*check)(gpureduce_job job))
@@ -63,7 +67,7 @@ static void check_bound(gpureduce_job job)
     allowance += sizeof(float) * gr_array_elements(&job.out);
     assert_in_range(compile(&job, (gr_cuda_setting){0}), 0, allowance);
     allowance += gr_array_bytes(&job.index); /* for a copy */
-    assert_in_range(compile_with_imported_index(&job), 0, allowance);
+    assert_in_range(compile_with_imported_index(&job, NULL), 0, allowance);
 }
 
 static void check_minimal_scratch(gpureduce_job job)
@@ -121,25 +125,77 @@ TEST(scratch_does_not_depend_on_addresses)
 static void check_any_card(gpureduce_job job)
 {
     uint64_t asked = compile(&job, (gr_cuda_setting){0});
-    for (size_t i = 0; i < program.count; i++)
-        assert_in_range(program.launches[i].shared_bytes, 0, GR_CUDA_DEFAULT_SHARED);
-    assert_int_equal(compile(&job, (gr_cuda_setting){.has_large_shared = true}), asked);
-    for (size_t i = 0; i < program.count; i++)
-        assert_in_range(program.launches[i].shared_bytes, 0, GR_CUDA_MAX_SHARED);
+    for (size_t i = 0; i < COUNT(cards); i++) {
+        assert_in_range(compile(&job, (gr_cuda_setting){.card = cards[i]}), 0, asked);
+        uint32_t limit = cards[i]->shared_bytes > GR_CUDA_MAX_SHARED ? GR_CUDA_MAX_SHARED
+                                                                     : GR_CUDA_DEFAULT_SHARED;
+        for (size_t launch = 0; launch < program.count; launch++)
+            assert_in_range(program.launches[launch].shared_bytes, 0, limit);
+    }
 }
 
-TEST(a_job_fits_the_shared_memory_of_any_card_with_the_same_scratch)
+TEST(a_job_fits_any_card_with_the_scratch_that_was_sized_for_none)
 {
     each_scatter(check_any_card);
 }
 
-/* Two kernels that read one index could see two different ones. Bins, which need a roomy card, also
- * read a sample, but rely on it only for speed. */
+/* The order of a job's operations follows from its kernels and their grids. */
+static void check_same_launches(gpureduce_job job)
+{
+    static gr_cuda_program expected;
+    if (!(job.flags & GPUREDUCE_DETERMINISTIC))
+        return;
+    compile(&job, (gr_cuda_setting){0});
+    expected = program;
+    for (size_t i = 0; i < COUNT(cards); i++) {
+        compile(&job, (gr_cuda_setting){.card = cards[i]});
+        assert_int_equal(program.count, expected.count);
+        for (size_t launch = 0; launch < program.count; launch++) {
+            assert_ptr_equal(program.launches[launch].kernel, expected.launches[launch].kernel);
+            assert_int_equal(program.launches[launch].blocks, expected.launches[launch].blocks);
+            assert_int_equal(program.launches[launch].threads, expected.launches[launch].threads);
+        }
+    }
+}
+
+TEST(a_deterministic_job_has_the_same_launches_on_any_card)
+{
+    each_scatter(check_same_launches);
+    for (const uint64_t *entries = entry_counts; *entries; entries++) {
+        gpureduce_job job = gpureduce_job_of(GPUREDUCE_REDUCE, GPUREDUCE_SUM);
+        job.flags = GPUREDUCE_DETERMINISTIC;
+        job.x = gpureduce_array_at(NULL, GPUREDUCE_F32, *entries, 1);
+        job.out = gpureduce_array_at(NULL, GPUREDUCE_F32, 1, 1);
+        check_same_launches(job);
+    }
+}
+
+TEST(a_long_sum_by_atomics_gets_more_blocks_on_a_larger_card)
+{
+    gpureduce_job job = scatter_of(GPUREDUCE_SUM, 0, 15000000, 1000, 1, false);
+    compile(&job, (gr_cuda_setting){.card = &gr_card_h100});
+    uint32_t blocks = program.launches[program.count - 1].blocks;
+    compile(&job, (gr_cuda_setting){.card = &gr_card_b200});
+    assert_true(program.launches[program.count - 1].blocks > blocks);
+}
+
+TEST(an_unaligned_sum_does_not_copy_an_index_that_it_reads_once)
+{
+    gpureduce_job job = scatter_of(GPUREDUCE_SUM, 0, 1 << 20, 1 << 20, 64, false);
+    uint64_t asked = compile_with_imported_index(&job, NULL);
+    assert_true(program.count > 2);
+    job.x.data = (char *)&program + sizeof(float);
+    assert_int_equal(compile_with_imported_index(&job, NULL), asked);
+    assert_int_equal(program.count, 2); /* One launch clears the sums, and one adds to them. */
+}
+
+/* Two kernels that read one index could see different values. The card is one that does not use
+ * partitions, which read the index in several kernels but rely on their agreeing only for speed. */
 static void check_one_reader(gpureduce_job job)
 {
     static int64_t index;
     job.index.data = &index;
-    compile_with_imported_index(&job);
+    compile_with_imported_index(&job, &gr_card_t4);
     size_t readers = 0;
     for (const gr_cuda_launch *at = program.launches; at < program.launches + program.count; at++)
         readers += memmem(at->arguments, sizeof at->arguments, &job.index.data,
@@ -159,7 +215,10 @@ int main(void)
         cmocka_unit_test(a_sum_in_any_order_can_do_without_scratch),
         cmocka_unit_test(softmax_keeps_no_sums_for_empty_groups),
         cmocka_unit_test(scratch_does_not_depend_on_addresses),
-        cmocka_unit_test(a_job_fits_the_shared_memory_of_any_card_with_the_same_scratch),
+        cmocka_unit_test(a_job_fits_any_card_with_the_scratch_that_was_sized_for_none),
+        cmocka_unit_test(a_deterministic_job_has_the_same_launches_on_any_card),
+        cmocka_unit_test(a_long_sum_by_atomics_gets_more_blocks_on_a_larger_card),
+        cmocka_unit_test(an_unaligned_sum_does_not_copy_an_index_that_it_reads_once),
         cmocka_unit_test(an_index_that_a_client_can_rewrite_is_read_by_one_kernel),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

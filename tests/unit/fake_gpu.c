@@ -150,9 +150,10 @@ gr_cuda_launch gr_signal_completion(gr_chain_state *state, gr_completion *comple
     return launch_of((work){.completion = completion});
 }
 
-bool gr_cuda_has_pdl(void)
+const gr_cuda_card *gr_cuda_current_card(void)
 {
-    return true;
+    static const gr_cuda_card card = {.has_pdl = true};
+    return &card;
 }
 
 cudaError_t gr_cuda_allow_shared(const gr_cuda_launch *launch)

@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(kClearThreads) clear_kernel(LaunchContext cont
 
 Builder::Builder(const gr_cuda_setting &setting, gr_cuda_program &program)
     : setting_(setting), program_(program), context_{setting.fault, nullptr, setting.abort_flag, 0,
-                                                     gr_cuda_portable()},
+                                                     card().is_portable},
       sealed_(setting.fault_is_clear)
 {
     program.count = 0;
@@ -87,7 +87,7 @@ void Builder::split_for_slicing(uint64_t block)
 
 void Builder::clear(void *data, uint64_t bytes, bool on_host, unsigned shared_bytes)
 {
-    unsigned each = bytes <= 1 << 20 ? 1 : kClearPacks;
+    unsigned each = bytes <= tuning::kSmallClearBytes ? 1 : kClearPacks;
     uint64_t blocks = max<uint64_t>(1, divide_up(bytes, 16 * kClearThreads * each));
     launch(clear_kernel,
            {blocks, kClearThreads, bytes * (on_host ? GR_CUDA_HOST_COST : 1), shared_bytes},

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/cuda/core/operators.cuh"
+#include "kernels/cuda/core/tuning.cuh"
 
 namespace gr {
 
@@ -10,6 +11,13 @@ namespace gr {
 constexpr unsigned log2_up(uint64_t value)
 {
     return value <= 1 ? 0 : 64 - __builtin_clzll(value - 1);
+}
+
+// The fewest blocks that fill whole waves and leave no block more than `max_each` units of `work`.
+// A wave is the `wave` blocks that the card runs at once.
+constexpr uint64_t blocks_in_waves(uint64_t work, uint64_t wave, uint64_t max_each)
+{
+    return divide_up(work, wave * max_each) * wave;
 }
 
 // A dry run has no addresses, but must take the same decisions as a run that has.
@@ -68,8 +76,11 @@ public:
         return setting_.slice_cost && cost > setting_.slice_cost;
     }
 
-    // Whether a block may have GR_CUDA_MAX_SHARED. No scratch memory may depend on it.
-    bool has_large_shared() const { return setting_.has_large_shared; }
+    // The card to compile for. card.h says what may depend on it.
+    const gr_cuda_card &card() const
+    {
+        return setting_.card ? *setting_.card : tuning::kReferenceCard;
+    }
 
     // Says that launches from here on change what the job's caller holds.
     void begin_commit() { committing_ = true; }
@@ -127,16 +138,5 @@ struct Job : gpureduce_job {
 
     OpParams op_params() const { return {op, ddof, fill}; }
 };
-
-// Each operation has a function that adds its launches, in its file under ops/.
-#define GR_OPERATION(NAME, name, ...) void compile_##name(Builder &builder, const Job &job);
-#include "proto/job/operations.def"
-#undef GR_OPERATION
-
-// Copies `count` elements of one type.
-void copy(Builder &builder, const Values &to, const Values &from, uint64_t count);
-
-// An input for kernels that read it more than once: a copy, if a client could change it meanwhile.
-Values snapshot(Builder &builder, const Job &job, gr_role role);
 
 } // namespace gr

@@ -8,6 +8,7 @@
 #ifndef GR_KERNELS_CUDA_CORE_PROGRAM_H
 #define GR_KERNELS_CUDA_CORE_PROGRAM_H
 
+#include "kernels/cuda/core/card.h"
 #include "proto/job/job.h"
 
 #include <cuda_runtime_api.h>
@@ -19,10 +20,6 @@ extern "C" {
 enum {
     GR_CUDA_MAX_LAUNCHES = 48,
     GR_CUDA_MAX_ARGUMENTS = 320,
-    /* A block's shared memory. Any card gives the first. The second leaves an H100 enough L1 cache
-     * for the loads in flight. */
-    GR_CUDA_DEFAULT_SHARED = 48 << 10,
-    GR_CUDA_MAX_SHARED = 194 << 10,
     /* What a byte of host memory costs in bytes of device memory: 3 TB/s over 45 GB/s (H100). */
     GR_CUDA_HOST_COST = 64
 };
@@ -54,25 +51,14 @@ typedef struct gr_cuda_program {
 
 /* Where a program will run. All zero will do for learning its scratch size. */
 typedef struct gr_cuda_setting {
+    const gr_cuda_card *card; /* Null stands for the reference card. */
     void *scratch;
     gpureduce_fault *fault;
     const uint32_t *abort_flag;
-    bool fault_is_clear;   /* it holds no earlier job's fault */
-    bool has_large_shared; /* from gr_cuda_has_large_shared(); it changes no scratch size */
-    uint64_t max_scratch;  /* a sum that would take more uses plain atomics, if it may; 0: any */
-    uint64_t slice_cost;   /* launches that cost more will be cut; 0: none will */
+    bool fault_is_clear;  /* it holds no earlier job's fault */
+    uint64_t max_scratch; /* a sum that would take more uses plain atomics, if it may; 0: any */
+    uint64_t slice_cost;  /* launches that cost more will be cut; 0: none will */
 } gr_cuda_setting;
-
-/* `job` has passed gr_job_check(), and gr_job_place() too if the program is to run. */
-gpureduce_status gr_cuda_compile(const gr_job *job, const gr_cuda_setting *setting,
-                                 gr_cuda_program *program, gr_error *error);
-
-/* Whether a block on the current device can have GR_CUDA_MAX_SHARED. Cheap after the first call.
- */
-bool gr_cuda_has_large_shared(void);
-
-/* Whether a launch on the current device may start beside the one before it. */
-bool gr_cuda_has_pdl(void);
 
 /* Lets the kernel have the launch's shared memory on the current device. Comes before a launch goes
  * into a graph. */
@@ -80,9 +66,6 @@ cudaError_t gr_cuda_allow_shared(const gr_cuda_launch *launch);
 
 /* Queues one launch on the current device. */
 cudaError_t gr_cuda_start(const gr_cuda_launch *launch, cudaStream_t stream);
-
-/* Cheap, and never fails. Whether GPUREDUCE_PORTABLE asks for the paths of older cards. */
-bool gr_cuda_portable(void);
 
 #ifdef __cplusplus
 }

@@ -3,7 +3,7 @@
 // Following a plan to `gather` and on to the table makes the two push each other out of the cache.
 // So `gather` is put in the plan's order first, and the table is then read a band of columns at a
 // time.
-#include "kernels/cuda/segment/fold.cuh"
+#include "kernels/cuda/group/gather_reorder.cuh"
 
 namespace gr {
 namespace {

@@ -1,5 +1,7 @@
 // Checks a job's offsets, or turns its lengths into checked offsets.
-#include "kernels/cuda/segment/fold.cuh"
+#include "kernels/cuda/group/offsets_check.cuh"
+
+#include "kernels/cuda/core/flat_scan.cuh"
 
 namespace gr {
 namespace {

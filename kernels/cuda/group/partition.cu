@@ -5,7 +5,7 @@
 // orders each piece in shared memory and appends its runs to the digits' places. The first pass
 // makes buckets of the upper digit, and the second deals each bucket by the lower one. A large
 // bucket is many pieces, so skew costs nothing.
-#include "kernels/cuda/segment/fold.cuh"
+#include "kernels/cuda/group/partition.cuh"
 
 #include <utility>
 
@@ -302,7 +302,6 @@ void partition_pass(Builder &builder, const PartitionArgs &args, uint64_t pieces
 template <class Word>
 void partition_with(Builder &builder, const Values &index, PartitionArgs args)
 {
-    constexpr uint64_t kCountingBlocks = 264; // few, as all add to the same cache lines (H100)
     const Groups &groups = args.groups;
     unsigned low_bits = args.low_bits;
     uint64_t pieces = divide_up(groups.entries, kPiece<Word, true>);
@@ -318,7 +317,8 @@ void partition_with(Builder &builder, const Values &index, PartitionArgs args)
     void *sorted = const_cast<uint64_t *>(groups.sorted);
     args.from = index.data;
     args.to = low_bits ? builder.scratch<Word>(groups.entries) : sorted;
-    args.rounds = unsigned(min<uint64_t>(divide_up(pieces, kCountingBlocks), 16));
+    uint64_t counting_blocks = tuning::kCountingBlocksPerSm * builder.card().sm_count;
+    args.rounds = unsigned(min<uint64_t>(divide_up(pieces, counting_blocks), 16));
     if (index.dtype == GPUREDUCE_I32)
         partition_pass<int32_t, Word>(builder, args, pieces);
     else
@@ -338,12 +338,11 @@ void partition_with(Builder &builder, const Values &index, PartitionArgs args)
 template <class Word>
 unsigned low_bits_of(const Groups &groups)
 {
-    constexpr unsigned kMinBits = 7; // a bucket for each SM of an H100
     unsigned key_bits = log2_up(groups.count);
     if (key_bits <= kMaxBits)
         return 0;
     unsigned bits = log2_up(divide_up(groups.entries, kPiece<Word, true>));
-    return key_bits - min(kMaxBits, max(bits, max(kMinBits, key_bits - kMaxBits)));
+    return key_bits - min(kMaxBits, max(bits, max(tuning::kMinBucketBits, key_bits - kMaxBits)));
 }
 
 } // namespace

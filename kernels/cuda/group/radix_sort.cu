@@ -3,7 +3,9 @@
 // Each entry becomes one word, group << shift | entry, so a radix sort of the words' upper bits
 // moves both. A dropped entry is all ones, and sorts to the end. The plan's memory holds the
 // words, then the offsets.
-#include "kernels/cuda/segment/fold.cuh"
+#include "kernels/cuda/group/radix_sort.cuh"
+
+#include "kernels/cuda/core/device_copy.cuh"
 
 namespace gr {
 namespace {
@@ -46,7 +48,6 @@ __device__ inline unsigned rank_among(unsigned peers, Counter &counter, bool tak
 
 constexpr unsigned kShortThreads = 1024, kShortBlocks = 128, kShortSpan = 256;
 constexpr int kShortBatch = 8;
-constexpr uint64_t kShortEntries = 32768;
 
 // Calls `visit` for each entry in the warp's own stretch of the index, a warp's width at a time.
 template <class Visit>
@@ -371,56 +372,24 @@ void sort_long(Builder &builder, SortArgs args)
                    {divide_up(groups.count + 1, kThreads), kThreads, 64 * groups.count}, groups);
 }
 
-gpureduce_dtype offset_dtype(uint64_t entries)
+} // namespace
+
+bool is_short_index(const Groups &groups)
 {
-    return entries <= INT32_MAX ? GPUREDUCE_I32 : GPUREDUCE_I64;
+    return groups.entries <= tuning::kShortSortMaxEntries &&
+           groups.count <= 2 * kShortBlocks * kShortSpan;
 }
 
-Groups groups_in(void *plan, uint64_t entries, uint64_t count)
+void radix_sort(Builder &builder, const Job &job, uint32_t index_fault, const Groups &groups)
 {
-    auto *words = static_cast<uint64_t *>(plan);
-    return {{words + entries, offset_dtype(entries), false},
-            words,
-            count,
-            entries,
-            0,
-            log2_up(entries)};
-}
-
-void sort(Builder &builder, const Job &job, uint32_t index_fault, const Groups &groups, bool stable)
-{
-    builder.require(groups.shift + log2_up(groups.count + 1) < 64);
-    bool is_long = groups.entries > kShortEntries || groups.count > 2 * kShortBlocks * kShortSpan;
-    if (is_long && !stable && can_partition(groups))
-        return partition_index(builder, snapshot(builder, job, GR_INDEX), index_fault, groups);
     SortArgs args{job.values(GR_INDEX), index_fault, groups, nullptr,
                   const_cast<uint64_t *>(groups.sorted)};
-    if (is_long)
+    if (!is_short_index(groups))
         return sort_long(builder, args);
     args.index = snapshot(builder, job, GR_INDEX);
     args.bits = log2_up(min<uint64_t>(divide_up(groups.count, kShortBlocks), kShortSpan));
     uint64_t blocks = max<uint64_t>(1, divide_up(groups.count, 1U << args.bits));
     builder.launch(short_plan_kernel, {blocks, kShortThreads, 0}, args);
-}
-
-} // namespace
-
-Groups sorted_groups(Builder &builder, const Job &job, uint32_t index_fault)
-{
-    uint64_t entries = job.index.rows;
-    uint64_t count = gr_job_groups(&job);
-    if (job.index.dtype == GPUREDUCE_PLAN)
-        return groups_in(or_placeholder(job.index.data), entries, count);
-    uint64_t bytes = 8 * entries + (count + 1) * gr_dtype_size(offset_dtype(entries));
-    Groups groups = groups_in(builder.scratch<char>(bytes), entries, count);
-    sort(builder, job, index_fault, groups, job.has(GPUREDUCE_DETERMINISTIC));
-    return groups;
-}
-
-void compile_make_plan(Builder &builder, const Job &job)
-{
-    sort(builder, job, job.fault_unless_skipped(GPUREDUCE_FAULT_INDEX),
-         groups_in(job.out.data, job.out.rows, job.out.cols), true);
 }
 
 } // namespace gr

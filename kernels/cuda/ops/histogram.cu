@@ -1,6 +1,8 @@
 // `histogram` and `bincount`. Counts that fit in shared memory are kept there, a copy for each
 // block. More bins than that, or weights, make the job a scatter.
-#include "kernels/cuda/segment/fold.cuh"
+#include "kernels/cuda/ops/ops.cuh"
+#include "kernels/cuda/scatter/scatter.cuh"
+#include "kernels/cuda/segment/output.cuh"
 #include "proto/job/histogram_edges.h"
 
 #include <limits>
@@ -8,7 +10,7 @@
 namespace gr {
 namespace {
 
-constexpr unsigned kThreads = 256;
+constexpr unsigned kThreads = 256, kBlocksPerSm = 4;
 constexpr int kBatch = 4;
 constexpr uint64_t kMaxSharedBins = 8192;
 
@@ -112,7 +114,7 @@ __device__ __forceinline__ void each_sample(const LaunchContext &context,
 }
 
 template <class Bins>
-__global__ void __launch_bounds__(kThreads, 4)
+__global__ void __launch_bounds__(kThreads, kBlocksPerSm)
     count_kernel(LaunchContext context, CountArgs<Bins> args)
 {
     extern __shared__ uint32_t counts[]; // the last takes what falls in no bin
@@ -139,13 +141,15 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 template <class Bins>
-CountArgs<Bins> count_args(const Job &job, const Bins &bins)
+CountArgs<Bins> count_args(const gr_cuda_card &card, const Job &job, const Bins &bins)
 {
-    // One wave of blocks is fastest (H100, H200). The bound keeps 32-bit counts from overflowing.
-    constexpr uint64_t kWave = 528, kMaxTiles = 256;
+    // One wave of blocks is fastest (H100, H200), but a block takes at most kMaxTiles, so that its
+    // 32-bit counts cannot overflow.
+    constexpr uint64_t kMaxTiles = 256;
     constexpr uint64_t kTile = kThreads * kBatch * kWidth<Bins>;
     CountArgs<Bins> args{bins, job.values(GR_X), gr_array_elements(&job.x)};
-    args.chunk = min(max<uint64_t>(1, divide_up(args.samples, kTile * kWave)), kMaxTiles) * kTile;
+    uint64_t wave = uint64_t{kBlocksPerSm} * card.sm_count;
+    args.chunk = min(max<uint64_t>(1, divide_up(args.samples, kTile * wave)), kMaxTiles) * kTile;
     args.bin_count = uint32_t(job.out.rows);
     args.packed = args.x.allows_packs(kWidth<Bins>);
     return args;
@@ -162,7 +166,7 @@ void count_in_shared(Builder &builder, const Job &job, const Bins &bins, uint32_
 {
     Output output = begin_output(
         builder, job, job.values(GR_OUT).on_host ? Indirect::kAlways : Indirect::kIfAccumulating);
-    CountArgs<Bins> args = count_args(job, bins);
+    CountArgs<Bins> args = count_args(builder.card(), job, bins);
     args.bin_fault = bin_fault;
     args.counts =
         static_cast<unsigned long long *>(output.indirect ? output.accumulators : output.out.data);
@@ -200,7 +204,7 @@ void histogram(Builder &builder, const Job &job)
     EqualBins<A> bins(gr_bins_of(&job));
     if (fits_in_shared(job))
         return count_in_shared(builder, job, bins, 0);
-    CountArgs<EqualBins<A>> args = count_args(job, bins);
+    CountArgs<EqualBins<A>> args = count_args(builder.card(), job, bins);
     Values labels = builder.scratch_values(GPUREDUCE_I32, args.samples);
     args.labels = static_cast<int32_t *>(labels.data);
     builder.launch(label_kernel<EqualBins<A>>, grid_of(args), args);

@@ -1,6 +1,8 @@
 // `offsets`: always one launch of one block, which is what lets a failure zero every output.
 #include "kernels/cuda/ops/offsets.cuh"
 
+#include "kernels/cuda/ops/ops.cuh"
+
 namespace gr {
 namespace {
 
@@ -60,8 +62,6 @@ OffsetsArgs offsets_args(const Job &job)
 
 void compile_offsets(Builder &builder, const Job &job)
 {
-    // One block moves a split in about the time that the whole card moves 4 KiB.
-    constexpr uint64_t kSplitCost = 4096;
     OffsetsArgs args = offsets_args(job);
     if (args.count <= kWarp)
         builder.launch(job.x.dtype == GPUREDUCE_I32 ? short_offsets_kernel<int32_t>
@@ -70,7 +70,7 @@ void compile_offsets(Builder &builder, const Job &job)
     else
         builder.launch(offsets_kernel,
                        {1, unsigned(min<uint64_t>(divide_up(args.count, kWarp), kWarp) * kWarp),
-                        args.count * kSplitCost},
+                        args.count * tuning::kSplitCost},
                        args);
 }
 

@@ -1,6 +1,10 @@
 // `reduce`: a whole array here, and rows or columns as equal groups of the segment kernel.
 #include "kernels/cuda/ops/reduce.cuh"
 
+#include "kernels/cuda/ops/ops.cuh"
+#include "kernels/cuda/segment/output.cuh"
+#include "kernels/cuda/segment/segment.cuh"
+
 #include <atomic>
 #include <random>
 
@@ -81,9 +85,9 @@ struct ReduceArgs {
     bool packed;
 };
 
-// So many blocks run at once on an H100. They take tiles in turn, since memory is 1.5% faster when
-// it is read in one place.
-constexpr uint32_t kResidentBlocks = 790;
+// The blocks of one wave take tiles in turn, and not each a contiguous range, because memory
+// is 1.5% faster when all reads are close together (H100).
+constexpr uint32_t kResidentBlocks = tuning::kReduceResidentBlocks;
 
 enum class Variant : uint8_t {
     kAny,
@@ -150,16 +154,13 @@ __global__ void __launch_bounds__(kReduceThreads, kIsVectorised<Op> ? kMaxBlocks
 template <class Op>
 void reduce_whole(Builder &builder, const Values &x, uint64_t count, const Output &output)
 {
-    // Measured on an H100 and an H200: one block is faster up to here, and whole waves of blocks
-    // beat a ragged last one.
-    constexpr uint64_t kMaxTilesAlone = 3;
-    constexpr uint64_t kWave = 2 * kResidentBlocks;
     constexpr uint64_t kMaxTilesEach = 256; // bounds a block's work, and its chain of additions
 
     uint64_t tiles = max<uint64_t>(1, divide_up(count, kReduceTile<Op>));
-    uint64_t each = tiles <= kMaxTilesAlone
-                        ? tiles
-                        : divide_up(tiles, kWave * divide_up(tiles, kWave * kMaxTilesEach));
+    uint64_t each =
+        tiles <= tuning::kReduceMaxTilesAlone
+            ? tiles
+            : divide_up(tiles, blocks_in_waves(tiles, tuning::kReduceWave, kMaxTilesEach));
     uint32_t producers = each == tiles ? 0 : uint32_t(divide_up(tiles, each));
     bool prefetches = producers && !x.on_host && reinterpret_cast<uintptr_t>(x.data) % 16 == 0;
     auto kernel = reduce_kernel<Op, Variant::kAny>;

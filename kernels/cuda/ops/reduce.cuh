@@ -1,7 +1,7 @@
 // One block folds a stretch of a flat array.
 #pragma once
 
-#include "kernels/cuda/segment/fold.cuh"
+#include "kernels/cuda/core/operators.cuh"
 
 namespace gr {
 

@@ -1,6 +1,6 @@
 // `scan` down the columns of a matrix. A thread takes one column of a band of rows. The bands'
 // totals form a shorter matrix, which is scanned the same way, and then carried into the bands.
-#include "kernels/cuda/ops/scan.cuh"
+#include "kernels/cuda/ops/scan_columns.cuh"
 
 namespace gr {
 namespace {

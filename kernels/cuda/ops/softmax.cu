@@ -1,5 +1,8 @@
 // `softmax`: the segment kernel finds each group's maximum and sum, and a second pass divides.
-#include "kernels/cuda/segment/fold.cuh"
+#include "kernels/cuda/group/offsets_check.cuh"
+#include "kernels/cuda/group/plan.cuh"
+#include "kernels/cuda/ops/ops.cuh"
+#include "kernels/cuda/segment/segment.cuh"
 
 namespace gr {
 namespace {

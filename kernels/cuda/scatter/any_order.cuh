@@ -1,9 +1,12 @@
 // The ways to a scatter sum in any order. Each leaves the sum of every group in `sums`.
 #pragma once
 
-#include "kernels/cuda/segment/fold.cuh"
+#include "kernels/cuda/core/builder.cuh"
 
 namespace gr {
+
+// Stands in for the group, or for the row within a partition, of an entry that is absent or bad.
+constexpr uint32_t kNoGroup = UINT32_MAX;
 
 struct AnyOrderSum {
     const Job &job;
@@ -18,21 +21,6 @@ struct SampleChoice {
 
     __device__ bool chooses_partitions() const { return near && *near <= max_near; }
 };
-
-// Atomics on more than this miss the L2 cache (H100).
-constexpr uint64_t kCachedSumBytes = 24 << 20;
-
-// Clears the sums, and adds to them unless the verdict is for bins.
-void sum_by_atomics(Builder &builder, const AnyOrderSum &sum, SampleChoice choice = {});
-
-// Adds the entries whose `index` is not negative, of a job that suits claims.
-void add_rest_by_atomics(Builder &builder, const AnyOrderSum &sum, const Values &index);
-
-bool suits_partitions(const Job &job);
-void sum_by_partitions(Builder &builder, const AnyOrderSum &sum);
-
-bool suits_first_writers(const Job &job);
-void sum_by_first_writers(Builder &builder, const AnyOrderSum &sum);
 
 // `packed` promises that `sums` is a multiple of 16.
 template <class A, int V>

@@ -4,6 +4,8 @@
 // registers, and then others in a cache in shared memory.
 #include "kernels/cuda/scatter/atomics.cuh"
 
+#include "kernels/cuda/scatter/atomics_batch.cuh"
+
 namespace gr {
 namespace {
 
@@ -13,10 +15,10 @@ constexpr unsigned kFewThreads = 256, kManyThreads = 512, kMaxThreads = 1024;
 // do for merging them to pay.
 __device__ inline unsigned heads_of_runs(const AtomicArgs &args, uint32_t group)
 {
-    constexpr int kMaxHeads = 24;
+
     bool continues = shuffle_up(group, args.lanes) == group && lane_number() >= args.lanes;
     unsigned heads = __ballot_sync(kAllLanes, !continues || group == kNoGroup);
-    return __popc(heads) <= kMaxHeads ? heads : 0;
+    return __popc(heads) <= tuning::kAtomicsMaxRunHeads ? heads : 0;
 }
 
 // Sums each run into its last lane, and takes the group from the others.
@@ -140,9 +142,9 @@ __global__ void __launch_bounds__(kVariant == Variant::kAny ? kManyThreads : kMa
 void lay_out_threads(AtomicArgs &args, unsigned threads)
 {
     // A row that straddles two warps takes two atomics, which costs more than a few idle lanes.
-    constexpr unsigned kMaxIdleLanes = 2;
+
     unsigned idle = kWarp % args.lanes;
-    args.warp_rows = idle && idle <= kMaxIdleLanes ? kWarp / args.lanes : 0;
+    args.warp_rows = idle && idle <= tuning::kAtomicsMaxIdleLanes ? kWarp / args.lanes : 0;
     args.stride = args.warp_rows ? threads / kWarp * args.warp_rows : threads / args.lanes;
     args.row_factor = unsigned(divide_up(1 << 16, args.lanes));
     for (unsigned bit = 0; bit < kWarp; bit += args.lanes)
@@ -160,13 +162,14 @@ uint64_t lay_out_blocks(AtomicArgs &args, uint64_t wave)
     // With few entries to a group, most atomics miss the L2 cache, and a sorted index should pass
     // through the output once and in order. Wide rows do that in short blocks. Narrow ones need
     // long blocks for their cache, so those take batches in turn.
-    bool in_short_blocks = is_sparse(args) && args.lanes > 8;
+    bool in_short_blocks = is_sparse(args) && args.lanes > tuning::kAtomicsNarrowLanes;
     bool in_turn = is_sparse(args) && !in_short_blocks && args.entries < INT32_MAX;
-    uint64_t max_rounds = in_short_blocks ? 4 : 256;
+    uint64_t max_rounds =
+        in_short_blocks ? tuning::kAtomicsShortBlockRounds : tuning::kAtomicsLongBlockRounds;
     uint64_t batch = args.round_step;
     uint64_t batches = divide_up(args.entries, batch);
-    uint64_t waves = divide_up(batches * args.tiles, wave * max_rounds);
-    uint64_t blocks = max<uint64_t>(1, waves * wave / args.tiles);
+    uint64_t blocks =
+        max<uint64_t>(1, blocks_in_waves(batches * args.tiles, wave, max_rounds) / args.tiles);
     if (batches <= blocks)
         return batches;
     if (!in_turn) {
@@ -180,13 +183,14 @@ uint64_t lay_out_blocks(AtomicArgs &args, uint64_t wave)
 }
 
 // Reading the index again costs less than atomics that miss the L2 cache, if they are many (H100).
-uint64_t passes_for(const AtomicArgs &args, uint64_t sum_bytes)
+uint64_t passes_for(const AtomicArgs &args, const gr_cuda_card &card, uint64_t sum_bytes)
 {
-    constexpr uint64_t kMaxPasses = 8;
-    uint64_t passes = divide_up(args.groups * args.rows.cols * sum_bytes, kCachedSumBytes);
+
+    uint64_t passes =
+        divide_up(args.groups * args.rows.cols * sum_bytes, tuning::cached_bytes(card));
     bool pays =
         !is_sparse(args) && !args.choice.near && !args.rows.x.on_host && !args.index.on_host;
-    return pays && passes <= kMaxPasses ? passes : 1;
+    return pays && passes <= tuning::kAtomicsMaxPasses ? passes : 1;
 }
 
 // A block's threads, and the most shared memory for its cache.
@@ -197,14 +201,14 @@ struct BlockShape {
 // `depth` is the packs that each resident thread adds. A very long job repays a large cache, where
 // the card has one: a whole SM's if that holds every group, and otherwise half, since a frequent
 // group's one slot cannot serve more threads. The constants were measured on an H100.
-BlockShape block_shape_for(const AtomicArgs &args, bool may_be_large, uint64_t depth,
-                           uint64_t sum_bytes)
+BlockShape block_shape_for(const AtomicArgs &args, const gr_cuda_card &card, bool may_be_large,
+                           uint64_t depth, uint64_t sum_bytes)
 {
     uint64_t all_bytes = args.groups * args.rows.cols * sum_bytes / args.tiles;
-    if (depth < 6)
+    if (depth < tuning::kAtomicsManyThreadsDepth)
         return {kFewThreads, GR_CUDA_DEFAULT_SHARED};
-    if (depth < 16 || !may_be_large || is_sparse(args) || all_bytes <= 512 ||
-        all_bytes > kCachedSumBytes)
+    if (depth < tuning::kAtomicsLargeCacheDepth || !may_be_large || is_sparse(args) ||
+        all_bytes <= tuning::kAtomicsTinyOutputBytes || all_bytes > tuning::cached_bytes(card))
         return {kManyThreads, GR_CUDA_DEFAULT_SHARED};
     if (all_bytes <= GR_CUDA_MAX_SHARED)
         return {kMaxThreads, GR_CUDA_MAX_SHARED};
@@ -216,20 +220,23 @@ template <class A, int V, Variant kVariant>
 void launch_atomics(Builder &builder, AtomicArgs args)
 {
     constexpr int kFew = 2, kMany = V == 1 ? 8 : 4; // entries that a thread has in flight
-    constexpr uint64_t kResidentThreads = 132 * 1024;
+    const gr_cuda_card &card = builder.card();
+    uint64_t resident_threads = uint64_t{card.sm_count} * tuning::kAtomicsThreadsPerSm;
 
     uint64_t packs = max<uint64_t>(1, args.rows.cols / V);
     args.tiles = uint32_t(divide_up(packs, kWarp));
     args.lanes = unsigned(divide_up(packs, args.tiles));
     // In a brief job no cache is likely to pay.
-    bool is_short = args.entries <= (args.groups <= kFewGroups ? 20000 : 32768);
-    uint64_t depth = is_short ? 0 : args.entries * packs / kResidentThreads;
-    bool is_long = depth >= 4;
+    bool is_short =
+        args.entries <= (args.groups <= tuning::kFewGroups ? tuning::kAtomicsShortEntriesFewGroups
+                                                           : tuning::kAtomicsShortEntries);
+    uint64_t depth = is_short ? 0 : args.entries * packs / resident_threads;
+    bool is_long = depth >= tuning::kAtomicsLongDepth;
     auto [threads, cache_bytes] = block_shape_for(
-        args, kVariant == Variant::kPlain && builder.has_large_shared(), depth, sizeof(A));
+        args, card, kVariant == Variant::kPlain && has_large_shared(card), depth, sizeof(A));
     lay_out_threads(args, threads);
     args.reach = args.block_step = args.round_step = (is_long ? kMany : kFew) * args.stride;
-    uint64_t blocks = is_long ? lay_out_blocks(args, kResidentThreads / threads)
+    uint64_t blocks = is_long ? lay_out_blocks(args, resident_threads / threads)
                               : divide_up(args.entries, args.block_step);
 
     auto kernel = atomic_kernel<A, V, kFew, kVariant, false>;
@@ -241,7 +248,8 @@ void launch_atomics(Builder &builder, AtomicArgs args)
     }
     uint64_t cost = args.rows.cost(args.entries) + args.index.cost(args.entries) +
                     args.entries * max<uint64_t>(64, 2 * sizeof(A) * args.rows.cols);
-    uint64_t passes = kVariant == Variant::kPlain && is_long ? passes_for(args, sizeof(A)) : 1;
+    uint64_t passes =
+        kVariant == Variant::kPlain && is_long ? passes_for(args, card, sizeof(A)) : 1;
     if (passes > 1) {
         kernel = atomic_kernel<A, V, kMany, Variant::kInPasses, true>;
         args.pass_blocks = uint32_t(blocks);
@@ -277,14 +285,12 @@ AtomicArgs args_of(const AnyOrderSum &sum)
 
 } // namespace
 
-bool allows_atomics(const Job &job)
+void sum_by_atomics(Builder &builder, const AnyOrderSum &sum)
 {
-    return job.op == GPUREDUCE_SUM && job.index.dtype != GPUREDUCE_PLAN &&
-           (gr_dtype_is_integer(job.out.dtype) || !job.has(GPUREDUCE_DETERMINISTIC)) &&
-           max(job.out.rows, job.out.cols + 4 * kWarp) <= INT32_MAX;
+    sum_by_atomics_unless(builder, sum, {});
 }
 
-void sum_by_atomics(Builder &builder, const AnyOrderSum &sum, SampleChoice choice)
+void sum_by_atomics_unless(Builder &builder, const AnyOrderSum &sum, SampleChoice choice)
 {
     AtomicArgs args = args_of(sum);
     args.choice = choice;

@@ -4,6 +4,10 @@
 // number in their low bits, picks out their entries, and adds those rows up in shared memory, where
 // each warp has sums of its own. One more block checks the index. Skew falls on a few blocks, so a
 // sum that may run in any order is mostly better off with atomics.
+#include "kernels/cuda/scatter/block_owned.cuh"
+
+#include "kernels/cuda/core/device_copy.cuh"
+#include "kernels/cuda/segment/output.cuh"
 #include "kernels/cuda/segment/wide_rows.cuh"
 
 namespace gr {
@@ -267,20 +271,17 @@ OwnedArgs shape_of(const Job &job)
 bool reads_ahead(const Builder &builder, const Job &job)
 {
     return job.values(GR_X).on_host && !job.gather.dtype && builder.has_launches() &&
-           gr_array_bytes(&job.x) >= 1 << 20;
+           gr_array_bytes(&job.x) >= tuning::kBlockOwnedReadAheadBytes;
 }
 
 } // namespace
 
-bool suits_block_owned(const Job &job)
+bool block_owned_fits(const Job &job)
 {
-    constexpr uint64_t kMinGroups = 64, kMaxGroups = 4096;
-    bool sums_floats = job.op == GPUREDUCE_SUM && job.index.dtype != GPUREDUCE_PLAN &&
-                       is_summed_in_f32(job.out.dtype);
-    return sums_floats && job.index.rows <= kMaxEntries && job.x.cols % V == 0 && job.x.cols >= 8 &&
+    return job.index.rows <= kMaxEntries && job.x.cols % V == 0 && job.x.cols > 0 &&
            job.x.cols <= 4 * kTileColumns && job.x.rows > 0 && job.x.rows < INT32_MAX &&
-           job.out.rows >= kMinGroups && job.out.rows <= kMaxGroups &&
-           (shape_of(job).span + 1) * kThreads * sizeof(Sums) <= kMaxSumBytes;
+           job.out.rows < INT32_MAX &&
+           uint64_t{shape_of(job).span + 1} * kThreads * sizeof(Sums) <= kMaxSumBytes;
 }
 
 void sum_by_block_owners(Builder &builder, const Job &job, uint32_t index_fault)

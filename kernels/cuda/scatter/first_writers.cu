@@ -4,15 +4,18 @@
 // Atomics would move that output three times: to clear it, and to read and write it. Here entries
 // race for a few seats of their group, and one pass writes each group as the sum of those that won.
 // Only the losers, a ninth of a uniform index, are then added by atomics.
-#include "kernels/cuda/scatter/any_order.cuh"
+#include "kernels/cuda/scatter/first_writers.cuh"
+
+#include "kernels/cuda/core/device_copy.cuh"
+#include "kernels/cuda/scatter/atomics.cuh"
 
 namespace gr {
 namespace {
 
 constexpr unsigned kThreads = 256;
-constexpr int kWriterSlots = 4, V = 4;
+constexpr int kWriterSlots = 4, V = kFirstWritersPack;
 constexpr int kWrites = 16, kChecks = 4, kPacks = 2; // for each thread
-constexpr uint32_t kPassGroups = 1 << 20;            // whose seats stay in the L2 cache
+constexpr uint32_t kPassGroups = tuning::kFirstWritersPassGroups;
 
 using WriterSlots = Pack<uint32_t, kWriterSlots>; // entries, counted from 1
 
@@ -127,23 +130,6 @@ __global__ void __launch_bounds__(kThreads)
 
 } // namespace
 
-// The limits were measured on an H100.
-bool suits_first_writers(const Job &job)
-{
-    uint64_t entries = job.index.rows;
-    uint64_t elements = gr_array_elements(&job.out);
-    bool plain = job.x.dtype == GPUREDUCE_F32 && job.out.dtype == GPUREDUCE_F32 &&
-                 !job.gather.dtype && !job.weights.dtype &&
-                 !(job.host_roles & (GR_BIT(GR_X) | GR_BIT(GR_INDEX)));
-    // Beside accumulators, more seats would break the bound on scratch memory.
-    bool is_indirect = job.has(GPUREDUCE_ACCUMULATE) || job.values(GR_OUT).on_host;
-    uint64_t max_groups = is_indirect ? entries : 2 * entries;
-    return plain && job.x.cols % V == 0 && job.x.cols >= 48 &&
-           elements * sizeof(float) > 48 << 20 && elements / V <= INT32_MAX &&
-           job.out.rows <= max_groups && entries <= 2 * job.out.rows &&
-           job.out.rows <= 16 * kPassGroups;
-}
-
 void sum_by_first_writers(Builder &builder, const AnyOrderSum &sum)
 {
     const Job &job = sum.job;
@@ -161,10 +147,12 @@ void sum_by_first_writers(Builder &builder, const AnyOrderSum &sum)
                          sum.index_fault,
                          uint32_t(job.x.cols / V),
                          uint32_t(divide_up(entries, kThreads * kWrites))};
-    args.index = snapshot(builder, job, GR_INDEX);
-    if (!x.allows_packs(V) || !sums.allows_packs(V))
+    if (!x.allows_packs(V) || !sums.allows_packs(V)) {
+        reserve_snapshot(builder, job, GR_INDEX);
         return sum_by_atomics(builder, sum);
+    }
 
+    args.index = snapshot(builder, job, GR_INDEX);
     builder.clear(args.slots, job.out.rows * sizeof(WriterSlots));
     uint64_t passes = divide_up(job.out.rows, kPassGroups);
     builder.launch(

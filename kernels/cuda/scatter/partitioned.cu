@@ -9,13 +9,15 @@
 // neighbours lie close together, which is left to atomics altogether, since they merge those.
 #include "kernels/cuda/scatter/partitioned.cuh"
 
+#include "kernels/cuda/scatter/atomics.cuh"
+#include "kernels/cuda/scatter/partitioned_sum.cuh"
 #include "kernels/cuda/scatter/window.cuh"
 
 namespace gr {
 namespace partitioned {
 namespace {
 
-constexpr unsigned kThreads = 512, kSampleItems = 4;
+constexpr unsigned kThreads = 512, kBlocksPerSm = 2, kSampleItems = 4;
 
 // Each warp takes neighbouring entries, from a place in its stratum that no period follows.
 __global__ void __launch_bounds__(kThreads)
@@ -63,7 +65,7 @@ struct Fragment {
     static constexpr int U = W == 1 ? 16 : W == 2 ? 10 : 8;
     static constexpr unsigned kSize = U * kThreads;
 
-    uint32_t word[U]; // the group at first; kNoRow where there is no good entry
+    uint32_t word[U]; // the group at first; kNoGroup where there is no good entry
     float v[U * W];
 
     static __device__ unsigned at(int u) { return u * kThreads + threadIdx.x; }
@@ -77,7 +79,7 @@ struct Fragment {
         for (int u = 0; u < U; u++) {
             std::make_unsigned_t<Index> raw =
                 load_if<Index, 1, true>(at(u) < count, index + u * kThreads).at[0];
-            word[u] = uint32_t(sizeof raw == 4 ? raw : min<decltype(raw)>(raw, kNoRow));
+            word[u] = uint32_t(sizeof raw == 4 ? raw : min<decltype(raw)>(raw, kNoGroup));
         }
         with_pointer<float, 1>(args.x, [&](auto *x) {
             using T = std::remove_pointer_t<decltype(x)>;
@@ -103,7 +105,7 @@ struct Fragment {
             bool good = at(u) < count && word[u] < args.groups;
             if (at(u) < count && !good)
                 first_bad = min(first_bad, first + at(u));
-            word[u] = good ? args.word_of(word[u]) : kNoRow;
+            word[u] = good ? args.word_of(word[u]) : kNoGroup;
         }
         return first_bad;
     }
@@ -152,7 +154,7 @@ public:
     {
 #pragma unroll
         for (uint32_t word : fragment.word)
-            if (word != kNoRow)
+            if (word != kNoGroup)
                 atomicAdd(&state_.counts[word >> 16], 1);
     }
 
@@ -181,7 +183,7 @@ public:
     {
 #pragma unroll
         for (int u = 0; u < Fragment<W>::U; u++) {
-            if (fragment.word[u] == kNoRow)
+            if (fragment.word[u] == kNoGroup)
                 continue;
             uint32_t at = atomicAdd(&state_.counts[fragment.word[u] >> 16], 1);
             Packet<W> &packet = packets_[at / K];
@@ -235,7 +237,7 @@ private:
 };
 
 template <int W, class Index>
-__global__ void __launch_bounds__(kThreads, 2)
+__global__ void __launch_bounds__(kThreads, kBlocksPerSm)
     partition_kernel(LaunchContext context, const __grid_constant__ PartitionedArgs args)
 {
     extern __shared__ uint4 shared[];
@@ -269,15 +271,22 @@ __global__ void __launch_bounds__(kThreads, 2)
 
 uint64_t partitions_for(const Job &job)
 {
-    constexpr uint64_t kMinPartitions = 32; // or the lanes of a warp queue for their counters
-    return max(kMinPartitions, divide_up(divide_up(job.out.rows, kStripeRows),
-                                         kMaxWindowCells / (kStripeRows * job.x.cols)));
+    return max(tuning::kMinPartitions, divide_up(divide_up(job.out.rows, kStripeRows),
+                                                 kMaxWindowCells / (kStripeRows * job.x.cols)));
+}
+
+// The number of entries for each block of partition_kernel, such that the blocks fill whole waves.
+uint32_t share_for(const gr_cuda_card &card, uint64_t entries, unsigned piece)
+{
+    uint64_t blocks = blocks_in_waves(entries, uint64_t{kBlocksPerSm} * card.sm_count,
+                                      tuning::kPartitionedMaxPieces * piece);
+    return uint32_t(divide_up(entries, blocks * kWarp) * kWarp);
 }
 
 template <int W>
 void sum_of_width(Builder &builder, const AnyOrderSum &sum)
 {
-    constexpr uint64_t kWave = 264, kMaxPieces = 16, kSpareSamples = 16;
+    constexpr uint64_t kSpareSamples = 16;
     constexpr unsigned K = Packet<W>::kSize, kPiece = Fragment<W>::kSize;
     const Job &job = sum.job;
     uint64_t entries = job.index.rows;
@@ -289,24 +298,25 @@ void sum_of_width(Builder &builder, const AnyOrderSum &sum)
     args.partition_factor = uint32_t(divide_up(uint64_t{1} << 32, args.partitions));
     args.cells = uint32_t(divide_up(args.groups, args.partitions * kStripeRows) * kStripeRows * W);
     args.stratum = uint32_t(divide_up(entries, kSampleSize));
-    args.share = uint32_t(
-        divide_up(entries, blocks_for(entries, kWave, kMaxPieces * kPiece) * kWarp) * kWarp);
+    args.share = share_for(builder.card(), entries, kPiece);
     uint64_t blocks = divide_up(entries, args.share);
-    // On average, a piece leaves half of each bin's last packet vacant.
-    args.spare = uint32_t(kSpareSamples * args.stratum +
-                          blocks * divide_up(args.share, kPiece) * (K - 1) / 2);
+
+    // On average, each piece leaves half of each partition's last packet empty. The pieces are
+    // counted as on the reference card, so that the scratch size is the same on every card. If that
+    // is too few, the entries that do not fit are added by atomics.
+    uint32_t share = share_for(tuning::kReferenceCard, entries, kPiece);
+    uint64_t pieces = divide_up(entries, share) * divide_up(share, kPiece);
+    args.spare = uint32_t(kSpareSamples * args.stratum + pieces * (K - 1) / 2);
     uint64_t packets =
         (args.capacity_for(kSampleSize) + uint64_t{args.spare} * (args.partitions - 1)) / K;
     args.counters = builder.scratch<Counters>(1);
     args.packets = builder.scratch<uint4>(2 * packets);
-    if (!builder.has_large_shared())
-        return sum_by_atomics(builder, sum);
 
     builder.clear(args.counters, sizeof(Counters));
     builder.launch(
         sample_kernel,
         {kSampleSize / (kThreads * kSampleItems), kThreads, args.index.cost(kSampleSize)}, args);
-    sum_by_atomics(builder, sum, args.choice());
+    sum_by_atomics_unless(builder, sum, args.choice());
     unsigned piece_packets = (kPiece + args.partitions * (K - 1)) / K;
     builder.launch(
         args.index.dtype == GPUREDUCE_I32 ? partition_kernel<W, int32_t>
@@ -321,17 +331,10 @@ void sum_of_width(Builder &builder, const AnyOrderSum &sum)
 } // namespace
 } // namespace partitioned
 
-// A row of 2 or 3 columns is still one atomic, and has more to deal, so it pays only where those
-// miss the L2 cache. The limits were measured on an H100.
-bool suits_partitions(const Job &job)
+bool partitions_fit(const Job &job)
 {
-    uint64_t entries = job.index.rows;
-    uint64_t bytes = gr_array_elements(&job.out) * sizeof(float);
-    bool plain = job.x.dtype && is_summed_in_f32(job.out.dtype) && !job.gather.dtype &&
-                 !job.weights.dtype && !(job.host_roles & (GR_BIT(GR_X) | GR_BIT(GR_INDEX)));
-    bool pays = job.x.cols == 1 ? bytes > GR_CUDA_MAX_SHARED : bytes > kCachedSumBytes;
-    return plain && pays && job.x.cols <= 3 && entries >= max<uint64_t>(job.out.rows, 1 << 23) &&
-           entries <= 1 << 30 && partitioned::partitions_for(job) <= partitioned::kMaxPartitions;
+    return job.x.cols >= 1 && job.x.cols <= 3 && job.index.rows <= 1 << 30 &&
+           partitioned::partitions_for(job) <= partitioned::kMaxPartitions;
 }
 
 void sum_by_partitions(Builder &builder, const AnyOrderSum &sum)

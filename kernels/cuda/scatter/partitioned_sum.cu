@@ -1,5 +1,6 @@
 // The last step of a scatter sum in bins: each bin is summed in shared memory.
-#include "kernels/cuda/scatter/partitioned.cuh"
+#include "kernels/cuda/scatter/partitioned_sum.cuh"
+
 #include "kernels/cuda/scatter/window.cuh"
 
 namespace gr::partitioned {
@@ -15,7 +16,7 @@ __device__ __forceinline__ void sum_run(const LaunchContext &context, const Part
     constexpr unsigned K = Packet<W>::kSize;
     const auto *packets = reinterpret_cast<const Packet<W> *>(args.packets) + first;
     uint32_t sampled = threadIdx.x * max(1U, count / kWindowThreads);
-    window.open(sampled < count ? packets[sampled].rows[0] : kNoRow);
+    window.open(sampled < count ? packets[sampled].rows[0] : kNoGroup);
 
     const auto *words = reinterpret_cast<const uint32_t *>(packets + threadIdx.x);
     Pack<uint32_t, 4> halves[U][2];
@@ -98,8 +99,8 @@ __global__ void __launch_bounds__(kWindowThreads)
 template <int W>
 void sum_partitions(Builder &builder, PartitionedArgs args)
 {
-    constexpr uint64_t kWave = 132, kMaxValues = 1 << 20; // a block then takes 0.5 ms (H100)
-    args.summing_blocks = uint32_t(blocks_for(args.entries, kWave, kMaxValues / W));
+    args.summing_blocks = uint32_t(blocks_in_waves(args.entries, builder.card().sm_count,
+                                                   tuning::kPartitionedMaxBlockValues / W));
     builder.launch(sum_partitions_kernel<W>,
                    {args.summing_blocks, kWindowThreads,
                     args.entries / Packet<W>::kSize * sizeof(Packet<W>), window_bytes(args.cells)},

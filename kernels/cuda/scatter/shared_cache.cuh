@@ -5,13 +5,11 @@
 // has enough entries, however they are spread.
 #pragma once
 
-#include "kernels/cuda/core/operators.cuh"
+#include "kernels/cuda/scatter/any_order.cuh"
 
 namespace gr {
 
-constexpr uint32_t kNoGroup = UINT32_MAX;
-constexpr uint32_t kFewGroups = 256; // atomics on so few always collide
-constexpr unsigned kSamples = 256;   // of a block's entries, to look for skew
+constexpr unsigned kSamples = 256; // of a block's entries, to look for skew
 
 // The constants were measured on an H100.
 struct CacheShape {
@@ -27,27 +25,26 @@ struct CacheShape {
     static CacheShape of(uint32_t groups, unsigned slot_bytes, uint64_t entries, unsigned rows,
                          uint64_t max_bytes)
     {
-        constexpr uint64_t kDefaultBytes = 16 << 10, kMaxWindows = 32;
-        constexpr uint64_t kSector = 32, kManyEntries = 16384;
+        constexpr uint64_t kSector = 32;
         uint64_t all_bytes = max(1U, groups) * uint64_t{slot_bytes};
         CacheShape shape{};
-        shape.min_repeats = groups <= kFewGroups ? 0 : int(3 + 10000 / groups);
+        shape.min_repeats = groups <= tuning::kFewGroups ? 0 : int(3 + 10000 / groups);
         // Emptying a window takes an atomic for each sector, which narrow slots share.
-        shape.is_dense = all_bytes <= kMaxWindows * max_bytes &&
+        shape.is_dense = all_bytes <= tuning::kCacheMaxWindows * max_bytes &&
                          entries * kSector >= 2 * min(all_bytes, groups * kSector);
         shape.windows = 1;
         if (all_bytes <= max_bytes && (shape.is_dense || groups <= entries)) {
             uint64_t copied_bytes = max_bytes > GR_CUDA_DEFAULT_SHARED
                                         ? min(max_bytes, entries * slot_bytes)
-                                        : kDefaultBytes;
+                                        : tuning::kCacheDefaultBytes;
             while (2U << shape.log_copies <= min(rows, kWarp) &&
                    all_bytes << (shape.log_copies + 1) <= copied_bytes)
                 shape.log_copies++;
             shape.window_slots = groups << shape.log_copies;
         } else {
-            uint64_t capacity = entries >= kManyEntries
+            uint64_t capacity = entries >= tuning::kCacheManyEntries
                                     ? max_bytes / (slot_bytes + sizeof(uint32_t))
-                                    : kDefaultBytes / slot_bytes;
+                                    : tuning::kCacheDefaultBytes / slot_bytes;
             shape.hashed_slots = unsigned(min(capacity, max<uint64_t>(rows, entries)));
             if (shape.is_dense) {
                 shape.window_slots = max_bytes / slot_bytes;

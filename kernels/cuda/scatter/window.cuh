@@ -5,7 +5,7 @@
 // lane. Their cells then hold a NaN that no sum takes, which says where the copies are.
 #pragma once
 
-#include "kernels/cuda/core/operators.cuh"
+#include "kernels/cuda/scatter/any_order.cuh"
 
 namespace gr {
 
@@ -13,7 +13,6 @@ constexpr unsigned kWindowThreads = 1024; // each takes one sample
 constexpr unsigned kHotSamples = 8, kMaxHotRows = kWindowThreads / kHotSamples;
 constexpr unsigned kCopyCells = kMaxHotRows * kWarp;
 constexpr unsigned kMaxWindowCells = GR_CUDA_MAX_SHARED / sizeof(float) - kCopyCells;
-constexpr uint32_t kNoRow = UINT32_MAX;
 
 constexpr unsigned window_bytes(unsigned cells)
 {
@@ -30,7 +29,7 @@ public:
     {
     }
 
-    // The whole block calls it, each thread with the row of some entry, or kNoRow.
+    // The whole block calls it, each thread with the row of some entry, or kNoGroup.
     __device__ void open(uint32_t sample)
     {
         __shared__ unsigned hot_rows;
@@ -40,12 +39,12 @@ public:
         if (threadIdx.x == 0)
             hot_rows = 0;
         __syncthreads();
-        bool finds = sample != kNoRow && atomicAdd(&sums_[sample * W], 1) == kHotSamples - 1;
+        bool finds = sample != kNoGroup && atomicAdd(&sums_[sample * W], 1) == kHotSamples - 1;
         has_hot_rows_ = __syncthreads_or(finds);
-        if (sample != kNoRow)
+        if (sample != kNoGroup)
             sums_[sample * W] = 0;
         __syncthreads();
-        found_ = finds ? sample : kNoRow;
+        found_ = finds ? sample : kNoGroup;
         if (finds) {
             unsigned first = atomicAdd(&hot_rows, 1) * kWarp;
             for (unsigned column = 0; column < W; column++)
@@ -72,7 +71,7 @@ public:
     __device__ void close(Emit emit)
     {
         __syncthreads();
-        for (unsigned column = 0; column < W && found_ != kNoRow; column++) {
+        for (unsigned column = 0; column < W && found_ != kNoGroup; column++) {
             uint32_t &cell = sums_[found_ * W + column];
             float sum = 0;
 #pragma unroll
@@ -95,7 +94,7 @@ private:
     uint32_t *copies_, *sums_;
     unsigned cells_;
     bool has_hot_rows_ = false;
-    uint32_t found_ = kNoRow; // the hot row that this thread marked
+    uint32_t found_ = kNoGroup; // the hot row that this thread marked
 };
 
 } // namespace gr

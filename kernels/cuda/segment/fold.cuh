@@ -1,69 +1,10 @@
 // Folding rows into groups: what scatter, segment, reduce and softmax share.
 #pragma once
 
-#include "kernels/cuda/core/builder.cuh"
+#include "kernels/cuda/group/groups.cuh"
+#include "kernels/cuda/group/rows.cuh"
 
 namespace gr {
-
-// Entry e is weights[e] * x[gather[e]], a row of `cols` values.
-struct Rows {
-    Values x, gather, weights;
-    uint64_t x_rows, cols;
-    uint32_t gather_fault; // the code to report, or 0
-    bool packed;           // x allows the kernel's packs
-
-    uint64_t cost(uint64_t entries) const
-    {
-        return (gather ? x.lookup_cost(entries, cols) : x.cost(entries * cols)) +
-               gather.cost(entries) + weights.cost(entries);
-    }
-};
-
-inline Rows rows_of(const Job &job)
-{
-    return {job.values(GR_X),
-            job.values(GR_GATHER),
-            job.values(GR_WEIGHTS),
-            job.x.rows,
-            job.x.cols,
-            job.fault_unless_skipped(GPUREDUCE_FAULT_GATHER),
-            false};
-}
-
-constexpr uint64_t kDropped = UINT64_MAX;
-
-// `entries` places, divided into `count` runs. Each place is an entry, or names one if `sorted` is
-// set.
-struct Groups {
-    Values offsets;         // absent: every run has `length` places, which is otherwise 0
-    const uint64_t *sorted; // group << shift | entry, by rising group; then kDropped
-    uint64_t count, entries, length;
-    unsigned shift;
-
-    __device__ uint64_t entry_in(uint64_t word) const { return word & ~(UINT64_MAX << shift); }
-};
-
-// Whether this job's offsets or lengths were found bad, and so must not be followed.
-__device__ inline bool offsets_failed(const LaunchContext &context)
-{
-    return context.failed && *context.failed >= GPUREDUCE_FAULT_OFFSET_START;
-}
-
-// Reports offsets[i] if it is bad. `last` is the number of groups.
-__device__ inline bool check_offset(const LaunchContext &context, uint64_t i, uint64_t last,
-                                    int64_t previous, int64_t offset, int64_t entries)
-{
-    uint32_t code = GPUREDUCE_FAULT_OFFSET_END;
-    int64_t bound = entries;
-    if (i == 0 ? offset != 0 : offset < previous) {
-        code = i == 0 ? GPUREDUCE_FAULT_OFFSET_START : GPUREDUCE_FAULT_OFFSET_ORDER;
-        bound = i == 0 ? 0 : previous;
-    } else if (i == last ? offset == entries : offset <= entries) {
-        return true;
-    }
-    report(context, code, i, offset, bound);
-    return false;
-}
 
 // Loads V columns from `column` of the entries that the bits of `live` mark, and takes those with
 // a bad gather out of `live`.
@@ -210,51 +151,5 @@ __device__ __forceinline__ void combine_team(P &partial, unsigned lanes, unsigne
             partial.add(shared[threadIdx.x + other]);
     __syncthreads();
 }
-
-// When a sink takes raw accumulators in scratch memory, which finish_output() finishes into `out`.
-enum class Indirect : uint8_t {
-    kIfAccumulating,
-    kAlways,
-    kByPlace // to accumulate, and by place if that takes less; finish_output() then needs the
-             // offsets
-};
-
-// The job's `out`.
-Output begin_output(Builder &builder, const Job &job,
-                    Indirect indirect = Indirect::kIfAccumulating);
-void finish_output(Builder &builder, const Job &job, const Output &output,
-                   const Values &offsets = {});
-
-// The job's offsets or lengths, checked on the device.
-Groups checked_groups(Builder &builder, const Job &job);
-
-// The job's plan, or its index sorted into scratch memory.
-Groups sorted_groups(Builder &builder, const Job &job, uint32_t index_fault);
-
-// Fills `groups` from an index that cannot change, with each group's entries in any order.
-bool can_partition(const Groups &groups);
-void partition_index(Builder &builder, const Values &index, uint32_t index_fault,
-                     const Groups &groups);
-
-// Gives sorted groups without weights a `gather` in their own order, in place of `sorted`. It is
-// checked, and -1 where it was bad. Positions are lost.
-void reorder_gather(Builder &builder, Rows &rows, Groups &groups);
-
-// The load-balanced segment kernel.
-void fold_groups(Builder &builder, Rows rows, Groups groups, const Output &output);
-
-// A scatter whose bad indices are reported as `index_fault`, or skipped if that is 0. A sum into
-// i64 may leave out `x`, to count the entries.
-void scatter(Builder &builder, const Job &job, uint32_t index_fault);
-
-// Whether a job is a sum that may run in any order.
-bool allows_atomics(const Job &job);
-
-// A small sum in one launch, in a fixed order.
-bool suits_block_owned(const Job &job);
-void sum_by_block_owners(Builder &builder, const Job &job, uint32_t index_fault);
-
-// out[i] = in[0] + ... + in[i - 1], as i64, for i up to `count`; in[count] is not read.
-void running_total(Builder &builder, const Values &out, const Values &in, uint64_t count);
 
 } // namespace gr

@@ -1,5 +1,5 @@
 // The last step of a job that folds into scratch memory first.
-#include "kernels/cuda/segment/fold.cuh"
+#include "kernels/cuda/segment/output.cuh"
 
 namespace gr {
 namespace {

@@ -2,7 +2,9 @@
 //
 // Packs follow from the shape, not the alignment, so that the bits of a result do too: the variants
 // here all combine in one order.
-#include "kernels/cuda/segment/segment.cuh"
+#include "kernels/cuda/segment/packed.cuh"
+
+#include "kernels/cuda/segment/segment_kernel.cuh"
 
 namespace gr::segment {
 namespace {

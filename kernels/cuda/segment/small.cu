@@ -3,7 +3,9 @@
 // Such a job is three dependent reads long, and the instructions with which the segment kernel
 // finds its way would add a third to that. Its length bounds the worst case, where one block gets
 // every row.
-#include "kernels/cuda/segment/segment.cuh"
+#include "kernels/cuda/segment/small.cuh"
+
+#include "kernels/cuda/segment/layout.cuh"
 
 namespace gr::segment {
 namespace {
@@ -71,7 +73,7 @@ bool fold_small(Builder &builder, const Rows &rows, const Groups &groups, const 
     bool sums_floats = output.params.op == GPUREDUCE_SUM && is_summed_in_f32(rows.x.dtype);
     if (!sums_floats || !groups.sorted || output.by_place || rows.gather || rows.weights ||
         rows.cols % V || rows.cols < 32 || rows.cols > 128 || !is_small(groups, rows.cols) ||
-        groups.count > 2048)
+        groups.count > tuning::kSmallFoldMaxGroups)
         return false;
     SmallArgs args{rows.x,
                    static_cast<const int32_t *>(groups.offsets.data),

@@ -1,5 +1,7 @@
 // The segment kernel for rows of several lanes, with any operator, type and width.
-#include "kernels/cuda/segment/segment.cuh"
+#include "kernels/cuda/segment/wide.cuh"
+
+#include "kernels/cuda/segment/segment_kernel.cuh"
 
 namespace gr::segment {
 

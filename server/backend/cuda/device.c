@@ -75,7 +75,7 @@ static struct cudaKernelNodeParams node_of(const gr_cuda_launch *launch, const v
 static cudaError_t add_dependency(cudaGraph_t graph, cudaGraphNode_t previous, cudaGraphNode_t node)
 {
     cudaGraphEdgeData edge = {0};
-    if (gr_cuda_has_pdl()) {
+    if (gr_cuda_current_card()->has_pdl) {
         edge.from_port = cudaGraphKernelNodePortProgrammatic;
         edge.type = cudaGraphDependencyTypeProgrammatic;
     }

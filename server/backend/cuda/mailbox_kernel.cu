@@ -2,6 +2,7 @@
 // there, and writes the response. mailbox_kernel.h describes the kernel's life.
 #include "server/backend/cuda/mailbox_kernel.h"
 
+#include "kernels/cuda/group/offsets_check.cuh"
 #include "kernels/cuda/ops/reduce.cuh"
 #include "server/backend/cuda/mailbox_format.cuh"
 

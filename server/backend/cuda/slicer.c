@@ -1,6 +1,8 @@
 /* Compiles a chain's steps one at a time, and divides their launches among slices. See slicer.h. */
 #include "server/backend/cuda/slicer.h"
 
+#include "kernels/cuda/compile.h"
+
 /* A slice ends with the launch that takes its cost past this: 3 ms on an H100. Each gap between
  * slices costs up to 0.2 ms if the loop has gone to sleep. That price is worth paying for work on
  * the device, which fills the card. Slices that wait for the bus leave room for other tasks, and so
@@ -27,7 +29,7 @@ static uint64_t launch_cost(const gr_job *step)
 static gr_cuda_setting setting_of(const gr_job *step, uint64_t scratch_limit)
 {
     return (gr_cuda_setting){.fault_is_clear = true,
-                             .has_large_shared = gr_cuda_has_large_shared(),
+                             .card = gr_cuda_current_card(),
                              .max_scratch = scratch_limit,
                              .slice_cost = launch_cost(step)};
 }

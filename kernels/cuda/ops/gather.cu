@@ -1,56 +1,12 @@
 // `gather` and `copy`, which move bytes in the widest unit that addresses and sizes allow.
-#include "kernels/cuda/core/builder.cuh"
+#include "kernels/cuda/core/device_copy.cuh"
+#include "kernels/cuda/ops/ops.cuh"
 
 namespace gr {
 namespace {
 
 constexpr unsigned kThreads = 256;
 constexpr int kBatch = 4;
-
-// Calls `use` with the widest type whose size divides `bits`.
-template <class Use>
-void with_unit(uint64_t bits, Use use)
-{
-    if (bits % 16 == 0)
-        use(uint4{});
-    else if (bits % 8 == 0)
-        use(uint64_t{});
-    else if (bits % 4 == 0)
-        use(uint32_t{});
-    else
-        use(uint16_t{});
-}
-
-uint64_t address_bits(const Values &a, const Values &b)
-{
-    return reinterpret_cast<uintptr_t>(a.data) | reinterpret_cast<uintptr_t>(b.data);
-}
-
-struct CopyArgs {
-    char *to;
-    const char *from;
-    uint64_t bytes;
-};
-
-template <class Unit>
-__global__ void __launch_bounds__(kThreads) copy_kernel(LaunchContext context, CopyArgs args)
-{
-    if (!begin_kernel(context, args))
-        return;
-    uint64_t units = args.bytes / sizeof(Unit);
-    uint64_t first = uint64_t{block_number(context)} * kThreads * kBatch + threadIdx.x;
-    Unit v[kBatch];
-#pragma unroll
-    for (int u = 0; u < kBatch; u++)
-        if (first + u * kThreads < units)
-            v[u] = reinterpret_cast<const Unit *>(args.from)[first + u * kThreads];
-    if (first < args.bytes % sizeof(Unit))
-        args.to[units * sizeof(Unit) + first] = args.from[units * sizeof(Unit) + first];
-#pragma unroll
-    for (int u = 0; u < kBatch; u++)
-        if (first + u * kThreads < units)
-            reinterpret_cast<Unit *>(args.to)[first + u * kThreads] = v[u];
-}
 
 struct GatherArgs {
     Values x, index, out;
@@ -112,27 +68,6 @@ __global__ void __launch_bounds__(kThreads) gather_kernel(LaunchContext context,
 }
 
 } // namespace
-
-void copy(Builder &builder, const Values &to, const Values &from, uint64_t count)
-{
-    uint64_t bytes = count * gr_dtype_size(from.dtype);
-    with_unit(address_bits(to, from), [&](auto unit) {
-        builder.launch(copy_kernel<decltype(unit)>,
-                       {divide_up(bytes, sizeof unit * kThreads * kBatch), kThreads,
-                        to.cost(count) + from.cost(count)},
-                       {static_cast<char *>(to.data), static_cast<const char *>(from.data), bytes});
-    });
-}
-
-void compile_copy(Builder &builder, const Job &job)
-{
-    Values x = job.values(GR_X);
-    copy(builder, job.values(GR_OUT), x, gr_array_elements(&job.x));
-    if (job.has(GPUREDUCE_RESET)) {
-        builder.begin_commit();
-        builder.clear(x.data, gr_array_bytes(&job.x), x.on_host);
-    }
-}
 
 void compile_gather(Builder &builder, const Job &job)
 {

@@ -1,0 +1,73 @@
+// The kernel that copies an array, in the widest unit that both addresses are aligned to.
+#include "kernels/cuda/core/device_copy.cuh"
+
+namespace gr {
+namespace {
+
+constexpr unsigned kThreads = 256;
+constexpr int kBatch = 4;
+
+struct CopyArgs {
+    char *to;
+    const char *from;
+    uint64_t bytes;
+};
+
+template <class Unit>
+__global__ void __launch_bounds__(kThreads) copy_kernel(LaunchContext context, CopyArgs args)
+{
+    if (!begin_kernel(context, args))
+        return;
+    uint64_t units = args.bytes / sizeof(Unit);
+    uint64_t first = uint64_t{block_number(context)} * kThreads * kBatch + threadIdx.x;
+    Unit v[kBatch];
+#pragma unroll
+    for (int u = 0; u < kBatch; u++)
+        if (first + u * kThreads < units)
+            v[u] = reinterpret_cast<const Unit *>(args.from)[first + u * kThreads];
+    if (first < args.bytes % sizeof(Unit))
+        args.to[units * sizeof(Unit) + first] = args.from[units * sizeof(Unit) + first];
+#pragma unroll
+    for (int u = 0; u < kBatch; u++)
+        if (first + u * kThreads < units)
+            reinterpret_cast<Unit *>(args.to)[first + u * kThreads] = v[u];
+}
+
+bool is_client_writable(const Job &job, gr_role role)
+{
+    return (job.host_roles | job.client_writable_roles) & GR_BIT(role);
+}
+
+} // namespace
+
+void copy(Builder &builder, const Values &to, const Values &from, uint64_t count)
+{
+    uint64_t bytes = count * gr_dtype_size(from.dtype);
+    with_unit(address_bits(to, from), [&](auto unit) {
+        builder.launch(copy_kernel<decltype(unit)>,
+                       {divide_up(bytes, sizeof unit * kThreads * kBatch), kThreads,
+                        to.cost(count) + from.cost(count)},
+                       {static_cast<char *>(to.data), static_cast<const char *>(from.data), bytes});
+    });
+}
+
+Values staged_values(Builder &builder, const Job &job, gr_role role)
+{
+    const gpureduce_array *array = gr_role_array(&job, role, 0);
+    Values staged = builder.scratch_values(array->dtype, gr_array_elements(array));
+    copy(builder, staged, job.values(role), gr_array_elements(array));
+    return staged;
+}
+
+Values snapshot(Builder &builder, const Job &job, gr_role role)
+{
+    return is_client_writable(job, role) ? staged_values(builder, job, role) : job.values(role);
+}
+
+void reserve_snapshot(Builder &builder, const Job &job, gr_role role)
+{
+    if (is_client_writable(job, role))
+        builder.scratch<char>(gr_array_bytes(gr_role_array(&job, role, 0)));
+}
+
+} // namespace gr

@@ -1,0 +1,176 @@
+// The thresholds at which compiling a job switches from one kernel or launch shape to another.
+//
+// Each names the card that it was measured on, where that is on record. The sizes of a kernel's own
+// tiles and blocks stand beside that kernel, because its code is written around them.
+#pragma once
+
+#include "kernels/cuda/core/card.h"
+
+namespace gr {
+
+// Whether a block on this card can have GR_CUDA_MAX_SHARED bytes of dynamic shared memory.
+constexpr bool has_large_shared(const gr_cuda_card &card)
+{
+    return card.shared_bytes >= GR_CUDA_MAX_SHARED + GR_CUDA_STATIC_SHARED;
+}
+
+namespace tuning {
+
+// ---- The card ----
+
+// An H100 SXM. A job is compiled for it when no card is given. It also stands in for the real card
+// in each decision that sets a scratch size or the order of a deterministic job (see card.h).
+inline constexpr gr_cuda_card kReferenceCard{132, 50 << 20, 227 << 10, true, false};
+
+// The size up to which an array stays in the L2 cache under random access. That is 24 MiB of the
+// 50 MiB on an H100, and other cards are assumed to keep the same share.
+constexpr uint64_t cached_bytes(const gr_cuda_card &card)
+{
+    return uint64_t{card.l2_bytes} * 24 / 50;
+}
+
+// ---- Choosing a scatter's strategy ----
+
+// Sorting costs about as much as moving 50 bytes for each entry. Rows are then read at the speed of
+// memory, of which atomics reach a third, so a large sum of wide rows is sorted (H100).
+constexpr uint64_t kSortMinCols = 48;
+constexpr uint64_t kSortMinElements = 1 << 25;
+constexpr uint64_t kSortMinEntriesPerGroup = 2;
+
+// The shapes for which blocks that own their groups are preferred to sorting.
+constexpr uint64_t kBlockOwnedMinCols = 8;
+constexpr uint64_t kBlockOwnedMinGroups = 64, kBlockOwnedMaxGroups = 4096;
+
+// A shorter sum does not repay the extra launches of partitioning (H100).
+constexpr uint64_t kPartitionedMinEntries = 1 << 23;
+
+// First writers beat atomics for rows of at least this width, if the output is larger than this
+// multiple of cached_bytes(), and if neither the entries nor the groups outnumber the others by
+// more than this factor (H100).
+constexpr uint64_t kFirstWritersMinCols = 48;
+constexpr uint64_t kFirstWritersMinCaches = 2;
+constexpr uint64_t kFirstWritersMaxImbalance = 2;
+
+// The writer slots of this many groups stay in the L2 cache, so they are filled in one pass over
+// the index. The strategy is used for at most 16 such passes (H100).
+constexpr uint32_t kFirstWritersPassGroups = 1 << 20;
+constexpr uint64_t kFirstWritersMaxGroups = uint64_t{16} * kFirstWritersPassGroups;
+
+// ---- The scatter sum by atomics (H100) ----
+
+// Atomics on so few groups always collide, whatever the index holds.
+constexpr uint32_t kFewGroups = 256;
+
+// Up to this many entries, a cache in shared memory is unlikely to repay setting it up. The second
+// limit is for at most kFewGroups groups.
+constexpr uint64_t kAtomicsShortEntries = 32768, kAtomicsShortEntriesFewGroups = 20000;
+
+// The number of threads that one SM runs at a time.
+constexpr uint64_t kAtomicsThreadsPerSm = 1024;
+
+// A job's depth is the number of packs that each of those threads adds. From these depths on,
+// blocks loop over several batches, then have more threads, and then get a large cache.
+constexpr uint64_t kAtomicsLongDepth = 4;
+constexpr uint64_t kAtomicsManyThreadsDepth = 6;
+constexpr uint64_t kAtomicsLargeCacheDepth = 16;
+
+// An output of up to this size gains nothing from a large cache.
+constexpr uint64_t kAtomicsTinyOutputBytes = 512;
+
+// The most batches that a block takes. Blocks are short if the sum is sparse and its rows take more
+// than kAtomicsNarrowLanes threads.
+constexpr uint64_t kAtomicsShortBlockRounds = 4, kAtomicsLongBlockRounds = 256;
+constexpr unsigned kAtomicsNarrowLanes = 8;
+
+// Reading the index up to this many times costs less than atomics that miss the L2 cache.
+constexpr uint64_t kAtomicsMaxPasses = 8;
+
+// A warp merges neighbouring entries of the same group only if that leaves at most this many sums.
+constexpr int kAtomicsMaxRunHeads = 24;
+
+// A warp leaves up to this many lanes idle to keep a row from straddling two warps.
+constexpr unsigned kAtomicsMaxIdleLanes = 2;
+
+// A block's cache has this size unless the block has at least kCacheManyEntries entries or a
+// window.
+constexpr uint64_t kCacheDefaultBytes = 16 << 10, kCacheManyEntries = 16384;
+
+// A window is not worth keeping if it covers less than one part in this many of the output.
+constexpr uint64_t kCacheMaxWindows = 32;
+
+// ---- The other scatter sums ----
+
+// With fewer partitions than this, the lanes of a warp contend for the same counters.
+constexpr uint64_t kMinPartitions = 32;
+
+// The most pieces that one block partitions.
+constexpr uint64_t kPartitionedMaxPieces = 16;
+
+// The most values that one block sums from the partitions, which takes it 0.5 ms (H100).
+constexpr uint64_t kPartitionedMaxBlockValues = 1 << 20;
+
+// From this size of x in host memory, some rows are read while the index is still being copied.
+constexpr uint64_t kBlockOwnedReadAheadBytes = 1 << 20;
+
+// ---- Grouping an index ----
+
+// An index of up to this length is sorted in one launch, in which every block reads all of it.
+constexpr uint64_t kShortSortMaxEntries = 32768;
+
+// Few blocks count digits for partitioning, because all of them add to the same cache lines (H100).
+constexpr uint64_t kCountingBlocksPerSm = 2;
+
+// The first pass of partitioning makes at least 2^7 buckets, which is about one for each SM (H100).
+constexpr unsigned kMinBucketBits = 7;
+
+// ---- Folding contiguous groups ----
+
+// This many threads are enough to hide the latency of memory (H200).
+constexpr uint64_t kSegmentBusyThreads = 1 << 16;
+
+// Long groups are cut into pieces for about this many blocks. A piece is limited in length, so that
+// no block keeps other jobs off its SM for long (H200).
+constexpr uint64_t kSegmentPieceBlocks = 2048, kSegmentLongestPiece = 1 << 18;
+
+// The size of a block whose teams are no larger than a warp (H200).
+constexpr unsigned kSegmentFewThreads = 64;
+
+// A team folds a group of up to this many times its usual share, and leaves a longer one to the
+// whole block (H200).
+constexpr unsigned kSegmentMaxShares = 8;
+
+// A gathered table is read in bands of columns if it has at most this many rows, and each is looked
+// up at least this many times on average (H100).
+constexpr uint64_t kBandedMaxRows = 1 << 19, kBandedMinReuse = 4;
+
+// A fold of at most this many elements, into at least this many groups, takes only one launch. With
+// at most kSmallFoldMaxGroups, a float sum may get a block for each group.
+constexpr uint64_t kSmallFoldMaxElements = 1 << 21, kSmallFoldMinGroups = 128;
+constexpr uint64_t kSmallFoldMaxGroups = 2048;
+
+// ---- Whole arrays ----
+
+// Up to this many tiles, one block reduces an array faster than several do (H100, H200).
+constexpr uint64_t kReduceMaxTilesAlone = 3;
+
+// This many blocks of the reduce kernel run at once (H100). The grid is a multiple of kReduceWave,
+// because a partly filled last wave is slower (H100, H200). Both set the order of additions, so
+// they do not follow the card.
+constexpr uint32_t kReduceResidentBlocks = 790;
+constexpr uint64_t kReduceWave = uint64_t{2} * kReduceResidentBlocks;
+
+// A longer scan gets large tiles, which hide the wait for a tile's prefix. A shorter one gets small
+// tiles, which start sooner (H200).
+constexpr uint64_t kScanLargeTileElements = 1 << 22;
+
+// How far ahead a scan prefetches its input. Anything from 2 to 8 MiB does as well (H200).
+constexpr uint32_t kScanPrefetchBytes = 4 << 20;
+
+// The one block of `offsets` handles a split in the time that the whole card moves this many bytes.
+constexpr uint64_t kSplitCost = 4096;
+
+// Up to this size, each thread clears only 16 bytes, which spreads the work over more SMs.
+constexpr uint64_t kSmallClearBytes = 1 << 20;
+
+} // namespace tuning
+} // namespace gr

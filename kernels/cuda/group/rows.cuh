@@ -1,0 +1,33 @@
+// The rows that a job folds, and how each entry of the job finds its row.
+#pragma once
+
+#include "kernels/cuda/core/builder.cuh"
+
+namespace gr {
+
+// Entry e is weights[e] * x[gather[e]], a row of `cols` values.
+struct Rows {
+    Values x, gather, weights;
+    uint64_t x_rows, cols;
+    uint32_t gather_fault; // the code to report, or 0
+    bool packed;           // x allows the kernel's packs
+
+    uint64_t cost(uint64_t entries) const
+    {
+        return (gather ? x.lookup_cost(entries, cols) : x.cost(entries * cols)) +
+               gather.cost(entries) + weights.cost(entries);
+    }
+};
+
+inline Rows rows_of(const Job &job)
+{
+    return {job.values(GR_X),
+            job.values(GR_GATHER),
+            job.values(GR_WEIGHTS),
+            job.x.rows,
+            job.x.cols,
+            job.fault_unless_skipped(GPUREDUCE_FAULT_GATHER),
+            false};
+}
+
+} // namespace gr

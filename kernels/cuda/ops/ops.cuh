@@ -1,0 +1,13 @@
+// The entry point of each operation. It adds to `builder` the launches of a job that has been
+// checked, and whose inputs have been staged.
+#pragma once
+
+#include "kernels/cuda/core/builder.cuh"
+
+namespace gr {
+
+#define GR_OPERATION(NAME, name, ...) void compile_##name(Builder &builder, const Job &job);
+#include "proto/job/operations.def"
+#undef GR_OPERATION
+
+} // namespace gr

@@ -1,0 +1,25 @@
+// Chooses how a scatter runs. The choice is a pure function of the job and the card. It reads
+// types, shapes, flags and which arrays are in host memory, and never addresses or data.
+#pragma once
+
+#include "kernels/cuda/core/builder.cuh"
+
+namespace gr {
+
+enum class ScatterStrategy : uint8_t {
+    kAtomics,      // Adds each entry to its group with an atomic (atomics.cu).
+    kPartitioned,  // Partitions the entries, and sums them in shared memory (partitioned.cu).
+    kFirstWriters, // Writes each group once, from its first few entries (first_writers.cu).
+    kBlockOwned,   // Has every block read the index and sum its own groups (block_owned.cu).
+    kSorted        // Sorts the index, unless it is a plan, and folds contiguous groups.
+};
+
+// The card decides only whether kPartitioned or kFirstWriters replaces kAtomics, all of which add
+// in any order. It never replaces kAtomics where the reference card would not, so no card needs
+// more scratch memory than that one.
+ScatterStrategy choose_scatter_strategy(const Job &job, const gr_cuda_card &card);
+
+// Whether the job is a sum whose entries may be added in any order, with 32-bit group numbers.
+bool allows_atomics(const Job &job);
+
+} // namespace gr

@@ -1,0 +1,37 @@
+// How the segment kernel divides its work among blocks and threads. The layout fixes the order of
+// operations, so it depends on the job's shape alone, and never on addresses or on the card.
+#pragma once
+
+#include "kernels/cuda/core/builder.cuh"
+#include "kernels/cuda/group/groups.cuh"
+#include "kernels/cuda/group/rows.cuh"
+
+namespace gr::segment {
+
+constexpr unsigned kThreads = 256;
+
+struct Layout {
+    unsigned threads;
+    unsigned log_lanes;   // threads across a row
+    unsigned log_team;    // threads on a short group
+    uint32_t tiles;       // blocks across a row
+    uint32_t pieces;      // 0 if no group counts as long
+    uint32_t team_blocks; // blocks of teams, for each tile
+    uint32_t items;       // pieces and owners, if all of them take one tile before the next; or 0
+    uint64_t longest_short, piece;
+};
+
+// Whether to read a gathered table in bands of columns, each one cache line wide. That is faster if
+// the table's rows are reused and the table is too large for the L2 cache, but one band nearly
+// fits.
+bool reads_in_bands(const Rows &rows, uint64_t entries);
+
+// Whether the job is so small that a second launch, to join the pieces of long groups, would cost
+// more than folding a long group in one block is likely to.
+bool is_small(const Groups &groups, uint64_t cols);
+
+// `width` is the number of columns that a thread loads at once, and `batch` is the number of rows
+// that it has in flight.
+Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, unsigned batch);
+
+} // namespace gr::segment

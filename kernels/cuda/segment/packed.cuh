@@ -1,0 +1,14 @@
+// The variants of the segment kernel that use vector loads.
+#pragma once
+
+#include "kernels/cuda/core/builder.cuh"
+#include "kernels/cuda/group/groups.cuh"
+#include "kernels/cuda/group/rows.cuh"
+
+namespace gr::segment {
+
+// Folds the groups and returns true, or adds no launch and returns false if the operator or the
+// width of the rows has no such variant. The job must pass suits_wide().
+bool fold_packed(Builder &builder, const Rows &rows, const Groups &groups, const Output &output);
+
+} // namespace gr::segment

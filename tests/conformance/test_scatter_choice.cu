@@ -1,0 +1,153 @@
+// Which strategy a scatter gets, as a table of jobs and cards. Choosing touches no GPU, so this
+// runs anywhere. Most rows come in pairs, on the two sides of one threshold.
+#include "kernels/cuda/scatter/choose.cuh"
+#include "tests/support/cards.h"
+
+#include <iterator>
+
+extern "C" {
+#include "tests/support/unit.h"
+}
+
+namespace {
+
+using Strategy = gr::ScatterStrategy;
+constexpr Strategy kAtomics = Strategy::kAtomics, kPartitioned = Strategy::kPartitioned,
+                   kFirstWriters = Strategy::kFirstWriters, kBlockOwned = Strategy::kBlockOwned,
+                   kSorted = Strategy::kSorted;
+
+// The ways in which a row's job differs from a plain f32 sum of arrays in device memory.
+enum Trait : uint16_t {
+    kPlain = 0,
+    kDeterministic = 1 << 0,
+    kAccumulates = 1 << 1,
+    kMaximum = 1 << 2,
+    kIntegers = 1 << 3,
+    kByPlan = 1 << 4,
+    kWeighted = 1 << 5,
+    kHostX = 1 << 6,
+    kHostOut = 1 << 7,
+    kMinimalScratch = 1 << 8
+};
+
+struct Row {
+    uint64_t entries, groups, cols;
+    unsigned traits;
+    Strategy on_h100, on_t4, on_b200;
+};
+
+constexpr uint64_t kMi = 1 << 20;
+
+constexpr Row kRows[] = {
+    // A small sum uses atomics, unless it must be deterministic or is wholly in host memory.
+    {10000, 768, 64, kPlain, kAtomics, kAtomics, kAtomics},
+    {10000, 768, 64, kHostX, kAtomics, kAtomics, kAtomics},
+    {10000, 768, 64, kHostX | kHostOut, kBlockOwned, kBlockOwned, kBlockOwned},
+    {32768, 768, 64, kDeterministic, kBlockOwned, kBlockOwned, kBlockOwned},
+    {32769, 768, 64, kDeterministic, kSorted, kSorted, kSorted},
+    {10000, 63, 64, kDeterministic, kSorted, kSorted, kSorted},
+    {10000, 768, 63, kDeterministic, kSorted, kSorted, kSorted},
+
+    // Only a sum by an index can use atomics. Integers give the same bits in any order.
+    {10000, 768, 64, kMaximum, kSorted, kSorted, kSorted},
+    {10000, 768, 64, kByPlan, kSorted, kSorted, kSorted},
+    {10000, 768, 64, kIntegers | kDeterministic, kAtomics, kAtomics, kAtomics},
+
+    // A large sum of wide rows is sorted.
+    {kMi, 1000, 48, kPlain, kSorted, kSorted, kSorted},
+    {kMi, 1000, 47, kPlain, kAtomics, kAtomics, kAtomics},
+    {kMi / 2, 1000, 64, kPlain, kSorted, kSorted, kSorted},
+    {kMi / 2 - 1, 1000, 64, kPlain, kAtomics, kAtomics, kAtomics},
+    {kMi, 1000, 64, kHostX, kAtomics, kAtomics, kAtomics},
+    {kMi, 1000, 64, kMinimalScratch, kAtomics, kAtomics, kAtomics},
+
+    // A long sum of narrow rows is partitioned, on a card with enough shared memory.
+    {8 * kMi, 49665, 1, kPlain, kPartitioned, kAtomics, kPartitioned},
+    {8 * kMi, 49664, 1, kPlain, kAtomics, kAtomics, kAtomics},
+    {8 * kMi - 1, kMi, 1, kPlain, kAtomics, kAtomics, kAtomics},
+    {8 * kMi, kMi, 1, kWeighted, kAtomics, kAtomics, kAtomics},
+    {8 * kMi, kMi, 1, kMinimalScratch, kAtomics, kAtomics, kAtomics},
+    {8 * kMi, kMi, 1, kDeterministic, kSorted, kSorted, kSorted},
+
+    // With 2 or 3 columns, the output must also be too large for the card's L2 cache.
+    {8 * kMi, 3 * kMi, 2, kPlain, kAtomics, kAtomics, kAtomics},
+    {8 * kMi, 3 * kMi + 1, 2, kPlain, kPartitioned, kAtomics, kAtomics},
+    {8 * kMi, 8 * kMi, 2, kPlain, kPartitioned, kAtomics, kPartitioned},
+    {8 * kMi, 8 * kMi, 4, kPlain, kAtomics, kAtomics, kAtomics},
+
+    // First writers need about one entry for each group, and an output well beyond the L2 cache.
+    {196608, 196608, 64, kPlain, kAtomics, kAtomics, kAtomics},
+    {196609, 196609, 64, kPlain, kFirstWriters, kFirstWriters, kAtomics},
+    {kMi / 2, kMi, 64, kPlain, kFirstWriters, kFirstWriters, kFirstWriters},
+    {kMi / 2, kMi + 1, 64, kPlain, kAtomics, kAtomics, kAtomics},
+    {kMi / 2, kMi, 64, kAccumulates, kAtomics, kAtomics, kAtomics},
+    {kMi, kMi, 50, kPlain, kAtomics, kAtomics, kAtomics},
+};
+
+gr::Job job_of(const Row &row)
+{
+    auto is = [&](Trait trait) { return (row.traits & trait) != 0; };
+    gpureduce_dtype dtype = is(kIntegers) ? GPUREDUCE_I64 : GPUREDUCE_F32;
+    gpureduce_job fields =
+        gpureduce_job_of(GPUREDUCE_SCATTER, is(kMaximum) ? GPUREDUCE_MAX : GPUREDUCE_SUM);
+    if (is(kDeterministic))
+        fields.flags |= GPUREDUCE_DETERMINISTIC;
+    if (is(kAccumulates))
+        fields.flags |= GPUREDUCE_ACCUMULATE;
+    fields.x = gpureduce_array_at(nullptr, dtype, row.entries, row.cols);
+    fields.out = gpureduce_array_at(nullptr, dtype, row.groups, row.cols);
+    fields.index = is(kByPlan)
+                       ? gpureduce_array_at(nullptr, GPUREDUCE_PLAN, row.entries, row.groups)
+                       : gpureduce_array_at(nullptr, GPUREDUCE_I64, row.entries, 1);
+    if (is(kWeighted))
+        fields.weights = gpureduce_array_at(nullptr, dtype, row.entries, 1);
+
+    gr_job listed;
+    gr_job_init(&listed, &fields);
+    gr::Job job(listed, is(kMinimalScratch));
+    job.host_roles = (is(kHostX) ? GR_BIT(GR_X) : 0) | (is(kHostOut) ? GR_BIT(GR_OUT) : 0);
+    return job;
+}
+
+void check_column(const gr_cuda_card &card, Strategy Row::*expected)
+{
+    for (size_t i = 0; i < std::size(kRows); i++) {
+        Strategy chosen = gr::choose_scatter_strategy(job_of(kRows[i]), card);
+        if (chosen != kRows[i].*expected)
+            fail_msg("row %zu gets strategy %d, and not %d", i, int(chosen),
+                     int(kRows[i].*expected));
+    }
+}
+
+void an_h100_gets_its_column(void ** /*state*/)
+{
+    check_column(gr_card_h100, &Row::on_h100);
+}
+
+void a_card_with_little_shared_memory_gets_its_column(void ** /*state*/)
+{
+    check_column(gr_card_t4, &Row::on_t4);
+}
+
+void a_card_with_a_large_cache_gets_its_column(void ** /*state*/)
+{
+    check_column(gr_card_b200, &Row::on_b200);
+}
+
+void a_part_of_an_h100_chooses_as_the_whole_does(void ** /*state*/)
+{
+    check_column(gr_card_h100_mig, &Row::on_h100);
+}
+
+} // namespace
+
+int main()
+{
+    const CMUnitTest tests[] = {
+        cmocka_unit_test(an_h100_gets_its_column),
+        cmocka_unit_test(a_card_with_little_shared_memory_gets_its_column),
+        cmocka_unit_test(a_card_with_a_large_cache_gets_its_column),
+        cmocka_unit_test(a_part_of_an_h100_chooses_as_the_whole_does),
+    };
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
+}
