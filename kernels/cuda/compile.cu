@@ -1,4 +1,6 @@
-// From a job to its launches: stages what must not be read in place, then calls the family.
+// Compiles a job to its launches. Inputs that must not be read where they lie are first staged,
+// which means copied into scratch memory. The operation's own function under ops/ then adds the
+// rest.
 #include "kernels/cuda/compile.h"
 
 #include "kernels/cuda/core/device_copy.cuh"
@@ -11,7 +13,8 @@ namespace {
 // Larger host arrays are read in place, so that they may exceed the device's memory.
 constexpr uint64_t kMaxStagedBytes = uint64_t{128} << 20;
 
-// Reading host memory in order, once, is as fast as copying it. Anything else is not.
+// Whether the kernels read x out of order or more than once. A host array is worth staging only
+// then, because reading it once and in order is as fast as copying it.
 bool reads_x_out_of_order(const Job &job)
 {
     if (job.operation == GPUREDUCE_GATHER || job.gather.dtype) {
@@ -24,8 +27,10 @@ bool reads_x_out_of_order(const Job &job)
            (job.operation == GPUREDUCE_SCAN && job.per == GPUREDUCE_PER_COLUMN);
 }
 
-// Kernels check indices where they use them. Offsets are checked once, because changed ones could
-// ask for unbounded work, and splits are read more than once, so a client must not reach those.
+// Stages host inputs for speed, and two kinds of client-writable input for safety. Offsets are
+// checked only once, and changed ones could ask for unbounded work. The splits of an `offsets` job
+// are read more than once. An index needs no such copy, since kernels check each value where they
+// use it.
 void stage_inputs(Builder &builder, Job &job)
 {
     uint32_t wanted = job.host_roles & GR_INPUT_ROLES;
@@ -57,7 +62,7 @@ void compile(Builder &builder, const Job &job)
     }
 }
 
-// False if the job is too large.
+// Returns false if the job is too large.
 bool build(const gr_job &job, const gr_cuda_setting &setting, bool minimise_scratch,
            gr_cuda_program &program)
 {

@@ -1,4 +1,5 @@
-/* The public face of libgpureduce_cuda: check, compile, launch. */
+/* The public functions of libgpureduce_cuda, which check a job, compile it, and launch it on the
+ * caller's stream. */
 #include "kernels/cuda/compile.h"
 #include "proto/job/check.h"
 

@@ -1,3 +1,4 @@
+// The builder's bookkeeping, and the kernel that zeroes memory.
 #include "kernels/cuda/core/builder.cuh"
 
 namespace gr {
@@ -9,12 +10,12 @@ struct ClearArgs {
     char *data;
     uint64_t bytes;
     uint32_t last_block;
-    unsigned each; // packs for a thread
+    unsigned each; // The number of 16-byte packs that each thread clears.
 };
 
-// The next kernel may read the job's inputs before it awaits this one, since this one admits it
-// only once everything earlier has ended. It clears from the end, which leaves the beginning in
-// the cache.
+// This kernel lets the next one start only after all earlier kernels have ended, so the next one
+// may read the job's inputs before its own pdl_wait(). Blocks clear from the end of the array
+// towards its start, which leaves the start in the L2 cache for the next kernel.
 __global__ void __launch_bounds__(kClearThreads) clear_kernel(LaunchContext context, ClearArgs args)
 {
     if (!begin_kernel(context, args))

@@ -1,5 +1,6 @@
-// Collects a job's launches and hands out its scratch memory. What is asked of a builder depends
-// on types and shapes alone, so a dry run gives the scratch size.
+// The builder collects a job's launches and hands out its scratch memory. The amount of scratch
+// that is asked for must never depend on addresses, so that a dry run with null pointers gives the
+// size that the real run needs.
 #pragma once
 
 #include "kernels/cuda/core/operators.cuh"
@@ -20,12 +21,14 @@ constexpr uint64_t blocks_in_waves(uint64_t work, uint64_t wave, uint64_t max_ea
     return divide_up(work, wave * max_each) * wave;
 }
 
-// A dry run has no addresses, but must take the same decisions as a run that has.
+// Replaces a null address with an aligned one that is not null, so that a dry run takes the same
+// decisions as a real one.
 inline void *or_placeholder(void *address)
 {
     return address ? address : reinterpret_cast<void *>(uintptr_t{256});
 }
 
+// The shape of a launch. `cost` is as in gr_cuda_launch.
 struct Grid {
     uint64_t blocks;
     unsigned threads;
@@ -33,7 +36,7 @@ struct Grid {
     unsigned shared_bytes = 0;
 };
 
-// A launch that belongs to no job.
+// Makes a launch that is no part of any job's program.
 template <class Args>
 gr_cuda_launch standalone_launch(void (*kernel)(LaunchContext, Args), uint32_t blocks,
                                  uint32_t threads, LaunchContext context, const Args &args)
@@ -66,7 +69,8 @@ public:
         add(reinterpret_cast<const void *>(kernel), grid, &args, sizeof args);
     }
 
-    // Says that the last launch's work may lie wholly before `block`, or wholly after it.
+    // Splits the last launch in two at `block`, if it will be sliced. The slicer takes cost to be
+    // spread evenly over blocks, but this launch's work may lie wholly on either side of `block`.
     void split_for_slicing(uint64_t block);
 
     bool has_launches() const { return program_.count != 0; }
@@ -82,20 +86,24 @@ public:
         return setting_.card ? *setting_.card : tuning::kReferenceCard;
     }
 
-    // Says that launches from here on change what the job's caller holds.
+    // Marks the launches from here on as changing memory that the job also reads.
     void begin_commit() { committing_ = true; }
 
-    // Zeroes memory, and seals an earlier job's fault. Always makes a launch. The next kernel can
-    // start beside it only on SMs that are set up for its `shared_bytes`.
+    // Zeroes memory, and seals any earlier job's fault (see seal_fault()). It adds a launch even
+    // for no bytes. Pass the next kernel's `shared_bytes` to let that kernel start while this one
+    // runs, which it can do only on SMs that are configured for as much shared memory.
     void clear(void *data, uint64_t bytes, bool on_host = false, unsigned shared_bytes = 0);
 
-    // Comes before the first kernel that may report bad data from more than one block.
+    // Seals any earlier job's fault, unless that has been done. Call it before adding a kernel that
+    // may report bad data from more than one block.
     void expect_faults();
 
-    // The same, and gives the kernels from here on a `failed` word.
+    // Does the same, and also gives later kernels a `failed` word that tells whether this job has
+    // failed.
     void watch_faults();
 
-    // A job fits unless it needs more launches, blocks or bits than there can be.
+    // Marks the job as too large unless `condition` holds. A job is too large if it needs more
+    // launches, blocks or bits than are available.
     void require(bool condition) { fits_ = fits_ && condition; }
     bool fits() const { return fits_; }
 
@@ -109,11 +117,13 @@ private:
     bool sealed_, watching_ = false, committing_ = false, fits_ = true;
 };
 
-// A checked job, with each array where the kernels should find it.
+// A checked job. Staging replaces an array's address with that of its copy, and clears its bits
+// here.
 struct Job : gpureduce_job {
-    uint32_t host_roles;            // bits by gr_role: arrays in pinned host memory
-    uint32_t client_writable_roles; // bits by gr_role: device arrays that a client can rewrite
-    bool minimise_scratch;          // use as little scratch memory as can be, however slow that is
+    uint32_t host_roles; // Bits by gr_role, for the arrays in pinned host memory.
+    // Bits by gr_role, for the device arrays that a client can rewrite.
+    uint32_t client_writable_roles;
+    bool minimise_scratch; // Use as little scratch memory as possible, however slow that is.
 
     explicit Job(const gr_job &job, bool minimise = false)
         : gpureduce_job(job.fields), host_roles(gr_job_roles_in(&job, GR_ON_HOST)),

@@ -1,4 +1,4 @@
-// What every kernel starts with, and how it reports bad data.
+// What all kernels share: how they start, warp and block primitives, and how they report bad data.
 #pragma once
 
 #include "kernels/cuda/core/program.h"
@@ -14,6 +14,7 @@ using LaunchContext = gr_cuda_launch_context;
 constexpr unsigned kWarp = 32;
 constexpr unsigned kAllLanes = 0xffffffff;
 
+// These two hide CUDA's overloads. They are constexpr, and refuse to mix types.
 template <class T>
 __host__ __device__ constexpr T min(T a, T b)
 {
@@ -31,8 +32,9 @@ __host__ __device__ constexpr uint64_t divide_up(uint64_t a, uint64_t b)
     return (a + b - 1) / b;
 }
 
-// On sm_90 a kernel is launched while the one before it still runs, which hides most of a launch's
-// latency. It must call pdl_wait() before it touches memory that an earlier kernel may use.
+// Programmatic dependent launch (PDL), on sm_90 and later, starts a kernel while the one before it
+// still runs, which hides most of a launch's latency. A kernel must call pdl_wait() before it
+// touches memory that an earlier kernel may use. That returns once the previous kernel has ended.
 __device__ inline void pdl_wait()
 {
 #if __CUDA_ARCH__ >= 900
@@ -40,6 +42,7 @@ __device__ inline void pdl_wait()
 #endif
 }
 
+// Lets the next kernel start, once every block of this one has called this or has ended.
 __device__ inline void pdl_launch_dependents()
 {
 #if __CUDA_ARCH__ >= 900
@@ -52,12 +55,14 @@ __device__ inline bool abort_flag_is_clear(const LaunchContext &context)
     return !context.abort_flag || !*context.abort_flag;
 }
 
-// Awaits the kernel before, and gives false if an earlier step of the chain failed. Without
-// `admits`, the caller calls pdl_launch_dependents() itself.
+// The usual start of a kernel. It waits for the previous kernel, and returns false if an earlier
+// step of the chain has failed, in which case the kernel must do nothing. If `launches_dependents`
+// is false, the caller calls pdl_launch_dependents() itself.
 //
-// A first read of the parameters misses the constant cache, which costs a short kernel a quarter of
-// its time (H200) unless it happens during the wait. Only a branch on their values keeps the
-// compiler from moving the wait ahead of them.
+// The first read of a kernel's parameters misses the constant cache, which costs a short kernel a
+// quarter of its time (H200). This function therefore reads them before it waits. The branch on
+// `context.zero` is never taken, and is there to stop the compiler from moving the reads after the
+// wait.
 template <class Args>
 __device__ __forceinline__ bool begin_kernel(const LaunchContext &context, const Args &args,
                                              bool launches_dependents = true)
@@ -77,8 +82,9 @@ __device__ __forceinline__ bool begin_kernel(const LaunchContext &context, const
     return abort_flag_is_clear(context);
 }
 
-// Fetches valid memory into the L2 cache. The whole block calls it, with an address and a size that
-// are multiples of 16. That cache is coherent, so this is harmless even before pdl_wait().
+// Prefetches memory into the L2 cache. The whole block must call it, with a valid range whose
+// address and size are multiples of 16. The L2 cache is coherent, so this is safe even before
+// pdl_wait().
 __device__ inline void prefetch([[maybe_unused]] const LaunchContext &context, const char *data,
                                 unsigned bytes)
 {
@@ -93,8 +99,9 @@ __device__ inline void prefetch([[maybe_unused]] const LaunchContext &context, c
         asm volatile("prefetch.global.L2 [%0];" ::"l"(data + at));
 }
 
-// In a kernel that has a fence anywhere, atomicAdd() becomes an instruction that waits for a reply,
-// and runs at 70% of the rate of `red` (H200).
+// An atomic add that returns nothing. In a kernel that contains a fence, the compiler turns
+// atomicAdd() into an instruction that waits for a reply, which runs at 70% of the rate of `red`
+// (H200).
 #define GR_DEFINE_ADD(type, name, constraint)                                                      \
     __device__ inline void add_in_global(type *sum, type value) /* NOLINT(*-macro-parentheses) */  \
     {                                                                                              \
@@ -106,6 +113,8 @@ GR_DEFINE_ADD(uint32_t, "u32", "r")
 GR_DEFINE_ADD(int64_t, "u64", "l")
 #undef GR_DEFINE_ADD
 
+// The block's number within the whole launch. Kernels use this in place of blockIdx.x, because a
+// launch may have been cut into parts.
 __device__ inline uint32_t block_number(const LaunchContext &context)
 {
     return context.first_block + blockIdx.x;
@@ -169,8 +178,9 @@ __device__ inline T warp_inclusive_scan(T value, Combine combine)
     return value;
 }
 
-// The sum over the threads before this one. `warp_sums` has a place for each warp, and is free
-// again after the caller's next barrier.
+// Returns the sum of `value` over the block's earlier threads, and sets `total` to the sum over all
+// of them. `warp_sums` is shared memory with one element for each warp, and may be reused after the
+// caller's next barrier.
 template <class T>
 __device__ inline T block_exclusive_sum(T value, T *warp_sums, T &total)
 {
@@ -189,19 +199,22 @@ __device__ inline T block_exclusive_sum(T value, T *warp_sums, T &total)
     return shuffle_from(warps - own, threadIdx.x / kWarp) + inclusive - value;
 }
 
-// Keeps the fault that an earlier job recorded from being replaced by this job's.
+// Seals the recorded fault, if there is one, so that no later report replaces it. A job does this
+// before its first report, which is how an earlier job's fault survives it.
 __device__ inline void seal_fault(const LaunchContext &context)
 {
     context.fault->open = 0;
 }
 
-// The order of one job's faults: any other array's before `gather`'s, and then by position.
+// Ranks the faults of one job, of which the lowest is reported. A fault in `gather` ranks after one
+// in any other array, and faults within an array rank by position.
 __host__ __device__ constexpr uint64_t fault_rank(uint32_t code, uint64_t position)
 {
     return uint64_t{code == GPUREDUCE_FAULT_GATHER} << 63 | position;
 }
 
-// Records bad data. Until it is sealed, a fault gives way to one of lower rank.
+// Records bad data in the fault. A fault that is already there is replaced only if it has not been
+// sealed and has a higher rank.
 __device__ inline void report(const LaunchContext &context, uint32_t code, uint64_t position,
                               int64_t value, int64_t bound)
 {
@@ -214,7 +227,8 @@ __device__ inline void report(const LaunchContext &context, uint32_t code, uint6
         return !held ||
                (fault->open && fault_rank(code, position) < fault_rank(held, fault->position));
     };
-    // Threads that are beaten leave without the lock, so even an all-bad array ends quickly.
+    // A thread whose fault would not be kept leaves without taking the lock, so even an array of
+    // nothing but bad values ends quickly.
     for (bool waiting = true; waiting && comes_first();) {
         if (atomicCAS(&context.fault->lock, 0, 1) != 0) {
             __nanosleep(500);
@@ -235,13 +249,13 @@ __device__ inline void report(const LaunchContext &context, uint32_t code, uint6
     }
 }
 
-// The first bad value that a thread has met in one array. Reporting once, after the loop, keeps
-// the lock out of hot code.
+// The first out-of-range value that a thread has met in one array. The thread reports it once,
+// after its loop, which keeps the fault's lock out of hot code.
 struct FirstBadIndex {
     uint64_t position = UINT64_MAX;
     int64_t value = 0;
 
-    // Whether `index` lies in [0, bound).
+    // Returns whether `index`, found at position `at`, lies in [0, bound), and remembers it if not.
     __device__ bool check(int64_t index, uint64_t bound, uint64_t at)
     {
         if (uint64_t(index) < bound)
@@ -253,7 +267,7 @@ struct FirstBadIndex {
         return false;
     }
 
-    // A `code` of 0 stands for skip_invalid.
+    // Reports the bad value, if there was one. A `code` of 0 means that the job skips bad values.
     __device__ void report_as(const LaunchContext &context, uint32_t code, uint64_t bound) const
     {
         if (code && position != UINT64_MAX)

@@ -1,15 +1,16 @@
-// `scan` of a flat array, in one pass and in a fixed order.
+// A single-pass scan of a flat array, by decoupled look-back in a fixed order.
 //
-// Tiles publish their carries in a tree with 32 children to a node. A tile's prefix is the sum, at
-// each level, of the siblings before its ancestor, and one warp looks after each level. So no tile
-// waits for another's prefix, as in a chained scan; the order of operations is the same on every
-// run; and rounding errors grow as in a pairwise sum.
+// Tiles publish their carries in a tree with 32 children to a node. A tile's prefix combines, at
+// each level of the tree, the siblings that come before its ancestor, and one warp looks back at
+// each level. Unlike in a chained scan, no tile waits for another tile's prefix. The order of
+// operations is the same on every run, and rounding errors grow as in a pairwise sum.
 #include "kernels/cuda/core/flat_scan.cuh"
 
 namespace gr {
 namespace {
 
-// A node is written once, as 64-bit words that each carry 32 bits and say that they are there.
+// A node of the tree, which starts as zero and is written once. Each 64-bit word holds 32 bits of
+// the carry together with a ready flag, so a reader needs no fence.
 template <class Op>
 struct Node {
     static constexpr int kWords = sizeof(typename Op::Acc) / 4;
@@ -47,12 +48,12 @@ struct TreeArgs {
     void *nodes;
     uint32_t level_starts[kScanWarps];
     unsigned levels;
-    uint32_t ahead;      // how many tiles ahead to prefetch; 0 for no prefetching
-    uint32_t tile_bytes; // of x
+    uint32_t ahead;      // How many tiles ahead to prefetch, or 0 not to prefetch.
+    uint32_t tile_bytes; // The size of one tile of x.
 };
 
-// Gives every lane the carry of the siblings before this tile's ancestor at `level`. The last tile
-// under a node publishes that node.
+// Returns, in every lane, the carry of the siblings that come before this tile's ancestor at
+// `level`. If this is the last tile under the ancestor's parent, it also publishes the parent.
 template <class Op>
 __device__ inline Carry<Op> look_back(const TreeArgs &args, uint32_t tile, unsigned level)
 {
@@ -79,8 +80,8 @@ __global__ void __launch_bounds__(kScanThreads, kBlocks)
         return;
     uint32_t number = block_number(context);
     ScanTile<Op, kPacks, kRestarts> tile(args.scan, number);
-    // A tile cannot end before all earlier ones have been read. Fetching tiles into the L2 cache
-    // some way ahead makes that a short and even wait, where reads from memory have a long tail.
+    // A tile cannot finish until all earlier tiles have been read. Reads from memory have a long
+    // tail of latency, so prefetching tiles into the L2 cache makes that wait short and even.
     uint64_t later = uint64_t{number} + args.ahead;
     if (args.ahead && (later + 1) * tile.kSize <= args.scan.readable)
         prefetch(context, static_cast<const char *>(args.scan.x.data) + later * args.tile_bytes,

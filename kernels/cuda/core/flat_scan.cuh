@@ -1,7 +1,8 @@
-// One block scans a tile of a flat array, in registers.
+// Scanning a flat array, and the part of that in which one block scans one tile in registers.
 //
-// A warp holds a contiguous stretch, as `kPacks` rows of one pack a lane, so loads and stores are
-// coalesced without a pass through shared memory.
+// Each warp holds a contiguous chunk of the tile, as `kPacks` rows with one pack for each lane.
+// Loads and stores are therefore coalesced without a pass through shared memory. A scan may be
+// segmented into runs, and starts again from the identity at the head of each.
 #pragma once
 
 #include "kernels/cuda/core/builder.cuh"
@@ -11,13 +12,15 @@ namespace gr {
 constexpr unsigned kScanThreads = 256, kScanWarps = kScanThreads / kWarp;
 constexpr int kScanWidth = 4;
 
-// What a stretch passes on to the elements after it.
+// What a range of elements passes on to the elements after it.
 template <class Op>
 struct Carry {
     typename Op::Acc acc;
-    uint32_t restarts; // a run begins within the stretch, so nothing from before gets past it
+    // A run begins within the range, so earlier elements do not affect later ones.
+    uint32_t restarts;
 
     static __device__ Carry none() { return {Op::identity(), 0}; }
+    // The carry of range `a` followed by range `b`.
     static __device__ Carry then(Carry a, Carry b)
     {
         return {b.restarts ? b.acc : Op::combine(a.acc, b.acc), a.restarts | b.restarts};
@@ -28,9 +31,10 @@ struct ScanArgs {
     Values x, out;
     OpParams params;
     uint64_t count;
-    uint64_t readable;    // elements from here on count as zero
-    uint64_t period;      // a run begins at each multiple
-    const uint8_t *heads; // and where this is set, counted within the period; or null
+    uint64_t readable; // Elements from this one on are not read, and count as zero.
+    uint64_t period;   // A run begins at each multiple of this.
+    // If not null, a run also begins at each element i for which heads[i % period] is set.
+    const uint8_t *heads;
     bool exclusive, reverse, packed;
 };
 
@@ -43,8 +47,8 @@ struct ScanTile {
     const ScanArgs &args;
     uint64_t begin;
     A v[kPacks][kScanWidth];
-    Carry<Op> before[kPacks]; // from the warp's earlier packs
-    uint64_t heads = 0;       // a bit for each element that begins a run
+    Carry<Op> before[kPacks]; // The carry into each pack from earlier in the warp's chunk.
+    uint64_t heads = 0;       // One bit for each of the thread's elements, set if it begins a run.
 
     __device__ ScanTile(const ScanArgs &scan, uint64_t tile) : args(scan), begin(tile * kSize) {}
 
@@ -88,7 +92,7 @@ struct ScanTile {
         return {Op::lift(args.params, v[u][j], 0), uint32_t(heads >> (u * kScanWidth + j) & 1)};
     }
 
-    // Loads the warp's stretch, finds what comes before each pack in it, and returns its carry.
+    // Loads the warp's chunk, fills `before`, and returns the carry of the whole chunk.
     __device__ __forceinline__ Carry<Op> scan_warp()
     {
         using C = Carry<Op>;
@@ -119,7 +123,8 @@ struct ScanTile {
         return warp;
     }
 
-    // The carry from the tile's earlier warps, and that of the whole tile.
+    // Returns the carry from the tile's earlier warps, and sets `tile` to that of the whole tile.
+    // `shared` has one element for each warp.
     __device__ __forceinline__ Carry<Op> scan_block(Carry<Op> *shared, Carry<Op> &tile)
     {
         Carry<Op> own = scan_warp();
@@ -136,6 +141,7 @@ struct ScanTile {
         return earlier;
     }
 
+    // Stores the thread's results, given the carry from everything before its warp.
     __device__ __forceinline__ void finish(A carry)
     {
 #pragma unroll
@@ -149,8 +155,8 @@ struct ScanTile {
                 v[u][j] = Op::value_of(args.params, args.exclusive ? earlier : running);
             }
         }
-        // Only outputs too large for the cache get long tiles, and they should not push the
-        // prefetched input out of it.
+        // Large tiles are used only for outputs that exceed the L2 cache. Their stores are
+        // streamed, so that they do not evict the prefetched input.
         transfer(args.count, [&](bool packed, auto at, auto has) {
             store<(kPacks > 4)>(args.out, packed, at, has, v);
         });

@@ -1,5 +1,11 @@
-// An operator is an identity, a way to lift a value into an accumulator, an associative and
-// commutative combine, and a finish. Six of them, over three types, make all ten of the vocabulary.
+// The operators that values are folded with. Each is a struct of static functions:
+//   identity  gives the accumulator of no values.
+//   lift      turns one value, and its position, into an accumulator.
+//   combine   joins two accumulators. It is associative and commutative.
+//   finish    turns an accumulator, and the number of values in it, into the result.
+//
+// Those that can be scanned or accumulated also have value_of, which undoes lift. Six such structs,
+// computing in float, double or int64_t, implement all ten public operators.
 #pragma once
 
 #include "kernels/cuda/core/values.cuh"
@@ -8,7 +14,8 @@
 
 namespace gr {
 
-// Integers wrap, which signed arithmetic may not be asked to do.
+// Integer results wrap around. Signed overflow is undefined, so these compute in unsigned
+// arithmetic.
 template <class A>
 __device__ inline A plus(A a, A b)
 {
@@ -36,7 +43,7 @@ __device__ inline A lowest()
         return -INFINITY;
 }
 
-// The run-time part of an operator.
+// The parameters of an operator that are known only at run time.
 struct OpParams {
     gpureduce_operator op;
     uint32_t ddof;
@@ -126,7 +133,8 @@ struct ArgExtreme {
     using Value = A;
     struct Acc {
         A value;
-        uint64_t position; // all ones for none: it loses every tie, and is stored as -1
+        // UINT64_MAX stands for no position. It loses every tie, and is stored as -1.
+        uint64_t position;
     };
     static __device__ Acc identity() { return {lowest<A>(), UINT64_MAX}; }
     static __device__ Acc lift(const OpParams &params, A value, uint64_t position)
@@ -155,7 +163,7 @@ struct Moments {
     static __device__ Acc identity() { return {0, 0, 0}; }
     static __device__ Acc lift(const OpParams &, double value, uint64_t)
     {
-        return {1, value, value - value}; // NaN if the value is not finite
+        return {1, value, value - value}; // The difference is NaN unless the value is finite.
     }
     static __device__ Acc combine(Acc a, Acc b)
     {
@@ -179,7 +187,7 @@ template <class A>
 struct LogSumExp {
     using Value = A;
     struct Acc {
-        A maximum, sum; // the sum of exp(value - top)
+        A maximum, sum; // `sum` is the sum of exp(value - maximum).
     };
     static __device__ Acc identity() { return {-INFINITY, 0}; }
     static __device__ Acc lift(const OpParams &, A value, uint64_t) { return {value, 1}; }
@@ -196,11 +204,12 @@ struct LogSumExp {
     }
 };
 
-// The operators that get kernels with vector loads.
+// Whether an operator is common enough to get kernels with vector loads.
 template <class Op, class A = typename Op::Value>
 constexpr bool kIsVectorised = std::is_same_v<Op, Sum<A>> || std::is_same_v<Op, Extreme<A>>;
 
-// weight * value. Min and max of i32 keep that type, so their product wraps in it.
+// Returns weight * value. The min or max of i32 values is an i32, so there the product wraps at 32
+// bits.
 template <class Op, class A = typename Op::Value>
 __device__ inline A apply_weight(A weight, A value, gpureduce_dtype dtype)
 {
@@ -210,19 +219,19 @@ __device__ inline A apply_weight(A weight, A value, gpureduce_dtype dtype)
     return times(weight, value);
 }
 
-// Where folded groups go.
+// Where a kernel puts the result of each group.
 struct Output {
     OpParams params;
-    Values out;         // absent for argmin and argmax
-    int64_t *positions; // if `locates`
-    void *accumulators; // if `indirect`, takes the accumulators themselves
+    Values out;         // This is absent for argmin and argmax.
+    int64_t *positions; // This is used if `has_positions` is set.
+    void *accumulators; // If `indirect` is set, this takes the accumulators in place of `out`.
     bool has_positions, indirect;
-    bool packed; // `out` allows the kernel's packs
-    // For more groups than entries: `raw` has a row for each place, and a group that is not empty
-    // takes that of its first.
+    bool packed; // `out` is aligned for the kernel's vector stores.
+    // If set, `accumulators` has a row for each entry and not for each group, which is smaller when
+    // most groups are empty. A group that is not empty uses the row of its first place.
     bool by_place;
 
-    // V neighbouring elements of one group of `count` entries.
+    // Puts V neighbouring elements, starting at element `at`, of a group that has `count` entries.
     template <class Op, int V>
     __device__ __forceinline__ void put(uint64_t at, const typename Op::Acc (&acc)[V],
                                         uint64_t count) const
@@ -280,7 +289,7 @@ void with_running_operator(gpureduce_operator op, gpureduce_dtype dtype, Use use
     });
 }
 
-// Calls `use` with the operator that folds values of `dtype` into `sink`.
+// Calls `use` with the operator that folds values of `dtype` into `output`.
 template <class Use>
 void with_operator(const Output &output, gpureduce_dtype dtype, Use use)
 {

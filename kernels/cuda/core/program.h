@@ -1,10 +1,9 @@
-/* A job, compiled to a list of kernel launches.
+/* A program is the list of kernel launches that one job compiles to.
  *
- * Compiling touches no GPU. Whoever holds the list decides how to run it: the in-process library
- * launches it on a stream, and the daemon writes it into the nodes of a graph or cuts it into
- * slices. A block of any kernel waits only for blocks before it, so a launch may be cut at any
- * block, and that changes no order of operations.
- */
+ * Whoever holds the list decides how to run it. The in-process library launches it on a stream,
+ * and the daemon either writes it into the nodes of a graph or cuts it into slices. A block of
+ * any kernel waits only for blocks with lower numbers, so a launch can be cut at any block
+ * without changing the order of operations. */
 #ifndef GR_KERNELS_CUDA_CORE_PROGRAM_H
 #define GR_KERNELS_CUDA_CORE_PROGRAM_H
 
@@ -20,27 +19,33 @@ extern "C" {
 enum {
     GR_CUDA_MAX_LAUNCHES = 48,
     GR_CUDA_MAX_ARGUMENTS = 320,
-    /* What a byte of host memory costs in bytes of device memory: 3 TB/s over 45 GB/s (H100). */
+    /* Moving a byte of host memory takes as long as moving this many bytes of device memory,
+     * which is 3 TB/s divided by 45 GB/s (H100). */
     GR_CUDA_HOST_COST = 64
 };
 
 /* The first parameter of every kernel. */
 typedef struct gr_cuda_launch_context {
     gpureduce_fault *fault;
-    uint32_t *failed; /* the code of this job's own fault, where a later kernel needs it */
-    const uint32_t *abort_flag; /* if set and not zero, the kernel does nothing */
-    uint32_t first_block;       /* added to blockIdx.x */
-    uint32_t portable;          /* leave out instructions that need sm_90 */
-    uint32_t zero;              /* but not to the compiler */
+    /* If not null, this receives the code of this job's own fault, for later kernels to test.
+     * `fault` cannot tell them that, as it may hold an earlier job's fault. */
+    uint32_t *failed;
+    /* If this points at a value other than zero, the kernel does nothing. */
+    const uint32_t *abort_flag;
+    uint32_t first_block; /* This is added to blockIdx.x, so that a launch can be cut into parts. */
+    uint32_t portable;    /* If set, the kernel avoids the instructions that need sm_90. */
+    uint32_t zero; /* This is always zero, which the compiler cannot know. See begin_kernel(). */
 } gr_cuda_launch_context;
 
 typedef struct gr_cuda_launch {
     const void *kernel;
     uint32_t blocks, threads, shared_bytes;
-    bool commits;  /* it changes memory that the job also reads, so it must run to its end */
-    uint64_t cost; /* about the bytes that it moves, spread evenly over its blocks */
+    /* The launch changes memory that the job also reads, so once begun it must run to its end. */
+    bool commits;
+    /* An estimate of the bytes that the launch moves, taken to be spread evenly over its blocks. */
+    uint64_t cost;
     gr_cuda_launch_context context;
-    uint64_t arguments[GR_CUDA_MAX_ARGUMENTS / 8]; /* the second parameter */
+    uint64_t arguments[GR_CUDA_MAX_ARGUMENTS / 8]; /* The kernel's second parameter. */
 } gr_cuda_launch;
 
 typedef struct gr_cuda_program {
@@ -49,19 +54,23 @@ typedef struct gr_cuda_program {
     gr_cuda_launch launches[GR_CUDA_MAX_LAUNCHES];
 } gr_cuda_program;
 
-/* Where a program will run. All zero will do for learning its scratch size. */
+/* Where a program will run. A setting of all zeros is enough to learn the job's scratch size. */
 typedef struct gr_cuda_setting {
     const gr_cuda_card *card; /* Null stands for the reference card. */
     void *scratch;
     gpureduce_fault *fault;
     const uint32_t *abort_flag;
-    bool fault_is_clear;  /* it holds no earlier job's fault */
-    uint64_t max_scratch; /* a sum that would take more uses plain atomics, if it may; 0: any */
-    uint64_t slice_cost;  /* launches that cost more will be cut; 0: none will */
+    bool fault_is_clear; /* `fault` is known to hold no earlier job's fault. */
+    /* A sum that would need more scratch memory than this uses plain atomics instead, if it may
+     * run in any order. Zero means no limit. */
+    uint64_t max_scratch;
+    /* The caller will cut a launch that costs more than this into slices. Zero means that it
+     * never does. */
+    uint64_t slice_cost;
 } gr_cuda_setting;
 
-/* Lets the kernel have the launch's shared memory on the current device. Comes before a launch goes
- * into a graph. */
+/* Opts the kernel in to the launch's amount of shared memory on the current device. Call it
+ * before putting a launch into a graph. */
 cudaError_t gr_cuda_allow_shared(const gr_cuda_launch *launch);
 
 /* Queues one launch on the current device. */

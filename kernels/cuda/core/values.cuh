@@ -19,18 +19,21 @@ struct Values {
 
     __host__ __device__ explicit operator bool() const { return dtype != GPUREDUCE_NONE; }
 
+    // The cost of moving so many elements, in the units of gr_cuda_launch::cost.
     uint64_t cost(uint64_t elements) const
     {
         return *this ? elements * gr_dtype_size(dtype) * (on_host ? GR_CUDA_HOST_COST : 1) : 0;
     }
 
-    // A row that is looked up costs a whole sector, however narrow it is.
+    // The same for rows that are looked up at random. Each costs at least a memory sector, however
+    // narrow it is.
     uint64_t lookup_cost(uint64_t rows, uint64_t cols) const
     {
         return cost(rows * max<uint64_t>(cols, 8));
     }
 
-    // Whether packs of `width` elements, at multiples of `width`, may move in one access.
+    // Whether the array is aligned so that each pack of `width` elements can move in vector
+    // accesses.
     bool allows_packs(unsigned width) const
     {
         return reinterpret_cast<uintptr_t>(data) % min(16U, width * gr_dtype_size(dtype)) == 0;
@@ -42,6 +45,7 @@ constexpr gpureduce_dtype kDtypeOf = std::is_same_v<A, float>    ? GPUREDUCE_F32
                                      : std::is_same_v<A, double> ? GPUREDUCE_F64
                                                                  : GPUREDUCE_I64;
 
+// V neighbouring elements that are loaded or stored together, as a vector.
 template <class T, int V>
 struct alignas(min<size_t>(16, V * sizeof(T))) Pack {
     T at[V];
@@ -53,14 +57,16 @@ __device__ inline To convert(From value)
     constexpr bool from_half = std::is_same_v<From, __half> || std::is_same_v<From, __nv_bfloat16>;
     if constexpr (from_half)
         return To(float(value));
-    else if constexpr (std::is_same_v<To, int32_t>) // saturates, for the identity of min and max
+    // This saturates, so the identities of min and max stay extreme.
+    else if constexpr (std::is_same_v<To, int32_t>)
         return To(max<From>(INT32_MIN, min<From>(INT32_MAX, value)));
     else
         return To(value);
 }
 
-// Calls `use` with a pointer of the stored type. Only var and std take narrow floats as double,
-// and they go an element at a time, so wider packs leave those types out.
+// Calls `use` with a pointer of the stored type. A is the type that the kernel computes in, and V
+// is the width of its packs. Only var and std compute narrower floats as double, and they use V =
+// 1, so the code for that case is left out of kernels with wider packs.
 template <class A, int V, class Use>
 __device__ __forceinline__ void with_pointer(const Values &values, Use use)
 {
@@ -86,9 +92,9 @@ __device__ __forceinline__ void with_pointer(const Values &values, Use use)
     }
 }
 
-// Reads v[u][j] from element at(u, j) where has(u, j), and zero elsewhere. All loads are issued
-// before the first is used. `packed` promises that each pack is contiguous, aligned, and present or
-// absent as a whole.
+// Loads U packs of V elements. v[u][j] becomes element at(u, j) if has(u, j), and zero otherwise.
+// All loads are issued before the first result is used. `packed` promises that each pack is
+// contiguous, aligned, and either wholly present or wholly absent.
 template <class A, int U, int V, class At, class Has>
 __device__ __forceinline__ void load(const Values &values, bool packed, At at, Has has,
                                      A (&v)[U][V])
@@ -113,7 +119,7 @@ __device__ __forceinline__ void load(const Values &values, bool packed, At at, H
     });
 }
 
-// With `kStreaming`, the cache drops the pack first.
+// With `kStreaming`, the store is marked to be evicted from the cache first.
 template <bool kStreaming, class P>
 __device__ __forceinline__ void store_pack(P *address, const P &pack)
 {
@@ -128,6 +134,7 @@ __device__ __forceinline__ void store_pack(P *address, const P &pack)
     }
 }
 
+// The inverse of load(), with the same parameters.
 template <bool kStreaming = false, class A, int U, int V, class At, class Has>
 __device__ __forceinline__ void store(const Values &values, bool packed, At at, Has has,
                                       const A (&v)[U][V])
@@ -153,10 +160,10 @@ __device__ __forceinline__ void store(const Values &values, bool packed, At at, 
     });
 }
 
-// Reads a pack of global memory if `wanted`, and gives zeros otherwise. Written as one predicated
-// instruction, since the compiler would turn a condition into a branch around the load and its
-// use, and so wait for each load of a batch in turn. With `kStreaming`, the cache drops the pack
-// first.
+// Loads a pack from global memory if `wanted`, and returns zeros otherwise. It is one predicated
+// instruction, because the compiler would turn an `if` into a branch around the load and its use,
+// and so wait for each load of a batch in turn. With `kStreaming`, the data is marked to be evicted
+// from the cache first.
 template <class T, int V, bool kStreaming = false>
 __device__ __forceinline__ Pack<T, V> load_if(bool wanted, const T *address)
 {
@@ -183,7 +190,7 @@ __device__ __forceinline__ Pack<T, V> load_if(bool wanted, const T *address)
     return pack;
 }
 
-// For `has`, where everything is there. It saves a tile's worth of comparisons.
+// A `has` argument for a tile in which every element is present, which saves the comparisons.
 struct Always {
     template <class... Any>
     __device__ constexpr bool operator()(Any...) const
@@ -192,7 +199,7 @@ struct Always {
     }
 };
 
-// U single elements, at(u) where has(u).
+// Loads U single elements. v[u] becomes element at(u) if has(u), and zero otherwise.
 template <class A, int U, class At, class Has>
 __device__ __forceinline__ void load_each(const Values &values, At at, Has has, A (&v)[U])
 {

@@ -1,8 +1,9 @@
-// For a table that is looked up far more often than it has rows, but does not fit the cache.
+// Reorders `gather` for a table that is looked up far more often than it has rows, but that does
+// not fit in the L2 cache.
 //
-// Following a plan to `gather` and on to the table makes the two push each other out of the cache.
-// So `gather` is put in the plan's order first, and the table is then read a band of columns at a
-// time.
+// Following a sorted index into `gather`, and from there into the table, reads both at random, and
+// each evicts the other from the cache. With `gather` in sorted order it is read sequentially, and
+// the segment kernel can keep one band of the table's columns in the cache at a time.
 #include "kernels/cuda/group/gather_reorder.cuh"
 
 namespace gr {

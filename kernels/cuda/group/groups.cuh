@@ -10,13 +10,17 @@
 
 namespace gr {
 
+// The sorted word of an entry that was dropped for a bad index. It sorts after all others.
 constexpr uint64_t kDropped = UINT64_MAX;
 
-// `entries` places, divided into `count` runs. Each place is an entry, or names one if `sorted` is
-// set.
+// `entries` places, divided into `count` contiguous groups.
 struct Groups {
-    Values offsets;         // absent: every run has `length` places, which is otherwise 0
-    const uint64_t *sorted; // group << shift | entry, by rising group; then kDropped
+    // Group g has the places from offsets[g] up to offsets[g + 1]. If this is absent, every group
+    // has `length` places. Otherwise `length` is 0.
+    Values offsets;
+    // If not null, each place has a word here, which is group << shift | entry. The words are in
+    // order of group, and end with kDropped for each dropped entry. If null, place p is entry p.
+    const uint64_t *sorted;
     uint64_t count, entries, length;
     unsigned shift;
 

@@ -15,8 +15,9 @@ struct CheckArgs {
     bool from_lengths;
 };
 
-// Lengths are read back from their running total, which a client cannot rewrite. The total may
-// wrap, but not before the first bad length.
+// Checks length i, given the total `before` it. The length is recovered from the running total,
+// which a client cannot rewrite as it could the lengths. The total may wrap around, but not before
+// the first bad length.
 __device__ void check_length(const LaunchContext &context, const CheckArgs &args, uint64_t i,
                              int64_t before)
 {

@@ -12,7 +12,8 @@ __device__ inline bool offsets_failed(const LaunchContext &context)
     return context.failed && *context.failed >= GPUREDUCE_FAULT_OFFSET_START;
 }
 
-// Reports offsets[i] if it is bad. `last` is the number of groups.
+// Returns whether `offset`, which is offsets[i], is valid, and reports it if not. `last` is the
+// number of groups, and `previous` is offsets[i - 1].
 __device__ inline bool check_offset(const LaunchContext &context, uint64_t i, uint64_t last,
                                     int64_t previous, int64_t offset, int64_t entries)
 {

@@ -1,10 +1,12 @@
-// Groups an index for a job whose entries may be folded in any order. The result has the form of a
-// plan, but costs 60 us for 2^22 entries against 150 (H100), because entries are ranked by atomics.
+// Groups an index by radix partitioning, for a job whose entries may be folded in any order. The
+// result has the form of a plan. Entries are ranked with atomics, which is not stable, but takes 60
+// us for 2^22 entries where the radix sort takes 150 us (H100).
 //
-// A pass deals entries out by one digit of their group: a kernel counts the digits, and a second
-// orders each piece in shared memory and appends its runs to the digits' places. The first pass
-// makes buckets of the upper digit, and the second deals each bucket by the lower one. A large
-// bucket is many pieces, so skew costs nothing.
+// A pass partitions the entries by one digit of their group number. One kernel counts the digits. A
+// second orders each block's piece of the input in shared memory, and appends the run of each digit
+// to that digit's range of the output. The first pass makes buckets by the upper digit, and the
+// second, if there is one, partitions each bucket by the lower digit. A large bucket is cut into
+// many pieces, so a skewed index is no slower.
 #include "kernels/cuda/group/partition.cuh"
 
 #include <utility>
@@ -15,32 +17,36 @@ namespace {
 constexpr unsigned kThreads = 512;
 constexpr unsigned kMaxBits = 10, kMaxDigits = 1U << kMaxBits;
 
-// A `Word` stands for an entry. In the first pass's shared memory it holds the group and the place
-// in the piece. Between the passes it holds the lower digit and the entry's number.
+// The log2 of a piece's length. `Word` is the unsigned type that represents an entry. In the first
+// pass's shared memory it holds the group and the entry's position in the piece. Between the passes
+// it holds the lower digit and the entry's number.
 template <class Word>
 constexpr unsigned kLogPiece = sizeof(Word) == 4 ? 13 : 12;
 
-// A piece of a bucket may be an eighth longer, so that most buckets are one piece.
+// The length of a piece. In the second pass it may be an eighth longer, so that most buckets are a
+// single piece.
 template <class Word, bool kFirst>
 constexpr unsigned kPiece = (kFirst ? 8 : 9) << (kLogPiece<Word> - 3);
 
-// What one block deals: some of the words of one bucket.
+// The input of one block, which is a range of words within one bucket.
 struct alignas(16) Piece {
     uint32_t begin, end;
     uint32_t bucket_begin;
     uint16_t bucket;
-    uint8_t exists, is_whole; // a whole bucket needs no count beforehand
+    uint8_t exists, is_whole; // A piece that is a whole bucket needs no counting kernel.
 };
 
 struct PartitionArgs {
-    const void *from; // the index, or words
+    const void *from; // The index in the first pass, and words in the second.
     void *to;
     Groups groups;
-    uint32_t *totals, *taken; // for each bucket and digit; zero at first
-    Piece *pieces;            // of the second pass, if there is one; zero at first
+    // For each bucket and digit, the number of entries, and how many of their places blocks have
+    // taken so far. Both start as zero.
+    uint32_t *totals, *taken;
+    Piece *pieces; // The pieces of the second pass, if any. They start as zero.
     uint32_t index_fault;
-    unsigned rounds;         // pieces for each block that counts
-    unsigned low_bits, bits; // of a group: those below the digit, and the digit's
+    unsigned rounds;         // The number of pieces that each counting block reads.
+    unsigned low_bits, bits; // The number of a group's bits below this pass's digit, and in it.
 };
 
 // A thread's share of a piece. `From` is the index's type in the first pass, and `Word` after it.
@@ -93,7 +99,8 @@ struct Fragment {
             return unsigned(word >> args.groups.shift) & ((1U << args.bits) - 1);
     }
 
-    // As in a plan. The upper digit, which a Word may lose between the passes, is the bucket.
+    // Expands a word to a plan's form, group << shift | entry. The upper digit may have been lost
+    // between the passes, and is restored from the bucket's number.
     __device__ uint64_t in_full(Word word) const
     {
         if constexpr (kFirst)
@@ -142,7 +149,8 @@ __global__ void __launch_bounds__(kThreads)
                static_cast<const From *>(args.from)[first_bad], int64_t(args.groups.count));
 }
 
-// Cuts each bucket into pieces of one length. An empty bucket gets one too, for its offsets.
+// Lists the pieces of the second pass, by cutting each bucket into pieces of equal length. An empty
+// bucket gets one too, because some block must write the offsets of its groups.
 template <class Word, int kEach>
 __device__ inline void list_pieces(const PartitionArgs &args, const uint32_t (&totals)[kEach],
                                    uint32_t begin, uint64_t *warp_sums)
@@ -169,7 +177,8 @@ __device__ inline void list_pieces(const PartitionArgs &args, const uint32_t (&t
     }
 }
 
-// `places` says where each digit's next word goes in `ordered`.
+// Writes the thread's words into `ordered`, by digit. `places` holds the next free position for
+// each digit.
 template <class From, class Word>
 __device__ __forceinline__ void put_in_order(const Fragment<From, Word> &fragment, uint32_t *places,
                                              Word *ordered)
@@ -178,7 +187,9 @@ __device__ __forceinline__ void put_in_order(const Fragment<From, Word> &fragmen
         unsigned digit = fragment.digit_of(fragment.word(u));
         return __all_sync(kAllLanes, (digit == shuffle_from(digit, 0)) & fragment.is_good(u));
     };
-    bool has_runs = is_one_run(0); // whose atomics would take turns
+    // A warp whose lanes all hold one digit would serialise its atomics, so it takes 32 places with
+    // one. That is looked for only if the first item suggests a sorted index.
+    bool has_runs = is_one_run(0);
 #pragma unroll
     for (int u = 0; u < Fragment<From, Word>::kItems; u++) {
         uint32_t *place = &places[fragment.digit_of(fragment.word(u))];
@@ -197,8 +208,10 @@ __global__ void __launch_bounds__(kThreads, 2)
     using OwnFragment = Fragment<From, Word>;
     constexpr int kEach = kMaxDigits / kThreads;
     __shared__ Word ordered[OwnFragment::kSize];
-    __shared__ uint32_t counts[kMaxDigits]; // and then, where each digit begins in `ordered`
-    __shared__ uint32_t shifts[kMaxDigits]; // from a place in `ordered` to one in the output
+    // The count of each digit, and later its next position in `ordered`.
+    __shared__ uint32_t counts[kMaxDigits];
+    // For each digit, what to add to a position in `ordered` to get one in the output.
+    __shared__ uint32_t shifts[kMaxDigits];
     __shared__ uint64_t warp_sums[kThreads / kWarp];
     const Groups &groups = args.groups;
     unsigned digits = 1U << args.bits;
@@ -220,7 +233,7 @@ __global__ void __launch_bounds__(kThreads, 2)
         totals[k] =
             own_digit(k) < digits && !piece.is_whole ? args.totals[first + own_digit(k)] : 0;
 
-        // Count the piece's digits, and take room for its runs.
+        // Count the piece's digits, and reserve output space for the run of each.
 #pragma unroll
     for (int u = 0; u < fragment.kItems; u++)
         if (fragment.is_good(u))
@@ -235,7 +248,8 @@ __global__ void __launch_bounds__(kThreads, 2)
                        : 0;
     }
 
-    // One sum finds where digits begin in the piece and, in its upper half, in the bucket.
+    // One prefix sum finds two things: in its lower half, where each digit begins in the piece, and
+    // in its upper half, where it begins in the bucket.
     uint64_t own = 0;
 #pragma unroll
     for (int k = 0; k < kEach; k++) {
@@ -261,7 +275,7 @@ __global__ void __launch_bounds__(kThreads, 2)
     }
     __syncthreads();
 
-    // Order the piece, so that it leaves in runs.
+    // Order the piece in shared memory, so that the writes to global memory are coalesced.
     put_in_order(fragment, counts, ordered);
 #pragma unroll
     for (int k = 0; k < kEach; k++)
@@ -272,7 +286,7 @@ __global__ void __launch_bounds__(kThreads, 2)
         Word word = ordered[at];
         uint32_t to = shifts[fragment.digit_of(word)] + at;
         if (to >= uint32_t(groups.entries))
-            continue; // a caller in this process has changed the index since it was counted
+            continue; // A caller of the library changed the index after it was counted.
         if (OwnFragment::kFirst && args.low_bits)
             static_cast<Word *>(args.to)[to] = Word(fragment.in_full(word));
         else
@@ -334,7 +348,8 @@ void partition_with(Builder &builder, const Values &index, PartitionArgs args)
     partition_pass<Word, Word>(builder, args, listed);
 }
 
-// The bits of the lower digit: as many as leave the average bucket one piece.
+// The number of bits in the lower digit, chosen so that the average bucket is about one piece. It
+// is 0 if one pass is enough.
 template <class Word>
 unsigned low_bits_of(const Groups &groups)
 {

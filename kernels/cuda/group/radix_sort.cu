@@ -1,8 +1,8 @@
-// A plan: the stable sort of an index, and where each group begins in it.
+// A stable radix sort of an index, which also finds where each group begins.
 //
-// Each entry becomes one word, group << shift | entry, so a radix sort of the words' upper bits
-// moves both. A dropped entry is all ones, and sorts to the end. The plan's memory holds the
-// words, then the offsets.
+// Each entry becomes one word, group << shift | entry, so sorting the words by their upper bits
+// moves the group and the entry together. A short index is sorted by one counting sort in a single
+// launch. A long one takes least-significant-digit passes of three launches each.
 #include "kernels/cuda/group/radix_sort.cuh"
 
 #include "kernels/cuda/core/device_copy.cuh"
@@ -11,12 +11,14 @@ namespace gr {
 namespace {
 
 struct SortArgs {
-    Values index; // absent after the first kernel
+    Values index; // This is absent after the first kernel, which turns it into words.
     uint32_t index_fault;
     Groups groups;
     uint64_t *from, *to;
-    uint64_t *counts; // [tile][digit]; then how many of the digit come before the tile
-    uint64_t *totals; // [digit]
+    // Indexed by [tile][digit]. It first holds each tile's count of the digit, and then the count
+    // in all earlier tiles.
+    uint64_t *counts;
+    uint64_t *totals; // The count of each digit in the whole index.
     uint32_t tiles;
     unsigned low_bit, bits;
 
@@ -31,7 +33,9 @@ struct SortArgs {
     }
 };
 
-// Counts this lane's digit in the warp's own `counters`, and returns how many came before it.
+// Returns how many entries with this lane's digit the warp has seen before this one, and updates
+// `counter`, which is the warp's own count of that digit. `peers` marks the lanes that hold the
+// same digit.
 template <class Counter>
 __device__ inline unsigned rank_among(unsigned peers, Counter &counter, bool takes_part)
 {
@@ -49,7 +53,7 @@ __device__ inline unsigned rank_among(unsigned peers, Counter &counter, bool tak
 constexpr unsigned kShortThreads = 1024, kShortBlocks = 128, kShortSpan = 256;
 constexpr int kShortBatch = 8;
 
-// Calls `visit` for each entry in the warp's own stretch of the index, a warp's width at a time.
+// Calls visit(entry, index, present) for the warp's own chunk of the index, 32 entries at a time.
 template <class Visit>
 __device__ inline void each_entry(const SortArgs &args, Visit visit)
 {
@@ -138,15 +142,15 @@ __global__ void __launch_bounds__(kShortThreads)
     });
 }
 
-// ---- A long index: passes of count, running total and move ----
+// ---- A long index: each pass counts digits, takes their prefix sums, and moves the words ----
 
 constexpr unsigned kThreads = 256, kWarps = kThreads / kWarp;
 constexpr int kItems = 16;
 constexpr unsigned kTile = kThreads * kItems;
 constexpr unsigned kMaxBits = 9, kMaxDigits = (1U << kMaxBits) + 1;
 
-// `Source` is the index's type in the first pass, which makes the words so that the index is read
-// only once, and uint64_t afterwards.
+// Counts the digits of each tile. In the first pass `Source` is the index's type, and the kernel
+// also writes the words, so that the index is read only once. In later passes it is uint64_t.
 template <class Source>
 __global__ void __launch_bounds__(kThreads) count_kernel(LaunchContext context, SortArgs args)
 {
@@ -192,7 +196,8 @@ __global__ void __launch_bounds__(kThreads) count_kernel(LaunchContext context, 
         args.counts[uint64_t{block_number(context)} * args.pitch() + digit] = counts[digit];
 }
 
-// A block takes a sector's worth of digits, and each thread a stretch of tiles for one of them.
+// total_kernel turns the counts into prefix sums over the tiles. A block takes as many digits as
+// fill a memory sector, and each thread takes a range of tiles for one of those digits.
 constexpr unsigned kTotalThreads = 1024, kTotalDigits = 4;
 
 __global__ void __launch_bounds__(kTotalThreads) total_kernel(LaunchContext context, SortArgs args)
@@ -234,8 +239,9 @@ __global__ void __launch_bounds__(kTotalThreads) total_kernel(LaunchContext cont
         args.totals[digit] = before;
 }
 
-// The lanes with the same digit. Faster than __match_any_sync() when
-// most digits differ; the compiler's own code for it takes twice the instructions.
+// Returns a mask of the lanes that hold the same digit, from one ballot for each bit. That is
+// faster than __match_any_sync() when most digits differ. It is written in PTX because the
+// compiler's own code takes twice as many instructions.
 __device__ inline unsigned peers_of(unsigned digit)
 {
     unsigned peers = kAllLanes;
@@ -256,7 +262,8 @@ __global__ void __launch_bounds__(kThreads, 3) move_kernel(LaunchContext context
     constexpr unsigned kEach = divide_up(kMaxDigits, kThreads);
     __shared__ uint64_t ordered[kTile];
     __shared__ uint16_t counters[kWarps][kMaxDigits + 1];
-    __shared__ int64_t shifts[kMaxDigits]; // from a place in the tile to one in the output
+    // For each digit, from a position in the tile to the output.
+    __shared__ int64_t shifts[kMaxDigits];
     __shared__ uint64_t warp_sums[kWarps];
     unsigned digits = args.digits();
     unsigned warp = threadIdx.x / kWarp;
@@ -315,7 +322,7 @@ __global__ void __launch_bounds__(kThreads, 3) move_kernel(LaunchContext context
     }
     __syncthreads();
 
-    // Order the tile in shared memory, so that it leaves in runs.
+    // Order the tile in shared memory, so that the writes to global memory are coalesced.
 #pragma unroll
     for (int u = 0; u < kItems; u++)
         ordered[counters[warp][args.digit_of(words[u])] + ranks[u]] = words[u];
@@ -325,6 +332,7 @@ __global__ void __launch_bounds__(kThreads, 3) move_kernel(LaunchContext context
         args.to[shifts[args.digit_of(ordered[at])] + at] = ordered[at];
 }
 
+// Finds each group's offset by a binary search of the sorted words.
 __global__ void __launch_bounds__(kThreads) bounds_kernel(LaunchContext context, Groups groups)
 {
     uint64_t group = thread_number(context);

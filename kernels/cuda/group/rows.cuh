@@ -5,12 +5,13 @@
 
 namespace gr {
 
-// Entry e is weights[e] * x[gather[e]], a row of `cols` values.
+// Entry e of a job stands for weights[e] * x[gather[e]], which is a row of `cols` values. Without
+// `gather` it reads row e, and without `weights` its weight is 1.
 struct Rows {
     Values x, gather, weights;
     uint64_t x_rows, cols;
-    uint32_t gather_fault; // the code to report, or 0
-    bool packed;           // x allows the kernel's packs
+    uint32_t gather_fault; // The fault code for a bad value in `gather`, or 0 to skip that entry.
+    bool packed;           // x is aligned for the kernel's vector loads.
 
     uint64_t cost(uint64_t entries) const
     {

@@ -1,4 +1,5 @@
-// `gather` and `copy`, which move bytes in the widest unit that addresses and sizes allow.
+// `gather`, which copies the rows of x that an index names. It moves bytes in the widest unit that
+// the addresses and the size of a row allow, so one kernel serves every type.
 #include "kernels/cuda/core/device_copy.cuh"
 #include "kernels/cuda/ops/ops.cuh"
 
@@ -16,7 +17,7 @@ struct GatherArgs {
     unsigned log_lanes;
 };
 
-// A unit full of `fill`.
+// Returns a unit whose elements all hold the job's fill value, for the row of a bad index.
 template <class Unit>
 __device__ __noinline__ Unit filled(OpParams params, gpureduce_dtype dtype)
 {

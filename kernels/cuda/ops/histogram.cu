@@ -1,5 +1,6 @@
-// `histogram` and `bincount`. Counts that fit in shared memory are kept there, a copy for each
-// block. More bins than that, or weights, make the job a scatter.
+// `histogram` and `bincount`. If the counts fit in shared memory, each block counts into its own
+// copy there, and adds that to the output at its end. A job with more bins, or with weights, runs
+// as a scatter sum by bin number.
 #include "kernels/cuda/ops/ops.cuh"
 #include "kernels/cuda/scatter/scatter.cuh"
 #include "kernels/cuda/segment/output.cuh"
@@ -19,18 +20,20 @@ __device__ __noinline__ int32_t find_bin_exactly(gr_bins bins, double value)
     return gr_bins_find(&bins, value);
 }
 
-// Guesses a bin in the samples' own precision, and asks the exact rule only near an edge.
+// The bins of a histogram. It estimates a sample's bin in the sample's own precision, and uses the
+// exact but slower gr_bins_find() only if the sample is near an edge.
 template <class A>
 struct EqualBins {
     using Value = A;
     gr_bins bins;
     A lo, scale;
-    A safe; // a guess this close to the middle of a bin is right
+    A safe; // An estimate this close to the middle of a bin is certain to be right.
 
     explicit EqualBins(const gr_bins &exact)
         : bins(exact), lo(A(exact.lo)), scale(A(1 / exact.step))
     {
-        // Rounding the edges, `lo`, `scale` and two operations moves a guess by less than this.
+        // Rounding the edges, `lo`, `scale` and the two operations of find() moves an estimate by
+        // less than `error`.
         double reach = max(fabs(bins.lo), fabs(bins.hi));
         double error = 4 * std::numeric_limits<A>::epsilon() * (bins.count + reach / bins.step);
         bool in_range = std::isnormal(scale) && std::isnormal(A(bins.step)) &&
@@ -38,7 +41,7 @@ struct EqualBins {
         safe = in_range ? A(0.5 - error) : -1;
     }
 
-    // Any number outside the bins means none.
+    // Returns the sample's bin, or a number beyond the last bin if it falls in none.
     __device__ uint32_t find(A value, uint64_t, FirstBadIndex &) const
     {
         A centred = fma(value - lo, scale, A(-0.5));
@@ -58,6 +61,7 @@ struct EqualBins {
     }
 };
 
+// The bins of a bincount, in which each sample is its own bin number.
 struct NumberedBins {
     using Value = int64_t;
     uint64_t count;
@@ -82,7 +86,7 @@ struct CountArgs {
 template <class Bins>
 constexpr int kWidth = 16 / sizeof(typename Bins::Value);
 
-// Calls `use` with the position and bin of each sample in the block's stretch.
+// Calls `use` with the position and the bin of each sample in the block's chunk.
 template <class Bins, class Use>
 __device__ __forceinline__ void each_sample(const LaunchContext &context,
                                             const CountArgs<Bins> &args, Use use)
@@ -117,7 +121,7 @@ template <class Bins>
 __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
     count_kernel(LaunchContext context, CountArgs<Bins> args)
 {
-    extern __shared__ uint32_t counts[]; // the last takes what falls in no bin
+    extern __shared__ uint32_t counts[]; // One extra count takes the samples that fall in no bin.
     for (unsigned bin = threadIdx.x; bin <= args.bin_count; bin += kThreads)
         counts[bin] = 0;
     if (!begin_kernel(context, args))
@@ -131,6 +135,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
             atomicAdd(&args.counts[bin], counts[bin]);
 }
 
+// Writes each sample's bin number, to be the index of a scatter.
 template <class Bins>
 __global__ void __launch_bounds__(kThreads)
     label_kernel(LaunchContext context, CountArgs<Bins> args)
@@ -177,7 +182,7 @@ void count_in_shared(Builder &builder, const Job &job, const Bins &bins, uint32_
     finish_output(builder, job, output);
 }
 
-// Scatters the weights, or ones, by `bins`.
+// Runs the job as a scatter sum whose index is `bins`, of the weights or else of ones.
 void count_by_scatter(Builder &builder, const Job &job, const Values &bins, uint32_t bin_fault)
 {
     uint64_t samples = gr_array_elements(&job.x);

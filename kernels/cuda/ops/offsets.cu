@@ -1,4 +1,5 @@
-// `offsets`: always one launch of one block, which is what lets a failure zero every output.
+// `offsets`. It is always one launch of one block, so that the block can zero every output if it
+// finds a bad split.
 #include "kernels/cuda/ops/offsets.cuh"
 
 #include "kernels/cuda/ops/ops.cuh"
@@ -16,8 +17,8 @@ __global__ void __launch_bounds__(kMaxThreads)
         make_offsets(context, args, warp_sums);
 }
 
-// Up to a warp of splits, where all that counts is the length of the longest chain of instructions.
-// Each output has a warp, which works out its addresses while the kernel before still runs.
+// The kernel for up to 32 splits, whose time is set by its longest chain of dependent instructions.
+// Each output has its own warp, which computes its addresses while the previous kernel still runs.
 template <class Split>
 __global__ void __launch_bounds__(kWarp *GPUREDUCE_MAX_OUTPUTS)
     short_offsets_kernel(LaunchContext context, const __grid_constant__ OffsetsArgs args)
@@ -26,6 +27,7 @@ __global__ void __launch_bounds__(kWarp *GPUREDUCE_MAX_OUTPUTS)
     unsigned i = lane_number();
     const Split *source = static_cast<const Split *>(args.splits.data) + i;
     bool present = i < args.count;
+    // Passing this to begin_kernel() makes the compiler compute its parts before the wait.
     uint64_t early = reinterpret_cast<uintptr_t>(output.data) |
                      reinterpret_cast<uintptr_t>(source) | output.stride | output.wide |
                      output.leading_zero | args.align | args.limit | args.count;
@@ -36,7 +38,7 @@ __global__ void __launch_bounds__(kWarp *GPUREDUCE_MAX_OUTPUTS)
     uint64_t total =
         warp_inclusive_scan(uint64_t(split), [](uint64_t a, uint64_t b) { return a + b; });
     bool bad = is_bad_split(args, split, total);
-    if (__any_sync(kAllLanes, bad)) // alike in every warp, since they read the same splits
+    if (__any_sync(kAllLanes, bad)) // Every warp reads the same splits, so all agree.
         return fail_offsets(context, args, bad, i, split, total);
     if (present)
         output.put(i + output.leading_zero, total * output.stride);

@@ -8,7 +8,7 @@ namespace gr {
 struct OffsetsArgs {
     Values splits;
     uint64_t count, align;
-    uint64_t limit; // the largest total that fits every output
+    uint64_t limit; // The largest total that fits every output.
     unsigned output_count;
     struct Destination {
         void *data;
@@ -41,7 +41,8 @@ __device__ inline bool is_bad_split(const OffsetsArgs &args, int64_t split, uint
     return (split < 0) | is_misaligned(split, args.align) | (total > args.limit);
 }
 
-// The whole block calls this once a tile has a bad split. Totals after the first may have wrapped.
+// Reports the first bad split and zeroes every output. The whole block calls it once any thread has
+// found one. Totals after the first bad split may have wrapped around.
 static __device__ __noinline__ void fail_offsets(LaunchContext context, const OffsetsArgs &args,
                                                  bool bad, uint64_t i, int64_t split,
                                                  uint64_t total)
@@ -69,7 +70,8 @@ static __device__ __noinline__ void fail_offsets(LaunchContext context, const Of
             args.outputs[k].put(at, 0);
 }
 
-// `warp_sums` has a place for each warp.
+// Writes every output, taking one split for each thread at a time. `warp_sums` is shared memory
+// with one element for each warp.
 __device__ __forceinline__ void make_offsets(const LaunchContext &context, const OffsetsArgs &args,
                                              uint64_t *warp_sums)
 {

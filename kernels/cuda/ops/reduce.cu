@@ -1,4 +1,5 @@
-// `reduce`: a whole array here, and rows or columns as equal groups of the segment kernel.
+// `reduce`. A whole array is reduced by the kernel here, in one launch. The rows or the columns of
+// a matrix go to the segment kernel, as groups of equal length.
 #include "kernels/cuda/ops/reduce.cuh"
 
 #include "kernels/cuda/ops/ops.cuh"
@@ -11,12 +12,13 @@
 namespace gr {
 namespace {
 
-// Blocks hand their results to the last block in one launch. Scratch memory may hold anything, and
-// clearing it would take a second launch, so a result is known by a 64-bit tag that is drawn at
-// random for each job. The reader wipes it, in case a graph replays the job.
+// The result of one block, on its way to the last block of the same launch, which combines them
+// all. Scratch memory may hold anything, and clearing it would take a second launch. A result is
+// therefore marked as ready by a 64-bit tag that is new for each job. The reader erases the tag,
+// because a graph may replay the job with the same one.
 template <class Acc>
 struct alignas(16) BlockResult {
-    // Each word carries half of the tag, and two words move at a time.
+    // Each pair of words holds 64 bits of the result, and each word holds half of the tag.
     static constexpr int kPairs = divide_up(sizeof(Acc), 8);
     uint64_t words[kPairs][2];
 
@@ -59,7 +61,7 @@ struct alignas(16) BlockResult {
     }
 };
 
-// Neither half is zero, and no client can guess it.
+// Returns a tag that no client can guess. Neither half is zero, which marks an erased result.
 uint64_t fresh_tag()
 {
     static std::atomic<uint64_t> next = [] {
@@ -70,7 +72,7 @@ uint64_t fresh_tag()
 }
 
 #if __CUDA_ARCH__ >= 800
-constexpr int kMaxBlocks = 6; // on one SM
+constexpr int kMaxBlocks = 6; // The number of blocks that are to fit on one SM.
 #else
 constexpr int kMaxBlocks = 4;
 #endif
@@ -80,8 +82,10 @@ struct ReduceArgs {
     Output output;
     uint64_t count, chunk, tag;
     void *block_results;
-    uint32_t producers;   // the block after them takes; 0 if one block does it all
-    uint32_t ahead_bytes; // of a tile, or 0 not to prefetch
+    // The number of blocks that publish a result, which one more block then combines. It is 0 if a
+    // single block does the whole job.
+    uint32_t producers;
+    uint32_t ahead_bytes; // The size of a tile in bytes, or 0 not to prefetch.
     bool packed;
 };
 
@@ -91,10 +95,12 @@ constexpr uint32_t kResidentBlocks = tuning::kReduceResidentBlocks;
 
 enum class Variant : uint8_t {
     kAny,
-    // A tile for each block, of the type that is computed in. Knowing so saves 6% (H100).
+    // Each block has one tile, and x has the type that is computed in. Knowing that at compile time
+    // saves 6% (H100).
     kOneTile,
-    // Host memory, in a launch that is cut. Each part admits the next three quarters of the way
-    // through, and that one reads at once, so the bus does not idle while a part's last blocks end.
+    // x is in host memory, and the launch will be cut into parts. Each part lets the next one start
+    // when it is three quarters done, and that one reads without waiting. The bus therefore stays
+    // busy while a part's last blocks end.
     kPipelined
 };
 
@@ -116,8 +122,9 @@ __global__ void __launch_bounds__(kReduceThreads, kIsVectorised<Op> ? kMaxBlocks
     uint64_t end = min(args.count, (wave_first + wave_blocks) * args.chunk);
     const char *tile = static_cast<const char *>(args.x.data) + begin * (args.ahead_bytes / kTile);
     bool is_ahead = args.ahead_bytes && begin + kTile <= end;
-    // The first tile can be on its way from memory while the kernel before ends. Where that is all
-    // there is to read, the next kernel's should wait for it.
+    // The first tile can be on its way from memory while the previous kernel ends. If that tile is
+    // all that the block reads, the next kernel is held back until it has arrived, so that the two
+    // kernels' prefetches do not compete.
     if (is_ahead)
         prefetch(context, tile, args.ahead_bytes);
     Acc acc[1] = {Op::identity()};
@@ -154,7 +161,7 @@ __global__ void __launch_bounds__(kReduceThreads, kIsVectorised<Op> ? kMaxBlocks
 template <class Op>
 void reduce_whole(Builder &builder, const Values &x, uint64_t count, const Output &output)
 {
-    constexpr uint64_t kMaxTilesEach = 256; // bounds a block's work, and its chain of additions
+    constexpr uint64_t kMaxTilesEach = 256; // This bounds a block's time and its rounding error.
 
     uint64_t tiles = max<uint64_t>(1, divide_up(count, kReduceTile<Op>));
     uint64_t each =

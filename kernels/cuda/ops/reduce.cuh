@@ -1,4 +1,5 @@
-// One block folds a stretch of a flat array.
+// The device functions with which one block reduces a range of a flat array. The daemon's mailbox
+// kernel uses them too.
 #pragma once
 
 #include "kernels/cuda/core/operators.cuh"
@@ -13,7 +14,8 @@ constexpr int kReduceBatch = 4;
 template <class Op>
 constexpr unsigned kReduceTile = kReduceThreads *kReduceBatch *kReduceWidth<Op>;
 
-// Gives thread 0 the combination of every thread's `acc`. The caller's next barrier frees `shared`.
+// Returns, in thread 0, the combination of every thread's `acc`. `shared` has one element for each
+// warp, and may be reused after the caller's next barrier.
 template <class Op>
 __device__ __forceinline__ typename Op::Acc combine_block(typename Op::Acc acc,
                                                           typename Op::Acc *shared)
@@ -32,7 +34,8 @@ __device__ __forceinline__ typename Op::Acc combine_block(typename Op::Acc acc,
     return acc;
 }
 
-// Adds to `acc` one thread's share of the tiles that begin `step` apart, from `begin` to `end`.
+// Folds into `acc` one thread's share of the tiles that start at `begin`, `begin + step`, and so on
+// below `end`.
 template <class Op>
 __device__ __forceinline__ typename Op::Acc
 fold_tiles(const OpParams &params, const Values &x, bool packed, uint64_t begin, uint64_t end,

@@ -28,7 +28,8 @@ __global__ void __launch_bounds__(kHeadThreads) head_kernel(LaunchContext contex
         args.heads[head] = 1;
 }
 
-// Marks where the job's runs begin, counted in the direction of the scan.
+// Returns a byte for each entry, which is set where a run begins. Entries are counted in the
+// direction of the scan.
 const uint8_t *mark_heads(Builder &builder, const Job &job, const Groups &groups)
 {
     auto *heads = builder.scratch<uint8_t>(groups.entries);

@@ -1,19 +1,22 @@
-// `scan` down the columns of a matrix. A thread takes one column of a band of rows. The bands'
-// totals form a shorter matrix, which is scanned the same way, and then carried into the bands.
+// Scans down the columns of a matrix, by reduce-then-scan. Each thread totals one column of a band
+// of rows. The totals form a shorter matrix, which is scanned in the same way. Each band is then
+// scanned, starting from the total of the bands before it.
 #include "kernels/cuda/ops/scan_columns.cuh"
 
 namespace gr {
 namespace {
 
-constexpr unsigned kThreads = 256, kBand = 32; // a sum chains two bands at each level
+// Bands are short to bound rounding errors: each level adds two bands' worth to a chain of
+// additions.
+constexpr unsigned kThreads = 256, kBand = 32;
 constexpr int kBatch = 8;
 
 struct BandArgs {
     ScanArgs scan;
     uint64_t cols, bands;
-    Values totals;       // a row for each band; absent if there is only one
-    uint8_t *band_heads; // whether a run begins in each band
-    bool totalling;      // this pass writes `totals`; the other reads them
+    Values totals;       // One row for each band. It is absent if there is only one band.
+    uint8_t *band_heads; // For each band, whether a run begins in it.
+    bool totalling;      // Whether this pass writes `totals`, or reads them and writes the output.
 };
 
 template <class Op>

@@ -1,4 +1,5 @@
-// `softmax`: the segment kernel finds each group's maximum and sum, and a second pass divides.
+// `softmax`. The segment kernel finds each group's maximum and its sum of exponentials, and a
+// second pass divides each element's exponential by that sum.
 #include "kernels/cuda/group/offsets_check.cuh"
 #include "kernels/cuda/group/plan.cuh"
 #include "kernels/cuda/ops/ops.cuh"
@@ -16,9 +17,11 @@ struct SoftmaxArgs {
     uint64_t cols;
     double fill;
     unsigned log_lanes;
-    uint32_t tiles; // blocks across a row
-    bool by_place;  // as in Sink
-    bool filling;   // this pass gives every row `fill`, for the sake of the dropped ones
+    uint32_t tiles; // The number of blocks across a row.
+    bool by_place;  // `sums` is laid out as Output::by_place describes.
+    // This pass only writes `fill` to every row, if any entry was dropped. The sorted index does
+    // not say which those were, so the next pass overwrites all the others.
+    bool filling;
 };
 
 __device__ inline uint64_t group_holding(const Groups &groups, uint64_t place)

@@ -1,4 +1,5 @@
-// The ways to a scatter sum in any order. Each leaves the sum of every group in `sums`.
+// What the strategies share that sum a scatter's entries in any order. Each leaves the sum of every
+// group in AnyOrderSum::sums, whatever that held before.
 #pragma once
 
 #include "kernels/cuda/core/builder.cuh"
@@ -10,19 +11,22 @@ constexpr uint32_t kNoGroup = UINT32_MAX;
 
 struct AnyOrderSum {
     const Job &job;
-    void *sums; // of the type that the job computes in
+    void *sums; // The elements have the type that the job computes in.
     uint32_t index_fault;
 };
 
-// Whether bins or atomics do the work, by a sample of the index. Without one, atomics do.
+// A choice between partitions and atomics that is made on the device, from a sample of the index.
+// Both sets of kernels are launched, and those that were not chosen end at once. If there is no
+// sample, atomics do the work.
 struct SampleChoice {
-    const uint32_t *near; // samples that lie close to the one before
+    const uint32_t *near; // The number of samples whose group is close to that of the entry before.
     uint32_t max_near;
 
     __device__ bool chooses_partitions() const { return near && *near <= max_near; }
 };
 
-// `packed` promises that `sums` is a multiple of 16.
+// Adds V neighbouring values atomically, with one vector instruction where there is one. `packed`
+// promises that `sums` is aligned to 16 bytes.
 template <class A, int V>
 __device__ inline void add_pack_in_global([[maybe_unused]] const LaunchContext &context,
                                           [[maybe_unused]] bool packed, A *sums, const A (&v)[V])

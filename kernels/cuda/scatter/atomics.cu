@@ -1,7 +1,8 @@
 // A scatter sum by atomics.
 //
-// Atomics on one address run one at a time, so entries are merged first: neighbours of one group in
-// registers, and then others in a cache in shared memory.
+// Atomics on one address run one at a time, so entries are merged before they reach global memory.
+// Neighbouring entries of the same group are merged in registers, and others in a cache in shared
+// memory (shared_cache.cuh).
 #include "kernels/cuda/scatter/atomics.cuh"
 
 #include "kernels/cuda/scatter/atomics_batch.cuh"
@@ -11,8 +12,9 @@ namespace {
 
 constexpr unsigned kFewThreads = 256, kManyThreads = 512, kMaxThreads = 1024;
 
-// A bit for each lane that does not hold the group of the lane `lanes` below it, or 0 if too few
-// do for merging them to pay.
+// Returns a mask of the lanes that begin a run, which are those whose group differs from that of
+// the row before, `args.lanes` lanes below. It returns 0 if there are too many runs for merging to
+// pay.
 __device__ inline unsigned heads_of_runs(const AtomicArgs &args, uint32_t group)
 {
 
@@ -21,7 +23,8 @@ __device__ inline unsigned heads_of_runs(const AtomicArgs &args, uint32_t group)
     return __popc(heads) <= tuning::kAtomicsMaxRunHeads ? heads : 0;
 }
 
-// Sums each run into its last lane, and takes the group from the others.
+// Sums each run of rows with the same group into its last row, and sets `group` to kNoGroup in the
+// run's other rows.
 template <class A, int V>
 __device__ inline void merge_across_lanes(const AtomicArgs &args, uint32_t &group, A (&v)[V])
 {
@@ -29,7 +32,8 @@ __device__ inline void merge_across_lanes(const AtomicArgs &args, uint32_t &grou
     unsigned heads = heads_of_runs(args, group);
     if (!heads)
         return;
-    unsigned behind = __clz(heads << (31 - lane_number()) & args.column_lanes); // its run's head
+    // The number of lanes from the head of this lane's run up to this lane.
+    unsigned behind = __clz(heads << (31 - lane_number()) & args.column_lanes);
 #pragma unroll 1
     for (unsigned step = lanes; __any_sync(kAllLanes, step <= behind); step *= 2)
 #pragma unroll
@@ -42,8 +46,8 @@ __device__ inline void merge_across_lanes(const AtomicArgs &args, uint32_t &grou
         group = kNoGroup;
 }
 
-// Follows a kernel that only writes the sums, and that began after all earlier ones had ended. So
-// it loads its first batch before it awaits that.
+// The previous kernel writes only the sums, and lets this one start only after all earlier kernels
+// have ended. This kernel can therefore load its first batch before it calls pdl_wait().
 template <class A, int V, int U, Variant kVariant, bool kCached>
 __global__ void __launch_bounds__(kVariant == Variant::kAny ? kManyThreads : kMaxThreads, 1)
     atomic_kernel(LaunchContext context, const __grid_constant__ AtomicArgs args)
@@ -55,7 +59,8 @@ __global__ void __launch_bounds__(kVariant == Variant::kAny ? kManyThreads : kMa
     unsigned lanes = args.lanes;
     unsigned stride = args.stride;
     unsigned place = args.warp_rows ? lane_number() : threadIdx.x;
-    unsigned row = place * args.row_factor >> 16; // `stride` for the threads left over, which idle
+    // Threads that are left over get the row `stride`, and stay idle.
+    unsigned row = place * args.row_factor >> 16;
     unsigned lane = place - row * lanes;
     if (args.warp_rows)
         row = row < args.warp_rows ? threadIdx.x / kWarp * args.warp_rows + row : stride;
@@ -77,7 +82,8 @@ __global__ void __launch_bounds__(kVariant == Variant::kAny ? kManyThreads : kMa
         add_pack_in_global(context, args.packed_sums, sums, v);
     };
     SumCache<A, V> cache{reinterpret_cast<A *>(shared), args.cache, lanes, stride, lane, row};
-    // The low half of an i64 will do, and needs no conversion that would wait for the load.
+    // Sample the block's entries, to look for skew. The low half of an i64 is enough for that, and
+    // needs no conversion that would wait for the load.
     uint32_t at = lane_number() * (args.block_step / kWarp + 1) +
                   threadIdx.x / kWarp * (args.block_step / kSamples + 1);
     bool samples = kCached && threadIdx.x < kSamples && at < count;
@@ -151,6 +157,7 @@ void lay_out_threads(AtomicArgs &args, unsigned threads)
         args.column_lanes |= 0x80000000U >> bit;
 }
 
+// Whether the groups have at most two entries each, on average.
 bool is_sparse(const AtomicArgs &args)
 {
     return args.entries <= 2 * uint64_t{args.groups};
@@ -159,9 +166,9 @@ bool is_sparse(const AtomicArgs &args)
 // Shares the entries evenly among whole waves of blocks, and returns the blocks for each tile.
 uint64_t lay_out_blocks(AtomicArgs &args, uint64_t wave)
 {
-    // With few entries to a group, most atomics miss the L2 cache, and a sorted index should pass
-    // through the output once and in order. Wide rows do that in short blocks. Narrow ones need
-    // long blocks for their cache, so those take batches in turn.
+    // In a sparse sum most atomics miss the L2 cache, so a sorted index should pass through the
+    // output once and in order. For wide rows, short blocks achieve that. Narrow rows need
+    // long-lived blocks for the sake of their cache, so those blocks take batches in turn.
     bool in_short_blocks = is_sparse(args) && args.lanes > tuning::kAtomicsNarrowLanes;
     bool in_turn = is_sparse(args) && !in_short_blocks && args.entries < INT32_MAX;
     uint64_t max_rounds =
@@ -182,7 +189,8 @@ uint64_t lay_out_blocks(AtomicArgs &args, uint64_t wave)
     return blocks;
 }
 
-// Reading the index again costs less than atomics that miss the L2 cache, if they are many (H100).
+// The number of passes over the index. Several pay only if they save many atomics from missing the
+// L2 cache, and if the inputs are in device memory.
 uint64_t passes_for(const AtomicArgs &args, const gr_cuda_card &card, uint64_t sum_bytes)
 {
 
@@ -193,14 +201,15 @@ uint64_t passes_for(const AtomicArgs &args, const gr_cuda_card &card, uint64_t s
     return pays && passes <= tuning::kAtomicsMaxPasses ? passes : 1;
 }
 
-// A block's threads, and the most shared memory for its cache.
+// The number of threads in a block, and the most shared memory that its cache may take.
 struct BlockShape {
     unsigned threads, bytes;
 };
 
-// `depth` is the packs that each resident thread adds. A very long job repays a large cache, where
-// the card has one: a whole SM's if that holds every group, and otherwise half, since a frequent
-// group's one slot cannot serve more threads. The constants were measured on an H100.
+// `depth` is the number of packs that each resident thread adds. A very long job repays a large
+// cache, if the card allows one. The cache takes a whole SM's shared memory if every group then
+// fits. Otherwise two blocks take half each, because the single slot of a frequent group cannot
+// keep up with more threads.
 BlockShape block_shape_for(const AtomicArgs &args, const gr_cuda_card &card, bool may_be_large,
                            uint64_t depth, uint64_t sum_bytes)
 {
@@ -215,18 +224,18 @@ BlockShape block_shape_for(const AtomicArgs &args, const gr_cuda_card &card, boo
     return {kManyThreads, GR_CUDA_MAX_SHARED / 2 - 1024};
 }
 
-// The constants were measured on an H100.
 template <class A, int V, Variant kVariant>
 void launch_atomics(Builder &builder, AtomicArgs args)
 {
-    constexpr int kFew = 2, kMany = V == 1 ? 8 : 4; // entries that a thread has in flight
+    // The number of entries that a thread has in flight, in a short job and in a long one.
+    constexpr int kFew = 2, kMany = V == 1 ? 8 : 4;
     const gr_cuda_card &card = builder.card();
     uint64_t resident_threads = uint64_t{card.sm_count} * tuning::kAtomicsThreadsPerSm;
 
     uint64_t packs = max<uint64_t>(1, args.rows.cols / V);
     args.tiles = uint32_t(divide_up(packs, kWarp));
     args.lanes = unsigned(divide_up(packs, args.tiles));
-    // In a brief job no cache is likely to pay.
+    // A short job runs without a cache.
     bool is_short =
         args.entries <= (args.groups <= tuning::kFewGroups ? tuning::kAtomicsShortEntriesFewGroups
                                                            : tuning::kAtomicsShortEntries);

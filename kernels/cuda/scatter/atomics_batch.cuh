@@ -1,4 +1,4 @@
-// How the threads of a scatter sum by atomics read their entries.
+// The arguments of the kernel that sums by atomics, and how its threads read their entries.
 #pragma once
 
 #include "kernels/cuda/scatter/any_order.cuh"
@@ -8,7 +8,7 @@
 namespace gr {
 
 struct AtomicArgs {
-    Rows rows; // without x, every value is 1
+    Rows rows; // If there is no x, every value is 1.
     Values index;
     void *sums;
     uint64_t entries;
@@ -16,30 +16,31 @@ struct AtomicArgs {
     SampleChoice choice;
     bool packed_sums;
 
-    // How threads lie on rows.
-    uint32_t tiles;         // blocks across a row
-    unsigned lanes, stride; // threads across a row, and rows across a block
-    unsigned warp_rows;     // rows across a warp, or 0 if rows may straddle warps
-    unsigned row_factor;    // 2^16 / lanes
-    unsigned column_lanes;  // bits `lanes` apart, from the top one down
+    // How a block's threads are laid out over rows.
+    uint32_t tiles; // The number of blocks across a row.
+    // The number of threads across a row, and of rows that a block reads at once.
+    unsigned lanes, stride;
+    unsigned warp_rows;    // The number of rows in a warp, or 0 if rows may straddle warps.
+    unsigned row_factor;   // 2^16 / lanes, rounded up, for dividing by multiplication.
+    unsigned column_lanes; // A mask of bits that are `lanes` apart, from the top bit down.
 
-    // How blocks lie on entries.
-    uint32_t block_step;               // from one block's first entry to the next block's
-    uint32_t round_step;               // from one of a block's batches to its next
-    uint32_t reach;                    // from its first entry to its end
-    uint32_t pass_blocks, pass_groups; // of each pass, if there are several
+    // How blocks are laid out over the entries. The first three are distances in entries.
+    uint32_t block_step;               // From one block's first entry to the next block's.
+    uint32_t round_step;               // From one of a block's batches to its next.
+    uint32_t reach;                    // From a block's first entry to the end of its range.
+    uint32_t pass_blocks, pass_groups; // The blocks and groups of each pass, if there are several.
     CacheShape cache;
 };
 
 enum class Variant : uint8_t {
     kAny,
-    kPlain,    // x has type A and allows packs, and there is no gather and no weight
-    kInPasses, // the same, for sums that outgrow the L2 cache
-    kRest      // the same, where most entries have been struck from the index
+    kPlain,    // x has type A and is aligned for packs, and there are no gather and no weights.
+    kInPasses, // As kPlain, in several passes, for an output larger than the L2 cache.
+    kRest      // As kPlain, but most index values are -1, and their rows are not read.
 };
 
-// The groups whose entries a block adds. The blocks of each pass read the whole index, and take a
-// part of the output that stays in the L2 cache.
+// The range of groups whose entries a block adds. The blocks of each pass read the whole index, but
+// add only to a part of the output that is small enough to stay in the L2 cache.
 struct Pass {
     uint32_t low = 0, span = kNoGroup;
 
@@ -48,7 +49,9 @@ struct Pass {
         return group - low < span ? group : kNoGroup;
     }
 
-    // Entries whose samples lie close together need no passes, and so all fall to the first.
+    // The range of pass `number`. If a block's samples are all close to its `first` group, its
+    // entries touch little of the output. The first pass then takes all of them, and the others
+    // take none.
     static __device__ Pass of(const AtomicArgs &args, uint32_t number, uint32_t sample,
                               uint32_t first)
     {
@@ -59,16 +62,18 @@ struct Pass {
     }
 };
 
-// A thread's entries: `first`, and those `stride` apart from it.
+// The U entries that a thread has in flight, which begin at `first` and are `stride` apart.
 template <class A, int V, int U>
 struct Batch {
-    static constexpr bool kStreaming = U > 2; // a long job leaves the L2 cache to the sums
+    // A long job streams its input, to keep the sums in the L2 cache.
+    static constexpr bool kStreaming = U > 2;
 
     uint32_t group[U];
     A v[U][V] = {};
-    unsigned bad = 0; // a bit for each bad index
+    unsigned bad = 0; // One bit for each entry, set if its index is out of range.
 
-    // Calls `meanwhile` once the loads are under way.
+    // Reads the entries' groups. It calls `meanwhile` after issuing the loads and before using
+    // them, so that other loads can be in flight at the same time.
     template <class Index, class Meanwhile>
     __device__ __forceinline__ void read_index(const AtomicArgs &args, uint64_t first,
                                                unsigned stride, int left, Meanwhile meanwhile)
@@ -123,7 +128,7 @@ struct Batch {
                 group[u] = kNoGroup;
     }
 
-    // `left` counts the block's entries from `first`.
+    // Reads the groups and the rows. `left` is the number of the block's entries from `first` on.
     template <Variant kVariant>
     __device__ __forceinline__ void read(const AtomicArgs &args, uint64_t first, unsigned stride,
                                          int left, uint32_t column, Pass pass,

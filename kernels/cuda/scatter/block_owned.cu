@@ -1,9 +1,10 @@
-// A small scatter sum in one launch: no clearing, no atomics, and a fixed order.
+// A small scatter sum in one launch, which needs no clearing and no atomics, and adds in a fixed
+// order.
 //
-// A short index is cheap enough for every block to read whole. Each block owns the groups with its
-// number in their low bits, picks out their entries, and adds those rows up in shared memory, where
-// each warp has sums of its own. One more block checks the index. Skew falls on a few blocks, so a
-// sum that may run in any order is mostly better off with atomics.
+// A short index is cheap enough for every block to read all of it. Each block owns the groups whose
+// low bits equal its number. It selects their entries and adds those rows up in shared memory,
+// where each warp has its own sums. One extra block checks the index. A skewed index loads only a
+// few blocks, so a sum that may run in any order is usually faster with atomics.
 #include "kernels/cuda/scatter/block_owned.cuh"
 
 #include "kernels/cuda/core/device_copy.cuh"
@@ -13,12 +14,16 @@
 namespace gr {
 namespace {
 
-constexpr unsigned kThreads = 512, kLogBlocks = 7; // fewer of either is a quarter slower (H200)
-constexpr int kPacks = 8, kPackWidth = 4;          // of the index, for each thread and round
+// With fewer threads or fewer blocks, the kernel is a quarter slower (H200).
+constexpr unsigned kThreads = 512, kLogBlocks = 7;
+// In each round, a thread reads kPacks packs of kPackWidth index values.
+constexpr int kPacks = 8, kPackWidth = 4;
 constexpr int V = 2, kBatch = 16;
 constexpr unsigned kTileColumns = V * kWarp;
-constexpr unsigned kInFlight = 20, kListed = 3 * kInFlight; // rows, for each warp
-constexpr unsigned kChainedBatches = 320 / kInFlight;       // bounds the error of a sum
+// A warp has kInFlight rows in flight, and lists up to kListed entries at a time.
+constexpr unsigned kInFlight = 20, kListed = 3 * kInFlight;
+// A warp spills its sums after this many batches, which bounds their rounding error.
+constexpr unsigned kChainedBatches = 320 / kInFlight;
 constexpr uint64_t kMaxEntries = 32768, kMaxSumBytes = 44 << 10;
 
 using Op = Sum<float>;
@@ -30,16 +35,19 @@ struct OwnedArgs {
     Output output;
     uint32_t entries, groups, index_fault;
     unsigned log_owners, tiles;
-    unsigned span; // groups for each owner
+    unsigned span; // The number of groups that each block owns.
     bool packed_index;
-    Sums *ahead; // if set, a copy of the first warp's rows, which the kernel before is still making
+    // If not null, this is a copy of the first warp's rows, which the previous kernel may still be
+    // writing.
+    Sums *ahead;
 };
 
-// The first warp's entries are the first kRun of each kPeriod.
+// The first warp of a block reads the first kRun entries of every kPeriod.
 constexpr unsigned kRun = kWarp * kPackWidth, kPeriod = kThreads * kPackWidth;
 
-// Over the bus, nothing else would move while the index is copied and searched. So this kernel
-// starts beside that copy, and lets the next start once the copy has ended.
+// Copies the first warp's rows from host memory, so that the bus is not idle while the index is
+// staged and searched. This kernel starts alongside the copy of the index, and lets the next kernel
+// start once that copy has ended.
 __global__ void __launch_bounds__(kThreads) read_ahead_kernel(LaunchContext context, OwnedArgs args)
 {
     auto packs = uint32_t(args.rows.cols / V);
@@ -54,13 +62,14 @@ __global__ void __launch_bounds__(kThreads) read_ahead_kernel(LaunchContext cont
         args.ahead[at] = pack;
 }
 
-// Of the entry that bit `bit` of a thread's mask stands for, in the round from `base`.
+// The entry that bit `bit` of a thread's mask stands for, in the round that begins at entry `base`.
 __device__ inline unsigned entry_of(unsigned base, unsigned bit)
 {
     return base + (bit / kPackWidth * kThreads + threadIdx.x) * kPackWidth + bit % kPackWidth;
 }
 
-// A bit for each of the thread's entries in the round whose value in `values` passes `test`.
+// Returns a mask with a bit for each of the thread's entries in the round, set if that entry's
+// element of `values` passes `test`.
 template <class Test>
 __device__ __forceinline__ unsigned select_entries(const Values &values, bool packed, unsigned base,
                                                    unsigned entries, Test test)
@@ -109,8 +118,9 @@ __device__ __noinline__ void check_range(LaunchContext context, Values values, b
     }
 }
 
-// Adds the rows that lanes kFirst and up have looked up, of `count`. Each four are added only after
-// the later ones have been asked for, so all are in flight at once, with no work for absent ones.
+// Adds the rows that the lanes from kFirst up to `count` have looked up. It loads four rows,
+// recurses for the later ones, and only then adds its own. All rows are therefore in flight at
+// once, and no work is done for absent ones.
 template <class Stored, int kFirst>
 __device__ __forceinline__ void add_looked_up(const Rows &rows, const Lookup<float> &own,
                                               unsigned place, unsigned count, uint32_t column,
@@ -128,7 +138,8 @@ __device__ __forceinline__ void add_looked_up(const Rows &rows, const Lookup<flo
         load(rows.x, rows.packed, at, Always{}, v);
     } else {
 #pragma unroll
-        for (int u = 0; u < U; u++) { // over the bus, even the spare group's rows cost time
+        // Rows beyond `count` are not loaded, since that costs time if x is in host memory.
+        for (int u = 0; u < U; u++) {
             Sums pack = load_if<float, V>(kFirst + u < count,
                                           static_cast<const float *>(rows.x.data) + at(u, 0));
             memcpy(v[u], &pack, sizeof pack);
@@ -145,8 +156,9 @@ __device__ __forceinline__ void add_looked_up(const Rows &rows, const Lookup<flo
     }
 }
 
-// Adds the rows of `count` listed entries, at most kInFlight, to the warp's sums. Lanes without
-// a good entry add row 0 to a spare group, and lanes beyond the row add its first columns.
+// Adds the rows of `count` listed entries, at most kInFlight, to the warp's sums. To avoid
+// branches, a lane without a valid entry adds row 0 to a spare group, and a lane beyond the end of
+// the row adds the row's first columns. Neither result is used.
 template <class Stored>
 __device__ __forceinline__ void add_rows(const OwnedArgs &args, const uint16_t *list,
                                          unsigned count, uint32_t column, Sums *sums)
@@ -169,11 +181,13 @@ __device__ __forceinline__ void add_rows(const OwnedArgs &args, const uint16_t *
                              sums);
 }
 
-// Sums that a warp has set aside, so that no chain of additions is long. Only skew needs them.
+// Sums that a thread has moved out of shared memory, so that no chain of additions grows long. Only
+// a skewed index makes that necessary.
 struct SpilledSums {
     Sums sums[kMaxSumBytes / sizeof(Sums) / kThreads];
 
-    // Adds a thread's sums to these, and leaves it the result or zeros.
+    // Adds the thread's sums in shared memory to these. It leaves zeros there, or the totals if
+    // `last`.
     __device__ __noinline__ void absorb(Sums *own, unsigned span, bool first, bool last)
     {
 #pragma unroll 1
@@ -188,7 +202,7 @@ struct SpilledSums {
 template <class Stored>
 __global__ void __launch_bounds__(kThreads, 2) owned_kernel(LaunchContext context, OwnedArgs args)
 {
-    extern __shared__ Sums sums[]; // [warp][group][lane]
+    extern __shared__ Sums sums[]; // Indexed by [warp][group][lane].
     __shared__ uint16_t lists[kThreads / kWarp][kListed];
     unsigned owners = 1U << args.log_owners;
     unsigned owner = block_number(context) & (owners - 1);
@@ -203,6 +217,7 @@ __global__ void __launch_bounds__(kThreads, 2) owned_kernel(LaunchContext contex
                                            : !begin_kernel(context, args))
         return;
 
+    // The extra block checks the index and `gather`.
     if (tile == args.tiles) {
         if (threadIdx.x == 0)
             seal_fault(context);
@@ -244,6 +259,7 @@ __global__ void __launch_bounds__(kThreads, 2) owned_kernel(LaunchContext contex
         spilled.absorb(own_sums, args.span, false, true);
     __syncthreads();
 
+    // Add up the warps' sums of each group, in a fixed order.
     for (unsigned local = warp; local < args.span; local += kThreads / kWarp) {
         float acc[V] = {};
 #pragma unroll 8
@@ -267,7 +283,7 @@ OwnedArgs shape_of(const Job &job)
     return args;
 }
 
-// Any launch before this job's own is a copy of an input.
+// Whether to launch read_ahead_kernel. Any launch that the builder already has is staging an input.
 bool reads_ahead(const Builder &builder, const Job &job)
 {
     return job.values(GR_X).on_host && !job.gather.dtype && builder.has_launches() &&

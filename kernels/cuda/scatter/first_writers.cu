@@ -1,9 +1,10 @@
-// A scatter sum of wide f32 rows with about one entry for each group, into an output that is larger
-// than the L2 cache.
+// A scatter sum of wide f32 rows, with about one entry for each group, into an output that is
+// larger than the L2 cache.
 //
-// Atomics would move that output three times: to clear it, and to read and write it. Here entries
-// race for a few seats of their group, and one pass writes each group as the sum of those that won.
-// Only the losers, a ninth of a uniform index, are then added by atomics.
+// Atomics would move that output three times: once to clear it, and then to read and to write it.
+// Here each group has a few writer slots, which its entries race to fill. One pass then writes each
+// group once, as the sum of the entries that won a slot. Only the others, which are a ninth of a
+// uniform index, are added by atomics.
 #include "kernels/cuda/scatter/first_writers.cuh"
 
 #include "kernels/cuda/core/device_copy.cuh"
@@ -14,17 +15,20 @@ namespace {
 
 constexpr unsigned kThreads = 256;
 constexpr int kWriterSlots = 4, V = kFirstWritersPack;
-constexpr int kWrites = 16, kChecks = 4, kPacks = 2; // for each thread
+// A thread takes this many entries in the first and second kernels, and this many packs of the
+// output in the third.
+constexpr int kWrites = 16, kChecks = 4, kPacks = 2;
 constexpr uint32_t kPassGroups = tuning::kFirstWritersPassGroups;
 
-using WriterSlots = Pack<uint32_t, kWriterSlots>; // entries, counted from 1
+// A slot holds an entry's number plus 1, or 0 if it is empty.
+using WriterSlots = Pack<uint32_t, kWriterSlots>;
 
 struct FirstWriterArgs {
     Values index;
     const float *x;
     float *sums;
-    WriterSlots *slots; // zero at first
-    int32_t *rest;      // the index, with -1 for an entry that is bad or has a seat
+    WriterSlots *slots; // The slots of each group, which start empty.
+    int32_t *rest; // A copy of the index, with -1 for each entry that is bad or has won a slot.
     uint32_t entries, groups, index_fault;
     uint32_t row_packs;
     uint32_t pass_blocks;
@@ -45,8 +49,9 @@ struct Fragment {
     }
 };
 
-// Any winner will do, so a claim is a plain store. Stores to one cache line queue, which is why a
-// block makes few for a seat however many of its entries want it.
+// Each entry tries for one slot of its group. Any winner will do, so that is a plain store. Stores
+// to one cache line are serialised, so a block remembers the slots that it has written lately and
+// does not write them again.
 __global__ void __launch_bounds__(kThreads)
     write_slots_kernel(LaunchContext context, FirstWriterArgs args)
 {
@@ -71,6 +76,7 @@ __global__ void __launch_bounds__(kThreads)
     }
 }
 
+// Checks the index, and writes `rest`.
 __global__ void __launch_bounds__(kThreads)
     list_rest_kernel(LaunchContext context, FirstWriterArgs args)
 {
@@ -95,6 +101,7 @@ __global__ void __launch_bounds__(kThreads)
     bad_index.report_as(context, args.index_fault, args.groups);
 }
 
+// Writes every row of the output, as the sum of the rows in its group's slots.
 __global__ void __launch_bounds__(kThreads)
     sum_winners_kernel(LaunchContext context, FirstWriterArgs args)
 {

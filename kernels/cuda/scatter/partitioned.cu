@@ -1,12 +1,14 @@
 // A long scatter sum of narrow float rows, whose output is too large for shared memory.
 //
-// The L2 cache takes 80 atomics a nanosecond, which is a fifth of memory's speed for such rows, and
-// fewer under skew or where they miss (H100). So one kernel deals the entries, with their values,
-// into bins whose rows do fit in shared memory, and a second sums each bin there.
+// The L2 cache performs 80 atomics a nanosecond, which for such rows is a fifth of the speed of
+// memory, and fewer if the index is skewed or they miss (H100). So one kernel sends the entries,
+// with their values, to partitions whose rows do fit in shared memory, and a second sums each
+// partition there (partitioned_sum.cu).
 //
-// A sample of the index says how much room each bin gets, which saves reading all of it twice. An
-// entry that finds its bin full is added by an atomic. The sample also shows an index whose
-// neighbours lie close together, which is left to atomics altogether, since they merge those.
+// A sample of the index sets each partition's capacity, which saves reading the whole index twice.
+// An entry that finds its partition full is added by an atomic. The sample also shows whether
+// neighbouring entries have nearby groups. Such an index is left wholly to the atomics kernel,
+// which merges those entries.
 #include "kernels/cuda/scatter/partitioned.cuh"
 
 #include "kernels/cuda/scatter/atomics.cuh"
@@ -19,7 +21,8 @@ namespace {
 
 constexpr unsigned kThreads = 512, kBlocksPerSm = 2, kSampleItems = 4;
 
-// Each warp takes neighbouring entries, from a place in its stratum that no period follows.
+// Takes a stratified sample of the index. Each warp reads 32 neighbouring entries from a hashed
+// position in each of its strata, so that a periodic index does not bias the sample.
 __global__ void __launch_bounds__(kThreads)
     sample_kernel(LaunchContext context, PartitionedArgs args)
 {
@@ -59,13 +62,15 @@ __global__ void __launch_bounds__(kThreads)
         add_in_global(&args.counters->near, all_near);
 }
 
-// A thread's share of a piece.
+// A thread's share of a piece, which is the kSize entries that a block partitions at a time.
 template <int W>
 struct Fragment {
     static constexpr int U = W == 1 ? 16 : W == 2 ? 10 : 8;
     static constexpr unsigned kSize = U * kThreads;
 
-    uint32_t word[U]; // the group at first; kNoGroup where there is no good entry
+    // Each entry's group, until check() turns it into word_of(group), or into kNoGroup if the entry
+    // is absent or bad.
+    uint32_t word[U];
     float v[U * W];
 
     static __device__ unsigned at(int u) { return u * kThreads + threadIdx.x; }
@@ -95,7 +100,8 @@ struct Fragment {
         });
     }
 
-    // Turns groups into words, and gives the first entry that is bad, or UINT32_MAX.
+    // Turns groups into words, and returns the first entry with a bad index, or UINT32_MAX if none
+    // has.
     __device__ __forceinline__ uint32_t check(const PartitionedArgs &args, uint32_t first,
                                               uint32_t count)
     {
@@ -111,15 +117,20 @@ struct Fragment {
     }
 };
 
-// A block's shared memory. The piece's packets follow it, ordered by bin.
+// The start of a block's shared memory. The piece's packets follow it, ordered by partition.
 struct alignas(32) SharedState {
-    uint32_t counts[kMaxPartitions]; // and then, the bin's next place in the packets
+    // The piece's entries in each partition, and later that partition's next free position in the
+    // packets.
+    uint32_t counts[kMaxPartitions];
     struct alignas(8) {
-        uint32_t shift, end; // from a packet of the piece to one in the bins; the end of the room
+        // Adding `shift` to a packet's number in the piece gives its number in global memory, where
+        // the partition's space stops at `end`.
+        uint32_t shift, end;
     } partitions[kMaxPartitions];
     uint32_t warp_sums[kThreads / kWarp];
 };
 
+// Adds the entries of a packet that does not fit in its partition, by atomics.
 template <int W>
 __device__ __noinline__ void spill(const PartitionedArgs &args, const Packet<W> &packet)
 {
@@ -129,7 +140,8 @@ __device__ __noinline__ void spill(const PartitionedArgs &args, const Packet<W> 
                           packet.values[i][j]);
 }
 
-// The steps that deal a piece, with a barrier after each. A thread keeps the books of kEach bins.
+// The steps that partition one piece: count, lay_out, pack and send. A barrier must follow each.
+// Every thread keeps the counts of kEach partitions.
 template <int W>
 class Partitioner {
 public:
@@ -158,7 +170,8 @@ public:
                 atomicAdd(&state_.counts[word >> 16], 1);
     }
 
-    // Finds each bin's packets in the piece, and takes room for them.
+    // Finds where each partition's packets go in the piece, and reserves space for them in global
+    // memory.
     __device__ __forceinline__ void lay_out()
     {
         uint32_t own = 0;
@@ -179,6 +192,7 @@ public:
         }
     }
 
+    // Writes the thread's entries into packets in shared memory.
     __device__ __forceinline__ void pack(const Fragment<W> &fragment)
     {
 #pragma unroll
@@ -194,7 +208,7 @@ public:
             for (int j = 0; j < W; j++)
                 packet.values[at % K][j] = fragment.v[u * W + j];
         }
-        // Only now, so as not to wait for the atomics that took the room.
+        // This comes last, so that the atomics of lay_out() have had time to return.
 #pragma unroll
         for (int k = 0; k < kEach; place_ += filled_[k++]) {
             uint32_t begin = k ? state_.partitions[own_partition(k - 1)].end : begin_;
@@ -202,6 +216,7 @@ public:
         }
     }
 
+    // Copies the packets to their partitions, half a packet for each thread at a time.
     __device__ __forceinline__ void send()
     {
 #pragma unroll
@@ -230,10 +245,13 @@ private:
     const PartitionedArgs &args_;
     SharedState &state_;
     Packet<W> *packets_;
-    // In packets: where the thread's first bin begins among all the rooms, and in the piece.
+    // Where the thread's first partition begins in global memory and in the piece, counted in
+    // packets.
     uint32_t begin_ = 0, place_ = 0;
-    uint32_t filled_[kEach] = {}, written_[kEach] = {}; // by this piece, and before it
-    uint32_t all_ = 0;                                  // of the piece
+    // For each of the thread's partitions, the packets that this piece fills, and those that were
+    // sent before it.
+    uint32_t filled_[kEach] = {}, written_[kEach] = {};
+    uint32_t all_ = 0; // The number of packets in the piece.
 };
 
 template <int W, class Index>

@@ -1,4 +1,4 @@
-// What the kernels of a scatter sum in bins share.
+// The data structures that the kernels of the partitioned scatter sum share.
 #pragma once
 
 #include "kernels/cuda/scatter/any_order.cuh"
@@ -6,49 +6,52 @@
 namespace gr::partitioned {
 
 constexpr unsigned kMaxPartitions = 1024;
-constexpr unsigned kStripeRows = 8; // rows; bins take bands in turn, which spreads a skewed index
-constexpr unsigned kSampleSize = 1 << 18; // entries in the sample
+// The output's rows are assigned to partitions in turn, in stripes of this many. That spreads the
+// frequent groups of a skewed index over the partitions.
+constexpr unsigned kStripeRows = 8;
+constexpr unsigned kSampleSize = 1 << 18; // The number of entries that are sampled.
 
-// Entries of one bin, with rows of W columns, that fill a sector. Writing parts of sectors takes up
-// to twice as long (H100).
+// As many entries of one partition, with rows of W columns, as fill a 32-byte memory sector.
+// Writing parts of sectors takes up to twice as long (H100).
 template <int W>
 struct alignas(32) Packet {
     static constexpr unsigned kSize = 30 / (W * sizeof(float) + sizeof(uint16_t));
     static constexpr uint16_t kEmpty = UINT16_MAX;
 
     float values[kSize][W];
-    uint16_t rows[kSize]; // within the bin; all but the first may be kEmpty
+    uint16_t rows[kSize]; // Row numbers within the partition. Any but the first may be kEmpty.
     uint16_t partition;
 };
 
 static_assert(sizeof(Packet<1>) == 32 && sizeof(Packet<2>) == 32 && sizeof(Packet<3>) == 32);
 
-// Zero at first.
+// Counters in global memory, which start as zero.
 struct Counters {
     uint32_t sampled[kMaxPartitions];
-    uint32_t written[kMaxPartitions]; // packets, which may exceed the bin's room
-    uint32_t near;                    // samples that lie close to the one before
+    // The packets sent to each partition, which may exceed its capacity.
+    uint32_t written[kMaxPartitions];
+    uint32_t near; // The samples whose group is close to that of the entry before.
 };
 
 struct PartitionedArgs {
     Values x, index;
     float *sums;
     Counters *counters;
-    uint4 *packets; // the bins' rooms, one after another
+    uint4 *packets; // The packets of each partition, one partition after another.
     uint32_t entries, groups, index_fault;
-    uint32_t partitions, partition_factor; // 2^32 / bins
-    uint32_t cells;                        // of a bin's rows
-    uint32_t stratum;                      // entries for each sample
-    uint32_t spare;                        // entries that a bin has room for without any sample
-    uint32_t share;                        // entries for each block that deals
+    uint32_t partitions, partition_factor; // The factor is 2^32 / partitions, rounded up.
+    uint32_t cells;                        // The number of output elements in one partition.
+    uint32_t stratum;                      // The number of entries that each sample stands for.
+    uint32_t spare; // The capacity, in entries, of a partition that no sample fell in.
+    uint32_t share; // The number of entries for each block of partition_kernel.
     uint32_t summing_blocks;
 
-    // The bin in the upper half, and the row within it in the lower.
+    // Returns the group's partition in the upper 16 bits, and its row within that in the lower.
     __device__ uint32_t word_of(uint32_t group) const
     {
         uint32_t stripe = group / kStripeRows;
         uint32_t turn = __umulhi(stripe, partition_factor);
-        turn -= turn * partitions > stripe; // the factor is rounded up
+        turn -= turn * partitions > stripe; // The quotient may be one too large.
         return (stripe - turn * partitions) << 16 | turn * kStripeRows | group % kStripeRows;
     }
 
@@ -57,7 +60,7 @@ struct PartitionedArgs {
         return (row / kStripeRows * partitions + partition) * kStripeRows + row % kStripeRows;
     }
 
-    // In entries: a quarter more than the samples suggest.
+    // The capacity of a partition in entries, which is a quarter more than its samples suggest.
     __host__ __device__ uint32_t capacity_for(uint32_t sampled) const
     {
         return (sampled + sampled / 4) * stratum + spare;

@@ -1,4 +1,5 @@
-// The last step of a scatter sum in bins: each bin is summed in shared memory.
+// The last step of the partitioned scatter sum, in which blocks sum each partition in shared memory
+// and add the results to the output.
 #include "kernels/cuda/scatter/partitioned_sum.cuh"
 
 #include "kernels/cuda/scatter/window.cuh"
@@ -6,7 +7,7 @@
 namespace gr::partitioned {
 namespace {
 
-// Adds `count` packets from `first`, all of one bin, to the sums.
+// Adds `count` packets of one partition, starting at packet `first`, to the sums.
 template <int W>
 __device__ __forceinline__ void sum_run(const LaunchContext &context, const PartitionedArgs &args,
                                         Window<W> &window, uint32_t partition, uint32_t first,
@@ -59,7 +60,8 @@ __device__ __forceinline__ void sum_run(const LaunchContext &context, const Part
     });
 }
 
-// Blocks take equal shares of the packets, bin after bin.
+// The packets of all partitions are divided evenly among the blocks, so a block may sum several
+// small partitions or a part of a large one.
 template <int W>
 __global__ void __launch_bounds__(kWindowThreads)
     sum_partitions_kernel(LaunchContext context, const __grid_constant__ PartitionedArgs args)
@@ -73,7 +75,9 @@ __global__ void __launch_bounds__(kWindowThreads)
     if (!begin_kernel(context, args) || !args.choice().chooses_partitions())
         return;
 
-    // A thread stands for a bin. One sum finds its room and, in the upper half, its packets.
+    // Each thread stands for one partition. One prefix sum finds where that partition's space
+    // begins, in its lower half, and how many packets the earlier partitions hold, in its upper
+    // half.
     uint32_t capacity = args.packets_in<W>(threadIdx.x);
     uint32_t count = min(capacity, args.counters->written[threadIdx.x]);
     uint64_t all = 0;

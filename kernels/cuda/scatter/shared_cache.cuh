@@ -1,27 +1,32 @@
-// Sums that a block keeps in shared memory, to spare atomics on global memory.
+// A cache of sums that a block keeps in shared memory, to save atomics on global memory.
 //
-// Under skew the slots are hashed: the first group to reach one keeps it, and a frequent group is
-// likely to be first. Otherwise they are a window on neighbouring groups, which pays if the block
-// has enough entries, however they are spread.
+// If the index is skewed, the cache is a hash table without eviction. The first group to reach a
+// slot keeps it, and a frequent group is likely to be first. Otherwise the cache is a window that
+// holds a range of neighbouring groups. A window pays if the block has enough entries, however they
+// are spread.
 #pragma once
 
 #include "kernels/cuda/scatter/any_order.cuh"
 
 namespace gr {
 
-constexpr unsigned kSamples = 256; // of a block's entries, to look for skew
+// The number of its entries that a block samples, to look for skew.
+constexpr unsigned kSamples = 256;
 
-// The constants were measured on an H100.
+// The sizes of the cache in its two forms. A block picks one form, or none, when it runs.
 struct CacheShape {
     unsigned window_slots;
-    unsigned hashed_slots; // 0 if the window holds every group
-    unsigned log_copies;   // slots for each group then, so that lanes do not wait for one another
+    unsigned hashed_slots; // This is 0 if the window holds every group.
+    // If the window holds every group, each has 2^log_copies slots, so that lanes do not contend.
+    unsigned log_copies;
+    // The number of windows that it would take to cover the output.
     uint32_t windows;
-    int min_repeats; // in the samples, which chance alone would not give
-    bool is_dense;   // a window pays without skew
+    // So many repeats among the samples show skew, since chance would not give them.
+    int min_repeats;
+    bool is_dense; // A window pays even without skew.
     unsigned bytes;
 
-    // For a block with `entries` entries, `rows` of them at a time.
+    // Sizes the cache for a block that has `entries` entries and reads `rows` of them at a time.
     static CacheShape of(uint32_t groups, unsigned slot_bytes, uint64_t entries, unsigned rows,
                          uint64_t max_bytes)
     {
@@ -29,7 +34,8 @@ struct CacheShape {
         uint64_t all_bytes = max(1U, groups) * uint64_t{slot_bytes};
         CacheShape shape{};
         shape.min_repeats = groups <= tuning::kFewGroups ? 0 : int(3 + 10000 / groups);
-        // Emptying a window takes an atomic for each sector, which narrow slots share.
+        // Flushing a window takes one atomic for each memory sector, which narrow slots share. The
+        // window pays if the block has at least twice as many entries as that.
         shape.is_dense = all_bytes <= tuning::kCacheMaxWindows * max_bytes &&
                          entries * kSector >= 2 * min(all_bytes, groups * kSector);
         shape.windows = 1;
@@ -69,19 +75,20 @@ __device__ inline void add_in_shared(A *sum, A value)
 // A slot holds V sums for each of `lanes` threads.
 template <class A, int V>
 struct SumCache {
-    A *sums; // [j][slot][lane], which spreads a warp over the banks
+    A *sums; // Indexed by [j][slot][lane], which spreads a warp over the memory banks.
     const CacheShape &shape;
-    unsigned lanes, rows; // of the block
-    unsigned lane, row;   // the thread's
-    unsigned slots = 0;   // none while it is closed
-    uint32_t base = 0;    // the window's first group, or kNoGroup for hashed slots
+    unsigned lanes, rows; // The number of threads across a row, and of rows in the block.
+    unsigned lane, row;   // This thread's position among those.
+    unsigned slots = 0;   // This is 0 unless the cache is open.
+    uint32_t base = 0;    // The window's first group, or kNoGroup if the slots are hashed.
 
     __device__ bool is_open() const { return slots != 0; }
     __device__ bool is_hashed() const { return base == kNoGroup; }
     __device__ unsigned cells() const { return slots * lanes; }
     __device__ uint32_t *tags() const { return reinterpret_cast<uint32_t *>(sums + V * cells()); }
 
-    // The group's hashed slot, or `slots` if that belongs to another.
+    // Returns the group's hashed slot, which it takes if that is free. It returns `slots` if the
+    // slot belongs to another group.
     __device__ unsigned find_or_insert(uint32_t group)
     {
         unsigned slot = __umulhi(group * 0x9e3779b1U, slots);
@@ -89,11 +96,15 @@ struct SumCache {
         return tag == kNoGroup || tag == group ? slot : slots;
     }
 
-    // A warp's samples come from all over the block's entries, and show skew if enough lanes see
-    // their group again. Blocks that differ in `turn` relieve different parts of the output.
+    // Opens the cache in the form that the samples call for, if any. The whole block must call it.
+    // A warp's samples come from all over the block's entries, and show skew if enough lanes find
+    // their group in another lane too. `turn` picks the window, so that blocks cover different
+    // parts of the output.
     __device__ void open_if_worthwhile(uint32_t sample, uint32_t turn)
     {
-        constexpr unsigned kFar = 0xffffff00; // nearer lanes may just share a short run
+        // Only lanes at least 8 apart count, since nearer ones may just share a short run of a
+        // sorted index.
+        constexpr unsigned kFar = 0xffffff00;
         bool repeats = threadIdx.x < kSamples &&
                        (__match_any_sync(kAllLanes, sample) >> lane_number() & kFar) &&
                        sample != kNoGroup;
@@ -116,12 +127,12 @@ struct SumCache {
         __syncthreads();
         if (!is_hashed())
             return;
-        if (repeats) // before the flood of rare groups
+        if (repeats) // Frequent groups take their slots before rare ones can.
             find_or_insert(sample);
         __syncthreads();
     }
 
-    // False if the group has no slot.
+    // Adds to the group's slot, or returns false if it has none.
     __device__ bool add(uint32_t group, const A (&v)[V])
     {
         unsigned copy = row & ((1U << shape.log_copies) - 1);

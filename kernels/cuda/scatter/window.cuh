@@ -1,15 +1,17 @@
-// Sums of neighbouring rows that a block keeps in shared memory, whatever the skew.
+// The sums of a range of rows that a block keeps in shared memory, which stay fast under any skew.
 //
-// A float atomic on shared memory is a loop that retries, so a row with about a hundredth of a
-// block's entries would set its pace. Such rows are found in a sample, and get a copy for each
-// lane. Their cells then hold a NaN that no sum takes, which says where the copies are.
+// A float atomic on shared memory is a compare-and-swap loop, so a row that has about a hundredth
+// of a block's entries would set the block's pace. Such hot rows are found in a sample, and each
+// gets several copies for the lanes of a warp to spread over. A hot row's own cells then hold a NaN
+// that no addition produces, whose payload says where the copies are.
 #pragma once
 
 #include "kernels/cuda/scatter/any_order.cuh"
 
 namespace gr {
 
-constexpr unsigned kWindowThreads = 1024; // each takes one sample
+constexpr unsigned kWindowThreads = 1024; // Each thread takes one sample.
+// A row is hot if at least kHotSamples of the samples name it.
 constexpr unsigned kHotSamples = 8, kMaxHotRows = kWindowThreads / kHotSamples;
 constexpr unsigned kCopyCells = kMaxHotRows * kWarp;
 constexpr unsigned kMaxWindowCells = GR_CUDA_MAX_SHARED / sizeof(float) - kCopyCells;
@@ -19,17 +21,18 @@ constexpr unsigned window_bytes(unsigned cells)
     return (kCopyCells + cells) * sizeof(float);
 }
 
-// For rows of W columns.
+// A window for rows of W columns. A cell is one column of one row.
 template <int W>
 class Window {
 public:
-    // `shared` has window_bytes(cells), and `cells` is a multiple of 4.
+    // `shared` must have window_bytes(cells) bytes, and `cells` must be a multiple of 4.
     __device__ Window(void *shared, unsigned cells)
         : copies_(static_cast<uint32_t *>(shared)), sums_(copies_ + kCopyCells), cells_(cells)
     {
     }
 
-    // The whole block calls it, each thread with the row of some entry, or kNoGroup.
+    // Zeroes the window and finds the hot rows. The whole block must call it, each thread with the
+    // row of a sampled entry, or with kNoGroup.
     __device__ void open(uint32_t sample)
     {
         __shared__ unsigned hot_rows;
@@ -66,7 +69,8 @@ public:
             atomicAdd(reinterpret_cast<float *>(sums + j), values[j]);
     }
 
-    // The whole block calls it. Calls emit(cell, sums) for each four cells that are not all zero.
+    // Merges the copies of hot rows, and calls emit(cell, sums) for each four cells that are not
+    // all zero. The whole block must call it.
     template <class Emit>
     __device__ void close(Emit emit)
     {
@@ -88,13 +92,15 @@ public:
     }
 
 private:
-    static constexpr uint32_t kMark = 0U - kCopyCells; // the NaN of an addition is 0x7fffffff
+    // Bit patterns from this one up mark a hot row. An addition's own NaN is 0x7fffffff, which is
+    // lower.
+    static constexpr uint32_t kMark = 0U - kCopyCells;
     static constexpr unsigned kCopies = kWarp / W;
 
     uint32_t *copies_, *sums_;
     unsigned cells_;
     bool has_hot_rows_ = false;
-    uint32_t found_ = kNoGroup; // the hot row that this thread marked
+    uint32_t found_ = kNoGroup; // The hot row that this thread marked, if any.
 };
 
 } // namespace gr

@@ -1,4 +1,4 @@
-// Folding rows into groups: what scatter, segment, reduce and softmax share.
+// The device functions with which threads load rows and fold them into a group's accumulators.
 #pragma once
 
 #include "kernels/cuda/group/groups.cuh"
@@ -6,8 +6,8 @@
 
 namespace gr {
 
-// Loads V columns from `column` of the entries that the bits of `live` mark, and takes those with
-// a bad gather out of `live`.
+// Loads V columns, starting at `column`, of each entry whose bit is set in `live`, and applies the
+// weights. It clears the bit of an entry whose `gather` value is out of range.
 template <class Op, int U, int V>
 __device__ __forceinline__ void
 load_entries(const Rows &rows, const uint64_t (&entry)[U], uint64_t column, unsigned &live,
@@ -40,7 +40,7 @@ load_entries(const Rows &rows, const uint64_t (&entry)[U], uint64_t column, unsi
     }
 }
 
-// V columns of part of a group.
+// The accumulators for V columns of some of a group's entries, and the number of those entries.
 template <class Op, int V>
 struct Partial {
     typename Op::Acc acc[V];
@@ -56,7 +56,7 @@ struct Partial {
         return partial;
     }
 
-    // Leaves the count alone.
+    // Folds in one entry's values. The caller keeps `count` up to date.
     __device__ void add_entry(const OpParams &params, const typename Op::Value (&v)[V],
                               uint64_t position)
     {
@@ -74,8 +74,8 @@ struct Partial {
     }
 };
 
-// One thread's share of a group: places first, first + stride, ... below `end`. Positions count
-// from `origin`.
+// Folds one thread's share of a group, which is the places first, first + stride, and so on below
+// `end`. The positions for argmin and argmax are counted from entry `origin`.
 template <class Op, int V, int U>
 __device__ __forceinline__ Partial<Op, V>
 fold_places(const OpParams &params, const Rows &rows, const Groups &groups, uint64_t first,
@@ -83,7 +83,8 @@ fold_places(const OpParams &params, const Rows &rows, const Groups &groups, uint
             FirstBadIndex &bad_index)
 {
     auto partial = Partial<Op, V>::empty();
-    // Each batch is summed apart, which keeps long sums from stalling.
+    // Each batch is summed by itself and then added to the total. That keeps a long float sum from
+    // growing so large that single terms are rounded away.
     auto add_batch = [&](const typename Op::Value(&v)[U][V], unsigned live, auto entry_at) {
         auto batch = Partial<Op, V>::empty();
 #pragma unroll
@@ -133,9 +134,10 @@ fold_places(const OpParams &params, const Rows &rows, const Groups &groups, uint
     return partial;
 }
 
-// Combines the threads of each team that share a column, into the team's first `lanes` threads.
-// Teams have `team` threads, a power of two. One wider than a warp uses `shared`, which has a place
-// for each thread, and needs the whole block to call.
+// Combines the partial results of a team, which is the `team` threads that fold one group, a power
+// of two. Threads that are `lanes` apart hold the same columns, and the team's first `lanes`
+// threads get the result. A team that is larger than a warp uses `shared`, which has one element
+// for each thread, and then the whole block must call this.
 template <class P>
 __device__ __forceinline__ void combine_team(P &partial, unsigned lanes, unsigned team, P *shared)
 {

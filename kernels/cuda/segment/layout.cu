@@ -32,7 +32,8 @@ Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, uns
     uint64_t tiles = divide_up(packs, 1U << layout.log_lanes);
     layout.tiles = uint32_t(min<uint64_t>(tiles, INT32_MAX));
 
-    // Give each thread of a team about a batch or two, and fewer while the card has room.
+    // Size a team so that each of its threads has one or two batches of the average group. If that
+    // would leave the card short of threads, use larger teams.
     uint64_t average = divide_up(groups.entries, groups.count);
     uint64_t share = layout.log_lanes >= 3 ? 16 : batch;
     layout.log_team = min(layout.log_lanes + log2_up(divide_up(average, share)), 5U);
@@ -42,7 +43,7 @@ Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, uns
                 ? per_thread() > 2
                 : per_thread() > 4 * share))
         layout.log_team++;
-    // A block lasts as long as its slowest team, so teams within a warp get small blocks.
+    // A block lasts as long as its slowest team, so teams that fit in a warp get small blocks.
     if (layout.log_team <= 5 &&
         groups.count * tiles << layout.log_team >= tuning::kSegmentBusyThreads)
         layout.threads = threads = tuning::kSegmentFewThreads;

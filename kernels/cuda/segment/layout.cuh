@@ -12,12 +12,15 @@ constexpr unsigned kThreads = 256;
 
 struct Layout {
     unsigned threads;
-    unsigned log_lanes;   // threads across a row
-    unsigned log_team;    // threads on a short group
-    uint32_t tiles;       // blocks across a row
-    uint32_t pieces;      // 0 if no group counts as long
-    uint32_t team_blocks; // blocks of teams, for each tile
-    uint32_t items;       // pieces and owners, if all of them take one tile before the next; or 0
+    unsigned log_lanes;   // The log2 of the number of threads across a row.
+    unsigned log_team;    // The log2 of the number of threads that fold one short group.
+    uint32_t tiles;       // The number of blocks across a row.
+    uint32_t pieces;      // The number of pieces, or 0 if no group can count as long.
+    uint32_t team_blocks; // The number of blocks of teams, for each tile.
+    // To finish each tile of columns before the next begins, this is pieces + team_blocks. If it is
+    // 0, neighbouring blocks take different tiles of the same rows.
+    uint32_t items;
+    // A group is short up to the first of these lengths, and long beyond the second.
     uint64_t longest_short, piece;
 };
 

@@ -1,4 +1,5 @@
-// The last step of a job that folds into scratch memory first.
+// Sets up a job's output, and has the kernel that moves accumulators from scratch memory into
+// `out`, where it may also combine them with what `out` holds.
 #include "kernels/cuda/segment/output.cuh"
 
 namespace gr {
@@ -9,11 +10,13 @@ constexpr int kItems = 4;
 
 struct FinishArgs {
     Output output;
-    Values offsets; // if the sink is by place
+    Values offsets; // These are used only if the output is by place.
     uint64_t count, cols, entries;
     bool accumulate;
 };
 
+// For an output by place, finds the accumulator of an element of `out`. It returns UINT64_MAX if
+// the element's group is empty.
 __device__ inline uint64_t accumulator_of(const FinishArgs &args, uint64_t element)
 {
     uint64_t group = element / args.cols;
@@ -31,7 +34,7 @@ __global__ void __launch_bounds__(kThreads) finish_kernel(LaunchContext context,
     const Output &output = args.output;
     uint64_t first = uint64_t{block_number(context)} * kThreads * kItems + threadIdx.x;
     auto at = [&](int u, int) { return first + u * kThreads; };
-    uint64_t from[kItems]; // in `raw`, or all ones to leave the element alone
+    uint64_t from[kItems]; // Each element's accumulator, or UINT64_MAX to leave it unchanged.
 #pragma unroll
     for (int u = 0; u < kItems; u++)
         from[u] = at(u, 0) >= args.count ? UINT64_MAX
@@ -49,7 +52,7 @@ __global__ void __launch_bounds__(kThreads) finish_kernel(LaunchContext context,
 #pragma unroll
     for (int u = 0; u < kItems; u++) {
         if (args.accumulate && std::is_same_v<Op, Sum<A>> && acc[u][0] == 0)
-            acc[u][0] = held[u][0]; // which keeps the sign of a zero
+            acc[u][0] = held[u][0]; // Adding zero would turn a held -0 into +0.
         else if (args.accumulate)
             acc[u][0] = Op::combine(Op::lift(output.params, held[u][0], 0), acc[u][0]);
         acc[u][0] = Op::value_of(output.params, acc[u][0]);

@@ -1,7 +1,8 @@
-// The segment kernel for sum, mean, min and max of rows that divide into packs.
+// The segment kernel with vector loads, for the sum, mean, min and max of rows that divide into
+// packs.
 //
-// Packs follow from the shape, not the alignment, so that the bits of a result do too: the variants
-// here all combine in one order.
+// The shape alone decides whether a job comes here. Alignment only picks among variants that all
+// combine in the same order, so the bits of a result do not depend on addresses.
 #include "kernels/cuda/segment/packed.cuh"
 
 #include "kernels/cuda/segment/segment_kernel.cuh"

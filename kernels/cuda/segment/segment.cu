@@ -1,4 +1,5 @@
-// Chooses the segment kernel's variant and layout.
+// Chooses the variant of the segment kernel. Narrow rows, and jobs too large for 32-bit arithmetic,
+// get the general variant, which is instantiated here.
 #include "kernels/cuda/segment/segment.cuh"
 
 #include "kernels/cuda/group/gather_reorder.cuh"

@@ -1,11 +1,12 @@
-// The one kernel that folds contiguous groups, balanced for any mix of lengths.
+// The segment kernel, which folds contiguous groups and balances the work for any mix of lengths.
 //
-// A group's length picks who folds it:
-//   short   a team of threads, sized for the average group
-//   medium  the team's whole block, once its teams are done
-//   long    the first blocks of the grid, a piece each; a second kernel joins the pieces
-// Pieces begin at multiples of `piece`, so nobody has to list the long groups first, and the order
-// of operations depends on the lengths alone.
+// A group's length decides which threads fold it:
+//   short   A team of threads does, whose size suits the average group.
+//   medium  The team's whole block does, once its teams have finished their short groups.
+//   long    The first blocks of the grid fold one piece each, and join_kernel combines the pieces.
+//
+// Pieces begin at multiples of `Layout::piece`, so no earlier pass has to list the long groups, and
+// the order of operations depends on the lengths alone.
 #pragma once
 
 #include "kernels/cuda/group/offsets_check.cuh"
@@ -19,7 +20,7 @@ constexpr uint64_t kNoGroup = UINT64_MAX;
 // The most batches that a thread adds one after another, which bounds the error of a sum.
 constexpr unsigned kChainedBatches = 128;
 
-// Rows that a thread has in flight.
+// The number of rows that a thread has in flight.
 template <class Op>
 constexpr int kBatch = kIsVectorised<Op> ? 8 : 4;
 
@@ -28,10 +29,11 @@ struct SegmentArgs {
     Groups groups;
     Output output;
     Layout layout;
-    void *partials;   // for each piece, tile and lane
-    uint64_t *starts; // for each piece, the long group that starts with it
+    void *partials;   // A Partial for each piece, tile and lane.
+    uint64_t *starts; // For each piece, the long group that starts with it, or kNoGroup.
 };
 
+// A range of places.
 template <class Size>
 struct Span {
     Size begin, end;
@@ -50,7 +52,8 @@ __device__ inline Span<Size> span_of(const Groups &groups, Size group)
     return {min(Size(ends[0]), end), end};
 }
 
-// The group that holds a place, found by a whole warp; or `count` or more for none.
+// Returns the group that holds a place, or a number of at least `groups.count` if none does. The
+// whole warp must call it, because it searches the offsets 32 ways at a time.
 __device__ inline uint64_t group_at(const Groups &groups, uint64_t place)
 {
     if (groups.sorted)
@@ -78,7 +81,8 @@ __device__ __forceinline__ void put_group(const SegmentArgs &args, Size group, S
     args.output.put<Op>(row * args.rows.cols + column, partial.acc, partial.count);
 }
 
-// Warps of one block take groups far apart, since long groups tend to be neighbours.
+// The group of a thread's team. The warps of one block take groups that are far apart, because
+// medium groups tend to be neighbours and would otherwise all fall to the same block.
 template <class Size>
 __device__ inline Size group_of_thread(const Layout &layout, uint32_t team_block, unsigned thread)
 {
@@ -88,7 +92,9 @@ __device__ inline Size group_of_thread(const Layout &layout, uint32_t team_block
            ((thread & ((1U << log_unit) - 1)) >> layout.log_team);
 }
 
-// `Stored` is void for the loop of fold.cuh, and otherwise as in wide.cuh.
+// If `Stored` is void, threads fold with fold_places(). Otherwise they use fold_wide_places(), and
+// `Stored` is x's type or AnyStored. A thread loads V columns of U rows at a time, and kBlocks
+// blocks must fit on an SM.
 template <class Op, class Stored, int V, int U, int kBlocks>
 __global__ void __launch_bounds__(kThreads, kBlocks)
     segment_kernel(LaunchContext context, SegmentArgs args)
@@ -144,13 +150,15 @@ __global__ void __launch_bounds__(kThreads, kBlocks)
     if (lane_number() == 0)
         medium_teams[threadIdx.x / kWarp] = leaders;
 
-    // The rounds after the first take the block's medium groups in turn.
+    // The first round folds what was found above. In each later round, the whole block folds one of
+    // its medium groups.
     for (unsigned next = 0;;) {
         unsigned member = threadIdx.x & (team - 1);
         Size first = span.begin + (member >> layout.log_lanes);
         unsigned stride = team >> layout.log_lanes;
         P partial;
-        // A long share is folded in legs, whose total waits in shared memory.
+        // A thread folds a long share in chunks, to bound the chain of additions. The total of the
+        // earlier chunks waits in shared memory.
         for (bool resumed = false;; resumed = true) {
             Size end = min(span.end, first + kChainedBatches * stride * (kWide ? lanes : U));
             if constexpr (kWide) {
@@ -193,6 +201,7 @@ __global__ void __launch_bounds__(kThreads, kBlocks)
     }
 }
 
+// Combines the pieces of each long group. The block of the group's first piece does the work.
 template <class Op, int V>
 __global__ void __launch_bounds__(kThreads) join_kernel(LaunchContext context, SegmentArgs args)
 {
@@ -220,7 +229,7 @@ __global__ void __launch_bounds__(kThreads) join_kernel(LaunchContext context, S
         P chunk = P::empty();
         uint32_t stop = min(end, piece + kChainedBatches * stride);
         for (; piece < stop; piece += U * stride) {
-            P parts[U]; // all asked for before the first is added
+            P parts[U]; // All of these are loaded before the first is added.
 #pragma unroll
             for (unsigned u = 0; u < U; u++)
                 parts[u] = partials[min(piece + u * stride, stop - 1) * layout.tiles * lanes];
@@ -254,7 +263,7 @@ void launch_fold(Builder &builder, Rows rows, const Groups &groups, Output outpu
     uint64_t cost = rows.cost(groups.entries) + (groups.sorted ? 32 * groups.entries : 0) +
                     output.out.cost(groups.count * rows.cols) + 16 * groups.count;
     if (builder.will_slice(cost))
-        args.layout.items = 0; // slices of one length need all the pieces first
+        args.layout.items = 0; // Slices take equal times only if all the pieces come first.
     builder.launch(
         segment_kernel<Op, Stored, V, U, kBlocks>,
         {piece_blocks + uint64_t{layout.team_blocks} * layout.tiles, layout.threads, cost}, args);

@@ -1,8 +1,8 @@
-// A small sum by plan, with a block for each group.
+// A small float sum over a sorted index, with one block for each group.
 //
-// Such a job is three dependent reads long, and the instructions with which the segment kernel
-// finds its way would add a third to that. Its length bounds the worst case, where one block gets
-// every row.
+// Such a job takes about as long as three dependent reads, and the segment kernel's search for its
+// work would add a third to that. This kernel does no load balancing. At worst one block gets every
+// row, which is tolerable because the job is small.
 #include "kernels/cuda/segment/small.cuh"
 
 #include "kernels/cuda/segment/layout.cuh"
@@ -34,7 +34,7 @@ __global__ void __launch_bounds__(kSmallThreads) small_kernel(LaunchContext cont
         return;
 
     uint32_t end = column < args.cols ? min<uint32_t>(offsets[1], args.entries) : 0;
-    double sum[V] = {}; // one block may get every row, which is too long a chain for f32
+    double sum[V] = {}; // A block may get every row, which is too long a sum for f32.
     for (uint32_t first = offsets[0] + (threadIdx.x >> args.log_lanes); first < end;
          first += U * stride) {
         uint32_t entry[U];

@@ -1,16 +1,19 @@
-// Folding rows that are several lanes wide. The lanes of a row share the lookups: each finds out
-// about one entry, and then all of them read all those rows. That leaves about ten instructions for
-// each load, and 32 bits are enough for every number.
+// Folding rows that are several lanes wide. The lanes of a row share the work of looking entries
+// up: each lane finds the row number and the weight of one entry, and then all of them read each of
+// those rows together. That leaves about ten instructions for each load. All numbers here have 32
+// bits.
 #pragma once
 
 #include "kernels/cuda/segment/fold.cuh"
 
 namespace gr {
 
-// For a kernel's `Stored`: x may have any type and alignment. Naming the type instead promises
-// that x allows packs and has no weights, and saves the registers that the other cases need.
+// As a kernel's `Stored` parameter, this says that x may have any type and alignment. Naming x's
+// type instead promises that x is aligned for vector loads and has no weights, which saves the
+// registers that the other cases need.
 struct AnyStored {};
 
+// Whether the job is small enough for 32-bit arithmetic.
 inline bool suits_wide(const Rows &rows, uint64_t entries, uint64_t groups)
 {
     return max(max(entries, groups), max(rows.x_rows, 8 * rows.cols)) < INT32_MAX;
@@ -28,6 +31,7 @@ struct BadGather {
     }
 };
 
+// The row and the weight of one entry. `live` is false if the entry is absent or its gather is bad.
 template <class A>
 struct Lookup {
     uint32_t entry, row;
@@ -49,8 +53,9 @@ struct Lookup {
     }
 };
 
-// Reads V columns from `column` of the rows that lanes first ... first + U - 1 of each `lanes` have
-// looked up, where `live` has their bit, and calls use(u, values) on each.
+// Among each set of `lanes` lanes, reads the rows that lanes `first` to `first + U - 1` have looked
+// up. For each u below U, it calls use(u, values) with V columns starting at `column`. The values
+// are zeros unless bit u of `live` is set.
 template <class Op, class Stored, int V, int U, class Use>
 __device__ __forceinline__ void
 read_looked_up(const Rows &rows, uint32_t column, const Lookup<typename Op::Value> &own,
@@ -101,7 +106,7 @@ read_looked_up(const Rows &rows, uint32_t column, const Lookup<typename Op::Valu
         read(static_cast<Stored *>(rows.x.data));
 }
 
-// As fold_places(), for rows of `lanes` lanes. The whole warp calls it.
+// Does what fold_places() does, for rows that are `lanes` lanes wide. The whole warp must call it.
 template <class Op, class Stored, int V, int U>
 __device__ __forceinline__ Partial<Op, V>
 fold_wide_places(const OpParams &params, const Rows &rows, const Groups &groups, uint32_t first,
