@@ -3,7 +3,7 @@ add_library(gpureduce SHARED
   lib/api/prepared.c lib/api/tickets.c
   lib/link/calls.c lib/link/errors.c lib/link/events.c lib/link/fork.c lib/link/fork_lock.c
   lib/link/link.c lib/link/session.c)
-target_link_libraries(gpureduce PRIVATE gr_frames Threads::Threads)
+target_link_libraries(gpureduce PRIVATE gr_wire Threads::Threads)
 
 if(GPUREDUCE_PROGRAMS)
   add_subdirectory(cli)

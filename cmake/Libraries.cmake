@@ -53,12 +53,12 @@ endfunction()
 
 gpureduce_publish(gpureduce NAME client INCLUDE client/include
   DESCRIPTION "Scatter, reduce and scan through the gpureduce daemon"
-  PARTS gr_frames gr_vocabulary NEEDS Threads::Threads m NEEDS_FLAGS "-pthread -lm")
+  PARTS gr_wire gr_jobs NEEDS Threads::Threads m NEEDS_FLAGS "-pthread -lm")
 if(GPUREDUCE_HAVE_CUDA)
   # Without its section groups, a template of ours is never discarded for the user's own copy.
   gpureduce_publish(gpureduce_cuda NAME cuda INCLUDE kernels/include
     MERGE_FLAGS --force-group-allocation
     DESCRIPTION "gpureduce's CUDA kernels, in process"
-    PARTS gr_cuda_kernels gr_vocabulary NEEDS CUDA::cudart_static stdc++ m
+    PARTS gr_cuda_kernels gr_jobs NEEDS CUDA::cudart_static stdc++ m
     NEEDS_FLAGS "-L${CUDAToolkit_LIBRARY_DIR} -lcudart_static -lstdc++ -pthread -ldl -lrt -lm")
 endif()

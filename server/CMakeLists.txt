@@ -10,7 +10,7 @@ add_library(gr_server STATIC
   store/buffer.c store/closer.c store/handles.c store/names.c store/quota.c store/region.c
   store/reply_slots.c store/store.c store/work_queue.c
   base/distribution.c base/log.c base/loop.c)
-target_link_libraries(gr_server PUBLIC gr_frames gr_cpu_backend gr::uv gr::systemd
+target_link_libraries(gr_server PUBLIC gr_wire gr_cpu_backend gr::uv gr::systemd
                                        Threads::Threads ${CMAKE_DL_LIBS})
 if(TARGET gr_cuda_backend)
   target_compile_definitions(gr_server PUBLIC GR_HAVE_CUDA)

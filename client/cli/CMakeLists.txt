@@ -6,7 +6,7 @@ add_library(gr_cli_formats STATIC
   formats/comments_and_totals.c formats/element.c formats/fields.c formats/file_source.c
   formats/layout.c formats/npy.c formats/number.c formats/pick.c formats/sample.c formats/text.c
   formats/writer.c)
-target_link_libraries(gr_cli_formats PUBLIC gr_vocabulary m)
+target_link_libraries(gr_cli_formats PUBLIC gr_jobs m)
 
 add_executable(gpureduce-cli
   args/arguments.c args/commands.c args/help.c args/options.c args/suggest.c
@@ -15,7 +15,7 @@ add_executable(gpureduce-cli
   io/atomic_file.c io/input.c io/output.c io/private_daemon.c io/remote.c
   main.c)
 set_target_properties(gpureduce-cli PROPERTIES OUTPUT_NAME gpureduce)
-target_link_libraries(gpureduce-cli PRIVATE gr_cli_formats gr_frames gpureduce)
+target_link_libraries(gpureduce-cli PRIVATE gr_cli_formats gr_wire gpureduce)
 # The rows of its tables leave out the fields that they do not use.
 target_compile_options(gpureduce-cli PRIVATE -Wno-missing-field-initializers)
 

@@ -4,7 +4,7 @@ add_library(gr_cpu_kernels STATIC
   core/operators.c core/row_reader.c core/rows.c core/run.c core/simd.c core/simd_loops.c
   group/groups.c group/keys.c group/radix_sort.c group/search.c
   ${operations})
-target_link_libraries(gr_cpu_kernels PUBLIC gr_vocabulary m)
+target_link_libraries(gr_cpu_kernels PUBLIC gr_jobs m)
 
 # These let the compiler vectorise conditional expressions and `omp simd` loops. No result changes.
 set(vector_options -fopenmp-simd -fno-trapping-math -fno-math-errno)

@@ -11,7 +11,7 @@ add_library(gr_cuda_kernels STATIC
   ops/copy.cu ops/gather.cu ops/grouped.cu ops/histogram.cu ops/offsets.cu ops/reduce.cu
   ops/scan.cu ops/scan_columns.cu ops/softmax.cu)
 target_compile_options(gr_cuda_kernels PRIVATE -Xfatbin=-compress-all)
-target_link_libraries(gr_cuda_kernels PUBLIC gr_vocabulary CUDA::cudart_static)
+target_link_libraries(gr_cuda_kernels PUBLIC gr_jobs CUDA::cudart_static)
 
 add_library(gpureduce_cuda SHARED library.c)
 target_link_libraries(gpureduce_cuda PRIVATE gr_cuda_kernels)

@@ -29,7 +29,7 @@ void gr_error_set(gr_error *error, gpureduce_status status, const char *format, 
             return status_;                                                                        \
     } while (0)
 
-/* Words a fault as an error of status GPUREDUCE_BAD_DATA, and returns that. */
+/* Describes a fault in `error`, and returns its status, which is GPUREDUCE_BAD_DATA. */
 gpureduce_status gr_fail_fault(gr_error *error, const gpureduce_fault *fault);
 
 #ifdef __cplusplus

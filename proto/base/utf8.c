@@ -2,7 +2,7 @@
 
 size_t gr_utf8_decode(const char *text, size_t length, uint32_t *code)
 {
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    static const uint32_t min_code[] = {0, 0, 0x80, 0x800, 0x10000};
     const unsigned char *bytes = (const unsigned char *)text;
     *code = bytes[0];
     if (bytes[0] < 0x80)
@@ -16,7 +16,7 @@ size_t gr_utf8_decode(const char *text, size_t length, uint32_t *code)
             return 0;
         value = value << 6 | (bytes[i] & 0x3fU);
     }
-    if (value < least[size] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
+    if (value < min_code[size] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff))
         return 0;
     *code = value;
     return size;

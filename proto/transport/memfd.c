@@ -20,7 +20,7 @@ static uint64_t host_bytes(void)
     return sysinfo(&host) == 0 ? (uint64_t)host.totalram * host.mem_unit : INT64_MAX;
 }
 
-/* In pieces, since a signal undoes the whole of one call. */
+/* Allocates the pages in pieces, since a signal undoes all the work of one call. */
 static bool populate(int fd, uint64_t bytes)
 {
     enum { PIECE = 2 << 20 };

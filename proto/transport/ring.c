@@ -2,7 +2,6 @@
 
 #include "proto/base/system.h"
 #include "proto/transport/memfd.h"
-#include "proto/wire/message.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -92,7 +91,7 @@ static void copy_share(char *to, const char *from, size_t left)
         memmove(to, from, left); /* GCC would turn a memcpy() this short into a slow `rep movs` */
 }
 
-/* A peer that lies about `read` can only lose its own frames. */
+/* Whether `cells` cells are free. A peer that falsifies `read` can only lose its own frames. */
 static bool has_room(gr_rings *rings, uint32_t cells)
 {
     if (rings->written - rings->peer_read <= GR_RING_CELLS - cells)
@@ -123,7 +122,7 @@ bool gr_rings_write(gr_rings *rings, const void *frame, size_t size)
     return true;
 }
 
-/* The size that the next cell claims, or 0 if it is left from the lap before. */
+/* The frame size in the next cell's stamp, or 0 if that stamp is left from the lap before. */
 static uint32_t waiting_size(const gr_rings *rings)
 {
     /* Acquire: pairs with the release in gr_rings_write(). */

@@ -15,6 +15,7 @@
 #define GR_PROTO_TRANSPORT_RING_H
 
 #include "proto/base/error.h"
+#include "proto/transport/frame.h"
 
 #include <stdbool.h>
 #include <sys/types.h>

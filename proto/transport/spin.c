@@ -4,20 +4,23 @@
 #include <time.h>
 
 enum {
-    /* Twice a graph launch on an H100, so that a small job ends with no system call. */
+    /* How long to spin: twice a graph launch on an H100, so that a small job needs no system call.
+     */
     SPIN_NS = 20000,
-    /* Yielding ends after both of these. Among many clients a few yields span a long time at little
-     * cost, and each client that sleeps takes a system call from the daemon's one thread. */
+    /* Yielding ends once it has lasted this long and this many yields. Among many clients a few
+     * yields span a long time at little cost, and each client that sleeps takes a system call from
+     * the daemon's one thread. */
     YIELD_NS = 200000,
-    LEAST_YIELDS = 64,
-    /* A longer yield ran another thread, which our spinning would hold up. */
+    MIN_YIELDS = 64,
+    /* A yield that takes longer than this ran another thread, which spinning would hold up. The
+     * next waits then yield at once, until this many yields in a row have been quick. */
     SHARED_NS = 5000,
-    CROWDED_YIELDS = 16,
-    /* A longer one met a thread that keeps the core for its whole time slice. A sleeper would have
-     * preempted it, so sleep for a multiple of the time lost. */
-    HOGGED_NS = 1000000,
-    HOGGED_FACTOR = 16,
-    HOGGED_MOST_NS = 100000000
+    YIELDS_AFTER_SHARING = 16,
+    /* A yield that takes longer than this met a thread that keeps the core for its whole time
+     * slice. A sleeper would have preempted it, so sleep for a multiple of the time lost. */
+    PREEMPTED_NS = 1000000,
+    BACKOFF_FACTOR = 16,
+    MAX_BACKOFF_NS = 100000000
 };
 
 int64_t gr_now(void)
@@ -40,21 +43,22 @@ static void yield(gr_contention *contention, int64_t now)
 {
     sched_yield();
     int64_t took = gr_now() - now;
-    if (took > HOGGED_NS) {
-        int64_t rest = took * HOGGED_FACTOR;
-        contention->sleep_until = now + took + (rest < HOGGED_MOST_NS ? rest : HOGGED_MOST_NS);
+    if (took > PREEMPTED_NS) {
+        int64_t backoff = took * BACKOFF_FACTOR;
+        contention->sleep_until =
+            now + took + (backoff < MAX_BACKOFF_NS ? backoff : MAX_BACKOFF_NS);
     }
     if (took > SHARED_NS)
-        contention->crowded = CROWDED_YIELDS;
-    else if (contention->crowded)
-        contention->crowded--;
+        contention->yields_owed = YIELDS_AFTER_SHARING;
+    else if (contention->yields_owed)
+        contention->yields_owed--;
 }
 
 bool gr_spin_once(gr_spin *spin, gr_contention *contention, int64_t now)
 {
     if (now < contention->sleep_until)
         return false;
-    if (now - spin->start < SPIN_NS && !contention->crowded) {
+    if (now - spin->start < SPIN_NS && !contention->yields_owed) {
         relax();
     } else {
         spin->yields++;
@@ -63,7 +67,7 @@ bool gr_spin_once(gr_spin *spin, gr_contention *contention, int64_t now)
     return true;
 }
 
-bool gr_spin_spent(const gr_spin *spin, int64_t now)
+bool gr_spin_should_sleep(const gr_spin *spin, int64_t now)
 {
-    return now - spin->start >= YIELD_NS && spin->yields >= LEAST_YIELDS;
+    return now - spin->start >= YIELD_NS && spin->yields >= MIN_YIELDS;
 }

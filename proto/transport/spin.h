@@ -15,10 +15,10 @@
 /* Monotonic nanoseconds. */
 int64_t gr_now(void);
 
-/* What earlier waits have learnt. Starts as zeros. */
+/* What earlier waits showed about other threads on this core. It starts as zeros. */
 typedef struct gr_contention {
-    unsigned crowded;    /* quick yields to see before spinning again */
-    int64_t sleep_until; /* until then, sleep at once; GR_NEVER for always */
+    unsigned yields_owed; /* quick yields to see before spinning again */
+    int64_t sleep_until;  /* until then, sleep at once; GR_NEVER for always */
 } gr_contention;
 
 /* One wait, with `yields` at first 0. */
@@ -27,10 +27,11 @@ typedef struct gr_spin {
     unsigned yields;
 } gr_spin;
 
-/* Passes a moment. False if the core is so taken that it is better to sleep. */
+/* Spins or yields once. Returns false if other threads need the core, so that sleeping is better.
+ */
 bool gr_spin_once(gr_spin *spin, gr_contention *contention, int64_t now);
 
 /* True once a caller has waited for long enough to sleep. */
-bool gr_spin_spent(const gr_spin *spin, int64_t now);
+bool gr_spin_should_sleep(const gr_spin *spin, int64_t now);
 
 #endif

@@ -1,4 +1,5 @@
-/* Frames to structs: tokenize, then walk the tokens beside the tables of schema.c.
+/* Turns frames into structs: it splits a frame into tokens, and reads those by the tables of
+ * schema.c.
  *
  * Requests are read strictly, since a field that the daemon ignored would change a result silently.
  * Replies are read leniently, so that an old library works with a new daemon.
@@ -122,7 +123,7 @@ static bool get_i64(reader *from, const char *name, int64_t *value)
            mistyped(from, name, token, "an i64");
 }
 
-/* A whole number is taken only if it comes through unchanged. */
+/* A whole number is accepted only if a double holds it exactly. */
 static bool get_real(reader *from, const char *name, double *value)
 {
     const gr_token *token = from->next++;
@@ -211,15 +212,15 @@ static bool get_array(reader *from, const char *name, gpureduce_array *array)
     return sound;
 }
 
-/* Takes the head of a list or map of at most `most` items. */
+/* Takes the head of a list or map of at most `max_items` items. */
 static const gr_token *take_bounded(reader *from, const char *name, gr_token_type type,
-                                    uint32_t most)
+                                    uint32_t max_items)
 {
     const gr_token *head = take(from, name, type, type == GR_TOKEN_MAP ? "a map" : "a list");
-    if (!head || head->count <= most)
+    if (!head || head->count <= max_items)
         return head;
     gr_error_set(from->error, GPUREDUCE_INVALID, "%s has %u items, but the most is %u", name,
-                 head->count, most);
+                 head->count, max_items);
     return NULL;
 }
 
@@ -238,7 +239,7 @@ static bool get_limits(reader *from, const char *name, void *member)
     gr_limit *limits = map ? reserve(from, map->count * sizeof *limits) : NULL;
     if (!limits)
         return false;
-    memcpy(member, &(gr_list){limits, map->count}, sizeof(gr_list));
+    memcpy(member, &(gr_item_list){limits, map->count}, sizeof(gr_item_list));
     for (uint32_t i = 0; i < map->count; i++)
         if (!get_text(from, name, &limits[i].name) || !get_u64(from, name, &limits[i].value))
             return false;
@@ -279,13 +280,13 @@ static bool get_map(reader *from, const char *name, const gr_schema *schema, voi
 
 static bool get_list(reader *from, const gr_field *field, void *member)
 {
-    const gr_token *list = take_bounded(from, field->name, GR_TOKEN_LIST, field->most);
+    const gr_token *list = take_bounded(from, field->name, GR_TOKEN_LIST, field->max_items);
     if (!list)
         return false;
     char *items = member;
     if (field->kind == GR_KIND_LIST) {
         items = reserve(from, (size_t)list->count * field->schema->size);
-        memcpy(member, &(gr_list){items, list->count}, sizeof(gr_list));
+        memcpy(member, &(gr_item_list){items, list->count}, sizeof(gr_item_list));
     }
     for (size_t i = 0; items && i < list->count; i++)
         if (!get_map(from, field->name, field->schema, items + i * field->schema->size))

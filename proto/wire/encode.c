@@ -1,4 +1,4 @@
-/* Structs to frames, by the tables of schema.c. A field at its default is left out. */
+/* Turns structs into frames, by the tables of schema.c. A field at its default is left out. */
 #include "proto/base/utf8.h"
 #include "proto/wire/schema.h"
 
@@ -48,7 +48,7 @@ static void put_text(writer *to, const char *text)
         gr_make_utf8(to->next - size, size);
 }
 
-/* A number without a name goes as it is, for the other side to refuse. */
+/* A number that has no word is sent as a number, which the other side will refuse. */
 static void put_word(writer *to, const char *word, uint32_t number)
 {
     if (word)
@@ -88,7 +88,7 @@ static void put_labels(writer *to, const char *const *labels)
         put_text(to, labels[i]);
 }
 
-static void put_limits(writer *to, gr_list list)
+static void put_limits(writer *to, gr_item_list list)
 {
     const gr_limit *limits = list.items;
     pack_map(to, list.count);
@@ -119,22 +119,23 @@ static uint64_t u64_at(const void *member)
     return value;
 }
 
-static gr_list list_at(const void *member)
+static gr_item_list list_at(const void *member)
 {
-    gr_list list;
+    gr_item_list list;
     memcpy(&list, member, sizeof list);
     return list;
 }
 
-static gr_list outputs_at(const gpureduce_offsets_output *outputs)
+static gr_item_list outputs_at(const gpureduce_offsets_output *outputs)
 {
-    gr_list list = {outputs, 0};
+    gr_item_list list = {outputs, 0};
     while (list.count < GPUREDUCE_MAX_OUTPUTS && outputs[list.count].array.dtype)
         list.count++;
     return list;
 }
 
-/* Reals count by their bits, so that a fill of -0 is sent. */
+/* Whether a field differs from its default. Floats are compared by their bits, so that a fill of
+ * -0 is sent. */
 static bool is_set(const gr_field *field, const char *member)
 {
     switch (field->kind) {
@@ -163,7 +164,7 @@ static bool is_set(const gr_field *field, const char *member)
 
 static void put_map(writer *to, const gr_schema *schema, const void *object);
 
-static void put_list(writer *to, const gr_schema *schema, gr_list list)
+static void put_list(writer *to, const gr_schema *schema, gr_item_list list)
 {
     pack_array(to, list.count);
     for (size_t i = 0; i < list.count; i++)

@@ -8,15 +8,13 @@
 #define GR_PROTO_WIRE_MESSAGE_H
 
 #include "proto/job/job.h"
-
-#include <gpureduce/client.h>
+#include "proto/transport/frame.h"
 
 enum {
     GR_PROTOCOL_VERSION = 1,
-    GR_FRAME_MAX = 16384, /* bytes; the longest chain fits */
-    GR_TEXT_MAX = 255,    /* bytes of any text in a request */
-    GR_PAGE_MAX = 32,     /* names, counters or limits in one reply */
-    GR_LABELS_MAX = 4,    /* labels of one counter */
+    GR_TEXT_MAX = 255, /* bytes of any text in a request */
+    GR_PAGE_MAX = 32,  /* names, counters or limits in one reply */
+    GR_LABELS_MAX = 4, /* labels of one counter */
     GR_IPC_HANDLE_BYTES = 64
 };
 
@@ -150,19 +148,20 @@ gpureduce_status gr_request_decode(gr_decoder *decoder, const void *frame, size_
 
 /* A peer's last `job` frame. Workers mostly repeat one job on fresh data, and comparing a frame
  * takes a tenth of the time of decoding and checking it. All zero at first. */
-typedef struct gr_job_memo {
+typedef struct gr_repeat_cache {
     size_t size;
     char call[248]; /* the frame after its id */
     gpureduce_job job;
-} gr_job_memo;
+} gr_repeat_cache;
 
-/* Whether the frame is the memo's but for its id. If so, `request` is that of the frame, and its
- * job is the memo's own, which must stay as it is. */
-bool gr_request_recall(gr_job_memo *memo, const void *frame, size_t size, gr_request *request);
+/* Whether the frame is the cache's but for its id. If so, `request` is that of the frame, and its
+ * job is the cache's own, which must stay as it is. */
+bool gr_repeat_cache_match(gr_repeat_cache *cache, const void *frame, size_t size,
+                           gr_request *request);
 
 /* Keeps a frame that decoded to `job`, if it is short enough. */
-void gr_request_remember(gr_job_memo *memo, const void *frame, size_t size,
-                         const gpureduce_job *job);
+void gr_repeat_cache_store(gr_repeat_cache *cache, const void *frame, size_t size,
+                           const gpureduce_job *job);
 
 /* Fails only with GPUREDUCE_PROTOCOL. Fields that a newer daemon adds are passed over. */
 gpureduce_status gr_reply_decode(gr_decoder *decoder, const void *frame, size_t size,

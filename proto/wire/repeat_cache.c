@@ -21,25 +21,26 @@ static size_t read_head(const unsigned char *frame, size_t size, uint32_t *id)
     return end;
 }
 
-bool gr_request_recall(gr_job_memo *memo, const void *frame, size_t size, gr_request *request)
+bool gr_repeat_cache_match(gr_repeat_cache *cache, const void *frame, size_t size,
+                           gr_request *request)
 {
     uint32_t id = 0;
     size_t head = read_head(frame, size, &id);
-    if (!head || size - head != memo->size ||
-        memcmp((const char *)frame + head, memo->call, memo->size) != 0)
+    if (!head || size - head != cache->size ||
+        memcmp((const char *)frame + head, cache->call, cache->size) != 0)
         return false;
-    *request = (gr_request){.id = id, .method = GR_METHOD_JOB, .jobs = &memo->job, .job_count = 1};
+    *request = (gr_request){.id = id, .method = GR_METHOD_JOB, .jobs = &cache->job, .job_count = 1};
     return true;
 }
 
-void gr_request_remember(gr_job_memo *memo, const void *frame, size_t size,
-                         const gpureduce_job *job)
+void gr_repeat_cache_store(gr_repeat_cache *cache, const void *frame, size_t size,
+                           const gpureduce_job *job)
 {
     uint32_t id = 0;
     size_t head = read_head(frame, size, &id);
-    if (!head || size - head > sizeof memo->call)
+    if (!head || size - head > sizeof cache->call)
         return;
-    memo->size = size - head;
-    memcpy(memo->call, (const char *)frame + head, memo->size);
-    memo->job = *job;
+    cache->size = size - head;
+    memcpy(cache->call, (const char *)frame + head, cache->size);
+    cache->job = *job;
 }

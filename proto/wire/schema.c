@@ -11,7 +11,7 @@ _Static_assert(sizeof(void *) == sizeof(uint64_t), "an array's `buffer` must hol
     static const char *const table##_names[] = {__VA_ARGS__};                                      \
     static const gr_words table##_words = {table##_names, COUNT(table##_names)}
 
-/* These describe members of OWNER, which each table defines for itself. */
+/* These macros describe members of the struct OWNER, which is defined anew before each table. */
 #define NAMED(key, type, member, ...)                                                              \
     {                                                                                              \
         .name = (key), .length = sizeof(key) - 1, .kind = GR_KIND_##type,                          \
@@ -20,7 +20,8 @@ _Static_assert(sizeof(void *) == sizeof(uint64_t), "an array's `buffer` must hol
 #define FIELD(type, member) NAMED(#member, type, member, .bit = 0)
 #define WORD(member, table) NAMED(#member, WORD, member, .words = &(table))
 #define FLAG(key, mask) NAMED(key, FLAG, flags, .bit = (mask))
-#define LIST(member, item, count) NAMED(#member, LIST, member, .most = (count), .schema = &(item))
+#define LIST(member, item, count)                                                                  \
+    NAMED(#member, LIST, member, .max_items = (count), .schema = &(item))
 
 static const char *const method_names[GR_METHOD_COUNT] = {
     [GR_METHOD_JOB] = "job",
@@ -73,7 +74,7 @@ static const gr_field job_fields[] = {
     FIELD(ARRAY, offsets),
     FIELD(ARRAY, lengths),
     FIELD(ARRAY, positions),
-    NAMED("outputs", OUTPUTS, outputs, .most = GPUREDUCE_MAX_OUTPUTS, .schema = &output),
+    NAMED("outputs", OUTPUTS, outputs, .max_items = GPUREDUCE_MAX_OUTPUTS, .schema = &output),
     FIELD(U32, ddof),
     FIELD(U64, groups),
     FIELD(REAL, fill),
@@ -85,7 +86,7 @@ _Static_assert(COUNT(job_fields) == 2 + GR_ROLE_COUNT + GR_PARAMETER_COUNT + GR_
                "every role and parameter of a job needs a field on the wire");
 #undef OWNER
 
-/* Each table's positions have names, and each name has a mask of the same name with _BIT. */
+/* These expand a list of fields three ways: as positions, as bit masks, and as the table itself. */
 #define POSITION(name, field) name,
 #define MASK(name, field) name##_BIT = GR_BIT(name),
 #define ENTRY(name, field) field,

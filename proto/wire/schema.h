@@ -1,4 +1,4 @@
-/* The tables that say how each struct of frame.h looks on the wire. The encoder and the decoder
+/* The tables that say how each struct of message.h looks on the wire. The encoder and the decoder
  * both walk them, so a new field is one line in schema.c. */
 #ifndef GR_PROTO_WIRE_SCHEMA_H
 #define GR_PROTO_WIRE_SCHEMA_H
@@ -21,7 +21,7 @@ typedef enum gr_kind {
     GR_KIND_BYTES,    /* gr_bytes            bin */
     GR_KIND_ARRAY,    /* gpureduce_array     [buffer, offset, dtype, rows, cols] */
     GR_KIND_STRUCT,   /* a struct            a map, by `schema` */
-    GR_KIND_LIST,     /* pointer, size_t     a list of at most `most` such maps */
+    GR_KIND_LIST,     /* pointer, size_t     a list of at most `max_items` such maps */
     GR_KIND_OUTPUTS,  /* a job's `outputs`   the same */
     GR_KIND_LABELS,   /* gr_stat's `labels`  a map of text to text */
     GR_KIND_LIMITS    /* gr_limit *, size_t  a map of text to integer */
@@ -36,7 +36,7 @@ typedef struct gr_field {
     uint32_t offset;
     union {
         uint32_t bit;
-        uint32_t most;
+        uint32_t max_items;
     };
     union {
         const gr_words *words;
@@ -53,11 +53,11 @@ struct gr_schema {
     bool sized;      /* the struct opens with its size */
 };
 
-/* What a pointer and the count after it look like from outside. */
-typedef struct gr_list {
+/* The layout of a list in a struct of message.h: a pointer, and then a count. */
+typedef struct gr_item_list {
     const void *items;
     size_t count;
-} gr_list;
+} gr_item_list;
 
 /* Over gpureduce_job for `job`, else over gr_request. */
 extern const gr_schema gr_argument_schemas[GR_METHOD_COUNT];

@@ -28,7 +28,7 @@ static bool serve_frame(gr_connection *connection, gr_received *frame)
     context.frame = frame;
     context.step = 0;
     gpureduce_status status = GPUREDUCE_OK;
-    if (!gr_request_recall(&peer->last_job, frame->bytes, frame->size, request))
+    if (!gr_repeat_cache_match(&peer->last_job, frame->bytes, frame->size, request))
         status = gr_request_decode(peer->service->decoder, frame->bytes, frame->size, request,
                                    &context.error);
     if (status == GPUREDUCE_PROTOCOL) {

@@ -195,10 +195,10 @@ static gpureduce_status serve_release(gr_request_context *context)
 static gpureduce_status serve_job(gr_request_context *context)
 {
     const gpureduce_job *job = context->request.jobs;
-    gr_job_memo *last = &context->peer->last_job;
+    gr_repeat_cache *last = &context->peer->last_job;
     if (job != &last->job) {
         TRY(gr_bind_check_job(job, &context->error));
-        gr_request_remember(last, context->frame->bytes, context->frame->size, job);
+        gr_repeat_cache_store(last, context->frame->bytes, context->frame->size, job);
     }
     return gr_pending_start_job(&context->reply_to, job, &context->error);
 }

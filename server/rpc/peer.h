@@ -13,7 +13,7 @@ typedef struct gr_peer {
     gr_connection_queue queue; /* its tasks in the scheduler */
     gr_list pending;           /* its unanswered requests, oldest first */
     uint64_t jobs;             /* how many of its tasks have ended */
-    gr_job_memo last_job;      /* the last job that passed gr_bind_check_job() */
+    gr_repeat_cache last_job;  /* the last job that passed gr_bind_check_job() */
 } gr_peer;
 
 static inline gr_peer *gr_peer_of(const gr_connection *connection)

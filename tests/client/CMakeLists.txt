@@ -1,5 +1,5 @@
 add_library(gr_client_fixture STATIC fixture.c)
-target_link_libraries(gr_client_fixture PUBLIC gr_test_support gr_frames gr::cmocka Threads::Threads)
+target_link_libraries(gr_client_fixture PUBLIC gr_test_support gr_wire gr::cmocka Threads::Threads)
 
 foreach(name calls memory recovery peer)
   add_executable(test-client-${name} test_${name}.c)

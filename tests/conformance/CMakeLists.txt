@@ -1,6 +1,6 @@
 add_library(gr_conformance STATIC
   draw.c elements.c faults.c fill.c fold.c judge.c reference.c score.c trial.c)
-target_link_libraries(gr_conformance PUBLIC gr_vocabulary gr_test_support Threads::Threads m)
+target_link_libraries(gr_conformance PUBLIC gr_jobs gr_test_support Threads::Threads m)
 
 function(conformance_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
@@ -67,7 +67,7 @@ if(GPUREDUCE_HAVE_CUDA)
   conformance_program(library SOURCES main.c runner_library.c
                       LIBRARIES gpureduce_cuda CUDA::cudart_static)
   conformance_program(sharing SOURCES sharing.c fixture.c
-                      LIBRARIES gr_frames gr::cmocka CUDA::cudart_static)
+                      LIBRARIES gr_wire gr::cmocka CUDA::cudart_static)
   conformance_program(programs SOURCES test_programs.c LIBRARIES gr_cuda_kernels gr::cmocka)
   gpureduce_test(conformance-programs COMMAND conformance-programs)
   conformance_program(scatter-choice SOURCES test_scatter_choice.cu

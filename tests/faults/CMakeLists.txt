@@ -20,7 +20,7 @@ endfunction()
 
 # The daemon as it ships, but for calls that can be made to fail.
 add_executable(gpureduced-faulty inject.c)
-link_wrapped(gpureduced-faulty TARGETS gpureduced gr_server gr_cpu_backend gr_frames
+link_wrapped(gpureduced-faulty TARGETS gpureduced gr_server gr_cpu_backend gr_wire
              WRAPPERS wrap_system.c wrap_daemon.c)
 target_link_libraries(gpureduced-faulty PRIVATE gr_server)
 if(GPUREDUCE_HAVE_CUDA)
@@ -28,14 +28,14 @@ if(GPUREDUCE_HAVE_CUDA)
 endif()
 
 add_executable(test-nth-call test_nth_call.c)
-link_wrapped(test-nth-call TARGETS gpureduce gr_frames WRAPPERS wrap_system.c)
+link_wrapped(test-nth-call TARGETS gpureduce gr_wire WRAPPERS wrap_system.c)
 add_executable(test-soak test_soak.c misbehaviour.c)
 add_executable(test-recovery test_recovery.c)
 add_executable(test-out-of-memory test_out_of_memory.c)
 add_executable(test-scratch-limit test_scratch_limit.c)
 add_executable(test-unprivileged test_unprivileged.c)
 foreach(name nth-call soak recovery out-of-memory scratch-limit unprivileged)
-  target_link_libraries(test-${name} PRIVATE gr_faults gr_frames Threads::Threads)
+  target_link_libraries(test-${name} PRIVATE gr_faults gr_wire Threads::Threads)
   add_dependencies(test-${name} gpureduced-faulty)
 endforeach()
 

@@ -229,24 +229,24 @@ TEST(a_memo_knows_its_frame_under_any_id_and_no_other)
     gpureduce_job job = gpureduce_job_of(GPUREDUCE_REDUCE, GPUREDUCE_MAX);
     job.x = gpureduce_array_at(NULL, GPUREDUCE_F32, 4096, 1);
     gr_request sent = {.id = 7, .method = GR_METHOD_JOB, .jobs = &job, .job_count = 1};
-    gr_job_memo memo = {0};
+    gr_repeat_cache cache = {0};
     size_t size = gr_request_encode(&sent, frame, sizeof frame);
-    assert_false(gr_request_recall(&memo, frame, size, &request));
-    gr_request_remember(&memo, frame, size, &job);
+    assert_false(gr_repeat_cache_match(&cache, frame, size, &request));
+    gr_repeat_cache_store(&cache, frame, size, &job);
 
     for (size_t i = 0; i < COUNT(ids); i++) {
         sent.id = ids[i];
         size = gr_request_encode(&sent, frame, sizeof frame);
-        assert_true(gr_request_recall(&memo, frame, size, &request));
+        assert_true(gr_repeat_cache_match(&cache, frame, size, &request));
         assert_int_equal(request.id, ids[i]);
         assert_int_equal(request.method, GR_METHOD_JOB);
         assert_memory_equal(request.jobs, &job, sizeof job);
     }
     enum { ID_BEGIN = 3, ID_END = 7 };
     for (size_t at = 0; at < size; at++) {
-        assert_false(gr_request_recall(&memo, frame, at, &request));
+        assert_false(gr_repeat_cache_match(&cache, frame, at, &request));
         frame[at] ^= 1;
-        assert_int_equal(gr_request_recall(&memo, frame, size, &request),
+        assert_int_equal(gr_repeat_cache_match(&cache, frame, size, &request),
                          at >= ID_BEGIN && at < ID_END);
         frame[at] ^= 1;
     }

@@ -13,7 +13,7 @@ TEST(a_fresh_wait_spins_unless_the_core_is_shared)
     assert_true(gr_spin_once(&spin, &contention, spin.start + (int64_t)50 * US));
     assert_int_equal(spin.yields, 1);
 
-    gr_contention learnt = {.crowded = contention.crowded};
+    gr_contention learnt = {.yields_owed = contention.yields_owed};
     gr_spin next = {.start = gr_now()};
     assert_true(gr_spin_once(&next, &learnt, next.start));
     assert_int_equal(next.yields, 1);
@@ -21,7 +21,7 @@ TEST(a_fresh_wait_spins_unless_the_core_is_shared)
 
 TEST(a_hogged_core_means_sleep_for_a_while)
 {
-    gr_contention contention = {.crowded = 1};
+    gr_contention contention = {.yields_owed = 1};
     gr_spin spin = {.start = gr_now() - SECOND};
     assert_true(gr_spin_once(&spin, &contention, spin.start));
     assert_false(gr_spin_once(&spin, &contention, spin.start + SECOND));

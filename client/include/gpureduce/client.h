@@ -199,13 +199,6 @@ GPUREDUCE_API void gpureduce_prepared_free(gpureduce_prepared *prepared);
  * refers to the caller's own array, and "1000/table" to that of the user with uid 1000.
  */
 
-/* Bits of gpureduce_put()'s `flags`. */
-enum {
-    GPUREDUCE_OTHERS_READ = 1 << 16,
-    GPUREDUCE_OTHERS_WRITE = 1 << 17, /* This also lets other users read. */
-    GPUREDUCE_IF_ABSENT = 1 << 18     /* Return GPUREDUCE_EXISTS rather than replace an array. */
-};
-
 /* Copies `source`, which may lie in any memory, to the device, and then gives the copy its name
  * atomically. A source with neither `data` nor `buffer` makes an array of zeros. A plan is not
  * copied: the name refers to the plan itself. */
@@ -225,17 +218,6 @@ GPUREDUCE_API gpureduce_status gpureduce_get(gpureduce_client *client,
                                              uint32_t flags);
 
 GPUREDUCE_API gpureduce_status gpureduce_remove(gpureduce_client *client, const char *name);
-
-typedef struct gpureduce_entry {
-    uint32_t size;    /* The size of this struct in the loaded library. */
-    uint32_t flags;   /* May hold GPUREDUCE_OTHERS_READ and GPUREDUCE_OTHERS_WRITE. */
-    const char *name; /* The name that this caller would pass to gpureduce_open(). */
-    uint32_t uid;
-    gpureduce_dtype dtype;
-    uint64_t rows;
-    uint64_t cols;
-    uint64_t bytes;
-} gpureduce_entry;
 
 /* gpureduce_list() calls `visit` with each named array that the caller may read. */
 typedef void gpureduce_entry_fn(void *context, const gpureduce_entry *entry);

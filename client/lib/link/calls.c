@@ -315,8 +315,8 @@ static bool wait_once(gpureduce_client *client, waiter *wait)
         return !wait->slept && liveness_check_due(client) && receive(client, true);
     if (!wait->spin.start)
         wait->spin.start = now;
-    wait->slept =
-        gr_spin_spent(&wait->spin, now) || !gr_spin_once(&wait->spin, &client->contention, now);
+    wait->slept = gr_spin_should_sleep(&wait->spin, now) ||
+                  !gr_spin_once(&wait->spin, &client->contention, now);
     if (wait->slept)
         gr_link_sleep(&client->link, client->deadline);
     return true;

@@ -13,6 +13,8 @@
 #include "proto/transport/spin.h"
 #include "proto/wire/message.h"
 
+#include <gpureduce/client.h>
+
 #include <sys/queue.h>
 
 /* The kind of a buffer decides how its handle is renewed after a reconnection. */

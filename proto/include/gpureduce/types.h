@@ -1,4 +1,4 @@
-/* The vocabulary that the client library, the daemon and the kernel library share.
+/* The types that the client library, the daemon and the kernel library share.
  *
  * Every number here is ABI: enumerators are only ever appended, and a struct that opens with
  * `size` only ever grows at its end. docs/results.md gives each operation's meaning.
@@ -95,7 +95,7 @@ typedef enum gpureduce_per {
     GPUREDUCE_PER_ROW = 2     /* along each row: NumPy's axis 1 */
 } gpureduce_per;
 
-/* Bits of gpureduce_job.flags. Those from 16 up belong to the flags in client.h. */
+/* Bits of gpureduce_job.flags. The bits from 16 up belong to the flags of other functions. */
 enum {
     GPUREDUCE_DETERMINISTIC = 1 << 0, /* the same bits on every run */
     GPUREDUCE_ACCUMULATE = 1 << 1,    /* fold into what `out` holds, all or nothing */
@@ -103,6 +103,13 @@ enum {
     GPUREDUCE_EXCLUSIVE = 1 << 3,     /* scan: leave each element out of its own result */
     GPUREDUCE_REVERSE = 1 << 4,       /* scan: run from the end */
     GPUREDUCE_RESET = 1 << 5          /* copy: zero x in the same step */
+};
+
+/* Bits of gpureduce_put()'s `flags`. */
+enum {
+    GPUREDUCE_OTHERS_READ = 1 << 16,
+    GPUREDUCE_OTHERS_WRITE = 1 << 17, /* This also lets other users read. */
+    GPUREDUCE_IF_ABSENT = 1 << 18     /* Return GPUREDUCE_EXISTS rather than replace an array. */
 };
 
 typedef struct gpureduce_buffer gpureduce_buffer;
@@ -174,12 +181,24 @@ typedef enum gpureduce_fault_code {
 /* The first bad value that a job met. All zero means none. */
 typedef struct gpureduce_fault {
     uint32_t code; /* a gpureduce_fault_code: the status word */
-    uint32_t lock; /* the kernels' own */
+    uint32_t lock; /* used by the kernels; callers ignore it */
     uint64_t position;
     int64_t value;
     int64_t bound;
-    uint64_t open; /* the kernels' own */
+    uint64_t open; /* used by the kernels; callers ignore it */
 } gpureduce_fault;
+
+/* A named array, as gpureduce_list() describes it. */
+typedef struct gpureduce_entry {
+    uint32_t size;    /* The size of this struct in the loaded library. */
+    uint32_t flags;   /* May hold GPUREDUCE_OTHERS_READ and GPUREDUCE_OTHERS_WRITE. */
+    const char *name; /* The name that this caller would pass to gpureduce_open(). */
+    uint32_t uid;
+    gpureduce_dtype dtype;
+    uint64_t rows;
+    uint64_t cols;
+    uint64_t bytes;
+} gpureduce_entry;
 
 /* A job of this operation with every other field at its default. */
 static inline gpureduce_job gpureduce_job_of(gpureduce_operation operation, gpureduce_operator op)
