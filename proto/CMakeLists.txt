@@ -1,7 +1,8 @@
 # Jobs are a library apart from the wire format, so that the kernels need no msgpack.
 add_library(gr_jobs STATIC
   base/error.c base/utf8.c
-  job/check.c job/dtypes.c job/fields.c job/job.c job/operations.c job/shapes.c job/words.c)
+  job/check.c job/dtypes.c job/job.c job/operands.c job/operations.c job/parameters.c
+  job/shapes.c job/words.c)
 
 # msgpack-c's packer and parser are templates, so only its headers are needed.
 add_library(gr_wire STATIC

@@ -5,25 +5,6 @@
 
 #define REFUSE(...) gr_fail(error, GPUREDUCE_INVALID, __VA_ARGS__)
 
-static gr_access access_of(const gpureduce_job *fields, gr_role role)
-{
-    if (role == GR_X && (fields->flags & GPUREDUCE_RESET))
-        return GR_READ_WRITE;
-    if (role == GR_OUT && (fields->flags & GPUREDUCE_ACCUMULATE))
-        return GR_READ_WRITE;
-    return GR_BIT(role) & GR_INPUT_ROLES ? GR_READ : GR_WRITE;
-}
-
-void gr_operands_list(gr_operands *operands, const gpureduce_job *fields)
-{
-    *operands = (gr_operands){0};
-    for (gr_role role = 0; role <= GR_OUTPUTS; role++)
-        for (unsigned number = 0; number < gr_roles[role].count; number++)
-            if (gr_role_array(fields, role, number)->dtype != GPUREDUCE_NONE)
-                operands->at[operands->count++] =
-                    (gr_operand){.role = role, .number = number, .access = access_of(fields, role)};
-}
-
 void gr_job_init(gr_job *job, const gpureduce_job *fields)
 {
     job->fields = *fields;

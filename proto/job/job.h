@@ -14,29 +14,6 @@
 extern "C" {
 #endif
 
-typedef enum gr_access { GR_READ = 1, GR_WRITE = 2, GR_READ_WRITE = GR_READ | GR_WRITE } gr_access;
-
-/* Where an operand's memory lies. A client can change all but the first kind during the job. */
-typedef enum gr_location {
-    GR_ON_DEVICE,         /* device memory that only jobs write */
-    GR_ON_HOST,           /* pinned host memory */
-    GR_ON_DEVICE_IMPORTED /* device memory that a client exported, and so can write */
-} gr_location;
-
-/* One array of a job. It holds no pointer, so that a job can be copied. */
-typedef struct gr_operand {
-    gr_role role : 8;
-    unsigned number : 16; /* among the arrays of its role, from 0 */
-    gr_access access : 4;
-    gr_location location : 4; /* GR_ON_DEVICE, until whoever resolves the memory says otherwise */
-} gr_operand;
-
-/* The arrays that a job has, in the order of their roles. */
-typedef struct gr_operands {
-    size_t count;
-    gr_operand at[GR_MAX_OPERANDS];
-} gr_operands;
-
 typedef struct gr_job {
     gpureduce_job fields;
     gr_operands operands;
@@ -54,20 +31,6 @@ static inline gpureduce_array *gr_operand_array(const gr_job *job, const gr_oper
 {
     return gr_role_array(&job->fields, operand->role, operand->number);
 }
-
-static inline const char *gr_operand_name(const gr_operand *operand)
-{
-    return gr_roles[operand->role].names[operand->number];
-}
-
-static inline bool gr_operand_is_written(const gr_operand *operand)
-{
-    return (operand->access & GR_WRITE) != 0;
-}
-
-/* Lists the arrays that are present in `fields`, which need not have been checked. The rest of the
- * list is zeroed, so that equal jobs are equal byte for byte. */
-void gr_operands_list(gr_operands *operands, const gpureduce_job *fields);
 
 /* Makes a job of a copy of `fields`. */
 void gr_job_init(gr_job *job, const gpureduce_job *fields);

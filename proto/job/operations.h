@@ -4,7 +4,8 @@
 #define GR_PROTO_JOB_OPERATIONS_H
 
 #include "proto/job/dtypes.h"
-#include "proto/job/fields.h"
+#include "proto/job/operands.h"
+#include "proto/job/parameters.h"
 
 #ifdef __cplusplus
 extern "C" {

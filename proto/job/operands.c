@@ -1,4 +1,4 @@
-#include "proto/job/fields.h"
+#include "proto/job/operands.h"
 
 #define ONE_ARRAY(member)                                                                          \
     {                                                                                              \
@@ -25,15 +25,27 @@ const gr_role_info gr_roles[GR_ROLE_COUNT] = {
                     .names = output_names},
 };
 
-GR_DEFINE_WORDS(parameter, "per", "ddof", "groups", "fill", "range", "align");
-
-#define WORD(NAME, word) word,
-GR_DEFINE_WORDS(flag, GR_FLAGS(WORD));
-
-uint32_t gr_job_parameters(const gpureduce_job *job)
+static gr_access access_of(const gpureduce_job *fields, gr_role role)
 {
-    return (job->per ? GR_BIT(GR_PER) : 0) | (job->ddof ? GR_BIT(GR_DDOF) : 0) |
-           (job->groups ? GR_BIT(GR_GROUPS) : 0) | (job->fill != 0 ? GR_BIT(GR_FILL) : 0) |
-           (job->lo != 0 || job->hi != 0 ? GR_BIT(GR_RANGE) : 0) |
-           (job->align ? GR_BIT(GR_ALIGN) : 0);
+    if (role == GR_X && (fields->flags & GPUREDUCE_RESET))
+        return GR_READ_WRITE;
+    if (role == GR_OUT && (fields->flags & GPUREDUCE_ACCUMULATE))
+        return GR_READ_WRITE;
+    return GR_BIT(role) & GR_INPUT_ROLES ? GR_READ : GR_WRITE;
+}
+
+void gr_operands_list(gr_operands *operands, const gpureduce_job *fields)
+{
+    size_t count = 0;
+    *operands = (gr_operands){0};
+    /* Every request comes through here. Unrolled, the table folds into one test for each array. */
+#pragma GCC unroll 16
+    for (gr_role role = 0; role <= GR_OUTPUTS; role++) {
+#pragma GCC unroll 16
+        for (unsigned number = 0; number < gr_roles[role].count; number++)
+            if (gr_role_array(fields, role, number)->dtype != GPUREDUCE_NONE)
+                operands->at[count++] =
+                    (gr_operand){.role = role, .number = number, .access = access_of(fields, role)};
+    }
+    operands->count = count;
 }

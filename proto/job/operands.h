@@ -1,0 +1,98 @@
+/* The arrays of a job: the roles that they can play, and the list of those that a job has. */
+#ifndef GR_PROTO_JOB_OPERANDS_H
+#define GR_PROTO_JOB_OPERANDS_H
+
+#include "proto/job/words.h"
+
+#include <stdbool.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The part that an array plays in a job. Inputs come before outputs. */
+typedef enum gr_role {
+    GR_X,
+    GR_INDEX,
+    GR_GATHER,
+    GR_WEIGHTS,
+    GR_OFFSETS,
+    GR_LENGTHS,
+    GR_OUT,
+    GR_POSITIONS,
+    GR_OUTPUTS
+} gr_role;
+
+enum {
+    GR_ROLE_COUNT = GR_OUTPUTS + 1,
+    GR_INPUT_ROLES = GR_BIT(GR_OUT) - 1,
+    /* The most arrays that one job can have. */
+    GR_MAX_OPERANDS = GR_ROLE_COUNT - 1 + GPUREDUCE_MAX_OUTPUTS
+};
+
+/* Where a role's arrays lie in a gpureduce_job. Most roles have one array, but some have a list. */
+typedef struct gr_role_info {
+    size_t offset;            /* of the first array */
+    size_t stride;            /* from one array to the next */
+    unsigned count;           /* how many there is room for */
+    const char *const *names; /* of each array, for messages */
+} gr_role_info;
+
+extern const gr_role_info gr_roles[GR_ROLE_COUNT];
+
+/* The role's array of that number. As with strchr(), the result is as constant as the job. */
+static inline gpureduce_array *gr_role_array(const gpureduce_job *job, gr_role role,
+                                             unsigned number)
+{
+    const gr_role_info *info = &gr_roles[role];
+    return (gpureduce_array *)((const char *)job + info->offset + number * info->stride);
+}
+
+/* The name of the role's first array. */
+static inline const char *gr_role_word(gr_role role)
+{
+    return gr_roles[role].names[0];
+}
+
+typedef enum gr_access { GR_READ = 1, GR_WRITE = 2, GR_READ_WRITE = GR_READ | GR_WRITE } gr_access;
+
+/* Where an operand's memory lies. A client can change all but the first kind during the job. */
+typedef enum gr_location {
+    GR_ON_DEVICE,         /* device memory that only jobs write */
+    GR_ON_HOST,           /* pinned host memory */
+    GR_ON_DEVICE_IMPORTED /* device memory that a client exported, and so can write */
+} gr_location;
+
+/* One array of a job. It holds no pointer, so that a job can be copied. */
+typedef struct gr_operand {
+    gr_role role : 8;
+    unsigned number : 16; /* among the arrays of its role, from 0 */
+    gr_access access : 4;
+    gr_location location : 4; /* GR_ON_DEVICE, until whoever resolves the memory says otherwise */
+} gr_operand;
+
+/* The arrays that a job has, in the order of their roles. */
+typedef struct gr_operands {
+    size_t count;
+    gr_operand at[GR_MAX_OPERANDS];
+} gr_operands;
+
+static inline const char *gr_operand_name(const gr_operand *operand)
+{
+    return gr_roles[operand->role].names[operand->number];
+}
+
+static inline bool gr_operand_is_written(const gr_operand *operand)
+{
+    return (operand->access & GR_WRITE) != 0;
+}
+
+/* Lists the arrays that are present in `fields`, which need not have been checked. The rest of the
+ * list is zeroed, so that equal jobs are equal byte for byte. */
+void gr_operands_list(gr_operands *operands, const gpureduce_job *fields);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

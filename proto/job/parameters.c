@@ -1,0 +1,14 @@
+#include "proto/job/parameters.h"
+
+GR_DEFINE_WORDS(parameter, "per", "ddof", "groups", "fill", "range", "align");
+
+#define WORD(NAME, word) word,
+GR_DEFINE_WORDS(flag, GR_FLAGS(WORD));
+
+uint32_t gr_job_parameters(const gpureduce_job *job)
+{
+    return (job->per ? GR_BIT(GR_PER) : 0) | (job->ddof ? GR_BIT(GR_DDOF) : 0) |
+           (job->groups ? GR_BIT(GR_GROUPS) : 0) | (job->fill != 0 ? GR_BIT(GR_FILL) : 0) |
+           (job->lo != 0 || job->hi != 0 ? GR_BIT(GR_RANGE) : 0) |
+           (job->align ? GR_BIT(GR_ALIGN) : 0);
+}
