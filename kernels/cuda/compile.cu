@@ -22,15 +22,16 @@ bool reads_x_out_of_order(const Job &job)
         return lookups > job.x.rows / 2;
     }
     if (job.operation == GPUREDUCE_SCATTER)
-        return !allows_atomics(job) && job.x.cols * gr_dtype_size(job.x.dtype) < 128;
+        return !allows_atomics(job) &&
+               job.x.cols * gr_dtype_size(job.x.dtype) < tuning::kMinUnstagedRowBytes;
     return job.operation == GPUREDUCE_SOFTMAX ||
            (job.operation == GPUREDUCE_SCAN && job.per == GPUREDUCE_PER_COLUMN);
 }
 
 // Stages host inputs for speed, and two kinds of client-writable input for safety. Offsets are
 // checked only once, and changed ones could ask for unbounded work. The splits of an `offsets` job
-// are read more than once. An index needs no such copy, since kernels check each value where they
-// use it.
+// are read more than once. An index is checked where it is used, and a strategy that relies on
+// reading the same index twice takes its own snapshot().
 void stage_inputs(Builder &builder, Job &job)
 {
     uint32_t wanted = job.host_roles & GR_INPUT_ROLES;

@@ -12,7 +12,7 @@ static const uint64_t group_counts[] = {1,       1000,     1 << 19,  1 << 20, 30
 static const uint64_t widths[] = {1, 2, 3, 64, 1024, 0};
 
 static const gr_cuda_card *const cards[] = {&gr_card_h100, &gr_card_h100_mig, &gr_card_t4,
-                                            &gr_card_b200};
+                                            &gr_card_b200, NULL};
 
 static gr_cuda_program program;
 
@@ -125,7 +125,7 @@ TEST(scratch_does_not_depend_on_addresses)
 static void check_any_card(gpureduce_job job)
 {
     uint64_t asked = compile(&job, (gr_cuda_setting){0});
-    for (size_t i = 0; i < COUNT(cards); i++) {
+    for (size_t i = 0; cards[i]; i++) {
         assert_in_range(compile(&job, (gr_cuda_setting){.card = cards[i]}), 0, asked);
         uint32_t limit = cards[i]->shared_bytes > GR_CUDA_MAX_SHARED ? GR_CUDA_MAX_SHARED
                                                                      : GR_CUDA_DEFAULT_SHARED;
@@ -147,7 +147,7 @@ static void check_same_launches(gpureduce_job job)
         return;
     compile(&job, (gr_cuda_setting){0});
     expected = program;
-    for (size_t i = 0; i < COUNT(cards); i++) {
+    for (size_t i = 0; cards[i]; i++) {
         compile(&job, (gr_cuda_setting){.card = cards[i]});
         assert_int_equal(program.count, expected.count);
         for (size_t launch = 0; launch < program.count; launch++) {

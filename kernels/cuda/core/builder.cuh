@@ -51,6 +51,7 @@ class Builder {
 public:
     Builder(const gr_cuda_setting &setting, gr_cuda_program &program);
 
+    // Takes scratch memory for `count` elements. It may hold anything when the job starts.
     template <class T>
     T *scratch(uint64_t count)
     {
@@ -62,6 +63,7 @@ public:
         return {scratch_bytes(count * gr_dtype_size(dtype)), dtype, false};
     }
 
+    // Adds a launch, unless its grid has no blocks.
     template <class Args>
     void launch(void (*kernel)(LaunchContext, Args), Grid grid, const Args &args)
     {
@@ -75,6 +77,7 @@ public:
 
     bool has_launches() const { return program_.count != 0; }
 
+    // Whether the caller will cut a launch of this cost into slices.
     bool will_slice(uint64_t cost) const
     {
         return setting_.slice_cost && cost > setting_.slice_cost;

@@ -2,7 +2,7 @@
  *
  * Two rules limit what may depend on them. No card may make a job need more scratch memory than it
  * needs on the reference card (tuning.cuh), because callers ask for that size without naming a
- * device. And no card may change the order of a deterministic job's operations, because one model
+ * device. And no card may change the bits of a deterministic job's result, because one model
  * of GPU shows different numbers of SMs when it is divided into MIG instances.
  */
 #ifndef GR_KERNELS_CUDA_CORE_CARD_H

@@ -29,6 +29,12 @@ constexpr uint64_t cached_bytes(const gr_cuda_card &card)
     return uint64_t{card.l2_bytes} * 24 / 50;
 }
 
+// ---- Staging ----
+
+// A sorted scatter reads rows of x out of order. Over the bus that is slow for rows of fewer bytes
+// than this, so such an x is copied to the device first.
+constexpr uint64_t kMinUnstagedRowBytes = 128;
+
 // ---- Choosing a scatter's strategy ----
 
 // Sorting costs about as much as moving 50 bytes for each entry. Rows are then read at the speed of
@@ -60,6 +66,13 @@ constexpr uint64_t kFirstWritersMaxGroups = uint64_t{16} * kFirstWritersPassGrou
 
 // Atomics on so few groups always collide, whatever the index holds.
 constexpr uint32_t kFewGroups = 256;
+
+// How many of a block's samples must repeat a group for the index to count as skewed. With fewer
+// groups, more samples repeat by chance.
+constexpr int min_repeats_for_skew(uint32_t groups)
+{
+    return groups <= kFewGroups ? 0 : int(3 + 10000 / groups);
+}
 
 // Up to this many entries, a cache in shared memory is unlikely to repay setting it up. The second
 // limit is for at most kFewGroups groups.

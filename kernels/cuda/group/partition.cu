@@ -111,6 +111,7 @@ struct Fragment {
     }
 };
 
+// Adds the number of entries with each digit to `totals`. The first pass also checks the index.
 template <class From, class Word>
 __global__ void __launch_bounds__(kThreads)
     count_digits_kernel(LaunchContext context, const __grid_constant__ PartitionArgs args)
@@ -201,6 +202,7 @@ __device__ __forceinline__ void put_in_order(const Fragment<From, Word> &fragmen
     }
 }
 
+// Moves one piece to its places in the output. The last pass also writes the groups' offsets.
 template <class From, class Word>
 __global__ void __launch_bounds__(kThreads, 2)
     partition_kernel(LaunchContext context, const __grid_constant__ PartitionArgs args)
@@ -293,6 +295,7 @@ __global__ void __launch_bounds__(kThreads, 2)
             static_cast<uint64_t *>(args.to)[to] = fragment.in_full(word);
     }
 
+    // The first pass also fills the places of dropped entries, and lists the second pass's pieces.
     if constexpr (OwnFragment::kFirst) {
         auto kept = uint32_t(all >> 32);
         for (uint32_t at = max(kept, piece.begin) + threadIdx.x; at < piece.end; at += kThreads)
@@ -313,6 +316,7 @@ void partition_pass(Builder &builder, const PartitionArgs &args, uint64_t pieces
     builder.launch(partition_kernel<From, Word>, {pieces, kThreads, 24 * entries}, args);
 }
 
+// Adds the launches of both passes, with entries held in a `Word` between them.
 template <class Word>
 void partition_with(Builder &builder, const Values &index, PartitionArgs args)
 {
@@ -373,6 +377,7 @@ void partition_index(Builder &builder, const Values &index, uint32_t index_fault
 {
     unsigned key_bits = log2_up(groups.count);
     unsigned low_bits = low_bits_of<uint32_t>(groups);
+    // Entries take 32-bit words if their bits fit, which halves the traffic between the passes.
     bool fits = key_bits + kLogPiece<uint32_t> <= 32 && groups.shift + low_bits <= 32;
     PartitionArgs args{};
     args.groups = groups;

@@ -257,6 +257,7 @@ __device__ inline unsigned peers_of(unsigned digit)
     return peers;
 }
 
+// Moves each word of a tile to its place in the output, keeping the order of equal digits.
 __global__ void __launch_bounds__(kThreads, 3) move_kernel(LaunchContext context, SortArgs args)
 {
     constexpr unsigned kEach = divide_up(kMaxDigits, kThreads);

@@ -193,8 +193,8 @@ void count_by_scatter(Builder &builder, const Job &job, const Values &bins, uint
     sum.weights = {};
     sum.host_roles = (job.host_roles & GR_BIT(GR_OUT)) | (bins.on_host ? GR_BIT(GR_INDEX) : 0) |
                      (job.values(GR_WEIGHTS).on_host ? GR_BIT(GR_X) : 0);
-    bool foreign = bins.data == job.x.data && (job.client_writable_roles & GR_BIT(GR_X));
-    sum.client_writable_roles = foreign ? GR_BIT(GR_INDEX) : 0;
+    bool is_client_writable = bins.data == job.x.data && (job.client_writable_roles & GR_BIT(GR_X));
+    sum.client_writable_roles = is_client_writable ? GR_BIT(GR_INDEX) : 0;
     scatter(builder, sum, bin_fault);
 }
 

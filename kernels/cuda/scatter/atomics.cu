@@ -17,7 +17,6 @@ constexpr unsigned kFewThreads = 256, kManyThreads = 512, kMaxThreads = 1024;
 // pay.
 __device__ inline unsigned heads_of_runs(const AtomicArgs &args, uint32_t group)
 {
-
     bool continues = shuffle_up(group, args.lanes) == group && lane_number() >= args.lanes;
     unsigned heads = __ballot_sync(kAllLanes, !continues || group == kNoGroup);
     return __popc(heads) <= tuning::kAtomicsMaxRunHeads ? heads : 0;
@@ -56,6 +55,7 @@ __global__ void __launch_bounds__(kVariant == Variant::kAny ? kManyThreads : kMa
     pdl_launch_dependents();
     if (!abort_flag_is_clear(context) || (kCached && args.choice.chooses_partitions()))
         return pdl_wait();
+    // Find the thread's row and columns, and the block's range of entries.
     unsigned lanes = args.lanes;
     unsigned stride = args.stride;
     unsigned place = args.warp_rows ? lane_number() : threadIdx.x;
@@ -119,6 +119,8 @@ __global__ void __launch_bounds__(kVariant == Variant::kAny ? kManyThreads : kMa
                 cache.open_if_worthwhile(samples ? sample : kNoGroup, item);
             pdl_wait();
         }
+        // Merge entries within the thread and then across the warp. What remains goes to the cache,
+        // or to global memory if the cache has no slot for it.
         auto &group = batch.group;
         auto &v = batch.v;
         bool merges = lanes <= kWarp / 2 && heads_of_runs(args, group[0]);
@@ -145,10 +147,10 @@ __global__ void __launch_bounds__(kVariant == Variant::kAny ? kManyThreads : kMa
         bad_gather.report_as(context, args.rows.gather_fault, args.rows.x_rows);
 }
 
+// Lays out a block of `threads` threads over rows.
 void lay_out_threads(AtomicArgs &args, unsigned threads)
 {
     // A row that straddles two warps takes two atomics, which costs more than a few idle lanes.
-
     unsigned idle = kWarp % args.lanes;
     args.warp_rows = idle && idle <= tuning::kAtomicsMaxIdleLanes ? kWarp / args.lanes : 0;
     args.stride = args.warp_rows ? threads / kWarp * args.warp_rows : threads / args.lanes;
@@ -193,7 +195,6 @@ uint64_t lay_out_blocks(AtomicArgs &args, uint64_t wave)
 // L2 cache, and if the inputs are in device memory.
 uint64_t passes_for(const AtomicArgs &args, const gr_cuda_card &card, uint64_t sum_bytes)
 {
-
     uint64_t passes =
         divide_up(args.groups * args.rows.cols * sum_bytes, tuning::cached_bytes(card));
     bool pays =
@@ -224,6 +225,7 @@ BlockShape block_shape_for(const AtomicArgs &args, const gr_cuda_card &card, boo
     return {kManyThreads, GR_CUDA_MAX_SHARED / 2 - 1024};
 }
 
+// Adds the launches that clear the sums and add to them. A thread adds V columns at a time.
 template <class A, int V, Variant kVariant>
 void launch_atomics(Builder &builder, AtomicArgs args)
 {

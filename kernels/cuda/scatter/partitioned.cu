@@ -254,6 +254,8 @@ private:
     uint32_t all_ = 0; // The number of packets in the piece.
 };
 
+// Sends a block's share of the entries to their partitions, one piece at a time. It fetches the
+// next piece while it writes out the current one.
 template <int W, class Index>
 __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
     partition_kernel(LaunchContext context, const __grid_constant__ PartitionedArgs args)
@@ -287,6 +289,7 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
                args.groups);
 }
 
+// The number of partitions at which the rows of each fit in a window in shared memory.
 uint64_t partitions_for(const Job &job)
 {
     return max(tuning::kMinPartitions, divide_up(divide_up(job.out.rows, kStripeRows),
@@ -304,6 +307,8 @@ uint32_t share_for(const gr_cuda_card &card, uint64_t entries, unsigned piece)
 template <int W>
 void sum_of_width(Builder &builder, const AnyOrderSum &sum)
 {
+    // Each partition gets space for this many samples more than it had, to allow for sampling
+    // error.
     constexpr uint64_t kSpareSamples = 16;
     constexpr unsigned K = Packet<W>::kSize, kPiece = Fragment<W>::kSize;
     const Job &job = sum.job;

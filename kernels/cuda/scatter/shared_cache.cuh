@@ -33,7 +33,7 @@ struct CacheShape {
         constexpr uint64_t kSector = 32;
         uint64_t all_bytes = max(1U, groups) * uint64_t{slot_bytes};
         CacheShape shape{};
-        shape.min_repeats = groups <= tuning::kFewGroups ? 0 : int(3 + 10000 / groups);
+        shape.min_repeats = tuning::min_repeats_for_skew(groups);
         // Flushing a window takes one atomic for each memory sector, which narrow slots share. The
         // window pays if the block has at least twice as many entries as that.
         shape.is_dense = all_bytes <= tuning::kCacheMaxWindows * max_bytes &&

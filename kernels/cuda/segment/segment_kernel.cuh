@@ -150,15 +150,13 @@ __global__ void __launch_bounds__(kThreads, kBlocks)
     if (lane_number() == 0)
         medium_teams[threadIdx.x / kWarp] = leaders;
 
-    // The first round folds what was found above. In each later round, the whole block folds one of
-    // its medium groups.
+    // After the first round, the whole block folds each of its medium groups in turn.
     for (unsigned next = 0;;) {
         unsigned member = threadIdx.x & (team - 1);
         Size first = span.begin + (member >> layout.log_lanes);
         unsigned stride = team >> layout.log_lanes;
         P partial;
-        // A thread folds a long share in chunks, to bound the chain of additions. The total of the
-        // earlier chunks waits in shared memory.
+        // A long share is folded in chunks, to bound rounding. Their total waits in `shared`.
         for (bool resumed = false;; resumed = true) {
             Size end = min(span.end, first + kChainedBatches * stride * (kWide ? lanes : U));
             if constexpr (kWide) {
