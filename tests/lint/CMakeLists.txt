@@ -1,0 +1,1 @@
+gpureduce_pytest(lint-layers test_layers.py)
