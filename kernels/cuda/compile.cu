@@ -3,56 +3,33 @@
 // rest.
 #include "kernels/cuda/compile.h"
 
-#include "kernels/cuda/core/device_copy.cuh"
+#include "kernels/cuda/core/staging.cuh"
 #include "kernels/cuda/ops/ops.cuh"
-#include "kernels/cuda/scatter/choose.cuh"
 
 namespace gr {
 namespace {
 
-// Larger host arrays are read in place, so that they may exceed the device's memory.
-constexpr uint64_t kMaxStagedBytes = uint64_t{128} << 20;
-
-// Whether the kernels read x out of order or more than once. A host array is worth staging only
-// then, because reading it once and in order is as fast as copying it.
-bool reads_x_out_of_order(const Job &job)
-{
-    if (job.operation == GPUREDUCE_GATHER || job.gather.dtype) {
-        uint64_t lookups = job.gather.dtype ? job.gather.rows : job.index.rows;
-        return lookups > job.x.rows / 2;
-    }
-    if (job.operation == GPUREDUCE_SCATTER)
-        return !allows_atomics(job) &&
-               job.x.cols * gr_dtype_size(job.x.dtype) < tuning::kMinUnstagedRowBytes;
-    return job.operation == GPUREDUCE_SOFTMAX ||
-           (job.operation == GPUREDUCE_SCAN && job.per == GPUREDUCE_PER_COLUMN);
-}
-
-// Stages host inputs for speed, and two kinds of client-writable input for safety. Offsets are
-// checked only once, and changed ones could ask for unbounded work. The splits of an `offsets` job
-// are read more than once. An index is checked where it is used, and a strategy that relies on
-// reading the same index twice takes its own snapshot().
+// Stages what every operation wants staged: host inputs other than x for speed, and client-writable
+// offsets for safety. Offsets are checked only once, and changed ones could ask for unbounded work.
+// An index is checked where it is used, and a strategy that relies on reading the same index twice
+// takes its own snapshot().
+//
+// Reading a host x once and in order is as fast as copying it, so x is staged here only if many of
+// its rows are looked up. An operation that reads it in another way stages it itself.
 void stage_inputs(Builder &builder, Job &job)
 {
-    uint32_t wanted = job.host_roles & GR_INPUT_ROLES;
-    if (!reads_x_out_of_order(job))
-        wanted &= ~GR_BIT(GR_X);
-    wanted |= job.client_writable_roles & GR_BIT(GR_OFFSETS);
-    if (gr_job_takes(&job, GR_ALIGN))
-        wanted |= (job.host_roles | job.client_writable_roles) & GR_BIT(GR_X);
-
-    for (; wanted; wanted &= wanted - 1) {
-        auto role = gr_role(__builtin_ctz(wanted));
-        gpureduce_array *array = gr_role_array(&job, role, 0);
-        if (gr_array_bytes(array) > kMaxStagedBytes && role != GR_OFFSETS)
-            continue;
-        array->data = staged_values(builder, job, role).data;
-        job.host_roles &= ~GR_BIT(role);
-        job.client_writable_roles &= ~GR_BIT(role);
+    const gpureduce_array *picks = gr_role_array(&job, gr_job_picking_role(&job), 0);
+    if (picks->dtype && picks->rows > job.x.rows / 2)
+        stage_if_on_host(builder, job, GR_X);
+    for (auto role = GR_INDEX; role < GR_OUT; role = gr_role(role + 1)) {
+        if (role == GR_OFFSETS && job.is_client_writable(role))
+            stage(builder, job, role);
+        else
+            stage_if_on_host(builder, job, role);
     }
 }
 
-void compile(Builder &builder, const Job &job)
+void compile(Builder &builder, Job &job)
 {
     switch (job.operation) {
 #define GR_OPERATION(NAME, name, ...)                                                              \
@@ -69,7 +46,7 @@ bool build(const gr_job &job, const gr_cuda_setting &setting, bool minimise_scra
 {
     Builder builder(setting, program);
     Job placed(job, minimise_scratch);
-    if (placed.host_roles | placed.client_writable_roles)
+    if (placed.host_roles | placed.imported_roles)
         stage_inputs(builder, placed);
     compile(builder, placed);
     return builder.fits();

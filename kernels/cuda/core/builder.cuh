@@ -125,13 +125,12 @@ private:
 struct Job : gpureduce_job {
     uint32_t host_roles; // Bits by gr_role, for the arrays in pinned host memory.
     // Bits by gr_role, for the device arrays that a client can rewrite.
-    uint32_t client_writable_roles;
+    uint32_t imported_roles;
     bool minimise_scratch; // Use as little scratch memory as possible, however slow that is.
 
     explicit Job(const gr_job &job, bool minimise = false)
         : gpureduce_job(job.fields), host_roles(gr_job_roles_in(&job, GR_ON_HOST)),
-          client_writable_roles(gr_job_roles_in(&job, GR_ON_DEVICE_IMPORTED)),
-          minimise_scratch(minimise)
+          imported_roles(gr_job_roles_in(&job, GR_ON_DEVICE_IMPORTED)), minimise_scratch(minimise)
     {
     }
 
@@ -139,6 +138,12 @@ struct Job : gpureduce_job {
     {
         const gpureduce_array *array = gr_role_array(this, role, 0);
         return {array->data, array->dtype, (host_roles & GR_BIT(role)) != 0};
+    }
+
+    // Whether a client could rewrite the array while the job runs.
+    bool is_client_writable(gr_role role) const
+    {
+        return ((host_roles | imported_roles) & GR_BIT(role)) != 0;
     }
 
     bool has(uint32_t flag) const { return (flags & flag) != 0; }

@@ -33,11 +33,6 @@ __global__ void __launch_bounds__(kThreads) copy_kernel(LaunchContext context, C
             reinterpret_cast<Unit *>(args.to)[first + u * kThreads] = v[u];
 }
 
-bool is_client_writable(const Job &job, gr_role role)
-{
-    return (job.host_roles | job.client_writable_roles) & GR_BIT(role);
-}
-
 } // namespace
 
 void copy(Builder &builder, const Values &to, const Values &from, uint64_t count)
@@ -49,25 +44,6 @@ void copy(Builder &builder, const Values &to, const Values &from, uint64_t count
                         to.cost(count) + from.cost(count)},
                        {static_cast<char *>(to.data), static_cast<const char *>(from.data), bytes});
     });
-}
-
-Values staged_values(Builder &builder, const Job &job, gr_role role)
-{
-    const gpureduce_array *array = gr_role_array(&job, role, 0);
-    Values staged = builder.scratch_values(array->dtype, gr_array_elements(array));
-    copy(builder, staged, job.values(role), gr_array_elements(array));
-    return staged;
-}
-
-Values snapshot(Builder &builder, const Job &job, gr_role role)
-{
-    return is_client_writable(job, role) ? staged_values(builder, job, role) : job.values(role);
-}
-
-void reserve_snapshot(Builder &builder, const Job &job, gr_role role)
-{
-    if (is_client_writable(job, role))
-        builder.scratch<char>(gr_array_bytes(gr_role_array(&job, role, 0)));
 }
 
 } // namespace gr

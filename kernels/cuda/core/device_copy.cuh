@@ -28,16 +28,4 @@ inline uint64_t address_bits(const Values &a, const Values &b)
 // Copies `count` elements between two arrays of the same type.
 void copy(Builder &builder, const Values &to, const Values &from, uint64_t count);
 
-// Copies one of the job's inputs into scratch memory, and returns the copy.
-Values staged_values(Builder &builder, const Job &job, gr_role role);
-
-// Returns an input for kernels that read it more than once and must see the same values each time.
-// That is a copy if a client could rewrite the array during the job, and otherwise the array
-// itself.
-Values snapshot(Builder &builder, const Job &job, gr_role role);
-
-// Takes the scratch memory that snapshot() would take, but copies nothing. A path that is chosen by
-// alignment calls this, because a job's scratch size must not depend on its addresses.
-void reserve_snapshot(Builder &builder, const Job &job, gr_role role);
-
 } // namespace gr

@@ -259,7 +259,7 @@ struct Output {
 
 inline bool is_summed_in_f32(gpureduce_dtype dtype)
 {
-    return !gr_dtype_is_integer(dtype) && dtype != GPUREDUCE_F64;
+    return gr_dtype_arithmetic(dtype) == GPUREDUCE_F32;
 }
 
 // Calls `use` with a value of the type in which `dtype` is summed.
@@ -268,7 +268,7 @@ void with_arithmetic(gpureduce_dtype dtype, Use use)
 {
     if (gr_dtype_is_integer(dtype))
         use(int64_t{});
-    else if (dtype == GPUREDUCE_F64)
+    else if (gr_dtype_arithmetic(dtype) == GPUREDUCE_F64)
         use(double{});
     else
         use(float{});

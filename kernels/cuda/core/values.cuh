@@ -64,32 +64,74 @@ __device__ inline To convert(From value)
         return To(value);
 }
 
+// The C++ type in which each type of number is stored.
+template <gpureduce_dtype>
+struct StoredAs;
+#define GR_STORED_AS(NAME, T)                                                                      \
+    template <>                                                                                    \
+    struct StoredAs<GPUREDUCE_##NAME> {                                                            \
+        using Type = T;                                                                            \
+    }
+GR_STORED_AS(F32, float);
+GR_STORED_AS(F64, double);
+GR_STORED_AS(F16, __half);
+GR_STORED_AS(BF16, __nv_bfloat16);
+GR_STORED_AS(I32, int32_t);
+GR_STORED_AS(I64, int64_t);
+#undef GR_STORED_AS
+
+// The types that an array may have. The last is taken without a test.
+template <gpureduce_dtype kFirst, gpureduce_dtype... kRest>
+struct DtypeSet {
+    static __host__ __device__ constexpr bool has(gpureduce_dtype dtype)
+    {
+        return ((dtype == kFirst) || ... || (dtype == kRest));
+    }
+
+    template <class Use>
+    static __device__ __forceinline__ void with_pointer(const Values &values, Use &use)
+    {
+        if (sizeof...(kRest) == 0 || values.dtype == kFirst)
+            use(static_cast<typename StoredAs<kFirst>::Type *>(values.data));
+        else if constexpr (sizeof...(kRest) != 0)
+            DtypeSet<kRest...>::with_pointer(values, use);
+    }
+};
+
+// The types that a kernel may meet if it computes in f32, i64 or f64. Only var and std compute the
+// narrower floats as f64, and they go an element at a time.
+using DtypesOfF32 = DtypeSet<GPUREDUCE_F32, GPUREDUCE_F16, GPUREDUCE_BF16>;
+using DtypesOfI64 = DtypeSet<GPUREDUCE_I32, GPUREDUCE_I64>;
+using DtypesOfF64 = DtypeSet<GPUREDUCE_I32, GPUREDUCE_I64, GPUREDUCE_F64>;
+using AllDtypes = DtypeSet<GPUREDUCE_I32, GPUREDUCE_I64, GPUREDUCE_F64, GPUREDUCE_F32,
+                           GPUREDUCE_F16, GPUREDUCE_BF16>;
+
+constexpr bool kernels_can_read(gpureduce_dtype dtype, gpureduce_dtype arithmetic)
+{
+    bool in_own_set = arithmetic == GPUREDUCE_F32 ? DtypesOfF32::has(dtype)
+                      : arithmetic == GPUREDUCE_F64
+                          ? DtypesOfF64::has(dtype)
+                          : DtypesOfI64::has(dtype) && DtypesOfF64::has(dtype);
+    return arithmetic == GPUREDUCE_NONE || (in_own_set && AllDtypes::has(dtype));
+}
+
+#define GR_CHECK(NAME, word, size, ARITHMETIC)                                                     \
+    static_assert(kernels_can_read(GPUREDUCE_##NAME, GPUREDUCE_##ARITHMETIC),                      \
+                  "the sets above lack " #NAME);
+GR_DTYPES(GR_CHECK)
+#undef GR_CHECK
+
 // Calls `use` with a pointer of the stored type. A is the type that the kernel computes in, and V
-// is the width of its packs. Only var and std compute narrower floats as double, and they use V =
-// 1, so the code for that case is left out of kernels with wider packs.
+// is the width of its packs.
 template <class A, int V, class Use>
 __device__ __forceinline__ void with_pointer(const Values &values, Use use)
 {
-    auto as_float = [&] {
-        if (values.dtype == GPUREDUCE_F32)
-            use(static_cast<float *>(values.data));
-        else if (values.dtype == GPUREDUCE_F16)
-            use(static_cast<__half *>(values.data));
-        else
-            use(static_cast<__nv_bfloat16 *>(values.data));
-    };
-    if constexpr (std::is_same_v<A, float>) {
-        as_float();
-    } else if (values.dtype == GPUREDUCE_I32) {
-        use(static_cast<int32_t *>(values.data));
-    } else if (std::is_same_v<A, int64_t> || values.dtype == GPUREDUCE_I64) {
-        use(static_cast<int64_t *>(values.data));
-    } else if constexpr (std::is_same_v<A, double>) {
-        if (V > 1 || values.dtype == GPUREDUCE_F64)
-            use(static_cast<double *>(values.data));
-        else if constexpr (V == 1)
-            as_float();
-    }
+    if constexpr (std::is_same_v<A, float>)
+        DtypesOfF32::with_pointer(values, use);
+    else if constexpr (std::is_same_v<A, int64_t>)
+        DtypesOfI64::with_pointer(values, use);
+    else
+        std::conditional_t<V == 1, AllDtypes, DtypesOfF64>::with_pointer(values, use);
 }
 
 // Loads U packs of V elements. v[u][j] becomes element at(u, j) if has(u, j), and zero otherwise.

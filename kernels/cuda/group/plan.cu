@@ -1,7 +1,7 @@
 // Lays out the memory of a plan, and chooses between partitioning an index and sorting it.
 #include "kernels/cuda/group/plan.cuh"
 
-#include "kernels/cuda/core/device_copy.cuh"
+#include "kernels/cuda/core/staging.cuh"
 #include "kernels/cuda/group/partition.cuh"
 #include "kernels/cuda/group/radix_sort.cuh"
 

@@ -5,7 +5,7 @@
 // launch. A long one takes least-significant-digit passes of three launches each.
 #include "kernels/cuda/group/radix_sort.cuh"
 
-#include "kernels/cuda/core/device_copy.cuh"
+#include "kernels/cuda/core/staging.cuh"
 
 namespace gr {
 namespace {

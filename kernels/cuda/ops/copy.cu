@@ -4,7 +4,7 @@
 
 namespace gr {
 
-void compile_copy(Builder &builder, const Job &job)
+void compile_copy(Builder &builder, Job &job)
 {
     Values x = job.values(GR_X);
     copy(builder, job.values(GR_OUT), x, gr_array_elements(&job.x));

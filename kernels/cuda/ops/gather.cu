@@ -70,7 +70,7 @@ __global__ void __launch_bounds__(kThreads) gather_kernel(LaunchContext context,
 
 } // namespace
 
-void compile_gather(Builder &builder, const Job &job)
+void compile_gather(Builder &builder, Job &job)
 {
     GatherArgs args{job.values(GR_X), job.values(GR_INDEX), job.values(GR_OUT),
                     job.op_params(),  job.index.rows,       job.x.rows};

@@ -193,8 +193,8 @@ void count_by_scatter(Builder &builder, const Job &job, const Values &bins, uint
     sum.weights = {};
     sum.host_roles = (job.host_roles & GR_BIT(GR_OUT)) | (bins.on_host ? GR_BIT(GR_INDEX) : 0) |
                      (job.values(GR_WEIGHTS).on_host ? GR_BIT(GR_X) : 0);
-    bool is_client_writable = bins.data == job.x.data && (job.client_writable_roles & GR_BIT(GR_X));
-    sum.client_writable_roles = is_client_writable ? GR_BIT(GR_INDEX) : 0;
+    bool is_imported = bins.data == job.x.data && (job.imported_roles & GR_BIT(GR_X));
+    sum.imported_roles = is_imported ? GR_BIT(GR_INDEX) : 0;
     scatter(builder, sum, bin_fault);
 }
 
@@ -218,7 +218,7 @@ void histogram(Builder &builder, const Job &job)
 
 } // namespace
 
-void compile_histogram(Builder &builder, const Job &job)
+void compile_histogram(Builder &builder, Job &job)
 {
     if (gr_bins_of(&job).single)
         histogram<float>(builder, job);
@@ -226,7 +226,7 @@ void compile_histogram(Builder &builder, const Job &job)
         histogram<double>(builder, job);
 }
 
-void compile_bincount(Builder &builder, const Job &job)
+void compile_bincount(Builder &builder, Job &job)
 {
     uint32_t bin_fault = job.fault_unless_skipped(GPUREDUCE_FAULT_BIN);
     if (fits_in_shared(job))

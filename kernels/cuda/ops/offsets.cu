@@ -2,6 +2,7 @@
 // finds a bad split.
 #include "kernels/cuda/ops/offsets.cuh"
 
+#include "kernels/cuda/core/staging.cuh"
 #include "kernels/cuda/ops/ops.cuh"
 
 namespace gr {
@@ -62,8 +63,11 @@ OffsetsArgs offsets_args(const Job &job)
     return args;
 }
 
-void compile_offsets(Builder &builder, const Job &job)
+void compile_offsets(Builder &builder, Job &job)
 {
+    // Several warps may read the same splits, and must see the same values.
+    if (job.is_client_writable(GR_X) && gr_array_bytes(&job.x) <= kMaxStagedBytes)
+        stage(builder, job, GR_X);
     OffsetsArgs args = offsets_args(job);
     if (args.count <= kWarp)
         builder.launch(job.x.dtype == GPUREDUCE_I32 ? short_offsets_kernel<int32_t>

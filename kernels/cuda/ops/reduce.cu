@@ -186,7 +186,7 @@ void reduce_whole(Builder &builder, const Values &x, uint64_t count, const Outpu
 
 } // namespace
 
-void compile_reduce(Builder &builder, const Job &job)
+void compile_reduce(Builder &builder, Job &job)
 {
     Output output = begin_output(builder, job);
     Rows rows = rows_of(job);

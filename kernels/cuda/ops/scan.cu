@@ -2,6 +2,7 @@
 // goes along a flat array (core/flat_scan.cu) or down the columns of a matrix (scan_columns.cu).
 #include "kernels/cuda/ops/scan.cuh"
 
+#include "kernels/cuda/core/staging.cuh"
 #include "kernels/cuda/group/offsets_check.cuh"
 #include "kernels/cuda/ops/ops.cuh"
 #include "kernels/cuda/ops/scan_columns.cuh"
@@ -53,8 +54,10 @@ ScanArgs scan_args(const Job &job)
     return args;
 }
 
-void compile_scan(Builder &builder, const Job &job)
+void compile_scan(Builder &builder, Job &job)
 {
+    if (job.per == GPUREDUCE_PER_COLUMN) // Such a scan reads x twice.
+        stage_if_on_host(builder, job, GR_X);
     ScanArgs args = scan_args(job);
     bool segmented = job.offsets.dtype || job.lengths.dtype;
     Groups groups = segmented ? checked_groups(builder, job) : Groups{};

@@ -1,5 +1,6 @@
 // `softmax`. The segment kernel finds each group's maximum and its sum of exponentials, and a
 // second pass divides each element's exponential by that sum.
+#include "kernels/cuda/core/staging.cuh"
 #include "kernels/cuda/group/offsets_check.cuh"
 #include "kernels/cuda/group/plan.cuh"
 #include "kernels/cuda/ops/ops.cuh"
@@ -113,8 +114,9 @@ void softmax(Builder &builder, const Job &job)
 
 } // namespace
 
-void compile_softmax(Builder &builder, const Job &job)
+void compile_softmax(Builder &builder, Job &job)
 {
+    stage_if_on_host(builder, job, GR_X); // It is read twice.
     if (job.out.dtype == GPUREDUCE_F64)
         softmax<double>(builder, job);
     else

@@ -7,7 +7,7 @@
 // few blocks, so a sum that may run in any order is usually faster with atomics.
 #include "kernels/cuda/scatter/block_owned.cuh"
 
-#include "kernels/cuda/core/device_copy.cuh"
+#include "kernels/cuda/core/staging.cuh"
 #include "kernels/cuda/segment/output.cuh"
 #include "kernels/cuda/segment/wide_rows.cuh"
 

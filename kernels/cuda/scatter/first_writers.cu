@@ -7,7 +7,7 @@
 // uniform index, are added by atomics.
 #include "kernels/cuda/scatter/first_writers.cuh"
 
-#include "kernels/cuda/core/device_copy.cuh"
+#include "kernels/cuda/core/staging.cuh"
 #include "kernels/cuda/scatter/atomics.cuh"
 
 namespace gr {

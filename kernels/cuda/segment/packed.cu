@@ -20,7 +20,7 @@ void launch_for_type(Builder &builder, const Rows &rows, const Groups &groups, c
             return launch_fold<Op, float, V, U, 4>(builder, rows, groups, output);
         if (plain && rows.x.dtype == GPUREDUCE_F16)
             return launch_fold<Op, __half, V, U, 4>(builder, rows, groups, output);
-        if (plain)
+        if (plain && rows.x.dtype == GPUREDUCE_BF16)
             return launch_fold<Op, __nv_bfloat16, V, U, 4>(builder, rows, groups, output);
     }
     launch_fold<Op, AnyStored, V, U, 2>(builder, rows, groups, output);

@@ -27,9 +27,9 @@ union SharedMemory {
 template <class Use>
 __device__ __forceinline__ void with_device_arithmetic(gpureduce_dtype dtype, Use use)
 {
-    if (dtype == GPUREDUCE_I32 || dtype == GPUREDUCE_I64)
+    if (DtypesOfI64::has(dtype))
         use(int64_t{});
-    else if (dtype == GPUREDUCE_F64)
+    else if (DtypesOfF64::has(dtype))
         use(double{});
     else
         use(float{});
