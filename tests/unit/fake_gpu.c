@@ -2,6 +2,7 @@
 #include "tests/unit/fake_gpu.h"
 
 #include "proto/transport/spin.h"
+#include "server/backend/cuda/mailbox_kernel.h"
 #include "server/backend/cuda/mailbox_request.h"
 #include "server/backend/cuda/memory.h"
 #include "server/backend/cuda/slicer.h"

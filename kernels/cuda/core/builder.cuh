@@ -84,10 +84,7 @@ public:
     }
 
     // The card to compile for. card.h says what may depend on it.
-    const gr_cuda_card &card() const
-    {
-        return setting_.card ? *setting_.card : tuning::kReferenceCard;
-    }
+    const gr_cuda_card &card() const { return setting_.card ? *setting_.card : kReferenceCard; }
 
     // Marks the launches from here on as changing memory that the job also reads.
     void begin_commit() { committing_ = true; }

@@ -1,8 +1,6 @@
 // Reads each device's properties once, and keeps them for the life of the process.
 #include "kernels/cuda/core/card.h"
 
-#include "kernels/cuda/core/tuning.cuh"
-
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
@@ -18,7 +16,7 @@ constexpr gr_cuda_card without_optional_features(const gr_cuda_card &card)
     return {card.sm_count, card.l2_bytes, GR_CUDA_DEFAULT_SHARED, false, true};
 }
 
-constexpr gr_cuda_card kUnknownCard = without_optional_features(tuning::kReferenceCard);
+constexpr gr_cuda_card kUnknownCard = without_optional_features(kReferenceCard);
 
 // This is never launched. Its attributes tell which build of the kernels a device runs.
 __global__ void probe_kernel() {}

@@ -1,7 +1,7 @@
 /* The properties of a GPU that compiling a job takes into account.
  *
  * Two rules limit what may depend on them. No card may make a job need more scratch memory than it
- * needs on the reference card (tuning.cuh), because callers ask for that size without naming a
+ * needs on the reference card below, because callers ask for that size without naming a
  * device. And no card may change the bits of a deterministic job's result, because one model
  * of GPU shows different numbers of SMs when it is divided into MIG instances.
  */
@@ -40,6 +40,14 @@ const gr_cuda_card *gr_cuda_current_card(void);
 
 #ifdef __cplusplus
 }
+
+namespace gr {
+
+// An H100 SXM. A job is compiled for it when no card is given. It also stands in for the real card
+// in each decision that sets a scratch size or the order of a deterministic job.
+inline constexpr gr_cuda_card kReferenceCard{132, 50 << 20, 227 << 10, true, false};
+
+} // namespace gr
 #endif
 
 #endif

@@ -18,10 +18,6 @@ namespace tuning {
 
 // ---- The card ----
 
-// An H100 SXM. A job is compiled for it when no card is given. It also stands in for the real card
-// in each decision that sets a scratch size or the order of a deterministic job (see card.h).
-inline constexpr gr_cuda_card kReferenceCard{132, 50 << 20, 227 << 10, true, false};
-
 // The size up to which an array stays in the L2 cache under random access. That is 24 MiB of the
 // 50 MiB on an H100, and other cards are assumed to keep the same share.
 constexpr uint64_t cached_bytes(const gr_cuda_card &card)

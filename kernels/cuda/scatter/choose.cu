@@ -21,7 +21,7 @@ bool has_plain_device_rows(const Job &job)
 // card's does not lower it, because the strategies for such outputs take scratch memory.
 uint64_t uncached_threshold(const gr_cuda_card &card)
 {
-    return max(tuning::cached_bytes(card), tuning::cached_bytes(tuning::kReferenceCard));
+    return max(tuning::cached_bytes(card), tuning::cached_bytes(kReferenceCard));
 }
 
 // Sorting has a fixed cost for each entry, which wide rows repay. Rows in host memory never do,

@@ -327,7 +327,7 @@ void sum_of_width(Builder &builder, const AnyOrderSum &sum)
     // On average, each piece leaves half of each partition's last packet empty. The pieces are
     // counted as on the reference card, so that the scratch size is the same on every card. If that
     // is too few, the entries that do not fit are added by atomics.
-    uint32_t share = share_for(tuning::kReferenceCard, entries, kPiece);
+    uint32_t share = share_for(kReferenceCard, entries, kPiece);
     uint64_t pieces = divide_up(entries, share) * divide_up(share, kPiece);
     args.spare = uint32_t(kSpareSamples * args.stratum + pieces * (K - 1) / 2);
     uint64_t packets =

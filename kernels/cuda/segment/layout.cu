@@ -9,7 +9,7 @@ bool reads_in_bands(const Rows &rows, uint64_t entries)
 {
     uint64_t row_bytes = rows.cols * gr_dtype_size(rows.x.dtype);
     return rows.gather && !rows.weights && row_bytes > kCacheLine &&
-           rows.x_rows * row_bytes > tuning::cached_bytes(tuning::kReferenceCard) &&
+           rows.x_rows * row_bytes > tuning::cached_bytes(kReferenceCard) &&
            rows.x_rows <= tuning::kBandedMaxRows &&
            entries >= tuning::kBandedMinReuse * rows.x_rows;
 }

@@ -1,6 +1,7 @@
 /* Assigns mailbox slots to tasks, launches the kernels, and polls for responses. See mailbox.h. */
 #include "server/backend/cuda/mailbox.h"
 
+#include "server/backend/cuda/mailbox_kernel.h"
 #include "server/backend/cuda/mailbox_request.h"
 
 #include <stdlib.h>

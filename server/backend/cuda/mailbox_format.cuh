@@ -5,7 +5,7 @@
 #include "kernels/cuda/ops/offsets.cuh"
 #include "kernels/cuda/ops/scan.cuh"
 #include "kernels/cuda/segment/wide_rows.cuh"
-#include "server/backend/cuda/mailbox_kernel.h"
+#include "server/backend/cuda/mailbox_slots.h"
 
 namespace gr::mailbox {
 

@@ -3,7 +3,7 @@
 #ifndef GR_SERVER_BACKEND_CUDA_MAILBOX_REQUEST_H
 #define GR_SERVER_BACKEND_CUDA_MAILBOX_REQUEST_H
 
-#include "server/backend/cuda/mailbox_kernel.h"
+#include "server/backend/cuda/mailbox_slots.h"
 
 #ifdef __cplusplus
 extern "C" {
