@@ -99,12 +99,18 @@ static void *play_script(void *script)
     return at->action == END ? NULL : at;
 }
 
-static gpureduce_status begin(step *script)
+static gpureduce_status begin_within(step *script, int64_t timeout_ms)
 {
-    gpureduce_options options = {.size = sizeof options, .socket = address.sun_path};
+    gpureduce_options options = {
+        .size = sizeof options, .socket = address.sun_path, .timeout_ms = timeout_ms};
     total = 0;
     assert_int_equal(pthread_create(&mock_daemon, NULL, play_script, script), 0);
     return gpureduce_connect(&options, &client);
+}
+
+static gpureduce_status begin(step *script)
+{
+    return begin_within(script, GPUREDUCE_FOREVER);
 }
 
 static void end(void)
@@ -113,6 +119,8 @@ static void end(void)
     gpureduce_close(client);
     pthread_join(mock_daemon, &missed);
     assert_null(missed);
+    /* The client has made no connection beyond those of the script. */
+    assert_int_equal(poll(&(struct pollfd){listener, POLLIN, 0}, 1, 0), 0);
 }
 
 static gpureduce_status call_on(gpureduce_buffer *buffer)
@@ -126,6 +134,33 @@ TEST(a_daemons_reason_for_hanging_up_is_passed_on)
 {
     step script[] = {REFUSE(SEND_UNASKED, HELLO, LIMIT, "too many"), {END}};
     EXPECT(begin(script), GPUREDUCE_LIMIT, "too many");
+    end();
+}
+
+TEST(a_link_lost_while_it_is_set_up_is_tried_again)
+{
+    static const gr_hello offer = {.version = GR_PROTOCOL_VERSION, .features = GR_FEATURE_RINGS};
+    step script[] = {{.action = HANG_UP}, {.action = HANG_UP}, HELLO(offer), {.action = HANG_UP},
+                     HELLO(plain),        RESULT("12345678"),  {END}};
+    OK(begin(script));
+    OK(call_on(NULL));
+    assert_memory_equal(&total, "12345678", 8);
+    end();
+}
+
+TEST(the_fourth_lost_link_is_an_error)
+{
+    step script[] = {{.action = HANG_UP}, {.action = HANG_UP}, {.action = HANG_UP}, {END}};
+    EXPECT(begin(script), GPUREDUCE_DISCONNECTED, "was lost while it was being set up");
+    end();
+}
+
+TEST(no_attempt_is_made_past_the_timeout)
+{
+    step script[] = {{END}};
+    gpureduce_status status = begin_within(script, 10);
+    /* On a busy host, the time may be up before the mock has hung up. */
+    assert_true(status == GPUREDUCE_DISCONNECTED || status == GPUREDUCE_TIMEOUT);
     end();
 }
 
@@ -205,6 +240,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_daemons_reason_for_hanging_up_is_passed_on),
+        cmocka_unit_test(a_link_lost_while_it_is_set_up_is_tried_again),
+        cmocka_unit_test(the_fourth_lost_link_is_an_error),
+        cmocka_unit_test(no_attempt_is_made_past_the_timeout),
         cmocka_unit_test(another_version_is_refused),
         cmocka_unit_test(refused_rings_leave_the_socket_working),
         cmocka_unit_test(a_result_of_the_wrong_size_is_not_written),

@@ -6,6 +6,7 @@
 #include "client/lib/link/fork_lock.h"
 #include "proto/transport/memfd.h"
 
+#include <poll.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -73,6 +74,25 @@ static gpureduce_status open_session(gpureduce_client *client)
     return features & GR_FEATURE_RINGS ? offer_rings(client) : GPUREDUCE_OK;
 }
 
+/* When a daemon dies, systemd drops the connections that wait on its socket, although a new daemon
+ * is about to serve them. Opening a session has no effect to repeat, so it is tried again. The
+ * attempts are few, because systemd drops them in the same way if the daemon cannot start. */
+static gpureduce_status open_session_retrying(gpureduce_client *client)
+{
+    enum { MAX_ATTEMPTS = 4, FIRST_PAUSE_MS = 10 };
+    for (int attempt = 1, pause_ms = FIRST_PAUSE_MS;; attempt++, pause_ms *= 4) {
+        gpureduce_status status = open_session(client);
+        if (status != GPUREDUCE_OK)
+            gr_calls_disconnect(client);
+        if (status != GPUREDUCE_DISCONNECTED)
+            return status;
+        if (attempt == MAX_ATTEMPTS || (client->deadline - gr_now()) / 1000000 <= pause_ms)
+            return FAIL(status, "%s while it was being set up; the daemon's log may say why",
+                        client->disconnect_cause.message);
+        poll(NULL, 0, pause_ms);
+    }
+}
+
 static void drop_parents_calls(gpureduce_client *client)
 {
     gr_error_set(&client->disconnect_cause, GPUREDUCE_STALE,
@@ -102,10 +122,7 @@ gpureduce_status gr_connect(gpureduce_client *client)
     if (client->disconnect_cause.status != GPUREDUCE_OK && (client->flags & GPUREDUCE_NO_RECONNECT))
         return FAIL(GPUREDUCE_DISCONNECTED, "%s, and this client does not reconnect",
                     client->disconnect_cause.message);
-    gpureduce_status status = open_session(client);
-    if (status != GPUREDUCE_OK)
-        gr_calls_disconnect(client);
-    return status;
+    return open_session_retrying(client);
 }
 
 gpureduce_status gr_leave(gpureduce_client *client, gpureduce_status status)
