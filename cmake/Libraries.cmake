@@ -28,7 +28,7 @@ endfunction()
 function(gpureduce_publish target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "NAME;INCLUDE;DESCRIPTION;NEEDS_FLAGS"
                         "PARTS;NEEDS;MERGE_FLAGS")
-  set(map "${PROJECT_SOURCE_DIR}/cmake/exports.map")
+  set(map "${PROJECT_SOURCE_DIR}/cmake/${target}.map")
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${arg_NAME} LINK_DEPENDS "${map}"
     VERSION ${PROJECT_VERSION} SOVERSION ${GPUREDUCE_SO_VERSION})
   target_link_options(${target} PRIVATE "LINKER:--version-script=${map}")

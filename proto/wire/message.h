@@ -34,8 +34,8 @@ typedef enum gr_method {
     GR_METHOD_CANCEL,    /* target -> */
     GR_METHOD_PUBLISH,   /* buffer, name, dtype, rows, cols, flags (as for gpureduce_put) -> */
     GR_METHOD_OPEN,      /* name -> buffer, bytes, dtype, rows, cols */
-    GR_METHOD_REMOVE,    /* name -> */
-    GR_METHOD_LIST,      /* cursor -> entries, cursor */
+    GR_METHOD_REMOVE,    /* name, flags (GPUREDUCE_ALL_USERS) -> */
+    GR_METHOD_LIST,      /* cursor, flags (GPUREDUCE_ALL_USERS) -> entries, cursor */
     GR_METHOD_STATS,     /* cursor -> stats, cursor */
     GR_METHOD_COUNT
 } gr_method;

@@ -112,6 +112,7 @@ _Static_assert(COUNT(job_fields) == 2 + GR_ROLE_COUNT + GR_PARAMETER_COUNT + GR_
     X(OTHERS_READ, FLAG("others_read", GPUREDUCE_OTHERS_READ))                                     \
     X(OTHERS_WRITE, FLAG("others_write", GPUREDUCE_OTHERS_WRITE))                                  \
     X(IF_ABSENT, FLAG("if_absent", GPUREDUCE_IF_ABSENT))                                           \
+    X(ALL_USERS, FLAG("all_users", GPUREDUCE_ALL_USERS))                                           \
     X(CURSOR, FIELD(U64, cursor))
 enum { ARGUMENTS(POSITION) };
 enum { ARGUMENTS(MASK) };
@@ -138,8 +139,8 @@ const gr_schema gr_argument_schemas[GR_METHOD_COUNT] = {
         TAKES(BUFFER_BIT | NAME_BIT | DTYPE_BIT,
               ROWS_BIT | COLS_BIT | OTHERS_READ_BIT | OTHERS_WRITE_BIT | IF_ABSENT_BIT),
     [GR_METHOD_OPEN] = TAKES(NAME_BIT, 0),
-    [GR_METHOD_REMOVE] = TAKES(NAME_BIT, 0),
-    [GR_METHOD_LIST] = TAKES(0, CURSOR_BIT),
+    [GR_METHOD_REMOVE] = TAKES(NAME_BIT, ALL_USERS_BIT),
+    [GR_METHOD_LIST] = TAKES(0, ALL_USERS_BIT | CURSOR_BIT),
     [GR_METHOD_STATS] = TAKES(0, CURSOR_BIT),
 };
 

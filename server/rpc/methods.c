@@ -289,19 +289,36 @@ static gpureduce_status serve_open(gr_request_context *context)
                                       .cols = name->shape.cols});
 }
 
+static bool wants_all_users(const gr_request_context *context)
+{
+    return context->request.flags & GPUREDUCE_ALL_USERS;
+}
+
+static gpureduce_status check_all_users(gr_request_context *context)
+{
+    if (!wants_all_users(context) || gr_is_administrator(caller(context)))
+        return GPUREDUCE_OK;
+    return gr_fail(
+        &context->error, GPUREDUCE_DENIED,
+        "only root and the daemon's own user may reach the names of all users, and this is uid %u",
+        (unsigned)caller(context));
+}
+
 static gpureduce_status serve_remove(gr_request_context *context)
 {
-    TRY(gr_names_remove(&store_of(context)->names, caller(context), context->request.name,
-                        &context->error));
+    TRY(check_all_users(context));
+    TRY(gr_names_remove(&store_of(context)->names, caller(context), wants_all_users(context),
+                        context->request.name, &context->error));
     return answer(context, (gr_reply){0});
 }
 
 static gpureduce_status serve_list(gr_request_context *context)
 {
+    TRY(check_all_users(context));
     gpureduce_entry entries[GR_PAGE_MAX];
     gr_reply reply = {.entries = entries, .cursor = context->request.cursor};
-    reply.entry_count =
-        gr_names_list(&store_of(context)->names, caller(context), &reply.cursor, entries);
+    reply.entry_count = gr_names_list(&store_of(context)->names, caller(context),
+                                      wants_all_users(context), &reply.cursor, entries);
     return answer(context, reply);
 }
 

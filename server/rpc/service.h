@@ -7,6 +7,8 @@
 #include "server/schedule/engine.h"
 #include "server/store/store.h"
 
+#include <unistd.h>
+
 typedef struct gr_service_config {
     uint64_t hello_ms;          /* how long a new client may take to say hello */
     uint64_t unread_ms;         /* how long a client may leave backed-up replies unread */
@@ -35,5 +37,12 @@ gpureduce_status gr_service_init(gr_service *service, const gr_service_config *c
 
 /* Every connection must be gone. */
 void gr_service_destroy(gr_service *service);
+
+/* The administrators are root and the user that runs the daemon. They see every uid's counters, and
+ * may list and remove every uid's names. */
+static inline bool gr_is_administrator(uid_t uid)
+{
+    return uid == 0 || uid == geteuid();
+}
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "proto/base/utf8.h"
 #include "proto/job/check.h"
+#include "server/base/log.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -205,24 +206,31 @@ static void unlist(gr_names *names, gr_name *name)
     gr_name_unref(name);
 }
 
-gpureduce_status gr_names_remove(gr_names *names, uid_t caller, const char *text, gr_error *error)
+gpureduce_status gr_names_remove(gr_names *names, uid_t caller, bool all_users, const char *text,
+                                 gr_error *error)
 {
     key wanted;
-    if (parse_own(text, caller, &wanted, error) != GPUREDUCE_OK)
+    if ((all_users ? parse : parse_own)(text, caller, &wanted, error) != GPUREDUCE_OK)
         return error->status;
     gr_name *name = find(names, wanted);
-    if (!name)
+    if (!name && wanted.uid == caller)
         return not_found(wanted, caller, error);
+    if (!name)
+        return gr_fail(error, GPUREDUCE_NOT_FOUND, "uid %u has no array named \"%.120s\"",
+                       (unsigned)wanted.uid, wanted.local);
+    if (name->uid != caller)
+        gr_log(GR_INFO, "uid %u removes the array %s", (unsigned)caller, name->text);
     unlist(names, name);
     return GPUREDUCE_OK;
 }
 
-size_t gr_names_list(gr_names *names, uid_t caller, uint64_t *cursor, gpureduce_entry *entries)
+size_t gr_names_list(gr_names *names, uid_t caller, bool all_users, uint64_t *cursor,
+                     gpureduce_entry *entries)
 {
     size_t count = 0;
     GR_LIST_EACH (at, &names->list) {
         const gr_name *name = GR_CONTAINER(at, gr_name, link);
-        if (name->serial <= *cursor || !may_read(name, caller))
+        if (name->serial <= *cursor || !(all_users || may_read(name, caller)))
             continue;
         if (count == GR_PAGE_MAX)
             return count;

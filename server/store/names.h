@@ -1,7 +1,8 @@
 /* Named arrays, which outlive the connection that published them.
  *
  * Each uid has a namespace of its own, which other uids reach as "UID/name". To a uid that may not
- * read it, a name looks exactly as if it did not exist. */
+ * read it, a name looks exactly as if it did not exist. The exception is an administrator who asks
+ * for the names of all users: it may list and remove them, but never open them. */
 #ifndef GR_SERVER_STORE_NAMES_H
 #define GR_SERVER_STORE_NAMES_H
 
@@ -51,11 +52,15 @@ gpureduce_status gr_names_open(gr_names *names, uid_t caller, const char *text, 
  * this exchanges the reference for one to the new name. */
 gpureduce_status gr_names_follow(gr_names *names, uid_t caller, gr_name **name, gr_error *error);
 
-gpureduce_status gr_names_remove(gr_names *names, uid_t caller, const char *text, gr_error *error);
+/* Removes a name of `caller`, or with `all_users` one of any uid. */
+gpureduce_status gr_names_remove(gr_names *names, uid_t caller, bool all_users, const char *text,
+                                 gr_error *error);
 
-/* Lists up to GR_PAGE_MAX names that `caller` may read, and returns how many. `*cursor` is 0 for
- * the first page. It is advanced to the next page, or set to 0 after the last. */
-size_t gr_names_list(gr_names *names, uid_t caller, uint64_t *cursor, gpureduce_entry *entries);
+/* Lists up to GR_PAGE_MAX names that `caller` may read, or with `all_users` any names, and returns
+ * how many. `*cursor` is 0 for the first page. It is advanced to the next page, or set to 0 after
+ * the last. */
+size_t gr_names_list(gr_names *names, uid_t caller, bool all_users, uint64_t *cursor,
+                     gpureduce_entry *entries);
 
 /* Accepts NULL. */
 void gr_name_unref(gr_name *name);

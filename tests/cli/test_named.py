@@ -51,6 +51,22 @@ def test_sharing_with_another_user(cli):
         assert cli("get", "counts") == "5\n7\n"
 
 
+def test_root_lists_and_removes_the_names_of_all_users(cli):
+    other = harness.as_another_user(cli)
+    with serving("--socket-mode", "0666") as daemon:
+        cli.env["GPUREDUCE_SOCKET"] = str(daemon.path)
+        name = f"{other['user']}/theirs"
+        cli("put", "theirs", "--zeros", 2, **other)
+        assert cli("ls") == ""
+        assert cli("ls", "--all-users").split()[-1] == name
+        assert "only root" in cli.refusal("ls", "--all-users", **other)
+        assert "only root" in cli.refusal("ls", "--all-users", "--json", **other)
+        cli.refusal("get", name)
+        cli.refusal("rm", name)
+        cli("rm", "--all-users", name)
+        assert cli("ls", **other) == ""
+
+
 def test_results_under_names(cli):
     cli("reduce", "max", b"1 5\n7 2", "--axis", 1, "-o", "@most", "--positions", "@where")
     assert (cli("get", "most"), cli("get", "where")) == ("5\n7\n", "1\n0\n")

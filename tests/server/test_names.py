@@ -195,3 +195,48 @@ def test_another_uid_reaches_no_handle_and_sees_no_clients_row(daemon):
     rows = [s for s in other.pages("stats", "stats") if s["name"].startswith("gpureduce_client_")]
     assert {row["labels"]["uid"] for row in rows} == {str(BOB)}
     assert owner.sum(arrays[0]) == 42
+
+
+@needs_root
+def test_an_administrator_lists_and_removes_any_name_but_reads_none(daemon):
+    alice, root = daemon.connect(ALICE), daemon.connect(0)
+    names = [f"secret{number}" for number in range(40)]  # more than one page
+    for name in names:
+        alice.put(name, [1, 2])
+    held = alice.open("secret0")
+    root.put("own", [3])
+
+    assert [entry["name"] for entry in root.pages("list", "entries")] == ["own"]
+    listed = [entry["name"] for entry in root.pages("list", "entries", all_users=True)]
+    assert listed == [f"{ALICE}/{name}" for name in names] + ["own"]
+    with refused("not_found"):
+        root.open(listed[0])
+    with refused("unsupported", "all_users"):
+        root.call("open", name=listed[0], all_users=True)
+    with refused("denied"):
+        root.put(listed[0], [0])
+    with refused("denied"):
+        root.call("remove", name=listed[0])
+
+    # A bare name is still the caller's own.
+    with refused("not_found"):
+        root.call("remove", name="secret0", all_users=True)
+    root.call("remove", name=listed[0], all_users=True)
+    with refused("not_found", f'uid {ALICE} has no array named "secret0"$'):
+        root.call("remove", name=listed[0], all_users=True)
+    with refused("not_found"):
+        alice.read(held)
+    assert alice.read(alice.open("secret1")) == [1, 2]
+    assert f"uid 0 removes the array {ALICE}/secret0" in daemon.log.read_text()
+
+
+@needs_root
+def test_no_other_user_reaches_all_names(daemon):
+    alice, bob = daemon.connect(ALICE), daemon.connect(BOB)
+    alice.put("t", [1], others_write=True)
+    with refused("denied", f"this is uid {BOB}"):
+        bob.call("list", all_users=True)
+    for name in f"{ALICE}/t", f"{ALICE}/absent":
+        with refused("denied", f"this is uid {BOB}"):
+            bob.call("remove", name=name, all_users=True)
+    assert alice.read(alice.open("t")) == [1]

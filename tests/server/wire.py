@@ -140,10 +140,10 @@ class Client:
         found = self.call("open", name=name)
         return [found["buffer"], 0, found["dtype"], found["rows"], found["cols"]]
 
-    def pages(self, method: str, key: str) -> list[dict[str, Any]]:
+    def pages(self, method: str, key: str, **arguments: Any) -> list[dict[str, Any]]:
         items, cursor = [], 0
         while True:
-            page = self.call(method, cursor=cursor)
+            page = self.call(method, cursor=cursor, **arguments)
             items += page.get(key, [])
             cursor = page.get("cursor", 0)
             if not cursor:

@@ -113,6 +113,10 @@ static const struct {
      BYTES("\224\000\007\246remove\221\201\244name\245table")},
     {{.id = 7, .method = GR_METHOD_LIST, .cursor = 9},
      BYTES("\224\000\007\244list\221\201\246cursor\011")},
+    {{.id = 7, .method = GR_METHOD_REMOVE, .name = "5/t", .flags = GPUREDUCE_ALL_USERS},
+     BYTES("\224\000\007\246remove\221\202\244name\2435/t\251all_users\303")},
+    {{.id = 7, .method = GR_METHOD_LIST, .flags = GPUREDUCE_ALL_USERS},
+     BYTES("\224\000\007\244list\221\201\251all_users\303")},
     {{.id = 7, .method = GR_METHOD_STATS}, BYTES("\224\000\007\245stats\221\200")},
 };
 

@@ -309,6 +309,8 @@ const gr_option gr_options[] = {
      .commands = GR_COMMAND_BIT(GR_PUT)},
     {"--if-absent", NULL, "leave an array that has the name already as it is", read_switch,
      AT(if_absent), .commands = GR_COMMAND_BIT(GR_PUT)},
+    {"--all-users", NULL, "reach every user's arrays; for root and the daemon's user",
+     .commands = GR_COMMAND_BIT(GR_LS) | GR_COMMAND_BIT(GR_RM), .flag = GPUREDUCE_ALL_USERS},
     {"--reset", NULL, "zero the array in the same step", .commands = GR_COMMAND_BIT(GR_GET),
      .flag = GPUREDUCE_RESET},
     {"--output", "FILE", "write .npy, .csv, .tsv, .json or text; or @NAME", read_output,

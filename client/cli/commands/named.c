@@ -172,7 +172,7 @@ static void print_entry(void *context, const gpureduce_entry *entry)
     listing *list = context;
     const char *dtype = gr_dtype_word(entry->dtype) ? gr_dtype_word(entry->dtype) : "unknown";
     if (list->json) {
-        fputs(list->count++ ? ", {\"name\": \"" : "{\"name\": \"", stdout);
+        fputs(list->count++ ? ", {\"name\": \"" : "[{\"name\": \"", stdout);
         gr_escape(stdout, gr_string_view_of(entry->name), GR_FOR_JSON);
         printf("\", \"dtype\": \"%s\", \"rows\": %" PRIu64 ", \"cols\": %" PRIu64
                ", \"bytes\": %" PRIu64 ", \"uid\": %" PRIu32 ", \"share\": \"%s\"}",
@@ -193,15 +193,15 @@ bool gr_run_ls(const gr_arguments *arguments, gr_remote *remote)
     listing list = {.json = arguments->json};
     if (!gr_remote_open(remote))
         return false;
-    fputs(list.json ? "[" : "", stdout);
-    if (!gr_succeeded(gpureduce_list(remote->client, print_entry, &list)))
+    if (!gr_succeeded(gpureduce_list_with(remote->client, print_entry, &list, arguments->flags)))
         return false;
-    fputs(list.json ? "]\n" : "", stdout);
+    if (list.json)
+        puts(list.count ? "]" : "[]");
     return true;
 }
 
 bool gr_run_rm(const gr_arguments *arguments, gr_remote *remote)
 {
-    return gr_remote_open(remote) &&
-           gr_succeeded(gpureduce_remove(remote->client, name_of(arguments)));
+    return gr_remote_open(remote) && gr_succeeded(gpureduce_remove_with(
+                                         remote->client, name_of(arguments), arguments->flags));
 }

@@ -224,6 +224,15 @@ typedef void gpureduce_entry_fn(void *context, const gpureduce_entry *entry);
 GPUREDUCE_API gpureduce_status gpureduce_list(gpureduce_client *client, gpureduce_entry_fn *visit,
                                               void *context);
 
+/* These are gpureduce_remove() and gpureduce_list() with flags. With GPUREDUCE_ALL_USERS, root and
+ * the user that runs the daemon reach the names of every user, though they still cannot read the
+ * arrays. Any other caller then gets GPUREDUCE_DENIED. */
+GPUREDUCE_API gpureduce_status gpureduce_remove_with(gpureduce_client *client, const char *name,
+                                                     uint32_t flags);
+GPUREDUCE_API gpureduce_status gpureduce_list_with(gpureduce_client *client,
+                                                   gpureduce_entry_fn *visit, void *context,
+                                                   uint32_t flags);
+
 #ifdef __cplusplus
 }
 #endif

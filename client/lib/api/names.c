@@ -161,9 +161,15 @@ gpureduce_status gpureduce_get(gpureduce_client *client, const gpureduce_array *
     return GR_CONNECTED(client, get(client, &job));
 }
 
-gpureduce_status gpureduce_remove(gpureduce_client *client, const char *name)
+gpureduce_status gpureduce_remove_with(gpureduce_client *client, const char *name, uint32_t flags)
 {
     TRY(check_name(client, name));
-    gr_request request = {.method = GR_METHOD_REMOVE, .name = name};
+    TRY(gr_check_flags(flags, GPUREDUCE_ALL_USERS));
+    gr_request request = {.method = GR_METHOD_REMOVE, .name = name, .flags = flags};
     return GR_CONNECTED(client, gr_round_trip(client, &request, -1));
+}
+
+gpureduce_status gpureduce_remove(gpureduce_client *client, const char *name)
+{
+    return gpureduce_remove_with(client, name, 0);
 }

@@ -23,8 +23,8 @@ static void visit_page(const visitor *visit, const gr_reply *page)
                     page->stats[i].value);
 }
 
-static gpureduce_status read_pages(gpureduce_client *client, gr_method method, const visitor *visit,
-                                   gr_decoder *decoder)
+static gpureduce_status read_pages(gpureduce_client *client, gr_request request,
+                                   const visitor *visit, gr_decoder *decoder)
 {
     char frame[GR_FRAME_MAX];
     uint64_t session = client->session;
@@ -35,8 +35,9 @@ static gpureduce_status read_pages(gpureduce_client *client, gr_method method, c
         TRY(gr_connect(client));
         if (client->session != session)
             return FAIL(GPUREDUCE_DISCONNECTED, "the daemon was lost between two pages of `%s`",
-                        gr_word(&gr_method_words, (int)method));
-        TRY(gr_round_trip(client, &(gr_request){.method = method, .cursor = page.cursor}, -1));
+                        gr_word(&gr_method_words, (int)request.method));
+        request.cursor = page.cursor;
+        TRY(gr_round_trip(client, &request, -1));
         memcpy(frame, client->received, client->received_size);
         TRY(gr_reply_decode(decoder, frame, client->received_size, &page, gr_thread_error()));
         visit_page(visit, &page);
@@ -44,26 +45,36 @@ static gpureduce_status read_pages(gpureduce_client *client, gr_method method, c
     return GPUREDUCE_OK;
 }
 
-static gpureduce_status visit_all(gpureduce_client *client, gr_method method, visitor visit)
+static gpureduce_status visit_all(gpureduce_client *client, gr_request request, visitor visit)
 {
     gr_decoder *decoder = gr_decoder_new();
-    gpureduce_status status = decoder ? read_pages(client, method, &visit, decoder) : FAIL_MEMORY();
+    gpureduce_status status =
+        decoder ? read_pages(client, request, &visit, decoder) : FAIL_MEMORY();
     gr_decoder_free(decoder);
     return status;
 }
 
-gpureduce_status gpureduce_list(gpureduce_client *client, gpureduce_entry_fn *visit, void *context)
+gpureduce_status gpureduce_list_with(gpureduce_client *client, gpureduce_entry_fn *visit,
+                                     void *context, uint32_t flags)
 {
     REQUIRE(client);
     REQUIRE(visit);
-    return GR_CONNECTED(
-        client, visit_all(client, GR_METHOD_LIST, (visitor){.entry = visit, .context = context}));
+    TRY(gr_check_flags(flags, GPUREDUCE_ALL_USERS));
+    gr_request request = {.method = GR_METHOD_LIST, .flags = flags};
+    return GR_CONNECTED(client,
+                        visit_all(client, request, (visitor){.entry = visit, .context = context}));
+}
+
+gpureduce_status gpureduce_list(gpureduce_client *client, gpureduce_entry_fn *visit, void *context)
+{
+    return gpureduce_list_with(client, visit, context, 0);
 }
 
 gpureduce_status gpureduce_stats(gpureduce_client *client, gpureduce_stat_fn *visit, void *context)
 {
     REQUIRE(client);
     REQUIRE(visit);
-    return GR_CONNECTED(
-        client, visit_all(client, GR_METHOD_STATS, (visitor){.stat = visit, .context = context}));
+    gr_request request = {.method = GR_METHOD_STATS};
+    return GR_CONNECTED(client,
+                        visit_all(client, request, (visitor){.stat = visit, .context = context}));
 }

@@ -112,6 +112,12 @@ enum {
     GPUREDUCE_IF_ABSENT = 1 << 18     /* Return GPUREDUCE_EXISTS rather than replace an array. */
 };
 
+/* Bits of the `flags` of gpureduce_list_with() and gpureduce_remove_with(). */
+enum {
+    /* Reach the names of every user. Only root and the user that runs the daemon may. */
+    GPUREDUCE_ALL_USERS = 1 << 23
+};
+
 typedef struct gpureduce_buffer gpureduce_buffer;
 
 /* A dense row-major array; a vector has one column. It starts `offset` bytes into `buffer` if
