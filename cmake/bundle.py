@@ -16,7 +16,7 @@ from typing import Any
 
 SOURCE = Path(__file__).resolve().parent.parent
 SOURCE_ENTRIES = "client cmake docs kernels proto server systemd tests README.md pyproject.toml"
-LIMIT_MIB = 40
+LIMIT_MIB = 45
 # Every GPU host has these, and they must be its own.
 HOST_LIBRARIES = re.compile(
     r"ld-linux|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|systemd)\.so|libcu|libnv|libgpureduce"

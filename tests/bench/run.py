@@ -5,6 +5,7 @@ examples:
   run.py                                  every group
   run.py kernels -k 'scatter-*,sum-4k'    some cases
   run.py kernels --library a.so --library b.so    two builds side by side
+  run.py shapes --seed 7 -k 'rows-*'      drawn shapes in place of the fixed ones
   run.py sweep --graph edges.txt --json-file sweep.jsonl
   ncu --profile-from-start off run.py kernels -k scan-256m --once
 
@@ -20,11 +21,18 @@ import time
 from contextlib import nullcontext
 from pathlib import Path
 
-from harness import cpu, kernels, requests, sweep
+from harness import cpu, kernels, requests, shapes, sweep, tables
 from harness.report import Report, record_of
 from harness.settings import BenchError, Settings, SkippedError, find_bin
 
-GROUPS = {"kernels": kernels.run, "sweep": sweep.run, "requests": requests.run, "cpu": cpu.run}
+GROUPS = {
+    "kernels": kernels.run,
+    "shapes": shapes.run,
+    "tables": tables.run,
+    "sweep": sweep.run,
+    "requests": requests.run,
+    "cpu": cpu.run,
+}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -39,9 +47,10 @@ def parse_arguments() -> argparse.Namespace:
     add("--quick", action="store_true", help="a subset of the sweep, and shorter request runs")
     add("--no-peers", action="store_true", help="time only gpureduce")
     add("--case-seconds", type=float, default=30, metavar="S", help="time limit (default: 30)")
-    add = parser.add_argument_group("kernels and sweep").add_argument
+    add = parser.add_argument_group("kernels, shapes, tables and sweep").add_argument
     add("--library", action="append", default=[], metavar="[NAME=]PATH", help="a build to time")
     add("--once", action="store_true", help="for a profiler: two calls, no graph and no peers")
+    add("--seed", action="append", default=[], type=int, metavar="N", help="draw the shapes")
     add("--graph", action="append", default=[], type=Path, metavar="FILE", help="an edge list")
     add("--max-gib", type=float, default=4, metavar="N", help="largest swept array (default: 4)")
     add = parser.add_argument_group("requests").add_argument
@@ -61,6 +70,7 @@ def settings_of(arguments: argparse.Namespace) -> Settings:
         patterns=[pattern for text in arguments.case for pattern in text.split(",")],
         libraries={name or path: Path(path).resolve() for name, _, path in libraries},
         graphs=arguments.graph,
+        seeds=arguments.seed,
         backend=arguments.backend,
         daemon_flags=arguments.daemon_flags.split(),
         quick=arguments.quick,

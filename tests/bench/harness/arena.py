@@ -14,8 +14,8 @@ from . import pytorch
 from .device import Array, Device, Expected
 from .library import Library
 from .report import Record, Report, record_of
-from .settings import BenchError, Settings
-from .timing import Contender, Effort, Timer
+from .settings import BenchError, Settings, SkippedError
+from .timing import Clock, Contender, Effort, Timer
 
 MOST_LOST_CHILDREN = 8
 
@@ -26,8 +26,9 @@ Calls = list[Callable[[], object]]
 class Race:
     contenders: list[Contender]
     least_bytes: int  # each input read once, and each output written once
-    wall: bool = False
+    clock: Clock = Clock.GRAPH
     notes: list[str] = field(default_factory=list)
+    stated: dict[str, float] = field(default_factory=dict)  # times of peers that are not run, in us
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class Case:
     target: float
     build: Callable[["Arena"], Race]
     facts: Record = field(default_factory=dict)
-    needs_pytorch: bool = False
+    needs_pytorch: bool = False  # as its peer
+    made_by_pytorch: bool = False  # its inputs and its reference are tensors
 
 
 class Arena:
@@ -77,8 +79,8 @@ class Arena:
         if self.settings.once:
             self.timer.profile(ours)
         else:
-            self.timer.race(ours + peers, race.wall)
-        times = {peer.name: peer.us for peer in peers if peer.us}
+            self.timer.race(ours + peers, race.clock)
+        times = race.stated | {peer.name: peer.us for peer in peers if peer.us}
         best = min(times, key=times.__getitem__, default=None)
         shared = case.facts | {
             "card": self.device.card,
@@ -87,8 +89,10 @@ class Arena:
             "peer": times[best] if best else None,
             "peer_name": best,
             "peers": times,
-            "clock": "wall" if race.wall else "device",
+            "peer_samples": next((len(c.samples) for c in peers if c.name == best), None),
+            "clock": race.clock.value,
             "least_bytes": race.least_bytes,
+            "inputs": max(len(contender.calls) for contender in ours),
             "cache_bytes": self.device.cache_bytes,
             "copy_gb_s": self.copy_rate and self.copy_rate / 1e3,
             "versions": dict(self.device.versions),
@@ -100,7 +104,7 @@ class Arena:
         record["variant"] = contender.name
         if contender.us is None:
             return record | {"error": contender.error}
-        record["ours"] = contender.us
+        record |= {"ours": contender.us, "ours_samples": len(contender.samples)}
         if record["peer"]:
             record["ratio"] = record["peer"] / contender.us
         if self.copy_rate:
@@ -121,6 +125,8 @@ def outcomes(open_arena: Callable[[], Arena], cases: list[Case]) -> Iterator[obj
     for case in cases:
         try:
             yield arena.run(case)
+        except ImportError as error:
+            yield [record_of(case.name, skipped=str(error))]
         except (BenchError, RuntimeError) as error:
             yield [record_of(case.name, error=str(error).partition("\n")[0])]
             try:
@@ -158,7 +164,11 @@ def run_cases(
     settings: Settings, report: Report, effort: Effort, cases: list[Case]
 ) -> Iterator[list[Record]]:
     with_pytorch = settings.peers and any(case.needs_pytorch for case in cases)
-    if with_pytorch and not pytorch.load():
+    if any(case.made_by_pytorch for case in cases):
+        if not pytorch.load():
+            raise SkippedError("PyTorch with CUDA is not installed")
+        with_pytorch = True
+    elif with_pytorch and not pytorch.load():
         report.say("PyTorch with CUDA is not installed, so its cases run without a peer")
         with_pytorch = False
     waiting = list(cases)
@@ -188,3 +198,15 @@ def describe_card(report: Report, group: str) -> None:
         last = measured[-1]
         versions = ", ".join(f"{name} {number}" for name, number in last["versions"].items())
         report.say(f"{last['card']}, copy rate {last['copy_gb_s']:.0f} GB/s; {versions}")
+
+
+def report_cases(
+    group: str, settings: Settings, report: Report, effort: Effort, cases: list[Case]
+) -> None:
+    """Runs the cases that the settings want, and reports each as it ends."""
+    wanted = [case for case in cases if settings.wants(case.name)]
+    for number, records in enumerate(run_cases(settings, report, effort, wanted)):
+        if number == 0:
+            report.heading()
+        report.add(group, records)
+    describe_card(report, group)

@@ -22,6 +22,7 @@ DISTRIBUTIONS = ("uniform", "skewed", "sorted", "equal")
 class Dtype(IntEnum):
     F32 = 1
     F64 = 2
+    F16 = 3
     BF16 = 4
     I32 = 5
     I64 = 6
@@ -32,6 +33,7 @@ class Dtype(IntEnum):
 TYPESTR = {
     Dtype.F32: "<f4",
     Dtype.F64: "<f8",
+    Dtype.F16: "<f2",
     Dtype.BF16: "<i2",
     Dtype.I32: "<i4",
     Dtype.I64: "<i8",

@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from .arena import Arena, Calls, Case, Race, describe_card, run_cases
+from .arena import Arena, Calls, Case, Race, report_cases
 from .cusparse import ALGORITHMS, Cusparse
 from .device import ANY_ORDER, BLOCKED, EXACT, Array, Dtype, Expected, Tolerance
-from .library import DETERMINISTIC, MAX, Job, JobArray, JobOutput, Library, Operation, job_of
+from .library import DETERMINISTIC, Job, JobArray, JobOutput, Library, Op, Operation, job_of
 from .report import Report, figure
 from .settings import BenchError, Settings, SkippedError
-from .timing import THOROUGH, Contender
+from .timing import THOROUGH, Clock, Contender
 
 ROUNDED_TO_BF16 = ANY_ORDER._replace(relative=2**-8)
 # PyTorch adds in bf16 itself, rounding at every step.
@@ -69,7 +69,7 @@ class Scatter:
         job = job_of(Operation.SCATTER, x=x, index=index, out=out)
         job.flags = DETERMINISTIC if self.deterministic else 0
         if self.maximum:
-            job.op, job.fill = MAX, -np.inf
+            job.op, job.fill = Op.MAX, -np.inf
         if self.plan:
             contenders = ours_with_plan(arena, job, index, out, expected)
         else:
@@ -79,7 +79,8 @@ class Scatter:
                 (x, index, out), self.maximum, self.deterministic, self.every_peer
             )
             contenders += [arena.peer(name, [ways[name]], out, peer_expected) for name in ways]
-        return Race(contenders, x.bytes + index.bytes + out.bytes, wall=self.deterministic)
+        clock = Clock.WALL if self.deterministic else Clock.GRAPH
+        return Race(contenders, x.bytes + index.bytes + out.bytes, clock)
 
 
 def gather_scatter(edges: int, nodes: int, cols: int, arena: Arena) -> Race:
@@ -221,9 +222,4 @@ CASES = [
 
 
 def run(settings: Settings, report: Report) -> None:
-    cases = [case for case in CASES if settings.wants(case.name)]
-    for number, records in enumerate(run_cases(settings, report, THOROUGH, cases)):
-        if number == 0:
-            report.heading()
-        report.add("kernels", records)
-    describe_card(report, "kernels")
+    report_cases("kernels", settings, report, THOROUGH, CASES)

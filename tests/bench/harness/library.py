@@ -8,8 +8,7 @@ from pathlib import Path
 from .device import Array, Device, Dtype
 from .settings import BenchError
 
-SUM, MAX = 0, 4
-DETERMINISTIC = 1
+DETERMINISTIC, ACCUMULATE = 1, 2
 FAULT_WORDS = 5
 
 
@@ -17,10 +16,31 @@ class Operation(IntEnum):
     REDUCE = 1
     SCATTER = 2
     SEGMENT = 3
+    GATHER = 4
+    SOFTMAX = 5
     SCAN = 6
     OFFSETS = 7
     HISTOGRAM = 8
+    BINCOUNT = 9
     MAKE_PLAN = 11
+
+
+class Op(IntEnum):
+    SUM = 0
+    MEAN = 1
+    MIN = 3
+    MAX = 4
+    ARGMIN = 5
+    ARGMAX = 6
+    VAR = 7
+    STD = 8
+    LOGSUMEXP = 9
+
+
+class Per(IntEnum):
+    WHOLE = 0
+    COLUMN = 1
+    ROW = 2
 
 
 class JobArray(ctypes.Structure):
@@ -82,13 +102,16 @@ class Library:
         if status:
             raise BenchError(self.library.gpureduce_cuda_last_error().decode())
 
-    def bind(self, job: Job) -> Callable[[], None]:
-        """Gives the job scratch memory full of rubbish, as the library allows."""
+    def bind(self, job: Job, slot: str = "") -> Callable[[], None]:
+        """Gives the job scratch memory full of rubbish, as the library allows.
+
+        Jobs of one operation share that memory, so those of different sizes need a slot each.
+        """
         size = ctypes.c_uint64()
         self.require(
             self.library.gpureduce_cuda_scratch_size(ctypes.byref(job), ctypes.byref(size))
         )
-        scratch = self.device.memory(f"scratch {self.name} {job.operation}", size.value)
+        scratch = self.device.memory(f"scratch {self.name} {job.operation} {slot}", size.value)
         self.device.call("set", scratch, 0xA5, size.value)
         rest = (scratch, size.value, self.fault.address, self.device.stream)
         arguments = (ctypes.byref(job), *map(ctypes.c_uint64, rest))

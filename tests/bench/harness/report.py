@@ -1,7 +1,8 @@
 """Results as a table and as JSON lines, written as they come so that a stopped run keeps them.
 
 A record always has the keys of REQUIRED, with null for what was not measured. A case that gave no
-figure has "error" or "skipped". "target" is the least ratio, and "limit" the most for "ours".
+figure has "error" or "skipped". "target" is the least ratio, "least_share" the least share of the
+copy rate, and "limit" the most for "ours".
 """
 
 import json
@@ -12,8 +13,9 @@ from typing import Any, TextIO
 Record = dict[str, Any]
 
 REQUIRED = ("case", "card", "ours", "peer", "peer_name", "unit", "ratio")
+NAME_WIDTH = 34
 HEADING = (
-    f"{'case':<24}{'ours':>9}{'peer':>9} {'unit':<5}{'ratio':>7}{'target':>7}{'copy':>5}"
+    f"{'case':<{NAME_WIDTH}}{'ours':>9}{'peer':>9} {'unit':<5}{'ratio':>7}{'target':>10}{'copy':>5}"
     f" {'':<5} against"
 )
 
@@ -38,15 +40,19 @@ def share(record: Record) -> str:
 def is_short(record: Record) -> bool:
     if record.get("limit") is not None and record["ours"] is not None:
         return bool(record["ours"] > record["limit"])
-    if record.get("target") is not None and record["ratio"] is not None:
-        return bool(record["ratio"] < record["target"])
-    return False
+    floors = (("ratio", "target"), ("copy_share", "least_share"))
+    return any(
+        record[key] < record[floor]
+        for key, floor in floors
+        if record.get(key) and record.get(floor)
+    )
 
 
 def goal(record: Record) -> str:
     if record.get("limit") is not None:
         return f"<{record['limit']:g}"
-    return f"{record['target']:g}" if record.get("target") is not None else ""
+    ratio = f"{record['target']:g}" if record.get("target") is not None else ""
+    return f"{ratio}, {record['least_share']:.0%}" if record.get("least_share") else ratio
 
 
 def remarks(record: Record) -> list[str]:
@@ -65,12 +71,12 @@ def remarks(record: Record) -> list[str]:
 
 def line_of(record: Record) -> str:
     if record.get("error"):
-        return f"{record['case']:<24} FAILED: {record['error']}"
+        return f"{record['case']:<{NAME_WIDTH}} FAILED: {record['error']}"
     if record.get("skipped"):
-        return f"{record['case']:<24} skipped: {record['skipped']}"
+        return f"{record['case']:<{NAME_WIDTH}} skipped: {record['skipped']}"
     return (
-        f"{record['case']:<24}{figure(record['ours']):>9}{figure(record['peer']):>9}"
-        f" {record['unit']:<5}{figure(record['ratio']):>7}{goal(record):>7}{share(record):>5}"
+        f"{record['case']:<{NAME_WIDTH}}{figure(record['ours']):>9}{figure(record['peer']):>9}"
+        f" {record['unit']:<5}{figure(record['ratio']):>7}{goal(record):>10}{share(record):>5}"
         f" {'SHORT' if is_short(record) else '':<5} "
     ) + "; ".join(filter(None, [record["peer_name"], *remarks(record)]))
 

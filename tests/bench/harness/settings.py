@@ -33,6 +33,7 @@ class Settings:
     patterns: list[str] = field(default_factory=list)
     libraries: dict[str, Path] = field(default_factory=dict)
     graphs: list[Path] = field(default_factory=list)
+    seeds: list[int] = field(default_factory=list)
     backend: str = "cuda"
     daemon_flags: list[str] = field(default_factory=list)
     quick: bool = False

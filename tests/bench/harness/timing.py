@@ -9,12 +9,22 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from enum import Enum
 from statistics import median
 
 from .device import Device
 from .settings import BenchError
 
 MOST_REPLAYS = 64
+MOST_STREAM_CALLS = 4
+
+
+class Clock(Enum):
+    """How calls are timed. A call that waits for the GPU cannot be captured in a graph."""
+
+    GRAPH = "graph"  # by the GPU, around replays of a graph of many calls
+    STREAM = "stream"  # by the GPU, around a few calls that the host queues in a row
+    WALL = "wall"  # by the host, around one call and the wait for it
 
 
 @dataclass
@@ -46,6 +56,7 @@ class Effort:
 
 
 THOROUGH = Effort(3, 15_000, 4000, 256, 2, 50_000)
+STEADY = Effort(3, 8000, 2000, 128, 2, 30_000)
 BRISK = Effort(1, 2000, 600, 20, 3, 4000)
 
 
@@ -122,11 +133,22 @@ class Timer:
         contender.samples += [value * 1e3 / count for value in ms]
         contender.estimate_us = median(contender.samples)
 
+    def stream_round(self, contender: Contender) -> None:
+        count = clamp(self.effort.round_us / contender.estimate_us, 1, MOST_STREAM_CALLS)
+        us, _ = self.direct(lambda: [contender.calls[0]() for _ in range(count)])
+        contender.samples.append(us / count)
+        contender.estimate_us = median(contender.samples)
+
     def wall_round(self, contender: Contender) -> None:
         count = clamp(self.effort.round_us / contender.estimate_us, 1, 200)
         contender.samples += [self.wall(contender.calls[0]) for _ in range(count)]
 
-    def race(self, contenders: list[Contender], wall: bool = False) -> None:
+    def race(self, contenders: list[Contender], clock: Clock = Clock.GRAPH) -> None:
+        time_round = {
+            Clock.GRAPH: self.replay_round,
+            Clock.STREAM: self.stream_round,
+            Clock.WALL: self.wall_round,
+        }[clock]
         for contender in contenders:
             if not contender.error:
                 with self.blame(contender):
@@ -141,7 +163,7 @@ class Timer:
         for _ in range(self.effort.rounds):
             for contender in (c for c in running if not c.error):
                 with self.blame(contender):
-                    (self.wall_round if wall else self.replay_round)(contender)
+                    time_round(contender)
                     if contender.ours:
                         contender.check()
 
