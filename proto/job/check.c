@@ -1,5 +1,7 @@
 #include "proto/job/check.h"
 
+#include "proto/job/histogram_edges.h"
+
 #include <inttypes.h>
 #include <math.h>
 
@@ -55,6 +57,8 @@ static gpureduce_status check_scalars(const gpureduce_job *job, const gr_operati
     if (extra)
         return REFUSE("%s does not take %s", info->name,
                       gr_word(&gr_parameter_words, __builtin_ctz(extra)));
+    if (job->fill != 0 && (info->flags & ~job->flags & GPUREDUCE_RESET))
+        return REFUSE("%s takes fill only with the flag reset", info->name);
     return GPUREDUCE_OK;
 }
 
@@ -171,6 +175,11 @@ static gpureduce_status check_range(const gpureduce_job *job, uint64_t bins, gr_
         return REFUSE("the histogram has %" PRIu64 " bins, but it needs 1 to 2^31 - 1", bins);
     if (!(job->lo < job->hi) || !isfinite(job->hi - job->lo))
         return REFUSE("the range is %g to %g, but it must be finite and rise", job->lo, job->hi);
+    gr_bins edges = gr_bins_over(job->lo, job->hi, bins, job->x.dtype);
+    if (!gr_bins_are_distinct(&edges))
+        return REFUSE("the range %.17g to %.17g has too many bins, %" PRIu64
+                      ": some of their edges are equal in %s",
+                      job->lo, job->hi, bins, edges.single ? "f32" : "f64");
     return GPUREDUCE_OK;
 }
 

@@ -21,13 +21,20 @@ typedef struct gr_bins {
     bool single; /* the edges are rounded to f32 */
 } gr_bins;
 
-static inline gr_bins gr_bins_of(const gpureduce_job *job)
+static inline gr_bins gr_bins_over(double lo, double hi, uint64_t count, gpureduce_dtype samples)
 {
-    gr_bins bins = {job->lo, job->hi, (job->hi - job->lo) / (double)job->out.rows,
-                    (int32_t)job->out.rows,
-                    job->x.dtype != GPUREDUCE_F64 && !gr_dtype_is_integer(job->x.dtype)};
+    gr_bins bins = {lo, hi, (hi - lo) / (double)count, (int32_t)count,
+                    samples != GPUREDUCE_F64 && !gr_dtype_is_integer(samples)};
     return bins;
 }
+
+static inline gr_bins gr_bins_of(const gpureduce_job *job)
+{
+    return gr_bins_over(job->lo, job->hi, job->out.rows, job->x.dtype);
+}
+
+/* Whether no two edges are equal. A job is refused otherwise, as it is by NumPy. */
+bool gr_bins_are_distinct(const gr_bins *bins);
 
 GR_BINS_FUNCTION double gr_bins_edge(const gr_bins *bins, int32_t i)
 {
@@ -52,7 +59,7 @@ GR_BINS_FUNCTION int32_t gr_bins_find(const gr_bins *bins, double value)
     int32_t high = bins->count - 1;
     double guess = (value - bins->lo) / bins->step;
     int32_t probe = guess > 0 ? (guess < high ? (int32_t)guess : high) : 0;
-    /* The guess and its neighbour settle it, unless rounding has made edges equal. */
+    /* The guess and its neighbour settle it, unless the bins are as narrow as the rounding. */
     for (int round = 0; low < high; round++) {
         if (round >= 2)
             probe = high - (high - low) / 2;

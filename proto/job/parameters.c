@@ -1,5 +1,7 @@
 #include "proto/job/parameters.h"
 
+#include <math.h>
+
 GR_DEFINE_WORDS(parameter, "per", "ddof", "groups", "fill", "range", "align");
 
 #define WORD(NAME, word) word,
@@ -11,4 +13,9 @@ uint32_t gr_job_parameters(const gpureduce_job *job)
            (job->groups ? GR_BIT(GR_GROUPS) : 0) | (job->fill != 0 ? GR_BIT(GR_FILL) : 0) |
            (job->lo != 0 || job->hi != 0 ? GR_BIT(GR_RANGE) : 0) |
            (job->align ? GR_BIT(GR_ALIGN) : 0);
+}
+
+bool gr_fill_is_zero_bits(const gpureduce_job *job)
+{
+    return job->fill == 0 && !signbit(job->fill);
 }

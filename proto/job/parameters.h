@@ -4,6 +4,8 @@
 
 #include "proto/job/words.h"
 
+#include <stdbool.h>
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -21,6 +23,9 @@ typedef enum gr_parameter {
 
 /* Bits by gr_parameter: those that the job sets to something other than zero. */
 uint32_t gr_job_parameters(const gpureduce_job *job);
+
+/* Whether `fill` is +0, which is stored as zero bits in every type. */
+bool gr_fill_is_zero_bits(const gpureduce_job *job);
 
 /* Each row gives a flag's enumerator and its word, in the order of their bits. */
 #define GR_FLAGS(ROW)                                                                              \

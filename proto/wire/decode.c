@@ -150,7 +150,7 @@ static bool get_flag(reader *from, const gr_field *field, uint32_t *flags)
     return token;
 }
 
-/* In a reply, a word that we do not know reads as 0. */
+/* A word that we do not know may be that of a newer version. In a reply it reads as 0. */
 static bool get_word(reader *from, const char *name, const gr_words *words, void *member)
 {
     const gr_token *text = take(from, name, GR_TOKEN_TEXT, "a word");
@@ -160,7 +160,8 @@ static bool get_word(reader *from, const char *name, const gr_words *words, void
     if (number >= 0)
         memcpy(member, &number, sizeof number);
     return number >= 0 || !from->strict ||
-           refuse_quoting(from, GPUREDUCE_INVALID, name, "names", text, ", which does not exist");
+           refuse_quoting(from, GPUREDUCE_UNSUPPORTED, name, "names", text,
+                          ", which this daemon does not know");
 }
 
 static bool get_word_set(reader *from, const gr_field *field, uint32_t *bits)

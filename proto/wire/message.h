@@ -9,6 +9,7 @@
 
 #include "proto/job/job.h"
 #include "proto/transport/frame.h"
+#include "proto/wire/features.h"
 
 enum {
     GR_PROTOCOL_VERSION = 1,
@@ -39,9 +40,6 @@ typedef enum gr_method {
     GR_METHOD_STATS,     /* cursor -> stats, cursor */
     GR_METHOD_COUNT
 } gr_method;
-
-/* Bits of `features`. A name that the reader does not know is passed over. */
-enum { GR_FEATURE_RINGS = 1 << 0, GR_FEATURE_IMPORT_FD = 1 << 1, GR_FEATURE_IMPORT_IPC = 1 << 2 };
 
 extern const gr_words gr_method_words;
 

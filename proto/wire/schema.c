@@ -44,7 +44,6 @@ static const char *const method_names[GR_METHOD_COUNT] = {
 };
 const gr_words gr_method_words = {method_names, GR_METHOD_COUNT};
 
-WORDS(feature, "rings", "import_fd", "import_ipc");
 WORDS(fault, NULL, "index", "gather", "lookup", "bin", "offset_start", "offset_order", "offset_end",
       "length_negative", "length_long", "length_short", "split_negative", "split_align",
       "split_overflow");
@@ -97,7 +96,7 @@ _Static_assert(COUNT(job_fields) == 2 + GR_ROLE_COUNT + GR_PARAMETER_COUNT + GR_
     X(BUFFER, FIELD(U64, buffer))                                                                  \
     X(BYTES, FIELD(U64, bytes))                                                                    \
     X(VERSION, FIELD(U32, version))                                                                \
-    X(FEATURES, NAMED("features", WORD_SET, features, .words = &feature_words))                    \
+    X(FEATURES, NAMED("features", WORD_SET, features, .words = &gr_feature_words))                 \
     X(LABEL, FIELD(TEXT, label))                                                                   \
     X(IPC, FIELD(BYTES, ipc))                                                                      \
     X(INDEX, FIELD(ARRAY, index))                                                                  \
@@ -213,7 +212,7 @@ const gr_schema gr_any_result_schema = {.fields = result_fields, .allowed = ALL(
 
 #define OWNER gr_hello
 static const gr_field hello_fields[] = {
-    FIELD(U32, version),   NAMED("features", WORD_SET, features, .words = &feature_words),
+    FIELD(U32, version),   NAMED("features", WORD_SET, features, .words = &gr_feature_words),
     FIELD(U64, epoch),     FIELD(TEXT, software),
     FIELD(TEXT, backend),  FIELD(TEXT, reason),
     FIELD(TEXT, device),   FIELD(U64, device_bytes),

@@ -35,7 +35,7 @@ static uid_t caller(const gr_request_context *context)
 static uint32_t features_offered(const gr_service *service)
 {
     const gr_backend_ops *ops = service->engine->backend->ops;
-    return GR_FEATURE_RINGS | (ops->import_fd ? GR_FEATURE_IMPORT_FD : 0) |
+    return GR_ALL_JOB_FEATURES | GR_FEATURE_RINGS | (ops->import_fd ? GR_FEATURE_IMPORT_FD : 0) |
            (ops->import_ipc && service->config.allow_cuda_ipc ? GR_FEATURE_IMPORT_IPC : 0);
 }
 

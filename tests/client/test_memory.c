@@ -2,6 +2,7 @@
 #include "proto/transport/memfd.h"
 #include "tests/client/fixture.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -188,6 +189,23 @@ TEST(put_and_get_take_any_memory)
     await_counter("gpureduce_pinned_bytes", 0);
 }
 
+TEST(a_get_can_leave_a_fill)
+{
+    int64_t back[2] = {0};
+    gpureduce_array source = new_series(1, 2);
+    EXPECT(gpureduce_get_and_fill(client, &source, back, 0.5), GPUREDUCE_INVALID, "fill is 0.5");
+    OK(gpureduce_get_and_fill(client, &source, back, INFINITY));
+    assert_int_equal(back[1], 2);
+    OK(gpureduce_get(client, &source, back, 0));
+    assert_true(back[0] == INT64_MAX && back[1] == INT64_MAX);
+
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_COPY, GPUREDUCE_SUM);
+    job.x = source;
+    job.out = gpureduce_array_at(back, GPUREDUCE_I64, 2, 1);
+    job.fill = 1;
+    EXPECT(gpureduce_call(client, &job), GPUREDUCE_INVALID, "only with the flag reset");
+}
+
 TEST(a_get_that_times_out_loses_nothing)
 {
     enum { ROWS = 4 };
@@ -256,6 +274,7 @@ int main(void)
         CLIENT_TEST(a_plan_can_be_used_and_named),
         CLIENT_TEST(a_chain_reads_afresh_and_names_the_job_that_fails),
         CLIENT_TEST(put_and_get_take_any_memory),
+        CLIENT_TEST(a_get_can_leave_a_fill),
         CLIENT_TEST(a_get_that_times_out_loses_nothing),
         CLIENT_TEST(a_handle_follows_its_name),
         CLIENT_TEST(a_list_spans_pages_and_its_visitor_may_call),

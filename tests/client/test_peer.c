@@ -182,6 +182,25 @@ TEST(refused_rings_leave_the_socket_working)
     end();
 }
 
+TEST(a_job_that_needs_a_missing_feature_is_not_sent)
+{
+    step script[] = {HELLO(plain), RESULT(""), {END}};
+    gpureduce_ticket ticket = 0;
+    gpureduce_prepared *prepared = NULL;
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_COPY, GPUREDUCE_SUM);
+    job.x = job.out = gpureduce_array_at(NULL, GPUREDUCE_I64, 0, 1);
+    job.flags = GPUREDUCE_RESET;
+    job.fill = 7;
+    OK(begin(script));
+    EXPECT(gpureduce_call(client, &job), GPUREDUCE_UNSUPPORTED, "reset_fill");
+    EXPECT(gpureduce_submit(client, &job, &ticket), GPUREDUCE_UNSUPPORTED, "reset_fill");
+    EXPECT(gpureduce_prepare(client, &job, 1, &prepared), GPUREDUCE_UNSUPPORTED, "reset_fill");
+    EXPECT(gpureduce_get_and_fill(client, &job.x, NULL, 7), GPUREDUCE_UNSUPPORTED, "reset_fill");
+    job.fill = 0;
+    OK(gpureduce_call(client, &job));
+    end();
+}
+
 TEST(a_result_of_the_wrong_size_is_not_written)
 {
     step script[] = {HELLO(plain), RESULT("123456789"), {END}};
@@ -245,6 +264,7 @@ int main(void)
         cmocka_unit_test(no_attempt_is_made_past_the_timeout),
         cmocka_unit_test(another_version_is_refused),
         cmocka_unit_test(refused_rings_leave_the_socket_working),
+        cmocka_unit_test(a_job_that_needs_a_missing_feature_is_not_sent),
         cmocka_unit_test(a_result_of_the_wrong_size_is_not_written),
         cmocka_unit_test(a_lost_connection_is_told_from_a_restart),
         cmocka_unit_test(a_device_fault_leaves_an_accumulate_in_doubt),

@@ -1,6 +1,7 @@
 /* Draws a job's operation, types, shapes and flags. Sizes gather around powers of two and their
  * small multiples, where tiles end and strategies change. */
 #include "proto/job/check.h"
+#include "proto/job/histogram_edges.h"
 #include "tests/conformance/trial.h"
 
 #include <err.h>
@@ -174,7 +175,15 @@ static uint64_t draw_counting(const drawing *draw)
     if (one_in(draw, 2))
         job->weights = gpureduce_array_at(NULL, draw_dtype(draw), job->x.rows, job->x.cols);
     uint64_t bins = draw_groups(draw, gr_array_elements(&job->x), 1);
-    return bins == 0 && job->operation == GPUREDUCE_HISTOGRAM ? 1 : bins;
+    if (job->operation != GPUREDUCE_HISTOGRAM)
+        return bins;
+    /* Halving leaves some bins barely wider than the gaps between their edges' values. */
+    for (; bins > 1; bins /= 2) {
+        gr_bins edges = gr_bins_over(job->lo, job->hi, bins, job->x.dtype);
+        if (gr_bins_are_distinct(&edges))
+            return bins;
+    }
+    return 1;
 }
 
 static void draw_offsets(const drawing *draw)
@@ -265,6 +274,8 @@ static void draw_output(const drawing *draw, uint64_t groups)
     if ((info->parameters & GR_BIT(GR_FILL)) && one_in(draw, 2))
         job->fill = fills[gr_random_below(
             draw->random, GR_COUNT(fills) - (gr_dtype_is_integer(job->out.dtype) ? 2 : 0))];
+    if (job->fill != 0 && job->operation == GPUREDUCE_COPY)
+        job->flags |= GPUREDUCE_RESET;
     if (job->operation == GPUREDUCE_REDUCE && one_in(draw, 4))
         job->out = gpureduce_array_at(NULL, job->out.dtype, 1, job->out.rows);
     if ((job->op == GPUREDUCE_MIN || job->op == GPUREDUCE_MAX) &&

@@ -309,7 +309,7 @@ static void compare_rows(comparison *check)
     }
     if (job->flags & GPUREDUCE_RESET)
         for (uint64_t at = 0; at < gr_array_elements(&job->x); at++)
-            expect(check, GR_X, at, gr_exactly(0));
+            expect(check, GR_X, at, gr_exactly(job->fill));
 }
 
 static void compare_offsets(comparison *check)

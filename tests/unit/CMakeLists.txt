@@ -1,6 +1,6 @@
-foreach(name frames golden rings shapes socket spin utf8)
+foreach(name bins frames golden rings shapes socket spin utf8)
   add_executable(test-${name} test_${name}.c)
-  target_link_libraries(test-${name} PRIVATE gr_wire gr::cmocka Threads::Threads)
+  target_link_libraries(test-${name} PRIVATE gr_wire gr::cmocka Threads::Threads m)
   gpureduce_test(unit-${name} COMMAND test-${name})
 endforeach()
 

@@ -217,6 +217,12 @@ GPUREDUCE_API gpureduce_status gpureduce_get(gpureduce_client *client,
                                              const gpureduce_array *source, void *destination,
                                              uint32_t flags);
 
+/* Does the same as gpureduce_get() with GPUREDUCE_RESET, but leaves `fill` in every element of the
+ * source. An accumulator of minima needs INFINITY, which for integers means the largest value. */
+GPUREDUCE_API gpureduce_status gpureduce_get_and_fill(gpureduce_client *client,
+                                                      const gpureduce_array *source,
+                                                      void *destination, double fill);
+
 GPUREDUCE_API gpureduce_status gpureduce_remove(gpureduce_client *client, const char *name);
 
 /* gpureduce_list() calls `visit` with each named array that the caller may read. */

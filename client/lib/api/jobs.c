@@ -44,6 +44,7 @@ gpureduce_status gr_job_locate(const gpureduce_client *client, gr_job *job, bool
 gpureduce_status gr_job_to_wire(gpureduce_client *client, gr_job *job, const gr_delivery *delivery)
 {
     bool is_inline = delivery && delivery->destination && !delivery->staging;
+    TRY(gr_features_check(&job->fields, client->features, client->software, gr_thread_error()));
     GR_EACH_OPERAND (operand, job) {
         gpureduce_array *array = gr_operand_array(job, operand);
         if (is_inline && operand->role == GR_OUT)

@@ -10,8 +10,9 @@
 gpureduce_status gr_job_locate(const gpureduce_client *client, gr_job *job, bool may_be_inline,
                                gr_delivery *delivery);
 
-/* Converts a located job to its wire form. `delivery` must describe this job's own result, or be
- * NULL if all the job's arrays lie in buffers. */
+/* Converts a located job to its wire form, or refuses it if the connected daemon lacks a feature
+ * that it needs. `delivery` must describe this job's own result, or be NULL if all the job's arrays
+ * lie in buffers. */
 gpureduce_status gr_job_to_wire(gpureduce_client *client, gr_job *job, const gr_delivery *delivery);
 
 /* Locates a job, converts it to its wire form and sends it. `delivery` must be zeroed, unless the

@@ -147,18 +147,31 @@ static gpureduce_status get(gpureduce_client *client, gr_job *job)
     return status;
 }
 
-gpureduce_status gpureduce_get(gpureduce_client *client, const gpureduce_array *source,
-                               void *destination, uint32_t flags)
+static gpureduce_status check_and_get(gpureduce_client *client, const gpureduce_array *source,
+                                      void *destination, uint32_t flags, double fill)
 {
     REQUIRE(client);
     REQUIRE(source);
     TRY(gr_check_flags(flags, GPUREDUCE_RESET));
     gr_job job = copy_of(*source, flags);
     job.fields.out.data = destination;
+    job.fields.fill = fill;
     TRY(gr_job_check(&job.fields, gr_thread_error()));
     if (gr_array_bytes(source))
         REQUIRE(destination);
     return GR_CONNECTED(client, get(client, &job));
+}
+
+gpureduce_status gpureduce_get(gpureduce_client *client, const gpureduce_array *source,
+                               void *destination, uint32_t flags)
+{
+    return check_and_get(client, source, destination, flags, 0);
+}
+
+gpureduce_status gpureduce_get_and_fill(gpureduce_client *client, const gpureduce_array *source,
+                                        void *destination, double fill)
+{
+    return check_and_get(client, source, destination, GPUREDUCE_RESET, fill);
 }
 
 gpureduce_status gpureduce_remove_with(gpureduce_client *client, const char *name, uint32_t flags)

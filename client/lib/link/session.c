@@ -17,12 +17,12 @@ static const char *text(const char *given)
     return given ? given : "";
 }
 
-static gpureduce_status say_hello(gpureduce_client *client, uint32_t *features)
+static gpureduce_status say_hello(gpureduce_client *client)
 {
+    uint32_t declined = client->flags & GPUREDUCE_NO_RINGS ? GR_FEATURE_RINGS : 0;
     gr_request request = {.method = GR_METHOD_HELLO,
                           .version = GR_PROTOCOL_VERSION,
-                          .features = GR_FEATURE_IMPORT_FD | GR_FEATURE_IMPORT_IPC |
-                                      (client->flags & GPUREDUCE_NO_RINGS ? 0 : GR_FEATURE_RINGS),
+                          .features = GR_ALL_FEATURES & ~declined,
                           .label = client->label};
     TRY(gr_round_trip(client, &request, -1));
     const gr_hello *hello = client->reply.hello;
@@ -30,7 +30,7 @@ static gpureduce_status say_hello(gpureduce_client *client, uint32_t *features)
         return FAIL(GPUREDUCE_UNSUPPORTED,
                     "the daemon speaks protocol version %u, but this library speaks %d",
                     hello ? hello->version : 0, GR_PROTOCOL_VERSION);
-    *features = hello->features & request.features;
+    client->features = hello->features & request.features;
     client->epoch = hello->epoch;
     client->device_bytes = hello->device_bytes;
     KEEP_TEXT(software);
@@ -66,12 +66,11 @@ static gpureduce_status offer_rings(gpureduce_client *client)
 
 static gpureduce_status open_session(gpureduce_client *client)
 {
-    uint32_t features = 0;
     client->session++;
     TRY(gr_link_open(&client->link, &client->address, client->deadline));
     TRY(gr_events_watch(client));
-    TRY(say_hello(client, &features));
-    return features & GR_FEATURE_RINGS ? offer_rings(client) : GPUREDUCE_OK;
+    TRY(say_hello(client));
+    return client->features & GR_FEATURE_RINGS ? offer_rings(client) : GPUREDUCE_OK;
 }
 
 /* When a daemon dies, systemd drops the connections that wait on its socket, although a new daemon

@@ -101,6 +101,7 @@ struct gpureduce_client {
     uint64_t session, fork_count;
     bool forked; /* The process has forked, and the parent's calls have not been dropped yet. */
 
+    uint32_t features; /* Those that both this library and the daemon have. */
     uint64_t epoch, device_bytes;
     char software[32], backend[32], reason[GR_MESSAGE_MAX], device[128];
 

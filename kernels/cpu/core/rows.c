@@ -114,11 +114,17 @@ void gr_repeat(void *out, const void *element, size_t size, size_t count)
         repeat_element(out, element, size, count);
 }
 
+void gr_fill_elements(const gr_cpu_run *run, void *elements, size_t count)
+{
+    gpureduce_dtype dtype = run->job->out.dtype;
+    gr_scalar wide = gr_scalar_of(run->job->fill, gr_wide_dtype(dtype));
+    gr_scalar fill = {0};
+    gr_convert(run, &fill, dtype, &wide, gr_wide_dtype(dtype), 1);
+    gr_repeat(elements, &fill, gr_dtype_size(dtype), count);
+}
+
 void gr_fill_row(const gr_cpu_run *run, uint64_t row, gr_tile tile)
 {
     gr_matrix out = gr_matrix_of(&run->job->out, run->job->out.cols);
-    gr_scalar wide = gr_scalar_of(run->job->fill, gr_wide_dtype(out.dtype));
-    gr_scalar fill = {0};
-    gr_convert(run, &fill, out.dtype, &wide, gr_wide_dtype(out.dtype), 1);
-    gr_repeat(gr_cell(&out, row, tile.column), &fill, gr_dtype_size(out.dtype), tile.width);
+    gr_fill_elements(run, gr_cell(&out, row, tile.column), tile.width);
 }

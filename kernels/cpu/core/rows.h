@@ -53,6 +53,9 @@ gr_scalar gr_scalar_of(double value, gpureduce_dtype dtype);
 /* Fills `out` with `count` copies of an element of `size` bytes, which is at most 8. */
 void gr_repeat(void *out, const void *element, size_t size, size_t count);
 
+/* Writes the job's `fill` to `count` elements that have the type of `out`. */
+void gr_fill_elements(const gr_cpu_run *run, void *elements, size_t count);
+
 /* Writes the job's `fill` to a tile of one row of `out`. */
 void gr_fill_row(const gr_cpu_run *run, uint64_t row, gr_tile tile);
 

@@ -1,6 +1,7 @@
 /* The copy operation copies x to `out`.
  *
- * With the `reset` flag, each part also sets to zero the elements of x that it has copied. */
+ * With the `reset` flag, each part also sets the elements of x that it has copied to `fill`. */
+#include "kernels/cpu/core/rows.h"
 #include "kernels/cpu/core/run.h"
 #include "kernels/cpu/core/tiles.h"
 #include "kernels/cpu/ops/ops.h"
@@ -16,7 +17,7 @@ static void copy_elements(const gr_cpu_run *run, gr_cpu_part *part)
     char *from = (char *)job->x.data + range.begin * size;
     memcpy((char *)job->out.data + range.begin * size, from, bytes);
     if (job->flags & GPUREDUCE_RESET)
-        memset(from, 0, bytes);
+        gr_fill_elements(run, from, range.end - range.begin);
 }
 
 void gr_compile_copy(gr_cpu_run *run)

@@ -102,7 +102,7 @@ enum {
     GPUREDUCE_SKIP_INVALID = 1 << 2,  /* drop entries whose index is out of range */
     GPUREDUCE_EXCLUSIVE = 1 << 3,     /* scan: leave each element out of its own result */
     GPUREDUCE_REVERSE = 1 << 4,       /* scan: run from the end */
-    GPUREDUCE_RESET = 1 << 5          /* copy: zero x in the same step */
+    GPUREDUCE_RESET = 1 << 5          /* copy: set x to `fill` in the same step */
 };
 
 /* Bits of gpureduce_put()'s `flags`. */
@@ -160,7 +160,7 @@ typedef struct gpureduce_job {
     gpureduce_array positions; /* min, max: optional i64 output, shaped as `out` */
 
     uint64_t groups; /* softmax by an i32 or i64 index: its values are below this */
-    double fill;     /* the result of an empty group, and of a row that was skipped */
+    double fill;     /* the result of an empty group or skipped row; what a reset leaves */
     double lo, hi;   /* histogram: the outer edges */
     uint64_t align;  /* offsets: every split is a multiple of this; 0 means 1 */
     gpureduce_offsets_output outputs[GPUREDUCE_MAX_OUTPUTS];

@@ -1,0 +1,43 @@
+/* The features that a client and a daemon agree on in `hello`.
+ *
+ * The client lists those that it knows, and the daemon answers with those of them that it offers.
+ * Each side passes over a word that it does not know.
+ */
+#ifndef GR_PROTO_WIRE_FEATURES_H
+#define GR_PROTO_WIRE_FEATURES_H
+
+#include "proto/job/job.h"
+
+/* A row gives a feature's enumerator, its word on the wire, its name in messages, and the condition
+ * under which a checked `job` needs it. Every job that release 0.1 would refuse needs a row: that
+ * daemon calls such a job invalid, so the library has to refuse it first, as unsupported. */
+#define GR_JOB_FEATURES(ROW)                                                                       \
+    ROW(RESET_FILL, "reset_fill", "a reset with a fill",                                           \
+        (job->flags & GPUREDUCE_RESET) && !gr_fill_is_zero_bits(job))
+
+/* The features of a connection depend on the back end and the daemon's configuration. */
+#define GR_FEATURES(ROW)                                                                           \
+    ROW(RINGS, "rings", , )                                                                        \
+    ROW(IMPORT_FD, "import_fd", , )                                                                \
+    ROW(IMPORT_IPC, "import_ipc", , )                                                              \
+    GR_JOB_FEATURES(ROW)
+
+#define GR_FEATURE_NUMBER(NAME, ...) GR_NUMBER_OF_FEATURE_##NAME,
+#define GR_FEATURE_BIT(NAME, ...) GR_FEATURE_##NAME = 1 << GR_NUMBER_OF_FEATURE_##NAME,
+#define GR_FEATURE_OR(NAME, ...) | GR_FEATURE_##NAME
+enum { GR_FEATURES(GR_FEATURE_NUMBER) GR_FEATURE_COUNT };
+enum { GR_FEATURES(GR_FEATURE_BIT) };
+enum {
+    GR_ALL_FEATURES = 0 GR_FEATURES(GR_FEATURE_OR),
+    GR_ALL_JOB_FEATURES = 0 GR_JOB_FEATURES(GR_FEATURE_OR) /* A daemon offers all that it knows. */
+};
+
+/* A feature's word is found by the number of its bit. */
+extern const gr_words gr_feature_words;
+
+/* Returns GPUREDUCE_UNSUPPORTED if a checked job needs a feature that is not among those `offered`
+ * by the daemon of version `software`. */
+gpureduce_status gr_features_check(const gpureduce_job *job, uint32_t offered, const char *software,
+                                   gr_error *error);
+
+#endif
