@@ -7,6 +7,7 @@ import select
 import shutil
 import signal
 from pathlib import Path
+from socket import AF_UNIX, SOCK_DGRAM, SocketType
 
 import harness
 import numpy as np
@@ -40,6 +41,22 @@ def test_private_daemon_ends_with_a_killed_command(alone):
         assert select.select([process.stderr], [], [], PATIENCE)[0]
         assert process.stderr.read() == b""
     assert os.listdir(alone.env["XDG_RUNTIME_DIR"]) == []
+
+
+def test_private_daemon_does_not_speak_for_the_callers_service(alone):
+    with SocketType(AF_UNIX, SOCK_DGRAM) as manager:
+        manager.bind("notify")
+        alone.env["NOTIFY_SOCKET"] = f"/proc/{os.getpid()}/cwd/notify"
+        alone.env |= {"WATCHDOG_USEC": "1000", "LISTEN_FDS": "1", "LISTENER": "kept"}
+        with alone.start("scan", "sum", np.ones(200_000)) as process:
+            process.stdout.readline()
+            children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
+            if children.exists():
+                inherited = Path(f"/proc/{int(children.read_text())}/environ").read_bytes()
+                assert b"LISTENER=kept" in inherited
+                assert not re.search(b"NOTIFY_SOCKET|WATCHDOG_|LISTEN_", inherited)
+            process.communicate(timeout=PATIENCE)
+        assert process.returncode == 0 and not select.select([manager], [], [], 0)[0]
 
 
 def test_private_daemon_is_found_on_the_path(alone):

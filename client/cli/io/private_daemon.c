@@ -46,6 +46,31 @@ static const char *find_program(char path[PATH_MAX])
     return beside ? path : PROGRAM;
 }
 
+/* Returns whether an entry of the environment belongs to a service manager's protocols. Those are
+ * meant for the caller's service, and a daemon that took them up would report its own exit as that
+ * service's. */
+static bool is_from_service_manager(const char *entry)
+{
+    static const char *const prefixes[] = {"NOTIFY_SOCKET=", "WATCHDOG_", "LISTEN_"};
+    for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
+        if (strncmp(entry, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return false;
+}
+
+/* Returns the daemon's environment, or NULL if memory ran out. The caller frees the array. */
+static char **make_environment(void)
+{
+    size_t count = 0;
+    while (environ && environ[count])
+        count++;
+    char **entries = (char **)calloc(count + 1, sizeof *entries);
+    for (size_t i = 0, kept = 0; entries && i < count; i++)
+        if (!is_from_service_manager(environ[i]))
+            entries[kept++] = environ[i];
+    return entries;
+}
+
 /* Starts the daemon's process. Returns 0 or an errno value. */
 static int spawn(gr_private_daemon *daemon, int ready, int exit_pipe)
 {
@@ -57,6 +82,9 @@ static int spawn(gr_private_daemon *daemon, int ready, int exit_pipe)
     const char *words[] = {find_program(path), "--socket",     daemon->socket,
                            "--quiet",          "--ready-fd",   ready_word,
                            "--exit-with-fd",   exit_pipe_word, NULL};
+    char **environment = make_environment();
+    if (!environment)
+        return ENOMEM;
 
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -65,8 +93,9 @@ static int spawn(gr_private_daemon *daemon, int ready, int exit_pipe)
     /* Duplicating a descriptor onto itself only clears its close-on-exec flag. */
     posix_spawn_file_actions_adddup2(&actions, ready, ready);
     posix_spawn_file_actions_adddup2(&actions, exit_pipe, exit_pipe);
-    int cause = posix_spawnp(&daemon->pid, words[0], &actions, NULL, (char **)words, environ);
+    int cause = posix_spawnp(&daemon->pid, words[0], &actions, NULL, (char **)words, environment);
     posix_spawn_file_actions_destroy(&actions);
+    free((void *)environment);
     return cause;
 }
 
