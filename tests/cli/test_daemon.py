@@ -1,5 +1,6 @@
 """Tests the private daemon, a missing or lost daemon, and the info, stats and bench commands."""
 
+import contextlib
 import json
 import os
 import re
@@ -44,7 +45,7 @@ def test_private_daemon_ends_with_a_killed_command(alone):
 
 
 def test_private_daemon_does_not_speak_for_the_callers_service(alone):
-    with SocketType(AF_UNIX, SOCK_DGRAM) as manager:
+    with contextlib.closing(SocketType(AF_UNIX, SOCK_DGRAM)) as manager:
         manager.bind("notify")
         alone.env["NOTIFY_SOCKET"] = f"/proc/{os.getpid()}/cwd/notify"
         alone.env |= {"WATCHDOG_USEC": "1000", "LISTEN_FDS": "1", "LISTENER": "kept"}
