@@ -3,7 +3,7 @@
 The peer is the way that a PyTorch user would write the job. The reference is the same in f64.
 """
 
-import importlib
+import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -148,6 +148,9 @@ class Softmax(Shape):
 
 @dataclass(frozen=True)
 class SoftmaxByIndex(Shape):
+    """The peer makes the calls of PyTorch Geometric's `softmax`, since importing that package takes
+    longer than all the shapes together."""
+
     cols: int
     groups: int = 1 << 18
     skewed: bool = False
@@ -159,17 +162,21 @@ class SoftmaxByIndex(Shape):
         return Target("softmax-index", 1.5)
 
     def race(self, t: Tensors) -> Race:
-        geometric = importlib.import_module("torch_geometric.utils")
         x = self.x(t, Dtype.F32, 1 << 23, self.cols)
         index = t.index(len(x), self.groups, self.skewed)
         out = t.empty(Dtype.F32, *x.shape)
 
         def softmax(values: Tensor = x) -> Tensor:
-            return geometric.softmax(values, index, num_nodes=self.groups)
+            spread, shape = index[:, None].expand_as(values), (self.groups, self.cols)
+            peaks = values.new_zeros(shape)
+            peaks.scatter_reduce_(0, spread, values, "amax", include_self=False)
+            powers = (values - peaks.index_select(0, index)).exp()
+            sums = values.new_zeros(shape).scatter_add_(0, spread, powers) + 1e-16
+            return powers / sums.index_select(0, index)
 
         job = t.job(Operation.SOFTMAX, x=x, index=index, groups=self.groups, out=out)
         ours = t.ours(job, out, softmax(x.double()))
-        return t.race(ours, "PyTorch Geometric softmax", softmax, x, index, out)
+        return t.race(ours, "PyTorch Geometric's steps", softmax, x, index, out)
 
 
 @dataclass(frozen=True)
@@ -341,10 +348,12 @@ class Spmm(Shape):
         degrees = t.index(self.edges, self.nodes, skewed=True).bincount(minlength=self.nodes)
         offsets = t.offsets(degrees).int()
         values = t.values(Dtype.F32, self.edges) if self.weighted else t.torch.ones(self.edges)
-        matrix, wide_matrix = (
-            t.torch.sparse_csr_tensor(offsets, sources, each, (self.nodes, self.nodes))
-            for each in (values, values.double())
-        )
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sparse")  # that they are in beta, and not checked
+            matrix, wide_matrix = (
+                t.torch.sparse_csr_tensor(offsets, sources, each, (self.nodes, self.nodes))
+                for each in (values, values.double())
+            )
         out = t.empty(Dtype.F32, *x.shape)
         weights = values if self.weighted else None
         job = t.job(
