@@ -102,6 +102,10 @@ def contents(build: Path) -> dict[Path, Path]:
         for entry in SOURCE_ENTRIES.split()
         for file in files_under(SOURCE / entry)
     }
+    for manager in "system", "user":
+        files |= {
+            unit.relative_to(build): unit for unit in files_under(build / "systemd" / manager)
+        }
     for file in [*files_under(build / "bin"), *files_under(build / "lib")]:
         files[file.relative_to(build)] = file
         if is_elf(file):

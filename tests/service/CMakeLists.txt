@@ -1,0 +1,11 @@
+# The sandbox forbids what the sanitizers need, such as ptrace().
+if(GPUREDUCE_SANITIZE)
+  return()
+endif()
+
+set(units "GPUREDUCE_UNITS=${PROJECT_BINARY_DIR}/systemd")
+gpureduce_pytest(service test_service.py ENVIRONMENT "${units}" GPUREDUCE_TEST_BACKEND=cpu)
+if(GPUREDUCE_HAVE_CUDA)
+  gpureduce_pytest(service-cuda test_service.py
+                   LABELS gpu ENVIRONMENT "${units}" GPUREDUCE_TEST_BACKEND=cuda)
+endif()
