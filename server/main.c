@@ -1,6 +1,7 @@
 /* The daemon's entry point. It connects the server to the process around it: the listening socket,
  * signals, the exit status, and the notices to systemd or to a parent process. */
 #include "server/base/log.h"
+#include "server/process/limits.h"
 #include "server/process/listener.h"
 #include "server/server.h"
 
@@ -172,6 +173,7 @@ static void announce(const process *self)
     gr_log(GR_INFO, "version %s serves %s with the %s back end (%s), because %s", GR_VERSION, path,
            backend->name, backend->device, server->backend_reason);
     announce_memory(server);
+    gr_warn_of_unshared_limits(&server->config, &server->store.quotas.limits);
     sd_notifyf(0, "READY=1\nSTATUS=Serving with the %s back end (%s)", backend->name,
                backend->device);
     int ready = (int)server->config.ready_fd;

@@ -155,6 +155,7 @@ static bool parse(const setting *entry, const char *text, void *field)
         *(gr_limit_setting *)field = value;
         return parse_number(text, 10, entry->min, entry->max, &((gr_limit_setting *)field)->amount);
     case MEMORY:
+        *(gr_limit_setting *)field = value;
         return parse_size(text, field);
     case BACKEND:
         good = parse_word(text, backends, &value.amount);
@@ -211,6 +212,9 @@ void gr_config_defaults(gr_config *config)
     for (const setting *entry = settings; entry < settings + SETTING_COUNT; entry++)
         if (entry->initial)
             parse(entry, entry->initial, (char *)config + entry->offset);
+    for (gr_scope scope = 0; scope < GR_SCOPE_COUNT; scope++)
+        for (gr_resource resource = 0; resource < GR_RESOURCE_COUNT; resource++)
+            config->limits[scope][resource].is_default = true;
 }
 
 gpureduce_status gr_config_set(gr_config *config, const char *name, const char *value,
@@ -283,7 +287,8 @@ void gr_config_print_help(FILE *stream)
     fputs("Serves scatter, reduce and scan on one GPU to local processes.\n\n"
           "  gpureduced                                 the GPU if there is one, or the CPU\n"
           "  gpureduced --backend cuda --device 1       the second GPU, or an error\n"
-          "  gpureduced --max-device-bytes 8G           beside a training job\n\n"
+          "  gpureduced --max-device-bytes 8G \\\n"
+          "      --max-device-bytes-per-user 6G         beside a training job\n\n"
           "Each flag is also a variable: --max-plans is " PREFIX "MAX_PLANS.\n"
           "Kernels' scratch memory comes on top of --max-device-bytes. If that is a size,\n"
           "--max-scratch-bytes defaults to a quarter of it; otherwise to the device's size.\n"

@@ -17,6 +17,7 @@ typedef enum gr_backend_choice {
 typedef struct gr_limit_setting {
     uint64_t amount;
     bool percent; /* `amount` is a percentage of the host's or the device's memory */
+    bool is_default;
 } gr_limit_setting;
 
 /* The table in config.c describes each field. A number that has no default is -1 until it is set.

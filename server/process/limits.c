@@ -1,7 +1,9 @@
 #include "server/process/limits.h"
 
 #include "server/backend/host_memory.h"
+#include "server/base/log.h"
 
+#include <inttypes.h>
 #include <sys/resource.h>
 
 /* The quota must run out before the process's descriptors do, because only then can the daemon
@@ -35,4 +37,18 @@ gr_quota_limits gr_resolve_limits(const gr_config *config, uint64_t device_bytes
     fit_descriptors(&limits.values[GR_DAEMON][GR_DESCRIPTORS],
                     &limits.values[GR_USER][GR_DESCRIPTORS]);
     return limits;
+}
+
+void gr_warn_of_unshared_limits(const gr_config *config, const gr_quota_limits *limits)
+{
+    for (gr_resource resource = 0; resource < GR_RESOURCE_COUNT; resource++) {
+        uint64_t all = limits->values[GR_DAEMON][resource];
+        uint64_t per_user = limits->values[GR_USER][resource];
+        if (config->limits[GR_USER][resource].is_default && all > 0 && per_user >= all)
+            gr_log(GR_WARNING,
+                   "one uid can take all of --%s (%" PRIu64 "), because --%s defaults to %" PRIu64
+                   "; set that lower if several users share this daemon",
+                   limits->flags[GR_DAEMON][resource], all, limits->flags[GR_USER][resource],
+                   per_user);
+    }
 }

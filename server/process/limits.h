@@ -8,4 +8,8 @@
  * lowered to fit the process's RLIMIT_NOFILE. */
 gr_quota_limits gr_resolve_limits(const gr_config *config, uint64_t device_bytes);
 
+/* Logs a warning for each resource of which one uid could take all, because the daemon's limit was
+ * lowered and the one per user was left at its default. */
+void gr_warn_of_unshared_limits(const gr_config *config, const gr_quota_limits *limits);
+
 #endif

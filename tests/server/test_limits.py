@@ -9,6 +9,7 @@ import socket
 import struct
 
 import pytest
+from daemons import ROOT, clean_environment
 from wire import Refused, eventually, memfd, needs_root, refused, sum_job, total
 
 
@@ -41,6 +42,44 @@ def test_each_limit_refuses_by_name_and_is_refunded(start, scope):
             assert client.sum(x) == 0
             client.close()
         assert daemon.stop() == 0
+
+
+def unshared_limits(daemon):
+    return re.findall(
+        r"one uid can take all of (\S+) .* because \1-per-user", daemon.log.read_text()
+    )
+
+
+def test_a_limit_that_one_uid_could_use_up_is_warned_of(start):
+    lowered = {f"--max-{name}-bytes": "2M" for name in ("pinned", "device")}
+    for name in "connections", "descriptors", "buffers", "plans", "prepared-jobs", "requests":
+        lowered[f"--max-{name}"] = "100"
+    flags = [f"{flag}={value}" for flag, value in lowered.items()]
+    # An operator who gives one uid everything on purpose is not warned.
+    chosen = [f"{flag}-per-user={value}" for flag, value in lowered.items()]
+    for given, warned in (
+        ([], []),
+        (flags, lowered),
+        (flags + chosen, []),
+        (["--max-plans=4097"], []),
+    ):
+        daemon = start(*given)
+        assert sorted(unshared_limits(daemon)) == sorted(warned)
+        daemon.stop()
+
+
+def test_the_manuals_settings_leave_room_for_a_second_uid(start):
+    manual = (ROOT / "docs/service.md").read_text()
+    settings = dict(re.findall(r"^(GPUREDUCE_MAX_\w+)=(\w+)$", manual, re.M))
+    daemon = start(env=clean_environment(**settings))
+    limits = {
+        (stat["labels"]["resource"], stat["labels"]["scope"]): stat["value"]
+        for stat in daemon.connect().pages("stats", "stats")
+        if stat["name"] == "gpureduce_limit"
+    }
+    assert limits["device_bytes", "user"] < limits["device_bytes", "daemon"] == 4 << 30
+    assert limits["pinned_bytes", "user"] < limits["pinned_bytes", "daemon"]
+    assert unshared_limits(daemon) == []
 
 
 @needs_root
