@@ -12,3 +12,11 @@ uint64_t gr_distribution_quantile(const gr_distribution *distribution, double sh
     }
     return 0;
 }
+
+uint64_t gr_distribution_count_below(const gr_distribution *distribution, int exponent)
+{
+    uint64_t count = 0;
+    for (int bucket = 0; bucket < (exponent - GR_BUCKET_BITS + 1) << GR_BUCKET_BITS; bucket++)
+        count += distribution->buckets[bucket];
+    return count;
+}

@@ -27,4 +27,8 @@ static inline void gr_distribution_add(gr_distribution *distribution, uint64_t v
  * Returns 0 for an empty distribution. */
 uint64_t gr_distribution_quantile(const gr_distribution *distribution, double share);
 
+/* Returns exactly how many values are below 2 to the power of `exponent`, which is from
+ * GR_BUCKET_BITS to 63. */
+uint64_t gr_distribution_count_below(const gr_distribution *distribution, int exponent);
+
 #endif

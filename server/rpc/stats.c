@@ -6,13 +6,20 @@
 
 #include "server/rpc/peer.h"
 
-#include <inttypes.h>
 #include <stdio.h>
-#include <unistd.h>
 
-/* A client's keys start at its serial number times this. Serial numbers start at 1, which leaves
- * the keys below this for the daemon's own samples. */
-enum { KEYS_PER_CLIENT = 1 << 16 };
+/* The keys of the daemon's own samples come first. Then each uid has a block of keys, and then each
+ * client, by its serial number. */
+enum { KEYS_PER_BLOCK = 16 };
+#define FIRST_USER_KEY (UINT64_C(1) << 16)
+#define FIRST_CLIENT_KEY (UINT64_C(1) << 40)
+_Static_assert((int)GR_RESOURCE_COUNT < KEYS_PER_BLOCK, "a uid's samples fit its block of keys");
+
+/* The bounds of the latency histogram are these powers of two, in nanoseconds: from 4 us to 17 s.
+ * At such bounds, the counts of a gr_distribution are exact. */
+enum { FIRST_EXPONENT = 12, LAST_EXPONENT = 34 };
+enum { HISTOGRAM_SAMPLES = LAST_EXPONENT - FIRST_EXPONENT + 1 + 3 }; /* with +Inf, sum and count */
+_Static_assert((int)HISTOGRAM_SAMPLES <= GR_PAGE_MAX, "a histogram fits one page");
 
 static const char *const scope_names[GR_SCOPE_COUNT] = {"daemon", "user", "connection"};
 
@@ -38,6 +45,14 @@ static gr_stat *add(gr_stats_page *page, const char *name, uint64_t value)
     return add_if(page, true, name, "", (double)value);
 }
 
+/* Ends the page here unless the next `count` samples all fit it. Jobs end between two pages, so
+ * samples that must agree with each other have to be on the same one. */
+static void keep_together(gr_stats_page *page, size_t count)
+{
+    if (!page->next && page->count + count > GR_PAGE_MAX)
+        page->next = page->key + 1;
+}
+
 static size_t label_count(const gr_stat *stat)
 {
     size_t count = 0;
@@ -57,12 +72,13 @@ static gr_stat *label(gr_stat *stat, const char *name, const char *value)
     return stat;
 }
 
-static gr_stat *label_number(gr_stats_page *page, gr_stat *stat, const char *name, uint64_t value)
+/* Adds a label to the sample, unless `stat` is NULL. The number is written in full. */
+static gr_stat *label_number(gr_stats_page *page, gr_stat *stat, const char *name, double value)
 {
     if (!stat)
         return NULL;
     char *digits = page->numbers[stat - page->stats][label_count(stat)];
-    snprintf(digits, GR_DIGITS_MAX, "%" PRIu64, value);
+    snprintf(digits, GR_DIGITS_MAX, "%.15g", value);
     return label(stat, name, digits);
 }
 
@@ -75,9 +91,11 @@ static void add_summary(gr_stats_page *page, const char *name, const gr_distribu
         const char *text;
         double share;
     } quantiles[] = {{"0.5", 0.5}, {"0.9", 0.9}, {"0.99", 0.99}, {"1", 1}};
+    enum { QUANTILES = sizeof quantiles / sizeof *quantiles };
     const char *key = operation ? "operation" : NULL;
     bool shown = distribution->count || !operation;
-    for (size_t i = 0; i < sizeof quantiles / sizeof *quantiles; i++) {
+    keep_together(page, shown ? QUANTILES + 2 : 0);
+    for (size_t i = 0; i < QUANTILES; i++) {
         gr_stat *stat = add_if(page, shown, name, "", 0);
         if (stat)
             stat->value =
@@ -86,6 +104,33 @@ static void add_summary(gr_stats_page *page, const char *name, const gr_distribu
     }
     label(add_if(page, shown, name, "_sum", (double)distribution->sum * scale), key, operation);
     label(add_if(page, shown, name, "_count", (double)distribution->count), key, operation);
+}
+
+/* Adds an operation's latencies as a Prometheus histogram, once the operation has been used. */
+static void add_histogram(gr_stats_page *page, const char *name, const gr_distribution *nanoseconds,
+                          const char *operation)
+{
+    bool shown = nanoseconds->count;
+    double count = (double)nanoseconds->count;
+    keep_together(page, shown ? HISTOGRAM_SAMPLES : 0);
+    for (int exponent = FIRST_EXPONENT; exponent <= LAST_EXPONENT; exponent++) {
+        gr_stat *stat = label(add_if(page, shown, name, "_bucket", 0), "operation", operation);
+        if (stat)
+            stat->value = (double)gr_distribution_count_below(nanoseconds, exponent);
+        label_number(page, stat, "le", (double)(UINT64_C(1) << exponent) / 1e9);
+    }
+    label(label(add_if(page, shown, name, "_bucket", count), "operation", operation), "le", "+Inf");
+    label(add_if(page, shown, name, "_sum", (double)nanoseconds->sum * 1e-9), "operation",
+          operation);
+    label(add_if(page, shown, name, "_count", count), "operation", operation);
+}
+
+static void add_identity(gr_stats_page *page, const gr_backend *backend)
+{
+    gr_stat *stat = add(page, "info", 1);
+    label(stat, "version", GR_VERSION);
+    label(stat, "backend", backend->name);
+    label(stat, "device", backend->device);
 }
 
 static void add_daemon(gr_stats_page *page, const gr_service *service)
@@ -130,18 +175,60 @@ static void add_operations(gr_stats_page *page, const gr_operation_counters *ope
         label(add(page, "job_errors_total", operations[i].errors), "operation", operation_name(i));
     for (int i = 0; operation_name(i); i++)
         add_summary(page, "job_seconds", &operations[i].nanoseconds, 1e-9, operation_name(i));
+    for (int i = 0; operation_name(i); i++)
+        add_histogram(page, "job_duration_seconds", &operations[i].nanoseconds, operation_name(i));
 }
 
-static void add_quotas(gr_stats_page *page, const gr_quotas *quotas, const gr_account *user)
+static void add_limits(gr_stats_page *page, const gr_quotas *quotas)
 {
-    for (int resource = 0; resource < GR_RESOURCE_COUNT; resource++)
-        label(label_number(page, add(page, "user_usage", user->used[resource]), "uid", user->uid),
-              "resource", gr_resource_names[resource]);
     for (int scope = 0; scope < GR_SCOPE_COUNT; scope++)
         for (int resource = 0; resource < GR_RESOURCE_COUNT; resource++)
             label(label(add(page, "limit", quotas->limits.values[scope][resource]), "resource",
                         gr_resource_names[resource]),
                   "scope", scope_names[scope]);
+}
+
+static uint64_t user_key(const gr_account *user)
+{
+    return FIRST_USER_KEY + (uint64_t)user->uid * KEYS_PER_BLOCK;
+}
+
+static uint64_t client_key(const gr_connection *client)
+{
+    return FIRST_CLIENT_KEY + client->serial * KEYS_PER_BLOCK;
+}
+
+/* Returns the user with the lowest uid whose samples are still to come, or NULL. The list of users
+ * is not sorted, but a page holds only a few of them. */
+static const gr_account *next_user(const gr_stats_page *page, const gr_quotas *quotas)
+{
+    const gr_account *next = NULL;
+    for (const gr_list *at = quotas->users.next; at != &quotas->users; at = at->next) {
+        const gr_account *user = GR_CONTAINER(at, gr_account, link);
+        uint64_t key = user_key(user);
+        if (key > page->key && key + KEYS_PER_BLOCK > page->from &&
+            (!next || user->uid < next->uid))
+            next = user;
+    }
+    return next;
+}
+
+static void add_user(gr_stats_page *page, const gr_account *user)
+{
+    page->key = user_key(user);
+    for (int resource = 0; resource < GR_RESOURCE_COUNT; resource++)
+        label(label_number(page, add(page, "user_usage", user->used[resource]), "uid", user->uid),
+              "resource", gr_resource_names[resource]);
+}
+
+static void add_users(gr_stats_page *page, const gr_quotas *quotas, const gr_account *caller)
+{
+    if (!gr_is_administrator(caller->uid)) {
+        add_user(page, caller->parent);
+        return;
+    }
+    for (const gr_account *user; !page->next && (user = next_user(page, quotas));)
+        add_user(page, user);
 }
 
 static void add_client(gr_stats_page *page, const gr_connection *client)
@@ -152,11 +239,11 @@ static void add_client(gr_stats_page *page, const gr_connection *client)
                                 {"client_requests", used[GR_REQUESTS]},
                                 {"client_pinned_bytes", used[GR_PINNED_BYTES]},
                                 {"client_device_bytes", used[GR_DEVICE_BYTES]}};
-    page->key = client->serial * KEYS_PER_CLIENT;
+    page->key = client_key(client);
     for (size_t i = 0; i < sizeof samples / sizeof *samples; i++) {
         gr_stat *stat = add(page, samples[i].name, samples[i].value);
-        label_number(page, stat, "client", client->serial);
-        label_number(page, stat, "pid", (uint64_t)client->pid);
+        label_number(page, stat, "client", (double)client->serial);
+        label_number(page, stat, "pid", client->pid);
         label_number(page, stat, "uid", client->account->uid);
         label(stat, "label", client->label);
     }
@@ -167,15 +254,17 @@ void gr_stats_fill(gr_stats_page *page, const gr_service *service, const gr_acco
 {
     page->count = page->next = page->key = 0;
     page->from = cursor;
+    add_identity(page, service->engine->backend);
     add_daemon(page, service);
     add_operations(page, service->counters.operations);
-    add_quotas(page, &service->store->quotas, caller->parent);
+    add_limits(page, &service->store->quotas);
+    add_users(page, &service->store->quotas, caller);
 
-    bool sees_all = caller->uid == 0 || caller->uid == geteuid();
+    bool sees_all = gr_is_administrator(caller->uid);
     for (const gr_list *at = service->connections.all.next;
          at != &service->connections.all && !page->next; at = at->next) {
         const gr_connection *client = GR_CONTAINER(at, gr_connection, link);
-        if (client->greeted && client->serial >= cursor / KEYS_PER_CLIENT &&
+        if (client->greeted && client_key(client) + KEYS_PER_BLOCK > cursor &&
             (sees_all || client->account->uid == caller->uid))
             add_client(page, client);
     }

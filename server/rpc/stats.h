@@ -20,8 +20,8 @@ typedef struct gr_stats_page {
     char numbers[GR_PAGE_MAX][GR_LABELS_MAX][GR_DIGITS_MAX];
 } gr_stats_page;
 
-/* Fills a page with the samples from `cursor` on. Only root and the daemon's own uid are shown the
- * clients of other uids. */
+/* Fills a page with the samples from `cursor` on. Only an administrator is shown the usage and
+ * the clients of other uids. */
 void gr_stats_fill(gr_stats_page *page, const gr_service *service, const gr_account *caller,
                    uint64_t cursor);
 

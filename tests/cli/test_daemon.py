@@ -158,10 +158,10 @@ def test_stats_for_prometheus_with_an_odd_label(cli):
     families = []
     label = r'\w+="([^"\\]|\\["\\n])*"'
     for line in text.splitlines():
-        if match := re.fullmatch(r"# TYPE (\w+) (counter|gauge|summary)", line):
+        if match := re.fullmatch(r"# TYPE (\w+) (counter|gauge|summary|histogram)", line):
             families.append(match[1])
         else:
-            name = families[-1] + "(_sum|_count)?"
+            name = families[-1] + "(_bucket|_sum|_count)?"
             assert re.fullmatch(rf"{name}({{{label}(,{label})*}})? [-+.\de]+", line)
     assert len(families) == len(set(families)) and "# TYPE gpureduce_job_seconds summary" in text
 

@@ -6,6 +6,7 @@ foreach(subject requests names limits process)
                      LABELS gpu ENVIRONMENT GPUREDUCE_TEST_BACKEND=cuda)
   endif()
 endforeach()
+gpureduce_pytest(server-metrics test_metrics.py)
 gpureduce_pytest(server-units test_units.py
                  ENVIRONMENT "GPUREDUCE_UNITS=${PROJECT_BINARY_DIR}/systemd")
 

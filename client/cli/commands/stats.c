@@ -22,7 +22,9 @@ enum { MAX_KEY_WIDTH = 72 };
 typedef struct series {
     char *key; /* The name, a NUL, and then the labels as the output format writes them. */
     const char *labels;
-    bool is_quantile;
+    bool is_quantile; /* of a summary */
+    bool is_bucket;   /* of a histogram */
+    size_t position;  /* in the daemon's report */
     double value;
 } series;
 
@@ -68,10 +70,12 @@ static bool make_room(snapshot *shot)
 static void collect(void *context, const char *name, const char *const *labels, double value)
 {
     snapshot *shot = context;
-    series added = {.value = value};
+    series added = {.position = shot->count, .value = value};
     size_t size = 0;
-    for (size_t i = 0; labels[i] && labels[i + 1]; i += 2)
+    for (size_t i = 0; labels[i] && labels[i + 1]; i += 2) {
         added.is_quantile |= strcmp(labels[i], "quantile") == 0;
+        added.is_bucket |= strcmp(labels[i], "le") == 0;
+    }
     FILE *stream = make_room(shot) ? open_memstream(&added.key, &size) : NULL;
     if (stream) {
         gr_string_view bare = gr_string_view_of(name);
@@ -90,12 +94,14 @@ static void collect(void *context, const char *name, const char *const *labels, 
 }
 
 /* Orders by name and then by labels, because Prometheus requires the series of one name to be
- * adjacent. */
+ * adjacent. It also requires a histogram's bounds to rise, as they do in the daemon's order. */
 static int compare_series(const void *left, const void *right)
 {
     const series *a = left;
     const series *b = right;
     int by_name = strcmp(a->key, b->key);
+    if (!by_name && a->is_bucket && b->is_bucket)
+        return (a->position > b->position) - (a->position < b->position);
     return by_name ? by_name : strverscmp(a->labels, b->labels);
 }
 
@@ -123,6 +129,7 @@ static bool is_counter(const series *one)
     return suffix && strcmp(suffix, "_total") == 0;
 }
 
+/* The table is for people, so it leaves out the many buckets of histograms. */
 static void print_table(FILE *stream, const snapshot *now, const snapshot *before)
 {
     int width = 0;
@@ -130,6 +137,8 @@ static void print_table(FILE *stream, const snapshot *now, const snapshot *befor
         width =
             (int)fmin(MAX_KEY_WIDTH, fmax(width, (double)(strlen(one->key) + strlen(one->labels))));
     for (const series *one = now->all; one < now->all + now->count; one++) {
+        if (one->is_bucket)
+            continue;
         int used = fprintf(stream, "%s%s", one->key, one->labels);
         fprintf(stream, "%*s %14.*g", used < width ? width - used : 0, "",
                 one->value == trunc(one->value) ? 16 : 4, one->value);
@@ -157,12 +166,31 @@ static void print_json(FILE *stream, const snapshot *now)
     fputs("]\n", stream);
 }
 
+/* Returns how much of a series' name is the name of its family. A histogram's family is named
+ * without the "_bucket" of its first series. */
+static size_t family_length(const series *first)
+{
+    const char *suffix = strrchr(first->key, '_');
+    return first->is_bucket && suffix ? (size_t)(suffix - first->key) : strlen(first->key);
+}
+
+static const char *family_type(const series *first)
+{
+    if (first->is_bucket)
+        return "histogram";
+    if (first->is_quantile)
+        return "summary";
+    return is_counter(first) ? "counter" : "gauge";
+}
+
 static bool is_in_family(const series *one, const series *first)
 {
-    gr_string_view rest = gr_string_view_of(one->key);
-    return gr_string_view_take(&rest, first->key) &&
-           (!rest.length || (first->is_quantile &&
-                             (strcmp(rest.at, "_sum") == 0 || strcmp(rest.at, "_count") == 0)));
+    size_t length = family_length(first);
+    if (strcmp(one->key, first->key) == 0)
+        return true;
+    if (!(first->is_bucket || first->is_quantile) || strncmp(one->key, first->key, length) != 0)
+        return false;
+    return strcmp(one->key + length, "_sum") == 0 || strcmp(one->key + length, "_count") == 0;
 }
 
 static void print_prometheus(FILE *stream, const snapshot *now)
@@ -172,9 +200,8 @@ static void print_prometheus(FILE *stream, const snapshot *now)
         char value[GR_VALUE_TEXT_MAX];
         gr_value_format(value, gr_real_value(one->value), GPUREDUCE_F64);
         if (!family || !is_in_family(one, family)) {
-            const char *type = is_counter(one) ? "counter" : "gauge";
-            fprintf(stream, "# TYPE " PREFIX "%s %s\n", one->key,
-                    one->is_quantile ? "summary" : type);
+            fprintf(stream, "# TYPE " PREFIX "%.*s %s\n", (int)family_length(one), one->key,
+                    family_type(one));
             family = one;
         }
         fprintf(stream, PREFIX "%s%s %s\n", one->key, one->labels, value);
