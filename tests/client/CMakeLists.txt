@@ -10,6 +10,11 @@ endforeach()
 gpureduce_test(client-protocol COMMAND with-daemon -- python3
   "${CMAKE_CURRENT_SOURCE_DIR}/follow_protocol.py" "${PROJECT_SOURCE_DIR}/docs/protocol.md")
 
+# This compiles its example with mpicc, which cannot link a sanitised library.
+if(NOT GPUREDUCE_SANITIZE)
+  gpureduce_pytest(example-mpi test_mpi.py)
+endif()
+
 # Builds the program of docs/c-api.md that opens with /* NAME.c */, and tests that it prints the
 # block after it. Further arguments go before it on the test's command line.
 set(manual_file "${PROJECT_SOURCE_DIR}/docs/c-api.md")
