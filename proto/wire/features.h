@@ -8,9 +8,18 @@
 
 #include "proto/job/job.h"
 
-/* A row gives a feature's enumerator, its word on the wire, its name in messages, and the condition
- * under which a checked `job` needs it. Every job that release 0.1 would refuse needs a row: that
- * daemon calls such a job invalid, so the library has to refuse it first, as unsupported. */
+/* Every job that release 0.1 would refuse needs a feature: that daemon calls such a job invalid, so
+ * the library has to refuse it first, as unsupported.
+ *
+ * Each later operation is a feature by itself, whose word is the operation's. These features have
+ * the lowest numbers, in the order of operations.def. */
+enum {
+    GR_FIRST_FEATURED_OPERATION = GPUREDUCE_MAKE_PLAN + 1,
+    GR_OPERATION_FEATURE_COUNT = GR_OPERATION_LIMIT - GR_FIRST_FEATURED_OPERATION
+};
+
+/* Any other such job needs a row here. It gives a feature's enumerator, its word on the wire, its
+ * name in messages, and the condition under which a checked `job` needs it. */
 #define GR_JOB_FEATURES(ROW)                                                                       \
     ROW(RESET_FILL, "reset_fill", "a reset with a fill",                                           \
         (job->flags & GPUREDUCE_RESET) && !gr_fill_is_zero_bits(job))
@@ -25,11 +34,16 @@
 #define GR_FEATURE_NUMBER(NAME, ...) GR_NUMBER_OF_FEATURE_##NAME,
 #define GR_FEATURE_BIT(NAME, ...) GR_FEATURE_##NAME = 1 << GR_NUMBER_OF_FEATURE_##NAME,
 #define GR_FEATURE_OR(NAME, ...) | GR_FEATURE_##NAME
-enum { GR_FEATURES(GR_FEATURE_NUMBER) GR_FEATURE_COUNT };
+enum {
+    GR_LAST_OPERATION_FEATURE = GR_OPERATION_FEATURE_COUNT - 1,
+    GR_FEATURES(GR_FEATURE_NUMBER) GR_FEATURE_COUNT
+};
 enum { GR_FEATURES(GR_FEATURE_BIT) };
 enum {
-    GR_ALL_FEATURES = 0 GR_FEATURES(GR_FEATURE_OR),
-    GR_ALL_JOB_FEATURES = 0 GR_JOB_FEATURES(GR_FEATURE_OR) /* A daemon offers all that it knows. */
+    GR_OPERATION_FEATURES = (1 << GR_OPERATION_FEATURE_COUNT) - 1,
+    GR_ALL_FEATURES = GR_OPERATION_FEATURES GR_FEATURES(GR_FEATURE_OR),
+    /* A daemon offers all of these that it knows. */
+    GR_ALL_JOB_FEATURES = GR_OPERATION_FEATURES GR_JOB_FEATURES(GR_FEATURE_OR)
 };
 
 /* A feature's word is found by the number of its bit. */

@@ -253,6 +253,20 @@ TEST(a_memo_knows_its_frame_under_any_id_and_no_other)
     }
 }
 
+TEST(an_operation_is_a_feature_unless_the_first_release_had_it)
+{
+    for (int operation = 1; operation < GR_OPERATION_LIMIT; operation++) {
+        const char *word = gr_operation(operation)->name;
+        gpureduce_job job = gpureduce_job_of((gpureduce_operation)operation, GPUREDUCE_SUM);
+        int feature = gr_word_find(&gr_feature_words, word, strlen(word));
+        uint32_t others = GR_ALL_FEATURES & ~(feature < 0 ? 0 : GR_BIT(feature));
+        assert_int_equal(feature >= 0, operation > GPUREDUCE_MAKE_PLAN);
+        assert_int_equal(gr_features_check(&job, GR_ALL_JOB_FEATURES, "", &error), GPUREDUCE_OK);
+        assert_int_equal(gr_features_check(&job, others, "", &error),
+                         feature < 0 ? GPUREDUCE_OK : GPUREDUCE_UNSUPPORTED);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -267,6 +281,7 @@ int main(void)
         cmocka_unit_test(every_fault_crosses_the_wire),
         cmocka_unit_test(a_reply_is_always_utf8),
         cmocka_unit_test(a_newer_daemons_reply_is_understood),
+        cmocka_unit_test(an_operation_is_a_feature_unless_the_first_release_had_it),
     };
     decoder = gr_decoder_new();
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

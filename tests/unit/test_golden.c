@@ -69,7 +69,11 @@ static const struct {
            "t\303")},
     {{.id = 7, .method = GR_METHOD_RUN, .prepared = 3},
      BYTES("\224\000\007\243run\221\201\250prepared\003")},
-    {{.id = 7, .method = GR_METHOD_HELLO, .version = 1, .features = 7, .label = "worker"},
+    {{.id = 7,
+      .method = GR_METHOD_HELLO,
+      .version = 1,
+      .features = GR_FEATURE_RINGS | GR_FEATURE_IMPORT_FD | GR_FEATURE_IMPORT_IPC,
+      .label = "worker"},
      BYTES("\224\000\007\245hello\221\203\247version\001\250features\223\245rings\251import_fd"
            "\252import_ipc\245label\246worker")},
     {{.id = 7, .method = GR_METHOD_RINGS}, BYTES("\224\000\007\245rings\221\200")},
