@@ -34,13 +34,19 @@ static bool populate(int fd, uint64_t bytes)
     return true;
 }
 
-gpureduce_status gr_memfd_new(const char *name, uint64_t bytes, int *fd, gr_error *error)
+gpureduce_status gr_memfd_check_size(uint64_t bytes, gr_error *error)
 {
-    *fd = -1;
     if (bytes > host_bytes())
         return gr_fail(error, GPUREDUCE_NO_MEMORY,
                        "the buffer needs %" PRIu64 " bytes, but this host has %" PRIu64, bytes,
                        host_bytes());
+    return GPUREDUCE_OK;
+}
+
+gpureduce_status gr_memfd_new(const char *name, uint64_t bytes, int *fd, gr_error *error)
+{
+    *fd = -1;
+    TRY(gr_memfd_check_size(bytes, error));
     int made = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (made >= 0 && ftruncate(made, (off_t)bytes) == 0 && populate(made, bytes) &&
         fcntl(made, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0) {

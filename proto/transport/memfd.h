@@ -4,6 +4,9 @@
 
 #include "proto/base/error.h"
 
+/* Fails if `bytes` is more than all of this host's memory. */
+gpureduce_status gr_memfd_check_size(uint64_t bytes, gr_error *error);
+
 /* A sealed memfd of zeros whose pages exist already, and so are charged to the caller. */
 gpureduce_status gr_memfd_new(const char *name, uint64_t bytes, int *fd, gr_error *error);
 

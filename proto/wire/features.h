@@ -29,6 +29,7 @@ enum {
     ROW(RINGS, "rings", , )                                                                        \
     ROW(IMPORT_FD, "import_fd", , )                                                                \
     ROW(IMPORT_IPC, "import_ipc", , )                                                              \
+    ROW(PROBE, "probe", , )                                                                        \
     GR_JOB_FEATURES(ROW)
 
 #define GR_FEATURE_NUMBER(NAME, ...) GR_NUMBER_OF_FEATURE_##NAME,

@@ -38,6 +38,7 @@ typedef enum gr_method {
     GR_METHOD_REMOVE,    /* name, flags (GPUREDUCE_ALL_USERS) -> */
     GR_METHOD_LIST,      /* cursor, flags (GPUREDUCE_ALL_USERS) -> entries, cursor */
     GR_METHOD_STATS,     /* cursor -> stats, cursor */
+    GR_METHOD_PROBE,     /* bytes -> */
     GR_METHOD_COUNT
 } gr_method;
 

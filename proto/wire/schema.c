@@ -41,6 +41,7 @@ static const char *const method_names[GR_METHOD_COUNT] = {
     [GR_METHOD_REMOVE] = "remove",
     [GR_METHOD_LIST] = "list",
     [GR_METHOD_STATS] = "stats",
+    [GR_METHOD_PROBE] = "probe",
 };
 const gr_words gr_method_words = {method_names, GR_METHOD_COUNT};
 
@@ -141,6 +142,7 @@ const gr_schema gr_argument_schemas[GR_METHOD_COUNT] = {
     [GR_METHOD_REMOVE] = TAKES(NAME_BIT, ALL_USERS_BIT),
     [GR_METHOD_LIST] = TAKES(0, ALL_USERS_BIT | CURSOR_BIT),
     [GR_METHOD_STATS] = TAKES(0, CURSOR_BIT),
+    [GR_METHOD_PROBE] = TAKES(0, BYTES_BIT),
 };
 
 /* ---- Replies ---- */

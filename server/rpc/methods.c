@@ -35,7 +35,8 @@ static uid_t caller(const gr_request_context *context)
 static uint32_t features_offered(const gr_service *service)
 {
     const gr_backend_ops *ops = service->engine->backend->ops;
-    return GR_ALL_JOB_FEATURES | GR_FEATURE_RINGS | (ops->import_fd ? GR_FEATURE_IMPORT_FD : 0) |
+    return GR_ALL_JOB_FEATURES | GR_FEATURE_RINGS | GR_FEATURE_PROBE |
+           (ops->import_fd ? GR_FEATURE_IMPORT_FD : 0) |
            (ops->import_ipc && service->config.allow_cuda_ipc ? GR_FEATURE_IMPORT_IPC : 0);
 }
 
@@ -161,6 +162,13 @@ static gpureduce_status new_buffer(gr_request_context *context, gr_buffer_kind k
 static gpureduce_status serve_register(gr_request_context *context)
 {
     return new_buffer(context, GR_BUFFER_HOST);
+}
+
+static gpureduce_status serve_probe(gr_request_context *context)
+{
+    TRY(gr_allocator_probe(&store_of(context)->allocator, account_of(context),
+                           context->request.bytes, &context->error));
+    return answer(context, (gr_reply){0});
 }
 
 static gpureduce_status serve_allocate(gr_request_context *context)
@@ -358,6 +366,7 @@ static const struct {
     [GR_METHOD_REMOVE] = {serve_remove, TAKES_NONE},
     [GR_METHOD_LIST] = {serve_list, TAKES_NONE},
     [GR_METHOD_STATS] = {serve_stats, TAKES_NONE},
+    [GR_METHOD_PROBE] = {serve_probe, TAKES_NONE},
 };
 
 gpureduce_status gr_methods_serve(gr_request_context *context)

@@ -268,6 +268,21 @@ static gpureduce_status describe(gr_buffer *buffer, gr_error *error)
     return GPUREDUCE_OK;
 }
 
+gpureduce_status gr_allocator_probe(const gr_allocator *allocator, const gr_account *account,
+                                    uint64_t bytes, gr_error *error)
+{
+    uint64_t refunds = 0;
+    GR_LIST_EACH (at, &allocator->freeing) {
+        const gr_buffer *buffer = GR_CONTAINER(at, gr_buffer, freeing_link);
+        refunds += is_host(buffer) ? buffer->charges[1].amount : 0;
+    }
+    if (gr_list_empty(&allocator->freeing))
+        TRY(gr_account_check(account, GR_BUFFERS, 1, error));
+    return bytes > refunds && gr_account_full(account, GR_PINNED_BYTES, bytes - refunds)
+               ? gr_account_check(account, GR_PINNED_BYTES, bytes, error)
+               : GPUREDUCE_OK;
+}
+
 gpureduce_status gr_buffer_new(gr_allocator *allocator, gr_account *account,
                                const gr_buffer_spec *spec, gr_buffer **buffer, gr_error *error)
 {

@@ -81,6 +81,11 @@ void gr_allocator_init(gr_allocator *allocator, uv_loop_t *loop, gr_backend *bac
 /* Returns true if no buffer is being created or freed. */
 bool gr_allocator_idle(const gr_allocator *allocator);
 
+/* Fails if the account's limits leave no room for a host buffer of `bytes`, even once the buffers
+ * that are being freed have gone. It reserves nothing. */
+gpureduce_status gr_allocator_probe(const gr_allocator *allocator, const gr_account *account,
+                                    uint64_t bytes, gr_error *error);
+
 /* Starts to create a buffer, and gives the caller the only reference to it. On success it takes
  * ownership of `spec->fd`. */
 gpureduce_status gr_buffer_new(gr_allocator *allocator, gr_account *account,

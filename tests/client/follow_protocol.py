@@ -159,6 +159,9 @@ class Protocol(unittest.TestCase):
         self.assertEqual(results, {n: [n] for n in range(20)})
         self.assertEqual(self.call("cancel", target=3), {})
 
+    def test_a_probe(self):
+        self.assertEqual(self.call("probe", bytes=self.hello["limits"]["pinned_bytes"] // 2), {})
+
     def test_a_chain(self):
         offsets, out = self.share(0, 0, 0), inline(2)
         outputs = [{"array": offsets, "stride": 2, "leading_zero": True}]

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum { PINNED_LIMIT = 40 << 20 };
@@ -95,6 +96,21 @@ TEST(a_refused_buffer_leaves_nothing_behind)
     EXPECT(gpureduce_buffer_new(client, 2, 1, &buffer), GPUREDUCE_INVALID, "memory is 2");
     assert_null(buffer);
     await_counter("gpureduce_buffers", 0);
+}
+
+/* Shared memory counts as a file, so under this limit an attempt to make it fails in another way.
+ */
+TEST(a_buffer_is_not_filled_if_its_room_is_taken)
+{
+    gpureduce_buffer *buffer = NULL;
+    OK(gpureduce_buffer_new(client, GPUREDUCE_HOST, PINNED_LIMIT / 2, &buffer));
+    struct rlimit usual;
+    assert_int_equal(getrlimit(RLIMIT_FSIZE, &usual), 0);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 20, usual.rlim_max}), 0);
+    gpureduce_status status =
+        gpureduce_buffer_new(client, GPUREDUCE_HOST, PINNED_LIMIT - 1, &buffer);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &usual), 0);
+    EXPECT(status, GPUREDUCE_LIMIT, "--max-pinned-bytes");
 }
 
 TEST(freeing_a_buffer_makes_room_for_the_next)
@@ -269,6 +285,7 @@ int main(void)
         CLIENT_TEST(empty_arrays_need_no_memory),
         CLIENT_TEST(a_callers_memfd_is_shared_and_stays_the_callers),
         CLIENT_TEST(a_refused_buffer_leaves_nothing_behind),
+        CLIENT_TEST(a_buffer_is_not_filled_if_its_room_is_taken),
         CLIENT_TEST(freeing_a_buffer_makes_room_for_the_next),
         CLIENT_TEST(a_buffer_may_be_freed_under_its_job),
         CLIENT_TEST(a_plan_can_be_used_and_named),

@@ -99,6 +99,8 @@ static const struct {
            "\000\243f32\315\020\000\001\243out\225\300\000\243f32\001\001")},
     {{.id = 7, .method = GR_METHOD_UNPREPARE, .prepared = 3},
      BYTES("\224\000\007\251unprepare\221\201\250prepared\003")},
+    {{.id = 7, .method = GR_METHOD_PROBE, .bytes = 3},
+     BYTES("\224\000\007\245probe\221\201\245bytes\003")},
     {{.id = 7, .method = GR_METHOD_CANCEL, .target = 0},
      BYTES("\224\000\007\246cancel\221\201\246target\000")},
     {{.id = 7,

@@ -258,6 +258,17 @@ static gpureduce_status from_callers_fd(gpureduce_client *client, gr_buffer_kind
     return from_fd(client, kind, copy, bytes, buffer);
 }
 
+/* A host buffer is filled before it is registered, so that its pages are charged to this process.
+ * Filling a large one costs far more than asking first whether the limits have room for it. */
+static gpureduce_status probe_limits(gpureduce_client *client, uint64_t bytes)
+{
+    enum { MAX_UNPROBED_BYTES = 1 << 20 };
+    if (bytes <= MAX_UNPROBED_BYTES || !(client->features & GR_FEATURE_PROBE))
+        return GPUREDUCE_OK;
+    TRY(gr_memfd_check_size(bytes, gr_thread_error()));
+    return gr_round_trip(client, &(gr_request){.method = GR_METHOD_PROBE, .bytes = bytes}, -1);
+}
+
 gpureduce_status gr_buffer_make(gpureduce_client *client, gpureduce_memory memory, uint64_t bytes,
                                 gpureduce_buffer **buffer)
 {
@@ -268,6 +279,7 @@ gpureduce_status gr_buffer_make(gpureduce_client *client, gpureduce_memory memor
         return FAIL(GPUREDUCE_INVALID,
                     "memory is %d, but it must be GPUREDUCE_HOST or GPUREDUCE_DEVICE", (int)memory);
     int fd = -1;
+    TRY(probe_limits(client, bytes));
     TRY(gr_memfd_new("gpureduce", mapped_bytes(bytes), &fd, gr_thread_error()));
     return from_fd(client, GR_BUFFER_HOST, fd, bytes, buffer);
 }
