@@ -4,15 +4,15 @@
 add_library(gr_cli_formats STATIC
   base/report.c base/unicode.c
   formats/comments_and_totals.c formats/element.c formats/fields.c formats/file_source.c
-  formats/layout.c formats/npy.c formats/number.c formats/pick.c formats/sample.c formats/text.c
-  formats/writer.c)
+  formats/layout.c formats/margins.c formats/npy.c formats/number.c formats/pick.c formats/sample.c
+  formats/separator.c formats/text.c formats/writer.c)
 target_link_libraries(gr_cli_formats PUBLIC gr_jobs m)
 
 add_executable(gpureduce-cli
   args/arguments.c args/commands.c args/help.c args/options.c args/suggest.c
-  commands/bench.c commands/compute.c commands/extent.c commands/info.c commands/named.c
-  commands/stats.c commands/usage.c
-  io/atomic_file.c io/input.c io/output.c io/private_daemon.c io/remote.c
+  commands/bench.c commands/compute.c commands/extent.c commands/get.c commands/info.c
+  commands/named.c commands/overflow.c commands/stats.c commands/usage.c
+  io/atomic_file.c io/input.c io/interrupt.c io/output.c io/private_daemon.c io/remote.c
   main.c)
 set_target_properties(gpureduce-cli PROPERTIES OUTPUT_NAME gpureduce)
 target_link_libraries(gpureduce-cli PRIVATE gr_cli_formats gr_wire gpureduce)

@@ -4,6 +4,7 @@
 #include "client/cli/args/help.h"
 #include "client/cli/base/report.h"
 #include "client/cli/commands/run.h"
+#include "client/cli/io/interrupt.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -71,5 +72,9 @@ int main(int argc, char **argv)
     bool done = run(&arguments);
     if ((fflush(stdout) != 0 || ferror(stdout)) && done)
         done = gr_refuse("cannot write standard output: %s", strerror(errno));
-    return done ? GR_EXIT_DONE : (int)gr_failure_print();
+    if (done)
+        return GR_EXIT_DONE;
+    gr_exit status = gr_failure_print();
+    gr_interrupt_deliver();
+    return (int)status;
 }

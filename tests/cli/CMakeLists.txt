@@ -11,6 +11,6 @@ foreach(reader npy text)
                  COMMAND replay-cli-${reader} "${CMAKE_CURRENT_SOURCE_DIR}/seeds/${reader}")
 endforeach()
 
-foreach(topic compute daemon docs encodings named npy output text usage)
+foreach(topic compute daemon docs encodings named npy options output reset text usage)
   gpureduce_pytest(cli-${topic} test_${topic}.py)
 endforeach()

@@ -4,9 +4,11 @@ import contextlib
 import json
 import os
 import re
+import resource
 import select
 import shutil
 import signal
+import time
 from pathlib import Path
 from socket import AF_UNIX, SOCK_DGRAM, SocketType
 
@@ -15,6 +17,8 @@ import numpy as np
 import pytest
 from daemons import BACKEND, BIN, PATIENCE, serving
 from harness import PROGRAM
+
+DOWN = "# TYPE gpureduce_up gauge\ngpureduce_up 0\n"
 
 
 @pytest.fixture
@@ -101,6 +105,59 @@ def test_lost_daemon(cli):
         daemon.stop(signal.SIGKILL)
         watch.communicate(timeout=PATIENCE)
         assert watch.returncode == 3
+
+
+def wait_for_text(path, text):
+    deadline = time.monotonic() + PATIENCE
+    while text not in (found := path.read_text() if path.exists() else ""):
+        assert time.monotonic() < deadline, found
+        time.sleep(0.01)
+    return found
+
+
+def test_a_watch_for_a_collector_outlives_the_daemon(cli):
+    path, file = Path(cli.env["XDG_RUNTIME_DIR"], "watched.sock"), Path("metrics.prom")
+    words = "--socket", path, "stats", "--watch", "--interval", 0.02, "--prometheus", "-o", file
+    with cli.start(*words) as watch:
+        try:
+            for number in signal.SIGKILL, signal.SIGTERM:
+                assert wait_for_text(file, "_up 0") == DOWN
+                with serving("--socket", path) as daemon:
+                    assert "gpureduce_names 0" in wait_for_text(file, "_up 1")
+                    daemon.stop(number)
+            assert wait_for_text(file, "_up 0") == DOWN
+        finally:
+            watch.kill()
+        assert 1 <= watch.stderr.read().count(b"trying again") <= 3
+
+
+@pytest.mark.parametrize("watch", [[], ["--watch", "--count", 2, "--interval", 0.01]])
+def test_a_collectors_file_shows_a_missing_daemon(cli, watch):
+    words = "stats", "--prometheus", "-o", "metrics.prom", *watch
+    cli(*words)
+    assert "gpureduce_up 1" in Path("metrics.prom").read_text()
+    cli.refusal("--socket", "none.sock", *words, status=3)
+    assert Path("metrics.prom").read_text() == DOWN
+
+
+@pytest.mark.parametrize(
+    ("words", "largest"),
+    [
+        (["scatter", "sum", b"1 2", "--index", f"0 {2**28}".encode()], 2**28),
+        (["scatter", "sum", b"1 2", "--index", f"0 {2**33}".encode()], 2**33),
+        (["bincount", f"{2**28}".encode()], 2**28),
+        (["histogram", b"1 2", "--bins", 2**28], None),
+    ],
+)
+def test_a_result_past_the_limit_is_refused_before_its_memory_is_filled(cli, words, largest):
+    def forbid_large_files():
+        # Shared memory counts as a file, so the attempt to make it would fail in another way.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 24, 1 << 24))
+
+    with serving("--max-pinned-bytes", "64M") as daemon:
+        said = cli.refusal("--socket", daemon.path, *words, preexec_fn=forbid_large_files)
+    assert "--max-pinned-bytes" in said or "this host has" in said
+    assert not largest or f"largest index, {largest}" in said
 
 
 def test_info(cli, socket):

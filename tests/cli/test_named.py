@@ -2,11 +2,9 @@
 
 import json
 import os
-import resource
 
 import harness
 import numpy as np
-import pytest
 from daemons import serving
 from harness import assert_same
 
@@ -113,28 +111,3 @@ def test_accumulating_other_results(cli):
     assert "@held is 2 x 1 i64" in cli.refusal("bincount", b"0", "--bins", 3, *to)
     assert "x[1] is 2" in cli.refusal("bincount", b"0 2", *to)
     assert cli("get", "held") == "2\n9\n"
-
-
-@pytest.mark.parametrize("path", ["/dev/full", "no/such.txt"])
-def test_a_failed_reset_loses_nothing(cli, path):
-    cli("put", "kept", b"1.5 2\n3 4")
-    cli.refusal("get", "kept", "--reset", "-o", path)
-    assert cli("get", "kept") == "1.5 2\n3 4\n"
-
-
-@pytest.mark.parametrize("dtype", ["f32", "f64", "f16", "bf16", "i32", "i64"])
-def test_a_failed_reset_restores_every_type(cli, dtype):
-    cli("put", "kept", b"-7 0 3\n96 -128 1", "--dtype", dtype)
-    assert "put back" in cli.run("get", "kept", "--reset", "-o", "/dev/full", status=1)[1]
-    assert cli("get", "kept") == "-7 0 3\n96 -128 1\n"
-
-
-def test_a_reset_past_the_file_size_limit_loses_nothing(cli):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
-
-    values = np.tile(np.int32([-(2**31), 2**31 - 1, 0, 5]), 50_000)
-    cli("put", "kept", values)
-    _, said = cli.run("get", "kept", "--reset", "-o", "out.txt", status=1, preexec_fn=limit)
-    assert "put back" in said
-    assert_same(cli.array("get", "kept"), values)

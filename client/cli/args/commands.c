@@ -35,7 +35,8 @@ static gr_command commands[GR_COMMAND_LIMIT] = {
                 "put", "keep an array in the daemon, for use as @NAME"},
     [GR_GET] = {"NAME", 1, 1,
                 "  gpureduce get table\n"
-                "  gpureduce get table --reset -o table.npy\n",
+                "  gpureduce get table --reset -o table.npy\n"
+                "  gpureduce get table --reset --fill inf\n",
                 "get", "read a named array"},
     [GR_LS] = {"", 0, 0, "  gpureduce ls\n", "ls", "list the named arrays"},
     [GR_RM] = {"NAME", 1, 1, "  gpureduce rm table\n", "rm", "remove a named array"},

@@ -313,6 +313,8 @@ const gr_option gr_options[] = {
      .commands = GR_COMMAND_BIT(GR_LS) | GR_COMMAND_BIT(GR_RM), .flag = GPUREDUCE_ALL_USERS},
     {"--reset", NULL, "zero the array in the same step", .commands = GR_COMMAND_BIT(GR_GET),
      .flag = GPUREDUCE_RESET},
+    {"--fill", "V", "what --reset leaves in place of 0, such as inf for minima", read_fill,
+     AT(fill), .commands = GR_COMMAND_BIT(GR_GET)},
     {"--output", "FILE", "write .npy, .csv, .tsv, .json or text; or @NAME", read_output,
      AT(outputs), .commands = GR_COMPUTING | GR_COMMAND_BIT(GR_GET), .alias = "-o"},
     {"--positions", ARRAY(GR_POSITIONS), .help = "write where each min or max was found"},

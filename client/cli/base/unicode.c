@@ -48,12 +48,20 @@ static wint_t fold_case(uint32_t code)
     return unicode ? towupper_l(code, unicode) : towupper(code);
 }
 
+int gr_compare_names(gr_string_view a, gr_string_view b)
+{
+    while (a.length && b.length) {
+        wint_t left = fold_case(take_character(&a));
+        wint_t right = fold_case(take_character(&b));
+        if (left != right)
+            return left < right ? -1 : 1;
+    }
+    return (a.length > 0) - (b.length > 0);
+}
+
 bool gr_same_name(gr_string_view a, gr_string_view b)
 {
-    while (a.length && b.length)
-        if (fold_case(take_character(&a)) != fold_case(take_character(&b)))
-            return false;
-    return a.length == b.length;
+    return gr_compare_names(a, b) == 0;
 }
 
 bool gr_among_names(gr_string_view text, const char *const *names)

@@ -39,6 +39,9 @@ gr_string_view gr_string_view_split(gr_string_view *list, char separator);
 /* Compares two names, ignoring letter case. A byte that is not valid UTF-8 is read as Latin-1. */
 bool gr_same_name(gr_string_view a, gr_string_view b);
 
+/* Orders two names as strcmp() does, such that those which gr_same_name() equates are equal. */
+int gr_compare_names(gr_string_view a, gr_string_view b);
+
 /* Returns whether `text` equals one of the NULL-terminated `names`, ignoring letter case. */
 bool gr_among_names(gr_string_view text, const char *const *names);
 

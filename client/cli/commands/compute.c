@@ -2,6 +2,7 @@
  * shapes, loads the inputs, runs the job and writes the results. */
 #include "client/cli/base/report.h"
 #include "client/cli/commands/extent.h"
+#include "client/cli/commands/overflow.h"
 #include "client/cli/commands/run.h"
 #include "client/cli/commands/usage.h"
 #include "client/cli/io/input.h"
@@ -22,6 +23,7 @@ typedef struct computation {
      * into. */
     gr_inputs inputs;
     gr_output outputs[GPUREDUCE_MAX_OUTPUTS];
+    bool sized_by_index; /* The largest index has set the number of groups. */
 } computation;
 
 static bool is_counting(const gpureduce_job *job)
@@ -62,6 +64,7 @@ static gr_missing missing_rule(const computation *c, gr_role role)
 
 static bool open_inputs(computation *c)
 {
+    c->inputs.has_dtype = c->arguments->dtype != GPUREDUCE_NONE;
     for (gr_role role = 0; role < GR_OUT; role++) {
         const char *spec = c->arguments->files[role];
         gr_missing missing = missing_rule(c, role);
@@ -154,7 +157,7 @@ static bool load_inputs(computation *c)
 
 /* Finds the number of groups or bins: from a plan, an option, the accumulator or the largest
  * index. */
-static bool count_groups(const computation *c, uint64_t *groups)
+static bool count_groups(computation *c, uint64_t *groups)
 {
     const gpureduce_job *job = &c->job;
     const gr_input *accumulator = &c->inputs.of[GR_OUT];
@@ -167,7 +170,8 @@ static bool count_groups(const computation *c, uint64_t *groups)
     bool indexed = job->index.dtype && !gr_job_is(job, GR_INDEX_PICKS_ROWS);
     if (given->given || !(indexed || is_counting(job)))
         return true;
-    if (!accumulator->kind)
+    c->sized_by_index = !accumulator->kind;
+    if (c->sized_by_index)
         return gr_extent_groups(c->remote, indexed ? &job->index : &job->x, groups);
     /* A single row of text is read as a vector, but it is one group. */
     bool one_row = accumulator->kind == GR_TEXT && accumulator->text.rows == 1;
@@ -219,8 +223,7 @@ static bool allocate_result(computation *c, uint64_t groups)
     if (job->flags & GPUREDUCE_ACCUMULATE)
         return load_accumulator(c);
     if (!gr_remote_allocate(c->remote, gr_output_memory(&c->outputs[RESULT]), &job->out))
-        return !c->arguments->groups.given && groups &&
-               gr_hint("The largest index, %" PRIu64 ", sets the size of the result.", groups - 1);
+        return false;
     if (!c->outputs[POSITIONS].spec)
         return true;
     job->positions = gpureduce_array_at(NULL, GPUREDUCE_I64, job->out.rows, job->out.cols);
@@ -243,6 +246,25 @@ static bool write_result(computation *c)
            gr_output_write(&c->outputs[POSITIONS], c->remote, &job->positions, &shape);
 }
 
+/* Returns whether the type of the arithmetic was inferred from text, rather than chosen. */
+static bool has_inferred_type(const computation *c)
+{
+    bool text_weights = c->inputs.of[GR_WEIGHTS].kind == GR_TEXT;
+    if (is_counting(&c->job))
+        return text_weights;
+    return !c->arguments->dtype && (text_weights || c->inputs.of[GR_X].kind == GR_TEXT);
+}
+
+static bool run_job(const computation *c)
+{
+    gr_overflow overflow =
+        has_inferred_type(c) ? gr_overflow_find(c->remote, &c->job) : GR_NO_OVERFLOW;
+    if (!gr_remote_call(c->remote, &c->job))
+        return false;
+    gr_overflow_note(overflow, &c->job);
+    return true;
+}
+
 static bool run_with_result(computation *c)
 {
     gpureduce_job *job = &c->job;
@@ -254,7 +276,9 @@ static bool run_with_result(computation *c)
     if (gr_job_takes(job, GR_RANGE) && !c->arguments->range.given &&
         !gr_extent_range(c->remote, &job->x, &job->lo, &job->hi))
         return false;
-    return allocate_result(c, groups) && gr_remote_call(c->remote, job) && write_result(c);
+    if (!allocate_result(c, groups) || !run_job(c))
+        return c->sized_by_index && gr_extent_hint(groups);
+    return write_result(c);
 }
 
 static uint64_t entry_of(const gr_list_option *list, int output, uint64_t otherwise)

@@ -35,9 +35,15 @@ bool gr_extent_groups(const gr_remote *remote, const gpureduce_array *index, uin
                      largest.integer);
 }
 
+bool gr_extent_hint(uint64_t groups)
+{
+    return groups && gr_remote_lacked_memory() &&
+           gr_hint("The largest index, %" PRIu64 ", sets the size of the result.", groups - 1);
+}
+
 static bool find_finite_range(const gr_remote *remote, gpureduce_array x, double *lo, double *hi)
 {
-    if (!x.data && !gr_remote_fetch(remote, &x, 0, &x))
+    if (!x.data && !gr_remote_fetch(remote, &x, &x))
         return false;
     *lo = *hi = NAN;
     for (uint64_t at = 0; at < gr_array_elements(&x); at++) {

@@ -7,6 +7,10 @@
 /* Sets `groups` to the largest index + 1, or to 0 if the index is empty or all negative. */
 bool gr_extent_groups(const gr_remote *remote, const gpureduce_array *index, uint64_t *groups);
 
+/* Call this after a failure to use the `groups` that gr_extent_groups() gave. If memory was short,
+ * it adds a hint that names the largest index. Returns false. */
+bool gr_extent_hint(uint64_t groups);
+
 /* Chooses a histogram's range as NumPy does, but from the finite values alone. */
 bool gr_extent_range(const gr_remote *remote, const gpureduce_array *x, double *lo, double *hi);
 

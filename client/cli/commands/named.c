@@ -1,20 +1,11 @@
-/* The put, get, ls and rm commands, for the arrays that the daemon keeps under names. */
+/* The put, ls and rm commands, for the arrays that the daemon keeps under names. */
 #include "client/cli/args/help.h"
 #include "client/cli/base/report.h"
 #include "client/cli/commands/extent.h"
 #include "client/cli/commands/run.h"
 #include "client/cli/io/input.h"
-#include "client/cli/io/output.h"
 
 #include <inttypes.h>
-#include <signal.h>
-#include <stdlib.h>
-
-/* These commands accept a name with or without its leading @. */
-static const char *name_of(const gr_arguments *arguments)
-{
-    return arguments->operands[0] + (arguments->operands[0][0] == '@');
-}
 
 static bool check_put(const gr_arguments *arguments)
 {
@@ -31,10 +22,12 @@ static bool make_plan(const gr_arguments *arguments, const gr_remote *remote,
 {
     gpureduce_array index = *array;
     uint64_t groups = arguments->groups.value;
-    return (arguments->groups.given || !gr_dtype_is_integer(index.dtype) ||
-            gr_extent_groups(remote, &index, &groups)) &&
-           gr_succeeded(
-               gpureduce_plan_new(remote->client, &index, groups, arguments->flags, array));
+    bool sized_by_index = !arguments->groups.given && gr_dtype_is_integer(index.dtype);
+    if (sized_by_index && !gr_extent_groups(remote, &index, &groups))
+        return false;
+    return gr_succeeded(
+               gpureduce_plan_new(remote->client, &index, groups, arguments->flags, array)) ||
+           (sized_by_index && gr_extent_hint(groups));
 }
 
 static bool load_source(const gr_arguments *arguments, gr_remote *remote, gr_inputs *inputs,
@@ -62,97 +55,20 @@ static bool load_source(const gr_arguments *arguments, gr_remote *remote, gr_inp
 
 bool gr_run_put(const gr_arguments *arguments, gr_remote *remote)
 {
-    gr_inputs inputs = {0};
+    gr_inputs inputs = {.has_dtype = arguments->dtype != GPUREDUCE_NONE};
     gpureduce_array array;
     bool loaded = check_put(arguments) && load_source(arguments, remote, &inputs, &array);
     gr_inputs_close(&inputs);
     if (!loaded)
         return false;
     uint32_t flags = arguments->sharing | (arguments->if_absent ? GPUREDUCE_IF_ABSENT : 0);
-    gpureduce_status status = gpureduce_put(remote->client, name_of(arguments), &array, flags);
+    gpureduce_status status =
+        gpureduce_put(remote->client, gr_name_operand(arguments), &array, flags);
     /* With --if-absent an existing name is no error, so that every worker of a group can run the
      * same put. */
     if (status == GPUREDUCE_EXISTS)
-        gr_note("%s exists, and is left as it is", name_of(arguments));
+        gr_note("%s exists, and is left as it is", gr_name_operand(arguments));
     return status == GPUREDUCE_EXISTS || gr_succeeded(status);
-}
-
-/* Combines each element of `copy` into the same element of `named`, using `op`. */
-static bool merge(const gr_remote *remote, gpureduce_operator op, const gpureduce_array *named,
-                  const gpureduce_array *copy)
-{
-    gpureduce_job job = gpureduce_job_of(GPUREDUCE_REDUCE, op);
-    job.flags = GPUREDUCE_ACCUMULATE;
-    job.per = GPUREDUCE_PER_ROW;
-    job.x = *copy;
-    job.out = *named;
-    job.x.rows = job.out.rows = copy->rows * copy->cols;
-    job.x.cols = job.out.cols = 1;
-    return gpureduce_call(remote->client, &job) == GPUREDUCE_OK;
-}
-
-/* Undoes the reset of an i32 array. Integer sums are i64, so only max and min can accumulate into
- * i32. Starting from the zeros that a reset leaves, a positive value must have come from max and a
- * negative one from min, so each is put back with that operator. */
-static bool merge_extremes(const gr_remote *remote, const gpureduce_array *named,
-                           const gpureduce_array *copy)
-{
-    uint64_t count = copy->rows * copy->cols;
-    int32_t *staged = copy->data;
-    int32_t *taken = malloc(count * sizeof *taken + 1);
-    if (!taken)
-        return false;
-    for (uint64_t i = 0; i < count; i++) {
-        taken[i] = staged[i];
-        staged[i] = taken[i] > 0 ? taken[i] : INT32_MIN;
-    }
-    bool raised = merge(remote, GPUREDUCE_MAX, named, copy);
-    for (uint64_t i = 0; i < count; i++)
-        staged[i] = taken[i] < 0 ? taken[i] : INT32_MAX;
-    free(taken);
-    return raised && merge(remote, GPUREDUCE_MIN, named, copy);
-}
-
-/* Puts back the values that --reset removed, when they could not be written out. They exist nowhere
- * else, so they are combined with whatever has been accumulated since. This needs no new buffer,
- * which a quota could refuse. */
-static bool undo_reset(const gr_remote *remote, const gpureduce_array *named,
-                       const gpureduce_array *copy)
-{
-    return copy->dtype == GPUREDUCE_I32 ? merge_extremes(remote, named, copy)
-                                        : merge(remote, GPUREDUCE_SUM, named, copy);
-}
-
-static bool get(const gr_arguments *arguments, gr_remote *remote, gr_output *output)
-{
-    const char *name = name_of(arguments);
-    gpureduce_array named;
-    gpureduce_array copy;
-    if (!gr_output_open(output, arguments->outputs.paths[0], arguments->json) ||
-        !gr_remote_open(remote) || !gr_remote_find(remote, name, &named))
-        return false;
-    if (named.dtype == GPUREDUCE_PLAN)
-        return gr_refuse("%s is a plan, which cannot be read", name) ||
-               gr_hint("Use it as --index @%s.", name);
-    if (arguments->flags & GPUREDUCE_RESET)
-        signal(SIGPIPE, SIG_IGN);
-    if (!gr_remote_fetch(remote, &named, arguments->flags, &copy))
-        return false;
-    gr_nd_shape shape = gr_nd_shape_of(copy.rows, copy.cols);
-    if (gr_output_write(output, remote, &copy, &shape) && gr_outputs_commit(output, 1))
-        return true;
-    return (arguments->flags & GPUREDUCE_RESET) &&
-           gr_hint(undo_reset(remote, &named, &copy) ? "What was read has been put back into %s."
-                                                     : "%s was reset, and what it held is lost.",
-                   name);
-}
-
-bool gr_run_get(const gr_arguments *arguments, gr_remote *remote)
-{
-    gr_output output = {0};
-    bool done = get(arguments, remote, &output);
-    gr_outputs_close(&output, 1);
-    return done;
 }
 
 typedef struct listing {
@@ -202,6 +118,7 @@ bool gr_run_ls(const gr_arguments *arguments, gr_remote *remote)
 
 bool gr_run_rm(const gr_arguments *arguments, gr_remote *remote)
 {
-    return gr_remote_open(remote) && gr_succeeded(gpureduce_remove_with(
-                                         remote->client, name_of(arguments), arguments->flags));
+    return gr_remote_open(remote) &&
+           gr_succeeded(
+               gpureduce_remove_with(remote->client, gr_name_operand(arguments), arguments->flags));
 }

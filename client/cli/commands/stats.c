@@ -18,6 +18,8 @@
 #define PREFIX "gpureduce_"
 
 enum { MAX_KEY_WIDTH = 72 };
+/* A daemon that does not answer a collector within this time counts as down. */
+enum { COLLECTOR_TIMEOUT_MS = 5000 };
 
 typedef struct series {
     char *key; /* The name, a NUL, and then the labels as the output format writes them. */
@@ -30,6 +32,7 @@ typedef struct series {
 
 typedef struct snapshot {
     bool json;
+    bool answered; /* by the daemon */
     bool out_of_memory;
     double time;
     series *all;
@@ -113,10 +116,27 @@ static void free_snapshot(snapshot *shot)
     *shot = (snapshot){.json = shot->json};
 }
 
-static bool take_snapshot(snapshot *shot, const gr_remote *remote)
+/* Returns whether the output is for a collector. That reads it later, and sees no exit status, so
+ * the output itself must say when the daemon is down. */
+static bool feeds_collector(const gr_arguments *arguments)
 {
-    if (!gr_succeeded(gpureduce_stats(remote->client, collect, shot)))
-        return false;
+    return (arguments->outputs.count && strcmp(arguments->outputs.paths[0], "-") != 0) ||
+           (arguments->watch && arguments->prometheus);
+}
+
+static bool ask_daemon(snapshot *shot, gr_remote *remote)
+{
+    if ((remote->client || gr_remote_open(remote)) &&
+        gr_succeeded(gpureduce_stats(remote->client, collect, shot)))
+        return true;
+    free_snapshot(shot);
+    return false;
+}
+
+static bool finish_snapshot(snapshot *shot, const gr_arguments *arguments)
+{
+    if (feeds_collector(arguments))
+        collect(shot, "up", (const char *const[]){NULL}, shot->answered);
     shot->time = gr_seconds();
     if (shot->count)
         qsort(shot->all, shot->count, sizeof *shot->all, compare_series);
@@ -240,16 +260,24 @@ bool gr_run_stats(const gr_arguments *arguments, gr_remote *remote)
     struct timespec pause = {(time_t)interval, (long)(fmod(interval, 1) * 1e9)};
     uint64_t rounds = arguments->watch ? arguments->count.value : 1; /* 0 means no limit. */
 
+    if (feeds_collector(arguments))
+        remote->timeout_ms = COLLECTOR_TIMEOUT_MS;
+
     snapshot before = {0};
-    bool done = gr_remote_open(remote);
+    bool done = true;
     for (uint64_t round = 0; done && (!rounds || round < rounds); round++) {
         snapshot now = {.json = arguments->json};
         if (round)
             nanosleep(&pause, NULL);
-        done = take_snapshot(&now, remote) && print_round(arguments, &now, &before);
+        now.answered = ask_daemon(&now, remote);
+        done = (now.answered || feeds_collector(arguments)) && finish_snapshot(&now, arguments) &&
+               print_round(arguments, &now, &before);
+        if (done && !now.answered && (!round || before.answered) && round + 1 != rounds)
+            gr_note("%s; trying again in every round", gr_failure_message());
         free_snapshot(&before);
         before = now;
     }
+    done = done && before.answered;
     free_snapshot(&before);
     return done;
 }

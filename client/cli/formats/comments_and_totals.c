@@ -84,6 +84,15 @@ gr_comment_kind gr_comment_kind_of(const gr_layout *layout, const char *text, gr
                : GR_PLAIN_COMMENT;
 }
 
+/* If the character also separates fields, a row whose first cell is empty starts with it too. */
+gr_comment_kind gr_declared_comment_kind(const gr_layout *layout, gr_cursor line)
+{
+    return line.comment == line.separator && gr_row_width(line) == layout->width &&
+                   gr_row_has_number(line)
+               ? GR_LIKELY_COMMENT
+               : GR_PLAIN_COMMENT;
+}
+
 /* Compares a label with a list, ignoring case and a final colon. It runs for every row and the
  * labels are ASCII, so it avoids the UTF-8 decoding of gr_among_names(). */
 static bool is_among(gr_string_view label, const char *const *labels)

@@ -15,6 +15,9 @@ typedef enum gr_comment_kind {
 /* Classifies a line of the table that starts with #. `text` is the start of the file. */
 gr_comment_kind gr_comment_kind_of(const gr_layout *layout, const char *text, gr_cursor line);
 
+/* Classifies a line that starts with the character that --comment names. */
+gr_comment_kind gr_declared_comment_kind(const gr_layout *layout, gr_cursor line);
+
 /* Returns whether a row's first cell is a label like "Total". */
 bool gr_labels_total(gr_string_view label);
 

@@ -125,6 +125,14 @@ bool gr_element_store(void *data, gpureduce_dtype dtype, uint64_t at, gr_value v
     return false;
 }
 
+bool gr_element_is_rounded(const void *data, gpureduce_dtype dtype, uint64_t at, gr_value value)
+{
+    if (!value.is_integer || gr_dtype_is_integer(dtype))
+        return false;
+    double stored = gr_element_load(data, dtype, at).real;
+    return stored >= 0x1p63 || (int64_t)stored != value.integer;
+}
+
 static size_t format_integer(char *text, bool negative, uint64_t size)
 {
     size_t length = negative + 1U;

@@ -44,6 +44,9 @@ gr_value gr_element_load(const void *data, gpureduce_dtype dtype, uint64_t at);
  * integer type cannot hold it exactly. */
 bool gr_element_store(void *data, gpureduce_dtype dtype, uint64_t at, gr_value value);
 
+/* Returns whether `value` is a whole number that changed when it was stored as element `at`. */
+bool gr_element_is_rounded(const void *data, gpureduce_dtype dtype, uint64_t at, gr_value value);
+
 #define GR_WIDEN_HINT "If these are the values to compute on, --dtype f64 holds them."
 
 /* Formats a value of this type with just enough digits to read it back exactly. Returns the

@@ -75,8 +75,12 @@ void gr_file_source_close(gr_file_source *source)
 
 void gr_file_source_report(gr_file_source *source, const char *verb, size_t position)
 {
+    /* Only the pages since the last report are released, because releasing all of them each time
+     * would take quadratic time. If a new pass has begun, they are those up to the end. */
+    size_t from = source->passed - source->passed % (size_t)sysconf(_SC_PAGESIZE);
+    size_t to = position < source->passed ? source->mapped_size : position;
     if (source->mapped_size)
-        madvise(source->memory, source->mapped_size, MADV_DONTNEED);
+        madvise((char *)source->memory + from, to - from, MADV_DONTNEED);
     source->passed = position;
     gr_progress(verb, source->name, position, source->bytes.length);
 }

@@ -7,23 +7,9 @@
 #ifndef GR_CLIENT_CLI_FORMATS_LAYOUT_H
 #define GR_CLIENT_CLI_FORMATS_LAYOUT_H
 
+#include "client/cli/formats/dialect.h"
 #include "client/cli/formats/fields.h"
 #include "client/cli/formats/file_source.h"
-
-/* How a table with a single row is read. By default it is a vector. */
-typedef enum gr_one_row { GR_ONE_ROW_DEFAULT, GR_ONE_ROW_VECTOR, GR_ONE_ROW_TABLE } gr_one_row;
-
-/* What the user's options say about the text. Whatever is left zero is inferred. */
-typedef struct gr_dialect {
-    char separator;
-    char decimal;
-    bool header, no_header;
-    bool has_skip, has_footer, has_comment;
-    char comment;
-    gr_one_row one_row;
-    uint64_t skip;   /* The number of lines above the table. */
-    uint64_t footer; /* The number of lines below the table, not counting blank ones. */
-} gr_dialect;
 
 typedef struct gr_layout {
     gr_cursor data;
@@ -37,9 +23,5 @@ typedef struct gr_layout {
  * identifies the header row. */
 bool gr_layout_find(gr_layout *layout, const gr_file_source *source, const gr_dialect *dialect,
                     const char *pick);
-
-/* Returns the value of --footer that would leave out the row starting at `row`, and all below
- * it. */
-uint64_t gr_footer_from(const gr_file_source *source, const char *row);
 
 #endif

@@ -279,16 +279,32 @@ static bool refuse_element(const gr_npy *npy, const position *at, gr_value value
            (npy->holds_values && gr_hint(GR_WIDEN_HINT));
 }
 
+static void note_rounding(const gr_npy *npy, const position *at, gr_value value,
+                          gpureduce_dtype dtype)
+{
+    gr_note("%s: row %" PRIu64 ", column %" PRIu64 ": %" PRId64
+            " is rounded, since the values are read as %s",
+            npy->source->name, at->row + 1, at->column + 1, value.integer, gr_dtype_word(dtype));
+}
+
 static bool convert(const gr_npy *npy, void *data, gpureduce_dtype dtype, const char *end)
 {
     uint64_t rows = gr_nd_shape_rows(&npy->stored);
     uint64_t cols = gr_nd_shape_cols(&npy->stored);
     position at = {0};
+    bool watching = npy->notes_rounding;
     for (const char *item = npy->data; item < end; item += npy->item_size) {
         size_t place = gr_pick_place(&npy->pick, at.column);
-        if (place != GR_UNPICKED &&
-            !gr_element_store(data, dtype, at.row * npy->pick.count + place, load(npy, item)))
-            return refuse_element(npy, &at, load(npy, item), dtype);
+        if (place != GR_UNPICKED) {
+            uint64_t to = at.row * npy->pick.count + place;
+            gr_value value = load(npy, item);
+            if (!gr_element_store(data, dtype, to, value))
+                return refuse_element(npy, &at, value, dtype);
+            if (watching && gr_element_is_rounded(data, dtype, to, value)) {
+                note_rounding(npy, &at, value, dtype);
+                watching = false;
+            }
+        }
         if (npy->fortran_order) {
             step_fortran(&at, &npy->stored, rows, cols);
         } else if (++at.column == cols) {

@@ -23,6 +23,8 @@ typedef struct gr_npy {
     bool fortran_order;
     /* The caller sets this if --dtype applies to the input, so that errors can suggest it. */
     bool holds_values;
+    /* The caller sets this to get a note if a whole number is rounded as it is stored. */
+    bool notes_rounding;
 } gr_npy;
 
 bool gr_is_npy(const gr_file_source *source);

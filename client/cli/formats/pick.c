@@ -8,22 +8,54 @@
 
 enum { NAMES_SHOWN = 400 }; /* The most bytes of column names that an error message lists. */
 
+typedef struct heading {
+    gr_string_view name;
+    size_t column;
+} heading;
+
 typedef struct table {
     const char *file;
     size_t columns;
     gr_cursor header;
+    heading *headings; /* They are sorted by name, and then by column. */
+    size_t heading_count;
 } table;
+
+static int compare_headings(const void *left, const void *right)
+{
+    const heading *a = left;
+    const heading *b = right;
+    int by_name = gr_compare_names(a->name, b->name);
+    return by_name ? by_name : (a->column > b->column) - (a->column < b->column);
+}
+
+static bool sort_headings(table *t)
+{
+    gr_cursor header = t->header;
+    t->headings = calloc(header.in_row ? t->columns + 1 : 1, sizeof *t->headings);
+    if (!t->headings)
+        return false;
+    for (gr_string_view name; t->heading_count < t->columns && gr_cursor_field(&header, &name);
+         t->heading_count++)
+        t->headings[t->heading_count] = (heading){name, t->heading_count};
+    qsort(t->headings, t->heading_count, sizeof *t->headings, compare_headings);
+    return true;
+}
 
 /* Finds the first two columns that are called `name`, and returns how many it found. */
 static int find_name(const table *t, gr_string_view name, size_t found[2])
 {
-    gr_cursor header = t->header;
+    size_t at = 0;
+    for (size_t end = t->heading_count; at < end;) {
+        size_t middle = at + (end - at) / 2;
+        if (gr_compare_names(t->headings[middle].name, name) < 0)
+            at = middle + 1;
+        else
+            end = middle;
+    }
     int count = 0;
-    gr_string_view field;
-    for (size_t column = 0; column < t->columns && count < 2 && gr_cursor_field(&header, &field);
-         column++)
-        if (gr_same_name(field, name))
-            found[count++] = column;
+    for (; count < 2 && at < t->heading_count && gr_same_name(t->headings[at].name, name); at++)
+        found[count++] = t->headings[at].column;
     return count;
 }
 
@@ -45,9 +77,9 @@ static bool refuse_name(const table *t, gr_string_view name)
 
 static bool add(gr_pick *pick, const table *t, size_t column)
 {
-    if (pick->places[column] != GR_UNPICKED)
+    if (pick->places[column])
         return gr_refuse("%s: column %zu is picked twice", t->file, column + 1);
-    pick->places[column] = pick->count++;
+    pick->places[column] = ++pick->count;
     return true;
 }
 
@@ -85,28 +117,30 @@ static bool add_item(gr_pick *pick, const table *t, gr_string_view item)
     return refuse_name(t, item);
 }
 
+static bool add_list(gr_pick *pick, const table *t, gr_string_view list)
+{
+    size_t found[2];
+    /* A column's name may itself contain a comma, so the whole text is tried first. */
+    if (find_name(t, list, found))
+        return add_item(pick, t, list);
+    while (list.at)
+        if (!add_item(pick, t, gr_string_view_split(&list, ',')))
+            return false;
+    return true;
+}
+
 bool gr_pick_read(gr_pick *pick, const char *text, const char *file, size_t columns,
                   gr_cursor header)
 {
     *pick = (gr_pick){.count = text ? 0 : columns};
     if (!text)
         return true;
+    table t = {.file = file, .columns = columns, .header = header};
     pick->places = calloc(columns + 1, sizeof *pick->places);
-    if (!pick->places)
-        return gr_refuse("%s: memory ran out", file);
-    for (size_t column = 0; column < columns; column++)
-        pick->places[column] = GR_UNPICKED;
-
-    table t = {file, columns, header};
-    gr_string_view list = gr_string_view_of(text);
-    size_t found[2];
-    /* A column's name may itself contain a comma, so the whole text is tried first. */
-    if (find_name(&t, list, found))
-        return add_item(pick, &t, list);
-    while (list.at)
-        if (!add_item(pick, &t, gr_string_view_split(&list, ',')))
-            return false;
-    return true;
+    bool done = pick->places && sort_headings(&t) ? add_list(pick, &t, gr_string_view_of(text))
+                                                  : gr_refuse("%s: memory ran out", file);
+    free(t.headings);
+    return done;
 }
 
 void gr_pick_free(gr_pick *pick)

@@ -9,8 +9,8 @@
 
 typedef struct gr_pick {
     size_t count;
-    /* For each column of the file, its column in the array or GR_UNPICKED. It is NULL if all the
-     * columns are kept. */
+    /* For each column of the file, its column in the array, counted from 1, or 0 if it is not
+     * picked. It is NULL if all the columns are kept. */
     size_t *places;
 } gr_pick;
 
@@ -20,9 +20,10 @@ bool gr_pick_read(gr_pick *pick, const char *text, const char *file, size_t colu
                   gr_cursor header);
 void gr_pick_free(gr_pick *pick);
 
+/* Returns the column in the array, counted from 0, or GR_UNPICKED. */
 static inline size_t gr_pick_place(const gr_pick *pick, size_t column)
 {
-    return pick->places ? pick->places[column] : column;
+    return pick->places ? pick->places[column] - 1 : column;
 }
 
 #endif

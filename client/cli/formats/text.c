@@ -4,6 +4,7 @@
 
 #include "client/cli/base/report.h"
 #include "client/cli/formats/comments_and_totals.h"
+#include "client/cli/formats/margins.h"
 #include "client/cli/formats/number.h"
 #include "client/cli/formats/sample.h"
 
@@ -36,6 +37,7 @@ struct walk {
     cell comment;  /* A comment that has the shape of a row. */
     cell total;    /* A label like "Total". */
     cell closing;  /* A label like "Total" that has no row of data below it. */
+    cell joined;   /* The first of several lines that quotes join, though each could be a row. */
     cell unparsed; /* Text that counts as missing, but is not a usual marker such as "n/a". */
     uint64_t unparsed_count;
 };
@@ -53,6 +55,7 @@ typedef struct evidence {
 typedef struct destination {
     void *data;
     gpureduce_dtype dtype;
+    cell rounded; /* The first whole number that `dtype` cannot hold exactly. */
 } destination;
 
 static void keep_first(cell *kept, const cell *c)
@@ -105,16 +108,52 @@ static bool refuse_width(const walk *w, gr_cursor row)
            hint_at_margins(w, row);
 }
 
+static bool walk_rows(walk *w, uint64_t max_rows);
+
+static bool stop_at_number(walk *w, const cell *c)
+{
+    keep_first(w->context, c);
+    return !gr_is_number(c->text);
+}
+
+/* Returns whether the table has picked cells and none is a number. `first` is set to the first. */
+static bool lacks_numbers(const gr_text *text, cell *first)
+{
+    *first = (cell){0};
+    walk w = {.text = text, .verb = "checking", .visit = stop_at_number, .context = first};
+    return walk_rows(&w, UINT64_MAX) && first->text.at;
+}
+
+/* An index without numbers would drop every entry, so no option allows it. */
+static bool check_index(const gr_text *text)
+{
+    cell first;
+    return !text->missing.in_index || !lacks_numbers(text, &first) ||
+           refuse_cell(text, &first, "is not a number, and the index has no number at all") ||
+           gr_hint("An index holds numbers that count from 0. For a groupby on text, first give "
+                   "each distinct text a number.");
+}
+
+/* Returns whether it is safe to suggest that cells like this one count as missing. It is not if
+ * they are more likely the data itself: a column of text, or the labels in an index. */
+static bool may_be_missing(const gr_text *text, const cell *c)
+{
+    cell first;
+    return !c->text.length || gr_means_absent(c->text) ||
+           (!text->missing.in_index && !lacks_numbers(text, &first));
+}
+
 static bool refuse_missing(const walk *w, const cell *c)
 {
     const gr_text *text = w->text;
     bool by_mark = text->dialect.decimal && gr_is_number(c->text);
+    bool suggest = text->missing.hint && may_be_missing(text, c);
     refuse_cell(text, c, c->text.length ? "is not a number" : "is empty");
     if (by_mark)
         return gr_hint("It is one under the other --decimal mark.");
     if (!text->pick.places && text->layout.columns > 1)
         gr_failure_add_hint("To read other columns, pick them: FILE:2, FILE:NAME or FILE:2-4.");
-    if (text->missing.hint)
+    if (suggest)
         gr_failure_add_hint("%s", text->missing.hint);
     if (!c->column && c->text.length && *c->text.at == '#' && !gr_is_formula_error(c->text) &&
         !text->dialect.has_comment)
@@ -137,6 +176,28 @@ static void watch_label(walk *w, const cell *label)
     } else if (w->closing.text.at && !gr_follows_totals(label->text, w->last_row)) {
         w->closing = (cell){0};
     }
+}
+
+/* Watches for a row that quotes spread over several lines, of which the first and the last each
+ * have the table's width. Ditto marks and stray quotes join rows in that way. `below` is the line
+ * after the row. */
+static void watch_quotes(walk *w, gr_cursor row, uint64_t below)
+{
+    if (below <= row.line + 1 || w->joined.text.at)
+        return;
+    gr_cursor rest = row;
+    cell first = {.line = row.line};
+    first.text = gr_cursor_line(&rest);
+    row.end = rest.at;
+    while (rest.line + 1 < below)
+        gr_cursor_line(&rest);
+    gr_cursor last = rest;
+    gr_cursor_line(&rest);
+    last.end = rest.at;
+    last.in_row = true;
+    size_t width = w->text->layout.width;
+    if (gr_row_width(row) == width && gr_row_width(last) == width)
+        w->joined = first;
 }
 
 static bool walk_row(walk *w, gr_cursor *cursor)
@@ -162,6 +223,7 @@ static bool walk_row(walk *w, gr_cursor *cursor)
     }
     if (c.column != layout->width)
         return refuse_width(w, w->last_row);
+    watch_quotes(w, w->last_row, cursor->line);
     w->rows++;
     return true;
 }
@@ -171,7 +233,7 @@ static bool walk_comment(walk *w, gr_cursor *cursor)
 {
     const gr_text *text = w->text;
     gr_comment_kind kind = text->dialect.has_comment
-                               ? GR_PLAIN_COMMENT
+                               ? gr_declared_comment_kind(&text->layout, *cursor)
                                : gr_comment_kind_of(&text->layout, text->source->bytes.at, *cursor);
     if (kind == GR_ERROR_ROW)
         return walk_row(w, cursor);
@@ -313,6 +375,10 @@ static void note_doubts(const walk *w)
         gr_note("%s: line %" PRIu64
                 ": \"%.*s\" is taken for a comment; for a row use --comment none",
                 file, w->comment.line, GR_SHOWN(w->comment.text));
+    if (w->joined.text.at)
+        gr_note("%s: line %" PRIu64 ": \"%.*s\" opens a quoted field that spans lines, so those "
+                "lines are read as one row",
+                file, w->joined.line, GR_SHOWN(w->joined.text));
     if (w->total.text.at && w->rows > 1 && !keeps_totals(&text->dialect))
         gr_note("%s: line %" PRIu64 ": \"%.*s\" may label a row of totals, but is read as data; "
                 "--footer 0 says that is meant",
@@ -330,13 +396,18 @@ bool gr_text_open(gr_text *text, gr_file_source *source, const char *pick,
     evidence seen = {0};
     walk w = {.text = text, .verb = "checking", .visit = survey_cell, .context = &seen};
     if (!gr_layout_find(&text->layout, source, dialect, pick) ||
-        !gr_pick_read(&text->pick, pick, source->name, text->layout.columns, text->layout.header) ||
-        !walk_rows(&w, UINT64_MAX) || !check_closing_rows(&w) || !choose_mark(text, &seen))
+        !gr_pick_read(&text->pick, pick, source->name, text->layout.columns, text->layout.header))
+        return false;
+    watch_quotes(&w, text->layout.header, text->layout.data.line);
+    if (!check_index(text) || !walk_rows(&w, UINT64_MAX) || !check_closing_rows(&w) ||
+        !choose_mark(text, &seen))
         return false;
     note_doubts(&w);
     bool real = text->mark == '.' ? seen.real_by_point : seen.real_by_comma;
     text->dtype = real ? GPUREDUCE_F64 : GPUREDUCE_I64;
     text->rows = w.rows;
+    if (!w.rows && (dialect->skip || dialect->footer))
+        gr_note("%s has no rows left after --%s", source->name, dialect->skip ? "skip" : "footer");
     bool row_as_vector = w.rows == 1 && dialect->one_row != GR_ONE_ROW_TABLE;
     text->shape = row_as_vector ? gr_nd_shape_of(text->pick.count, 1)
                                 : gr_nd_shape_of(w.rows, text->pick.count);
@@ -352,10 +423,31 @@ void gr_text_note_lost_columns(const gr_text *text)
                 text->source->name, text->pick.count);
 }
 
+void gr_text_note_lost_row(const gr_text *text)
+{
+    const gr_cursor *data = &text->layout.data;
+    gr_cursor lines = *data;
+    lines.at = text->source->bytes.at;
+    lines.end = lines.at + text->source->bytes.length;
+    lines.line = 1;
+    for (gr_row_kind kind; (kind = gr_cursor_row(&lines));) {
+        gr_cursor row = lines;
+        gr_string_view shown = gr_cursor_line(&lines);
+        if (kind == GR_COMMENT || (row.at >= data->at && row.at < data->end) ||
+            gr_row_width(row) != text->layout.width || !gr_row_has_number(row) ||
+            gr_labels_total(gr_row_field(row, 0)))
+            continue;
+        gr_note("%s: line %" PRIu64 ": \"%.*s\" is left out, since this file needs the options "
+                "of the first text file too",
+                text->source->name, row.line, GR_SHOWN(shown));
+        return;
+    }
+}
+
 static bool store_cell(walk *w, const cell *c)
 {
     const gr_text *text = w->text;
-    const destination *to = w->context;
+    destination *to = w->context;
     gr_value value;
     if (!gr_number_read(c->text, text->mark, &value)) {
         if (gr_number_form_of(c->text, text->mark))
@@ -365,19 +457,33 @@ static bool store_cell(walk *w, const cell *c)
         value = text->missing.value;
     }
     uint64_t at = c->row * text->pick.count + gr_pick_place(&text->pick, c->column);
-    if (gr_element_store(to->data, to->dtype, at, value))
+    if (gr_element_store(to->data, to->dtype, at, value)) {
+        if (text->notes_rounding && gr_element_is_rounded(to->data, to->dtype, at, value))
+            keep_first(&to->rounded, c);
         return true;
+    }
     char problem[GR_VALUE_TEXT_MAX];
     snprintf(problem, sizeof problem, "does not fit %s", gr_dtype_word(to->dtype));
     return refuse_cell(text, c, problem) || (text->missing.among_values && gr_hint(GR_WIDEN_HINT));
 }
 
+static void note_rounding(const gr_text *text, const destination *to)
+{
+    char place[PLACE_MAX];
+    bool by_missing = text->missing.allowed && !text->missing.value.is_integer;
+    gr_note("%s: %s is rounded, since the values are read as %s%s", text->source->name,
+            format_cell(place, text, &to->rounded), gr_dtype_word(to->dtype),
+            by_missing ? "; a whole number for --missing keeps whole numbers exact" : "");
+}
+
 bool gr_text_read(const gr_text *text, void *data, gpureduce_dtype dtype)
 {
-    destination to = {data, dtype};
+    destination to = {.data = data, .dtype = dtype};
     walk w = {.text = text, .verb = "reading", .visit = store_cell, .context = &to};
     if (!walk_rows(&w, text->rows))
         return false;
+    if (to.rounded.text.at)
+        note_rounding(text, &to);
     return w.rows == text->rows || gr_refuse("%s changed while it was read", text->source->name);
 }
 

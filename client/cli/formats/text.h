@@ -13,11 +13,14 @@ typedef struct gr_missing {
     gr_value value;
     const char *hint;  /* A hint that says how to allow such cells, or NULL. */
     bool among_values; /* The input holds values, rather than indices, offsets or lengths. */
+    bool in_index;     /* The input is an index, which must hold at least one number. */
 } gr_missing;
 
 typedef struct gr_text {
     gr_nd_shape shape;
     gpureduce_dtype dtype; /* Either i64 or f64. */
+    /* The caller sets this to get a note if a whole number is rounded as it is stored. */
+    bool notes_rounding;
 
     gr_file_source *source;
     gr_dialect dialect;
@@ -37,6 +40,9 @@ bool gr_text_open(gr_text *text, gr_file_source *source, const char *pick,
  * may really be a table that happens to have one row. Only commands that treat rows and columns
  * differently call this. */
 void gr_text_note_lost_columns(const gr_text *text);
+
+/* Prints a note if the options left out a line that has the form of the table's rows. */
+void gr_text_note_lost_row(const gr_text *text);
 
 /* Makes the second pass, which stores the values in `data` as `dtype`. */
 bool gr_text_read(const gr_text *text, void *data, gpureduce_dtype dtype);

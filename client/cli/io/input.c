@@ -70,7 +70,8 @@ static bool open_text(gr_inputs *inputs, gr_input *input, gr_input *holder, cons
     const gr_input *first = inputs->of;
     while (first->kind != GR_TEXT)
         first++;
-    if (holder != first && input != &inputs->of[GR_OUT]) {
+    bool is_further = holder != first && input != &inputs->of[GR_OUT];
+    if (is_further) {
         const gr_dialect tries[] = {{.decimal = dialect->decimal}, {0}};
         bool marked = dialect->decimal && input == &inputs->of[GR_WEIGHTS];
         for (size_t i = marked ? 0 : 1; i < sizeof tries / sizeof *tries; i++) {
@@ -82,7 +83,11 @@ static bool open_text(gr_inputs *inputs, gr_input *input, gr_input *holder, cons
             gr_text_close(&input->text);
         }
     }
-    return gr_text_open(&input->text, &holder->source, pick, dialect, missing);
+    if (!gr_text_open(&input->text, &holder->source, pick, dialect, missing))
+        return false;
+    if (is_further && (dialect->header || dialect->skip || dialect->footer))
+        gr_text_note_lost_row(&input->text);
+    return true;
 }
 
 bool gr_inputs_open(gr_inputs *inputs, gr_role role, const char *spec, const gr_dialect *dialect,
@@ -107,6 +112,7 @@ bool gr_inputs_open(gr_inputs *inputs, gr_role role, const char *spec, const gr_
                : !open_text(inputs, input, holder, pick, dialect, missing))
         return false;
     input->npy.holds_values = missing->among_values;
+    input->npy.notes_rounding = input->text.notes_rounding = !inputs->has_dtype;
     input->shape = is_npy ? input->npy.shape : input->text.shape;
     input->dtype = is_npy ? input->npy.dtype : input->text.dtype;
     return true;
@@ -142,15 +148,19 @@ void gr_inputs_close(gr_inputs *inputs)
 
 gr_missing gr_missing_value(const gr_missing *given)
 {
-    return (gr_missing){given->allowed, given->value,
-                        "To give such cells a value, use --missing nan or --missing 0.", true};
+    return (gr_missing){.allowed = given->allowed,
+                        .value = given->value,
+                        .hint = "To give such cells a value, use --missing nan or --missing 0.",
+                        .among_values = true};
 }
 
 gr_missing gr_missing_index(uint32_t job_flags)
 {
-    return (gr_missing){(job_flags & GPUREDUCE_SKIP_INVALID) != 0, gr_integer_value(-1),
-                        "An index counts from 0. To drop other entries, use --skip-invalid.",
-                        false};
+    return (gr_missing){.allowed = (job_flags & GPUREDUCE_SKIP_INVALID) != 0,
+                        .value = gr_integer_value(-1),
+                        .hint =
+                            "An index counts from 0. To drop other entries, use --skip-invalid.",
+                        .in_index = true};
 }
 
 gpureduce_array gr_input_outline(const gr_input *input, gpureduce_dtype dtype)

@@ -30,6 +30,7 @@ typedef struct gr_input {
 
 typedef struct gr_inputs {
     gr_input of[GR_OUT + 1]; /* The inputs are indexed by role. */
+    bool has_dtype; /* The user chose the type with --dtype, so rounding to it needs no note. */
 } gr_inputs;
 
 /* Opens one input. The inputs must be opened in the order of their roles. */

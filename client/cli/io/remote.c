@@ -11,6 +11,8 @@
 
 enum { PROGRESS_MS = 200 };
 
+static gpureduce_status last_status;
+
 bool gr_remote_is_named(const gr_remote *remote)
 {
     const char *variable = getenv("GPUREDUCE_SOCKET");
@@ -33,8 +35,14 @@ static bool is_absent(const gr_remote *remote)
            errno == ENOENT;
 }
 
+bool gr_remote_lacked_memory(void)
+{
+    return last_status == GPUREDUCE_LIMIT || last_status == GPUREDUCE_NO_MEMORY;
+}
+
 bool gr_succeeded(gpureduce_status status)
 {
+    last_status = status;
     switch (status) {
     case GPUREDUCE_OK:
         return true;
@@ -119,11 +127,9 @@ bool gr_remote_find(const gr_remote *remote, const char *name, gpureduce_array *
             gr_hint("gpureduce ls lists the names, and gpureduce put makes one."));
 }
 
-bool gr_remote_fetch(const gr_remote *remote, const gpureduce_array *array, uint32_t flags,
-                     gpureduce_array *copy)
+bool gr_remote_fetch(const gr_remote *remote, const gpureduce_array *array, gpureduce_array *copy)
 {
     gpureduce_job job = gpureduce_job_of(GPUREDUCE_COPY, GPUREDUCE_SUM);
-    job.flags = flags;
     job.x = job.out = *array;
     if (!gr_remote_allocate(remote, GPUREDUCE_HOST, &job.out) || !gr_remote_call(remote, &job))
         return false;

@@ -34,6 +34,9 @@ void gr_remote_close(gr_remote *remote);
  * failure. */
 bool gr_succeeded(gpureduce_status status);
 
+/* Returns whether the last status given to gr_succeeded() was a limit or a lack of memory. */
+bool gr_remote_lacked_memory(void);
+
 /* Runs a job, and shows a progress line if it takes long. */
 bool gr_remote_call(const gr_remote *remote, const gpureduce_job *job);
 
@@ -43,8 +46,7 @@ bool gr_remote_allocate(const gr_remote *remote, gpureduce_memory memory, gpured
 /* Opens a named array. */
 bool gr_remote_find(const gr_remote *remote, const char *name, gpureduce_array *array);
 
-/* Copies an array to new host memory. `flags` may hold GPUREDUCE_RESET. */
-bool gr_remote_fetch(const gr_remote *remote, const gpureduce_array *array, uint32_t flags,
-                     gpureduce_array *copy);
+/* Copies an array to new host memory. */
+bool gr_remote_fetch(const gr_remote *remote, const gpureduce_array *array, gpureduce_array *copy);
 
 #endif
