@@ -197,6 +197,47 @@ TEST(a_task_over_the_limit_fails_alone)
     fixture_free(f);
 }
 
+/* The limit is an eighth of the size of the table. */
+TEST(an_accumulate_needs_scratch_only_for_its_entries)
+{
+    enum { ROWS = 1 << 18, ENTRIES = 5 };
+    static const gpureduce_operation operations[] = {GPUREDUCE_SCATTER, GPUREDUCE_BINCOUNT,
+                                                     GPUREDUCE_HISTOGRAM};
+    int64_t ones[ENTRIES] = {1, 1, 1, 1, 1};
+    int64_t keys[ENTRIES] = {ROWS - 1, 7, 0, 7, 7};
+    double samples[ENTRIES] = {ROWS - 0.5, 7.5, 0.5, 7.5, 7.5};
+    int64_t *table = calloc(ROWS, sizeof *table);
+    fixture *f = fixture_new(2, ROWS);
+    for (int64_t round = 1; round <= (int64_t)COUNT(operations); round++) {
+        gpureduce_job job = gpureduce_job_of(operations[round - 1], GPUREDUCE_SUM);
+        job.flags = GPUREDUCE_ACCUMULATE;
+        job.x = gpureduce_array_at(keys, GPUREDUCE_I64, ENTRIES, 1);
+        job.out = gpureduce_array_at(table, GPUREDUCE_I64, ROWS, 1);
+        if (job.operation == GPUREDUCE_SCATTER) {
+            job.index = job.x;
+            job.x.data = ones;
+        } else if (job.operation == GPUREDUCE_HISTOGRAM) {
+            job.x = gpureduce_array_at(samples, GPUREDUCE_F64, ENTRIES, 1);
+            job.hi = ROWS;
+        }
+        gr_job_init(f->steps, &job);
+        gr_task_init(f->tasks, f->steps, 1);
+        assert_int_equal(gr_driver_finish(&f->driver, f->tasks), GPUREDUCE_OK);
+
+        /* A histogram has no bad data, but the others must now fail and change nothing. */
+        if (job.operation != GPUREDUCE_HISTOGRAM) {
+            keys[ENTRIES - 1] = ROWS;
+            gr_task_init(f->tasks, f->steps, 1);
+            assert_int_equal(gr_driver_finish(&f->driver, f->tasks), GPUREDUCE_BAD_DATA);
+            keys[ENTRIES - 1] = 7;
+        }
+        for (int row = 0; row < ROWS; row++)
+            assert_int_equal(table[row], round * (row == 7 ? 3 : row == 0 || row == ROWS - 1));
+    }
+    fixture_free(f);
+    free(table);
+}
+
 TEST(a_fault_stops_the_chain)
 {
     fixture *f = fixture_new(4, 0);
@@ -273,6 +314,7 @@ int main(void)
         cmocka_unit_test(a_task_that_waits_is_measured_once),
         cmocka_unit_test(more_scratch_than_the_host_has_is_refused),
         cmocka_unit_test(a_task_over_the_limit_fails_alone),
+        cmocka_unit_test(an_accumulate_needs_scratch_only_for_its_entries),
         cmocka_unit_test(a_fault_stops_the_chain),
         cmocka_unit_test(a_large_block_goes_back_under_light_traffic),
         cmocka_unit_test(idle_threads_sleep),

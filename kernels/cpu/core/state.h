@@ -49,12 +49,17 @@ typedef struct gr_row_source {
     uint64_t entry_mask;
 } gr_row_source;
 
-/* Group g has the places from bounds[g] up to, but not including, bounds[g + 1]. */
+/* Group g has the places from bounds[g] up to, but not including, bounds[g + 1].
+ *
+ * Usually there is a group for each key. Sparse groups serve a job with far fewer entries than
+ * keys, and have one group for each place instead. The group at the first place of a key has all of
+ * that key's entries, and the other groups are empty. */
 typedef struct gr_groups {
     uint64_t count;
     /* No client can write to this array. It is NULL if every group has `length` places. */
     uint64_t *bounds;
     uint64_t length;
+    bool sparse;
 } gr_groups;
 
 /* Where a fold writes its results, one row for each group. A matrix with no type is not written. */

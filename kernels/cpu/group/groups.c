@@ -6,6 +6,10 @@
 #include "kernels/cpu/core/run.h"
 #include "kernels/cpu/group/radix_sort.h"
 
+/* An accumulating job visits every row of `out` only while that is within this factor of its
+ * entries, which bounds its time and its scratch memory. */
+enum { MAX_KEYS_PER_ENTRY = 4 };
+
 static void copy_offsets(const gr_cpu_run *run, gr_cpu_part *part)
 {
     uint64_t *bounds = run->groups.bounds;
@@ -46,14 +50,24 @@ static void add_up_lengths(const gr_cpu_run *run, gr_cpu_part *part)
                         entries);
 }
 
+bool gr_suits_sparse_groups(const gr_cpu_run *run)
+{
+    const gpureduce_job *job = run->job;
+    return (job->flags & GPUREDUCE_ACCUMULATE) && !job->offsets.dtype && !job->lengths.dtype &&
+           gr_job_groups(job) / MAX_KEYS_PER_ENTRY > run->source.entries;
+}
+
 void gr_compile_groups(gr_cpu_run *run)
 {
     const gpureduce_job *job = run->job;
     gr_groups *groups = &run->groups;
-    groups->count = gr_job_groups(job);
-    if (job->index.dtype == GPUREDUCE_PLAN) {
+    bool planned = job->index.dtype == GPUREDUCE_PLAN;
+    groups->sparse = gr_suits_sparse_groups(run);
+    groups->count = groups->sparse ? run->source.entries : gr_job_groups(job);
+    if (planned)
+        gr_use_sort_order(run, (const uint64_t *)job->index.data + gr_job_groups(job) + 1);
+    if (planned && !groups->sparse) {
         groups->bounds = job->index.data;
-        gr_use_sort_order(run, groups->bounds + groups->count + 1);
         return;
     }
     groups->bounds = gr_reserve_scratch(run, groups->count + 1, sizeof *groups->bounds);
@@ -62,6 +76,8 @@ void gr_compile_groups(gr_cpu_run *run)
         gr_add_phase(run, (gr_phase){copy_offsets, parts, GR_PHASE_IN_ORDER, 0});
     else if (job->lengths.dtype)
         gr_add_phase(run, (gr_phase){add_up_lengths, parts, GR_PHASE_IN_ORDER, 0});
+    else if (planned)
+        gr_compile_bounds(run, 0);
     else
         gr_compile_sort(run, gr_reserve_scratch(run, run->source.entries, sizeof(uint64_t)), 0);
 }

@@ -10,6 +10,9 @@ static inline uint64_t gr_group_start(const gr_groups *groups, uint64_t group)
     return groups->bounds ? groups->bounds[group] : group * groups->length;
 }
 
+/* Whether the job leaves most rows of `out` as they are, and so should not visit them. */
+bool gr_suits_sparse_groups(const gr_cpu_run *run);
+
 /* Adds the phases that find the bounds of the run's groups, and the order of its entries, from
  * whichever array groups the job. Entries that the job skips are placed after the last group. */
 void gr_compile_groups(gr_cpu_run *run);

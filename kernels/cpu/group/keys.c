@@ -45,7 +45,7 @@ static bool is_dropped_by_plan(const gr_cpu_run *run, uint64_t entry)
 {
     if (run->job->index.dtype != GPUREDUCE_PLAN)
         return false;
-    uint64_t word = run->groups.count << run->sort.entry_bits | entry;
+    uint64_t word = gr_key_count(run) << run->sort.entry_bits | entry;
     gr_range dropped = {run->groups.bounds[run->groups.count], run->source.entries};
     uint64_t place = gr_lower_bound(run->source.order, dropped, word);
     return place < dropped.end && run->source.order[place] == word;
@@ -76,7 +76,7 @@ bool gr_load_keys(const gr_cpu_run *run, gr_cpu_part *part, int64_t *keys, uint6
 {
     const gpureduce_job *job = run->job;
     gr_range block = {first, first + count};
-    uint64_t bound = run->groups.count;
+    uint64_t bound = gr_key_count(run);
     if (gr_job_takes(job, GR_RANGE)) {
         load_bins(run, keys, first, count);
         return true;

@@ -4,8 +4,14 @@
 
 #include "kernels/cpu/core/run.h"
 
+/* The number of valid keys. */
+static inline uint64_t gr_key_count(const gr_cpu_run *run)
+{
+    return run->groups.sparse ? gr_job_groups(run->job) : run->groups.count;
+}
+
 /* Loads the keys of `count` entries, starting at entry `first`. A skipped entry gets the key
- * `run->groups.count`. Returns false, with a fault in `part`, if a key is out of range. */
+ * gr_key_count(). Returns false, with a fault in `part`, if a key is out of range. */
 bool gr_load_keys(const gr_cpu_run *run, gr_cpu_part *part, int64_t *keys, uint64_t first,
                   size_t count);
 

@@ -89,14 +89,29 @@ static void move_words(const gr_cpu_run *run, gr_cpu_part *part)
     }
 }
 
+/* A group starts at the first place whose key is at least this. */
+static uint64_t least_key(const gr_cpu_run *run, uint64_t group)
+{
+    if (!run->groups.sparse || group == 0)
+        return group;
+    return gr_min(gr_key_at(run, group - 1) + 1, gr_key_count(run));
+}
+
 static void find_bounds(const gr_cpu_run *run, gr_cpu_part *part)
 {
     gr_range range = gr_chunk(run->groups.count + 1, GR_PART_ELEMENTS, part->number);
     gr_range rest = {0, run->source.entries};
     for (uint64_t group = range.begin; group < range.end; group++) {
-        rest.begin = gr_lower_bound(run->sort.words[0], rest, group << run->sort.entry_bits);
+        uint64_t least_word = least_key(run, group) << run->sort.entry_bits;
+        rest.begin = gr_lower_bound(run->source.order, rest, least_word);
         run->groups.bounds[group] = rest.begin;
     }
+}
+
+void gr_compile_bounds(gr_cpu_run *run, unsigned flags)
+{
+    uint64_t parts = gr_ceil_div(run->groups.count + 1, GR_PART_ELEMENTS);
+    gr_add_phase(run, (gr_phase){find_bounds, parts, flags, 0});
 }
 
 void gr_use_sort_order(gr_cpu_run *run, const uint64_t *words)
@@ -110,7 +125,7 @@ void gr_compile_sort(gr_cpu_run *run, uint64_t *words, unsigned flags)
 {
     gr_sort *sort = &run->sort;
     uint64_t parts = gr_ceil_div(run->source.entries, GR_PART_ELEMENTS);
-    unsigned key_bits = bit_length(run->groups.count | 1);
+    unsigned key_bits = bit_length(gr_key_count(run) | 1);
     gr_use_sort_order(run, words);
     /* A group and an entry that do not fit in one word together would need billions of each. Such a
      * job is refused by asking for more scratch memory than exists. */
@@ -126,6 +141,5 @@ void gr_compile_sort(gr_cpu_run *run, uint64_t *words, unsigned flags)
         gr_add_phase(run, (gr_phase){place_digits, 1, 0, pass});
         gr_add_phase(run, (gr_phase){move_words, parts, 0, pass});
     }
-    gr_add_phase(run, (gr_phase){find_bounds, gr_ceil_div(run->groups.count + 1, GR_PART_ELEMENTS),
-                                 flags, 0});
+    gr_compile_bounds(run, flags);
 }

@@ -14,7 +14,7 @@
 static void compile_by_groups(gr_cpu_run *run)
 {
     gr_choose_operator(run);
-    if (gr_try_private_sums(run))
+    if (!gr_suits_sparse_groups(run) && gr_try_private_sums(run))
         return;
     gr_compile_groups(run);
     gr_compile_gather_check(run);
