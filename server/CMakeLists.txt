@@ -1,6 +1,7 @@
 add_subdirectory(backend)
 
-# All of the daemon but main(), so that tests and fuzzers can drive it in process.
+# All of the daemon but main() and the CUDA back end, so that tests and fuzzers can drive it in
+# process.
 add_library(gr_server STATIC
   server.c
   process/config.c process/limits.c process/listener.c process/select_backend.c
@@ -12,10 +13,14 @@ add_library(gr_server STATIC
   base/distribution.c base/log.c base/loop.c)
 target_link_libraries(gr_server PUBLIC gr_wire gr_cpu_backend gr::uv gr::systemd
                                        Threads::Threads ${CMAKE_DL_LIBS})
+
+# What main() needs. The CUDA kernels take megabytes, so only this brings them in.
+add_library(gr_daemon INTERFACE)
+target_link_libraries(gr_daemon INTERFACE gr_server)
 if(TARGET gr_cuda_backend)
-  target_compile_definitions(gr_server PUBLIC GR_HAVE_CUDA)
-  target_link_libraries(gr_server PUBLIC gr_cuda_backend)
+  target_compile_definitions(gr_daemon INTERFACE GR_HAVE_CUDA)
+  target_link_libraries(gr_daemon INTERFACE gr_cuda_backend)
 endif()
 
 add_executable(gpureduced main.c)
-target_link_libraries(gpureduced PRIVATE gr_server)
+target_link_libraries(gpureduced PRIVATE gr_daemon)

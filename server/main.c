@@ -242,6 +242,17 @@ static void exit_if_unfinished(process *self)
     _exit(EXIT_DEVICE_FAILED);
 }
 
+static gpureduce_status cuda_backend_new(const gr_backend_config *config, gr_backend **backend,
+                                         gr_error *error)
+{
+#ifdef GR_HAVE_CUDA
+    return gr_cuda_backend_new(config, backend, error);
+#else
+    (void)config, (void)backend;
+    return gr_fail(error, GPUREDUCE_UNSUPPORTED, "this gpureduced was built without CUDA");
+#endif
+}
+
 static int serve(const gr_config *config)
 {
     process self = {.listener.fd = -1};
@@ -250,7 +261,7 @@ static int serve(const gr_config *config)
     raise_descriptor_limit();
     gpureduce_status status = gr_listener_open(&self.listener, config, &error);
     if (status == GPUREDUCE_OK)
-        status = gr_server_new(config, NULL, &self.server, &error);
+        status = gr_server_new(config, cuda_backend_new, &self.server, &error);
     if (status == GPUREDUCE_OK)
         status = attach(&self, &error);
     if (status == GPUREDUCE_OK) {

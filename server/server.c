@@ -184,7 +184,8 @@ bool gr_server_idle(const gr_server *server)
 /* ---- Starting and ending ---- */
 
 /* After a failure, gr_server_free() can undo whatever part of this was done. */
-static gpureduce_status start(gr_server *server, gr_backend_new_fn *backend_new, gr_error *error)
+static gpureduce_status start(gr_server *server, gr_backend_new_fn *gpu_backend_new,
+                              gr_error *error)
 {
     const gr_config *config = &server->config;
     gr_service_config service = {.hello_ms = (uint64_t)config->hello_ms,
@@ -194,7 +195,7 @@ static gpureduce_status start(gr_server *server, gr_backend_new_fn *backend_new,
     TRY(gr_service_init(&server->service, &service, &server->loop, &server->store, &server->engine,
                         error));
     server->backend =
-        gr_select_backend(config, backend_new, &server->loop, server->backend_reason, error);
+        gr_select_backend(config, gpu_backend_new, &server->loop, server->backend_reason, error);
     if (!server->backend)
         return error->status;
     gr_engine_init(&server->engine, server->backend, (size_t)config->max_captures,
@@ -203,7 +204,7 @@ static gpureduce_status start(gr_server *server, gr_backend_new_fn *backend_new,
     return gr_store_init(&server->store, &server->loop.uv, server->backend, &limits, error);
 }
 
-gpureduce_status gr_server_new(const gr_config *config, gr_backend_new_fn *backend_new,
+gpureduce_status gr_server_new(const gr_config *config, gr_backend_new_fn *gpu_backend_new,
                                gr_server **server, gr_error *error)
 {
     gr_server *self = calloc(1, sizeof *self);
@@ -215,7 +216,7 @@ gpureduce_status gr_server_new(const gr_config *config, gr_backend_new_fn *backe
         free(self);
         return status;
     }
-    status = start(self, backend_new, error);
+    status = start(self, gpu_backend_new, error);
     if (status == GPUREDUCE_OK)
         *server = self;
     else

@@ -39,8 +39,8 @@ typedef struct gr_server {
     gr_service service;
 } gr_server;
 
-/* `backend_new` is NULL to start the back end that `config` asks for. */
-gpureduce_status gr_server_new(const gr_config *config, gr_backend_new_fn *backend_new,
+/* `gpu_backend_new` starts the back end, unless `config` asks for the CPU's. */
+gpureduce_status gr_server_new(const gr_config *config, gr_backend_new_fn *gpu_backend_new,
                                gr_server **server, gr_error *error);
 
 /* Closes every connection, waits for the work in flight to end, and frees the server. Any libuv

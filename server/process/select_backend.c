@@ -1,17 +1,6 @@
 #include "server/process/select_backend.h"
 
-static gpureduce_status cuda_backend_new(const gr_backend_config *config, gr_backend **backend,
-                                         gr_error *error)
-{
-#ifdef GR_HAVE_CUDA
-    return gr_cuda_backend_new(config, backend, error);
-#else
-    (void)config, (void)backend;
-    return gr_fail(error, GPUREDUCE_UNSUPPORTED, "this gpureduced was built without CUDA");
-#endif
-}
-
-gr_backend *gr_select_backend(const gr_config *config, gr_backend_new_fn *backend_new,
+gr_backend *gr_select_backend(const gr_config *config, gr_backend_new_fn *gpu_backend_new,
                               gr_loop *loop, char reason[GR_BACKEND_REASON_MAX], gr_error *error)
 {
     gr_backend_config wanted = {.device = config->device < 0 ? 0 : (int)config->device,
@@ -22,9 +11,9 @@ gr_backend *gr_select_backend(const gr_config *config, gr_backend_new_fn *backen
                                 .hang_ms = (uint64_t)config->hang_ms,
                                 .wake = gr_loop_wake,
                                 .context = loop};
-    bool automatic = !backend_new && config->backend == GR_BACKEND_AUTO;
-    if (!backend_new)
-        backend_new = config->backend == GR_BACKEND_CPU ? gr_cpu_backend_new : cuda_backend_new;
+    bool automatic = config->backend == GR_BACKEND_AUTO;
+    gr_backend_new_fn *backend_new =
+        config->backend == GR_BACKEND_CPU ? gr_cpu_backend_new : gpu_backend_new;
     gr_backend *backend = NULL;
     gpureduce_status status = backend_new(&wanted, &backend, error);
     snprintf(reason, GR_BACKEND_REASON_MAX, "%s",

@@ -22,7 +22,7 @@ endfunction()
 add_executable(gpureduced-faulty inject.c)
 link_wrapped(gpureduced-faulty TARGETS gpureduced gr_server gr_cpu_backend gr_wire
              WRAPPERS wrap_system.c wrap_daemon.c)
-target_link_libraries(gpureduced-faulty PRIVATE gr_server)
+target_link_libraries(gpureduced-faulty PRIVATE gr_daemon)
 if(GPUREDUCE_HAVE_CUDA)
   target_sources(gpureduced-faulty PRIVATE device_faults.cu)
 endif()
