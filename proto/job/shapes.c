@@ -45,15 +45,28 @@ static gpureduce_array array_of(gpureduce_dtype dtype, uint64_t rows, uint64_t c
 
 gpureduce_array gr_job_result(const gpureduce_job *job, uint64_t groups)
 {
-    /* With no default, this also makes an enumerator that has no row a compile error. */
+    /* With no default, this also makes an enumerator that has no row a compile error.
+     * NOLINTBEGIN(bugprone-branch-clone): several operations have results of one shape. */
     switch (job->operation) {
 #define GR_OPERATION(NAME, word, result, ...)                                                      \
     case GPUREDUCE_##NAME:                                                                         \
         return array_of result;
-#include "proto/job/operations.def" /* NOLINT(bugprone-branch-clone) */
+#include "proto/job/operations.def"
 #undef GR_OPERATION
     }
+    /* NOLINTEND(bugprone-branch-clone) */
     return array_of(GPUREDUCE_NONE, 0, 0);
+}
+
+/* The groups that a job visits, out of `groups`. One that accumulates by key leaves alone those
+ * that have no entry. */
+static uint64_t groups_visited(const gpureduce_job *job, uint64_t groups)
+{
+    bool counts = gr_job_is(job, GR_COUNTS_SAMPLES);
+    if (!(job->flags & GPUREDUCE_ACCUMULATE) || !(counts || job->index.dtype))
+        return groups;
+    uint64_t entries = counts ? gr_array_elements(&job->x) : gr_job_entries(job);
+    return entries < groups ? entries : groups;
 }
 
 double gr_job_elements_touched(const gpureduce_job *job)
@@ -64,8 +77,10 @@ double gr_job_elements_touched(const gpureduce_job *job)
         for (unsigned number = 0; number < gr_roles[role].count; number++) {
             const gpureduce_array *array = gr_role_array(job, role, number);
             uint64_t rows = role == GR_X && picks->dtype ? picks->rows : array->rows;
+            if (role == GR_OUT)
+                rows = groups_visited(job, rows);
             if (array->dtype == GPUREDUCE_PLAN)
-                elements += (double)(array->rows + array->cols);
+                elements += (double)(array->rows + groups_visited(job, array->cols));
             else if (array->dtype)
                 elements += (double)rows * (double)array->cols;
         }
@@ -79,5 +94,6 @@ uint64_t gr_job_bytes_moved(const gpureduce_job *job)
     uint64_t rows = gr_job_is(job, GR_INDEX_PICKS_ROWS) ? 0
                     : job->gather.dtype                 ? job->gather.rows
                                                         : job->x.rows;
-    return rows * job->x.cols * gr_dtype_size(job->x.dtype) + gr_array_bytes(&job->out);
+    return rows * job->x.cols * gr_dtype_size(job->x.dtype) +
+           groups_visited(job, job->out.rows) * job->out.cols * gr_dtype_size(job->out.dtype);
 }

@@ -37,7 +37,7 @@ uint64_t gr_job_groups(const gpureduce_job *job);
 gpureduce_array gr_job_result(const gpureduce_job *job, uint64_t groups);
 
 /* About how many elements a run of the job touches, and about how many bytes of values it moves.
- * Of a table, both count only the rows that are looked up. */
+ * Of a table, both count only the rows that are looked up or accumulated into. */
 double gr_job_elements_touched(const gpureduce_job *job);
 uint64_t gr_job_bytes_moved(const gpureduce_job *job);
 

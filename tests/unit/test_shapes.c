@@ -160,6 +160,24 @@ TEST(a_fault_names_the_thing_its_value_and_the_rule)
     }
 }
 
+/* The daemon queues a job by these estimates, so a small update must not pass for a large job. */
+TEST(the_estimates_of_an_accumulate_follow_its_entries)
+{
+    enum { ROWS = 1 << 24 };
+    gpureduce_job jobs[] = {
+        JOB(SCATTER, INDEXED, .out = A(F32, ROWS, 2)),
+        JOB(SCATTER, MATRIX, .index = A(PLAN, 6, ROWS), .out = A(F32, ROWS, 2)),
+        JOB(BINCOUNT, .x = A(I32, 6, 2), .out = A(I64, ROWS, 1)),
+        JOB(HISTOGRAM, MATRIX, .out = A(I64, ROWS, 1)),
+    };
+    for (gpureduce_job *job = jobs; job < jobs + COUNT(jobs); job++) {
+        assert_true(gr_job_elements_touched(job) > ROWS && gr_job_bytes_moved(job) > ROWS);
+        job->flags = GPUREDUCE_ACCUMULATE;
+        assert_in_range((uint64_t)gr_job_elements_touched(job), 24, 36);
+        assert_in_range(gr_job_bytes_moved(job), 96, 144);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -168,6 +186,7 @@ int main(void)
         cmocka_unit_test(arrays_are_aligned_and_apart),
         cmocka_unit_test(a_struct_may_be_older_or_newer),
         cmocka_unit_test(a_fault_names_the_thing_its_value_and_the_rule),
+        cmocka_unit_test(the_estimates_of_an_accumulate_follow_its_entries),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
