@@ -95,6 +95,17 @@ TEST(a_result_is_stored_once_both_words_have_arrived)
     assert_int_equal(result, 0);
 }
 
+/* The kernel takes a request only if the top bit of every word has changed. */
+TEST(every_word_of_a_request_shows_its_phase)
+{
+    gr_mailbox_slot slot = {0};
+    for (uint32_t number = 1; number <= 4; number++) {
+        write_reduce(&slot, GR_BIT(GR_OUT));
+        for (size_t i = 0; i < COUNT(slot.head); i++)
+            assert_int_equal(slot.head[i] >> 31, number % 2);
+    }
+}
+
 TEST(the_earliest_fault_of_all_parts_is_kept)
 {
     static const uint64_t positions[] = {20, 10, 30};
@@ -117,6 +128,7 @@ int main(void)
         cmocka_unit_test(a_deterministic_sum_is_not_taken),
         cmocka_unit_test(an_embedding_bag_is_divided_by_elements_and_by_bags),
         cmocka_unit_test(a_result_is_stored_once_both_words_have_arrived),
+        cmocka_unit_test(every_word_of_a_request_shows_its_phase),
         cmocka_unit_test(the_earliest_fault_of_all_parts_is_kept),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -24,8 +24,11 @@ enum class Kind : uint32_t { kReduce, kOffsets, kScan, kBags };
 // The part of a request that the kernel polls. It describes a reduce completely, which saves the
 // commonest request a second read over the bus.
 //
-// The requests of a slot are numbered, and a new number announces a new request. A read of these 64
-// bytes may arrive as two reads of 32, so each half holds the number, and both must agree.
+// CUDA promises only that each 32-bit word is read whole, so a poll may see any mixture of words
+// from the slot's last request and from its next. The requests of a slot are therefore numbered,
+// and the top bit of every word in the slot is replaced by a phase bit, which is the parity of that
+// number. A request has arrived once all words show its phase. One bit is enough, because the host
+// never gets more than one request ahead of the kernel.
 struct Head {
     uint32_t number;
     Kind kind;
@@ -35,9 +38,25 @@ struct Head {
     Values out;
     uint32_t packed; // Whether x can be read four elements at a time.
     uint32_t unused[2];
-    uint32_t number_again;
+    // In the slot, bit i of this is the bit that the phase displaced from word i.
+    uint32_t top_bits;
 };
 static_assert(sizeof(Head) == sizeof(gr_mailbox_slot::head));
+
+constexpr unsigned kHeadWords = sizeof(Head) / 4;
+static_assert(offsetof(Head, top_bits) == 4 * (kHeadWords - 1));
+
+// Replaces the top bit of `word` with the lowest bit of `bit`.
+__host__ __device__ constexpr uint32_t with_top_bit(uint32_t word, uint32_t bit)
+{
+    return (word & INT32_MAX) | bit << 31;
+}
+
+// Whether a word of a slot's head belongs to the request after number `served`.
+__host__ __device__ constexpr bool is_after(uint32_t word, uint32_t served)
+{
+    return word >> 31 != served % 2;
+}
 
 // One part of an embedding bag: `count` bags, starting with bag `first`.
 struct Bags {

@@ -188,6 +188,10 @@ struct MailboxArgs {
     uint32_t idle_timeout_ns, lifetime_ns;
 };
 
+// PTX leaves the behaviour of %globaltimer to each card, so a block also exits after this many
+// polls, whatever the clock says. A poll crosses the bus, so they last some milliseconds.
+constexpr uint32_t kMaxPolls = 4096;
+
 __device__ inline uint64_t now_ns()
 {
     uint64_t now;
@@ -203,30 +207,35 @@ __device__ inline uint32_t load_acquire(const uint32_t *word)
     return value;
 }
 
-// Polls the block's slot until it holds a request other than number `served`, and copies its head.
+// Polls the block's slot until it holds the request after number `served`, and copies its head.
 // Returns false if the block must exit instead. Only the first warp calls this.
 //
 // Once one block has exited, the others follow, so the host only has to track whole launches. The
-// `first` poll of a launch is always made, so that every launch serves what is already waiting.
+// first poll of a launch is always made, so that every launch serves what is already waiting.
+// `polls` counts the launch's polls.
 __device__ inline bool await_request(const MailboxArgs &args, uint32_t served, uint64_t start_ns,
-                                     bool first, Head &head)
+                                     uint32_t &polls, Head &head)
 {
     const volatile gr_mailbox_state *state = args.state;
-    for (; first || args.idle_timeout_ns; first = false) {
+    uint32_t max_polls = args.idle_timeout_ns ? kMaxPolls : 1;
+    bool has_word = lane_number() < kHeadWords;
+    while (polls < max_polls) {
+        bool first = polls++ == 0;
         uint64_t exited_blocks = state->exited_blocks;
         uint64_t active_ns = state->last_active_ns;
         uint32_t word = 0;
-        if (lane_number() < sizeof head / 4)
+        if (has_word)
             word = load_acquire(&args.mailbox->slots[blockIdx.x].head[lane_number()]);
         uint64_t now = now_ns();
         bool must_exit = exited_blocks % GR_MAILBOX_SLOTS || now - start_ns > args.lifetime_ns ||
                          int64_t(now - max(active_ns, start_ns)) > args.idle_timeout_ns;
         if (!first && __any_sync(kAllLanes, must_exit))
             break;
-        uint32_t number = shuffle_from(word, 0);
-        if (number != served && number == shuffle_from(word, sizeof head / 4 - 1)) {
-            if (lane_number() < sizeof head / 4)
-                reinterpret_cast<uint32_t *>(&head)[lane_number()] = word;
+        uint32_t top_bits = shuffle_from(word, kHeadWords - 1);
+        if (__all_sync(kAllLanes, !has_word || is_after(word, served))) {
+            if (has_word)
+                reinterpret_cast<uint32_t *>(&head)[lane_number()] =
+                    with_top_bit(word, top_bits >> lane_number());
             return true;
         }
     }
@@ -245,9 +254,9 @@ __global__ void __launch_bounds__(kThreads, 2)
     uint32_t served = state.served[blockIdx.x];
     uint64_t start_ns = now_ns();
 
-    for (bool first = true; __syncthreads_or(threadIdx.x < kWarp &&
-                                             await_request(args, served, start_ns, first, head));
-         first = false) {
+    uint32_t polls = 0;
+    while (__syncthreads_or(threadIdx.x < kWarp &&
+                            await_request(args, served, start_ns, polls, head))) {
         served = head.number;
         bool failed = false;
         uint64_t result_bits = serve(context, slot, head, body, memory, failed);

@@ -23,7 +23,7 @@ typedef struct gr_mailbox_state {
 } gr_mailbox_state;
 
 /* Describes a launch of the kernel, which exits once it has served no request for
- * `idle_timeout_ns`, or has run for `lifetime_ns`. */
+ * `idle_timeout_ns`, has run for `lifetime_ns`, or has polled a slot some thousands of times. */
 gr_cuda_launch gr_mailbox_launch(gr_mailbox *mailbox, gr_mailbox_state *state,
                                  uint32_t idle_timeout_ns, uint32_t lifetime_ns);
 

@@ -115,14 +115,29 @@ Head head_of(const gr_job &job, Kind kind, uint32_t number)
             x.allows_packs(4)};
 }
 
-// The kernel may be polling, so the two numbers are stored last. Their release order makes the rest
-// of the head, and the body, visible first.
+// The kernel may be polling, so each word is stored whole. The fence makes the body visible first.
 void publish(gr_mailbox_slot &slot, const Head &head)
 {
-    constexpr size_t kLast = sizeof head / 4 - 1;
-    memcpy(slot.head + 1, reinterpret_cast<const char *>(&head) + 4, 4 * (kLast - 1));
-    __atomic_store_n(&slot.head[kLast], head.number, __ATOMIC_RELEASE);
-    __atomic_store_n(&slot.head[0], head.number, __ATOMIC_RELEASE);
+    uint32_t words[kHeadWords];
+    memcpy(words, &head, sizeof words);
+    uint32_t top_bits = 0;
+    for (unsigned i = 0; i + 1 < kHeadWords; i++)
+        top_bits |= words[i] >> 31 << i;
+    words[kHeadWords - 1] = top_bits;
+    __atomic_thread_fence(__ATOMIC_RELEASE);
+    for (unsigned i = 0; i < kHeadWords; i++)
+        __atomic_store_n(&slot.head[i], with_top_bit(words[i], head.number), __ATOMIC_RELAXED);
+}
+
+// Reads back the head that publish() wrote last.
+Head published(const gr_mailbox_slot &slot)
+{
+    uint32_t words[kHeadWords];
+    for (unsigned i = 0; i < kHeadWords; i++)
+        words[i] = with_top_bit(slot.head[i], slot.head[kHeadWords - 1] >> i);
+    Head head;
+    memcpy(&head, words, sizeof head);
+    return head;
 }
 
 bool comes_before(const gpureduce_fault &a, const gpureduce_fault &b)
@@ -150,20 +165,19 @@ void gr_mailbox_write_request(gr_mailbox_slot *slot, const gr_job *job, unsigned
         type.pack(body, gr::Job(*job), part, parts);
         memcpy(slot->body, &body, sizeof body);
     }
-    publish(*slot, head_of(*job, type.kind, slot->head[0] + 1));
+    publish(*slot, head_of(*job, type.kind, published(*slot).number + 1));
 }
 
 bool gr_mailbox_read_response(const gr_mailbox_slot *slot, gpureduce_fault *fault)
 {
     uint64_t low = __atomic_load_n(&slot->response[0], __ATOMIC_ACQUIRE);
     uint64_t high = __atomic_load_n(&slot->response[1], __ATOMIC_ACQUIRE);
-    uint64_t tag = response_tag(slot->head[0]);
+    uint64_t tag = response_tag(slot->head[0]); // A tag leaves out the top bit, which is the phase.
     bool has_stale_word = ((low ^ tag) | (high ^ tag)) >= response_tag(1);
     if (has_stale_word)
         return false;
 
-    Head head;
-    memcpy(&head, slot->head, sizeof head);
+    Head head = published(*slot);
     if (head.kind == Kind::kReduce && head.out.on_host) {
         uint64_t result = high << 32 | uint32_t(low);
         memcpy(head.out.data, &result, gr_dtype_size(head.out.dtype));
