@@ -180,6 +180,36 @@ GR_CASE(overstated_size_and_foreign_descriptor_are_refused)
     unexport(&memory);
 }
 
+/* Offers the daemon a new allocation at `location`, and expects a refusal that contains `words`. */
+static void assert_location_refused(CUmemLocation location, const char *words)
+{
+    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                      .requestedHandleTypes =
+                                          CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+                                      .location = location};
+    CUmemGenericAllocationHandle handle = 0;
+    gpureduce_buffer *buffer = NULL;
+    int fd = -1;
+    CUDA(cudaSetDevice(0));
+    if (((__typeof__(&cuMemCreate))entry_point("cuMemCreate"))(&handle, BYTES, &properties, 0))
+        skip(); /* This host cannot share such memory. */
+    DRIVER(cuMemExportToShareableHandle, &fd, handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
+    assert_status(gpureduce_buffer_from_cuda_fd(gr_client, fd, BYTES, &buffer), GPUREDUCE_INVALID);
+    assert_non_null(strstr(gpureduce_last_error(), words));
+    close(fd);
+    DRIVER(cuMemRelease, handle);
+}
+
+GR_CASE(descriptor_of_host_memory_is_refused)
+{
+    assert_location_refused((CUmemLocation){CU_MEM_LOCATION_TYPE_HOST_NUMA, 0}, "of host memory");
+}
+
+GR_CASE(descriptor_of_another_gpu_is_refused)
+{
+    assert_location_refused((CUmemLocation){CU_MEM_LOCATION_TYPE_DEVICE, 1}, "on GPU 1");
+}
+
 /* The memory is never freed, since that is undefined while the daemon still has it open. */
 static void *legacy_memory(cudaIpcMemHandle_t *handle)
 {
@@ -220,6 +250,8 @@ int main(void)
         cmocka_unit_test(descriptor_is_shared_both_ways_and_outlives_its_mapping),
         cmocka_unit_test(descriptor_outlives_its_exporter),
         cmocka_unit_test(overstated_size_and_foreign_descriptor_are_refused),
+        cmocka_unit_test(descriptor_of_host_memory_is_refused),
+        cmocka_unit_test(descriptor_of_another_gpu_is_refused),
         cmocka_unit_test(legacy_handle_is_refused_by_default),
         cmocka_unit_test(legacy_handle_works_when_allowed),
     };

@@ -15,6 +15,7 @@
     X(cuMemAddressFree)                                                                            \
     X(cuMemAddressReserve)                                                                         \
     X(cuMemGetAddressRange)                                                                        \
+    X(cuMemGetAllocationPropertiesFromHandle)                                                      \
     X(cuMemImportFromShareableHandle)                                                              \
     X(cuMemMap)                                                                                    \
     X(cuMemRelease)                                                                                \
@@ -127,6 +128,33 @@ static CUresult map(CUmemGenericAllocationHandle handle, size_t size, int device
     return result;
 }
 
+/* Kernels treat a shared buffer as this GPU's own memory. They rely on its atomics, slices are cut
+ * for its speed, and its size is charged to the quota for the device. None of that holds for memory
+ * elsewhere, although the driver will map it. */
+static gpureduce_status check_own_gpu(const char *what, int owner, int device, gr_error *error)
+{
+    if (owner == device)
+        return GPUREDUCE_OK;
+    return gr_fail(error, GPUREDUCE_INVALID,
+                   "the %s is of memory on GPU %d, but it must be on the daemon's, which is GPU %d",
+                   what, owner, device);
+}
+
+static gpureduce_status check_location(CUmemGenericAllocationHandle handle, int device,
+                                       gr_error *error)
+{
+    CUmemAllocationProp properties = {0};
+    CUresult result = driver.cuMemGetAllocationPropertiesFromHandle(&properties, handle);
+    if (result != CUDA_SUCCESS)
+        return gr_fail(error, GPUREDUCE_INVALID, "the descriptor is not of a CUDA allocation: %s",
+                       driver_message(result));
+    if (properties.location.type != CU_MEM_LOCATION_TYPE_DEVICE)
+        return gr_fail(error, GPUREDUCE_INVALID,
+                       "the descriptor is of host memory, but it must be of memory on the "
+                       "daemon's GPU; share host memory as a host buffer");
+    return check_own_gpu("descriptor", properties.location.id, device, error);
+}
+
 /* NOLINTBEGIN(performance-no-int-to-ptr): the driver passes descriptors and addresses this way */
 gpureduce_status gr_cuda_import_fd(gr_backend *backend, int fd, uint64_t bytes,
                                    gr_device_memory *memory, gr_error *error)
@@ -140,6 +168,10 @@ gpureduce_status gr_cuda_import_fd(gr_backend *backend, int fd, uint64_t bytes,
     if (result != CUDA_SUCCESS)
         return gr_fail(error, GPUREDUCE_INVALID, "the descriptor is not CUDA device memory: %s",
                        driver_message(result));
+    if (check_location(handle, device, error) != GPUREDUCE_OK) {
+        driver.cuMemRelease(handle);
+        return error->status;
+    }
 
     CUdeviceptr address = 0;
     result = map(handle, mapped_size(bytes), device, &address);
@@ -154,10 +186,28 @@ gpureduce_status gr_cuda_import_fd(gr_backend *backend, int fd, uint64_t bytes,
 }
 /* NOLINTEND(performance-no-int-to-ptr) */
 
+/* Finds the size of the memory that an IPC handle has opened, and checks where it lies. */
+static gpureduce_status describe_ipc(void *address, int device, gr_device_memory *memory,
+                                     gr_error *error)
+{
+    struct cudaPointerAttributes attributes;
+    TRY(gr_device_check(cudaPointerGetAttributes(&attributes, address),
+                        "locating the IPC handle's memory", error));
+    TRY(check_own_gpu("IPC handle", attributes.device, device, error));
+    CUdeviceptr base = 0;
+    size_t size = 0;
+    CUresult result = driver.cuMemGetAddressRange(&base, &size, (CUdeviceptr)address);
+    if (result != CUDA_SUCCESS)
+        return gr_fail(error, GPUREDUCE_SYSTEM, "the IPC handle's size is unknown: %s",
+                       driver_message(result));
+    *memory = (gr_device_memory){address, base + size - (CUdeviceptr)address, GR_DEVICE_IPC};
+    return GPUREDUCE_OK;
+}
+
 gpureduce_status gr_cuda_import_ipc(gr_backend *backend, const void *handle,
                                     gr_device_memory *memory, gr_error *error)
 {
-    select_device(backend);
+    int device = select_device(backend);
     if (need_driver(error) != GPUREDUCE_OK)
         return error->status;
     cudaIpcMemHandle_t ipc;
@@ -169,16 +219,10 @@ gpureduce_status gr_cuda_import_ipc(gr_backend *backend, const void *handle,
         return gr_fail(error, GPUREDUCE_INVALID, "the IPC handle does not open: %s",
                        cudaGetErrorString(opened));
     }
-    CUdeviceptr base = 0;
-    size_t size = 0;
-    CUresult result = driver.cuMemGetAddressRange(&base, &size, (CUdeviceptr)address);
-    if (result != CUDA_SUCCESS) {
+    gpureduce_status status = describe_ipc(address, device, memory, error);
+    if (status != GPUREDUCE_OK)
         cudaIpcCloseMemHandle(address);
-        return gr_fail(error, GPUREDUCE_SYSTEM, "the IPC handle's size is unknown: %s",
-                       driver_message(result));
-    }
-    *memory = (gr_device_memory){address, base + size - (CUdeviceptr)address, GR_DEVICE_IPC};
-    return GPUREDUCE_OK;
+    return status;
 }
 
 void gr_cuda_release(gr_backend *backend, const gr_device_memory *memory)
