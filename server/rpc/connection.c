@@ -17,7 +17,9 @@ enum {
      * for this long after its last frame. */
     STOP_POLLING_AFTER_NS = 1000000,
     /* The most descriptors that one packet can carry. The kernel calls it SCM_MAX_FD. */
-    PACKET_DESCRIPTORS = 253
+    PACKET_DESCRIPTORS = 253,
+    /* No reply to a job takes more memory than this while it waits to be sent. */
+    JOB_REPLY_BYTES = GPUREDUCE_MAX_INLINE + 128
 };
 
 /* A reply that waits for room in its channel. */
@@ -43,12 +45,21 @@ void gr_connection_drop(gr_connection *connection, const char *reason)
                    reason);
 }
 
+/* A client may submit jobs, turn to other work, and collect their results much later. If it has
+ * read the replies that were ready whenever it submitted, it leaves behind no more requests than
+ * its quota and its channel hold. The backlog has room for a reply to each of those. */
+static bool backlog_is_full(const gr_connection *connection, gr_channel channel)
+{
+    return connection->unsent_bytes[channel] >=
+           (connection->account->limits[GR_REQUESTS] + GR_RING_CELLS) * JOB_REPLY_BYTES;
+}
+
 /* A connection with no unanswered request is read even if its uid's or the daemon's quota of
  * requests is full. A connection is thus resumed by the end of its own request, and never waits for
  * another's. */
 static bool may_read(const gr_connection *connection, gr_channel channel)
 {
-    return !connection->reading_stopped && gr_list_empty(&connection->unsent[channel]) &&
+    return !connection->reading_stopped && !backlog_is_full(connection, channel) &&
            (!connection->unanswered || !gr_account_full(connection->account, GR_REQUESTS, 1));
 }
 
@@ -98,13 +109,18 @@ static bool backed_up(const gr_connection *connection)
            !gr_list_empty(&connection->unsent[GR_RING]);
 }
 
-/* Restarts the deadline for reading replies, or stops it if none is waiting. Before hello the timer
- * holds the deadline for hello, which must not be extended. */
+static bool has_full_backlog(const gr_connection *connection)
+{
+    return backlog_is_full(connection, GR_SOCKET) || backlog_is_full(connection, GR_RING);
+}
+
+/* Restarts the deadline for reading replies, or stops it if the backlog has room. Before hello the
+ * timer holds the deadline for hello, which must not be extended. */
 static void watch_backlog(gr_connection *connection)
 {
     if (!connection->greeted)
         return;
-    if (backed_up(connection))
+    if (has_full_backlog(connection))
         start_deadline(connection, connection->set->unread_ms);
     else
         uv_timer_stop(&connection->deadline);
@@ -143,6 +159,7 @@ static void send_unsent(gr_connection *connection, gr_channel channel)
         unsent *reply = GR_CONTAINER(at, unsent, link);
         if (connection->closed || !transmit(connection, channel, reply->frame, reply->size))
             break;
+        connection->unsent_bytes[channel] -= sizeof *reply + reply->size;
         gr_list_remove(at);
         free(reply);
         moved = true;
@@ -159,11 +176,12 @@ static void keep_unsent(gr_connection *connection, gr_channel channel, const voi
         gr_connection_drop(connection, "there was no memory to keep its reply");
         return;
     }
-    bool first = !backed_up(connection);
+    bool was_full = has_full_backlog(connection);
     reply->size = size;
     memcpy(reply->frame, frame, size);
     gr_list_append(&connection->unsent[channel], &reply->link);
-    if (first)
+    connection->unsent_bytes[channel] += sizeof *reply + size;
+    if (!was_full)
         watch_backlog(connection);
     update_poll(connection);
 }
@@ -352,9 +370,8 @@ void gr_connection_wake_client(gr_connection *connection)
 void gr_connection_stop_polling_rings(gr_connection *connection)
 {
     gr_connection_wake_client(connection);
-    uint32_t wants = !gr_list_empty(&connection->unsent[GR_RING]) ? GR_WANT_ROOM
-                     : may_read(connection, GR_RING)              ? GR_WANT_FRAME
-                                                                  : 0;
+    uint32_t wants = (gr_list_empty(&connection->unsent[GR_RING]) ? 0 : GR_WANT_ROOM) |
+                     (may_read(connection, GR_RING) ? GR_WANT_FRAME : 0);
     if (gr_rings_sleep(&connection->rings, wants))
         gr_list_remove(&connection->polled_link);
 }

@@ -1,8 +1,8 @@
 /* A connection moves frames to and from one client, over its socket and its optional shared-memory
  * rings. It does not know what a request means: it hands each frame to its owner's callbacks.
  *
- * A connection is read only while its quota has room for another request and its replies are going
- * out. This back pressure keeps every queue here bounded.
+ * A connection is read only while its quota has room for another request, and its backlog of unsent
+ * replies is not full. This back pressure keeps every queue here bounded.
  *
  * The loop polls the rings of busy connections on every turn. Once a connection's rings have been
  * quiet for a while, the loop stops, and asks the client for a wake-up packet on the socket.
@@ -69,16 +69,17 @@ struct gr_connection {
     gr_rings rings;
     gr_list polled_link; /* in set->polled */
     uint64_t ring_active_at;
-    gr_list unsent[GR_CHANNEL_COUNT]; /* replies for which the channel had no room */
-    size_t unanswered;                /* requests that have begun and not ended */
-    bool greeted;                     /* the client has said hello */
-    bool reading_stopped;             /* no more requests are read */
-    bool closed;                      /* it was dropped, so no more replies are sent either */
-    int fd;                           /* -1 once it is disconnected */
-    int events;                       /* the libuv events that `poll` waits for */
+    gr_list unsent[GR_CHANNEL_COUNT];      /* replies for which the channel had no room */
+    size_t unsent_bytes[GR_CHANNEL_COUNT]; /* the memory that they take: the channel's backlog */
+    size_t unanswered;                     /* requests that have begun and not ended */
+    bool greeted;                          /* the client has said hello */
+    bool reading_stopped;                  /* no more requests are read */
+    bool closed;                           /* it was dropped, so no more replies are sent either */
+    int fd;                                /* -1 once it is disconnected */
+    int events;                            /* the libuv events that `poll` waits for */
 
     uv_poll_t poll;
-    uv_timer_t deadline; /* for hello, and later for reading replies that have backed up */
+    uv_timer_t deadline; /* for hello, and later for reading from a full backlog */
     int open_handles;    /* how many of those two libuv has yet to close */
     gr_charge descriptor, connection_charge;
     gr_list link;         /* in set->all */

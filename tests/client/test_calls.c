@@ -144,7 +144,7 @@ TEST(an_inline_result_is_written_by_its_wait_alone)
 
 /* Submits far more jobs than the rings, the socket and the daemon's queue can hold. Their replies
  * are longer than their requests, so both directions fill up. */
-static void pipeline(void)
+static void pipeline(useconds_t pause_before_waiting)
 {
     enum { JOBS = 3000, WIDTH = GPUREDUCE_MAX_INLINE / 8 };
     static gpureduce_ticket tickets[JOBS];
@@ -158,17 +158,24 @@ static void pipeline(void)
         job.out = gpureduce_array_at(results[i], GPUREDUCE_I64, WIDTH, 1);
         OK(gpureduce_submit(client, &job, &tickets[i]));
     }
+    usleep(pause_before_waiting);
     for (int i = JOBS - 1; i >= 0; i--) {
         OK(gpureduce_wait(client, tickets[i], PATIENCE_MS));
         assert_int_equal(results[i][WIDTH - 1], i + WIDTH - 1);
     }
 }
 
+/* The daemon runs with --unread-ms=100. */
+TEST(a_client_may_collect_its_results_late)
+{
+    pipeline(300000);
+}
+
 TEST(a_deep_pipeline_never_deadlocks)
 {
-    pipeline();
+    pipeline(0);
     reconnect_with(GPUREDUCE_NO_SPIN, 0);
-    pipeline();
+    pipeline(0);
 }
 
 static void on_alarm(int number)
@@ -327,6 +334,7 @@ int main(void)
         CLIENT_TEST(bad_data_comes_with_its_fault),
         CLIENT_TEST(the_last_error_is_each_threads_own),
         CLIENT_TEST(an_inline_result_is_written_by_its_wait_alone),
+        CLIENT_TEST(a_client_may_collect_its_results_late),
         CLIENT_TEST(a_deep_pipeline_never_deadlocks),
         CLIENT_TEST(signals_do_not_cut_calls_short),
         CLIENT_TEST(a_timeout_leaves_the_job_running),
@@ -337,5 +345,5 @@ int main(void)
         CLIENT_TEST(an_answer_taken_in_by_another_call_still_shows),
         CLIENT_TEST(no_descriptor_survives_exec),
     };
-    return run_both_ways(tests, COUNT(tests), NULL);
+    return run_both_ways(tests, COUNT(tests), (const char *[]){"--unread-ms=100", NULL});
 }
