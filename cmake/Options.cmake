@@ -3,6 +3,7 @@
 include(CheckLanguage)
 include(CMakeDependentOption)
 include(GNUInstallDirs)
+include("${CMAKE_CURRENT_LIST_DIR}/CudaArchitectures.cmake")
 
 # Inside another project the default is the client library alone.
 if(NOT PROJECT_IS_TOP_LEVEL)
@@ -20,6 +21,8 @@ cmake_dependent_option(GPUREDUCE_TESTS "Build the tests and benchmarks" ON GPURE
 option(GPUREDUCE_FUZZ "Build the libFuzzer programs; needs clang" OFF)
 set(GPUREDUCE_FUZZ_SECONDS 20 CACHE STRING "How long each fuzzer runs under CTest")
 option(GPUREDUCE_WERROR "Treat warnings as errors" OFF)
+string(COMPARE EQUAL "${SKBUILD_STATE}" wheel is_wheel)
+option(GPUREDUCE_PACKAGE "Build for every supported GPU, rather than for this host's" ${is_wheel})
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -45,9 +48,12 @@ if(GPUREDUCE_CUDA)
     execute_process(COMMAND "${CMAKE_CUDA_COMPILER}" --version OUTPUT_VARIABLE banner)
   endif()
   if(banner MATCHES "release ([0-9.]+)" AND CMAKE_MATCH_1 VERSION_GREATER_EQUAL least_release)
-    # Machine code for Hopper, and PTX that the driver compiles for any other card from sm_75 up.
-    set(CMAKE_CUDA_ARCHITECTURES "75-virtual;90" CACHE STRING "GPU architectures")
+    if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND "$ENV{CUDAARCHS}" STREQUAL "")
+      gpureduce_default_architectures(CMAKE_CUDA_ARCHITECTURES "${CMAKE_CUDA_COMPILER}"
+                                      "${GPUREDUCE_PACKAGE}")
+    endif()
     enable_language(CXX CUDA)
+    message(STATUS "gpureduce: building for the GPU architectures ${CMAKE_CUDA_ARCHITECTURES}")
     find_package(CUDAToolkit REQUIRED)
     set(GPUREDUCE_HAVE_CUDA ON)
   elseif(NOT GPUREDUCE_CUDA STREQUAL "AUTO")

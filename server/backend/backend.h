@@ -37,6 +37,19 @@ static inline void gr_demand_add(gr_demand *demand, size_t step, double cost,
     }
 }
 
+/* A list of tasks; task_queue.h has its functions. */
+typedef struct gr_task_queue {
+    struct gr_task *first, *last;
+} gr_task_queue;
+
+/* What a back end remembers of one connection, so that it can share its own queues fairly among
+ * connections. It is all zero at first, and private to the back end. */
+typedef struct gr_flow {
+    gr_task_queue small;  /* small tasks that wait for a thread */
+    struct gr_flow *next; /* in the line of flows that have such tasks */
+    unsigned large;       /* large tasks that have started and not ended */
+} gr_flow;
+
 /* One run of a chain of steps, each a job that has passed gr_job_check() and gr_job_place(). A step
  * that fails stops those after it. A back end runs a task in one or more slices, and hands it back
  * to the scheduler after each. */
@@ -45,6 +58,7 @@ typedef struct gr_task {
     const gr_job *steps;
     size_t step_count;
     gr_chain_graph *graph; /* from graph_new() for these steps, or NULL */
+    gr_flow *flow;         /* the same for all tasks of a connection */
 
     /* The back end sets these before poll() returns the task. They are zero at first. */
     bool finished;  /* if false, a slice has ended, and submit() runs the next */
@@ -114,6 +128,8 @@ typedef struct gr_backend_config {
     uint64_t hang_ms;            /* a slice that takes longer is hung */
     void (*wake)(void *context); /* wakes the loop to poll(); any thread may call it */
     void *context;
+    /* Tells the operator why starting the back end will take long. It may be NULL. */
+    void (*announce_wait)(const char *reason);
 } gr_backend_config;
 
 typedef struct gr_backend gr_backend;

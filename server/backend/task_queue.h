@@ -5,10 +5,6 @@
 
 #include "server/backend/backend.h"
 
-typedef struct gr_task_queue {
-    gr_task *first, *last;
-} gr_task_queue;
-
 static inline void gr_task_push(gr_task_queue *queue, gr_task *task)
 {
     task->next = NULL;

@@ -1,5 +1,19 @@
 #include "server/process/select_backend.h"
 
+#include "server/base/log.h"
+
+#include <systemd/sd-daemon.h>
+
+/* The longest that systemd is asked to wait, whatever the unit's TimeoutStartSec= says. */
+enum { LONG_START_US = 30 * 60 * 1000000 };
+
+static void announce_wait(const char *reason)
+{
+    gr_log(GR_WARNING, "starting may take long: %s", reason);
+    sd_notifyf(0, "EXTEND_TIMEOUT_USEC=%d\nSTATUS=Starting may take long: %s", LONG_START_US,
+               reason);
+}
+
 gr_backend *gr_select_backend(const gr_config *config, gr_backend_new_fn *gpu_backend_new,
                               gr_loop *loop, char reason[GR_BACKEND_REASON_MAX], gr_error *error)
 {
@@ -10,7 +24,8 @@ gr_backend *gr_select_backend(const gr_config *config, gr_backend_new_fn *gpu_ba
                                 .scratch_limit = gr_config_scratch_limit(config),
                                 .hang_ms = (uint64_t)config->hang_ms,
                                 .wake = gr_loop_wake,
-                                .context = loop};
+                                .context = loop,
+                                .announce_wait = announce_wait};
     bool automatic = config->backend == GR_BACKEND_AUTO;
     gr_backend_new_fn *backend_new =
         config->backend == GR_BACKEND_CPU ? gr_cpu_backend_new : gpu_backend_new;

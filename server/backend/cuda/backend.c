@@ -1,5 +1,6 @@
 /* The CUDA back end's entry points. It opens the device, and routes each task to a mailbox if it is
  * small enough, and otherwise to a stream. docs/internals/cuda-backend.md gives an overview. */
+#include "server/backend/cuda/kernel_code.h"
 #include "server/backend/cuda/mailbox.h"
 #include "server/backend/cuda/memory.h"
 #include "server/backend/cuda/streams.h"
@@ -124,9 +125,11 @@ static gpureduce_status find_device(int number, struct cudaDeviceProp *propertie
     cudaError_t result = cudaGetDeviceCount(&count);
     if (result != cudaSuccess && cudaDriverGetVersion(&driver) == cudaSuccess && driver == 0)
         return gr_fail(error, GPUREDUCE_UNSUPPORTED, "no NVIDIA driver is installed");
-    if (result != cudaSuccess)
-        return gr_fail(error, GPUREDUCE_UNSUPPORTED, "no GPU can be used: %s",
-                       cudaGetErrorString(result));
+    if (result != cudaSuccess) {
+        gr_error_set(error, GPUREDUCE_UNSUPPORTED, "no GPU can be used: %s",
+                     cudaGetErrorString(result));
+        return gr_kernel_code_explain(result, error);
+    }
     if (number < 0 || number >= count)
         return gr_fail(error, GPUREDUCE_UNSUPPORTED, "the device is %d, but this host has %d GPUs",
                        number, count);
@@ -135,7 +138,8 @@ static gpureduce_status find_device(int number, struct cudaDeviceProp *propertie
         return gr_device_check(result, "reading the GPU's properties", error);
     if (!properties->canUseHostPointerForRegisteredMem || !properties->memoryPoolsSupported)
         return gr_fail(error, GPUREDUCE_UNSUPPORTED,
-                       "%.100s lacks memory pools, or cannot reach pinned memory at its address",
+                       "%.100s lacks memory pools, or cannot reach pinned memory at its address, "
+                       "as is the case under WSL2",
                        properties->name);
     return GPUREDUCE_OK;
 }
@@ -161,7 +165,7 @@ gpureduce_status gr_cuda_backend_new(const gr_backend_config *config, gr_backend
     setenv("CUDA_MODULE_LOADING", "EAGER", 0);
     setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
 
-    struct cudaDeviceProp properties;
+    struct cudaDeviceProp properties = {0};
     gpureduce_status status = find_device(config->device, &properties, error);
     if (status != GPUREDUCE_OK)
         return status;
@@ -174,6 +178,7 @@ gpureduce_status gr_cuda_backend_new(const gr_backend_config *config, gr_backend
     snprintf(device->backend.device, sizeof device->backend.device, "%.127s", properties.name);
     device->config = *config;
 
+    gr_kernel_code_announce_wait(config, &properties);
     cudaError_t result = create_context(config->device);
     if (result == cudaSuccess)
         result = gr_mailboxes_new(device, &self->mailboxes);
@@ -184,7 +189,7 @@ gpureduce_status gr_cuda_backend_new(const gr_backend_config *config, gr_backend
     status = gr_device_check(result, "setting up the GPU", error);
     if (status != GPUREDUCE_OK) {
         destroy(&device->backend);
-        return status;
+        return gr_kernel_code_explain(result, error);
     }
     *backend = &device->backend;
     return GPUREDUCE_OK;
