@@ -22,6 +22,7 @@ typedef struct gr_connection_queue {
     bool blocked;    /* the newest task to have queued its locks is blocked */
     unsigned load;   /* the total weight of the tasks that have queued their locks */
     gr_list turn;    /* in the scheduler's `turns` or `refused`, while `ready` has a task */
+    gr_flow flow;
 } gr_connection_queue;
 
 typedef enum gr_task_state {

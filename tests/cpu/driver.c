@@ -13,6 +13,7 @@ void gr_driver_open(gr_driver *driver, unsigned threads, uint64_t scratch_limit)
     gr_backend_config config = {
         .threads = threads, .scratch_limit = scratch_limit, .wake = wake, .context = driver};
     gr_error error;
+    driver->flow = (gr_flow){0};
     sem_init(&driver->wakeups, 0, 0);
     if (gr_cpu_backend_new(&config, &driver->backend, &error) != GPUREDUCE_OK)
         errx(1, "%s", error.message);
@@ -26,6 +27,8 @@ void gr_driver_close(gr_driver *driver)
 
 bool gr_driver_submit(gr_driver *driver, gr_task *task)
 {
+    if (!task->flow)
+        task->flow = &driver->flow;
     bool taken = driver->backend->ops->submit(driver->backend, task);
     driver->backend->ops->flush(driver->backend);
     return taken;

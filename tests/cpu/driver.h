@@ -9,6 +9,7 @@
 typedef struct gr_driver {
     gr_backend *backend;
     sem_t wakeups;
+    gr_flow flow; /* for the tasks that have none of their own */
 } gr_driver;
 
 /* Starts a back end, or exits the program if that fails. */

@@ -1,9 +1,11 @@
 /* Checks what the CPU back end promises the scheduler: that large tasks run in slices and take
  * turns, that scratch memory is limited, granted in order and released, and that idle threads
  * sleep. */
+#include "kernels/cpu/compile.h"
 #include "server/backend/cpu/scratch_pool.h"
 #include "server/backend/host_memory.h"
 #include "tests/cpu/driver.h"
+#include "tests/support/huge_jobs.h"
 #include "tests/support/random.h"
 #include "tests/support/unit.h"
 
@@ -21,6 +23,7 @@ typedef struct fixture {
     int64_t row[WIDTH], totals[3][GROUPS][WIDTH];
     gr_job steps[3];
     gr_task tasks[3];
+    gr_flow flows[3];
 } fixture;
 
 static gr_task *large_task(fixture *f, int which, uint32_t flags)
@@ -32,7 +35,8 @@ static gr_task *large_task(fixture *f, int which, uint32_t flags)
     job.index = gpureduce_array_at(f->index, GPUREDUCE_I32, LOOKUPS, 1);
     job.out = gpureduce_array_at(f->totals[which], GPUREDUCE_I64, GROUPS, WIDTH);
     gr_job_init(&f->steps[which], &job);
-    f->tasks[which] = (gr_task){.steps = &f->steps[which], .step_count = 1};
+    f->tasks[which] =
+        (gr_task){.steps = &f->steps[which], .step_count = 1, .flow = &f->flows[which]};
     return &f->tasks[which];
 }
 
@@ -42,7 +46,8 @@ static gr_task *small_task(fixture *f, int which)
     job.x = gpureduce_array_at(f->row, GPUREDUCE_I64, WIDTH, 1);
     job.out = gpureduce_array_at(f->totals[which], GPUREDUCE_I64, 1, 1);
     gr_job_init(&f->steps[which], &job);
-    f->tasks[which] = (gr_task){.steps = &f->steps[which], .step_count = 1};
+    f->tasks[which] =
+        (gr_task){.steps = &f->steps[which], .step_count = 1, .flow = &f->flows[which]};
     return &f->tasks[which];
 }
 
@@ -110,6 +115,71 @@ TEST(large_tasks_share_one_thread)
     check_totals(f, 0, 1);
     check_totals(f, 1, 1);
     fixture_free(f);
+}
+
+/* The test sees the order in which tasks end, and a thread can be preempted while others run on. It
+ * therefore asks only that the order is right in one of several tries. */
+TEST(a_small_task_waits_for_one_task_of_a_deep_pipeline)
+{
+    enum { DEPTH = 64, THREADS = 2, TRIES = 20 };
+    static gr_task pipeline[DEPTH];
+    static gr_job steps[DEPTH];
+    static int64_t sums[DEPTH];
+    fixture *f = fixture_new(THREADS - 1, 0);
+    int place = DEPTH;
+    for (int try = 0; try < TRIES && place > THREADS; try++) {
+        for (int i = 0; i < DEPTH; i++) {
+            gpureduce_job job = gpureduce_job_of(GPUREDUCE_REDUCE, GPUREDUCE_SUM);
+            job.x = gpureduce_array_at(f->index, GPUREDUCE_I32, LOOKUPS / 4, 1);
+            job.out = gpureduce_array_at(&sums[i], GPUREDUCE_I64, 1, 1);
+            gr_job_init(&steps[i], &job);
+            pipeline[i] = (gr_task){.steps = &steps[i], .step_count = 1, .flow = &f->flows[1]};
+            assert_true(f->driver.backend->ops->submit(f->driver.backend, &pipeline[i]));
+        }
+        assert_true(gr_driver_submit(&f->driver, small_task(f, 0)));
+        for (int ended = 0; ended <= DEPTH; ended++)
+            if (gr_driver_wait(&f->driver) == &f->tasks[0])
+                place = ended;
+    }
+    assert_in_range(place, 0, THREADS);
+    fixture_free(f);
+}
+
+TEST(a_connection_starts_only_enough_large_tasks_to_fill_the_threads)
+{
+    fixture *f = fixture_new(1, 0);
+    for (int i = 0; i < 3; i++)
+        large_task(f, i, 0)->flow = &f->flows[0];
+    for (int i = 0; i < 2; i++) {
+        assert_true(gr_driver_submit(&f->driver, &f->tasks[i]));
+        assert_false(gr_driver_wait(&f->driver)->finished);
+    }
+    assert_false(gr_driver_submit(&f->driver, &f->tasks[2]));
+    f->driver.backend->ops->abandon(f->driver.backend, &f->tasks[0]);
+    for (int i = 1; i < 3; i++) {
+        assert_int_equal(gr_driver_finish(&f->driver, &f->tasks[3 - i]), GPUREDUCE_OK);
+        check_totals(f, 3 - i, 1);
+    }
+    assert_int_equal(f->flows[0].large, 0);
+    fixture_free(f);
+}
+
+/* A run can be cut only between parts, so the parts must grow in number with the job. */
+static void assert_can_be_cut(const gpureduce_job *job)
+{
+    static gr_cpu_run run;
+    uint64_t parts = 0;
+    gr_cpu_compile(&run, gr_cpu_simd(), job, NULL, 0);
+    for (unsigned phase = 0; phase < run.phase_count; phase++)
+        parts += run.phases[phase].parts;
+    if (gr_job_elements_touched(job) / (double)parts > 1 << 24)
+        fail_msg(GR_HUGE_JOB_FORMAT " has only %" PRIu64 " parts", GR_HUGE_JOB_ARGUMENTS(job),
+                 parts);
+}
+
+TEST(every_huge_job_can_be_cut)
+{
+    gr_each_huge_job(assert_can_be_cut);
 }
 
 TEST(the_limit_delays_large_tasks_but_not_small_ones)
@@ -309,6 +379,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_abandoned_accumulate_changes_nothing),
         cmocka_unit_test(large_tasks_share_one_thread),
+        cmocka_unit_test(a_small_task_waits_for_one_task_of_a_deep_pipeline),
+        cmocka_unit_test(a_connection_starts_only_enough_large_tasks_to_fill_the_threads),
+        cmocka_unit_test(every_huge_job_can_be_cut),
         cmocka_unit_test(the_limit_delays_large_tasks_but_not_small_ones),
         cmocka_unit_test(a_task_that_waits_for_scratch_is_not_overtaken),
         cmocka_unit_test(a_task_that_waits_is_measured_once),

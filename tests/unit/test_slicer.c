@@ -2,6 +2,7 @@
  * tests run anywhere, on addresses that are never read. */
 #include "server/backend/cuda/slicer.h"
 #include "tests/support/fields.h"
+#include "tests/support/huge_jobs.h"
 #include "tests/support/unit.h"
 
 #define GIB (UINT64_C(1) << 30)
@@ -76,6 +77,34 @@ TEST(large_jobs_are_cut_and_lose_no_block)
     }
 }
 
+/* A launch can be cut only between blocks, so no block may have more work than two slices. The
+ * costs that say so must be credible, too: they add up to at least a byte for each element. */
+static void assert_can_be_cut(const gpureduce_job *job)
+{
+    for (int on_host = 0; on_host < 2; on_host++) {
+        uint64_t total_cost = 0;
+        gr_job step = gr_job_located(job, on_host ? UINT32_MAX : 0, GR_ON_HOST);
+        assert_true(follow_slices(&step) > (size_t)on_host);
+        for (size_t i = 0; i < slicer.program.count; i++) {
+            const gr_cuda_launch *launch = &slicer.program.launches[i];
+            /* The second half of a split launch repeats the cost of the whole. */
+            if (launch->context.first_block)
+                continue;
+            total_cost += launch->cost;
+            if (launch->cost / launch->blocks > 16 * GIB)
+                fail_msg(GR_HUGE_JOB_FORMAT ", on the %s: launch %zu has only %u blocks",
+                         GR_HUGE_JOB_ARGUMENTS(job), on_host ? "host" : "device", i,
+                         launch->blocks);
+        }
+        assert_true(total_cost >= gr_array_elements(&job->x));
+    }
+}
+
+TEST(every_huge_job_can_be_cut)
+{
+    gr_each_huge_job(assert_can_be_cut);
+}
+
 TEST(only_steps_after_the_first_check_the_abort_flag)
 {
     gr_job steps[] = {step_of(GPUREDUCE_REDUCE, GPUREDUCE_SUM, 4096, 1, 0),
@@ -104,6 +133,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_small_job_is_one_slice),
         cmocka_unit_test(large_jobs_are_cut_and_lose_no_block),
+        cmocka_unit_test(every_huge_job_can_be_cut),
         cmocka_unit_test(only_steps_after_the_first_check_the_abort_flag),
         cmocka_unit_test(a_slice_says_when_it_commits),
     };

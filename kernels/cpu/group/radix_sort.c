@@ -63,21 +63,34 @@ static void count_digits(const gr_cpu_run *run, gr_cpu_part *part)
         pass.counts[pass.from[i] >> pass.shift & pass.digit_mask]++;
 }
 
+static uint64_t counts_in_all(const gr_cpu_run *run)
+{
+    return gr_ceil_div(run->source.entries, GR_PART_ELEMENTS) << run->sort.digit_bits;
+}
+
+/* The number of digits whose counts make up a part of place_digits(). */
+static uint64_t part_digits(const gr_cpu_run *run)
+{
+    return gr_ceil_div(GR_PART_ELEMENTS, gr_ceil_div(run->source.entries, GR_PART_ELEMENTS));
+}
+
 /* An exclusive prefix sum, by digit and then by part, which turns each count into the destination
- * of the first word that it counted. */
+ * of the first word that it counted. The parts run in order, and pass the sum on in the element
+ * after the last count. */
 static void place_digits(const gr_cpu_run *run, gr_cpu_part *part)
 {
-    (void)part;
     uint64_t *counts = run->sort.counts;
     uint64_t digits = UINT64_C(1) << run->sort.digit_bits;
-    uint64_t total = gr_ceil_div(run->source.entries, GR_PART_ELEMENTS) * digits;
-    uint64_t place = 0;
-    for (uint64_t digit = 0; digit < digits; digit++)
+    uint64_t total = counts_in_all(run);
+    gr_range ours = gr_chunk(digits, part_digits(run), part->number);
+    uint64_t place = part->number ? counts[total] : 0;
+    for (uint64_t digit = ours.begin; digit < ours.end; digit++)
         for (uint64_t i = digit; i < total; i += digits) {
             uint64_t count = counts[i];
             counts[i] = place;
             place += count;
         }
+    counts[total] = place;
 }
 
 static void move_words(const gr_cpu_run *run, gr_cpu_part *part)
@@ -135,10 +148,11 @@ void gr_compile_sort(gr_cpu_run *run, uint64_t *words, unsigned flags)
     sort->digit_bits = (unsigned)gr_ceil_div(key_bits, sort->passes);
     sort->words[0] = words;
     sort->words[1] = gr_reserve_scratch(run, run->source.entries, sizeof *words);
-    sort->counts = gr_reserve_scratch(run, parts << sort->digit_bits, sizeof *sort->counts);
+    sort->counts = gr_reserve_scratch(run, counts_in_all(run) + 1, sizeof *sort->counts);
     for (unsigned pass = 0; pass < sort->passes && parts; pass++) {
+        uint64_t placing_parts = gr_ceil_div(UINT64_C(1) << sort->digit_bits, part_digits(run));
         gr_add_phase(run, (gr_phase){count_digits, parts, 0, pass});
-        gr_add_phase(run, (gr_phase){place_digits, 1, 0, pass});
+        gr_add_phase(run, (gr_phase){place_digits, placing_parts, GR_PHASE_IN_ORDER, pass});
         gr_add_phase(run, (gr_phase){move_words, parts, 0, pass});
     }
     gr_compile_bounds(run, flags);

@@ -178,6 +178,9 @@ constexpr uint32_t kScanPrefetchBytes = 4 << 20;
 // The one block of `offsets` handles a split in the time that the whole card moves this many bytes.
 constexpr uint64_t kSplitCost = 4096;
 
+// Up to this many splits, that block ends sooner than the launches of a job in tiles (H100).
+constexpr uint64_t kOneBlockMaxSplits = 8192;
+
 // Up to this size, each thread clears only 16 bytes, which spreads the work over more SMs.
 constexpr uint64_t kSmallClearBytes = 1 << 20;
 

@@ -1,7 +1,9 @@
-// `offsets`. It is always one launch of one block, so that the block can zero every output if it
-// finds a bad split.
+// `offsets`. A short job is one launch of one block, which zeroes every output itself if it finds a
+// bad split. A long job is a reduce-then-scan over tiles, so that it can be cut into slices, and
+// ends with a launch that zeroes every output if any tile has found a bad split.
 #include "kernels/cuda/ops/offsets.cuh"
 
+#include "kernels/cuda/core/flat_scan.cuh"
 #include "kernels/cuda/core/staging.cuh"
 #include "kernels/cuda/ops/ops.cuh"
 
@@ -47,6 +49,81 @@ __global__ void __launch_bounds__(kWarp *GPUREDUCE_MAX_OUTPUTS)
         output.put(0, 0);
 }
 
+constexpr unsigned kTileThreads = 256, kTileRounds = 8, kTile = kTileThreads * kTileRounds;
+
+struct TileArgs {
+    OffsetsArgs job;
+    uint64_t *totals;       // For each tile, the sum of its splits.
+    const uint64_t *starts; // For each tile, the sum of the earlier tiles' splits.
+};
+
+__global__ void __launch_bounds__(kTileThreads)
+    total_tiles_kernel(LaunchContext context, const __grid_constant__ TileArgs args)
+{
+    __shared__ uint64_t warp_sums[kTileThreads / kWarp];
+    if (!begin_kernel(context, args))
+        return;
+    uint64_t first = uint64_t{block_number(context)} * kTile + threadIdx.x;
+    uint64_t sum = 0;
+#pragma unroll
+    for (unsigned round = 0; round < kTileRounds; round++)
+        if (uint64_t i = first + round * kTileThreads; i < args.job.count)
+            sum += load_one<int64_t>(args.job.splits, i);
+    uint64_t total = 0;
+    block_exclusive_sum(sum, warp_sums, total);
+    if (threadIdx.x == 0)
+        args.totals[block_number(context)] = total;
+}
+
+// This reads the splits again, and checks what it reads. A client that rewrites them meanwhile can
+// get wrong totals, but none that overflows an output.
+__global__ void __launch_bounds__(kTileThreads)
+    write_tiles_kernel(LaunchContext context, const __grid_constant__ TileArgs args)
+{
+    __shared__ uint64_t warp_sums[kTileThreads / kWarp];
+    if (!begin_kernel(context, args))
+        return;
+    uint64_t begin = uint64_t{block_number(context)} * kTile;
+    write_offsets(args.job, begin, min(begin + kTile, args.job.count),
+                  args.starts[block_number(context)], warp_sums,
+                  [&](bool bad, uint64_t i, int64_t split, uint64_t total) {
+                      // One report for each warp keeps the fault's lock from being swamped.
+                      if (lane_number() + 1 == unsigned(__ffs(int(__ballot_sync(kAllLanes, bad)))))
+                          report_split(context, args.job, i, split, total);
+                  });
+}
+
+__global__ void __launch_bounds__(kTileThreads)
+    zero_tiles_kernel(LaunchContext context, const __grid_constant__ TileArgs args)
+{
+    uint64_t begin = uint64_t{block_number(context)} * kTile;
+    if (begin_kernel(context, args) && *context.failed)
+        zero_outputs(args.job, begin, begin + kTile);
+}
+
+void offsets_by_tiles(Builder &builder, const Job &job, const OffsetsArgs &whole)
+{
+    uint64_t tiles = divide_up(whole.count, kTile);
+    uint64_t read_cost = whole.splits.cost(whole.count);
+    uint64_t write_cost = 0;
+    for (const gpureduce_offsets_output &output : job.outputs)
+        if (output.array.dtype)
+            write_cost += Values{nullptr, output.array.dtype, job.values(GR_OUTPUTS).on_host}.cost(
+                output.array.rows);
+
+    builder.watch_faults();
+    Values totals = builder.scratch_values(GPUREDUCE_I64, tiles);
+    Values starts = builder.scratch_values(GPUREDUCE_I64, tiles + 1);
+    TileArgs args{whole, static_cast<uint64_t *>(totals.data),
+                  static_cast<const uint64_t *>(starts.data)};
+    builder.launch(total_tiles_kernel, {tiles, kTileThreads, read_cost}, args);
+    running_total(builder, starts, totals, tiles);
+    builder.launch(write_tiles_kernel, {tiles, kTileThreads, read_cost + write_cost}, args);
+    // An output with a leading zero has one more row than there are splits.
+    builder.launch(zero_tiles_kernel, {divide_up(whole.count + 1, kTile), kTileThreads, write_cost},
+                   args);
+}
+
 } // namespace
 
 OffsetsArgs offsets_args(const Job &job)
@@ -73,6 +150,8 @@ void compile_offsets(Builder &builder, Job &job)
         builder.launch(job.x.dtype == GPUREDUCE_I32 ? short_offsets_kernel<int32_t>
                                                     : short_offsets_kernel<int64_t>,
                        {1, kWarp * args.output_count, 0}, args);
+    else if (args.count > tuning::kOneBlockMaxSplits)
+        offsets_by_tiles(builder, job, args);
     else
         builder.launch(offsets_kernel,
                        {1, unsigned(min<uint64_t>(divide_up(args.count, kWarp), kWarp) * kWarp),

@@ -1,4 +1,4 @@
-// One block turns split sizes into offsets, checking each split as it goes.
+// A block turns a range of split sizes into offsets, checking each split as it goes.
 #pragma once
 
 #include "kernels/cuda/core/builder.cuh"
@@ -41,8 +41,38 @@ __device__ inline bool is_bad_split(const OffsetsArgs &args, int64_t split, uint
     return (split < 0) | is_misaligned(split, args.align) | (total > args.limit);
 }
 
-// Reports the first bad split and zeroes every output. The whole block calls it once any thread has
-// found one. Totals after the first bad split may have wrapped around.
+// Reports split `i`, which is bad. Totals after the first bad split may have wrapped around, but
+// only the first report is kept.
+__device__ inline void report_split(const LaunchContext &context, const OffsetsArgs &args,
+                                    uint64_t i, int64_t split, uint64_t total)
+{
+    uint32_t code = GPUREDUCE_FAULT_SPLIT_OVERFLOW;
+    int64_t bound = 0;
+    if (split < 0) {
+        code = GPUREDUCE_FAULT_SPLIT_NEGATIVE;
+    } else if (is_misaligned(split, args.align)) {
+        code = GPUREDUCE_FAULT_SPLIT_ALIGN;
+        bound = int64_t(args.align);
+    } else {
+        while (total <= args.outputs[bound].limit())
+            bound++;
+    }
+    report(context, code, i, split, bound);
+}
+
+// Zeroes the rows of every output from `begin` up to `end`, or up to the output's own end. The
+// whole block calls it.
+__device__ inline void zero_outputs(const OffsetsArgs &args, uint64_t begin, uint64_t end)
+{
+    for (unsigned k = 0; k < args.output_count; k++) {
+        uint64_t stop = min(end, args.count + args.outputs[k].leading_zero);
+        for (uint64_t at = begin + threadIdx.x; at < stop; at += blockDim.x)
+            args.outputs[k].put(at, 0);
+    }
+}
+
+// Ends a job of one block, by reporting its first bad split and zeroing every output. The whole
+// block calls it once any thread has found one.
 static __device__ __noinline__ void fail_offsets(LaunchContext context, const OffsetsArgs &args,
                                                  bool bad, uint64_t i, int64_t split,
                                                  uint64_t total)
@@ -50,55 +80,50 @@ static __device__ __noinline__ void fail_offsets(LaunchContext context, const Of
     if (threadIdx.x == 0)
         seal_fault(context);
     __syncthreads();
-    if (bad) {
-        uint32_t code = GPUREDUCE_FAULT_SPLIT_OVERFLOW;
-        int64_t bound = 0;
-        if (split < 0) {
-            code = GPUREDUCE_FAULT_SPLIT_NEGATIVE;
-        } else if (is_misaligned(split, args.align)) {
-            code = GPUREDUCE_FAULT_SPLIT_ALIGN;
-            bound = int64_t(args.align);
-        } else {
-            while (total <= args.outputs[bound].limit())
-                bound++;
-        }
-        report(context, code, i, split, bound);
-    }
-    for (unsigned k = 0; k < args.output_count; k++)
-        for (uint64_t at = threadIdx.x; at < args.count + args.outputs[k].leading_zero;
-             at += blockDim.x)
-            args.outputs[k].put(at, 0);
+    if (bad)
+        report_split(context, args, i, split, total);
+    zero_outputs(args, 0, UINT64_MAX);
 }
 
-// Writes every output, taking one split for each thread at a time. `warp_sums` is shared memory
-// with one element for each warp.
-__device__ __forceinline__ void make_offsets(const LaunchContext &context, const OffsetsArgs &args,
-                                             uint64_t *warp_sums)
+// Writes the offsets of the splits from `begin` up to `end`, taking one split for each thread at a
+// time. `carry` is the total of the earlier splits, and `warp_sums` is shared memory with one
+// element for each warp. If any thread finds a bad split, all call fail(bad, i, split, total) and
+// return.
+template <class Fail>
+__device__ __forceinline__ void write_offsets(const OffsetsArgs &args, uint64_t begin, uint64_t end,
+                                              uint64_t carry, uint64_t *warp_sums, Fail fail)
 {
-    auto split_at = [&](uint64_t i) {
-        return i < args.count ? load_one<int64_t>(args.splits, i) : 0;
-    };
-    uint64_t carry = 0;
-    int64_t next = split_at(threadIdx.x);
-    for (uint64_t i = threadIdx.x; i == threadIdx.x || i - threadIdx.x < args.count;
-         i += blockDim.x) {
+    auto split_at = [&](uint64_t i) { return i < end ? load_one<int64_t>(args.splits, i) : 0; };
+    uint64_t first = begin + threadIdx.x;
+    int64_t next = split_at(first);
+    for (uint64_t i = first; i == first || i - threadIdx.x < end; i += blockDim.x) {
         int64_t split = next;
         next = split_at(i + blockDim.x);
-        uint64_t tile = 0;
-        uint64_t total = carry + block_exclusive_sum<uint64_t>(split, warp_sums, tile) + split;
-        carry += tile;
+        uint64_t round = 0;
+        uint64_t total = carry + block_exclusive_sum<uint64_t>(split, warp_sums, round) + split;
+        carry += round;
         bool bad = is_bad_split(args, split, total);
         if (__syncthreads_or(bad))
-            return fail_offsets(context, args, bad, i, split, total);
+            return fail(bad, i, split, total);
 #pragma unroll 1
         for (unsigned k = 0; k < args.output_count; k++) {
             const OffsetsArgs::Destination &output = args.outputs[k];
-            if (i < args.count)
+            if (i < end)
                 output.put(i + output.leading_zero, total * output.stride);
             if (i == 0 && output.leading_zero)
                 output.put(0, 0);
         }
     }
+}
+
+// Runs a whole job in one block.
+__device__ __forceinline__ void make_offsets(const LaunchContext &context, const OffsetsArgs &args,
+                                             uint64_t *warp_sums)
+{
+    write_offsets(args, 0, args.count, 0, warp_sums,
+                  [&](bool bad, uint64_t i, int64_t split, uint64_t total) {
+                      fail_offsets(context, args, bad, i, split, total);
+                  });
 }
 
 } // namespace gr

@@ -28,6 +28,9 @@ typedef struct cpu_backend {
     gr_host_pool pool;
     gr_task_queue gathered, ended;
     uint64_t host_bytes;
+    /* Large tasks share the threads equally, so a connection with many would get most of them. It
+     * may start only enough to keep every thread busy. */
+    unsigned max_large_in_flow;
     unsigned polls;
 } cpu_backend;
 
@@ -103,12 +106,15 @@ static void measure(gr_task *task)
     task->measured = true;
 }
 
-/* Returns false if a large task has to wait for scratch memory. Otherwise the task has either its
- * memory or an error. */
+/* Returns false if a large task has to wait, for scratch memory or for its connection's other large
+ * tasks. Otherwise the task has either its memory or an error. */
 static bool admit_large(cpu_backend *cpu, gr_task *task)
 {
     uint64_t bytes = task->demand.scratch_bytes;
     gr_host_block *scratch = NULL;
+    /* Others may be waiting behind a task in the scratch queue, so that one is not held back. */
+    if (task->flow->large >= cpu->max_large_in_flow && !gr_scratch_is_waiting(&task->scratch))
+        return false;
     if (bytes <= cpu->pool.limit) {
         /* Small tasks use their thread's own memory, so every task in the queue is a long one. */
         if (!gr_scratch_may_allocate(&cpu->queue, &task->scratch, bytes, true))
@@ -122,6 +128,7 @@ static bool admit_large(cpu_backend *cpu, gr_task *task)
     if (scratch) {
         gr_scratch_hold(&cpu->queue, &task->scratch, scratch->capacity);
         gr_thread_pool_prepare(task, scratch);
+        task->flow->large++;
         return true;
     }
     gr_scratch_release(&cpu->queue, &task->scratch);
@@ -166,6 +173,7 @@ static void release_scratch(gr_backend *backend, gr_task *task)
     /* Evict now: if the next task borrowed an overdue block at once, it would never be released. */
     release_idle_scratch(cpu);
     task->state = NULL;
+    task->flow->large--;
 }
 
 static gr_task *cpu_poll(gr_backend *backend)
@@ -222,6 +230,7 @@ gpureduce_status gr_cpu_backend_new(const gr_backend_config *config, gr_backend 
         return status;
     }
 
+    cpu->max_large_in_flow = resolved.threads + 1;
     cpu->host_bytes = gr_host_bytes();
     gr_backend_set_sizes(&cpu->base, config, cpu->host_bytes / DEVICE_FRACTION);
     gr_scratch_queue_init(&cpu->queue);

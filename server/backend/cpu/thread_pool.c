@@ -30,9 +30,10 @@ typedef struct worker {
 struct gr_thread_pool {
     gr_backend_config config;
     pthread_mutex_t lock;
-    pthread_cond_t small_work; /* for the first worker, which takes only small tasks */
-    pthread_cond_t any_work;   /* for the others */
-    gr_task_queue small, large, ended;
+    pthread_cond_t small_work;   /* for the first worker, which takes only small tasks */
+    pthread_cond_t any_work;     /* for the others */
+    gr_flow *small, *last_small; /* the line of flows that have small tasks waiting */
+    gr_task_queue large, ended;
     gr_host_block *discarded;
     bool small_worker_is_free, wake_requested, stopping;
     /* These say whether `small` and `ended` have tasks. They are hints, read without the lock. */
@@ -48,6 +49,33 @@ static void task_remove(gr_task_queue *queue, const gr_task *task)
         if (other != task)
             gr_task_push(&others, other);
     *queue = others;
+}
+
+static void join_line(gr_thread_pool *pool, gr_flow *flow)
+{
+    flow->next = NULL;
+    *(pool->small ? &pool->last_small->next : &pool->small) = flow;
+    pool->last_small = flow;
+}
+
+static void push_small(gr_thread_pool *pool, gr_task *task)
+{
+    if (!task->flow->small.first)
+        join_line(pool, task->flow);
+    gr_task_push(&task->flow->small, task);
+}
+
+/* Takes a task of the first flow, which goes to the end of the line if it has more. */
+static gr_task *pop_small(gr_thread_pool *pool)
+{
+    gr_flow *flow = pool->small;
+    if (!flow)
+        return NULL;
+    pool->small = flow->next;
+    gr_task *task = gr_task_pop(&flow->small);
+    if (flow->small.first)
+        join_line(pool, flow);
+    return task;
 }
 
 static gr_progress *progress_of(const gr_task *task)
@@ -83,11 +111,11 @@ static void return_to_loop(gr_thread_pool *pool, gr_task *task)
 static bool serve_small(worker *self)
 {
     gr_thread_pool *pool = self->pool;
-    gr_task *task = gr_task_pop(&pool->small);
+    gr_task *task = pop_small(pool);
     if (!task)
         return false;
-    atomic_store_explicit(&pool->has_small, pool->small.first != NULL, memory_order_relaxed);
-    if (pool->small.first)
+    atomic_store_explicit(&pool->has_small, pool->small != NULL, memory_order_relaxed);
+    if (pool->small)
         pthread_cond_signal(&pool->any_work);
     pthread_mutex_unlock(&pool->lock);
     for (size_t step = 0; !task->finished; step++) {
@@ -184,7 +212,7 @@ static bool spin_for_task(gr_thread_pool *pool)
     while (!atomic_load_explicit(&pool->has_small, memory_order_relaxed) && gr_now() < deadline)
         continue;
     pthread_mutex_lock(&pool->lock);
-    return pool->small.first;
+    return pool->small;
 }
 
 static void *small_worker_main(void *argument)
@@ -200,7 +228,7 @@ static void *small_worker_main(void *argument)
             pthread_cond_wait(&pool->small_work, &pool->lock);
         else if (pause > 0)
             pause--;
-        else if (!pool->small.first && !spin_for_task(pool))
+        else if (!pool->small && !spin_for_task(pool))
             pause = SPIN_BACKOFF;
     }
     pthread_mutex_unlock(&pool->lock);
@@ -306,11 +334,14 @@ void gr_thread_pool_start(gr_thread_pool *pool, gr_task_queue *tasks)
             return_to_loop(pool, task);
             continue;
         }
-        gr_task_push(task->state ? &pool->large : &pool->small, task);
+        if (task->state)
+            gr_task_push(&pool->large, task);
+        else
+            push_small(pool, task);
         small |= !task->state;
         others |= task->state || !pool->small_worker_is_free;
     }
-    atomic_store_explicit(&pool->has_small, pool->small.first != NULL, memory_order_relaxed);
+    atomic_store_explicit(&pool->has_small, pool->small != NULL, memory_order_relaxed);
     pthread_mutex_unlock(&pool->lock);
     if (small)
         pthread_cond_signal(&pool->small_work);

@@ -1,0 +1,109 @@
+/* Jobs of every operation, in extreme shapes of a billion elements or more. Their arrays have no
+ * memory, so they can be compiled but not run. */
+#ifndef GR_TESTS_SUPPORT_HUGE_JOBS_H
+#define GR_TESTS_SUPPORT_HUGE_JOBS_H
+
+#include "proto/job/check.h"
+#include "tests/support/unit.h"
+
+typedef struct gr_huge_jobs {
+    void (*check)(const gpureduce_job *job);
+    uint32_t operations; /* a bit for each operation that has been checked */
+} gr_huge_jobs;
+
+static inline gpureduce_array gr_huge_array(gpureduce_dtype dtype, uint64_t rows, uint64_t cols)
+{
+    static _Alignas(256) char never_read;
+    return gpureduce_array_at(&never_read, dtype, rows, cols);
+}
+
+static inline void gr_huge_job(gr_huge_jobs *jobs, gpureduce_operation operation, gpureduce_job job,
+                               uint64_t groups)
+{
+    gr_error error;
+    job.operation = operation;
+    if (operation != GPUREDUCE_OFFSETS && gr_job_output(&job, groups, &job.out, &error))
+        fail_msg("%s", error.message);
+    jobs->check(&job);
+    jobs->operations |= GR_BIT(operation);
+}
+
+static inline void gr_huge_grouped_jobs(gr_huge_jobs *jobs, gpureduce_job plain, uint64_t groups)
+{
+    gpureduce_job by_index = plain;
+    gpureduce_job by_lengths = plain;
+    by_index.index = gr_huge_array(GPUREDUCE_I64, plain.x.rows, 1);
+    by_lengths.lengths = gr_huge_array(GPUREDUCE_I64, groups, 1);
+    gr_huge_job(jobs, GPUREDUCE_SCATTER, by_index, groups);
+    gr_huge_job(jobs, GPUREDUCE_SEGMENT, by_lengths, groups);
+    if (plain.op != GPUREDUCE_SUM)
+        return;
+    gr_huge_job(jobs, GPUREDUCE_GATHER, by_index, groups);
+    gr_huge_job(jobs, GPUREDUCE_SOFTMAX, by_lengths, groups);
+    by_index.flags = GPUREDUCE_DETERMINISTIC;
+    gr_huge_job(jobs, GPUREDUCE_SCATTER, by_index, groups);
+    by_index.groups = groups;
+    gr_huge_job(jobs, GPUREDUCE_SOFTMAX, by_index, groups);
+}
+
+static inline void gr_huge_jobs_of_matrix(gr_huge_jobs *jobs, uint64_t rows, uint64_t cols)
+{
+    static const gpureduce_operator operators[] = {GPUREDUCE_SUM, GPUREDUCE_MAX};
+    static const gpureduce_per axes[] = {0, GPUREDUCE_PER_ROW, GPUREDUCE_PER_COLUMN};
+    for (size_t i = 0; i < COUNT(operators); i++) {
+        gpureduce_job job = gpureduce_job_of(GPUREDUCE_REDUCE, operators[i]);
+        job.x = gr_huge_array(GPUREDUCE_F32, rows, cols);
+        for (uint64_t groups = 1; groups <= rows; groups <<= 10)
+            gr_huge_grouped_jobs(jobs, job, groups);
+        for (size_t axis = 0; axis < COUNT(axes); axis++) {
+            job.per = axes[axis];
+            gr_huge_job(jobs, GPUREDUCE_REDUCE, job, 0);
+            gr_huge_job(jobs, GPUREDUCE_SCAN, job, 0);
+        }
+    }
+}
+
+static inline void gr_huge_jobs_of_vector(gr_huge_jobs *jobs, uint64_t rows)
+{
+    gpureduce_array integers = gr_huge_array(GPUREDUCE_I64, rows, 1);
+    for (uint64_t bins = 1; bins <= 1 << 20; bins <<= 10) {
+        gpureduce_job job = gpureduce_job_of(GPUREDUCE_BINCOUNT, GPUREDUCE_SUM);
+        job.x = integers;
+        gr_huge_job(jobs, GPUREDUCE_BINCOUNT, job, bins);
+        job = gpureduce_job_of(GPUREDUCE_MAKE_PLAN, GPUREDUCE_SUM);
+        job.index = integers;
+        gr_huge_job(jobs, GPUREDUCE_MAKE_PLAN, job, bins);
+        job = gpureduce_job_of(GPUREDUCE_HISTOGRAM, GPUREDUCE_SUM);
+        job.x = gr_huge_array(GPUREDUCE_F32, rows, 1);
+        job.hi = 1;
+        gr_huge_job(jobs, GPUREDUCE_HISTOGRAM, job, bins);
+    }
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_COPY, GPUREDUCE_SUM);
+    job.x = integers;
+    gr_huge_job(jobs, GPUREDUCE_COPY, job, 0);
+    for (int k = 0; k < GPUREDUCE_MAX_OUTPUTS; k++)
+        job.outputs[k].array = integers;
+    gr_huge_job(jobs, GPUREDUCE_OFFSETS, job, 0);
+}
+
+/* Calls `check` with each job. It fails if an operation has none, so a new one must be added here.
+ */
+static inline void gr_each_huge_job(void (*check)(const gpureduce_job *job))
+{
+    static const uint64_t shapes[][2] = {{1 << 30, 1},       {1 << 30, 4},  {1 << 28, 64},
+                                         {1 << 17, 1 << 17}, {16, 1 << 30}, {1, 1 << 30}};
+    gr_huge_jobs jobs = {check, 0};
+    for (size_t i = 0; i < COUNT(shapes); i++)
+        gr_huge_jobs_of_matrix(&jobs, shapes[i][0], shapes[i][1]);
+    gr_huge_jobs_of_vector(&jobs, 1 << 30);
+#define GR_OPERATION(NAME, ...) assert_true(jobs.operations &GR_BIT(GPUREDUCE_##NAME));
+#include "proto/job/operations.def"
+#undef GR_OPERATION
+}
+
+/* The format and the arguments with which a failure names its job. */
+#define GR_HUGE_JOB_FORMAT "%s with operator %d of %" PRIu64 " x %" PRIu64 " into %" PRIu64 " rows"
+#define GR_HUGE_JOB_ARGUMENTS(job)                                                                 \
+    gr_operation((job)->operation)->name, (job)->op, (job)->x.rows, (job)->x.cols, (job)->out.rows
+
+#endif
