@@ -18,7 +18,10 @@ from builds import PATIENCE, run
 # names that it uses, which are enumerators or wire methods, with spaces between them.
 USES = {
     "GPUREDUCE_MAKE_PLAN GPUREDUCE_PLAN plan": "client.plan([1, 0])",
+    "probe": "client.empty(1 << 20)",
 }
+# The library does without these where a daemon lacks them, so their uses work with any daemon.
+DISPENSABLE = {"probe"}
 
 # The first columns that the sweep prints.
 KINDS = "operation", "operator", "per", "dtype", "flag"
@@ -105,7 +108,7 @@ except gpureduce.Unsupported:
     used = set(names.split())
     assert used <= vocabulary(today)
     outcomes = [run(sys.executable, "-c", script, env=env).strip() for env in environments]
-    assert outcomes == ["ok", "ok" if used <= vocabulary(old) else "unsupported"]
+    assert outcomes == ["ok", "ok" if used <= vocabulary(old) | DISPENSABLE else "unsupported"]
 
 
 @pytest.fixture
