@@ -27,8 +27,10 @@ endfunction()
 foreach(backend cpu cuda)
   conformance_test(cases ${backend} COMMAND conformance-cases)
   conformance_test(large ${backend} COMMAND conformance-large LABELS large)
-  conformance_test(pytorch ${backend} COMMAND with-daemon -- python3
-    "${PROJECT_SOURCE_DIR}/cmake/run_pytest.py" "${CMAKE_CURRENT_SOURCE_DIR}/test_pytorch.py")
+  foreach(topic manual pytorch)
+    conformance_test(${topic} ${backend} COMMAND with-daemon -- python3
+      "${PROJECT_SOURCE_DIR}/cmake/run_pytest.py" "${CMAKE_CURRENT_SOURCE_DIR}/test_${topic}.py")
+  endforeach()
 endforeach()
 
 # Each run has seeds of its own. In the deterministic ones, every thread keeps the others busy.
@@ -91,6 +93,8 @@ if(GPUREDUCE_HAVE_CUDA)
     --only scatter,segment,softmax)
   conformance_test(library-long-memcheck cuda LABELS sanitizer
     COMMAND ${sanitize} memcheck ${long} --count 150 --threads 4)
+  conformance_test(library-long-offsets cuda COMMAND conformance-library --seed 710000 --count 200
+    --min-entries 8000 --max-elements 1000000 --only offsets)
   # These seeds reach 64-bit dealing, and a table that is composed and read in bands.
   conformance_test(library-vast-memcheck cuda LABELS sanitizer COMMAND ${sanitize} memcheck
     --seed 840000 --count 60 --min-entries 330000 --only scatter,segment,softmax --threads 6)
