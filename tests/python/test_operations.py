@@ -24,7 +24,9 @@ FOLDS = {
 @pytest.mark.parametrize("axis", [None, 0, -1, 2])
 def test_reduce(client, random, op, axis):
     x = random.normal(size=(7, 3, 5))
-    assert_allclose(client.reduce(x, op, axis=axis), FOLDS[op](x, axis), strict=True)
+    result, expected = client.reduce(x, op, axis=axis), FOLDS[op](x, axis)
+    assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
+    assert_allclose(result, expected)
 
 
 def test_reduce_gives_scalars_and_positions(client):
