@@ -1,60 +1,79 @@
 #!/usr/bin/env python3
 """Turns the JSON output of run.py into Markdown tables.
 
-With --into, each table replaces the text between its two markers in that page:
+With --into, each table replaces the text between its two markers in those pages:
 
   <!-- bench:kernels -->
   <!-- /bench:kernels -->
 
-The tables are kernels, sweep, requests, bounds, neighbour, worth and cpu. One that has no
-records keeps its old text. A case that failed or is short of its target is shown as it is.
+The tables are kernels, shapes, tables, sweep, requests, bounds, neighbour, worth and cpu. One that
+has no records keeps its old text, and so does a summary that lacks any of its cases: those are
+headline-kernels, headline-requests and break-even. A case that failed or is short of its target is
+shown as it is.
 """
 
 import argparse
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from harness import sweep
-from harness.report import Record, figure, goal, is_short, read_records, share
+from harness import headlines, shapes, sweep
+from harness.markdown import amount, comparison, notes, optional, table
+from harness.report import Record, figure, is_short, read_records, share, timed_once
 
 BOUNDS = ("call-beside-", "connections-", "clients-64", "idle-")
-UNITS = {"us": " µs", "/s": "/s", "%": "%"}
 WORST_SHOWN = 10
 
 
-def table(heading: list[str], rows: Iterable[list[str]]) -> str:
-    lines = [heading, ["---"] * len(heading), *rows]
-    padded = (line + [""] * (len(heading) - len(line)) for line in lines)
-    return "\n".join("| " + " | ".join(line) + " |" for line in padded)
-
-
-def amount(record: Record, key: str) -> str:
-    if record.get(key) is None:
-        return ""
-    return figure(record[key]) + UNITS.get(record["unit"], f" {record['unit']}")
-
-
-def comparison(records: list[Record], extras: dict[str, Callable[[Record], str]]) -> str:
-    def row(r: Record) -> list[str]:
-        if r.get("error"):
-            return [r["case"], "**failed**: " + r["error"].replace("|", "/")]
-        target = goal(r).replace("<", "≤ ") + (", **not met**" if is_short(r) else "")
-        ratio = figure(r["ratio"]) if r["ratio"] else ""
-        common = [r["case"], amount(r, "ours"), r["peer_name"] or "", amount(r, "peer")]
-        return [*common, ratio, target, *(extra(r) for extra in extras.values())]
-
-    return table(["case", "ours", "against", "peer", "ratio", "target", *extras], map(row, records))
-
-
-def optional(*keys: str) -> Callable[[Record], str]:
-    return lambda r: " / ".join(figure(r[key]) for key in keys if r.get(key) is not None)
-
-
 def kernels_table(records: list[Record]) -> str:
-    return comparison(records, {"of copy rate": share, "plan built in, µs": optional("plan_us")})
+    extras = {"of copy rate": share, "plan built in, µs": optional("plan_us"), "notes": notes}
+    return comparison(records, extras)
+
+
+def device_table(records: list[Record]) -> str:
+    return comparison(records, {"of copy rate": share, "notes": notes})
+
+
+def caveat_counts(records: list[Record]) -> str:
+    once = [side for record in records for side in timed_once(record)]
+    return (
+        f"Cases that fit the L2 cache: {sum(bool(r.get('fits_cache')) for r in records)}."
+        f" Figures that are single timings: {once.count('ours')} of ours,"
+        f" and {once.count('peer')} of the peer's."
+    )
+
+
+def family_row(records: list[Record]) -> list[str]:
+    ratios = [r["ratio"] for r in records]
+    floors = [r["least_share"] for r in records if r["least_share"]]
+    return [
+        *(records[0]["family"], str(len(records))),
+        *(figure(min(ratios)), figure(median(ratios)), f"{records[0]['target']:g}"),
+        share(min(records, key=lambda r: r["copy_share"])),
+        f"{max(floors):.0%}" if floors else "",
+        str(sum(map(is_short, records))),
+    ]
+
+
+def shapes_tables(records: list[Record]) -> str:
+    compared = [r for r in records if r["ratio"]]
+    failed = [r for r in records if r.get("error")]
+    parts = []
+    for seed in dict.fromkeys(r["seed"] for r in compared):
+        summary = shapes.summary([r for r in compared if r["seed"] == seed])
+        parts.append(f"**{'Fixed shapes' if seed is None else f'Seed {seed}'}.** {summary}")
+    if compared:
+        families = dict.fromkeys(r["family"] for r in compared)
+        heading = ["family", "shapes", "least ratio", "median ratio", "target"]
+        heading += ["least share of copy rate", "target", "short"]
+        rows = (family_row([r for r in compared if r["family"] == name]) for name in families)
+        parts += [table(heading, rows), caveat_counts(compared)]
+    short = sorted(filter(is_short, compared), key=lambda r: r["ratio"] / r["target"])
+    if failed or short:
+        parts += ["Every shape that failed or is short of a target:", device_table(failed + short)]
+    return "\n\n".join(parts)
 
 
 def requests_table(records: list[Record]) -> str:
@@ -67,7 +86,7 @@ def requests_table(records: list[Record]) -> str:
 
 
 def bounds_table(records: list[Record]) -> str:
-    return comparison(records, {"notes": lambda r: "; ".join(r["notes"])})
+    return comparison(records, {"notes": notes})
 
 
 def sweep_tables(records: list[Record]) -> str:
@@ -94,10 +113,11 @@ def sweep_tables(records: list[Record]) -> str:
     parts = [
         f"Over {len(compared)} points the median ratio is"
         f" {median(r['ratio'] for r in compared):.2f}. Points below {sweep.LEAST_RATIO}: {short}."
-        " The lowest ratio for each distribution of the index and each number of columns:",
+        f" {caveat_counts(compared)}",
+        "The lowest ratio for each distribution of the index and each number of columns:",
         table(["index", *map(str, sweep.WIDTHS)], least),
         "The worst points:",
-        comparison(failed + compared[:WORST_SHOWN], {"of copy rate": share}),
+        device_table(failed + compared[:WORST_SHOWN]),
         "Among the points whose data does not fit the cache, these are the pairs in which ten times"
         f" the work takes over {sweep.MOST_GROWTH} times as long. There are {alone} in which only"
         f" the entries or only the rows grow, and {len(cliffs) - alone} in which both do.",
@@ -145,6 +165,8 @@ def worth_table(records: list[Record]) -> str:
 
 TABLES: dict[str, Callable[[list[Record]], str]] = {
     "kernels": kernels_table,
+    "shapes": shapes_tables,
+    "tables": device_table,
     "sweep": sweep_tables,
     "requests": requests_table,
     "bounds": bounds_table,
@@ -176,19 +198,26 @@ def provenance(records: list[Record]) -> str:
 
 def render(records: list[Record]) -> dict[str, str]:
     chosen = {name: [r for r in records if table_name(r) == name] for name in TABLES}
-    return {name: TABLES[name](own) + provenance(own) for name, own in chosen.items() if own}
+    tables = {name: TABLES[name](own) + provenance(own) for name, own in chosen.items() if own}
+    for name, summarise in headlines.TABLES.items():
+        try:
+            tables[name] = summarise(records)
+        except headlines.MissingError as error:
+            print(f"render.py: {name} is left out, as it needs {error}", file=sys.stderr)
+    return tables
 
 
-def splice(page: str, name: str, text: str) -> str:
-    begin, end = f"<!-- bench:{name} -->", f"<!-- /bench:{name} -->"
-    page, found = re.subn(
-        f"{begin}.*?{end}", lambda _: f"{begin}\n\n{text}\n\n{end}", page, flags=re.S
-    )
-    if not found:
-        print(
-            f"render.py: the page has no {begin} ... {end}; that table is left out", file=sys.stderr
-        )
-    return page
+def splice(tables: dict[str, str], pages: list[Path]) -> None:
+    texts = {page: page.read_text(encoding="utf-8") for page in pages}
+    for name, text in tables.items():
+        begin, end = f"<!-- bench:{name} -->", f"<!-- /bench:{name} -->"
+        marked = re.compile(f"{begin}.*?{end}", re.S)
+        if not any(map(marked.search, texts.values())):
+            print(f"render.py: no page has {begin} ... {end}, so it is left out", file=sys.stderr)
+        new = f"{begin}\n\n{text}\n\n{end}"
+        texts = {page: new.join(marked.split(old)) for page, old in texts.items()}
+    for page, text in texts.items():
+        page.write_text(text, encoding="utf-8")
 
 
 def main() -> None:
@@ -197,19 +226,17 @@ def main() -> None:
     )
     parser.add_argument("results", nargs="+", type=Path, help="later files replace earlier figures")
     parser.add_argument(
-        "--into", type=Path, metavar="PAGE", help="such as docs/internals/benchmarks.md"
+        "--into", nargs="+", default=[], type=Path, metavar="PAGE", help="such as README.md"
     )
     arguments = parser.parse_args()
+    for page in arguments.into:
+        if not page.is_file():
+            parser.error(f"the page {page} does not exist")
     tables = render(read_records(arguments.results))
-    if not arguments.into:
+    if arguments.into:
+        splice(tables, arguments.into)
+    else:
         print("\n\n".join(f"## {name}\n\n{text}" for name, text in tables.items()))
-        return
-    if not arguments.into.is_file():
-        parser.error(f"the page {arguments.into} does not exist")
-    page = arguments.into.read_text(encoding="utf-8")
-    for name, text in tables.items():
-        page = splice(page, name, text)
-    arguments.into.write_text(page, encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from harness import arena, library, requests, sweep, workers
+from harness import arena, headlines, kernels, library, requests, sweep, workers
 from harness.report import record_of
 from harness.rig import Rig
 from harness.settings import BenchError, Settings, find_bin
@@ -157,6 +157,72 @@ def test_tables_replace_their_markers_and_show_what_fell_short(tmp_path):
     assert "| slow | 5.00 µs |  | 6.00 µs | 1.20 | 1.5, **not met** |" in text
     assert "**failed**: wrong in 1 of 4 elements" in text
     assert "Points below 0.95: 1." in text
+
+
+def shape(name, ratio, copy_share, seed=None, **fields):
+    family = {"family": name.partition("-")[0], "target": 0.97, "least_share": 0.7, "seed": seed}
+    times = {"ours": 100.0, "peer": 100 * ratio, "ratio": ratio, "copy_share": copy_share}
+    return record_of(name, group="shapes", unit="us", **family, **times, **fields)
+
+
+SHAPES = [
+    shape("rows-a", 2.0, 0.9, fits_cache=True),
+    shape("rows-b", 0.5, 0.8, peer_samples=1),
+    shape("rows-c", 3.0, 0.4, seed=7),
+    shape("scan-a", 1.0, 0.75, ours_samples=3),
+]
+
+
+def test_shapes_are_summed_up_by_family_and_every_short_one_is_shown(tmp_path):
+    broken = record_of("scan-b", group="shapes", error="it hung")
+    text = script("render.py", write(tmp_path / "shapes", [*SHAPES, broken])).stdout
+    assert "| rows | 3 | 0.50 | 2.00 | 0.97 | 40% | 70% | 2 |" in text
+    assert "| scan | 1 | 1.00 | 1.00 | 0.97 | 75% | 70% | 0 |" in text
+    assert "**Fixed shapes.** Over 3 shapes, the least ratio is 0.50 (`rows-b`)" in text
+    assert "**Seed 7.** Over 1 shapes" in text
+    assert "L2 cache: 1. Figures that are single timings: 0 of ours, and 1 of the peer's." in text
+    assert "| 0.50 | 0.97, 70%, **not met** | 80% | peer timed once |" in text
+    listed = [
+        name for name in "rows-a rows-b rows-c scan-a scan-b".split() if f"| {name} |" in text
+    ]
+    assert listed == ["rows-b", "rows-c", "scan-b"]
+
+
+def test_a_case_is_shown_with_its_caveats(tmp_path):
+    times = {"ours": 4.0, "peer": 6.0, "ratio": 1.5, "unit": "us", "ours_samples": 1}
+    bags = record_of("bags", group="tables", fits_cache=True, peer_is_stated=True, **times)
+    text = script("render.py", write(tmp_path / "tables", [bags])).stdout
+    assert text.startswith("## tables")
+    assert "| fits the L2 cache; ours timed once; peer not timed in this run |" in text
+
+
+def test_a_summary_is_rewritten_only_from_all_of_its_cases(tmp_path):
+    assert set(headlines.KERNELS) <= {case.name for case in kernels.CASES}
+    assert set(headlines.REQUESTS) <= {case.name for case in requests.cases(Settings(HERE))}
+    times = {"ours": 2.0, "peer": 6.0, "ratio": 3.0, "unit": "us", "peer_samples": 1}
+    timed = [record_of(name, group="kernels", **times) for name in headlines.KERNELS]
+    pages = [tmp_path / "first.md", tmp_path / "second.md"]
+    for page in pages:
+        page.write_text("<!-- bench:headline-kernels -->old<!-- /bench:headline-kernels -->")
+
+    done = script("render.py", write(tmp_path / "some", timed[1:] + SHAPES), "--into", *pages)
+    assert "headline-kernels is left out, as it needs scatter-small" in done.stderr
+    assert "-->old<!--" in pages[0].read_text()
+
+    script("render.py", write(tmp_path / "all", timed + SHAPES), "--into", *pages)
+    for text in (page.read_text(encoding="utf-8") for page in pages):
+        assert "| the median of 4 shapes of every operation |  | PyTorch | 1.50 |" in text
+        assert "| the worst of them |  | PyTorch | 0.50 |" in text
+        assert "| sum 2^28 f32 | 2.00 µs | CUB, timed once | 3.00 |" in text
+
+
+def test_the_break_even_size_lies_past_the_last_loss():
+    records = [
+        {"problem": problem, "elements": elements, "peer": 5, "ours": 9, "device_us": device_us}
+        for problem in headlines.PROBLEMS
+        for elements, device_us in ((10, 4), (100, 6), (1000, 4), (10000, 3))
+    ]
+    assert "| scan | over 10,000 | 1,000 |" in headlines.break_even(records)
 
 
 def test_the_plot_is_drawn(tmp_path):

@@ -51,12 +51,14 @@ def cases() -> Iterator[Case]:
         np.cumsum(x.ravel(), out=out.ravel())
 
     def scatter(x: NDArray[Any], out: NDArray[Any]) -> None:
+        """NumPy has a fast loop only for vectors, which more than repays widening the index."""
         out.fill(0)
-        np.add.at(out, index, x)
+        cols = x.shape[1]
+        np.add.at(out.ravel(), (index[:, None] * cols + np.arange(cols)).ravel(), x.ravel())
 
     yield Case("cpu-sum", "reduce", vector, 1, "sum", total, 1)
     yield Case("cpu-cumsum", "scan", vector, len(vector), "cumsum", running, 1)
-    yield Case("cpu-scatter-small", "scatter", edges, 768, "add.at", scatter, 5, index)
+    yield Case("cpu-scatter-small", "scatter", edges, 768, "flat add.at", scatter, 1.5, index)
 
 
 def load_binding() -> ctypes.CDLL:
@@ -128,7 +130,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", action="store_true", help="print one JSON object a line")
     as_json = parser.parse_args().json
-    row = "{case:28} {ours:9.0f} us   {peer_name:20} {peer:9.0f} us   ratio {ratio:.2f}"
+    row = "{case:28} {ours:9.0f} us   {peer_name:24} {peer:9.0f} us   ratio {ratio:.2f}"
     failed = False
     for record in records(load_binding()):
         failed |= "error" in record

@@ -82,6 +82,7 @@ class Arena:
             self.timer.race(ours + peers, race.clock)
         times = race.stated | {peer.name: peer.us for peer in peers if peer.us}
         best = min(times, key=times.__getitem__, default=None)
+        inputs = max(len(contender.calls) for contender in ours)
         shared = case.facts | {
             "card": self.device.card,
             "unit": "us",
@@ -92,7 +93,9 @@ class Arena:
             "peer_samples": next((len(c.samples) for c in peers if c.name == best), None),
             "clock": race.clock.value,
             "least_bytes": race.least_bytes,
-            "inputs": max(len(contender.calls) for contender in ours),
+            "peer_is_stated": best in race.stated,
+            "inputs": inputs,
+            "fits_cache": race.least_bytes * inputs <= self.device.cache_bytes,
             "cache_bytes": self.device.cache_bytes,
             "copy_gb_s": self.copy_rate and self.copy_rate / 1e3,
             "versions": dict(self.device.versions),

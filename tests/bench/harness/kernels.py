@@ -182,6 +182,7 @@ def offsets(strides: list[int], arena: Arena) -> Race:
     contenders = [*arena.ours(lambda library, _: [library.bind(job)], peer), peer]
     race = Race(contenders, splits.bytes + sum(out.bytes for out in outs))
     if arena.settings.peers:
+        race.notes.append("our launches overlap from sm_90 on, and the peer's do not")
         empty = Contender("empty kernel", [device.bind("empty_kernel")])
         arena.timer.race([empty])
         race.notes.append(f"an empty kernel takes {figure(empty.us)} us")
@@ -200,6 +201,7 @@ CASES = [
     scatter_case("small-det", 10, Scatter(*SMALL, deterministic=True)),
     scatter_case("large", 1.8, Scatter(*LARGE)),
     scatter_case("large-plan", 2.5, Scatter(*LARGE, plan=True)),
+    scatter_case("large-det", 1.8, Scatter(*LARGE, deterministic=True)),
     scatter_case("skewed", 3.0, Scatter(*LARGE, "skewed")),
     scatter_case("skewed-plan", 4.5, Scatter(*LARGE, "skewed", plan=True)),
     scatter_case("skewed-det", 200, Scatter(*LARGE, "skewed", deterministic=True)),

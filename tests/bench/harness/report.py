@@ -55,6 +55,20 @@ def goal(record: Record) -> str:
     return f"{ratio}, {record['least_share']:.0%}" if record.get("least_share") else ratio
 
 
+def timed_once(record: Record) -> list[str]:
+    """The sides whose figure is a single timing, and so no median."""
+    return [side for side in ("ours", "peer") if record.get(f"{side}_samples") == 1]
+
+
+def caveats(record: Record) -> list[str]:
+    """What a reader must know to weigh the record's figures."""
+    said = ["fits the L2 cache"] if record.get("fits_cache") else []
+    said += [f"{side} timed once" for side in timed_once(record)]
+    if record.get("peer_is_stated"):
+        said.append("peer not timed in this run")
+    return [*said, *record.get("notes", [])]
+
+
 def remarks(record: Record) -> list[str]:
     """What the table's columns leave out."""
     said = []
@@ -66,7 +80,7 @@ def remarks(record: Record) -> list[str]:
             said.append(f"{prefix}p50 {p50} p99 {p99} us")
     if record.get("client_cores") is not None:
         said.append(f"cores {record['daemon_cores']:.2f} + {record['client_cores']:.2f}")
-    return [*said, *record.get("notes", [])]
+    return [*said, *caveats(record)]
 
 
 def line_of(record: Record) -> str:

@@ -37,7 +37,7 @@ class Bags:
         least_bytes = len(ids.unique()) * x[0].nbytes + ids.nbytes + offsets.nbytes + out.nbytes
         race = Race(t.ours(job, out, wanted), least_bytes)
         if CUEMBED_CARD in t.arena.device.card:
-            race.stated["cuEmbed, as recorded"] = self.cuembed_us
+            race.stated["cuEmbed"] = self.cuembed_us
         else:
             race.notes.append(f"cuEmbed's time is known only for an {CUEMBED_CARD}")
         return race
