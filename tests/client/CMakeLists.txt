@@ -1,7 +1,7 @@
 add_library(gr_client_fixture STATIC fixture.c)
 target_link_libraries(gr_client_fixture PUBLIC gr_test_support gr_wire gr::cmocka Threads::Threads)
 
-foreach(name calls memory recovery peer)
+foreach(name calls memory recovery peer staging)
   add_executable(test-client-${name} test_${name}.c)
   target_link_libraries(test-client-${name} PRIVATE gr_client_fixture)
   gpureduce_test(client-${name} COMMAND test-client-${name})

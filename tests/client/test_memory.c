@@ -190,7 +190,7 @@ TEST(a_chain_reads_afresh_and_names_the_job_that_fails)
 
 TEST(put_and_get_take_any_memory)
 {
-    enum { ROWS = (2 << 20) + 3 }; /* This is a little more than one staging buffer holds. */
+    enum { ROWS = (2 << 20) + 3 }; /* This is a little too large for a pinned block. */
     static int64_t values[ROWS];
     static int64_t back[ROWS];
     for (int i = 0; i < ROWS; i++)

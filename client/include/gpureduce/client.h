@@ -69,6 +69,17 @@ typedef struct gpureduce_options {
 GPUREDUCE_API gpureduce_status gpureduce_connect(const gpureduce_options *options,
                                                  gpureduce_client **client);
 
+/* Waits in the library's place, as poll() does for one descriptor, and may return early. `fd` is -1
+ * for a plain pause, and during a long copy, where the timeout is 0. It must not use the client.
+ * If it returns anything but 0, the function in progress ends as if its timeout had passed. */
+typedef int gpureduce_poll_fn(void *context, int fd, short events, int64_t timeout_ms);
+
+/* Does the same as gpureduce_connect(), but the client calls `poll` whenever it would sleep. With
+ * that, a language's runtime can handle signals or run other coroutines during any function. */
+GPUREDUCE_API gpureduce_status gpureduce_connect_with(const gpureduce_options *options,
+                                                      gpureduce_poll_fn *poll, void *context,
+                                                      gpureduce_client **client);
+
 /* Frees the client with all its buffers and prepared jobs. Named arrays stay in the daemon. */
 GPUREDUCE_API void gpureduce_close(gpureduce_client *client);
 
@@ -83,6 +94,7 @@ typedef struct gpureduce_info {
     const char *reason;  /* Why the daemon chose that back end. */
     const char *device;
     uint64_t device_bytes;
+    uint64_t pinned_limit; /* The most bytes of host buffers that this connection may have. */
 } gpureduce_info;
 
 GPUREDUCE_API gpureduce_status gpureduce_get_info(gpureduce_client *client, gpureduce_info *info);
@@ -134,6 +146,15 @@ GPUREDUCE_API gpureduce_status gpureduce_buffer_from_cuda_ipc(gpureduce_client *
 GPUREDUCE_API void *gpureduce_buffer_data(const gpureduce_buffer *buffer);
 GPUREDUCE_API uint64_t gpureduce_buffer_size(const gpureduce_buffer *buffer);
 
+/* Lets a host buffer's memory outlive the buffer and its client. Once either has been freed, the
+ * caller must munmap() it. The mapping has the buffer's size, or one byte if that is 0. */
+GPUREDUCE_API void gpureduce_buffer_keep_mapping(gpureduce_buffer *buffer);
+
+/* Lets this client's jobs and plans, but not its prepared chains, take arrays in ordinary memory.
+ * An input is copied before the function that sends the job returns, and an output is written by
+ * the function that returns its result. The client then keeps up to 64 MiB of pinned memory. */
+GPUREDUCE_API void gpureduce_allow_staging(gpureduce_client *client);
+
 /* Frees a buffer, which may be NULL. This is safe while jobs use the buffer, because the daemon
  * keeps the memory until they end. */
 GPUREDUCE_API void gpureduce_buffer_free(gpureduce_buffer *buffer);
@@ -173,6 +194,9 @@ GPUREDUCE_API gpureduce_status gpureduce_wait(gpureduce_client *client, gpureduc
 /* Asks the daemon to cancel a job. gpureduce_wait() then returns GPUREDUCE_CANCELLED, or the job's
  * own result if the cancellation came too late. */
 GPUREDUCE_API gpureduce_status gpureduce_cancel(gpureduce_client *client, gpureduce_ticket ticket);
+
+/* Invalidates a ticket without waiting. The job goes on, but it writes to no ordinary memory. */
+GPUREDUCE_API void gpureduce_abandon(gpureduce_client *client, gpureduce_ticket ticket);
 
 /* Returns a descriptor for an event loop to poll, or -1 on failure. When it is readable, call
  * gpureduce_next() until that returns 0. The descriptor stays the same across reconnections. */

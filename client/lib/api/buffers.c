@@ -73,7 +73,8 @@ void gr_buffer_free(gpureduce_buffer *buffer)
         gr_cleanup_send(client, GR_METHOD_RELEASE, buffer->handle);
     if (buffer->data) {
         tdelete(buffer, &client->host_tree, compare_ranges);
-        munmap(buffer->data, mapped_bytes(buffer->bytes));
+        if (!buffer->keeps_mapping)
+            munmap(buffer->data, mapped_bytes(buffer->bytes));
     }
     gr_fork_lock();
     LIST_REMOVE(buffer, siblings);
@@ -84,8 +85,25 @@ void gr_buffer_free(gpureduce_buffer *buffer)
     gr_buffer_unref(buffer);
 }
 
+bool gr_idle_blocks_free(gpureduce_client *client, uint64_t kept_bytes)
+{
+    uint64_t before = client->block_bytes;
+    for (gr_block *block = LIST_FIRST(&client->blocks), *next; block; block = next) {
+        next = LIST_NEXT(block, siblings);
+        bool stale = block->buffer->session != client->session;
+        if (block->leases || (!stale && client->block_bytes <= kept_bytes))
+            continue;
+        client->block_bytes -= block->buffer->bytes;
+        gr_buffer_free(block->buffer);
+        LIST_REMOVE(block, siblings);
+        free(block);
+    }
+    return client->block_bytes < before;
+}
+
 void gr_buffers_free_all(gpureduce_client *client)
 {
+    gr_idle_blocks_free(client, 0);
     for (gpureduce_buffer *buffer = LIST_FIRST(&client->buffers), *next; buffer; buffer = next) {
         next = LIST_NEXT(buffer, siblings);
         gr_buffer_free(buffer);
@@ -269,6 +287,15 @@ static gpureduce_status probe_limits(gpureduce_client *client, uint64_t bytes)
     return gr_round_trip(client, &(gr_request){.method = GR_METHOD_PROBE, .bytes = bytes}, -1);
 }
 
+static gpureduce_status make_host_buffer(gpureduce_client *client, uint64_t bytes,
+                                         gpureduce_buffer **buffer)
+{
+    int fd = -1;
+    TRY(probe_limits(client, bytes));
+    TRY(gr_memfd_new("gpureduce", mapped_bytes(bytes), &fd, gr_thread_error()));
+    return from_fd(client, GR_BUFFER_HOST, fd, bytes, buffer);
+}
+
 gpureduce_status gr_buffer_make(gpureduce_client *client, gpureduce_memory memory, uint64_t bytes,
                                 gpureduce_buffer **buffer)
 {
@@ -278,10 +305,12 @@ gpureduce_status gr_buffer_make(gpureduce_client *client, gpureduce_memory memor
     if (memory != GPUREDUCE_HOST)
         return FAIL(GPUREDUCE_INVALID,
                     "memory is %d, but it must be GPUREDUCE_HOST or GPUREDUCE_DEVICE", (int)memory);
-    int fd = -1;
-    TRY(probe_limits(client, bytes));
-    TRY(gr_memfd_new("gpureduce", mapped_bytes(bytes), &fd, gr_thread_error()));
-    return from_fd(client, GR_BUFFER_HOST, fd, bytes, buffer);
+    gpureduce_status status = make_host_buffer(client, bytes, buffer);
+    /* The idle blocks of the pool give way if they may be what fills the limit. */
+    if (status == GPUREDUCE_LIMIT && bytes <= client->pinned_limit &&
+        gr_idle_blocks_free(client, 0))
+        return make_host_buffer(client, bytes, buffer);
+    return status;
 }
 
 /* ---- Public functions ---- */
@@ -334,6 +363,12 @@ void *gpureduce_buffer_data(const gpureduce_buffer *buffer)
 uint64_t gpureduce_buffer_size(const gpureduce_buffer *buffer)
 {
     return buffer ? buffer->bytes : 0;
+}
+
+void gpureduce_buffer_keep_mapping(gpureduce_buffer *buffer)
+{
+    if (buffer)
+        buffer->keeps_mapping = true;
 }
 
 void gpureduce_buffer_free(gpureduce_buffer *buffer)

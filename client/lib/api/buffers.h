@@ -20,6 +20,11 @@ void gr_buffer_free(gpureduce_buffer *buffer);
  * job can find out that one of its buffers was freed. */
 void gr_buffer_unref(gpureduce_buffer *buffer);
 
+/* Frees blocks of the pool that have no lease: those of earlier connections, and then others until
+ * the pool has at most `kept_bytes`. Returns whether it freed any. */
+bool gr_idle_blocks_free(gpureduce_client *client, uint64_t kept_bytes);
+
+/* The client's calls must have been freed, since they hold the leases of its blocks. */
 void gr_buffers_free_all(gpureduce_client *client);
 
 /* If the array's `data` points into a host buffer, sets its `buffer` and makes its `offset`

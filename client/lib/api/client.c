@@ -45,18 +45,31 @@ static gpureduce_status start(gpureduce_client *client, const gpureduce_options 
     return client->decoder ? gr_connect(client) : FAIL_MEMORY();
 }
 
-gpureduce_status gpureduce_connect(const gpureduce_options *options, gpureduce_client **client)
+gpureduce_status gpureduce_connect_with(const gpureduce_options *options, gpureduce_poll_fn *poll,
+                                        void *context, gpureduce_client **client)
 {
     REQUIRE(client);
     *client = calloc(1, sizeof **client);
     if (!*client)
         return FAIL_MEMORY();
+    (*client)->poller = (gr_poller){.poll = poll, .context = context};
     gpureduce_status status = start(*client, options);
     if (status != GPUREDUCE_OK) {
         gpureduce_close(*client);
         *client = NULL;
     }
     return status;
+}
+
+gpureduce_status gpureduce_connect(const gpureduce_options *options, gpureduce_client **client)
+{
+    return gpureduce_connect_with(options, NULL, NULL, client);
+}
+
+void gpureduce_allow_staging(gpureduce_client *client)
+{
+    if (client)
+        client->stages_jobs = true;
 }
 
 void gpureduce_close(gpureduce_client *client)
@@ -70,9 +83,9 @@ void gpureduce_close(gpureduce_client *client)
     gr_link_close(&client->link);
     gr_fork_unlock();
     gr_prepared_free_all(client);
+    gr_calls_free(client);
     gr_buffers_free_all(client);
     gr_fork_unregister(client);
-    gr_calls_free(client);
     gr_decoder_free(client->decoder);
     free(client);
 }
@@ -87,7 +100,8 @@ static gpureduce_status describe(const gpureduce_client *client, gpureduce_info 
                            .backend = client->backend,
                            .reason = client->reason,
                            .device = client->device,
-                           .device_bytes = client->device_bytes};
+                           .device_bytes = client->device_bytes,
+                           .pinned_limit = client->pinned_limit};
     /* A caller built with newer headers reads zeros in the fields that this library lacks, and can
      * tell from `size` which fields those are. */
     memset(info, 0, info->size);

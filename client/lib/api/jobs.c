@@ -1,7 +1,9 @@
 /* Checks and sends single jobs, and makes plans. */
 #include "client/lib/api/jobs.h"
 
+#include "client/lib/api/blocks.h"
 #include "client/lib/api/buffers.h"
+#include "client/lib/api/staging.h"
 #include "client/lib/api/tickets.h"
 #include "client/lib/link/calls.h"
 #include "client/lib/link/session.h"
@@ -25,15 +27,20 @@ static gpureduce_status make_inline(gpureduce_job *job, gr_delivery *delivery)
     return GPUREDUCE_OK;
 }
 
-gpureduce_status gr_job_locate(const gpureduce_client *client, gr_job *job, bool may_be_inline,
-                               gr_delivery *delivery)
+static gpureduce_status check_and_locate(const gpureduce_client *client, gr_job *job,
+                                         gr_delivery *delivery)
 {
-    const gpureduce_array *out = &job->fields.out;
     TRY(gr_job_check(&job->fields, gr_thread_error()));
     GR_EACH_OPERAND (operand, job) {
         gr_array_locate(client, gr_operand_array(job, operand));
         delivery->unrepeatable |= operand->access == GR_READ_WRITE;
     }
+    return GPUREDUCE_OK;
+}
+
+static gpureduce_status place_result(gr_job *job, bool may_be_inline, gr_delivery *delivery)
+{
+    const gpureduce_array *out = &job->fields.out;
     if (!out->dtype || out->buffer || !out->data || !gr_array_bytes(out))
         return GPUREDUCE_OK;
     if (!may_be_inline)
@@ -41,9 +48,16 @@ gpureduce_status gr_job_locate(const gpureduce_client *client, gr_job *job, bool
     return make_inline(&job->fields, delivery);
 }
 
+gpureduce_status gr_job_locate(const gpureduce_client *client, gr_job *job, bool may_be_inline,
+                               gr_delivery *delivery)
+{
+    TRY(check_and_locate(client, job, delivery));
+    return place_result(job, may_be_inline, delivery);
+}
+
 gpureduce_status gr_job_to_wire(gpureduce_client *client, gr_job *job, const gr_delivery *delivery)
 {
-    bool is_inline = delivery && delivery->destination && !delivery->staging;
+    bool is_inline = delivery && delivery->destination;
     TRY(gr_features_check(&job->fields, client->features, client->software, gr_thread_error()));
     GR_EACH_OPERAND (operand, job) {
         gpureduce_array *array = gr_operand_array(job, operand);
@@ -55,24 +69,43 @@ gpureduce_status gr_job_to_wire(gpureduce_client *client, gr_job *job, const gr_
     return GPUREDUCE_OK;
 }
 
-gpureduce_status gr_job_start(gpureduce_client *client, gr_job *job, gr_delivery *delivery,
-                              gr_pending_call **call)
+static void drop_staging(gpureduce_client *client, gr_staging *staging)
 {
-    TRY(gr_job_locate(client, job, true, delivery));
+    gr_staging_free_buffers(staging);
+    gr_staging_end(staging);
+    gr_blocks_trim(client);
+}
+
+static gpureduce_status start_job(gpureduce_client *client, gr_job *job, bool staged,
+                                  gr_delivery *delivery, gr_pending_call **call)
+{
+    TRY(check_and_locate(client, job, delivery));
+    if (staged)
+        TRY(gr_staging_begin(client, job, &delivery->staging));
+    TRY(place_result(job, true, delivery));
     TRY(gr_job_to_wire(client, job, delivery));
     gr_request request = {.method = GR_METHOD_JOB, .jobs = &job->fields, .job_count = 1};
     return gr_call_start(client, &request, -1, delivery, call);
+}
+
+gpureduce_status gr_job_run(gpureduce_client *client, gr_job *job, bool staged,
+                            gpureduce_ticket *ticket)
+{
+    gr_delivery delivery = {0};
+    gr_pending_call *call = NULL;
+    gpureduce_status status = start_job(client, job, staged, &delivery, &call);
+    if (status == GPUREDUCE_OK)
+        return gr_ticket_issue(client, call, ticket);
+    drop_staging(client, delivery.staging);
+    return status;
 }
 
 static gpureduce_status run_job(gpureduce_client *client, const gpureduce_job *given,
                                 gpureduce_ticket *ticket)
 {
     gr_job job;
-    gr_delivery delivery = {0};
-    gr_pending_call *call = NULL;
     TRY(gr_job_import(&job, given, gr_thread_error()));
-    TRY(gr_job_start(client, &job, &delivery, &call));
-    return gr_ticket_issue(client, call, ticket);
+    return gr_job_run(client, &job, client->stages_jobs, ticket);
 }
 
 gpureduce_status gpureduce_call(gpureduce_client *client, const gpureduce_job *job)
@@ -100,13 +133,18 @@ gpureduce_status gpureduce_job_output(const gpureduce_job *job, uint64_t groups,
 }
 
 static gpureduce_status make_plan(gpureduce_client *client, gr_request *request,
-                                  gpureduce_array *plan)
+                                  gr_staging **staging, gpureduce_array *plan)
 {
-    gpureduce_job job = gpureduce_job_of(GPUREDUCE_MAKE_PLAN, GPUREDUCE_SUM);
+    gpureduce_job fields = gpureduce_job_of(GPUREDUCE_MAKE_PLAN, GPUREDUCE_SUM);
     gpureduce_array made = {0};
-    job.index = request->index;
-    TRY(gr_job_output(&job, request->groups, &made, gr_thread_error()));
-    gr_array_locate(client, &request->index);
+    fields.index = request->index;
+    TRY(gr_job_output(&fields, request->groups, &made, gr_thread_error()));
+    gr_array_locate(client, &fields.index);
+    gr_job job;
+    gr_job_init(&job, &fields);
+    if (client->stages_jobs)
+        TRY(gr_staging_begin(client, &job, staging));
+    request->index = job.fields.index;
     TRY(gr_array_to_wire(client, &request->index, "index"));
     TRY(gr_buffer_request(client, request, &made.buffer));
     *plan = made;
@@ -122,5 +160,11 @@ gpureduce_status gpureduce_plan_new(gpureduce_client *client, const gpureduce_ar
     TRY(gr_check_flags(flags, GPUREDUCE_SKIP_INVALID));
     gr_request request = {
         .method = GR_METHOD_PLAN, .index = *index, .groups = groups, .flags = flags};
-    return GR_CONNECTED(client, make_plan(client, &request, plan));
+    gr_staging *staging = NULL;
+    gpureduce_status status = gr_connect(client);
+    if (status == GPUREDUCE_OK)
+        status = make_plan(client, &request, &staging, plan);
+    /* After a timeout the daemon may still read the staged index, but that plan is discarded. */
+    drop_staging(client, staging);
+    return gr_leave(client, status);
 }

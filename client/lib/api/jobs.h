@@ -15,9 +15,9 @@ gpureduce_status gr_job_locate(const gpureduce_client *client, gr_job *job, bool
  * lie in buffers. */
 gpureduce_status gr_job_to_wire(gpureduce_client *client, gr_job *job, const gr_delivery *delivery);
 
-/* Locates a job, converts it to its wire form and sends it. `delivery` must be zeroed, unless the
- * caller has set up a staging buffer in it. */
-gpureduce_status gr_job_start(gpureduce_client *client, gr_job *job, gr_delivery *delivery,
-                              gr_pending_call **call);
+/* Sends a job, and gives its ticket or waits as gr_ticket_issue() does. With `staged`, its arrays
+ * may lie in ordinary memory. */
+gpureduce_status gr_job_run(gpureduce_client *client, gr_job *job, bool staged,
+                            gpureduce_ticket *ticket);
 
 #endif

@@ -1,17 +1,15 @@
 /* Named arrays, and copies between them and any memory of the caller.
  *
- * The daemon can reach only buffers, so other memory is copied through a temporary host buffer,
- * called a staging buffer. A put fills a device buffer that has no name yet, so it may copy in
- * pieces. A get must be a single job, or it could see half of another client's accumulation.
+ * A put fills a device buffer that has no name yet, so it streams ordinary memory straight into it.
+ * A get must be a single job, or it could see half of another client's accumulation.
  */
+#include "client/lib/api/blocks.h"
 #include "client/lib/api/buffers.h"
 #include "client/lib/api/jobs.h"
-#include "client/lib/api/tickets.h"
+#include "client/lib/api/stream.h"
 #include "client/lib/link/calls.h"
 #include "client/lib/link/session.h"
 #include "proto/job/check.h"
-
-enum { STAGING_BYTES = 16 << 20 };
 
 static gpureduce_status check_name(const gpureduce_client *client, const char *name)
 {
@@ -36,31 +34,26 @@ static gr_job copy_of(gpureduce_array source, uint32_t flags)
 }
 
 static gpureduce_status copy_into(gpureduce_client *client, gpureduce_array source,
-                                  gpureduce_buffer *target, uint64_t offset)
+                                  gpureduce_buffer *target)
 {
     gr_job job = copy_of(source, 0);
     job.fields.out.buffer = target;
-    job.fields.out.offset = offset;
     TRY(gr_job_to_wire(client, &job, NULL));
     return gr_round_trip(
         client, &(gr_request){.method = GR_METHOD_JOB, .jobs = &job.fields, .job_count = 1}, -1);
 }
 
-static gpureduce_status copy_staged(gpureduce_client *client, const gpureduce_array *source,
+static gpureduce_status stream_into(gpureduce_client *client, const gpureduce_array *source,
                                     gpureduce_buffer *target)
 {
-    uint64_t bytes = gr_array_bytes(source);
-    uint64_t piece_bytes = bytes < STAGING_BYTES ? bytes : STAGING_BYTES;
-    gpureduce_buffer *staging = NULL;
-    gpureduce_status status = gr_buffer_make(client, GPUREDUCE_HOST, piece_bytes, &staging);
-    for (uint64_t at = 0; at < bytes && status == GPUREDUCE_OK; at += piece_bytes) {
-        uint64_t piece = bytes - at < piece_bytes ? bytes - at : piece_bytes;
-        uint64_t elements = piece / gr_dtype_size(source->dtype);
-        memcpy(staging->data, (const char *)source->data + source->offset + at, piece);
-        status = copy_into(client, gpureduce_array_in(staging, 0, source->dtype, elements, 1),
-                           target, at);
-    }
-    gr_buffer_free(staging);
+    gr_staged_array array = {.memory = (char *)source->data + source->offset,
+                             .bytes = gr_array_bytes(source),
+                             .dtype = source->dtype,
+                             .whole = target};
+    TRY(gr_window_begin(client, array.bytes, &array.lease));
+    gpureduce_status status = gr_stream_in(client, &array);
+    gr_lease_end(&array.lease);
+    gr_blocks_trim(client);
     return status;
 }
 
@@ -89,9 +82,9 @@ static gpureduce_status put(gpureduce_client *client, const char *name, gpureduc
     gr_array_locate(client, &source);
     gpureduce_status status = GPUREDUCE_OK;
     if (bytes && source.buffer)
-        status = copy_into(client, source, copy.buffer, 0);
+        status = copy_into(client, source, copy.buffer);
     else if (bytes && source.data)
-        status = copy_staged(client, &source, copy.buffer);
+        status = stream_into(client, &source, copy.buffer);
     if (status == GPUREDUCE_OK)
         status = publish(client, name, copy, flags);
     gr_buffer_free(copy.buffer);
@@ -127,26 +120,6 @@ gpureduce_status gpureduce_open(gpureduce_client *client, const char *name, gpur
     return GR_CONNECTED(client, open_name(client, name, array));
 }
 
-/* Runs the copy job of a get. After a timeout the pending call still owns the staging buffer, so
- * values that were reset can be collected by waiting for the ticket. */
-static gpureduce_status get(gpureduce_client *client, gr_job *job)
-{
-    gr_delivery delivery = {0};
-    uint64_t bytes = gr_array_bytes(&job->fields.out);
-    gr_array_locate(client, &job->fields.out);
-    if (!job->fields.out.buffer && bytes > GPUREDUCE_MAX_INLINE) {
-        delivery = (gr_delivery){.destination = job->fields.out.data, .bytes = bytes};
-        TRY(gr_buffer_make(client, GPUREDUCE_HOST, bytes, &delivery.staging));
-        job->fields.out.buffer = delivery.staging;
-    }
-    gr_pending_call *call = NULL;
-    gpureduce_status status = gr_job_start(client, job, &delivery, &call);
-    if (status == GPUREDUCE_OK)
-        return gr_ticket_issue(client, call, NULL);
-    gr_buffer_free(delivery.staging);
-    return status;
-}
-
 static gpureduce_status check_and_get(gpureduce_client *client, const gpureduce_array *source,
                                       void *destination, uint32_t flags, double fill)
 {
@@ -159,7 +132,7 @@ static gpureduce_status check_and_get(gpureduce_client *client, const gpureduce_
     TRY(gr_job_check(&job.fields, gr_thread_error()));
     if (gr_array_bytes(source))
         REQUIRE(destination);
-    return GR_CONNECTED(client, get(client, &job));
+    return GR_CONNECTED(client, gr_job_run(client, &job, true, NULL));
 }
 
 gpureduce_status gpureduce_get(gpureduce_client *client, const gpureduce_array *source,

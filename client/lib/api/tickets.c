@@ -1,12 +1,28 @@
 /* Waits for submitted jobs, cancels them, and reports finished ones to an event loop. */
 #include "client/lib/api/tickets.h"
 
-#include "client/lib/api/buffers.h"
+#include "client/lib/api/blocks.h"
+#include "client/lib/api/staging.h"
 #include "client/lib/link/calls.h"
 #include "client/lib/link/events.h"
 #include "client/lib/link/session.h"
 
 #include <inttypes.h>
+
+/* Fails only with GPUREDUCE_TIMEOUT. Any other failure becomes the call's own. */
+static gpureduce_status deliver_staged(gpureduce_client *client, gr_pending_call *call,
+                                       int64_t timeout_ms)
+{
+    gpureduce_status status = gr_staging_deliver(client, call->delivery.staging, timeout_ms);
+    if (status == GPUREDUCE_OK || status == GPUREDUCE_TIMEOUT)
+        return status;
+    call->error = *gr_thread_error();
+    if (call->delivery.unrepeatable && status != GPUREDUCE_STALE)
+        gr_error_set(&call->error, GPUREDUCE_OUTCOME_UNKNOWN,
+                     "%s; the request took effect, but its result is lost",
+                     gr_thread_error()->message);
+    return GPUREDUCE_OK;
+}
 
 /* Waits for a call, copies an inline or staged result to its destination, and frees the call. After
  * a timeout the call stays pending. */
@@ -16,12 +32,14 @@ static gpureduce_status take_result(gpureduce_client *client, gr_pending_call *c
     if (!gr_call_await(client, call))
         return FAIL(GPUREDUCE_TIMEOUT, "the job did not end within %" PRId64 " ms, and goes on",
                     timeout_ms);
-    gr_delivery delivery = call->delivery;
-    if (call->error.status == GPUREDUCE_OK && delivery.bytes)
-        memcpy(delivery.destination, delivery.staging ? delivery.staging->data : call->data,
-               delivery.bytes);
+    const gr_delivery *delivery = &call->delivery;
+    if (call->error.status == GPUREDUCE_OK && delivery->staging)
+        TRY(deliver_staged(client, call, timeout_ms));
+    if (call->error.status == GPUREDUCE_OK && delivery->bytes)
+        memcpy(delivery->destination, call->data, delivery->bytes);
+    gr_staging_free_buffers(delivery->staging);
     gpureduce_status status = gr_call_finish(client, call);
-    gr_buffer_free(delivery.staging);
+    gr_blocks_trim(client);
     return status;
 }
 
@@ -30,7 +48,8 @@ gpureduce_status gr_ticket_issue(gpureduce_client *client, gr_pending_call *call
 {
     client->last_ticket = gr_call_ticket(call);
     if (!ticket)
-        return take_result(client, call, client->timeout_ms);
+        return take_result(client, call,
+                           client->timeout_ms ? client->timeout_ms : GPUREDUCE_FOREVER);
     *ticket = client->last_ticket;
     return GPUREDUCE_OK;
 }
@@ -64,6 +83,20 @@ gpureduce_status gpureduce_cancel(gpureduce_client *client, gpureduce_ticket tic
     REQUIRE(client);
     gr_enter(client, 0);
     return gr_leave(client, cancel(client, ticket));
+}
+
+void gpureduce_abandon(gpureduce_client *client, gpureduce_ticket ticket)
+{
+    if (!client)
+        return;
+    gr_enter(client, 0);
+    gr_pending_call *call = gr_call_find(client, ticket);
+    if (call) {
+        gr_staging_free_buffers(call->delivery.staging);
+        gr_call_abandon(client, call);
+        gr_blocks_trim(client);
+    }
+    gr_leave(client, GPUREDUCE_OK);
 }
 
 static gpureduce_status open_events(gpureduce_client *client)

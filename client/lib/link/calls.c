@@ -58,6 +58,9 @@ static gr_pending_call *call_new(gpureduce_client *client, gr_method method)
 
 static void call_free(gpureduce_client *client, gr_pending_call *call)
 {
+    gr_staging_end(call->delivery.staging);
+    gr_lease_end(&call->delivery.piece);
+    call->delivery.staging = NULL;
     call->state = GR_CALL_FREE;
     TAILQ_INSERT_HEAD(&client->free_calls, call, queue);
 }
@@ -76,8 +79,11 @@ gr_pending_call *gr_call_find(const gpureduce_client *client, gpureduce_ticket t
 
 void gr_calls_free(gpureduce_client *client)
 {
-    for (uint32_t id = 0; id < client->call_count; id++)
+    for (uint32_t id = 0; id < client->call_count; id++) {
+        gr_staging_end(client->calls[id]->delivery.staging);
+        gr_lease_end(&client->calls[id]->delivery.piece);
         free(client->calls[id]);
+    }
     free(client->calls);
 }
 
@@ -145,6 +151,7 @@ bool gr_cleanup_send(gpureduce_client *client, gr_method method, uint64_t target
 
 static void mark_answered(gpureduce_client *client, gr_pending_call *call)
 {
+    gr_staging_end_inputs(call->delivery.staging);
     call->state = GR_CALL_ANSWERED;
     TAILQ_INSERT_TAIL(&client->answered, call, queue);
 }
@@ -193,7 +200,7 @@ static void keep_error(gr_pending_call *call, const gr_reply *reply)
 static void keep_result(gr_pending_call *call, const gr_reply *reply)
 {
     call->error.status = GPUREDUCE_OK;
-    size_t wanted = call->delivery.staging ? 0 : call->delivery.bytes;
+    size_t wanted = call->delivery.bytes;
     if (reply->data.size != wanted)
         gr_error_set(&call->error, GPUREDUCE_PROTOCOL,
                      "the daemon sent a result of %zu bytes, but the job has one of %zu",
@@ -311,14 +318,14 @@ static bool wait_once(gpureduce_client *client, waiter *wait)
     if (receive(client, wait->slept))
         return true;
     int64_t now = gr_now();
-    if (now >= client->deadline)
+    if (now >= client->deadline || client->poller.interrupted)
         return !wait->slept && liveness_check_due(client) && receive(client, true);
     if (!wait->spin.start)
         wait->spin.start = now;
     wait->slept = gr_spin_should_sleep(&wait->spin, now) ||
                   !gr_spin_once(&wait->spin, &client->contention, now);
     if (wait->slept)
-        gr_link_sleep(&client->link, client->deadline);
+        gr_link_sleep(&client->link, &client->poller, client->deadline);
     return true;
 }
 
@@ -330,6 +337,15 @@ bool gr_call_await(gpureduce_client *client, const gr_pending_call *call)
         if (!wait_once(client, &wait))
             return false;
     }
+    return true;
+}
+
+bool gr_calls_await_any(gpureduce_client *client)
+{
+    waiter wait = {0};
+    for (uint32_t before = client->unanswered; before && client->unanswered == before;)
+        if (!wait_once(client, &wait))
+            return false;
     return true;
 }
 
@@ -390,6 +406,17 @@ gpureduce_status gr_call_start(gpureduce_client *client, gr_request *request, in
     return GPUREDUCE_OK;
 }
 
+void gr_call_abandon(gpureduce_client *client, gr_pending_call *call)
+{
+    if (call->state == GR_CALL_SENT) {
+        call->abandoned = true;
+        return;
+    }
+    if (call->state == GR_CALL_ANSWERED)
+        TAILQ_REMOVE(&client->answered, call, queue);
+    call_free(client, call);
+}
+
 gpureduce_status gr_call_finish(gpureduce_client *client, gr_pending_call *call)
 {
     gpureduce_status status = call->error.status;
@@ -397,9 +424,7 @@ gpureduce_status gr_call_finish(gpureduce_client *client, gr_pending_call *call)
         *gr_thread_error() = call->error;
     if (status == GPUREDUCE_BAD_DATA)
         *gr_thread_fault() = call->fault;
-    if (call->state == GR_CALL_ANSWERED)
-        TAILQ_REMOVE(&client->answered, call, queue);
-    call_free(client, call);
+    gr_call_abandon(client, call);
     return status;
 }
 
@@ -413,7 +438,7 @@ gpureduce_status gr_round_trip(gpureduce_client *client, gr_request *request, in
     /* The wait stops at the reply to this call, so `client->reply` still holds that reply. */
     if (gr_call_await(client, call))
         return gr_call_finish(client, call);
-    call->abandoned = true;
+    gr_call_abandon(client, call);
     return FAIL(GPUREDUCE_TIMEOUT, "the daemon did not answer `%s` within %" PRId64 " ms%s",
                 gr_word(&gr_method_words, (int)request->method), client->timeout_ms,
                 delivery.unrepeatable ? "; the request may still take effect" : "");

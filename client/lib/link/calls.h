@@ -26,6 +26,12 @@ gpureduce_status gr_call_start(gpureduce_client *client, gr_request *request, in
 /* Waits for the call's reply. Returns false if the deadline passes first. */
 bool gr_call_await(gpureduce_client *client, const gr_pending_call *call);
 
+/* Waits for one more reply, if any is outstanding. Returns false if the deadline passes first. */
+bool gr_calls_await_any(gpureduce_client *client);
+
+/* Frees a call that has been sent, now or when its reply arrives. */
+void gr_call_abandon(gpureduce_client *client, gr_pending_call *call);
+
 /* Frees an answered call and returns its status. If it failed, its error becomes the thread's. */
 gpureduce_status gr_call_finish(gpureduce_client *client, gr_pending_call *call);
 

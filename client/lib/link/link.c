@@ -20,7 +20,8 @@ static gpureduce_status unreachable(const char *path, int number)
                 strerror_r(number, words, sizeof words), advice);
 }
 
-gpureduce_status gr_link_open(gr_link *link, const struct sockaddr_un *address, int64_t deadline)
+gpureduce_status gr_link_open(gr_link *link, const struct sockaddr_un *address, gr_poller *poller,
+                              int64_t deadline)
 {
     link->socket = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (link->socket < 0)
@@ -30,7 +31,8 @@ gpureduce_status gr_link_open(gr_link *link, const struct sockaddr_un *address, 
             return unreachable(address->sun_path, errno);
         /* The listen backlog is full. A Unix socket cannot be polled for room in it, so this sleeps
          * for a millisecond and tries again. */
-        poll(NULL, 0, 1);
+        if (!gr_poll(poller, -1, 0, gr_now() + 1000000))
+            return unreachable(address->sun_path, EAGAIN);
     }
     return GPUREDUCE_OK;
 }
@@ -104,17 +106,14 @@ ssize_t gr_link_receive(gr_link *link, void *frame, bool check_socket)
     return last ? last : size;
 }
 
-void gr_link_sleep(gr_link *link, int64_t deadline)
+void gr_link_sleep(gr_link *link, gr_poller *poller, int64_t deadline)
 {
-    struct pollfd watch = {link->socket, link->socket_full ? POLLIN | POLLOUT : POLLIN, 0};
+    short events = link->socket_full ? POLLIN | POLLOUT : POLLIN;
     uint32_t wants = link->ring_full ? GR_WANT_FRAME | GR_WANT_ROOM : GR_WANT_FRAME;
     link->ring_full = link->socket_full = false;
     if (link->rings.memory && !gr_rings_sleep(&link->rings, wants))
         return;
-    int64_t left = deadline - gr_now();
-    struct timespec timeout = {left / 1000000000, left % 1000000000};
-    if (left > 0)
-        ppoll(&watch, 1, deadline == GR_NEVER ? NULL : &timeout, NULL);
+    gr_poll(poller, link->socket, events, deadline);
     if (link->rings.memory)
         gr_rings_awake(&link->rings);
 }

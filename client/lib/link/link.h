@@ -3,6 +3,7 @@
 #ifndef GR_CLIENT_LIB_LINK_LINK_H
 #define GR_CLIENT_LIB_LINK_LINK_H
 
+#include "client/lib/link/poller.h"
 #include "proto/transport/ring.h"
 #include "proto/transport/socket.h"
 
@@ -18,7 +19,8 @@ static inline bool gr_link_is_open(const gr_link *link)
     return link->socket >= 0;
 }
 
-gpureduce_status gr_link_open(gr_link *link, const struct sockaddr_un *address, int64_t deadline);
+gpureduce_status gr_link_open(gr_link *link, const struct sockaddr_un *address, gr_poller *poller,
+                              int64_t deadline);
 
 /* Closes the link. This is safe in the child of a fork, and does not affect the parent's
  * connection. */
@@ -35,6 +37,6 @@ ssize_t gr_link_receive(gr_link *link, void *frame, bool check_socket);
 
 /* Sleeps until a reply may have arrived, there is room for a send that found none, the connection
  * ends, or the deadline passes. */
-void gr_link_sleep(gr_link *link, int64_t deadline);
+void gr_link_sleep(gr_link *link, gr_poller *poller, int64_t deadline);
 
 #endif

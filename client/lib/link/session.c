@@ -6,7 +6,6 @@
 #include "client/lib/link/fork_lock.h"
 #include "proto/transport/memfd.h"
 
-#include <poll.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -33,6 +32,10 @@ static gpureduce_status say_hello(gpureduce_client *client)
     client->features = hello->features & request.features;
     client->epoch = hello->epoch;
     client->device_bytes = hello->device_bytes;
+    client->pinned_limit = UINT64_MAX;
+    for (size_t i = 0; i < hello->limit_count; i++)
+        if (strcmp(text(hello->limits[i].name), "pinned_bytes") == 0)
+            client->pinned_limit = hello->limits[i].value;
     KEEP_TEXT(software);
     KEEP_TEXT(backend);
     KEEP_TEXT(reason);
@@ -67,7 +70,7 @@ static gpureduce_status offer_rings(gpureduce_client *client)
 static gpureduce_status open_session(gpureduce_client *client)
 {
     client->session++;
-    TRY(gr_link_open(&client->link, &client->address, client->deadline));
+    TRY(gr_link_open(&client->link, &client->address, &client->poller, client->deadline));
     TRY(gr_events_watch(client));
     TRY(say_hello(client));
     return client->features & GR_FEATURE_RINGS ? offer_rings(client) : GPUREDUCE_OK;
@@ -85,10 +88,10 @@ static gpureduce_status open_session_retrying(gpureduce_client *client)
             gr_calls_disconnect(client);
         if (status != GPUREDUCE_DISCONNECTED)
             return status;
-        if (attempt == MAX_ATTEMPTS || (client->deadline - gr_now()) / 1000000 <= pause_ms)
+        if (attempt == MAX_ATTEMPTS || (client->deadline - gr_now()) / 1000000 <= pause_ms ||
+            !gr_poll(&client->poller, -1, 0, gr_now() + pause_ms * INT64_C(1000000)))
             return FAIL(status, "%s while it was being set up; the daemon's log may say why",
                         client->disconnect_cause.message);
-        poll(NULL, 0, pause_ms);
     }
 }
 
@@ -102,11 +105,17 @@ static void drop_parents_calls(gpureduce_client *client)
     client->forked = false;
 }
 
-void gr_enter(gpureduce_client *client, int64_t timeout_ms)
+void gr_set_deadline(gpureduce_client *client, int64_t timeout_ms)
 {
     client->entered_at = gr_now();
     bool endless = timeout_ms < 0 || timeout_ms > (GR_NEVER - client->entered_at) / 1000000;
     client->deadline = endless ? GR_NEVER : client->entered_at + timeout_ms * 1000000;
+}
+
+void gr_enter(gpureduce_client *client, int64_t timeout_ms)
+{
+    gr_set_deadline(client, timeout_ms);
+    client->poller.interrupted = false;
     if (client->forked)
         drop_parents_calls(client);
 }

@@ -12,6 +12,9 @@
 /* Enters a public function that needs no connection. A negative timeout never expires. */
 void gr_enter(gpureduce_client *client, int64_t timeout_ms);
 
+/* Gives the public function in progress this much time from now. */
+void gr_set_deadline(gpureduce_client *client, int64_t timeout_ms);
+
 /* Enters a public function with the client's own timeout, and connects if necessary. */
 gpureduce_status gr_connect(gpureduce_client *client);
 

@@ -9,6 +9,7 @@
 #define GR_CLIENT_LIB_LINK_STATE_H
 
 #include "client/lib/link/errors.h"
+#include "client/lib/link/leases.h"
 #include "client/lib/link/link.h"
 #include "proto/transport/spin.h"
 #include "proto/wire/message.h"
@@ -33,7 +34,8 @@ struct gpureduce_buffer {
      * one. */
     unsigned references;
     bool freed;
-    int fd; /* This is -1 if the buffer has no descriptor. */
+    bool keeps_mapping; /* The caller will unmap `data`. */
+    int fd;             /* This is -1 if the buffer has no descriptor. */
     char *data;
     uint64_t bytes;
     uint64_t rows, cols; /* The shape that a named array had when the caller opened it. */
@@ -45,13 +47,12 @@ struct gpureduce_buffer {
 /* Describes where a call's result goes when its ticket is waited for, and how a failure is
  * reported. */
 typedef struct gr_delivery {
-    void *destination;
+    void *destination; /* This is for an inline result, and is otherwise NULL. */
     uint64_t bytes;
-    /* The buffer that receives the result, and is freed with the call. It is NULL for an inline
-     * result. */
-    gpureduce_buffer *staging;
-    bool unrepeatable; /* Running the request twice would differ from running it once. */
-    bool chain;        /* The request has several jobs, so an error must say which one failed. */
+    gr_staging *staging; /* The job's arrays in ordinary memory, or NULL. The call owns it. */
+    gr_lease piece;      /* The part of a window that a piece of a stream is using. */
+    bool unrepeatable;   /* Running the request twice would differ from running it once. */
+    bool chain;          /* The request has several jobs, so an error must say which one failed. */
 } gr_delivery;
 
 typedef enum gr_call_state {
@@ -94,6 +95,7 @@ struct gpureduce_client {
     char label[64];
 
     gr_link link;
+    gr_poller poller;
     gr_error disconnect_cause; /* Why the link was last closed. */
     int64_t alive_at; /* The latest time at which the daemon is known to have been running. */
     gr_contention contention;
@@ -102,7 +104,7 @@ struct gpureduce_client {
     bool forked; /* The process has forked, and the parent's calls have not been dropped yet. */
 
     uint32_t features; /* Those that both this library and the daemon have. */
-    uint64_t epoch, device_bytes;
+    uint64_t epoch, device_bytes, pinned_limit;
     char software[32], backend[32], reason[GR_MESSAGE_MAX], device[128];
 
     int64_t entered_at, deadline; /* These describe the public function in progress. */
@@ -115,6 +117,9 @@ struct gpureduce_client {
     LIST_HEAD(, gpureduce_buffer) buffers;
     void *host_tree; /* The host buffers, in a tsearch() tree that is ordered by address. */
     LIST_HEAD(, gpureduce_prepared) prepared;
+    LIST_HEAD(, gr_block) blocks;
+    uint64_t block_bytes;
+    bool stages_jobs; /* gpureduce_allow_staging() has been called. */
 
     gr_decoder *decoder;
     gr_reply reply; /* The last reply received. */
