@@ -1,5 +1,6 @@
 """Tests get --reset: what it leaves behind, and that no failure or signal loses what it took."""
 
+import contextlib
 import os
 import resource
 import select
@@ -58,14 +59,22 @@ def test_a_reset_past_the_file_size_limit_loses_nothing(cli):
     assert_same(cli.array("get", "kept"), values)
 
 
+@contextlib.contextmanager
 def start_blocked_reset(cli, *options, **process_options):
     """Starts a reset that has taken the values, and cannot finish while its output is unread."""
     cli("put", "kept", MORE_THAN_A_PIPE_HOLDS)
-    process = cli.start("get", "kept", "--reset", *options, **process_options)
-    assert select.select([process.stdout], [], [], PATIENCE)[0]
-    return process
+    with cli.start("get", "kept", "--reset", *options, **process_options) as process:
+        try:
+            assert select.select([process.stdout], [], [], PATIENCE)[0]
+            yield process
+        finally:
+            process.kill()
 
 
+@pytest.mark.skipif(
+    "thread" in os.environ.get("GPUREDUCE_SANITIZE", ""),
+    reason="ThreadSanitizer holds a signal back for as long as stdio is blocked",
+)
 @pytest.mark.parametrize("name", ["INT", "TERM", "HUP", "QUIT", "USR1", "ALRM", "XCPU"])
 @pytest.mark.parametrize("options", [[], ["--json"], ["-o", "/dev/stdout"]], ids=" ".join)
 def test_a_signal_puts_the_values_back_beside_newer_ones(cli, name, options):

@@ -23,11 +23,11 @@ CLIENT_TESTS = "test-client-calls test-client-memory test-client-recovery"
 PROGRAMS = f"{EXAMPLES} {CLIENT_TESTS} conformance-cases conformance-daemon".split()
 
 
-def run(*command, **options):
-    """Gives what the command printed. If it fails, so does the test."""
+def run(*command, statuses=(0,), **options):
+    """Gives what the command printed. If it exits with another status, the test fails."""
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     done = subprocess.run(command, timeout=PATIENCE, check=False, **streams, **options)
-    if done.returncode:
+    if done.returncode not in statuses:
         line = " ".join(map(str, command))
         pytest.fail(f"{line} exited with {done.returncode}:\n{done.stdout}", pytrace=False)
     return done.stdout

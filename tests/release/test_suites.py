@@ -11,7 +11,7 @@ import sys
 
 import pytest
 from builds import CLIENT_TESTS, EXAMPLES, run
-from releases import EXCUSED
+from releases import EXCUSED, NOW_REFUSED
 
 every_mix = pytest.mark.parametrize("mix", ["old-client", "old-daemon", "upgraded"], indirect=True)
 
@@ -58,8 +58,16 @@ def test_conformance_cases(release, mix):
 
 @every_mix
 @pytest.mark.parametrize("trials", TRIALS)
-def test_conformance_trials(mix, trials):
-    run(mix.bin / "conformance-daemon", *TRIALS[trials].split(), env=mix.env)
+def test_conformance_trials(release, mix, trials):
+    program = mix.bin / "conformance-daemon"
+    printed = run(program, *TRIALS[trials].split(), env=mix.env, statuses=(0, 1))
+    excuses = [part for version, part in NOW_REFUSED if version == release.version]
+    failures = re.findall(r"^FAIL .*", printed, re.M)
+    assert not [line for line in failures if not any(part in line for part in excuses)]
+    count = int(re.search(r"--count (\d+)", TRIALS[trials])[1])
+    assert re.search(
+        rf"^all +{count - len(failures)} passed, {len(failures)} failed", printed, re.M
+    )
 
 
 @every_mix
