@@ -46,8 +46,10 @@ typedef struct gr_task_queue {
  * connections. It is all zero at first, and private to the back end. */
 typedef struct gr_flow {
     gr_task_queue small;  /* small tasks that wait for a thread */
-    struct gr_flow *next; /* in the line of flows that have such tasks */
-    unsigned large;       /* large tasks that have started and not ended */
+    struct gr_flow *next; /* in the line of flows that may start one */
+    bool in_line;
+    unsigned small_running; /* small tasks that have a thread */
+    unsigned large;         /* large tasks that have started and not ended */
 } gr_flow;
 
 /* One run of a chain of steps, each a job that has passed gr_job_check() and gr_job_place(). A step

@@ -32,7 +32,7 @@ struct gr_thread_pool {
     pthread_mutex_t lock;
     pthread_cond_t small_work;   /* for the first worker, which takes only small tasks */
     pthread_cond_t any_work;     /* for the others */
-    gr_flow *small, *last_small; /* the line of flows that have small tasks waiting */
+    gr_flow *small, *last_small; /* the line of flows whose small tasks may start */
     gr_task_queue large, ended;
     gr_host_block *discarded;
     bool small_worker_is_free, wake_requested, stopping;
@@ -51,31 +51,51 @@ static void task_remove(gr_task_queue *queue, const gr_task *task)
     *queue = others;
 }
 
-static void join_line(gr_thread_pool *pool, gr_flow *flow)
+/* A flow is in the line while it has a small task that may start. It may not take every worker, so
+ * that one is left for the next task of another flow. */
+static bool belongs_in_line(const gr_thread_pool *pool, const gr_flow *flow)
 {
-    flow->next = NULL;
-    *(pool->small ? &pool->last_small->next : &pool->small) = flow;
-    pool->last_small = flow;
+    return flow->small.first && flow->small_running < pool->config.threads;
+}
+
+static void join_line_if_ready(gr_thread_pool *pool, gr_flow *flow)
+{
+    if (!flow->in_line && belongs_in_line(pool, flow)) {
+        flow->in_line = true;
+        flow->next = NULL;
+        *(pool->small ? &pool->last_small->next : &pool->small) = flow;
+        pool->last_small = flow;
+    }
+    atomic_store_explicit(&pool->has_small, pool->small != NULL, memory_order_relaxed);
 }
 
 static void push_small(gr_thread_pool *pool, gr_task *task)
 {
-    if (!task->flow->small.first)
-        join_line(pool, task->flow);
     gr_task_push(&task->flow->small, task);
+    join_line_if_ready(pool, task->flow);
 }
 
-/* Takes a task of the first flow, which goes to the end of the line if it has more. */
+/* Takes a task of the first flow, which then goes to the end of the line. */
 static gr_task *pop_small(gr_thread_pool *pool)
 {
     gr_flow *flow = pool->small;
     if (!flow)
         return NULL;
     pool->small = flow->next;
+    flow->in_line = false;
+    flow->small_running++;
     gr_task *task = gr_task_pop(&flow->small);
-    if (flow->small.first)
-        join_line(pool, flow);
+    join_line_if_ready(pool, flow);
     return task;
+}
+
+static void end_small(gr_thread_pool *pool, gr_flow *flow)
+{
+    flow->small_running--;
+    join_line_if_ready(pool, flow);
+    /* This worker may turn to a large task next. */
+    if (pool->small && pool->large.first)
+        pthread_cond_signal(&pool->small_work);
 }
 
 static gr_progress *progress_of(const gr_task *task)
@@ -114,7 +134,6 @@ static bool serve_small(worker *self)
     gr_task *task = pop_small(pool);
     if (!task)
         return false;
-    atomic_store_explicit(&pool->has_small, pool->small != NULL, memory_order_relaxed);
     if (pool->small)
         pthread_cond_signal(&pool->any_work);
     pthread_mutex_unlock(&pool->lock);
@@ -126,6 +145,7 @@ static bool serve_small(worker *self)
         end_step(task, step, &run);
     }
     pthread_mutex_lock(&pool->lock);
+    end_small(pool, task->flow);
     return_to_loop(pool, task);
     return true;
 }
@@ -341,7 +361,6 @@ void gr_thread_pool_start(gr_thread_pool *pool, gr_task_queue *tasks)
         small |= !task->state;
         others |= task->state || !pool->small_worker_is_free;
     }
-    atomic_store_explicit(&pool->has_small, pool->small != NULL, memory_order_relaxed);
     pthread_mutex_unlock(&pool->lock);
     if (small)
         pthread_cond_signal(&pool->small_work);

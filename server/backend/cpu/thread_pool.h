@@ -2,7 +2,8 @@
  *
  * A small task runs from start to end on one thread, in that thread's own scratch memory. Any free
  * thread may take it, and one thread takes nothing else, so it never waits behind a large task.
- * Connections take turns, one small task each, however many they have waiting.
+ * Connections take turns, one small task each, however many they have waiting, and none may have
+ * all the threads at once.
  *
  * Large tasks are divided into parts, and take turns on the other threads one part at a time. After
  * a slice of parts, a large task goes back to the loop.
