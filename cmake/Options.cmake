@@ -21,8 +21,7 @@ cmake_dependent_option(GPUREDUCE_TESTS "Build the tests and benchmarks" ON GPURE
 option(GPUREDUCE_FUZZ "Build the libFuzzer programs; needs clang" OFF)
 set(GPUREDUCE_FUZZ_SECONDS 20 CACHE STRING "How long each fuzzer runs under CTest")
 option(GPUREDUCE_WERROR "Treat warnings as errors" OFF)
-string(COMPARE EQUAL "${SKBUILD_STATE}" wheel is_wheel)
-option(GPUREDUCE_PACKAGE "Build for every supported GPU, rather than for this host's" ${is_wheel})
+option(GPUREDUCE_PACKAGE "Build for every supported GPU, rather than for this host's" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
