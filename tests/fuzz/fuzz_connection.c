@@ -103,11 +103,15 @@ static bool read_replies(world *w, client *self)
     return heard;
 }
 
-/* Returns true if the daemon has yet to read something that was sent. */
-static bool is_unread(int socket)
+/* Returns true if the daemon has yet to read something that was sent. A draining daemon stops
+ * reading, but keeps a connection until its replies are taken, which an uncounted client may never
+ * do. */
+static bool is_unread(const world *w, const client *self)
 {
     int bytes = 0;
-    return ioctl(socket, TIOCOUTQ, &bytes) == 0 && bytes > 0;
+    if (self->socket < 0 || (self->uncounted && w->server->state != GR_SERVING))
+        return false;
+    return ioctl(self->socket, TIOCOUTQ, &bytes) == 0 && bytes > 0;
 }
 
 static void run_until_idle(world *w)
@@ -121,7 +125,7 @@ static void run_until_idle(world *w)
             poll(&(struct pollfd){uv_backend_fd(&w->server->loop.uv), POLLIN, 0}, 1, 1);
         else if (!busy)
             for (client *self = w->clients; self < w->clients + CLIENTS; self++)
-                busy |= read_replies(w, self) || (self->socket >= 0 && is_unread(self->socket));
+                busy |= read_replies(w, self) || is_unread(w, self);
         quiet = busy ? 0 : quiet + 1;
     }
 }
