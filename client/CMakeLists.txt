@@ -5,6 +5,9 @@ add_library(gpureduce SHARED
   lib/link/link.c lib/link/poller.c lib/link/session.c)
 target_link_libraries(gpureduce PRIVATE gr_wire Threads::Threads)
 
+if(GPUREDUCE_PYTHON)
+  add_subdirectory(python)
+endif()
 if(GPUREDUCE_PROGRAMS)
   add_subdirectory(cli)
   add_subdirectory(examples)

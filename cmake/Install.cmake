@@ -7,6 +7,10 @@ if(SKBUILD)
     install(PROGRAMS "$<TARGET_FILE:${library}>" DESTINATION gpureduce/lib
             RENAME lib${library}.so.${GPUREDUCE_SO_VERSION})
   endforeach()
+  install(TARGETS gpureduce-python LIBRARY DESTINATION gpureduce/lib)
+  set_target_properties(gpureduced gpureduce-cli PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
+  install(TARGETS gpureduced gpureduce-cli RUNTIME DESTINATION gpureduce/bin)
+  install(FILES client/python/_gpureduce_programs.py DESTINATION .)
   return()
 endif()
 

@@ -1,6 +1,6 @@
 # Makes the two libraries fit to publish: versions, exports, static twins and pkg-config files.
 
-# Raised when the ABI breaks. client/python/gpureduce/_abi.py loads this number.
+# Raised when the ABI breaks. client/python/gpureduce/_library.py loads this number.
 set(GPUREDUCE_SO_VERSION 0)
 set(GPUREDUCE_LIBRARIES "")
 

@@ -18,6 +18,12 @@ set(GPUREDUCE_SANITIZE "" CACHE STRING "Sanitizers for host code, such as addres
 option(GPUREDUCE_PROGRAMS "Build the daemon and the command line, besides the libraries"
        ${PROJECT_IS_TOP_LEVEL})
 cmake_dependent_option(GPUREDUCE_TESTS "Build the tests and benchmarks" ON GPUREDUCE_PROGRAMS OFF)
+if(PROJECT_IS_TOP_LEVEL AND NOT GPUREDUCE_SANITIZE)
+  set(python_default AUTO)
+else()
+  set(python_default OFF)
+endif()
+set(GPUREDUCE_PYTHON ${python_default} CACHE STRING "Build Python's extension: AUTO, ON or OFF")
 option(GPUREDUCE_FUZZ "Build the libFuzzer programs; needs clang" OFF)
 set(GPUREDUCE_FUZZ_SECONDS 20 CACHE STRING "How long each fuzzer runs under CTest")
 option(GPUREDUCE_WERROR "Treat warnings as errors" OFF)

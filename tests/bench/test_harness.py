@@ -101,7 +101,7 @@ def test_only_steps_past_the_cache_count_as_cliffs():
 
 
 def test_the_job_struct_is_the_librarys():
-    abi = pytest.importorskip("gpureduce._abi")
+    abi = pytest.importorskip("gpureduce.torch._abi")
     assert ctypes.sizeof(library.Job) == ctypes.sizeof(abi.Job)
     for name, _ in library.Job._fields_:
         assert getattr(library.Job, name).offset == getattr(abi.Job, name).offset

@@ -15,9 +15,10 @@ from commands import HERE, ROOT, SUMS, copy_tree, needs, needs_deb, needs_pip, r
 CMAKE = ["cmake", "-G", "Ninja", "-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_C_FLAGS_DEBUG=-O0"]
 PIP = [sys.executable, "-m", "pip", "--disable-pip-version-check"]
 OFFLINE = ["--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir"]
+QUICK = {"GPUREDUCE_CUDA": "OFF", "SKBUILD_CMAKE_BUILD_TYPE": "Debug"}
 PYTHON_PROGRAM = """
 import gpureduce
-print(*gpureduce.Client().scatter([1, 2, 4], [1, 0, 1]))
+print(*gpureduce.private().scatter([1, 2, 4], [1, 0, 1]))
 print(next(line.split()[-1] for line in open("/proc/self/maps") if "libgpureduce" in line))
 """
 
@@ -114,19 +115,30 @@ def test_the_deb_holds_a_working_service(deb, tmp_path):
 
 
 def check_pip_install(source, folder):
-    run(*PIP, "install", *OFFLINE, "--target", folder, source, GPUREDUCE_CUDA="OFF")
+    run(*PIP, "install", *OFFLINE, "--target", folder, source, **QUICK)
     lines = run(sys.executable, "-c", PYTHON_PROGRAM, cwd=folder).splitlines(keepends=True)
     assert lines == [SUMS, f"{folder.resolve()}/gpureduce/lib/libgpureduce.so.0\n"]
     assert (folder / "gpureduce/py.typed").exists()
     assert (folder / "gpureduce/torch/__init__.py").exists()
+    command = [folder / "bin/gpureduce", "reduce", "sum", "-"]
+    assert run(*command, text="1\n2\n", PYTHONPATH=folder) == "3\n"
+    assert "--max-plans" in run(folder / "bin/gpureduced", "--help", PYTHONPATH=folder)
 
 
 @needs_pip
 def test_pip_installs_a_wheel(repository, tmp_path):
-    run(*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, repository, GPUREDUCE_CUDA="OFF")
+    run(*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, repository, **QUICK)
     version = re.search(r"gpureduce VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
-    (wheel,) = tmp_path.glob(f"gpureduce-{version}-py3-none-linux_*.whl")
+    (wheel,) = tmp_path.glob(f"gpureduce-{version}-cp310-abi3-linux_*.whl")
     check_pip_install(wheel, tmp_path / "site")
+
+
+@needs_pip
+def test_pip_installs_an_sdist(repository, tmp_path):
+    code = f"from scikit_build_core.build import build_sdist; build_sdist({str(tmp_path)!r})"
+    run(sys.executable, "-c", code, cwd=repository)
+    (sdist,) = tmp_path.glob("gpureduce-*.tar.gz")
+    check_pip_install(sdist, tmp_path / "site")
 
 
 @needs_pip

@@ -1,7 +1,9 @@
-foreach(part operations memory processes docs)
+foreach(part operations inputs memory processes signals async docs)
   gpureduce_pytest(python-${part} test_${part}.py WITH_DAEMON)
 endforeach()
-gpureduce_pytest(python-abi test_abi.py)
+foreach(part abi private)
+  gpureduce_pytest(python-${part} test_${part}.py)
+endforeach()
 
 # The same tests on a GPU, and with the daemon standing in for the kernel library.
 gpureduce_pytest(python-torch test_torch.py LABELS gpu)

@@ -8,16 +8,15 @@ import ctypes
 import numpy as np
 
 import gpureduce
-from gpureduce import _abi, _jobs
-from gpureduce._arrays import DTYPES
-
-INPUTS = ("x", "index", "gather", "weights", "offsets", "lengths")
+from gpureduce import _native
+from gpureduce._inputs import DTYPES
+from gpureduce._job_builder import JobBuilder
 
 
 def view(slot):
     size = slot.rows * slot.cols * DTYPES[slot.dtype].itemsize
     memory = (ctypes.c_char * size).from_address(slot.data) if size else bytearray()
-    return np.frombuffer(memory, DTYPES[slot.dtype])
+    return np.frombuffer(memory, DTYPES[slot.dtype]).reshape(slot.rows, slot.cols)
 
 
 class Double:
@@ -33,25 +32,29 @@ class Double:
         assert bool(scratch) == bool(scratch_bytes)
         # A plan is its index as int64, in the room that a real one takes.
         for slot in job.index, job.out:
-            if slot.dtype == _abi.PLAN:
-                slot.dtype, slot.cols = _abi.I64, 1
-        if job.operation == _abi.MAKE_PLAN:
+            if slot.dtype == _native.PLAN:
+                slot.dtype, slot.cols = _native.I64, 1
+        if job.operation == _native.MAKE_PLAN:
             view(job.out)[:] = view(job.index)
             return 0
-        slots = [getattr(job, role) for role in (*INPUTS, "out", "positions")]
+        slots = [getattr(job, name) for name in _native.ROLES[: _native.OUTPUTS]]
         slots += [output.array for output in job.outputs]
-        operands = []
-        for number, slot in enumerate(slots):
-            if slot.dtype:
-                operands.append(_jobs.Operand("", slot, view(slot), written=number >= len(INPUTS)))
-                slot.data = None
+        arrays = {role: view(slot) for role, slot in enumerate(slots) if slot.dtype}
+        scalars = job.operation, job.op, job.flags, job.fill, job.ddof
+        ours = JobBuilder(self.client._connection, False, *scalars)
+        for name in "per", "groups", "lo", "hi", "align":
+            setattr(ours, name, getattr(job, name))
+        for number, output in enumerate(job.outputs):
+            ours.scale(number, output.stride, output.leading_zero)
+        for role, array in arrays.items():
+            ours.read(role, array)
         try:
-            _jobs.Job(self.client._connection, job, operands, None).run()
+            gpureduce.Pending(ours)._run()
         except gpureduce.BadData as error:
             self.fault = self.fault or error
-            for operand in operands:
-                if operand.written:
-                    operand.array[:] = 0
+            for role, array in arrays.items():
+                if role >= _native.OUT:
+                    array[:] = 0
         return 0
 
     def check_status(self, status):

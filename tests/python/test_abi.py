@@ -1,6 +1,8 @@
-"""The ctypes declarations agree with the C headers, and the package needs little to import."""
+"""The declarations in Python agree with the C that they describe, and importing needs little."""
 
+import ast
 import ctypes
+import importlib.util
 import os
 import shutil
 import subprocess
@@ -9,38 +11,42 @@ from pathlib import Path
 
 import pytest
 
-from gpureduce import _abi
+from gpureduce import _native
 
 ROOT = Path(__file__).resolve().parents[2]
-STRUCTS = {
-    "array": _abi.Array,
-    "offsets_output": _abi.OffsetsOutput,
-    "job": _abi.Job,
-    "fault": _abi.Fault,
-    "options": _abi.Options,
-    "info": _abi.Info,
-    "entry": _abi.Entry,
-}
+PACKAGE = ROOT / "client/python/gpureduce"
 
 
 def claims():
-    for name, struct in STRUCTS.items():
+    # Importing gpureduce.torch itself would need PyTorch.
+    spec = importlib.util.spec_from_file_location("gpureduce.torch._abi", PACKAGE / "torch/_abi.py")
+    spec.loader.exec_module(abi := importlib.util.module_from_spec(spec))
+    names = "array", "offsets_output", "job", "fault"
+    for name, struct in zip(names, (abi.Array, abi.OffsetsOutput, abi.Job, abi.Fault), strict=True):
         yield f"sizeof(gpureduce_{name})", ctypes.sizeof(struct)
         for field in (field for field, _ in struct._fields_ if not field.startswith("_")):
             yield f"offsetof(gpureduce_{name}, {field})", getattr(struct, field).offset
             yield f"sizeof(((gpureduce_{name} *)0)->{field})", getattr(struct, field).size
-    for name, value in vars(_abi).items():
-        if name.isupper() and isinstance(value, int) and name != "SO_VERSION":
-            yield f"GPUREDUCE_{name}", value
-    for status in _abi.Status:
-        yield f"GPUREDUCE_{status.name}", status.value
-    for prefix, words in ("", _abi.OPERATORS), ("FAULT_", _abi.FAULT_CODES):
-        for number, word in enumerate(words):
-            yield f"GPUREDUCE_{prefix}{word.upper()}", number
+
+
+def declared(body):
+    names = (getattr(node, "name", None) or node.target.id for node in body if has_name(node))
+    return {name for name in names if not name.startswith("__")}
+
+
+def has_name(node):
+    return isinstance(node, ast.AnnAssign | ast.FunctionDef | ast.ClassDef)
+
+
+def test_the_stub_lists_what_the_extension_has():
+    stub = ast.parse((PACKAGE / "_native.pyi").read_text())
+    classes = [node for node in stub.body if isinstance(node, ast.ClassDef)]
+    for node, thing in (stub, _native), *((node, getattr(_native, node.name)) for node in classes):
+        assert declared(node.body) == {name for name in vars(thing) if not name.startswith("__")}
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-def test_layouts_and_numbers_match_the_headers():
+def test_the_layouts_for_pytorch_match_the_headers():
     source = "#include <gpureduce/client.h>\n" + "".join(
         f'_Static_assert({thing} == {value}, "");\n' for thing, value in claims()
     )
@@ -58,7 +64,7 @@ def python(code, **environment):
 
 def test_importing_loads_neither_pytorch_nor_cuda():
     done = python(
-        "import sys, gpureduce; gpureduce._abi.client_library();"
+        "import sys, gpureduce;"
         "print('torch' in sys.modules, 'libcuda' in open('/proc/self/maps').read())"
     )
     assert done.stdout == "False False\n", done.stderr

@@ -4,10 +4,13 @@ import fcntl
 import gc
 import os
 import pickle
+import resource
 
 import numpy as np
 import pytest
+from daemons import serving
 from numpy.testing import assert_array_equal
+from probes import counter
 
 import gpureduce
 
@@ -65,21 +68,58 @@ def test_staging_grows(client):
         assert client.scan(np.ones(size, np.int32))[-1] == size
 
 
-def test_the_staging_block_outlasts_a_refusal(client):
-    client.put("taken", [1])
-    (block,) = client._connection.spare
-    out = np.full(2, 7)
-    for error, call in (
-        (gpureduce.BadData, lambda: client.gather([1, 2], [0, 5], out=out)),
-        (gpureduce.BadData, lambda: client.plan([0, 5], rows=2)),
-        (gpureduce.Invalid, lambda: client.scan([1, 2], out=np.zeros(2, np.float32))),
-    ):
-        with pytest.raises(error):
-            call()
-        assert client._connection.spare == [block]
-    client.put("taken", [2], if_absent=True)
-    assert client._connection.spare == [block] and out.tolist() == [7, 7]
-    client.remove("taken")
+def test_staging_memory_is_reused_after_a_refusal():
+    with serving() as daemon, gpureduce.Client(daemon.path) as client:
+        client.put("taken", [1])
+        before, out = counter(client, "pinned_bytes"), np.full(2, 7)
+        for _ in range(100):
+            with pytest.raises(gpureduce.BadData):
+                client.gather(np.ones(10_000, np.int64), [0, -5], out=out)
+            with pytest.raises(gpureduce.BadData):
+                client.plan(np.arange(10_000), rows=2)
+        assert counter(client, "pinned_bytes") == before and out.tolist() == [7, 7]
+
+
+def test_arrays_larger_than_the_pinned_limit_are_streamed(random):
+    x = random.integers(-99, 99, size=(3 << 20, 2))
+    with serving("--max-pinned-bytes=16M") as daemon, gpureduce.Client(daemon.path) as client:
+        assert client.reduce(x) == x.sum()
+        assert_array_equal(client.scan(x[::-1], axis=0), x[::-1].cumsum(0))
+        assert_array_equal(client.get(client.put("large", x), reset=True), x)
+        assert client.reduce(client.open("large"), "max") == 0
+
+
+@pytest.mark.parametrize("largest", [2**28, 2**33])
+def test_a_result_beyond_the_limit_is_refused_by_its_index(largest):
+    with serving("--max-pinned-bytes=64M") as daemon, gpureduce.Client(daemon.path) as client:
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        with pytest.raises(gpureduce.Limit, match=rf"index\[1\] is {largest}.*--max-pinned-bytes"):
+            client.scatter([1.0, 2.0], [0, largest])
+        with pytest.raises(gpureduce.Limit, match=rf"x\[0\] is {largest}"):
+            client.bincount([largest, 0])
+        with pytest.raises(gpureduce.Limit, match="--max-pinned-bytes"):
+            client.empty(2**28)
+        assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before < 64 << 10
+
+
+def test_a_reset_leaves_the_fill(client):
+    least = client.to_device([7.0, 7.0])
+    assert client.get(least, reset=True, fill=np.inf).tolist() == [7, 7]
+    client.scatter([5.0, 3.0], [0, 1], "min", out=least, accumulate=True)
+    assert client.get(least).tolist() == [5, 3]
+    with pytest.raises(gpureduce.Invalid, match="only with the flag reset"):
+        client.get(least, fill=1)
+
+
+@pytest.mark.parametrize("bins", [64, None])
+def test_the_bins_may_be_a_grid(client, bins):
+    wanted = np.bincount([1, 63, 1]).reshape(4, 4, 4)
+    for out in np.zeros((4, 4, 4), np.int64), client.device_zeros((4, 4, 4), np.int64):
+        client.bincount([1, 63], bins, out=out)
+        client.histogram([1.5], bins, range=(0, 64), out=out, accumulate=True)
+        assert_array_equal(np.asarray(out), wanted, strict=True)
+        with pytest.raises(gpureduce.Invalid, match=r"\(4, 4, 4\), but the result has 10 bins"):
+            client.bincount([1], 10, out=out)
 
 
 def test_device_arrays(client, random):

@@ -6,13 +6,12 @@ import os
 import pickle
 import signal
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 from daemons import Daemon, open_folder
+from probes import daemon_stopped
 
 import gpureduce
 
@@ -101,18 +100,6 @@ def test_a_workers_own_client_takes_a_named_argument(client, method):
     with multiprocessing.get_context(method).Pool(1, adopt, (client,)) as pool:
         assert pool.map(total, [named] * 2) == [3, 3]
     client.remove("argument")
-
-
-@contextlib.contextmanager
-def daemon_stopped():
-    daemon = int(os.environ["GPUREDUCE_TEST_PID"])
-    os.kill(daemon, signal.SIGSTOP)
-    try:
-        while Path(f"/proc/{daemon}/stat").read_text().rpartition(")")[2].split()[0] != "T":
-            time.sleep(0.01)
-        yield
-    finally:
-        os.kill(daemon, signal.SIGCONT)
 
 
 def test_a_job_goes_on_after_its_timeout(socket):

@@ -11,7 +11,7 @@ from kernel_double import Double
 from manual import run_examples
 
 import gpureduce
-from gpureduce import _abi
+from gpureduce import _native
 
 torch = pytest.importorskip("torch")
 gr = importlib.import_module("gpureduce.torch")
@@ -239,7 +239,7 @@ def test_refusals(tensor):
 
 def test_operators_are_well_formed(device, tensor):
     x, index = torch.randn(4, 3, device=device, requires_grad=True), tensor([1, 0, 1, 2])
-    ops, same = torch.ops.gpureduce, _abi.DETERMINISTIC
+    ops, same = torch.ops.gpureduce, _native.DETERMINISTIC
     for operator, *arguments in (
         (ops.fold, x, index, None, None, None, "index", "sum", 3, same, 0.0, 0, False),
         (ops.fold, x, index, None, index, None, "lengths", "max", 4, same, 0.0, 0, True),
@@ -346,4 +346,6 @@ def test_host_tensors_are_refused(gpu):
 
 def test_plans_have_the_size_that_the_library_expects(gpu):
     for shape in (0, 0), (5, 3), (2**33, 2**20):
-        assert gr._launch.plan_bytes(*shape) == _abi.cuda_library().gpureduce_cuda_plan_size(*shape)
+        assert gr._launch.plan_bytes(*shape) == gr._abi.cuda_library().gpureduce_cuda_plan_size(
+            *shape
+        )

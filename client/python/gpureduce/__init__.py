@@ -1,11 +1,18 @@
 """Scatter, reduce and scan on NumPy arrays, through the gpureduce daemon.
 
-`gpureduce.torch` runs the same kernels on CUDA tensors, in this process.
+`gpureduce.torch` runs the same kernels on CUDA tensors, in this process, and `gpureduce.dask`
+runs them on Dask arrays.
 """
 
-from ._arrays import DeviceArray, Plan, bfloat16
-from ._client import Client, Entry, Info, Stat
-from ._jobs import Job, Pending, Prepared
+from . import _library  # noqa: F401 (the imports below need what it finds)
+from ._arrays import DeviceArray, Plan
+from ._async_client import AsyncClient, AsyncJob, AsyncPrepared
+from ._client import Client
+from ._descriptions import Entry, Info, Stat
+from ._inputs import bfloat16
+from ._jobs import Job, Prepared
+from ._native import Pending
+from ._private import private
 from .errors import (
     BadData,
     Cancelled,
@@ -27,6 +34,9 @@ from .errors import (
 )
 
 __all__ = [
+    "AsyncClient",
+    "AsyncJob",
+    "AsyncPrepared",
     "BadData",
     "Cancelled",
     "Client",
@@ -54,4 +64,5 @@ __all__ = [
     "Unreachable",
     "Unsupported",
     "bfloat16",
+    "private",
 ]

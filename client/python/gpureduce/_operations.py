@@ -3,6 +3,7 @@
 The first axis of an array is its rows. Any others are its columns, and the result keeps them.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Generic, Literal, TypeVar
@@ -10,22 +11,25 @@ from typing import Any, Generic, Literal, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _abi
-from ._arrays import DeviceArray, Plan, dtype_number
-from ._connection import Connection
-from ._job_builder import Input, JobBuilder, Output
-from ._jobs import Job
-from ._rules import Operator, per_output, whole
-from .errors import Invalid
+from . import _native
+from ._arrays import DeviceArray, Plan
+from ._inputs import DTYPES, dtype_number
+from ._job_builder import Input, JobBuilder, Outline, Output
+from ._native import BOUNDS, INDEX, LENGTHS, OUTPUTS, PICKS, ROLES, WEIGHTS, Connection, X
+from ._rules import Operator, as_matrix, exact_fill, operator_number, per_output, whole
+from .errors import Invalid, Limit
 
 Result = TypeVar("Result")
+
+# A smaller result is not worth asking about: the daemon refuses it soon enough.
+_MAX_UNCHECKED_ELEMENTS = 1 << 16
 
 
 def _flags(deterministic: bool = False, accumulate: bool = False, skip: bool = False) -> int:
     return (
-        (_abi.DETERMINISTIC if deterministic else 0)
-        | (_abi.ACCUMULATE if accumulate else 0)
-        | (_abi.SKIP_INVALID if skip else 0)
+        (_native.DETERMINISTIC if deterministic else 0)
+        | (_native.ACCUMULATE if accumulate else 0)
+        | (_native.SKIP_INVALID if skip else 0)
     )
 
 
@@ -41,8 +45,11 @@ def count_groups(name: str, given: int | None, index: Any, out: object = None) -
         return int(shape[0])
     if not isinstance(index, np.ndarray):
         raise Invalid(f"{name} is needed when the index is on the device")
-    # An index of the wrong type is the library's to refuse.
-    return int(index.max(initial=-1)) + 1 if index.dtype.kind == "i" else 0
+    if index.dtype.kind != "i":
+        return 0  # The library refuses the index.
+    if (largest := int(index.max(initial=-1))) >= 2**40:
+        raise Invalid(f"the largest index is {largest}, but an array holds at most 2^40 elements")
+    return largest + 1
 
 
 def _listed(setting: object) -> object:
@@ -62,15 +69,49 @@ class Operations(ABC, Generic[Result]):
     _shared: bool
 
     @abstractmethod
-    def _deliver(self, job: Job) -> Result: ...
+    def _deliver(self, job: JobBuilder) -> Result: ...
 
-    def _job_builder(self, operation: int, op: str = "sum") -> JobBuilder:
-        return JobBuilder(self._connection, self._shared, operation, op)
+    def _job_builder(
+        self, operation: int, op: str = "sum", flags: int = 0, fill: float = 0, ddof: int = 0
+    ) -> JobBuilder:
+        return JobBuilder(
+            self._connection,
+            self._shared,
+            operation,
+            0 if op == "sum" else operator_number(op),
+            flags,
+            exact_fill(fill) if fill else fill,
+            0 if ddof == 0 else whole("ddof", ddof, bits=32),
+        )
 
     def _count_groups(self, name: str, given: int | None, index: Any, out: object = None) -> int:
         if self._shared and given is None and out is None and not isinstance(index, Plan):
             raise Invalid(f"{name} is needed, since the index may change between a job's runs")
         return count_groups(name, given, index, out)
+
+    def _check_room(self, role: int, index: Any, like: Outline) -> None:
+        """One stray index can ask for a huge result, so that is held to the limit beforehand."""
+        number, rows, cols = like
+        if rows * cols <= _MAX_UNCHECKED_ELEMENTS or not isinstance(index, np.ndarray):
+            return
+        size, limit = rows * cols * DTYPES[number].itemsize, self._connection.info().run()[0][-1]
+        if size > limit:
+            raise Limit(
+                f"{ROLES[role]}[{index.argmax()}] is {rows - 1}, so the result needs {size} bytes,"
+                f" but the limits of --max-pinned-bytes allow {limit}"
+            )
+
+    def _counts(self, job: JobBuilder, bins: int | None, x: Any, out: Output | None) -> Result:
+        """Adds the output of a count. The bins of an `out` with several axes are its elements."""
+        cells = math.prod(getattr(out, "shape", ()))
+        grid = out.shape if out is not None and len(getattr(out, "shape", ())) > 1 else None
+        count = self._count_groups("bins", cells if grid and bins is None else bins, x, out)
+        if grid and cells != count:
+            raise Invalid(f"out has the shape {grid}, but the result has {count} bins")
+        like = job.infer(count)
+        if bins is None and out is None:
+            self._check_room(X, x, like)
+        return self._deliver(job.finish(like, grid or (count,), out))
 
     def reduce(
         self,
@@ -86,10 +127,12 @@ class Operations(ABC, Generic[Result]):
         out: Output | None = None,
     ) -> Result:
         """Folds all of x to one value, or folds away its first or last axis."""
-        builder = self._job_builder(_abi.REDUCE, op)
-        builder.set(_flags(deterministic, accumulate), fill=fill, ddof=ddof)
-        shape = builder.along(builder.values(x).shape, axis)
-        return self._deliver(builder.finish(builder.infer(), shape, out, positions))
+        builder = self._job_builder(
+            _native.REDUCE, op, _flags(deterministic, accumulate), fill, ddof
+        )
+        values = builder.values(x)
+        shape = () if axis is None else builder.along(values.shape, axis)
+        return self._deliver(builder.finish(builder.infer(0), shape, out, positions))
 
     def scatter(
         self,
@@ -109,12 +152,16 @@ class Operations(ABC, Generic[Result]):
         out: Output | None = None,
     ) -> Result:
         """Folds weights[e] * x[gather[e]] into row index[e] of the result."""
-        builder = self._job_builder(_abi.SCATTER, op)
-        builder.set(_flags(deterministic, accumulate, skip_invalid), fill=fill, ddof=ddof)
+        builder = self._job_builder(
+            _native.SCATTER, op, _flags(deterministic, accumulate, skip_invalid), fill, ddof
+        )
         columns = builder.weighted(x, weights).shape[1:]
-        rows = self._count_groups("rows", rows, builder.read("index", index, integers=True), out)
-        builder.picks("gather", gather)
-        return self._deliver(builder.finish(builder.infer(rows), (rows, *columns), out, positions))
+        index = builder.read(INDEX, index, integers=True)
+        builder.picks(PICKS, gather)
+        like = builder.infer(self._count_groups("rows", rows, index, out))
+        if rows is None and out is None:
+            self._check_room(INDEX, index, like)
+        return self._deliver(builder.finish(like, (like[1], *columns), out, positions))
 
     def segment(
         self,
@@ -134,14 +181,15 @@ class Operations(ABC, Generic[Result]):
         out: Output | None = None,
     ) -> Result:
         """Folds contiguous groups of weights[e] * x[gather[e]], given by offsets or lengths."""
-        builder = self._job_builder(_abi.SEGMENT, op)
-        builder.set(_flags(deterministic, accumulate, skip_invalid), fill=fill, ddof=ddof)
+        builder = self._job_builder(
+            _native.SEGMENT, op, _flags(deterministic, accumulate, skip_invalid), fill, ddof
+        )
         columns = builder.weighted(x, weights).shape[1:]
-        builder.read("offsets", offsets, integers=True)
-        builder.read("lengths", lengths, integers=True)
-        builder.picks("gather", gather)
-        like = builder.infer()
-        return self._deliver(builder.finish(like, (like.rows, *columns), out, positions))
+        builder.read(BOUNDS, offsets, integers=True)
+        builder.read(LENGTHS, lengths, integers=True)
+        builder.picks(PICKS, gather)
+        like = builder.infer(0)
+        return self._deliver(builder.finish(like, (like[1], *columns), out, positions))
 
     def gather(
         self,
@@ -153,12 +201,11 @@ class Operations(ABC, Generic[Result]):
         out: Output | None = None,
     ) -> Result:
         """Picks the rows x[index]."""
-        builder = self._job_builder(_abi.GATHER)
-        builder.set(_flags(skip=skip_invalid), fill=fill)
+        builder = self._job_builder(_native.GATHER, "sum", _flags(skip=skip_invalid), fill)
         columns = builder.values(x).shape[1:]
-        builder.picks("index", index)
-        like = builder.infer()
-        return self._deliver(builder.finish(like, (like.rows, *columns), out))
+        builder.picks(INDEX, index)
+        like = builder.infer(0)
+        return self._deliver(builder.finish(like, (like[1], *columns), out))
 
     def softmax(
         self,
@@ -174,16 +221,17 @@ class Operations(ABC, Generic[Result]):
         out: Output | None = None,
     ) -> Result:
         """Normalises each column within the groups of an index, offsets or lengths."""
-        builder = self._job_builder(_abi.SOFTMAX)
-        builder.set(_flags(deterministic, skip=skip_invalid), fill=fill)
+        builder = self._job_builder(
+            _native.SOFTMAX, "sum", _flags(deterministic, skip=skip_invalid), fill
+        )
         shape = builder.values(x).shape
-        index = builder.read("index", index, integers=True)
+        index = builder.read(INDEX, index, integers=True)
         if index is not None or groups is not None:
             groups = self._count_groups("groups", groups, index)
-            builder.struct.groups = 0 if isinstance(index, Plan) else groups
-        builder.read("offsets", offsets, integers=True)
-        builder.read("lengths", lengths, integers=True)
-        return self._deliver(builder.finish(builder.infer(), shape, out))
+            builder.groups = 0 if isinstance(index, Plan) else groups
+        builder.read(BOUNDS, offsets, integers=True)
+        builder.read(LENGTHS, lengths, integers=True)
+        return self._deliver(builder.finish(builder.infer(0), shape, out))
 
     def scan(
         self,
@@ -199,14 +247,14 @@ class Operations(ABC, Generic[Result]):
         out: Output | None = None,
     ) -> Result:
         """The running fold through all of x, or along its first or last axis, in x's shape."""
-        builder = self._job_builder(_abi.SCAN, op)
-        order = (_abi.EXCLUSIVE if exclusive else 0) | (_abi.REVERSE if reverse else 0)
-        builder.set(_flags(deterministic) | order)
+        order = (_native.EXCLUSIVE if exclusive else 0) | (_native.REVERSE if reverse else 0)
+        builder = self._job_builder(_native.SCAN, op, _flags(deterministic) | order)
         shape = builder.values(x).shape
-        builder.along(shape, axis)
-        builder.read("offsets", offsets, integers=True)
-        builder.read("lengths", lengths, integers=True)
-        return self._deliver(builder.finish(builder.infer(), shape, out))
+        if axis is not None:
+            builder.along(shape, axis)
+        builder.read(BOUNDS, offsets, integers=True)
+        builder.read(LENGTHS, lengths, integers=True)
+        return self._deliver(builder.finish(builder.infer(0), shape, out))
 
     def offsets(
         self,
@@ -222,19 +270,19 @@ class Operations(ABC, Generic[Result]):
 
         `strides`, `leading_zero` and `dtype` have an entry for each output, or one for all.
         """
-        builder = self._job_builder(_abi.OFFSETS)
-        builder.struct.align = whole("align", align, least=1)
-        builder.values(splits, integers=True)
+        builder = self._job_builder(_native.OFFSETS)
+        builder.align = whole("align", align, least=1)
+        count = as_matrix(builder.values(splits, integers=True).shape)[0]
         settings = per_output(
             strides=_listed(strides), leading_zero=_listed(leading_zero), dtype=dtype, out=out
         )
+        outputs = []
         for k, (stride, zero, kind, given) in enumerate(settings):
-            output, name = builder.struct.outputs[k], f"outputs[{k}]"
-            output.stride, output.leading_zero = whole("a stride", stride, least=1), bool(zero)
-            rows = builder.struct.x.rows + bool(zero)
-            like = _abi.Array(rows=rows, cols=1, dtype=dtype_number(name, kind))
-            builder.write(name, output.array, like, (rows,), given)
-        return self._deliver(builder.job())
+            builder.scale(k, whole("a stride", stride, least=1), bool(zero))
+            like = dtype_number(ROLES[OUTPUTS + k], kind), count + bool(zero), 1
+            outputs.append(builder.write(OUTPUTS + k, like, (like[1],), given))
+        builder.result = tuple(outputs)
+        return self._deliver(builder)
 
     def histogram(
         self,
@@ -252,13 +300,11 @@ class Operations(ABC, Generic[Result]):
             raise Invalid("histogram needs bins or out")
         if range is None and (accumulate or self._shared):
             raise Invalid("range is needed, so that every run has the same bins")
-        builder = self._job_builder(_abi.HISTOGRAM)
-        builder.set(_flags(deterministic, accumulate))
+        builder = self._job_builder(_native.HISTOGRAM, "sum", _flags(deterministic, accumulate))
         values = builder.values(x)
-        builder.struct.lo, builder.struct.hi = _finite_range(values) if range is None else range
-        builder.read("weights", weights)
-        bins = self._count_groups("bins", bins, None, out)
-        return self._deliver(builder.finish(builder.infer(bins), (bins,), out))
+        builder.lo, builder.hi = _finite_range(values) if range is None else range
+        builder.read(WEIGHTS, weights)
+        return self._counts(builder, bins, None, out)
 
     def bincount(
         self,
@@ -272,29 +318,31 @@ class Operations(ABC, Generic[Result]):
         out: Output | None = None,
     ) -> Result:
         """How often each whole number occurs, or the sum of its weights."""
-        builder = self._job_builder(_abi.BINCOUNT)
-        builder.set(_flags(deterministic, accumulate, skip_invalid))
-        bins = self._count_groups("bins", bins, builder.values(x, integers=True), out)
-        builder.read("weights", weights)
-        return self._deliver(builder.finish(builder.infer(bins), (bins,), out))
+        builder = self._job_builder(
+            _native.BINCOUNT, "sum", _flags(deterministic, accumulate, skip_invalid)
+        )
+        values = builder.values(x, integers=True)
+        builder.read(WEIGHTS, weights)
+        return self._counts(builder, bins, values, out)
 
-    def copy(self, x: Input, *, reset: bool = False, out: Output | None = None) -> Result:
-        """Copies x, to or from the device. With `reset`, zeroes x in the same step."""
+    def copy(
+        self, x: Input, *, reset: bool = False, fill: float = 0, out: Output | None = None
+    ) -> Result:
+        """Copies x, to or from the device. With `reset`, sets x to `fill` in the same step."""
         if reset and not isinstance(x, DeviceArray):
             raise Invalid("reset is for arrays on the device")
-        builder = self._job_builder(_abi.COPY)
-        builder.set(_abi.RESET if reset else 0)
+        builder = self._job_builder(_native.COPY, "sum", _native.RESET if reset else 0, fill)
         shape = builder.values(x).shape
-        return self._deliver(builder.finish(builder.infer(), shape, out))
+        return self._deliver(builder.finish(builder.infer(0), shape, out))
 
 
-class Jobs(Operations[Job]):
-    """Builds jobs without running them. Their arrays must be in shared or device memory."""
+class Unsent(Operations[JobBuilder]):
+    """Builds jobs on any memory, for a client that runs them in a way of its own."""
 
-    _shared = True
+    _shared = False
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def _deliver(self, job: Job) -> Job:
+    def _deliver(self, job: JobBuilder) -> JobBuilder:
         return job

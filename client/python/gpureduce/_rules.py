@@ -1,6 +1,6 @@
 """Checks on plain arguments, shared by the NumPy and PyTorch front ends.
 
-The C libraries check everything else. These are what ctypes would wrap or cut short in silence.
+The C libraries check everything else. These are what C would wrap or cut short in silence.
 """
 
 import math
@@ -10,7 +10,7 @@ import os
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from . import _abi
+from . import _native
 from .errors import Invalid
 
 Operator = Literal[
@@ -44,9 +44,9 @@ def c_string(name: str, value: str | os.PathLike[str]) -> bytes:
 
 
 def operator_number(op: str) -> int:
-    if op not in _abi.OPERATORS:
-        raise Invalid(f"op is {op!r}, but it must be one of {', '.join(_abi.OPERATORS)}")
-    return _abi.OPERATORS.index(op)
+    if op not in _native.OPERATORS:
+        raise Invalid(f"op is {op!r}, but it must be one of {', '.join(_native.OPERATORS)}")
+    return _native.OPERATORS.index(op)
 
 
 def as_matrix(shape: Sequence[int]) -> tuple[int, int]:
@@ -62,8 +62,8 @@ def per_output(**settings: Any) -> list[tuple[Any, ...]]:
         for name, value in settings.items()
     }
     count = max(map(len, lists.values()))
-    if count > _abi.MAX_OUTPUTS:
-        raise Invalid(f"there are {count} outputs, but a job has at most {_abi.MAX_OUTPUTS}")
+    if count > _native.MAX_OUTPUTS:
+        raise Invalid(f"there are {count} outputs, but a job has at most {_native.MAX_OUTPUTS}")
     for name, values in lists.items():
         if len(values) not in (1, count):
             raise Invalid(f"{name} has {len(values)} entries, but it needs 1 or one per output")

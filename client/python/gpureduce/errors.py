@@ -3,12 +3,9 @@
 Each is an `Error`, and also the built-in exception that fits, where one does.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from . import _abi
-
-if TYPE_CHECKING:
-    from ._jobs import Pending
+from . import _native
 
 
 class Fault(NamedTuple):
@@ -65,7 +62,7 @@ class Cancelled(Error):
 class Timeout(Error, TimeoutError):
     """The wait ended. If it was for a job, that goes on as `pending`."""
 
-    pending: "Pending | None" = None
+    pending: _native.Pending | None = None
 
     def __reduce__(self) -> tuple[type["Timeout"], tuple[object, ...]]:
         return type(self), self.args  # A job cannot be waited for from another process.
@@ -96,29 +93,28 @@ class Unsupported(Error):
 
 
 _CLASSES: dict[int, type[Error]] = {
-    _abi.Status.INVALID: Invalid,
-    _abi.Status.BAD_DATA: BadData,
-    _abi.Status.NO_MEMORY: NoMemory,
-    _abi.Status.LIMIT: Limit,
-    _abi.Status.NOT_FOUND: NotFound,
-    _abi.Status.EXISTS: Exists,
-    _abi.Status.DENIED: Denied,
-    _abi.Status.STALE: Stale,
-    _abi.Status.CANCELLED: Cancelled,
-    _abi.Status.TIMEOUT: Timeout,
-    _abi.Status.UNREACHABLE: Unreachable,
-    _abi.Status.DISCONNECTED: Disconnected,
-    _abi.Status.OUTCOME_UNKNOWN: OutcomeUnknown,
-    _abi.Status.RESTARTED: Restarted,
-    _abi.Status.DEVICE_FAULT: DeviceFault,
-    _abi.Status.UNSUPPORTED: Unsupported,
+    _native.INVALID: Invalid,
+    _native.BAD_DATA: BadData,
+    _native.NO_MEMORY: NoMemory,
+    _native.LIMIT: Limit,
+    _native.NOT_FOUND: NotFound,
+    _native.EXISTS: Exists,
+    _native.DENIED: Denied,
+    _native.STALE: Stale,
+    _native.CANCELLED: Cancelled,
+    _native.TIMEOUT: Timeout,
+    _native.UNREACHABLE: Unreachable,
+    _native.DISCONNECTED: Disconnected,
+    _native.OUTCOME_UNKNOWN: OutcomeUnknown,
+    _native.RESTARTED: Restarted,
+    _native.DEVICE_FAULT: DeviceFault,
+    _native.UNSUPPORTED: Unsupported,
 }
 
 
-def from_status(status: int, message: bytes, fault: _abi.Fault | None = None) -> Error:
-    error = _CLASSES.get(status, Error)(message.decode(errors="replace"))
+def from_status(status: int, message: str, fault: tuple[int, int, int, int] | None = None) -> Error:
+    error = _CLASSES.get(status, Error)(message)
     if isinstance(error, BadData) and fault is not None:
-        known = fault.code < len(_abi.FAULT_CODES)
-        code = _abi.FAULT_CODES[fault.code] if known else str(fault.code)
-        error.fault = Fault(code, fault.position, fault.value, fault.bound)
+        code, words = fault[0], _native.FAULT_CODES
+        error.fault = Fault(words[code] if code < len(words) else str(code), *fault[1:])
     return error

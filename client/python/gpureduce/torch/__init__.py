@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .. import _abi
+from .. import _native
 from .._rules import Operator, exact_fill, per_output, whole
 from ..errors import Invalid
 from . import _launch, _operators
@@ -38,7 +38,9 @@ class Plan(NamedTuple):
 def _flags(deterministic: bool | None, skip_invalid: bool) -> int:
     if deterministic is None:
         deterministic = torch.are_deterministic_algorithms_enabled()
-    return (_abi.DETERMINISTIC if deterministic else 0) | (_abi.SKIP_INVALID if skip_invalid else 0)
+    return (_native.DETERMINISTIC if deterministic else 0) | (
+        _native.SKIP_INVALID if skip_invalid else 0
+    )
 
 
 def _need_rows(name: str, tensor: Tensor) -> None:

@@ -13,16 +13,17 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .. import _abi, errors
+from .. import _native, errors
 from .._rules import Shape, as_matrix
+from . import _abi
 
 DTYPES = {
-    torch.float32: _abi.F32,
-    torch.float64: _abi.F64,
-    torch.float16: _abi.F16,
-    torch.bfloat16: _abi.BF16,
-    torch.int32: _abi.I32,
-    torch.int64: _abi.I64,
+    torch.float32: _native.F32,
+    torch.float64: _native.F64,
+    torch.float16: _native.F16,
+    torch.bfloat16: _native.BF16,
+    torch.int32: _native.I32,
+    torch.int64: _native.I64,
 }
 
 
@@ -96,9 +97,10 @@ class Gpu:
             self.check_status(self.library.gpureduce_cuda_scratch_size(job, size))
         return size.value
 
-    def check_status(self, status: int, fault: _abi.Fault | None = None) -> None:
+    def check_status(self, status: int, fault: tuple[int, int, int, int] | None = None) -> None:
         if status:
-            raise errors.from_status(status, self.library.gpureduce_cuda_last_error(), fault)
+            message = self.library.gpureduce_cuda_last_error().decode(errors="replace")
+            raise errors.from_status(status, message, fault)
 
     def check_fault(self) -> None:
         self.synchronize()
@@ -106,7 +108,8 @@ class Gpu:
         if fault.code:
             self.fault.zero_()
             self.synchronize()
-            self.check_status(self.library.gpureduce_cuda_check(fault), fault)
+            facts = fault.code, fault.position, fault.value, fault.bound
+            self.check_status(self.library.gpureduce_cuda_check(fault), facts)
 
 
 # The public way builds a Stream object on every call.
@@ -141,8 +144,8 @@ class _JobWords(ctypes.Union):
 def _offset_of(role: Role) -> int:
     if isinstance(role, str):
         return int(getattr(_abi.Job, role).offset)
-    if role >= _abi.MAX_OUTPUTS:
-        raise errors.Invalid(f"a job has at most {_abi.MAX_OUTPUTS} outputs")
+    if role >= _native.MAX_OUTPUTS:
+        raise errors.Invalid(f"a job has at most {_native.MAX_OUTPUTS} outputs")
     return int(_abi.Job.outputs.offset) + role * ctypes.sizeof(_abi.OffsetsOutput)
 
 
@@ -151,7 +154,7 @@ class Kernel:
 
     def __init__(self, recipe: Recipe, outlines: Sequence[Outline | None]) -> None:
         self._plan = recipe.plan
-        self._accumulates = bool(recipe.flags & _abi.ACCUMULATE)
+        self._accumulates = bool(recipe.flags & _native.ACCUMULATE)
         self._job = job = _abi.Job(ctypes.sizeof(_abi.Job), recipe.operation, recipe.op)
         job.flags, job.fill = recipe.flags, recipe.fill
         job.ddof, job.align = recipe.ddof, recipe.align
@@ -185,7 +188,7 @@ class Kernel:
         offset = _offset_of(role)
         array = _abi.Array.from_buffer(self._job, offset)
         if self._plan and self._plan[0] == role:
-            array.dtype, array.rows, array.cols = _abi.PLAN, *self._plan[1:]
+            array.dtype, array.rows, array.cols = _native.PLAN, *self._plan[1:]
             if dtype != torch.uint8 or shape != (plan_bytes(*self._plan[1:]),):
                 raise errors.Invalid("the plan was made for another index or number of rows")
         elif dtype in DTYPES:

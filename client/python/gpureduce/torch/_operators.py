@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .. import _abi
+from .. import _native
 from .._rules import operator_number
 from ._launch import Outline, Output, Recipe, plan_bytes
 from ._registry import Gradient, define
@@ -50,7 +50,7 @@ def _describe_fold(
 ) -> Recipe:
     shape = (rows, *x.shape[1:])
     return Recipe(
-        _abi.SCATTER if by == "index" else _abi.SEGMENT,
+        _native.SCATTER if by == "index" else _native.SEGMENT,
         inputs=["x", by if plan is None else None, by, "gather", "weights"],
         outputs=[
             Output("out", _result_dtype(op, x.dtype), shape),
@@ -67,8 +67,8 @@ def _describe_fold(
 def _save_fold(ctx: Any, inputs: Sequence[Any], output: Sequence[Any]) -> None:
     x, groups, plan, picks, weights, ctx.by, ctx.op, ctx.rows, flags, *_ = inputs
     ctx.sources = x.shape[0]
-    ctx.flags = flags | _abi.SKIP_INVALID
-    ctx.skips = plan is not None or bool(flags & _abi.SKIP_INVALID)
+    ctx.flags = flags | _native.SKIP_INVALID
+    ctx.skips = plan is not None or bool(flags & _native.SKIP_INVALID)
     ctx.set_materialize_grads(False)
     needs_x = weights is not None and weights.requires_grad
     ctx.save_for_backward(x if needs_x else None, groups, picks, weights, output[1])
@@ -169,10 +169,10 @@ def _describe_add(
     start: Outline, x: Outline, index: Outline, plan: Outline | None, flags: int
 ) -> Recipe:
     return Recipe(
-        _abi.SCATTER,
+        _native.SCATTER,
         inputs=[None, "x", "index" if plan is None else None, "index"],
         outputs=[Output("out", start.dtype, start.shape)],
-        flags=flags | _abi.ACCUMULATE,
+        flags=flags | _native.ACCUMULATE,
         plan=None if plan is None else ("index", index.shape[0], start.shape[0]),
     )
 
@@ -184,7 +184,7 @@ def _save_add(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
 def _add_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     grad_x = None
     if ctx.needs_input_grad[1]:
-        grad_x = gather((grad, ctx.saved_tensors[0]), (_abi.SKIP_INVALID, 0.0))
+        grad_x = gather((grad, ctx.saved_tensors[0]), (_native.SKIP_INVALID, 0.0))
     return grad, grad_x, None, None, None
 
 
@@ -201,12 +201,12 @@ add_into = define(
 
 def _describe_gather(x: Outline, index: Outline, flags: int, fill: float) -> Recipe:
     out = Output("out", x.dtype, (index.shape[0], *x.shape[1:]))
-    return Recipe(_abi.GATHER, ["x", "index"], [out], flags=flags, fill=fill)
+    return Recipe(_native.GATHER, ["x", "index"], [out], flags=flags, fill=fill)
 
 
 def _save_gather(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
     x, index, flags, _ = inputs
-    ctx.sources, ctx.flags = x.shape[0], flags | _abi.SKIP_INVALID
+    ctx.sources, ctx.flags = x.shape[0], flags | _native.SKIP_INVALID
     ctx.save_for_backward(index)
 
 
@@ -228,7 +228,7 @@ gather = define(
 def _describe_plan(index: Outline, rows: int, flags: int) -> Recipe:
     entries = index.shape[0]
     out = Output("out", torch.uint8, (plan_bytes(entries, rows),))
-    return Recipe(_abi.MAKE_PLAN, ["index"], [out], flags=flags, plan=("out", entries, rows))
+    return Recipe(_native.MAKE_PLAN, ["index"], [out], flags=flags, plan=("out", entries, rows))
 
 
 make_plan = define(
@@ -247,7 +247,7 @@ def _describe_offsets(
         for k, (zero, i64) in enumerate(zip(zeros, wide, strict=True))
     ]
     scales = list(zip(strides, zeros, strict=True))
-    return Recipe(_abi.OFFSETS, ["x"], outputs, align=align, scales=scales)
+    return Recipe(_native.OFFSETS, ["x"], outputs, align=align, scales=scales)
 
 
 offsets = define(

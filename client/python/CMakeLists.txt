@@ -1,0 +1,20 @@
+# The extension of the Python package. It keeps to the limited API, so that one file serves every
+# Python from 3.10 on. It lies beside libgpureduce, in a build and in the wheel alike.
+if(GPUREDUCE_PYTHON STREQUAL "AUTO")
+  find_package(Python 3.10 COMPONENTS Interpreter Development.Module)
+else()
+  find_package(Python 3.10 COMPONENTS Interpreter Development.Module REQUIRED)
+endif()
+if(NOT Python_FOUND)
+  message(STATUS "gpureduce: Python's headers were not found, so its package is not built")
+  return()
+endif()
+
+add_library(gpureduce-python MODULE
+  native/base.c native/connection.c native/dlpack.c native/fiber.c native/fork.c native/handle.c
+  native/job.c native/lock.c native/methods.c native/module.c native/pending.c native/records.c
+  native/request.c)
+target_compile_definitions(gpureduce-python PRIVATE Py_LIMITED_API=0x030A0000)
+target_link_libraries(gpureduce-python PRIVATE gpureduce Python::Module Threads::Threads m)
+set_target_properties(gpureduce-python PROPERTIES PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so
+                      INSTALL_RPATH "$ORIGIN")

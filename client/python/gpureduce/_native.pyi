@@ -1,0 +1,179 @@
+"""The compiled extension, whose source is in client/python/native.
+
+Its numbers are those of the C headers, without the prefix GPUREDUCE_.
+"""
+
+from typing import Any, Generic, TypeVar
+
+from typing_extensions import Self
+
+_Result = TypeVar("_Result")
+
+MAX_OUTPUTS: int
+INVALID: int
+BAD_DATA: int
+NO_MEMORY: int
+LIMIT: int
+NOT_FOUND: int
+EXISTS: int
+DENIED: int
+STALE: int
+CANCELLED: int
+TIMEOUT: int
+UNREACHABLE: int
+DISCONNECTED: int
+OUTCOME_UNKNOWN: int
+RESTARTED: int
+DEVICE_FAULT: int
+UNSUPPORTED: int
+F32: int
+F64: int
+F16: int
+BF16: int
+I32: int
+I64: int
+PLAN: int
+REDUCE: int
+SCATTER: int
+SEGMENT: int
+GATHER: int
+SOFTMAX: int
+SCAN: int
+OFFSETS: int
+HISTOGRAM: int
+BINCOUNT: int
+COPY: int
+MAKE_PLAN: int
+PER_COLUMN: int
+PER_ROW: int
+HOST: int
+DEVICE: int
+DETERMINISTIC: int
+ACCUMULATE: int
+SKIP_INVALID: int
+EXCLUSIVE: int
+REVERSE: int
+RESET: int
+NO_RINGS: int
+NO_SPIN: int
+NO_RECONNECT: int
+OTHERS_READ: int
+OTHERS_WRITE: int
+IF_ABSENT: int
+OPERATORS: tuple[str, ...]
+FAULT_CODES: tuple[str, ...]
+
+# The roles of a job's arrays. PICKS is the field `gather`, and BOUNDS is `offsets`. The k-th output
+# of an `offsets` job has the role OUTPUTS + k. ROLES has each role's name, for messages.
+X: int
+INDEX: int
+PICKS: int
+WEIGHTS: int
+BOUNDS: int
+LENGTHS: int
+OUT: int
+POSITIONS: int
+OUTPUTS: int
+ROLES: tuple[str, ...]
+
+class Request(Generic[_Result]):
+    """A use of the connection that has not started yet."""
+
+    def run(self) -> _Result: ...
+    # Runs until it would sleep, and gives the descriptor (or -1) to wait for, whether for writing
+    # too, and the most seconds to wait. It gives None once the request has ended.
+    def step(self) -> tuple[int, bool, float] | None: ...
+    def stop(self) -> None: ...
+    def result(self) -> _Result: ...
+
+class Handle:
+    """A buffer or a prepared chain, which is freed with its last reference."""
+
+    connection: Connection
+    freed: bool
+    address: int
+    dtype: int
+    rows: int
+    cols: int
+    def free(self) -> None: ...
+
+class Connection:
+    socket: str
+    timeout_ms: int
+    def __new__(cls, timeout_ms: int, /) -> Self: ...
+    def connect(self, socket: bytes | None, label: bytes | None, flags: int, /) -> Request[bool]: ...
+    def close(self) -> None: ...
+    # One row: the fields of `Info`, and then the limit on pinned bytes.
+    def info(self) -> Request[list[list[Any]]]: ...
+    # A row for each counter: its name, its value, and the name and value of each label.
+    def stats(self) -> Request[list[list[Any]]]: ...
+    # A row for each name: name, uid, flags, dtype, rows, columns and bytes.
+    def names(self) -> Request[list[list[Any]]]: ...
+    def allocate(self, memory: int, dtype: int, rows: int, cols: int, /) -> Request[Handle]: ...
+    def open(self, name: bytes, /) -> Request[Handle]: ...
+    def remove(self, name: bytes, /) -> Request[bool]: ...
+    # Puts the job's x.
+    def put(self, source: Job, name: bytes, flags: int, /) -> Request[bool]: ...
+    # Sorts the job's index, with the job's groups and flags.
+    def plan(self, source: Job, /) -> Request[Handle]: ...
+    def prepare(self, *jobs: Job) -> Request[Handle]: ...
+    def fileno(self) -> int: ...
+    # The tickets of the jobs that have ended since the last call. It never waits.
+    def answered(self) -> list[int]: ...
+
+class Job:
+    connection: Connection
+    shared: bool
+    flags: int
+    per: int
+    groups: int
+    lo: float
+    hi: float
+    align: int
+    result: Any
+    scalar: bool
+    copies: tuple[tuple[Any, Any], ...] | None
+    def __new__(
+        cls,
+        connection: Connection,
+        shared: bool,
+        operation: int,
+        op: int = 0,
+        flags: int = 0,
+        fill: float = 0,
+        ddof: int = 0,
+        /,
+    ) -> Self: ...
+    # Takes a plain, dense NumPy array of one of the daemon's types, and refuses anything else.
+    def place(self, role: int, array: object, bfloat16: bool = False, /) -> bool: ...
+    def place_handle(self, role: int, handle: Handle, /) -> None: ...
+    def reshape(self, role: int, rows: int, cols: int, /) -> None: ...
+    def scale(self, output: int, stride: int, leading_zero: bool, /) -> None: ...
+    # Checks the inputs, and gives the type, rows and columns of the result.
+    def infer(self, groups: int, /) -> tuple[int, int, int]: ...
+
+class Pending:
+    _ticket: int
+    # Takes a job, or a prepared chain and then its jobs.
+    def __new__(cls, *parts: Job | Handle) -> Self: ...
+    def wait(self, timeout: float | None = None) -> Any: ...
+    def done(self) -> bool: ...
+    def cancel(self) -> None: ...
+    def _submit(self) -> Self: ...
+    def _run(self) -> Any: ...
+    # After `error` has ended a call: hands this object to it if the job took values by a reset, or
+    # else abandons the job, unless the error is this job's Timeout.
+    def _give_up(self, error: BaseException, cancel: bool = False, /) -> None: ...
+    def _time_out(self) -> None: ...
+    # These two give None rather than sleep.
+    def _try_send(self) -> bool | None: ...
+    def _try_result(self) -> Any: ...
+    def _sending(self) -> Request[bool]: ...
+    def _receiving(self) -> Request[bool]: ...
+    # None if the job has not ended.
+    def _result(self) -> Any: ...
+
+def before_fork() -> None: ...
+def after_fork_in_parent() -> None: ...
+def after_fork_in_child() -> None: ...
+def relabel_bfloat16(capsule: object, /) -> bool: ...

@@ -1,0 +1,60 @@
+#include "client/python/native/fork.h"
+
+#include "client/python/native/request.h"
+
+/* Held from before a fork until after it, so that two threads that fork take turns. */
+static gr_lock fork_lock = {.waiters = TAILQ_HEAD_INITIALIZER(fork_lock.waiters)};
+
+static PyObject *before_fork(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    while (!gr_lock_is_mine(&fork_lock))
+        gr_lock_wait(&fork_lock);
+    /* The list may change during a wait, so each connection is sought from its start. */
+    for (gr_connection *each = LIST_FIRST(&gr_connections); each;) {
+        if (each->held_for_fork) {
+            each = LIST_NEXT(each, siblings);
+            continue;
+        }
+        Py_INCREF(each);
+        int taken = 0;
+        while (!taken)
+            taken = gr_connection_wait_for_lock(each);
+        if (taken < 0) {
+            Py_DECREF(each);
+            each = LIST_NEXT(each, siblings);
+            continue;
+        }
+        each->held_for_fork = true;
+        each = LIST_FIRST(&gr_connections);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *after_fork(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    for (gr_connection *each = LIST_FIRST(&gr_connections), *next; each; each = next) {
+        next = LIST_NEXT(each, siblings);
+        if (each->held_for_fork) {
+            each->held_for_fork = false;
+            gr_connection_unlock(each);
+            Py_DECREF(each);
+        }
+    }
+    gr_lock_release(&fork_lock);
+    Py_RETURN_NONE;
+}
+
+static PyObject *after_fork_in_child(PyObject *module, PyObject *unused)
+{
+    gr_lock_init(&fork_lock);
+    for (gr_connection *each = LIST_FIRST(&gr_connections); each; each = LIST_NEXT(each, siblings))
+        gr_lock_init(&each->lock);
+    return after_fork(module, unused);
+}
+
+PyMethodDef gr_fork_functions[] = {{"before_fork", before_fork, METH_NOARGS, NULL},
+                                   {"after_fork_in_parent", after_fork, METH_NOARGS, NULL},
+                                   {"after_fork_in_child", after_fork_in_child, METH_NOARGS, NULL},
+                                   {0}};

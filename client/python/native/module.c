@@ -1,0 +1,90 @@
+/* gpureduce._native: its types and functions, and the numbers of the public headers. */
+#include "client/python/native/dlpack.h"
+#include "client/python/native/fork.h"
+#include "client/python/native/methods.h"
+#include "client/python/native/pending.h"
+#include "client/python/native/request.h"
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+/* clang-format off */
+#define N(NAME) {#NAME, GPUREDUCE_##NAME}
+static const struct {
+    const char *name;
+    long value;
+} numbers[] = {
+    N(MAX_OUTPUTS),
+    N(INVALID), N(BAD_DATA), N(NO_MEMORY), N(LIMIT), N(NOT_FOUND), N(EXISTS), N(DENIED), N(STALE),
+    N(CANCELLED), N(TIMEOUT), N(UNREACHABLE), N(DISCONNECTED), N(OUTCOME_UNKNOWN), N(RESTARTED),
+    N(DEVICE_FAULT), N(UNSUPPORTED),
+    N(F32), N(F64), N(F16), N(BF16), N(I32), N(I64), N(PLAN),
+    N(REDUCE), N(SCATTER), N(SEGMENT), N(GATHER), N(SOFTMAX), N(SCAN), N(OFFSETS), N(HISTOGRAM),
+    N(BINCOUNT), N(COPY), N(MAKE_PLAN),
+    N(PER_COLUMN), N(PER_ROW), N(HOST), N(DEVICE),
+    N(DETERMINISTIC), N(ACCUMULATE), N(SKIP_INVALID), N(EXCLUSIVE), N(REVERSE), N(RESET),
+    N(NO_RINGS), N(NO_SPIN), N(NO_RECONNECT), N(OTHERS_READ), N(OTHERS_WRITE), N(IF_ABSENT)};
+
+/* Python's word for each of these is its name in lower case. */
+#define O(NAME) [GPUREDUCE_##NAME] = #NAME
+static const char *const operators[] = {
+    O(SUM), O(MEAN), O(PROD), O(MIN), O(MAX), O(ARGMIN), O(ARGMAX), O(VAR), O(STD), O(LOGSUMEXP)};
+
+#define F(NAME) [GPUREDUCE_FAULT_##NAME] = #NAME
+static const char *const fault_codes[] = {
+    F(NONE), F(INDEX), F(GATHER), F(LOOKUP), F(BIN), F(OFFSET_START), F(OFFSET_ORDER),
+    F(OFFSET_END), F(LENGTH_NEGATIVE), F(LENGTH_LONG), F(LENGTH_SHORT), F(SPLIT_NEGATIVE),
+    F(SPLIT_ALIGN), F(SPLIT_OVERFLOW)};
+/* clang-format on */
+
+static bool add_words(PyObject *module, const char *name, const char *const *names, size_t count)
+{
+    PyObject *words = PyTuple_New((Py_ssize_t)count);
+    for (size_t i = 0; words && i < count; i++) {
+        PyObject *upper = PyUnicode_FromString(names[i]);
+        PyObject *word = upper ? PyObject_CallMethod(upper, "lower", NULL) : NULL;
+        Py_XDECREF(upper);
+        if (word)
+            PyUnicode_InternInPlace(&word);
+        if (!word || PyTuple_SetItem(words, (Py_ssize_t)i, word))
+            Py_CLEAR(words);
+    }
+    bool added = words && !PyModule_AddObjectRef(module, name, words);
+    Py_XDECREF(words);
+    return added;
+}
+
+static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec)
+{
+    PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(spec);
+    if (type && PyModule_AddType(module, type))
+        Py_CLEAR(type);
+    return type;
+}
+
+static bool fill(PyObject *module)
+{
+    for (size_t i = 0; i < COUNT(numbers); i++)
+        if (PyModule_AddIntConstant(module, numbers[i].name, numbers[i].value))
+            return false;
+    return add_words(module, "OPERATORS", operators, COUNT(operators)) &&
+           add_words(module, "FAULT_CODES", fault_codes, COUNT(fault_codes)) &&
+           (gr_connection_type = add_type(module, &gr_connection_spec)) &&
+           (gr_handle_type = add_type(module, &gr_handle_spec)) &&
+           (gr_job_type = add_type(module, &gr_job_spec)) &&
+           (gr_request_type = add_type(module, &gr_request_spec)) &&
+           add_type(module, &gr_pending_spec) && gr_job_setup(module) &&
+           !PyModule_AddFunctions(module, gr_fork_functions) &&
+           !PyModule_AddFunctions(module, gr_dlpack_functions);
+}
+
+PyMODINIT_FUNC PyInit__native(void);
+
+PyMODINIT_FUNC PyInit__native(void)
+{
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "gpureduce._native",
+                                     .m_size = -1};
+    PyObject *module = PyModule_Create(&definition);
+    if (module && !fill(module))
+        Py_CLEAR(module);
+    return module;
+}
