@@ -6,10 +6,10 @@ With --into, each table replaces the text between its two markers in those pages
   <!-- bench:kernels -->
   <!-- /bench:kernels -->
 
-The tables are kernels, shapes, tables, sweep, requests, bounds, neighbour, worth and cpu. One that
-has no records keeps its old text, and so does a summary that lacks any of its cases: those are
-headline-kernels, headline-requests and break-even. A case that failed or is short of its target is
-shown as it is.
+The tables are kernels, shapes, tables, sweep, requests, bounds, neighbour, worth, python and cpu.
+One that has no records keeps its old text, and so does a summary that lacks any of its cases: those
+are headline-kernels, headline-requests and break-even. A case that failed or is short of its target
+is shown as it is.
 """
 
 import argparse
@@ -172,6 +172,7 @@ TABLES: dict[str, Callable[[list[Record]], str]] = {
     "bounds": bounds_table,
     "neighbour": neighbour_table,
     "worth": worth_table,
+    "python": lambda records: comparison(records, {}),
     "cpu": lambda records: comparison(records, {}),
 }
 

@@ -55,6 +55,13 @@ def test_request_cases_give_checked_figures_on_the_cpu(tmp_path):
     assert "| histogram | own core |" in script("render.py", results).stdout
 
 
+def test_python_cases_give_checked_figures_on_the_cpu():
+    done = script("run.py", "python", "--backend", "cpu", "--quick", "--json")
+    assert done.returncode == 0, done.stdout + done.stderr
+    records = [json.loads(line) for line in done.stdout.splitlines()]
+    assert len(records) == 5 and all(record["ours"] > 0 for record in records)
+
+
 def test_a_failing_case_is_reported_and_the_run_goes_on():
     flags = ("--backend", "cpu", "--quick", "--json", "--daemon-flags=--max-pinned-bytes 3M")
     done = script("run.py", "requests", "-k", "scatter-host,call-graphs", *flags)

@@ -54,6 +54,18 @@ def scatter(torch: Any, random: np.random.Generator) -> Workload:
     return Workload(vary, queue, out.numpy())
 
 
+def pageable_copy(torch: Any, _: np.random.Generator) -> Workload:
+    """Copies 1 GiB of an ordinary NumPy array to the device. Its last value comes back."""
+    values = np.full(1 << 28, 0, np.float32)
+    x, out = torch.from_numpy(values), torch.zeros(1).pin_memory()
+
+    def vary() -> NDArray[np.float32]:
+        values[-1] += 1
+        return values[-1:]
+
+    return Workload(vary, lambda: out.copy_(x.cuda()[-1:], non_blocking=True), out.numpy())
+
+
 def table_values(row: Any, col: Any) -> Any:
     """As in requests/problem.c."""
     return ((row * (2 * col + 1) + (row >> 8) + (row >> 16) * col) & 255) - 128

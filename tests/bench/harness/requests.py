@@ -335,8 +335,8 @@ def measured(case: Case, rig: Rig) -> Record:
     return found | {"peer_name": peer_name, "notes": rig.notes}
 
 
-def run(settings: Settings, report: Report) -> None:
-    wanted = [case for case in cases(settings) if settings.wants(case.name)]
+def run_cases(group: str, known: Iterator[Case], settings: Settings, report: Report) -> None:
+    wanted = [case for case in known if settings.wants(case.name)]
     if not wanted:
         return
     try:
@@ -351,6 +351,10 @@ def run(settings: Settings, report: Report) -> None:
             record = record_of(case.name, card=card, target=case.target, limit=case.limit)
             record |= measured(case, rig)
             record |= {"quick": settings.quick, "took_s": round(time.monotonic() - start, 2)}
-            report.add("requests", [record])
+            report.add(group, [record])
     finally:
         rig.stop_daemon()
+
+
+def run(settings: Settings, report: Report) -> None:
+    run_cases("requests", cases(settings), settings, report)
