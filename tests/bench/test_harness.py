@@ -40,14 +40,14 @@ def write(path, records):
 
 def test_request_cases_give_checked_figures_on_the_cpu(tmp_path):
     cases = "call,call-prepared,call-socket,scatter-host,call-beside-stream,memory-12,worth-s*12"
-    cases += ",worth-histogram*12"
+    cases += ",worth-histogram*12,chains-26-alone"
     results = tmp_path / "results.jsonl"
     flags = ("--backend", "cpu", "--quick", "--case-seconds", "120", "--json-file", results)
     done = script("run.py", "requests", "-k", cases, *flags)
     assert done.returncode == 0, done.stdout + done.stderr
     records = {r["case"]: r for r in map(json.loads, results.read_text().splitlines())}
     assert records.pop("memory-12")["skipped"]
-    assert len(records) == 9
+    assert len(records) == 10
     for name, record in records.items():
         assert record["ours"] > 0
         assert name in done.stdout

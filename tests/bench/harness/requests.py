@@ -175,6 +175,17 @@ def table_12(mode: str, rig: Rig) -> Record:
     return by_rate(ours, (rig.peer(lookups_by_pytorch) or {}).get(mode))
 
 
+def chains_26(size: int, resident: bool, rig: Rig) -> Record:
+    """Two chains of 13 lookups, against the same lookups as 26 prepared jobs."""
+    rows = 1 << (12 if rig.settings.quick else 19)
+    team_of = partial(rig.clients, rows, resident=resident, program="bench-tables")
+    # The first team names the tables.
+    with team_of(1), team_of(13, size=size) as chains, team_of(1, size=size) as jobs:
+        chains.run(rig.seconds / 4)
+        ours = rig.with_daemon_time(partial(chains.run, rig.seconds))
+        return by_rate(ours, jobs.warm_run(rig.seconds))
+
+
 def streaming(rig: Rig) -> dict[str, Outcome]:
     """The stream alone, and small calls beside its start and beside its jobs."""
     outcomes = {}
@@ -295,6 +306,7 @@ def neighbour_cases(resident: bool) -> Iterator[Case]:
 def cases(settings: Settings) -> Iterator[Case]:
     own_graph, no_mps = "own graph launch and sync", "a context each, no MPS"
     pinned, bags = "PyTorch from pinned memory", "PyTorch embedding_bag under MPS"
+    one_by_one = "26 prepared jobs"
     yield Case("call", partial(call, "host", True), own_graph, 1.2)
     yield Case("call-prepared", partial(call, "prepared", True), own_graph)
     yield Case("call-socket", partial(call, "socket", True), own_graph, 0.45)
@@ -306,6 +318,8 @@ def cases(settings: Settings) -> Iterator[Case]:
     yield Case("scatter-host-vs-graph", partial(scatter_host, "graph"), f"{pinned}, in a graph")
     yield Case("table-12", partial(table_12, ""), bags, 1.5)
     yield Case("table-12-vs-graph", partial(table_12, "graph"), f"{bags}, in a graph")
+    yield Case("chains-26", partial(chains_26, CLIENTS, True), one_by_one, 1.0)
+    yield Case("chains-26-alone", partial(chains_26, 1, True), one_by_one, 1.0)
     yield Case("stream", stream, "a pinned copy to the device", 0.9)
     yield Case("call-beside-register", partial(call_beside, "register"), limit=2000)
     yield Case("call-beside-stream", partial(call_beside, "stream"), limit=2000)
@@ -319,6 +333,7 @@ def cases(settings: Settings) -> Iterator[Case]:
     yield from neighbour_cases(True)
     yield Case("call-graphs", partial(call, "host", False), own_graph)
     yield Case("clients-12-graphs", partial(clients_12_no_mps, "host", False), no_mps, 80)
+    yield Case("chains-26-graphs", partial(chains_26, CLIENTS, False), one_by_one, 1.0)
     yield from neighbour_cases(False)
 
 

@@ -40,12 +40,14 @@ class Rig:
         return workers.team(start, size, self.settings.case_seconds * (2 if size > 1 else 1))
 
     def clients(
-        self, *arguments: object, size: int = 1, resident: bool = True
+        self,
+        *arguments: object,
+        size: int = 1,
+        resident: bool = True,
+        program: str = "bench-client",
     ) -> AbstractContextManager[Team]:
         variables = self.daemon(resident).variables
-        return self.team(
-            workers.program(self.settings.bin / "bench-client", arguments, variables), size
-        )
+        return self.team(workers.program(self.settings.bin / program, arguments, variables), size)
 
     def cuda_peers(
         self, *arguments: object, size: int = 1, variables: dict[str, str] | None = None

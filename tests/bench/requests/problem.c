@@ -149,7 +149,7 @@ static const problem_kind kinds[] = {
 };
 
 /* harness/pytorch_workers.py has the same table. */
-static float table_value(int32_t row, int32_t col)
+float gr_problem_table_value(int32_t row, int32_t col)
 {
     return (float)(((row * (2 * col + 1) + (row >> 8) + (row >> 16) * col) & 255) - 128);
 }
@@ -158,7 +158,7 @@ void gr_problem_fill_table(float *table)
 {
     for (int32_t row = 0; row < GR_PROBLEM_TABLE_ROWS; row++)
         for (int32_t col = 0; col < WIDTH; col++)
-            *table++ = table_value(row, col);
+            *table++ = gr_problem_table_value(row, col);
 }
 
 size_t gr_problem_bytes(const gpureduce_array *array)
@@ -193,7 +193,8 @@ static void draw_lookups(gr_problem *problem)
     draw_rows(problem, problem->id_sets, ID_SETS * job->gather.rows, GR_PROBLEM_TABLE_ROWS);
     for (uint64_t e = 0; e < ID_SETS * job->gather.rows; e++)
         for (int32_t col = 0; col < WIDTH; col++)
-            problem->answer_sets[e / BAG * WIDTH + col] += table_value(problem->id_sets[e], col);
+            problem->answer_sets[e / BAG * WIDTH + col] +=
+                gr_problem_table_value(problem->id_sets[e], col);
     for (uint64_t bag = 0; bag < job->offsets.rows; bag++)
         ((int32_t *)job->offsets.data)[bag] = (int32_t)(bag * BAG);
 }
@@ -267,13 +268,20 @@ void gr_problem_loop(const gr_problem *problem)
 }
 
 /* -0 and +0 are the same answer, so floats that differ in their bits get a second look. */
+bool gr_problem_same_floats(const float *got, const float *wanted, size_t count)
+{
+    if (memcmp(got, wanted, count * sizeof *got) == 0)
+        return true;
+    for (size_t i = 0; i < count; i++)
+        if (got[i] != wanted[i])
+            return false;
+    return true;
+}
+
 bool gr_problem_is_solved(const gr_problem *problem)
 {
     const gpureduce_array *out = &problem->job.out;
-    if (memcmp(out->data, problem->wanted, gr_problem_bytes(out)) == 0)
-        return true;
-    bool same = out->dtype == GPUREDUCE_F32;
-    for (uint64_t i = 0; same && i < out->rows * out->cols; i++)
-        same = ((const float *)out->data)[i] == ((const float *)problem->wanted)[i];
-    return same;
+    if (out->dtype == GPUREDUCE_F32)
+        return gr_problem_same_floats(out->data, problem->wanted, out->rows * out->cols);
+    return memcmp(out->data, problem->wanted, gr_problem_bytes(out)) == 0;
 }

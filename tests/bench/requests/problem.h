@@ -39,7 +39,9 @@ void gr_problem_vary(gr_problem *problem);
 /* Does the job on this core. */
 void gr_problem_loop(const gr_problem *problem);
 bool gr_problem_is_solved(const gr_problem *problem);
+bool gr_problem_same_floats(const float *got, const float *wanted, size_t count);
 
+float gr_problem_table_value(int32_t row, int32_t col);
 void gr_problem_fill_table(float *table);
 size_t gr_problem_bytes(const gpureduce_array *array);
 
