@@ -59,6 +59,10 @@ typedef struct gr_task {
     /* The scheduler sets these, and leaves them alone until the task is finished or abandoned. */
     const gr_job *steps;
     size_t step_count;
+    /* The steps form waves of consecutive steps, none of which writes what another touches. This
+     * has a bit for each step that is in the same wave as the one before it. A back end may run a
+     * wave's steps together, as long as those after a step that fails write nothing. */
+    uint32_t independent_steps;
     gr_chain_graph *graph; /* from graph_new() for these steps, or NULL */
     gr_flow *flow;         /* the same for all tasks of a connection */
 
@@ -77,6 +81,7 @@ typedef struct gr_task {
     void *state; /* NULL until the task starts, and again once it has ended */
     bool measured;
     gr_demand demand;
+    size_t next_step; /* of a task that has no `state` to say where its next slice begins */
     struct gr_task *next;
 } gr_task;
 
@@ -86,11 +91,12 @@ static inline void gr_task_init(gr_task *task, const gr_job *steps, size_t step_
 {
     task->steps = steps;
     task->step_count = step_count;
+    task->independent_steps = 0;
     task->graph = NULL;
     task->finished = task->committed = task->measured = false;
     task->error.status = GPUREDUCE_OK;
     task->fault = (gpureduce_fault){0};
-    task->failed_step = 0;
+    task->failed_step = task->next_step = 0;
     task->scratch = (gr_scratch_ticket){0};
     task->state = NULL;
 }
@@ -112,9 +118,9 @@ typedef struct gr_backend_counters {
     uint64_t graph_captures;
     uint64_t graph_replays;
     uint64_t direct_launches;
-    uint64_t batches;      /* mailbox launches that served a batch of waiting tasks */
-    uint64_t batched_jobs; /* tasks in those batches */
-    /* Launches of the persistent mailbox kernel, and the tasks that it served. */
+    uint64_t batches;      /* mailbox launches that served a batch of waiting jobs */
+    uint64_t batched_jobs; /* jobs in those batches */
+    /* Launches of the persistent mailbox kernel, and the jobs that it served. */
     uint64_t resident_launches;
     uint64_t resident_jobs;
     uint64_t scratch_allocations;

@@ -100,10 +100,9 @@ static gpureduce_status bind_buffer(gr_chain *chain, const gr_bind_context *cont
     chain->lock_count++;
     array->buffer = NULL;
     array->data = buffer->address;
-    gr_buffer_kind kind = buffer->spec.kind;
-    operand->location = kind == GR_BUFFER_HOST                           ? GR_ON_HOST
-                        : kind == GR_BUFFER_VMM || kind == GR_BUFFER_IPC ? GR_ON_DEVICE_IMPORTED
-                                                                         : GR_ON_DEVICE;
+    operand->location = buffer->spec.kind == GR_BUFFER_HOST ? GR_ON_HOST
+                        : gr_buffer_is_imported(buffer)     ? GR_ON_DEVICE_IMPORTED
+                                                            : GR_ON_DEVICE;
     return GPUREDUCE_OK;
 }
 

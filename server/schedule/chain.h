@@ -1,5 +1,5 @@
-/* A chain is a sequence of jobs, called its steps, that are bound to memory and run one after
- * another as one task. A single job is a chain of one step. */
+/* A chain is a sequence of jobs, called its steps, that are bound to memory and run as one task,
+ * with the effect of running one after another. A single job is a chain of one step. */
 #ifndef GR_SERVER_SCHEDULE_CHAIN_H
 #define GR_SERVER_SCHEDULE_CHAIN_H
 
@@ -10,6 +10,7 @@
 typedef struct gr_chain {
     gr_job *steps;
     size_t step_count;
+    uint32_t independent_steps; /* as in gr_task */
     gr_range_lock *locks;
     size_t lock_count;
     char *reply_slot; /* where the last step writes its inline result, or NULL */

@@ -3,6 +3,23 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* Whether a lock from `first` up to `split` conflicts with one from `split` to the chain's end. A
+ * client may have imported the same device memory twice, so any two imports may overlap. */
+static bool locks_conflict(const gr_chain *chain, size_t first, size_t split)
+{
+    const gr_range_lock *locks = chain->locks;
+    for (const gr_range_lock *a = locks + first; a < locks + split; a++)
+        for (const gr_range_lock *b = locks + split; b < locks + chain->lock_count; b++) {
+            bool may_overlap =
+                a->buffer->region == b->buffer->region
+                    ? gr_range_locks_overlap(a, b)
+                    : gr_buffer_is_imported(a->buffer) && gr_buffer_is_imported(b->buffer);
+            if (may_overlap && (a->writes || b->writes))
+                return true;
+        }
+    return false;
+}
+
 gr_prepared *gr_prepared_new(gr_graph_cache *graphs, const gr_bind_context *context,
                              const gpureduce_job *jobs, size_t count, uint32_t *step,
                              gr_error *error)
@@ -25,13 +42,20 @@ gr_prepared *gr_prepared_new(gr_graph_cache *graphs, const gr_bind_context *cont
                               .reply_slots = context->reply_slots};
     gr_graph_entry_init(&prepared->graph_entry, graphs, &prepared->chain);
     memcpy(prepared->jobs, jobs, count * sizeof *jobs);
+    gr_chain *chain = &prepared->chain;
+    size_t wave_locks = 0; /* where the locks of the last wave begin */
     for (size_t i = 0; i < count; i++) {
+        size_t step_locks = chain->lock_count;
         if (gr_bind_check_job(&jobs[i], error) ||
-            gr_bind_job(&prepared->chain, context, &jobs[i], i + 1 == count, error)) {
+            gr_bind_job(chain, context, &jobs[i], i + 1 == count, error)) {
             *step = (uint32_t)i;
             gr_prepared_unref(prepared);
             return NULL;
         }
+        if (i == 0 || locks_conflict(chain, wave_locks, step_locks))
+            wave_locks = step_locks;
+        else
+            chain->independent_steps |= GR_BIT(i);
     }
     return prepared;
 }

@@ -136,6 +136,7 @@ void gr_scheduler_add(gr_scheduler *scheduler, gr_connection_queue *queue, gr_qu
     queued->started = queued->cancelled = false;
     gr_list_init(&queued->waiters);
     gr_task_init(&queued->task, chain->steps, chain->step_count);
+    queued->task.independent_steps = chain->independent_steps;
     queued->task.flow = &queue->flow;
     gr_list_append(&queue->waiting, &queued->link);
     advance(scheduler, queue);

@@ -95,6 +95,11 @@ gpureduce_status gr_buffer_new(gr_allocator *allocator, gr_account *account,
  * belongs to the uid and outlives the connection. */
 void gr_buffer_charge_to_user(gr_buffer *buffer);
 
+static inline bool gr_buffer_is_imported(const gr_buffer *buffer)
+{
+    return buffer->spec.kind == GR_BUFFER_VMM || buffer->spec.kind == GR_BUFFER_IPC;
+}
+
 /* Only gr_buffer_unref() calls this. */
 void gr_buffer_start_freeing(gr_buffer *buffer);
 

@@ -10,6 +10,7 @@ endfunction()
 
 conformance_program(daemon SOURCES main.c runner_daemon.c)
 conformance_program(cases SOURCES cases.c fixture.c LIBRARIES gr::cmocka)
+conformance_program(chains SOURCES chains.c fixture.c LIBRARIES gr::cmocka)
 conformance_program(large SOURCES large.c fixture.c LIBRARIES gr::cmocka)
 conformance_program(judge SOURCES test_judge.c LIBRARIES gr::cmocka)
 gpureduce_test(conformance-judge COMMAND conformance-judge)
@@ -26,6 +27,7 @@ endfunction()
 
 foreach(backend cpu cuda)
   conformance_test(cases ${backend} COMMAND conformance-cases)
+  conformance_test(chains ${backend} COMMAND conformance-chains)
   conformance_test(large ${backend} COMMAND conformance-large LABELS large)
   foreach(topic manual pytorch)
     conformance_test(${topic} ${backend} COMMAND with-daemon -- python3
@@ -61,6 +63,7 @@ conformance_test(resident-socket cuda COMMAND conformance-daemon --seed 450000 -
   --threads 6 --depth 12 -- --no-rings ${resident})
 conformance_test(deterministic cuda COMMAND conformance-daemon --seed 500000 --count 200
   --only deterministic --repeats 100 --max-elements 300000 --threads 12 --depth 2)
+conformance_test(chains-batched cuda COMMAND conformance-chains --resident off)
 conformance_test(long-sums cuda COMMAND conformance-daemon --seed 1 --count 42 --long-sums)
 conformance_test(portable cuda COMMAND conformance-daemon --seed 600000 --count 1000 --depth 4
   ENVIRONMENT GPUREDUCE_PORTABLE=1)

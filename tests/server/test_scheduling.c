@@ -276,6 +276,36 @@ TEST(chain_graphs_are_bounded_and_serve_one_run_at_a_time)
     assert_int_equal(mock.graphs, 0);
 }
 
+TEST(a_step_that_conflicts_with_its_wave_starts_the_next)
+{
+    /* Each step sums one cell into another. */
+    static const struct {
+        uint64_t from, to;
+        bool independent;
+    } steps[] = {
+        {0, 1, false}, {0, 2, true},  {1, 3, false}, /* It reads what the first step wrote. */
+        {2, 4, true},                                /* That was written in an earlier wave. */
+        {0, 1, false},                               /* It overwrites an input. */
+        {0, 5, true},  {0, 1, false},                /* It overwrites an output. */
+    };
+    enum { STEPS = sizeof steps / sizeof *steps };
+    peer *client = &peers[0];
+    gpureduce_array cells = peer_array(client, STEPS);
+    gpureduce_job jobs[STEPS];
+    uint32_t independent = 0;
+    for (size_t i = 0; i < STEPS; i++) {
+        jobs[i] = sum_job(part(cells, steps[i].from, 1), part(cells, steps[i].to, 1), 1);
+        independent |= (uint32_t)steps[i].independent << i;
+    }
+    gr_request prepare = {.method = GR_METHOD_PREPARE, .jobs = jobs, .job_count = STEPS};
+    uint64_t handle = peer_call(client, prepare, -1).prepared;
+    peer_send(client, (gr_request){.method = GR_METHOD_RUN, .prepared = handle}, -1);
+    mock_run_until_idle();
+    expect_in_flight("1");
+    assert_int_equal(mock.in_flight[0]->independent_steps, independent);
+    mock_end_slice(0, true);
+}
+
 static uint32_t send_register(peer *client, uint64_t bytes)
 {
     gr_error error;
@@ -464,6 +494,7 @@ int main(void)
         SERVER_TEST(a_dead_clients_buffer_lives_until_its_slice_ends),
         SERVER_TEST(a_result_never_holds_an_earlier_one),
         SERVER_TEST_WITH(chain_graphs_are_bounded_and_serve_one_run_at_a_time, "max-captures", "2"),
+        SERVER_TEST(a_step_that_conflicts_with_its_wave_starts_the_next),
         SERVER_TEST_WITH(a_refund_is_awaited_whatever_else_is_freed_meanwhile,
                          "max-pinned-bytes-per-connection", "64K"),
         SERVER_TEST(a_small_registration_overtakes_a_large_one),

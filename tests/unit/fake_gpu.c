@@ -174,15 +174,43 @@ unsigned gr_mailbox_parts(const gr_job *job)
     return (unsigned)job->fields.groups;
 }
 
-void gr_mailbox_write_request(gr_mailbox_slot *slot, const gr_job *job, unsigned part,
-                              unsigned parts)
+/* The host writes a wave's requests in order, so the verdicts ahead are there already. */
+static bool passes_gate(const gr_mailbox_gate *gate, bool bad)
 {
+    bool good = !gate->ahead || !gpu.skip_one_in || !gr_random_one_in(&seed, gpu.skip_one_in);
+    gate->verdicts[gate->place] = gate->wave << 1 | bad;
+    for (uint32_t i = 0; i < gate->ahead; i++) {
+        assert_int_equal(gate->verdicts[i] >> 1, gate->wave);
+        good &= !(gate->verdicts[i] & 1);
+    }
+    return good;
+}
+
+void gr_mailbox_write_request(gr_mailbox_slot *slot, const gr_job *job, unsigned part,
+                              unsigned parts, const gr_mailbox_gate *gate)
+{
+    fake_step *step = job->fields.out.data;
+    bool bad = step && step->bad && part + 1 == parts;
+    bool runs = !gate || passes_gate(gate, bad);
     slot->response[0] = persistent_kernel ? end_within(FAKE_BATCH_US) : UINT64_MAX;
+    slot->fault.code = !runs ? GR_MAILBOX_SKIPPED : bad ? GPUREDUCE_FAULT_GATHER : 0;
+    memcpy(slot->body, &job->fields.out.data, sizeof(void *));
+    if (step && !step->first_sent_us)
+        step->first_sent_us = gpu.now_us;
+    if (step && runs)
+        step->parts_run |= GR_BIT(part);
 }
 
 bool gr_mailbox_read_response(const gr_mailbox_slot *slot, gpureduce_fault *fault)
 {
-    return slot->response[0] <= gpu.now_us;
+    if (slot->response[0] > gpu.now_us)
+        return false;
+    fake_step *step = NULL;
+    memcpy(&step, slot->body, sizeof(void *));
+    if (step)
+        step->answered_us = gpu.now_us;
+    fault->code = MAX(fault->code, slot->fault.code);
+    return true;
 }
 
 gr_cuda_launch gr_mailbox_launch(gr_mailbox *mailbox, gr_mailbox_state *state,

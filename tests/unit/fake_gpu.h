@@ -18,6 +18,7 @@ typedef struct fake_gpu {
     /* If this is not 0, each call that could refuse a launch counts it down, and the call that
      * reaches 0 fails. */
     unsigned refuse_in;
+    unsigned skip_one_in; /* if not 0, so many of the requests that wait at a gate give up */
     unsigned trims, rewrites;
     unsigned max_short; /* the most short slices that have run at once */
     /* The caller's timer slack in cudaSetDevice(), and the largest seen in other calls. */
@@ -35,5 +36,12 @@ void fake_gpu_pass(uint64_t us);
 gr_job fake_job(uint64_t scratch_bytes, unsigned slices);
 /* Makes a job that takes `parts` slots of a mailbox. */
 gr_job fake_request(unsigned parts);
+
+/* If such a job's `out.data` points to one of these, it records what became of the job. */
+typedef struct fake_step {
+    bool bad;           /* the test sets this to give the job's last part bad data */
+    uint32_t parts_run; /* a bit for each part that has passed its gate */
+    uint64_t first_sent_us, answered_us;
+} fake_step;
 
 #endif

@@ -14,10 +14,11 @@ static gr_scheduler scheduler;
 static void answer(gr_queued_task *queued)
 {
     client *own = GR_CONTAINER(queued, client, queued);
-    if (own->may_fail && queued->task.error.status == GPUREDUCE_SYSTEM) {
+    gpureduce_status status = queued->task.error.status;
+    if (own->may_fail && (status == GPUREDUCE_SYSTEM || status == GPUREDUCE_BAD_DATA)) {
         own->failures++;
     } else if (!queued->cancelled) {
-        assert_int_equal(queued->task.error.status, GPUREDUCE_OK);
+        assert_int_equal(status, GPUREDUCE_OK);
         own->answers++;
     }
     own->waiting = false;

@@ -35,7 +35,7 @@ static void write_reduce(gr_mailbox_slot *slot, uint32_t host_roles)
 {
     gpureduce_job fields = vector_job(GPUREDUCE_REDUCE, GPUREDUCE_SUM, 100);
     gr_job job = gr_job_located(&fields, host_roles, GR_ON_HOST);
-    gr_mailbox_write_request(slot, &job, 0, 1);
+    gr_mailbox_write_request(slot, &job, 0, 1, NULL);
 }
 
 static uint64_t response_word(const gr_mailbox_slot *slot, bool failed, uint32_t half)
@@ -121,6 +121,24 @@ TEST(the_earliest_fault_of_all_parts_is_kept)
     assert_int_equal(fault.position, 10);
 }
 
+TEST(a_skipped_part_stores_no_result_and_outranks_every_fault)
+{
+    static const uint32_t codes[] = {GPUREDUCE_FAULT_OFFSET_END, GR_MAILBOX_SKIPPED,
+                                     GPUREDUCE_FAULT_OFFSET_START};
+    gr_mailbox_slot slot = {0};
+    gpureduce_fault fault = {0};
+    result = 7;
+    for (size_t i = 0; i < COUNT(codes); i++) {
+        write_reduce(&slot, GR_BIT(GR_OUT));
+        slot.fault = (gpureduce_fault){.code = codes[i], .position = i % 2};
+        slot.response[0] = response_word(&slot, true, 0);
+        slot.response[1] = response_word(&slot, false, 0);
+        assert_true(gr_mailbox_read_response(&slot, &fault));
+    }
+    assert_int_equal(fault.code, GR_MAILBOX_SKIPPED);
+    assert_int_equal(result, 7);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -130,6 +148,7 @@ int main(void)
         cmocka_unit_test(a_result_is_stored_once_both_words_have_arrived),
         cmocka_unit_test(every_word_of_a_request_shows_its_phase),
         cmocka_unit_test(the_earliest_fault_of_all_parts_is_kept),
+        cmocka_unit_test(a_skipped_part_stores_no_result_and_outranks_every_fault),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

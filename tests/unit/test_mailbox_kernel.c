@@ -1,5 +1,5 @@
-/* Runs the mailbox kernel on a GPU, on requests that have only partly arrived, and with a clock
- * that never tells it to exit. */
+/* Runs the mailbox kernel on a GPU: on requests that have only partly arrived, on one whose gate
+ * never opens, and with a clock that never tells it to exit. */
 #include "server/backend/cuda/device.h"
 #include "server/backend/cuda/mailbox_kernel.h"
 #include "server/backend/cuda/mailbox_request.h"
@@ -35,19 +35,24 @@ static void run_kernel(uint32_t idle_timeout_ns, uint32_t lifetime_ns)
     assert_int_equal(cudaDeviceSynchronize(), cudaSuccess);
 }
 
+static gr_job sum_of(uint64_t count)
+{
+    gpureduce_job fields = gpureduce_job_of(GPUREDUCE_REDUCE, GPUREDUCE_SUM);
+    fields.x = gpureduce_array_at(mapped->values, GPUREDUCE_I64, count, 1);
+    fields.out = gpureduce_array_at(&mapped->sum, GPUREDUCE_I64, 1, 1);
+    return gr_job_located(&fields, GR_BIT(GR_X) | GR_BIT(GR_OUT), GR_ON_HOST);
+}
+
 TEST(a_request_is_served_only_once_every_word_has_arrived)
 {
     gr_mailbox_slot *slot = &mapped->mailbox.slots[0];
     for (int late = 0; late < HEAD_WORDS; late++) {
         int64_t count = VALUES - late;
-        gpureduce_job fields = gpureduce_job_of(GPUREDUCE_REDUCE, GPUREDUCE_SUM);
-        fields.x = gpureduce_array_at(mapped->values, GPUREDUCE_I64, (uint64_t)count, 1);
-        fields.out = gpureduce_array_at(&mapped->sum, GPUREDUCE_I64, 1, 1);
-        gr_job job = gr_job_located(&fields, GR_BIT(GR_X) | GR_BIT(GR_OUT), GR_ON_HOST);
+        gr_job job = sum_of((uint64_t)count);
         gpureduce_fault fault = {0};
 
         uint32_t old_word = slot->head[late];
-        gr_mailbox_write_request(slot, &job, 0, 1);
+        gr_mailbox_write_request(slot, &job, 0, 1, NULL);
         uint32_t new_word = slot->head[late];
         slot->head[late] = old_word;
         run_kernel(0, 0);
@@ -58,6 +63,24 @@ TEST(a_request_is_served_only_once_every_word_has_arrived)
         assert_true(gr_mailbox_read_response(slot, &fault));
         assert_int_equal(mapped->sum, count * (count + 1) / 2);
     }
+}
+
+/* The second request of a wave runs alone, so the first one's verdict never comes. */
+TEST(a_request_gives_up_at_a_gate_that_stays_shut)
+{
+    gr_mailbox_slot *slot = &mapped->mailbox.slots[1];
+    gr_mailbox_gate gate = {.wave = 1, .place = 1, .ahead = 1};
+    assert_int_equal(gr_device_alloc_zeroed((void **)&gate.verdicts, 2 * sizeof *gate.verdicts),
+                     cudaSuccess);
+    gr_job job = sum_of(VALUES);
+    gpureduce_fault fault = {0};
+    mapped->sum = 0;
+    gr_mailbox_write_request(slot, &job, 0, 1, &gate);
+    run_kernel(0, 0);
+    assert_true(gr_mailbox_read_response(slot, &fault));
+    assert_int_equal(fault.code, GR_MAILBOX_SKIPPED);
+    assert_int_equal(mapped->sum, 0);
+    cudaFree(gate.verdicts);
 }
 
 /* The clock would allow 4.3 s, which is some hundreds of times as long as the polls last, so this
@@ -76,6 +99,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_request_is_served_only_once_every_word_has_arrived),
+        cmocka_unit_test(a_request_gives_up_at_a_gate_that_stays_shut),
         cmocka_unit_test(the_kernel_exits_without_the_clock),
     };
     gr_test_require_gpu();

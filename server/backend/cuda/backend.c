@@ -40,8 +40,8 @@ static gpureduce_status graph_new(gr_backend *backend, const gr_job *steps, size
 {
     cuda_backend *self = self_of(backend);
     *graph = NULL;
-    /* A job that goes through a mailbox has no launches of its own to put in a graph. */
-    if (gr_mailboxes_parts(self->mailboxes, steps, count))
+    /* A chain that goes through mailboxes has no launches of its own to put in a graph. */
+    if (gr_mailboxes_take(self->mailboxes, steps, count))
         return GPUREDUCE_OK;
     return gr_streams_graph_new(self->streams, steps, count, graph, error);
 }
@@ -55,11 +55,9 @@ static void graph_free(gr_backend *backend, gr_chain_graph *graph)
 static bool submit(gr_backend *backend, gr_task *task)
 {
     cuda_backend *self = self_of(backend);
-    if (task->state)
-        return gr_streams_submit(self->streams, task);
-    unsigned parts = gr_mailboxes_parts(self->mailboxes, task->steps, task->step_count);
-    return parts ? gr_mailboxes_submit(self->mailboxes, task, parts)
-                 : gr_streams_submit(self->streams, task);
+    if (!task->state && gr_mailboxes_take(self->mailboxes, task->steps, task->step_count))
+        return gr_mailboxes_submit(self->mailboxes, task);
+    return gr_streams_submit(self->streams, task);
 }
 
 static void flush(gr_backend *backend)

@@ -8,6 +8,7 @@
 
 enum {
     MAILBOXES = 6,
+    MAX_REQUESTS = MAILBOXES * GR_MAILBOX_SLOTS,
     ALL_SLOTS = GR_BIT(GR_MAILBOX_SLOTS) - 1,
     /* A persistent kernel exits when it has been idle for this long, which is just more than the
      * pause between a busy client's requests. */
@@ -23,6 +24,13 @@ enum {
     MAX_BATCHES = 3,
 };
 
+/* The steps of a task that are in the mailboxes together, which make one slice of that task. */
+typedef struct wave {
+    gr_task *task;
+    unsigned waiting;  /* requests that have no response yet */
+    struct wave *next; /* in the list of unused waves */
+} wave;
+
 /* The host's bookkeeping for one mailbox. */
 typedef struct mailbox {
     gr_mailbox *mapped;
@@ -30,13 +38,13 @@ typedef struct mailbox {
     cudaGraphExec_t exec;
     uint32_t waiting;    /* a bit for each slot whose request has no response yet */
     uint32_t launches;   /* of the persistent kernel, which is running unless `ended` equals this */
-    unsigned unlaunched; /* tasks that have been written to slots, but not yet flushed */
+    unsigned unlaunched; /* jobs that have been written to slots, but not yet flushed */
     uint64_t batches_before; /* the `batches` counter when the first of those was written */
     uint32_t timed;          /* a bit for each slot that has waited since `timed_since_us` */
     uint64_t timed_since_us;
     struct {
-        gr_task *task;
-        uint32_t slots; /* a bit for each slot in which the task still has a part */
+        wave *owner;
+        size_t step;
     } requests[GR_MAILBOX_SLOTS];
 } mailbox;
 
@@ -45,10 +53,13 @@ struct gr_mailboxes {
     gr_mailbox *mapped;
     gr_mailbox_state *states;
     /* Set when a task has found no room. All later tasks are then refused too, so that small ones
-     * cannot keep taking the slots that a larger one needs. It is cleared when a task ends, at
+     * cannot keep taking the slots that a larger one needs. It is cleared when a wave ends, at
      * which point the scheduler submits the refused tasks again, the oldest first. */
     bool full;
     mailbox all[MAILBOXES];
+    wave waves[MAX_REQUESTS], *unused_waves;
+    uint64_t waves_begun;
+    uint64_t (*verdicts)[MAX_REQUESTS]; /* in device memory, with a row for each of `waves` */
 };
 
 cudaError_t gr_mailboxes_new(gr_device *device, gr_mailboxes **mailboxes)
@@ -62,6 +73,13 @@ cudaError_t gr_mailboxes_new(gr_device *device, gr_mailboxes **mailboxes)
     if (result == cudaSuccess)
         result =
             gr_device_alloc_zeroed((void **)&made->states, MAILBOXES * sizeof(gr_mailbox_state));
+    if (result == cudaSuccess)
+        result =
+            gr_device_alloc_zeroed((void **)&made->verdicts, MAX_REQUESTS * sizeof *made->verdicts);
+    for (wave *unused = made->waves; unused < made->waves + MAX_REQUESTS; unused++) {
+        unused->next = made->unused_waves;
+        made->unused_waves = unused;
+    }
     for (int i = 0; i < MAILBOXES && result == cudaSuccess; i++) {
         mailbox *box = &made->all[i];
         box->mapped = &made->mapped[i];
@@ -88,16 +106,19 @@ void gr_mailboxes_free(gr_mailboxes *mailboxes)
             cudaGraphExecDestroy(box->exec);
         cudaStreamDestroy(box->stream);
     }
+    cudaFree(mailboxes->verdicts);
     cudaFree(mailboxes->states);
     cudaFreeHost(mailboxes->mapped);
     free(mailboxes);
 }
 
-unsigned gr_mailboxes_parts(const gr_mailboxes *mailboxes, const gr_job *steps, size_t count)
+bool gr_mailboxes_take(const gr_mailboxes *mailboxes, const gr_job *steps, size_t count)
 {
     const gr_backend_config *config = &mailboxes->device->config;
-    return count == 1 && (config->batching || config->persistent_kernel) ? gr_mailbox_parts(steps)
-                                                                         : 0;
+    for (size_t step = 0; step < count; step++)
+        if (!gr_mailbox_parts(&steps[step]))
+            return false;
+    return config->batching || config->persistent_kernel;
 }
 
 /* Returns a mailbox with `parts` free slots, or NULL. Persistent kernels fill the first mailboxes,
@@ -117,28 +138,46 @@ static mailbox *choose_mailbox(gr_mailboxes *mailboxes, unsigned parts)
     return fallback;
 }
 
-bool gr_mailboxes_submit(gr_mailboxes *mailboxes, gr_task *task, unsigned parts)
+/* Adds the task's next step to the wave. Returns false if no mailbox has room for it. */
+static bool add_step(gr_mailboxes *mailboxes, wave *owner, gr_task *task, bool gated)
 {
-    mailbox *box = mailboxes->full ? NULL : choose_mailbox(mailboxes, parts);
-    if (!box) {
+    const gr_job *job = &task->steps[task->next_step];
+    unsigned parts = gr_mailbox_parts(job);
+    mailbox *box = choose_mailbox(mailboxes, parts);
+    if (!box)
+        return false;
+    gr_mailbox_gate gate = {.verdicts = mailboxes->verdicts[owner - mailboxes->waves],
+                            .wave = mailboxes->waves_begun,
+                            .ahead = owner->waiting};
+    for (unsigned part = 0; part < parts; part++) {
+        int slot = __builtin_ctz(~box->waiting);
+        box->waiting |= GR_BIT(slot);
+        box->requests[slot].owner = owner;
+        box->requests[slot].step = task->next_step;
+        gate.place = owner->waiting++;
+        gr_mailbox_write_request(&box->mapped->slots[slot], job, part, parts, gated ? &gate : NULL);
+    }
+    task->next_step++;
+    if (!box->unlaunched++)
+        box->batches_before = mailboxes->device->backend.counters.batches;
+    return true;
+}
+
+bool gr_mailboxes_submit(gr_mailboxes *mailboxes, gr_task *task)
+{
+    wave *owner = mailboxes->unused_waves; /* there is one for each free slot at least */
+    bool gated = task->independent_steps & GR_BIT(task->next_step + 1);
+    mailboxes->waves_begun++;
+    if (mailboxes->full || !owner || !add_step(mailboxes, owner, task, gated)) {
         mailboxes->full = true;
         return false;
     }
-    /* Take the lowest `parts` free slots. */
-    uint32_t unused = ~box->waiting;
-    for (unsigned part = 0; part < parts; part++)
-        unused &= unused - 1;
-    uint32_t slots = ~box->waiting & ~unused;
-    unsigned part = 0;
-    for (uint32_t left = slots; left; left &= left - 1) {
-        int slot = __builtin_ctz(left);
-        box->requests[slot].task = task;
-        box->requests[slot].slots = slots;
-        gr_mailbox_write_request(&box->mapped->slots[slot], task->steps, part++, parts);
-    }
-    box->waiting |= slots;
-    if (!box->unlaunched++)
-        box->batches_before = mailboxes->device->backend.counters.batches;
+    owner->task = task;
+    mailboxes->unused_waves = owner->next;
+    /* The steps that find no room are left for the next slice. */
+    while (task->independent_steps & GR_BIT(task->next_step))
+        if (!add_step(mailboxes, owner, task, true))
+            break;
     return true;
 }
 
@@ -192,21 +231,40 @@ void gr_mailboxes_flush(gr_mailboxes *mailboxes)
     }
 }
 
+/* The task's fault is that of the wave's earliest step to have one. If that step was only skipped,
+ * no step has failed, and the task goes on from there. Later steps that did run may run again,
+ * since no job in a mailbox writes what it reads. A wave's first step is never skipped. */
+static void end_wave(gr_mailboxes *mailboxes, wave *ended)
+{
+    gr_task *task = ended->task;
+    if (task->fault.code == GR_MAILBOX_SKIPPED) {
+        task->next_step = task->failed_step;
+        task->failed_step = 0;
+        task->fault = (gpureduce_fault){0};
+    }
+    ended->next = mailboxes->unused_waves;
+    mailboxes->unused_waves = ended;
+    mailboxes->full = false;
+    gr_device_end_slice(mailboxes->device, task,
+                        task->fault.code || task->next_step == task->step_count);
+}
+
 static void collect(gr_mailboxes *mailboxes, mailbox *box, int slot)
 {
-    gr_task *task = box->requests[slot].task;
-    if (!gr_mailbox_read_response(&box->mapped->slots[slot], &task->fault))
+    wave *owner = box->requests[slot].owner;
+    size_t step = box->requests[slot].step;
+    gr_task *task = owner->task;
+    gpureduce_fault fault = step == task->failed_step ? task->fault : (gpureduce_fault){0};
+    if (!gr_mailbox_read_response(&box->mapped->slots[slot], &fault))
         return;
+    if (fault.code && (!task->fault.code || step <= task->failed_step)) {
+        task->fault = fault;
+        task->failed_step = step;
+    }
     box->waiting &= ~GR_BIT(slot);
     box->timed &= ~GR_BIT(slot);
-    /* The slot may now go to another task, so remove it from this task's other parts. */
-    uint32_t others = box->requests[slot].slots & ~GR_BIT(slot);
-    for (uint32_t left = others; left; left &= left - 1)
-        box->requests[__builtin_ctz(left)].slots = others;
-    if (!others) {
-        mailboxes->full = false;
-        gr_device_end_slice(mailboxes->device, task, true);
-    }
+    if (--owner->waiting == 0)
+        end_wave(mailboxes, owner);
 }
 
 void gr_mailboxes_poll(gr_mailboxes *mailboxes)

@@ -2,7 +2,10 @@
  * of the highest priority, and a graph of its kernel that is built at start-up.
  *
  * With --resident on, the kernel is persistent, and is launched again only when it has exited.
- * Otherwise each launch serves the batch of requests that has gathered since the last one. */
+ * Otherwise each launch serves the batch of requests that has gathered since the last one.
+ *
+ * A chain of small jobs runs in slices, each of which is a wave of independent steps, or as much of
+ * one as there are slots for. */
 #ifndef GR_SERVER_BACKEND_CUDA_MAILBOX_H
 #define GR_SERVER_BACKEND_CUDA_MAILBOX_H
 
@@ -14,12 +17,12 @@ typedef struct gr_mailboxes gr_mailboxes;
 cudaError_t gr_mailboxes_new(gr_device *device, gr_mailboxes **mailboxes);
 void gr_mailboxes_free(gr_mailboxes *mailboxes);
 
-/* Returns the number of slots that the chain needs, or 0 if it has to run on a stream. */
-unsigned gr_mailboxes_parts(const gr_mailboxes *mailboxes, const gr_job *steps, size_t count);
+/* Returns false if the chain has to run on a stream. */
+bool gr_mailboxes_take(const gr_mailboxes *mailboxes, const gr_job *steps, size_t count);
 
 /* These implement the operations of the same names in gr_backend_ops, except that polling passes
- * each task that has ended to gr_device_end_slice(). `parts` comes from gr_mailboxes_parts(). */
-bool gr_mailboxes_submit(gr_mailboxes *mailboxes, gr_task *task, unsigned parts);
+ * each task whose slice has ended to gr_device_end_slice(). */
+bool gr_mailboxes_submit(gr_mailboxes *mailboxes, gr_task *task);
 void gr_mailboxes_flush(gr_mailboxes *mailboxes);
 void gr_mailboxes_poll(gr_mailboxes *mailboxes);
 int gr_mailboxes_prepare_to_sleep(gr_mailboxes *mailboxes);

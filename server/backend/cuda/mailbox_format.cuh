@@ -36,8 +36,9 @@ struct Head {
     uint32_t count; // The number of elements in x.
     gpureduce_operator op;
     Values out;
-    uint32_t packed; // Whether x can be read four elements at a time.
-    uint32_t unused[2];
+    uint32_t packed;        // Whether x can be read four elements at a time.
+    uint32_t has_arguments; // Whether the slot's body holds this request's Arguments.
+    uint32_t unused;
     // In the slot, bit i of this is the bit that the phase displaced from word i.
     uint32_t top_bits;
 };
@@ -73,12 +74,17 @@ union Body {
     ScanArgs scan;
     Bags bags;
 };
-static_assert(sizeof(Body) <= sizeof(gr_mailbox_slot::body));
+
+struct Arguments {
+    gr_mailbox_gate gate;
+    Body body;
+};
+static_assert(sizeof(Arguments) <= sizeof(gr_mailbox_slot::body));
 
 // A response is two 64-bit words, which the host may see arrive separately. Each word holds:
 //
 //   bits 33 to 63  the request's number, so that the host can tell a new word from an old one
-//   bit 32         in the first word, whether the job failed
+//   bit 32         in the first word, whether the job failed or was skipped
 //   bits 0 to 31   half of a reduce's result, the low half in the first word
 //
 // A reduce whose output is in host memory thus needs neither another write nor a fence.

@@ -4,7 +4,7 @@
 
 #include "kernels/cuda/group/offsets_check.cuh"
 #include "kernels/cuda/ops/reduce.cuh"
-#include "server/backend/cuda/mailbox_format.cuh"
+#include "server/backend/cuda/mailbox_gate.cuh"
 
 namespace gr::mailbox {
 namespace {
@@ -87,10 +87,31 @@ __device__ __forceinline__ void stage_gather(Values &gather, uint64_t begin, uin
     __syncthreads();
 }
 
+// Whether one of this thread's share of the row numbers from `begin` up to `end` is a fault.
+__device__ __forceinline__ bool has_bad_gather(const Rows &rows, uint64_t begin, uint64_t end)
+{
+    bool bad = false;
+    if (rows.gather && rows.gather_fault)
+        for (uint64_t i = begin + threadIdx.x; i < end; i += kThreads)
+            bad |= uint64_t(load_one<int64_t>(rows.gather, i)) >= rows.x_rows;
+    return bad;
+}
+
+// Whether one of this thread's share of the splits is bad, or so large that the total might be.
+__device__ __forceinline__ bool has_doubtful_split(const OffsetsArgs &args)
+{
+    bool doubtful = false;
+    for (uint64_t i = threadIdx.x; i < args.count; i += kThreads) {
+        auto split = uint64_t(load_one<int64_t>(args.splits, i));
+        doubtful |= split > args.limit / args.count || is_misaligned(split, args.align);
+    }
+    return doubtful;
+}
+
 // A team of threads sums each bag. A team is just wide enough to read one row, unless some bag is
 // long. In that case the whole block is one team, and takes the bags one after another.
 __device__ __forceinline__ void serve_bags(const LaunchContext &context, const Bags &bags,
-                                           BagMemory &memory)
+                                           const gr_mailbox_gate &gate, BagMemory &memory)
 {
     constexpr int64_t kMaxNarrowTeamRows = 256;
     using Op = Sum<float>;
@@ -109,13 +130,20 @@ __device__ __forceinline__ void serve_bags(const LaunchContext &context, const B
                              int64_t(groups.entries));
         has_long |= uint64_t(memory.offsets[i]) - uint64_t(previous) > kMaxNarrowTeamRows;
     }
-    if (__syncthreads_or(bad))
+    if (__syncthreads_or(bad)) {
+        if (gate.verdicts && threadIdx.x == 0)
+            post_verdict(gate, true);
         return;
+    }
     unsigned lanes = 1U << bags.log_lanes;
     unsigned team = __syncthreads_or(has_long) ? kThreads : lanes;
     unsigned member = threadIdx.x % team;
     Rows rows = bags.rows;
-    stage_gather(rows.gather, memory.offsets[0], memory.offsets[bags.count], memory);
+    uint64_t begin = memory.offsets[0];
+    uint64_t end = memory.offsets[bags.count];
+    stage_gather(rows.gather, begin, end, memory);
+    if (gate.verdicts && !pass_gate(context, gate, has_bad_gather(rows, begin, end)))
+        return;
 
     BadGather bad_gather;
     uint32_t column = threadIdx.x % lanes * 4;
@@ -136,37 +164,45 @@ __device__ __forceinline__ void serve_bags(const LaunchContext &context, const B
 // Runs one request. In thread 0 it returns the bits of a reduce's result, and sets `failed`. All
 // output has been made visible to the host by then, so the response may follow at once.
 __device__ __forceinline__ uint64_t serve(const LaunchContext &context, gr_mailbox_slot &slot,
-                                          const Head &head, Body &body, SharedMemory &memory,
-                                          bool &failed)
+                                          const Head &head, Arguments &arguments,
+                                          SharedMemory &memory, bool &failed)
 {
-    uint64_t result_bits = 0;
-    if (head.kind == Kind::kReduce) {
-        with_device_arithmetic(head.x.dtype, [&](auto zero) {
-            result_bits = head.op == GPUREDUCE_MIN || head.op == GPUREDUCE_MAX
-                              ? serve_reduce<Extreme<decltype(zero)>>(head, memory)
-                              : serve_reduce<Sum<decltype(zero)>>(head, memory);
-        });
-        if (threadIdx.x == 0 && !head.out.on_host)
-            __threadfence_system();
-        return result_bits;
+    const Body &body = arguments.body;
+    bool may_run = true;
+    if (head.has_arguments) {
+        if (threadIdx.x < sizeof arguments / 4)
+            reinterpret_cast<uint32_t *>(&arguments)[threadIdx.x] = slot.body[threadIdx.x];
+        __syncthreads();
+        // Bags pass their gate later, when their inputs are in shared memory.
+        if (arguments.gate.verdicts && head.kind != Kind::kBags)
+            may_run = pass_gate(context, arguments.gate,
+                                head.kind == Kind::kOffsets && has_doubtful_split(body.offsets));
     }
 
-    if (threadIdx.x < sizeof body / 4)
-        reinterpret_cast<uint32_t *>(&body)[threadIdx.x] = slot.body[threadIdx.x];
-    __syncthreads();
-    switch (head.kind) {
-    case Kind::kReduce: // It has no body, and was served above.
-        break;
-    case Kind::kOffsets:
-        make_offsets(context, body.offsets, memory.words);
-        break;
-    case Kind::kScan:
-        with_device_arithmetic(head.x.dtype,
-                               [&](auto zero) { serve_scan<decltype(zero)>(body.scan, memory); });
-        break;
-    case Kind::kBags:
-        serve_bags(context, body.bags, memory.bags);
-        break;
+    if (may_run) {
+        switch (head.kind) {
+        case Kind::kReduce: {
+            uint64_t result_bits = 0;
+            with_device_arithmetic(head.x.dtype, [&](auto zero) {
+                result_bits = head.op == GPUREDUCE_MIN || head.op == GPUREDUCE_MAX
+                                  ? serve_reduce<Extreme<decltype(zero)>>(head, memory)
+                                  : serve_reduce<Sum<decltype(zero)>>(head, memory);
+            });
+            if (threadIdx.x == 0 && !head.out.on_host)
+                __threadfence_system();
+            return result_bits;
+        }
+        case Kind::kOffsets:
+            make_offsets(context, body.offsets, memory.words);
+            break;
+        case Kind::kScan:
+            with_device_arithmetic(
+                head.x.dtype, [&](auto zero) { serve_scan<decltype(zero)>(body.scan, memory); });
+            break;
+        case Kind::kBags:
+            serve_bags(context, body.bags, arguments.gate, memory.bags);
+            break;
+        }
     }
     __syncthreads();
     if (threadIdx.x == 0) {
@@ -246,7 +282,7 @@ __global__ void __launch_bounds__(kThreads, 2)
     mailbox_kernel(LaunchContext context, MailboxArgs args)
 {
     __shared__ Head head;
-    __shared__ Body body;
+    __shared__ Arguments arguments;
     __shared__ SharedMemory memory;
     gr_mailbox_slot &slot = args.mailbox->slots[blockIdx.x];
     gr_mailbox_state &state = *args.state;
@@ -259,7 +295,7 @@ __global__ void __launch_bounds__(kThreads, 2)
                             await_request(args, served, start_ns, polls, head))) {
         served = head.number;
         bool failed = false;
-        uint64_t result_bits = serve(context, slot, head, body, memory, failed);
+        uint64_t result_bits = serve(context, slot, head, arguments, memory, failed);
         if (threadIdx.x == 0) {
             uint64_t low = response_tag(served) | (failed ? kFailed : 0) | uint32_t(result_bits);
             asm volatile("st.volatile.v2.u64 [%0], {%1, %2};" ::"l"(slot.response), "l"(low),

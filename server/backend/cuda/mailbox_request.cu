@@ -105,14 +105,20 @@ const RequestType *request_type(const gr_job &job)
     return nullptr;
 }
 
-Head head_of(const gr_job &job, Kind kind, uint32_t number)
+Head head_of(const gr_job &job, Kind kind, uint32_t number, bool has_arguments)
 {
     const gpureduce_job &fields = job.fields;
     uint32_t host_roles = gr_job_roles_in(&job, GR_ON_HOST);
     Values x{fields.x.data, fields.x.dtype, (host_roles & GR_BIT(GR_X)) != 0};
     Values out{fields.out.data, fields.out.dtype, (host_roles & GR_BIT(GR_OUT)) != 0};
-    return {number,           kind, x, uint32_t(gr_array_elements(&fields.x)), fields.op, out,
-            x.allows_packs(4)};
+    return {number,
+            kind,
+            x,
+            uint32_t(gr_array_elements(&fields.x)),
+            fields.op,
+            out,
+            x.allows_packs(4),
+            has_arguments};
 }
 
 // The kernel may be polling, so each word is stored whole. The fence makes the body visible first.
@@ -142,6 +148,8 @@ Head published(const gr_mailbox_slot &slot)
 
 bool comes_before(const gpureduce_fault &a, const gpureduce_fault &b)
 {
+    if (a.code == GR_MAILBOX_SKIPPED || b.code == GR_MAILBOX_SKIPPED)
+        return a.code == GR_MAILBOX_SKIPPED;
     return fault_rank(a.code, a.position) < fault_rank(b.code, b.position);
 }
 
@@ -157,15 +165,17 @@ unsigned gr_mailbox_parts(const gr_job *job)
 }
 
 void gr_mailbox_write_request(gr_mailbox_slot *slot, const gr_job *job, unsigned part,
-                              unsigned parts)
+                              unsigned parts, const gr_mailbox_gate *gate)
 {
     const RequestType &type = *request_type(*job);
-    if (type.pack) {
-        Body body{};
-        type.pack(body, gr::Job(*job), part, parts);
-        memcpy(slot->body, &body, sizeof body);
+    bool has_arguments = type.pack || gate;
+    if (has_arguments) {
+        Arguments arguments{gate ? *gate : gr_mailbox_gate{}};
+        if (type.pack)
+            type.pack(arguments.body, gr::Job(*job), part, parts);
+        memcpy(slot->body, &arguments, sizeof arguments);
     }
-    publish(*slot, head_of(*job, type.kind, published(*slot).number + 1));
+    publish(*slot, head_of(*job, type.kind, published(*slot).number + 1, has_arguments));
 }
 
 bool gr_mailbox_read_response(const gr_mailbox_slot *slot, gpureduce_fault *fault)
@@ -178,7 +188,7 @@ bool gr_mailbox_read_response(const gr_mailbox_slot *slot, gpureduce_fault *faul
         return false;
 
     Head head = published(*slot);
-    if (head.kind == Kind::kReduce && head.out.on_host) {
+    if (head.kind == Kind::kReduce && head.out.on_host && !(low & kFailed)) {
         uint64_t result = high << 32 | uint32_t(low);
         memcpy(head.out.data, &result, gr_dtype_size(head.out.dtype));
     }

@@ -13,13 +13,15 @@ extern "C" {
  * Each part is one request, in a slot of its own. */
 unsigned gr_mailbox_parts(const gr_job *job);
 
-/* Writes one part of a job into a slot. The slot's previous request must have had its response. */
+/* Writes one part of a job into a slot. The slot's previous request must have had its response.
+ * `gate` is NULL for a job that runs on its own. */
 void gr_mailbox_write_request(gr_mailbox_slot *slot, const gr_job *job, unsigned part,
-                              unsigned parts);
+                              unsigned parts, const gr_mailbox_gate *gate);
 
 /* Returns false if the slot's request has no response yet. Otherwise it stores any result that came
  * with the response in the job's output. If the request found bad data, that replaces `*fault`,
- * unless `*fault` already holds an earlier fault from another part of the job. */
+ * unless `*fault` already holds an earlier fault from another part of the job. A skipped part
+ * counts as the earliest fault of all, because its data is unknown. */
 bool gr_mailbox_read_response(const gr_mailbox_slot *slot, gpureduce_fault *fault);
 
 #ifdef __cplusplus

@@ -8,6 +8,22 @@
 
 enum { GR_MAILBOX_SLOTS = 16 };
 
+/* Steps of one chain run at the same time, yet those after a step that fails must write nothing.
+ * Each of their requests therefore checks its inputs first, and posts a verdict in device memory.
+ * It goes on only once it has read good verdicts from all the requests of the earlier steps.
+ *
+ * A request that reads a bad verdict, or has waited too long for one, is skipped. */
+typedef struct gr_mailbox_gate {
+    uint64_t *verdicts; /* one for each request of the wave, or NULL for a request on its own */
+    uint64_t wave;      /* no earlier wave had this number, which is not 0 */
+    uint32_t place;     /* of this request's verdict */
+    uint32_t ahead;     /* the verdicts before this place are those of the earlier steps */
+} gr_mailbox_gate;
+
+/* The fault code of a skipped request. It is no gpureduce_fault_code, and never reaches a client.
+ */
+enum { GR_MAILBOX_SKIPPED = 0xffff };
+
 /* mailbox_format.cuh defines the contents. What the host writes and what the device writes lie in
  * separate cache lines. */
 typedef struct gr_mailbox_slot {

@@ -175,10 +175,10 @@ def table_12(mode: str, rig: Rig) -> Record:
     return by_rate(ours, (rig.peer(lookups_by_pytorch) or {}).get(mode))
 
 
-def chains_26(size: int, resident: bool, rig: Rig) -> Record:
+def chains_26(size: int, resident: bool, order: str, rig: Rig) -> Record:
     """Two chains of 13 lookups, against the same lookups as 26 prepared jobs."""
     rows = 1 << (12 if rig.settings.quick else 19)
-    team_of = partial(rig.clients, rows, resident=resident, program="bench-tables")
+    team_of = partial(rig.clients, rows, order, resident=resident, program="bench-tables")
     # The first team names the tables.
     with team_of(1), team_of(13, size=size) as chains, team_of(1, size=size) as jobs:
         chains.run(rig.seconds / 4)
@@ -318,8 +318,10 @@ def cases(settings: Settings) -> Iterator[Case]:
     yield Case("scatter-host-vs-graph", partial(scatter_host, "graph"), f"{pinned}, in a graph")
     yield Case("table-12", partial(table_12, ""), bags, 1.5)
     yield Case("table-12-vs-graph", partial(table_12, "graph"), f"{bags}, in a graph")
-    yield Case("chains-26", partial(chains_26, CLIENTS, True), one_by_one, 1.0)
-    yield Case("chains-26-alone", partial(chains_26, 1, True), one_by_one, 1.0)
+    yield Case("chains-26", partial(chains_26, CLIENTS, True, "any"), one_by_one, 1.0)
+    yield Case("chains-26-alone", partial(chains_26, 1, True, "any"), one_by_one, 1.0)
+    for name, size in (("chains-26-det", CLIENTS), ("chains-26-det-alone", 1)):
+        yield Case(name, partial(chains_26, size, True, "deterministic"), one_by_one, 1.0)
     yield Case("stream", stream, "a pinned copy to the device", 0.9)
     yield Case("call-beside-register", partial(call_beside, "register"), limit=2000)
     yield Case("call-beside-stream", partial(call_beside, "stream"), limit=2000)
@@ -333,7 +335,7 @@ def cases(settings: Settings) -> Iterator[Case]:
     yield from neighbour_cases(True)
     yield Case("call-graphs", partial(call, "host", False), own_graph)
     yield Case("clients-12-graphs", partial(clients_12_no_mps, "host", False), no_mps, 80)
-    yield Case("chains-26-graphs", partial(chains_26, CLIENTS, False), one_by_one, 1.0)
+    yield Case("chains-26-graphs", partial(chains_26, CLIENTS, False, "any"), one_by_one, 1.0)
     yield from neighbour_cases(False)
 
 

@@ -1,7 +1,9 @@
-/* bench-tables SEED ROWS STEPS: a worker whose request is a lookup in each of 26 named tables.
+/* bench-tables SEED ROWS ORDER STEPS: a worker whose request is a lookup in each of 26 named
+ * tables.
  *
  * The lookups are prepared in chains of STEPS, and all of a request's chains are in flight
  * together. The first worker names the tables, which have ROWS rows each, and the others open them.
+ * ORDER is that of the additions, "any" or "deterministic".
  */
 #include "tests/bench/requests/problem.h"
 #include "tests/bench/requests/worker.h"
@@ -77,11 +79,12 @@ static void draw_request(request *drawn, gr_random *random, size_t rows)
 
 void gr_workload_open(int count, char **arguments)
 {
-    if (count != 3)
-        gr_worker_fail("usage: bench-tables SEED ROWS STEPS");
+    if (count != 4)
+        gr_worker_fail("usage: bench-tables SEED ROWS ORDER STEPS");
     gr_random random = {gr_worker_count(arguments[0])};
     size_t rows = gr_worker_count(arguments[1]);
-    size_t steps = gr_worker_count(arguments[2]);
+    bool deterministic = strcmp(arguments[2], "deterministic") == 0;
+    size_t steps = gr_worker_count(arguments[3]);
     known = gr_worker_allocate(ID_SETS * sizeof *known);
     for (int set = 0; set < ID_SETS; set++)
         draw_request(&known[set], &random, rows);
@@ -96,6 +99,7 @@ void gr_workload_open(int count, char **arguments)
     for (int table = 0; table < TABLES; table++) {
         gpureduce_job *job = &jobs[table];
         *job = gpureduce_job_of(GPUREDUCE_SEGMENT, GPUREDUCE_SUM);
+        job->flags = deterministic ? GPUREDUCE_DETERMINISTIC : 0;
         job->x = open_table(table, rows);
         job->gather = gpureduce_array_at(sent->ids[table], GPUREDUCE_I32, (size_t)BAGS * BAG, 1);
         job->offsets = gpureduce_array_at(offsets, GPUREDUCE_I32, BAGS + 1, 1);
