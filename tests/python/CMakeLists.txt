@@ -1,4 +1,4 @@
-foreach(part operations inputs memory processes signals async docs)
+foreach(part operations inputs memory processes signals async dask docs)
   gpureduce_pytest(python-${part} test_${part}.py WITH_DAEMON)
 endforeach()
 foreach(part abi private)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from . import _jobs, _requests
+from . import _requests
 from ._arrays import DeviceArray, Plan, open_shaped, request_shared, shared_array
 from ._descriptions import Access, Entry, Info, Stat, read_info, read_names, read_stats
 from ._inputs import HostArray, HostInput, widened
@@ -67,7 +67,12 @@ class Client(Operations[Any]):
         return self._again, ()
 
     def _deliver(self, job: JobBuilder) -> Any:
-        return _jobs.run(Pending(job))
+        pending = Pending(job)
+        try:
+            return pending._run()
+        except BaseException as error:
+            pending._give_up(error)
+            raise
 
     def info(self) -> Info:
         return read_info(self._connection.info().run())

@@ -47,7 +47,7 @@ def _alike(x: Input, weights: Input) -> tuple[Input, Input]:
 class JobBuilder(_native.Job):
     """With `shared`, nothing is staged: every array must be in the daemon's reach."""
 
-    _dtypes = DTYPES
+    __slots__ = ("_bfloat16",)  # An input's bfloat16 type, ours or ml_dtypes', for the result.
 
     def _check_shared(self, name: str, array: HostArray) -> None:
         if self.shared and not is_shared(self.connection, array):
@@ -78,7 +78,7 @@ class JobBuilder(_native.Job):
         else:
             array = self._place_dense(role, name, widened(name, source))
         if not isinstance(array, Plan) and array.dtype.kind == "V":
-            self._dtypes = {**DTYPES, _native.BF16: array.dtype}
+            self._bfloat16 = array.dtype
         return array
 
     def picks(self, role: int, source: Input | None) -> None:
@@ -129,7 +129,7 @@ class JobBuilder(_native.Job):
         elif self.flags & _native.ACCUMULATE:
             raise Invalid("accumulate needs out, which holds what to fold into")
         else:
-            dtype = self._dtypes[number]
+            dtype = self._bfloat16 if number == _native.BF16 else DTYPES[number]
             if self.shared:
                 handle = request_shared(self.connection, shape, dtype).run()
                 out = shared_array(handle, shape, dtype)
