@@ -65,13 +65,18 @@ class JobBuilder(_native.Job):
         self.place(role, array.view(np.uint16) if is_bfloat16 else array, is_bfloat16)
         return array
 
+    def _place_resident(self, role: int, name: str, resident: Resident) -> None:
+        self.place_handle(role, resident._handle_on(self.connection, name))
+        if isinstance(resident, DeviceArray):
+            self.reshape(role, *as_matrix(resident.shape))
+
     def read(self, role: int, source: Any, integers: bool = False, name: str = "") -> Any:
         """Adds an input, and returns it as an array or a plan."""
         if source is None or (not self.shared and self.place(role, source)):
             return source
         name = name or ROLES[role]
         if isinstance(source, Resident):
-            self.place_handle(role, source._handle_on(self.connection, name))
+            self._place_resident(role, name, source)
             array: Any = source
         elif integers and isinstance(source, list | tuple) and not source:
             array = self._place_dense(role, name, np.empty(0, np.int64))  # NumPy makes it floats.
@@ -147,7 +152,7 @@ class JobBuilder(_native.Job):
     def _place_output(self, role: int, shape: Shape, out: Output) -> None:
         name = ROLES[role]
         if isinstance(out, DeviceArray):
-            self.place_handle(role, out._handle_on(self.connection, name))
+            self._place_resident(role, name, out)
         elif not isinstance(out, np.ndarray) or not out.flags.writeable:
             raise Invalid(f"{name} must be a writeable NumPy array or a DeviceArray")
         elif out.shape != shape:

@@ -99,6 +99,7 @@ class Handle:
 
 class Connection:
     socket: str
+    pinned_limit: int
     timeout_ms: int
     def __new__(cls, timeout_ms: int, /) -> Self: ...
     def connect(self, socket: bytes | None, label: bytes | None, flags: int, /) -> Request[bool]: ...

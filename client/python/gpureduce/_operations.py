@@ -21,9 +21,6 @@ from .errors import Invalid, Limit
 
 Result = TypeVar("Result")
 
-# A smaller result is not worth asking about: the daemon refuses it soon enough.
-_MAX_UNCHECKED_ELEMENTS = 1 << 16
-
 
 def _flags(deterministic: bool = False, accumulate: bool = False, skip: bool = False) -> int:
     return (
@@ -92,10 +89,12 @@ class Operations(ABC, Generic[Result]):
     def _check_room(self, role: int, index: Any, like: Outline) -> None:
         """One stray index can ask for a huge result, so that is held to the limit beforehand."""
         number, rows, cols = like
-        if rows * cols <= _MAX_UNCHECKED_ELEMENTS or not isinstance(index, np.ndarray):
+        size, connection = rows * cols * DTYPES[number].itemsize, self._connection
+        if size <= connection.pinned_limit or not isinstance(index, np.ndarray):
             return
-        size, limit = rows * cols * DTYPES[number].itemsize, self._connection.info().run()[0][-1]
-        if size > limit:
+        # The daemon may have restarted with other limits.
+        limit = connection.pinned_limit = connection.info().run()[0][-1]
+        if size > limit and index.size:
             raise Limit(
                 f"{ROLES[role]}[{index.argmax()}] is {rows - 1}, so the result needs {size} bytes,"
                 f" but the limits of --max-pinned-bytes allow {limit}"

@@ -43,7 +43,8 @@ def connect(
         | (0 if spin else _native.NO_SPIN)
         | (0 if reconnect else _native.NO_RECONNECT),
     ).run()
-    connection.socket = os.path.realpath(connection.info().run()[0][0])
+    ((path, *_, connection.pinned_limit),) = connection.info().run()
+    connection.socket = os.path.realpath(path)
     return connection
 
 

@@ -6,12 +6,17 @@
 #ifndef GR_CLIENT_PYTHON_NATIVE_BASE_H
 #define GR_CLIENT_PYTHON_NATIVE_BASE_H
 
-#define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <gpureduce/client.h>
 #include <structmember.h>
 
 #include <stdbool.h>
+
+/* The headers of Python 3.12 define these to return no new reference, which earlier Pythons need.
+ */
+#undef Py_RETURN_NONE
+#undef Py_RETURN_TRUE
+#undef Py_RETURN_FALSE
 
 /* A long call lets signal handlers run this often, in milliseconds. */
 enum { GR_SIGNAL_CHECK_MS = 50 };

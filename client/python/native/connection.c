@@ -34,7 +34,7 @@ PyObject *gr_connection_close(gr_connection *self, PyObject *unused)
     self->closed = true;
     if (gr_lock_try(&self->lock))
         gr_connection_unlock(self);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static void dispose(gpureduce_client *client, const gr_garbage *garbage)

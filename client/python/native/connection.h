@@ -30,7 +30,9 @@ typedef struct gr_connection {
     bool closed;
     bool held_for_fork;
     int64_t timeout_ms; /* This is 0 if there is no limit. */
-    PyObject *socket;   /* Its real path, for the use of Python. */
+    /* Python keeps these: the socket's real path, and the last known limit on pinned bytes. */
+    PyObject *socket;
+    uint64_t pinned_limit;
 } gr_connection;
 
 LIST_HEAD(gr_connection_list, gr_connection);

@@ -16,9 +16,9 @@ static PyObject *relabel_bfloat16(PyObject *module, PyObject *capsule)
     if (!exported)
         return NULL;
     if (exported->code != BFLOAT_CODE || exported->bits != 16)
-        Py_RETURN_FALSE;
+        return Py_NewRef(Py_False);
     exported->code = UNSIGNED_CODE;
-    Py_RETURN_TRUE;
+    return Py_NewRef(Py_True);
 }
 
 PyMethodDef gr_dlpack_functions[] = {{"relabel_bfloat16", relabel_bfloat16, METH_O, NULL}, {0}};

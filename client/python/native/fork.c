@@ -28,7 +28,7 @@ static PyObject *before_fork(PyObject *module, PyObject *unused)
         each->held_for_fork = true;
         each = LIST_FIRST(&gr_connections);
     }
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *after_fork(PyObject *module, PyObject *unused)
@@ -43,7 +43,7 @@ static PyObject *after_fork(PyObject *module, PyObject *unused)
         }
     }
     gr_lock_release(&fork_lock);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *after_fork_in_child(PyObject *module, PyObject *unused)

@@ -26,7 +26,7 @@ static PyObject *handle_free(gr_handle *self, PyObject *unused)
 {
     (void)unused;
     release(self);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static void handle_dealloc(gr_handle *self)

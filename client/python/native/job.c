@@ -167,7 +167,7 @@ static PyObject *job_place(gr_job *self, PyObject *const *arguments, Py_ssize_t 
     if (!slot)
         return NULL;
     if ((PyObject *)Py_TYPE(arguments[1]) != ndarray)
-        Py_RETURN_FALSE;
+        return Py_NewRef(Py_False);
     PyObject *capsule = PyObject_GetAttr(arguments[1], array_struct);
     if (!capsule)
         return NULL;
@@ -179,10 +179,10 @@ static PyObject *job_place(gr_job *self, PyObject *const *arguments, Py_ssize_t 
         matrix.dtype = GPUREDUCE_BF16;
     Py_DECREF(capsule);
     if (!usable || !matrix.dtype)
-        Py_RETURN_FALSE;
+        return Py_NewRef(Py_False);
     *slot = matrix;
     keep(self, role, arguments[1]);
-    Py_RETURN_TRUE;
+    return Py_NewRef(Py_True);
 }
 
 static PyObject *job_place_handle(gr_job *self, PyObject *arguments)
@@ -195,7 +195,7 @@ static PyObject *job_place_handle(gr_job *self, PyObject *arguments)
         return NULL;
     *slot = handle->array;
     keep(self, role, (PyObject *)handle);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *job_reshape(gr_job *self, PyObject *arguments)
@@ -208,7 +208,7 @@ static PyObject *job_reshape(gr_job *self, PyObject *arguments)
         return NULL;
     slot->rows = rows;
     slot->cols = cols;
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *job_scale(gr_job *self, PyObject *arguments)
@@ -221,7 +221,7 @@ static PyObject *job_scale(gr_job *self, PyObject *arguments)
         return NULL;
     self->fields.outputs[number].stride = stride;
     self->fields.outputs[number].leading_zero = (uint32_t)leading_zero;
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *job_infer(gr_job *self, PyObject *argument)

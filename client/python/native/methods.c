@@ -17,12 +17,19 @@ static gpureduce_status connect_client(gr_request *request, gpureduce_client *cl
     return status;
 }
 
+/* A format with "#" would do this, but an extension that is built with the headers of Python 3.13
+ * cannot use one on earlier Pythons. */
+static int bytes_or_null(PyObject *object, void *text)
+{
+    *(const char **)text = object == Py_None ? NULL : PyBytes_AsString(object);
+    return !PyErr_Occurred();
+}
+
 static PyObject *method_connect(gr_connection *self, PyObject *arguments)
 {
     gr_request *request = gr_request_new(self, connect_client, NULL, arguments, NULL);
-    Py_ssize_t size = 0;
-    if (request && !PyArg_ParseTuple(arguments, "z#z#I", &request->name, &size, &request->label,
-                                     &size, &request->flags))
+    if (request && !PyArg_ParseTuple(arguments, "O&O&I", bytes_or_null, &request->name,
+                                     bytes_or_null, &request->label, &request->flags))
         Py_CLEAR(request);
     return (PyObject *)request;
 }
@@ -278,6 +285,7 @@ static PyMethodDef methods[] = {{"connect", GR_METHOD(method_connect), METH_VARA
 
 static PyMemberDef members[] = {
     {"socket", T_OBJECT, offsetof(gr_connection, socket), 0, NULL},
+    {"pinned_limit", T_ULONGLONG, offsetof(gr_connection, pinned_limit), 0, NULL},
     {"timeout_ms", T_LONGLONG, offsetof(gr_connection, timeout_ms), READONLY, NULL},
     {0}};
 

@@ -115,7 +115,7 @@ static PyObject *pending_result(pending *self, PyObject *unused)
 {
     (void)unused;
     if (!self->ended)
-        Py_RETURN_NONE;
+        return Py_NewRef(Py_None);
     return self->outcome.status ? gr_outcome_raise(&self->outcome) : gr_job_result(self->last);
 }
 
@@ -212,7 +212,7 @@ static PyObject *pending_give_up(pending *self, PyObject *arguments)
         bool has_values = self->ticket || (self->ended && self->outcome.status == GPUREDUCE_OK);
         if (PyObject_SetAttrString(error, "pending", has_values ? (PyObject *)self : Py_None))
             return NULL;
-        Py_RETURN_NONE;
+        return Py_NewRef(Py_None);
     }
     /* A Timeout has been given this object already. Other exceptions may have no such attribute,
      * and asking for it must run none of their code. */
@@ -222,7 +222,7 @@ static PyObject *pending_give_up(pending *self, PyObject *arguments)
     if (PyDict_GetItemString(attributes, "pending") != (PyObject *)self)
         abandon(self, cancel);
     Py_DECREF(attributes);
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *pending_time_out(pending *self, PyObject *unused)

@@ -192,13 +192,13 @@ static PyObject *request_run(gr_request *self, PyObject *unused)
 static PyObject *request_attempt(gr_request *self)
 {
     if (!gr_lock_try(&self->connection->lock))
-        Py_RETURN_NONE;
+        return Py_NewRef(Py_None);
     if (!begin(self, GR_ATTEMPT))
         return NULL;
     do_work(self);
     end(self);
     if (self->stopped && self->outcome.status != GPUREDUCE_OK)
-        Py_RETURN_NONE;
+        return Py_NewRef(Py_None);
     return request_result(self, NULL);
 }
 
