@@ -1,5 +1,7 @@
 # The processes that harness/workers.py starts: clients of the daemon, and their CUDA peers.
 add_library(gr_bench_worker STATIC problem.c worker.c)
+# Clang warns that it cannot vectorise the scan, so published figures come from GCC.
+target_compile_options(gr_bench_worker PRIVATE -fopenmp-simd $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND NOT GPUREDUCE_SANITIZE)
   target_compile_definitions(gr_bench_worker PRIVATE GR_BENCH_CLONES)
 endif()

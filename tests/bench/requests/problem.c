@@ -36,18 +36,18 @@ WIDEST static void loop_sum(const gpureduce_job *job)
     *(float *)job->out.data = sum;
 }
 
-/* Four values a step, so that only one addition in four waits for the one before. */
-static void loop_scan(const gpureduce_job *job)
+/* The directives let the compiler add in another order, which it must to use vectors. */
+WIDEST static void loop_scan(const gpureduce_job *job)
 {
     const float *restrict x = job->x.data;
     float *restrict out = job->out.data;
+    uint64_t count = job->x.rows;
     float sum = 0;
-    for (uint64_t i = 0; i < job->x.rows; i += 4) {
-        float two = x[i] + x[i + 1];
-        out[i] = sum + x[i];
-        out[i + 1] = sum + two;
-        out[i + 2] = sum + (two + x[i + 2]);
-        out[i + 3] = sum += two + (x[i + 2] + x[i + 3]);
+#pragma omp simd reduction(inscan, + : sum)
+    for (uint64_t i = 0; i < count; i++) {
+        sum += x[i];
+#pragma omp scan inclusive(sum)
+        out[i] = sum;
     }
 }
 

@@ -48,13 +48,21 @@ size_t gr_worker_count(const char *text)
     return (size_t)count;
 }
 
+/* Arrays that start at the same place in their huge pages agree in the low bits of their physical
+ * addresses. A Xeon then takes a load from one for a read of what was just stored to the other, and
+ * a loop over both runs several times slower. Each array therefore starts some pages further on. */
 void *gr_worker_allocate(size_t bytes)
 {
-    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    enum { STAGGER_BYTES = 17 * 4096, STAGGERS = 15 };
+    static size_t count;
+    size_t skipped = count++ % STAGGERS * STAGGER_BYTES;
+    char *memory =
+        mmap(NULL, skipped + bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
         gr_worker_fail("there is no memory for %zu bytes", bytes);
-    madvise(memory, bytes, MADV_HUGEPAGE); /* as NumPy does; it helps the loops on this core */
-    return memory;
+    /* As NumPy does; it helps the loops on this core. */
+    madvise(memory, skipped + bytes, MADV_HUGEPAGE);
+    return memory + skipped;
 }
 
 static int64_t read_clock(clockid_t clock)
