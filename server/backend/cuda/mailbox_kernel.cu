@@ -110,7 +110,8 @@ __device__ __forceinline__ bool has_doubtful_split(const OffsetsArgs &args)
 
 // A team of threads sums each bag. A team is just wide enough to read one row, unless some bag is
 // long. In that case the whole block is one team, and takes the bags one after another.
-__device__ __forceinline__ void serve_bags(const LaunchContext &context, const Bags &bags,
+__device__ __forceinline__ void serve_bags(const LaunchContext &context,
+                                           const gr_mailbox_state &state, const Bags &bags,
                                            const gr_mailbox_gate &gate, BagMemory &memory)
 {
     constexpr int64_t kMaxNarrowTeamRows = 256;
@@ -142,7 +143,7 @@ __device__ __forceinline__ void serve_bags(const LaunchContext &context, const B
     uint64_t begin = memory.offsets[0];
     uint64_t end = memory.offsets[bags.count];
     stage_gather(rows.gather, begin, end, memory);
-    if (gate.verdicts && !pass_gate(context, gate, has_bad_gather(rows, begin, end)))
+    if (gate.verdicts && !pass_gate(context, state, gate, has_bad_gather(rows, begin, end)))
         return;
 
     BadGather bad_gather;
@@ -163,7 +164,8 @@ __device__ __forceinline__ void serve_bags(const LaunchContext &context, const B
 
 // Runs one request. In thread 0 it returns the bits of a reduce's result, and sets `failed`. All
 // output has been made visible to the host by then, so the response may follow at once.
-__device__ __forceinline__ uint64_t serve(const LaunchContext &context, gr_mailbox_slot &slot,
+__device__ __forceinline__ uint64_t serve(const LaunchContext &context,
+                                          const gr_mailbox_state &state, gr_mailbox_slot &slot,
                                           const Head &head, Arguments &arguments,
                                           SharedMemory &memory, bool &failed)
 {
@@ -175,7 +177,7 @@ __device__ __forceinline__ uint64_t serve(const LaunchContext &context, gr_mailb
         __syncthreads();
         // Bags pass their gate later, when their inputs are in shared memory.
         if (arguments.gate.verdicts && head.kind != Kind::kBags)
-            may_run = pass_gate(context, arguments.gate,
+            may_run = pass_gate(context, state, arguments.gate,
                                 head.kind == Kind::kOffsets && has_doubtful_split(body.offsets));
     }
 
@@ -200,7 +202,7 @@ __device__ __forceinline__ uint64_t serve(const LaunchContext &context, gr_mailb
                 head.x.dtype, [&](auto zero) { serve_scan<decltype(zero)>(body.scan, memory); });
             break;
         case Kind::kBags:
-            serve_bags(context, body.bags, arguments.gate, memory.bags);
+            serve_bags(context, state, body.bags, arguments.gate, memory.bags);
             break;
         }
     }
@@ -257,13 +259,13 @@ __device__ inline bool await_request(const MailboxArgs &args, uint32_t served, u
     bool has_word = lane_number() < kHeadWords;
     while (polls < max_polls) {
         bool first = polls++ == 0;
-        uint64_t exited_blocks = state->exited_blocks;
+        bool exiting = is_exiting(*state);
         uint64_t active_ns = state->last_active_ns;
         uint32_t word = 0;
         if (has_word)
             word = load_acquire(&args.mailbox->slots[blockIdx.x].head[lane_number()]);
         uint64_t now = now_ns();
-        bool must_exit = exited_blocks % GR_MAILBOX_SLOTS || now - start_ns > args.lifetime_ns ||
+        bool must_exit = exiting || now - start_ns > args.lifetime_ns ||
                          int64_t(now - max(active_ns, start_ns)) > args.idle_timeout_ns;
         if (!first && __any_sync(kAllLanes, must_exit))
             break;
@@ -295,7 +297,7 @@ __global__ void __launch_bounds__(kThreads, 2)
                             await_request(args, served, start_ns, polls, head))) {
         served = head.number;
         bool failed = false;
-        uint64_t result_bits = serve(context, slot, head, arguments, memory, failed);
+        uint64_t result_bits = serve(context, state, slot, head, arguments, memory, failed);
         if (threadIdx.x == 0) {
             uint64_t low = response_tag(served) | (failed ? kFailed : 0) | uint32_t(result_bits);
             asm volatile("st.volatile.v2.u64 [%0], {%1, %2};" ::"l"(slot.response), "l"(low),

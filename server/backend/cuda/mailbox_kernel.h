@@ -14,14 +14,6 @@
 extern "C" {
 #endif
 
-/* What the kernel keeps between launches. This lies in device memory, and is all zero at first. */
-typedef struct gr_mailbox_state {
-    uint64_t last_active_ns;                  /* when any block last wrote a response */
-    uint64_t exited_blocks;                   /* of all launches of the persistent kernel */
-    uint32_t served[GR_MAILBOX_SLOTS];        /* the number of each slot's last served request */
-    gpureduce_fault faults[GR_MAILBOX_SLOTS]; /* where each slot's request reports bad data */
-} gr_mailbox_state;
-
 /* Describes a launch of the kernel, which exits once it has served no request for
  * `idle_timeout_ns`, has run for `lifetime_ns`, or has polled a slot some thousands of times. */
 gr_cuda_launch gr_mailbox_launch(gr_mailbox *mailbox, gr_mailbox_state *state,

@@ -1,4 +1,4 @@
-/* The memory of a mailbox, which the host and the kernel of mailbox_kernel.h share. */
+/* The memory of a mailbox, on the host and on the device. mailbox_kernel.h has its kernel. */
 #ifndef GR_SERVER_BACKEND_CUDA_MAILBOX_SLOTS_H
 #define GR_SERVER_BACKEND_CUDA_MAILBOX_SLOTS_H
 
@@ -40,5 +40,13 @@ typedef struct gr_mailbox {
     gr_mailbox_slot slots[GR_MAILBOX_SLOTS];
     alignas(128) uint32_t ended; /* how many launches of the persistent kernel have exited */
 } gr_mailbox;
+
+/* What the kernel keeps between launches. This lies in device memory, and is all zero at first. */
+typedef struct gr_mailbox_state {
+    uint64_t last_active_ns;                  /* when any block last wrote a response */
+    uint64_t exited_blocks;                   /* of all launches of the persistent kernel */
+    uint32_t served[GR_MAILBOX_SLOTS];        /* the number of each slot's last served request */
+    gpureduce_fault faults[GR_MAILBOX_SLOTS]; /* where each slot's request reports bad data */
+} gr_mailbox_state;
 
 #endif
