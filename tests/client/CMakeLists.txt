@@ -6,6 +6,9 @@ foreach(name calls memory recovery peer staging)
   target_link_libraries(test-client-${name} PRIVATE gr_client_fixture)
   gpureduce_test(client-${name} COMMAND test-client-${name})
 endforeach()
+target_sources(test-client-staging PRIVATE "${PROJECT_SOURCE_DIR}/client/lib/api/uncached_copy.c")
+gpureduce_test(client-staging-cuda COMMAND test-client-staging LABELS gpu
+               ENVIRONMENT GPUREDUCE_TEST_BACKEND=cuda)
 
 gpureduce_test(client-protocol COMMAND with-daemon -- python3
   "${CMAKE_CURRENT_SOURCE_DIR}/follow_protocol.py" "${PROJECT_SOURCE_DIR}/docs/protocol.md")

@@ -1,4 +1,5 @@
 /* Jobs on ordinary memory, under a daemon whose limit on pinned memory is below their size. */
+#include "client/lib/api/uncached_copy.h"
 #include "tests/client/fixture.h"
 
 #include <poll.h>
@@ -167,6 +168,19 @@ TEST(an_array_that_the_device_has_no_room_for_is_pinned_whole)
     await_counter("gpureduce_pinned_bytes", 0);
 }
 
+/* Only a client of a GPU uses this copy, so it is also tested by itself. */
+TEST(the_uncached_copy_takes_any_size_and_source)
+{
+    static _Alignas(64) char to[200000];
+    const char *from = (const char *)scan_of(sizeof to).x.data;
+    for (size_t bytes = 0; bytes < sizeof to; bytes += 1 + bytes / 7) {
+        memset(to, 0x5a, sizeof to);
+        gr_uncached_copy(to, from + bytes % 64, bytes);
+        assert_int_equal(memcmp(to, from + bytes % 64, bytes), 0);
+        assert_int_equal(to[bytes], 0x5a);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -177,6 +191,7 @@ int main(void)
         CLIENT_TEST(idle_blocks_give_way_to_a_buffer),
         CLIENT_TEST(an_interrupted_stream_loses_nothing),
         CLIENT_TEST(an_array_that_the_device_has_no_room_for_is_pinned_whole),
+        cmocka_unit_test(the_uncached_copy_takes_any_size_and_source),
     };
     const char *arguments[] = {"--max-pinned-bytes=24M", "--max-device-bytes=128M",
                                "--max-scratch-bytes=256M", NULL};

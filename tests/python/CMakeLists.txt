@@ -1,6 +1,10 @@
 foreach(part operations inputs memory processes signals async dask docs)
   gpureduce_pytest(python-${part} test_${part}.py WITH_DAEMON)
 endforeach()
+foreach(part operations memory)
+  gpureduce_pytest(python-${part}-cuda test_${part}.py WITH_DAEMON LABELS gpu
+                   ENVIRONMENT GPUREDUCE_TEST_BACKEND=cuda)
+endforeach()
 foreach(part abi private)
   gpureduce_pytest(python-${part} test_${part}.py)
 endforeach()

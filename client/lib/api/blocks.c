@@ -1,6 +1,7 @@
 #include "client/lib/api/blocks.h"
 
 #include "client/lib/api/buffers.h"
+#include "client/lib/api/uncached_copy.h"
 #include "client/lib/link/calls.h"
 
 #include <inttypes.h>
@@ -79,4 +80,12 @@ void gr_blocks_trim(gpureduce_client *client)
     uint64_t kept = client->stages_jobs ? POOL_BYTES : 0;
     if (client->block_bytes > kept)
         gr_idle_blocks_free(client, kept);
+}
+
+void gr_pinned_fill(const gpureduce_client *client, char *to, const char *from, size_t bytes)
+{
+    if (strcmp(client->backend, "cpu") == 0)
+        memcpy(to, from, bytes);
+    else
+        gr_uncached_copy(to, from, bytes);
 }

@@ -15,6 +15,9 @@ gpureduce_status gr_lease_begin(gpureduce_client *client, uint64_t bytes, gr_lea
 /* Frees the idle blocks that the client is not meant to keep. */
 void gr_blocks_trim(gpureduce_client *client);
 
+/* Copies an input to pinned memory, in the way that suits the device that will read it. */
+void gr_pinned_fill(const gpureduce_client *client, char *to, const char *from, size_t bytes);
+
 static inline char *gr_lease_data(const gr_lease *lease)
 {
     return lease->block->buffer->data + lease->offset;

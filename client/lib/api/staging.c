@@ -62,7 +62,7 @@ static gpureduce_status stage(gpureduce_client *client, gpureduce_array *array, 
     if (!(access & GR_READ))
         return GPUREDUCE_OK;
     if (!is_streamed(staged)) {
-        memcpy(pinned_data(staged), staged->memory, staged->bytes);
+        gr_pinned_fill(client, pinned_data(staged), staged->memory, staged->bytes);
         return GPUREDUCE_OK;
     }
     TRY(gr_stream_in(client, staged));

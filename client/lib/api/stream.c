@@ -59,7 +59,7 @@ static gpureduce_status start_piece(stream *self)
     TRY(gr_array_to_wire(client, &part, "the staged array"));
     TRY(gr_array_to_wire(client, &slot, "the staged array"));
     if (self->inwards)
-        memcpy(gr_lease_data(&piece), array->memory + self->started, piece.bytes);
+        gr_pinned_fill(client, gr_lease_data(&piece), array->memory + self->started, piece.bytes);
 
     gpureduce_job job = gpureduce_job_of(GPUREDUCE_COPY, GPUREDUCE_SUM);
     job.x = self->inwards ? slot : part;
