@@ -45,13 +45,10 @@ void gr_connection_drop(gr_connection *connection, const char *reason)
                    reason);
 }
 
-/* A client may submit jobs, turn to other work, and collect their results much later. If it has
- * read the replies that were ready whenever it submitted, it leaves behind no more requests than
- * its quota and its channel hold. The backlog has room for a reply to each of those. */
-static bool backlog_is_full(const gr_connection *connection, gr_channel channel)
+/* A backlog has room for a reply to every request that the quota and the channel can hold. */
+static size_t backlog_limit(const gr_connection *connection)
 {
-    return connection->unsent_bytes[channel] >=
-           (connection->account->limits[GR_REQUESTS] + GR_RING_CELLS) * JOB_REPLY_BYTES;
+    return (connection->account->limits[GR_REQUESTS] + GR_RING_CELLS) * JOB_REPLY_BYTES;
 }
 
 /* A connection with no unanswered request is read even if its uid's or the daemon's quota of
@@ -59,7 +56,8 @@ static bool backlog_is_full(const gr_connection *connection, gr_channel channel)
  * another's. */
 static bool may_read(const gr_connection *connection, gr_channel channel)
 {
-    return !connection->reading_stopped && !backlog_is_full(connection, channel) &&
+    return !connection->reading_stopped &&
+           connection->unsent_bytes[channel] < backlog_limit(connection) &&
            (!connection->unanswered || !gr_account_full(connection->account, GR_REQUESTS, 1));
 }
 
@@ -109,18 +107,22 @@ static bool backed_up(const gr_connection *connection)
            !gr_list_empty(&connection->unsent[GR_RING]);
 }
 
-static bool has_full_backlog(const gr_connection *connection)
+/* Returns whether a whole backlog has built up since the client last read. A full backlog alone is
+ * no fault: a client that reads what is ready before each request also fills it, if the channel
+ * holds more requests than replies, and that client may collect the rest much later. */
+static bool ignores_replies(const gr_connection *connection)
 {
-    return backlog_is_full(connection, GR_SOCKET) || backlog_is_full(connection, GR_RING);
+    return connection->ignored_bytes[GR_SOCKET] >= backlog_limit(connection) ||
+           connection->ignored_bytes[GR_RING] >= backlog_limit(connection);
 }
 
-/* Restarts the deadline for reading replies, or stops it if the backlog has room. Before hello the
- * timer holds the deadline for hello, which must not be extended. */
+/* Restarts the deadline for reading replies, or stops it if the client does not ignore them. Before
+ * hello the timer holds the deadline for hello, which must not be extended. */
 static void watch_backlog(gr_connection *connection)
 {
     if (!connection->greeted)
         return;
-    if (has_full_backlog(connection))
+    if (ignores_replies(connection))
         start_deadline(connection, connection->set->unread_ms);
     else
         uv_timer_stop(&connection->deadline);
@@ -164,8 +166,10 @@ static void send_unsent(gr_connection *connection, gr_channel channel)
         free(reply);
         moved = true;
     }
-    if (moved)
+    if (moved) {
+        connection->ignored_bytes[channel] = 0;
         watch_backlog(connection);
+    }
 }
 
 static void keep_unsent(gr_connection *connection, gr_channel channel, const void *frame,
@@ -176,12 +180,13 @@ static void keep_unsent(gr_connection *connection, gr_channel channel, const voi
         gr_connection_drop(connection, "there was no memory to keep its reply");
         return;
     }
-    bool was_full = has_full_backlog(connection);
+    bool was_ignoring = ignores_replies(connection);
     reply->size = size;
     memcpy(reply->frame, frame, size);
     gr_list_append(&connection->unsent[channel], &reply->link);
     connection->unsent_bytes[channel] += sizeof *reply + size;
-    if (!was_full)
+    connection->ignored_bytes[channel] += sizeof *reply + size;
+    if (!was_ignoring)
         watch_backlog(connection);
     update_poll(connection);
 }

@@ -69,17 +69,18 @@ struct gr_connection {
     gr_rings rings;
     gr_list polled_link; /* in set->polled */
     uint64_t ring_active_at;
-    gr_list unsent[GR_CHANNEL_COUNT];      /* replies for which the channel had no room */
-    size_t unsent_bytes[GR_CHANNEL_COUNT]; /* the memory that they take: the channel's backlog */
-    size_t unanswered;                     /* requests that have begun and not ended */
-    bool greeted;                          /* the client has said hello */
-    bool reading_stopped;                  /* no more requests are read */
-    bool closed;                           /* it was dropped, so no more replies are sent either */
-    int fd;                                /* -1 once it is disconnected */
-    int events;                            /* the libuv events that `poll` waits for */
+    gr_list unsent[GR_CHANNEL_COUNT];       /* replies for which the channel had no room */
+    size_t unsent_bytes[GR_CHANNEL_COUNT];  /* the memory that they take: the channel's backlog */
+    size_t ignored_bytes[GR_CHANNEL_COUNT]; /* how much of it came since the client last read */
+    size_t unanswered;                      /* requests that have begun and not ended */
+    bool greeted;                           /* the client has said hello */
+    bool reading_stopped;                   /* no more requests are read */
+    bool closed;                            /* it was dropped, so no more replies are sent either */
+    int fd;                                 /* -1 once it is disconnected */
+    int events;                             /* the libuv events that `poll` waits for */
 
     uv_poll_t poll;
-    uv_timer_t deadline; /* for hello, and later for reading from a full backlog */
+    uv_timer_t deadline; /* for hello, and later for a client that ignores replies */
     int open_handles;    /* how many of those two libuv has yet to close */
     gr_charge descriptor, connection_charge;
     gr_list link;         /* in set->all */

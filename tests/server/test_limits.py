@@ -7,6 +7,7 @@ import resource
 import signal
 import socket
 import struct
+import time
 
 import pytest
 from daemons import ROOT, clean_environment
@@ -252,6 +253,28 @@ def stopped(daemon):
         yield
     finally:
         daemon.process.send_signal(signal.SIGCONT)
+
+
+def test_a_client_that_submits_faster_than_it_is_answered_is_not_dropped(start):
+    """As on one core, the two take turns, and the socket holds more requests than replies."""
+    daemon = start("--unread-ms=50")
+    client = daemon.connect()
+    job = {"operation": "copy", "x": client.zeros(32), "out": [None, 0, "i64", 32, 1]}
+    sent, answered = [], []
+    client.socket.setblocking(False)
+    for _ in range(20):
+        with stopped(daemon):
+            with contextlib.suppress(BlockingIOError):
+                while True:
+                    answered.append(client.receive()[1])
+            with contextlib.suppress(BlockingIOError):
+                while True:
+                    sent.append(client.send("job", **job))
+        time.sleep(0.02)
+    time.sleep(0.2)
+    client.socket.settimeout(60)
+    answered += [client.receive()[1] for _ in sent[len(answered) :]]
+    assert sorted(answered) == sent
 
 
 @pytest.mark.parametrize("place", ["alone", "surplus", "unread", "empty packet"])
