@@ -12,8 +12,8 @@ add_executable(gpureduce-cli
   args/arguments.c args/commands.c args/help.c args/options.c args/suggest.c
   commands/bench.c commands/compute.c commands/extent.c commands/get.c commands/info.c
   commands/named.c commands/overflow.c commands/stats.c commands/usage.c
-  io/atomic_file.c io/input.c io/interrupt.c io/output.c io/private_daemon.c io/remote.c
-  main.c)
+  io/atomic_file.c io/input.c io/interrupt.c io/local_array.c io/output.c io/private_daemon.c
+  io/remote.c main.c)
 set_target_properties(gpureduce-cli PROPERTIES OUTPUT_NAME gpureduce)
 target_link_libraries(gpureduce-cli PRIVATE gr_cli_formats gr_wire gpureduce)
 # The rows of its tables leave out the fields that they do not use.

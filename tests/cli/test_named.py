@@ -2,9 +2,11 @@
 
 import json
 import os
+from pathlib import Path
 
 import harness
 import numpy as np
+import pytest
 from daemons import serving
 from harness import assert_same
 
@@ -111,3 +113,17 @@ def test_accumulating_other_results(cli):
     assert "@held is 2 x 1 i64" in cli.refusal("bincount", b"0", "--bins", 3, *to)
     assert "x[1] is 2" in cli.refusal("bincount", b"0 2", *to)
     assert cli("get", "held") == "2\n9\n"
+
+
+@pytest.mark.parametrize("stored", ["<f4", ">f4", "piped", "text"])
+def test_put_and_get_stream_more_than_can_be_pinned(cli, stored):
+    values = np.arange(5_000_001 if stored == "<f4" else 300_001, dtype=np.float32)
+    with serving("--max-pinned-bytes-per-connection", "1M") as daemon:
+        cli.env["GPUREDUCE_SOCKET"] = str(daemon.path)
+        if stored == "piped":
+            cli("put", "large", "-", stdin=Path(cli.word(values)).read_bytes())
+        elif stored == "text":
+            cli("put", "large", "\n".join(map(str, values.tolist())).encode(), "--dtype", "f32")
+        else:
+            cli("put", "large", values.astype(stored))
+        assert_same(cli.array("get", "large"), values)

@@ -8,7 +8,7 @@ import signal
 
 import numpy as np
 import pytest
-from daemons import PATIENCE
+from daemons import PATIENCE, serving
 from harness import assert_same
 
 DTYPES = ["f32", "f64", "f16", "bf16", "i32", "i64"]
@@ -46,6 +46,18 @@ def test_a_failed_reset_restores_every_type(cli, dtype, fill):
     cli("put", "kept", b"-7 0 3\n96 -128 1", "--dtype", dtype)
     assert "put back" in cli.refusal("get", "kept", "--reset", "--fill", fill, "-o", "/dev/full")
     assert cli("get", "kept") == "-7 0 3\n96 -128 1\n"
+
+
+@pytest.mark.parametrize(("dtype", "fill"), [("f8", 0), ("i4", 0), ("f4", "inf"), ("i8", 7)])
+def test_a_failed_reset_of_more_than_can_be_pinned_loses_nothing(cli, random, dtype, fill):
+    values = random.integers(-99, 99, (300_001, 3)).astype(dtype)
+    with serving("--max-pinned-bytes-per-connection", "1M") as daemon:
+        cli.env["GPUREDUCE_SOCKET"] = str(daemon.path)
+        cli("put", "kept", values)
+        reset = "get", "kept", "--reset", "--fill", fill
+        assert "put back" in cli.refusal(*reset, "-o", "/dev/full")
+        assert_same(cli.array(*reset), values)
+        assert_same(cli.array("get", "kept"), np.full_like(values, float(fill)))
 
 
 def test_a_reset_past_the_file_size_limit_loses_nothing(cli):

@@ -3,22 +3,30 @@
 #include "client/cli/base/report.h"
 #include "client/cli/commands/run.h"
 #include "client/cli/io/interrupt.h"
+#include "client/cli/io/local_array.h"
 #include "client/cli/io/output.h"
 #include "proto/job/job.h"
 
 #include <math.h>
-#include <stdlib.h>
+#include <string.h>
 
-/* Combines each element of the job's copy into the same element of the array that it reset. */
-static bool merge(const gr_remote *remote, const gpureduce_job *reset, gpureduce_operator op)
+enum { PIECE_BYTES = 256 << 10 };
+
+/* A run of consecutive elements that is being put back. Both arrays are vectors. */
+typedef struct piece {
+    const void *taken;      /* The values that the reset took. */
+    gpureduce_array shared; /* Shared memory, through which they go back. */
+    gpureduce_array home;   /* Their part of the named array. */
+} piece;
+
+/* Combines each element of the piece's shared memory into the same element of its home. */
+static bool merge(const gr_remote *remote, const piece *part, gpureduce_operator op)
 {
     gpureduce_job job = gpureduce_job_of(GPUREDUCE_REDUCE, op);
     job.flags = GPUREDUCE_ACCUMULATE;
     job.per = GPUREDUCE_PER_ROW;
-    job.x = reset->out;
-    job.out = reset->x;
-    job.x.rows = job.out.rows = gr_array_elements(&reset->x);
-    job.x.cols = job.out.cols = 1;
+    job.x = part->shared;
+    job.out = part->home;
     return gpureduce_call(remote->client, &job) == GPUREDUCE_OK;
 }
 
@@ -49,37 +57,61 @@ static bool is_below(gr_value a, gr_value b)
 
 /* Starting from the fill, a higher value must have come from max and a lower one from min, so each
  * is put back with that operator. */
-static bool merge_extremes(const gr_remote *remote, const gpureduce_job *reset)
+static bool merge_extremes(const gr_remote *remote, const piece *part, double reset_fill)
 {
-    const gpureduce_array *copy = &reset->out;
-    gpureduce_dtype dtype = copy->dtype;
-    gr_value fill = left_by_reset(dtype, reset->fill);
-    void *taken = malloc(gr_array_bytes(copy) + 1);
-    bool merged = taken != NULL;
-    if (taken)
-        memcpy(taken, copy->data, gr_array_bytes(copy));
-    for (int lower = 0; merged && lower <= 1; lower++) {
-        for (uint64_t at = 0; at < gr_array_elements(copy); at++) {
-            gr_value value = gr_element_load(taken, dtype, at);
+    gpureduce_dtype dtype = part->home.dtype;
+    gr_value fill = left_by_reset(dtype, reset_fill);
+    for (int lower = 0; lower <= 1; lower++) {
+        for (uint64_t at = 0; at < part->home.rows; at++) {
+            gr_value value = gr_element_load(part->taken, dtype, at);
             bool moved = lower ? is_below(value, fill) : is_below(fill, value);
-            gr_element_store(copy->data, dtype, at, moved ? value : extreme_of(dtype, lower));
+            gr_element_store(part->shared.data, dtype, at,
+                             moved ? value : extreme_of(dtype, lower));
         }
-        merged = merge(remote, reset, lower ? GPUREDUCE_MIN : GPUREDUCE_MAX);
+        if (!merge(remote, part, lower ? GPUREDUCE_MIN : GPUREDUCE_MAX))
+            return false;
     }
-    free(taken);
-    return merged;
+    return true;
 }
 
-/* Puts the values back, combined with whatever has been accumulated since, by the operator whose
- * identity the fill is. This needs no new buffer, which a quota could refuse. */
-static bool undo_reset(const gr_remote *remote, const gpureduce_job *reset)
+/* Puts values back, combined with whatever has been accumulated since, by the operator whose
+ * identity the fill is. */
+static bool put_back(const gr_remote *remote, const piece *part, double fill)
 {
-    if (isinf(reset->fill))
-        return merge(remote, reset, reset->fill > 0 ? GPUREDUCE_MIN : GPUREDUCE_MAX);
+    memcpy(part->shared.data, part->taken, gr_array_bytes(&part->shared));
+    if (isinf(fill))
+        return merge(remote, part, fill > 0 ? GPUREDUCE_MIN : GPUREDUCE_MAX);
     /* Integer sums and products are i64, so only min and max can accumulate into i32. */
-    if (reset->x.dtype != GPUREDUCE_I32 && (reset->fill == 0 || reset->fill == 1))
-        return merge(remote, reset, reset->fill == 0 ? GPUREDUCE_SUM : GPUREDUCE_PROD);
-    return merge_extremes(remote, reset);
+    if (part->home.dtype != GPUREDUCE_I32 && (fill == 0 || fill == 1))
+        return merge(remote, part, fill == 0 ? GPUREDUCE_SUM : GPUREDUCE_PROD);
+    return merge_extremes(remote, part, fill);
+}
+
+/* Makes the shared memory that undo_reset() needs. That is done before the reset, because a quota
+ * could refuse it afterwards. */
+static bool reserve_for_undo(const gr_remote *remote, const gpureduce_array *named,
+                             gpureduce_array *reserved)
+{
+    uint64_t elements = gr_array_elements(named);
+    uint64_t most = PIECE_BYTES / gr_dtype_size(named->dtype);
+    *reserved = gpureduce_array_at(NULL, named->dtype, elements < most ? elements : most, 1);
+    return gr_remote_allocate(remote, GPUREDUCE_HOST, reserved);
+}
+
+static bool undo_reset(const gr_remote *remote, const gpureduce_array *named, const char *taken,
+                       double fill, const gpureduce_array *reserved)
+{
+    uint64_t elements = gr_array_elements(named);
+    for (uint64_t at = 0; at < elements; at += reserved->rows) {
+        uint64_t rows = elements - at < reserved->rows ? elements - at : reserved->rows;
+        uint64_t offset = at * gr_dtype_size(named->dtype);
+        piece part = {taken + offset, *reserved,
+                      gpureduce_array_in(named->buffer, offset, named->dtype, rows, 1)};
+        part.shared.rows = rows;
+        if (!put_back(remote, &part, fill))
+            return false;
+    }
+    return true;
 }
 
 static bool check_get(const gr_arguments *arguments)
@@ -90,39 +122,47 @@ static bool check_get(const gr_arguments *arguments)
            gr_misuse("--fill is nan, which would hide all that is accumulated after the reset");
 }
 
-static bool get(const gr_arguments *arguments, gr_remote *remote, gr_output *output)
+static bool get(const gr_arguments *arguments, gr_remote *remote, gr_output *output,
+                gpureduce_array *values)
 {
     const char *name = gr_name_operand(arguments);
     bool resets = arguments->flags & GPUREDUCE_RESET;
-    gpureduce_job job = gpureduce_job_of(GPUREDUCE_COPY, GPUREDUCE_SUM);
-    job.flags = arguments->flags;
-    job.fill = arguments->fill;
+    gpureduce_array named;
+    gpureduce_array reserved = {0};
     if (!gr_output_open(output, arguments->outputs.paths[0], arguments->json) ||
-        !gr_remote_open(remote) || !gr_remote_find(remote, name, &job.x))
+        !gr_remote_open(remote) || !gr_remote_find(remote, name, &named))
         return false;
-    if (job.x.dtype == GPUREDUCE_PLAN)
+    if (named.dtype == GPUREDUCE_PLAN)
         return gr_refuse("%s is a plan, which cannot be read", name) ||
                gr_hint("Use it as --index @%s.", name);
-    job.out = job.x;
-    if (!gr_remote_allocate(remote, GPUREDUCE_HOST, &job.out) ||
-        (resets && !gr_interrupt_defer(output->file.stream)) || !gr_remote_call(remote, &job))
+    if (!gr_local_array_new(&named, values))
+        return false;
+    if (resets &&
+        !(reserve_for_undo(remote, &named, &reserved) && gr_interrupt_defer(output->file.stream)))
+        return false;
+    if (!gr_succeeded(
+            resets ? gpureduce_get_and_fill(remote->client, &named, values->data, arguments->fill)
+                   : gpureduce_get(remote->client, &named, values->data, 0)))
         return false;
 
-    gr_nd_shape shape = gr_nd_shape_of(job.out.rows, job.out.cols);
-    if (gr_output_write(output, remote, &job.out, &shape) && gr_outputs_commit(output, 1))
+    gr_nd_shape shape = gr_nd_shape_of(named.rows, named.cols);
+    if (gr_output_write(output, remote, values, &shape) && gr_outputs_commit(output, 1))
         return true;
     if (!resets)
         return false;
     gr_interrupt_blame();
-    return gr_hint(undo_reset(remote, &job) ? "What was read has been put back into %s."
-                                            : "%s was reset, and what it held is lost.",
+    return gr_hint(undo_reset(remote, &named, values->data, arguments->fill, &reserved)
+                       ? "What was read has been put back into %s."
+                       : "%s was reset, and some or all of what it held is lost.",
                    name);
 }
 
 bool gr_run_get(const gr_arguments *arguments, gr_remote *remote)
 {
     gr_output output = {0};
-    bool done = check_get(arguments) && get(arguments, remote, &output);
+    gpureduce_array values = {0};
+    bool done = check_get(arguments) && get(arguments, remote, &output, &values);
+    gr_local_array_free(&values);
     gr_outputs_close(&output, 1);
     return done;
 }

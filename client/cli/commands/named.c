@@ -39,7 +39,7 @@ static bool load_source(const gr_arguments *arguments, gr_remote *remote, gr_inp
                                     gr_nd_shape_cols(&arguments->zeros));
         return gr_remote_open(remote);
     }
-    const gr_input *input = &inputs->of[GR_X];
+    gr_input *input = &inputs->of[GR_X];
     gr_missing missing = arguments->plan ? gr_missing_index(arguments->flags)
                                          : gr_missing_value(&arguments->missing);
     if (!gr_inputs_open(inputs, GR_X, arguments->operands[1], &arguments->dialect, &missing) ||
@@ -49,26 +49,32 @@ static bool load_source(const gr_arguments *arguments, gr_remote *remote, gr_inp
         gr_text_note_lost_columns(&input->text);
     gpureduce_dtype own = arguments->plan ? gr_input_integer_dtype(input) : input->dtype;
     *array = gr_input_outline(input, arguments->dtype ? arguments->dtype : own);
-    return gr_input_load(input, remote, array) &&
-           (!arguments->plan || make_plan(arguments, remote, array));
+    if (!arguments->plan)
+        return gr_input_view(input, array);
+    return gr_input_load(input, remote, array) && make_plan(arguments, remote, array);
+}
+
+static bool put(const gr_arguments *arguments, const gr_remote *remote,
+                const gpureduce_array *array)
+{
+    uint32_t flags = arguments->sharing | (arguments->if_absent ? GPUREDUCE_IF_ABSENT : 0);
+    gpureduce_status status =
+        gpureduce_put(remote->client, gr_name_operand(arguments), array, flags);
+    /* With --if-absent an existing name is no error, so that every worker of a group can run the
+     * same put. */
+    if (status == GPUREDUCE_EXISTS)
+        gr_note("%s exists, and is left as it is", gr_name_operand(arguments));
+    return status == GPUREDUCE_EXISTS || gr_succeeded(status);
 }
 
 bool gr_run_put(const gr_arguments *arguments, gr_remote *remote)
 {
     gr_inputs inputs = {.has_dtype = arguments->dtype != GPUREDUCE_NONE};
     gpureduce_array array;
-    bool loaded = check_put(arguments) && load_source(arguments, remote, &inputs, &array);
+    bool done = check_put(arguments) && load_source(arguments, remote, &inputs, &array) &&
+                put(arguments, remote, &array);
     gr_inputs_close(&inputs);
-    if (!loaded)
-        return false;
-    uint32_t flags = arguments->sharing | (arguments->if_absent ? GPUREDUCE_IF_ABSENT : 0);
-    gpureduce_status status =
-        gpureduce_put(remote->client, gr_name_operand(arguments), &array, flags);
-    /* With --if-absent an existing name is no error, so that every worker of a group can run the
-     * same put. */
-    if (status == GPUREDUCE_EXISTS)
-        gr_note("%s exists, and is left as it is", gr_name_operand(arguments));
-    return status == GPUREDUCE_EXISTS || gr_succeeded(status);
+    return done;
 }
 
 typedef struct listing {

@@ -1,6 +1,6 @@
 /* The bytes of an input file. A regular file is memory-mapped, and its pages are released as a
- * reader passes them, so the only lasting copy of the data is the one in shared memory. Any other
- * file, such as a pipe, is read whole into memory. */
+ * reader passes them, so the only lasting copy of the data is the reader's. Any other file, such as
+ * a pipe, is read whole into memory. */
 #ifndef GR_CLIENT_CLI_FORMATS_FILE_SOURCE_H
 #define GR_CLIENT_CLI_FORMATS_FILE_SOURCE_H
 

@@ -316,13 +316,16 @@ static bool convert(const gr_npy *npy, void *data, gpureduce_dtype dtype, const 
     return true;
 }
 
+bool gr_npy_is_stored_as(const gr_npy *npy, gpureduce_dtype dtype)
+{
+    return dtype == npy->dtype && npy->item_size == gr_dtype_size(dtype) && npy->kind != 'u' &&
+           !npy->big_endian && !npy->fortran_order && !npy->pick.places;
+}
+
 bool gr_npy_read(const gr_npy *npy, void *data, gpureduce_dtype dtype)
 {
     size_t size = gr_nd_shape_rows(&npy->stored) * gr_nd_shape_cols(&npy->stored) * npy->item_size;
-    bool as_stored = dtype == npy->dtype && npy->item_size == gr_dtype_size(dtype) &&
-                     npy->kind != 'u' && !npy->big_endian && !npy->fortran_order &&
-                     !npy->pick.places;
-    if (!as_stored)
+    if (!gr_npy_is_stored_as(npy, dtype))
         return convert(npy, data, dtype, npy->data + size);
     for (size_t at = 0; at < size; at += COPY_BYTES) {
         gr_file_source_advance(npy->source, "reading", npy->data + at);

@@ -32,6 +32,9 @@ bool gr_is_npy(const gr_file_source *source);
 /* Reads and checks the header. The source must outlive the reader, and the reader must be closed
  * even if this fails. */
 bool gr_npy_open(gr_npy *npy, gr_file_source *source, const char *pick);
+
+/* Returns whether the bytes at `npy->data` are already what gr_npy_read() would give. */
+bool gr_npy_is_stored_as(const gr_npy *npy, gpureduce_dtype dtype);
 bool gr_npy_read(const gr_npy *npy, void *data, gpureduce_dtype dtype);
 void gr_npy_close(gr_npy *npy);
 

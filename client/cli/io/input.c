@@ -1,7 +1,8 @@
-/* Opens each input by its kind, and loads it into shared memory. */
+/* Opens each input by its kind, and loads it into memory. */
 #include "client/cli/io/input.h"
 
 #include "client/cli/base/report.h"
+#include "client/cli/io/local_array.h"
 
 #include <stdlib.h>
 #include <strings.h>
@@ -138,6 +139,7 @@ bool gr_inputs_connect(gr_inputs *inputs, gr_remote *remote, bool needs_persiste
 void gr_inputs_close(gr_inputs *inputs)
 {
     for (gr_input *input = inputs->of; input <= &inputs->of[GR_OUT]; input++) {
+        gr_local_array_free(&input->converted);
         gr_npy_close(&input->npy);
         gr_text_close(&input->text);
         gr_file_source_close(&input->source);
@@ -174,17 +176,38 @@ gpureduce_dtype gr_input_integer_dtype(const gr_input *input)
     return input->kind == GR_NAMED || input->dtype == GPUREDUCE_I32 ? input->dtype : GPUREDUCE_I64;
 }
 
-bool gr_input_load(const gr_input *input, const gr_remote *remote, gpureduce_array *array)
+static bool use_named(const gr_input *input, gpureduce_array *array)
 {
-    if (input->kind == GR_NAMED) {
-        if (array->dtype != input->dtype)
-            return gr_refuse("%s is %s, but %s is needed, and a named array is not converted",
-                             input->spec, gr_dtype_word(input->dtype), gr_dtype_word(array->dtype));
-        *array = input->named;
-        return true;
-    }
-    if (!gr_remote_allocate(remote, GPUREDUCE_HOST, array))
-        return false;
+    if (array->dtype != input->dtype)
+        return gr_refuse("%s is %s, but %s is needed, and a named array is not converted",
+                         input->spec, gr_dtype_word(input->dtype), gr_dtype_word(array->dtype));
+    *array = input->named;
+    return true;
+}
+
+static bool read_file(const gr_input *input, const gpureduce_array *array)
+{
     return input->kind == GR_NPY ? gr_npy_read(&input->npy, array->data, array->dtype)
                                  : gr_text_read(&input->text, array->data, array->dtype);
+}
+
+bool gr_input_load(const gr_input *input, const gr_remote *remote, gpureduce_array *array)
+{
+    if (input->kind == GR_NAMED)
+        return use_named(input, array);
+    return gr_remote_allocate(remote, GPUREDUCE_HOST, array) && read_file(input, array);
+}
+
+bool gr_input_view(gr_input *input, gpureduce_array *array)
+{
+    if (input->kind == GR_NAMED)
+        return use_named(input, array);
+    if (input->kind == GR_NPY && gr_npy_is_stored_as(&input->npy, array->dtype)) {
+        array->data = (char *)input->npy.data;
+        return true;
+    }
+    if (!gr_local_array_new(array, &input->converted))
+        return false;
+    *array = input->converted;
+    return read_file(input, array);
 }

@@ -1,8 +1,7 @@
 /* The arrays that a command reads: from .npy, from text, from standard input, or by @NAME.
  *
- * Files are opened and checked before any daemon is needed, and are then read directly into shared
- * memory. Inputs that name the same file share its bytes, so several columns can come from one
- * pipe.
+ * Files are opened and checked before any daemon is needed, and are read only afterwards. Inputs
+ * that name the same file share its bytes, so several columns can come from one pipe.
  */
 #ifndef GR_CLIENT_CLI_IO_INPUT_H
 #define GR_CLIENT_CLI_IO_INPUT_H
@@ -26,6 +25,7 @@ typedef struct gr_input {
     gr_file_source source; /* This is unused if an earlier input opened the same file. */
     gr_npy npy;
     gr_text text;
+    gpureduce_array converted; /* What gr_input_view() has allocated, if anything. */
 } gr_input;
 
 typedef struct gr_inputs {
@@ -53,7 +53,11 @@ gpureduce_array gr_input_outline(const gr_input *input, gpureduce_dtype dtype);
  * 3. */
 gpureduce_dtype gr_input_integer_dtype(const gr_input *input);
 
-/* Gives memory to an array from gr_input_outline(), and reads the input into it. */
+/* Gives shared memory to an array from gr_input_outline(), and reads the input into it. */
 bool gr_input_load(const gr_input *input, const gr_remote *remote, gpureduce_array *array);
+
+/* Does the same with ordinary memory, which lasts until the inputs are closed and must not be
+ * written. A .npy file that needs no conversion is used where it lies. */
+bool gr_input_view(gr_input *input, gpureduce_array *array);
 
 #endif
