@@ -28,6 +28,12 @@ foreach(library IN LISTS GPUREDUCE_LIBRARIES)
   install(FILES "${PROJECT_BINARY_DIR}/${library}.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 endforeach()
 
+# With this, the Python package's sources can use the installed library.
+if(TARGET gpureduce-python)
+  set_target_properties(gpureduce-python PROPERTIES INSTALL_RPATH "$ORIGIN/..")
+  install(TARGETS gpureduce-python LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/gpureduce")
+endif()
+
 configure_package_config_file(cmake/gpureduceConfig.cmake.in gpureduceConfig.cmake
                               INSTALL_DESTINATION "${package_folder}" NO_SET_AND_CHECK_MACRO)
 write_basic_package_version_file(gpureduceConfigVersion.cmake COMPATIBILITY SameMinorVersion)

@@ -87,6 +87,20 @@ def test_pkg_config(prefix, tmp_path, static):
     assert run(tmp_path / "program", LD_LIBRARY_PATH=folder.parent) == SUMS
 
 
+@pytest.mark.parametrize("variable", ["GPUREDUCE_LIBRARY_DIR", "LD_LIBRARY_PATH"])
+def test_the_python_sources_use_an_installed_library(repository, build, prefix, variable):
+    if not (build / "lib/_native.abi3.so").exists():
+        pytest.skip("needs Python's headers")
+    (library,) = prefix.rglob("libgpureduce.so.0")
+    found = {
+        variable: library.parent,
+        "PYTHONPATH": repository / "client/python",
+        "PATH": f"{prefix}/bin:{os.environ['PATH']}",
+    }
+    printed = run(sys.executable, "-B", "-c", PYTHON_PROGRAM, **found)
+    assert printed == f"{SUMS}{library.resolve()}\n"
+
+
 @needs_deb
 def test_the_deb_holds_a_working_service(deb, tmp_path):
     run("dpkg-deb", "--raw-extract", deb, tmp_path)

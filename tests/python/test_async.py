@@ -226,3 +226,30 @@ def test_a_lost_daemon_fails_its_calls_and_the_next_reconnects(run):
 
     with open_folder() as folder, contextlib.closing(Daemon(folder)) as first:
         run(test, socket=first.path)
+
+
+@pytest.mark.parametrize("size", [10, 3_000_000])
+def test_calls_left_on_a_stopped_loop_neither_block_a_later_one_nor_hang(socket, size):
+    client, x = gpureduce.AsyncClient(socket), np.ones(size)
+    with contextlib.closing(asyncio.new_event_loop()) as first:
+        with daemon_stopped():
+            left = first.create_task(client.reduce(x))
+            first.run_until_complete(asyncio.sleep(0))
+        assert asyncio.run(asyncio.wait_for(client.reduce([1, 2]), PATIENCE)) == 3
+        first.run_until_complete(asyncio.wait([left], timeout=PATIENCE))
+        # A job that had been sent has its result, and one that was being streamed is given up.
+        assert left.done()
+        assert isinstance(left.exception(), gpureduce.Timeout) or left.result() == size
+    asyncio.run(client.close())
+
+
+def test_a_reset_that_wait_for_gives_up_is_the_cause_of_its_error(run):
+    async def test(client):
+        counts = await client.to_device([4, 5])
+        with daemon_stopped(), pytest.raises(asyncio.TimeoutError) as raised:
+            await asyncio.wait_for(client.get(counts, reset=True), 0.1)
+        error = raised.value.__cause__
+        pending = getattr(error, "pending", None) or error.__context__.pending
+        assert pending.wait().tolist() == [4, 5]
+
+    run(test)

@@ -38,6 +38,16 @@ def test_each_client_has_its_own_daemon_until_it_is_closed_or_dropped():
     assert process_state(pids[1]) is None and not any(map(os.path.exists, paths))
 
 
+def test_the_daemon_lasts_as_long_as_a_chain_that_needs_it():
+    client = gpureduce.private(*FLAGS)
+    pid = pid_at(client.info().socket)
+    chain = client.prepare(client.jobs.reduce(client.share([1, 2])))
+    del client
+    assert chain.run() == 3
+    del chain
+    assert process_state(pid) is None
+
+
 def add_one(client):
     client.bincount([0], out=client.open("count"), accumulate=True)
     client.close()

@@ -5,12 +5,14 @@ import multiprocessing
 import os
 import pickle
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from daemons import Daemon, open_folder
+from daemons import PATIENCE, Daemon, open_folder
 from probes import daemon_stopped
 
 import gpureduce
@@ -47,6 +49,32 @@ def test_children_forked_while_a_thread_is_busy_get_their_own_answers(client):
         busy = pool.submit(sums_are_right, client, 99, 1000)
         in_children(32, work)
         assert busy.result()
+
+
+# Hooks run in the reverse of their order, so this one runs after the package's own.
+CONNECTS_DURING_A_FORK = """
+import os, signal, threading, time
+
+def connect_meanwhile():
+    if os.getpid() == parent:
+        threading.Thread(target=gpureduce.Client, daemon=True).start()
+        time.sleep(0.2)
+
+parent = os.getpid()
+os.register_at_fork(before=connect_meanwhile)
+import gpureduce
+
+if not os.fork():
+    signal.alarm(10)
+    os.fork()
+    os._exit(0)
+os._exit(os.wait()[1])
+"""
+
+
+def test_a_child_can_fork_although_a_thread_of_its_parent_was_connecting(socket):
+    with daemon_stopped():
+        subprocess.run([sys.executable, "-c", CONNECTS_DURING_A_FORK], check=True, timeout=PATIENCE)
 
 
 def test_a_child_is_refused_its_parents_memory_but_not_names(client):

@@ -97,8 +97,10 @@ class AsyncClient:
     def _driver(self) -> Driver:
         driver = self._current
         if driver is None or not driver.is_current():
-            if driver is not None and driver.is_busy_elsewhere():
-                raise Invalid("the client is in use on another event loop")
+            if driver is not None:
+                if driver.is_busy_elsewhere():
+                    raise Invalid("the client is in use on another event loop")
+                driver.retire()
             driver = self._current = Driver(self._connection, asyncio.get_running_loop())
         return driver
 

@@ -66,15 +66,23 @@ class Driver:
             if future is not None and not future.done():
                 future.set_result(True)
 
-    def close(self) -> None:
-        """Lets go of the descriptors, and wakes every call so that it finds the client closed."""
+    def retire(self) -> None:
+        """Stops the paused request and wakes every job, so that no call here still depends on this
+        driver having the connection."""
+        if self._forks != _forks:
+            return
         waiting, self._waiting = self._waiting, {}
         self._watch()
-        for future in waiting.values():
-            _wake(future)
-        self._connection.close()
+        if not self._loop.is_closed():
+            for future in waiting.values():
+                _wake(future)
         if self._paused is not None:
             self._paused.stop()
+
+    def close(self) -> None:
+        """Lets go of the descriptors, and wakes every call so that it finds the client closed."""
+        self.retire()
+        self._connection.close()
 
     async def _sleep(self, fd: int, writing: bool, seconds: float) -> None:
         if not seconds:

@@ -39,15 +39,23 @@ def load(name: str, advice: str) -> ctypes.CDLL:
 
 
 def program(name: str) -> str:
-    """The program that was built with the extension, or else the one on PATH."""
-    folders = [folder.parent / "bin" for folder in (_extension_folder, *_folders())]
+    """The program that was built with the library, or else the one on PATH."""
+    folders = [folder.parent / "bin" for folder in (_library_folder, *_folders())]
     if programs := os.environ.get("GPUREDUCE_BIN"):
         folders.insert(0, Path(programs).absolute())
     return next((str(folder / name) for folder in folders if (folder / name).exists()), name)
 
 
+def _folder_of(library: ctypes.CDLL) -> Path:
+    """Where libgpureduce was loaded from, which may have been the choice of the system's loader."""
+    info = (ctypes.c_char_p * 4)()  # A Dl_info, which starts with the path.
+    ctypes.CDLL(None).dladdr(library.gpureduce_version, info)
+    return Path(os.fsdecode(info[0] or b"")).absolute().parent
+
+
 def _find_extension() -> Path:
-    folders = _named_folder() + _folders()
+    """It lies beside the library, or in a folder of its own once CMake has installed both."""
+    folders = list(dict.fromkeys([_library_folder, _library_folder / "gpureduce", *_folders()]))
     for folder in folders:
         if (folder / _EXTENSION).exists():
             return folder
@@ -58,6 +66,6 @@ def _find_extension() -> Path:
 
 
 # The extension links to this library by name, and so gets the one that is loaded already.
-load("libgpureduce", "Install gpureduce with pip")
+_library_folder = _folder_of(load("libgpureduce", "Install gpureduce with pip"))
 _extension_folder = _find_extension()
 sys.modules["gpureduce"].__path__.append(str(_extension_folder))

@@ -83,9 +83,12 @@ class _PrivateClient(Client):
     def __init__(self, flags: Sequence[str], label: str | None, timeout: float | None) -> None:
         socket = _socket_path()
         daemon = _Daemon(socket, flags)
-        self._stop = weakref.finalize(self, daemon.stop)
+        while_starting = weakref.finalize(self, daemon.stop)
         daemon.wait_until_ready()
         super().__init__(socket, label=label, timeout=timeout)
+        # Jobs and chains keep the connection, and so the daemon, after the client itself has gone.
+        self._stop = weakref.finalize(self._connection, daemon.stop)
+        while_starting.detach()
 
     def close(self) -> None:
         super().close()

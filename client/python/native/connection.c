@@ -24,6 +24,9 @@ void gr_connection_dealloc(gr_connection *self)
 {
     LIST_REMOVE(self, siblings);
     gpureduce_close(self->client);
+    /* This can run any Python code, even a fork, so the connection must be off the list. */
+    if (self->weak_references)
+        PyObject_ClearWeakRefs((PyObject *)self);
     Py_XDECREF(self->socket);
     gr_object_free(self);
 }

@@ -28,11 +28,12 @@ typedef struct gr_connection {
     struct gr_request *request; /* The one that holds the lock, if any does. */
     gr_garbage *garbage;
     bool closed;
-    bool held_for_fork;
+    bool held_for_fork; /* The fork hooks hold its lock, and a reference to it. */
     int64_t timeout_ms; /* This is 0 if there is no limit. */
     /* Python keeps these: the socket's real path, and the last known limit on pinned bytes. */
     PyObject *socket;
     uint64_t pinned_limit;
+    PyObject *weak_references;
 } gr_connection;
 
 LIST_HEAD(gr_connection_list, gr_connection);
@@ -47,6 +48,7 @@ PyObject *gr_connection_close(gr_connection *self, PyObject *unused);
 /* Does what was put off while the lock was held, and releases it. */
 void gr_connection_unlock(gr_connection *self);
 
+/* Frees the garbage now if the lock is free, and otherwise leaves it to the lock's holder. */
 void gr_connection_discard(gr_connection *self, gr_garbage garbage);
 
 #endif

@@ -20,6 +20,7 @@ static PyObject *before_fork(PyObject *module, PyObject *unused)
         int taken = 0;
         while (!taken)
             taken = gr_connection_wait_for_lock(each);
+        /* A signal handler is forking inside this thread's own call, which keeps the lock. */
         if (taken < 0) {
             Py_DECREF(each);
             each = LIST_NEXT(each, siblings);
@@ -46,11 +47,26 @@ static PyObject *after_fork(PyObject *module, PyObject *unused)
     return Py_NewRef(Py_None);
 }
 
+/* A thread can make a connection after before_fork() has run. If it was using that at the fork, the
+ * child has the client in an unknown state, which is not even safe to free. */
+static void close_if_orphaned(gr_connection *connection)
+{
+    if (!connection->lock.held || gr_lock_is_mine(&connection->lock))
+        return;
+    connection->client = NULL;
+    connection->request = NULL;
+    connection->closed = true;
+    gr_connection_unlock(connection);
+}
+
 static PyObject *after_fork_in_child(PyObject *module, PyObject *unused)
 {
     gr_lock_init(&fork_lock);
-    for (gr_connection *each = LIST_FIRST(&gr_connections); each; each = LIST_NEXT(each, siblings))
+    for (gr_connection *each = LIST_FIRST(&gr_connections); each;
+         each = LIST_NEXT(each, siblings)) {
         gr_lock_init(&each->lock);
+        close_if_orphaned(each);
+    }
     return after_fork(module, unused);
 }
 

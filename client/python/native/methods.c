@@ -287,6 +287,7 @@ static PyMemberDef members[] = {
     {"socket", T_OBJECT, offsetof(gr_connection, socket), 0, NULL},
     {"pinned_limit", T_ULONGLONG, offsetof(gr_connection, pinned_limit), 0, NULL},
     {"timeout_ms", T_LONGLONG, offsetof(gr_connection, timeout_ms), READONLY, NULL},
+    {"__weaklistoffset__", T_PYSSIZET, offsetof(gr_connection, weak_references), READONLY, NULL},
     {0}};
 
 static PyType_Slot slots[] = {{Py_tp_new, gr_connection_new},

@@ -202,6 +202,8 @@ static PyObject *pending_submit(pending *self, PyObject *unused)
     return run(self, send_job, 0) ? Py_NewRef((PyObject *)self) : NULL;
 }
 
+/* Called with the exception that has ended a call. A reset is attached to the exception, and any
+ * other job is abandoned, and also cancelled if the second argument is true. */
 static PyObject *pending_give_up(pending *self, PyObject *arguments)
 {
     PyObject *error = NULL;
@@ -231,6 +233,8 @@ static PyObject *pending_time_out(pending *self, PyObject *unused)
     return time_out(self, (double)self->last->connection->timeout_ms / 1000);
 }
 
+/* An event loop first tries to send a job, or to take its result, without sleeping. If that gives
+ * None, it steps through the request that _sending() or _receiving() makes. */
 static PyObject *pending_try_send(pending *self, PyObject *unused)
 {
     (void)unused;

@@ -30,6 +30,7 @@ static void sleep_at_most(int fd, short events, int64_t timeout_ms, int64_t max_
 /* Returns true if a signal handler has raised an exception, or the client has been closed. */
 static bool sleep_and_check_signals(gr_request *self, int fd, short events, int64_t timeout_ms)
 {
+    /* This is one slice of a wait for a job, after which its caller checks for signals. */
     if (fd >= 0 && timeout_ms >= 0 && timeout_ms <= GR_WAIT_SLICE_MS) {
         sleep_at_most(fd, events, timeout_ms, GR_WAIT_SLICE_MS);
         return false;
@@ -147,7 +148,8 @@ static void advance(gr_request *paused)
     sleep_at_most(paused->awaited.fd, paused->awaited.events, paused->awaited.timeout_ms,
                   GR_SIGNAL_CHECK_MS);
     PyEval_RestoreThread(thread);
-    resume(paused);
+    if (paused->fiber) /* Another thread may have stopped it meanwhile. */
+        resume(paused);
     Py_DECREF(paused);
 }
 
@@ -216,6 +218,8 @@ PyObject *gr_request_attempt(gr_request *request)
     return result;
 }
 
+/* Returns None once the request has ended. Until then, it returns what to wait for before the next
+ * step: a descriptor or -1, whether to wait for writing too, and a timeout in seconds. */
 static PyObject *request_step(gr_request *self, PyObject *unused)
 {
     (void)unused;

@@ -3,9 +3,9 @@
  * The library does all its sleeping in gr_request_poll(). What that does depends on how the request
  * is being run:
  *
- *   run()      sleeps, and lets signal handlers run if the request takes long.
- *   attempt()  gives up, so that the request never sleeps.
- *   step()     pauses the library on a stack of its own, and tells an event loop what to wait for.
+ *   GR_RUN      sleeps, and lets signal handlers run if the request takes long.
+ *   GR_ATTEMPT  gives up, so that the request never sleeps.
+ *   GR_STEP     pauses the library on a stack of its own, and tells an event loop what to wait for.
  */
 #ifndef GR_CLIENT_PYTHON_NATIVE_REQUEST_H
 #define GR_CLIENT_PYTHON_NATIVE_REQUEST_H
@@ -53,9 +53,9 @@ struct gr_request {
     size_t memory_size;
 
     gr_request_mode mode;
-    bool stopped; /* The library has been told to give up. */
-    PyThreadState *thread;
-    int64_t signals_due;
+    bool stopped;          /* The library has been told to give up. */
+    PyThreadState *thread; /* Under GR_RUN, this takes the GIL back. */
+    int64_t signals_due;   /* When handlers next run, by gr_milliseconds(), or 0 if not set. */
     gr_fiber *fiber;
     struct {
         int fd;
