@@ -23,14 +23,20 @@ CLIENT_TESTS = "test-client-calls test-client-memory test-client-recovery"
 PROGRAMS = f"{EXAMPLES} {CLIENT_TESTS} conformance-cases conformance-daemon".split()
 
 
-def run(*command, statuses=(0,), **options):
-    """Gives what the command printed. If it exits with another status, the test fails."""
+def attempt(*command, **options):
+    """Gives the command's exit status, and what it printed."""
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     done = subprocess.run(command, timeout=PATIENCE, check=False, **streams, **options)
-    if done.returncode not in statuses:
+    return done.returncode, done.stdout
+
+
+def run(*command, **options):
+    """Gives what the command printed. If it fails, so does the test."""
+    status, printed = attempt(*command, **options)
+    if status:
         line = " ".join(map(str, command))
-        pytest.fail(f"{line} exited with {done.returncode}:\n{done.stdout}", pytrace=False)
-    return done.stdout
+        pytest.fail(f"{line} exited with {status}:\n{printed}", pytrace=False)
+    return printed
 
 
 class Build(NamedTuple):
@@ -84,6 +90,7 @@ class Mix:
     """
 
     def __init__(self, folder, release, client, daemon):
+        self.name = folder.name
         self.release, self.client, self.daemon = release, client, daemon
         self.bin, self.lib = folder / "bin", folder / "lib"
         self.bin.mkdir()

@@ -18,6 +18,7 @@ PRIVATE_TEST = re.compile(r"\._[a-z]|\bROOT\b")
 
 def pytest_addoption(parser):
     parser.addoption("--release", help="the version whose tests these are")
+    parser.addoption("--mix", help="the mix of builds that they run in")
     parser.addoption("--package", type=Path, help="where the Python package must come from")
 
 
@@ -29,8 +30,9 @@ def pytest_ignore_collect(collection_path):
 
 def pytest_collection_modifyitems(config, items):
     (suite,) = {item.path.parent.name for item in items}
-    for (version, test), reason in EXCUSED.items():
-        if version == config.option.release and test.startswith(f"{suite}/"):
+    here = config.option.release, config.option.mix
+    for (version, mix, test), reason in EXCUSED.items():
+        if (version, mix) == here and test.startswith(f"{suite}/"):
             named = [i for i in items if f"tests/{test}" in (i.nodeid, i.nodeid.partition("[")[0])]
             if not named:
                 raise pytest.UsageError(f"{test} is excused, but {version} has no such test")

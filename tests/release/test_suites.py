@@ -10,7 +10,7 @@ import re
 import sys
 
 import pytest
-from builds import CLIENT_TESTS, EXAMPLES, run
+from builds import CLIENT_TESTS, EXAMPLES, attempt, run
 from releases import EXCUSED, NOW_REFUSED
 
 every_mix = pytest.mark.parametrize("mix", ["old-client", "old-daemon", "upgraded"], indirect=True)
@@ -28,8 +28,8 @@ def mix(request, mixes):
     return mixes[request.param]
 
 
-def skip_if_excused(release, program):
-    if reason := EXCUSED.get((release.version, program)):
+def skip_if_excused(release, mix, program):
+    if reason := EXCUSED.get((release.version, mix.name, program)):
         pytest.skip(f"excused: {reason}")
 
 
@@ -45,14 +45,14 @@ def test_example(mix, example):
 @pytest.mark.parametrize("program", CLIENT_TESTS.split())
 def test_client_library(release, mixes, program):
     """These also test the library's insides, so they run only with the release's own library."""
-    skip_if_excused(release, program)
     mix = mixes["old-client"]
+    skip_if_excused(release, mix, program)
     run(mix.bin / program, env=mix.env)
 
 
 @every_mix
 def test_conformance_cases(release, mix):
-    skip_if_excused(release, "conformance-cases")
+    skip_if_excused(release, mix, "conformance-cases")
     run(mix.bin / "conformance-cases", env=mix.env)
 
 
@@ -60,10 +60,11 @@ def test_conformance_cases(release, mix):
 @pytest.mark.parametrize("trials", TRIALS)
 def test_conformance_trials(release, mix, trials):
     program = mix.bin / "conformance-daemon"
-    printed = run(program, *TRIALS[trials].split(), env=mix.env, statuses=(0, 1))
-    excuses = [part for version, part in NOW_REFUSED if version == release.version]
+    status, printed = attempt(program, *TRIALS[trials].split(), env=mix.env)
+    is_excused = NOW_REFUSED.get(release.version, lambda _: False)
     failures = re.findall(r"^FAIL .*", printed, re.M)
-    assert not [line for line in failures if not any(part in line for part in excuses)]
+    assert not [line for line in failures if not is_excused(line)]
+    assert status == (1 if failures else 0), printed
     count = int(re.search(r"--count (\d+)", TRIALS[trials])[1])
     assert re.search(
         rf"^all +{count - len(failures)} passed, {len(failures)} failed", printed, re.M
@@ -76,7 +77,7 @@ def test_public_behaviour(release, mix, suite):
     with mix.serving() as env:
         printed = run(
             *(sys.executable, "-m", "pytest", "-q", "--tb=short", f"tests/{suite}"),
-            *("-p", "public_tests", f"--release={release.version}"),
+            *("-p", "public_tests", f"--release={release.version}", f"--mix={mix.name}"),
             f"--package={mix.client.package}",
             cwd=mix.release.source,
             env=env,
