@@ -236,3 +236,13 @@ def test_bench_reports_a_refused_client(cli):
     with serving("--max-pinned-bytes-per-connection", "8M") as daemon:
         said = cli.refusal("--socket", daemon.path, "bench", "--clients", 2, "--size", 10**7)
         assert "client 1" in said and "pinned" in said
+
+
+def test_operations_stream_npy_inputs_that_cannot_be_pinned(cli, random):
+    x, index = random.integers(-9, 9, 2_200_001), random.integers(5, size=2_200_001)
+    with serving("--max-pinned-bytes-per-connection", "2M") as daemon:
+        cli.env["GPUREDUCE_SOCKET"] = str(daemon.path)
+        sums = cli.array("scatter", "sum", x, "--index", index)
+        counts = cli.array("histogram", x.astype(float), "--bins", 4)
+    assert sums.tolist() == [x[index == group].sum() for group in range(5)]
+    assert counts.tolist() == np.histogram(x, 4)[0].tolist()

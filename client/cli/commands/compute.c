@@ -149,8 +149,8 @@ static bool load_inputs(computation *c)
     if (!gr_succeeded(gpureduce_job_output(&c->job, 1, &out)))
         return false;
     for (gr_role role = 0; role < GR_OUT; role++)
-        if (c->inputs.of[role].kind &&
-            !gr_input_load(&c->inputs.of[role], c->remote, gr_role_array(&c->job, role, 0)))
+        if (c->inputs.of[role].kind && !gr_input_load_for_reading(&c->inputs.of[role], c->remote,
+                                                                  gr_role_array(&c->job, role, 0)))
             return false;
     return true;
 }

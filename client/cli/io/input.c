@@ -3,6 +3,7 @@
 
 #include "client/cli/base/report.h"
 #include "client/cli/io/local_array.h"
+#include "proto/job/job.h"
 
 #include <stdlib.h>
 #include <strings.h>
@@ -191,6 +192,12 @@ static bool read_file(const gr_input *input, const gpureduce_array *array)
                                  : gr_text_read(&input->text, array->data, array->dtype);
 }
 
+static bool is_usable_in_place(const gr_input *input, gpureduce_dtype dtype)
+{
+    return input->kind == GR_NPY && gr_npy_is_stored_as(&input->npy, dtype) &&
+           (uintptr_t)input->npy.data % gr_dtype_size(dtype) == 0;
+}
+
 bool gr_input_load(const gr_input *input, const gr_remote *remote, gpureduce_array *array)
 {
     if (input->kind == GR_NAMED)
@@ -202,7 +209,7 @@ bool gr_input_view(gr_input *input, gpureduce_array *array)
 {
     if (input->kind == GR_NAMED)
         return use_named(input, array);
-    if (input->kind == GR_NPY && gr_npy_is_stored_as(&input->npy, array->dtype)) {
+    if (is_usable_in_place(input, array->dtype)) {
         array->data = (char *)input->npy.data;
         return true;
     }
@@ -210,4 +217,13 @@ bool gr_input_view(gr_input *input, gpureduce_array *array)
         return false;
     *array = input->converted;
     return read_file(input, array);
+}
+
+bool gr_input_load_for_reading(gr_input *input, const gr_remote *remote, gpureduce_array *array)
+{
+    enum { MAX_PINNED_BYTES = 16 << 20 };
+    if (gr_array_bytes(array) <= MAX_PINNED_BYTES || !is_usable_in_place(input, array->dtype))
+        return gr_input_load(input, remote, array);
+    gpureduce_allow_staging(remote->client);
+    return gr_input_view(input, array);
 }

@@ -60,4 +60,8 @@ bool gr_input_load(const gr_input *input, const gr_remote *remote, gpureduce_arr
  * written. A .npy file that needs no conversion is used where it lies. */
 bool gr_input_view(gr_input *input, gpureduce_array *array);
 
+/* Loads an array that jobs only read. A large .npy file that needs no conversion is streamed by
+ * each job, and anything else goes to shared memory. */
+bool gr_input_load_for_reading(gr_input *input, const gr_remote *remote, gpureduce_array *array);
+
 #endif
