@@ -45,6 +45,7 @@ def test_children_forked_while_a_thread_is_busy_get_their_own_answers(client):
     def work(number):
         assert sums_are_right(client, number, 5)
 
+    work(0)  # NumPy imports its generators lazily, and a fork during an import hangs the child.
     with ThreadPoolExecutor(1) as pool:
         busy = pool.submit(sums_are_right, client, 99, 1000)
         in_children(32, work)

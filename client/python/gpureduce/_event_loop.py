@@ -40,6 +40,7 @@ class Driver:
         self._paused: _native.Request[Any] | None = None
         self._unpaused = asyncio.Event()
         self._watched: int | None = None
+        self._retired = False
 
     def is_current(self) -> bool:
         return self._loop is asyncio.get_running_loop() and self._forks == _forks
@@ -71,6 +72,7 @@ class Driver:
         driver having the connection."""
         if self._forks != _forks:
             return
+        self._retired = True
         waiting, self._waiting = self._waiting, {}
         self._watch()
         if not self._loop.is_closed():
@@ -135,7 +137,8 @@ class Driver:
             self._waiting[ticket] = answered
             if self._watched is None:
                 self._watch()
-            in_time = await answered
+            # Once this driver has retired, another may have collected the ticket.
+            in_time = self._retired or await answered
             result = pending._try_result()
             if result is None and in_time:
                 await self.request(pending._receiving())
