@@ -48,7 +48,7 @@ LAYERS: dict[str, list[str]] = {
     # The client library, and the examples of its use.
     "client/lib/api": ["client/lib/link"],
     "client/lib/link": ["proto/wire", "client/include/gpureduce"],
-    "client/python/native": ["client/include/gpureduce"],
+    "client/python/native": ["proto/job", "client/include/gpureduce"],
     "client/examples": ["client/include/gpureduce"],
     # What the daemon and its clients share.
     "proto/wire": ["proto/transport"],

@@ -34,7 +34,7 @@ class Double:
         for slot in job.index, job.out:
             if slot.dtype == _native.PLAN:
                 slot.dtype, slot.cols = _native.I64, 1
-        if job.operation == _native.MAKE_PLAN:
+        if job.operation == _native.OPERATIONS["make_plan"]:
             view(job.out)[:] = view(job.index)
             return 0
         slots = [getattr(job, name) for name in _native.ROLES[: _native.OUTPUTS]]

@@ -4,7 +4,7 @@ import asyncio
 import functools
 import os
 from collections.abc import Callable, Coroutine, Sequence
-from typing import Any, Concatenate, ParamSpec
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -18,22 +18,17 @@ from ._inputs import HostArray, HostInput, widened
 from ._job_builder import Input, JobBuilder
 from ._jobs import BuiltChain, BuiltJob, chain_of
 from ._native import Handle, Pending
-from ._operations import Operations, Unsent
+from ._operations import Operations
 from ._rules import c_string
 from .errors import Exists, Invalid
 
-Arguments = ParamSpec("Arguments")
+Call = Coroutine[Any, Any, Any]
 
 
-def _awaitable(
-    operation: Callable[Concatenate[Unsent, Arguments], JobBuilder],
-) -> "Callable[Concatenate[AsyncClient, Arguments], Coroutine[Any, Any, Any]]":
+def _awaitable(operation: Callable[..., Call]) -> Callable[..., Call]:
     @functools.wraps(operation)
-    async def method(
-        self: "AsyncClient", /, *arguments: Arguments.args, **keywords: Arguments.kwargs
-    ) -> Any:
-        job = operation(self._blocking._unsent, *arguments, **keywords)
-        return await self._driver().job(Pending(job))
+    async def method(self: "AsyncClient", /, *arguments: Any, **keywords: Any) -> Any:
+        return await operation(self, *arguments, **keywords)
 
     return method
 
@@ -70,12 +65,14 @@ class AsyncJobs(Operations[AsyncJob]):
         return AsyncJob(self._client, job)
 
 
-class AsyncClient:
+class AsyncClient(Operations[Call]):
     """A connection whose methods are coroutines. It takes the arguments of `Client`.
 
     Any number of calls may be in flight, on one event loop at a time. Cancelling a call's task
     cancels its job.
     """
+
+    _shared = False
 
     def __init__(
         self,
@@ -123,16 +120,8 @@ class AsyncClient:
         """The operations as plain methods, each giving an `AsyncJob` to run or prepare."""
         return AsyncJobs(self)
 
-    reduce = _awaitable(Unsent.reduce)
-    scatter = _awaitable(Unsent.scatter)
-    segment = _awaitable(Unsent.segment)
-    gather = _awaitable(Unsent.gather)
-    softmax = _awaitable(Unsent.softmax)
-    scan = _awaitable(Unsent.scan)
-    offsets = _awaitable(Unsent.offsets)
-    histogram = _awaitable(Unsent.histogram)
-    bincount = _awaitable(Unsent.bincount)
-    copy = _awaitable(Unsent.copy)
+    def _deliver(self, job: JobBuilder) -> Call:
+        return self._driver().job(Pending(job))
 
     async def info(self) -> Info:
         return read_info(await self._driver().request(self._connection.info()))
@@ -205,3 +194,9 @@ class AsyncClient:
 
     async def names(self) -> list[Entry]:
         return read_names(await self._driver().request(self._connection.names()))
+
+
+# As it is inherited, an operation would read its arguments when called, and not when awaited.
+for _name, _operation in vars(Operations).items():
+    if not _name.startswith("_"):
+        setattr(AsyncClient, _name, _awaitable(_operation))

@@ -33,17 +33,6 @@ BF16: int
 I32: int
 I64: int
 PLAN: int
-REDUCE: int
-SCATTER: int
-SEGMENT: int
-GATHER: int
-SOFTMAX: int
-SCAN: int
-OFFSETS: int
-HISTOGRAM: int
-BINCOUNT: int
-COPY: int
-MAKE_PLAN: int
 PER_COLUMN: int
 PER_ROW: int
 HOST: int
@@ -60,6 +49,7 @@ NO_RECONNECT: int
 OTHERS_READ: int
 OTHERS_WRITE: int
 IF_ABSENT: int
+OPERATIONS: dict[str, int]  # Each operation's number, by its word in the table of operations.
 OPERATORS: tuple[str, ...]
 FAULT_CODES: tuple[str, ...]
 

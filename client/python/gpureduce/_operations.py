@@ -1,5 +1,6 @@
-"""The operations, once for both ways to use them: `client.OP()` runs and `client.jobs.OP()` builds.
+"""The operations, once for every way to use them.
 
+`client.OP()` runs one, `client.jobs.OP()` builds one, and `AsyncClient` has each as a coroutine.
 The first axis of an array is its rows. Any others are its columns, and the result keeps them.
 """
 
@@ -69,12 +70,12 @@ class Operations(ABC, Generic[Result]):
     def _deliver(self, job: JobBuilder) -> Result: ...
 
     def _job_builder(
-        self, operation: int, op: str = "sum", flags: int = 0, fill: float = 0, ddof: int = 0
+        self, operation: str, op: str = "sum", flags: int = 0, fill: float = 0, ddof: int = 0
     ) -> JobBuilder:
         return JobBuilder(
             self._connection,
             self._shared,
-            operation,
+            _native.OPERATIONS[operation],
             0 if op == "sum" else operator_number(op),
             flags,
             exact_fill(fill) if fill else fill,
@@ -126,9 +127,7 @@ class Operations(ABC, Generic[Result]):
         out: Output | None = None,
     ) -> Result:
         """Folds all of x to one value, or folds away its first or last axis."""
-        builder = self._job_builder(
-            _native.REDUCE, op, _flags(deterministic, accumulate), fill, ddof
-        )
+        builder = self._job_builder("reduce", op, _flags(deterministic, accumulate), fill, ddof)
         values = builder.values(x)
         shape = () if axis is None else builder.along(values.shape, axis)
         return self._deliver(builder.finish(builder.infer(0), shape, out, positions))
@@ -152,7 +151,7 @@ class Operations(ABC, Generic[Result]):
     ) -> Result:
         """Folds weights[e] * x[gather[e]] into row index[e] of the result."""
         builder = self._job_builder(
-            _native.SCATTER, op, _flags(deterministic, accumulate, skip_invalid), fill, ddof
+            "scatter", op, _flags(deterministic, accumulate, skip_invalid), fill, ddof
         )
         columns = builder.weighted(x, weights).shape[1:]
         index = builder.read(INDEX, index, integers=True)
@@ -181,7 +180,7 @@ class Operations(ABC, Generic[Result]):
     ) -> Result:
         """Folds contiguous groups of weights[e] * x[gather[e]], given by offsets or lengths."""
         builder = self._job_builder(
-            _native.SEGMENT, op, _flags(deterministic, accumulate, skip_invalid), fill, ddof
+            "segment", op, _flags(deterministic, accumulate, skip_invalid), fill, ddof
         )
         columns = builder.weighted(x, weights).shape[1:]
         builder.read(BOUNDS, offsets, integers=True)
@@ -200,7 +199,7 @@ class Operations(ABC, Generic[Result]):
         out: Output | None = None,
     ) -> Result:
         """Picks the rows x[index]."""
-        builder = self._job_builder(_native.GATHER, "sum", _flags(skip=skip_invalid), fill)
+        builder = self._job_builder("gather", "sum", _flags(skip=skip_invalid), fill)
         columns = builder.values(x).shape[1:]
         builder.picks(INDEX, index)
         like = builder.infer(0)
@@ -221,7 +220,7 @@ class Operations(ABC, Generic[Result]):
     ) -> Result:
         """Normalises each column within the groups of an index, offsets or lengths."""
         builder = self._job_builder(
-            _native.SOFTMAX, "sum", _flags(deterministic, skip=skip_invalid), fill
+            "softmax", "sum", _flags(deterministic, skip=skip_invalid), fill
         )
         shape = builder.values(x).shape
         index = builder.read(INDEX, index, integers=True)
@@ -247,7 +246,7 @@ class Operations(ABC, Generic[Result]):
     ) -> Result:
         """The running fold through all of x, or along its first or last axis, in x's shape."""
         order = (_native.EXCLUSIVE if exclusive else 0) | (_native.REVERSE if reverse else 0)
-        builder = self._job_builder(_native.SCAN, op, _flags(deterministic) | order)
+        builder = self._job_builder("scan", op, _flags(deterministic) | order)
         shape = builder.values(x).shape
         if axis is not None:
             builder.along(shape, axis)
@@ -269,7 +268,7 @@ class Operations(ABC, Generic[Result]):
 
         `strides`, `leading_zero` and `dtype` have an entry for each output, or one for all.
         """
-        builder = self._job_builder(_native.OFFSETS)
+        builder = self._job_builder("offsets")
         builder.align = whole("align", align, least=1)
         count = as_matrix(builder.values(splits, integers=True).shape)[0]
         settings = per_output(
@@ -299,7 +298,7 @@ class Operations(ABC, Generic[Result]):
             raise Invalid("histogram needs bins or out")
         if range is None and (accumulate or self._shared):
             raise Invalid("range is needed, so that every run has the same bins")
-        builder = self._job_builder(_native.HISTOGRAM, "sum", _flags(deterministic, accumulate))
+        builder = self._job_builder("histogram", "sum", _flags(deterministic, accumulate))
         values = builder.values(x)
         builder.lo, builder.hi = _finite_range(values) if range is None else range
         builder.read(WEIGHTS, weights)
@@ -318,7 +317,7 @@ class Operations(ABC, Generic[Result]):
     ) -> Result:
         """How often each whole number occurs, or the sum of its weights."""
         builder = self._job_builder(
-            _native.BINCOUNT, "sum", _flags(deterministic, accumulate, skip_invalid)
+            "bincount", "sum", _flags(deterministic, accumulate, skip_invalid)
         )
         values = builder.values(x, integers=True)
         builder.read(WEIGHTS, weights)
@@ -330,7 +329,7 @@ class Operations(ABC, Generic[Result]):
         """Copies x, to or from the device. With `reset`, sets x to `fill` in the same step."""
         if reset and not isinstance(x, DeviceArray):
             raise Invalid("reset is for arrays on the device")
-        builder = self._job_builder(_native.COPY, "sum", _native.RESET if reset else 0, fill)
+        builder = self._job_builder("copy", "sum", _native.RESET if reset else 0, fill)
         shape = builder.values(x).shape
         return self._deliver(builder.finish(builder.infer(0), shape, out))
 

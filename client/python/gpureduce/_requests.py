@@ -65,7 +65,7 @@ def plan(
     connection: Connection, index: Input, rows: int | None, skip_invalid: bool
 ) -> "_native.Request[Handle]":
     flags = _native.SKIP_INVALID if skip_invalid else 0
-    job = JobBuilder(connection, False, _native.MAKE_PLAN, 0, flags)
+    job = JobBuilder(connection, False, _native.OPERATIONS["make_plan"], 0, flags)
     job.groups = count_groups("rows", rows, job.read(_native.INDEX, index, integers=True))
     return connection.plan(job)
 
@@ -79,6 +79,6 @@ def put(
     if source is None:
         raise Invalid("source is None, but it must be an array or a plan")
     flags = _ACCESS_FLAGS[others] | (_native.IF_ABSENT if if_absent else 0)
-    job = JobBuilder(connection, False, _native.COPY)
+    job = JobBuilder(connection, False, _native.OPERATIONS["copy"])
     array = job.read(_native.X, source, name="source")
     return connection.put(job, c_string("name", name), flags), getattr(array, "shape", ())

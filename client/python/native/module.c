@@ -7,19 +7,25 @@
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
-/* clang-format off */
-#define N(NAME) {#NAME, GPUREDUCE_##NAME}
-static const struct {
+typedef struct named_number {
     const char *name;
     long value;
-} numbers[] = {
+} named_number;
+
+static const named_number operations[] = {
+#define GR_OPERATION(NAME, name, ...) {#name, GPUREDUCE_##NAME},
+#include "proto/job/operations.def"
+#undef GR_OPERATION
+};
+
+/* clang-format off */
+#define N(NAME) {#NAME, GPUREDUCE_##NAME}
+static const named_number numbers[] = {
     N(MAX_OUTPUTS),
     N(INVALID), N(BAD_DATA), N(NO_MEMORY), N(LIMIT), N(NOT_FOUND), N(EXISTS), N(DENIED), N(STALE),
     N(CANCELLED), N(TIMEOUT), N(UNREACHABLE), N(DISCONNECTED), N(OUTCOME_UNKNOWN), N(RESTARTED),
     N(DEVICE_FAULT), N(UNSUPPORTED),
     N(F32), N(F64), N(F16), N(BF16), N(I32), N(I64), N(PLAN),
-    N(REDUCE), N(SCATTER), N(SEGMENT), N(GATHER), N(SOFTMAX), N(SCAN), N(OFFSETS), N(HISTOGRAM),
-    N(BINCOUNT), N(COPY), N(MAKE_PLAN),
     N(PER_COLUMN), N(PER_ROW), N(HOST), N(DEVICE),
     N(DETERMINISTIC), N(ACCUMULATE), N(SKIP_INVALID), N(EXCLUSIVE), N(REVERSE), N(RESET),
     N(NO_RINGS), N(NO_SPIN), N(NO_RECONNECT), N(OTHERS_READ), N(OTHERS_WRITE), N(IF_ABSENT)};
@@ -53,6 +59,20 @@ static bool add_words(PyObject *module, const char *name, const char *const *nam
     return added;
 }
 
+static bool add_operations(PyObject *module)
+{
+    PyObject *by_word = PyDict_New();
+    for (size_t i = 0; by_word && i < COUNT(operations); i++) {
+        PyObject *number = PyLong_FromLong(operations[i].value);
+        if (!number || PyDict_SetItemString(by_word, operations[i].name, number))
+            Py_CLEAR(by_word);
+        Py_XDECREF(number);
+    }
+    bool added = by_word && !PyModule_AddObjectRef(module, "OPERATIONS", by_word);
+    Py_XDECREF(by_word);
+    return added;
+}
+
 static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec)
 {
     PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(spec);
@@ -66,7 +86,7 @@ static bool fill(PyObject *module)
     for (size_t i = 0; i < COUNT(numbers); i++)
         if (PyModule_AddIntConstant(module, numbers[i].name, numbers[i].value))
             return false;
-    return add_words(module, "OPERATORS", operators, COUNT(operators)) &&
+    return add_operations(module) && add_words(module, "OPERATORS", operators, COUNT(operators)) &&
            add_words(module, "FAULT_CODES", fault_codes, COUNT(fault_codes)) &&
            (gr_connection_type = add_type(module, &gr_connection_spec)) &&
            (gr_handle_type = add_type(module, &gr_handle_spec)) &&

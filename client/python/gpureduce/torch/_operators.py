@@ -50,7 +50,7 @@ def _describe_fold(
 ) -> Recipe:
     shape = (rows, *x.shape[1:])
     return Recipe(
-        _native.SCATTER if by == "index" else _native.SEGMENT,
+        _native.OPERATIONS["scatter"] if by == "index" else _native.OPERATIONS["segment"],
         inputs=["x", by if plan is None else None, by, "gather", "weights"],
         outputs=[
             Output("out", _result_dtype(op, x.dtype), shape),
@@ -169,7 +169,7 @@ def _describe_add(
     start: Outline, x: Outline, index: Outline, plan: Outline | None, flags: int
 ) -> Recipe:
     return Recipe(
-        _native.SCATTER,
+        _native.OPERATIONS["scatter"],
         inputs=[None, "x", "index" if plan is None else None, "index"],
         outputs=[Output("out", start.dtype, start.shape)],
         flags=flags | _native.ACCUMULATE,
@@ -201,7 +201,7 @@ add_into = define(
 
 def _describe_gather(x: Outline, index: Outline, flags: int, fill: float) -> Recipe:
     out = Output("out", x.dtype, (index.shape[0], *x.shape[1:]))
-    return Recipe(_native.GATHER, ["x", "index"], [out], flags=flags, fill=fill)
+    return Recipe(_native.OPERATIONS["gather"], ["x", "index"], [out], flags=flags, fill=fill)
 
 
 def _save_gather(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
@@ -228,7 +228,9 @@ gather = define(
 def _describe_plan(index: Outline, rows: int, flags: int) -> Recipe:
     entries = index.shape[0]
     out = Output("out", torch.uint8, (plan_bytes(entries, rows),))
-    return Recipe(_native.MAKE_PLAN, ["index"], [out], flags=flags, plan=("out", entries, rows))
+    return Recipe(
+        _native.OPERATIONS["make_plan"], ["index"], [out], flags=flags, plan=("out", entries, rows)
+    )
 
 
 make_plan = define(
@@ -247,7 +249,7 @@ def _describe_offsets(
         for k, (zero, i64) in enumerate(zip(zeros, wide, strict=True))
     ]
     scales = list(zip(strides, zeros, strict=True))
-    return Recipe(_native.OFFSETS, ["x"], outputs, align=align, scales=scales)
+    return Recipe(_native.OPERATIONS["offsets"], ["x"], outputs, align=align, scales=scales)
 
 
 offsets = define(
