@@ -1,14 +1,17 @@
 file(GLOB operations CONFIGURE_DEPENDS ops/*.cu)
 # The files that take longest to compile stand first, so that a parallel build ends sooner.
 add_library(gr_cuda_kernels STATIC
-  segment/packed.cu segment/segment.cu segment/wide.cu scatter/atomics.cu
+  segment/packed.cu segment/tiled.cu scatter/bucket_fold.cu segment/short_groups.cu
+  segment/segment.cu segment/wide.cu scatter/atomics.cu
   compile.cu
   core/builder.cu core/card.cu core/device_copy.cu core/flat_scan.cu core/program.cu
   core/staging.cu
-  group/gather_reorder.cu group/offsets_check.cu group/partition.cu group/plan.cu
+  group/compact.cu group/gather_reorder.cu group/merge_path.cu group/offsets_check.cu group/partition.cu group/plan.cu
   group/radix_sort.cu
-  segment/layout.cu segment/output.cu segment/small.cu
-  scatter/block_owned.cu scatter/choose.cu scatter/first_writers.cu scatter/partitioned.cu
+  segment/carries.cu segment/layout.cu segment/output.cu segment/small.cu
+  scatter/block_owned.cu scatter/bucket_pass.cu scatter/buckets.cu
+  scatter/choose.cu scatter/few_entries.cu
+  scatter/first_writers.cu scatter/partitioned.cu
   scatter/partitioned_sum.cu scatter/scatter.cu
   ${operations})
 target_compile_options(gr_cuda_kernels PRIVATE -Xfatbin=-compress-all)

@@ -270,6 +270,36 @@ GR_CASE(padding_that_a_plan_dropped)
     assert_ok(gpureduce_plan_new(gr_client, &index, 2, GPUREDUCE_SKIP_INVALID, &job.index));
     job.gather = GR_VECTOR(GPUREDUCE_I32, 1, -1, 0);
     assert_values(gr_result(&job, 2), 4, 3);
+
+    /* With a power of two of entries, the mark of a dropped one must not read as the last entry. */
+    enum { LONG = 1 << 20 };
+    index = gr_repeated(GPUREDUCE_I32, 0, LONG);
+    job.gather = gr_repeated(GPUREDUCE_I32, 0, LONG);
+    gr_store_element(&index, LONG - 1, -1);
+    gr_store_element(&job.gather, LONG - 1, -1);
+    assert_ok(gpureduce_plan_new(gr_client, &index, 2, GPUREDUCE_SKIP_INVALID, &job.index));
+    assert_values(gr_result(&job, 2), 3.0 * (LONG - 1), 0);
+}
+
+GR_CASE(bad_gather_into_a_large_table)
+{
+    enum { ROWS = 1 << 18, COLS = 8 };
+    for (unsigned kind = 0; kind < 4; kind++) {
+        uint32_t flags = kind & 1 ? GPUREDUCE_DETERMINISTIC : 0;
+        uint64_t entries = kind & 2 ? 2000 : 256;
+        gpureduce_job job =
+            job_on(GPUREDUCE_SCATTER, GPUREDUCE_SUM, gr_repeated(GPUREDUCE_F32, 1, COLS));
+        job.flags = flags | GPUREDUCE_ACCUMULATE;
+        job.index = gr_repeated(GPUREDUCE_I32, 0, entries);
+        job.gather = gr_repeated(GPUREDUCE_I32, 0, entries);
+        job.out = gr_repeated(GPUREDUCE_F32, 5, ROWS * COLS);
+        job.x.rows = 1;
+        job.out.rows = ROWS;
+        job.x.cols = job.out.cols = COLS;
+        gr_store_element(&job.gather, 100, -1);
+        assert_status(gr_run(&job), GPUREDUCE_BAD_DATA);
+        assert_true(gr_load_element(&job.out, 0) == 5);
+    }
 }
 
 GR_CASE(empty_group_keeps_its_sign)
@@ -560,6 +590,7 @@ int main(void)
         cmocka_unit_test(bins_that_overflow),
         cmocka_unit_test(stale_rows_read_ahead),
         cmocka_unit_test(padding_that_a_plan_dropped),
+        cmocka_unit_test(bad_gather_into_a_large_table),
         cmocka_unit_test(empty_group_keeps_its_sign),
         cmocka_unit_test(truncated_bin_width),
         cmocka_unit_test(silent_narrowing),

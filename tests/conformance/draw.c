@@ -357,3 +357,108 @@ void gr_trial_draw_long_sum(gr_trial *trial, uint64_t seed)
     trial->after_fault = one_in(&draw, 8);
     trial->seed = seed;
 }
+
+/* Ranges of sizes at which a GPU has kernels that smaller jobs never reach. */
+typedef struct long_shape {
+    gpureduce_operation operation;
+    int64_t entries[2], cols[2], groups[2];
+    uint32_t operators; /* bits */
+    unsigned traits;    /* bits */
+} long_shape;
+
+enum { PLAIN = 0, GATHERS = 1, ACCUMULATES = 2 };
+
+enum {
+    ANY = INT32_MAX,
+    SUMS = GR_BIT(GPUREDUCE_SUM),
+    MAXIMA = GR_BIT(GPUREDUCE_MAX),
+    RUNNING = SUMS | MAXIMA | GR_BIT(GPUREDUCE_PROD) | GR_BIT(GPUREDUCE_MIN),
+    VECTORISED = SUMS | MAXIMA | GR_BIT(GPUREDUCE_MEAN),
+    NOT_SUMS = ANY & ~(SUMS | GR_BIT(GPUREDUCE_ARGMIN) | GR_BIT(GPUREDUCE_ARGMAX))
+};
+
+static const long_shape long_shapes[] = {
+    /* Buckets after no pass, one and two, and those of a sum. */
+    {GPUREDUCE_SCATTER, {40000, 400000}, {1, 4}, {1, 300}, NOT_SUMS, PLAIN},
+    {GPUREDUCE_SCATTER, {1 << 19, 600000}, {1, 8}, {600, 30000}, NOT_SUMS, PLAIN},
+    {GPUREDUCE_SCATTER, {1 << 19, 600000}, {1, 3}, {270000, 900000}, NOT_SUMS, PLAIN},
+    {GPUREDUCE_SCATTER, {1 << 19, 600000}, {3, 8}, {100000, 300000}, NOT_SUMS, PLAIN},
+    {GPUREDUCE_SCATTER, {1 << 23, 8500000}, {1, 1}, {6400000, 7000000}, SUMS, PLAIN},
+    /* A few entries in one launch, and renumbered groups. */
+    {GPUREDUCE_SCATTER, {1, 1024}, {1, 70}, {1024, 30000}, RUNNING, GATHERS | ACCUMULATES},
+    {GPUREDUCE_SCATTER, {1, 4096}, {5, 20}, {240000, 300000}, RUNNING, ACCUMULATES},
+    {GPUREDUCE_SCATTER, {1025, 40000}, {1, 3}, {1800000, 2000000}, RUNNING, GATHERS | ACCUMULATES},
+    {GPUREDUCE_SCATTER, {1025, 4096}, {8, 16}, {220000, 300000}, SUMS, GATHERS | ACCUMULATES},
+    /* Tiles of narrow rows, of bands and of rows that are looked up. */
+    {GPUREDUCE_SEGMENT, {1 << 20, 1200000}, {1, 3}, {1000, 700000}, ANY, PLAIN},
+    {GPUREDUCE_SEGMENT, {1 << 20, 1200000}, {1, 2}, {1, 300}, ANY, PLAIN},
+    {GPUREDUCE_SEGMENT, {16384, 20000}, {65, 200}, {1, 9000}, ANY, PLAIN},
+    {GPUREDUCE_SEGMENT, {1 << 20, 1200000}, {1, 3}, {1, 200000}, ANY, GATHERS},
+    {GPUREDUCE_SCATTER, {1 << 20, 1 << 20}, {1, 2}, {1, 200000}, ANY, GATHERS},
+    /* Long groups of one column, and short groups of wide rows. */
+    {GPUREDUCE_SEGMENT, {200000, 2000000}, {1, 1}, {1, 190}, VECTORISED, PLAIN},
+    {GPUREDUCE_SEGMENT, {20000, 200000}, {24, 72}, {65536, 70000}, VECTORISED, GATHERS},
+    {GPUREDUCE_SCATTER, {20000, 100000}, {24, 72}, {65536, 70000}, MAXIMA, PLAIN},
+    /* A softmax of tiny groups, and one in pieces. */
+    {GPUREDUCE_SOFTMAX, {100000, 900000}, {1, 1}, {100000, 200000}, ANY, PLAIN},
+    {GPUREDUCE_SOFTMAX, {100000, 2000000}, {1, 1}, {1, 200}, ANY, PLAIN},
+    /* Windows of bins. */
+    {GPUREDUCE_HISTOGRAM, {3200000, 3300000}, {1, 1}, {9000, 100000}, ANY, PLAIN},
+    {GPUREDUCE_BINCOUNT, {3200000, 3300000}, {1, 1}, {9000, 100000}, ANY, PLAIN},
+};
+
+static uint64_t draw_between(const drawing *draw, const int64_t range[2])
+{
+    if (one_in(draw, 3))
+        return (uint64_t)GR_PICK(draw->random, ((int64_t[]){range[0], range[1]}));
+    return (uint64_t)gr_random_between(draw->random, range[0], range[1]);
+}
+
+static void draw_long_inputs(const drawing *draw, const long_shape *shape, uint64_t groups)
+{
+    gpureduce_job *job = draw->job;
+    uint64_t entries = draw_between(draw, shape->entries);
+    job->x = gpureduce_array_at(NULL, draw_dtype(draw), (shape->traits & GATHERS) ? 5000 : entries,
+                                draw_between(draw, shape->cols));
+    if (shape->operation == GPUREDUCE_SCATTER)
+        job->index = integer_vector(draw, entries);
+    else if (shape->operation == GPUREDUCE_BINCOUNT)
+        job->x = integer_vector(draw, entries);
+    else if (shape->operation == GPUREDUCE_HISTOGRAM)
+        job->hi = 10;
+    else
+        draw_segments(draw, groups);
+    if (shape->traits & GATHERS)
+        job->gather = integer_vector(draw, entries);
+    if ((shape->traits & GATHERS) && one_in(draw, 2))
+        job->weights = gpureduce_array_at(NULL, job->x.dtype, entries, 1);
+}
+
+void gr_trial_draw_long_fold(gr_trial *trial, uint64_t seed)
+{
+    gr_random random = {seed};
+    gpureduce_job *job = &trial->job;
+    drawing draw = {.random = &random, .job = job};
+    const long_shape *shape = &long_shapes[seed % GR_COUNT(long_shapes)];
+    *job = gpureduce_job_of(shape->operation, GPUREDUCE_SUM);
+    uint32_t operators = gr_operation(shape->operation)->operators & shape->operators;
+    if (operators)
+        do
+            job->op = (gpureduce_operator)gr_random_below(&random, GPUREDUCE_LOGSUMEXP + 1);
+        while (!(operators & GR_BIT(job->op)));
+    uint64_t groups = draw_between(&draw, shape->groups);
+    draw_long_inputs(&draw, shape, groups);
+    draw_flags(&draw);
+    if (shape->traits & ACCUMULATES)
+        job->flags |= GPUREDUCE_ACCUMULATE;
+    draw_output(&draw, groups);
+    draw_manner(&draw, trial);
+    /* These would send the job to the kernels that ordinary trials reach. */
+    if (shape->operation == GPUREDUCE_SCATTER && shape->traits == PLAIN) {
+        job->flags &= ~(uint32_t)GPUREDUCE_DETERMINISTIC;
+        job->positions = (gpureduce_array){0};
+        trial->planned = false;
+        trial->plan_flags = 0;
+    }
+    trial->seed = seed;
+}

@@ -29,6 +29,7 @@ static const char usage[] =
     "  --max-elements N  the most elements in one array (8388608)\n"
     "  --min-entries N   only jobs with at least so many entries\n"
     "  --long-sums       in place of the usual jobs, scatter sums of millions of values\n"
+    "  --long-folds      in place of the usual jobs, long ones that have kernels of their own\n"
     "  --only A,B        only these operations, operators, types of x, or flags\n"
     "  --threads N       (one for each core, up to 16)\n"
     "  --depth N         jobs that each thread has in flight (1)\n"
@@ -41,7 +42,8 @@ static struct {
     uint64_t seed, count, seconds, max_elements, min_entries, threads, depth, repeats, restarts,
         show;
     uint32_t operations, operators, dtypes, flags; /* bits; none set means any */
-    bool verbose, long_sums;
+    bool verbose;
+    void (*draw_long)(gr_trial *trial, uint64_t seed);
     char **runner_arguments;
 } settings = {
     .seed = 1, .max_elements = 1 << 23, .depth = 1, .repeats = 1, .restarts = 12, .show = 6};
@@ -79,8 +81,8 @@ static bool draw_next(gr_trial *trial)
     if (progress->drawn < settings.count &&
         (!settings.seconds || gr_seconds() < progress->deadline))
         for (int tries = 0; tries < MOST_TRIES && !found; tries++) {
-            if (settings.long_sums)
-                gr_trial_draw_long_sum(trial, progress->next_seed++);
+            if (settings.draw_long)
+                settings.draw_long(trial, progress->next_seed++);
             else
                 gr_trial_draw(trial, progress->next_seed++, settings.max_elements);
             found = is_wanted(&trial->job);
@@ -228,13 +230,11 @@ static void parse_arguments(int argc, char **argv)
                                  &settings.repeats,      &settings.restarts, &settings.show,
                                  &settings.min_entries};
     static const struct option options[] = {
-        {"seed", 1, NULL, 0},        {"count", 1, NULL, 0},
-        {"seconds", 1, NULL, 0},     {"max-elements", 1, NULL, 0},
-        {"threads", 1, NULL, 0},     {"depth", 1, NULL, 0},
-        {"repeats", 1, NULL, 0},     {"restarts", 1, NULL, 0},
-        {"show", 1, NULL, 0},        {"min-entries", 1, NULL, 0},
-        {"only", 1, NULL, 'o'},      {"verbose", 0, NULL, 'v'},
-        {"long-sums", 0, NULL, 'l'}, {0}};
+        {"seed", 1, NULL, 0},         {"count", 1, NULL, 0},        {"seconds", 1, NULL, 0},
+        {"max-elements", 1, NULL, 0}, {"threads", 1, NULL, 0},      {"depth", 1, NULL, 0},
+        {"repeats", 1, NULL, 0},      {"restarts", 1, NULL, 0},     {"show", 1, NULL, 0},
+        {"min-entries", 1, NULL, 0},  {"only", 1, NULL, 'o'},       {"verbose", 0, NULL, 'v'},
+        {"long-sums", 0, NULL, 'l'},  {"long-folds", 0, NULL, 'f'}, {0}};
     int which = 0;
     for (int option = 0; (option = getopt_long(argc, argv, "+", options, &which)) != -1;) {
         char *end = NULL;
@@ -243,7 +243,9 @@ static void parse_arguments(int argc, char **argv)
         else if (option == 'v')
             settings.verbose = true;
         else if (option == 'l')
-            settings.long_sums = true;
+            settings.draw_long = gr_trial_draw_long_sum;
+        else if (option == 'f')
+            settings.draw_long = gr_trial_draw_long_fold;
         else if (option != 0)
             errx(2, "options:\n%s%s", usage, gr_runner_usage);
         else
@@ -272,7 +274,7 @@ static bool covers_every_operation(void)
 {
     enum { LEAST_COUNT = 200 };
     if (settings.seconds || settings.count < LEAST_COUNT || settings.operators || settings.dtypes ||
-        settings.flags || settings.min_entries || settings.long_sums)
+        settings.flags || settings.min_entries || settings.draw_long)
         return true;
     bool covers = true;
     for (unsigned operation = 1; operation < GR_COUNT(progress->score.operations); operation++)

@@ -5,11 +5,13 @@
 #include "tests/support/fields.h"
 #include "tests/support/unit.h"
 
+#include <inttypes.h>
+
 static const uint64_t entry_counts[] = {1000,    30000,    40000,     1000000,
                                         1 << 23, 15000000, 100000000, 0};
 static const uint64_t group_counts[] = {1,       1000,     1 << 19,  1 << 20, 3000000,
                                         1 << 23, 10000000, 15000000, 0};
-static const uint64_t widths[] = {1, 2, 3, 64, 1024, 0};
+static const uint64_t widths[] = {1, 2, 3, 5, 8, 64, 1024, 0};
 
 static const gr_cuda_card *const cards[] = {&gr_card_h100, &gr_card_h100_mig, &gr_card_t4,
                                             &gr_card_b200, NULL};
@@ -65,7 +67,10 @@ static void check_bound(gpureduce_job job)
 {
     uint64_t allowance = 24 * job.index.rows + (16 << 20);
     allowance += sizeof(float) * gr_array_elements(&job.out);
-    assert_in_range(compile(&job, (gr_cuda_setting){0}), 0, allowance);
+    if (compile(&job, (gr_cuda_setting){0}) > allowance)
+        fail_msg("%" PRIu64 " entries into %" PRIu64 " x %" PRIu64 " with flags %u take %" PRIu64
+                 " bytes",
+                 job.index.rows, job.out.rows, job.out.cols, job.flags, program.scratch_bytes);
     allowance += gr_array_bytes(&job.index); /* for a copy */
     assert_in_range(compile_with_imported_index(&job, NULL), 0, allowance);
 }
@@ -84,6 +89,72 @@ TEST(a_sum_in_any_order_can_do_without_scratch)
 TEST(scatter_keeps_to_the_bound_on_scratch)
 {
     each_scatter(check_bound);
+}
+
+TEST(reduce_keeps_to_the_bound_on_scratch)
+{
+    const gpureduce_dtype dtypes[] = {GPUREDUCE_F16, GPUREDUCE_I32, GPUREDUCE_F64};
+    gr_error error;
+    for (uint64_t cols = 1; cols < 1 << 30; cols = 3 * cols + 1)
+        for (unsigned kind = 0; kind < 12; kind++) {
+            gpureduce_job job = gpureduce_job_of(GPUREDUCE_REDUCE, GPUREDUCE_VAR);
+            gpureduce_dtype dtype = dtypes[kind / 4];
+            uint64_t bytes = UINT64_C(1) << (kind & 1 ? 33 : 37);
+            job.per = kind & 2 ? GPUREDUCE_PER_ROW : GPUREDUCE_PER_COLUMN;
+            job.x = gpureduce_array_at(NULL, dtype, bytes / gr_dtype_size(dtype) / cols, cols);
+            assert_int_equal(gr_job_output(&job, 0, &job.out, &error), GPUREDUCE_OK);
+            uint64_t allowance = 24 * gr_array_elements(&job.out) + (16 << 20);
+            assert_in_range(compile(&job, (gr_cuda_setting){0}), 0,
+                            allowance + (kind & 1 ? 0 : bytes / 500));
+        }
+}
+
+static uint64_t total_cost(void)
+{
+    uint64_t cost = 0;
+    for (size_t launch = 0; launch < program.count; launch++)
+        cost += program.launches[launch].cost;
+    return cost;
+}
+
+/* The job must accumulate. Its scratch memory and its cost may not grow with `out`. */
+static void check_follows_entries(gpureduce_job job)
+{
+    bool has_plan = job.index.dtype == GPUREDUCE_PLAN;
+    uint64_t bytes[2];
+    uint64_t costs[2];
+    for (int turn = 0; turn < 2; turn++) {
+        job.out.rows = turn ? 1 << 30 : 1 << 25;
+        job.index.cols = has_plan ? job.out.rows : job.index.cols;
+        bytes[turn] = compile(&job, (gr_cuda_setting){0});
+        costs[turn] = total_cost();
+    }
+    assert_int_equal(bytes[1], bytes[0]);
+    assert_int_equal(costs[1], costs[0]);
+    assert_in_range(bytes[0], 0, gr_job_entries(&job) * (32 + 8 * job.out.cols) + (2 << 20));
+}
+
+TEST(an_accumulate_costs_in_proportion_to_its_entries)
+{
+    const uint64_t few_entries[] = {3, 256, 5000, 1000000, 0};
+    for (size_t i = 0; few_entries[i]; i++) {
+        uint64_t entries = few_entries[i];
+        for (unsigned kind = 0; kind < 16; kind++) {
+            uint32_t flags = GPUREDUCE_ACCUMULATE | (kind & 1 ? GPUREDUCE_DETERMINISTIC : 0);
+            gpureduce_job job = scatter_of(kind & 2 ? GPUREDUCE_MAX : GPUREDUCE_SUM, flags, entries,
+                                           1, kind & 4 ? 16 : 1, false);
+            if (kind & 8)
+                job.index.dtype = GPUREDUCE_PLAN;
+            check_follows_entries(job);
+        }
+        gpureduce_job counting = gpureduce_job_of(GPUREDUCE_BINCOUNT, GPUREDUCE_SUM);
+        counting.flags = GPUREDUCE_ACCUMULATE;
+        counting.x = counting.out = gpureduce_array_at(NULL, GPUREDUCE_I64, entries, 1);
+        check_follows_entries(counting);
+        counting.operation = GPUREDUCE_HISTOGRAM;
+        counting.hi = 1;
+        check_follows_entries(counting);
+    }
 }
 
 TEST(softmax_keeps_no_sums_for_empty_groups)
@@ -213,6 +284,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(scatter_keeps_to_the_bound_on_scratch),
         cmocka_unit_test(a_sum_in_any_order_can_do_without_scratch),
+        cmocka_unit_test(an_accumulate_costs_in_proportion_to_its_entries),
+        cmocka_unit_test(reduce_keeps_to_the_bound_on_scratch),
         cmocka_unit_test(softmax_keeps_no_sums_for_empty_groups),
         cmocka_unit_test(scratch_does_not_depend_on_addresses),
         cmocka_unit_test(a_job_fits_any_card_with_the_scratch_that_was_sized_for_none),

@@ -14,6 +14,7 @@ namespace {
 using Strategy = gr::ScatterStrategy;
 constexpr Strategy kAtomics = Strategy::kAtomics, kPartitioned = Strategy::kPartitioned,
                    kFirstWriters = Strategy::kFirstWriters, kBlockOwned = Strategy::kBlockOwned,
+                   kBuckets = Strategy::kBuckets, kFewEntries = Strategy::kFewEntries,
                    kSorted = Strategy::kSorted;
 
 // The ways in which a row's job differs from a plain f32 sum of arrays in device memory.
@@ -53,9 +54,18 @@ constexpr Row kRows[] = {
     {10000, 768, 64, kByPlan, kSorted, kSorted, kSorted},
     {10000, 768, 64, kIntegers | kDeterministic, kAtomics, kAtomics, kAtomics},
 
+    // A few entries are accumulated in one launch, if there are as many groups.
+    {1024, kMi, 256, kAccumulates | kMaximum, kFewEntries, kFewEntries, kFewEntries},
+    {1025, kMi, 16, kAccumulates, kAtomics, kAtomics, kAtomics},
+    {1024, kMi, 257, kAccumulates, kAtomics, kAtomics, kAtomics},
+    {1024, 1023, 16, kAccumulates, kAtomics, kAtomics, kAtomics},
+
     // A large sum of wide rows is sorted.
     {kMi, 1000, 48, kPlain, kSorted, kSorted, kSorted},
     {kMi, 1000, 47, kPlain, kAtomics, kAtomics, kAtomics},
+    {2 * kMi, 100000, 24, kPlain, kSorted, kSorted, kSorted},
+    {2 * kMi, 100000, 23, kPlain, kAtomics, kAtomics, kAtomics},
+    {kMi, 1000, 24, kIntegers, kSorted, kSorted, kSorted},
     {kMi / 2, 1000, 64, kPlain, kSorted, kSorted, kSorted},
     {kMi / 2 - 1, 1000, 64, kPlain, kAtomics, kAtomics, kAtomics},
     {kMi, 1000, 64, kHostX, kAtomics, kAtomics, kAtomics},
@@ -73,7 +83,26 @@ constexpr Row kRows[] = {
     {8 * kMi, 3 * kMi, 2, kPlain, kAtomics, kAtomics, kAtomics},
     {8 * kMi, 3 * kMi + 1, 2, kPlain, kPartitioned, kAtomics, kAtomics},
     {8 * kMi, 8 * kMi, 2, kPlain, kPartitioned, kAtomics, kPartitioned},
-    {8 * kMi, 8 * kMi, 4, kPlain, kAtomics, kAtomics, kAtomics},
+
+    // Any other sum of narrow rows takes buckets if its output is a few times the L2 cache.
+    {8 * kMi, 6 * kMi, 4, kPlain, kAtomics, kAtomics, kAtomics},
+    {8 * kMi, 6 * kMi + 1, 4, kPlain, kBuckets, kBuckets, kAtomics},
+    {8 * kMi, 6 * kMi, 1, kIntegers, kAtomics, kAtomics, kAtomics},
+    {8 * kMi, 6 * kMi + 1, 1, kIntegers, kBuckets, kBuckets, kAtomics},
+
+    // So does a long scatter of narrow rows by another operator. One bucket repays a shorter job,
+    // and
+    // takes little scratch memory.
+    {kMi / 2, 100000, 8, kMaximum, kBuckets, kBuckets, kBuckets},
+    {kMi / 2, 100000, 9, kMaximum, kSorted, kSorted, kSorted},
+    {kMi / 2 - 1, 100000, 1, kMaximum, kSorted, kSorted, kSorted},
+    {kMi, 100000, 1, kMaximum | kDeterministic, kSorted, kSorted, kSorted},
+    {kMi, 100000, 1, kMaximum | kWeighted, kSorted, kSorted, kSorted},
+    {kMi, 100000, 1, kMaximum | kMinimalScratch, kSorted, kSorted, kSorted},
+    {kMi, 64 * kMi, 1, kMaximum, kSorted, kSorted, kSorted},
+    {32768, 512, 1, kMaximum | kMinimalScratch, kBuckets, kBuckets, kBuckets},
+    {32768, 513, 1, kMaximum, kSorted, kSorted, kSorted},
+    {32767, 512, 1, kMaximum, kSorted, kSorted, kSorted},
 
     // First writers need about one entry for each group, and an output well beyond the L2 cache.
     {196608, 196608, 64, kPlain, kAtomics, kAtomics, kAtomics},

@@ -1,6 +1,9 @@
 // The builder's bookkeeping, and the kernel that zeroes memory.
 #include "kernels/cuda/core/builder.cuh"
 
+#include <atomic>
+#include <random>
+
 namespace gr {
 namespace {
 
@@ -40,6 +43,15 @@ __global__ void __launch_bounds__(kClearThreads) clear_kernel(LaunchContext cont
 
 } // namespace
 
+uint64_t random_word()
+{
+    static std::atomic<uint64_t> next = [] {
+        std::random_device entropy;
+        return uint64_t{entropy()} << 32 | entropy();
+    }();
+    return next.fetch_add(0x9e3779b97f4a7c15, std::memory_order_relaxed);
+}
+
 Builder::Builder(const gr_cuda_setting &setting, gr_cuda_program &program)
     : setting_(setting), program_(program), context_{setting.fault, nullptr, setting.abort_flag, 0,
                                                      card().is_portable},
@@ -52,8 +64,9 @@ Builder::Builder(const gr_cuda_setting &setting, gr_cuda_program &program)
 void *Builder::scratch_bytes(uint64_t bytes)
 {
     uintptr_t address =
-        reinterpret_cast<uintptr_t>(or_placeholder(setting_.scratch)) + program_.scratch_bytes;
-    program_.scratch_bytes += divide_up(bytes, 256) * 256;
+        reinterpret_cast<uintptr_t>(or_placeholder(setting_.scratch)) + scratch_used_;
+    scratch_used_ += round_up(bytes, kScratchAlignment);
+    program_.scratch_bytes = max(program_.scratch_bytes, scratch_used_);
     return reinterpret_cast<void *>(address);
 }
 
@@ -86,8 +99,25 @@ void Builder::split_for_slicing(uint64_t block)
     tail.context.first_block = head.blocks;
 }
 
+bool Builder::has_only_cleared() const
+{
+    return program_.count == 1 &&
+           program_.launches[0].kernel == reinterpret_cast<const void *>(clear_kernel);
+}
+
 void Builder::clear(void *data, uint64_t bytes, bool on_host, unsigned shared_bytes)
 {
+    if (has_only_cleared()) {
+        ClearArgs earlier;
+        memcpy(&earlier, program_.launches[0].arguments, sizeof earlier);
+        bool adjoins = earlier.data + earlier.bytes == data;
+        if (adjoins || earlier.bytes == 0)
+            program_.count = 0;
+        if (adjoins) {
+            data = earlier.data;
+            bytes += earlier.bytes;
+        }
+    }
     unsigned each = bytes <= tuning::kSmallClearBytes ? 1 : kClearPacks;
     uint64_t blocks = max<uint64_t>(1, divide_up(bytes, 16 * kClearThreads * each));
     launch(clear_kernel,
@@ -110,8 +140,7 @@ void Builder::watch_faults()
     if (setting_.fault_is_clear) {
         context_.failed = reinterpret_cast<uint32_t *>(setting_.fault);
     } else {
-        context_.failed = scratch<uint32_t>(1);
-        clear(context_.failed, sizeof *context_.failed);
+        context_.failed = zeroed_scratch<uint32_t>(1);
     }
 }
 

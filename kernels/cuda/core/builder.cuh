@@ -28,6 +28,9 @@ inline void *or_placeholder(void *address)
     return address ? address : reinterpret_cast<void *>(uintptr_t{256});
 }
 
+// Returns a number that no client can guess, and that is new on each call.
+uint64_t random_word();
+
 // The shape of a launch. `cost` is as in gr_cuda_launch.
 struct Grid {
     uint64_t blocks;
@@ -58,6 +61,24 @@ public:
         return static_cast<T *>(scratch_bytes(count * sizeof(T)));
     }
 
+    // Takes scratch memory and clears it.
+    template <class T>
+    T *zeroed_scratch(uint64_t count)
+    {
+        T *data = scratch<T>(count);
+        clear(data, round_up(count * sizeof(T), kScratchAlignment));
+        return data;
+    }
+
+    // Calls `add_launches`, and lets later launches reuse the scratch memory that it takes.
+    template <class AddLaunches>
+    void with_temporary_scratch(AddLaunches add_launches)
+    {
+        uint64_t used = scratch_used_;
+        add_launches();
+        scratch_used_ = used;
+    }
+
     Values scratch_values(gpureduce_dtype dtype, uint64_t count)
     {
         return {scratch_bytes(count * gr_dtype_size(dtype)), dtype, false};
@@ -75,7 +96,21 @@ public:
     // spread evenly over blocks, but this launch's work may lie wholly on either side of `block`.
     void split_for_slicing(uint64_t block);
 
+    // Calls `add_launches`, whose kernels will do nothing if `*flag` is not zero by then. The flag
+    // takes the place of the abort flag, so the kernel that writes it must set it if that is set.
+    template <class AddLaunches>
+    void unless(const uint32_t *flag, AddLaunches add_launches)
+    {
+        const uint32_t *abort_flag = context_.abort_flag;
+        context_.abort_flag = flag;
+        add_launches();
+        context_.abort_flag = abort_flag;
+    }
+
     bool has_launches() const { return program_.count != 0; }
+
+    // Whether the only launch so far is that of clear(), so that the next kernel may start early.
+    bool has_only_cleared() const;
 
     // Whether the caller will cut a launch of this cost into slices.
     bool will_slice(uint64_t cost) const
@@ -90,8 +125,9 @@ public:
     void begin_commit() { committing_ = true; }
 
     // Zeroes memory, and seals any earlier job's fault (see seal_fault()). It adds a launch even
-    // for no bytes. Pass the next kernel's `shared_bytes` to let that kernel start while this one
-    // runs, which it can do only on SMs that are configured for as much shared memory.
+    // for no bytes, unless it can extend one that has just cleared the memory before. Pass the next
+    // kernel's `shared_bytes` to let that kernel start while this one runs, which it can do only on
+    // SMs that are configured for as much shared memory.
     void clear(void *data, uint64_t bytes, bool on_host = false, unsigned shared_bytes = 0);
 
     // Seals any earlier job's fault, unless that has been done. Call it before adding a kernel that
@@ -108,13 +144,31 @@ public:
     bool fits() const { return fits_; }
 
 private:
+    static constexpr uint64_t kScratchAlignment = 256;
+
     void *scratch_bytes(uint64_t bytes);
     void add(const void *kernel, Grid grid, const void *args, size_t size);
 
     const gr_cuda_setting &setting_;
     gr_cuda_program &program_;
     LaunchContext context_;
+    uint64_t scratch_used_ = 0;
     bool sealed_, watching_ = false, committing_ = false, fits_ = true;
+};
+
+// The row of `out` that each group of a renumbered job stands for.
+struct Renumbering {
+    Values rows;
+    // If not null, group g is in use only if labels[g] is g.
+    const int32_t *labels;
+    uint64_t bound; // The number of rows that `out` really has.
+
+    // The result lies outside `out` for a group that is not in use.
+    __device__ int64_t row_of(uint64_t group) const
+    {
+        auto row = load_one<int64_t>(rows, group);
+        return labels && uint64_t(labels[group]) != group ? -1 : row;
+    }
 };
 
 // A checked job. Staging replaces an array's address with that of its copy, and clears its bits
@@ -124,6 +178,11 @@ struct Job : gpureduce_job {
     // Bits by gr_role, for the device arrays that a client can rewrite.
     uint32_t imported_roles;
     bool minimise_scratch; // Use as little scratch memory as possible, however slow that is.
+    // The scratch memory for each entry that has gone into making the index, as for a histogram.
+    unsigned index_scratch_bytes = 0;
+    // If present, the job accumulates and has been renumbered. `out.rows` then counts the new
+    // groups.
+    Renumbering renumbering{};
 
     explicit Job(const gr_job &job, bool minimise = false)
         : gpureduce_job(job.fields), host_roles(gr_job_roles_in(&job, GR_ON_HOST)),

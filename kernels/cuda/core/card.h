@@ -21,7 +21,8 @@ enum {
     GR_CUDA_DEFAULT_SHARED = 48 << 10,
     /* No launch asks for more than this, which leaves an H100 enough L1 cache for its loads. */
     GR_CUDA_MAX_SHARED = 194 << 10,
-    /* No kernel declares more than this statically. A card's limit covers both kinds together. */
+    /* No kernel that asks for some declares more than this statically. A card's limit covers both
+     * kinds together. */
     GR_CUDA_STATIC_SHARED = 2 << 10
 };
 

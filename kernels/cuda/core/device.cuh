@@ -12,6 +12,7 @@ namespace gr {
 using LaunchContext = gr_cuda_launch_context;
 
 constexpr unsigned kWarp = 32;
+constexpr unsigned kSector = 32; // The least that is read from memory, in bytes.
 constexpr unsigned kAllLanes = 0xffffffff;
 
 // These two hide CUDA's overloads. They are constexpr, and refuse to mix types.
@@ -30,6 +31,21 @@ __host__ __device__ constexpr T max(T a, T b)
 __host__ __device__ constexpr uint64_t divide_up(uint64_t a, uint64_t b)
 {
     return (a + b - 1) / b;
+}
+
+__host__ __device__ constexpr uint64_t round_up(uint64_t value, uint64_t multiple)
+{
+    return divide_up(value, multiple) * multiple;
+}
+
+// For __launch_bounds__: `wanted` blocks, or as many as an SM of the target architecture can run.
+constexpr int blocks_per_sm(unsigned threads, unsigned wanted)
+{
+#if __CUDA_ARCH__ >= 800
+    return int(min(wanted, 1536 / threads));
+#else
+    return int(min(wanted, 1024 / threads));
+#endif
 }
 
 // Programmatic dependent launch (PDL), on sm_90 and later, starts a kernel while the one before it
@@ -55,9 +71,14 @@ __device__ inline bool abort_flag_is_clear(const LaunchContext &context)
     return !context.abort_flag || !*context.abort_flag;
 }
 
-// The usual start of a kernel. It waits for the previous kernel, and returns false if an earlier
-// step of the chain has failed, in which case the kernel must do nothing. If `launches_dependents`
-// is false, the caller calls pdl_launch_dependents() itself.
+enum class Start : uint8_t {
+    kUsual,
+    kHoldingDependents, // The kernel calls pdl_launch_dependents() itself.
+    kEarly // The kernel calls pdl_wait() itself, and only reads its job's inputs before that.
+};
+
+// The start of a kernel. It waits for the previous kernel, and returns false if an earlier step of
+// the chain has failed, in which case the kernel must do nothing.
 //
 // The first read of a kernel's parameters misses the constant cache, which costs a short kernel a
 // quarter of its time (H200). This function therefore reads them before it waits. The branch on
@@ -65,7 +86,7 @@ __device__ inline bool abort_flag_is_clear(const LaunchContext &context)
 // wait.
 template <class Args>
 __device__ __forceinline__ bool begin_kernel(const LaunchContext &context, const Args &args,
-                                             bool launches_dependents = true)
+                                             Start start = Start::kUsual)
 {
     auto words = uint32_t(reinterpret_cast<uintptr_t>(context.abort_flag));
 #pragma unroll
@@ -76,8 +97,9 @@ __device__ __forceinline__ bool begin_kernel(const LaunchContext &context, const
     }
     if (words & context.zero)
         return false;
-    pdl_wait();
-    if (launches_dependents)
+    if (start != Start::kEarly)
+        pdl_wait();
+    if (start != Start::kHoldingDependents)
         pdl_launch_dependents();
     return abort_flag_is_clear(context);
 }
@@ -267,10 +289,12 @@ struct FirstBadIndex {
         return false;
     }
 
+    __device__ bool found() const { return position != UINT64_MAX; }
+
     // Reports the bad value, if there was one. A `code` of 0 means that the job skips bad values.
     __device__ void report_as(const LaunchContext &context, uint32_t code, uint64_t bound) const
     {
-        if (code && position != UINT64_MAX)
+        if (code && found())
             report(context, code, position, value, int64_t(bound));
     }
 };

@@ -43,6 +43,17 @@ __device__ inline A lowest()
         return -INFINITY;
 }
 
+// For floats this is off by about 2 + 1.2|x| units in the last place, which the error bounds of
+// logsumexp and softmax allow for.
+template <class A>
+__device__ inline A quick_exp(A x)
+{
+    if constexpr (std::is_same_v<A, float>)
+        return __expf(x);
+    else
+        return exp(x);
+}
+
 // The parameters of an operator that are known only at run time.
 struct OpParams {
     gpureduce_operator op;
@@ -208,6 +219,10 @@ struct LogSumExp {
 template <class Op, class A = typename Op::Value>
 constexpr bool kIsVectorised = std::is_same_v<Op, Sum<A>> || std::is_same_v<Op, Extreme<A>>;
 
+// The stored type of the result, for an x of stored type T.
+template <class Op, class T, class A = typename Op::Value>
+using ResultOf = std::conditional_t<std::is_integral_v<T> && !std::is_same_v<Op, Extreme<A>>, A, T>;
+
 // Returns weight * value. The min or max of i32 values is an i32, so there the product wraps at 32
 // bits.
 template <class Op, class A = typename Op::Value>
@@ -254,6 +269,19 @@ struct Output {
             results[0][j] = Op::finish(params, acc[j], count);
         store(
             out, packed, [=](int, int j) { return at + j; }, Always{}, results);
+    }
+
+    template <class Op>
+    __device__ __forceinline__ void put_one(uint64_t at, typename Op::Acc acc, uint64_t count) const
+    {
+        typename Op::Acc one[1] = {acc};
+        put<Op>(at, one, count);
+    }
+
+    // The cost of putting so many results, in the units of gr_cuda_launch::cost.
+    uint64_t cost(uint64_t results) const
+    {
+        return out.cost(results) + (has_positions ? sizeof(int64_t) * results : 0);
     }
 };
 

@@ -35,9 +35,13 @@ constexpr uint64_t kMinUnstagedRowBytes = 128;
 
 // Sorting costs about as much as moving 50 bytes for each entry. Rows are then read at the speed of
 // memory, of which atomics reach a third, so a large sum of wide rows is sorted (H100).
-constexpr uint64_t kSortMinCols = 48;
-constexpr uint64_t kSortMinElements = 1 << 25;
+constexpr uint64_t kSortMinRowBytes = 192; // in the type that is computed in
+constexpr uint64_t kSortMinBytes = 1 << 27;
 constexpr uint64_t kSortMinEntriesPerGroup = 2;
+
+// Rows of half that size are sorted too if the output is larger than this, so that a cache in
+// shared memory catches few of the atomics (H200).
+constexpr uint64_t kSortMinOutputBytes = uint64_t{8} * GR_CUDA_MAX_SHARED;
 
 // The shapes for which blocks that own their groups are preferred to sorting.
 constexpr uint64_t kBlockOwnedMinCols = 8;
@@ -57,6 +61,30 @@ constexpr uint64_t kFirstWritersMaxImbalance = 2;
 // the index. The strategy is used for at most 16 such passes (H100).
 constexpr uint32_t kFirstWritersPassGroups = 1 << 20;
 constexpr uint64_t kFirstWritersMaxGroups = uint64_t{16} * kFirstWritersPassGroups;
+
+// Wider rows than this fill their memory sectors, and are read as fast by a sorted index.
+constexpr uint64_t kBucketsMaxRowBytes = 32;
+
+// A shorter scatter does not repay the launches of buckets. The second limit is for one that needs
+// no pass.
+constexpr uint64_t kBucketsMinEntries = 1 << 19, kOneBucketMinEntries = 1 << 15;
+
+// Buckets beat atomics for a sum whose output is larger than this multiple of cached_bytes(),
+// unless most entries lie within kSortedMaxStep elements of the one before (H200).
+constexpr uint64_t buckets_min_caches(uint64_t row_bytes)
+{
+    return row_bytes <= 8 ? 2 : 4;
+}
+constexpr uint64_t kSortedMaxStep = 4096;
+
+// ---- Accumulating few entries into many groups ----
+
+// Renumbering the groups costs about as much as accumulators for this many elements, and for
+// kCompactElementsPerEntry more with each entry (H200).
+constexpr uint64_t kCompactMinElements = 1 << 20, kCompactElementsPerEntry = 16;
+
+// The most elements that the one-launch accumulate of a few entries takes.
+constexpr uint64_t kFewEntriesMaxElements = 1 << 18;
 
 // ---- The scatter sum by atomics (H100) ----
 
@@ -82,6 +110,10 @@ constexpr uint64_t kAtomicsThreadsPerSm = 1024;
 constexpr uint64_t kAtomicsLongDepth = 4;
 constexpr uint64_t kAtomicsManyThreadsDepth = 6;
 constexpr uint64_t kAtomicsLargeCacheDepth = 16;
+
+// The cache takes a whole SM's shared memory if this many windows of that size cover the output
+// (H200).
+constexpr uint64_t kAtomicsMaxWindows = 2;
 
 // An output of up to this size gains nothing from a large cache.
 constexpr uint64_t kAtomicsTinyOutputBytes = 512;
@@ -121,6 +153,17 @@ constexpr uint64_t kPartitionedMaxBlockValues = 1 << 20;
 // From this size of x in host memory, some rows are read while the index is still being copied.
 constexpr uint64_t kBlockOwnedReadAheadBytes = 1 << 20;
 
+// ---- Buckets (H200) ----
+
+// A single pass takes a digit of this many bits, if that leaves buckets that are small enough.
+constexpr unsigned kBucketsUsualBits = 7;
+
+// The number of blocks that fold the buckets.
+constexpr uint64_t kBucketsFoldBlocks = 1056;
+
+// A thread folds up to this many of a tile's entries by itself.
+constexpr unsigned kBucketsMaxShortRange = 72;
+
 // ---- Grouping an index ----
 
 // An index of up to this length is sorted in one launch, in which every block reads all of it.
@@ -137,12 +180,28 @@ constexpr unsigned kMinBucketBits = 7;
 // This many threads are enough to hide the latency of memory (H200).
 constexpr uint64_t kSegmentBusyThreads = 1 << 16;
 
-// Long groups are cut into pieces for about this many blocks. A piece is limited in length, so that
-// no block keeps other jobs off its SM for long (H200).
-constexpr uint64_t kSegmentPieceBlocks = 2048, kSegmentLongestPiece = 1 << 18;
+// Long groups are cut into pieces of the usual length times the tiles across a row, unless that
+// would make too few blocks or too many. Each piece costs time even if no group is long. A piece is
+// also limited in length, so that no block keeps other jobs off its SM for long (H200).
+constexpr uint64_t kSegmentUsualPiece = 2048, kSegmentLongestPiece = 1 << 18;
+constexpr uint64_t kSegmentMinPieceThreads = 1 << 14, kSegmentMaxPieceBlocks = 8192;
+
+// The rows of a group that each thread of a team folds, where a row is 8 lanes wide or more (H200).
+constexpr uint64_t kSegmentWideShare = 32;
+
+// From this average length on, groups of one column are read in packs, and not through tiles
+// (H200).
+constexpr uint64_t kFlatMinAverage = 1024;
+
+// Rows of a 16-bit type are read in packs of 16 bytes from this width on (H200).
+constexpr uint64_t kLongPackMinCols = 64;
 
 // The size of a block whose teams are no larger than a warp (H200).
 constexpr unsigned kSegmentFewThreads = 64;
+
+// A grid of up to this many blocks is about one wave, and gains from starting before the launch
+// that precedes it has ended.
+constexpr uint64_t kSegmentMaxEarlyBlocks = 2048;
 
 // A team folds a group of up to this many times its usual share, and leaves a longer one to the
 // whole block (H200).
@@ -156,6 +215,66 @@ constexpr uint64_t kBandedMaxRows = 1 << 19, kBandedMinReuse = 4;
 // at most kSmallFoldMaxGroups, a float sum may get a block for each group.
 constexpr uint64_t kSmallFoldMaxElements = 1 << 21, kSmallFoldMinGroups = 128;
 constexpr uint64_t kSmallFoldMaxGroups = 2048;
+
+// Groups of at most this average length are folded several to a team, if there are enough to fill
+// the card. One of them that is longer than kShortGroupMaxLength is left to a whole block (H200).
+constexpr uint64_t kShortGroupMaxAverage = 6, kShortGroupMaxLength = 128;
+// The limit on the average if rows do not divide into packs, where a long group is folded slowly
+// too.
+constexpr uint64_t kShortGroupMaxAverageRagged = 32;
+constexpr uint64_t kShortGroupMinTiles = 1 << 16;
+
+// A smaller fold does not repay the launches that cut a merge path and join its pieces.
+constexpr uint64_t kTiledMinElements = 1 << 20;
+
+// Aligned rows of at least this size are read faster by teams than through tiles. So are rows of at
+// least kTiledMaxLookupCols + 1 columns that are looked up (H200).
+constexpr uint64_t kUntiledMinRowBytes = 64, kTiledMaxLookupCols = 3;
+
+// The shared memory for a tile and its tree, and the widest band of a row that a tile takes (H200).
+constexpr unsigned kTiledBytes = 34 << 10, kTiledBandBytes = 256;
+
+// A thread folds up to this many of a tile's rows by itself (H200).
+constexpr unsigned kTiledMaxShortRange = 128;
+
+// ---- Softmax (H200) ----
+
+// Long groups are cut into pieces for about this many blocks, of at least this length.
+constexpr uint64_t kSoftmaxPieces = 1024, kSoftmaxMinPiece = 1 << 14;
+
+// So many groups fill the card without being cut.
+constexpr uint64_t kSoftmaxEnoughGroups = 128;
+
+// Groups of more than this average length get the largest blocks. Fewer of them are then open at
+// once, and more of each stays in the L2 cache to be read again.
+constexpr uint64_t kSoftmaxLargeBlockLength = 1 << 15;
+
+// ---- Rows and columns (H200) ----
+
+// A tile has at most this size. A small matrix gets smaller tiles, to make at least kFoldMinTiles.
+constexpr uint64_t kFoldMaxTileBytes = 32 << 10, kFoldMinTileBytes = 8 << 10, kFoldMinTiles = 256;
+
+// Rows of at least this size are folded by blocks of half the usual threads, which meet sooner.
+constexpr uint64_t kFoldLongRowBytes = 2048;
+
+// The width of a band of columns. It is twice that in rows of at least kFoldWideRowBytes.
+constexpr uint64_t kFoldBandBytes = 512, kFoldWideRowBytes = 16 << 10;
+
+// Lines are cut into pieces to make about this many blocks, but into at most kFoldMaxPieces.
+constexpr uint64_t kFoldRowBlocks = 16384, kFoldColumnBlocks = 1584, kFoldMaxPieces = 3168;
+
+// A scan takes whole rows of up to twice this size, and otherwise bands of this size. They are
+// twice as wide if rows are not aligned to memory sectors.
+constexpr uint64_t kScanBandBytes = 256;
+
+// ---- Histograms (H200) ----
+
+// Up to this many bins, each of the blocks on an SM can have its own counts.
+constexpr uint64_t kFewBins = 8192;
+
+// More bins are counted in at most this many windows, if there are enough samples to repay adding
+// every block's window to the output.
+constexpr uint64_t kMaxBinWindows = 7, kWindowMinSamplesPerBin = 32;
 
 // ---- Whole arrays ----
 

@@ -51,6 +51,20 @@ struct alignas(min<size_t>(16, V * sizeof(T))) Pack {
     T at[V];
 };
 
+// The same bytes as whole words. The compiler moves a pack of a 16-bit type one element at a time,
+// or takes it apart before it issues the next load, unless it is moved as these.
+template <class P>
+using WordsOf = std::conditional_t<sizeof(P) % 4 == 0, Pack<uint32_t, (sizeof(P) + 3) / 4>, P>;
+
+template <class To, class From>
+__device__ __forceinline__ To same_bits(const From &from)
+{
+    To to;
+    static_assert(sizeof to == sizeof from);
+    memcpy(&to, &from, sizeof to);
+    return to;
+}
+
 template <class To, class From>
 __device__ inline To convert(From value)
 {
@@ -143,37 +157,52 @@ __device__ __forceinline__ void load(const Values &values, bool packed, At at, H
 {
     with_pointer<A, V>(values, [&](auto *data) {
         using P = Pack<std::remove_pointer_t<decltype(data)>, V>;
-        P raw[U] = {};
+        using Words = std::conditional_t<sizeof *data == 2, WordsOf<P>, P>;
+        Words words[U] = {};
         if (V == 1 || packed) {
 #pragma unroll
             for (int u = 0; u < U; u++)
                 if (has(u, 0))
-                    raw[u] = *reinterpret_cast<const P *>(data + at(u, 0));
+                    words[u] = *reinterpret_cast<const Words *>(data + at(u, 0));
         } else {
+            P raw[U] = {};
 #pragma unroll
             for (int i = 0; i < U * V; i++)
                 if (has(i / V, i % V))
                     raw[i / V].at[i % V] = data[at(i / V, i % V)];
+#pragma unroll
+            for (int u = 0; u < U; u++)
+                words[u] = same_bits<Words>(raw[u]);
         }
 #pragma unroll
         for (int i = 0; i < U * V; i++)
-            v[i / V][i % V] = convert<A>(raw[i / V].at[i % V]);
+            v[i / V][i % V] = convert<A>(same_bits<P>(words[i / V]).at[i % V]);
     });
 }
 
-// With `kStreaming`, the store is marked to be evicted from the cache first.
+// With `kStreaming`, the store is marked to be evicted from the cache first. The compiler would
+// store a pack of a 16-bit type one element at a time, so those stores are spelled out too.
 template <bool kStreaming, class P>
 __device__ __forceinline__ void store_pack(P *address, const P &pack)
 {
-    if constexpr (kStreaming && sizeof pack == 16) {
-        uint32_t w[4];
-        memcpy(w, &pack, sizeof w);
-        asm volatile("st.global.cs.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(w[0]),
-                     "r"(w[1]), "r"(w[2]), "r"(w[3])
-                     : "memory");
-    } else {
+    constexpr bool kIsHalves = sizeof pack.at[0] == 2;
+    uint32_t w[4] = {};
+    memcpy(w, &pack, min(sizeof pack, sizeof w));
+#define GR_STORE_AS(how, what)                                                                     \
+    asm volatile("st.global." how " [%0], " what ";" ::"l"(address), "r"(w[0]), "r"(w[1]),         \
+                 "r"(w[2]), "r"(w[3])                                                              \
+                 : "memory")
+    // NOLINTBEGIN(bugprone-branch-clone): the check does not read asm
+    if constexpr (sizeof pack == 16 && kStreaming)
+        GR_STORE_AS("cs.v4.u32", "{%1, %2, %3, %4}");
+    else if constexpr (sizeof pack == 16 && kIsHalves)
+        GR_STORE_AS("v4.u32", "{%1, %2, %3, %4}");
+    else if constexpr (sizeof pack == 8 && kIsHalves)
+        GR_STORE_AS("v2.u32", "{%1, %2}");
+    else
         *address = pack;
-    }
+        // NOLINTEND(bugprone-branch-clone)
+#undef GR_STORE_AS
 }
 
 // The inverse of load(), with the same parameters.

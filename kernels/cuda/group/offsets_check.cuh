@@ -29,8 +29,38 @@ __device__ inline bool check_offset(const LaunchContext &context, uint64_t i, ui
     return false;
 }
 
-// Returns the groups that the job's offsets or lengths describe, and adds the launches that check
-// them. A later kernel must test offsets_failed() before it trusts the result.
-Groups checked_groups(Builder &builder, const Job &job);
+__device__ inline bool are_valid(const Groups &groups, uint64_t group, Span<int64_t> offsets)
+{
+    auto [begin, end] = offsets;
+    auto entries = int64_t(groups.entries);
+    return (group ? begin >= 0 : begin == 0) && begin <= end &&
+           (group + 1 == groups.count ? end == entries : end <= entries);
+}
+
+// Reports a group's end if that is bad, or the start of group 0. Any other bad start is the end of
+// the group before.
+__device__ inline void report_group(const LaunchContext &context, const Groups &groups,
+                                    uint64_t group)
+{
+    auto [begin, end] = offsets_of(groups, group);
+    bool is_start = group == 0 && begin != 0;
+    check_offset(context, is_start ? 0 : group + 1, groups.count, begin, is_start ? begin : end,
+                 int64_t(groups.entries));
+}
+
+// Returns the groups that the job's offsets or lengths describe. Lengths are checked, but offsets
+// are left to check_groups(), or to a kernel that tests every group with are_valid(). A later
+// kernel must test offsets_failed() before it trusts the result.
+Groups groups_of(Builder &builder, const Job &job);
+
+// Adds the launch that checks the offsets, unless they have been checked.
+void check_groups(Builder &builder, Groups &groups);
+
+inline Groups checked_groups(Builder &builder, const Job &job)
+{
+    Groups groups = groups_of(builder, job);
+    check_groups(builder, groups);
+    return groups;
+}
 
 } // namespace gr

@@ -16,6 +16,7 @@ namespace {
 
 constexpr unsigned kThreads = 512;
 constexpr unsigned kMaxBits = 10, kMaxDigits = 1U << kMaxBits;
+static_assert(kMaxPartitionedGroups == kMaxDigits * kMaxDigits);
 
 // The log2 of a piece's length. `Word` is the unsigned type that represents an entry. In the first
 // pass's shared memory it holds the group and the entry's position in the piece. Between the passes
@@ -369,7 +370,7 @@ unsigned low_bits_of(const Groups &groups)
 bool can_partition(const Groups &groups)
 {
     return groups.entries > 0 && groups.entries <= INT32_MAX && groups.count > 0 &&
-           groups.count <= kMaxDigits * kMaxDigits;
+           groups.count <= kMaxPartitionedGroups;
 }
 
 void partition_index(Builder &builder, const Values &index, uint32_t index_fault,

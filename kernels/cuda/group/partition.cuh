@@ -6,6 +6,8 @@
 
 namespace gr {
 
+constexpr uint64_t kMaxPartitionedGroups = 1 << 20;
+
 // Whether the numbers of entries and of groups are within what two passes can partition.
 bool can_partition(const Groups &groups);
 

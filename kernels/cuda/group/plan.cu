@@ -16,12 +16,8 @@ gpureduce_dtype offset_dtype(uint64_t entries)
 Groups groups_in(void *plan, uint64_t entries, uint64_t count)
 {
     auto *words = static_cast<uint64_t *>(plan);
-    return {{words + entries, offset_dtype(entries), false},
-            words,
-            count,
-            entries,
-            0,
-            log2_up(entries)};
+    return {
+        {words + entries, offset_dtype(entries), false}, words, count, entries, log2_up(entries)};
 }
 
 void sort(Builder &builder, const Job &job, uint32_t index_fault, const Groups &groups, bool stable)
@@ -35,14 +31,19 @@ void sort(Builder &builder, const Job &job, uint32_t index_fault, const Groups &
 
 } // namespace
 
+Groups scratch_plan(Builder &builder, uint64_t entries, uint64_t count)
+{
+    uint64_t bytes = 8 * entries + (count + 1) * gr_dtype_size(offset_dtype(entries));
+    return groups_in(builder.scratch<char>(bytes), entries, count);
+}
+
 Groups sorted_groups(Builder &builder, const Job &job, uint32_t index_fault)
 {
     uint64_t entries = job.index.rows;
     uint64_t count = gr_job_groups(&job);
     if (job.index.dtype == GPUREDUCE_PLAN)
         return groups_in(or_placeholder(job.index.data), entries, count);
-    uint64_t bytes = 8 * entries + (count + 1) * gr_dtype_size(offset_dtype(entries));
-    Groups groups = groups_in(builder.scratch<char>(bytes), entries, count);
+    Groups groups = scratch_plan(builder, entries, count);
     sort(builder, job, index_fault, groups, job.has(GPUREDUCE_DETERMINISTIC));
     return groups;
 }

@@ -13,6 +13,9 @@ struct Rows {
     uint32_t gather_fault; // The fault code for a bad value in `gather`, or 0 to skip that entry.
     bool packed;           // x is aligned for the kernel's vector loads.
 
+    // Whether every row divides into aligned packs of `width` elements.
+    bool allows_packs(unsigned width) const { return cols % width == 0 && x.allows_packs(width); }
+
     uint64_t cost(uint64_t entries) const
     {
         return (gather ? x.lookup_cost(entries, cols) : x.cost(entries * cols)) +

@@ -14,7 +14,7 @@ struct GatherArgs {
     OpParams params;
     uint64_t entries, x_rows, row_units;
     uint32_t index_fault, tiles;
-    unsigned log_lanes;
+    unsigned lanes; // The number of threads across a row.
 };
 
 // Returns a unit whose elements all hold the job's fill value, for the row of a bad index.
@@ -34,38 +34,61 @@ __device__ __noinline__ Unit filled(OpParams params, gpureduce_dtype dtype)
     return unit;
 }
 
-template <class Unit>
-__global__ void __launch_bounds__(kThreads) gather_kernel(LaunchContext context, GatherArgs args)
+// A thread moves kColumns units of each of kBatch rows. The units are `lanes` apart.
+template <class Unit, int kColumns>
+__global__ void __launch_bounds__(kThreads, blocks_per_sm(kThreads, kColumns == 1 ? 6 : 5))
+    gather_kernel(LaunchContext context, GatherArgs args)
 {
     if (!begin_kernel(context, args))
         return;
-    unsigned lanes = 1U << args.log_lanes;
-    unsigned stride = kThreads >> args.log_lanes;
-    uint64_t column = uint64_t{block_number(context) % args.tiles} * lanes + threadIdx.x % lanes;
+    unsigned lanes = args.lanes;
+    unsigned stride = kThreads / lanes;
+    uint64_t column =
+        uint64_t{block_number(context) % args.tiles} * lanes * kColumns + threadIdx.x % lanes;
     uint64_t first =
         uint64_t{block_number(context) / args.tiles} * stride * kBatch + threadIdx.x / lanes;
     auto at = [&](int u) { return first + u * stride; };
-    auto has = [&](int u) { return at(u) < args.entries; };
+    auto has = [&](int u) { return at(u) < args.entries && threadIdx.x < stride * lanes; };
+    auto in_row = [&](int j) { return column + j * lanes < args.row_units; };
 
     int64_t row[kBatch];
     load_each(args.index, at, has, row);
     FirstBadIndex bad_index;
-    Unit v[kBatch];
+    Unit v[kBatch][kColumns];
     unsigned bad = 0;
 #pragma unroll
     for (int u = 0; u < kBatch; u++) {
-        if (has(u) && !bad_index.check(row[u], args.x_rows, at(u)))
-            bad |= 1U << u;
-        else if (has(u) && column < args.row_units)
-            v[u] = static_cast<const Unit *>(args.x.data)[row[u] * args.row_units + column];
+        bool is_good = has(u) && bad_index.check(row[u], args.x_rows, at(u));
+        bad |= unsigned{has(u) && !is_good} << u;
+        const Unit *from =
+            static_cast<const Unit *>(args.x.data) + row[u] * args.row_units + column;
+#pragma unroll
+        for (int j = 0; j < kColumns; j++)
+            if (is_good && in_row(j))
+                v[u][j] = from[j * lanes];
     }
     Unit fill = bad ? filled<Unit>(args.params, args.x.dtype) : Unit{};
 #pragma unroll
-    for (int u = 0; u < kBatch; u++)
-        if (has(u) && column < args.row_units)
-            static_cast<Unit *>(args.out.data)[at(u) * args.row_units + column] =
-                bad >> u & 1 ? fill : v[u];
+    for (int u = 0; u < kBatch; u++) {
+        Unit *to = static_cast<Unit *>(args.out.data) + at(u) * args.row_units + column;
+#pragma unroll
+        for (int j = 0; j < kColumns; j++)
+            if (has(u) && in_row(j))
+                to[j * lanes] = bad >> u & 1 ? fill : v[u][j];
+    }
     bad_index.report_as(context, args.index_fault, args.x_rows);
+}
+
+template <class Unit, int kColumns>
+void launch_gather(Builder &builder, GatherArgs args, uint64_t cost)
+{
+    uint64_t threads = max<uint64_t>(1, divide_up(args.row_units, kColumns));
+    uint64_t tiles = divide_up(threads, kThreads);
+    args.tiles = uint32_t(tiles);
+    args.lanes = kColumns > 1 ? unsigned(divide_up(threads, tiles))
+                              : 1U << log2_up(min<uint64_t>(threads, kThreads));
+    uint64_t blocks = divide_up(args.entries, kThreads / args.lanes * kBatch) * tiles;
+    builder.launch(gather_kernel<Unit, kColumns>, {blocks, kThreads, cost}, args);
 }
 
 } // namespace
@@ -82,11 +105,12 @@ void compile_gather(Builder &builder, Job &job)
                     args.out.cost(args.entries * job.x.cols);
     with_unit(address_bits(args.x, args.out) | row_bytes, [&](auto unit) {
         args.row_units = row_bytes / sizeof unit;
-        args.log_lanes = log2_up(min<uint64_t>(args.row_units, kThreads));
-        uint64_t tiles = max<uint64_t>(1, divide_up(args.row_units, kThreads));
-        args.tiles = uint32_t(tiles);
-        uint64_t blocks = divide_up(args.entries, (kThreads >> args.log_lanes) * kBatch) * tiles;
-        builder.launch(gather_kernel<decltype(unit)>, {blocks, kThreads, cost}, args);
+        // A thread takes several small units, so as to have enough bytes in flight.
+        constexpr int kColumns = sizeof unit <= sizeof(uint32_t) ? 4 : 1;
+        if (row_bytes >= kColumns * kSector)
+            launch_gather<decltype(unit), kColumns>(builder, args, cost);
+        else
+            launch_gather<decltype(unit), 1>(builder, args, cost);
     });
 }
 

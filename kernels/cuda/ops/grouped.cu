@@ -23,7 +23,7 @@ void compile_scatter(Builder &builder, Job &job)
 void compile_segment(Builder &builder, Job &job)
 {
     Output output = begin_output(builder, job);
-    fold_groups(builder, rows_of(job), checked_groups(builder, job), output);
+    fold_groups(builder, rows_of(job), groups_of(builder, job), output);
     finish_output(builder, job, output);
 }
 

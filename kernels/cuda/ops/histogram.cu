@@ -1,6 +1,7 @@
 // `histogram` and `bincount`. If the counts fit in shared memory, each block counts into its own
-// copy there, and adds that to the output at its end. A job with more bins, or with weights, runs
-// as a scatter sum by bin number.
+// copy there, and adds that to the output at its end. If a few times that many do, several blocks
+// read the same samples, which the L2 cache serves, and each counts one window of the bins. A job
+// with more bins, or with weights, runs as a scatter sum by bin number.
 #include "kernels/cuda/ops/ops.cuh"
 #include "kernels/cuda/scatter/scatter.cuh"
 #include "kernels/cuda/segment/output.cuh"
@@ -11,17 +12,17 @@
 namespace gr {
 namespace {
 
-constexpr unsigned kThreads = 256, kBlocksPerSm = 4;
+// An SM runs this many threads, as small blocks if there are few bins and otherwise as one.
+constexpr unsigned kThreadsPerSm = 1024, kFewThreads = 256;
 constexpr int kBatch = 4;
-constexpr uint64_t kMaxSharedBins = 8192;
 
 __device__ __noinline__ int32_t find_bin_exactly(gr_bins bins, double value)
 {
     return gr_bins_find(&bins, value);
 }
 
-// The bins of a histogram. It estimates a sample's bin in the sample's own precision, and uses the
-// exact but slower gr_bins_find() only if the sample is near an edge.
+// The bins of a histogram. It estimates a sample's bin in the sample's own precision, and compares
+// the sample with an exact edge only if it is near one.
 template <class A>
 struct EqualBins {
     using Value = A;
@@ -57,7 +58,13 @@ struct EqualBins {
             nearest = rint(centred);
             bin = uint32_t(int32_t(nearest));
         }
-        return fabs(centred - nearest) < safe ? bin : find_bin_exactly(bins, value);
+        A off_centre = centred - nearest;
+        if (fabs(off_centre) < safe)
+            return bin;
+        uint32_t edge = bin + (off_centre > 0);
+        if (safe > A(0.25) && fabs(off_centre) <= A(0.5) && edge - 1 < uint32_t(bins.count - 1))
+            return edge - (value < A(gr_bins_edge(&bins, int32_t(edge))));
+        return find_bin_exactly(bins, value);
     }
 };
 
@@ -78,6 +85,7 @@ struct CountArgs {
     Values x;
     uint64_t samples, chunk;
     uint32_t bin_count, bin_fault;
+    uint32_t windows, window_bins;
     unsigned long long *counts;
     int32_t *labels;
     bool packed;
@@ -86,15 +94,15 @@ struct CountArgs {
 template <class Bins>
 constexpr int kWidth = 16 / sizeof(typename Bins::Value);
 
-// Calls `use` with the position and the bin of each sample in the block's chunk.
-template <class Bins, class Use>
+// Calls `use` with the position and the bin of each sample in a chunk.
+template <unsigned kThreads, class Bins, class Use>
 __device__ __forceinline__ void each_sample(const LaunchContext &context,
-                                            const CountArgs<Bins> &args, Use use)
+                                            const CountArgs<Bins> &args, uint32_t chunk, Use use)
 {
     constexpr int V = kWidth<Bins>;
     constexpr unsigned kTile = kThreads * kBatch * V;
     FirstBadIndex bad_index;
-    uint64_t begin = block_number(context) * args.chunk;
+    uint64_t begin = chunk * args.chunk;
     for (uint64_t end = min(args.samples, begin + args.chunk); begin < end; begin += kTile) {
         unsigned left = unsigned(min<uint64_t>(end - begin, kTile));
         auto within = [](int u, int j) { return (u * kThreads + threadIdx.x) * V + j; };
@@ -117,53 +125,70 @@ __device__ __forceinline__ void each_sample(const LaunchContext &context,
     bad_index.report_as(context, args.bin_fault, args.bin_count);
 }
 
-template <class Bins>
-__global__ void __launch_bounds__(kThreads, kBlocksPerSm)
+template <class Bins, unsigned kThreads>
+__global__ void __launch_bounds__(kThreads, kThreadsPerSm / kThreads)
     count_kernel(LaunchContext context, CountArgs<Bins> args)
 {
-    extern __shared__ uint32_t counts[]; // One extra count takes the samples that fall in no bin.
-    for (unsigned bin = threadIdx.x; bin <= args.bin_count; bin += kThreads)
+    extern __shared__ uint32_t counts[]; // One extra count takes the samples outside the window.
+    uint32_t windows = kThreads == kFewThreads ? 1 : args.windows;
+    uint32_t first = block_number(context) % windows * args.window_bins;
+    uint32_t bins = min(args.window_bins, args.bin_count - first);
+    for (unsigned bin = threadIdx.x; bin <= bins; bin += kThreads)
         counts[bin] = 0;
     if (!begin_kernel(context, args))
         return;
     __syncthreads();
-    each_sample(context, args,
-                [&](uint64_t, uint32_t bin) { atomicAdd(&counts[min(bin, args.bin_count)], 1); });
+    each_sample<kThreads>(
+        context, args, block_number(context) / windows,
+        [&](uint64_t, uint32_t bin) { atomicAdd(&counts[min(bin - first, bins)], 1); });
     __syncthreads();
-    for (unsigned bin = threadIdx.x; bin < args.bin_count; bin += kThreads)
+    for (unsigned bin = threadIdx.x; bin < bins; bin += kThreads)
         if (counts[bin])
-            atomicAdd(&args.counts[bin], counts[bin]);
+            atomicAdd(&args.counts[first + bin], counts[bin]);
 }
 
 // Writes each sample's bin number, to be the index of a scatter.
 template <class Bins>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kFewThreads)
     label_kernel(LaunchContext context, CountArgs<Bins> args)
 {
     if (begin_kernel(context, args))
-        each_sample(context, args,
-                    [&](uint64_t at, uint32_t bin) { args.labels[at] = int32_t(bin); });
+        each_sample<kFewThreads>(
+            context, args, block_number(context),
+            [&](uint64_t at, uint32_t bin) { args.labels[at] = int32_t(bin); });
+}
+
+uint32_t windows_for(const gr_cuda_card &card, uint64_t bins)
+{
+    uint64_t bytes = has_large_shared(card) ? GR_CUDA_MAX_SHARED
+                                            : GR_CUDA_DEFAULT_SHARED - GR_CUDA_STATIC_SHARED;
+    return uint32_t(max<uint64_t>(1, divide_up(bins, bytes / sizeof(uint32_t) - 1)));
 }
 
 template <class Bins>
-CountArgs<Bins> count_args(const gr_cuda_card &card, const Job &job, const Bins &bins)
+CountArgs<Bins> count_args(const gr_cuda_card &card, const Job &job, const Bins &bins,
+                           unsigned threads, uint32_t windows)
 {
-    // One wave of blocks is fastest (H100, H200), but a block takes at most kMaxTiles, so that its
-    // 32-bit counts cannot overflow.
+    // One wave of blocks is fastest (H100, H200), but a block takes at most kMaxTiles, which bounds
+    // its time and keeps its 32-bit counts from overflowing.
     constexpr uint64_t kMaxTiles = 256;
-    constexpr uint64_t kTile = kThreads * kBatch * kWidth<Bins>;
+    uint64_t tile = threads * kBatch * kWidth<Bins>;
     CountArgs<Bins> args{bins, job.values(GR_X), gr_array_elements(&job.x)};
-    uint64_t wave = uint64_t{kBlocksPerSm} * card.sm_count;
-    args.chunk = min(max<uint64_t>(1, divide_up(args.samples, kTile * wave)), kMaxTiles) * kTile;
+    uint64_t wave = max(1U, kThreadsPerSm / threads * card.sm_count / windows);
+    uint64_t tiles = max<uint64_t>(1, divide_up(args.samples, tile));
+    args.chunk = divide_up(tiles, blocks_in_waves(tiles, wave, kMaxTiles)) * tile;
     args.bin_count = uint32_t(job.out.rows);
+    args.windows = windows;
+    args.window_bins = uint32_t(divide_up(args.bin_count, windows));
     args.packed = args.x.allows_packs(kWidth<Bins>);
     return args;
 }
 
 template <class Bins>
-Grid grid_of(const CountArgs<Bins> &args)
+Grid grid_of(const CountArgs<Bins> &args, unsigned threads)
 {
-    return {divide_up(args.samples, args.chunk), kThreads, args.x.cost(args.samples)};
+    return {divide_up(args.samples, args.chunk) * args.windows, threads,
+            args.x.cost(args.samples) * args.windows};
 }
 
 template <class Bins>
@@ -171,14 +196,18 @@ void count_in_shared(Builder &builder, const Job &job, const Bins &bins, uint32_
 {
     Output output = begin_output(
         builder, job, job.values(GR_OUT).on_host ? Indirect::kAlways : Indirect::kIfAccumulating);
-    CountArgs<Bins> args = count_args(builder.card(), job, bins);
+    bool has_few = job.out.rows <= tuning::kFewBins;
+    unsigned threads = has_few ? kFewThreads : kThreadsPerSm;
+    CountArgs<Bins> args =
+        count_args(builder.card(), job, bins, threads, windows_for(builder.card(), job.out.rows));
     args.bin_fault = bin_fault;
     args.counts =
         static_cast<unsigned long long *>(output.indirect ? output.accumulators : output.out.data);
-    Grid grid = grid_of(args);
-    grid.shared_bytes = (args.bin_count + 1) * sizeof(uint32_t);
+    Grid grid = grid_of(args, threads);
+    grid.shared_bytes = (args.window_bins + 1) * sizeof(uint32_t);
     builder.clear(args.counts, args.bin_count * sizeof *args.counts);
-    builder.launch(count_kernel<Bins>, grid, args);
+    builder.launch(has_few ? count_kernel<Bins, kFewThreads> : count_kernel<Bins, kThreadsPerSm>,
+                   grid, args);
     finish_output(builder, job, output);
 }
 
@@ -193,14 +222,20 @@ void count_by_scatter(Builder &builder, const Job &job, const Values &bins, uint
     sum.weights = {};
     sum.host_roles = (job.host_roles & GR_BIT(GR_OUT)) | (bins.on_host ? GR_BIT(GR_INDEX) : 0) |
                      (job.values(GR_WEIGHTS).on_host ? GR_BIT(GR_X) : 0);
+    sum.index_scratch_bytes = job.operation == GPUREDUCE_HISTOGRAM ? sizeof(int32_t) : 0;
     bool is_imported = bins.data == job.x.data && (job.imported_roles & GR_BIT(GR_X));
     sum.imported_roles = is_imported ? GR_BIT(GR_INDEX) : 0;
     scatter(builder, sum, bin_fault);
 }
 
+// The choice sets the scratch size, so it is made for the reference card.
 bool fits_in_shared(const Job &job)
 {
-    return !job.weights.dtype && job.out.rows <= kMaxSharedBins;
+    uint64_t bins = job.out.rows;
+    bool repays_windows = !job.values(GR_X).on_host &&
+                          gr_array_elements(&job.x) >= tuning::kWindowMinSamplesPerBin * bins &&
+                          windows_for(kReferenceCard, bins) <= tuning::kMaxBinWindows;
+    return !job.weights.dtype && (bins <= tuning::kFewBins || repays_windows);
 }
 
 template <class A>
@@ -209,10 +244,10 @@ void histogram(Builder &builder, const Job &job)
     EqualBins<A> bins(gr_bins_of(&job));
     if (fits_in_shared(job))
         return count_in_shared(builder, job, bins, 0);
-    CountArgs<EqualBins<A>> args = count_args(builder.card(), job, bins);
+    CountArgs<EqualBins<A>> args = count_args(builder.card(), job, bins, kFewThreads, 1);
     Values labels = builder.scratch_values(GPUREDUCE_I32, args.samples);
     args.labels = static_cast<int32_t *>(labels.data);
-    builder.launch(label_kernel<EqualBins<A>>, grid_of(args), args);
+    builder.launch(label_kernel<EqualBins<A>>, grid_of(args, kFewThreads), args);
     count_by_scatter(builder, job, labels, 0);
 }
 

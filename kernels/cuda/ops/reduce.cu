@@ -1,13 +1,10 @@
-// `reduce`. A whole array is reduced by the kernel here, in one launch. The rows or the columns of
-// a matrix go to the segment kernel, as groups of equal length.
+// `reduce`. The sum or the extreme of a whole array is found by the kernel here, in registers and
+// in one launch. Everything else is a fold of rows or columns (reduce_lines.cu).
 #include "kernels/cuda/ops/reduce.cuh"
 
 #include "kernels/cuda/ops/ops.cuh"
+#include "kernels/cuda/ops/reduce_lines.cuh"
 #include "kernels/cuda/segment/output.cuh"
-#include "kernels/cuda/segment/segment.cuh"
-
-#include <atomic>
-#include <random>
 
 namespace gr {
 namespace {
@@ -64,18 +61,8 @@ struct alignas(16) BlockResult {
 // Returns a tag that no client can guess. Neither half is zero, which marks an erased result.
 uint64_t fresh_tag()
 {
-    static std::atomic<uint64_t> next = [] {
-        std::random_device entropy;
-        return uint64_t{entropy()} << 32 | entropy();
-    }();
-    return next.fetch_add(0x9e3779b97f4a7c15, std::memory_order_relaxed) | 0x8000000080000000;
+    return random_word() | 0x8000000080000000;
 }
-
-#if __CUDA_ARCH__ >= 800
-constexpr int kMaxBlocks = 6; // The number of blocks that are to fit on one SM.
-#else
-constexpr int kMaxBlocks = 4;
-#endif
 
 struct ReduceArgs {
     Values x;
@@ -105,7 +92,7 @@ enum class Variant : uint8_t {
 };
 
 template <class Op, Variant kVariant>
-__global__ void __launch_bounds__(kReduceThreads, kIsVectorised<Op> ? kMaxBlocks : 4)
+__global__ void __launch_bounds__(kReduceThreads, blocks_per_sm(kReduceThreads, 6))
     reduce_kernel(LaunchContext context, ReduceArgs args)
 {
     using Acc = typename Op::Acc;
@@ -137,7 +124,7 @@ __global__ void __launch_bounds__(kReduceThreads, kIsVectorised<Op> ? kMaxBlocks
                                     min(handoff, end), wave_blocks * kTile);
         begin = handoff;
     }
-    if (!begin_kernel(context, args, !kOneTile))
+    if (!begin_kernel(context, args, kOneTile ? Start::kHoldingDependents : Start::kUsual))
         return;
 
     if (kOneTile && is_ahead) {
@@ -171,12 +158,10 @@ void reduce_whole(Builder &builder, const Values &x, uint64_t count, const Outpu
     uint32_t producers = each == tiles ? 0 : uint32_t(divide_up(tiles, each));
     bool prefetches = producers && !x.on_host && reinterpret_cast<uintptr_t>(x.data) % 16 == 0;
     auto kernel = reduce_kernel<Op, Variant::kAny>;
-    if constexpr (kIsVectorised<Op>) {
-        if (prefetches && each == 1 && x.dtype == kDtypeOf<typename Op::Value>)
-            kernel = reduce_kernel<Op, Variant::kOneTile>;
-        else if (x.on_host && builder.will_slice(x.cost(count)))
-            kernel = reduce_kernel<Op, Variant::kPipelined>;
-    }
+    if (prefetches && each == 1 && x.dtype == kDtypeOf<typename Op::Value>)
+        kernel = reduce_kernel<Op, Variant::kOneTile>;
+    else if (x.on_host && builder.will_slice(x.cost(count)))
+        kernel = reduce_kernel<Op, Variant::kPipelined>;
     builder.launch(kernel, {producers + 1, kReduceThreads, x.cost(count)},
                    {x, output, count, each * kReduceTile<Op>, fresh_tag(),
                     builder.scratch<BlockResult<typename Op::Acc>>(producers), producers,
@@ -189,18 +174,18 @@ void reduce_whole(Builder &builder, const Values &x, uint64_t count, const Outpu
 void compile_reduce(Builder &builder, Job &job)
 {
     Output output = begin_output(builder, job);
-    Rows rows = rows_of(job);
+    Values x = job.values(GR_X);
     uint64_t count = gr_array_elements(&job.x);
-    if (gr_array_elements(&job.out) == 1) {
-        with_operator(output, job.x.dtype,
-                      [&](auto op) { reduce_whole<decltype(op)>(builder, rows.x, count, output); });
-    } else if (job.per == GPUREDUCE_PER_COLUMN) {
-        fold_groups(builder, rows, {{}, nullptr, 1, job.x.rows, job.x.rows}, output);
-    } else {
-        rows.x_rows = count;
-        rows.cols = 1;
-        fold_groups(builder, rows, {{}, nullptr, job.x.rows, count, job.x.cols}, output);
-    }
+    if (gr_array_elements(&job.out) != 1)
+        fold_lines(builder, matrix_of(x, job.x.rows, job.x.cols), job.per == GPUREDUCE_PER_ROW,
+                   output);
+    else
+        with_operator(output, x.dtype, [&](auto op) {
+            if constexpr (kIsVectorised<decltype(op)>)
+                reduce_whole<decltype(op)>(builder, x, count, output);
+            else
+                fold_lines(builder, matrix_of(x, 1, count), true, output);
+        });
     finish_output(builder, job, output);
 }
 

@@ -9,7 +9,7 @@ namespace gr {
 constexpr unsigned kReduceThreads = 256;
 
 template <class Op>
-constexpr int kReduceWidth = kIsVectorised<Op> ? 16 / sizeof(typename Op::Value) : 1;
+constexpr int kReduceWidth = 16 / sizeof(typename Op::Value);
 constexpr int kReduceBatch = 4;
 template <class Op>
 constexpr unsigned kReduceTile = kReduceThreads *kReduceBatch *kReduceWidth<Op>;

@@ -5,7 +5,8 @@
 
 namespace gr {
 
-// The arguments that scan the job's x as a flat array, without regard to offsets or lengths.
+// The arguments for the running sum of the job's x as a flat array, without regard to offsets,
+// lengths or direction.
 ScanArgs scan_args(const Job &job);
 
 } // namespace gr

@@ -208,8 +208,8 @@ struct BlockShape {
 };
 
 // `depth` is the number of packs that each resident thread adds. A very long job repays a large
-// cache, if the card allows one. The cache takes a whole SM's shared memory if every group then
-// fits. Otherwise two blocks take half each, because the single slot of a frequent group cannot
+// cache, if the card allows one. The cache takes a whole SM's shared memory if most groups then
+// fit. Otherwise two blocks take half each, because the single slot of a frequent group cannot
 // keep up with more threads.
 BlockShape block_shape_for(const AtomicArgs &args, const gr_cuda_card &card, bool may_be_large,
                            uint64_t depth, uint64_t sum_bytes)
@@ -220,7 +220,7 @@ BlockShape block_shape_for(const AtomicArgs &args, const gr_cuda_card &card, boo
     if (depth < tuning::kAtomicsLargeCacheDepth || !may_be_large || is_sparse(args) ||
         all_bytes <= tuning::kAtomicsTinyOutputBytes || all_bytes > tuning::cached_bytes(card))
         return {kManyThreads, GR_CUDA_DEFAULT_SHARED};
-    if (all_bytes <= GR_CUDA_MAX_SHARED)
+    if (all_bytes <= tuning::kAtomicsMaxWindows * GR_CUDA_MAX_SHARED)
         return {kMaxThreads, GR_CUDA_MAX_SHARED};
     return {kManyThreads, GR_CUDA_MAX_SHARED / 2 - 1024};
 }

@@ -108,7 +108,7 @@ __device__ __forceinline__ unsigned select_entries(const Values &values, bool pa
 __device__ __noinline__ void check_range(LaunchContext context, Values values, bool packed,
                                          unsigned entries, uint64_t bound, uint32_t code)
 {
-    for (unsigned base = 0; base < entries; base += kThreads * kPacks * kPackWidth) {
+    for (unsigned base = 0; code && base < entries; base += kThreads * kPacks * kPackWidth) {
         unsigned bad = select_entries(values, packed, base, entries,
                                       [=](int64_t value) { return uint64_t(value) >= bound; });
         if (bad) {
@@ -283,7 +283,8 @@ OwnedArgs shape_of(const Job &job)
     return args;
 }
 
-// Whether to launch read_ahead_kernel. Any launch that the builder already has is staging an input.
+// Whether to launch read_ahead_kernel. Any launch that the builder already has is preparing the
+// index or another small input.
 bool reads_ahead(const Builder &builder, const Job &job)
 {
     return job.values(GR_X).on_host && !job.gather.dtype && builder.has_launches() &&
@@ -325,8 +326,9 @@ void sum_by_block_owners(Builder &builder, const Job &job, uint32_t index_fault)
                 args);
         }
     }
+    bool checks = index_fault || (args.rows.gather && args.rows.gather_fault);
     builder.launch(plain ? owned_kernel<float> : owned_kernel<AnyStored>,
-                   {(args.tiles << args.log_owners) + (index_fault != 0), kThreads,
+                   {(args.tiles << args.log_owners) + checks, kThreads,
                     args.rows.cost(args.entries), shared_bytes},
                    args);
     finish_output(builder, job, args.output);

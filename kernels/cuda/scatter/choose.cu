@@ -2,7 +2,11 @@
 // core/tuning.cuh.
 #include "kernels/cuda/scatter/choose.cuh"
 
+#include "kernels/cuda/group/compact.cuh"
+#include "kernels/cuda/group/partition.cuh"
 #include "kernels/cuda/scatter/block_owned.cuh"
+#include "kernels/cuda/scatter/buckets.cuh"
+#include "kernels/cuda/scatter/few_entries.cuh"
 #include "kernels/cuda/scatter/first_writers.cuh"
 #include "kernels/cuda/scatter/partitioned.cuh"
 
@@ -29,8 +33,14 @@ uint64_t uncached_threshold(const gr_cuda_card &card)
 bool suits_sorting(const Job &job)
 {
     uint64_t entries = job.index.rows;
-    return !job.values(GR_X).on_host && job.x.cols >= tuning::kSortMinCols &&
-           entries * job.x.cols >= tuning::kSortMinElements &&
+    uint64_t row_bytes = job.x.cols * gr_dtype_size(gr_dtype_arithmetic(job.out.dtype));
+    // Atomics are quick if shared memory holds much of the output, and sorting is slow beyond 2^20
+    // groups.
+    bool favours_sorting = job.out.rows * row_bytes > tuning::kSortMinOutputBytes &&
+                           job.out.rows <= kMaxPartitionedGroups;
+    return !job.values(GR_X).on_host &&
+           row_bytes >= tuning::kSortMinRowBytes / (favours_sorting ? 2 : 1) &&
+           entries * row_bytes >= tuning::kSortMinBytes &&
            entries >= tuning::kSortMinEntriesPerGroup * job.out.rows;
 }
 
@@ -76,6 +86,41 @@ bool suits_first_writers(const Job &job, const gr_cuda_card &card)
            entries <= tuning::kFirstWritersMaxImbalance * groups;
 }
 
+// Buckets take narrow rows in any order, and cannot tell which entry a row came from.
+bool suits_buckets(const Job &job)
+{
+    bool gives_positions =
+        job.op == GPUREDUCE_ARGMIN || job.op == GPUREDUCE_ARGMAX || job.positions.dtype;
+    bool is_supported = has_plain_device_rows(job) && job.index.dtype != GPUREDUCE_PLAN &&
+                        !gives_positions && gr_array_elements(&job.out) != 0 &&
+                        job.x.cols * gr_dtype_size(job.x.dtype) <= tuning::kBucketsMaxRowBytes;
+    int passes = is_supported ? bucket_passes(job) : -1;
+    return passes >= 0 && !(passes && job.minimise_scratch) &&
+           job.index.rows >= (passes ? tuning::kBucketsMinEntries : tuning::kOneBucketMinEntries);
+}
+
+// A sum takes buckets only where atomics would miss the L2 cache. One that the reference card would
+// partition does not, because that takes less scratch memory.
+bool sum_suits_buckets(const Job &job, const gr_cuda_card &card)
+{
+    uint64_t bytes =
+        gr_array_elements(&job.out) * gr_dtype_size(gr_dtype_arithmetic(job.out.dtype));
+    return bytes > tuning::buckets_min_caches(job.x.cols * gr_dtype_size(job.x.dtype)) *
+                       uncached_threshold(card) &&
+           job.index.rows >= max(job.out.rows, tuning::kPartitionedMinEntries) &&
+           !suits_partitions(job, kReferenceCard) && suits_buckets(job);
+}
+
+// One warp folds all the entries of a group, so there must be groups enough to expect few in each.
+bool suits_few_entries(const Job &job)
+{
+    uint64_t entries = job.index.rows;
+    return job.has(GPUREDUCE_ACCUMULATE) && job.index.dtype != GPUREDUCE_PLAN &&
+           entries <= min(kFewEntries, job.out.rows) &&
+           entries * job.out.cols <= tuning::kFewEntriesMaxElements &&
+           job.out.cols <= tuning::kFewEntriesMaxElements;
+}
+
 } // namespace
 
 bool allows_atomics(const Job &job)
@@ -87,12 +132,16 @@ bool allows_atomics(const Job &job)
 
 ScatterStrategy choose_scatter_strategy(const Job &job, const gr_cuda_card &card)
 {
+    if (suits_few_entries(job))
+        return ScatterStrategy::kFewEntries;
     bool in_any_order = allows_atomics(job) && (job.minimise_scratch || !suits_sorting(job));
     // With both x and out in host memory, some owning blocks write their results over the bus while
     // others still read. Atomics would need a pass of their own to send the results.
     bool is_on_host = job.values(GR_X).on_host && job.values(GR_OUT).on_host;
     if (suits_block_owned(job) && (!in_any_order || is_on_host))
         return ScatterStrategy::kBlockOwned;
+    if (!allows_atomics(job) && !job.has(GPUREDUCE_DETERMINISTIC) && suits_buckets(job))
+        return ScatterStrategy::kBuckets;
     if (!in_any_order)
         return ScatterStrategy::kSorted;
     if (job.minimise_scratch)
@@ -101,7 +150,25 @@ ScatterStrategy choose_scatter_strategy(const Job &job, const gr_cuda_card &card
         return ScatterStrategy::kPartitioned;
     if (suits_first_writers(job, card))
         return ScatterStrategy::kFirstWriters;
+    if (sum_suits_buckets(job, card))
+        return ScatterStrategy::kBuckets;
     return ScatterStrategy::kAtomics;
+}
+
+bool suits_compaction(const Job &job)
+{
+    if (!can_compact(job) || suits_few_entries(job))
+        return false;
+    uint64_t entries = job.index.rows;
+    uint64_t spare_rows = job.out.rows - entries;
+    // An offset for every group, beside its accumulator, would exceed the documented bound on
+    // scratch memory.
+    if (spare_rows > entries / 2 + tuning::kCompactMinElements &&
+        choose_scatter_strategy(job, kReferenceCard) == ScatterStrategy::kSorted &&
+        job.index.dtype != GPUREDUCE_PLAN)
+        return true;
+    return spare_rows * max<uint64_t>(job.out.cols, 1) >
+           tuning::kCompactElementsPerEntry * entries + tuning::kCompactMinElements;
 }
 
 } // namespace gr

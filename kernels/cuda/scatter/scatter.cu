@@ -1,10 +1,13 @@
 // Runs a scatter by the strategy that choose.cu picks for it.
 #include "kernels/cuda/scatter/scatter.cuh"
 
+#include "kernels/cuda/group/compact.cuh"
 #include "kernels/cuda/group/plan.cuh"
 #include "kernels/cuda/scatter/atomics.cuh"
 #include "kernels/cuda/scatter/block_owned.cuh"
+#include "kernels/cuda/scatter/buckets.cuh"
 #include "kernels/cuda/scatter/choose.cuh"
+#include "kernels/cuda/scatter/few_entries.cuh"
 #include "kernels/cuda/scatter/first_writers.cuh"
 #include "kernels/cuda/scatter/partitioned.cuh"
 #include "kernels/cuda/segment/output.cuh"
@@ -28,15 +31,20 @@ void sum_in_any_order(Builder &builder, const Job &job, uint32_t index_fault,
 void sort_and_fold(Builder &builder, const Job &job, uint32_t index_fault)
 {
     builder.require(job.x.dtype != GPUREDUCE_NONE); // Only atomics can count without an x.
-    Output output = begin_output(builder, job, Indirect::kByPlace);
+    Output output = begin_output(builder, job);
     Groups groups = sorted_groups(builder, job, index_fault);
     fold_groups(builder, rows_of(job), groups, output);
-    finish_output(builder, job, output, groups.offsets);
+    finish_output(builder, job, output);
 }
 
-} // namespace
+void split_and_fold(Builder &builder, const Job &job, uint32_t index_fault)
+{
+    Output output = begin_output(builder, job);
+    fold_by_buckets(builder, job, index_fault, output);
+    finish_output(builder, job, output);
+}
 
-void scatter(Builder &builder, const Job &job, uint32_t index_fault)
+void run_strategy(Builder &builder, const Job &job, uint32_t index_fault)
 {
     switch (choose_scatter_strategy(job, builder.card())) {
     case ScatterStrategy::kAtomics:
@@ -47,9 +55,24 @@ void scatter(Builder &builder, const Job &job, uint32_t index_fault)
         return sum_in_any_order(builder, job, index_fault, sum_by_first_writers);
     case ScatterStrategy::kBlockOwned:
         return sum_by_block_owners(builder, job, index_fault);
+    case ScatterStrategy::kBuckets:
+        return allows_atomics(job) ? sum_in_any_order(builder, job, index_fault, sum_by_buckets)
+                                   : split_and_fold(builder, job, index_fault);
+    case ScatterStrategy::kFewEntries:
+        return accumulate_few(builder, job, index_fault);
     case ScatterStrategy::kSorted:
         return sort_and_fold(builder, job, index_fault);
     }
+}
+
+} // namespace
+
+void scatter(Builder &builder, const Job &job, uint32_t index_fault)
+{
+    if (suits_compaction(job))
+        run_strategy(builder, compact_groups(builder, job, index_fault), 0);
+    else
+        run_strategy(builder, job, index_fault);
 }
 
 } // namespace gr

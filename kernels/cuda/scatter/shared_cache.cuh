@@ -30,14 +30,13 @@ struct CacheShape {
     static CacheShape of(uint32_t groups, unsigned slot_bytes, uint64_t entries, unsigned rows,
                          uint64_t max_bytes)
     {
-        constexpr uint64_t kSector = 32;
         uint64_t all_bytes = max(1U, groups) * uint64_t{slot_bytes};
         CacheShape shape{};
         shape.min_repeats = tuning::min_repeats_for_skew(groups);
         // Flushing a window takes one atomic for each memory sector, which narrow slots share. The
         // window pays if the block has at least twice as many entries as that.
         shape.is_dense = all_bytes <= tuning::kCacheMaxWindows * max_bytes &&
-                         entries * kSector >= 2 * min(all_bytes, groups * kSector);
+                         entries * kSector >= 2 * min(all_bytes, uint64_t{groups} * kSector);
         shape.windows = 1;
         if (all_bytes <= max_bytes && (shape.is_dense || groups <= entries)) {
             uint64_t copied_bytes = max_bytes > GR_CUDA_DEFAULT_SHARED

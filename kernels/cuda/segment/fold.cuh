@@ -6,6 +6,42 @@
 
 namespace gr {
 
+// The cost of folding every group, in the units of gr_cuda_launch::cost.
+inline uint64_t fold_cost(const Rows &rows, const Groups &groups, const Output &output)
+{
+    return rows.cost(groups.entries) + (groups.sorted ? 32 * groups.entries : 0) +
+           output.cost(groups.count * rows.cols) + 16 * groups.count;
+}
+
+// Finds the entries at the places first, first + stride, and so on, among `left` places from
+// `first` on. It returns a bit for each, which is set if there is such an entry.
+template <int U>
+__device__ __forceinline__ unsigned find_entries(const Groups &groups, uint64_t first,
+                                                 unsigned left, unsigned stride,
+                                                 uint64_t (&entry)[U])
+{
+    unsigned live = 0;
+#pragma unroll
+    for (int u = 0; u < U; u++) {
+        entry[u] = first + u * stride;
+        live |= unsigned{u * stride < left} << u;
+    }
+    if (groups.sorted) {
+#pragma unroll
+        for (int u = 0; u < U; u++)
+            if (live >> u & 1)
+                entry[u] = groups.sorted[entry[u]];
+#pragma unroll
+        for (int u = 0; u < U; u++) {
+            if (entry[u] != kDropped)
+                entry[u] = groups.entry_in(entry[u]);
+            if (entry[u] >= groups.entries)
+                live &= ~(1U << u);
+        }
+    }
+    return live;
+}
+
 // Loads V columns, starting at `column`, of each entry whose bit is set in `live`, and applies the
 // weights. It clears the bit of an entry whose `gather` value is out of range.
 template <class Op, int U, int V>
@@ -75,12 +111,11 @@ struct Partial {
 };
 
 // Folds one thread's share of a group, which is the places first, first + stride, and so on below
-// `end`. The positions for argmin and argmax are counted from entry `origin`.
+// `end`.
 template <class Op, int V, int U>
 __device__ __forceinline__ Partial<Op, V>
 fold_places(const OpParams &params, const Rows &rows, const Groups &groups, uint64_t first,
-            uint64_t end, unsigned stride, uint64_t column, uint64_t origin,
-            FirstBadIndex &bad_index)
+            uint64_t end, unsigned stride, uint64_t column, FirstBadIndex &bad_index)
 {
     auto partial = Partial<Op, V>::empty();
     // Each batch is summed by itself and then added to the total. That keeps a long float sum from
@@ -90,7 +125,7 @@ fold_places(const OpParams &params, const Rows &rows, const Groups &groups, uint
 #pragma unroll
         for (int u = 0; u < U; u++)
             if (live >> u & 1)
-                batch.add_entry(params, v[u], entry_at(u) - origin);
+                batch.add_entry(params, v[u], entry_at(u));
         batch.count = __popc(live);
         partial.add(batch);
     };
@@ -108,25 +143,7 @@ fold_places(const OpParams &params, const Rows &rows, const Groups &groups, uint
     for (; first < end; first += U * stride) {
         unsigned left = unsigned(min<uint64_t>(end - first, U * stride));
         uint64_t entry[U];
-        unsigned live = 0;
-#pragma unroll
-        for (int u = 0; u < U; u++) {
-            entry[u] = first + u * stride;
-            live |= unsigned{u * stride < left} << u;
-        }
-        if (groups.sorted) {
-#pragma unroll
-            for (int u = 0; u < U; u++)
-                if (live >> u & 1)
-                    entry[u] = groups.sorted[entry[u]];
-#pragma unroll
-            for (int u = 0; u < U; u++) {
-                entry[u] = groups.entry_in(entry[u]);
-                if (entry[u] >= groups.entries)
-                    live &= ~(1U << u);
-            }
-        }
-
+        unsigned live = find_entries(groups, first, left, stride, entry);
         typename Op::Value v[U][V];
         load_entries<Op>(rows, entry, column, live, bad_index, v);
         add_batch(v, live, [&](int u) { return entry[u]; });

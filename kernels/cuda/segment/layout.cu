@@ -20,50 +20,91 @@ bool is_small(const Groups &groups, uint64_t cols)
            groups.count >= tuning::kSmallFoldMinGroups;
 }
 
-Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, unsigned batch)
-{
-    unsigned threads = kThreads;
-    Layout layout{threads};
-    uint64_t packs = max<uint64_t>(1, rows.cols / width);
-    layout.log_lanes = min(log2_up(packs), 5U);
-    bool banded = width > 1 && reads_in_bands(rows, groups.entries);
-    if (banded)
-        layout.log_lanes = log2_up(kCacheLine / (width * gr_dtype_size(rows.x.dtype)));
-    uint64_t tiles = divide_up(packs, 1U << layout.log_lanes);
-    layout.tiles = uint32_t(min<uint64_t>(tiles, INT32_MAX));
+namespace {
 
-    // Size a team so that each of its threads has one or two batches of the average group. If that
-    // would leave the card short of threads, use larger teams.
+// The log2 of the number of threads across a row of so many packs. It is less than a warp if that
+// leaves far fewer of them idle.
+unsigned log_lanes_for(uint64_t packs)
+{
+    auto padded = [&](unsigned log_lanes) { return round_up(packs, 1U << log_lanes); };
+    unsigned best = min(log2_up(packs), 5U);
+    for (unsigned log_lanes = best; log_lanes-- > 3;)
+        if (6 * padded(log_lanes) < 5 * padded(best))
+            best = log_lanes;
+    return best;
+}
+
+// Sizes a team so that each of its threads has about `share` rows of the average group. If that
+// would leave the card short of threads, teams are larger.
+void size_teams(Layout &layout, const Groups &groups, uint64_t share)
+{
     uint64_t average = divide_up(groups.entries, groups.count);
-    uint64_t share = layout.log_lanes >= 3 ? 16 : batch;
-    layout.log_team = min(layout.log_lanes + log2_up(divide_up(average, share)), 5U);
     auto per_thread = [&] { return average >> (layout.log_team - layout.log_lanes); };
-    while (1U << layout.log_team < threads &&
-           (groups.count * tiles << layout.log_team < tuning::kSegmentBusyThreads
-                ? per_thread() > 2
-                : per_thread() > 4 * share))
+    auto is_busy = [&] {
+        return groups.count * layout.tiles << layout.log_team >= tuning::kSegmentBusyThreads;
+    };
+    layout.log_team = min(layout.log_lanes + log2_up(divide_up(average, share)), 5U);
+    while (1U << layout.log_team < kThreads && per_thread() > (is_busy() ? 4 * share : 4))
         layout.log_team++;
     // A block lasts as long as its slowest team, so teams that fit in a warp get small blocks.
-    if (layout.log_team <= 5 &&
-        groups.count * tiles << layout.log_team >= tuning::kSegmentBusyThreads)
-        layout.threads = threads = tuning::kSegmentFewThreads;
-    layout.team_blocks =
-        uint32_t(min<uint64_t>(divide_up(groups.count << layout.log_team, threads), INT32_MAX));
+    if (layout.log_team <= 5 && is_busy())
+        layout.threads = tuning::kSegmentFewThreads;
+    layout.longest_short = tuning::kSegmentMaxShares * share
+                           << (layout.log_team - layout.log_lanes);
+}
 
-    uint64_t block_batch = uint64_t{threads >> layout.log_lanes} * batch;
-    layout.piece = max(2 * block_batch,
-                       divide_up(groups.entries, divide_up(tuning::kSegmentPieceBlocks, tiles)));
+// Completes a layout whose teams have been sized. A thread has `batch` rows in flight.
+void lay_out_blocks(Layout &layout, const Groups &groups, uint64_t cols, unsigned batch)
+{
+    // A warp reads neighbouring rows together. Teams that read only offsets need share only a
+    // sector.
+    layout.log_unit = layout.log_team < layout.log_lanes ? 2 : max(layout.log_team, 5U);
+    layout.team_blocks = uint32_t(
+        min<uint64_t>(divide_up(groups.count << layout.log_team, layout.threads), INT32_MAX));
+    uint64_t work = groups.entries * layout.tiles;
+    uint64_t block_batch = uint64_t{layout.threads >> layout.log_lanes} * batch;
+    uint64_t usual = min(tuning::kSegmentUsualPiece * layout.tiles,
+                         divide_up(work, tuning::kSegmentMinPieceThreads / layout.threads));
+    layout.piece =
+        max(max(2 * block_batch, usual), divide_up(work, tuning::kSegmentMaxPieceBlocks));
     layout.piece = min(layout.piece, tuning::kSegmentLongestPiece);
-    uint64_t longest = groups.offsets ? groups.entries : groups.length;
-    if (longest <= layout.piece || is_small(groups, packs * width))
+    if (groups.entries <= layout.piece || is_small(groups, cols))
         layout.piece = UINT64_MAX;
     else
         layout.pieces = uint32_t(divide_up(groups.entries, layout.piece));
+    layout.longest_short = 1U << layout.log_team == layout.threads
+                               ? layout.piece
+                               : min(layout.piece, layout.longest_short);
+}
 
-    uint64_t team_limit = tuning::kSegmentMaxShares * share << (layout.log_team - layout.log_lanes);
-    layout.longest_short =
-        1U << layout.log_team == threads ? layout.piece : min(layout.piece, team_limit);
+} // namespace
+
+Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, unsigned batch,
+                     bool leaves_short)
+{
+    Layout layout{kThreads};
+    uint64_t packs = max<uint64_t>(1, divide_up(rows.cols, width));
+    bool banded = width > 1 && !leaves_short && reads_in_bands(rows, groups.entries);
+    layout.log_lanes =
+        banded ? log2_up(kCacheLine / (width * gr_dtype_size(rows.x.dtype))) : log_lanes_for(packs);
+    layout.tiles = uint32_t(min<uint64_t>(divide_up(packs, 1U << layout.log_lanes), INT32_MAX));
+    if (leaves_short)
+        layout.longest_short = tuning::kShortGroupMaxLength;
+    else
+        size_teams(layout, groups, layout.log_lanes >= 3 ? tuning::kSegmentWideShare : batch);
+    lay_out_blocks(layout, groups, packs * width, batch);
     layout.items = banded ? layout.pieces + layout.team_blocks : 0;
+    return layout;
+}
+
+Layout choose_flat_layout(const Groups &groups, unsigned batch)
+{
+    // A team is a whole block, of a size that takes the average group in about two batches.
+    uint64_t threads = divide_up(groups.entries, groups.count * 2 * batch);
+    Layout layout{1U << log2_up(min<uint64_t>(max<uint64_t>(threads, kWarp), kThreads))};
+    layout.log_team = log2_up(layout.threads);
+    layout.tiles = 1;
+    lay_out_blocks(layout, groups, 1, 4 * batch);
     return layout;
 }
 

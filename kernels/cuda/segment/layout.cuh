@@ -14,6 +14,7 @@ struct Layout {
     unsigned threads;
     unsigned log_lanes;   // The log2 of the number of threads across a row.
     unsigned log_team;    // The log2 of the number of threads that fold one short group.
+    unsigned log_unit;    // As in Teams.
     uint32_t tiles;       // The number of blocks across a row.
     uint32_t pieces;      // The number of pieces, or 0 if no group can count as long.
     uint32_t team_blocks; // The number of blocks of teams, for each tile.
@@ -29,12 +30,17 @@ struct Layout {
 // fits.
 bool reads_in_bands(const Rows &rows, uint64_t entries);
 
-// Whether the job is so small that a second launch, to join the pieces of long groups, would cost
+// Whether the job is so small that looking for the pieces of long groups would cost
 // more than folding a long group in one block is likely to.
 bool is_small(const Groups &groups, uint64_t cols);
 
 // `width` is the number of columns that a thread loads at once, and `batch` is the number of rows
-// that it has in flight.
-Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, unsigned batch);
+// that it has in flight. With `leaves_short`, the short groups are left to another kernel, and a
+// team is one thread that only looks at its group's length.
+Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, unsigned batch,
+                     bool leaves_short = false);
+
+// The same for long groups of one column, of which a thread has `batch` elements in flight.
+Layout choose_flat_layout(const Groups &groups, unsigned batch);
 
 } // namespace gr::segment

@@ -10,20 +10,10 @@ constexpr int kItems = 4;
 
 struct FinishArgs {
     Output output;
-    Values offsets; // These are used only if the output is by place.
-    uint64_t count, cols, entries;
+    Renumbering renumbering;
+    uint64_t count, cols;
     bool accumulate;
 };
-
-// For an output by place, finds the accumulator of an element of `out`. It returns UINT64_MAX if
-// the element's group is empty.
-__device__ inline uint64_t accumulator_of(const FinishArgs &args, uint64_t element)
-{
-    uint64_t group = element / args.cols;
-    uint64_t begin = load_one<int64_t>(args.offsets, group);
-    uint64_t end = min<uint64_t>(load_one<int64_t>(args.offsets, group + 1), args.entries);
-    return begin < end ? begin * args.cols + element % args.cols : UINT64_MAX;
-}
 
 template <class Op>
 __global__ void __launch_bounds__(kThreads) finish_kernel(LaunchContext context, FinishArgs args)
@@ -33,30 +23,29 @@ __global__ void __launch_bounds__(kThreads) finish_kernel(LaunchContext context,
         return;
     const Output &output = args.output;
     uint64_t first = uint64_t{block_number(context)} * kThreads * kItems + threadIdx.x;
-    auto at = [&](int u, int) { return first + u * kThreads; };
-    uint64_t from[kItems]; // Each element's accumulator, or UINT64_MAX to leave it unchanged.
+    auto from = [&](int u, int = 0) { return first + u * kThreads; };
+    uint64_t to[kItems]; // Each accumulator's element of `out`, or UINT64_MAX if it has none.
 #pragma unroll
-    for (int u = 0; u < kItems; u++)
-        from[u] = at(u, 0) >= args.count ? UINT64_MAX
-                  : output.by_place      ? accumulator_of(args, at(u, 0))
-                                         : at(u, 0);
-    auto has = [&](int u, int) { return from[u] != UINT64_MAX; };
+    for (int u = 0; u < kItems; u++) {
+        to[u] = from(u) < args.count ? from(u) : UINT64_MAX;
+        if (args.renumbering.rows && from(u) < args.count) {
+            int64_t row = args.renumbering.row_of(from(u) / args.cols);
+            to[u] = uint64_t(row) >= args.renumbering.bound ? UINT64_MAX
+                                                            : row * args.cols + from(u) % args.cols;
+        }
+    }
+    auto at = [&](int u, int) { return to[u]; };
+    auto has = [&](int u, int) { return to[u] != UINT64_MAX; };
 
     A acc[kItems][1];
     A held[kItems][1];
-    load(
-        Values{output.accumulators, kDtypeOf<A>, false}, true, [&](int u, int) { return from[u]; },
-        has, acc);
+    load(Values{output.accumulators, kDtypeOf<A>, false}, true, from, has, acc);
     if (args.accumulate)
         load(output.out, true, at, has, held);
 #pragma unroll
-    for (int u = 0; u < kItems; u++) {
-        if (args.accumulate && std::is_same_v<Op, Sum<A>> && acc[u][0] == 0)
-            acc[u][0] = held[u][0]; // Adding zero would turn a held -0 into +0.
-        else if (args.accumulate)
-            acc[u][0] = Op::combine(Op::lift(output.params, held[u][0], 0), acc[u][0]);
-        acc[u][0] = Op::value_of(output.params, acc[u][0]);
-    }
+    for (int u = 0; u < kItems; u++)
+        acc[u][0] = args.accumulate ? accumulated<Op>(output.params, held[u][0], acc[u][0])
+                                    : Op::value_of(output.params, acc[u][0]);
     store(output.out, true, at, has, acc);
 }
 
@@ -73,20 +62,16 @@ Output begin_output(Builder &builder, const Job &job, Indirect indirect)
     }
     output.has_positions = !output.out || job.positions.dtype;
     output.indirect = indirect == Indirect::kAlways || job.has(GPUREDUCE_ACCUMULATE);
-    output.by_place =
-        indirect == Indirect::kByPlace && output.indirect && job.out.rows > gr_job_entries(&job);
     if (job.has(GPUREDUCE_ACCUMULATE) && !gr_job_is(&job, GR_FOLDS_AXIS))
         builder.watch_faults();
     if (output.indirect)
         with_arithmetic(job.out.dtype, [&](auto zero) {
-            output.accumulators = builder.scratch<decltype(zero)>(
-                output.by_place ? gr_job_entries(&job) * job.out.cols
-                                : gr_array_elements(&job.out));
+            output.accumulators = builder.scratch<decltype(zero)>(gr_array_elements(&job.out));
         });
     return output;
 }
 
-void finish_output(Builder &builder, const Job &job, const Output &output, const Values &offsets)
+void finish_output(Builder &builder, const Job &job, const Output &output)
 {
     if (!output.indirect)
         return;
@@ -97,7 +82,7 @@ void finish_output(Builder &builder, const Job &job, const Output &output, const
     with_running_operator(job.op, job.out.dtype, [&](auto op) {
         builder.launch(finish_kernel<decltype(op)>,
                        {divide_up(count, kThreads * kItems), kThreads, 2 * output.out.cost(count)},
-                       {output, offsets, count, job.out.cols, gr_job_entries(&job), accumulate});
+                       {output, job.renumbering, count, job.out.cols, accumulate});
     });
 }
 

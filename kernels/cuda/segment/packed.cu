@@ -1,29 +1,50 @@
-// The segment kernel with vector loads, for the sum, mean, min and max of rows that divide into
-// packs.
+// The segment kernel with vector loads, for the sum, mean, min and max of rows of several packs.
 //
 // The shape alone decides whether a job comes here. Alignment only picks among variants that all
 // combine in the same order, so the bits of a result do not depend on addresses.
 #include "kernels/cuda/segment/packed.cuh"
 
 #include "kernels/cuda/segment/segment_kernel.cuh"
+#include "kernels/cuda/segment/short_groups.cuh"
 
 namespace gr::segment {
 namespace {
 
 template <class Op, int V>
-void launch_for_type(Builder &builder, const Rows &rows, const Groups &groups, const Output &output)
+void launch_for_type(Builder &builder, const Rows &rows, const Groups &groups, const Output &output,
+                     const Layout &layout)
 {
     constexpr int U = kBatch<Op>;
     if constexpr (std::is_same_v<typename Op::Value, float>) {
-        bool plain = rows.x.allows_packs(V) && !rows.weights;
-        if (plain && rows.x.dtype == GPUREDUCE_F32)
-            return launch_fold<Op, float, V, U, 4>(builder, rows, groups, output);
-        if (plain && rows.x.dtype == GPUREDUCE_F16)
-            return launch_fold<Op, __half, V, U, 4>(builder, rows, groups, output);
-        if (plain && rows.x.dtype == GPUREDUCE_BF16)
-            return launch_fold<Op, __nv_bfloat16, V, U, 4>(builder, rows, groups, output);
+        constexpr bool kSums = std::is_same_v<Op, Sum<float>>;
+        auto launch_for = [&](auto element) {
+            using T = decltype(element);
+            if constexpr (kSums)
+                if (rows.weights)
+                    return launch_fold<Op, Weighted<T>, V, U, 3>(builder, rows, groups, output,
+                                                                 layout);
+            launch_fold<Op, T, V, U, V == 4 ? 4 : 3>(builder, rows, groups, output, layout);
+        };
+        bool is_plain = rows.allows_packs(V) && (kSums || !rows.weights);
+        if (is_plain && rows.x.dtype == GPUREDUCE_F16)
+            return launch_for(__half{});
+        if (is_plain && rows.x.dtype == GPUREDUCE_BF16)
+            return launch_for(__nv_bfloat16{});
+        if constexpr (V == 4)
+            if (is_plain)
+                return launch_for(float{});
     }
-    launch_fold<Op, AnyStored, V, U, 2>(builder, rows, groups, output);
+    launch_fold<Op, AnyStored, V, U, 2>(builder, rows, groups, output, layout);
+}
+
+template <class Op, int V>
+void launch_packed(Builder &builder, const Rows &rows, const Groups &groups, const Output &output)
+{
+    bool leaves_short = suits_short_groups(rows, groups, V);
+    Layout layout = choose_layout(groups, rows, V, kBatch<Op>, leaves_short);
+    launch_for_type<Op, V>(builder, rows, groups, output, layout);
+    if (leaves_short)
+        fold_short_groups<Op, V>(builder, rows, groups, output, layout);
 }
 
 } // namespace
@@ -35,9 +56,34 @@ bool fold_packed(Builder &builder, const Rows &rows, const Groups &groups, const
         using Op = decltype(op);
         if constexpr (kIsVectorised<Op>) {
             constexpr int V = 16 / sizeof(typename Op::Value);
-            suits = rows.cols % V == 0 && rows.cols >= 4 * V;
+            suits = rows.cols >= 4 * V;
+            // Rows of a 16-bit type get packs of 16 bytes too, unless only shorter ones divide
+            // them.
+            if constexpr (V == 4)
+                if (suits && gr_dtype_size(rows.x.dtype) == 2 &&
+                    rows.cols >= tuning::kLongPackMinCols && rows.cols % 8 != 4)
+                    return launch_packed<Op, 8>(builder, rows, groups, output);
             if (suits)
-                launch_for_type<Op, V>(builder, rows, groups, output);
+                launch_packed<Op, V>(builder, rows, groups, output);
+        }
+    });
+    return suits;
+}
+
+bool fold_flat(Builder &builder, const Rows &rows, const Groups &groups, const Output &output)
+{
+    if (rows.cols != 1 || groups.sorted || rows.gather || rows.weights ||
+        groups.entries < tuning::kFlatMinAverage * groups.count)
+        return false;
+    bool suits = false;
+    with_operator(output, rows.x.dtype, [&](auto op) {
+        using Op = decltype(op);
+        if constexpr (kIsVectorised<Op>) {
+            constexpr int U = kBatch<Op>;
+            launch_fold<Op, FlatStored, 1, U, 4>(
+                builder, rows, groups, output,
+                choose_flat_layout(groups, U * 16 / sizeof(typename Op::Value)));
+            suits = true;
         }
     });
     return suits;

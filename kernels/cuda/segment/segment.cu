@@ -1,28 +1,52 @@
-// Chooses the variant of the segment kernel. Narrow rows, and jobs too large for 32-bit arithmetic,
-// get the general variant, which is instantiated here.
+// Chooses the kernel that folds contiguous groups. Short jobs of narrow rows, and jobs too large
+// for 32-bit arithmetic, get the general variant of the segment kernel, which is instantiated here.
 #include "kernels/cuda/segment/segment.cuh"
 
 #include "kernels/cuda/group/gather_reorder.cuh"
 #include "kernels/cuda/segment/packed.cuh"
 #include "kernels/cuda/segment/segment_kernel.cuh"
 #include "kernels/cuda/segment/small.cuh"
+#include "kernels/cuda/segment/tiled.cuh"
 #include "kernels/cuda/segment/wide.cuh"
 
 namespace gr {
+namespace {
+
+bool suits_tiles(const Rows &rows, const Groups &groups, const Output &output)
+{
+    if (groups.entries * rows.cols < tuning::kTiledMinElements)
+        return false;
+    if (groups.sorted || rows.gather || rows.weights)
+        return rows.cols <= tuning::kTiledMaxLookupCols;
+    bool is_vectorised = false;
+    with_operator(output, rows.x.dtype,
+                  [&](auto op) { is_vectorised = kIsVectorised<decltype(op)>; });
+    uint64_t row_bytes = rows.cols * gr_dtype_size(rows.x.dtype);
+    return !is_vectorised || row_bytes % 16 || row_bytes < tuning::kUntiledMinRowBytes;
+}
+
+} // namespace
 
 void fold_groups(Builder &builder, Rows rows, Groups groups, const Output &output)
 {
     if (groups.count == 0 || (rows.cols == 0 && !rows.gather))
-        return;
+        return check_groups(builder, groups);
     if (rows.gather && rows.gather_fault)
         builder.expect_faults();
     if (groups.sorted && !output.has_positions && segment::reads_in_bands(rows, groups.entries))
         reorder_gather(builder, rows, groups);
-    if (rows.cols < 4 || !suits_wide(rows, groups.entries, groups.count))
+    bool is_wide = suits_wide(rows, groups.entries, groups.count);
+    if (is_wide && segment::fold_flat(builder, rows, groups, output))
+        return;
+    if (is_wide && suits_tiles(rows, groups, output) &&
+        segment::fold_tiled(builder, rows, groups, output))
+        return;
+    if (rows.cols < 4 || !is_wide)
         with_operator(output, rows.x.dtype, [&](auto op) {
             using Op = decltype(op);
-            segment::launch_fold<Op, void, 1, segment::kBatch<Op>, 3>(builder, rows, groups,
-                                                                      output);
+            constexpr int U = segment::kBatch<Op>;
+            segment::launch_fold<Op, void, 1, U, 3>(builder, rows, groups, output,
+                                                    segment::choose_layout(groups, rows, 1, U));
         });
     else if (!segment::fold_small(builder, rows, groups, output) &&
              !segment::fold_packed(builder, rows, groups, output))

@@ -1,4 +1,4 @@
-// Segmented reduction, which `segment`, `scatter`, `reduce` and `softmax` are built on.
+// Segmented reduction, which `segment`, `scatter` and `softmax` are built on.
 #pragma once
 
 #include "kernels/cuda/core/builder.cuh"

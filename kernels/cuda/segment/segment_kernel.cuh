@@ -3,13 +3,14 @@
 // A group's length decides which threads fold it:
 //   short   A team of threads does, whose size suits the average group.
 //   medium  The team's whole block does, once its teams have finished their short groups.
-//   long    The first blocks of the grid fold one piece each, and join_kernel combines the pieces.
+//   long    The first blocks of the grid fold one piece each, and the last to finish joins them.
 //
 // Pieces begin at multiples of `Layout::piece`, so no earlier pass has to list the long groups, and
 // the order of operations depends on the lengths alone.
 #pragma once
 
 #include "kernels/cuda/group/offsets_check.cuh"
+#include "kernels/cuda/segment/flat_rows.cuh"
 #include "kernels/cuda/segment/layout.cuh"
 #include "kernels/cuda/segment/wide_rows.cuh"
 
@@ -29,77 +30,143 @@ struct SegmentArgs {
     Groups groups;
     Output output;
     Layout layout;
-    void *partials;   // A Partial for each piece, tile and lane.
-    uint64_t *starts; // For each piece, the long group that starts with it, or kNoGroup.
-};
-
-// A range of places.
-template <class Size>
-struct Span {
-    Size begin, end;
-    __device__ Size length() const { return end - begin; }
+    void *partials; // A Partial for each piece, tile and lane.
+    // For each piece and tile, how many pieces are done of the long group that starts there.
+    uint32_t *arrivals;
+    // The inputs are ready when the kernel starts, so it reads them while the launch before it
+    // ends.
+    bool reads_early;
 };
 
 template <class Size>
-__device__ inline Span<Size> span_of(const Groups &groups, Size group)
+__device__ inline Size single_column(uint32_t tile, unsigned log_lanes)
 {
-    if (!groups.offsets)
-        return {group * Size(groups.length), (group + 1) * Size(groups.length)};
-    int64_t ends[2];
-    load_each(
-        groups.offsets, [=](int u) { return uint64_t{group} + u; }, Always{}, ends);
-    Size end = min(Size(ends[1]), Size(groups.entries));
-    return {min(Size(ends[0]), end), end};
+    return (Size{tile} << log_lanes) + (threadIdx.x & ((1U << log_lanes) - 1));
 }
 
-// Returns the group that holds a place, or a number of at least `groups.count` if none does. The
-// whole warp must call it, because it searches the offsets 32 ways at a time.
-__device__ inline uint64_t group_at(const Groups &groups, uint64_t place)
-{
-    if (groups.sorted)
-        return groups.sorted[place] >> groups.shift;
-    if (!groups.offsets)
-        return place / groups.length;
-    uint64_t low = 0;
-    for (uint64_t range = groups.count; range > 1;) {
-        range = divide_up(range, kWarp);
-        uint64_t probe = low + lane_number() * range;
-        bool reached =
-            probe < groups.count && load_one<int64_t>(groups.offsets, probe) <= int64_t(place);
-        low += (max(__popc(__ballot_sync(kAllLanes, reached)), 1) - 1) * range;
-    }
-    return low;
-}
-
-template <class Op, int V, class Size>
+// Puts the results of the thread's columns. Rows of under 2^31 columns are all that the variants
+// with V above 1 take.
+template <class Op, int V, bool kPacked, class Size>
 __device__ __forceinline__ void put_group(const SegmentArgs &args, Size group, Span<Size> span,
-                                          Size column, const Partial<Op, V> &partial)
+                                          uint32_t tile, const Partial<Op, V> &partial)
 {
     if (args.output.by_place && span.length() == 0)
         return;
     Size row = args.output.by_place ? span.begin : group;
-    args.output.put<Op>(row * args.rows.cols + column, partial.acc, partial.count);
+    unsigned log_lanes = args.layout.log_lanes;
+    if constexpr (V > 1) {
+        put_columns<Op, V, kPacked>(args.output, args.rows, row,
+                                    Columns::of<V, kPacked>(args.rows, tile, log_lanes),
+                                    partial.acc, partial.count);
+    } else if (auto column = single_column<Size>(tile, log_lanes); column < Size(args.rows.cols)) {
+        args.output.put<Op>(row * args.rows.cols + column, partial.acc, partial.count);
+    }
 }
 
-// The group of a thread's team. The warps of one block take groups that are far apart, because
-// medium groups tend to be neighbours and would otherwise all fall to the same block.
-template <class Size>
-__device__ inline Size group_of_thread(const Layout &layout, uint32_t team_block, unsigned thread)
+// Folds one tile of the columns of a span, with `team` threads, of which the first in each column
+// gets the result. If `Stored` is void, they use fold_places(), and if it is FlatStored,
+// fold_flat_places(). Otherwise they use fold_wide_places(), and `Stored` is x's type or AnyStored.
+// A thread loads V columns of U rows at a time. `shared` is as for combine_team().
+template <class Op, class Stored, int V, int U, class Size>
+__device__ __forceinline__ Partial<Op, V>
+fold_span(const LaunchContext &context, const SegmentArgs &args, Span<Size> span, uint32_t tile,
+          unsigned team, Partial<Op, V> *shared)
 {
-    unsigned log_unit = max(layout.log_team, 5U);
-    Size unit = Size{thread >> log_unit} * layout.team_blocks + team_block;
-    return (unit << (log_unit - layout.log_team)) +
-           ((thread & ((1U << log_unit) - 1)) >> layout.log_team);
+    constexpr bool kWide = !std::is_void_v<Stored>, kFlat = std::is_same_v<Stored, FlatStored>;
+    unsigned log_lanes = args.layout.log_lanes;
+    unsigned lanes = 1U << log_lanes;
+    unsigned stride = team >> log_lanes;
+    Size first = span.begin + ((threadIdx.x & (team - 1)) >> log_lanes);
+    Partial<Op, V> partial;
+    // A long share is folded in chunks, to bound rounding. Their total waits in `shared`.
+    for (bool resumed = false;; resumed = true) {
+        Size end = kFlat ? min(span.end, span.begin + kChainedBatches * team * U * 2)
+                         : min(span.end, first + kChainedBatches * stride * (kWide ? lanes : U));
+        if constexpr (kFlat) {
+            partial = fold_flat_places<Op, U>(args.output.params, args.rows, {span.begin, end},
+                                              threadIdx.x, team);
+            span.begin = end;
+            pdl_wait();
+        } else if constexpr (kWide) {
+            auto columns =
+                Columns::of<V, !std::is_same_v<Stored, AnyStored>>(args.rows, tile, log_lanes);
+            BadGather bad;
+            partial = fold_wide_places<Op, Stored, V, U>(args.output.params, args.rows, args.groups,
+                                                         first, end, stride, lanes, columns, bad);
+            pdl_wait();
+            bad.report(context, args.rows);
+        } else {
+            FirstBadIndex bad;
+            partial = fold_places<Op, V, U>(args.output.params, args.rows, args.groups, first, end,
+                                            stride, single_column<Size>(tile, log_lanes), bad);
+            pdl_wait();
+            bad.report_as(context, args.rows.gather_fault, args.rows.x_rows);
+        }
+        if (resumed)
+            partial.add(shared[threadIdx.x]);
+        if (!__any_sync(kAllLanes, end < span.end))
+            break;
+        shared[threadIdx.x] = partial;
+        first = end;
+    }
+    combine_team(partial, lanes, team, shared);
+    return partial;
 }
 
-// If `Stored` is void, threads fold with fold_places(). Otherwise they use fold_wide_places(), and
-// `Stored` is x's type or AnyStored. A thread loads V columns of U rows at a time, and kBlocks
-// blocks must fit on an SM.
+// Counts a piece of a long group as done. If it is the last, this combines all of the group's
+// pieces and puts the result. The whole block calls this.
+template <class Op, int V, bool kPacked, class Size>
+__device__ __forceinline__ void join_pieces(const SegmentArgs &args, Size group, uint32_t tile,
+                                            Partial<Op, V> *shared)
+{
+    using P = Partial<Op, V>;
+    constexpr unsigned U = sizeof(P) <= 24 ? 4 : 2;
+    static_assert(kChainedBatches % U == 0);
+    const Layout &layout = args.layout;
+    Span<Size> span = span_of(args.groups, group);
+    auto first = uint32_t((span.begin + Size(layout.piece) - 1) / Size(layout.piece));
+    auto end = uint32_t((span.end + Size(layout.piece) - 1) / Size(layout.piece));
+    __threadfence();
+    __syncthreads();
+    if (!__syncthreads_or(threadIdx.x == 0 &&
+                          atomicAdd(&args.arrivals[first * layout.tiles + tile], 1) + 1 ==
+                              end - first))
+        return;
+    __threadfence();
+
+    unsigned lanes = 1U << layout.log_lanes;
+    const P *partials =
+        static_cast<const P *>(args.partials) + tile * lanes + (threadIdx.x & (lanes - 1));
+    P partial = P::empty();
+    unsigned stride = blockDim.x >> layout.log_lanes;
+    for (uint32_t piece = first + (threadIdx.x >> layout.log_lanes); piece < end;) {
+        P chunk = P::empty();
+        uint32_t stop = min(end, piece + kChainedBatches * stride);
+#pragma unroll 1
+        for (; piece < stop; piece += U * stride) {
+            P parts[U]; // All of these are loaded before the first is added.
+#pragma unroll
+            for (unsigned u = 0; u < U; u++)
+                parts[u] = partials[min(piece + u * stride, stop - 1) * layout.tiles * lanes];
+#pragma unroll
+            for (unsigned u = 0; u < U; u++)
+                if (piece + u * stride < stop)
+                    chunk.add(parts[u]);
+        }
+        partial.add(chunk);
+    }
+    combine_team(partial, lanes, blockDim.x, shared);
+    if (threadIdx.x < lanes)
+        put_group<Op, V, kPacked>(args, group, span, tile, partial);
+}
+
+// The parameters are those of fold_span(), and kBlocks blocks must fit on an SM.
 template <class Op, class Stored, int V, int U, int kBlocks>
 __global__ void __launch_bounds__(kThreads, kBlocks)
-    segment_kernel(LaunchContext context, SegmentArgs args)
+    segment_kernel(LaunchContext context, const __grid_constant__ SegmentArgs args)
 {
     constexpr bool kWide = !std::is_void_v<Stored>;
+    constexpr bool kPacked = kWide && !std::is_same_v<Stored, AnyStored>;
     using Size = std::conditional_t<kWide, uint32_t, uint64_t>;
     using P = Partial<Op, V>;
     __shared__ P shared[kThreads];
@@ -116,32 +183,47 @@ __global__ void __launch_bounds__(kThreads, kBlocks)
         tile = item % layout.tiles;
         item /= layout.tiles;
     }
-    Size column = ((Size{tile} << layout.log_lanes) + (threadIdx.x & (lanes - 1))) * V;
     bool is_piece = item < layout.pieces;
     unsigned team = is_piece ? blockDim.x : 1U << layout.log_team;
-    Size group = group_of_thread<Size>(layout, item - layout.pieces, threadIdx.x);
-    if (!begin_kernel(context, args) || offsets_failed(context))
+    auto group_of = [&](unsigned thread) {
+        return Teams{layout.log_team, layout.log_unit, layout.team_blocks}.group_of<Size>(
+            item - layout.pieces, thread);
+    };
+    Size group = group_of(threadIdx.x);
+    if (!begin_kernel(context, args, args.reads_early ? Start::kEarly : Start::kUsual))
         return;
 
     // Find the first thing to fold: a piece of a long group, or each team's own short group.
     Span<Size> span{};
     bool is_medium = false;
+    bool has_bad_offsets = false;
     if (is_piece) {
         Size place = item * Size(layout.piece);
         group = Size(min(group_at(groups, place), groups.count));
         if (group < groups.count)
             span = span_of(groups, group);
-        bool is_long = span.length() > layout.piece;
-        bool is_first = is_long && place - span.begin < layout.piece;
-        if (threadIdx.x == 0 && tile == 0)
-            args.starts[item] = is_first ? group : kNoGroup;
-        if (!is_long)
+        if (span.length() <= layout.piece || place < span.begin || place >= span.end)
             return;
-        span = {is_first ? span.begin : place, min(span.end, place + Size(layout.piece))};
-    } else if (group < Size(groups.count)) {
-        span = span_of(groups, group);
-        if (span.length() > Size(layout.longest_short)) {
-            is_medium = span.length() <= Size(layout.piece);
+        // Bad offsets could let two groups share a count of arrivals, and one would then read
+        // pieces that no block had written.
+        Size first_place =
+            (span.begin + Size(layout.piece) - 1) / Size(layout.piece) * Size(layout.piece);
+        if (groups.is_unchecked && group_at(groups, first_place) != group)
+            return;
+        // The first piece also takes what comes before it.
+        span = {place == first_place ? span.begin : place,
+                min(span.end, place + Size(layout.piece))};
+    } else {
+        // Bad offsets could ask for far more work than the entries do, so none is done once any is
+        // known. The warp's own are checked in any case, because the first must be reported.
+        bool exists = group < Size(groups.count);
+        Span<int64_t> offsets = exists ? offsets_of(groups, group) : Span<int64_t>{};
+        has_bad_offsets = groups.is_unchecked && exists && !are_valid(groups, group, offsets);
+        bool is_bad =
+            __any_sync(kAllLanes, has_bad_offsets | (!args.reads_early && offsets_failed(context)));
+        span = span_between<Size>(groups, offsets);
+        if (is_bad || span.length() > Size(layout.longest_short)) {
+            is_medium = !is_bad && span.length() <= Size(layout.piece);
             group = Size(kNoGroup);
             span = {};
         }
@@ -152,121 +234,57 @@ __global__ void __launch_bounds__(kThreads, kBlocks)
 
     // After the first round, the whole block folds each of its medium groups in turn.
     for (unsigned next = 0;;) {
-        unsigned member = threadIdx.x & (team - 1);
-        Size first = span.begin + (member >> layout.log_lanes);
-        unsigned stride = team >> layout.log_lanes;
-        P partial;
-        // A long share is folded in chunks, to bound rounding. Their total waits in `shared`.
-        for (bool resumed = false;; resumed = true) {
-            Size end = min(span.end, first + kChainedBatches * stride * (kWide ? lanes : U));
-            if constexpr (kWide) {
-                BadGather bad;
-                partial = fold_wide_places<Op, Stored, V, U>(
-                    args.output.params, args.rows, groups, first, end, stride, lanes, column, bad);
-                bad.report(context, args.rows);
-            } else {
-                FirstBadIndex bad;
-                partial = fold_places<Op, V, U>(args.output.params, args.rows, groups, first, end,
-                                                stride, column, group * groups.length, bad);
-                bad.report_as(context, args.rows.gather_fault, args.rows.x_rows);
-            }
-            if (resumed)
-                partial.add(shared[threadIdx.x]);
-            if (!__any_sync(kAllLanes, end < span.end))
-                break;
-            shared[threadIdx.x] = partial;
-            first = end;
+        if (team >= lanes) {
+            P partial = fold_span<Op, Stored, V, U>(context, args, span, tile, team, shared);
+            unsigned member = threadIdx.x & (team - 1);
+            if (member < lanes && is_piece)
+                static_cast<P *>(args.partials)[(item * layout.tiles + tile) * lanes + member] =
+                    partial;
+            else if (member < lanes && group < Size(groups.count))
+                put_group<Op, V, kPacked>(args, group, span, tile, partial);
         }
-        combine_team(partial, lanes, team, shared);
-        if (member < lanes && is_piece)
-            static_cast<P *>(args.partials)[(item * layout.tiles + tile) * lanes + member] =
-                partial;
-        else if (member < lanes && group < Size(groups.count) && column < Size(args.rows.cols))
-            put_group(args, group, span, column, partial);
 
         if (next == 0 &&
             (team == blockDim.x ||
              !__syncthreads_or(lane_number() == 0 && medium_teams[threadIdx.x / kWarp])))
-            return;
+            break;
         while (next < blockDim.x && !(medium_teams[next / kWarp] >> next % kWarp & 1))
             next += 1U << layout.log_team;
         if (next >= blockDim.x)
-            return;
+            break;
         team = blockDim.x;
-        group = group_of_thread<Size>(layout, item - layout.pieces, next);
+        group = group_of(next);
         span = span_of(groups, group);
         next += 1U << layout.log_team;
     }
-}
-
-// Combines the pieces of each long group. The block of the group's first piece does the work.
-template <class Op, int V>
-__global__ void __launch_bounds__(kThreads) join_kernel(LaunchContext context, SegmentArgs args)
-{
-    using P = Partial<Op, V>;
-    constexpr unsigned U = sizeof(P) <= 24 ? 8 : 2;
-    static_assert(kChainedBatches % U == 0);
-    __shared__ P shared[kThreads];
-    if (!begin_kernel(context, args) || offsets_failed(context))
-        return;
-    const Layout &layout = args.layout;
-    uint32_t first = block_number(context) / layout.tiles;
-    uint32_t tile = block_number(context) % layout.tiles;
-    uint64_t group = args.starts[first];
-    if (group == kNoGroup)
-        return;
-
-    unsigned lanes = 1U << layout.log_lanes;
-    unsigned lane = threadIdx.x & (lanes - 1);
-    Span<uint64_t> span = span_of(args.groups, group);
-    uint32_t end = uint32_t(divide_up(span.end, layout.piece));
-    const P *partials = static_cast<const P *>(args.partials) + tile * lanes + lane;
-    P partial = P::empty();
-    unsigned stride = kThreads / lanes;
-    for (uint32_t piece = first + threadIdx.x / lanes; piece < end;) {
-        P chunk = P::empty();
-        uint32_t stop = min(end, piece + kChainedBatches * stride);
-        for (; piece < stop; piece += U * stride) {
-            P parts[U]; // All of these are loaded before the first is added.
-#pragma unroll
-            for (unsigned u = 0; u < U; u++)
-                parts[u] = partials[min(piece + u * stride, stop - 1) * layout.tiles * lanes];
-#pragma unroll
-            for (unsigned u = 0; u < U; u++)
-                if (piece + u * stride < stop)
-                    chunk.add(parts[u]);
-        }
-        partial.add(chunk);
-    }
-    combine_team(partial, lanes, kThreads, shared);
-
-    uint64_t column = (uint64_t{tile} * lanes + lane) * V;
-    if (threadIdx.x < lanes && column < args.rows.cols)
-        put_group(args, group, span, column, partial);
+    if (is_piece)
+        join_pieces<Op, V, kPacked>(args, group, tile, shared);
+    // Reporting comes last, because its lock would cost the loop above a dozen registers.
+    if (has_bad_offsets)
+        report_group(context, groups, group_of(threadIdx.x));
 }
 
 template <class Op, class Stored, int V, int U, int kBlocks>
-void launch_fold(Builder &builder, Rows rows, const Groups &groups, Output output)
+void launch_fold(Builder &builder, Rows rows, const Groups &groups, Output output,
+                 const Layout &layout)
 {
-    rows.packed = rows.x.allows_packs(V);
+    rows.packed = rows.allows_packs(V);
     output.packed = output.out && output.out.allows_packs(V);
-    Layout layout = choose_layout(groups, rows, V, U);
     uint64_t piece_blocks = uint64_t{layout.pieces} * layout.tiles;
-    SegmentArgs args{rows,
-                     groups,
-                     output,
-                     layout,
-                     builder.scratch<Partial<Op, V>>(piece_blocks << layout.log_lanes),
-                     builder.scratch<uint64_t>(layout.pieces)};
-    uint64_t cost = rows.cost(groups.entries) + (groups.sorted ? 32 * groups.entries : 0) +
-                    output.out.cost(groups.count * rows.cols) + 16 * groups.count;
+    SegmentArgs args{rows, groups, output, layout};
+    if (piece_blocks)
+        args.arrivals = builder.zeroed_scratch<uint32_t>(piece_blocks);
+    args.partials = builder.scratch<Partial<Op, V>>(piece_blocks << layout.log_lanes);
+    args.reads_early =
+        builder.has_only_cleared() && layout.log_team >= layout.log_lanes &&
+        uint64_t{layout.team_blocks} * layout.tiles <= tuning::kSegmentMaxEarlyBlocks;
+    uint64_t cost = fold_cost(rows, groups, output);
     if (builder.will_slice(cost))
         args.layout.items = 0; // Slices take equal times only if all the pieces come first.
     builder.launch(
         segment_kernel<Op, Stored, V, U, kBlocks>,
         {piece_blocks + uint64_t{layout.team_blocks} * layout.tiles, layout.threads, cost}, args);
     builder.split_for_slicing(piece_blocks);
-    builder.launch(join_kernel<Op, V>, {piece_blocks, kThreads, 0}, args);
 }
 
 } // namespace gr::segment

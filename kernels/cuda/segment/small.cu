@@ -71,8 +71,8 @@ __global__ void __launch_bounds__(kSmallThreads) small_kernel(LaunchContext cont
 bool fold_small(Builder &builder, const Rows &rows, const Groups &groups, const Output &output)
 {
     bool sums_floats = output.params.op == GPUREDUCE_SUM && is_summed_in_f32(rows.x.dtype);
-    if (!sums_floats || !groups.sorted || output.by_place || rows.gather || rows.weights ||
-        rows.cols % V || rows.cols < 32 || rows.cols > 128 || !is_small(groups, rows.cols) ||
+    if (!sums_floats || !groups.sorted || rows.gather || rows.weights || rows.cols % V ||
+        rows.cols < 32 || rows.cols > 128 || !is_small(groups, rows.cols) ||
         groups.count > tuning::kSmallFoldMaxGroups)
         return false;
     SmallArgs args{rows.x,

@@ -9,7 +9,8 @@ void fold_wide(Builder &builder, const Rows &rows, const Groups &groups, const O
 {
     with_operator(output, rows.x.dtype, [&](auto op) {
         using Op = decltype(op);
-        launch_fold<Op, AnyStored, 1, kBatch<Op>, 3>(builder, rows, groups, output);
+        launch_fold<Op, AnyStored, 1, kBatch<Op>, 3>(builder, rows, groups, output,
+                                                     choose_layout(groups, rows, 1, kBatch<Op>));
     });
 }
 

@@ -9,9 +9,70 @@
 namespace gr {
 
 // As a kernel's `Stored` parameter, this says that x may have any type and alignment. Naming x's
-// type instead promises that x is aligned for vector loads and has no weights, which saves the
-// registers that the other cases need.
+// type instead promises that its rows are aligned for vector loads, and that there are no
+// weights unless the type is wrapped in Weighted. That saves the registers that the other cases
+// need.
 struct AnyStored {};
+
+template <class T>
+struct Weighted {
+};
+
+template <class T>
+__device__ T *typed_data(const Values &x, T)
+{
+    return static_cast<T *>(x.data);
+}
+
+template <class T>
+__device__ T *typed_data(const Values &x, Weighted<T>)
+{
+    return static_cast<T *>(x.data);
+}
+
+// The V columns of a thread, which are `step` apart. Vector loads need neighbouring columns. Rows
+// that do not allow those are read faster if neighbouring lanes have neighbouring columns.
+struct Columns {
+    uint32_t first;
+    unsigned step = 1;
+
+    // The columns of a lane, where each tile of a row has 2^log_lanes lanes.
+    template <int V, bool kPacked = false>
+    static __device__ Columns of(const Rows &rows, uint32_t tile, unsigned log_lanes)
+    {
+        unsigned lane = threadIdx.x & ((1U << log_lanes) - 1);
+        if (V == 1 || kPacked || rows.packed)
+            return {((tile << log_lanes) + lane) * V};
+        return {(tile << log_lanes) * V + lane, 1U << log_lanes};
+    }
+};
+
+// Puts a thread's results in one row of the output.
+template <class Op, int V, bool kPacked = false>
+__device__ __forceinline__ void put_columns(const Output &output, const Rows &rows, uint64_t row,
+                                            Columns columns, const typename Op::Acc (&acc)[V],
+                                            uint64_t count)
+{
+    if (V == 1 || kPacked || rows.packed) {
+        if (columns.first < uint32_t(rows.cols))
+            output.put<Op>(row * uint32_t(rows.cols) + columns.first, acc, count);
+    } else {
+#pragma unroll
+        for (int j = 0; j < V; j++)
+            if (uint32_t column = columns.first + j * columns.step; column < uint32_t(rows.cols))
+                output.put_one<Op>(row * uint32_t(rows.cols) + column, acc[j], count);
+    }
+}
+
+// The entry at a sorted or contiguous place, or UINT32_MAX for a place from `end` on.
+__device__ inline uint32_t entry_at(const Groups &groups, uint32_t place, uint32_t end)
+{
+    if (place >= end)
+        return UINT32_MAX;
+    if (!groups.sorted)
+        return place;
+    return *reinterpret_cast<const uint32_t *>(groups.sorted + place) & ~(~0U << groups.shift);
+}
 
 // Whether the job is small enough for 32-bit arithmetic.
 inline bool suits_wide(const Rows &rows, uint64_t entries, uint64_t groups)
@@ -54,22 +115,48 @@ struct Lookup {
 };
 
 // Among each set of `lanes` lanes, reads the rows that lanes `first` to `first + U - 1` have looked
-// up. For each u below U, it calls use(u, values) with V columns starting at `column`. The values
-// are zeros unless bit u of `live` is set.
-template <class Op, class Stored, int V, int U, class Use>
+// up. Row u is folded into the V accumulators acc_of(u), if bit u of `live` is set.
+template <class Op, class Stored, int V, int U, class AccOf>
 __device__ __forceinline__ void
-read_looked_up(const Rows &rows, uint32_t column, const Lookup<typename Op::Value> &own,
-               unsigned lanes, unsigned first, unsigned live, Use use)
+fold_looked_up(const OpParams &params, const Rows &rows, Columns columns,
+               const Lookup<typename Op::Value> &own, unsigned lanes, unsigned first, unsigned live,
+               AccOf acc_of)
 {
     using A = typename Op::Value;
     constexpr bool kAny = std::is_same_v<Stored, AnyStored>;
     auto read = [&](auto *x) {
         using T = std::remove_pointer_t<decltype(x)>;
+        bool has_weights = kAny ? bool(rows.weights) : std::is_same_v<Stored, Weighted<T>>;
         auto row_bytes = uint32_t(rows.cols * sizeof(T));
         auto address = [&](int u) {
             uint32_t row = __shfl_sync(kAllLanes, own.row, first + u, lanes);
-            return reinterpret_cast<const T *>(reinterpret_cast<const char *>(x + column) +
+            return reinterpret_cast<const T *>(reinterpret_cast<const char *>(x + columns.first) +
                                                uint64_t{row} * row_bytes);
+        };
+        auto fold = [&](int u, const Pack<T, V> &raw) {
+            typename Op::Acc(&acc)[V] = acc_of(u);
+            A weight = 1;
+            if (has_weights) {
+                weight = shuffle_from(own.weight, first + u, lanes);
+                weight = live >> u & 1 ? weight : 0;
+            }
+            [[maybe_unused]] uint64_t position = 0;
+            if constexpr (std::is_same_v<Op, ArgExtreme<A>>)
+                position = shuffle_from(own.entry, first + u, lanes);
+#pragma unroll
+            for (int j = 0; j < V; j++) {
+                auto value = convert<A>(raw.at[j]);
+                // A row that is not live reads as zeros. The multiply-add is explicit, so that
+                // every variant rounds alike.
+                if constexpr (std::is_same_v<Op, Sum<A>> && !std::is_integral_v<A>)
+                    acc[j] = fma(weight, value, acc[j]);
+                else if (live >> u & 1)
+                    acc[j] = Op::combine(
+                        acc[j], Op::lift(params,
+                                         has_weights ? apply_weight<Op>(weight, value, rows.x.dtype)
+                                                     : value,
+                                         position));
+            }
         };
         Pack<T, V> raw[U];
         if (V == 1 || !kAny || rows.packed) {
@@ -81,73 +168,52 @@ read_looked_up(const Rows &rows, uint32_t column, const Lookup<typename Op::Valu
             for (int u = 0; u < U; u++) {
                 const T *row = address(u);
 #pragma unroll
-                for (int j = 0; j < V; j++)
-                    raw[u].at[j] = load_if<T, 1>(live >> u & 1, row + j).at[0];
+                for (int j = 0; j < V; j++) {
+                    bool in_row = columns.first + j * columns.step < uint32_t(rows.cols);
+                    raw[u].at[j] =
+                        load_if<T, 1>((live >> u & 1) && in_row, row + j * columns.step).at[0];
+                }
             }
         }
 #pragma unroll
-        for (int u = 0; u < U; u++) {
-            A v[V];
-#pragma unroll
-            for (int j = 0; j < V; j++)
-                v[j] = convert<A>(raw[u].at[j]);
-            if (kAny && rows.weights) {
-                A weight = shuffle_from(own.weight, first + u, lanes);
-#pragma unroll
-                for (int j = 0; j < V; j++)
-                    v[j] = apply_weight<Op>(weight, v[j], rows.x.dtype);
-            }
-            use(u, v);
-        }
+        for (int u = 0; u < U; u++)
+            fold(u, raw[u]);
     };
-    if constexpr (kAny)
-        with_pointer<A, V>(rows.x, read);
+    if constexpr (!kAny)
+        read(typed_data(rows.x, Stored{}));
+    else if constexpr (V * sizeof(A) > 16)
+        DtypeSet<GPUREDUCE_F16, GPUREDUCE_BF16>::with_pointer(rows.x, read);
     else
-        read(static_cast<Stored *>(rows.x.data));
+        with_pointer<A, V>(rows.x, read);
 }
 
 // Does what fold_places() does, for rows that are `lanes` lanes wide. The whole warp must call it.
 template <class Op, class Stored, int V, int U>
 __device__ __forceinline__ Partial<Op, V>
 fold_wide_places(const OpParams &params, const Rows &rows, const Groups &groups, uint32_t first,
-                 uint32_t end, unsigned stride, unsigned lanes, uint32_t column, BadGather &bad)
+                 uint32_t end, unsigned stride, unsigned lanes, Columns columns, BadGather &bad)
 {
     using A = typename Op::Value;
-    constexpr bool kZerosAreHarmless =
-        std::is_same_v<Op, Sum<A>> && !std::is_same_v<Stored, AnyStored>;
     unsigned member = threadIdx.x & (lanes - 1);
-    auto entry_at = [&](uint32_t place) {
-        if (place >= end)
-            return UINT32_MAX;
-        if (!groups.sorted)
-            return place;
-        return *reinterpret_cast<const uint32_t *>(groups.sorted + place) & ~(~0U << groups.shift);
-    };
-
     auto partial = Partial<Op, V>::empty();
     uint32_t count = 0;
     uint32_t place = first + member * stride;
-    for (uint32_t entry = entry_at(place); __any_sync(kAllLanes, place < end);) {
+    for (uint32_t entry = entry_at(groups, place, end); __any_sync(kAllLanes, place < end);) {
         Lookup<A> own(rows, entry, entry < uint32_t(groups.entries), bad);
         place += lanes * stride;
-        entry = entry_at(place);
+        entry = entry_at(groups, place, end);
         unsigned live = __ballot_sync(kAllLanes, own.live) >> (lane_number() - member) &
                         kAllLanes >> (kWarp - lanes);
         count += __popc(live);
-        if (column >= uint32_t(rows.cols))
+        if (columns.first >= uint32_t(rows.cols))
             live = 0;
 
         auto batch = Partial<Op, V>::empty();
 #pragma unroll 1
         for (unsigned step = 0; __any_sync(kAllLanes, live); step += U, live >>= U)
-            read_looked_up<Op, Stored, V, U>(
-                rows, column, own, lanes, step, live, [&](int u, const A(&v)[V]) {
-                    uint64_t position = 0;
-                    if constexpr (std::is_same_v<Op, ArgExtreme<A>>)
-                        position = shuffle_from(own.entry, step + u, lanes);
-                    if (kZerosAreHarmless || (live >> u & 1))
-                        batch.add_entry(params, v, position);
-                });
+            fold_looked_up<Op, Stored, V, U>(
+                params, rows, columns, own, lanes, step,
+                live, [&](int) -> auto & { return batch.acc; });
         partial.add(batch);
     }
     partial.count = count;

@@ -14,7 +14,7 @@ constexpr unsigned kThreads = 256;
 
 // A scan must fit in one such tile.
 template <class A>
-using SumScanTile = ScanTile<Sum<A>, 4, false>;
+using SumScanTile = ScanTile<A, kScanFewItems>;
 
 // The most bags in one request.
 constexpr uint64_t kMaxPartBags = kThreads;

@@ -58,8 +58,8 @@ template <class A>
 __device__ __forceinline__ void serve_scan(const ScanArgs &args, SharedMemory &memory)
 {
     SumScanTile<A> tile(args, 0);
-    Carry<Sum<A>> whole;
-    tile.finish(tile.scan_block(reinterpret_cast<Carry<Sum<A>> *>(memory.words), whole).acc);
+    A whole;
+    tile.finish(tile.scan_block(reinterpret_cast<A *>(memory.words), whole));
 }
 
 // Copies this part's row numbers into shared memory if they fit, and points `gather` there. That
@@ -152,7 +152,7 @@ __device__ __forceinline__ void serve_bags(const LaunchContext &context,
         unsigned bag = round + threadIdx.x / team;
         auto partial = fold_wide_places<Op, AnyStored, 4, 8>(
             bags.output.params, rows, groups, memory.offsets[min(bag, bags.count)] + member / lanes,
-            memory.offsets[min(bag + 1, bags.count)], team / lanes, lanes, column, bad_gather);
+            memory.offsets[min(bag + 1, bags.count)], team / lanes, lanes, {column}, bad_gather);
         if (team > lanes)
             combine_team(partial, lanes, team, memory.partials);
         if (bag < bags.count && member < lanes && column < rows.cols)

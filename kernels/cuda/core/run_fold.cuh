@@ -1,0 +1,157 @@
+// How one thread folds a run of a tile. Shared memory is cheap to read twice, so operators whose
+// `combine` is costly have loops of their own, and use `combine` only where runs meet.
+#pragma once
+
+#include "kernels/cuda/core/tile.cuh"
+
+namespace gr {
+
+// The types of x that an operator may meet.
+template <class Op, class A = typename Op::Value>
+using DtypesFoldedBy = std::conditional_t<
+    std::is_same_v<Op, Moments>, AllDtypes,
+    std::conditional_t<std::is_same_v<Op, Sum<double>> || std::is_same_v<Op, LogSumExp<double>>,
+                       DtypesOfF64, DtypesSummedIn<A>>>;
+
+// Calls `use(value, i)` for each element, in order.
+template <class A, class T, class Run, class Use>
+__device__ __forceinline__ void each_value(const TypedRun<T, Run> &run, Use use)
+{
+#pragma unroll 4
+    for (int i = 0; i < run.count; i++)
+        use(convert<A>(run[i]), i);
+}
+
+// The same, but neighbouring elements are read a chunk at a time. Threads whose runs begin at
+// unrelated places meet in the banks of shared memory, and would otherwise do so for each element.
+template <class A, class T, class Use>
+__device__ __forceinline__ void each_value_by_chunks(const TypedRun<T> &run, Use use)
+{
+    constexpr int kWidth = kChunk / sizeof(T);
+    if (run.step != sizeof(T) || run.count < 3 * kWidth)
+        return each_value<A>(run, use);
+    int i = 0;
+#pragma unroll 1
+    for (int head = int(-__cvta_generic_to_shared(run.first) % kChunk / sizeof(T)); i < head; i++)
+        use(convert<A>(run[i]), i);
+#pragma unroll 2
+    for (; i + kWidth <= run.count; i += kWidth) {
+        auto chunk = same_bits<Pack<T, kWidth>>(uint4(*reinterpret_cast<const uint4 *>(&run[i])));
+#pragma unroll
+        for (int j = 0; j < kWidth; j++)
+            use(convert<A>(chunk.at[j]), i + j);
+    }
+#pragma unroll 1
+    for (; i < run.count; i++)
+        use(convert<A>(run[i]), i);
+}
+
+// Each fold_typed() takes at least one value, and counts positions from 0.
+template <class Op, class T, class Run>
+__device__ __forceinline__ typename Op::Acc fold_typed(Op, const OpParams &params,
+                                                       const TypedRun<T, Run> &run)
+{
+    typename Op::Acc acc = Op::identity();
+    auto add = [&](auto value, int) { acc = Op::combine(acc, Op::lift(params, value, 0)); };
+    if constexpr (kIsVectorised<Op> && std::is_same_v<Run, StridedRun> && sizeof(T) <= 4)
+        each_value_by_chunks<typename Op::Value>(run, add);
+    else
+        each_value<typename Op::Value>(run, add);
+    return acc;
+}
+
+// Positions rise, so a strict comparison keeps the first of a tie. A NaN is never replaced.
+template <class A, class T, class Run>
+__device__ __forceinline__ typename ArgExtreme<A>::Acc
+fold_typed(ArgExtreme<A>, const OpParams &params, const TypedRun<T, Run> &run)
+{
+    A best = lowest<A>();
+    int position = 0;
+    each_value<A>(run, [&](A value, int i) {
+        value = params.orient(value);
+        bool is_better = !(value <= best) & (best == best);
+        best = is_better ? value : best;
+        position = is_better ? i : position;
+    });
+    return {best, uint64_t(position)};
+}
+
+// The sums are taken about the first value. Deriving the squared deviations from them loses a few
+// bits if that value is an outlier, which is harmless where the result is narrower than f64. The
+// other types get a second pass, about the mean.
+template <class T, class Run>
+__device__ __forceinline__ Moments::Acc fold_typed(Moments, const OpParams &,
+                                                   const TypedRun<T, Run> &run)
+{
+    auto first = convert<double>(run[0]);
+    double sum = 0;
+    double squares = 0;
+    each_value<double>(run, [&](double value, int) {
+        sum += value - first;
+        squares += (value - first) * (value - first);
+    });
+    double shift = sum * __drcp_rn(run.count);
+    double mean = first + shift;
+    if constexpr (sizeof(T) < sizeof(double) && !std::is_integral_v<T>)
+        return {double(run.count), mean, squares - sum * shift};
+    squares = 0;
+    each_value<double>(run, [&](double value, int) { squares += (value - mean) * (value - mean); });
+    return {double(run.count), mean, squares};
+}
+
+template <class A, class T, class Run>
+__device__ __forceinline__ typename LogSumExp<A>::Acc fold_typed(LogSumExp<A>, const OpParams &,
+                                                                 const TypedRun<T, Run> &run)
+{
+    A maximum = fold_typed(Extreme<A>{}, {GPUREDUCE_MAX}, run);
+    A sum = 0;
+    each_value<A>(run, [&](A value, int) { sum += quick_exp(value - maximum); });
+    return {maximum, isfinite(maximum) ? sum : 1};
+}
+
+// Folds a run whose elements have one of `Dtypes`. Element i has the position first + i * stride.
+template <class Op, class Dtypes = DtypesFoldedBy<Op>, class Run>
+__device__ __forceinline__ typename Op::Acc fold_run(const OpParams &params, gpureduce_dtype dtype,
+                                                     const Run &run, uint64_t first,
+                                                     unsigned stride)
+{
+    typename Op::Acc acc = Op::identity();
+    if (run.count <= 0)
+        return acc;
+    with_typed<Dtypes>(dtype, run, [&](auto typed) { acc = fold_typed(Op{}, params, typed); });
+    if constexpr (std::is_same_v<Op, ArgExtreme<typename Op::Value>>)
+        acc.position = first + unsigned(acc.position) * stride;
+    return acc;
+}
+
+// Whether fold_runs_into() can write to this output.
+template <class Op>
+__device__ inline bool takes_plain_results(const Output &output)
+{
+    return !std::is_same_v<Op, ArgExtreme<typename Op::Value>> && !output.indirect;
+}
+
+// For i = first, first + step and so on below `end`, folds the StridedRun run_of(i) into element
+// origin + i * pitch of the output. Types are tested once for all of the runs, which halves the
+// time of a run of a few elements.
+template <class Op, class RunOf>
+__device__ __forceinline__ void
+fold_runs_into(const Output &output, uint64_t origin, unsigned pitch, gpureduce_dtype dtype,
+               unsigned first, unsigned end, unsigned step, RunOf run_of)
+{
+    auto fold_each = [&](auto *element) {
+        using T = std::remove_pointer_t<decltype(element)>;
+        auto *out =
+            static_cast<ResultOf<Op, T> *>(output.out.data) + origin + uint64_t{first} * pitch;
+#pragma unroll 1
+        for (unsigned i = first; i < end; i += step, out += uint64_t{step} * pitch) {
+            TypedRun<T> run{run_of(i)};
+            auto acc = run.count > 0 ? fold_typed(Op{}, output.params, run) : Op::identity();
+            *out = convert<ResultOf<Op, T>>(Op::finish(output.params, acc, unsigned(run.count)));
+        }
+    };
+    if constexpr (!std::is_same_v<Op, ArgExtreme<typename Op::Value>>)
+        DtypesFoldedBy<Op>::with_pointer({nullptr, dtype, false}, fold_each);
+}
+
+} // namespace gr

@@ -1,0 +1,291 @@
+// Scans down the columns of a matrix in one pass, through tiles in shared memory.
+//
+// Each thread has a share of consecutive rows in one column of its tile. It totals them, learns the
+// carry of everything before them, and then overwrites them with its results. Each column has a
+// look-back tree of its own.
+#include "kernels/cuda/ops/scan_tiles.cuh"
+
+#include "kernels/cuda/core/look_back.cuh"
+
+namespace gr {
+namespace {
+
+constexpr unsigned kThreads = 256;
+
+// A node of the tree has this many children, which one thread can load at once.
+constexpr unsigned kChildren = 8;
+
+// A tile is `band` columns by `height` rows. A block scans `slots` columns at a time, with `lanes`
+// threads for each. Only with one lane and one tile to a band may it have more columns than slots.
+struct Layout {
+    unsigned band, height, slots, lanes;
+    unsigned share;        // The number of rows for each lane.
+    uint32_t bands, tiles; // The number of tiles across the matrix, and down it.
+    unsigned pitch;
+    // The offsets in shared memory of the tile, and of its results if they are wider than x.
+    unsigned tile_offset, results_offset;
+    uint32_t ahead; // How many tiles ahead to prefetch, or 0 not to prefetch.
+    bool streams;
+};
+
+struct TileArgs {
+    ColumnScan scan;
+    Layout layout;
+    void *nodes; // A row of nodes for each tile, then for each parent, and so on; or null.
+};
+
+// The box of a tile. Tiles are numbered in the direction of the scan.
+__device__ inline Box box_of(const TileArgs &args, uint64_t tile, uint32_t band)
+{
+    const Matrix &x = args.scan.x;
+    uint64_t row = tile * args.layout.height;
+    uint64_t column = uint64_t{band} * args.layout.band;
+    auto height = unsigned(min<uint64_t>(args.layout.height, x.rows - row));
+    return {args.scan.reverse ? x.rows - row - height : row, column, height,
+            unsigned(min<uint64_t>(args.layout.band, x.cols - column))};
+}
+
+// A tile cannot finish until all earlier tiles have been read. Reads from memory have a long tail
+// of latency, so prefetching a later tile of whole rows makes that wait short and even.
+__device__ inline void prefetch_tile(const LaunchContext &context, const TileArgs &args,
+                                     uint64_t tile)
+{
+    Box box = box_of(args, tile, 0);
+    prefetch_chunks(context, args.scan.x.at(box.row, 0), args.scan.x.at(box.row + box.height, 0));
+}
+
+// Returns a bit for each of the `count` rows from `row` on, which is set if a run begins there.
+__device__ inline uint64_t heads_from(const Heads &heads, uint64_t row, int count)
+{
+    if (count <= 0)
+        return 0;
+    uint64_t bits = 0;
+    uint64_t phase = row < heads.period ? row : row % heads.period;
+#pragma unroll 1
+    for (uint64_t at = 0; at < uint64_t(count); at += heads.period - phase, phase = 0) {
+        uint64_t run = phase == 0;
+        if (heads.bits)
+            run |= heads.bits[phase / 64] >> phase % 64 | heads.bits[phase / 64 + 1]
+                                                              << 1 << (63 - phase % 64);
+        bits |= run << at;
+    }
+    return bits & ~(UINT64_MAX << count);
+}
+
+// The carry of a thread's share, to which only the elements of its last run contribute.
+template <class Op, class T>
+__device__ __forceinline__ Carry<Op> total_share(const OpParams &params, const TypedRun<T> &share,
+                                                 uint64_t heads)
+{
+    typename Op::Acc acc = Op::identity();
+#pragma unroll 4
+    for (int i = heads ? 63 - __clzll(int64_t(heads)) : 0; i < share.count; i++)
+        acc = Op::combine(acc, Op::lift(params, convert<typename Op::Value>(share[i]), 0));
+    return {acc, heads != 0};
+}
+
+// Writes the results of a thread's share, starting from the total of what comes before it.
+template <class Op, class T, class A = typename Op::Value>
+__device__ __forceinline__ void scan_share(const ColumnScan &scan, const TypedRun<T> &share,
+                                           uint64_t heads, A running, char *first_result,
+                                           int result_step)
+{
+    using Result = ResultOf<Op, T>;
+    TypedRun<Result> results{{first_result, result_step}};
+#pragma unroll 4
+    for (int i = 0; i < share.count; i++, heads >>= 1) {
+        A earlier = heads & 1 ? Op::identity() : running;
+        running = Op::combine(earlier, Op::lift(scan.params, convert<A>(share[i]), 0));
+        results[i] = convert<Result>(Op::value_of(scan.params, scan.exclusive ? earlier : running));
+    }
+}
+
+// Publishes a tile's carry in one column, and returns the carry of the tiles before it. `nodes`
+// points at that column, and rows of nodes are `cols` apart.
+template <class Op>
+__device__ __forceinline__ Carry<Op> look_back(Node<Op> *nodes, uint64_t cols, uint32_t tiles,
+                                               uint32_t tile, Carry<Op> own)
+{
+    using C = Carry<Op>;
+    C prefix = C::none();
+    bool is_last_child = true;
+#pragma unroll 1
+    for (; tiles > 1;
+         nodes += tiles * cols, tiles = divide_up(tiles, kChildren), tile /= kChildren) {
+        if (is_last_child)
+            nodes[tile * cols].publish(C::then(prefix, own));
+        unsigned siblings = tile % kChildren;
+        is_last_child &= siblings == kChildren - 1;
+        if (prefix.restarts)
+            continue;
+        const Node<Op> *eldest = nodes + (tile - siblings) * cols;
+        Node<Op> seen[kChildren - 1];
+#pragma unroll
+        for (unsigned i = 0; i < kChildren - 1; i++)
+            if (i < siblings)
+                seen[i] = eldest[i * cols].peek();
+        C earlier = C::none();
+#pragma unroll
+        for (unsigned i = 0; i < kChildren - 1; i++)
+            if (i < siblings)
+                earlier = C::then(earlier, eldest[i * cols].await(seen[i]));
+        prefix = C::then(earlier, prefix);
+    }
+    return prefix;
+}
+
+// Returns the carry of everything before a thread's share, given the carry of that share. The whole
+// block calls this. `shared` has one element for each thread.
+template <class Op>
+__device__ __forceinline__ Carry<Op> carry_before(const TileArgs &args, uint32_t tile,
+                                                  const Box &box, Carry<Op> own, Carry<Op> *shared)
+{
+    using C = Carry<Op>;
+    unsigned slots = args.layout.slots;
+    unsigned last_lane = (args.layout.lanes - 1) * slots;
+    shared[threadIdx.x] = own;
+#pragma unroll 1
+    for (unsigned step = slots; step <= last_lane; step *= 2) {
+        __syncthreads();
+        if (threadIdx.x >= step)
+            own = C::then(shared[threadIdx.x - step], own);
+        __syncthreads();
+        shared[threadIdx.x] = own;
+    }
+    // The last lane holds the tile's carry, and replaces it with that of the earlier tiles.
+    if (threadIdx.x - last_lane < box.width)
+        shared[threadIdx.x] = args.nodes ? look_back(static_cast<Node<Op> *>(args.nodes) +
+                                                         box.column + threadIdx.x - last_lane,
+                                                     args.scan.x.cols, args.layout.tiles, tile, own)
+                                         : C::none();
+    __syncthreads();
+    C prefix = shared[last_lane + threadIdx.x % slots];
+    return threadIdx.x < slots ? prefix : C::then(prefix, shared[threadIdx.x - slots]);
+}
+
+template <class Op>
+__global__ void __launch_bounds__(kThreads,
+                                  blocks_per_sm(kThreads, sizeof(typename Op::Acc) == 4 ? 5 : 4))
+    scan_kernel(LaunchContext context, const __grid_constant__ TileArgs args)
+{
+    using Dtypes = DtypesSummedIn<typename Op::Value>;
+    extern __shared__ uint4 shared[];
+    char *memory = reinterpret_cast<char *>(shared);
+    const ColumnScan &scan = args.scan;
+    const Layout &layout = args.layout;
+    uint32_t number = block_number(context) / layout.bands;
+    Box box = box_of(args, number, block_number(context) % layout.bands);
+    if (!begin_kernel(context, args))
+        return;
+    Tile tile = request_tile(scan.x, box, memory + layout.tile_offset, layout.pitch);
+    if (layout.ahead && number + layout.ahead < layout.tiles)
+        prefetch_tile(context, args, number + layout.ahead);
+    Tile results = tile;
+    if (layout.results_offset)
+        results = {memory + layout.results_offset, layout.band * scan.out.size};
+
+    // Find the thread's share while the tile is on its way.
+    unsigned slot = threadIdx.x % layout.slots;
+    int first = int(threadIdx.x / layout.slots * layout.share);
+    int count = slot < box.width ? min(int(layout.share), int(box.height) - first) : 0;
+    uint64_t heads = heads_from(scan.heads, uint64_t{number} * layout.height + first, count);
+    int row = scan.reverse ? int(box.height) - 1 - first : first;
+    int direction = scan.reverse ? -1 : 1;
+    auto with_share = [&](unsigned column, auto use) {
+        StridedRun share{tile.data + int(row * tile.pitch + column * scan.x.size),
+                         direction * int(tile.pitch), count};
+        with_typed<Dtypes>(scan.x.values.dtype, share, use);
+    };
+    await_tile();
+
+    Carry<Op> carry = Carry<Op>::none();
+    if (layout.lanes > 1 || args.nodes) {
+        with_share(slot, [&](auto share) { carry = total_share<Op>(scan.params, share, heads); });
+        carry = carry_before(args, number, box, carry, reinterpret_cast<Carry<Op> *>(shared));
+    }
+#pragma unroll 1
+    for (unsigned column = slot; column < box.width; column += blockDim.x)
+        with_share(column, [&](auto share) {
+            scan_share<Op>(scan, share, heads, carry.acc,
+                           results.data + int(row * results.pitch + column * scan.out.size),
+                           direction * int(results.pitch));
+        });
+    __syncthreads();
+    store_tile(scan.out, box, results, layout.streams);
+}
+
+// Shares are an odd number of words long, or of elements if those are larger, so that the lanes of
+// a narrow tile fall into different banks.
+unsigned longest_share(const ColumnScan &scan)
+{
+    if (scan.out.size > scan.x.size)
+        return 13; // The results need a tile of their own.
+    // The heads of a share must fit in 64 bits. Otherwise five tiles fill an SM's shared memory.
+    return scan.x.size == 2 ? 62 : scan.x.size == 4 ? 39 : 19;
+}
+
+Layout choose_layout(const ColumnScan &scan, unsigned carry_bytes)
+{
+    const Matrix &x = scan.x;
+    Layout layout{};
+    layout.share = unsigned(min<uint64_t>(longest_share(scan), x.rows));
+
+    // A band is narrow, so that its tiles are tall and their nodes few. If there are too few rows
+    // to fill a tile, it is wider.
+    auto band_bytes = unsigned(tuning::kScanBandBytes * (x.row_bytes() % kSector ? 2 : 1));
+    bool takes_whole_rows = x.row_bytes() <= 2 * tuning::kScanBandBytes && x.cols <= kThreads / 2;
+    unsigned widest = takes_whole_rows ? unsigned(x.cols) : min(kThreads / 2, band_bytes / x.size);
+    auto filling = unsigned(x.rows > layout.share ? kThreads / divide_up(x.rows, layout.share)
+                                                  : kThreads * (longest_share(scan) / x.rows));
+    layout.band = band_width(x, max(widest, filling / 16 * 16));
+    layout.slots = min(layout.band, kThreads);
+    layout.lanes =
+        unsigned(min<uint64_t>(kThreads / layout.slots, divide_up(x.rows, layout.share)));
+    layout.height = layout.lanes * layout.share;
+
+    // Tiles of whole periods need no look-back, which is worth leaving a part of each tile empty.
+    if (scan.heads.period <= layout.height &&
+        layout.height % scan.heads.period <= layout.height / 3)
+        layout.height -= unsigned(layout.height % scan.heads.period);
+    layout.bands = uint32_t(min<uint64_t>(divide_up(x.cols, layout.band), INT32_MAX));
+    layout.tiles = uint32_t(min<uint64_t>(divide_up(x.rows, layout.height), INT32_MAX));
+    layout.pitch = least_pitch(x, layout.band);
+    layout.tile_offset = kThreads * carry_bytes;
+    if (scan.out.size > x.size)
+        layout.results_offset = layout.tile_offset + tile_bytes(layout.height, layout.pitch);
+    if (layout.bands == 1 && !x.values.on_host && layout.height % scan.heads.period)
+        layout.ahead = uint32_t(tuning::kScanPrefetchBytes / (layout.height * layout.pitch));
+    layout.streams = scan.out.rows * scan.out.row_bytes() > tuning::cached_bytes(kReferenceCard);
+    return layout;
+}
+
+template <class Op>
+void launch_scan(Builder &builder, const ColumnScan &scan)
+{
+    TileArgs args{scan, choose_layout(scan, sizeof(Carry<Op>))};
+    const Layout &layout = args.layout;
+    unsigned shared_bytes =
+        layout.results_offset
+            ? layout.results_offset + tile_bytes(layout.height, layout.band * scan.out.size)
+            : layout.tile_offset + tile_bytes(layout.height, layout.pitch);
+    if (layout.tiles > 1 && layout.height % scan.heads.period) {
+        uint64_t nodes = 0;
+        for (uint64_t level = layout.tiles; level > 1; level = divide_up(level, kChildren))
+            nodes += level * scan.x.cols;
+        args.nodes = builder.zeroed_scratch<Node<Op>>(nodes);
+    }
+    builder.launch(scan_kernel<Op>,
+                   {uint64_t{layout.bands} * layout.tiles, kThreads,
+                    scan.x.cost() + scan.out.cost(), shared_bytes},
+                   args);
+}
+
+} // namespace
+
+void scan_columns(Builder &builder, const ColumnScan &scan)
+{
+    with_running_operator(scan.params.op, scan.x.values.dtype,
+                          [&](auto op) { launch_scan<decltype(op)>(builder, scan); });
+}
+
+} // namespace gr
