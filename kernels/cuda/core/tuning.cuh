@@ -211,24 +211,27 @@ constexpr unsigned kSegmentMaxShares = 8;
 // up at least this many times on average (H100).
 constexpr uint64_t kBandedMaxRows = 1 << 19, kBandedMinReuse = 4;
 
-// A fold of at most this many elements, into at least this many groups, takes only one launch. With
-// at most kSmallFoldMaxGroups, a float sum may get a block for each group.
+// A fold of at most this many elements, into at least this many groups, is not cut into pieces.
+// With at most kSmallFoldMaxGroups, a float sum may get a block for each group.
 constexpr uint64_t kSmallFoldMaxElements = 1 << 21, kSmallFoldMinGroups = 128;
 constexpr uint64_t kSmallFoldMaxGroups = 2048;
 
 // Groups of at most this average length are folded several to a team, if there are enough to fill
 // the card. One of them that is longer than kShortGroupMaxLength is left to a whole block (H200).
 constexpr uint64_t kShortGroupMaxAverage = 6, kShortGroupMaxLength = 128;
-// The limit on the average if rows do not divide into packs, where a long group is folded slowly
-// too.
+
+// The limit on that average if rows do not divide into packs, since one group of such rows keeps
+// fewer bytes in flight (H200).
 constexpr uint64_t kShortGroupMaxAverageRagged = 32;
+
+// The card is full if the groups, times the tiles across a row, come to this.
 constexpr uint64_t kShortGroupMinTiles = 1 << 16;
 
 // A smaller fold does not repay the launches that cut a merge path and join its pieces.
 constexpr uint64_t kTiledMinElements = 1 << 20;
 
-// Aligned rows of at least this size are read faster by teams than through tiles. So are rows of at
-// least kTiledMaxLookupCols + 1 columns that are looked up (H200).
+// Aligned rows of at least this size are read faster by teams than through tiles. So are rows that
+// are looked up, unless they have at most kTiledMaxLookupCols columns (H200).
 constexpr uint64_t kUntiledMinRowBytes = 64, kTiledMaxLookupCols = 3;
 
 // The shared memory for a tile and its tree, and the widest band of a row that a tile takes (H200).

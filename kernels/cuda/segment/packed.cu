@@ -1,4 +1,5 @@
-// The segment kernel with vector loads, for the sum, mean, min and max of rows of several packs.
+// The segment kernel with vector loads, for the sum, mean, min and max of rows of several packs and
+// of long groups of one column.
 //
 // The shape alone decides whether a job comes here. Alignment only picks among variants that all
 // combine in the same order, so the bits of a result do not depend on addresses.

@@ -44,8 +44,8 @@ __device__ inline Size single_column(uint32_t tile, unsigned log_lanes)
     return (Size{tile} << log_lanes) + (threadIdx.x & ((1U << log_lanes) - 1));
 }
 
-// Puts the results of the thread's columns. Rows of under 2^31 columns are all that the variants
-// with V above 1 take.
+// Puts the results of the thread's columns. Only with one column to a thread may a column's number
+// need more than 32 bits.
 template <class Op, int V, bool kPacked, class Size>
 __device__ __forceinline__ void put_group(const SegmentArgs &args, Size group, Span<Size> span,
                                           uint32_t tile, const Partial<Op, V> &partial)
@@ -66,7 +66,8 @@ __device__ __forceinline__ void put_group(const SegmentArgs &args, Size group, S
 // Folds one tile of the columns of a span, with `team` threads, of which the first in each column
 // gets the result. If `Stored` is void, they use fold_places(), and if it is FlatStored,
 // fold_flat_places(). Otherwise they use fold_wide_places(), and `Stored` is x's type or AnyStored.
-// A thread loads V columns of U rows at a time. `shared` is as for combine_team().
+// A thread loads V columns of U rows at a time, or U packs of a flat span. `shared` is as for
+// combine_team().
 template <class Op, class Stored, int V, int U, class Size>
 __device__ __forceinline__ Partial<Op, V>
 fold_span(const LaunchContext &context, const SegmentArgs &args, Span<Size> span, uint32_t tile,

@@ -1,4 +1,4 @@
-// The segment kernel for rows of several lanes, with any operator, type and width.
+// The segment kernel for rows of several lanes, with any operator and type, one element at a time.
 #include "kernels/cuda/segment/wide.cuh"
 
 #include "kernels/cuda/segment/segment_kernel.cuh"
