@@ -11,9 +11,9 @@ if(NOT Python_FOUND)
 endif()
 
 add_library(gpureduce-python MODULE
-  native/base.c native/connection.c native/dlpack.c native/fiber.c native/fork.c native/handle.c
-  native/job.c native/lock.c native/methods.c native/module.c native/pending.c native/records.c
-  native/request.c)
+  native/base.c native/builder.c native/connection.c native/dlpack.c native/fiber.c native/fork.c
+  native/handle.c native/job.c native/lock.c native/methods.c native/module.c native/ndarray.c
+  native/pending.c native/records.c native/request.c)
 target_compile_definitions(gpureduce-python PRIVATE Py_LIMITED_API=0x030A0000)
 target_link_libraries(gpureduce-python PRIVATE gpureduce Python::Module Threads::Threads m)
 set_target_properties(gpureduce-python PROPERTIES PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so

@@ -2,6 +2,8 @@
 
 import array
 import ctypes
+import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -67,3 +69,29 @@ def test_cpu_tensors(client):
     narrow = client.scatter(x.bfloat16(), index)
     assert narrow.dtype == gpureduce.bfloat16
     assert torch.from_numpy(narrow.view(np.int16)).view(torch.bfloat16).tolist() == [[1, 4], [2, 8]]
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int32, np.int64])
+def test_a_result_with_no_axes_keeps_its_type_and_its_value(client, dtype):
+    values = [np.array(value, dtype) for value in (-3, 0, 2047)]
+    results = [client.copy(value) for value in values]
+    assert [type(result) for result in results] == [dtype] * 3
+    assert results == [-3, 0, 2047]
+    arrays = [client.get(client.to_device(value)) for value in values]
+    for got, value in zip(arrays, values, strict=True):
+        assert type(got) is np.ndarray and got.flags.writeable
+        assert (got.shape, got.dtype, got.tobytes()) == ((), dtype, value.tobytes())
+
+
+def test_a_call_keeps_no_reference_to_its_arrays(client):
+    x, index, out = np.ones(4), np.arange(4), np.zeros(4)
+    strided = np.ones(8)[::2]
+    arrays = x, index, out, strided
+    before = [sys.getrefcount(array) for array in arrays]
+    for values in x, strided:
+        assert client.scatter(values, index, out=out) is out
+        assert client.scatter(x, index, out=strided) is strided
+        result = weakref.ref(client.gather(values, index))
+        assert result() is None
+    del values
+    assert [sys.getrefcount(array) for array in arrays] == before

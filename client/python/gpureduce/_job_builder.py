@@ -44,8 +44,11 @@ def _alike(x: Input, weights: Input) -> tuple[Input, Input]:
     return values.astype(both, copy=False), factors.astype(both, copy=False)
 
 
-class JobBuilder(_native.Job):
-    """With `shared`, nothing is staged: every array must be in the daemon's reach."""
+class JobBuilder(_native.Builder):
+    """Takes what its base class passes on: whatever is not a plain array, and every mistake.
+
+    With `shared`, nothing is staged: every array must be in the daemon's reach.
+    """
 
     __slots__ = ("_bfloat16",)  # An input's bfloat16 type, ours or ml_dtypes', for the result.
 
@@ -70,10 +73,7 @@ class JobBuilder(_native.Job):
         if isinstance(resident, DeviceArray):
             self.reshape(role, *as_matrix(resident.shape))
 
-    def read(self, role: int, source: Any, integers: bool = False, name: str = "") -> Any:
-        """Adds an input, and returns it as an array or a plan."""
-        if source is None or (not self.shared and self.place(role, source)):
-            return source
+    def _read(self, role: int, source: Any, integers: bool = False, name: str = "") -> Any:
         name = name or ROLES[role]
         if isinstance(source, Resident):
             self._place_resident(role, name, source)
@@ -86,30 +86,23 @@ class JobBuilder(_native.Job):
             self._bfloat16 = array.dtype
         return array
 
-    def picks(self, role: int, source: Input | None) -> None:
-        """Reads the numbers of the rows to gather. NumPy would take booleans for a mask."""
-        if source is None:
-            return
+    def _picks(self, role: int, source: Input) -> None:
+        """Refuses booleans, which NumPy would take for a mask."""
         name = ROLES[role]
         if not isinstance(source, Resident) and as_array(name, source).dtype == bool:
             raise Invalid(f"{name} is a boolean mask, but it must be row numbers: np.flatnonzero()")
-        self.read(role, source, True)
+        self._read(role, source, True)
 
-    def values(self, x: Any, integers: bool = False) -> Output:
-        if self.shared or not self.place(X, x):
-            if x is None or isinstance(x, Plan):
-                raise Invalid(f"x is {x!r}, but it must be an array")
-            x = self.read(X, x, integers)
-        array: Output = x
-        return array
+    def _values(self, x: Any, integers: bool = False) -> Any:
+        if x is None or isinstance(x, Plan):
+            raise Invalid(f"x is {x!r}, but it must be an array")
+        return self._read(X, x, integers)
 
-    def weighted(self, x: Input, weights: Input | None) -> Output:
+    def weighted(self, x: Input, weights: Input) -> Output:
         """Reads x and its weights, which the library wants in one type."""
-        if weights is None:
-            return self.values(x)
         if not self.shared:
             x, weights = _alike(x, weights)
-        values = self.values(x)
+        values: Output = self.values(x)
         self.read(WEIGHTS, weights)
         return values
 
@@ -164,13 +157,10 @@ class JobBuilder(_native.Job):
             if dense is not out and not self.shared:
                 self.copies = (*(self.copies or ()), (out, dense))
 
-    def finish(
-        self,
-        like: Outline,
-        shape: Shape,
-        out: Output | None,
-        positions: bool | Output | None = None,
+    def _finish(
+        self, shape: Shape, out: Output | None, positions: bool | Output | None = None
     ) -> "JobBuilder":
+        like = self.like
         values = self.write(OUT, like, shape, out)
         if positions is None or positions is False:
             self.result, self.scalar = values, not shape and isinstance(values, np.ndarray)

@@ -121,6 +121,7 @@ class Job:
     lo: float
     hi: float
     align: int
+    like: tuple[int, int, int]  # What infer() gave.
     result: Any
     scalar: bool
     copies: tuple[tuple[Any, Any], ...] | None
@@ -142,6 +143,18 @@ class Job:
     def scale(self, output: int, stride: int, leading_zero: bool, /) -> None: ...
     # Checks the inputs, and gives the type, rows and columns of the result.
     def infer(self, groups: int, /) -> tuple[int, int, int]: ...
+
+# Each method takes plain arrays itself. It passes any other call on to the subclass's method of the
+# same name with a leading underscore.
+class Builder(Job):
+    # Adds x, and returns it as an array.
+    def values(self, x: object, /, integers: bool = False) -> Any: ...
+    # Adds an input unless it is None, and returns it as an array or a plan.
+    def read(self, role: int, source: object, /, integers: bool = False, name: str = "") -> Any: ...
+    # Adds the numbers of the rows to gather, unless they are None.
+    def picks(self, role: int, source: object, /) -> None: ...
+    # Adds the output, which is `out` or a new one. Unless infer() was called, it calls infer(0).
+    def finish(self, shape: tuple[int, ...], out: object, positions: object = None, /) -> Self: ...
 
 class Pending:
     _ticket: int

@@ -16,19 +16,22 @@ from . import _native
 from ._arrays import DeviceArray, Plan
 from ._inputs import DTYPES, dtype_number
 from ._job_builder import Input, JobBuilder, Outline, Output
-from ._native import BOUNDS, INDEX, LENGTHS, OUTPUTS, PICKS, ROLES, WEIGHTS, Connection, X
+from ._native import (
+    BOUNDS,
+    INDEX,
+    LENGTHS,
+    OPERATIONS,
+    OUTPUTS,
+    PICKS,
+    ROLES,
+    WEIGHTS,
+    Connection,
+    X,
+)
 from ._rules import Operator, as_matrix, exact_fill, operator_number, per_output, whole
 from .errors import Invalid, Limit
 
 Result = TypeVar("Result")
-
-
-def _flags(deterministic: bool = False, accumulate: bool = False, skip: bool = False) -> int:
-    return (
-        (_native.DETERMINISTIC if deterministic else 0)
-        | (_native.ACCUMULATE if accumulate else 0)
-        | (_native.SKIP_INVALID if skip else 0)
-    )
 
 
 def count_groups(name: str, given: int | None, index: Any, out: object = None) -> int:
@@ -70,12 +73,26 @@ class Operations(ABC, Generic[Result]):
     def _deliver(self, job: JobBuilder) -> Result: ...
 
     def _job_builder(
-        self, operation: str, op: str = "sum", flags: int = 0, fill: float = 0, ddof: int = 0
+        self,
+        operation: str,
+        op: str = "sum",
+        fill: float = 0,
+        ddof: int = 0,
+        deterministic: bool = False,
+        accumulate: bool = False,
+        skip_invalid: bool = False,
+        flags: int = 0,
     ) -> JobBuilder:
+        if deterministic:
+            flags |= _native.DETERMINISTIC
+        if accumulate:
+            flags |= _native.ACCUMULATE
+        if skip_invalid:
+            flags |= _native.SKIP_INVALID
         return JobBuilder(
             self._connection,
             self._shared,
-            _native.OPERATIONS[operation],
+            OPERATIONS[operation],
             0 if op == "sum" else operator_number(op),
             flags,
             exact_fill(fill) if fill else fill,
@@ -111,7 +128,7 @@ class Operations(ABC, Generic[Result]):
         like = job.infer(count)
         if bins is None and out is None:
             self._check_room(X, x, like)
-        return self._deliver(job.finish(like, grid or (count,), out))
+        return self._deliver(job.finish(grid or (count,), out))
 
     def reduce(
         self,
@@ -127,10 +144,10 @@ class Operations(ABC, Generic[Result]):
         out: Output | None = None,
     ) -> Result:
         """Folds all of x to one value, or folds away its first or last axis."""
-        builder = self._job_builder("reduce", op, _flags(deterministic, accumulate), fill, ddof)
+        builder = self._job_builder("reduce", op, fill, ddof, deterministic, accumulate)
         values = builder.values(x)
         shape = () if axis is None else builder.along(values.shape, axis)
-        return self._deliver(builder.finish(builder.infer(0), shape, out, positions))
+        return self._deliver(builder.finish(shape, out, positions))
 
     def scatter(
         self,
@@ -151,15 +168,15 @@ class Operations(ABC, Generic[Result]):
     ) -> Result:
         """Folds weights[e] * x[gather[e]] into row index[e] of the result."""
         builder = self._job_builder(
-            "scatter", op, _flags(deterministic, accumulate, skip_invalid), fill, ddof
+            "scatter", op, fill, ddof, deterministic, accumulate, skip_invalid
         )
-        columns = builder.weighted(x, weights).shape[1:]
+        values = builder.values(x) if weights is None else builder.weighted(x, weights)
         index = builder.read(INDEX, index, integers=True)
         builder.picks(PICKS, gather)
         like = builder.infer(self._count_groups("rows", rows, index, out))
         if rows is None and out is None:
             self._check_room(INDEX, index, like)
-        return self._deliver(builder.finish(like, (like[1], *columns), out, positions))
+        return self._deliver(builder.finish((like[1], *values.shape[1:]), out, positions))
 
     def segment(
         self,
@@ -180,14 +197,14 @@ class Operations(ABC, Generic[Result]):
     ) -> Result:
         """Folds contiguous groups of weights[e] * x[gather[e]], given by offsets or lengths."""
         builder = self._job_builder(
-            "segment", op, _flags(deterministic, accumulate, skip_invalid), fill, ddof
+            "segment", op, fill, ddof, deterministic, accumulate, skip_invalid
         )
-        columns = builder.weighted(x, weights).shape[1:]
+        values = builder.values(x) if weights is None else builder.weighted(x, weights)
         builder.read(BOUNDS, offsets, integers=True)
         builder.read(LENGTHS, lengths, integers=True)
         builder.picks(PICKS, gather)
         like = builder.infer(0)
-        return self._deliver(builder.finish(like, (like[1], *columns), out, positions))
+        return self._deliver(builder.finish((like[1], *values.shape[1:]), out, positions))
 
     def gather(
         self,
@@ -199,11 +216,11 @@ class Operations(ABC, Generic[Result]):
         out: Output | None = None,
     ) -> Result:
         """Picks the rows x[index]."""
-        builder = self._job_builder("gather", "sum", _flags(skip=skip_invalid), fill)
+        builder = self._job_builder("gather", fill=fill, skip_invalid=skip_invalid)
         columns = builder.values(x).shape[1:]
         builder.picks(INDEX, index)
         like = builder.infer(0)
-        return self._deliver(builder.finish(like, (like[1], *columns), out))
+        return self._deliver(builder.finish((like[1], *columns), out))
 
     def softmax(
         self,
@@ -220,7 +237,7 @@ class Operations(ABC, Generic[Result]):
     ) -> Result:
         """Normalises each column within the groups of an index, offsets or lengths."""
         builder = self._job_builder(
-            "softmax", "sum", _flags(deterministic, skip=skip_invalid), fill
+            "softmax", fill=fill, deterministic=deterministic, skip_invalid=skip_invalid
         )
         shape = builder.values(x).shape
         index = builder.read(INDEX, index, integers=True)
@@ -229,7 +246,7 @@ class Operations(ABC, Generic[Result]):
             builder.groups = 0 if isinstance(index, Plan) else groups
         builder.read(BOUNDS, offsets, integers=True)
         builder.read(LENGTHS, lengths, integers=True)
-        return self._deliver(builder.finish(builder.infer(0), shape, out))
+        return self._deliver(builder.finish(shape, out))
 
     def scan(
         self,
@@ -246,13 +263,13 @@ class Operations(ABC, Generic[Result]):
     ) -> Result:
         """The running fold through all of x, or along its first or last axis, in x's shape."""
         order = (_native.EXCLUSIVE if exclusive else 0) | (_native.REVERSE if reverse else 0)
-        builder = self._job_builder("scan", op, _flags(deterministic) | order)
+        builder = self._job_builder("scan", op, deterministic=deterministic, flags=order)
         shape = builder.values(x).shape
         if axis is not None:
             builder.along(shape, axis)
         builder.read(BOUNDS, offsets, integers=True)
         builder.read(LENGTHS, lengths, integers=True)
-        return self._deliver(builder.finish(builder.infer(0), shape, out))
+        return self._deliver(builder.finish(shape, out))
 
     def offsets(
         self,
@@ -298,7 +315,7 @@ class Operations(ABC, Generic[Result]):
             raise Invalid("histogram needs bins or out")
         if range is None and (accumulate or self._shared):
             raise Invalid("range is needed, so that every run has the same bins")
-        builder = self._job_builder("histogram", "sum", _flags(deterministic, accumulate))
+        builder = self._job_builder("histogram", deterministic=deterministic, accumulate=accumulate)
         values = builder.values(x)
         builder.lo, builder.hi = _finite_range(values) if range is None else range
         builder.read(WEIGHTS, weights)
@@ -317,7 +334,10 @@ class Operations(ABC, Generic[Result]):
     ) -> Result:
         """How often each whole number occurs, or the sum of its weights."""
         builder = self._job_builder(
-            "bincount", "sum", _flags(deterministic, accumulate, skip_invalid)
+            "bincount",
+            deterministic=deterministic,
+            accumulate=accumulate,
+            skip_invalid=skip_invalid,
         )
         values = builder.values(x, integers=True)
         builder.read(WEIGHTS, weights)
@@ -329,9 +349,9 @@ class Operations(ABC, Generic[Result]):
         """Copies x, to or from the device. With `reset`, sets x to `fill` in the same step."""
         if reset and not isinstance(x, DeviceArray):
             raise Invalid("reset is for arrays on the device")
-        builder = self._job_builder("copy", "sum", _native.RESET if reset else 0, fill)
+        builder = self._job_builder("copy", fill=fill, flags=_native.RESET if reset else 0)
         shape = builder.values(x).shape
-        return self._deliver(builder.finish(builder.infer(0), shape, out))
+        return self._deliver(builder.finish(shape, out))
 
 
 class Unsent(Operations[JobBuilder]):

@@ -1,16 +1,6 @@
 #include "client/python/native/job.h"
 
-/* What the capsule of an array's __array_struct__ points at. Unlike NumPy's C API it is the same in
- * every version, and unlike the buffer protocol it is open to the limited API of Python 3.10. */
-typedef struct array_interface {
-    int two, axes;
-    char kind;
-    int item_size, flags;
-    Py_intptr_t *shape, *strides;
-    void *data;
-} array_interface;
-
-enum { CONTIGUOUS = 0x1, ALIGNED = 0x100, NOT_SWAPPED = 0x200, WRITEABLE = 0x400 };
+#include "client/python/native/ndarray.h"
 
 static const struct {
     const char *constant, *name;
@@ -22,15 +12,11 @@ static const struct {
 };
 
 PyTypeObject *gr_job_type;
-static PyObject *ndarray, *array_struct, *role_names;
+static PyObject *role_names;
 
 bool gr_job_setup(PyObject *module)
 {
-    PyObject *numpy = PyImport_ImportModule("numpy");
-    ndarray = numpy ? PyObject_GetAttrString(numpy, "ndarray") : NULL;
-    Py_XDECREF(numpy);
-    if (!ndarray || !(array_struct = PyUnicode_InternFromString("__array_struct__")) ||
-        !(role_names = PyTuple_New(GR_ROLE_LIMIT)))
+    if (!(role_names = PyTuple_New(GR_ROLE_LIMIT)))
         return false;
     for (int role = 0; role < GR_ROLE_LIMIT; role++) {
         bool listed = role < GR_ROLE_OUTPUTS;
@@ -79,6 +65,14 @@ PyObject *gr_job_result(gr_job *job)
             return NULL;
     }
     Py_CLEAR(job->copies);
+    if (job->fields->out.data == &job->cell) {
+        PyObject *scalar = gr_ndarray_scalar(job->cell, job->fields->out.dtype);
+        if (job->scalar || !scalar)
+            return scalar;
+        PyObject *array = PyObject_CallMethod(scalar, "__array__", NULL);
+        Py_DECREF(scalar);
+        return array;
+    }
     if (!job->scalar || !job->result)
         return Py_NewRef(job->result ? job->result : Py_None);
     PyObject *no_index = PyTuple_New(0);
@@ -89,24 +83,44 @@ PyObject *gr_job_result(gr_job *job)
 
 /* ---- The type ---- */
 
+static uint32_t number_or_zero(PyObject *number)
+{
+    return number ? (uint32_t)PyLong_AsUnsignedLongMask(number) : 0;
+}
+
+/* Every call makes a job, and PyArg_ParseTuple() would be a large part of its cost. */
 static PyObject *job_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
 {
     (void)keywords;
+    PyObject *connection = NULL;
+    PyObject *shared = NULL;
+    PyObject *operation = NULL;
+    PyObject *op = NULL;
+    PyObject *flags = NULL;
+    PyObject *fill = NULL;
+    PyObject *ddof = NULL;
+    if (!PyArg_UnpackTuple(arguments, "Job", 3, 7, &connection, &shared, &operation, &op, &flags,
+                           &fill, &ddof))
+        return NULL;
+    if (Py_TYPE(connection) != gr_connection_type)
+        return PyErr_Format(PyExc_TypeError, "a job needs a Connection");
     gr_job *self = (gr_job *)PyType_GenericAlloc(type, 0);
     if (!self)
         return NULL;
-    gpureduce_job *fields = &self->fields;
-    PyObject *connection = NULL;
-    int shared = 0;
-    fields->size = sizeof *fields;
-    if (!PyArg_ParseTuple(arguments, "O!pI|IIdI", gr_connection_type, &connection, &shared,
-                          &fields->operation, &fields->op, &fields->flags, &fields->fill,
-                          &fields->ddof)) {
+    if (!(self->fields = PyMem_Malloc(sizeof *self->fields))) {
         Py_DECREF(self);
-        return NULL;
+        return PyErr_NoMemory();
     }
     self->connection = (gr_connection *)Py_NewRef(connection);
-    self->shared = shared;
+    self->shared = shared == Py_True;
+    *self->fields = (gpureduce_job){.size = sizeof *self->fields};
+    self->fields->operation = number_or_zero(operation);
+    self->fields->op = number_or_zero(op);
+    self->fields->flags = number_or_zero(flags);
+    self->fields->ddof = number_or_zero(ddof);
+    self->fields->fill = fill ? PyFloat_AsDouble(fill) : 0;
+    if (PyErr_Occurred())
+        Py_CLEAR(self);
     return (PyObject *)self;
 }
 
@@ -117,6 +131,7 @@ static void job_dealloc(gr_job *self)
     Py_XDECREF(self->result);
     Py_XDECREF(self->copies);
     Py_XDECREF((PyObject *)self->connection);
+    PyMem_Free(self->fields);
     gr_object_free(self);
 }
 
@@ -127,30 +142,8 @@ static gpureduce_array *array_of(gr_job *self, long role)
         PyErr_SetString(PyExc_IndexError, "a job has no such array");
         return NULL;
     }
-    return role < GR_ROLE_OUTPUTS ? (gpureduce_array *)((char *)&self->fields + roles[role].offset)
-                                  : &self->fields.outputs[role - GR_ROLE_OUTPUTS].array;
-}
-
-static gpureduce_dtype dtype_of(const array_interface *array)
-{
-    int size = array->item_size;
-    if (array->kind == 'i')
-        return size == 4 ? GPUREDUCE_I32 : size == 8 ? GPUREDUCE_I64 : GPUREDUCE_NONE;
-    if (array->kind != 'f' || size > 8)
-        return GPUREDUCE_NONE;
-    return size == 2 ? GPUREDUCE_F16 : size == 4 ? GPUREDUCE_F32 : GPUREDUCE_F64;
-}
-
-/* Describes an array as a matrix whose rows are its first axis, if it can be used as it is. */
-static bool describe(const array_interface *array, bool written, gpureduce_array *matrix)
-{
-    int needed = CONTIGUOUS | ALIGNED | NOT_SWAPPED | (written ? WRITEABLE : 0);
-    uint64_t cols = 1;
-    for (int axis = 1; axis < array->axes; axis++)
-        cols *= (uint64_t)array->shape[axis];
-    uint64_t rows = array->axes ? (uint64_t)array->shape[0] : 1;
-    *matrix = gpureduce_array_at(array->data, dtype_of(array), rows, cols);
-    return (array->flags & needed) == needed;
+    return role < GR_ROLE_OUTPUTS ? (gpureduce_array *)((char *)self->fields + roles[role].offset)
+                                  : &self->fields->outputs[role - GR_ROLE_OUTPUTS].array;
 }
 
 static void keep(gr_job *self, long role, PyObject *operand)
@@ -160,29 +153,31 @@ static void keep(gr_job *self, long role, PyObject *operand)
     Py_XDECREF(before);
 }
 
+static int place(gr_job *self, long role, PyObject *object, gr_ndarray_needs needs)
+{
+    gpureduce_array *slot = array_of(self, role);
+    gpureduce_array matrix;
+    needs.writeable = role >= GR_ROLE_OUT;
+    int usable = slot ? gr_ndarray_describe(object, needs, &matrix) : -1;
+    if (usable > 0) {
+        *slot = matrix;
+        keep(self, role, object);
+    }
+    return usable;
+}
+
+int gr_job_place(gr_job *job, long role, PyObject *object, PyObject *shape)
+{
+    return place(job, role, object, (gr_ndarray_needs){.shape = shape});
+}
+
 static PyObject *job_place(gr_job *self, PyObject *const *arguments, Py_ssize_t count)
 {
-    long role = count >= 2 ? PyLong_AsLong(arguments[0]) : -1;
-    gpureduce_array *slot = array_of(self, role);
-    if (!slot)
-        return NULL;
-    if ((PyObject *)Py_TYPE(arguments[1]) != ndarray)
-        return Py_NewRef(Py_False);
-    PyObject *capsule = PyObject_GetAttr(arguments[1], array_struct);
-    if (!capsule)
-        return NULL;
-    const array_interface *array = PyCapsule_GetPointer(capsule, NULL);
-    gpureduce_array matrix;
-    bool usable = describe(array, role >= GR_ROLE_OUT, &matrix);
-    /* NumPy has no bfloat16 of its own, so only the caller can tell that an array holds them. */
-    if (count > 2 && arguments[2] == Py_True && array->item_size == 2)
-        matrix.dtype = GPUREDUCE_BF16;
-    Py_DECREF(capsule);
-    if (!usable || !matrix.dtype)
-        return Py_NewRef(Py_False);
-    *slot = matrix;
-    keep(self, role, arguments[1]);
-    return Py_NewRef(Py_True);
+    if (count < 2)
+        return PyErr_Format(PyExc_TypeError, "place() takes a role and an array");
+    gr_ndarray_needs needs = {.bfloat16 = count > 2 && arguments[2] == Py_True};
+    int placed = place(self, PyLong_AsLong(arguments[0]), arguments[1], needs);
+    return placed < 0 ? NULL : PyBool_FromLong(placed);
 }
 
 static PyObject *job_place_handle(gr_job *self, PyObject *arguments)
@@ -219,23 +214,54 @@ static PyObject *job_scale(gr_job *self, PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "IKp", &number, &stride, &leading_zero) ||
         !array_of(self, GR_ROLE_OUTPUTS + (long)number))
         return NULL;
-    self->fields.outputs[number].stride = stride;
-    self->fields.outputs[number].leading_zero = (uint32_t)leading_zero;
+    self->fields->outputs[number].stride = stride;
+    self->fields->outputs[number].leading_zero = (uint32_t)leading_zero;
     return Py_NewRef(Py_None);
+}
+
+bool gr_job_infer(gr_job *job, uint64_t groups)
+{
+    gr_outcome outcome;
+    gr_outcome_set(&outcome, gpureduce_job_output(job->fields, groups, &job->like));
+    return outcome.status == GPUREDUCE_OK || gr_outcome_raise(&outcome);
+}
+
+static PyObject *job_like(gr_job *self, void *unused)
+{
+    (void)unused;
+    return Py_BuildValue("IKK", self->like.dtype, self->like.rows, self->like.cols);
 }
 
 static PyObject *job_infer(gr_job *self, PyObject *argument)
 {
     uint64_t groups = PyLong_AsUnsignedLongLong(argument);
-    if (PyErr_Occurred())
-        return NULL;
-    gpureduce_array out;
-    gr_outcome outcome;
-    gr_outcome_set(&outcome, gpureduce_job_output(&self->fields, groups, &out));
-    if (outcome.status != GPUREDUCE_OK)
-        return gr_outcome_raise(&outcome);
-    return Py_BuildValue("IKK", out.dtype, out.rows, out.cols);
+    return !PyErr_Occurred() && gr_job_infer(self, groups) ? job_like(self, NULL) : NULL;
 }
+
+static PyObject *get_field(gr_job *self, void *member)
+{
+    return PyMember_GetOne((const char *)self->fields, member);
+}
+
+static int set_field(gr_job *self, PyObject *value, void *member)
+{
+    return PyMember_SetOne((char *)self->fields, member, value);
+}
+
+/* clang-format off */
+#define FIELD(name, type, flags)                                                                   \
+    {#name, (getter)get_field, (setter)set_field, NULL,                                            \
+     &(PyMemberDef){#name, type, offsetof(gpureduce_job, name), flags, NULL}}
+/* clang-format on */
+
+static PyGetSetDef properties[] = {FIELD(flags, T_UINT, READONLY),
+                                   FIELD(per, T_UINT, 0),
+                                   FIELD(groups, T_ULONGLONG, 0),
+                                   FIELD(lo, T_DOUBLE, 0),
+                                   FIELD(hi, T_DOUBLE, 0),
+                                   FIELD(align, T_ULONGLONG, 0),
+                                   {"like", (getter)job_like, NULL, NULL, NULL},
+                                   {0}};
 
 static PyMethodDef methods[] = {{"place", GR_METHOD(job_place), METH_FASTCALL, NULL},
                                 {"place_handle", GR_METHOD(job_place_handle), METH_VARARGS, NULL},
@@ -247,22 +273,14 @@ static PyMethodDef methods[] = {{"place", GR_METHOD(job_place), METH_FASTCALL, N
 static PyMemberDef members[] = {
     {"connection", T_OBJECT, offsetof(gr_job, connection), READONLY, NULL},
     {"shared", T_BOOL, offsetof(gr_job, shared), READONLY, NULL},
-    {"flags", T_UINT, offsetof(gr_job, fields.flags), READONLY, NULL},
-    {"per", T_UINT, offsetof(gr_job, fields.per), 0, NULL},
-    {"groups", T_ULONGLONG, offsetof(gr_job, fields.groups), 0, NULL},
-    {"lo", T_DOUBLE, offsetof(gr_job, fields.lo), 0, NULL},
-    {"hi", T_DOUBLE, offsetof(gr_job, fields.hi), 0, NULL},
-    {"align", T_ULONGLONG, offsetof(gr_job, fields.align), 0, NULL},
     {"result", T_OBJECT, offsetof(gr_job, result), 0, NULL},
     {"copies", T_OBJECT, offsetof(gr_job, copies), 0, NULL},
     {"scalar", T_BOOL, offsetof(gr_job, scalar), 0, NULL},
     {0}};
 
-static PyType_Slot slots[] = {{Py_tp_new, job_new},
-                              {Py_tp_dealloc, job_dealloc},
-                              {Py_tp_methods, methods},
-                              {Py_tp_members, members},
-                              {0}};
+static PyType_Slot slots[] = {{Py_tp_new, job_new},       {Py_tp_dealloc, job_dealloc},
+                              {Py_tp_methods, methods},   {Py_tp_members, members},
+                              {Py_tp_getset, properties}, {0}};
 
 PyType_Spec gr_job_spec = {"gpureduce._native.Job", sizeof(gr_job), 0,
                            Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};

@@ -26,8 +26,10 @@ enum {
 typedef struct gr_job {
     PyObject ob_base;
     gr_connection *connection;
-    gpureduce_job fields;
+    gpureduce_job *fields; /* With these inside, a job would be too large for malloc's cache. */
     PyObject *operands[GR_ROLE_LIMIT]; /* Each is a NumPy array, a handle or NULL. */
+    gpureduce_array like; /* The type, rows and columns of the result, once they are inferred. */
+    uint64_t cell;        /* A new result with no axes is written here, and needs no array. */
     PyObject *result;
     PyObject *copies; /* NULL, or pairs of an output that is not dense and its dense stand-in. */
     bool scalar;      /* The result has no axes, and is given as a NumPy scalar. */
@@ -37,8 +39,15 @@ typedef struct gr_job {
 extern PyTypeObject *gr_job_type;
 extern PyType_Spec gr_job_spec;
 
-/* Imports NumPy, and adds the roles' numbers and names to the module. */
+/* Adds the roles' numbers and names to the module. */
 bool gr_job_setup(PyObject *module);
+
+/* Makes a plain NumPy array the job's array of that role, if it has that shape or `shape` is NULL.
+ * Returns 1 if it did, 0 if the object cannot be used as it is, and -1 after an exception. */
+int gr_job_place(gr_job *job, long role, PyObject *object, PyObject *shape);
+
+/* Checks the inputs and sets `like`, or raises an exception. */
+bool gr_job_infer(gr_job *job, uint64_t groups);
 
 /* Raises an exception unless every item of the tuple is a job of this connection. */
 bool gr_jobs_check(PyObject *jobs, const gr_connection *connection);

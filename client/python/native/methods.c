@@ -188,7 +188,7 @@ static gr_request *job_request(gr_connection *self, gr_work_fn *work, gr_finish_
     gpureduce_job *structs = calloc(request->memory_size + 1, sizeof *structs);
     request->memory = (char *)structs;
     for (size_t i = 0; structs && i < request->memory_size; i++)
-        structs[i] = ((gr_job *)PyTuple_GetItem(request->jobs, (Py_ssize_t)i))->fields;
+        structs[i] = *((gr_job *)PyTuple_GetItem(request->jobs, (Py_ssize_t)i))->fields;
     if (!structs) {
         Py_CLEAR(request);
         PyErr_NoMemory();

@@ -1,7 +1,9 @@
 /* gpureduce._native: its types and functions, and the numbers of the public headers. */
+#include "client/python/native/builder.h"
 #include "client/python/native/dlpack.h"
 #include "client/python/native/fork.h"
 #include "client/python/native/methods.h"
+#include "client/python/native/ndarray.h"
 #include "client/python/native/pending.h"
 #include "client/python/native/request.h"
 
@@ -73,9 +75,9 @@ static bool add_operations(PyObject *module)
     return added;
 }
 
-static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec)
+static PyTypeObject *add_type(PyObject *module, PyType_Spec *spec, PyTypeObject *base)
 {
-    PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(spec);
+    PyTypeObject *type = (PyTypeObject *)PyType_FromSpecWithBases(spec, (PyObject *)base);
     if (type && PyModule_AddType(module, type))
         Py_CLEAR(type);
     return type;
@@ -88,11 +90,13 @@ static bool fill(PyObject *module)
             return false;
     return add_operations(module) && add_words(module, "OPERATORS", operators, COUNT(operators)) &&
            add_words(module, "FAULT_CODES", fault_codes, COUNT(fault_codes)) &&
-           (gr_connection_type = add_type(module, &gr_connection_spec)) &&
-           (gr_handle_type = add_type(module, &gr_handle_spec)) &&
-           (gr_job_type = add_type(module, &gr_job_spec)) &&
-           (gr_request_type = add_type(module, &gr_request_spec)) &&
-           add_type(module, &gr_pending_spec) && gr_job_setup(module) &&
+           (gr_connection_type = add_type(module, &gr_connection_spec, NULL)) &&
+           (gr_handle_type = add_type(module, &gr_handle_spec, NULL)) &&
+           (gr_job_type = add_type(module, &gr_job_spec, NULL)) &&
+           (gr_request_type = add_type(module, &gr_request_spec, NULL)) &&
+           add_type(module, &gr_pending_spec, NULL) &&
+           add_type(module, &gr_builder_spec, gr_job_type) && gr_builder_setup() &&
+           gr_ndarray_setup() && gr_job_setup(module) &&
            !PyModule_AddFunctions(module, gr_fork_functions) &&
            !PyModule_AddFunctions(module, gr_dlpack_functions);
 }

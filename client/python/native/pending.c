@@ -60,7 +60,7 @@ static gpureduce_status send_job(gr_request *request, gpureduce_client *client)
 {
     pending *self = (pending *)request->owner;
     return self->chain ? gpureduce_submit_run(self->chain->owned.prepared, &self->ticket)
-                       : gpureduce_submit(client, &self->last->fields, &self->ticket);
+                       : gpureduce_submit(client, self->last->fields, &self->ticket);
 }
 
 /* The job's own status is kept in `self`, so this succeeds whether or not the job has ended. */
@@ -210,7 +210,7 @@ static PyObject *pending_give_up(pending *self, PyObject *arguments)
     int cancel = 0;
     if (!PyArg_ParseTuple(arguments, "O|p", &error, &cancel))
         return NULL;
-    if (self->last->fields.flags & GPUREDUCE_RESET) {
+    if (self->last->fields->flags & GPUREDUCE_RESET) {
         bool has_values = self->ticket || (self->ended && self->outcome.status == GPUREDUCE_OK);
         if (PyObject_SetAttrString(error, "pending", has_values ? (PyObject *)self : Py_None))
             return NULL;
