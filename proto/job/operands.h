@@ -54,6 +54,8 @@ static inline const char *gr_role_word(gr_role role)
     return gr_roles[role].names[0];
 }
 
+/* A job that succeeds sets every element of an array that it only writes. An array of which it may
+ * keep any part counts as read too. */
 typedef enum gr_access { GR_READ = 1, GR_WRITE = 2, GR_READ_WRITE = GR_READ | GR_WRITE } gr_access;
 
 /* Where an operand's memory lies. A client can change all but the first kind during the job. */

@@ -170,7 +170,8 @@ typedef struct gr_backend_ops {
      * to NULL if the chain would gain nothing, and is then not asked about that chain again. Both
      * operations are NULL in a back end that has no graphs. */
     gpureduce_status (*graph_new)(gr_backend *backend, const gr_job *steps, size_t count,
-                                  gr_chain_graph **graph, gr_error *error);
+                                  uint32_t independent_steps, gr_chain_graph **graph,
+                                  gr_error *error);
     void (*graph_free)(gr_backend *backend, gr_chain_graph *graph);
 
     /* Accepts a task, or the next slice of one. Returns false if there is no room for this task at

@@ -49,7 +49,8 @@ void gr_graph_entry_touch(gr_graph_entry *entry, uint64_t now)
     if (entry->wants_graph && !chain->busy && make_room(cache, now)) {
         gr_error ignored; /* The chain can run without a graph. */
         gr_backend *backend = cache->backend;
-        if (backend->ops->graph_new(backend, chain->steps, chain->step_count, &chain->graph,
+        if (backend->ops->graph_new(backend, chain->steps, chain->step_count,
+                                    chain->independent_steps, &chain->graph,
                                     &ignored) != GPUREDUCE_OK)
             chain->graph = NULL;
         entry->wants_graph = false;

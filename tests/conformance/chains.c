@@ -1,13 +1,13 @@
 /* A prepared chain must do what its jobs do when they are called one by one, up to the first that
- * fails. The chains here are drawn from the small jobs that a GPU runs together, and their steps
- * read and overwrite each other's arrays at random. */
+ * fails. The chains here are drawn from small jobs, which a GPU runs together either in mailboxes
+ * or in a graph's branches. Their steps read and overwrite each other's arrays at random. */
 #include "tests/conformance/fixture.h"
 #include "tests/support/random.h"
 
 #include <stdio.h>
 #include <string.h>
 
-enum { CHAINS = 150, RUNS = 4, VECTORS = 24, TABLE_ROWS = 100, WIDTH = 64 };
+enum { CHAINS = 200, RUNS = 4, VECTORS = 24, TABLE_ROWS = 100, WIDTH = 64 };
 enum { MAX_BAGS = 256, MAX_BAG = 32, MAX_SHORT = 500, VECTOR = MAX_BAGS * WIDTH };
 
 /* What a step checks. */
@@ -67,6 +67,21 @@ static gpureduce_job draw_sums(float *x, float *out)
     return job;
 }
 
+/* These are the same jobs in forms that no mailbox takes. */
+static void keep_from_mailboxes(gpureduce_job *job)
+{
+    job->flags |= GPUREDUCE_DETERMINISTIC;
+    if (job->operation == GPUREDUCE_REDUCE && below(2))
+        job->flags |= GPUREDUCE_ACCUMULATE;
+    if (job->operation != GPUREDUCE_SEGMENT || job->out.rows > MAX_BAGS / 4)
+        return;
+    /* There is room for a second output, and for one that is aligned only to its elements. */
+    float *out = job->out.data;
+    job->op = GPUREDUCE_MAX;
+    job->out.data = out + below(4);
+    job->positions = gpureduce_array_at(out + VECTOR / 2, GPUREDUCE_I64, job->out.rows, WIDTH);
+}
+
 /* Makes one of the job's inputs bad, if it has any that can be. Doing so again undoes it. */
 static void toggle_fault(const gpureduce_job *job, uint64_t choice)
 {
@@ -93,8 +108,9 @@ static void compare_runs(const gpureduce_job *jobs, const size_t *outs, size_t c
     assert_status(gpureduce_run(chain), step < count ? GPUREDUCE_BAD_DATA : GPUREDUCE_OK);
     if (step < count)
         assert_string_equal(gpureduce_last_error(), message);
+    /* Of the jobs that fail, only `offsets` leaves known outputs. */
     for (size_t v = 0; v < VECTORS; v++)
-        if (step == count || v != outs[step])
+        if (step == count || v != outs[step] || jobs[step].operation == GPUREDUCE_OFFSETS)
             assert_memory_equal(vectors[v], wanted[v], sizeof wanted[v]);
 }
 
@@ -104,6 +120,7 @@ static void check_chain(void)
     size_t outs[GPUREDUCE_MAX_CHAIN] = {0};
     size_t count = 2 + below(GPUREDUCE_MAX_CHAIN - 1);
     bool independent = below(2);
+    bool in_graph = below(2);
     for (size_t i = 0; i < count; i++) {
         outs[i] = independent ? i : below(VECTORS);
         size_t x = independent ? VECTORS - 1 : (outs[i] + 1 + below(VECTORS - 1)) % VECTORS;
@@ -111,6 +128,8 @@ static void check_chain(void)
         jobs[i] = kind == 0   ? draw_offsets(&inputs[i], vectors[outs[i]])
                   : kind == 1 ? draw_sums(vectors[x], vectors[outs[i]])
                               : draw_bags(&inputs[i], vectors[outs[i]]);
+        if (in_graph)
+            keep_from_mailboxes(&jobs[i]);
     }
     gpureduce_prepared *chain = NULL;
     assert_ok(gpureduce_prepare(gr_client, jobs, count, &chain));

@@ -62,9 +62,10 @@ static void release(gr_backend *backend, const gr_device_memory *memory)
 
 /* A graph here is a copy of its steps, so that the use of a stale one can be detected. */
 static gpureduce_status graph_new(gr_backend *backend, const gr_job *steps, size_t count,
-                                  gr_chain_graph **made, gr_error *error)
+                                  uint32_t independent_steps, gr_chain_graph **made,
+                                  gr_error *error)
 {
-    (void)error;
+    (void)independent_steps, (void)error;
     void *copy = malloc(count * sizeof *steps);
     GR_EXPECT(copy);
     *made = memcpy(copy, steps, count * sizeof *steps);

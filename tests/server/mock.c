@@ -63,9 +63,10 @@ static void release(gr_backend *backend, const gr_device_memory *memory)
 }
 
 static gpureduce_status graph_new(gr_backend *backend, const gr_job *steps, size_t count,
-                                  gr_chain_graph **made, gr_error *error)
+                                  uint32_t independent_steps, gr_chain_graph **made,
+                                  gr_error *error)
 {
-    (void)backend, (void)steps, (void)count, (void)error;
+    (void)backend, (void)steps, (void)count, (void)independent_steps, (void)error;
     *made = malloc(1);
     mock.graphs++;
     return GPUREDUCE_OK;

@@ -9,7 +9,7 @@ target_link_libraries(test-scratch-queue PRIVATE gr_scratch_queue gr::cmocka)
 gpureduce_test(unit-scratch-queue COMMAND test-scratch-queue)
 
 if(GPUREDUCE_HAVE_CUDA)
-  foreach(name kernel_code mailbox slicer)
+  foreach(name chain_layout kernel_code mailbox slicer)
     add_executable(test-${name} test_${name}.c)
     target_link_libraries(test-${name} PRIVATE gr_cuda_backend gr::cmocka)
     gpureduce_test(unit-${name} COMMAND test-${name})

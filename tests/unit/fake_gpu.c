@@ -2,6 +2,7 @@
 #include "tests/unit/fake_gpu.h"
 
 #include "proto/transport/spin.h"
+#include "server/backend/cuda/chain_layout.h"
 #include "server/backend/cuda/mailbox_kernel.h"
 #include "server/backend/cuda/mailbox_request.h"
 #include "server/backend/cuda/memory.h"
@@ -145,8 +146,18 @@ void gr_slicer_next(gr_slicer *slicer, gr_slice *slice)
         .completion = slicer->completion, .scratch = slicer->scratch, .is_long = slices != 0});
 }
 
-gr_cuda_launch gr_signal_completion(gr_chain_state *state, gr_completion *completion, uint32_t step,
-                                    unsigned ends)
+bool gr_chain_lay_out(const gr_chain_setting *chain, gr_chain_layout *layout)
+{
+    layout->count = 1;
+    layout->scratch_bytes = chain->steps->fields.x.rows;
+    assert_true(!chain->scratch || *(uint64_t *)chain->scratch >= layout->scratch_bytes);
+    layout->launches[0] =
+        launch_of((work){.completion = chain->completion, .scratch = chain->scratch});
+    return true;
+}
+
+gr_cuda_launch gr_signal_completion(gr_chain_state *state, gr_completion *completion,
+                                    gr_step_range steps, unsigned ends)
 {
     return launch_of((work){.completion = completion});
 }

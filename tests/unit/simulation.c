@@ -71,7 +71,7 @@ client *add_prepared(gr_job step, int64_t pause_us)
 {
     client *own = add(step, pause_us);
     gr_error error;
-    assert_int_equal(backend->ops->graph_new(backend, &own->step, 1, &own->chain.graph, &error),
+    assert_int_equal(backend->ops->graph_new(backend, &own->step, 1, 0, &own->chain.graph, &error),
                      GPUREDUCE_OK);
     assert_non_null(own->chain.graph);
     return own;

@@ -29,9 +29,9 @@ TEST(independent_steps_share_one_launch_and_need_no_graph)
     gr_error error;
     open_backend(0);
     client *own = add_chain(&lookups, 1, ALL_BUT_THE_FIRST);
-    assert_int_equal(
-        backend->ops->graph_new(backend, lookups.jobs, STEPS, &own->chain.graph, &error),
-        GPUREDUCE_OK);
+    assert_int_equal(backend->ops->graph_new(backend, lookups.jobs, STEPS, ALL_BUT_THE_FIRST,
+                                             &own->chain.graph, &error),
+                     GPUREDUCE_OK);
     assert_null(own->chain.graph);
     run_for(MS);
     assert_int_equal(own->answers, 1);

@@ -36,14 +36,15 @@ static void destroy(gr_backend *backend)
 }
 
 static gpureduce_status graph_new(gr_backend *backend, const gr_job *steps, size_t count,
-                                  gr_chain_graph **graph, gr_error *error)
+                                  uint32_t independent_steps, gr_chain_graph **graph,
+                                  gr_error *error)
 {
     cuda_backend *self = self_of(backend);
     *graph = NULL;
     /* A chain that goes through mailboxes has no launches of its own to put in a graph. */
     if (gr_mailboxes_take(self->mailboxes, steps, count))
         return GPUREDUCE_OK;
-    return gr_streams_graph_new(self->streams, steps, count, graph, error);
+    return gr_streams_graph_new(self->streams, steps, count, independent_steps, graph, error);
 }
 
 static void graph_free(gr_backend *backend, gr_chain_graph *graph)

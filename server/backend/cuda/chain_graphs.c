@@ -44,8 +44,24 @@ static void evict(gr_chain_graphs *graphs, gr_chain_graph *graph)
     graph->evicted_us = gr_device_now_us();
 }
 
+/* Fills in `graphs->layout`. Returns false if the chain needs too many launches or too much scratch
+ * memory for a graph. */
+static bool lay_out(gr_chain_graphs *graphs, const gr_chain_graph *graph, const gr_job *steps,
+                    size_t count)
+{
+    gr_chain_setting chain = {.steps = steps,
+                              .step_count = count,
+                              .independent_steps = graph->independent_steps,
+                              .scratch_limit = graphs->pool->device->backend.scratch_limit,
+                              .scratch = graph->scratch ? graph->scratch->data : NULL,
+                              .state = graph->state,
+                              .completion = graph->completion};
+    return gr_chain_lay_out(&chain, &graphs->layout) &&
+           graphs->layout.scratch_bytes <= MIN(share_of(graphs), MAX_SCRATCH_EACH);
+}
+
 /* Allocates the graph's scratch memory and builds it, or leaves it evicted if there is no room.
- * Returns false if the chain is longer than one slice, or if the driver refuses the graph. */
+ * Returns false if the graph cannot be built. */
 static bool build(gr_chain_graphs *graphs, gr_chain_graph *graph, const gr_job *steps, size_t count)
 {
     uint64_t bytes = graph->scratch_bytes;
@@ -57,13 +73,10 @@ static bool build(gr_chain_graphs *graphs, gr_chain_graph *graph, const gr_job *
     }
     graphs->scratch_bytes += bytes;
 
-    gr_slice *slice = &graphs->slice;
-    gr_slicer_start(&graphs->slicer, steps, count, graphs->pool->device->backend.scratch_limit,
-                    bytes ? graph->scratch->data : NULL, graph->state, graph->completion);
-    gr_slicer_next(&graphs->slicer, slice);
-    graph->commits = slice->commits;
-    if (slice->last && gr_device_build_graph(graphs->pool->device, slice->launches, slice->count,
-                                             NULL, NULL, &graph->exec) == cudaSuccess)
+    const gr_chain_layout *layout = &graphs->layout;
+    if (lay_out(graphs, graph, steps, count) &&
+        gr_device_build_graph(graphs->pool->device, layout->launches, layout->branches,
+                              layout->count, NULL, NULL, &graph->exec) == cudaSuccess)
         return true;
     evict(graphs, graph);
     return false;
@@ -77,17 +90,25 @@ void gr_chain_graphs_evict(gr_chain_graphs *graphs)
 }
 
 gr_chain_graph *gr_chain_graph_new(gr_chain_graphs *graphs, const gr_job *steps, size_t count,
-                                   uint64_t scratch_bytes)
+                                   uint32_t independent_steps)
 {
     size_t number = 0;
     while (number < GR_MAX_CHAIN_GRAPHS && graphs->all[number].taken)
         number++;
-    if (number == GR_MAX_CHAIN_GRAPHS || scratch_bytes > MIN(share_of(graphs), MAX_SCRATCH_EACH))
+    if (number == GR_MAX_CHAIN_GRAPHS)
         return NULL;
     gr_chain_graph *made = &graphs->all[number];
     *made = (gr_chain_graph){.state = &graphs->states[number],
                              .completion = &graphs->completions[number],
-                             .scratch_bytes = scratch_bytes};
+                             .independent_steps = independent_steps};
+    /* Steps that run in a row share their scratch memory, and so may fit where branches do not. */
+    while (!lay_out(graphs, made, steps, count)) {
+        if (!made->independent_steps)
+            return NULL;
+        made->independent_steps = 0;
+    }
+    made->scratch_bytes = graphs->layout.scratch_bytes;
+    made->commits = graphs->layout.commits;
     made->taken = build(graphs, made, steps, count);
     return made->taken ? made : NULL;
 }

@@ -7,18 +7,19 @@
 #ifndef GR_SERVER_BACKEND_CUDA_CHAIN_GRAPHS_H
 #define GR_SERVER_BACKEND_CUDA_CHAIN_GRAPHS_H
 
+#include "server/backend/cuda/chain_layout.h"
 #include "server/backend/cuda/scratch_pool.h"
-#include "server/backend/cuda/slicer.h"
 
 struct gr_chain_graph {
     cudaGraphExec_t exec; /* NULL while the graph is evicted */
     gr_chain_state *state;
     gr_completion *completion;
     gr_device_block *scratch;
-    uint64_t scratch_bytes; /* what the chain needs, whether or not it has it */
-    uint64_t evicted_us;    /* when it last lost its memory, or failed to get any */
-    bool commits;           /* running it changes an accumulator */
-    bool taken;             /* this entry of the table belongs to a chain */
+    uint64_t scratch_bytes;     /* what the chain needs, whether or not it has it */
+    uint64_t evicted_us;        /* when it last lost its memory, or failed to get any */
+    uint32_t independent_steps; /* those that it may run in parallel branches */
+    bool commits;               /* running it changes an accumulator */
+    bool taken;                 /* this entry of the table belongs to a chain */
 };
 
 typedef struct gr_chain_graphs {
@@ -27,8 +28,7 @@ typedef struct gr_chain_graphs {
     gr_chain_state *states;
     gr_completion *completions;
     gr_chain_graph all[GR_MAX_CHAIN_GRAPHS];
-    gr_slicer slicer;
-    gr_slice slice;
+    gr_chain_layout layout;
 } gr_chain_graphs;
 
 /* `graphs` must be all zero. It must be destroyed even if this fails. */
@@ -41,7 +41,7 @@ void gr_chain_graphs_evict(gr_chain_graphs *graphs);
 /* Returns NULL if the steps can never have a graph, or if the driver refuses to build one. If there
  * is merely no room at present, the result is an evicted graph. */
 gr_chain_graph *gr_chain_graph_new(gr_chain_graphs *graphs, const gr_job *steps, size_t count,
-                                   uint64_t scratch_bytes);
+                                   uint32_t independent_steps);
 void gr_chain_graph_free(gr_chain_graphs *graphs, gr_chain_graph *graph);
 
 /* Tries to build an evicted graph again. It does nothing for a second after the eviction, so that

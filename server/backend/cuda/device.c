@@ -70,12 +70,13 @@ static struct cudaKernelNodeParams node_of(const gr_cuda_launch *launch, const v
                                          .kernelParams = (void **)parameters};
 }
 
-/* Orders two nodes. Where the card has programmatic dependent launch, the second kernel may start
- * before the first has ended, as it may on a stream. */
-static cudaError_t add_dependency(cudaGraph_t graph, cudaGraphNode_t previous, cudaGraphNode_t node)
+/* Orders two nodes. Where the card has programmatic dependent launch, the second kernel of a
+ * `straight` line may start before the first has ended, as it may on a stream. */
+static cudaError_t add_dependency(cudaGraph_t graph, cudaGraphNode_t previous, cudaGraphNode_t node,
+                                  bool straight)
 {
     cudaGraphEdgeData edge = {0};
-    if (gr_cuda_current_card()->has_pdl) {
+    if (straight && gr_cuda_current_card()->has_pdl) {
         edge.from_port = cudaGraphKernelNodePortProgrammatic;
         edge.type = cudaGraphDependencyTypeProgrammatic;
     }
@@ -86,21 +87,42 @@ static cudaError_t add_dependency(cudaGraph_t graph, cudaGraphNode_t previous, c
 #endif
 }
 
-cudaError_t gr_device_build_graph(gr_device *device, const gr_cuda_launch *launches, size_t count,
-                                  cudaGraph_t *graph, cudaGraphNode_t *nodes, cudaGraphExec_t *exec)
+/* Puts `node` at the end of its branch. `tips` has the last node of the trunk, and of each branch
+ * that has forked from there. A node on the trunk joins those branches. */
+static cudaError_t extend_branch(cudaGraph_t graph, cudaGraphNode_t tips[1 + GR_MAX_BRANCHES],
+                                 unsigned branch, cudaGraphNode_t node)
+{
+    cudaError_t result = cudaSuccess;
+    bool joins = false;
+    for (unsigned other = 1; branch == GR_TRUNK && other <= GR_MAX_BRANCHES; other++) {
+        if (tips[other] && result == cudaSuccess)
+            result = add_dependency(graph, tips[other], node, false);
+        joins |= tips[other] != NULL;
+        tips[other] = NULL;
+    }
+    cudaGraphNode_t previous = tips[branch] ? tips[branch] : tips[GR_TRUNK];
+    if (previous && !joins)
+        result = add_dependency(graph, previous, node, previous == tips[branch]);
+    tips[branch] = node;
+    return result;
+}
+
+cudaError_t gr_device_build_graph(gr_device *device, const gr_cuda_launch *launches,
+                                  const uint8_t *branches, size_t count, cudaGraph_t *graph,
+                                  cudaGraphNode_t *nodes, cudaGraphExec_t *exec)
 {
     cudaGraph_t built = NULL;
-    cudaGraphNode_t node = NULL;
+    cudaGraphNode_t tips[1 + GR_MAX_BRANCHES] = {0};
     cudaError_t result = cudaGraphCreate(&built, 0);
     for (size_t i = 0; i < count && result == cudaSuccess; i++) {
         const void *parameters[2];
         struct cudaKernelNodeParams kernel = node_of(&launches[i], parameters);
-        cudaGraphNode_t previous = node;
+        cudaGraphNode_t node = NULL;
         result = gr_cuda_allow_shared(&launches[i]);
         if (result == cudaSuccess)
             result = cudaGraphAddKernelNode(&node, built, NULL, 0, &kernel);
-        if (result == cudaSuccess && previous)
-            result = add_dependency(built, previous, node);
+        if (result == cudaSuccess)
+            result = extend_branch(built, tips, branches ? branches[i] : GR_TRUNK, node);
         if (nodes)
             nodes[i] = node;
     }

@@ -11,8 +11,8 @@ cudaError_t gr_graph_templates_init(gr_graph_templates *templates, gr_device *de
     cudaError_t result = cudaSuccess;
     for (size_t i = 0; i < GR_MAX_TEMPLATE_NODES && result == cudaSuccess; i++) {
         gr_graph_template *chosen = &templates->all[i];
-        no_ops[i] = gr_signal_completion(NULL, NULL, 0, 0);
-        result = gr_device_build_graph(device, no_ops, i + 1, &chosen->graph, chosen->nodes,
+        no_ops[i] = gr_signal_completion(NULL, NULL, (gr_step_range){0}, 0);
+        result = gr_device_build_graph(device, no_ops, NULL, i + 1, &chosen->graph, chosen->nodes,
                                        &chosen->exec);
         if (result == cudaSuccess)
             result = cudaGraphLaunch(chosen->exec, stream);

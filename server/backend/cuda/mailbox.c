@@ -89,7 +89,7 @@ cudaError_t gr_mailboxes_new(gr_device *device, gr_mailboxes **mailboxes)
         result =
             cudaStreamCreateWithPriority(&box->stream, cudaStreamNonBlocking, GR_PRIORITY_MAILBOX);
         if (result == cudaSuccess)
-            result = gr_device_build_graph(device, &launch, 1, NULL, NULL, &box->exec);
+            result = gr_device_build_graph(device, &launch, NULL, 1, NULL, NULL, &box->exec);
         if (result == cudaSuccess)
             result = cudaGraphUpload(box->exec, box->stream);
     }

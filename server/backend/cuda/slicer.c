@@ -26,7 +26,7 @@ static uint64_t launch_cost(const gr_job *step)
     return host_roles(step) ? HOST_LAUNCH_COST : DEVICE_SLICE_COST;
 }
 
-static gr_cuda_setting setting_of(const gr_job *step, uint64_t scratch_limit)
+gr_cuda_setting gr_slicer_setting(const gr_job *step, uint64_t scratch_limit)
 {
     return (gr_cuda_setting){.fault_is_clear = true,
                              .card = gr_cuda_current_card(),
@@ -40,7 +40,7 @@ gpureduce_status gr_slicer_measure(const gr_job *steps, size_t count, uint64_t s
     *demand = (gr_demand){0};
     for (size_t i = 0; i < count; i++) {
         gr_cuda_program program;
-        gr_cuda_setting setting = setting_of(&steps[i], scratch_limit);
+        gr_cuda_setting setting = gr_slicer_setting(&steps[i], scratch_limit);
         gpureduce_status status = gr_cuda_compile(&steps[i], &setting, &program, error);
         if (status != GPUREDUCE_OK)
             return status;
@@ -68,9 +68,9 @@ void gr_slicer_start(gr_slicer *slicer, const gr_job *steps, size_t count, uint6
 static void compile_step(gr_slicer *slicer)
 {
     const gr_job *step = &slicer->steps[slicer->step];
-    gr_cuda_setting setting = setting_of(step, slicer->scratch_limit);
+    gr_cuda_setting setting = gr_slicer_setting(step, slicer->scratch_limit);
     setting.scratch = slicer->scratch;
-    setting.fault = &slicer->state->fault;
+    setting.fault = &slicer->state->faults[0];
     setting.abort_flag = slicer->step ? &slicer->state->abort_flag : NULL;
     gr_error error; /* cannot be set, since the step compiled when it was measured */
     (void)gr_cuda_compile(step, &setting, &slicer->program, &error);
@@ -107,8 +107,9 @@ static void add_blocks(gr_slicer *slicer, gr_slice *slice)
 
 static void add_signal(const gr_slicer *slicer, gr_slice *slice, unsigned ends)
 {
+    gr_step_range step = {(uint32_t)slicer->step, 1};
     slice->launches[slice->count++] =
-        gr_signal_completion(slicer->state, slicer->completion, (uint32_t)slicer->step, ends);
+        gr_signal_completion(slicer->state, slicer->completion, step, ends);
 }
 
 void gr_slicer_next(gr_slicer *slicer, gr_slice *slice)

@@ -31,6 +31,9 @@ typedef struct gr_slicer {
     gr_cuda_program program;
 } gr_slicer;
 
+/* The setting in which the daemon compiles a step, before it is given memory. */
+gr_cuda_setting gr_slicer_setting(const gr_job *step, uint64_t scratch_limit);
+
 /* Compiles the steps to learn their cost and scratch size. A job that would need more scratch
  * memory than `scratch_limit` is compiled to a slower form if it has one. 0 means no limit. */
 gpureduce_status gr_slicer_measure(const gr_job *steps, size_t count, uint64_t scratch_limit,

@@ -115,13 +115,14 @@ void gr_streams_free(gr_streams *streams)
 }
 
 gpureduce_status gr_streams_graph_new(gr_streams *streams, const gr_job *steps, size_t count,
-                                      gr_chain_graph **graph, gr_error *error)
+                                      uint32_t independent_steps, gr_chain_graph **graph,
+                                      gr_error *error)
 {
     gr_demand demand;
     gpureduce_status status =
         gr_slicer_measure(steps, count, streams->device->backend.scratch_limit, &demand, error);
     if (status == GPUREDUCE_OK && demand.cost <= MAX_SHORT_COST)
-        *graph = gr_chain_graph_new(&streams->graphs, steps, count, demand.scratch_bytes);
+        *graph = gr_chain_graph_new(&streams->graphs, steps, count, independent_steps);
     return status;
 }
 

@@ -19,7 +19,8 @@ void gr_streams_free(gr_streams *streams);
 /* These implement the operations of the same names in gr_backend_ops, except that polling passes
  * each slice that has ended to gr_device_end_slice(). */
 gpureduce_status gr_streams_graph_new(gr_streams *streams, const gr_job *steps, size_t count,
-                                      gr_chain_graph **graph, gr_error *error);
+                                      uint32_t independent_steps, gr_chain_graph **graph,
+                                      gr_error *error);
 void gr_streams_graph_free(gr_streams *streams, gr_chain_graph *graph);
 bool gr_streams_submit(gr_streams *streams, gr_task *task);
 void gr_streams_poll(gr_streams *streams);
