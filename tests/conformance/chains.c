@@ -67,27 +67,42 @@ static gpureduce_job draw_sums(float *x, float *out)
     return job;
 }
 
-/* These are the same jobs in forms that no mailbox takes. */
-static void keep_from_mailboxes(gpureduce_job *job)
+/* No mailbox takes these. Some have two outputs, and the first may be aligned only to its elements.
+ * Some groups stay empty. */
+static gpureduce_job draw_by_index(integers *own, float *out)
 {
-    job->flags |= GPUREDUCE_DETERMINISTIC;
-    if (job->operation == GPUREDUCE_REDUCE && below(2))
-        job->flags |= GPUREDUCE_ACCUMULATE;
-    if (job->operation != GPUREDUCE_SEGMENT || job->out.rows > MAX_BAGS / 4)
-        return;
-    /* There is room for a second output, and for one that is aligned only to its elements. */
-    float *out = job->out.data;
-    job->op = GPUREDUCE_MAX;
-    job->out.data = out + below(4);
-    job->positions = gpureduce_array_at(out + VECTOR / 2, GPUREDUCE_I64, job->out.rows, WIDTH);
+    static const gpureduce_operation operations[] = {GPUREDUCE_GATHER, GPUREDUCE_BINCOUNT,
+                                                     GPUREDUCE_SCATTER, GPUREDUCE_SCATTER};
+    uint64_t rows = 1 + below(MAX_BAGS / 4);
+    for (uint64_t e = 0; e < TABLE_ROWS; e++)
+        own->ids[e] = (int32_t)below(rows);
+    gpureduce_job job = gpureduce_job_of(operations[below(4)], GPUREDUCE_SUM);
+    gpureduce_array ids = gpureduce_array_at(own->ids, GPUREDUCE_I32, TABLE_ROWS, 1);
+    if (job.operation == GPUREDUCE_BINCOUNT) {
+        job.x = ids;
+        job.out = gpureduce_array_at(out + 2 * below(2), GPUREDUCE_I64, rows, 1);
+        return job;
+    }
+    job.x = table;
+    job.index = ids;
+    job.out = gpureduce_array_at(out + below(4), GPUREDUCE_F32, rows, WIDTH);
+    if (job.operation == GPUREDUCE_GATHER) {
+        job.index.rows = rows;
+    } else if (below(2)) {
+        job.op = GPUREDUCE_MAX;
+        job.positions = gpureduce_array_at(out + VECTOR / 2, GPUREDUCE_I64, rows, WIDTH);
+    }
+    return job;
 }
 
 /* Makes one of the job's inputs bad, if it has any that can be. Doing so again undoes it. */
 static void toggle_fault(const gpureduce_job *job, uint64_t choice)
 {
-    const gpureduce_array *checked = job->operation == GPUREDUCE_OFFSETS ? &job->x
-                                     : choice % 2                        ? &job->gather
-                                                                         : &job->offsets;
+    const gpureduce_array *checked = choice % 2 ? &job->gather : &job->offsets;
+    if (job->index.dtype)
+        checked = &job->index;
+    else if (job->x.dtype == GPUREDUCE_I32)
+        checked = &job->x;
     if (checked->dtype)
         ((int32_t *)checked->data)[choice / 2 % checked->rows] ^= INT32_MIN;
 }
@@ -124,12 +139,13 @@ static void check_chain(void)
     for (size_t i = 0; i < count; i++) {
         outs[i] = independent ? i : below(VECTORS);
         size_t x = independent ? VECTORS - 1 : (outs[i] + 1 + below(VECTORS - 1)) % VECTORS;
-        uint64_t kind = below(4);
+        uint64_t kind = below(in_graph ? 7 : 4);
         jobs[i] = kind == 0   ? draw_offsets(&inputs[i], vectors[outs[i]])
                   : kind == 1 ? draw_sums(vectors[x], vectors[outs[i]])
-                              : draw_bags(&inputs[i], vectors[outs[i]]);
-        if (in_graph)
-            keep_from_mailboxes(&jobs[i]);
+                  : kind < 4  ? draw_bags(&inputs[i], vectors[outs[i]])
+                              : draw_by_index(&inputs[i], vectors[outs[i]]);
+        if (in_graph && jobs[i].operation == GPUREDUCE_REDUCE)
+            jobs[i].flags = GPUREDUCE_ACCUMULATE;
     }
     gpureduce_prepared *chain = NULL;
     assert_ok(gpureduce_prepare(gr_client, jobs, count, &chain));

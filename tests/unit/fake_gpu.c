@@ -149,7 +149,8 @@ void gr_slicer_next(gr_slicer *slicer, gr_slice *slice)
 bool gr_chain_lay_out(const gr_chain_setting *chain, gr_chain_layout *layout)
 {
     layout->count = 1;
-    layout->scratch_bytes = chain->steps->fields.x.rows;
+    layout->scratch_bytes =
+        chain->steps->fields.x.rows * (chain->independent_steps ? chain->step_count : 1);
     assert_true(!chain->scratch || *(uint64_t *)chain->scratch >= layout->scratch_bytes);
     layout->launches[0] =
         launch_of((work){.completion = chain->completion, .scratch = chain->scratch});

@@ -62,6 +62,26 @@ TEST(a_chain_with_one_large_step_runs_on_a_stream)
     assert_int_equal(backend->counters.batched_jobs, 0);
 }
 
+TEST(chains_get_graphs_without_branches_once_those_have_half_of_the_share)
+{
+    enum { CHAINS = 60 };
+    gr_job jobs[STEPS] = {fake_job(MIB, 0)};
+    gr_chain_graph *graphs[CHAINS];
+    gr_error error;
+    open_backend(0);
+    uint64_t captures = backend->counters.graph_captures;
+    uint64_t scratch_bytes = backend->counters.scratch_bytes;
+    for (int i = 0; i < CHAINS; i++)
+        assert_int_equal(
+            backend->ops->graph_new(backend, jobs, STEPS, ALL_BUT_THE_FIRST, &graphs[i], &error),
+            GPUREDUCE_OK);
+    assert_int_equal(backend->counters.graph_captures - captures, CHAINS);
+    assert_int_equal(backend->counters.scratch_bytes - scratch_bytes,
+                     (4 * STEPS + CHAINS - 4) * MIB);
+    for (int i = 0; i < CHAINS; i++)
+        backend->ops->graph_free(backend, graphs[i]);
+}
+
 TEST(a_cancelled_chain_stops_after_its_wave)
 {
     chain lookups;
@@ -129,6 +149,7 @@ int main(void)
         SIMULATION(independent_steps_share_one_launch_and_need_no_graph),
         SIMULATION(a_wave_spreads_over_the_mailboxes_and_the_rest_follows),
         SIMULATION(a_chain_with_one_large_step_runs_on_a_stream),
+        SIMULATION(chains_get_graphs_without_branches_once_those_have_half_of_the_share),
         SIMULATION(a_cancelled_chain_stops_after_its_wave),
         SIMULATION(random_chains_keep_their_order_and_stop_at_the_first_fault),
     };

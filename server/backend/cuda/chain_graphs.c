@@ -44,39 +44,49 @@ static void evict(gr_chain_graphs *graphs, gr_chain_graph *graph)
     graph->evicted_us = gr_device_now_us();
 }
 
-/* Fills in `graphs->layout`. Returns false if the chain needs too many launches or too much scratch
- * memory for a graph. */
-static bool lay_out(gr_chain_graphs *graphs, const gr_chain_graph *graph, const gr_job *steps,
-                    size_t count)
+/* Fills in `graphs->layout`. Returns false if that fails, or if it needs more than `room` bytes. */
+static bool lay_out(gr_chain_graphs *graphs, const gr_chain_setting *chain, uint64_t room)
 {
-    gr_chain_setting chain = {.steps = steps,
-                              .step_count = count,
-                              .independent_steps = graph->independent_steps,
-                              .scratch_limit = graphs->pool->device->backend.scratch_limit,
-                              .scratch = graph->scratch ? graph->scratch->data : NULL,
-                              .state = graph->state,
-                              .completion = graph->completion};
-    return gr_chain_lay_out(&chain, &graphs->layout) &&
-           graphs->layout.scratch_bytes <= MIN(share_of(graphs), MAX_SCRATCH_EACH);
+    return gr_chain_lay_out(chain, &graphs->layout) &&
+           graphs->layout.scratch_bytes <= MIN(room, MAX_SCRATCH_EACH);
 }
 
 /* Allocates the graph's scratch memory and builds it, or leaves it evicted if there is no room.
- * Returns false if the graph cannot be built. */
+ * Returns false if the chain is too large for a graph, or if the driver refuses it. */
 static bool build(gr_chain_graphs *graphs, gr_chain_graph *graph, const gr_job *steps, size_t count)
 {
-    uint64_t bytes = graph->scratch_bytes;
+    gr_device *device = graphs->pool->device;
+    gr_chain_setting chain = {.steps = steps,
+                              .step_count = count,
+                              .independent_steps = graph->independent_steps,
+                              .scratch_limit = device->backend.scratch_limit,
+                              .state = graph->state,
+                              .completion = graph->completion};
+    /* Branches need more memory than steps in a row, which share theirs. They are given only the
+     * first half of the share, so that the rest gives many more chains a graph. */
+    uint64_t share = share_of(graphs);
+    if (!lay_out(graphs, &chain, share / 2 - MIN(share / 2, graphs->scratch_bytes))) {
+        chain.independent_steps = 0;
+        if (!lay_out(graphs, &chain, share)) {
+            evict(graphs, graph);
+            return false;
+        }
+    }
+    const gr_chain_layout *layout = &graphs->layout;
+    uint64_t bytes = graph->scratch_bytes = layout->scratch_bytes;
     gr_error ignored; /* the chain can run without a graph */
-    if (graphs->scratch_bytes + bytes > share_of(graphs) ||
+    if (graphs->scratch_bytes + bytes > share ||
         (bytes && gr_device_block_new(graphs->pool, bytes, &graph->scratch, &ignored))) {
         evict(graphs, graph);
         return true;
     }
     graphs->scratch_bytes += bytes;
 
-    const gr_chain_layout *layout = &graphs->layout;
-    if (lay_out(graphs, graph, steps, count) &&
-        gr_device_build_graph(graphs->pool->device, layout->launches, layout->branches,
-                              layout->count, NULL, NULL, &graph->exec) == cudaSuccess)
+    chain.scratch = bytes ? graph->scratch->data : NULL;
+    graph->commits = layout->commits;
+    if (lay_out(graphs, &chain, bytes) &&
+        gr_device_build_graph(device, layout->launches, layout->branches, layout->count, NULL, NULL,
+                              &graph->exec) == cudaSuccess)
         return true;
     evict(graphs, graph);
     return false;
@@ -101,14 +111,6 @@ gr_chain_graph *gr_chain_graph_new(gr_chain_graphs *graphs, const gr_job *steps,
     *made = (gr_chain_graph){.state = &graphs->states[number],
                              .completion = &graphs->completions[number],
                              .independent_steps = independent_steps};
-    /* Steps that run in a row share their scratch memory, and so may fit where branches do not. */
-    while (!lay_out(graphs, made, steps, count)) {
-        if (!made->independent_steps)
-            return NULL;
-        made->independent_steps = 0;
-    }
-    made->scratch_bytes = graphs->layout.scratch_bytes;
-    made->commits = graphs->layout.commits;
     made->taken = build(graphs, made, steps, count);
     return made->taken ? made : NULL;
 }

@@ -17,7 +17,7 @@ struct gr_chain_graph {
     gr_device_block *scratch;
     uint64_t scratch_bytes;     /* what the chain needs, whether or not it has it */
     uint64_t evicted_us;        /* when it last lost its memory, or failed to get any */
-    uint32_t independent_steps; /* those that it may run in parallel branches */
+    uint32_t independent_steps; /* as in gr_task */
     bool commits;               /* running it changes an accumulator */
     bool taken;                 /* this entry of the table belongs to a chain */
 };

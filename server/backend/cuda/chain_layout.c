@@ -99,8 +99,8 @@ static void defer_outputs(builder *self, gr_job *step, size_t place)
     }
 }
 
-/* Adds the step that has that place among those that run together. */
-static void add_step(builder *self, size_t place, size_t branch)
+/* Adds the step that has that place among those that run together, if it compiles. */
+static bool add_step(builder *self, size_t place, size_t branch)
 {
     const gr_chain_setting *chain = self->chain;
     gr_job step = chain->steps[self->first_step + place];
@@ -111,18 +111,23 @@ static void add_step(builder *self, size_t place, size_t branch)
     setting.fault = &chain->state->faults[place];
     setting.abort_flag = self->first_step ? &chain->state->abort_flag : NULL;
     gr_cuda_program program;
-    gr_error error; /* cannot be set, since the step compiled when it was measured */
-    (void)gr_cuda_compile(&step, &setting, &program, &error);
+    gr_error ignored; /* the chain can run without a graph */
+    if (gr_cuda_compile(&step, &setting, &program, &ignored) != GPUREDUCE_OK)
+        return false;
     use_scratch(self, program.scratch_bytes);
     for (size_t i = 0; i < program.count; i++)
         add_launch(self->layout, program.launches[i], branch);
+    return true;
 }
 
-static void add_steps(const gr_chain_setting *chain, gr_chain_layout *layout, gr_step_range steps)
+static bool add_steps(const gr_chain_setting *chain, gr_chain_layout *layout, gr_step_range steps)
 {
     builder self = {.chain = chain, .layout = layout, .first_step = steps.first};
-    for (size_t place = 0; place < steps.count; place++)
-        add_step(&self, place, steps.count > 1 ? 1 + place % TUNE("GR_BRANCHES", 8) : GR_TRUNK);
+    for (size_t place = 0; place < steps.count; place++) {
+        size_t branch = steps.count > 1 ? 1 + place % TUNE("GR_BRANCHES", 8) : GR_TRUNK;
+        if (!add_step(&self, place, branch))
+            return false;
+    }
     if (self.deferred.count)
         add_launch(layout, gr_deliver_outputs(chain->state, chain->scratch, &self.deferred),
                    GR_TRUNK);
@@ -130,6 +135,7 @@ static void add_steps(const gr_chain_setting *chain, gr_chain_layout *layout, gr
     unsigned ends = GR_END_OF_STEP | (last ? GR_END_OF_SLICE | GR_END_OF_CHAIN : 0);
     add_launch(layout, gr_signal_completion(chain->state, chain->completion, steps, ends),
                GR_TRUNK);
+    return true;
 }
 
 bool gr_chain_lay_out(const gr_chain_setting *chain, gr_chain_layout *layout)
@@ -139,7 +145,8 @@ bool gr_chain_lay_out(const gr_chain_setting *chain, gr_chain_layout *layout)
     layout->commits = false;
     for (gr_step_range steps = {0}; steps.first < chain->step_count; steps.first += steps.count) {
         steps.count = (uint32_t)parallel_steps(chain, steps.first);
-        add_steps(chain, layout, steps);
+        if (!add_steps(chain, layout, steps))
+            return false;
     }
     return layout->count <= GR_MAX_LAYOUT_LAUNCHES;
 }

@@ -30,7 +30,8 @@ typedef struct gr_chain_layout {
     uint8_t branches[GR_MAX_LAYOUT_LAUNCHES]; /* as gr_device_build_graph() takes them */
 } gr_chain_layout;
 
-/* Returns false if the chain has too many launches. The last launch signals its completion. */
+/* Returns false if the chain has too many launches, or a step does not compile. The last launch
+ * signals its completion. */
 bool gr_chain_lay_out(const gr_chain_setting *chain, gr_chain_layout *layout);
 
 #endif

@@ -13,20 +13,30 @@ struct SignalArgs {
     unsigned ends;
 };
 
+__device__ void move_first_fault(const SignalArgs &args)
+{
+    gpureduce_fault *faults = args.state->faults;
+    // No load waits for another, so many steps take no longer than one.
+    uint32_t failed = 0;
+#pragma unroll
+    for (uint32_t i = 0; i < GPUREDUCE_MAX_CHAIN; i++)
+        failed |= uint32_t{i < args.steps.count && faults[i].code != 0} << i;
+    if (!failed)
+        return;
+    uint32_t first = __ffs(int(failed)) - 1;
+    args.completion->fault = faults[first];
+    args.completion->failed_step = args.steps.first + first;
+    for (uint32_t i = first; i < args.steps.count; i++)
+        faults[i] = {};
+    args.state->abort_flag = 1;
+    __threadfence_system();
+}
+
 __global__ void signal_kernel(LaunchContext /*unused*/, SignalArgs args)
 {
     pdl_wait();
-    // Going backwards leaves the earliest step's fault in the completion.
-    for (uint32_t place = args.ends & GR_END_OF_STEP ? args.steps.count : 0; place-- > 0;) {
-        gpureduce_fault &fault = args.state->faults[place];
-        if (!fault.code)
-            continue;
-        args.completion->fault = fault;
-        args.completion->failed_step = args.steps.first + place;
-        fault = {};
-        args.state->abort_flag = 1;
-        __threadfence_system();
-    }
+    if (args.ends & GR_END_OF_STEP)
+        move_first_fault(args);
     if (args.ends & GR_END_OF_CHAIN)
         args.state->abort_flag = 0;
     if (args.ends & GR_END_OF_SLICE) {

@@ -38,7 +38,7 @@ typedef struct gr_step_range {
 enum {
     GR_END_OF_STEP = 1 << 0,  /* Moves the first fault to the completion, and aborts later steps. */
     GR_END_OF_SLICE = 1 << 1, /* Sets `done`. */
-    GR_END_OF_CHAIN = 1 << 2  /* Zeroes the chain's state for the next chain that uses it. */
+    GR_END_OF_CHAIN = 1 << 2  /* Clears the abort flag for the next chain that uses the state. */
 };
 
 /* Describes a launch of the signalling kernel. If `ends` is 0 the kernel touches no memory, and the

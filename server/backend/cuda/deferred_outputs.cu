@@ -26,7 +26,8 @@ __device__ __forceinline__ void deliver(char *to, const char *from, unsigned beg
 }
 
 // The blocks take the outputs in turn, and each delivers a piece of one.
-__global__ void __launch_bounds__(kThreads) deliver_kernel(LaunchContext context, DeliverArgs args)
+__global__ void __launch_bounds__(kThreads)
+    deliver_kernel(LaunchContext context, const __grid_constant__ DeliverArgs args)
 {
     if (!begin_kernel(context, args))
         return;
