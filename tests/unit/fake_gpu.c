@@ -198,8 +198,8 @@ static bool passes_gate(const gr_mailbox_gate *gate, bool bad)
     return good;
 }
 
-void gr_mailbox_write_request(gr_mailbox_slot *slot, const gr_job *job, unsigned part,
-                              unsigned parts, const gr_mailbox_gate *gate)
+static void write_request(gr_mailbox_slot *slot, const gr_job *job, unsigned part, unsigned parts,
+                          const gr_mailbox_gate *gate)
 {
     fake_step *step = job->fields.out.data;
     bool bad = step && step->bad && part + 1 == parts;
@@ -211,6 +211,16 @@ void gr_mailbox_write_request(gr_mailbox_slot *slot, const gr_job *job, unsigned
         step->first_sent_us = gpu.now_us;
     if (step && runs)
         step->parts_run |= GR_BIT(part);
+}
+
+void gr_mailbox_write_requests(gr_mailbox_slot *slots, uint32_t chosen, const gr_job *job,
+                               const gr_mailbox_gate *gate)
+{
+    gr_mailbox_gate own = gate ? *gate : (gr_mailbox_gate){0};
+    unsigned parts = gr_mailbox_parts(job);
+    assert_int_equal(__builtin_popcount(chosen), parts);
+    for (unsigned part = 0; chosen; part++, own.place++, chosen &= chosen - 1)
+        write_request(&slots[__builtin_ctz(chosen)], job, part, parts, gate ? &own : NULL);
 }
 
 bool gr_mailbox_read_response(const gr_mailbox_slot *slot, gpureduce_fault *fault)

@@ -35,7 +35,7 @@ static void write_reduce(gr_mailbox_slot *slot, uint32_t host_roles)
 {
     gpureduce_job fields = vector_job(GPUREDUCE_REDUCE, GPUREDUCE_SUM, 100);
     gr_job job = gr_job_located(&fields, host_roles, GR_ON_HOST);
-    gr_mailbox_write_request(slot, &job, 0, 1, NULL);
+    gr_mailbox_write_requests(slot, 1, &job, NULL);
 }
 
 static uint64_t response_word(const gr_mailbox_slot *slot, bool failed, uint32_t half)

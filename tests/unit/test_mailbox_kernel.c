@@ -52,7 +52,7 @@ TEST(a_request_is_served_only_once_every_word_has_arrived)
         gpureduce_fault fault = {0};
 
         uint32_t old_word = slot->head[late];
-        gr_mailbox_write_request(slot, &job, 0, 1, NULL);
+        gr_mailbox_write_requests(slot, 1, &job, NULL);
         uint32_t new_word = slot->head[late];
         slot->head[late] = old_word;
         run_kernel(0, 0);
@@ -75,7 +75,7 @@ TEST(a_request_gives_up_at_a_gate_that_stays_shut)
     gr_job job = sum_of(VALUES);
     gpureduce_fault fault = {0};
     mapped->sum = 0;
-    gr_mailbox_write_request(slot, &job, 0, 1, &gate);
+    gr_mailbox_write_requests(slot, 1, &job, &gate);
     run_kernel(0, 0);
     assert_true(gr_mailbox_read_response(slot, &fault));
     assert_int_equal(fault.code, GR_MAILBOX_SKIPPED);

@@ -29,7 +29,7 @@ struct FlatArgs {
     uint64_t longest_short, piece;
     uint32_t pieces, team_blocks;
     unsigned log_team;
-    bool packed;
+    bool reads_packs, writes_packs;
 };
 
 // The maximum of some values, and the sum of exp(value - maximum). The maximum starts as the lowest
@@ -151,7 +151,7 @@ private:
     __device__ __forceinline__ void read()
     {
         auto within = [&](int u, int j) { return at_ + u * stride_ + j; };
-        bool packed = args_.packed && origin_ + end_ + V <= args_.groups.entries;
+        bool packed = args_.reads_packs && origin_ + end_ + V <= args_.groups.entries;
         load(
             args_.x, packed, [&](int u, int j) { return origin_ + within(u, j); },
             [&](int u, int j) { return within(u, j) < end_; }, v_);
@@ -174,7 +174,8 @@ private:
             memcpy(pack, v_[u], sizeof pack);
             bool is_whole = at >= begin_ && at + V <= end_;
             store<true>(
-                args_.out, args_.packed && is_whole, [&](int, int j) { return origin_ + at + j; },
+                args_.out, args_.writes_packs && is_whole,
+                [&](int, int j) { return origin_ + at + j; },
                 [&](int, int j) { return holds(at + j); }, pack);
         }
     }
@@ -361,7 +362,8 @@ void launch_softmax(Builder &builder, FlatArgs args)
 void softmax_flat(Builder &builder, const Values &x, const Values &out, const Groups &groups)
 {
     FlatArgs args{x, out, groups};
-    args.packed = x.allows_packs(V) && out.allows_packs(V);
+    args.reads_packs = x.allows_packs(V);
+    args.writes_packs = out.allows_packs(V);
     if (out.dtype == GPUREDUCE_F64)
         launch_softmax<double>(builder, args);
     else

@@ -6,12 +6,10 @@
 #include "server/backend/cuda/device.h"
 #include "server/backend/cuda/slicer.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
-#define TUNE(name, usual) (getenv(name) ? (size_t)atoi(getenv(name)) : (usual))
 
 enum {
-    /* Fewer steps than this end sooner in a row than the graph could fork and join. */
+    /* Fewer steps than this end sooner in a row than the graph could fork and join (H200). */
     MIN_PARALLEL_STEPS = 3,
     /* A step with larger outputs fills the card or the bus alone, so a copy would only slow it. */
     MAX_DEFERRED_BYTES = 512 << 10,
@@ -45,7 +43,7 @@ static size_t parallel_steps(const gr_chain_setting *chain, size_t first)
             break;
         room -= outputs;
     }
-    return end - first >= TUNE("GR_MIN", MIN_PARALLEL_STEPS) ? end - first : 1;
+    return end - first >= MIN_PARALLEL_STEPS ? end - first : 1;
 }
 
 /* The state of laying out one set of steps that run together. */
@@ -124,7 +122,7 @@ static bool add_steps(const gr_chain_setting *chain, gr_chain_layout *layout, gr
 {
     builder self = {.chain = chain, .layout = layout, .first_step = steps.first};
     for (size_t place = 0; place < steps.count; place++) {
-        size_t branch = steps.count > 1 ? 1 + place % TUNE("GR_BRANCHES", 8) : GR_TRUNK;
+        size_t branch = steps.count > 1 ? 1 + place % GR_MAX_BRANCHES : GR_TRUNK;
         if (!add_step(&self, place, branch))
             return false;
     }

@@ -38,15 +38,18 @@ void gr_device_fail(gr_device *device, cudaError_t cause);
 void gr_device_check_stream(gr_device *device, cudaStream_t stream, uint64_t busy_since_us,
                             uint64_t allowance_us);
 
-enum { GR_TRUNK, GR_MAX_BRANCHES = 16 };
+enum {
+    GR_TRUNK = 0,
+    /* With 4 a chain of 13 small steps is a fifth slower, and with 16 it is slower too (H200). */
+    GR_MAX_BRANCHES = 8
+};
 
 /* Builds a graph of the launches. `branches` puts each on the trunk, or in a branch numbered from
  * 1, and NULL puts all on the trunk. The branches between two launches of the trunk run in
  * parallel. Otherwise the launches run in their order.
  *
- * A caller that means to update the nodes
- * passes `graph`, and `nodes` with room for `count`, and must keep `*graph` as long as `*exec`.
- * Other callers pass NULL for both. */
+ * A caller that means to update the nodes passes `graph`, and `nodes` with room for `count`, and
+ * must keep `*graph` as long as `*exec`. Other callers pass NULL for both. */
 cudaError_t gr_device_build_graph(gr_device *device, const gr_cuda_launch *launches,
                                   const uint8_t *branches, size_t count, cudaGraph_t *graph,
                                   cudaGraphNode_t *nodes, cudaGraphExec_t *exec);

@@ -148,15 +148,18 @@ static bool add_step(gr_mailboxes *mailboxes, wave *owner, gr_task *task, bool g
         return false;
     gr_mailbox_gate gate = {.verdicts = mailboxes->verdicts[owner - mailboxes->waves],
                             .wave = mailboxes->waves_begun,
+                            .place = owner->waiting,
                             .ahead = owner->waiting};
+    uint32_t chosen = 0;
     for (unsigned part = 0; part < parts; part++) {
-        int slot = __builtin_ctz(~box->waiting);
-        box->waiting |= GR_BIT(slot);
+        int slot = __builtin_ctz(~(box->waiting | chosen));
+        chosen |= GR_BIT(slot);
         box->requests[slot].owner = owner;
         box->requests[slot].step = task->next_step;
-        gate.place = owner->waiting++;
-        gr_mailbox_write_request(&box->mapped->slots[slot], job, part, parts, gated ? &gate : NULL);
     }
+    gr_mailbox_write_requests(box->mapped->slots, chosen, job, gated ? &gate : NULL);
+    box->waiting |= chosen;
+    owner->waiting += parts;
     task->next_step++;
     if (!box->unlaunched++)
         box->batches_before = mailboxes->device->backend.counters.batches;

@@ -30,7 +30,7 @@ enum class Kind : uint32_t { kReduce, kOffsets, kScan, kBags };
 // number. A request has arrived once all words show its phase. One bit is enough, because the host
 // never gets more than one request ahead of the kernel.
 struct Head {
-    uint32_t number;
+    uint32_t number; // This counts modulo 2^31.
     Kind kind;
     Values x;
     uint32_t count; // The number of elements in x.

@@ -57,27 +57,32 @@ unsigned bags_parts(const gr_job &job)
     return parts <= min<uint64_t>(GR_MAILBOX_SLOTS, fields.out.rows) ? unsigned(parts) : 0;
 }
 
-void pack_offsets(Body &body, const Job &job, unsigned /*part*/, unsigned /*parts*/)
+void pack_offsets(Body &body, const Job &job)
 {
     body.offsets = offsets_args(job);
 }
 
-void pack_scan(Body &body, const Job &job, unsigned /*part*/, unsigned /*parts*/)
+void pack_scan(Body &body, const Job &job)
 {
     body.scan = scan_args(job);
 }
 
-void pack_bags(Body &body, const Job &job, unsigned part, unsigned parts)
+void pack_bags(Body &body, const Job &job)
 {
     Bags bags{rows_of(job),
               {job.values(GR_OFFSETS), nullptr, job.out.rows, gr_job_entries(&job)},
               {job.op_params(), job.values(GR_OUT)}};
     bags.rows.packed = bags.rows.x.allows_packs(4);
     bags.output.packed = bags.output.out.allows_packs(4);
-    bags.first = uint32_t(job.out.rows * part / parts);
-    bags.count = uint32_t(job.out.rows * (part + 1) / parts) - bags.first;
     bags.log_lanes = max(2U, log2_up(job.x.cols / 4));
     body.bags = bags;
+}
+
+void choose_bags(Body &body, unsigned part, unsigned parts)
+{
+    auto bags = uint32_t(body.bags.groups.count);
+    body.bags.first = bags * part / parts;
+    body.bags.count = bags * (part + 1) / parts - body.bags.first;
 }
 
 struct RequestType {
@@ -85,16 +90,18 @@ struct RequestType {
     Kind kind;
     // Returns the number of parts for a job of that operation, or 0 if it does not qualify.
     unsigned (*parts)(const gr_job &job);
-    // Fills in the body of one part. It is null if the head says everything.
-    void (*pack)(Body &body, const Job &job, unsigned part, unsigned parts);
+    // Fills in the body of the whole job. It is null if the head says everything.
+    void (*pack)(Body &body, const Job &job);
+    // Makes that the body of one part. It is null if there is never more than one.
+    void (*choose_part)(Body &body, unsigned part, unsigned parts);
 };
 
 // The operations that a mailbox can serve. Any other runs on a stream.
 constexpr RequestType kRequestTypes[] = {
-    {GPUREDUCE_REDUCE, Kind::kReduce, reduce_parts, nullptr},
+    {GPUREDUCE_REDUCE, Kind::kReduce, reduce_parts},
     {GPUREDUCE_OFFSETS, Kind::kOffsets, offsets_parts, pack_offsets},
     {GPUREDUCE_SCAN, Kind::kScan, scan_parts, pack_scan},
-    {GPUREDUCE_SEGMENT, Kind::kBags, bags_parts, pack_bags},
+    {GPUREDUCE_SEGMENT, Kind::kBags, bags_parts, pack_bags, choose_bags},
 };
 
 const RequestType *request_type(const gr_job &job)
@@ -105,13 +112,13 @@ const RequestType *request_type(const gr_job &job)
     return nullptr;
 }
 
-Head head_of(const gr_job &job, Kind kind, uint32_t number, bool has_arguments)
+Head head_of(const gr_job &job, Kind kind, bool has_arguments)
 {
     const gpureduce_job &fields = job.fields;
     uint32_t host_roles = gr_job_roles_in(&job, GR_ON_HOST);
     Values x{fields.x.data, fields.x.dtype, (host_roles & GR_BIT(GR_X)) != 0};
     Values out{fields.out.data, fields.out.dtype, (host_roles & GR_BIT(GR_OUT)) != 0};
-    return {number,
+    return {0,
             kind,
             x,
             uint32_t(gr_array_elements(&fields.x)),
@@ -121,19 +128,35 @@ Head head_of(const gr_job &job, Kind kind, uint32_t number, bool has_arguments)
             has_arguments};
 }
 
-// The kernel may be polling, so each word is stored whole. The fence makes the body visible first.
-void publish(gr_mailbox_slot &slot, const Head &head)
-{
-    uint32_t words[kHeadWords];
-    memcpy(words, &head, sizeof words);
-    uint32_t top_bits = 0;
-    for (unsigned i = 0; i + 1 < kHeadWords; i++)
-        top_bits |= words[i] >> 31 << i;
-    words[kHeadWords - 1] = top_bits;
-    __atomic_thread_fence(__ATOMIC_RELEASE);
-    for (unsigned i = 0; i < kHeadWords; i++)
-        __atomic_store_n(&slot.head[i], with_top_bit(words[i], head.number), __ATOMIC_RELAXED);
-}
+// A head as it lies in a slot, but for its number and its phase bits. The words are held in pairs,
+// the earlier in the low half, which halves the stores to a line that the kernel is polling.
+struct EncodedHead {
+    static constexpr uint64_t kPhaseBits = uint64_t{1} << 63 | uint64_t{1} << 31;
+    uint64_t pairs[kHeadWords / 2];
+
+    explicit EncodedHead(const Head &head)
+    {
+        memcpy(pairs, &head, sizeof pairs);
+        uint64_t top_bits = 0;
+        for (unsigned i = 0; i < kHeadWords / 2; i++) {
+            top_bits |= ((pairs[i] >> 31 & 1) | pairs[i] >> 63 << 1) << 2 * i;
+            pairs[i] &= ~kPhaseBits;
+        }
+        pairs[kHeadWords / 2 - 1] |= top_bits << 32;
+    }
+
+    // Makes this the slot's next request. The fence makes the body visible first.
+    void publish(gr_mailbox_slot &slot) const
+    {
+        using Pair [[gnu::may_alias]] = uint64_t;
+        uint32_t number = with_top_bit(slot.head[0] + 1, 0);
+        uint64_t phase = number % 2 ? kPhaseBits : 0;
+        __atomic_thread_fence(__ATOMIC_RELEASE);
+        for (unsigned i = 0; i < kHeadWords / 2; i++)
+            __atomic_store_n(reinterpret_cast<Pair *>(slot.head) + i,
+                             pairs[i] | phase | (i == 0 ? number : 0), __ATOMIC_RELAXED);
+    }
+};
 
 // Reads back the head that publish() wrote last.
 Head published(const gr_mailbox_slot &slot)
@@ -164,18 +187,28 @@ unsigned gr_mailbox_parts(const gr_job *job)
     return type ? type->parts(*job) : 0;
 }
 
-void gr_mailbox_write_request(gr_mailbox_slot *slot, const gr_job *job, unsigned part,
-                              unsigned parts, const gr_mailbox_gate *gate)
+// The daemon's loop limits the rate of lookups, so whatever the parts share is computed only once.
+void gr_mailbox_write_requests(gr_mailbox_slot *slots, uint32_t chosen, const gr_job *job,
+                               const gr_mailbox_gate *gate)
 {
     const RequestType &type = *request_type(*job);
     bool has_arguments = type.pack || gate;
-    if (has_arguments) {
-        Arguments arguments{gate ? *gate : gr_mailbox_gate{}};
-        if (type.pack)
-            type.pack(arguments.body, gr::Job(*job), part, parts);
-        memcpy(slot->body, &arguments, sizeof arguments);
+    EncodedHead head(head_of(*job, type.kind, has_arguments));
+    if (!has_arguments)
+        return head.publish(slots[__builtin_ctz(chosen)]);
+
+    Arguments arguments{gate ? *gate : gr_mailbox_gate{}};
+    if (type.pack)
+        type.pack(arguments.body, gr::Job(*job));
+    unsigned parts = __builtin_popcount(chosen);
+    for (unsigned part = 0; chosen; part++, chosen &= chosen - 1) {
+        gr_mailbox_slot &slot = slots[__builtin_ctz(chosen)];
+        if (type.choose_part)
+            type.choose_part(arguments.body, part, parts);
+        memcpy(slot.body, &arguments, sizeof arguments);
+        head.publish(slot);
+        arguments.gate.place++;
     }
-    publish(*slot, head_of(*job, type.kind, published(*slot).number + 1, has_arguments));
 }
 
 bool gr_mailbox_read_response(const gr_mailbox_slot *slot, gpureduce_fault *fault)
@@ -187,10 +220,12 @@ bool gr_mailbox_read_response(const gr_mailbox_slot *slot, gpureduce_fault *faul
     if (has_stale_word)
         return false;
 
-    Head head = published(*slot);
-    if (head.kind == Kind::kReduce && head.out.on_host && !(low & kFailed)) {
+    auto kind = Kind(with_top_bit(slot->head[offsetof(Head, kind) / 4], 0));
+    if (kind == Kind::kReduce && !(low & kFailed)) {
+        gr::Values out = published(*slot).out;
         uint64_t result = high << 32 | uint32_t(low);
-        memcpy(head.out.data, &result, gr_dtype_size(head.out.dtype));
+        if (out.on_host)
+            memcpy(out.data, &result, gr_dtype_size(out.dtype));
     }
     if ((low & kFailed) && (!fault->code || comes_before(slot->fault, *fault)))
         *fault = slot->fault;

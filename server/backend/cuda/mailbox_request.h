@@ -13,10 +13,11 @@ extern "C" {
  * Each part is one request, in a slot of its own. */
 unsigned gr_mailbox_parts(const gr_job *job);
 
-/* Writes one part of a job into a slot. The slot's previous request must have had its response.
- * `gate` is NULL for a job that runs on its own. */
-void gr_mailbox_write_request(gr_mailbox_slot *slot, const gr_job *job, unsigned part,
-                              unsigned parts, const gr_mailbox_gate *gate);
+/* Writes a job's parts into the slots whose bits are set in `chosen`, which has one for each part.
+ * The previous requests of those slots must have had their responses. `gate` is NULL for a job that
+ * runs on its own. Otherwise it is the first part's, and the other parts take the next places. */
+void gr_mailbox_write_requests(gr_mailbox_slot *slots, uint32_t chosen, const gr_job *job,
+                               const gr_mailbox_gate *gate);
 
 /* Returns false if the slot's request has no response yet. Otherwise it stores any result that came
  * with the response in the job's output. If the request found bad data, that replaces `*fault`,
