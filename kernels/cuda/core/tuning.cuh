@@ -211,6 +211,10 @@ constexpr unsigned kSegmentMaxShares = 8;
 // up at least this many times on average (H100).
 constexpr uint64_t kBandedMaxRows = 1 << 19, kBandedMinReuse = 4;
 
+// Each band visits every group again. In a sparse matrix with skewed rows, that costs more than the
+// cache saves unless the bands are two cache lines wide and the average row is this long (H200).
+constexpr uint64_t kBandedMinAverage = 32;
+
 // A fold of at most this many elements, into at least this many groups, is not cut into pieces.
 // With at most kSmallFoldMaxGroups, a float sum may get a block for each group.
 constexpr uint64_t kSmallFoldMaxElements = 1 << 21, kSmallFoldMinGroups = 128;

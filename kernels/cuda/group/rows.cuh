@@ -12,6 +12,7 @@ struct Rows {
     uint64_t x_rows, cols;
     uint32_t gather_fault; // The fault code for a bad value in `gather`, or 0 to skip that entry.
     bool packed;           // x is aligned for the kernel's vector loads.
+    uint16_t band_bytes;   // If not 0, x is read in bands of columns of this width.
 
     // Whether every row divides into aligned packs of `width` elements.
     bool allows_packs(unsigned width) const { return cols % width == 0 && x.allows_packs(width); }

@@ -5,13 +5,18 @@ namespace gr::segment {
 
 constexpr uint64_t kCacheLine = 128;
 
-bool reads_in_bands(const Rows &rows, uint64_t entries)
+uint16_t band_bytes(const Rows &rows, const Groups &groups)
 {
     uint64_t row_bytes = rows.cols * gr_dtype_size(rows.x.dtype);
-    return rows.gather && !rows.weights && row_bytes > kCacheLine &&
-           rows.x_rows * row_bytes > tuning::cached_bytes(kReferenceCard) &&
-           rows.x_rows <= tuning::kBandedMaxRows &&
-           entries >= tuning::kBandedMinReuse * rows.x_rows;
+    bool is_reused = rows.gather && rows.x_rows <= tuning::kBandedMaxRows &&
+                     groups.entries >= tuning::kBandedMinReuse * rows.x_rows;
+    if (!is_reused || rows.x_rows * row_bytes <= tuning::cached_bytes(kReferenceCard))
+        return 0;
+    if (groups.sorted)
+        return !rows.weights && row_bytes > kCacheLine ? kCacheLine : 0;
+    bool suits = row_bytes % kCacheLine == 0 && row_bytes > 2 * kCacheLine &&
+                 groups.entries >= tuning::kBandedMinAverage * groups.count;
+    return suits ? 2 * kCacheLine : 0;
 }
 
 bool is_small(const Groups &groups, uint64_t cols)
@@ -84,9 +89,9 @@ Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, uns
 {
     Layout layout{kThreads};
     uint64_t packs = max<uint64_t>(1, divide_up(rows.cols, width));
-    bool banded = width > 1 && !leaves_short && reads_in_bands(rows, groups.entries);
-    layout.log_lanes =
-        banded ? log2_up(kCacheLine / (width * gr_dtype_size(rows.x.dtype))) : log_lanes_for(packs);
+    bool banded = width > 1 && !leaves_short && rows.band_bytes;
+    layout.log_lanes = banded ? log2_up(rows.band_bytes / (width * gr_dtype_size(rows.x.dtype)))
+                              : log_lanes_for(packs);
     layout.tiles = uint32_t(min<uint64_t>(divide_up(packs, 1U << layout.log_lanes), INT32_MAX));
     if (leaves_short)
         layout.longest_short = tuning::kShortGroupMaxLength;

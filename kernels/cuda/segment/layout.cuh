@@ -25,10 +25,10 @@ struct Layout {
     uint64_t longest_short, piece;
 };
 
-// Whether to read a gathered table in bands of columns, each one cache line wide. That is faster if
-// the table's rows are reused and the table is too large for the L2 cache, but one band nearly
-// fits.
-bool reads_in_bands(const Rows &rows, uint64_t entries);
+// The width of the bands of columns in which to read a gathered table, or 0 to read whole rows.
+// Bands are faster if the table's rows are reused and the table is too large for the L2 cache, but
+// much of one band fits.
+uint16_t band_bytes(const Rows &rows, const Groups &groups);
 
 // Whether the job is so small that looking for the pieces of long groups would cost
 // more than folding a long group in one block is likely to.

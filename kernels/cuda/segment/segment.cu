@@ -33,7 +33,8 @@ void fold_groups(Builder &builder, Rows rows, Groups groups, const Output &outpu
         return check_groups(builder, groups);
     if (rows.gather && rows.gather_fault)
         builder.expect_faults();
-    if (groups.sorted && !output.has_positions && segment::reads_in_bands(rows, groups.entries))
+    rows.band_bytes = segment::band_bytes(rows, groups);
+    if (groups.sorted && !output.has_positions && rows.band_bytes)
         reorder_gather(builder, rows, groups);
     bool is_wide = suits_wide(rows, groups.entries, groups.count);
     if (is_wide && segment::fold_flat(builder, rows, groups, output))
