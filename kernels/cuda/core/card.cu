@@ -7,6 +7,10 @@
 #include <mutex>
 
 namespace gr {
+
+// As an inline variable this would be a unique symbol, which the static library cannot hide.
+constexpr gr_cuda_card kReferenceCard{132, 50 << 20, 227 << 10, true, false};
+
 namespace {
 
 constexpr int kMaxDevices = 64;

@@ -46,7 +46,7 @@ namespace gr {
 
 // An H100 SXM. A job is compiled for it when no card is given. It also stands in for the real card
 // in each decision that sets a scratch size or the order of a deterministic job.
-inline constexpr gr_cuda_card kReferenceCard{132, 50 << 20, 227 << 10, true, false};
+extern const gr_cuda_card kReferenceCard;
 
 } // namespace gr
 #endif

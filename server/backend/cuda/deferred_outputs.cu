@@ -55,7 +55,7 @@ gr_cuda_launch gr_deliver_outputs(const gr_chain_state *state, const char *scrat
 {
     unsigned longest = 1;
     for (size_t i = 0; i < outputs->count; i++)
-        longest = max(longest, unsigned{outputs->at[i].bytes});
+        longest = gr::max(longest, unsigned{outputs->at[i].bytes});
     auto blocks = uint32_t(outputs->count * gr::divide_up(longest, gr::kBlockBytes));
     return gr::standalone_launch(gr::deliver_kernel, blocks, gr::kThreads,
                                  {nullptr, nullptr, &state->abort_flag},
