@@ -130,7 +130,8 @@ def test_an_interrupted_reset_keeps_its_values_reachable(client, random, size, c
         """Once `get` has returned, keeping its result is up to the caller."""
         while frame and frame.f_code is not gpureduce.Client.get.__code__:
             frame = frame.f_back
-        if frame:
+        # A signal can arrive after its timer was stopped, in the `get` that checks the values.
+        if frame and frame.f_locals["reset"]:
             raise KeyboardInterrupt
 
     rescued = 0
