@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { CHAINS = 200, RUNS = 4, VECTORS = 24, TABLE_ROWS = 100, WIDTH = 64 };
+enum { CHAINS = 300, RUNS = 4, VECTORS = 24, TABLE_ROWS = 100, WIDTH = 64 };
 enum { MAX_BAGS = 256, MAX_BAG = 32, MAX_SHORT = 500, VECTOR = MAX_BAGS * WIDTH };
 
 /* What a step checks. */
