@@ -64,8 +64,8 @@ Builder::Builder(const gr_cuda_setting &setting, gr_cuda_program &program)
 void *Builder::scratch_bytes(uint64_t bytes)
 {
     uintptr_t address =
-        reinterpret_cast<uintptr_t>(or_placeholder(setting_.scratch)) + scratch_used_;
-    scratch_used_ += round_up(bytes, kScratchAlignment);
+        reinterpret_cast<uintptr_t>(gr_cuda_or_placeholder(setting_.scratch)) + scratch_used_;
+    scratch_used_ += round_up(bytes, GR_CUDA_SCRATCH_ALIGNMENT);
     program_.scratch_bytes = max(program_.scratch_bytes, scratch_used_);
     return reinterpret_cast<void *>(address);
 }

@@ -21,13 +21,6 @@ constexpr uint64_t blocks_in_waves(uint64_t work, uint64_t wave, uint64_t max_ea
     return divide_up(work, wave * max_each) * wave;
 }
 
-// Replaces a null address with an aligned one that is not null, so that a dry run takes the same
-// decisions as a real one.
-inline void *or_placeholder(void *address)
-{
-    return address ? address : reinterpret_cast<void *>(uintptr_t{256});
-}
-
 // Returns a number that no client can guess, and that is new on each call.
 uint64_t random_word();
 
@@ -66,7 +59,7 @@ public:
     T *zeroed_scratch(uint64_t count)
     {
         T *data = scratch<T>(count);
-        clear(data, round_up(count * sizeof(T), kScratchAlignment));
+        clear(data, round_up(count * sizeof(T), GR_CUDA_SCRATCH_ALIGNMENT));
         return data;
     }
 
@@ -144,8 +137,6 @@ public:
     bool fits() const { return fits_; }
 
 private:
-    static constexpr uint64_t kScratchAlignment = 256;
-
     void *scratch_bytes(uint64_t bytes);
     void add(const void *kernel, Grid grid, const void *args, size_t size);
 

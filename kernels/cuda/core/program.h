@@ -19,6 +19,8 @@ extern "C" {
 enum {
     GR_CUDA_MAX_LAUNCHES = 48,
     GR_CUDA_MAX_ARGUMENTS = 320,
+    /* Scratch memory is handed out in multiples of this many bytes. */
+    GR_CUDA_SCRATCH_ALIGNMENT = 256,
     /* Moving a byte of host memory takes as long as moving this many bytes of device memory,
      * which is 3 TB/s divided by 45 GB/s (H100). */
     GR_CUDA_HOST_COST = 64
@@ -68,6 +70,14 @@ typedef struct gr_cuda_setting {
      * never does. */
     uint64_t slice_cost;
 } gr_cuda_setting;
+
+/* Replaces a null address with an aligned one that is not null, so that a dry run takes the same
+ * decisions as a real one. */
+static inline void *gr_cuda_or_placeholder(void *address)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    return address ? address : (void *)(uintptr_t)GR_CUDA_SCRATCH_ALIGNMENT;
+}
 
 /* Opts the kernel in to the launch's amount of shared memory on the current device. Call it
  * before putting a launch into a graph. */

@@ -42,7 +42,7 @@ Groups sorted_groups(Builder &builder, const Job &job, uint32_t index_fault)
     uint64_t entries = job.index.rows;
     uint64_t count = gr_job_groups(&job);
     if (job.index.dtype == GPUREDUCE_PLAN)
-        return groups_in(or_placeholder(job.index.data), entries, count);
+        return groups_in(gr_cuda_or_placeholder(job.index.data), entries, count);
     Groups groups = scratch_plan(builder, entries, count);
     sort(builder, job, index_fault, groups, job.has(GPUREDUCE_DETERMINISTIC));
     return groups;

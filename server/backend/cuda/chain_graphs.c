@@ -65,7 +65,8 @@ static bool build(gr_chain_graphs *graphs, gr_chain_graph *graph, const gr_job *
     /* Branches need more memory than steps in a row, which share theirs. They are given only the
      * first half of the share, so that the rest gives many more chains a graph. */
     uint64_t share = share_of(graphs);
-    if (!lay_out(graphs, &chain, share / 2 - MIN(share / 2, graphs->scratch_bytes))) {
+    uint64_t room_for_branches = share / 2 - MIN(share / 2, graphs->scratch_bytes);
+    if (!chain.independent_steps || !lay_out(graphs, &chain, room_for_branches)) {
         chain.independent_steps = 0;
         if (!lay_out(graphs, &chain, share)) {
             evict(graphs, graph);

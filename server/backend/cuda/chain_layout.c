@@ -9,11 +9,11 @@
 #include <sys/param.h>
 
 enum {
-    /* Fewer steps than this end sooner in a row than the graph could fork and join (H200). */
+    /* With fewer steps, forking and joining cost as much as the branches save (H200). */
     MIN_PARALLEL_STEPS = 3,
-    /* A step with larger outputs fills the card or the bus alone, so a copy would only slow it. */
+    /* This bounds the scratch memory and the copying that deferring a step costs. It is not tuned.
+     */
     MAX_DEFERRED_BYTES = 512 << 10,
-    SCRATCH_ALIGNMENT = 256,
 };
 
 /* Returns the number of the step's outputs, or SIZE_MAX if they must be written in place. */
@@ -66,16 +66,14 @@ static void add_launch(gr_chain_layout *layout, gr_cuda_launch launch, size_t br
     layout->commits |= launch.commits;
 }
 
-/* Without memory this is an aligned address that is not NULL, so the steps compile as with it. */
-static void *free_scratch(const builder *self)
+static void *next_scratch(const builder *self)
 {
-    uintptr_t start = self->chain->scratch ? (uintptr_t)self->chain->scratch : SCRATCH_ALIGNMENT;
-    return (void *)(start + self->scratch_used); /* NOLINT(performance-no-int-to-ptr) */
+    return (char *)gr_cuda_or_placeholder(self->chain->scratch) + self->scratch_used;
 }
 
 static void use_scratch(builder *self, uint64_t bytes)
 {
-    self->scratch_used += roundup(bytes, SCRATCH_ALIGNMENT);
+    self->scratch_used += roundup(bytes, GR_CUDA_SCRATCH_ALIGNMENT);
     self->layout->scratch_bytes = MAX(self->layout->scratch_bytes, self->scratch_used);
 }
 
@@ -91,7 +89,7 @@ static void defer_outputs(builder *self, gr_job *step, size_t place)
                                  .scratch_offset = (uint32_t)self->scratch_used,
                                  .bytes = (unsigned)gr_array_bytes(array),
                                  .place = (unsigned)place};
-        array->data = free_scratch(self);
+        array->data = next_scratch(self);
         operand->location = GR_ON_DEVICE;
         use_scratch(self, gr_array_bytes(array));
     }
@@ -105,7 +103,7 @@ static bool add_step(builder *self, size_t place, size_t branch)
     if (place)
         defer_outputs(self, &step, place);
     gr_cuda_setting setting = gr_slicer_setting(&step, chain->scratch_limit);
-    setting.scratch = free_scratch(self);
+    setting.scratch = next_scratch(self);
     setting.fault = &chain->state->faults[place];
     setting.abort_flag = self->first_step ? &chain->state->abort_flag : NULL;
     gr_cuda_program program;
