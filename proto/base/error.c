@@ -29,6 +29,7 @@ static const struct {
     [GPUREDUCE_FAULT_SPLIT_NEGATIVE] = {"splits", "a split cannot be negative", NULL},
     [GPUREDUCE_FAULT_SPLIT_ALIGN] = {"splits", "every split must be a multiple of ", ""},
     [GPUREDUCE_FAULT_SPLIT_OVERFLOW] = {"splits", "the offset after it does not fit outputs[", "]"},
+    [GPUREDUCE_FAULT_ABSENT] = {"index", "table ", " has no such id"},
 };
 
 gpureduce_status gr_fail_fault(gr_error *error, const gpureduce_fault *fault)
@@ -38,6 +39,15 @@ gpureduce_status gr_fail_fault(gr_error *error, const gpureduce_fault *fault)
                        "the %" PRIu64 " lengths add up to %" PRId64 ", but there are %" PRId64
                        " entries",
                        fault->position, fault->value, fault->bound);
+    if (fault->code == GPUREDUCE_FAULT_UNQUANTISABLE)
+        return gr_fail(error, GPUREDUCE_BAD_DATA,
+                       "row %" PRIu64 " of x cannot be quantised: it holds NaN or infinity, or its "
+                                      "scale or bias would overflow",
+                       fault->position);
+    if (fault->code == GPUREDUCE_FAULT_CAPACITY)
+        return gr_fail(error, GPUREDUCE_BAD_DATA,
+                       "the result needs %" PRId64 " rows, but out has room for %" PRId64,
+                       fault->value, fault->bound);
     if (fault->code >= sizeof wordings / sizeof *wordings || !wordings[fault->code].array)
         return gr_fail(error, GPUREDUCE_BAD_DATA,
                        "fault %" PRIu32 " at position %" PRIu64 ", which holds %" PRId64,

@@ -33,6 +33,9 @@ gpureduce_status gr_array_check(const gpureduce_array *array, const char *name, 
     if (!fits || array->rows > GR_MAX_ELEMENTS || array->cols > GR_MAX_ELEMENTS)
         return REFUSE("%s is %" PRIu64 " x %" PRIu64 ", but an array holds at most 2^40 elements",
                       name, array->rows, array->cols);
+    if (array->dtype == GPUREDUCE_INT4 && array->cols % 2)
+        return REFUSE("%s has %" PRIu64 " columns, but int4 needs an even number", name,
+                      array->cols);
     return GPUREDUCE_OK;
 }
 
@@ -64,13 +67,21 @@ static gpureduce_status check_scalars(const gpureduce_job *job, const gr_operati
 
 /* Checks that the job has every input that its operation needs, and no array that it does not take.
  */
-static gpureduce_status check_roles(const gr_operands *operands, const gr_operation_info *info,
-                                    gr_error *error)
+static gpureduce_status check_roles(const gpureduce_job *job, const gr_operands *operands,
+                                    const gr_operation_info *info, gr_error *error)
 {
-    uint32_t roles = 0;
+    uint32_t roles = job->table_count ? GR_BIT(GR_TABLES) : 0;
+    if (roles & ~info->required)
+        return REFUSE("%s does not take tables", info->name);
     for (const gr_operand *each = operands->at; each < operands->at + operands->count; each++) {
         if (!(GR_BIT(each->role) & (info->required | info->optional | info->grouping)))
             return REFUSE("%s does not take %s", info->name, gr_operand_name(each));
+        gpureduce_dtype dtype = gr_role_array(job, each->role, each->number)->dtype;
+        if (gr_dtype_is_quantised(dtype) &&
+            (!(info->quantised & GR_BIT(each->role)) || (job->flags & GPUREDUCE_RESET)))
+            return REFUSE("%s has %s rows, which %s cannot compute with; set writes such rows, and "
+                          "lookup reads them",
+                          gr_operand_name(each), gr_dtype_word(dtype), info->name);
         roles |= GR_BIT(each->role);
     }
     uint32_t missing = info->required & GR_INPUT_ROLES & ~roles;
@@ -121,7 +132,7 @@ static gpureduce_status check_input(const gpureduce_job *job, const gr_operand *
         return GPUREDUCE_OK;
     if (!gr_dtype_is_integer(array->dtype))
         return REFUSE("%s is %s, but it must be i32 or i64", name, gr_dtype_word(array->dtype));
-    if (array->cols != 1)
+    if (array->cols != 1 && !gr_job_is(job, GR_POOLS_TABLES))
         return REFUSE("%s has %" PRIu64 " columns, but it must have one", name, array->cols);
     return GPUREDUCE_OK;
 }
@@ -193,6 +204,99 @@ static gpureduce_status check_not_empty(const gpureduce_job *job, gr_error *erro
     return GPUREDUCE_OK;
 }
 
+/* Rows are stored as they are, or converted if they are floats and the table is made for floats. */
+static gpureduce_status check_changed_rows(const gpureduce_job *job, gr_error *error)
+{
+    gpureduce_dtype from = job->x.dtype;
+    gpureduce_dtype to = job->out.dtype;
+    if (!from || !gr_dtype_word(to))
+        return GPUREDUCE_OK;
+    if (job->x.cols != job->out.cols)
+        return REFUSE("x has rows of %" PRIu64 " values, but those of out have %" PRIu64,
+                      job->x.cols, job->out.cols);
+    bool converts = gr_dtype_is_float(from) && (gr_dtype_is_float(to) || gr_dtype_is_quantised(to));
+    /* An operation that cannot store quantised rows computes with the rows, and only with floats.
+     */
+    const gr_operation_info *info = gr_operation((int)job->operation);
+    if (converts || (from == to && info->quantised))
+        return GPUREDUCE_OK;
+    return REFUSE("x is %s and out is %s, but %s needs floats%s", gr_dtype_word(from),
+                  gr_dtype_word(to), info->name,
+                  info->quantised ? ", or rows of the type of out" : " in both");
+}
+
+static gpureduce_status check_tables(const gpureduce_job *job, gr_error *error)
+{
+    if (!job->tables)
+        return REFUSE("tables is NULL, but table_count is %zu", job->table_count);
+    if (job->table_count > GPUREDUCE_MAX_TABLES)
+        return REFUSE("there are %zu tables, but the most is %d", job->table_count,
+                      GPUREDUCE_MAX_TABLES);
+    for (size_t i = 0; i < job->table_count; i++) {
+        const gpureduce_array *table = &job->tables[i];
+        const char *name = gr_roles[GR_TABLES].names[i];
+        TRY(gr_array_check(table, name, error));
+        if (!gr_dtype_is_float(table->dtype) && !gr_dtype_is_quantised(table->dtype))
+            return REFUSE("%s is %s, but a lookup pools floats, int8 or int4", name,
+                          gr_dtype_word(table->dtype));
+        if (table->cols == 0 || table->cols > GR_MAX_TABLE_WIDTH)
+            return REFUSE("%s has %" PRIu64 " columns, but a lookup takes 1 to %d", name,
+                          table->cols, GR_MAX_TABLE_WIDTH);
+    }
+    return GPUREDUCE_OK;
+}
+
+static gpureduce_status check_bags(const gpureduce_job *job, gr_error *error)
+{
+    gpureduce_array rows = gr_job_result(job, 0);
+    rows.dtype = GPUREDUCE_F32;
+    rows.rows = gr_array_elements(&job->index) / job->table_count;
+    TRY(gr_array_check(&rows, "the list of rows that are looked up", error));
+    if (!job->lengths.dtype)
+        return job->table_count == 1
+                   ? GPUREDUCE_OK
+                   : REFUSE("a lookup in %zu tables needs lengths", job->table_count);
+    if (job->index.cols != 1)
+        return REFUSE("index has %" PRIu64 " columns, but with lengths it must have one",
+                      job->index.cols);
+    if (job->lengths.rows != job->table_count)
+        return REFUSE("lengths is %" PRIu64 " x %" PRIu64
+                      ", but it needs a row for each of the %zu tables",
+                      job->lengths.rows, job->lengths.cols, job->table_count);
+    return GPUREDUCE_OK;
+}
+
+static gpureduce_status check_bag_weights(const gpureduce_job *job, gr_error *error)
+{
+    const gpureduce_array *weights = &job->weights;
+    if (!weights->dtype)
+        return job->op == GPUREDUCE_WEIGHTED_MEAN ? REFUSE("weighted_mean needs weights")
+                                                  : GPUREDUCE_OK;
+    if (job->op == GPUREDUCE_MAX)
+        return REFUSE("a lookup takes no weights with max");
+    if (!gr_dtype_is_float(weights->dtype))
+        return REFUSE("weights is %s, but it must hold floats", gr_dtype_word(weights->dtype));
+    if (weights->rows != job->index.rows || weights->cols != job->index.cols)
+        return REFUSE("weights is %" PRIu64 " x %" PRIu64 ", but index is %" PRIu64 " x %" PRIu64,
+                      weights->rows, weights->cols, job->index.rows, job->index.cols);
+    return GPUREDUCE_OK;
+}
+
+static gpureduce_status check_lookup(const gpureduce_job *job, gr_error *error)
+{
+    TRY(check_tables(job, error));
+    TRY(check_bags(job, error));
+    TRY(check_bag_weights(job, error));
+    if ((job->flags & GPUREDUCE_SKIP_INVALID) && (job->flags & GPUREDUCE_ZERO_INVALID))
+        return REFUSE("lookup takes skip_invalid or zero_invalid, not both");
+    if (job->padding && !(job->flags & GPUREDUCE_SKIP_PADDING))
+        return REFUSE("lookup takes padding only with the flag skip_padding");
+    if (gr_dtype_word(job->out.dtype) && gr_dtype_arithmetic(job->out.dtype) != GPUREDUCE_F32)
+        return REFUSE("out is %s, but a lookup gives f32, f16 or bf16",
+                      gr_dtype_word(job->out.dtype));
+    return GPUREDUCE_OK;
+}
+
 /* Checks the inputs against each other, by the rules that the operation's row switches on. */
 static gpureduce_status check_together(const gpureduce_job *job, const gr_operation_info *info,
                                        uint64_t groups, gr_error *error)
@@ -205,6 +309,10 @@ static gpureduce_status check_together(const gpureduce_job *job, const gr_operat
         TRY(check_entries(job, error));
     if (info->traits & GR_COUNTS_SAMPLES)
         TRY(check_sample_weights(job, error));
+    if (info->traits & GR_CHANGES_ROWS)
+        TRY(check_changed_rows(job, error));
+    if (info->traits & GR_POOLS_TABLES)
+        TRY(check_lookup(job, error));
     if (info->parameters & GR_BIT(GR_RANGE))
         TRY(check_range(job, groups, error));
     return GPUREDUCE_OK;
@@ -214,6 +322,8 @@ static gpureduce_status check_exists(const gpureduce_job *job, gr_error *error)
 {
     if (!gr_operation((int)job->operation))
         return REFUSE("operation %u does not exist", (unsigned)job->operation);
+    if (gr_job_is(job, GR_IS_INTERNAL))
+        return REFUSE("only the daemon runs %s", gr_operation((int)job->operation)->name);
     return GPUREDUCE_OK;
 }
 
@@ -223,7 +333,7 @@ static gpureduce_status check_inputs(const gpureduce_job *job, uint64_t groups, 
     gr_operands operands;
     gr_operands_list(&operands, job);
     TRY(check_scalars(job, info, error));
-    TRY(check_roles(&operands, info, error));
+    TRY(check_roles(job, &operands, info, error));
     TRY(check_operator(job, error));
     for (size_t i = 0; i < operands.count; i++)
         if (GR_BIT(operands.at[i].role) & GR_INPUT_ROLES)
@@ -310,7 +420,11 @@ gpureduce_status gr_job_check(const gpureduce_job *job, gr_error *error)
         return check_output_list(job, error);
 
     gpureduce_array wanted = gr_job_result(job, groups);
-    TRY(check_output(job, GR_OUT, 0, &wanted, error));
+    if (job->out.dtype || (info->required & GR_BIT(GR_OUT)))
+        TRY(check_output(job, GR_OUT, 0, &wanted, error));
+    if (info->required & GR_BIT(GR_RESULT_COUNT))
+        TRY(check_output(job, GR_RESULT_COUNT, 0,
+                         &(gpureduce_array){.dtype = GPUREDUCE_I64, .rows = 1, .cols = 1}, error));
     if (job->positions.dtype) {
         wanted.dtype = GPUREDUCE_I64;
         TRY(check_output(job, GR_POSITIONS, 0, &wanted, error));

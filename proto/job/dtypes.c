@@ -19,6 +19,7 @@ gpureduce_dtype gr_result_dtype(gpureduce_operator op, gpureduce_dtype dtype)
     case GPUREDUCE_VAR:
     case GPUREDUCE_STD:
     case GPUREDUCE_LOGSUMEXP:
+    case GPUREDUCE_WEIGHTED_MEAN:
         return gr_dtype_is_integer(dtype) ? GPUREDUCE_F64 : dtype;
     }
     return dtype;

@@ -14,9 +14,16 @@
 extern "C" {
 #endif
 
+/* Marks an inline function that C and the GPU's kernels share. */
+#ifdef __CUDACC__
+#define GR_PORTABLE_FUNCTION __host__ __device__ inline
+#else
+#define GR_PORTABLE_FUNCTION static inline
+#endif
+
 /* Each row gives a type's enumerator, its word, the size and alignment of an element in bytes, and
  * the type in which its values are added. That is NONE where the elements are not numbers: an
- * absent array has none, and a plan is made of opaque 8-byte words. */
+ * absent array has none, a plan is made of opaque 8-byte words, and a quantised row of bytes. */
 #define GR_DTYPES(ROW)                                                                             \
     ROW(NONE, NULL, 8, NONE)                                                                       \
     ROW(F32, "f32", 4, F32)                                                                        \
@@ -25,7 +32,9 @@ extern "C" {
     ROW(BF16, "bf16", 2, F32)                                                                      \
     ROW(I32, "i32", 4, I64)                                                                        \
     ROW(I64, "i64", 8, I64)                                                                        \
-    ROW(PLAN, "plan", 8, NONE)
+    ROW(PLAN, "plan", 8, NONE)                                                                     \
+    ROW(INT8, "int8", 1, NONE)                                                                     \
+    ROW(INT4, "int4", 1, NONE)
 
 extern const gr_words gr_dtype_words;
 
@@ -38,7 +47,7 @@ static inline const char *gr_dtype_word(gpureduce_dtype dtype)
 /* NOLINTBEGIN(bugprone-branch-clone): rows of the table share values */
 
 /* The size of an element in bytes, which is also its alignment. */
-static inline unsigned gr_dtype_size(gpureduce_dtype dtype)
+GR_PORTABLE_FUNCTION unsigned gr_dtype_size(gpureduce_dtype dtype)
 {
     switch (dtype) {
 #define GR_CASE(NAME, word, size, ARITHMETIC)                                                      \
@@ -68,6 +77,24 @@ static inline gpureduce_dtype gr_dtype_arithmetic(gpureduce_dtype dtype)
 static inline bool gr_dtype_is_integer(gpureduce_dtype dtype)
 {
     return gr_dtype_arithmetic(dtype) == GPUREDUCE_I64;
+}
+
+static inline bool gr_dtype_is_float(gpureduce_dtype dtype)
+{
+    return gr_dtype_arithmetic(dtype) != GPUREDUCE_NONE && !gr_dtype_is_integer(dtype);
+}
+
+GR_PORTABLE_FUNCTION bool gr_dtype_is_quantised(gpureduce_dtype dtype)
+{
+    return dtype == GPUREDUCE_INT8 || dtype == GPUREDUCE_INT4;
+}
+
+/* The bytes of a row of `cols` values. A quantised row ends with its scale and its bias. */
+GR_PORTABLE_FUNCTION uint64_t gr_row_bytes(gpureduce_dtype dtype, uint64_t cols)
+{
+    if (gr_dtype_is_quantised(dtype))
+        return dtype == GPUREDUCE_INT8 ? cols + 8 : cols / 2 + 4;
+    return cols * gr_dtype_size(dtype);
 }
 
 /* The type of the result when `op` folds values of `dtype`. */

@@ -9,12 +9,6 @@
 
 #include "proto/job/operations.h"
 
-#ifdef __CUDACC__
-#define GR_BINS_FUNCTION __host__ __device__ inline
-#else
-#define GR_BINS_FUNCTION static inline
-#endif
-
 typedef struct gr_bins {
     double lo, hi, step;
     int32_t count;
@@ -36,7 +30,7 @@ static inline gr_bins gr_bins_of(const gpureduce_job *job)
 /* Whether no two edges are equal. A job is refused otherwise, as it is by NumPy. */
 bool gr_bins_are_distinct(const gr_bins *bins);
 
-GR_BINS_FUNCTION double gr_bins_edge(const gr_bins *bins, int32_t i)
+GR_PORTABLE_FUNCTION double gr_bins_edge(const gr_bins *bins, int32_t i)
 {
     /* A fused multiply-add would round differently. Host code is built with contraction off. */
 #ifdef __CUDA_ARCH__
@@ -50,7 +44,7 @@ GR_BINS_FUNCTION double gr_bins_edge(const gr_bins *bins, int32_t i)
 }
 
 /* The bin, or -1 for NaN, an infinity and any value outside the range. */
-GR_BINS_FUNCTION int32_t gr_bins_find(const gr_bins *bins, double value)
+GR_PORTABLE_FUNCTION int32_t gr_bins_find(const gr_bins *bins, double value)
 {
     if (!(value >= gr_bins_edge(bins, 0) && value <= gr_bins_edge(bins, bins->count)) ||
         value * 0 != 0)

@@ -80,17 +80,43 @@ static bool overlap(const gpureduce_array *a, const gpureduce_array *b)
     return begin < a_end && begin < b_end;
 }
 
+static gpureduce_status place_operand(gr_job *job, const gr_operation_info *info,
+                                      const gr_operand *operand, gr_error *error)
+{
+    gpureduce_array *array = gr_operand_array(job, operand);
+    const char *name = gr_operand_name(operand);
+    bool may_be_keyed = info->keyed & GR_BIT(operand->role);
+    if (gr_array_is_keyed(array) && !may_be_keyed)
+        return REFUSE("%s is a keyed table, which %s does not take there", name, info->name);
+    if (!gr_array_is_keyed(array) && may_be_keyed && (info->traits & GR_NEEDS_KEYS))
+        return REFUSE("%s needs %s to be a keyed table", info->name, name);
+    return place_array(array, name, error);
+}
+
+static gpureduce_status check_apart(const gr_job *job, const gr_operand *output,
+                                    const gr_operand *other, gr_error *error)
+{
+    if (overlap(gr_operand_array(job, output), gr_operand_array(job, other)))
+        return REFUSE("%s overlaps %s", gr_operand_name(output), gr_operand_name(other));
+    return GPUREDUCE_OK;
+}
+
 gpureduce_status gr_job_place(gr_job *job, gr_error *error)
 {
+    const gr_operation_info *info = gr_operation((int)job->fields.operation);
     GR_EACH_OPERAND (operand, job)
-        TRY(place_array(gr_operand_array(job, operand), gr_operand_name(operand), error));
+        TRY(place_operand(job, info, operand, error));
+    for (size_t i = 0; i < job->fields.table_count; i++) {
+        gr_operand table = gr_table_operand(i);
+        TRY(place_operand(job, info, &table, error));
+        TRY(check_apart(job, &(gr_operand){.role = GR_OUT}, &table, error));
+    }
     /* Outputs are listed after inputs, so this compares each with every other operand once. */
     GR_EACH_OPERAND (output, job) {
         if (GR_BIT(output->role) & GR_INPUT_ROLES)
             continue;
         for (const gr_operand *other = job->operands.at; other < output; other++)
-            if (overlap(gr_operand_array(job, output), gr_operand_array(job, other)))
-                return REFUSE("%s overlaps %s", gr_operand_name(output), gr_operand_name(other));
+            TRY(check_apart(job, output, other, error));
     }
     return GPUREDUCE_OK;
 }

@@ -2,12 +2,14 @@
  * operands.
  *
  * Whatever translates handles, checks rights, orders jobs or copies inputs walks that list, and
- * needs to know neither the operation nor how many arrays it has.
+ * needs to know neither the operation nor how many arrays it has. A job does not own the list of
+ * its tables, so whoever changes them or keeps the job gives it a list of its own first.
  */
 #ifndef GR_PROTO_JOB_JOB_H
 #define GR_PROTO_JOB_JOB_H
 
 #include "proto/base/error.h"
+#include "proto/job/keyed_table.h"
 #include "proto/job/shapes.h"
 
 #ifdef __cplusplus
@@ -47,7 +49,8 @@ gpureduce_status gr_struct_import(void *ours, size_t our_size, const void *their
 uint32_t gr_job_roles_in(const gr_job *job, gr_location location);
 
 /* For a checked job whose arrays are plain addresses: adds each `offset` to its `data`, then checks
- * that the arrays are aligned and that nothing overlaps an output. */
+ * that the arrays are aligned, that nothing overlaps an output, and that keyed tables stand where
+ * the operation takes them. */
 gpureduce_status gr_job_place(gr_job *job, gr_error *error);
 
 #ifdef __cplusplus

@@ -10,7 +10,8 @@
 extern "C" {
 #endif
 
-/* The part that an array plays in a job. Inputs come before outputs. */
+/* The part that an array plays in a job. Of the roles whose arrays lie in the job itself, inputs
+ * come before outputs. A job only points at its tables, since it may have hundreds. */
 typedef enum gr_role {
     GR_X,
     GR_INDEX,
@@ -20,14 +21,16 @@ typedef enum gr_role {
     GR_LENGTHS,
     GR_OUT,
     GR_POSITIONS,
-    GR_OUTPUTS
+    GR_RESULT_COUNT,
+    GR_OUTPUTS,
+    GR_TABLES
 } gr_role;
 
 enum {
-    GR_ROLE_COUNT = GR_OUTPUTS + 1,
-    GR_INPUT_ROLES = GR_BIT(GR_OUT) - 1,
-    /* The most arrays that one job can have. */
-    GR_MAX_OPERANDS = GR_ROLE_COUNT - 1 + GPUREDUCE_MAX_OUTPUTS
+    GR_ROLE_COUNT = GR_TABLES + 1,
+    GR_INPUT_ROLES = (GR_BIT(GR_OUT) - 1) | GR_BIT(GR_TABLES),
+    /* The most arrays that one job can have, besides its tables. */
+    GR_MAX_OPERANDS = GR_OUTPUTS + GPUREDUCE_MAX_OUTPUTS
 };
 
 /* Where a role's arrays lie in a gpureduce_job. Most roles have one array, but some have a list. */
@@ -45,7 +48,8 @@ static inline gpureduce_array *gr_role_array(const gpureduce_job *job, gr_role r
                                              unsigned number)
 {
     const gr_role_info *info = &gr_roles[role];
-    return (gpureduce_array *)((const char *)job + info->offset + number * info->stride);
+    const char *base = role == GR_TABLES ? (const char *)job->tables : (const char *)job;
+    return (gpureduce_array *)(base + info->offset + number * info->stride);
 }
 
 /* The name of the role's first array. */
@@ -73,11 +77,18 @@ typedef struct gr_operand {
     gr_location location : 4; /* GR_ON_DEVICE, until whoever resolves the memory says otherwise */
 } gr_operand;
 
-/* The arrays that a job has, in the order of their roles. */
+/* The arrays that a job has, in the order of their roles, without its tables. */
 typedef struct gr_operands {
     size_t count;
     gr_operand at[GR_MAX_OPERANDS];
 } gr_operands;
+
+/* A table is only read, and always lies on the device. */
+static inline gr_operand gr_table_operand(size_t number)
+{
+    gr_operand operand = {GR_TABLES, (uint16_t)number, GR_READ, GR_ON_DEVICE};
+    return operand;
+}
 
 static inline const char *gr_operand_name(const gr_operand *operand)
 {

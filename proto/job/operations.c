@@ -3,7 +3,7 @@
 #define ROLE(NAME) GR_BIT(GR_##NAME)
 #define PARAMETER(NAME) GR_BIT(GR_##NAME)
 #define OPERATOR(NAME) GR_BIT(GPUREDUCE_##NAME)
-#define ALL_OPERATORS (GR_BIT(GR_OPERATOR_COUNT) - 1)
+#define FOLDS ((GR_BIT(GR_OPERATOR_COUNT) - 1) & ~OPERATOR(WEIGHTED_MEAN))
 
 static const gr_operation_info operations[GR_OPERATION_LIMIT] = {
 #define GR_OPERATION(NAME, word, result, ...) [GPUREDUCE_##NAME] = {.name = #word, __VA_ARGS__},

@@ -42,7 +42,15 @@ typedef enum gr_trait {
      */
     GR_MAKES_PLAN = 1 << 8,
     /* The command line has no command of this name. */
-    GR_HAS_NO_COMMAND = 1 << 9
+    GR_HAS_NO_COMMAND = 1 << 9,
+    /* The job changes the rows of `out` that `index` names, and keeps the others. */
+    GR_CHANGES_ROWS = 1 << 10,
+    /* `index` holds bags of ids for each of `tables`, and `lengths` has a row for each table. */
+    GR_POOLS_TABLES = 1 << 11,
+    /* The `keyed` role must be a keyed table. */
+    GR_NEEDS_KEYS = 1 << 12,
+    /* The daemon makes such jobs for itself, and no caller may. */
+    GR_IS_INTERNAL = 1 << 13
 } gr_trait;
 
 typedef struct gr_operation_info {
@@ -53,6 +61,8 @@ typedef struct gr_operation_info {
     uint32_t required;   /* bits by gr_role */
     uint32_t optional;   /* bits by gr_role */
     uint32_t grouping;   /* bits by gr_role, of which a job may have at most one */
+    uint32_t keyed;      /* bits by gr_role: those that may be keyed tables */
+    uint32_t quantised;  /* bits by gr_role: those that may have quantised rows */
     uint32_t parameters; /* bits by gr_parameter */
     uint32_t flags;      /* besides GPUREDUCE_DETERMINISTIC, which every operation takes */
 } gr_operation_info;

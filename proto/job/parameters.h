@@ -18,6 +18,7 @@ typedef enum gr_parameter {
     GR_FILL,
     GR_RANGE,
     GR_ALIGN,
+    GR_PADDING,
     GR_PARAMETER_COUNT
 } gr_parameter;
 
@@ -34,7 +35,9 @@ bool gr_fill_is_zero_bits(const gpureduce_job *job);
     ROW(SKIP_INVALID, "skip_invalid")                                                              \
     ROW(EXCLUSIVE, "exclusive")                                                                    \
     ROW(REVERSE, "reverse")                                                                        \
-    ROW(RESET, "reset")
+    ROW(RESET, "reset")                                                                            \
+    ROW(ZERO_INVALID, "zero_invalid")                                                              \
+    ROW(SKIP_PADDING, "skip_padding")
 
 #define GR_FLAG_BIT(NAME, word) GR_BIT_OF_##NAME,
 enum { GR_FLAGS(GR_FLAG_BIT) GR_FLAG_COUNT };

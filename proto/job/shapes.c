@@ -38,6 +38,20 @@ static gpureduce_dtype count_dtype(const gpureduce_job *job)
     return job->weights.dtype ? gr_result_dtype(GPUREDUCE_SUM, job->weights.dtype) : GPUREDUCE_I64;
 }
 
+/* The type that `out` has already, or else `otherwise`. */
+static gpureduce_dtype out_dtype_or(const gpureduce_job *job, gpureduce_dtype otherwise)
+{
+    return job->out.dtype ? job->out.dtype : otherwise;
+}
+
+static uint64_t total_width(const gpureduce_job *job)
+{
+    uint64_t width = 0;
+    for (size_t i = 0; i < job->table_count; i++)
+        width += job->tables[i].cols;
+    return width;
+}
+
 static gpureduce_array array_of(gpureduce_dtype dtype, uint64_t rows, uint64_t cols)
 {
     return gpureduce_array_at(NULL, dtype, rows, cols);
@@ -63,16 +77,27 @@ gpureduce_array gr_job_result(const gpureduce_job *job, uint64_t groups)
 static uint64_t groups_visited(const gpureduce_job *job, uint64_t groups)
 {
     bool counts = gr_job_is(job, GR_COUNTS_SAMPLES);
+    if (gr_job_is(job, GR_CHANGES_ROWS))
+        return job->index.rows;
     if (!(job->flags & GPUREDUCE_ACCUMULATE) || !(counts || job->index.dtype))
         return groups;
     uint64_t entries = counts ? gr_array_elements(&job->x) : gr_job_entries(job);
     return entries < groups ? entries : groups;
 }
 
+/* The values that a lookup reads from its tables, if each table has an equal share of the ids. */
+static double values_looked_up(const gpureduce_job *job)
+{
+    if (!job->table_count)
+        return 0;
+    return (double)gr_array_elements(&job->index) * (double)total_width(job) /
+           (double)job->table_count;
+}
+
 double gr_job_elements_touched(const gpureduce_job *job)
 {
     const gpureduce_array *picks = gr_role_array(job, gr_job_picking_role(job), 0);
-    double elements = 0;
+    double elements = values_looked_up(job);
     for (gr_role role = 0; role <= GR_OUTPUTS; role++) {
         for (unsigned number = 0; number < gr_roles[role].count; number++) {
             const gpureduce_array *array = gr_role_array(job, role, number);
@@ -94,6 +119,7 @@ uint64_t gr_job_bytes_moved(const gpureduce_job *job)
     uint64_t rows = gr_job_is(job, GR_INDEX_PICKS_ROWS) ? 0
                     : job->gather.dtype                 ? job->gather.rows
                                                         : job->x.rows;
-    return rows * job->x.cols * gr_dtype_size(job->x.dtype) +
-           groups_visited(job, job->out.rows) * job->out.cols * gr_dtype_size(job->out.dtype);
+    return rows * gr_row_bytes(job->x.dtype, job->x.cols) +
+           (uint64_t)values_looked_up(job) * sizeof(float) +
+           groups_visited(job, job->out.rows) * gr_row_bytes(job->out.dtype, job->out.cols);
 }

@@ -12,6 +12,8 @@ extern "C" {
 /* No array has more rows, columns or elements, so byte counts and their sums cannot overflow. */
 #define GR_MAX_ELEMENTS (UINT64_C(1) << 40)
 
+enum { GR_MAX_TABLE_WIDTH = 1 << 16 };
+
 static inline uint64_t gr_array_elements(const gpureduce_array *array)
 {
     return array->rows * array->cols;
@@ -22,7 +24,13 @@ static inline uint64_t gr_array_bytes(const gpureduce_array *array)
 {
     if (array->dtype == GPUREDUCE_PLAN)
         return 8 * (array->rows + array->cols + 1);
-    return gr_array_elements(array) * gr_dtype_size(array->dtype);
+    return array->rows * gr_row_bytes(array->dtype, array->cols);
+}
+
+/* How many bags a lookup pools from each table. Without `lengths`, each row of `index` is one. */
+static inline uint64_t gr_lookup_bags(const gpureduce_job *job)
+{
+    return job->lengths.dtype ? job->lengths.cols : job->index.rows;
 }
 
 /* How many entries a grouped job has: the rows of x, or those of `gather` if it has one. For an

@@ -225,6 +225,19 @@ static const gr_token *take_bounded(reader *from, const char *name, gr_token_typ
     return NULL;
 }
 
+static bool get_arrays(reader *from, const gr_field *field, void *member)
+{
+    const gr_token *list = take_bounded(from, field->name, GR_TOKEN_LIST, field->max_items);
+    gpureduce_array *arrays = list ? reserve(from, list->count * sizeof *arrays) : NULL;
+    if (!arrays)
+        return false;
+    memcpy(member, &(gr_item_list){arrays, list->count}, sizeof(gr_item_list));
+    for (uint32_t i = 0; i < list->count; i++)
+        if (!get_array(from, field->name, &arrays[i]))
+            return false;
+    return true;
+}
+
 static bool get_labels(reader *from, const char *name, const char **labels)
 {
     const gr_token *map = take_bounded(from, name, GR_TOKEN_MAP, GR_LABELS_MAX);
@@ -322,6 +335,8 @@ static bool get_value(reader *from, const gr_field *field, void *member)
         return get_bytes(from, name, member);
     case GR_KIND_ARRAY:
         return get_array(from, name, member);
+    case GR_KIND_ARRAYS:
+        return get_arrays(from, field, member);
     case GR_KIND_STRUCT:
         return get_map(from, name, field->schema, member);
     case GR_KIND_LIST:

@@ -126,6 +126,13 @@ static gr_item_list list_at(const void *member)
     return list;
 }
 
+static void put_arrays(writer *to, gr_item_list list)
+{
+    pack_array(to, list.count);
+    for (size_t i = 0; i < list.count; i++)
+        put_array(to, (const gpureduce_array *)list.items + i);
+}
+
 static gr_item_list outputs_at(const gpureduce_offsets_output *outputs)
 {
     gr_item_list list = {outputs, 0};
@@ -152,6 +159,7 @@ static bool is_set(const gr_field *field, const char *member)
     case GR_KIND_RANGE:
         return u64_at(member) | u64_at(member + sizeof(double));
     case GR_KIND_BYTES:
+    case GR_KIND_ARRAYS:
     case GR_KIND_LIST:
     case GR_KIND_LIMITS:
         return list_at(member).count;
@@ -208,6 +216,9 @@ static void put_value(writer *to, const gr_field *field, const void *member)
         break;
     case GR_KIND_ARRAY:
         put_array(to, member);
+        break;
+    case GR_KIND_ARRAYS:
+        put_arrays(to, list_at(member));
         break;
     case GR_KIND_STRUCT:
         put_map(to, field->schema, member);

@@ -30,6 +30,7 @@ enum {
     ROW(IMPORT_FD, "import_fd", , )                                                                \
     ROW(IMPORT_IPC, "import_ipc", , )                                                              \
     ROW(PROBE, "probe", , )                                                                        \
+    ROW(TABLES, "tables", , )                                                                      \
     GR_JOB_FEATURES(ROW)
 
 #define GR_FEATURE_NUMBER(NAME, ...) GR_NUMBER_OF_FEATURE_##NAME,

@@ -34,11 +34,13 @@ typedef enum gr_method {
     GR_METHOD_UNPREPARE, /* prepared -> */
     GR_METHOD_CANCEL,    /* target -> */
     GR_METHOD_PUBLISH,   /* buffer, name, dtype, rows, cols, flags (as for gpureduce_put) -> */
-    GR_METHOD_OPEN,      /* name -> buffer, bytes, dtype, rows, cols */
+    GR_METHOD_OPEN,      /* name -> buffer, bytes, dtype, rows, cols, max_rows, flags */
     GR_METHOD_REMOVE,    /* name, flags (GPUREDUCE_ALL_USERS) -> */
     GR_METHOD_LIST,      /* cursor, flags (GPUREDUCE_ALL_USERS) -> entries, cursor */
     GR_METHOD_STATS,     /* cursor -> stats, cursor */
     GR_METHOD_PROBE,     /* bytes -> */
+    /* name, dtype, rows, cols, max_rows, flags (as for publish, and GPUREDUCE_KEYED) -> as open */
+    GR_METHOD_CREATE_TABLE,
     GR_METHOD_COUNT
 } gr_method;
 
@@ -71,6 +73,7 @@ typedef struct gr_request {
     uint64_t groups;
     uint64_t rows;
     uint64_t cols;
+    uint64_t max_rows;
     uint64_t cursor; /* 0 for the first page */
     gpureduce_dtype dtype;
     uint32_t flags;
@@ -123,7 +126,9 @@ typedef struct gr_reply {
     uint64_t bytes;
     uint64_t rows;
     uint64_t cols;
+    uint64_t max_rows;
     gpureduce_dtype dtype;
+    uint32_t flags;  /* GPUREDUCE_TABLE and GPUREDUCE_KEYED */
     uint64_t cursor; /* the daemon's choice, to ask for the next page with; 0 after the last */
     const gr_hello *hello;
     const gpureduce_entry *entries;
@@ -158,7 +163,7 @@ typedef struct gr_repeat_cache {
 bool gr_repeat_cache_match(gr_repeat_cache *cache, const void *frame, size_t size,
                            gr_request *request);
 
-/* Keeps a frame that decoded to `job`, if it is short enough. */
+/* Keeps a frame that decoded to `job`, if it is short enough and the job points at nothing. */
 void gr_repeat_cache_store(gr_repeat_cache *cache, const void *frame, size_t size,
                            const gpureduce_job *job);
 

@@ -38,7 +38,7 @@ void gr_repeat_cache_store(gr_repeat_cache *cache, const void *frame, size_t siz
 {
     uint32_t id = 0;
     size_t head = read_head(frame, size, &id);
-    if (!head || size - head > sizeof cache->call)
+    if (!head || size - head > sizeof cache->call || job->tables)
         return;
     cache->size = size - head;
     memcpy(cache->call, (const char *)frame + head, cache->size);

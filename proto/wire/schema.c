@@ -42,12 +42,13 @@ static const char *const method_names[GR_METHOD_COUNT] = {
     [GR_METHOD_LIST] = "list",
     [GR_METHOD_STATS] = "stats",
     [GR_METHOD_PROBE] = "probe",
+    [GR_METHOD_CREATE_TABLE] = "create_table",
 };
 const gr_words gr_method_words = {method_names, GR_METHOD_COUNT};
 
 WORDS(fault, NULL, "index", "gather", "lookup", "bin", "offset_start", "offset_order", "offset_end",
       "length_negative", "length_long", "length_short", "split_negative", "split_align",
-      "split_overflow");
+      "split_overflow", "absent", "unquantisable", "capacity");
 
 /* ---- Requests ---- */
 
@@ -75,11 +76,14 @@ static const gr_field job_fields[] = {
     FIELD(ARRAY, lengths),
     FIELD(ARRAY, positions),
     NAMED("outputs", OUTPUTS, outputs, .max_items = GPUREDUCE_MAX_OUTPUTS, .schema = &output),
+    FIELD(ARRAY, count),
+    NAMED("tables", ARRAYS, tables, .max_items = GPUREDUCE_MAX_TABLES),
     FIELD(U32, ddof),
     FIELD(U64, groups),
     FIELD(REAL, fill),
     NAMED("range", RANGE, lo, .bit = 0),
     FIELD(U64, align),
+    FIELD(I64, padding),
     GR_FLAGS(JOB_FLAG)};
 /* Besides these, a job has its operation and its operator. */
 _Static_assert(COUNT(job_fields) == 2 + GR_ROLE_COUNT + GR_PARAMETER_COUNT + GR_FLAG_COUNT,
@@ -113,7 +117,9 @@ _Static_assert(COUNT(job_fields) == 2 + GR_ROLE_COUNT + GR_PARAMETER_COUNT + GR_
     X(OTHERS_WRITE, FLAG("others_write", GPUREDUCE_OTHERS_WRITE))                                  \
     X(IF_ABSENT, FLAG("if_absent", GPUREDUCE_IF_ABSENT))                                           \
     X(ALL_USERS, FLAG("all_users", GPUREDUCE_ALL_USERS))                                           \
-    X(CURSOR, FIELD(U64, cursor))
+    X(CURSOR, FIELD(U64, cursor))                                                                  \
+    X(MAX_ROWS, FIELD(U64, max_rows))                                                              \
+    X(KEYED, FLAG("keyed", GPUREDUCE_KEYED))
 enum { ARGUMENTS(POSITION) };
 enum { ARGUMENTS(MASK) };
 static const gr_field argument_fields[] = {ARGUMENTS(ENTRY)};
@@ -143,6 +149,9 @@ const gr_schema gr_argument_schemas[GR_METHOD_COUNT] = {
     [GR_METHOD_LIST] = TAKES(0, ALL_USERS_BIT | CURSOR_BIT),
     [GR_METHOD_STATS] = TAKES(0, CURSOR_BIT),
     [GR_METHOD_PROBE] = TAKES(0, BYTES_BIT),
+    [GR_METHOD_CREATE_TABLE] = TAKES(NAME_BIT | DTYPE_BIT | COLS_BIT,
+                                     ROWS_BIT | MAX_ROWS_BIT | KEYED_BIT | OTHERS_READ_BIT |
+                                         OTHERS_WRITE_BIT | IF_ABSENT_BIT),
 };
 
 /* ---- Replies ---- */
@@ -172,8 +181,13 @@ static const gr_field entry_fields[] = {
     FIELD(U64, bytes),
     FLAG("others_read", GPUREDUCE_OTHERS_READ),
     FLAG("others_write", GPUREDUCE_OTHERS_WRITE),
+    FLAG("table", GPUREDUCE_TABLE),
+    FLAG("keyed", GPUREDUCE_KEYED),
+    FIELD(U64, max_rows),
 };
-static const gr_schema entry = WHOLE(entry_fields, true);
+/* The last three fields are sent only for tables. */
+static const gr_schema entry = {entry_fields, ALL(entry_fields), ALL(entry_fields) >> 3,
+                                sizeof(OWNER), true};
 #undef OWNER
 
 #define OWNER gr_stat
@@ -205,7 +219,10 @@ const gr_schema gr_error_schema = {
     X(R_COLS, FIELD(U64, cols))                                                                    \
     X(R_ENTRIES, LIST(entries, entry, GR_PAGE_MAX))                                                \
     X(R_STATS, LIST(stats, counter, GR_PAGE_MAX))                                                  \
-    X(R_CURSOR, FIELD(U64, cursor))
+    X(R_CURSOR, FIELD(U64, cursor))                                                                \
+    X(R_TABLE, FLAG("table", GPUREDUCE_TABLE))                                                     \
+    X(R_KEYED, FLAG("keyed", GPUREDUCE_KEYED))                                                     \
+    X(R_MAX_ROWS, FIELD(U64, max_rows))
 enum { RESULTS(POSITION) };
 enum { RESULTS(MASK) };
 static const gr_field result_fields[] = {RESULTS(ENTRY)};
@@ -221,9 +238,14 @@ static const gr_field hello_fields[] = {
     FIELD(LIMITS, limits),
 };
 
+enum {
+    OF_TABLES = R_TABLE_BIT | R_KEYED_BIT | R_MAX_ROWS_BIT,
+    OF_NAMES = R_BUFFER_BIT | R_BYTES_BIT | R_DTYPE_BIT | R_ROWS_BIT | R_COLS_BIT | OF_TABLES
+};
+
 #define GIVES(mask)                                                                                \
     {                                                                                              \
-        .fields = result_fields, .allowed = (mask), .always = (mask) & ~R_DATA_BIT                 \
+        .fields = result_fields, .allowed = (mask), .always = (mask) & ~(R_DATA_BIT | OF_TABLES)   \
     }
 
 const gr_schema gr_result_schemas[GR_METHOD_COUNT] = {
@@ -235,7 +257,8 @@ const gr_schema gr_result_schemas[GR_METHOD_COUNT] = {
     [GR_METHOD_IMPORT] = GIVES(R_BUFFER_BIT | R_BYTES_BIT),
     [GR_METHOD_PLAN] = GIVES(R_BUFFER_BIT | R_BYTES_BIT),
     [GR_METHOD_PREPARE] = GIVES(R_PREPARED_BIT),
-    [GR_METHOD_OPEN] = GIVES(R_BUFFER_BIT | R_BYTES_BIT | R_DTYPE_BIT | R_ROWS_BIT | R_COLS_BIT),
+    [GR_METHOD_OPEN] = GIVES(OF_NAMES),
+    [GR_METHOD_CREATE_TABLE] = GIVES(OF_NAMES),
     [GR_METHOD_LIST] = GIVES(R_ENTRIES_BIT | R_CURSOR_BIT),
     [GR_METHOD_STATS] = GIVES(R_STATS_BIT | R_CURSOR_BIT),
 };

@@ -20,6 +20,7 @@ typedef enum gr_kind {
     GR_KIND_TEXT,     /* const char *        str */
     GR_KIND_BYTES,    /* gr_bytes            bin */
     GR_KIND_ARRAY,    /* gpureduce_array     [buffer, offset, dtype, rows, cols] */
+    GR_KIND_ARRAYS,   /* pointer, size_t     a list of at most `max_items` such arrays */
     GR_KIND_STRUCT,   /* a struct            a map, by `schema` */
     GR_KIND_LIST,     /* pointer, size_t     a list of at most `max_items` such maps */
     GR_KIND_OUTPUTS,  /* a job's `outputs`   the same */

@@ -20,9 +20,9 @@ enum { GR_FIELD_COUNT = GR_OUTPUTS + GPUREDUCE_MAX_OUTPUTS };
 /* As with strchr(), the result is as constant as the job. */
 static inline gpureduce_array *gr_field_array(const gpureduce_job *job, unsigned field)
 {
-    const gpureduce_array *const single[GR_OUTPUTS] = {&job->x,       &job->index,    &job->gather,
-                                                       &job->weights, &job->offsets,  &job->lengths,
-                                                       &job->out,     &job->positions};
+    const gpureduce_array *const single[GR_OUTPUTS] = {
+        &job->x,       &job->index, &job->gather,    &job->weights, &job->offsets,
+        &job->lengths, &job->out,   &job->positions, &job->count};
     return (gpureduce_array *)(field < GR_OUTPUTS ? single[field]
                                                   : &job->outputs[field - GR_OUTPUTS].array);
 }

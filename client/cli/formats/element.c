@@ -78,6 +78,8 @@ gr_value gr_element_load(const void *data, gpureduce_dtype dtype, uint64_t at)
         return gr_real_value(from_16_bits(((const uint16_t *)data)[at], BF16_FRACTION_BITS));
     case GPUREDUCE_NONE:
     case GPUREDUCE_PLAN:
+    case GPUREDUCE_INT8:
+    case GPUREDUCE_INT4:
         break;
     }
     return gr_real_value(NAN);
@@ -120,6 +122,8 @@ bool gr_element_store(void *data, gpureduce_dtype dtype, uint64_t at, gr_value v
         return to_16_bits((uint16_t *)data + at, value.real, BF16_FRACTION_BITS);
     case GPUREDUCE_NONE:
     case GPUREDUCE_PLAN:
+    case GPUREDUCE_INT8:
+    case GPUREDUCE_INT4:
         break;
     }
     return false;

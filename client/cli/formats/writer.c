@@ -107,6 +107,8 @@ static const char *npy_descr(gpureduce_dtype dtype)
         return "<i8";
     case GPUREDUCE_NONE:
     case GPUREDUCE_PLAN:
+    case GPUREDUCE_INT8:
+    case GPUREDUCE_INT4:
         break;
     }
     return "|V8"; /* These types have no numbers, only opaque 8-byte words. */

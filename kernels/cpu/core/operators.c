@@ -39,6 +39,8 @@ static void finish_mean(const gr_cpu_run *run, const gr_partial *partial, size_t
     case GPUREDUCE_I32:
     case GPUREDUCE_I64:
     case GPUREDUCE_PLAN:
+    case GPUREDUCE_INT8:
+    case GPUREDUCE_INT4:
         break;
     }
     assert(!"a mean is computed in f32 or f64");

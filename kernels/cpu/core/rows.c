@@ -87,6 +87,8 @@ gr_scalar gr_scalar_of(double value, gpureduce_dtype dtype)
     case GPUREDUCE_BF16:
     case GPUREDUCE_I32:
     case GPUREDUCE_PLAN:
+    case GPUREDUCE_INT8:
+    case GPUREDUCE_INT4:
         break;
     }
     assert(!"a scalar is f32, f64 or i64");

@@ -294,6 +294,8 @@ static void exponentiate(f64 *values, size_t count)
  * functions, and to list them in `gr_simd`. A type that has no list here is a compile error. */
 #define LOOPS_NONE(DO)
 #define LOOPS_PLAN(DO)
+#define LOOPS_INT8(DO)
+#define LOOPS_INT4(DO)
 #define LOOPS_F32(DO)                                         \
     DO##_CONVERT(f32, F32, f16, F16, to_f16(value))           \
     DO##_CONVERT(f32, F32, bf16, BF16, to_bf16(value))        \

@@ -23,6 +23,8 @@ extern "C" {
 
 /* The most outputs of one `offsets` job. */
 #define GPUREDUCE_MAX_OUTPUTS 8
+/* The most tables of one `lookup` job. */
+#define GPUREDUCE_MAX_TABLES 256
 /* The most jobs in one prepared chain. */
 #define GPUREDUCE_MAX_CHAIN 16
 /* The largest result that can come back inside a reply, in bytes. */
@@ -58,21 +60,31 @@ typedef enum gpureduce_dtype {
     GPUREDUCE_BF16 = 4,
     GPUREDUCE_I32 = 5,
     GPUREDUCE_I64 = 6,
-    GPUREDUCE_PLAN = 7 /* a sorted index, opaque: `rows` entries in `cols` groups */
+    GPUREDUCE_PLAN = 7, /* a sorted index, opaque: `rows` entries in `cols` groups */
+    /* Quantised rows, in PyTorch's layout. A value is its unsigned code * scale + bias. */
+    GPUREDUCE_INT8 = 8, /* a row is `cols` codes, and then an f32 scale and bias */
+    GPUREDUCE_INT4 = 9  /* two codes a byte, the first in the low bits; an f16 scale and bias */
 } gpureduce_dtype;
 
 typedef enum gpureduce_operation {
-    GPUREDUCE_REDUCE = 1,    /* x -> out, by `per` */
-    GPUREDUCE_SCATTER = 2,   /* out[index[e]] op= weights[e] * x[gather[e]] */
-    GPUREDUCE_SEGMENT = 3,   /* the same over contiguous groups: `offsets` or `lengths` */
-    GPUREDUCE_GATHER = 4,    /* out[e] = x[index[e]] */
-    GPUREDUCE_SOFTMAX = 5,   /* within the groups of `index`, `offsets` or `lengths` */
-    GPUREDUCE_SCAN = 6,      /* running `op`, by `per`, restarting at `offsets` or `lengths` */
-    GPUREDUCE_OFFSETS = 7,   /* split sizes in x -> `outputs` */
-    GPUREDUCE_HISTOGRAM = 8, /* x -> out.rows equal bins over [lo, hi] */
-    GPUREDUCE_BINCOUNT = 9,  /* x holds bin numbers -> out.rows bins */
-    GPUREDUCE_COPY = 10,     /* out = x */
-    GPUREDUCE_MAKE_PLAN = 11 /* index -> out, of type GPUREDUCE_PLAN */
+    GPUREDUCE_REDUCE = 1,     /* x -> out, by `per` */
+    GPUREDUCE_SCATTER = 2,    /* out[index[e]] op= weights[e] * x[gather[e]] */
+    GPUREDUCE_SEGMENT = 3,    /* the same over contiguous groups: `offsets` or `lengths` */
+    GPUREDUCE_GATHER = 4,     /* out[e] = x[index[e]] */
+    GPUREDUCE_SOFTMAX = 5,    /* within the groups of `index`, `offsets` or `lengths` */
+    GPUREDUCE_SCAN = 6,       /* running `op`, by `per`, restarting at `offsets` or `lengths` */
+    GPUREDUCE_OFFSETS = 7,    /* split sizes in x -> `outputs` */
+    GPUREDUCE_HISTOGRAM = 8,  /* x -> out.rows equal bins over [lo, hi] */
+    GPUREDUCE_BINCOUNT = 9,   /* x holds bin numbers -> out.rows bins */
+    GPUREDUCE_COPY = 10,      /* out = x */
+    GPUREDUCE_MAKE_PLAN = 11, /* index -> out, of type GPUREDUCE_PLAN */
+    GPUREDUCE_SET = 12,       /* out[index[e]] = x[e], in the type of `out`, which may be keyed */
+    GPUREDUCE_ADD = 13,       /* out[index[e]] += x[e], likewise */
+    GPUREDUCE_LOOKUP = 14,    /* pools the rows of `tables` that bags of ids name */
+    GPUREDUCE_DELETE = 15,    /* removes the keys in `index` from the keyed table `out` */
+    GPUREDUCE_CONTAINS = 16,  /* out[e] = 1 if the keyed table x has the key index[e], else 0 */
+    GPUREDUCE_KEYS = 17,      /* the keyed table x -> `count`, and its keys if there is an `out` */
+    GPUREDUCE_GROW = 18       /* moves a keyed table into more room; only the daemon runs it */
 } gpureduce_operation;
 
 typedef enum gpureduce_operator {
@@ -85,7 +97,8 @@ typedef enum gpureduce_operator {
     GPUREDUCE_ARGMAX = 6,
     GPUREDUCE_VAR = 7,
     GPUREDUCE_STD = 8,
-    GPUREDUCE_LOGSUMEXP = 9
+    GPUREDUCE_LOGSUMEXP = 9,
+    GPUREDUCE_WEIGHTED_MEAN = 10 /* lookup: the weighted sum over the sum of the weights */
 } gpureduce_operator;
 
 /* What `reduce` folds and `scan` runs along. */
@@ -102,7 +115,9 @@ enum {
     GPUREDUCE_SKIP_INVALID = 1 << 2,  /* drop entries whose index is out of range */
     GPUREDUCE_EXCLUSIVE = 1 << 3,     /* scan: leave each element out of its own result */
     GPUREDUCE_REVERSE = 1 << 4,       /* scan: run from the end */
-    GPUREDUCE_RESET = 1 << 5          /* copy: set x to `fill` in the same step */
+    GPUREDUCE_RESET = 1 << 5,         /* copy: set x to `fill` in the same step */
+    GPUREDUCE_ZERO_INVALID = 1 << 6,  /* lookup: an absent id reads as a row of zeros */
+    GPUREDUCE_SKIP_PADDING = 1 << 7   /* lookup: leave out every id that equals `padding` */
 };
 
 /* Bits of gpureduce_put()'s `flags`. */
@@ -110,6 +125,12 @@ enum {
     GPUREDUCE_OTHERS_READ = 1 << 16,
     GPUREDUCE_OTHERS_WRITE = 1 << 17, /* This also lets other users read. */
     GPUREDUCE_IF_ABSENT = 1 << 18     /* Return GPUREDUCE_EXISTS rather than replace an array. */
+};
+
+/* More bits of gpureduce_entry.flags. */
+enum {
+    GPUREDUCE_TABLE = 1 << 19, /* The name is a table. */
+    GPUREDUCE_KEYED = 1 << 20  /* The table's rows are found by 64-bit keys, not by number. */
 };
 
 /* Bits of the `flags` of gpureduce_list_with() and gpureduce_remove_with(). */
@@ -121,7 +142,8 @@ enum {
 typedef struct gpureduce_buffer gpureduce_buffer;
 
 /* A dense row-major array; a vector has one column. It starts `offset` bytes into `buffer` if
- * that is set, and otherwise `offset` bytes after `data`, at a multiple of its element's size. */
+ * that is set, and otherwise `offset` bytes after `data`, at a multiple of its element's size.
+ * The array that stands for a keyed table has 0 rows, however many keys the table has. */
 typedef struct gpureduce_array {
     void *data;
     gpureduce_buffer *buffer;
@@ -164,6 +186,13 @@ typedef struct gpureduce_job {
     double lo, hi;   /* histogram: the outer edges */
     uint64_t align;  /* offsets: every split is a multiple of this; 0 means 1 */
     gpureduce_offsets_output outputs[GPUREDUCE_MAX_OUTPUTS];
+
+    /* One i64, which receives the length of a result that depends on the data. The rows of `out`
+     * are then its capacity, and those beyond the result become zero. */
+    gpureduce_array count;
+    const gpureduce_array *tables; /* lookup: the list is read before the job is sent */
+    size_t table_count;
+    int64_t padding; /* lookup: the id that GPUREDUCE_SKIP_PADDING leaves out */
 } gpureduce_job;
 
 /* Which rule the data broke, and what gpureduce_fault.bound then holds. */
@@ -181,7 +210,10 @@ typedef enum gpureduce_fault_code {
     GPUREDUCE_FAULT_LENGTH_SHORT = 10,   /* all `position` lengths make only `value`; the entries */
     GPUREDUCE_FAULT_SPLIT_NEGATIVE = 11, /* x[position] of an `offsets` job */
     GPUREDUCE_FAULT_SPLIT_ALIGN = 12,    /* the same; `align` */
-    GPUREDUCE_FAULT_SPLIT_OVERFLOW = 13  /* the same; the first output that cannot hold it */
+    GPUREDUCE_FAULT_SPLIT_OVERFLOW = 13, /* the same; the first output that cannot hold it */
+    GPUREDUCE_FAULT_ABSENT = 14,         /* index[position]; which of `tables` lacks it, or 0 */
+    GPUREDUCE_FAULT_UNQUANTISABLE = 15,  /* row `position` of x has no finite scale and bias */
+    GPUREDUCE_FAULT_CAPACITY = 16        /* the result needs `value` rows; the rows that fit */
 } gpureduce_fault_code;
 
 /* The first bad value that a job met. All zero means none. */
@@ -197,13 +229,14 @@ typedef struct gpureduce_fault {
 /* A named array, as gpureduce_list() describes it. */
 typedef struct gpureduce_entry {
     uint32_t size;    /* The size of this struct in the loaded library. */
-    uint32_t flags;   /* May hold GPUREDUCE_OTHERS_READ and GPUREDUCE_OTHERS_WRITE. */
+    uint32_t flags;   /* May hold GPUREDUCE_OTHERS_READ, _OTHERS_WRITE, _TABLE and _KEYED. */
     const char *name; /* The name that this caller would pass to gpureduce_open(). */
     uint32_t uid;
     gpureduce_dtype dtype;
     uint64_t rows;
     uint64_t cols;
     uint64_t bytes;
+    uint64_t max_rows; /* The most keys that a keyed table may have, or 0 for no limit. */
 } gpureduce_entry;
 
 /* A job of this operation with every other field at its default. */
