@@ -1,0 +1,130 @@
+// A hash index from 64-bit keys to numbers, and the view of a keyed table's block that holds one.
+// proto/job/keyed_table.h has the layout.
+//
+// CCCL 3.0 has no hash map for the device. The static_map of cuCollections reserves key values,
+// leaves tombstones, and has a layout that the CPU back end could not share.
+#pragma once
+
+#include "kernels/cuda/core/values.cuh"
+#include "proto/job/keyed_table.h"
+
+namespace gr {
+
+constexpr uint32_t kAbsent = UINT32_MAX;
+
+// Any number of threads may call the methods at once, each with a key of its own if it changes the
+// index. The exception is insert(), which must not run beside any of the others.
+struct KeyIndex {
+    gr_bucket *buckets;
+    uint64_t seed;
+    uint32_t bucket_count;
+
+    struct Search {
+        uint32_t number; // What the key maps to, or kAbsent.
+        uint32_t bucket, slot;
+        uint32_t probes; // How many buckets were read.
+    };
+
+    __device__ __forceinline__ Search search(uint64_t key) const
+    {
+        Search found{kAbsent, home(key), 0, 0};
+        // After deletions, every bucket of a small index may have been passed.
+        while (found.probes < bucket_count) {
+            gr_bucket bucket = read(found.bucket);
+            found.probes++;
+#pragma unroll
+            for (unsigned slot = 0; slot < GR_BUCKET_SLOTS; slot++)
+                if (bucket.rows[slot] && bucket.keys[slot] == key) {
+                    found.number = bucket.rows[slot] - 1;
+                    found.slot = slot;
+                }
+            if (found.number != kAbsent || !bucket.passed)
+                break;
+            found.bucket = next(found.bucket);
+        }
+        return found;
+    }
+
+    // Returns the key's number, or kAbsent.
+    __device__ __forceinline__ uint32_t find(uint64_t key) const { return search(key).number; }
+
+    // The key must be absent, and the index must have a free slot.
+    __device__ void insert(uint64_t key, uint32_t number) const
+    {
+        for (uint32_t at = home(key);; at = next(at)) {
+            // A slot that looks free may have been taken since, but never the reverse.
+            gr_bucket seen = read(at);
+#pragma unroll
+            for (unsigned slot = 0; slot < GR_BUCKET_SLOTS; slot++)
+                if (!seen.rows[slot] && atomicCAS(&buckets[at].rows[slot], 0, number + 1) == 0) {
+                    buckets[at].keys[slot] = key;
+                    return;
+                }
+            atomicAdd(&buckets[at].passed, 1);
+        }
+    }
+
+    // The key must be present.
+    __device__ void renumber(uint64_t key, uint32_t number) const
+    {
+        Search found = search(key);
+        buckets[found.bucket].rows[found.slot] = number + 1;
+    }
+
+    // The key must be present.
+    __device__ void erase(uint64_t key) const
+    {
+        Search found = search(key);
+        buckets[found.bucket].rows[found.slot] = 0;
+        for (uint32_t at = home(key); at != found.bucket; at = next(at))
+            atomicSub(&buckets[at].passed, 1);
+    }
+
+private:
+    __device__ uint32_t home(uint64_t key) const { return gr_home_bucket(key, seed, bucket_count); }
+
+    __device__ uint32_t next(uint32_t at) const { return at + 1 < bucket_count ? at + 1 : 0; }
+
+    // The four loads are issued together, so a bucket costs one trip to memory.
+    __device__ __forceinline__ gr_bucket read(uint32_t at) const
+    {
+        const auto *words = reinterpret_cast<const uint32_t *>(buckets + at);
+        Pack<uint32_t, 4> quarters[4];
+#pragma unroll
+        for (unsigned q = 0; q < 4; q++)
+            quarters[q] = load_if<uint32_t, 4>(true, words + 4 * q);
+        return same_bits<gr_bucket>(quarters);
+    }
+};
+
+// Where the parts of a keyed table lie. A table that has no block yet is empty and has no room.
+struct KeyedBlock {
+    gr_keyed_block *header;
+    KeyIndex index;
+    uint64_t *keys;
+    char *rows;
+    uint32_t capacity, count;
+
+    static __host__ __device__ KeyedBlock at(void *address, const gr_keyed_block &header)
+    {
+        auto *base = static_cast<char *>(address);
+        return {static_cast<gr_keyed_block *>(address),
+                {reinterpret_cast<gr_bucket *>(base + GR_BLOCK_ALIGNMENT), header.seed,
+                 gr_bucket_count(header.capacity)},
+                reinterpret_cast<uint64_t *>(base + gr_keys_offset(header.capacity)),
+                base + gr_rows_offset(header.capacity),
+                header.capacity,
+                header.count};
+    }
+
+    // `grow` may store a new block in the anchor at any time, so a reader must not mix the parts of
+    // two results. Both blocks hold the same keys in the same rows.
+    static __device__ __forceinline__ KeyedBlock from_anchor(const void *anchor)
+    {
+        gr_keyed_block *block;
+        asm volatile("ld.acquire.gpu.u64 %0, [%1];" : "=l"(block) : "l"(anchor) : "memory");
+        return block ? at(block, *block) : KeyedBlock{};
+    }
+};
+
+} // namespace gr
