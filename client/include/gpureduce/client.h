@@ -112,7 +112,8 @@ GPUREDUCE_API gpureduce_status gpureduce_stats(gpureduce_client *client, gpuredu
  * `data` points into a host buffer need not set `buffer`. New buffers are filled with zeros.
  *
  * The one exception is an inline result. An `out` of at most GPUREDUCE_MAX_INLINE bytes may point
- * at any memory, because it can come back inside the reply. A job that accumulates cannot use this.
+ * at any memory, because it can come back inside the reply. A job that keeps part of what `out`
+ * holds, as one that accumulates or sets rows does, cannot use this.
  */
 
 typedef enum gpureduce_memory {
@@ -262,6 +263,35 @@ GPUREDUCE_API gpureduce_status gpureduce_remove_with(gpureduce_client *client, c
 GPUREDUCE_API gpureduce_status gpureduce_list_with(gpureduce_client *client,
                                                    gpureduce_entry_fn *visit, void *context,
                                                    uint32_t flags);
+
+/* ---- Tables ----
+ *
+ * A table is a name whose rows are found by number or by key. The jobs GPUREDUCE_SET and
+ * GPUREDUCE_ADD write its rows, and GPUREDUCE_LOOKUP reads them.
+ */
+
+typedef struct gpureduce_table_options {
+    uint32_t size;         /* Set this to sizeof(gpureduce_table_options). */
+    uint32_t flags;        /* GPUREDUCE_KEYED, and the flags of gpureduce_put(). */
+    gpureduce_dtype dtype; /* GPUREDUCE_F32, _F16, _BF16, _INT8 or _INT4. */
+    uint32_t width;        /* The values in a row: 1 to 65,536, and even for GPUREDUCE_INT4. */
+    /* A keyed table starts empty, with room for this many keys. Any other has this many rows, which
+     * start as zeros. */
+    uint64_t rows;
+    /* The most keys that a keyed table may have, or 0 for no limit. One that others may write needs
+     * a limit. */
+    uint64_t max_rows;
+} gpureduce_table_options;
+
+/* Makes a table, which replaces whatever had its name, and opens it as gpureduce_open() does. */
+GPUREDUCE_API gpureduce_status gpureduce_table_new(gpureduce_client *client, const char *name,
+                                                   const gpureduce_table_options *options,
+                                                   gpureduce_array *table);
+
+/* These describe the name that a buffer was opened from, as it was then. The flags may hold
+ * GPUREDUCE_TABLE and GPUREDUCE_KEYED. Both return 0 for a buffer that is not a table. */
+GPUREDUCE_API uint32_t gpureduce_buffer_flags(const gpureduce_buffer *buffer);
+GPUREDUCE_API uint64_t gpureduce_buffer_max_rows(const gpureduce_buffer *buffer);
 
 #ifdef __cplusplus
 }

@@ -112,28 +112,38 @@ void gr_buffers_free_all(gpureduce_client *client)
 
 /* ---- Handles ---- */
 
+/* The daemon refuses a handle whose named array has changed its type or shape. A renewed handle
+ * would accept the new shape, so the comparison with the old one has to be made here. */
+static gpureduce_status check_unchanged(const gpureduce_buffer *buffer, const gr_reply *reply)
+{
+    if ((reply->flags ^ buffer->flags) & GPUREDUCE_KEYED)
+        return FAIL(GPUREDUCE_STALE, "\"%s\" was replaced, and is %s a keyed table; open it again",
+                    buffer->name, reply->flags & GPUREDUCE_KEYED ? "now" : "no longer");
+    if (reply->dtype == buffer->dtype && reply->rows == buffer->rows && reply->cols == buffer->cols)
+        return GPUREDUCE_OK;
+    return FAIL(GPUREDUCE_STALE,
+                "\"%s\" was replaced by %" PRIu64 " x %" PRIu64 " %s, but was %" PRIu64
+                " x %" PRIu64 " %s; open it again",
+                buffer->name, reply->rows, reply->cols, gr_dtype_word(reply->dtype), buffer->rows,
+                buffer->cols, gr_dtype_word(buffer->dtype));
+}
+
 /* Sends a request that returns a handle, and stores the handle in the buffer. */
 static gpureduce_status get_handle(gpureduce_buffer *buffer, gr_request *request)
 {
     gpureduce_client *client = buffer->client;
     const gr_reply *reply = &client->reply;
     TRY(gr_round_trip(client, request, buffer->fd));
-    /* The daemon refuses a handle whose named array has changed its type or shape. A renewed handle
-     * would accept the new shape, so the comparison with the old one has to be made here. */
-    if (buffer->session && (reply->dtype != buffer->dtype || reply->rows != buffer->rows ||
-                            reply->cols != buffer->cols)) {
-        gpureduce_status status =
-            FAIL(GPUREDUCE_STALE,
-                 "\"%s\" was replaced by %" PRIu64 " x %" PRIu64 " %s, but was %" PRIu64
-                 " x %" PRIu64 " %s; open it again",
-                 buffer->name, reply->rows, reply->cols, gr_dtype_word(reply->dtype), buffer->rows,
-                 buffer->cols, gr_dtype_word(buffer->dtype));
+    gpureduce_status status = buffer->session ? check_unchanged(buffer, reply) : GPUREDUCE_OK;
+    if (status != GPUREDUCE_OK) {
         gr_cleanup_send(client, GR_METHOD_RELEASE, reply->buffer);
         return status;
     }
     buffer->dtype = reply->dtype;
     buffer->rows = reply->rows;
     buffer->cols = reply->cols;
+    buffer->flags = reply->flags;
+    buffer->max_rows = reply->max_rows;
     buffer->handle = reply->buffer;
     buffer->session = client->session;
     buffer->epoch = client->epoch;
@@ -202,6 +212,8 @@ void gr_array_locate(const gpureduce_client *client, gpureduce_array *array)
 gpureduce_status gr_array_to_wire(gpureduce_client *client, gpureduce_array *array,
                                   const char *name)
 {
+    if (gr_dtype_is_quantised(array->dtype))
+        TRY(gr_require_tables(client, gr_dtype_word(array->dtype)));
     if (array->buffer) {
         TRY(ensure_handle(client, array->buffer, name));
         gr_array_set_handle(array, array->buffer->handle);
@@ -363,6 +375,16 @@ void *gpureduce_buffer_data(const gpureduce_buffer *buffer)
 uint64_t gpureduce_buffer_size(const gpureduce_buffer *buffer)
 {
     return buffer ? buffer->bytes : 0;
+}
+
+uint32_t gpureduce_buffer_flags(const gpureduce_buffer *buffer)
+{
+    return buffer ? buffer->flags : 0;
+}
+
+uint64_t gpureduce_buffer_max_rows(const gpureduce_buffer *buffer)
+{
+    return buffer ? buffer->max_rows : 0;
 }
 
 void gpureduce_buffer_keep_mapping(gpureduce_buffer *buffer)

@@ -10,6 +10,23 @@
 #include "proto/job/check.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+
+gpureduce_status gr_tables_copy(gpureduce_job *job)
+{
+    size_t bytes = job->table_count * sizeof *job->tables;
+    gpureduce_array *copy = bytes ? malloc(bytes) : NULL;
+    if (copy)
+        memcpy(copy, job->tables, bytes);
+    job->tables = copy;
+    return copy || !bytes ? GPUREDUCE_OK : FAIL_MEMORY();
+}
+
+void gr_tables_free(const gpureduce_job *job)
+{
+    if (job->tables)
+        free((gpureduce_array *)job->tables);
+}
 
 /* Arranges for a small result outside any buffer to come back inside the reply. */
 static gpureduce_status make_inline(gpureduce_job *job, gr_delivery *delivery)
@@ -20,22 +37,22 @@ static gpureduce_status make_inline(gpureduce_job *job, gr_delivery *delivery)
                     "out has %" PRIu64 " bytes, but a result outside any buffer has at most %d; "
                     "make it with gpureduce_array_new()",
                     bytes, GPUREDUCE_MAX_INLINE);
-    if (bytes && (job->flags & GPUREDUCE_ACCUMULATE))
+    if (job->flags & GPUREDUCE_ACCUMULATE)
         return FAIL(GPUREDUCE_INVALID, "out is in no buffer, but accumulate needs it in one");
+    if (gr_job_is(job, GR_CHANGES_ROWS))
+        return FAIL(GPUREDUCE_INVALID, "out is in no buffer, but %s needs it in one",
+                    gr_operation((int)job->operation)->name);
     delivery->destination = (char *)job->out.data + job->out.offset;
     delivery->bytes = bytes;
     return GPUREDUCE_OK;
 }
 
-static gpureduce_status check_and_locate(const gpureduce_client *client, gr_job *job,
-                                         gr_delivery *delivery)
+static void locate(const gpureduce_client *client, gr_job *job, gr_delivery *delivery)
 {
-    TRY(gr_job_check(&job->fields, gr_thread_error()));
-    GR_EACH_OPERAND (operand, job) {
-        gr_array_locate(client, gr_operand_array(job, operand));
-        delivery->unrepeatable |= operand->access == GR_READ_WRITE;
+    for (size_t i = 0; i < gr_job_array_count(job); i++) {
+        gr_array_locate(client, gr_job_array(job, i));
+        delivery->unrepeatable |= gr_job_operand(job, i).access == GR_READ_WRITE;
     }
-    return GPUREDUCE_OK;
 }
 
 static gpureduce_status place_result(gr_job *job, bool may_be_inline, gr_delivery *delivery)
@@ -51,7 +68,7 @@ static gpureduce_status place_result(gr_job *job, bool may_be_inline, gr_deliver
 gpureduce_status gr_job_locate(const gpureduce_client *client, gr_job *job, bool may_be_inline,
                                gr_delivery *delivery)
 {
-    TRY(check_and_locate(client, job, delivery));
+    locate(client, job, delivery);
     return place_result(job, may_be_inline, delivery);
 }
 
@@ -59,12 +76,13 @@ gpureduce_status gr_job_to_wire(gpureduce_client *client, gr_job *job, const gr_
 {
     bool is_inline = delivery && delivery->destination;
     TRY(gr_features_check(&job->fields, client->features, client->software, gr_thread_error()));
-    GR_EACH_OPERAND (operand, job) {
-        gpureduce_array *array = gr_operand_array(job, operand);
-        if (is_inline && operand->role == GR_OUT)
+    for (size_t i = 0; i < gr_job_array_count(job); i++) {
+        gr_operand operand = gr_job_operand(job, i);
+        gpureduce_array *array = gr_operand_array(job, &operand);
+        if (is_inline && operand.role == GR_OUT)
             array->offset = 0;
         else
-            TRY(gr_array_to_wire(client, array, gr_operand_name(operand)));
+            TRY(gr_array_to_wire(client, array, gr_operand_name(&operand)));
     }
     return GPUREDUCE_OK;
 }
@@ -79,7 +97,8 @@ static void drop_staging(gpureduce_client *client, gr_staging *staging)
 static gpureduce_status start_job(gpureduce_client *client, gr_job *job, bool staged,
                                   gr_delivery *delivery, gr_pending_call **call)
 {
-    TRY(check_and_locate(client, job, delivery));
+    TRY(gr_tables_copy(&job->fields));
+    locate(client, job, delivery);
     if (staged)
         TRY(gr_staging_begin(client, job, &delivery->staging));
     TRY(place_result(job, true, delivery));
@@ -93,7 +112,9 @@ gpureduce_status gr_job_run(gpureduce_client *client, gr_job *job, bool staged,
 {
     gr_delivery delivery = {0};
     gr_pending_call *call = NULL;
+    TRY(gr_job_check(&job->fields, gr_thread_error()));
     gpureduce_status status = start_job(client, job, staged, &delivery, &call);
+    gr_tables_free(&job->fields);
     if (status == GPUREDUCE_OK)
         return gr_ticket_issue(client, call, ticket);
     drop_staging(client, delivery.staging);

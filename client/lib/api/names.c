@@ -1,4 +1,4 @@
-/* Named arrays, and copies between them and any memory of the caller.
+/* Named arrays and tables, and copies between them and any memory of the caller.
  *
  * A put fills a device buffer that has no name yet, so it streams ordinary memory straight into it.
  * A get must be a single job, or it could see half of another client's accumulation.
@@ -11,6 +11,8 @@
 #include "client/lib/link/session.h"
 #include "proto/job/check.h"
 
+enum { PUT_FLAGS = GPUREDUCE_OTHERS_READ | GPUREDUCE_OTHERS_WRITE | GPUREDUCE_IF_ABSENT };
+
 static gpureduce_status check_name(const gpureduce_client *client, const char *name)
 {
     REQUIRE(client);
@@ -18,6 +20,18 @@ static gpureduce_status check_name(const gpureduce_client *client, const char *n
     if (strlen(name) > GR_TEXT_MAX)
         return FAIL(GPUREDUCE_INVALID, "the name has %zu bytes, but the most is %d", strlen(name),
                     GR_TEXT_MAX);
+    return GPUREDUCE_OK;
+}
+
+/* The array of a keyed table has no rows, so a copy of it would succeed and be empty. */
+static gpureduce_status check_source(const gpureduce_array *source)
+{
+    REQUIRE(source);
+    if (gpureduce_buffer_flags(source->buffer) & GPUREDUCE_KEYED)
+        return FAIL(GPUREDUCE_INVALID,
+                    "\"%s\" is a keyed table, which cannot be copied whole; list its keys, and "
+                    "look them up",
+                    source->buffer->name);
     return GPUREDUCE_OK;
 }
 
@@ -46,11 +60,9 @@ static gpureduce_status copy_into(gpureduce_client *client, gpureduce_array sour
 static gpureduce_status stream_into(gpureduce_client *client, const gpureduce_array *source,
                                     gpureduce_buffer *target)
 {
-    gr_staged_array array = {.memory = (char *)source->data + source->offset,
-                             .bytes = gr_array_bytes(source),
-                             .dtype = source->dtype,
-                             .whole = target};
-    TRY(gr_window_begin(client, array.bytes, &array.lease));
+    gr_staged_array array = gr_staged_array_of(source);
+    array.whole = target;
+    TRY(gr_window_begin(client, &array));
     gpureduce_status status = gr_stream_in(client, &array);
     gr_lease_end(&array.lease);
     gr_blocks_trim(client);
@@ -95,19 +107,18 @@ gpureduce_status gpureduce_put(gpureduce_client *client, const char *name,
                                const gpureduce_array *source, uint32_t flags)
 {
     TRY(check_name(client, name));
-    REQUIRE(source);
+    TRY(check_source(source));
     TRY(gr_array_check(source, "source", gr_thread_error()));
-    TRY(gr_check_flags(flags,
-                       GPUREDUCE_OTHERS_READ | GPUREDUCE_OTHERS_WRITE | GPUREDUCE_IF_ABSENT));
+    TRY(gr_check_flags(flags, PUT_FLAGS));
     return GR_CONNECTED(client, put(client, name, *source, flags));
 }
 
-static gpureduce_status open_name(gpureduce_client *client, const char *name,
+static gpureduce_status open_name(gpureduce_client *client, gr_request *request,
                                   gpureduce_array *array)
 {
     const gr_reply *reply = &client->reply;
     gpureduce_buffer *buffer = NULL;
-    TRY(gr_buffer_request(client, &(gr_request){.method = GR_METHOD_OPEN, .name = name}, &buffer));
+    TRY(gr_buffer_request(client, request, &buffer));
     *array = gpureduce_array_in(buffer, 0, reply->dtype, reply->rows, reply->cols);
     return GPUREDUCE_OK;
 }
@@ -117,14 +128,44 @@ gpureduce_status gpureduce_open(gpureduce_client *client, const char *name, gpur
     REQUIRE(array);
     *array = (gpureduce_array){0};
     TRY(check_name(client, name));
-    return GR_CONNECTED(client, open_name(client, name, array));
+    gr_request request = {.method = GR_METHOD_OPEN, .name = name};
+    return GR_CONNECTED(client, open_name(client, &request, array));
+}
+
+static gpureduce_status create_table(gpureduce_client *client, const char *name,
+                                     const gpureduce_table_options *options, gpureduce_array *table)
+{
+    TRY(gr_require_tables(client, "a table"));
+    gr_request request = {.method = GR_METHOD_CREATE_TABLE,
+                          .name = name,
+                          .dtype = options->dtype,
+                          .rows = options->rows,
+                          .cols = options->width,
+                          .max_rows = options->max_rows,
+                          .flags = options->flags};
+    return open_name(client, &request, table);
+}
+
+gpureduce_status gpureduce_table_new(gpureduce_client *client, const char *name,
+                                     const gpureduce_table_options *options, gpureduce_array *table)
+{
+    enum { FIRST_SIZE = offsetof(gpureduce_table_options, max_rows) + sizeof(uint64_t) };
+    gpureduce_table_options ours;
+    REQUIRE(table);
+    *table = (gpureduce_array){0};
+    TRY(check_name(client, name));
+    TRY(gr_struct_import(&ours, sizeof ours, options, FIRST_SIZE, "options", gr_thread_error()));
+    TRY(gr_check_flags(ours.flags, PUT_FLAGS | GPUREDUCE_KEYED));
+    gpureduce_array shape = gpureduce_array_at(NULL, ours.dtype, ours.rows, ours.width);
+    TRY(gr_array_check(&shape, "the table", gr_thread_error()));
+    return GR_CONNECTED(client, create_table(client, name, &ours, table));
 }
 
 static gpureduce_status check_and_get(gpureduce_client *client, const gpureduce_array *source,
                                       void *destination, uint32_t flags, double fill)
 {
     REQUIRE(client);
-    REQUIRE(source);
+    TRY(check_source(source));
     TRY(gr_check_flags(flags, GPUREDUCE_RESET));
     gr_job job = copy_of(*source, flags);
     job.fields.out.data = destination;

@@ -7,6 +7,7 @@
 #include "client/lib/api/tickets.h"
 #include "client/lib/link/calls.h"
 #include "client/lib/link/session.h"
+#include "proto/job/check.h"
 
 #include <stdlib.h>
 
@@ -16,7 +17,7 @@ struct gpureduce_prepared {
     uint64_t handle, session;
     gr_delivery delivery;
     size_t count;
-    gr_job jobs[]; /* Each is located, and holds a reference to each of its buffers. */
+    gr_job jobs[]; /* Each is located, owns its list of tables, and holds its buffers. */
 };
 
 static gpureduce_status name_failed_job(const gpureduce_prepared *prepared, size_t step,
@@ -38,9 +39,9 @@ static bool overlap(const gpureduce_array *a, const gpureduce_array *b)
 static bool overwrites_input(const gr_job *later, const gr_job *earlier)
 {
     GR_EACH_OPERAND (output, later)
-        GR_EACH_OPERAND (input, earlier)
-            if (gr_operand_is_written(output) && !gr_operand_is_written(input) &&
-                overlap(gr_operand_array(later, output), gr_operand_array(earlier, input)))
+        for (size_t i = 0; i < gr_job_array_count(earlier); i++)
+            if (gr_operand_is_written(output) && gr_job_operand(earlier, i).access == GR_READ &&
+                overlap(gr_operand_array(later, output), gr_job_array(earlier, i)))
                 return true;
     return false;
 }
@@ -49,32 +50,45 @@ static gpureduce_status append_job(gpureduce_prepared *prepared, const void *giv
 {
     gr_job *job = &prepared->jobs[prepared->count];
     TRY(gr_job_import(job, given, gr_thread_error()));
-    TRY(gr_job_locate(prepared->client, job, last, &prepared->delivery));
+    TRY(gr_job_check(&job->fields, gr_thread_error()));
+    TRY(gr_tables_copy(&job->fields));
+    gpureduce_status status = gr_job_locate(prepared->client, job, last, &prepared->delivery);
     for (size_t step = 0; step < prepared->count; step++)
         prepared->delivery.unrepeatable |= overwrites_input(job, &prepared->jobs[step]);
-    GR_EACH_OPERAND (operand, job) {
-        gpureduce_buffer *buffer = gr_operand_array(job, operand)->buffer;
+    for (size_t i = 0; i < gr_job_array_count(job); i++) {
+        gpureduce_buffer *buffer = gr_job_array(job, i)->buffer;
         if (buffer)
             buffer->references++;
     }
     prepared->count++;
-    return GPUREDUCE_OK;
+    return status;
+}
+
+/* Makes the wire form of one step, whose list of tables the caller must free in any case. */
+static gpureduce_status step_to_wire(gpureduce_prepared *prepared, size_t step, gpureduce_job *wire)
+{
+    gr_job job = prepared->jobs[step];
+    const gr_delivery *delivery = step + 1 == prepared->count ? &prepared->delivery : NULL;
+    gpureduce_status status = gr_tables_copy(&job.fields);
+    if (status == GPUREDUCE_OK)
+        status = gr_job_to_wire(prepared->client, &job, delivery);
+    *wire = job.fields;
+    return status == GPUREDUCE_OK ? status : name_failed_job(prepared, step, status);
 }
 
 static gpureduce_status get_handle(gpureduce_prepared *prepared)
 {
     gpureduce_client *client = prepared->client;
     gpureduce_job jobs[GPUREDUCE_MAX_CHAIN];
-    for (size_t step = 0; step < prepared->count; step++) {
-        gr_job job = prepared->jobs[step];
-        gpureduce_status status =
-            gr_job_to_wire(client, &job, step + 1 == prepared->count ? &prepared->delivery : NULL);
-        if (status != GPUREDUCE_OK)
-            return name_failed_job(prepared, step, status);
-        jobs[step] = job.fields;
-    }
-    gr_request request = {.method = GR_METHOD_PREPARE, .jobs = jobs, .job_count = prepared->count};
-    TRY(gr_round_trip(client, &request, -1));
+    gr_request request = {.method = GR_METHOD_PREPARE, .jobs = jobs};
+    gpureduce_status status = GPUREDUCE_OK;
+    for (; status == GPUREDUCE_OK && request.job_count < prepared->count; request.job_count++)
+        status = step_to_wire(prepared, request.job_count, &jobs[request.job_count]);
+    if (status == GPUREDUCE_OK)
+        status = gr_round_trip(client, &request, -1);
+    for (size_t step = 0; step < request.job_count; step++)
+        gr_tables_free(&jobs[step]);
+    TRY(status);
     prepared->handle = client->reply.prepared;
     prepared->session = client->session;
     return GPUREDUCE_OK;
@@ -85,11 +99,13 @@ static void destroy(gpureduce_prepared *prepared)
     if (prepared->session == prepared->client->session)
         gr_cleanup_send(prepared->client, GR_METHOD_UNPREPARE, prepared->handle);
     for (size_t step = 0; step < prepared->count; step++) {
-        GR_EACH_OPERAND (operand, &prepared->jobs[step]) {
-            gpureduce_buffer *buffer = gr_operand_array(&prepared->jobs[step], operand)->buffer;
+        const gr_job *job = &prepared->jobs[step];
+        for (size_t i = 0; i < gr_job_array_count(job); i++) {
+            gpureduce_buffer *buffer = gr_job_array(job, i)->buffer;
             if (buffer)
                 gr_buffer_unref(buffer);
         }
+        gr_tables_free(&job->fields);
     }
     LIST_REMOVE(prepared, siblings);
     free(prepared);

@@ -46,16 +46,14 @@ static gpureduce_status make_stand_in(gpureduce_client *client, gr_staged_array 
     if (status == GPUREDUCE_LIMIT || status == GPUREDUCE_NO_MEMORY)
         return gr_buffer_make(client, GPUREDUCE_HOST, staged->bytes, &staged->whole);
     TRY(status);
-    return gr_window_begin(client, staged->bytes, &staged->lease);
+    return gr_window_begin(client, staged);
 }
 
 static gpureduce_status stage(gpureduce_client *client, gpureduce_array *array, gr_access access,
                               gr_staged_array *staged)
 {
-    *staged = (gr_staged_array){.memory = (char *)array->data + array->offset,
-                                .bytes = gr_array_bytes(array),
-                                .dtype = array->dtype,
-                                .written = access & GR_WRITE};
+    *staged = gr_staged_array_of(array);
+    staged->written = access & GR_WRITE;
     TRY(make_stand_in(client, staged));
     array->buffer = staged->whole ? staged->whole : staged->lease.block->buffer;
     array->offset = staged->whole ? 0 : staged->lease.offset;

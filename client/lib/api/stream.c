@@ -14,27 +14,39 @@ typedef struct stream {
     gpureduce_client *client;
     const gr_staged_array *array;
     bool inwards;
-    uint64_t slot_bytes;
+    uint64_t piece_bytes; /* As many of the array's units as fit in a slot. */
     /* The pieces between these two offsets in the array are in flight. */
     uint64_t finished, started;
     gr_pending_call *calls[SLOTS];
 } stream;
 
-gpureduce_status gr_window_begin(gpureduce_client *client, uint64_t bytes, gr_lease *window)
+static uint64_t unit_bytes(const gr_staged_array *array)
 {
-    uint64_t slot_bytes = MAX_SLOT_BYTES;
-    while (slot_bytes > SLOT_ALIGNMENT && SLOTS * slot_bytes / 2 >= bytes)
-        slot_bytes /= 2;
+    return gr_row_bytes(array->dtype, array->unit_cols);
+}
+
+static uint64_t full_piece_bytes(const gr_staged_array *array)
+{
+    return array->lease.bytes / SLOTS / unit_bytes(array) * unit_bytes(array);
+}
+
+gpureduce_status gr_window_begin(gpureduce_client *client, gr_staged_array *array)
+{
+    uint64_t slot_bytes = SLOT_ALIGNMENT;
+    while (slot_bytes < unit_bytes(array) ||
+           (slot_bytes < MAX_SLOT_BYTES && SLOTS * slot_bytes < array->bytes))
+        slot_bytes *= 2;
     for (;; slot_bytes /= 2) {
-        gpureduce_status status = gr_lease_begin(client, SLOTS * slot_bytes, window);
-        if (status != GPUREDUCE_LIMIT || slot_bytes <= MIN_SLOT_BYTES)
+        gpureduce_status status = gr_lease_begin(client, SLOTS * slot_bytes, &array->lease);
+        if (status != GPUREDUCE_LIMIT || slot_bytes <= MIN_SLOT_BYTES ||
+            slot_bytes / 2 < unit_bytes(array))
             return status;
     }
 }
 
 static size_t slot_at(const stream *self, uint64_t at)
 {
-    return at / self->slot_bytes % SLOTS;
+    return at / self->piece_bytes % SLOTS;
 }
 
 /* Returns the part of the window that holds the piece at this offset in the array. */
@@ -42,8 +54,8 @@ static gr_lease piece_at(const stream *self, uint64_t at)
 {
     const gr_lease *window = &self->array->lease;
     uint64_t left = self->array->bytes - at;
-    return (gr_lease){window->block, window->offset + slot_at(self, at) * self->slot_bytes,
-                      left < self->slot_bytes ? left : self->slot_bytes};
+    return (gr_lease){window->block, window->offset + slot_at(self, at) * (window->bytes / SLOTS),
+                      left < self->piece_bytes ? left : self->piece_bytes};
 }
 
 static gpureduce_status start_piece(stream *self)
@@ -51,11 +63,11 @@ static gpureduce_status start_piece(stream *self)
     gpureduce_client *client = self->client;
     const gr_staged_array *array = self->array;
     gr_lease piece = piece_at(self, self->started);
-    uint64_t elements = piece.bytes / gr_dtype_size(array->dtype);
-    gpureduce_array slot =
-        gpureduce_array_in(piece.block->buffer, piece.offset, array->dtype, elements, 1);
+    uint64_t units = piece.bytes / unit_bytes(array);
+    gpureduce_array slot = gpureduce_array_in(piece.block->buffer, piece.offset, array->dtype,
+                                              units, array->unit_cols);
     gpureduce_array part =
-        gpureduce_array_in(array->whole, self->started, array->dtype, elements, 1);
+        gpureduce_array_in(array->whole, self->started, array->dtype, units, array->unit_cols);
     TRY(gr_array_to_wire(client, &part, "the staged array"));
     TRY(gr_array_to_wire(client, &slot, "the staged array"));
     if (self->inwards)
@@ -79,7 +91,7 @@ static gpureduce_status finish_piece(stream *self)
     gpureduce_client *client = self->client;
     gr_pending_call **call = &self->calls[slot_at(self, self->finished)];
     /* A stream that keeps up never sleeps, so the caller gets its chance to interrupt here. */
-    bool last = self->array->bytes - self->finished <= self->slot_bytes;
+    bool last = self->array->bytes - self->finished <= self->piece_bytes;
     if ((!last && !gr_poll(&client->poller, -1, 0, 0)) || !gr_call_await(client, *call))
         return FAIL(GPUREDUCE_TIMEOUT,
                     "the copy %s the device timed out after %" PRIu64 " of %" PRIu64 " bytes",
@@ -108,7 +120,7 @@ static gpureduce_status step(stream *self)
 
 gpureduce_status gr_stream_in(gpureduce_client *client, const gr_staged_array *array)
 {
-    stream self = {client, array, .inwards = true, .slot_bytes = array->lease.bytes / SLOTS};
+    stream self = {client, array, .inwards = true, .piece_bytes = full_piece_bytes(array)};
     while (self.finished < array->bytes)
         TRY(step(&self));
     return GPUREDUCE_OK;
@@ -117,7 +129,7 @@ gpureduce_status gr_stream_in(gpureduce_client *client, const gr_staged_array *a
 gpureduce_status gr_stream_out(gpureduce_client *client, gr_staged_array *array,
                                int64_t patience_ms)
 {
-    stream self = {client, array, .slot_bytes = array->lease.bytes / SLOTS,
+    stream self = {client, array, .piece_bytes = full_piece_bytes(array),
                    .finished = array->delivered, .started = array->delivered};
     for (; self.finished < array->bytes; array->delivered = self.finished) {
         gr_set_deadline(client, patience_ms);

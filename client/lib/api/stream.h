@@ -8,8 +8,8 @@
 
 #include "client/lib/link/state.h"
 
-/* Leases a window for an array of `bytes`. It is smaller if the daemon's limit demands that. */
-gpureduce_status gr_window_begin(gpureduce_client *client, uint64_t bytes, gr_lease *window);
+/* Leases a window for the array. It is smaller if the daemon's limit demands that. */
+gpureduce_status gr_window_begin(gpureduce_client *client, gr_staged_array *array);
 
 /* Copies the array from its `memory` to its `whole`, by the deadline of the public function. */
 gpureduce_status gr_stream_in(gpureduce_client *client, const gr_staged_array *array);

@@ -431,6 +431,7 @@ gpureduce_status gr_call_finish(gpureduce_client *client, gr_pending_call *call)
 gpureduce_status gr_round_trip(gpureduce_client *client, gr_request *request, int fd)
 {
     gr_delivery delivery = {.unrepeatable = request->method == GR_METHOD_PUBLISH ||
+                                            request->method == GR_METHOD_CREATE_TABLE ||
                                             request->method == GR_METHOD_REMOVE,
                             .chain = request->job_count > 1};
     gr_pending_call *call = NULL;

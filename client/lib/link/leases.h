@@ -3,7 +3,7 @@
 #ifndef GR_CLIENT_LIB_LINK_LEASES_H
 #define GR_CLIENT_LIB_LINK_LEASES_H
 
-#include <gpureduce/types.h>
+#include "proto/job/shapes.h"
 
 #include <stdbool.h>
 #include <stdlib.h>
@@ -27,6 +27,7 @@ typedef struct gr_staged_array {
     char *memory;
     uint64_t bytes, delivered;
     gpureduce_dtype dtype;
+    uint64_t unit_cols; /* A stream never splits this many values: one, or a quantised row. */
     bool written;
     /* The stand-in is `whole` if there is one, and otherwise `lease`. If `whole` is on the device,
      * `lease` is the window through which it is streamed. */
@@ -38,6 +39,15 @@ typedef struct gr_staging {
     size_t count;
     gr_staged_array arrays[];
 } gr_staging;
+
+/* Describes an array in ordinary memory, which has no stand-in yet. */
+static inline gr_staged_array gr_staged_array_of(const gpureduce_array *array)
+{
+    return (gr_staged_array){.memory = (char *)array->data + array->offset,
+                             .bytes = gr_array_bytes(array),
+                             .dtype = array->dtype,
+                             .unit_cols = gr_dtype_is_quantised(array->dtype) ? array->cols : 1};
+}
 
 static inline void gr_lease_end(gr_lease *lease)
 {

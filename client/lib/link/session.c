@@ -133,6 +133,15 @@ gpureduce_status gr_connect(gpureduce_client *client)
     return open_session_retrying(client);
 }
 
+gpureduce_status gr_require_tables(const gpureduce_client *client, const char *what)
+{
+    if (client->features & GR_FEATURE_TABLES)
+        return GPUREDUCE_OK;
+    return FAIL(GPUREDUCE_UNSUPPORTED,
+                "%s needs the feature \"tables\", which this daemon (version %s) lacks", what,
+                client->software);
+}
+
 gpureduce_status gr_leave(gpureduce_client *client, gpureduce_status status)
 {
     gr_events_arm(client);

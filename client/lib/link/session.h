@@ -18,6 +18,9 @@ void gr_set_deadline(gpureduce_client *client, int64_t timeout_ms);
 /* Enters a public function with the client's own timeout, and connects if necessary. */
 gpureduce_status gr_connect(gpureduce_client *client);
 
+/* Refuses `what` if the connected daemon is too old to have tables and their types. */
+gpureduce_status gr_require_tables(const gpureduce_client *client, const char *what);
+
 /* Leaves a public function that was entered in either way, and returns `status`. */
 gpureduce_status gr_leave(gpureduce_client *client, gpureduce_status status);
 

@@ -40,6 +40,8 @@ struct gpureduce_buffer {
     uint64_t bytes;
     uint64_t rows, cols; /* The shape that a named array had when the caller opened it. */
     gpureduce_dtype dtype;
+    uint32_t flags; /* GPUREDUCE_TABLE and GPUREDUCE_KEYED */
+    uint64_t max_rows;
     uint64_t handle, session, epoch, fork_count;
     char name[];
 };
