@@ -5,11 +5,12 @@ add_subdirectory(backend)
 add_library(gr_server STATIC
   server.c
   process/config.c process/limits.c process/listener.c process/select_backend.c
-  rpc/connection.c rpc/dispatch.c rpc/methods.c rpc/pending.c rpc/service.c rpc/stats.c
-  schedule/bind.c schedule/engine.c schedule/graph_cache.c schedule/prepared.c
-  schedule/scheduler.c
+  rpc/connection.c rpc/dispatch.c rpc/methods.c rpc/peer.c rpc/pending.c rpc/service.c
+  rpc/stats.c
+  schedule/bind.c schedule/engine.c schedule/graph_cache.c schedule/growth.c
+  schedule/prepared.c schedule/scheduler.c
   store/buffer.c store/closer.c store/handles.c store/names.c store/quota.c store/region.c
-  store/reply_slots.c store/store.c store/work_queue.c
+  store/reply_slots.c store/store.c store/tables.c store/work_queue.c
   base/distribution.c base/log.c base/loop.c)
 target_link_libraries(gr_server PUBLIC gr_wire gr_cpu_backend gr::uv gr::systemd
                                        Threads::Threads ${CMAKE_DL_LIBS})

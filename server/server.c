@@ -97,7 +97,7 @@ static void turn(gr_server *server, bool poll_sockets)
 {
     gr_loop *loop = &server->loop;
     gr_loop_update_time(loop);
-    if (gr_scheduler_collect(&server->engine.scheduler))
+    if (gr_engine_collect(&server->engine))
         loop->active_at = loop->now;
     if (!check_device(server))
         return;
@@ -133,7 +133,7 @@ static void sleep_until_woken(gr_server *server)
     if (!gr_list_empty(polled))
         return;
     int timeout_ms = server->backend->ops->prepare_to_sleep(server->backend);
-    if (gr_scheduler_collect(&server->engine.scheduler) || server->backend->failure.status) {
+    if (gr_engine_collect(&server->engine) || server->backend->failure.status) {
         server->loop.active_at = server->loop.now;
         return;
     }
@@ -198,8 +198,8 @@ static gpureduce_status start(gr_server *server, gr_backend_new_fn *gpu_backend_
         gr_select_backend(config, gpu_backend_new, &server->loop, server->backend_reason, error);
     if (!server->backend)
         return error->status;
-    gr_engine_init(&server->engine, server->backend, (size_t)config->max_captures,
-                   gr_pending_task_ended);
+    gr_engine_init(&server->engine, server->backend, &server->store.allocator,
+                   (size_t)config->max_captures);
     gr_quota_limits limits = gr_resolve_limits(config, server->backend->device_bytes);
     return gr_store_init(&server->store, &server->loop.uv, server->backend, &limits, error);
 }
@@ -233,6 +233,7 @@ static void release_clients(gr_server *server)
         turn(server, true);
         if (server->state == GR_FAILED) {
             gr_scheduler_fail_all(&server->engine.scheduler);
+            gr_grower_advance(&server->engine.grower);
             uv_run(&server->loop.uv, gr_store_idle(&server->store) ? UV_RUN_NOWAIT : UV_RUN_ONCE);
         } else if (!gr_server_idle(server)) {
             sleep_until_woken(server);

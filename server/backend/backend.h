@@ -102,9 +102,10 @@ static inline void gr_task_init(gr_task *task, const gr_job *steps, size_t step_
 }
 
 typedef enum gr_device_kind {
-    GR_DEVICE_OWNED, /* from allocate() */
-    GR_DEVICE_VMM,   /* from import_fd() */
-    GR_DEVICE_IPC    /* from import_ipc() */
+    GR_DEVICE_OWNED,      /* from allocate() */
+    GR_DEVICE_EXPORTABLE, /* the same, but of a kind that a descriptor can keep alive */
+    GR_DEVICE_VMM,        /* from import_fd() */
+    GR_DEVICE_IPC         /* from import_ipc() */
 } gr_device_kind;
 
 typedef struct gr_device_memory {
@@ -151,9 +152,10 @@ typedef struct gr_backend_ops {
      * pin() lets the device reach a piece of host memory at the address that it has on the host. */
     gpureduce_status (*pin)(gr_backend *backend, void *piece, size_t bytes, gr_error *error);
     void (*unpin)(gr_backend *backend, void *piece);
-    /* Allocates zeroed device memory. `bytes` may be 0. */
-    gpureduce_status (*allocate)(gr_backend *backend, uint64_t bytes, gr_device_memory *memory,
-                                 gr_error *error);
+    /* Allocates zeroed device memory. `bytes` may be 0, but for exportable memory it is a positive
+     * multiple of the back end's `exportable_granule`. */
+    gpureduce_status (*allocate)(gr_backend *backend, gr_device_kind kind, uint64_t bytes,
+                                 gr_device_memory *memory, gr_error *error);
     /* These map device memory that a client has exported. The caller keeps `fd`. Either operation
      * may be NULL, if the back end has no such memory. */
     gpureduce_status (*import_fd)(gr_backend *backend, int fd, uint64_t bytes,
@@ -197,6 +199,7 @@ struct gr_backend {
     const char *name;
     char device[128];
     uint64_t device_bytes, scratch_limit;
+    uint64_t exportable_granule;
     gr_backend_counters counters;
     /* Its status is GPUREDUCE_DEVICE_FAULT once the device has failed or hung. Tasks in flight then
      * never come back, their memory must stay mapped, and only a new process can recover. */

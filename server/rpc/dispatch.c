@@ -83,7 +83,7 @@ void gr_dispatch_adopt(gr_service *service, int fd, uid_t uid, pid_t pid)
     gr_loop_mark_active(service->loop);
     if (peer) {
         *peer = (gr_peer){.service = service};
-        gr_connection_queue_init(&peer->queue);
+        gr_connection_queue_init(&peer->queue, gr_pending_task_ended);
         gr_list_init(&peer->pending);
         if (gr_connection_open(&peer->connection, &service->connections, &callbacks, fd, account,
                                pid, &error) == GPUREDUCE_OK)

@@ -35,7 +35,7 @@ static uid_t caller(const gr_request_context *context)
 static uint32_t features_offered(const gr_service *service)
 {
     const gr_backend_ops *ops = service->engine->backend->ops;
-    return GR_ALL_JOB_FEATURES | GR_FEATURE_RINGS | GR_FEATURE_PROBE |
+    return GR_ALL_JOB_FEATURES | GR_FEATURE_RINGS | GR_FEATURE_PROBE | GR_FEATURE_TABLES |
            (ops->import_fd ? GR_FEATURE_IMPORT_FD : 0) |
            (ops->import_ipc && service->config.allow_cuda_ipc ? GR_FEATURE_IMPORT_IPC : 0);
 }
@@ -71,10 +71,12 @@ static gpureduce_status serve_hello(gr_request_context *context)
     gr_make_printable(connection->label, strlen(connection->label));
     TRY(gr_connection_greet(connection, &context->error));
 
+    context->peer->features = request->features & features_offered(service);
+
     gr_limit limits[GR_RESOURCE_COUNT];
     list_limits(&service->store->quotas.limits, limits);
     gr_hello hello = {.version = GR_PROTOCOL_VERSION,
-                      .features = request->features & features_offered(service),
+                      .features = context->peer->features,
                       .epoch = service->epoch,
                       .software = GR_VERSION,
                       .backend = backend->name,
@@ -123,18 +125,6 @@ static gr_handle *find_prepared(gr_request_context *context)
     if (handle && handle->kind == GR_HANDLE_PREPARED)
         return handle;
     return handle_not_found(context, "prepared chain", number);
-}
-
-/* Adds an empty handle, which is charged as one unit of `resource`. Returns NULL on failure. */
-static gr_handle *add_handle(gr_request_context *context, gr_resource resource)
-{
-    gr_handles *handles = &context->peer->handles;
-    gr_handle *handle = gr_handles_add(handles, &context->error);
-    if (!handle || gr_charge_take(&handle->charge, account_of(context), resource, 1,
-                                  &context->error) == GPUREDUCE_OK)
-        return handle;
-    gr_handles_remove(handles, handle);
-    return NULL;
 }
 
 /* `handle` is NULL if looking it up has failed. */
@@ -225,7 +215,7 @@ static gpureduce_status serve_prepare(gr_request_context *context)
 {
     gr_service *service = context->peer->service;
     gr_bind_context bind_context = gr_peer_bind_context(context->peer);
-    gr_handle *handle = add_handle(context, GR_PREPARED);
+    gr_handle *handle = gr_peer_add_handle(context->peer, GR_PREPARED, &context->error);
     if (!handle)
         return context->error.status;
     gr_prepared *prepared =
@@ -274,27 +264,28 @@ static gpureduce_status serve_publish(gr_request_context *context)
         return gr_fail(&context->error, GPUREDUCE_INVALID,
                        "buffer %" PRIu64 " came from open, so it has a name already",
                        handle->number);
-    TRY(gr_names_publish(&store_of(context)->names, account_of(context), &context->request,
-                         handle->object, &context->error));
+    const gr_request *request = &context->request;
+    gr_name_shape shape;
+    TRY(gr_names_check_buffer(request, handle->object, &shape, &context->error));
+    TRY(gr_names_publish(&store_of(context)->names, account_of(context), request->name,
+                         request->flags, &shape, handle->object, &context->error));
     return answer(context, (gr_reply){0});
 }
 
 static gpureduce_status serve_open(gr_request_context *context)
 {
-    gr_name *name = NULL;
-    TRY(gr_names_open(&store_of(context)->names, caller(context), context->request.name, &name,
-                      &context->error));
-    gr_handle *handle = add_handle(context, GR_BUFFERS);
-    if (!handle) {
-        gr_name_unref(name);
-        return context->error.status;
-    }
-    gr_handle_set_name(handle, name);
-    return answer(context, (gr_reply){.buffer = handle->number,
-                                      .bytes = name->bytes,
-                                      .dtype = name->shape.dtype,
-                                      .rows = name->shape.rows,
-                                      .cols = name->shape.cols});
+    gr_reply reply;
+    TRY(gr_peer_open(context->peer, context->request.name, &reply, &context->error));
+    return answer(context, reply);
+}
+
+static gpureduce_status serve_create_table(gr_request_context *context)
+{
+    if (!(context->peer->features & GR_FEATURE_TABLES))
+        return gr_fail(&context->error, GPUREDUCE_UNSUPPORTED,
+                       "create_table needs the feature \"tables\", which this connection's hello "
+                       "did not list");
+    return gr_pending_start_table(&context->reply_to, &context->request, &context->error);
 }
 
 static bool wants_all_users(const gr_request_context *context)
@@ -325,8 +316,9 @@ static gpureduce_status serve_list(gr_request_context *context)
     TRY(check_all_users(context));
     gpureduce_entry entries[GR_PAGE_MAX];
     gr_reply reply = {.entries = entries, .cursor = context->request.cursor};
+    uint32_t tables = context->peer->features & GR_FEATURE_TABLES ? GPUREDUCE_TABLE : 0;
     reply.entry_count = gr_names_list(&store_of(context)->names, caller(context),
-                                      wants_all_users(context), &reply.cursor, entries);
+                                      context->request.flags | tables, &reply.cursor, entries);
     return answer(context, reply);
 }
 
@@ -367,6 +359,7 @@ static const struct {
     [GR_METHOD_LIST] = {serve_list, TAKES_NONE},
     [GR_METHOD_STATS] = {serve_stats, TAKES_NONE},
     [GR_METHOD_PROBE] = {serve_probe, TAKES_NONE},
+    [GR_METHOD_CREATE_TABLE] = {serve_create_table, TAKES_NONE},
 };
 
 gpureduce_status gr_methods_serve(gr_request_context *context)

@@ -1,10 +1,20 @@
 #include "server/rpc/pending.h"
 
+#include "server/store/tables.h"
+
+#include <stdio.h>
 #include <stdlib.h>
 
 /* The structs of ended requests are kept for reuse, so that a job needs no allocation. This many
  * take about 10 MiB. */
 enum { MAX_SPARES = 4096 };
+
+/* What a `create_table` request keeps until its table can be named. */
+typedef struct new_table {
+    gr_name_shape shape;
+    uint32_t flags;
+    char name[GR_TEXT_MAX + 1];
+} new_table;
 
 typedef struct gr_pending {
     gr_list link; /* in peer->pending, or in service->spare_pending */
@@ -12,10 +22,13 @@ typedef struct gr_pending {
     gr_charge charge;
     uint64_t arrived_at;
     bool scheduled;        /* `queued` was given to the scheduler */
-    gr_buffer *buffer;     /* the buffer or plan that the request creates, or NULL */
+    gr_buffer *buffer;     /* the buffer, plan or table that the request creates, or NULL */
     gr_prepared *prepared; /* the prepared chain that the request runs, or NULL */
+    new_table *table;      /* or NULL */
+    gr_growth_waiter waiter;
     gr_queued_task queued;
-    /* A single job or a plan has a chain of one step, which is stored here. */
+    /* A single job or a plan has a chain of one step, which is stored here. The locks of a job with
+     * tables do not fit, and share an allocation with its list of tables. */
     gr_chain chain;
     gr_job step;
     gr_range_lock locks[GR_MAX_OPERANDS];
@@ -53,6 +66,8 @@ static gr_pending *pending_new(const gr_reply_to *reply_to, gr_error *error)
     pending->scheduled = false;
     pending->buffer = NULL;
     pending->prepared = NULL;
+    pending->table = NULL;
+    gr_list_init(&pending->waiter.link);
     pending->chain = (gr_chain){.steps = &pending->step, .locks = pending->locks};
     /* The connection checked the quota before it read this request. */
     gr_charge_force(&pending->charge, peer->connection.account, GR_REQUESTS, 1);
@@ -71,6 +86,10 @@ static void pending_free(gr_pending *pending)
     if (pending->prepared)
         gr_prepared_unref(pending->prepared);
     gr_buffer_unref(pending->buffer);
+    if (pending->chain.locks != pending->locks)
+        free(pending->chain.locks);
+    free(pending->table);
+    gr_list_remove(&pending->waiter.link);
     gr_charge_refund(&pending->charge);
     gr_list_remove(&pending->link);
     if (service->spare_pending_count < MAX_SPARES) {
@@ -117,9 +136,69 @@ static void answer_with_buffer(gr_pending *pending)
                         &(gr_reply){.buffer = handle->number, .bytes = pending->buffer->bytes});
 }
 
-void gr_pending_task_ended(gr_queued_task *queued)
+/* Ends a held task with `error`, or lets it run if that is NULL. */
+static void resume(gr_pending *pending, const gr_error *error)
+{
+    if (error) {
+        pending->queued.task.error = *error;
+        gr_scheduler_end(scheduler_of(pending), &pending->queued);
+    } else {
+        gr_scheduler_release(scheduler_of(pending), &pending->queued);
+    }
+}
+
+static void on_table_grown(gr_growth_waiter *waiter, const gr_error *error)
+{
+    gr_pending *pending = GR_CONTAINER(waiter, gr_pending, waiter);
+    if (error)
+        gr_engine_note_error(peer_of(pending)->service->engine, error);
+    resume(pending, error);
+}
+
+/* If the task has found a keyed table full, this has the table grow, or else makes the reason why
+ * it cannot the task's error. Returns true if the task is to run again. */
+static bool await_growth(gr_pending *pending)
+{
+    gr_task *task = &pending->queued.task;
+    if (task->fault.code != GPUREDUCE_FAULT_CAPACITY ||
+        !gr_array_is_keyed(&task->steps[task->failed_step].fields.out))
+        return false;
+    gr_buffer *anchor =
+        gr_bind_find_lock(pending->queued.chain, task->failed_step, GR_OUT, 0)->buffer;
+    pending->waiter.keys = (uint64_t)task->fault.value;
+    pending->waiter.done = on_table_grown;
+    task->fault = (gpureduce_fault){0};
+    if (pending->queued.cancelled) {
+        gr_error_set(&task->error, GPUREDUCE_CANCELLED, "the request was cancelled");
+        return false;
+    }
+    return gr_grower_request(&peer_of(pending)->service->engine->grower, anchor, &pending->waiter,
+                             &task->error) == GPUREDUCE_OK;
+}
+
+/* A kernel knows the table that lacks an id only by its number, but a client knows it by name. */
+static void name_the_table(gr_pending *pending)
+{
+    gr_peer *peer = peer_of(pending);
+    gr_task *task = &pending->queued.task;
+    gr_role role = task->steps[task->failed_step].fields.table_count ? GR_TABLES : GR_OUT;
+    const gr_range_lock *lock = gr_bind_find_lock(pending->queued.chain, task->failed_step, role,
+                                                  (unsigned)task->fault.bound);
+    const gr_handle *handle = lock ? gr_handles_find(&peer->handles, lock->handle) : NULL;
+    if (handle && handle->kind == GR_HANDLE_NAME)
+        gr_error_set(&task->error, GPUREDUCE_BAD_DATA,
+                     "index[%" PRIu64 "] is %" PRId64 ", but the table \"%.120s\" has no such id",
+                     task->fault.position, task->fault.value,
+                     gr_name_text(handle->object, peer->connection.account->uid));
+}
+
+bool gr_pending_task_ended(gr_queued_task *queued)
 {
     gr_pending *pending = GR_CONTAINER(queued, gr_pending, queued);
+    if (await_growth(pending))
+        return true;
+    if (queued->task.fault.code == GPUREDUCE_FAULT_ABSENT)
+        name_the_table(pending);
     gr_peer *peer = peer_of(pending);
     gr_service *service = peer->service;
     const gr_task *task = &queued->task;
@@ -139,6 +218,18 @@ void gr_pending_task_ended(gr_queued_task *queued)
                                                                      queued->chain->inline_bytes}});
     }
     pending_free(pending);
+    return false;
+}
+
+static gpureduce_status make_room_for_tables(gr_chain *chain, size_t count, gr_error *error)
+{
+    size_t lock_count = GR_MAX_OPERANDS + count;
+    gr_range_lock *locks = malloc(lock_count * sizeof *locks + count * sizeof *chain->tables);
+    if (!locks)
+        return gr_fail(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory for another request");
+    chain->locks = locks;
+    chain->tables = (gpureduce_array *)(locks + lock_count);
+    return GPUREDUCE_OK;
 }
 
 gpureduce_status gr_pending_start_job(const gr_reply_to *reply_to, const gpureduce_job *job,
@@ -148,7 +239,11 @@ gpureduce_status gr_pending_start_job(const gr_reply_to *reply_to, const gpuredu
     gr_pending *pending = pending_new(reply_to, error);
     if (!pending)
         return error->status;
-    gpureduce_status status = gr_bind_job(&pending->chain, &bind_context, job, true, error);
+    gpureduce_status status = job->table_count
+                                  ? make_room_for_tables(&pending->chain, job->table_count, error)
+                                  : GPUREDUCE_OK;
+    if (status == GPUREDUCE_OK)
+        status = gr_bind_job(&pending->chain, &bind_context, job, true, error);
     if (status == GPUREDUCE_OK)
         schedule(pending, &pending->chain, false);
     else
@@ -172,14 +267,53 @@ gpureduce_status gr_pending_start_run(const gr_reply_to *reply_to, gr_prepared *
  * held in the scheduler until now. */
 static void start_plan(gr_pending *pending, const gr_error *error)
 {
-    gr_scheduler *scheduler = scheduler_of(pending);
-    gr_error *result = &pending->queued.task.error;
+    gr_error refusal;
+    if (!error && gr_bind_plan_output(&pending->chain, pending->buffer, &refusal) != GPUREDUCE_OK)
+        error = &refusal;
+    resume(pending, error);
+}
+
+static void refuse(gr_pending *pending, const gr_error *error)
+{
+    gr_connection_refuse(&pending->reply_to, error, 0, NULL);
+    pending_free(pending);
+}
+
+static void publish_table(gr_pending *pending)
+{
+    gr_peer *peer = peer_of(pending);
+    const new_table *table = pending->table;
+    gr_reply reply;
+    gr_error error;
+    if (gr_names_publish(&peer->service->store->names, peer->connection.account, table->name,
+                         table->flags, &table->shape, pending->buffer, &error) ||
+        gr_peer_open(peer, table->name, &reply, &error)) {
+        refuse(pending, &error);
+        return;
+    }
+    gr_connection_reply(&pending->reply_to, &reply);
+    pending_free(pending);
+}
+
+static void on_first_block(gr_growth_waiter *waiter, const gr_error *error)
+{
+    gr_pending *pending = GR_CONTAINER(waiter, gr_pending, waiter);
     if (error)
-        *result = *error;
-    if (error || gr_bind_plan_output(&pending->chain, pending->buffer, result) != GPUREDUCE_OK)
-        gr_scheduler_end(scheduler, &pending->queued);
+        refuse(pending, error);
     else
-        gr_scheduler_release(scheduler, &pending->queued);
+        publish_table(pending);
+}
+
+/* A keyed table gets its first block as it gets any later one. */
+static void start_keyed_table(gr_pending *pending)
+{
+    gr_error error;
+    pending->buffer->table.shape = pending->table->shape;
+    gr_buffer_charge_to_user(pending->buffer);
+    pending->waiter.done = on_first_block;
+    if (gr_grower_request(&peer_of(pending)->service->engine->grower, pending->buffer,
+                          &pending->waiter, &error))
+        refuse(pending, &error);
 }
 
 static void on_buffer_created(void *context, const gr_error *error)
@@ -191,13 +325,16 @@ static void on_buffer_created(void *context, const gr_error *error)
         gr_engine_note_error(service->engine, error);
     if (pending->scheduled) {
         start_plan(pending, error);
-        return;
-    }
-    if (error)
-        gr_connection_refuse(&pending->reply_to, error, 0, NULL);
-    else
+    } else if (error) {
+        refuse(pending, error);
+    } else if (!pending->table) {
         answer_with_buffer(pending);
-    pending_free(pending);
+        pending_free(pending);
+    } else if (pending->table->shape.flags & GPUREDUCE_KEYED) {
+        start_keyed_table(pending);
+    } else {
+        publish_table(pending);
+    }
 }
 
 static gpureduce_status make_buffer(gr_pending *pending, gr_buffer_spec *spec, gr_error *error)
@@ -216,6 +353,34 @@ gpureduce_status gr_pending_start_buffer(const gr_reply_to *reply_to, gr_buffer_
     if (!pending)
         return error->status;
     gpureduce_status status = make_buffer(pending, spec, error);
+    if (status != GPUREDUCE_OK)
+        pending_free(pending);
+    return status;
+}
+
+gpureduce_status gr_pending_start_table(const gr_reply_to *reply_to, const gr_request *request,
+                                        gr_error *error)
+{
+    gr_peer *peer = gr_peer_of(reply_to->connection);
+    gr_service *service = peer->service;
+    new_table table = {.flags = request->flags};
+    gr_buffer_spec spec;
+    TRY(gr_table_describe(service->engine->backend, request, &table.shape, &spec, error));
+    TRY(gr_names_check_free(&service->store->names, peer->connection.account->uid, request->name,
+                            request->flags, error));
+    snprintf(table.name, sizeof table.name, "%s", request->name);
+
+    gr_pending *pending = pending_new(reply_to, error);
+    if (!pending)
+        return error->status;
+    pending->waiter.keys = request->rows;
+    pending->table = malloc(sizeof table);
+    if (pending->table)
+        *pending->table = table;
+    gpureduce_status status =
+        pending->table
+            ? make_buffer(pending, &spec, error)
+            : gr_fail(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory for another table");
     if (status != GPUREDUCE_OK)
         pending_free(pending);
     return status;
@@ -255,8 +420,7 @@ static void cancel(gr_pending *pending)
     }
     gr_error error;
     gr_error_set(&error, GPUREDUCE_CANCELLED, "the request was cancelled");
-    gr_connection_refuse(&pending->reply_to, &error, 0, NULL);
-    pending_free(pending);
+    refuse(pending, &error);
 }
 
 void gr_pending_cancel(gr_peer *peer, uint32_t id)

@@ -1,5 +1,6 @@
 /* A pending request is one that cannot be answered at once. A job, or a run of a prepared chain,
- * waits for its task to end. A new buffer waits for a worker thread. A plan waits for both.
+ * waits for its task to end. A new buffer waits for a worker thread. A plan waits for both. A write
+ * to a keyed table, and a new one, may also wait for the table to grow.
  *
  * Each pending request is answered exactly once. If a function that starts one fails, nothing has
  * been sent, and its caller sends the error. */
@@ -17,12 +18,16 @@ gpureduce_status gr_pending_start_run(const gr_reply_to *reply_to, gr_prepared *
 gpureduce_status gr_pending_start_plan(const gr_reply_to *reply_to, const gr_request *request,
                                        gr_error *error);
 
+gpureduce_status gr_pending_start_table(const gr_reply_to *reply_to, const gr_request *request,
+                                        gr_error *error);
+
 /* On success this takes ownership of `spec->fd`. */
 gpureduce_status gr_pending_start_buffer(const gr_reply_to *reply_to, gr_buffer_spec *spec,
                                          gr_error *error);
 
-/* The scheduler's callback for a task that has ended. It answers the task's request. */
-void gr_pending_task_ended(gr_queued_task *queued);
+/* The scheduler's callback for a task that has ended. It answers the task's request, unless that
+ * has to wait for a table to grow. */
+bool gr_pending_task_ended(gr_queued_task *queued);
 
 /* Cancels the peer's oldest pending request with this id, if there is one. A request whose slice is
  * running is answered only after that slice, and may still succeed. */

@@ -3,10 +3,26 @@
 #include "proto/job/check.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static bool within(const gpureduce_array *array, uint64_t bytes)
 {
     return array->offset <= bytes && gr_array_bytes(array) <= bytes - array->offset;
+}
+
+/* Kernels find a keyed table's rows by the type and width in the job, so those must be its own. */
+static gpureduce_status check_keyed(const gr_name *name, const gpureduce_array *array,
+                                    const gr_range_lock *lock, uid_t uid, gr_error *error)
+{
+    const gr_name_shape *shape = &name->shape;
+    if (array->dtype == shape->dtype && array->cols == shape->cols && !array->rows &&
+        !array->offset)
+        return GPUREDUCE_OK;
+    return gr_fail(
+        error, GPUREDUCE_INVALID,
+        "%s lies in the keyed table \"%.80s\", which can only be used whole, as 0 x %" PRIu64 " %s",
+        gr_operand_name(&lock->operand), gr_name_text(name, uid), shape->cols,
+        gr_dtype_word(shape->dtype));
 }
 
 /* Checks an array that lies in a name. A job may use any part of a named array, in any shape of the
@@ -24,7 +40,10 @@ static gpureduce_status check_named(const gr_handle *handle, const gpureduce_arr
                        "the job writes %s, but \"%.120s\" is open to others for reading only",
                        gr_operand_name(&lock->operand), name->text);
     bool replaced = current->dtype != opened->dtype || current->rows != opened->rows ||
-                    current->cols != opened->cols;
+                    current->cols != opened->cols ||
+                    ((current->flags ^ opened->flags) & GPUREDUCE_KEYED);
+    if (!replaced && (current->flags & GPUREDUCE_KEYED))
+        return check_keyed(name, array, lock, uid, error);
     if (!replaced && array->dtype == current->dtype && within(array, name->bytes))
         return GPUREDUCE_OK;
     return gr_fail(error, replaced ? GPUREDUCE_STALE : GPUREDUCE_INVALID,
@@ -89,6 +108,7 @@ static gpureduce_status bind_buffer(gr_chain *chain, const gr_bind_context *cont
     gpureduce_array *array = gr_operand_array(step, operand);
     gr_range_lock *lock = &chain->locks[chain->lock_count];
     lock->handle = gr_array_handle(array);
+    lock->step = (uint8_t)chain->step_count;
     lock->operand = *operand;
     lock->writes = gr_operand_is_written(operand);
     TRY(resolve_handle(lock, context, array, error));
@@ -98,6 +118,10 @@ static gpureduce_status bind_buffer(gr_chain *chain, const gr_bind_context *cont
     lock->begin = array->offset;
     lock->end = array->offset + gr_array_bytes(array);
     chain->lock_count++;
+    if (buffer->spec.kind == GR_BUFFER_KEYED) {
+        lock->end = buffer->bytes;
+        gr_array_mark_keyed(array);
+    }
     array->buffer = NULL;
     array->data = buffer->address;
     operand->location = buffer->spec.kind == GR_BUFFER_HOST ? GR_ON_HOST
@@ -125,7 +149,10 @@ static gpureduce_status bind_inline(gr_chain *chain, const gr_bind_context *cont
                        ", but an inline result has at most %d, from byte 0",
                        bytes, array->offset, GPUREDUCE_MAX_INLINE);
     if (operand->access == GR_READ_WRITE)
-        return gr_fail(error, GPUREDUCE_INVALID, "accumulate needs out to lie in a buffer");
+        return gr_fail(error, GPUREDUCE_INVALID, "%s needs out to lie in a buffer",
+                       step->fields.flags & GPUREDUCE_ACCUMULATE
+                           ? "accumulate"
+                           : gr_operation((int)step->fields.operation)->name);
     chain->reply_slot = gr_reply_slots_take(context->reply_slots);
     if (!chain->reply_slot)
         return gr_fail(error, GPUREDUCE_NO_MEMORY, "the daemon has no room for another result");
@@ -141,7 +168,7 @@ static gpureduce_status check_aliases(const gr_range_lock *locks, const gr_range
                                       gr_error *error)
 {
     for (const gr_range_lock *a = locks; a < end; a++) {
-        if (a->operand.role < GR_OUT || a->buffer->region->buffers == 1)
+        if ((GR_BIT(a->operand.role) & GR_INPUT_ROLES) || a->buffer->region->buffers == 1)
             continue;
         for (const gr_range_lock *b = locks; b < a; b++)
             if (gr_range_locks_overlap(a, b) && a->buffer->region == b->buffer->region)
@@ -151,6 +178,37 @@ static gpureduce_status check_aliases(const gr_range_lock *locks, const gr_range
     return GPUREDUCE_OK;
 }
 
+static gpureduce_status bind_tables(gr_chain *chain, const gr_bind_context *context, gr_job *step,
+                                    gr_error *error)
+{
+    size_t count = step->fields.table_count;
+    step->fields.tables = memcpy(chain->tables, step->fields.tables, count * sizeof *chain->tables);
+    chain->tables += count;
+    for (size_t i = 0; i < count; i++) {
+        gr_operand table = gr_table_operand(i);
+        const gpureduce_array *array = gr_operand_array(step, &table);
+        if (!array->buffer && !gr_array_bytes(array))
+            continue;
+        TRY(bind_buffer(chain, context, step, &table, error));
+        if (table.location == GR_ON_HOST)
+            return gr_fail(error, GPUREDUCE_INVALID,
+                           "%s lies in host memory, but a lookup reads tables on the device",
+                           gr_operand_name(&table));
+    }
+    return GPUREDUCE_OK;
+}
+
+/* A job that finds a keyed table full runs again once that has grown, and its chain with it. */
+static gpureduce_status check_may_run_again(const gr_chain *chain, const gpureduce_job *job,
+                                            gr_error *error)
+{
+    if (chain->step_count == 0 || !gr_array_is_keyed(&job->out) || !job->x.dtype)
+        return GPUREDUCE_OK;
+    return gr_fail(error, GPUREDUCE_INVALID,
+                   "%s may make a keyed table grow, so it must be the first job of its chain",
+                   gr_operation((int)job->operation)->name);
+}
+
 static gpureduce_status bind_operands(gr_chain *chain, const gr_bind_context *context, gr_job *step,
                                       bool last, gr_error *error)
 {
@@ -158,6 +216,9 @@ static gpureduce_status bind_operands(gr_chain *chain, const gr_bind_context *co
         TRY(gr_operand_array(step, operand)->buffer
                 ? bind_buffer(chain, context, step, operand, error)
                 : bind_inline(chain, context, step, operand, last, error));
+    if (step->fields.table_count)
+        TRY(bind_tables(chain, context, step, error));
+    TRY(check_may_run_again(chain, &step->fields, error));
     chain->bytes_moved += gr_job_bytes_moved(&step->fields);
     chain->step_count++;
     return GPUREDUCE_OK;
@@ -208,6 +269,15 @@ gpureduce_status gr_bind_plan_output(gr_chain *chain, gr_buffer *plan, gr_error 
 {
     chain->steps->fields.out.data = plan->address;
     return gr_job_place(chain->steps, error);
+}
+
+const gr_range_lock *gr_bind_find_lock(const gr_chain *chain, size_t step, gr_role role,
+                                       unsigned number)
+{
+    for (const gr_range_lock *lock = chain->locks; lock < chain->locks + chain->lock_count; lock++)
+        if (lock->step == step && lock->operand.role == role && lock->operand.number == number)
+            return lock;
+    return NULL;
 }
 
 bool gr_bind_is_current(const gr_chain *chain, const gr_bind_context *context)

@@ -31,6 +31,10 @@ gpureduce_status gr_bind_plan(gr_chain *chain, const gr_bind_context *context,
                               const gr_request *request, gr_error *error);
 gpureduce_status gr_bind_plan_output(gr_chain *chain, gr_buffer *plan, gr_error *error);
 
+/* Returns the lock of one operand of a bound step, or NULL if that operand lies in no buffer. */
+const gr_range_lock *gr_bind_find_lock(const gr_chain *chain, size_t step, gr_role role,
+                                       unsigned number);
+
 /* Returns true if every handle still leads to the buffer that it was bound to, so that the chain's
  * addresses are still valid. */
 bool gr_bind_is_current(const gr_chain *chain, const gr_bind_context *context);

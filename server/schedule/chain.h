@@ -5,15 +5,16 @@
 
 #include "server/schedule/range_lock.h"
 
-/* The chain's owner provides the memory of `steps` and `locks`, with room for one lock for each
- * operand. It also gives back `reply_slot` when the chain is freed. */
+/* The chain's owner provides the memory of `steps`, `locks` and `tables`, with room for one lock
+ * for each operand and each table. It also gives back `reply_slot` when the chain is freed. */
 typedef struct gr_chain {
     gr_job *steps;
     size_t step_count;
     uint32_t independent_steps; /* as in gr_task */
     gr_range_lock *locks;
     size_t lock_count;
-    char *reply_slot; /* where the last step writes its inline result, or NULL */
+    gpureduce_array *tables; /* where the next step that has tables keeps its list of them */
+    char *reply_slot;        /* where the last step writes its inline result, or NULL */
     size_t inline_bytes;
     uint64_t bytes_moved;  /* an estimate of the memory traffic of one run */
     gr_chain_graph *graph; /* the back end's graph of the steps, or NULL */

@@ -20,28 +20,45 @@ static bool locks_conflict(const gr_chain *chain, size_t first, size_t split)
     return false;
 }
 
+static void copy_jobs(gpureduce_job *copies, gpureduce_array *tables, const gpureduce_job *jobs,
+                      size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        copies[i] = jobs[i];
+        if (jobs[i].table_count)
+            copies[i].tables = memcpy(tables, jobs[i].tables, jobs[i].table_count * sizeof *tables);
+        tables += jobs[i].table_count;
+    }
+}
+
 gr_prepared *gr_prepared_new(gr_graph_cache *graphs, const gr_bind_context *context,
                              const gpureduce_job *jobs, size_t count, uint32_t *step,
                              gr_error *error)
 {
     size_t arrays = 0;
+    size_t tables = 0;
     for (size_t i = 0; i < count; i++) {
         gr_operands operands;
         gr_operands_list(&operands, &jobs[i]);
-        arrays += operands.count;
+        arrays += operands.count + jobs[i].table_count;
+        tables += jobs[i].table_count;
     }
-    gr_prepared *prepared = malloc(sizeof *prepared + count * (sizeof *jobs + sizeof(gr_job)) +
-                                   arrays * sizeof(gr_range_lock));
+    gr_prepared *prepared =
+        malloc(sizeof *prepared + count * (sizeof *jobs + sizeof(gr_job)) +
+               arrays * sizeof(gr_range_lock) + 2 * tables * sizeof(gpureduce_array));
     if (!prepared) {
         gr_error_set(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory for another chain");
         return NULL;
     }
     gr_job *steps = (gr_job *)(prepared->jobs + count);
-    *prepared = (gr_prepared){.chain = {.steps = steps, .locks = (gr_range_lock *)(steps + count)},
-                              .refs = 1,
-                              .reply_slots = context->reply_slots};
+    gr_range_lock *locks = (gr_range_lock *)(steps + count);
+    gpureduce_array *sent_tables = (gpureduce_array *)(locks + arrays);
+    *prepared =
+        (gr_prepared){.chain = {.steps = steps, .locks = locks, .tables = sent_tables + tables},
+                      .refs = 1,
+                      .reply_slots = context->reply_slots};
     gr_graph_entry_init(&prepared->graph_entry, graphs, &prepared->chain);
-    memcpy(prepared->jobs, jobs, count * sizeof *jobs);
+    copy_jobs(prepared->jobs, sent_tables, jobs, count);
     gr_chain *chain = &prepared->chain;
     size_t wave_locks = 0; /* where the locks of the last wave begin */
     for (size_t i = 0; i < count; i++) {

@@ -15,8 +15,8 @@ typedef struct gr_prepared {
     size_t refs; /* one for the handle, and one for each run */
     gr_reply_slots *reply_slots;
     gr_graph_entry graph_entry;
-    /* The jobs as the client sent them. The chain's steps and locks follow in the same allocation.
-     */
+    /* The jobs as the client sent them. Their tables, and the chain's steps, locks and tables,
+     * follow in the same allocation. */
     gpureduce_job jobs[];
 } gr_prepared;
 

@@ -15,6 +15,7 @@ typedef struct gr_range_lock {
     bool writes;
 
     /* These record how the buffer was found, for errors and for gr_bind_is_current(). */
+    uint8_t step;
     gr_operand operand;
     uint64_t handle;
     uint64_t generation; /* the name's generation, or 0 if the handle is not to a name */

@@ -76,7 +76,7 @@ static void make_ready(gr_scheduler *scheduler, gr_queued_task *queued)
 static void ready_or_block(gr_scheduler *scheduler, gr_queued_task *queued)
 {
     gr_queued_task *blocker = find_blocker(queued);
-    queued->queue->blocked = blocker != NULL;
+    queued->queue->blocked = blocker ? queued : NULL;
     if (!blocker) {
         make_ready(scheduler, queued);
         return;
@@ -126,19 +126,25 @@ static void advance(gr_scheduler *scheduler, gr_connection_queue *queue)
     }
 }
 
-void gr_scheduler_add(gr_scheduler *scheduler, gr_connection_queue *queue, gr_queued_task *queued,
-                      gr_chain *chain, bool held)
+static void start_waiting(gr_queued_task *queued, gr_list *before, bool held)
 {
-    queued->chain = chain;
-    queued->queue = queue;
+    gr_chain *chain = queued->chain;
     queued->state = GR_TASK_WAITING;
     queued->held = held;
     queued->started = queued->cancelled = false;
     gr_list_init(&queued->waiters);
     gr_task_init(&queued->task, chain->steps, chain->step_count);
     queued->task.independent_steps = chain->independent_steps;
-    queued->task.flow = &queue->flow;
-    gr_list_append(&queue->waiting, &queued->link);
+    queued->task.flow = &queued->queue->flow;
+    gr_list_append(before, &queued->link);
+}
+
+void gr_scheduler_add(gr_scheduler *scheduler, gr_connection_queue *queue, gr_queued_task *queued,
+                      gr_chain *chain, bool held)
+{
+    queued->chain = chain;
+    queued->queue = queue;
+    start_waiting(queued, &queue->waiting, held);
     advance(scheduler, queue);
 }
 
@@ -148,22 +154,43 @@ void gr_scheduler_release(gr_scheduler *scheduler, gr_queued_task *queued)
     advance(scheduler, queued->queue);
 }
 
+/* Takes a task out of its list and gives up its locks. The tasks that it blocked join `waiters`. */
+static void withdraw(gr_queued_task *queued, gr_list *waiters)
+{
+    gr_connection_queue *queue = queued->queue;
+    gr_list_splice(waiters, &queued->waiters);
+    gr_list_remove(&queued->link);
+    if (queued->state != GR_TASK_WAITING)
+        unlock_ranges(queued);
+    if (queued->state == GR_TASK_BLOCKED)
+        queue->blocked = NULL;
+    if (gr_list_empty(&queue->ready))
+        gr_list_remove(&queue->turn);
+}
+
+/* Of the connection's later tasks, only one that is blocked can depend on this one. That one goes
+ * back too, so other connections can use its buffers while both wait. */
+static void hold_again(gr_queued_task *queued, gr_list *waiters)
+{
+    gr_connection_queue *queue = queued->queue;
+    gr_queued_task *blocked = queue->blocked;
+    if (blocked) {
+        withdraw(blocked, waiters);
+        start_waiting(blocked, queue->waiting.next, false);
+    }
+    start_waiting(queued, queue->waiting.next, true);
+}
+
 void gr_scheduler_end(gr_scheduler *scheduler, gr_queued_task *queued)
 {
     gr_connection_queue *queue = queued->queue;
     gr_list waiters;
     gr_list_init(&waiters);
-    gr_list_splice(&waiters, &queued->waiters);
-    gr_list_remove(&queued->link);
-    if (queued->state != GR_TASK_WAITING)
-        unlock_ranges(queued);
-    if (queued->state == GR_TASK_BLOCKED)
-        queue->blocked = false;
-    if (gr_list_empty(&queue->ready))
-        gr_list_remove(&queue->turn);
+    withdraw(queued, &waiters);
     /* Report the end before another task queues its locks, because the next run of the same chain
      * clears the reply slot when it does. */
-    scheduler->ended(queued);
+    if (queue->ended(queued))
+        hold_again(queued, &waiters);
 
     while (!gr_list_empty(&waiters)) {
         gr_queued_task *waiter = first_of(&waiters);
@@ -251,18 +278,17 @@ bool gr_scheduler_collect(gr_scheduler *scheduler)
     return true;
 }
 
-void gr_connection_queue_init(gr_connection_queue *queue)
+void gr_connection_queue_init(gr_connection_queue *queue, gr_task_ended_fn *ended)
 {
-    *queue = (gr_connection_queue){0};
+    *queue = (gr_connection_queue){.ended = ended};
     gr_list_init(&queue->waiting);
     gr_list_init(&queue->ready);
     gr_list_init(&queue->turn);
 }
 
-void gr_scheduler_init(gr_scheduler *scheduler, gr_backend *backend,
-                       void (*ended)(gr_queued_task *))
+void gr_scheduler_init(gr_scheduler *scheduler, gr_backend *backend)
 {
-    *scheduler = (gr_scheduler){.backend = backend, .ended = ended};
+    *scheduler = (gr_scheduler){.backend = backend};
     gr_list_init(&scheduler->turns);
     gr_list_init(&scheduler->refused);
     gr_list_init(&scheduler->running);

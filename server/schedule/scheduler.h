@@ -15,13 +15,21 @@
 
 #include "server/schedule/chain.h"
 
+typedef struct gr_queued_task gr_queued_task;
+
+/* Is told that a task has left the scheduler, with its outcome in `task.error`. It must not call
+ * back into the scheduler. If it returns true, the task has had no effect and is to run again: it
+ * goes back to its place among the connection's waiting tasks, held. */
+typedef bool gr_task_ended_fn(gr_queued_task *queued);
+
 /* One connection's tasks. */
 typedef struct gr_connection_queue {
-    gr_list waiting; /* tasks that have not queued their locks yet */
-    gr_list ready;   /* tasks that may start, or are between two slices */
-    bool blocked;    /* the newest task to have queued its locks is blocked */
-    unsigned load;   /* the total weight of the tasks that have queued their locks */
-    gr_list turn;    /* in the scheduler's `turns` or `refused`, while `ready` has a task */
+    gr_task_ended_fn *ended;
+    gr_list waiting;         /* tasks that have not queued their locks yet */
+    gr_list ready;           /* tasks that may start, or are between two slices */
+    gr_queued_task *blocked; /* the newest task to have queued its locks, if it is blocked */
+    unsigned load;           /* the total weight of the tasks that have queued their locks */
+    gr_list turn;            /* in the scheduler's `turns` or `refused`, while `ready` has a task */
     gr_flow flow;
 } gr_connection_queue;
 
@@ -32,7 +40,7 @@ typedef enum gr_task_state {
     GR_TASK_RUNNING
 } gr_task_state;
 
-typedef struct gr_queued_task {
+struct gr_queued_task {
     gr_chain *chain;
     gr_connection_queue *queue;
     gr_task_state state;
@@ -42,22 +50,18 @@ typedef struct gr_queued_task {
     gr_list link;    /* in the list that `state` names; if blocked, in its blocker's `waiters` */
     gr_list waiters; /* tasks that this one blocks */
     gr_task task;
-} gr_queued_task;
+};
 
 typedef struct gr_scheduler {
     gr_backend *backend;
     gr_list turns;   /* connection queues that have a ready task, in the order of their turns */
     gr_list refused; /* connection queues whose first ready task the back end has refused */
     gr_list running;
-    /* Called when a task has left the scheduler, with its outcome in `task.error`. It must not call
-     * back into the scheduler. */
-    void (*ended)(gr_queued_task *queued);
     size_t unflushed; /* tasks submitted since the back end's last flush() */
 } gr_scheduler;
 
-void gr_scheduler_init(gr_scheduler *scheduler, gr_backend *backend,
-                       void (*ended)(gr_queued_task *));
-void gr_connection_queue_init(gr_connection_queue *queue);
+void gr_scheduler_init(gr_scheduler *scheduler, gr_backend *backend);
+void gr_connection_queue_init(gr_connection_queue *queue, gr_task_ended_fn *ended);
 
 /* Queues one run of `chain` behind the connection's other tasks. If it is `held`, neither it nor
  * the tasks behind it start until it is released or ended. */

@@ -102,7 +102,9 @@ static void acquire_device(gr_work_item *item)
     else if (spec->kind == GR_BUFFER_IPC)
         error->status = backend->ops->import_ipc(backend, spec->ipc, &buffer->device, error);
     else
-        error->status = backend->ops->allocate(backend, spec->bytes, &buffer->device, error);
+        error->status = backend->ops->allocate(
+            backend, spec->kind == GR_BUFFER_ROWS ? GR_DEVICE_EXPORTABLE : GR_DEVICE_OWNED,
+            spec->bytes, &buffer->device, error);
     buffer->allocated = error->status == GPUREDUCE_OK;
 }
 
@@ -183,8 +185,7 @@ static void queue_free_work(gr_buffer *buffer)
 static void after_create_work(gr_work_item *item)
 {
     gr_buffer *buffer = buffer_of(item);
-    gr_buffer_kind kind = buffer->spec.kind;
-    if (buffer->allocated && (kind == GR_BUFFER_DEVICE || kind == GR_BUFFER_PLAN))
+    if (buffer->allocated && !is_host(buffer) && !gr_buffer_is_imported(buffer))
         buffer->allocator->device_allocations++;
     if (buffer->refs == 0)
         queue_free_work(buffer);
@@ -242,8 +243,11 @@ static void after_free_work(gr_work_item *item)
     retry_awaiting_refund(allocator);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): a block has no block of its own */
 void gr_buffer_start_freeing(gr_buffer *buffer)
 {
+    if (buffer->table.block && --buffer->table.block->refs == 0)
+        gr_buffer_start_freeing(buffer->table.block);
     buffer->frees_begun = buffer->allocator->frees_begun++;
     gr_list_append(&buffer->allocator->freeing, &buffer->freeing_link);
     if (buffer->creating)

@@ -29,9 +29,27 @@ typedef enum gr_buffer_kind {
     GR_BUFFER_HOST,   /* a client's memfd */
     GR_BUFFER_DEVICE, /* device memory that the daemon allocates */
     GR_BUFFER_PLAN,   /* the same, holding a sorted index that only the daemon writes */
+    GR_BUFFER_ROWS,   /* the same but exportable, holding a table's rows or a keyed table's block */
+    GR_BUFFER_KEYED,  /* the anchor of a keyed table; see proto/job/keyed_table.h */
     GR_BUFFER_VMM,    /* a client's device memory, imported from a descriptor */
     GR_BUFFER_IPC     /* a client's device memory, imported from a legacy CUDA IPC handle */
 } gr_buffer_kind;
+
+/* The type and shape of a name. A keyed table has no rows. */
+typedef struct gr_name_shape {
+    gpureduce_dtype dtype;
+    uint32_t flags; /* GPUREDUCE_TABLE and GPUREDUCE_KEYED */
+    uint64_t rows, cols;
+    uint64_t max_rows;
+} gr_name_shape;
+
+/* What the daemon keeps of a keyed table beside its anchor. */
+typedef struct gr_keyed_table {
+    gr_name_shape shape;
+    struct gr_buffer *block; /* what the anchor points at, or NULL before the first growth */
+    uint64_t capacity;
+    struct gr_growth *growth; /* the growth in progress, or NULL */
+} gr_keyed_table;
 
 /* Describes a buffer to create. */
 typedef struct gr_buffer_spec {
@@ -55,6 +73,7 @@ typedef struct gr_buffer {
     uint64_t bytes;
     gr_region *region;
     gr_buffer_spec spec;
+    gr_keyed_table table; /* of a GR_BUFFER_KEYED, which holds a reference to its block */
 
     /* The rest is private to buffer.c. */
     gr_allocator *allocator;
@@ -90,6 +109,12 @@ gpureduce_status gr_allocator_probe(const gr_allocator *allocator, const gr_acco
  * ownership of `spec->fd`. */
 gpureduce_status gr_buffer_new(gr_allocator *allocator, gr_account *account,
                                const gr_buffer_spec *spec, gr_buffer **buffer, gr_error *error);
+
+/* The account that pays for a buffer that has been created. */
+static inline gr_account *gr_buffer_payer(const gr_buffer *buffer)
+{
+    return buffer->charges[0].account;
+}
 
 /* Moves the buffer's charges from its connection to its uid. A named buffer needs this, because it
  * belongs to the uid and outlives the connection. */

@@ -83,9 +83,11 @@ static gpureduce_status parse_own(const char *text, uid_t caller, key *parsed, g
     return GPUREDUCE_OK;
 }
 
-static gpureduce_status check_content(const gpureduce_array *array, uint32_t flags,
-                                      const gr_buffer *buffer, gr_error *error)
+gpureduce_status gr_names_check_buffer(const gr_request *request, const gr_buffer *buffer,
+                                       gr_name_shape *shape, gr_error *error)
 {
+    const gpureduce_array *array =
+        &(gpureduce_array){.dtype = request->dtype, .rows = request->rows, .cols = request->cols};
     const gr_buffer_spec *spec = &buffer->spec;
     bool plan = spec->kind == GR_BUFFER_PLAN;
     if (!plan && spec->kind != GR_BUFFER_DEVICE)
@@ -97,12 +99,16 @@ static gpureduce_status check_content(const gpureduce_array *array, uint32_t fla
         (plan && (array->rows != spec->entries || array->cols != spec->groups)))
         return gr_fail(error, GPUREDUCE_INVALID,
                        "a plan, and only a plan, is named with the type plan and its own shape");
-    if (plan && (flags & GPUREDUCE_OTHERS_WRITE))
+    if (plan && (request->flags & GPUREDUCE_OTHERS_WRITE))
         return gr_fail(error, GPUREDUCE_INVALID, "nothing writes a plan, so others cannot");
     if (gr_array_bytes(array) > buffer->bytes)
         return gr_fail(error, GPUREDUCE_INVALID,
                        "the named array needs %" PRIu64 " bytes, but its buffer has %" PRIu64,
                        gr_array_bytes(array), buffer->bytes);
+    *shape = (gr_name_shape){.dtype = array->dtype,
+                             .flags = gr_dtype_is_quantised(array->dtype) ? GPUREDUCE_TABLE : 0,
+                             .rows = array->rows,
+                             .cols = array->cols};
     return GPUREDUCE_OK;
 }
 
@@ -128,18 +134,34 @@ static gr_name *name_new(gr_names *names, gr_account *account, const char *local
     return name;
 }
 
-gpureduce_status gr_names_publish(gr_names *names, gr_account *account, const gr_request *request,
-                                  gr_buffer *buffer, gr_error *error)
+/* Finds the name that a new array would replace, if there is one. */
+static gpureduce_status find_to_replace(gr_names *names, uid_t caller, const char *text,
+                                        uint32_t flags, key *wanted, gr_name **name,
+                                        gr_error *error)
 {
-    gpureduce_array array = {.dtype = request->dtype, .rows = request->rows, .cols = request->cols};
-    key wanted;
-    if (parse_own(request->name, account->uid, &wanted, error) != GPUREDUCE_OK ||
-        check_content(&array, request->flags, buffer, error) != GPUREDUCE_OK)
-        return error->status;
-    gr_name *name = find(names, wanted);
-    if (name && (request->flags & GPUREDUCE_IF_ABSENT))
+    TRY(parse_own(text, caller, wanted, error));
+    *name = find(names, *wanted);
+    if (*name && (flags & GPUREDUCE_IF_ABSENT))
         return gr_fail(error, GPUREDUCE_EXISTS, "an array is already named \"%.120s\"",
-                       name->local);
+                       wanted->local);
+    return GPUREDUCE_OK;
+}
+
+gpureduce_status gr_names_check_free(gr_names *names, uid_t caller, const char *text,
+                                     uint32_t flags, gr_error *error)
+{
+    key wanted;
+    gr_name *name = NULL;
+    return find_to_replace(names, caller, text, flags, &wanted, &name, error);
+}
+
+gpureduce_status gr_names_publish(gr_names *names, gr_account *account, const char *text,
+                                  uint32_t flags, const gr_name_shape *shape, gr_buffer *buffer,
+                                  gr_error *error)
+{
+    key wanted;
+    gr_name *name = NULL;
+    TRY(find_to_replace(names, account->uid, text, flags, &wanted, &name, error));
     if (!name)
         name = name_new(names, account, wanted.local, error);
     if (!name)
@@ -147,9 +169,10 @@ gpureduce_status gr_names_publish(gr_names *names, gr_account *account, const gr
 
     gr_buffer *replaced = name->buffer;
     name->buffer = gr_buffer_ref(buffer);
-    name->shape = (gr_name_shape){array.dtype, array.rows, array.cols};
-    name->bytes = gr_array_bytes(&array);
-    name->access = request->flags & (GPUREDUCE_OTHERS_READ | GPUREDUCE_OTHERS_WRITE);
+    name->shape = *shape;
+    name->bytes = gr_array_bytes(
+        &(gpureduce_array){.dtype = shape->dtype, .rows = shape->rows, .cols = shape->cols});
+    name->access = flags & (GPUREDUCE_OTHERS_READ | GPUREDUCE_OTHERS_WRITE);
     if (name->access)
         name->access |= GPUREDUCE_OTHERS_READ;
     name->generation = ++names->serials;
@@ -224,24 +247,27 @@ gpureduce_status gr_names_remove(gr_names *names, uid_t caller, bool all_users, 
     return GPUREDUCE_OK;
 }
 
-size_t gr_names_list(gr_names *names, uid_t caller, bool all_users, uint64_t *cursor,
+size_t gr_names_list(gr_names *names, uid_t caller, uint32_t flags, uint64_t *cursor,
                      gpureduce_entry *entries)
 {
     size_t count = 0;
     GR_LIST_EACH (at, &names->list) {
         const gr_name *name = GR_CONTAINER(at, gr_name, link);
-        if (name->serial <= *cursor || !(all_users || may_read(name, caller)))
+        const gr_buffer *block = name->buffer->table.block;
+        if (name->serial <= *cursor || (name->shape.flags & ~flags & GPUREDUCE_TABLE) ||
+            !((flags & GPUREDUCE_ALL_USERS) || may_read(name, caller)))
             continue;
         if (count == GR_PAGE_MAX)
             return count;
         entries[count++] = (gpureduce_entry){.size = sizeof *entries,
-                                             .flags = name->access,
+                                             .flags = name->access | name->shape.flags,
                                              .name = gr_name_text(name, caller),
                                              .uid = name->uid,
                                              .dtype = name->shape.dtype,
                                              .rows = name->shape.rows,
                                              .cols = name->shape.cols,
-                                             .bytes = name->bytes};
+                                             .bytes = block ? block->bytes : name->bytes,
+                                             .max_rows = name->shape.max_rows};
         *cursor = name->serial;
     }
     *cursor = 0;

@@ -8,11 +8,6 @@
 
 #include "server/store/buffer.h"
 
-typedef struct gr_name_shape {
-    gpureduce_dtype dtype;
-    uint64_t rows, cols;
-} gr_name_shape;
-
 /* Publishing a name again changes this struct in place, so every handle to it sees the new array.
  */
 typedef struct gr_name {
@@ -39,10 +34,20 @@ typedef struct gr_names {
 void gr_names_init(gr_names *names);
 void gr_names_clear(gr_names *names);
 
-/* Gives `buffer` a name, or makes it replace the array that has this name. The name, type, shape
- * and flags come from `request`. The name takes its own reference to the buffer. */
-gpureduce_status gr_names_publish(gr_names *names, gr_account *account, const gr_request *request,
-                                  gr_buffer *buffer, gr_error *error);
+/* Checks that a client's buffer can be named with the type and shape in `request`, and gives them.
+ */
+gpureduce_status gr_names_check_buffer(const gr_request *request, const gr_buffer *buffer,
+                                       gr_name_shape *shape, gr_error *error);
+
+/* Fails as gr_names_publish() would because of the name itself. `flags` are gpureduce_put()'s. */
+gpureduce_status gr_names_check_free(gr_names *names, uid_t caller, const char *text,
+                                     uint32_t flags, gr_error *error);
+
+/* Gives `buffer` a name, or makes it replace the array that has this name. The name takes its own
+ * reference to the buffer. */
+gpureduce_status gr_names_publish(gr_names *names, gr_account *account, const char *text,
+                                  uint32_t flags, const gr_name_shape *shape, gr_buffer *buffer,
+                                  gr_error *error);
 
 /* Finds a name that `caller` may read, and returns a new reference to it. */
 gpureduce_status gr_names_open(gr_names *names, uid_t caller, const char *text, gr_name **name,
@@ -56,10 +61,10 @@ gpureduce_status gr_names_follow(gr_names *names, uid_t caller, gr_name **name, 
 gpureduce_status gr_names_remove(gr_names *names, uid_t caller, bool all_users, const char *text,
                                  gr_error *error);
 
-/* Lists up to GR_PAGE_MAX names that `caller` may read, or with `all_users` any names, and returns
- * how many. `*cursor` is 0 for the first page. It is advanced to the next page, or set to 0 after
- * the last. */
-size_t gr_names_list(gr_names *names, uid_t caller, bool all_users, uint64_t *cursor,
+/* Lists up to GR_PAGE_MAX names that `caller` may read, and returns how many. GPUREDUCE_ALL_USERS
+ * in `flags` lists any names, and tables are left out unless GPUREDUCE_TABLE is there. `*cursor` is
+ * 0 for the first page. It is advanced to the next page, or set to 0 after the last. */
+size_t gr_names_list(gr_names *names, uid_t caller, uint32_t flags, uint64_t *cursor,
                      gpureduce_entry *entries);
 
 /* Accepts NULL. */

@@ -49,11 +49,11 @@ static void unpin(gr_backend *backend, void *piece)
     real.unpin(backend, piece);
 }
 
-static gpureduce_status allocate(gr_backend *backend, uint64_t bytes, gr_device_memory *memory,
-                                 gr_error *error)
+static gpureduce_status allocate(gr_backend *backend, gr_device_kind kind, uint64_t bytes,
+                                 gr_device_memory *memory, gr_error *error)
 {
     return refuse("allocate", error) ? error->status
-                                     : hold(real.allocate(backend, bytes, memory, error));
+                                     : hold(real.allocate(backend, kind, bytes, memory, error));
 }
 
 static void release(gr_backend *backend, const gr_device_memory *memory)

@@ -46,11 +46,11 @@ static void unpin(gr_backend *backend, void *piece)
     mock.allocations--;
 }
 
-static gpureduce_status allocate(gr_backend *backend, uint64_t bytes, gr_device_memory *memory,
-                                 gr_error *error)
+static gpureduce_status allocate(gr_backend *backend, gr_device_kind kind, uint64_t bytes,
+                                 gr_device_memory *memory, gr_error *error)
 {
     (void)backend, (void)error;
-    *memory = (gr_device_memory){malloc(bytes + 1), bytes, GR_DEVICE_OWNED};
+    *memory = (gr_device_memory){malloc(bytes + 1), bytes, kind};
     mock.allocations++;
     return GPUREDUCE_OK;
 }
@@ -134,8 +134,9 @@ static gpureduce_status mock_new(const gr_backend_config *config, gr_backend **b
                                        NULL,    release,    graph_new, graph_free,      submit,
                                        flush,   poll_ended, abandon,   prepare_to_sleep};
     (void)config, (void)error;
-    mock = (mock_backend){.base = {.ops = &ops, .name = "mock", .device_bytes = 1 << 30},
-                          .room = MOCK_MAX_TASKS};
+    mock = (mock_backend){
+        .base = {.ops = &ops, .name = "mock", .device_bytes = 1 << 30, .exportable_granule = 4096},
+        .room = MOCK_MAX_TASKS};
     *backend = &mock.base;
     return GPUREDUCE_OK;
 }

@@ -11,7 +11,7 @@ uint64_t turn_us;
 bool may_sleep;
 static gr_scheduler scheduler;
 
-static void answer(gr_queued_task *queued)
+static bool answer(gr_queued_task *queued)
 {
     client *own = GR_CONTAINER(queued, client, queued);
     gpureduce_status status = queued->task.error.status;
@@ -23,6 +23,7 @@ static void answer(gr_queued_task *queued)
     }
     own->waiting = false;
     own->due_us = own->pause_us == NEVER ? UINT64_MAX : gpu.now_us + (uint64_t)own->pause_us;
+    return false;
 }
 
 static void wake(void *context)
@@ -39,7 +40,7 @@ void open_backend_with(uint64_t scratch_limit, bool persistent_kernel)
     gr_error error;
     fake_gpu_reset();
     assert_int_equal(gr_cuda_backend_new(&config, &backend, &error), GPUREDUCE_OK);
-    gr_scheduler_init(&scheduler, backend, answer);
+    gr_scheduler_init(&scheduler, backend);
     client_count = 0;
     turn_us = 20;
     may_sleep = true;
@@ -56,7 +57,7 @@ client *add(gr_job step, int64_t pause_us)
     client *own = &clients[client_count++];
     *own = (client){.step = step, .pause_us = pause_us};
     own->chain = (gr_chain){.steps = &own->step, .step_count = 1};
-    gr_connection_queue_init(&own->queue);
+    gr_connection_queue_init(&own->queue, answer);
     own->connection = &own->queue;
     return own;
 }

@@ -1,5 +1,6 @@
 /* The CPU back end's entry points. It classifies tasks as small or large, finds scratch memory for
- * the large ones, and passes both kinds to the thread pool. Its "device memory" is the heap. */
+ * the large ones, and passes both kinds to the thread pool. Its "device memory" is the heap, or a
+ * memfd where it must be exportable. */
 #include "proto/transport/spin.h"
 #include "server/backend/cpu/thread_pool.h"
 #include "server/backend/host_memory.h"
@@ -8,6 +9,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -77,21 +79,40 @@ static void cpu_unpin(gr_backend *backend, void *piece)
     (void)backend, (void)piece;
 }
 
-static gpureduce_status cpu_allocate(gr_backend *backend, uint64_t bytes, gr_device_memory *memory,
-                                     gr_error *error)
+/* Returns NULL on failure. The mapping keeps the memfd's pages. */
+static void *map_new_memfd(uint64_t bytes)
 {
-    void *address = bytes <= cpu_of(backend)->host_bytes ? calloc(bytes ? bytes : 1, 1) : NULL;
+    int fd = memfd_create("gpureduce-table", MFD_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    void *address = ftruncate(fd, (off_t)bytes) == 0
+                        ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
+                        : MAP_FAILED;
+    close(fd);
+    return address == MAP_FAILED ? NULL : address;
+}
+
+static gpureduce_status cpu_allocate(gr_backend *backend, gr_device_kind kind, uint64_t bytes,
+                                     gr_device_memory *memory, gr_error *error)
+{
+    void *address = NULL;
+    if (bytes <= cpu_of(backend)->host_bytes)
+        address =
+            kind == GR_DEVICE_EXPORTABLE ? map_new_memfd(bytes) : calloc(bytes ? bytes : 1, 1);
     if (!address)
         return gr_fail(error, GPUREDUCE_NO_MEMORY,
                        "there is no memory for a buffer of %" PRIu64 " bytes", bytes);
-    *memory = (gr_device_memory){address, bytes, GR_DEVICE_OWNED};
+    *memory = (gr_device_memory){address, bytes, kind};
     return GPUREDUCE_OK;
 }
 
 static void cpu_release(gr_backend *backend, const gr_device_memory *memory)
 {
     (void)backend;
-    free(memory->address);
+    if (memory->kind == GR_DEVICE_EXPORTABLE)
+        munmap(memory->address, memory->bytes);
+    else
+        free(memory->address);
 }
 
 static void measure(gr_task *task)
@@ -239,6 +260,7 @@ gpureduce_status gr_cpu_backend_new(const gr_backend_config *config, gr_backend 
                                .counters = &cpu->base.counters};
     cpu->base.ops = &cpu_ops;
     cpu->base.name = "cpu";
+    cpu->base.exportable_granule = (uint64_t)sysconf(_SC_PAGESIZE);
     snprintf(cpu->base.device, sizeof cpu->base.device, "CPU, %u thread%s", resolved.threads,
              resolved.threads == 1 ? "" : "s");
     *backend = &cpu->base;

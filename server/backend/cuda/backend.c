@@ -172,7 +172,8 @@ gpureduce_status gr_cuda_backend_new(const gr_backend_config *config, gr_backend
     if (!self)
         return gr_fail(error, GPUREDUCE_NO_MEMORY, "there is no memory for the CUDA back end");
     gr_device *device = &self->device;
-    device->backend = (gr_backend){.ops = &ops, .name = "cuda"};
+    device->backend =
+        (gr_backend){.ops = &ops, .name = "cuda", .exportable_granule = GR_VMM_GRANULE};
     gr_backend_set_sizes(&device->backend, config, properties.totalGlobalMem);
     snprintf(device->backend.device, sizeof device->backend.device, "%.127s", properties.name);
     device->config = *config;

@@ -1,8 +1,8 @@
 /* Pins host memory, and allocates and imports the device memory of buffers.
  *
  * Device memory comes from the stream-ordered allocator, because cudaFree() waits for every running
- * kernel. Functions of the driver API are looked up at run time, so that the daemon can start on a
- * host that has no driver. */
+ * kernel, or from cuMemCreate() where it must be exportable. Functions of the driver API are looked
+ * up at run time, so that the daemon can start on a host that has no driver. */
 #include "server/backend/cuda/memory.h"
 
 #include <cuda.h>
@@ -14,6 +14,7 @@
     X(cuGetErrorString)                                                                            \
     X(cuMemAddressFree)                                                                            \
     X(cuMemAddressReserve)                                                                         \
+    X(cuMemCreate)                                                                                 \
     X(cuMemGetAddressRange)                                                                        \
     X(cuMemGetAllocationPropertiesFromHandle)                                                      \
     X(cuMemImportFromShareableHandle)                                                              \
@@ -21,9 +22,6 @@
     X(cuMemRelease)                                                                                \
     X(cuMemSetAccess)                                                                              \
     X(cuMemUnmap)
-
-/* Shareable device memory comes in multiples of this. */
-enum { VMM_GRANULE = 2 << 20 };
 
 static struct {
 #define DECLARE(name) __typeof__(name) *(name);
@@ -79,35 +77,12 @@ void gr_cuda_unpin(gr_backend *backend, void *piece)
     cudaHostUnregister(piece);
 }
 
-gpureduce_status gr_cuda_allocate(gr_backend *backend, uint64_t bytes, gr_device_memory *memory,
-                                  gr_error *error)
-{
-    select_device(backend);
-    *memory = (gr_device_memory){.bytes = bytes, .kind = GR_DEVICE_OWNED};
-    cudaError_t result =
-        bytes > backend->device_bytes
-            ? cudaErrorMemoryAllocation
-            : cudaMallocAsync(&memory->address, bytes ? bytes : 1, cudaStreamPerThread);
-    if (result == cudaErrorMemoryAllocation) {
-        (void)cudaGetLastError();
-        return gr_fail(error, GPUREDUCE_NO_MEMORY, "the GPU has no room for %" PRIu64 " bytes",
-                       bytes);
-    }
-    if (result == cudaSuccess)
-        result = cudaMemsetAsync(memory->address, 0, bytes, cudaStreamPerThread);
-    if (result == cudaSuccess)
-        result = cudaStreamSynchronize(cudaStreamPerThread);
-    if (result != cudaSuccess && memory->address)
-        gr_cuda_release(backend, memory);
-    return gr_device_check(result, "allocating device memory", error);
-}
-
 static size_t mapped_size(uint64_t bytes)
 {
-    return (bytes + VMM_GRANULE - 1) / VMM_GRANULE * VMM_GRANULE;
+    return (bytes + GR_VMM_GRANULE - 1) / GR_VMM_GRANULE * GR_VMM_GRANULE;
 }
 
-/* Maps an imported allocation for reading and writing. The driver refuses to map more than the
+/* Maps an allocation for reading and writing. The driver refuses to map more than the
  * allocation has, so a client cannot overstate `size`. */
 static CUresult map(CUmemGenericAllocationHandle handle, size_t size, int device,
                     CUdeviceptr *address)
@@ -126,6 +101,52 @@ static CUresult map(CUmemGenericAllocationHandle handle, size_t size, int device
     if (result != CUDA_SUCCESS)
         driver.cuMemAddressFree(*address, size);
     return result;
+}
+
+/* The driver's and the runtime's error codes have the same numbers. */
+static cudaError_t create_exportable(int device, uint64_t bytes, void **address)
+{
+    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                      .requestedHandleTypes =
+                                          CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+                                      .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}};
+    CUmemGenericAllocationHandle handle = 0;
+    CUdeviceptr mapped = 0;
+    CUresult result = driver.cuMemCreate(&handle, bytes, &properties, 0);
+    if (result != CUDA_SUCCESS)
+        return (cudaError_t)result;
+    result = map(handle, bytes, device, &mapped);
+    driver.cuMemRelease(handle); /* the mapping keeps the allocation alive */
+    if (result == CUDA_SUCCESS)
+        *address = (void *)mapped; /* NOLINT(performance-no-int-to-ptr) */
+    return (cudaError_t)result;
+}
+
+gpureduce_status gr_cuda_allocate(gr_backend *backend, gr_device_kind kind, uint64_t bytes,
+                                  gr_device_memory *memory, gr_error *error)
+{
+    int device = select_device(backend);
+    bool exportable = kind == GR_DEVICE_EXPORTABLE;
+    if (exportable)
+        TRY(need_driver(error));
+    *memory = (gr_device_memory){.bytes = bytes, .kind = kind};
+    cudaError_t result = cudaErrorMemoryAllocation;
+    if (bytes <= backend->device_bytes)
+        result = exportable
+                     ? create_exportable(device, bytes, &memory->address)
+                     : cudaMallocAsync(&memory->address, bytes ? bytes : 1, cudaStreamPerThread);
+    if (result == cudaErrorMemoryAllocation) {
+        (void)cudaGetLastError();
+        return gr_fail(error, GPUREDUCE_NO_MEMORY, "the GPU has no room for %" PRIu64 " bytes",
+                       bytes);
+    }
+    if (result == cudaSuccess)
+        result = cudaMemsetAsync(memory->address, 0, bytes, cudaStreamPerThread);
+    if (result == cudaSuccess)
+        result = cudaStreamSynchronize(cudaStreamPerThread);
+    if (result != cudaSuccess && memory->address)
+        gr_cuda_release(backend, memory);
+    return gr_device_check(result, "allocating device memory", error);
 }
 
 /* Kernels treat a shared buffer as this GPU's own memory. They rely on its atomics, slices are cut
@@ -234,6 +255,7 @@ void gr_cuda_release(gr_backend *backend, const gr_device_memory *memory)
         cudaFreeAsync(memory->address, cudaStreamPerThread);
         cudaStreamSynchronize(cudaStreamPerThread);
         break;
+    case GR_DEVICE_EXPORTABLE:
     case GR_DEVICE_VMM:
         driver.cuMemUnmap((CUdeviceptr)memory->address, mapped_size(memory->bytes));
         driver.cuMemAddressFree((CUdeviceptr)memory->address, mapped_size(memory->bytes));

@@ -1,0 +1,151 @@
+#include "server/schedule/growth.h"
+
+#include "server/store/tables.h"
+
+#include <stdlib.h>
+
+typedef enum stage { ALLOCATING, COPYING, AWAITING_READERS } stage;
+
+typedef struct gr_growth {
+    gr_grower *grower;
+    gr_buffer *anchor;
+    gr_buffer *block; /* the new block, and once that has been filled the old one */
+    uint64_t keys;    /* what the first waiter asked for */
+    uint64_t capacity;
+    stage stage;
+    gr_error error;
+    gr_list waiters;
+    gr_list link; /* in grower->due, once the stage has ended */
+
+    gr_connection_queue queue;
+    gr_queued_task queued;
+    gr_chain chain;
+    gr_job step;
+    gr_range_lock lock;
+} gr_growth;
+
+static void end_stage(gr_growth *growth, const gr_error *error)
+{
+    if (error && error->status)
+        growth->error = *error;
+    gr_list_append(&growth->grower->due, &growth->link);
+}
+
+static void on_block_created(void *growth, const gr_error *error)
+{
+    end_stage(growth, error);
+}
+
+/* The second task has done its part by getting its lock, whatever became of it then. */
+static bool on_task_ended(gr_queued_task *queued)
+{
+    gr_growth *growth = GR_CONTAINER(queued, gr_growth, queued);
+    end_stage(growth, growth->stage == COPYING ? &queued->task.error : NULL);
+    return false;
+}
+
+static void run_stage(gr_growth *growth, stage next, const gpureduce_job *job)
+{
+    growth->stage = next;
+    gr_job_init(&growth->step, job);
+    growth->lock = (gr_range_lock){
+        .buffer = growth->anchor, .end = growth->anchor->bytes, .writes = next == AWAITING_READERS};
+    growth->chain = (gr_chain){
+        .steps = &growth->step, .step_count = 1, .locks = &growth->lock, .lock_count = 1};
+    gr_scheduler_add(growth->grower->scheduler, &growth->queue, &growth->queued, &growth->chain,
+                     false);
+}
+
+static void copy_table(gr_growth *growth)
+{
+    const gr_name_shape *shape = &growth->anchor->table.shape;
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_GROW, GPUREDUCE_SUM);
+    job.x = gpureduce_array_at(growth->anchor->address, shape->dtype, 0, shape->cols);
+    gr_array_mark_keyed(&job.x);
+    job.out = gpureduce_array_at(growth->block->address, GPUREDUCE_I64,
+                                 growth->block->bytes / sizeof(int64_t), 1);
+    job.groups = growth->capacity;
+    run_stage(growth, COPYING, &job);
+}
+
+static void await_readers(gr_growth *growth)
+{
+    gr_keyed_table *table = &growth->anchor->table;
+    gr_buffer *old = table->block;
+    table->block = growth->block;
+    table->capacity = growth->capacity;
+    growth->block = old;
+
+    gpureduce_job nothing = gpureduce_job_of(GPUREDUCE_COPY, GPUREDUCE_SUM);
+    nothing.x = nothing.out = gpureduce_array_at(NULL, GPUREDUCE_I64, 0, 1);
+    run_stage(growth, AWAITING_READERS, &nothing);
+}
+
+/* After a failure, a waiter that needs less than the first did may still get its room. */
+static void finish(gr_growth *growth)
+{
+    growth->anchor->table.growth = NULL;
+    growth->grower->growing--;
+    gr_buffer_unref(growth->block);
+    for (gr_list *at; (at = gr_list_pop(&growth->waiters));) {
+        gr_growth_waiter *waiter = GR_CONTAINER(at, gr_growth_waiter, link);
+        bool failed = growth->error.status && waiter->keys >= growth->keys;
+        waiter->done(waiter, failed ? &growth->error : NULL);
+    }
+    gr_buffer_unref(growth->anchor);
+    free(growth);
+}
+
+bool gr_grower_advance(gr_grower *grower)
+{
+    if (gr_list_empty(&grower->due))
+        return false;
+    for (gr_list *at; (at = gr_list_pop(&grower->due));) {
+        gr_growth *growth = GR_CONTAINER(at, gr_growth, link);
+        if (growth->error.status || growth->stage == AWAITING_READERS)
+            finish(growth);
+        else if (growth->stage == ALLOCATING)
+            copy_table(growth);
+        else
+            await_readers(growth);
+    }
+    return true;
+}
+
+static gpureduce_status start(gr_grower *grower, gr_buffer *anchor, uint64_t keys, gr_error *error)
+{
+    gr_buffer_spec spec = {.kind = GR_BUFFER_ROWS, .fd = -1, .on_created = on_block_created};
+    uint64_t capacity = 0;
+    TRY(gr_table_next_block(grower->scheduler->backend, anchor, keys, &capacity, &spec.bytes,
+                            error));
+    gr_growth *growth = malloc(sizeof *growth);
+    if (!growth)
+        return gr_fail(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory to grow a table");
+    *growth = (gr_growth){.grower = grower, .keys = keys, .capacity = capacity};
+    spec.context = growth;
+    if (gr_buffer_new(grower->allocator, gr_buffer_payer(anchor), &spec, &growth->block, error)) {
+        free(growth);
+        return error->status;
+    }
+    growth->anchor = gr_buffer_ref(anchor);
+    gr_list_init(&growth->waiters);
+    gr_connection_queue_init(&growth->queue, on_task_ended);
+    anchor->table.growth = growth;
+    grower->growing++;
+    return GPUREDUCE_OK;
+}
+
+gpureduce_status gr_grower_request(gr_grower *grower, gr_buffer *anchor, gr_growth_waiter *waiter,
+                                   gr_error *error)
+{
+    if (!anchor->table.growth)
+        TRY(start(grower, anchor, waiter->keys, error));
+    gr_list_append(&anchor->table.growth->waiters, &waiter->link);
+    return GPUREDUCE_OK;
+}
+
+void gr_grower_init(gr_grower *grower, gr_scheduler *scheduler, gr_allocator *allocator)
+{
+    *grower = (gr_grower){.scheduler = scheduler, .allocator = allocator};
+    gr_list_init(&grower->due);
+}
