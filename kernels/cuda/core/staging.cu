@@ -8,18 +8,24 @@ namespace {
 Values staged_values(Builder &builder, const Job &job, gr_role role)
 {
     const gpureduce_array *array = gr_role_array(&job, role, 0);
-    Values staged = builder.scratch_values(array->dtype, gr_array_elements(array));
-    copy(builder, staged, job.values(role), gr_array_elements(array));
+    Values staged = builder.scratch_values(array->dtype, stored_elements(*array));
+    copy(builder, staged, job.values(role), stored_elements(*array));
     return staged;
 }
 
 } // namespace
 
-void stage(Builder &builder, Job &job, gr_role role)
+void substitute(Job &job, gr_role role, const Values &values)
 {
-    gr_role_array(&job, role, 0)->data = staged_values(builder, job, role).data;
+    gpureduce_array *array = gr_role_array(&job, role, 0);
+    *array = gpureduce_array_at(values.data, values.dtype, array->rows, array->cols);
     job.host_roles &= ~GR_BIT(role);
     job.imported_roles &= ~GR_BIT(role);
+}
+
+void stage(Builder &builder, Job &job, gr_role role)
+{
+    substitute(job, role, staged_values(builder, job, role));
 }
 
 void stage_if_on_host(Builder &builder, Job &job, gr_role role)

@@ -9,6 +9,9 @@ namespace gr {
 // Larger host arrays are read in place, so that they may exceed the device's memory.
 constexpr uint64_t kMaxStagedBytes = uint64_t{128} << 20;
 
+// Points the job at an array in scratch memory, which has the shape of the one that it replaces.
+void substitute(Job &job, gr_role role, const Values &values);
+
 // Stages an input, and points the job at the copy.
 void stage(Builder &builder, Job &job, gr_role role);
 

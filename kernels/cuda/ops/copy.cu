@@ -33,7 +33,7 @@ __global__ void __launch_bounds__(kThreads) fill_kernel(LaunchContext context, F
 void compile_copy(Builder &builder, Job &job)
 {
     Values x = job.values(GR_X);
-    uint64_t count = gr_array_elements(&job.x);
+    uint64_t count = stored_elements(job.x);
     copy(builder, job.values(GR_OUT), x, count);
     if (!job.has(GPUREDUCE_RESET))
         return;

@@ -103,7 +103,7 @@ void compile_gather(Builder &builder, Job &job)
     uint64_t row_bytes = job.x.cols * gr_dtype_size(job.x.dtype);
     uint64_t cost = args.x.lookup_cost(args.entries, job.x.cols) + args.index.cost(args.entries) +
                     args.out.cost(args.entries * job.x.cols);
-    with_unit(address_bits(args.x, args.out) | row_bytes, [&](auto unit) {
+    with_unit<uint16_t>(address_bits(args.x, args.out) | row_bytes, [&](auto unit) {
         args.row_units = row_bytes / sizeof unit;
         // A thread takes several small units, so as to have enough bytes in flight.
         constexpr int kColumns = sizeof unit <= sizeof(uint32_t) ? 4 : 1;

@@ -46,7 +46,10 @@ struct KeyIndex {
     }
 
     // Returns the key's number, or kAbsent.
-    __device__ __forceinline__ uint32_t find(uint64_t key) const { return search(key).number; }
+    __device__ __forceinline__ uint32_t find(uint64_t key) const
+    {
+        return search(key).number;
+    }
 
     // The key must be absent, and the index must have a free slot.
     __device__ void insert(uint64_t key, uint32_t number) const
@@ -81,9 +84,15 @@ struct KeyIndex {
     }
 
 private:
-    __device__ uint32_t home(uint64_t key) const { return gr_home_bucket(key, seed, bucket_count); }
+    __device__ uint32_t home(uint64_t key) const
+    {
+        return gr_home_bucket(key, seed, bucket_count);
+    }
 
-    __device__ uint32_t next(uint32_t at) const { return at + 1 < bucket_count ? at + 1 : 0; }
+    __device__ uint32_t next(uint32_t at) const
+    {
+        return at + 1 < bucket_count ? at + 1 : 0;
+    }
 
     // The four loads are issued together, so a bucket costs one trip to memory.
     __device__ __forceinline__ gr_bucket read(uint32_t at) const
@@ -124,6 +133,13 @@ struct KeyedBlock {
         gr_keyed_block *block;
         asm volatile("ld.acquire.gpu.u64 %0, [%1];" : "=l"(block) : "l"(anchor) : "memory");
         return block ? at(block, *block) : KeyedBlock{};
+    }
+
+    // Gives a free row to a key that is absent. The caller updates the header's count.
+    __device__ void insert(uint64_t key, uint32_t row) const
+    {
+        keys[row] = key;
+        index.insert(key, row);
     }
 };
 

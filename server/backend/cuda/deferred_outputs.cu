@@ -44,7 +44,7 @@ __global__ void __launch_bounds__(kThreads)
     bool aligned = reinterpret_cast<uintptr_t>(to) % sizeof(uint4) == 0;
     unsigned tail = aligned ? end - (end - begin) % sizeof(uint4) : begin;
     deliver<uint4>(to, from, begin, tail);
-    deliver<uint16_t>(to, from, tail, end);
+    deliver<uint8_t>(to, from, tail, end);
 }
 
 } // namespace
