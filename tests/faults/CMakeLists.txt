@@ -1,4 +1,4 @@
-add_library(gr_faults STATIC usage.c checkers.c inject.c workload.c)
+add_library(gr_faults STATIC usage.c checkers.c inject.c live_table.c workload.c)
 target_link_libraries(gr_faults PUBLIC gr_test_support)
 
 # Links the objects of TARGETS into `program` with their calls routed to the WRAPs in WRAPPERS.

@@ -8,7 +8,9 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -177,14 +179,79 @@ static void release_in_flight(gr_bad_client *bad)
     }
 }
 
-/* This client behaves well, until it is killed in the middle of its work. */
-static void die_at_work(gr_bad_client *bad)
+/* Behaves well, with exercises from `first` on, until it is killed in the middle of one. */
+static void work_until_killed(gr_bad_client *bad, gr_exercise first)
 {
     gpureduce_options options = {.size = sizeof options, .socket = bad->daemon->socket};
     gr_workload work;
     gr_must(gr_workload_open(&work, &options, gr_random_next(&bad->random)), "connecting");
     for (;; ++*bad->repeats)
-        gr_must(gr_workload_run(&work, below(bad, GR_EXERCISES)), "an exercise");
+        gr_must(gr_workload_run(&work, first + below(bad, GR_EXERCISES - first)), "an exercise");
+}
+
+static void die_at_work(gr_bad_client *bad)
+{
+    work_until_killed(bad, 0);
+}
+
+static void die_writing_table(gr_bad_client *bad)
+{
+    work_until_killed(bad, GR_LIVE_TABLE);
+}
+
+/* A table is sound if it finds every key that it lists, and lists none twice. */
+static void check_table(const shared_buffer *v, const gpureduce_array *table)
+{
+    int64_t *count = (int64_t *)v->data->out;
+    int64_t *keys = count + 1;
+    gpureduce_job list = gpureduce_job_of(GPUREDUCE_KEYS, GPUREDUCE_SUM);
+    list.x = *table;
+    list.count = gpureduce_array_at(count, GPUREDUCE_I64, 1, 1);
+    list.out = gpureduce_array_at(keys, GPUREDUCE_I64, ENTRIES, 1);
+    gr_must(gpureduce_call(v->client, &list), "listing keys");
+    gpureduce_job clear = gpureduce_job_of(GPUREDUCE_DELETE, GPUREDUCE_SUM);
+    clear.index = gpureduce_array_at(keys, GPUREDUCE_I64, (uint64_t)*count, 1);
+    clear.out = *table;
+    gr_must(gpureduce_call(v->client, &clear), "deleting the keys that a table lists");
+    gr_must(gpureduce_call(v->client, &list), "listing keys");
+    if (*count)
+        errx(1, "a table has %" PRId64 " keys after all that it listed were deleted", *count);
+}
+
+/* Changes keys while they are being inserted, looked up or deleted. */
+static void rewrite_keys(gr_bad_client *bad)
+{
+    enum { KEYS = 1 << 12 };
+    static const gpureduce_operation operations[] = {GPUREDUCE_SET, GPUREDUCE_DELETE, GPUREDUCE_ADD,
+                                                     GPUREDUCE_LOOKUP};
+    shared_buffer v = shared_buffer_new(bad);
+    gpureduce_array rows = gpureduce_array_at(v.data->x, GPUREDUCE_F32, KEYS, WIDTH);
+    gpureduce_table_options options = {
+        .size = sizeof options, .flags = GPUREDUCE_KEYED, .dtype = GPUREDUCE_F16, .width = WIDTH};
+    char name[32];
+    gpureduce_array table;
+    snprintf(name, sizeof name, "keys-%d", (int)getpid());
+    gr_must(gpureduce_table_new(v.client, name, &options, &table), "making a table");
+    for (;; ++*bad->repeats) {
+        for (size_t i = 0; i < sizeof operations / sizeof *operations; i++) {
+            gpureduce_job job = gpureduce_job_of(operations[i], GPUREDUCE_SUM);
+            bool looks_up = job.operation == GPUREDUCE_LOOKUP;
+            job.flags = GPUREDUCE_SKIP_INVALID;
+            job.index = gpureduce_array_at(v.data->index, GPUREDUCE_I32, KEYS, 1);
+            job.tables = looks_up ? &table : NULL;
+            job.table_count = looks_up;
+            job.out = looks_up ? rows : table;
+            if (!looks_up && job.operation != GPUREDUCE_DELETE)
+                job.x = rows;
+            gpureduce_ticket ticket = 0;
+            gpureduce_status status = gpureduce_submit(v.client, &job, &ticket);
+            for (status = status ? status : GPUREDUCE_TIMEOUT; status == GPUREDUCE_TIMEOUT;
+                 status = gpureduce_wait(v.client, ticket, 0))
+                ((volatile int32_t *)v.data->index)[below(bad, KEYS)] = (int32_t)below(bad, KEYS);
+            gr_must(status, "a job whose keys were rewritten");
+        }
+        check_table(&v, &table);
+    }
 }
 
 /* ---- On the bare protocol ---- */
@@ -310,6 +377,8 @@ static void say_nothing(gr_bad_client *bad)
 const gr_misbehaviour gr_misbehaviours[GR_MISBEHAVIOURS] = {
     {"die at work", die_at_work},
     {"rewrite indices", rewrite_indices},
+    {"die writing a table", die_writing_table},
+    {"rewrite keys", rewrite_keys},
     {"rewrite rings", rewrite_rings},
     {"punch holes", punch_holes},
     {"release in flight", release_in_flight},

@@ -17,7 +17,7 @@ typedef struct gr_misbehaviour {
     void (*run)(gr_bad_client *bad);
 } gr_misbehaviour;
 
-enum { GR_MISBEHAVIOURS = 8 };
+enum { GR_MISBEHAVIOURS = 10 };
 extern const gr_misbehaviour gr_misbehaviours[GR_MISBEHAVIOURS];
 
 #endif

@@ -2,6 +2,7 @@
 #include "tests/faults/workload.h"
 
 #include "proto/base/error.h"
+#include "tests/faults/live_table.h"
 
 #include <err.h>
 #include <inttypes.h>
@@ -18,6 +19,7 @@ typedef struct layout {
     int32_t offsets[GROUPS + 1];
     int32_t steps[LONG];
     int32_t peaks[LONG];
+    gr_live_arrays live;
 } layout;
 
 static layout *data_of(const gr_workload *work)
@@ -243,6 +245,11 @@ static gpureduce_status fresh_memory(gr_workload *work)
     return status;
 }
 
+static gpureduce_status live_table(gr_workload *work)
+{
+    return gr_live_table_exercise(work->client, &work->random, &data_of(work)->live);
+}
+
 gpureduce_status gr_workload_run(gr_workload *work, gr_exercise exercise)
 {
     static gpureduce_status (*const exercises[GR_EXERCISES])(gr_workload *) = {
@@ -254,7 +261,8 @@ gpureduce_status gr_workload_run(gr_workload *work, gr_exercise exercise)
         [GR_PLANNED_SCATTER] = planned_scatter,
         [GR_PREPARED_CHAIN] = prepared_chain,
         [GR_NAMED_TOTAL] = named_total,
-        [GR_FRESH_MEMORY] = fresh_memory};
+        [GR_FRESH_MEMORY] = fresh_memory,
+        [GR_LIVE_TABLE] = live_table};
     return exercises[exercise](work);
 }
 

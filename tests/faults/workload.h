@@ -17,6 +17,7 @@ typedef enum gr_exercise {
     GR_PREPARED_CHAIN,
     GR_NAMED_TOTAL,
     GR_FRESH_MEMORY,
+    GR_LIVE_TABLE,
     GR_EXERCISES
 } gr_exercise;
 

@@ -1,4 +1,4 @@
-foreach(subject requests names limits process)
+foreach(subject requests names tables limits process)
   gpureduce_pytest(server-${subject} test_${subject}.py)
   # Limits are the same on every back end, and their tests start many daemons.
   if(GPUREDUCE_HAVE_CUDA AND NOT subject STREQUAL "limits")
@@ -13,9 +13,11 @@ gpureduce_pytest(server-units test_units.py
 add_library(gr_mock_server STATIC mock.c)
 target_link_libraries(gr_mock_server PUBLIC gr_server)
 
-add_executable(test-scheduling test_scheduling.c)
-target_link_libraries(test-scheduling PRIVATE gr_mock_server gr::cmocka)
-gpureduce_test(server-scheduling COMMAND test-scheduling)
+foreach(subject scheduling growth)
+  add_executable(test-${subject} test_${subject}.c)
+  target_link_libraries(test-${subject} PRIVATE gr_mock_server gr::cmocka)
+  gpureduce_test(server-${subject} COMMAND test-${subject})
+endforeach()
 
 add_executable(test-closer test_closer.c)
 target_link_libraries(test-closer PRIVATE gr_server gr::cmocka -Wl,--wrap=close)

@@ -33,7 +33,8 @@ def daemon(module_daemon):
     """A shared daemon. After each test it must still answer, and hold no more than before."""
     yield module_daemon
     owners = {client.uid for client in module_daemon.clients}
-    for client in [module_daemon.connect(uid) for uid in owners]:
+    for client in [module_daemon.connect(uid, hello=False) for uid in owners]:
+        client.call("hello", version=1, features=["tables"])
         for entry in client.pages("list", "entries"):
             if "/" not in entry["name"]:
                 client.call("remove", name=entry["name"])

@@ -235,7 +235,11 @@ void peer_open(peer *self, bool rings)
     REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0);
     *self = (peer){.fd = ends[0]};
     gr_server_adopt(server, ends[1], 1000, 1);
-    peer_call(self, (gr_request){.method = GR_METHOD_HELLO, .version = GR_PROTOCOL_VERSION}, -1);
+    peer_call(self,
+              (gr_request){.method = GR_METHOD_HELLO,
+                           .version = GR_PROTOCOL_VERSION,
+                           .features = GR_ALL_FEATURES},
+              -1);
     if (!rings)
         return;
     gr_error error;

@@ -140,7 +140,7 @@ void gr_slicer_next(gr_slicer *slicer, gr_slice *slice)
 {
     uint64_t slices = slicer->steps->fields.x.cols;
     slice->count = slice->cost = 1;
-    slice->commits = false;
+    slice->commits = gpu.commits;
     slice->last = ++slicer->step >= slices;
     slice->launches[0] = launch_of((work){
         .completion = slicer->completion, .scratch = slicer->scratch, .is_long = slices != 0});

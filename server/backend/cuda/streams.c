@@ -230,10 +230,16 @@ static bool start_replay(gr_streams *streams, gr_task *task)
     return true;
 }
 
+/* Whether the slice that has just been cut starts as one graph, and so runs whole or not at all. */
+static bool fits_template(const gr_streams *streams, const workspace *space)
+{
+    return !space->is_long && streams->slice.count <= GR_MAX_TEMPLATE_NODES;
+}
+
 static cudaError_t launch_slice(gr_streams *streams, task_stream *stream, const workspace *space)
 {
     const gr_slice *slice = &streams->slice;
-    if (!space->is_long && slice->count <= GR_MAX_TEMPLATE_NODES) {
+    if (fits_template(streams, space)) {
         streams->device->backend.counters.graph_replays++;
         return gr_graph_templates_launch(&stream->templates, &space->slicer, slice, stream->handle);
     }
@@ -265,14 +271,17 @@ static void end_slice(gr_streams *streams, task_stream *stream, bool finished)
 }
 
 /* Handles a launch that the driver refused. An error that the stream goes on reporting has
- * destroyed the CUDA context, and fails the back end. Any other fails only this task, once its
+ * destroyed the CUDA context, and fails the back end. So does one that may have left an accumulator
+ * or a table half changed, which must never be served. Any other fails only this task, once its
  * earlier launches have ended and so no longer use its memory. */
 static void launch_failed(gr_streams *streams, task_stream *stream, cudaError_t result)
 {
     gr_device_check(result, "launching the job", &stream->task->error);
     cudaError_t sticky = cudaStreamSynchronize(stream->handle);
-    if (sticky != cudaSuccess) {
-        gr_device_fail(streams->device, sticky);
+    const workspace *space = stream->task->state;
+    bool half_changed = stream->task->committed && space && !fits_template(streams, space);
+    if (sticky != cudaSuccess || half_changed) {
+        gr_device_fail(streams->device, sticky != cudaSuccess ? sticky : result);
         return;
     }
     stream->last = false;

@@ -1,0 +1,236 @@
+/* Tests the order of events while a keyed table grows. The tests play the kernels' part: they say
+ * when a write finds the table full. */
+#include "tests/server/mock.h"
+#include "tests/support/unit.h"
+
+enum { WIDTH = 8, WRITER = 0, READER, OTHER, PEERS };
+
+static peer peers[PEERS];
+static gpureduce_array tables[PEERS], keys[PEERS], rows[PEERS];
+
+/* `operations` has the first letter of each task that should be in flight, oldest first. The `copy`
+ * is the task by which a growth waits for the readers of the old block. */
+static void expect_in_flight(const char *operations)
+{
+    char seen[MOCK_MAX_TASKS + 1] = "";
+    for (size_t i = 0; i < mock.in_flight_count; i++)
+        seen[i] = gr_operation((int)mock.in_flight[i]->steps->fields.operation)->name[0];
+    assert_string_equal(seen, operations);
+}
+
+static void expect_reply(int who, uint32_t id, gpureduce_status status)
+{
+    gr_reply reply = {0};
+    assert_true(peer_receive(&peers[who], &reply));
+    assert_int_equal(reply.id, id);
+    assert_int_equal(reply.status, status);
+}
+
+static uint32_t send_request(int who, gr_request request)
+{
+    uint32_t id = peer_send(&peers[who], request, -1);
+    mock_run_until_idle();
+    return id;
+}
+
+static uint32_t send_set(int who)
+{
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_SET, GPUREDUCE_SUM);
+    job.x = rows[who];
+    job.index = keys[who];
+    job.out = tables[who];
+    return send_request(who, (gr_request){.method = GR_METHOD_JOB, .jobs = &job, .job_count = 1});
+}
+
+static uint32_t send_lookup(int who)
+{
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_LOOKUP, GPUREDUCE_SUM);
+    job.tables = &tables[who];
+    job.table_count = 1;
+    job.index = keys[who];
+    job.out = gpureduce_array_at(NULL, GPUREDUCE_F32, 1, WIDTH);
+    return send_request(who, (gr_request){.method = GR_METHOD_JOB, .jobs = &job, .job_count = 1});
+}
+
+static void end_as_full(size_t place, int64_t needed)
+{
+    gr_task *task = mock.in_flight[place];
+    task->fault = (gpureduce_fault){.code = GPUREDUCE_FAULT_CAPACITY, .value = needed};
+    gr_fail_fault(&task->error, &task->fault);
+    mock_end_slice(place, true);
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    mock_start((const char *[]){"max-device-bytes-per-user", "1M", NULL});
+    mock.instant = true;
+    for (int i = 0; i < PEERS; i++) {
+        peer_open(&peers[i], i % 2);
+        gr_request request = {.method = GR_METHOD_OPEN, .name = "t"};
+        if (i == 0)
+            request = (gr_request){.method = GR_METHOD_CREATE_TABLE,
+                                   .name = "t",
+                                   .dtype = GPUREDUCE_F32,
+                                   .cols = WIDTH,
+                                   .flags = GPUREDUCE_KEYED};
+        tables[i] = gpureduce_array_at(NULL, GPUREDUCE_F32, 0, WIDTH);
+        gr_array_set_handle(&tables[i], peer_call(&peers[i], request, -1).buffer);
+        keys[i] = peer_array(&peers[i], 1);
+        rows[i] =
+            gpureduce_array_in(peer_array(&peers[i], WIDTH).buffer, 0, GPUREDUCE_F32, 1, WIDTH);
+    }
+    mock.instant = false;
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    for (int i = 0; i < PEERS; i++)
+        peer_close(&peers[i]);
+    mock_stop();
+    return 0;
+}
+
+TEST(lookups_go_on_and_keep_the_old_block)
+{
+    int allocations = mock.allocations;
+    uint32_t set = send_set(WRITER);
+    send_lookup(READER);
+    expect_in_flight("s");
+    end_as_full(0, 1000);
+    expect_in_flight("lg");
+    assert_in_range(mock.in_flight[1]->steps->fields.groups, 1000, 1100);
+    send_lookup(OTHER);
+    expect_in_flight("lgl");
+    mock_end_slice(1, true);
+    mock_end_slice(0, true);
+    expect_in_flight("l");
+    assert_int_equal(mock.allocations, allocations + 1);
+    mock_end_slice(0, true);
+    expect_in_flight("c");
+    mock_end_slice(0, true);
+    assert_int_equal(mock.allocations, allocations);
+    expect_in_flight("s");
+    mock_end_slice(0, true);
+    expect_reply(WRITER, set, GPUREDUCE_OK);
+}
+
+TEST(a_writers_own_lookup_waits_without_blocking_others)
+{
+    uint32_t set = send_set(WRITER);
+    uint32_t lookup = send_lookup(WRITER);
+    end_as_full(0, 1000);
+    send_lookup(READER);
+    expect_in_flight("gl");
+    mock_end_slice(1, true);
+    for (const char *const *next = (const char *const[]){"g", "c", "s", "l", NULL}; *next; next++) {
+        expect_in_flight(*next);
+        mock_end_slice(0, true);
+    }
+    expect_reply(WRITER, set, GPUREDUCE_OK);
+    expect_reply(WRITER, lookup, GPUREDUCE_OK);
+}
+
+TEST(two_writers_share_one_growth)
+{
+    uint32_t first = send_set(WRITER);
+    uint32_t second = send_set(OTHER);
+    end_as_full(0, 1000);
+    expect_in_flight("s");
+    end_as_full(0, 1001);
+    for (const char *const *next = (const char *const[]){"g", "c", "s", "s", NULL}; *next; next++) {
+        expect_in_flight(*next);
+        mock_end_slice(0, true);
+    }
+    expect_reply(WRITER, first, GPUREDUCE_OK);
+    expect_reply(OTHER, second, GPUREDUCE_OK);
+}
+
+TEST(a_write_past_the_quota_fails_and_the_next_job_runs)
+{
+    uint32_t set = send_set(WRITER);
+    send_lookup(WRITER);
+    end_as_full(0, 1000000);
+    expect_reply(WRITER, set, GPUREDUCE_LIMIT);
+    expect_in_flight("l");
+}
+
+TEST(a_table_near_its_quota_grows_by_less)
+{
+    send_set(WRITER);
+    end_as_full(0, 8000);
+    mock_end_slice(0, true);
+    mock_end_slice(0, true);
+    end_as_full(0, 8200);
+    expect_in_flight("g");
+    assert_in_range(mock.in_flight[0]->steps->fields.groups, 8200, 11000);
+}
+
+TEST(a_crowded_index_is_built_again_at_its_size)
+{
+    send_set(WRITER);
+    end_as_full(0, 1000);
+    uint64_t capacity = mock.in_flight[0]->steps->fields.groups;
+    mock_end_slice(0, true);
+    mock_end_slice(0, true);
+    end_as_full(0, 5);
+    expect_in_flight("g");
+    assert_in_range(mock.in_flight[0]->steps->fields.groups, capacity, capacity + 8);
+}
+
+TEST(a_failed_copy_keeps_the_old_block)
+{
+    int allocations = mock.allocations;
+    uint32_t set = send_set(WRITER);
+    end_as_full(0, 1000);
+    gr_error_set(&mock.in_flight[0]->error, GPUREDUCE_SYSTEM, "the launch was refused");
+    mock_end_slice(0, true);
+    expect_reply(WRITER, set, GPUREDUCE_SYSTEM);
+    expect_in_flight("");
+    assert_int_equal(mock.allocations, allocations);
+}
+
+TEST(a_growth_outlasts_its_writer_and_its_name)
+{
+    int allocations = mock.allocations;
+    uint32_t set = send_set(WRITER);
+    end_as_full(0, 1000);
+    uint32_t cancel = send_request(WRITER, (gr_request){.method = GR_METHOD_CANCEL, .target = set});
+    expect_reply(WRITER, set, GPUREDUCE_CANCELLED);
+    expect_reply(WRITER, cancel, GPUREDUCE_OK);
+    peer_call(&peers[OTHER], (gr_request){.method = GR_METHOD_REMOVE, .name = "t"}, -1);
+    assert_int_equal(mock.allocations, allocations + 1);
+    mock_end_slice(0, true);
+    mock_end_slice(0, true);
+    expect_in_flight("");
+    assert_int_equal(mock.allocations, allocations - 2);
+}
+
+TEST(a_failed_device_ends_a_growth)
+{
+    uint32_t set = send_set(WRITER);
+    end_as_full(0, 1000);
+    gr_error_set(&mock.base.failure, GPUREDUCE_DEVICE_FAULT, "the device has failed");
+    mock_run_until_idle();
+    expect_reply(WRITER, set, GPUREDUCE_DEVICE_FAULT);
+}
+
+#define GROWTH_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        GROWTH_TEST(lookups_go_on_and_keep_the_old_block),
+        GROWTH_TEST(a_writers_own_lookup_waits_without_blocking_others),
+        GROWTH_TEST(two_writers_share_one_growth),
+        GROWTH_TEST(a_write_past_the_quota_fails_and_the_next_job_runs),
+        GROWTH_TEST(a_table_near_its_quota_grows_by_less),
+        GROWTH_TEST(a_crowded_index_is_built_again_at_its_size),
+        GROWTH_TEST(a_failed_copy_keeps_the_old_block),
+        GROWTH_TEST(a_growth_outlasts_its_writer_and_its_name),
+        GROWTH_TEST(a_failed_device_ends_a_growth),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
