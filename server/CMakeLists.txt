@@ -5,8 +5,8 @@ add_subdirectory(backend)
 add_library(gr_server STATIC
   server.c
   process/config.c process/limits.c process/listener.c process/select_backend.c
-  rpc/connection.c rpc/dispatch.c rpc/methods.c rpc/peer.c rpc/pending.c rpc/service.c
-  rpc/stats.c
+  rpc/connection.c rpc/create.c rpc/dispatch.c rpc/methods.c rpc/peer.c rpc/pending.c
+  rpc/service.c rpc/stats.c
   schedule/bind.c schedule/engine.c schedule/graph_cache.c schedule/growth.c
   schedule/prepared.c schedule/scheduler.c
   store/buffer.c store/closer.c store/handles.c store/names.c store/quota.c store/region.c

@@ -1,6 +1,7 @@
 #include "server/rpc/methods.h"
 
 #include "proto/base/utf8.h"
+#include "server/rpc/create.h"
 #include "server/rpc/pending.h"
 #include "server/rpc/stats.h"
 
@@ -143,7 +144,7 @@ static gpureduce_status new_buffer(gr_request_context *context, gr_buffer_kind k
     gr_buffer_spec spec = {.kind = kind, .bytes = context->request.bytes, .fd = context->frame->fd};
     if (kind == GR_BUFFER_IPC)
         memcpy(spec.ipc, context->request.ipc.data, sizeof spec.ipc);
-    gpureduce_status status = gr_pending_start_buffer(&context->reply_to, &spec, &context->error);
+    gpureduce_status status = gr_create_buffer(&context->reply_to, &spec, &context->error);
     if (status == GPUREDUCE_OK)
         context->frame->fd = -1;
     return status;
@@ -203,7 +204,7 @@ static gpureduce_status serve_job(gr_request_context *context)
 
 static gpureduce_status serve_plan(gr_request_context *context)
 {
-    return gr_pending_start_plan(&context->reply_to, &context->request, &context->error);
+    return gr_create_plan(&context->reply_to, &context->request, &context->error);
 }
 
 static void release_prepared(void *prepared)
@@ -285,7 +286,7 @@ static gpureduce_status serve_create_table(gr_request_context *context)
         return gr_fail(&context->error, GPUREDUCE_UNSUPPORTED,
                        "create_table needs the feature \"tables\", which this connection's hello "
                        "did not list");
-    return gr_pending_start_table(&context->reply_to, &context->request, &context->error);
+    return gr_create_table(&context->reply_to, &context->request, &context->error);
 }
 
 static bool wants_all_users(const gr_request_context *context)

@@ -1,50 +1,19 @@
 #include "server/rpc/pending.h"
 
-#include "server/store/tables.h"
+#include "server/rpc/pending_state.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 /* The structs of ended requests are kept for reuse, so that a job needs no allocation. This many
  * take about 10 MiB. */
 enum { MAX_SPARES = 4096 };
 
-/* What a `create_table` request keeps until its table can be named. */
-typedef struct new_table {
-    gr_name_shape shape;
-    uint32_t flags;
-    char name[GR_TEXT_MAX + 1];
-} new_table;
-
-typedef struct gr_pending {
-    gr_list link; /* in peer->pending, or in service->spare_pending */
-    gr_reply_to reply_to;
-    gr_charge charge;
-    uint64_t arrived_at;
-    bool scheduled;        /* `queued` was given to the scheduler */
-    gr_buffer *buffer;     /* the buffer, plan or table that the request creates, or NULL */
-    gr_prepared *prepared; /* the prepared chain that the request runs, or NULL */
-    new_table *table;      /* or NULL */
-    gr_growth_waiter waiter;
-    gr_queued_task queued;
-    /* A single job or a plan has a chain of one step, which is stored here. The locks of a job with
-     * tables do not fit, and share an allocation with its list of tables. */
-    gr_chain chain;
-    gr_job step;
-    gr_range_lock locks[GR_MAX_OPERANDS];
-} gr_pending;
-
-static gr_peer *peer_of(const gr_pending *pending)
-{
-    return gr_peer_of(pending->reply_to.connection);
-}
-
 static gr_scheduler *scheduler_of(const gr_pending *pending)
 {
-    return &peer_of(pending)->service->engine->scheduler;
+    return &gr_pending_peer(pending)->service->engine->scheduler;
 }
 
-static gr_pending *pending_new(const gr_reply_to *reply_to, gr_error *error)
+gr_pending *gr_pending_new(const gr_reply_to *reply_to, gr_error *error)
 {
     gr_peer *peer = gr_peer_of(reply_to->connection);
     gr_service *service = peer->service;
@@ -76,9 +45,9 @@ static gr_pending *pending_new(const gr_reply_to *reply_to, gr_error *error)
     return pending;
 }
 
-static void pending_free(gr_pending *pending)
+void gr_pending_free(gr_pending *pending)
 {
-    gr_peer *peer = peer_of(pending);
+    gr_peer *peer = gr_pending_peer(pending);
     gr_service *service = peer->service;
     if (pending->scheduled)
         gr_chain_unref_buffers(pending->queued.chain);
@@ -109,20 +78,24 @@ void gr_pending_free_spares(gr_service *service)
     service->spare_pending_count = 0;
 }
 
-/* The request keeps the chain's buffers alive until it ends, even if their handles are released. */
-static void schedule(gr_pending *pending, gr_chain *chain, bool held)
+void gr_pending_schedule(gr_pending *pending, gr_chain *chain, bool held)
 {
-    gr_peer *peer = peer_of(pending);
+    gr_peer *peer = gr_pending_peer(pending);
     pending->scheduled = true;
     gr_chain_ref_buffers(chain);
     gr_scheduler_add(scheduler_of(pending), &peer->queue, &pending->queued, chain, held);
 }
 
-/* Gives the new buffer a handle, and replies with its number. A closed connection gets no handle,
- * because its table may have been cleared already. */
-static void answer_with_buffer(gr_pending *pending)
+void gr_pending_refuse(gr_pending *pending, const gr_error *error)
 {
-    gr_peer *peer = peer_of(pending);
+    gr_connection_refuse(&pending->reply_to, error, 0, NULL);
+    gr_pending_free(pending);
+}
+
+/* A closed connection gets no handle, because its table may have been cleared already. */
+void gr_pending_answer_with_buffer(gr_pending *pending)
+{
+    gr_peer *peer = gr_pending_peer(pending);
     gr_error error;
     if (peer->connection.closed)
         return;
@@ -136,8 +109,7 @@ static void answer_with_buffer(gr_pending *pending)
                         &(gr_reply){.buffer = handle->number, .bytes = pending->buffer->bytes});
 }
 
-/* Ends a held task with `error`, or lets it run if that is NULL. */
-static void resume(gr_pending *pending, const gr_error *error)
+void gr_pending_resume(gr_pending *pending, const gr_error *error)
 {
     if (error) {
         pending->queued.task.error = *error;
@@ -151,8 +123,8 @@ static void on_table_grown(gr_growth_waiter *waiter, const gr_error *error)
 {
     gr_pending *pending = GR_CONTAINER(waiter, gr_pending, waiter);
     if (error)
-        gr_engine_note_error(peer_of(pending)->service->engine, error);
-    resume(pending, error);
+        gr_engine_note_error(gr_pending_peer(pending)->service->engine, error);
+    gr_pending_resume(pending, error);
 }
 
 /* If the task has found a keyed table full, this has the table grow, or else makes the reason why
@@ -172,14 +144,14 @@ static bool await_growth(gr_pending *pending)
         gr_error_set(&task->error, GPUREDUCE_CANCELLED, "the request was cancelled");
         return false;
     }
-    return gr_grower_request(&peer_of(pending)->service->engine->grower, anchor, &pending->waiter,
-                             &task->error) == GPUREDUCE_OK;
+    return gr_grower_request(&gr_pending_peer(pending)->service->engine->grower, anchor,
+                             &pending->waiter, &task->error) == GPUREDUCE_OK;
 }
 
 /* A kernel knows the table that lacks an id only by its number, but a client knows it by name. */
 static void name_the_table(gr_pending *pending)
 {
-    gr_peer *peer = peer_of(pending);
+    gr_peer *peer = gr_pending_peer(pending);
     gr_task *task = &pending->queued.task;
     gr_role role = task->steps[task->failed_step].fields.table_count ? GR_TABLES : GR_OUT;
     const gr_range_lock *lock = gr_bind_find_lock(pending->queued.chain, task->failed_step, role,
@@ -199,7 +171,7 @@ bool gr_pending_task_ended(gr_queued_task *queued)
         return true;
     if (queued->task.fault.code == GPUREDUCE_FAULT_ABSENT)
         name_the_table(pending);
-    gr_peer *peer = peer_of(pending);
+    gr_peer *peer = gr_pending_peer(pending);
     gr_service *service = peer->service;
     const gr_task *task = &queued->task;
     gr_operation_counters *counters =
@@ -212,12 +184,12 @@ bool gr_pending_task_ended(gr_queued_task *queued)
         gr_connection_refuse(&pending->reply_to, &task->error, (uint32_t)task->failed_step,
                              &task->fault);
     } else if (pending->buffer) {
-        answer_with_buffer(pending);
+        gr_pending_answer_with_buffer(pending);
     } else {
         gr_connection_reply(&pending->reply_to, &(gr_reply){.data = {queued->chain->reply_slot,
                                                                      queued->chain->inline_bytes}});
     }
-    pending_free(pending);
+    gr_pending_free(pending);
     return false;
 }
 
@@ -236,7 +208,7 @@ gpureduce_status gr_pending_start_job(const gr_reply_to *reply_to, const gpuredu
                                       gr_error *error)
 {
     gr_bind_context bind_context = gr_peer_bind_context(gr_peer_of(reply_to->connection));
-    gr_pending *pending = pending_new(reply_to, error);
+    gr_pending *pending = gr_pending_new(reply_to, error);
     if (!pending)
         return error->status;
     gpureduce_status status = job->table_count
@@ -245,171 +217,22 @@ gpureduce_status gr_pending_start_job(const gr_reply_to *reply_to, const gpuredu
     if (status == GPUREDUCE_OK)
         status = gr_bind_job(&pending->chain, &bind_context, job, true, error);
     if (status == GPUREDUCE_OK)
-        schedule(pending, &pending->chain, false);
+        gr_pending_schedule(pending, &pending->chain, false);
     else
-        pending_free(pending);
+        gr_pending_free(pending);
     return status;
 }
 
 gpureduce_status gr_pending_start_run(const gr_reply_to *reply_to, gr_prepared *prepared,
                                       gr_error *error)
 {
-    gr_pending *pending = pending_new(reply_to, error);
+    gr_pending *pending = gr_pending_new(reply_to, error);
     if (!pending)
         return error->status;
     gr_graph_entry_touch(&prepared->graph_entry, pending->arrived_at);
     pending->prepared = gr_prepared_ref(prepared);
-    schedule(pending, &prepared->chain, false);
+    gr_pending_schedule(pending, &prepared->chain, false);
     return GPUREDUCE_OK;
-}
-
-/* Called when the plan's buffer is ready, or has failed. The task that sorts the index has been
- * held in the scheduler until now. */
-static void start_plan(gr_pending *pending, const gr_error *error)
-{
-    gr_error refusal;
-    if (!error && gr_bind_plan_output(&pending->chain, pending->buffer, &refusal) != GPUREDUCE_OK)
-        error = &refusal;
-    resume(pending, error);
-}
-
-static void refuse(gr_pending *pending, const gr_error *error)
-{
-    gr_connection_refuse(&pending->reply_to, error, 0, NULL);
-    pending_free(pending);
-}
-
-static void publish_table(gr_pending *pending)
-{
-    gr_peer *peer = peer_of(pending);
-    const new_table *table = pending->table;
-    gr_reply reply;
-    gr_error error;
-    if (gr_names_publish(&peer->service->store->names, peer->connection.account, table->name,
-                         table->flags, &table->shape, pending->buffer, &error) ||
-        gr_peer_open(peer, table->name, &reply, &error)) {
-        refuse(pending, &error);
-        return;
-    }
-    gr_connection_reply(&pending->reply_to, &reply);
-    pending_free(pending);
-}
-
-static void on_first_block(gr_growth_waiter *waiter, const gr_error *error)
-{
-    gr_pending *pending = GR_CONTAINER(waiter, gr_pending, waiter);
-    if (error)
-        refuse(pending, error);
-    else
-        publish_table(pending);
-}
-
-/* A keyed table gets its first block as it gets any later one. */
-static void start_keyed_table(gr_pending *pending)
-{
-    gr_error error;
-    pending->buffer->table.shape = pending->table->shape;
-    gr_buffer_charge_to_user(pending->buffer);
-    pending->waiter.done = on_first_block;
-    if (gr_grower_request(&peer_of(pending)->service->engine->grower, pending->buffer,
-                          &pending->waiter, &error))
-        refuse(pending, &error);
-}
-
-static void on_buffer_created(void *context, const gr_error *error)
-{
-    gr_pending *pending = context;
-    gr_service *service = peer_of(pending)->service;
-    gr_loop_mark_active(service->loop);
-    if (error)
-        gr_engine_note_error(service->engine, error);
-    if (pending->scheduled) {
-        start_plan(pending, error);
-    } else if (error) {
-        refuse(pending, error);
-    } else if (!pending->table) {
-        answer_with_buffer(pending);
-        pending_free(pending);
-    } else if (pending->table->shape.flags & GPUREDUCE_KEYED) {
-        start_keyed_table(pending);
-    } else {
-        publish_table(pending);
-    }
-}
-
-static gpureduce_status make_buffer(gr_pending *pending, gr_buffer_spec *spec, gr_error *error)
-{
-    gr_peer *peer = peer_of(pending);
-    spec->on_created = on_buffer_created;
-    spec->context = pending;
-    return gr_buffer_new(&peer->service->store->allocator, peer->connection.account, spec,
-                         &pending->buffer, error);
-}
-
-gpureduce_status gr_pending_start_buffer(const gr_reply_to *reply_to, gr_buffer_spec *spec,
-                                         gr_error *error)
-{
-    gr_pending *pending = pending_new(reply_to, error);
-    if (!pending)
-        return error->status;
-    gpureduce_status status = make_buffer(pending, spec, error);
-    if (status != GPUREDUCE_OK)
-        pending_free(pending);
-    return status;
-}
-
-gpureduce_status gr_pending_start_table(const gr_reply_to *reply_to, const gr_request *request,
-                                        gr_error *error)
-{
-    gr_peer *peer = gr_peer_of(reply_to->connection);
-    gr_service *service = peer->service;
-    new_table table = {.flags = request->flags};
-    gr_buffer_spec spec;
-    TRY(gr_table_describe(service->engine->backend, request, &table.shape, &spec, error));
-    TRY(gr_names_check_free(&service->store->names, peer->connection.account->uid, request->name,
-                            request->flags, error));
-    snprintf(table.name, sizeof table.name, "%s", request->name);
-
-    gr_pending *pending = pending_new(reply_to, error);
-    if (!pending)
-        return error->status;
-    pending->waiter.keys = request->rows;
-    pending->table = malloc(sizeof table);
-    if (pending->table)
-        *pending->table = table;
-    gpureduce_status status =
-        pending->table
-            ? make_buffer(pending, &spec, error)
-            : gr_fail(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory for another table");
-    if (status != GPUREDUCE_OK)
-        pending_free(pending);
-    return status;
-}
-
-/* The task is queued at once, and held until the plan has its buffer. It thus sorts the index as it
- * is at this point in the connection's order, even if a later job overwrites the index. */
-gpureduce_status gr_pending_start_plan(const gr_reply_to *reply_to, const gr_request *request,
-                                       gr_error *error)
-{
-    gr_bind_context bind_context = gr_peer_bind_context(gr_peer_of(reply_to->connection));
-    gr_pending *pending = pending_new(reply_to, error);
-    if (!pending)
-        return error->status;
-    gpureduce_status status = gr_bind_plan(&pending->chain, &bind_context, request, error);
-    if (status == GPUREDUCE_OK) {
-        const gpureduce_array *plan = &pending->step.fields.out;
-        gr_buffer_spec spec = {.kind = GR_BUFFER_PLAN,
-                               .bytes = gr_array_bytes(plan),
-                               .fd = -1,
-                               .entries = plan->rows,
-                               .groups = plan->cols};
-        status = make_buffer(pending, &spec, error);
-    }
-    if (status == GPUREDUCE_OK)
-        schedule(pending, &pending->chain, true);
-    else
-        pending_free(pending);
-    return status;
 }
 
 static void cancel(gr_pending *pending)
@@ -420,7 +243,7 @@ static void cancel(gr_pending *pending)
     }
     gr_error error;
     gr_error_set(&error, GPUREDUCE_CANCELLED, "the request was cancelled");
-    refuse(pending, &error);
+    gr_pending_refuse(pending, &error);
 }
 
 void gr_pending_cancel(gr_peer *peer, uint32_t id)

@@ -1,6 +1,6 @@
 /* A pending request is one that cannot be answered at once. A job, or a run of a prepared chain,
- * waits for its task to end. A new buffer waits for a worker thread. A plan waits for both. A write
- * to a keyed table, and a new one, may also wait for the table to grow.
+ * waits for its task to end, and for a keyed table to grow if it finds that full. create.h starts
+ * the other kinds.
  *
  * Each pending request is answered exactly once. If a function that starts one fails, nothing has
  * been sent, and its caller sends the error. */
@@ -15,15 +15,6 @@ gpureduce_status gr_pending_start_job(const gr_reply_to *reply_to, const gpuredu
                                       gr_error *error);
 gpureduce_status gr_pending_start_run(const gr_reply_to *reply_to, gr_prepared *prepared,
                                       gr_error *error);
-gpureduce_status gr_pending_start_plan(const gr_reply_to *reply_to, const gr_request *request,
-                                       gr_error *error);
-
-gpureduce_status gr_pending_start_table(const gr_reply_to *reply_to, const gr_request *request,
-                                        gr_error *error);
-
-/* On success this takes ownership of `spec->fd`. */
-gpureduce_status gr_pending_start_buffer(const gr_reply_to *reply_to, gr_buffer_spec *spec,
-                                         gr_error *error);
 
 /* The scheduler's callback for a task that has ended. It answers the task's request, unless that
  * has to wait for a table to grow. */

@@ -97,6 +97,24 @@ TEST(a_refused_launch_fails_one_job)
     }
 }
 
+TEST(a_refused_launch_never_leaves_half_a_write_in_service)
+{
+    open_backend(64 * MIB);
+    gpu.commits = true;
+    client *whole = add(fake_job(MIB, 0), NEVER);
+    whole->may_fail = true;
+    gpu.refuse_in = 1;
+    run_for(MS);
+    assert_int_equal(whole->failures, 1);
+    assert_int_equal(backend->failure.status, GPUREDUCE_OK);
+
+    add(fake_job(MIB, 2), NEVER);
+    run_for(MS);
+    gpu.refuse_in = 1;
+    run_for(10L * MS);
+    assert_int_equal(backend->failure.status, GPUREDUCE_DEVICE_FAULT);
+}
+
 TEST(a_short_job_is_tried_again_once_a_peak_has_passed)
 {
     open_backend(256 * MIB);
@@ -343,6 +361,8 @@ int main(void)
         SIMULATION(short_jobs_do_not_keep_the_turn_among_themselves),
         SIMULATION(a_cancelled_waiter_holds_nobody_up),
         SIMULATION(a_cancelled_job_lets_the_next_of_its_connection_start),
+        /* A back end that has failed cannot be closed, so this test is the last. */
+        cmocka_unit_test(a_refused_launch_never_leaves_half_a_write_in_service),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
