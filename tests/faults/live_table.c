@@ -6,6 +6,7 @@
 
 #include <err.h>
 #include <inttypes.h>
+#include <string.h>
 
 enum {
     ENTRIES = GR_LIVE_GROUPS * GR_LIVE_KEYS,
@@ -58,6 +59,7 @@ static gpureduce_status check_groups(gpureduce_client *client, gr_random *random
     job.table_count = 1;
     job.index = draw_keys(random, arrays);
     job.out = rows_of(arrays);
+    memset(arrays->rows, 0xff, sizeof arrays->rows);
     TRY(gpureduce_call(client, &job));
     for (size_t i = 0; i < (size_t)ENTRIES * GR_LIVE_WIDTH; i++) {
         float first = arrays->rows[i - i % GROUP_VALUES];
