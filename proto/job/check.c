@@ -214,6 +214,9 @@ static gpureduce_status check_changed_rows(const gpureduce_job *job, gr_error *e
     if (job->x.cols != job->out.cols)
         return REFUSE("x has rows of %" PRIu64 " values, but those of out have %" PRIu64,
                       job->x.cols, job->out.cols);
+    if (gr_dtype_is_quantised(to) && (job->out.cols == 0 || job->out.cols > GR_MAX_TABLE_WIDTH))
+        return REFUSE("out has %" PRIu64 " columns, but a quantised row has 1 to %d", job->out.cols,
+                      GR_MAX_TABLE_WIDTH);
     bool converts = gr_dtype_is_float(from) && (gr_dtype_is_float(to) || gr_dtype_is_quantised(to));
     /* An operation that cannot store quantised rows computes with the rows, and only with floats.
      */

@@ -4,6 +4,8 @@ uint64_t gr_job_entries(const gpureduce_job *job)
 {
     if (gr_job_is(job, GR_RUNS_ALONG_AXIS) && job->per != GPUREDUCE_PER_COLUMN)
         return job->per == GPUREDUCE_PER_ROW ? job->x.cols : gr_array_elements(&job->x);
+    if (gr_job_is(job, GR_POOLS_TABLES))
+        return gr_array_elements(&job->index);
     return job->gather.dtype ? job->gather.rows : job->x.rows;
 }
 
@@ -13,7 +15,7 @@ static uint64_t groups_or(const gpureduce_job *job, uint64_t otherwise)
     if (job->offsets.dtype)
         return job->offsets.rows - 1;
     if (job->lengths.dtype)
-        return job->lengths.rows;
+        return gr_array_elements(&job->lengths);
     return job->index.dtype == GPUREDUCE_PLAN ? job->index.cols : otherwise;
 }
 

@@ -36,7 +36,8 @@ LAYERS: dict[str, list[str]] = {
     "kernels/cuda/core": ["proto/job", "kernels/include/gpureduce"],
     # The CPU kernels.
     "kernels/cpu": ["kernels/cpu/ops"],
-    "kernels/cpu/ops": ["kernels/cpu/group"],
+    "kernels/cpu/ops": ["kernels/cpu/table"],
+    "kernels/cpu/table": ["kernels/cpu/group"],
     "kernels/cpu/group": ["kernels/cpu/core"],
     "kernels/cpu/core": ["proto/job"],
     # The command line.

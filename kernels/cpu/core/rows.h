@@ -16,13 +16,6 @@ static inline char *gr_cell(const gr_matrix *matrix, uint64_t row, uint64_t colu
     return matrix->data + (row * matrix->cols + column) * gr_dtype_size(matrix->dtype);
 }
 
-/* Asks the processor to load a range of memory into its cache. */
-static inline void gr_prefetch(const char *start, size_t bytes)
-{
-    for (size_t at = 0; at < bytes; at += GR_CACHE_LINE)
-        __builtin_prefetch(start + at);
-}
-
 /* The 64-bit type, i64 or f64, that can hold every value of `dtype`. */
 static inline gpureduce_dtype gr_wide_dtype(gpureduce_dtype dtype)
 {

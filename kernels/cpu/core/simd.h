@@ -7,7 +7,7 @@
 #ifndef GR_KERNELS_CPU_CORE_SIMD_H
 #define GR_KERNELS_CPU_CORE_SIMD_H
 
-#include "proto/job/dtypes.h"
+#include "kernels/cpu/core/packed_rows.h"
 
 enum {
     GR_BLOCK = 2048, /* the maximum number of elements in a block */
@@ -33,6 +33,24 @@ typedef union gr_block {
     double f64[GR_BLOCK];
     int64_t i64[GR_BLOCK];
 } gr_block;
+
+/* Asks the processor to load a range of memory into its cache. */
+static inline void gr_prefetch(const char *start, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at += GR_CACHE_LINE)
+        __builtin_prefetch(start + at);
+}
+
+/* Some rows of one table, of which a lookup pools the `width` columns from `column` on. */
+typedef struct gr_bag {
+    const char *const *rows; /* NULL for an id that does not count */
+    const float *weights;    /* NULL if they are all 1 */
+    size_t count;
+    size_t known; /* how many of `rows` may be prefetched, including those of the next bags */
+    gpureduce_dtype dtype;
+    size_t cols, column, width;
+    bool takes_maximum;
+} gr_bag;
 
 /* The loops for one associative operator (sum, prod, min or max) in one type. */
 typedef struct gr_monoid {
@@ -60,6 +78,13 @@ typedef struct gr_simd {
                                    size_t width);
     /* Replaces each value with its exponential, to within two ulps. No value may be above 0. */
     void (*exponentiate)(double *values, size_t count);
+    /* Widens a range of ranks, as quantise.h defines them, until it holds those of the values. */
+    void (*widen_ranks)(int32_t *least, int32_t *greatest, const float *values, size_t count);
+    /* Writes the codes of the values, as they lie in a row of the quantised type. */
+    void (*encode)(uint8_t *codes, gpureduce_dtype dtype, gr_quantiser quantiser,
+                   const float *values, size_t count);
+    /* Adds a bag's weighted rows to `into` one by one, or takes their maximum with it. */
+    void (*pool)(float *into, const gr_bag *bag);
     gr_monoid monoids[GR_DTYPE_COUNT][GPUREDUCE_MAX + 1];
 } gr_simd;
 

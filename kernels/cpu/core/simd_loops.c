@@ -23,59 +23,28 @@ typedef int64_t i64;
 
 enum {
     SHORT_COLUMN = 16, /* a single column of at most this many rows is folded without vectors */
-    ACCUMULATORS = 64  /* the number of running results that fit in the vector registers */
+    ACCUMULATORS = 64, /* the number of running results that fit in the vector registers */
+    ROWS_AHEAD = 8     /* how far ahead a lookup prefetches */
 };
-
-static inline uint32_t bits_of(f32 value)
-{
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
-static inline f32 float_of(uint32_t bits)
-{
-    f32 value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-static inline f32 from_f16(f16 half)
-{
-    const uint32_t rebias = (127U - 15U) << 23;
-    uint32_t magnitude = half & 0x7fffU;
-    uint32_t normal = (magnitude << 13) + (magnitude >= 0x7c00U ? 2 * rebias : rebias);
-    uint32_t subnormal = bits_of((f32)(i32)magnitude * 0x1p-24F);
-    return float_of((magnitude < 0x400U ? subnormal : normal) | (half & 0x8000U) << 16);
-}
-
-/* Drops the low `count` bits, rounding to nearest and ties to even. */
-static inline uint32_t round_off(uint32_t bits, unsigned count)
-{
-    return (bits + (1U << (count - 1)) - 1 + (bits >> count & 1)) >> count;
-}
-
-static inline f16 to_f16(f32 value)
-{
-    uint32_t magnitude = bits_of(value) & 0x7fffffffU;
-    uint32_t half = round_off(magnitude - ((127U - 15U) << 23), 13);
-    /* Between 0.5 and 1, f32 values have the same spacing as f16's subnormals, so adding 0.5 rounds
-     * the value to a subnormal. */
-    uint32_t subnormal = bits_of(float_of(magnitude) + 0.5F) - bits_of(0.5F);
-    half = magnitude < bits_of(0x1p-14F) ? subnormal : half;
-    half = magnitude >= bits_of(0x1p16F) ? 0x7c00U : half;
-    half = magnitude > bits_of(INFINITY) ? 0x7e00U | (magnitude >> 13 & 0x3ffU) : half;
-    return (f16)(half | (bits_of(value) >> 16 & 0x8000U));
-}
 
 static inline f32 from_bf16(bf16 half)
 {
-    return float_of((uint32_t)half << 16);
+    return gr_float_of((uint32_t)half << 16);
 }
 
 static inline bf16 to_bf16(f32 value)
 {
-    return (bf16)(isnan(value) ? bits_of(value) >> 16 | 0x40U : round_off(bits_of(value), 16));
+    return (bf16)(isnan(value) ? gr_bits_of(value) >> 16 | 0x40U
+                               : gr_round_off(gr_bits_of(value), 16));
+}
+
+/* Rounds to whichever neighbouring f32 has an odd last bit, unless the value is exact. Rounding
+ * that to a 16-bit type gives the same result as rounding the f64 itself. */
+static inline f32 to_odd(f64 value)
+{
+    f32 nearest = (f32)value;
+    uint32_t towards_zero = gr_bits_of(nearest) - (fabs((f64)nearest) > fabs(value));
+    return gr_float_of(towards_zero | (nearest != value));
 }
 
 static inline i32 to_i32(i64 value)
@@ -132,6 +101,82 @@ static void exponentiate(f64 *values, size_t count)
 #define INTEGER_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define INTEGER_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define INTEGER_TIES(a, b) ((a) == (b))
+
+static void widen_ranks(i32 *least, i32 *greatest, const f32 *values, size_t count)
+{
+    i32 low = *least;
+    i32 high = *greatest;
+#pragma omp simd reduction(min : low) reduction(max : high)
+    for (size_t i = 0; i < count; i++) {
+        i32 rank = gr_rank_of(values[i]);
+        low = INTEGER_MIN(rank, low);
+        high = INTEGER_MAX(rank, high);
+    }
+    *least = low;
+    *greatest = high;
+}
+
+static void encode(uint8_t *codes, gpureduce_dtype dtype, gr_quantiser quantiser, const f32 *values,
+                   size_t count)
+{
+    if (dtype == GPUREDUCE_INT8) {
+        SIMD_FOR (i, count)
+            codes[i] = (uint8_t)gr_code_of(quantiser, values[i]);
+        return;
+    }
+    SIMD_FOR (i, count / 2)
+        codes[i] = (uint8_t)(gr_code_of(quantiser, values[2 * i]) |
+                             gr_code_of(quantiser, values[2 * i + 1]) << 4);
+}
+
+/* Returns a bag's tile of one of its rows as f32, which is put in `buffer` if it has another type.
+ */
+static inline const f32 *decode(f32 *buffer, const gr_bag *bag, const char *row)
+{
+    const uint8_t *stored = (const uint8_t *)row + gr_column_offset(bag->dtype, bag->column);
+    if (bag->dtype == GPUREDUCE_F32)
+        return (const f32 *)stored;
+    if (bag->dtype == GPUREDUCE_INT8) {
+        gr_scaling scaling = gr_load_scaling(GPUREDUCE_INT8, row, bag->cols);
+        SIMD_FOR (c, bag->width)
+            buffer[c] = gr_value_of_code(scaling, stored[c]);
+    } else if (bag->dtype == GPUREDUCE_INT4) {
+        gr_scaling scaling = gr_load_scaling(GPUREDUCE_INT4, row, bag->cols);
+        uint8_t codes[GR_TILE];
+        SIMD_FOR (i, bag->width / 2) {
+            codes[2 * i] = stored[i] & 0xfU;
+            codes[2 * i + 1] = stored[i] >> 4;
+        }
+        SIMD_FOR (c, bag->width)
+            buffer[c] = gr_value_of_code(scaling, codes[c]);
+    } else {
+        GR_SIMD_TABLE.convert[bag->dtype][GPUREDUCE_F32](buffer, stored, bag->width);
+    }
+    return buffer;
+}
+
+static void pool(f32 *into, const gr_bag *given)
+{
+    const gr_bag bag = *given; /* The compiler can see that no store changes a copy. */
+    size_t offset = gr_column_offset(bag.dtype, bag.column);
+    size_t bytes = gr_row_bytes(bag.dtype, bag.width);
+    _Alignas(64) f32 buffer[GR_TILE];
+    for (size_t i = 0; i < bag.count; i++) {
+        if (i + ROWS_AHEAD < bag.known && bag.rows[i + ROWS_AHEAD])
+            gr_prefetch(bag.rows[i + ROWS_AHEAD] + offset, bytes);
+        if (!bag.rows[i])
+            continue;
+        const f32 *values = decode(buffer, &bag, bag.rows[i]);
+        f32 weight = bag.weights ? bag.weights[i] : 1;
+        if (bag.takes_maximum) {
+            SIMD_FOR (c, bag.width)
+                into[c] = FLOAT_MAX(into[c], values[c]);
+        } else {
+            SIMD_FOR (c, bag.width)
+                into[c] += weight * values[c];
+        }
+    }
+}
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types. */
 
@@ -297,7 +342,7 @@ static void exponentiate(f64 *values, size_t count)
 #define LOOPS_INT8(DO)
 #define LOOPS_INT4(DO)
 #define LOOPS_F32(DO)                                         \
-    DO##_CONVERT(f32, F32, f16, F16, to_f16(value))           \
+    DO##_CONVERT(f32, F32, f16, F16, gr_to_f16(value))        \
     DO##_CONVERT(f32, F32, bf16, BF16, to_bf16(value))        \
     DO##_CONVERT(f32, F32, f64, F64, value)                   \
     DO##_WEIGH(f32, F32, FLOAT_PROD)                          \
@@ -307,8 +352,8 @@ static void exponentiate(f64 *values, size_t count)
     DO##_FOLD(f32, F32, FLOAT, MIN, INFINITY)                 \
     DO##_FOLD(f32, F32, FLOAT, MAX, -INFINITY)
 #define LOOPS_F64(DO)                                         \
-    DO##_CONVERT(f64, F64, f16, F16, to_f16((f32)value))      \
-    DO##_CONVERT(f64, F64, bf16, BF16, to_bf16((f32)value))   \
+    DO##_CONVERT(f64, F64, f16, F16, gr_to_f16(to_odd(value)))   \
+    DO##_CONVERT(f64, F64, bf16, BF16, to_bf16(to_odd(value))) \
     DO##_CONVERT(f64, F64, f32, F32, value)                   \
     DO##_WEIGH(f64, F64, FLOAT_PROD)                          \
     DO##_LOCATE(f64, F64, FLOAT_TIES)                         \
@@ -317,8 +362,8 @@ static void exponentiate(f64 *values, size_t count)
     DO##_FOLD_AND_SCAN(f64, F64, FLOAT, MIN, INFINITY)        \
     DO##_FOLD_AND_SCAN(f64, F64, FLOAT, MAX, -INFINITY)
 #define LOOPS_F16(DO)                                         \
-    DO##_CONVERT(f16, F16, f32, F32, from_f16(value))         \
-    DO##_CONVERT(f16, F16, f64, F64, from_f16(value))
+    DO##_CONVERT(f16, F16, f32, F32, gr_from_f16(value))      \
+    DO##_CONVERT(f16, F16, f64, F64, gr_from_f16(value))
 #define LOOPS_BF16(DO)                                        \
     DO##_CONVERT(bf16, BF16, f32, F32, from_bf16(value))      \
     DO##_CONVERT(bf16, BF16, f64, F64, from_bf16(value))
@@ -341,5 +386,6 @@ static void exponentiate(f64 *values, size_t count)
 
 GR_DTYPES(DEFINE_LOOPS)
 
-const gr_simd GR_SIMD_TABLE = {.exponentiate = exponentiate, GR_DTYPES(LIST_LOOPS)};
+const gr_simd GR_SIMD_TABLE = {.exponentiate = exponentiate, .widen_ranks = widen_ranks,
+                               .encode = encode, .pool = pool, GR_DTYPES(LIST_LOOPS)};
 /* clang-format on */

@@ -11,12 +11,14 @@
 
 typedef struct gr_cpu_run gr_cpu_run;
 struct gr_cpu_part;
+struct gr_partial;
+struct gr_tile;
 
 enum {
     GR_PHASE_IN_ORDER = 1 << 0, /* each part waits for the one before it to end */
     GR_PHASE_COMMITS = 1 << 1,  /* it changes lasting data, so it must not be stopped halfway */
     GR_PHASE_ON_FAULT = 1 << 2, /* it runs only after bad data, when other phases are skipped */
-    GR_MAX_PHASES = 20
+    GR_MAX_PHASES = 24
 };
 
 /* One step of a run. `work` is called once for each of `parts` parts, which may run in parallel. */
@@ -74,7 +76,25 @@ typedef struct gr_sort {
     uint64_t *words[2]; /* passes alternate between these, and the last writes words[0] */
     uint64_t *counts;   /* a count for each part and each value of a digit */
     unsigned entry_bits, digit_bits, passes;
+    const int64_t *keys; /* if set, an earlier phase has left the keys here, checked */
 } gr_sort;
+
+/* What a job that changes a table decides before it commits. All of it is in scratch memory. */
+typedef struct gr_write_plan {
+    int64_t *targets; /* each entry's row, or gr_key_count() if it is skipped */
+    int64_t *ids;     /* each entry's key. The distinct new keys are later moved to the front */
+    struct gr_write_tally *tally;
+    gr_bucket *new_keys;      /* an index of the new keys */
+    gr_quantiser *quantisers; /* for each entry of a `set` */
+    uint64_t *holes;          /* the distinct rows that a `delete` frees, in rising order */
+    uint64_t *fillers;        /* the row that moves into each hole */
+} gr_write_plan;
+
+/* What a lookup has found for each id, as a gr_bag takes it. Both are in scratch memory. */
+typedef struct gr_found_rows {
+    const char **rows;
+    float *weights;
+} gr_found_rows;
 
 struct gr_cpu_run {
     const gpureduce_job *job;
@@ -89,6 +109,11 @@ struct gr_cpu_run {
     const gr_monoid *monoid;
     gr_fold_output output;
     char *carries; /* scratch memory in which parts leave results for other parts */
+    /* Finishes and stores one tile of a group whose carries have been joined. */
+    void (*store_joined)(const gr_cpu_run *run, uint64_t group, const struct gr_tile *tile,
+                         const struct gr_partial *whole);
+    gr_write_plan write;
+    gr_found_rows found;
 
     /* The progress of the run. Parts never read these fields, which change while they run. */
     unsigned phase_count, phase;

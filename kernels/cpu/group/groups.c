@@ -62,7 +62,7 @@ void gr_compile_groups(gr_cpu_run *run)
     const gpureduce_job *job = run->job;
     gr_groups *groups = &run->groups;
     bool planned = job->index.dtype == GPUREDUCE_PLAN;
-    groups->sparse = gr_suits_sparse_groups(run);
+    groups->sparse |= gr_suits_sparse_groups(run);
     groups->count = groups->sparse ? run->source.entries : gr_job_groups(job);
     if (planned)
         gr_use_sort_order(run, (const uint64_t *)job->index.data + gr_job_groups(job) + 1);

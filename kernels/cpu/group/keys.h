@@ -7,6 +7,8 @@
 /* The number of valid keys. */
 static inline uint64_t gr_key_count(const gr_cpu_run *run)
 {
+    if (gr_array_is_keyed(&run->job->out))
+        return GR_MAX_KEYS; /* What is sorted is the table's rows, whose number is not known yet. */
     return run->groups.sparse ? gr_job_groups(run->job) : run->groups.count;
 }
 

@@ -41,11 +41,12 @@ static sort_pass pass_of(const gr_cpu_run *run, const gr_cpu_part *part)
 
 static bool make_words(const gr_cpu_run *run, gr_cpu_part *part, const sort_pass *pass)
 {
-    int64_t keys[GR_BLOCK];
+    int64_t loaded[GR_BLOCK];
     unsigned entry_bits = run->sort.entry_bits;
     for (uint64_t at = pass->range.begin; at < pass->range.end; at += GR_BLOCK) {
         size_t count = gr_block_length(pass->range, at);
-        if (!gr_load_keys(run, part, keys, at, count))
+        const int64_t *keys = run->sort.keys ? run->sort.keys + at : loaded;
+        if (!run->sort.keys && !gr_load_keys(run, part, loaded, at, count))
             return false;
         for (size_t i = 0; i < count; i++)
             pass->from[at + i] = (uint64_t)keys[i] << entry_bits | (at + i);
