@@ -4,16 +4,18 @@
 add_library(gr_cli_formats STATIC
   base/report.c base/unicode.c
   formats/comments_and_totals.c formats/element.c formats/fields.c formats/file_source.c
-  formats/layout.c formats/margins.c formats/npy.c formats/number.c formats/pick.c formats/sample.c
-  formats/separator.c formats/text.c formats/writer.c)
-target_link_libraries(gr_cli_formats PUBLIC gr_jobs m)
+  formats/layout.c formats/margins.c formats/npy.c formats/number.c formats/pick.c
+  formats/safetensors.c formats/sample.c formats/separator.c formats/tensor.c formats/text.c
+  formats/writer.c)
+target_link_libraries(gr_cli_formats PUBLIC gr_jobs m PRIVATE gr::jansson)
 
 add_executable(gpureduce-cli
   args/arguments.c args/commands.c args/help.c args/options.c args/suggest.c
   commands/bench.c commands/compute.c commands/extent.c commands/get.c commands/info.c
-  commands/named.c commands/overflow.c commands/stats.c commands/usage.c
+  commands/keys.c commands/lookup.c commands/ls.c commands/named.c commands/overflow.c
+  commands/set.c commands/stats.c commands/usage.c
   io/atomic_file.c io/input.c io/interrupt.c io/local_array.c io/output.c io/private_daemon.c
-  io/remote.c main.c)
+  io/remote.c io/upload.c main.c)
 set_target_properties(gpureduce-cli PROPERTIES OUTPUT_NAME gpureduce)
 target_link_libraries(gpureduce-cli PRIVATE gr_cli_formats gr_wire gpureduce)
 # The rows of its tables leave out the fields that they do not use.

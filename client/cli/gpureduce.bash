@@ -60,7 +60,7 @@ _gpureduce() {
     value=$(_gpureduce_value "${words[-1]}")
     case $value in
     FILE | PATH) _gpureduce_files ;;
-    T) _gpureduce_offer 'f16 bf16 f32 f64 i32 i64' ;;
+    T) _gpureduce_offer "$(sed -En 's/^  --dtype T .* (to|as|is) (.*) or /\2 /p' <<<"$help" | tr -d ,)" ;;
     S) _gpureduce_offer 'comma semicolon tab space none' ;;
     *'|'*) _gpureduce_offer "${value//|/ }" ;;
     ?*) ;;
@@ -72,6 +72,8 @@ _gpureduce() {
         elif ((operands == 0)) && [[ $help == *'OP is one of'* ]]; then
             _gpureduce_offer "$(sed -n 's/^OP is one of: //p' <<<"$help")"
         elif ((operands == 0)) && [[ $help == *"Usage: gpureduce $command NAME"* ]]; then
+            _gpureduce_offer "$(_gpureduce_names '')"
+        elif [[ $help == *"Usage: gpureduce $command NAME..."* ]]; then
             _gpureduce_offer "$(_gpureduce_names '')"
         else
             _gpureduce_files

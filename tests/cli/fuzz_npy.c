@@ -8,20 +8,20 @@
 static void read_back(const gr_result *result)
 {
     gr_file_source source = gr_fuzz_written(result, true);
-    gr_npy npy;
+    gr_tensor npy;
     GR_REQUIRE(gr_npy_open(&npy, &source, NULL) && npy.shape.axes == result->shape.axes);
     for (int axis = 0; axis < npy.shape.axes; axis++)
         GR_REQUIRE(npy.shape.size[axis] == result->shape.size[axis]);
     void *again = gr_fuzz_memory(&npy.shape, result->dtype, 0);
-    GR_REQUIRE(gr_npy_read(&npy, again, result->dtype));
+    GR_REQUIRE(gr_tensor_read(&npy, again, result->dtype));
     gr_fuzz_compare(result, again);
-    gr_npy_close(&npy);
+    gr_tensor_close(&npy);
     gr_file_source_close(&source);
 }
 
 static void try_reading(gr_file_source *source, const gr_fuzz_choice *choice)
 {
-    gr_npy npy;
+    gr_tensor npy;
     gr_failure_set(GR_EXIT_REFUSED, "no cause");
     bool done = gr_npy_open(&npy, source, choice->pick);
     if (done) {
@@ -29,13 +29,13 @@ static void try_reading(gr_file_source *source, const gr_fuzz_choice *choice)
         GR_REQUIRE(gr_nd_shape_rows(&npy.shape) * gr_nd_shape_cols(&npy.shape) <=
                    source->bytes.length);
         void *data = gr_fuzz_memory(&npy.shape, dtype, 0x11);
-        done = gr_npy_read(&npy, data, dtype);
+        done = gr_tensor_read(&npy, data, dtype);
         if (done)
             read_back(&(gr_result){data, dtype, npy.shape});
         free(data);
     }
     GR_REQUIRE(done || strstr(gr_failure_message(), source->name));
-    gr_npy_close(&npy);
+    gr_tensor_close(&npy);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

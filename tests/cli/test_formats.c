@@ -189,10 +189,10 @@ static void npy_headers(void **state)
         int size = snprintf(file, sizeof file, "%s%c%c%c%c%sdata", GR_NPY_MAGIC, 1, 0,
                             (int)strlen(cases[i].header), 0, cases[i].header);
         gr_file_source source = {.name = "a.npy", .bytes = {file, (size_t)size}};
-        gr_npy npy;
+        gr_tensor npy;
         assert_int_equal(gr_npy_open(&npy, &source, NULL), !*cases[i].refusal);
         assert_non_null(strstr(gr_failure_message(), cases[i].refusal));
-        gr_npy_close(&npy);
+        gr_tensor_close(&npy);
     }
 }
 

@@ -116,7 +116,8 @@ def test_the_deb_holds_a_working_service(deb, tmp_path):
         assert list(usr.glob(pattern)), pattern
     unit = (usr / "lib/systemd/system/gpureduce.service").read_text()
     assert re.search(r"^ExecStart=/usr/bin/gpureduced\b", unit, re.MULTILINE)
-    assert "libuv1" in run("dpkg-deb", "--field", deb, "Depends")
+    depends = run("dpkg-deb", "--field", deb, "Depends")
+    assert "libuv1" in depends and "libjansson4" in depends
 
     # The packaged command, library and daemon together.
     (library,) = usr.rglob("libgpureduce.so.0")

@@ -9,8 +9,8 @@
 typedef struct parser {
     gr_arguments *arguments;
     char **next, **end;
-    bool only_operands; /* "--" has been seen, so no later word is an option. */
-    uint64_t seen;      /* The options seen so far, with one bit for each row of gr_options. */
+    bool only_operands;        /* "--" has been seen, so no later word is an option. */
+    bool seen[GR_MAX_OPTIONS]; /* For each row of gr_options, whether it has been given. */
 } parser;
 
 /* "-" and "-:price" are not options: they name standard input. */
@@ -69,16 +69,14 @@ static bool take_option(parser *p, const char *word)
             return gr_misuse("%.*s needs a value: %s", GR_SHOWN(name), option->value);
         value = *p->next++;
     }
-    uint64_t bit = UINT64_C(1) << (option - gr_options);
+    bool *seen = &p->seen[option - gr_options];
     bool repeats = option->field == offsetof(gr_arguments, outputs) &&
                    p->arguments->command == GPUREDUCE_OFFSETS;
-    if ((p->seen & bit) && option->value && !repeats)
+    if (*seen && option->value && !repeats)
         return gr_misuse("%s is given twice", option->name);
-    p->seen |= bit;
+    *seen = true;
 
-    p->arguments->flags |= option->flag;
-    const char *wanted =
-        option->read ? option->read((char *)p->arguments + option->field, value) : NULL;
+    const char *wanted = gr_option_read(option, value, p->arguments);
     return !wanted || gr_misuse("%s is \"%s\", but it must be %s", option->name, value, wanted);
 }
 
@@ -94,7 +92,8 @@ static bool set_command(gr_arguments *arguments, const char *word)
         gr_suggest(&guess, name);
     }
     gr_failure_set(GR_EXIT_USAGE, "there is no command \"%s\"", word);
-    if (gr_word_find(&gr_operator_words, word, strlen(word)) >= 0)
+    int op = gr_word_find(&gr_operator_words, word, strlen(word));
+    if (op >= 0 && (gr_operation(GPUREDUCE_REDUCE)->operators & GR_BIT(op)))
         return gr_hint("Did you mean reduce %s?", word);
     return guess.best ? gr_hint("Did you mean %s?", guess.best) : hint_help(0);
 }
@@ -120,6 +119,8 @@ static bool find_command(gr_arguments *arguments, char **next, char **end, char 
 static bool take_operand(gr_arguments *arguments, const char *word)
 {
     const gr_command *command = gr_command_of(arguments->command);
+    if (arguments->operand_count == GPUREDUCE_MAX_TABLES)
+        return gr_misuse("lookup takes at most %d tables", GPUREDUCE_MAX_TABLES);
     if (arguments->operand_count == command->max_operands)
         return gr_misuse("%s does not expect \"%s\"", gr_command_name(arguments->command), word) ||
                gr_hint_usage(arguments->command);

@@ -31,15 +31,34 @@ static gr_command commands[GR_COMMAND_LIMIT] = {
     [GR_PUT] = {"NAME (FILE | --zeros SHAPE)", 1, 2,
                 "  gpureduce put table features.npy --share read\n"
                 "  gpureduce put totals --zeros 768x64 --dtype f32 --if-absent\n"
-                "  gpureduce put by-target edges.txt:2 --plan\n",
+                "  gpureduce put by-target edges.txt:2 --plan\n"
+                "  gpureduce put words model.safetensors:embedding --dtype int8\n",
                 "put", "keep an array in the daemon, for use as @NAME"},
     [GR_GET] = {"NAME", 1, 1,
                 "  gpureduce get table\n"
                 "  gpureduce get table --reset -o table.npy\n"
-                "  gpureduce get table --reset --fill inf\n",
-                "get", "read a named array"},
-    [GR_LS] = {"", 0, 0, "  gpureduce ls\n", "ls", "list the named arrays"},
-    [GR_RM] = {"NAME", 1, 1, "  gpureduce rm table\n", "rm", "remove a named array"},
+                "  gpureduce get table --reset --fill inf\n"
+                "  gpureduce get users --keys\n",
+                "get", "read a named array, or a table's keys"},
+    [GR_LS] = {"", 0, 0, "  gpureduce ls\n  gpureduce ls --long\n", "ls",
+               "list the named arrays and tables"},
+    [GR_RM] = {"NAME", 1, 1,
+               "  gpureduce rm table\n"
+               "  echo 7 | gpureduce rm users --index - --skip-invalid\n",
+               "rm", "remove a name, or keys from a table"},
+    [GR_TABLE] = {"NAME --width N (--rows N | --keyed)", 1, 1,
+                  "  gpureduce table users --width 3 --keyed\n"
+                  "  gpureduce table items --width 64 --rows 1000 --dtype int8 --share read\n",
+                  "table", "make a table, whose rows are found by number or by key"},
+    [GR_SET] = {"NAME FILE --index FILE", 2, 2,
+                "  seq 0 3 | gpureduce set users features.npy --index -\n"
+                "  gpureduce set users model.safetensors:embedding --index model.safetensors:ids\n"
+                "  echo 7 0.5 0 -1 | gpureduce set users -:2-4 --index -:1 --add\n",
+                "set", "write rows of a table, all of them or none"},
+    [GR_LOOKUP] = {"NAME... --ids FILE [--lengths FILE]", 1, GPUREDUCE_MAX_TABLES,
+                   "  gpureduce lookup users --ids ids.txt\n"
+                   "  gpureduce lookup users items --ids ids.txt --lengths lengths.txt --op mean\n",
+                   "lookup", "read rows of tables by id, and pool them in bags"},
     [GR_INFO] = {"", 0, 0, "  gpureduce info\n", "info",
                  "describe the daemon, or find out why none answers"},
     [GR_STATS] = {"", 0, 0,

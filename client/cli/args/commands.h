@@ -11,6 +11,9 @@ enum {
     GR_GET,
     GR_LS,
     GR_RM,
+    GR_TABLE,
+    GR_SET,
+    GR_LOOKUP,
     GR_INFO,
     GR_STATS,
     GR_BENCH,
@@ -21,6 +24,8 @@ enum {
 _Static_assert(GR_COMMAND_LIMIT <= 64, "a set of commands must fit 64 bits");
 #define GR_COMMAND_BIT(number) (UINT64_C(1) << (number))
 #define GR_COMPUTING (GR_COMMAND_BIT(GR_PUT) - 1)
+#define GR_READING_VALUES (GR_COMPUTING | GR_COMMAND_BIT(GR_PUT) | GR_COMMAND_BIT(GR_SET))
+#define GR_READING_FILES (GR_READING_VALUES | GR_COMMAND_BIT(GR_RM) | GR_COMMAND_BIT(GR_LOOKUP))
 
 typedef struct gr_command {
     const char *operands;

@@ -7,8 +7,9 @@
 enum { OPTION_WIDTH = 26 };
 
 static const char about_files[] =
-    "FILE is .npy, delimited text, - for standard input, or @NAME for a named array.\n"
-    "FILE:2, FILE:price and FILE:2-4 pick columns, counted from 1.\n";
+    "FILE is .npy, .safetensors, delimited text, - for standard input, or @NAME for a named "
+    "array.\n"
+    "FILE:2, FILE:price and FILE:2-4 pick columns, counted from 1, and FILE:TENSOR a tensor.\n";
 
 const char *gr_operator_list(uint32_t operators)
 {
@@ -33,7 +34,7 @@ static void print_option(FILE *stream, const gr_option *option)
         fprintf(stream, "  %s%s%s %s", option->alias ? option->alias : "",
                 option->alias ? ", " : "", option->name, option->value ? option->value : "");
     fprintf(stream, "%*s%s%s\n", width < OPTION_WIDTH ? OPTION_WIDTH - width : 1, "", option->help,
-            option->choices ? option->choices() : "");
+            option->dtypes ? gr_dtype_list(option->dtypes) : "");
 }
 
 static void print_options(FILE *stream, int command)
@@ -87,7 +88,7 @@ void gr_help_print(FILE *stream, int command)
         fprintf(stream, "Examples:\n%s\n", entry->examples);
     fprintf(stream, "Usage: gpureduce %s %s%s[OPTIONS]\n", name, entry->operands,
             *entry->operands ? " " : "");
-    if (command <= GR_PUT)
+    if (GR_COMMAND_BIT(command) & GR_READING_FILES)
         fprintf(stream, "\n%s", about_files);
     if (command < GR_PUT && gr_operation(command)->operators)
         fprintf(stream, "OP is one of:%s\n", gr_operator_list(gr_operation(command)->operators));

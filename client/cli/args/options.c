@@ -106,32 +106,31 @@ static const char *read_axis(void *field, const char *value)
     return axis >= 0 ? NULL : "0 or 1";
 }
 
-static bool is_numeric(int dtype)
+static int rank_of_kind(gpureduce_dtype dtype)
 {
-    return gr_dtype_arithmetic((gpureduce_dtype)dtype) != GPUREDUCE_NONE;
+    return gr_dtype_is_quantised(dtype) ? 2 : gr_dtype_is_integer(dtype);
 }
 
-/* Orders floats before integers, then smaller types before larger ones, and then by number. */
+/* Orders floats, integers and quantised types, each with the smaller first, and then by number. */
 static int compare_dtypes(const void *left, const void *right)
 {
     gpureduce_dtype a = *(const gpureduce_dtype *)left;
     gpureduce_dtype b = *(const gpureduce_dtype *)right;
-    int by_kind = gr_dtype_is_integer(a) - gr_dtype_is_integer(b);
+    int by_kind = rank_of_kind(a) - rank_of_kind(b);
     int by_size = (int)gr_dtype_size(a) - (int)gr_dtype_size(b);
     if (by_kind || by_size)
         return by_kind ? by_kind : by_size;
     return (int)a - (int)b;
 }
 
-/* Returns the names of all the numeric types, as in "f32, f64 or i32". */
-static const char *dtype_choices(void)
+const char *gr_dtype_list(uint32_t wanted)
 {
 #define ENUMERATOR(NAME, ...) GPUREDUCE_##NAME,
     gpureduce_dtype dtypes[] = {GR_DTYPES(ENUMERATOR)};
 #undef ENUMERATOR
     size_t count = 0;
     for (size_t i = 0; i < sizeof dtypes / sizeof *dtypes; i++)
-        if (is_numeric((int)dtypes[i]))
+        if (wanted & GR_BIT(dtypes[i]))
             dtypes[count++] = dtypes[i];
     qsort(dtypes, count, sizeof *dtypes, compare_dtypes);
 
@@ -145,11 +144,11 @@ static const char *dtype_choices(void)
     return list;
 }
 
-static const char *read_dtype(void *field, const char *value)
+static const char *read_dtype(void *field, const char *value, uint32_t allowed)
 {
     int dtype = gr_word_find(&gr_dtype_words, value, strlen(value));
-    if (dtype < 0 || !is_numeric(dtype))
-        return dtype_choices();
+    if (dtype < 0 || !(allowed & GR_BIT(dtype)))
+        return gr_dtype_list(allowed);
     *(gpureduce_dtype *)field = (gpureduce_dtype)dtype;
     return NULL;
 }
@@ -203,6 +202,31 @@ static const char *read_sharing(void *field, const char *value)
     int level = choice(value, "read|write");
     *(uint32_t *)field = level ? GPUREDUCE_OTHERS_WRITE : GPUREDUCE_OTHERS_READ;
     return level >= 0 ? NULL : "read or write";
+}
+
+static const char *read_pooling(void *field, const char *value)
+{
+    int op = gr_word_find(&gr_operator_words, value, strlen(value));
+    if (op < 0 || !(gr_operation(GPUREDUCE_LOOKUP)->operators & GR_BIT(op)))
+        return "sum, mean, max or weighted_mean";
+    *(gpureduce_operator *)field = (gpureduce_operator)op;
+    return NULL;
+}
+
+static const char *read_absent(void *field, const char *value)
+{
+    int place = choice(value, "skip|zero");
+    *(uint32_t *)field = place ? GPUREDUCE_ZERO_INVALID : GPUREDUCE_SKIP_INVALID;
+    return place >= 0 ? NULL : "skip or zero";
+}
+
+static const char *read_key(void *field, const char *value)
+{
+    gr_key_option *key = field;
+    key->given = true;
+    return !strchr(value, ',') && gr_key_read(gr_string_view_of(value), '.', &key->value)
+               ? NULL
+               : "a whole number from -2^63 to 2^64 - 1";
 }
 
 static const char *read_separator(void *field, const char *value)
@@ -264,9 +288,21 @@ static const char *read_missing(void *field, const char *value)
     return plain_number(gr_string_view_of(value), &missing->value) ? NULL : "a number, or nan";
 }
 
+#define DTYPE(NAME) GR_BIT(GPUREDUCE_##NAME)
+#define IF_NUMERIC(NAME, word, size, ARITHMETIC)                                                   \
+    | (DTYPE(ARITHMETIC) != DTYPE(NONE) ? DTYPE(NAME) : 0)
+enum {
+    NUMERIC = 0 GR_DTYPES(IF_NUMERIC),
+    NARROW_FLOATS = DTYPE(F16) | DTYPE(BF16) | DTYPE(F32),
+    QUANTISED = DTYPE(INT8) | DTYPE(INT4)
+};
+
 #define AT(member) offsetof(gr_arguments, member)
-#define ARRAY(which) "FILE", .read = read_path, .field = AT(files[which]), .role = GR_BIT(which)
-#define FOR_TEXT .commands = GR_COMPUTING | GR_COMMAND_BIT(GR_PUT), .group = GR_TEXT_OPTIONS
+#define PATH(which) "FILE", .read = read_path, .field = AT(files[which])
+#define ARRAY(which) PATH(which), .role = GR_BIT(which)
+#define TYPE(allowed) "T", .field = AT(dtype), .dtypes = (allowed)
+#define FOR_NAMING .commands = GR_COMMAND_BIT(GR_PUT) | GR_COMMAND_BIT(GR_TABLE)
+#define FOR_TEXT .commands = GR_READING_FILES, .group = GR_TEXT_OPTIONS
 #define FOR_ALL .commands = UINT64_MAX, .group = GR_GENERAL_OPTIONS
 
 const gr_option gr_options[] = {
@@ -275,6 +311,39 @@ const gr_option gr_options[] = {
     {"--lengths", ARRAY(GR_LENGTHS), .help = "the size of each group"},
     {"--gather", ARRAY(GR_GATHER), .help = "the row of the input that each entry reads"},
     {"--weights", ARRAY(GR_WEIGHTS), .help = "a weight for each entry"},
+    {"--index", PATH(GR_INDEX), .help = "the id of each row: its key, or its number from 0",
+     .commands = GR_COMMAND_BIT(GR_SET)},
+    {"--index", PATH(GR_INDEX), .help = "remove only these keys, from a keyed table",
+     .commands = GR_COMMAND_BIT(GR_RM)},
+    {"--ids", PATH(GR_INDEX), .help = "the first table's keys or row numbers, then the next one's",
+     .commands = GR_COMMAND_BIT(GR_LOOKUP)},
+    {"--lengths", PATH(GR_LENGTHS),
+     .help = "the size of each table's bags; by default a row of ids is a bag",
+     .commands = GR_COMMAND_BIT(GR_LOOKUP)},
+    {"--weights", PATH(GR_WEIGHTS), .help = "a weight for each id",
+     .commands = GR_COMMAND_BIT(GR_LOOKUP)},
+    {"--op", "sum|mean|max|weighted_mean", "how a bag is pooled; sum by default", read_pooling,
+     AT(op), .commands = GR_COMMAND_BIT(GR_LOOKUP)},
+    {"--absent", "skip|zero", "leave out an id that its table lacks, or count it as zeros",
+     read_absent, AT(absent), .commands = GR_COMMAND_BIT(GR_LOOKUP)},
+    {"--padding", "ID", "leave out this id", read_key, AT(padding),
+     .commands = GR_COMMAND_BIT(GR_LOOKUP)},
+    {"--width", "N", "the number of values in a row", read_positive, AT(width),
+     .commands = GR_COMMAND_BIT(GR_TABLE)},
+    {"--rows", "N", "rows of zeros, found by number; with --keyed, room to reserve", read_count,
+     AT(groups), .commands = GR_COMMAND_BIT(GR_TABLE)},
+    {"--keyed", NULL, "find rows by 64-bit keys; the table starts empty, and grows", read_switch,
+     AT(keyed), .commands = GR_COMMAND_BIT(GR_TABLE)},
+    {"--max-rows", "N", "the most keys; needed with --keyed --share write", read_positive,
+     AT(max_rows), .commands = GR_COMMAND_BIT(GR_TABLE)},
+    {"--add", NULL, "add to the rows; a new key starts at zero", read_switch, AT(add),
+     .commands = GR_COMMAND_BIT(GR_SET)},
+    {"--batch", "N", "write N rows at a time, if the device has no room for all", read_positive,
+     AT(batch), .commands = GR_COMMAND_BIT(GR_SET)},
+    {"--keys", NULL, "list a keyed table's keys", read_switch, AT(keys),
+     .commands = GR_COMMAND_BIT(GR_GET)},
+    {"--long", NULL, "add each name's kind, and the most keys that it may have", read_switch,
+     AT(long_listing), .commands = GR_COMMAND_BIT(GR_LS)},
     {"--zeros", "SHAPE", "zeros, ROWS or ROWSxCOLUMNS of them; f64 by default", read_shape,
      AT(zeros), .commands = GR_COMMAND_BIT(GR_PUT)},
     {"--plan", NULL, "sort FILE as an index once, for --index @NAME", read_switch, AT(plan),
@@ -301,14 +370,25 @@ const gr_option gr_options[] = {
     {"--fill", "V", "the result of an empty group or skipped row; 0 by default", read_fill,
      AT(fill), .parameter = GR_BIT(GR_FILL)},
     {"--skip-invalid", NULL, "drop entries whose index is out of range",
-     .commands = GR_COMMAND_BIT(GR_PUT), .flag = GPUREDUCE_SKIP_INVALID},
-    {"--deterministic", NULL, "give the same bits on every run", .flag = GPUREDUCE_DETERMINISTIC},
-    {"--dtype", "T", "convert the input to ", read_dtype, AT(dtype), .choices = dtype_choices,
-     .commands = GR_COMPUTING | GR_COMMAND_BIT(GR_PUT)},
-    {"--share", "read|write", "let other users read it, or write it too", read_sharing, AT(sharing),
+     .commands = GR_COMMAND_BIT(GR_PUT) | GR_COMMAND_BIT(GR_SET), .flag = GPUREDUCE_SKIP_INVALID},
+    {"--skip-invalid", NULL, "pass over keys that the table lacks",
+     .commands = GR_COMMAND_BIT(GR_RM), .flag = GPUREDUCE_SKIP_INVALID},
+    {"--deterministic", NULL, "give the same bits on every run",
+     .commands = GR_COMMAND_BIT(GR_SET) | GR_COMMAND_BIT(GR_LOOKUP),
+     .flag = GPUREDUCE_DETERMINISTIC},
+    {"--dtype", TYPE(NUMERIC), .help = "convert the input to ", .commands = GR_COMPUTING},
+    {"--dtype", TYPE(NUMERIC | QUANTISED), .help = "convert the input to ",
      .commands = GR_COMMAND_BIT(GR_PUT)},
+    {"--dtype", TYPE(NARROW_FLOATS | QUANTISED), .help = "f32 by default; rows are stored as ",
+     .commands = GR_COMMAND_BIT(GR_TABLE)},
+    {"--dtype", TYPE(NARROW_FLOATS), .help = "f32 by default; the result is ",
+     .commands = GR_COMMAND_BIT(GR_LOOKUP)},
+    {"--packed", NULL, "FILE holds int8 or int4 rows already, as PyTorch packs them", read_switch,
+     AT(packed), .commands = GR_COMMAND_BIT(GR_PUT) | GR_COMMAND_BIT(GR_SET)},
+    {"--share", "read|write", "let other users read it, or write it too", read_sharing, AT(sharing),
+     FOR_NAMING},
     {"--if-absent", NULL, "leave an array that has the name already as it is", read_switch,
-     AT(if_absent), .commands = GR_COMMAND_BIT(GR_PUT)},
+     AT(if_absent), FOR_NAMING},
     {"--all-users", NULL, "reach every user's arrays; for root and the daemon's user",
      .commands = GR_COMMAND_BIT(GR_LS) | GR_COMMAND_BIT(GR_RM), .flag = GPUREDUCE_ALL_USERS},
     {"--reset", NULL, "zero the array in the same step", .commands = GR_COMMAND_BIT(GR_GET),
@@ -316,7 +396,8 @@ const gr_option gr_options[] = {
     {"--fill", "V", "what --reset leaves in place of 0, such as inf for minima", read_fill,
      AT(fill), .commands = GR_COMMAND_BIT(GR_GET)},
     {"--output", "FILE", "write .npy, .csv, .tsv, .json or text; or @NAME", read_output,
-     AT(outputs), .commands = GR_COMPUTING | GR_COMMAND_BIT(GR_GET), .alias = "-o"},
+     AT(outputs), .commands = GR_COMPUTING | GR_COMMAND_BIT(GR_GET) | GR_COMMAND_BIT(GR_LOOKUP),
+     .alias = "-o"},
     {"--positions", ARRAY(GR_POSITIONS), .help = "write where each min or max was found"},
     {"--accumulate", NULL, "fold into what the output holds", .flag = GPUREDUCE_ACCUMULATE},
     {"--watch", NULL, "repeat, and show each counter's rate", read_switch, AT(watch),
@@ -340,7 +421,8 @@ const gr_option gr_options[] = {
     {"--no-rings", NULL, "keep every request on the socket", read_switch, AT(no_rings),
      .commands = GR_COMMAND_BIT(GR_BENCH)},
     {"--json", NULL, "print JSON", read_switch, AT(json),
-     .commands = ~(GR_COMMAND_BIT(GR_PUT) | GR_COMMAND_BIT(GR_RM))},
+     .commands = ~(GR_COMMAND_BIT(GR_PUT) | GR_COMMAND_BIT(GR_RM) | GR_COMMAND_BIT(GR_TABLE) |
+                   GR_COMMAND_BIT(GR_SET))},
 
     {"--separator", "S", "comma, semicolon, tab, space, none, or a character", read_separator,
      AT(dialect.separator), FOR_TEXT},
@@ -357,7 +439,7 @@ const gr_option gr_options[] = {
     {"--comment", "C", "what opens a comment, or none; # by default", read_comment, AT(dialect),
      FOR_TEXT},
     {"--missing", "V", "the value of a cell that is empty or no number", read_missing, AT(missing),
-     FOR_TEXT},
+     .commands = GR_READING_VALUES | GR_COMMAND_BIT(GR_LOOKUP), .group = GR_TEXT_OPTIONS},
 
     {"--socket", "PATH", "the daemon's socket; also $GPUREDUCE_SOCKET", read_path, AT(socket),
      FOR_ALL},
@@ -365,6 +447,16 @@ const gr_option gr_options[] = {
     {"--version", NULL, "show the version", read_switch, AT(version), FOR_ALL},
     {0},
 };
+_Static_assert(sizeof gr_options / sizeof *gr_options <= GR_MAX_OPTIONS, "raise GR_MAX_OPTIONS");
+
+const char *gr_option_read(const gr_option *option, const char *value, gr_arguments *arguments)
+{
+    void *field = (char *)arguments + option->field;
+    arguments->flags |= option->flag;
+    if (option->dtypes)
+        return read_dtype(field, value, option->dtypes);
+    return option->read ? option->read(field, value) : NULL;
+}
 
 bool gr_option_applies(const gr_option *option, int command)
 {

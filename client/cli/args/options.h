@@ -21,6 +21,11 @@ typedef struct gr_range_option {
     double lo, hi;
 } gr_range_option;
 
+typedef struct gr_key_option {
+    bool given;
+    int64_t value;
+} gr_key_option;
+
 typedef struct gr_path_list {
     int count;
     const char *paths[GPUREDUCE_MAX_OUTPUTS];
@@ -30,7 +35,7 @@ typedef struct gr_arguments {
     int command; /* This is 0 if no command was named. */
     bool help, version;
     const char *socket;
-    const char *operands[2];
+    const char *operands[GPUREDUCE_MAX_TABLES];
     int operand_count;
 
     gpureduce_operator op;
@@ -50,7 +55,12 @@ typedef struct gr_arguments {
 
     gr_nd_shape zeros;
     uint32_t sharing;
-    bool if_absent, plan;
+    bool if_absent, plan, packed;
+
+    gr_count_option width, max_rows, batch;
+    gr_key_option padding;
+    uint32_t absent; /* The job's flag for an id that its table lacks, or 0. */
+    bool keyed, add, keys, long_listing;
 
     bool watch, prometheus, no_rings;
     gr_count_option count, clients, depth, size;
@@ -72,20 +82,27 @@ typedef struct gr_option {
     const char *name;
     const char *value; /* The name of its value in the help, or NULL if it takes no value. */
     const char *help;
-    gr_option_fn *read; /* This is NULL for an option that only sets `flag`. */
+    gr_option_fn *read; /* This is NULL for an option that only sets `flag`, or has `dtypes`. */
     size_t field;
     /* The option applies to this set of commands, and to every operation that has one of the roles,
      * parameters, traits or flags after it. */
     uint64_t commands;
     uint32_t role, parameter, trait, flag;
-    const char *(*choices)(void); /* If set, returns the allowed values, which follow `help`. */
+    uint32_t dtypes; /* If set, the value is one of these types, which the help lists. */
     const char *alias;
     gr_option_group group;
 } gr_option;
 
 /* The table ends with a row whose name is NULL. */
 extern const gr_option gr_options[];
+enum { GR_MAX_OPTIONS = 128 };
 
 bool gr_option_applies(const gr_option *option, int command);
+
+/* Stores what the option says. The result is that of a gr_option_fn. */
+const char *gr_option_read(const gr_option *option, const char *value, gr_arguments *arguments);
+
+/* Returns the names of a set of types, as in "f32, f64 or i32". */
+const char *gr_dtype_list(uint32_t wanted);
 
 #endif

@@ -72,7 +72,7 @@ static bool open_inputs(computation *c)
             return false;
     }
     const gr_input *picks = &c->inputs.of[gr_job_picking_role(&c->job)];
-    if (picks->kind == GR_NPY && picks->npy.kind == 'b')
+    if (picks->kind == GR_TENSOR && picks->tensor.kind == 'b')
         return gr_refuse("%s holds booleans, but rows are picked by number, not by a mask",
                          picks->spec) ||
                gr_hint("Save np.flatnonzero(mask) instead.");
@@ -146,13 +146,8 @@ static bool load_inputs(computation *c)
         if (c->inputs.of[role].kind)
             *gr_role_array(&c->job, role, 0) =
                 gr_input_outline(&c->inputs.of[role], dtype_of(c, role));
-    if (!gr_succeeded(gpureduce_job_output(&c->job, 1, &out)))
-        return false;
-    for (gr_role role = 0; role < GR_OUT; role++)
-        if (c->inputs.of[role].kind && !gr_input_load_for_reading(&c->inputs.of[role], c->remote,
-                                                                  gr_role_array(&c->job, role, 0)))
-            return false;
-    return true;
+    return gr_succeeded(gpureduce_job_output(&c->job, 1, &out)) &&
+           gr_inputs_load(&c->inputs, c->remote, &c->job);
 }
 
 /* Finds the number of groups or bins: from a plan, an option, the accumulator or the largest

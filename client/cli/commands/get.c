@@ -1,6 +1,7 @@
 /* The get command. With --reset, the values that it has read exist nowhere else, so it either
  * writes all of them out or puts them back, whichever error or signal it meets. */
 #include "client/cli/base/report.h"
+#include "client/cli/commands/keys.h"
 #include "client/cli/commands/run.h"
 #include "client/cli/io/interrupt.h"
 #include "client/cli/io/local_array.h"
@@ -116,45 +117,87 @@ static bool undo_reset(const gr_remote *remote, const gpureduce_array *named, co
 
 static bool check_get(const gr_arguments *arguments)
 {
+    if (arguments->keys && (arguments->flags & GPUREDUCE_RESET))
+        return gr_misuse("give --keys or --reset, not both");
     if (arguments->fill != 0 && !(arguments->flags & GPUREDUCE_RESET))
         return gr_misuse("--fill goes with --reset");
     return !isnan(arguments->fill) ||
            gr_misuse("--fill is nan, which would hide all that is accumulated after the reset");
 }
 
-static bool get(const gr_arguments *arguments, gr_remote *remote, gr_output *output,
-                gpureduce_array *values)
+static bool write_out(const gr_remote *remote, gr_output *output, const gpureduce_array *values)
 {
-    const char *name = gr_name_operand(arguments);
-    bool resets = arguments->flags & GPUREDUCE_RESET;
-    gpureduce_array named;
-    gpureduce_array reserved = {0};
-    if (!gr_output_open(output, arguments->outputs.paths[0], arguments->json) ||
-        !gr_remote_open(remote) || !gr_remote_find(remote, name, &named))
-        return false;
-    if (named.dtype == GPUREDUCE_PLAN)
-        return gr_refuse("%s is a plan, which cannot be read", name) ||
-               gr_hint("Use it as --index @%s.", name);
-    if (!gr_local_array_new(&named, values))
-        return false;
-    if (resets &&
-        !(reserve_for_undo(remote, &named, &reserved) && gr_interrupt_defer(output->file.stream)))
-        return false;
-    if (!gr_succeeded(
-            resets ? gpureduce_get_and_fill(remote->client, &named, values->data, arguments->fill)
-                   : gpureduce_get(remote->client, &named, values->data, 0)))
-        return false;
+    gr_nd_shape shape = gr_nd_shape_of(values->rows, values->cols);
+    return gr_output_write(output, remote, values, &shape) && gr_outputs_commit(output, 1);
+}
 
-    gr_nd_shape shape = gr_nd_shape_of(named.rows, named.cols);
-    if (gr_output_write(output, remote, values, &shape) && gr_outputs_commit(output, 1))
-        return true;
-    if (!resets)
+static bool get_and_reset(const gr_arguments *arguments, const gr_remote *remote,
+                          const gpureduce_array *named, gr_output *output, gpureduce_array *values)
+{
+    const char *name = gr_name_operand(arguments, 0);
+    gpureduce_array reserved = {0};
+    if (gr_dtype_is_quantised(named->dtype))
+        return gr_refuse("%s is %s, which cannot be reset", name, gr_dtype_word(named->dtype));
+    if (!gr_local_array_new(named, values) || !reserve_for_undo(remote, named, &reserved) ||
+        !gr_interrupt_defer(output->file.stream) ||
+        !gr_succeeded(gpureduce_get_and_fill(remote->client, named, values->data, arguments->fill)))
         return false;
+    if (write_out(remote, output, values))
+        return true;
     gr_interrupt_blame();
-    return gr_hint(undo_reset(remote, &named, values->data, arguments->fill, &reserved)
+    return gr_hint(undo_reset(remote, named, values->data, arguments->fill, &reserved)
                        ? "What was read has been put back into %s."
                        : "%s was reset, and some or all of what it held is lost.",
                    name);
+}
+
+/* Reads the values that quantised rows stand for, by looking each row up in a bag of its own. */
+static bool dequantise(const gr_remote *remote, const gpureduce_array *table,
+                       gpureduce_array *values)
+{
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_LOOKUP, GPUREDUCE_SUM);
+    job.tables = table;
+    job.table_count = 1;
+    job.out = gpureduce_array_at(NULL, GPUREDUCE_F32, table->rows, table->cols);
+    if (!gr_local_array_new(&job.out, values) || !gr_local_row_numbers(table->rows, &job.index))
+        return false;
+    job.out = *values;
+    gpureduce_allow_staging(remote->client);
+    bool done = gr_remote_call(remote, &job);
+    gr_local_array_free(&job.index);
+    return done;
+}
+
+static bool read_values(const gr_remote *remote, const gpureduce_array *named,
+                        gpureduce_array *values)
+{
+    if (gr_dtype_is_quantised(named->dtype))
+        return dequantise(remote, named, values);
+    return gr_local_array_new(named, values) &&
+           gr_succeeded(gpureduce_get(remote->client, named, values->data, 0));
+}
+
+static bool get(const gr_arguments *arguments, gr_remote *remote, gr_output *output,
+                gpureduce_array *values)
+{
+    const char *name = gr_name_operand(arguments, 0);
+    gpureduce_array named;
+    if (!gr_output_open(output, arguments->outputs.paths[0], arguments->json) ||
+        !gr_remote_open(remote) || !gr_remote_find(remote, name, &named))
+        return false;
+    if (arguments->keys) {
+        gpureduce_array keys;
+        return gr_keys_required(&named, name, "--keys") &&
+               gr_keys_list(remote, &named, values, &keys) && write_out(remote, output, &keys);
+    }
+    if (gr_is_keyed(&named))
+        return gr_refuse_keyed(name);
+    if (named.dtype == GPUREDUCE_PLAN)
+        return gr_refuse("%s is a plan, which cannot be read", name) ||
+               gr_hint("Use it as --index @%s.", name);
+    if (arguments->flags & GPUREDUCE_RESET)
+        return get_and_reset(arguments, remote, &named, output, values);
+    return read_values(remote, &named, values) && write_out(remote, output, values);
 }
 
 bool gr_run_get(const gr_arguments *arguments, gr_remote *remote)

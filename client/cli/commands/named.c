@@ -1,9 +1,11 @@
-/* The put, ls and rm commands, for the arrays that the daemon keeps under names. */
+/* The put, table and rm commands, which make and remove the names that the daemon keeps. */
 #include "client/cli/args/help.h"
 #include "client/cli/base/report.h"
 #include "client/cli/commands/extent.h"
+#include "client/cli/commands/keys.h"
 #include "client/cli/commands/run.h"
-#include "client/cli/io/input.h"
+#include "client/cli/io/upload.h"
+#include "proto/job/shapes.h"
 
 #include <inttypes.h>
 
@@ -13,6 +15,11 @@ static bool check_put(const gr_arguments *arguments)
         return gr_misuse("put needs either FILE or --zeros") || gr_hint_usage(GR_PUT);
     if (arguments->plan && arguments->zeros.axes)
         return gr_misuse("--plan needs FILE, the index to sort");
+    bool quantised = gr_dtype_is_quantised(arguments->dtype);
+    if (arguments->plan && quantised)
+        return gr_misuse("--plan sorts an index, which cannot be quantised");
+    if (arguments->packed && (!quantised || arguments->zeros.axes))
+        return gr_misuse("--packed needs FILE, and --dtype int8 or int4 to say how it is packed");
     return arguments->plan || !(arguments->groups.given || arguments->flags) ||
            gr_misuse("--rows and --skip-invalid go with --plan");
 }
@@ -30,101 +37,119 @@ static bool make_plan(const gr_arguments *arguments, const gr_remote *remote,
            (sized_by_index && gr_extent_hint(groups));
 }
 
-static bool load_source(const gr_arguments *arguments, gr_remote *remote, gr_inputs *inputs,
-                        gpureduce_array *array)
+static uint32_t naming_flags(const gr_arguments *arguments)
 {
-    if (arguments->zeros.axes) {
-        *array = gpureduce_array_at(NULL, arguments->dtype ? arguments->dtype : GPUREDUCE_F64,
-                                    gr_nd_shape_rows(&arguments->zeros),
-                                    gr_nd_shape_cols(&arguments->zeros));
-        return gr_remote_open(remote);
-    }
-    gr_input *input = &inputs->of[GR_X];
-    gr_missing missing = arguments->plan ? gr_missing_index(arguments->flags)
-                                         : gr_missing_value(&arguments->missing);
-    if (!gr_inputs_open(inputs, GR_X, arguments->operands[1], &arguments->dialect, &missing) ||
-        !gr_inputs_connect(inputs, remote, true))
-        return false;
-    if (input->kind == GR_TEXT && !arguments->plan)
-        gr_text_note_lost_columns(&input->text);
-    gpureduce_dtype own = arguments->plan ? gr_input_integer_dtype(input) : input->dtype;
-    *array = gr_input_outline(input, arguments->dtype ? arguments->dtype : own);
-    if (!arguments->plan)
-        return gr_input_view(input, array);
-    return gr_input_load(input, remote, array) && make_plan(arguments, remote, array);
+    return arguments->sharing | (arguments->if_absent ? GPUREDUCE_IF_ABSENT : 0);
+}
+
+/* With --if-absent an existing name is no error, so that every worker of a group can run the same
+ * command. */
+static bool is_named(const char *name, gpureduce_status status)
+{
+    if (status == GPUREDUCE_EXISTS)
+        gr_note("%s exists, and is left as it is", name);
+    return status == GPUREDUCE_EXISTS || gr_succeeded(status);
 }
 
 static bool put(const gr_arguments *arguments, const gr_remote *remote,
                 const gpureduce_array *array)
 {
-    uint32_t flags = arguments->sharing | (arguments->if_absent ? GPUREDUCE_IF_ABSENT : 0);
-    gpureduce_status status =
-        gpureduce_put(remote->client, gr_name_operand(arguments), array, flags);
-    /* With --if-absent an existing name is no error, so that every worker of a group can run the
-     * same put. */
-    if (status == GPUREDUCE_EXISTS)
-        gr_note("%s exists, and is left as it is", gr_name_operand(arguments));
-    return status == GPUREDUCE_EXISTS || gr_succeeded(status);
+    const char *name = gr_name_operand(arguments, 0);
+    return is_named(name, gpureduce_put(remote->client, name, array, naming_flags(arguments)));
 }
 
-bool gr_run_put(const gr_arguments *arguments, gr_remote *remote)
+static bool put_zeros(const gr_arguments *arguments, gr_remote *remote)
+{
+    gpureduce_array array = gpureduce_array_at(
+        NULL, arguments->dtype ? arguments->dtype : GPUREDUCE_F64,
+        gr_nd_shape_rows(&arguments->zeros), gr_nd_shape_cols(&arguments->zeros));
+    return gr_remote_open(remote) && put(arguments, remote, &array);
+}
+
+static bool put_plan(const gr_arguments *arguments, const gr_remote *remote, const gr_input *input)
+{
+    gpureduce_array array = gr_input_outline(
+        input, arguments->dtype ? arguments->dtype : gr_input_integer_dtype(input));
+    return gr_input_load(input, remote, &array) && make_plan(arguments, remote, &array) &&
+           put(arguments, remote, &array);
+}
+
+static bool put_values(const gr_arguments *arguments, const gr_remote *remote, gr_input *input)
+{
+    const char *name = gr_name_operand(arguments, 0);
+    gpureduce_dtype dtype = arguments->dtype ? arguments->dtype : input->dtype;
+    if (arguments->packed && !gr_input_take_as_packed(input, dtype))
+        return false;
+    if (input->kind == GR_NAMED && input->dtype == dtype)
+        return put(arguments, remote, &input->named);
+    if (input->kind == GR_TEXT)
+        gr_text_note_lost_columns(&input->text);
+    if (gr_dtype_is_quantised(dtype) && gr_input_is_bytes(input) && !arguments->packed)
+        gr_note("%s holds bytes, which are quantised as numbers; for packed rows use --packed",
+                input->spec);
+    gpureduce_array array = gr_input_outline(input, dtype);
+    return gr_upload(input, remote, 0, &array) &&
+           is_named(name, gpureduce_publish(remote->client, name, &array, naming_flags(arguments)));
+}
+
+static bool put_input(const gr_arguments *arguments, gr_remote *remote)
 {
     gr_inputs inputs = {.has_dtype = arguments->dtype != GPUREDUCE_NONE};
-    gpureduce_array array;
-    bool done = check_put(arguments) && load_source(arguments, remote, &inputs, &array) &&
-                put(arguments, remote, &array);
+    gr_missing missing = arguments->plan ? gr_missing_index(arguments->flags)
+                                         : gr_missing_value(&arguments->missing);
+    bool done =
+        gr_inputs_open(&inputs, GR_X, arguments->operands[1], &arguments->dialect, &missing) &&
+        gr_inputs_connect(&inputs, remote, true) &&
+        (arguments->plan ? put_plan(arguments, remote, &inputs.of[GR_X])
+                         : put_values(arguments, remote, &inputs.of[GR_X]));
     gr_inputs_close(&inputs);
     return done;
 }
 
-typedef struct listing {
-    bool json;
-    size_t count;
-} listing;
-
-static const char *sharing_of(uint32_t flags)
+bool gr_run_put(const gr_arguments *arguments, gr_remote *remote)
 {
-    if (flags & GPUREDUCE_OTHERS_WRITE)
-        return "write";
-    return flags & GPUREDUCE_OTHERS_READ ? "read" : "none";
+    return check_put(arguments) &&
+           (arguments->zeros.axes ? put_zeros(arguments, remote) : put_input(arguments, remote));
 }
 
-static void print_entry(void *context, const gpureduce_entry *entry)
+static bool check_table(const gr_arguments *arguments)
 {
-    listing *list = context;
-    const char *dtype = gr_dtype_word(entry->dtype) ? gr_dtype_word(entry->dtype) : "unknown";
-    if (list->json) {
-        fputs(list->count++ ? ", {\"name\": \"" : "[{\"name\": \"", stdout);
-        gr_escape(stdout, gr_string_view_of(entry->name), GR_FOR_JSON);
-        printf("\", \"dtype\": \"%s\", \"rows\": %" PRIu64 ", \"cols\": %" PRIu64
-               ", \"bytes\": %" PRIu64 ", \"uid\": %" PRIu32 ", \"share\": \"%s\"}",
-               dtype, entry->rows, entry->cols, entry->bytes, entry->uid, sharing_of(entry->flags));
-        return;
-    }
-    if (!list->count++)
-        printf("%-5s %12s %8s %14s %6s %-5s %s\n", "DTYPE", "ROWS", "COLS", "BYTES", "UID", "SHARE",
-               "NAME");
-    printf("%-5s %12" PRIu64 " %8" PRIu64 " %14" PRIu64 " %6" PRIu32 " %-5s ", dtype, entry->rows,
-           entry->cols, entry->bytes, entry->uid, sharing_of(entry->flags));
-    gr_escape(stdout, gr_string_view_of(entry->name), GR_FOR_TERMINAL);
-    putchar('\n');
+    if (!arguments->width.given)
+        return gr_misuse("table needs --width") || gr_hint_usage(GR_TABLE);
+    if (arguments->width.value > GR_MAX_TABLE_WIDTH)
+        return gr_misuse("--width is %" PRIu64 ", but the most is %d", arguments->width.value,
+                         GR_MAX_TABLE_WIDTH);
+    if (!arguments->keyed && !arguments->groups.given)
+        return gr_misuse("table needs --rows or --keyed") || gr_hint_usage(GR_TABLE);
+    if (!arguments->keyed)
+        return !arguments->max_rows.given || gr_misuse("--max-rows goes with --keyed");
+    return arguments->max_rows.given || !(arguments->sharing & GPUREDUCE_OTHERS_WRITE) ||
+           gr_misuse("--keyed with --share write needs --max-rows, since the keys that others add "
+                     "count against your quota");
 }
 
-bool gr_run_ls(const gr_arguments *arguments, gr_remote *remote)
+bool gr_run_table(const gr_arguments *arguments, gr_remote *remote)
 {
-    listing list = {.json = arguments->json};
-    if (!gr_remote_open(remote))
-        return false;
-    if (!gr_succeeded(gpureduce_list_with(remote->client, print_entry, &list, arguments->flags)))
-        return false;
-    if (list.json)
-        puts(list.count ? "]" : "[]");
-    return true;
+    gpureduce_table_options options = {.size = sizeof options,
+                                       .flags = naming_flags(arguments) |
+                                                (arguments->keyed ? GPUREDUCE_KEYED : 0),
+                                       .dtype = arguments->dtype ? arguments->dtype : GPUREDUCE_F32,
+                                       .width = (uint32_t)arguments->width.value,
+                                       .rows = arguments->groups.value,
+                                       .max_rows = arguments->max_rows.value};
+    const char *name = gr_name_operand(arguments, 0);
+    gpureduce_array table;
+    return check_table(arguments) && gr_remote_open(remote) &&
+           is_named(name, gpureduce_table_new(remote->client, name, &options, &table));
 }
 
 bool gr_run_rm(const gr_arguments *arguments, gr_remote *remote)
 {
+    if (arguments->files[GR_INDEX])
+        return gr_keys_delete(arguments, remote);
+    if (arguments->flags & GPUREDUCE_SKIP_INVALID)
+        return gr_misuse("--skip-invalid goes with --index");
     return gr_remote_open(remote) &&
-           gr_succeeded(
-               gpureduce_remove_with(remote->client, gr_name_operand(arguments), arguments->flags));
+           gr_succeeded(gpureduce_remove_with(remote->client, gr_name_operand(arguments, 0),
+                                              arguments->flags));
 }

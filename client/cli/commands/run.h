@@ -12,12 +12,13 @@ typedef bool gr_command_fn(const gr_arguments *arguments, gr_remote *remote);
 gr_command_fn gr_run_compute;
 
 gr_command_fn gr_run_put, gr_run_get, gr_run_ls, gr_run_rm;
+gr_command_fn gr_run_table, gr_run_set, gr_run_lookup;
 gr_command_fn gr_run_info, gr_run_stats, gr_run_bench;
 
-/* Returns the name that put, get or rm was given. It may be written with or without its @. */
-static inline const char *gr_name_operand(const gr_arguments *arguments)
+/* Returns an operand that is a name, which may be written with or without its @. */
+static inline const char *gr_name_operand(const gr_arguments *arguments, int number)
 {
-    return arguments->operands[0] + (arguments->operands[0][0] == '@');
+    return arguments->operands[number] + (arguments->operands[number][0] == '@');
 }
 
 #endif

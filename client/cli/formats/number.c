@@ -18,7 +18,8 @@ typedef struct scan {
     int exponent;
     int count;
     uint64_t mantissa; /* The digits as an integer, which saturates at UINT64_MAX. */
-    char *digits;      /* Receives the digits as text, unless it is NULL. */
+    bool saturated;
+    char *digits; /* Receives the digits as text, unless it is NULL. */
 } scan;
 
 static bool at_digit(const gr_string_view *text)
@@ -44,9 +45,11 @@ static int take_digits(scan *number)
         char digit = take_byte(&number->rest);
         if (number->digits)
             number->digits[number->count] = digit;
-        number->mantissa = number->mantissa < UINT64_MAX / 10
-                               ? number->mantissa * 10 + (uint64_t)(digit - '0')
-                               : UINT64_MAX;
+        if (__builtin_mul_overflow(number->mantissa, 10, &number->mantissa) ||
+            __builtin_add_overflow(number->mantissa, digit - '0', &number->mantissa)) {
+            number->mantissa = UINT64_MAX;
+            number->saturated = true;
+        }
     }
     return number->count - before;
 }
@@ -169,6 +172,15 @@ bool gr_number_read(gr_string_view text, char mark, gr_value *value)
         value->integer = (int64_t)(number.negative ? -number.mantissa : number.mantissa);
     }
     return number.special || isfinite(size);
+}
+
+bool gr_key_read(gr_string_view text, char mark, int64_t *key)
+{
+    scan number = {.rest = text};
+    gr_number_form form = scan_number(&number, mark);
+    *key = (int64_t)(number.negative ? -number.mantissa : number.mantissa);
+    return (form == GR_DIGITS || form == GR_GROUPED) && !number.saturated &&
+           (!number.negative || *key <= 0);
 }
 
 bool gr_count_read(gr_string_view text, uint64_t *count)

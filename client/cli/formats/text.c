@@ -444,6 +444,11 @@ void gr_text_note_lost_row(const gr_text *text)
     }
 }
 
+static uint64_t place_of(const gr_text *text, const cell *c)
+{
+    return c->row * text->pick.count + gr_pick_place(&text->pick, c->column);
+}
+
 static bool store_cell(walk *w, const cell *c)
 {
     const gr_text *text = w->text;
@@ -456,7 +461,7 @@ static bool store_cell(walk *w, const cell *c)
             return refuse_missing(w, c);
         value = text->missing.value;
     }
-    uint64_t at = c->row * text->pick.count + gr_pick_place(&text->pick, c->column);
+    uint64_t at = place_of(text, c);
     if (gr_element_store(to->data, to->dtype, at, value)) {
         if (text->notes_rounding && gr_element_is_rounded(to->data, to->dtype, at, value))
             keep_first(&to->rounded, c);
@@ -465,6 +470,14 @@ static bool store_cell(walk *w, const cell *c)
     char problem[GR_VALUE_TEXT_MAX];
     snprintf(problem, sizeof problem, "does not fit %s", gr_dtype_word(to->dtype));
     return refuse_cell(text, c, problem) || (text->missing.among_values && gr_hint(GR_WIDEN_HINT));
+}
+
+static bool store_key(walk *w, const cell *c)
+{
+    const destination *to = w->context;
+    return gr_key_read(c->text, w->text->mark, (int64_t *)to->data + place_of(w->text, c)) ||
+           refuse_cell(w->text, c, "is not an id") ||
+           gr_hint("An id is a whole number from -2^63 to 2^64 - 1, with no fraction or exponent.");
 }
 
 static void note_rounding(const gr_text *text, const destination *to)
@@ -479,7 +492,8 @@ static void note_rounding(const gr_text *text, const destination *to)
 bool gr_text_read(const gr_text *text, void *data, gpureduce_dtype dtype)
 {
     destination to = {.data = data, .dtype = dtype};
-    walk w = {.text = text, .verb = "reading", .visit = store_cell, .context = &to};
+    cell_fn *store = text->missing.among_keys ? store_key : store_cell;
+    walk w = {.text = text, .verb = "reading", .visit = store, .context = &to};
     if (!walk_rows(&w, text->rows))
         return false;
     if (to.rounded.text.at)

@@ -14,6 +14,7 @@ typedef struct gr_missing {
     const char *hint;  /* A hint that says how to allow such cells, or NULL. */
     bool among_values; /* The input holds values, rather than indices, offsets or lengths. */
     bool in_index;     /* The input is an index, which must hold at least one number. */
+    bool among_keys;   /* The input holds keys, each of which gr_key_read() must accept. */
 } gr_missing;
 
 typedef struct gr_text {
@@ -44,7 +45,7 @@ void gr_text_note_lost_columns(const gr_text *text);
 /* Prints a note if the options left out a line that has the form of the table's rows. */
 void gr_text_note_lost_row(const gr_text *text);
 
-/* Makes the second pass, which stores the values in `data` as `dtype`. */
+/* Makes the second pass, which stores the values in `data` as `dtype`. Keys need i64. */
 bool gr_text_read(const gr_text *text, void *data, gpureduce_dtype dtype);
 void gr_text_close(gr_text *text);
 

@@ -2,9 +2,12 @@
 #include "client/cli/io/input.h"
 
 #include "client/cli/base/report.h"
+#include "client/cli/formats/npy.h"
+#include "client/cli/formats/safetensors.h"
 #include "client/cli/io/local_array.h"
 #include "proto/job/job.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
@@ -31,10 +34,23 @@ static const char *cut_pick(char *spec)
     return NULL;
 }
 
-static bool is_named_npy(const char *path)
+static bool has_extension(const char *path, const char *extension)
 {
     const char *dot = strrchr(path, '.');
-    return dot && strcasecmp(dot, ".npy") == 0;
+    return dot && strcasecmp(dot, extension) == 0;
+}
+
+/* The bytes decide a file's format. The name of one that has no known first bytes only chooses the
+ * reader that will say so. */
+static bool is_safetensors(const gr_input *holder)
+{
+    return gr_is_safetensors(&holder->source) ||
+           (!gr_is_npy(&holder->source) && has_extension(holder->path, ".safetensors"));
+}
+
+static bool is_npy(const gr_input *holder)
+{
+    return gr_is_npy(&holder->source) || has_extension(holder->path, ".npy");
 }
 
 /* Opens the input's file, unless an earlier input has opened it already. Returns the input that
@@ -46,8 +62,8 @@ static gr_input *open_source(gr_inputs *inputs, gr_input *input)
             return other;
     if (!gr_file_source_open(&input->source, input->path))
         return NULL;
-    input->kind = gr_is_npy(&input->source) || is_named_npy(input->path) ? GR_NPY : GR_TEXT;
-    return input->kind == GR_NPY || gr_file_source_decode(&input->source) ? input : NULL;
+    input->kind = is_safetensors(input) || is_npy(input) ? GR_TENSOR : GR_TEXT;
+    return input->kind == GR_TENSOR || gr_file_source_decode(&input->source) ? input : NULL;
 }
 
 /* Prints a note if the first line is "0", which is the header that pandas writes for an unnamed
@@ -92,6 +108,19 @@ static bool open_text(gr_inputs *inputs, gr_input *input, gr_input *holder, cons
     return true;
 }
 
+static bool open_tensor(gr_tensor *tensor, gr_input *holder, const char *pick,
+                        const gr_missing *missing)
+{
+    if (!(is_safetensors(holder) ? gr_safetensors_open(tensor, &holder->source, pick)
+                                 : gr_npy_open(tensor, &holder->source, pick)))
+        return false;
+    tensor->holds_values = missing->among_values;
+    tensor->holds_keys = missing->among_keys;
+    return !tensor->holds_keys || tensor->kind == 'i' || tensor->kind == 'u' ||
+           gr_refuse("%s holds %s, but ids must be integers", holder->source.name,
+                     tensor->kind == 'b' ? "booleans" : "floats");
+}
+
 bool gr_inputs_open(gr_inputs *inputs, gr_role role, const char *spec, const gr_dialect *dialect,
                     const gr_missing *missing)
 {
@@ -109,14 +138,13 @@ bool gr_inputs_open(gr_inputs *inputs, gr_role role, const char *spec, const gr_
     if (!holder)
         return false;
     input->kind = holder->kind;
-    bool is_npy = input->kind == GR_NPY;
-    if (is_npy ? !gr_npy_open(&input->npy, &holder->source, pick)
-               : !open_text(inputs, input, holder, pick, dialect, missing))
+    bool is_tensor = input->kind == GR_TENSOR;
+    if (is_tensor ? !open_tensor(&input->tensor, holder, pick, missing)
+                  : !open_text(inputs, input, holder, pick, dialect, missing))
         return false;
-    input->npy.holds_values = missing->among_values;
-    input->npy.notes_rounding = input->text.notes_rounding = !inputs->has_dtype;
-    input->shape = is_npy ? input->npy.shape : input->text.shape;
-    input->dtype = is_npy ? input->npy.dtype : input->text.dtype;
+    input->tensor.notes_rounding = input->text.notes_rounding = !inputs->has_dtype;
+    input->shape = is_tensor ? input->tensor.shape : input->text.shape;
+    input->dtype = is_tensor ? input->tensor.dtype : input->text.dtype;
     return true;
 }
 
@@ -131,6 +159,8 @@ bool gr_inputs_connect(gr_inputs *inputs, gr_remote *remote, bool needs_persiste
             continue;
         if (!gr_remote_find(remote, input->spec + 1, &input->named))
             return false;
+        if (gr_is_keyed(&input->named))
+            return gr_refuse_keyed(input->spec + 1);
         input->shape = gr_nd_shape_of(input->named.rows, input->named.cols);
         input->dtype = input->named.dtype;
     }
@@ -141,7 +171,7 @@ void gr_inputs_close(gr_inputs *inputs)
 {
     for (gr_input *input = inputs->of; input <= &inputs->of[GR_OUT]; input++) {
         gr_local_array_free(&input->converted);
-        gr_npy_close(&input->npy);
+        gr_tensor_close(&input->tensor);
         gr_text_close(&input->text);
         gr_file_source_close(&input->source);
         free(input->path);
@@ -166,6 +196,34 @@ gr_missing gr_missing_index(uint32_t job_flags)
                         .in_index = true};
 }
 
+gr_missing gr_missing_key(void)
+{
+    return (gr_missing){.among_keys = true};
+}
+
+bool gr_input_is_bytes(const gr_input *input)
+{
+    return input->kind == GR_TENSOR && input->tensor.kind == 'u' && input->tensor.item_size == 1;
+}
+
+bool gr_input_take_as_packed(gr_input *input, gpureduce_dtype dtype)
+{
+    uint64_t row_bytes = gr_nd_shape_cols(&input->shape);
+    uint64_t trailer = gr_row_bytes(dtype, 0);
+    if (!gr_input_is_bytes(input) || !gr_tensor_is_in_order(&input->tensor))
+        return gr_refuse("%s is not packed: that takes whole rows of uint8, in C order",
+                         input->spec);
+    if (row_bytes <= trailer)
+        return gr_refuse("%s has rows of %" PRIu64
+                         " bytes, but the scale and bias of %s take %" PRIu64,
+                         input->spec, row_bytes, gr_dtype_word(dtype), trailer);
+    uint64_t codes_per_byte = dtype == GPUREDUCE_INT4 ? 2 : 1;
+    input->shape =
+        gr_nd_shape_of(gr_nd_shape_rows(&input->shape), (row_bytes - trailer) * codes_per_byte);
+    input->dtype = input->tensor.dtype = dtype;
+    return true;
+}
+
 gpureduce_array gr_input_outline(const gr_input *input, gpureduce_dtype dtype)
 {
     return gpureduce_array_at(NULL, dtype, gr_nd_shape_rows(&input->shape),
@@ -177,53 +235,84 @@ gpureduce_dtype gr_input_integer_dtype(const gr_input *input)
     return input->kind == GR_NAMED || input->dtype == GPUREDUCE_I32 ? input->dtype : GPUREDUCE_I64;
 }
 
-static bool use_named(const gr_input *input, gpureduce_array *array)
+static bool use_named(const gr_input *input, uint64_t offset, gpureduce_array *array)
 {
     if (array->dtype != input->dtype)
         return gr_refuse("%s is %s, but %s is needed, and a named array is not converted",
                          input->spec, gr_dtype_word(input->dtype), gr_dtype_word(array->dtype));
-    *array = input->named;
+    array->buffer = input->named.buffer;
+    array->offset = offset;
     return true;
 }
 
 static bool read_file(const gr_input *input, const gpureduce_array *array)
 {
-    return input->kind == GR_NPY ? gr_npy_read(&input->npy, array->data, array->dtype)
-                                 : gr_text_read(&input->text, array->data, array->dtype);
+    return input->kind == GR_TENSOR ? gr_tensor_read(&input->tensor, array->data, array->dtype)
+                                    : gr_text_read(&input->text, array->data, array->dtype);
 }
 
 static bool is_usable_in_place(const gr_input *input, gpureduce_dtype dtype)
 {
-    return input->kind == GR_NPY && gr_npy_is_stored_as(&input->npy, dtype) &&
-           (uintptr_t)input->npy.data % gr_dtype_size(dtype) == 0;
+    return input->kind == GR_TENSOR && gr_tensor_is_stored_as(&input->tensor, dtype) &&
+           (uintptr_t)input->tensor.data % gr_dtype_size(dtype) == 0;
 }
 
 bool gr_input_load(const gr_input *input, const gr_remote *remote, gpureduce_array *array)
 {
     if (input->kind == GR_NAMED)
-        return use_named(input, array);
+        return use_named(input, 0, array);
     return gr_remote_allocate(remote, GPUREDUCE_HOST, array) && read_file(input, array);
 }
 
-bool gr_input_view(gr_input *input, gpureduce_array *array)
+/* Converts just the part, into memory that the next part uses again. */
+static bool convert_part(gr_input *input, uint64_t offset, gpureduce_array *part)
 {
-    if (input->kind == GR_NAMED)
-        return use_named(input, array);
-    if (is_usable_in_place(input, array->dtype)) {
-        array->data = (char *)input->npy.data;
-        return true;
-    }
-    if (!gr_local_array_new(array, &input->converted))
+    if (gr_array_bytes(&input->converted) < gr_array_bytes(part))
+        gr_local_array_free(&input->converted);
+    if (!input->converted.data && !gr_local_array_new(part, &input->converted))
         return false;
-    *array = input->converted;
-    return read_file(input, array);
+    part->data = input->converted.data;
+    return gr_tensor_read_part(&input->tensor, offset / gr_dtype_size(part->dtype),
+                               gr_array_elements(part), part->data, part->dtype);
 }
 
-bool gr_input_load_for_reading(gr_input *input, const gr_remote *remote, gpureduce_array *array)
+static bool convert_whole(gr_input *input, gpureduce_dtype dtype)
+{
+    gpureduce_array whole = gr_input_outline(input, dtype);
+    return gr_local_array_new(&whole, &input->converted) && read_file(input, &input->converted);
+}
+
+bool gr_input_view(gr_input *input, uint64_t offset, gpureduce_array *part)
+{
+    if (input->kind == GR_NAMED)
+        return use_named(input, offset, part);
+    if (is_usable_in_place(input, part->dtype)) {
+        part->data = (char *)input->tensor.data + offset;
+        gr_file_source_advance(input->tensor.source, "reading", part->data);
+        return true;
+    }
+    if (input->kind == GR_TENSOR && gr_tensor_is_in_order(&input->tensor))
+        return convert_part(input, offset, part);
+    if (!input->converted.data && !convert_whole(input, part->dtype))
+        return false;
+    part->data = (char *)input->converted.data + offset;
+    return true;
+}
+
+static bool load_for_reading(gr_input *input, const gr_remote *remote, gpureduce_array *array)
 {
     enum { MAX_PINNED_BYTES = 16 << 20 };
     if (gr_array_bytes(array) <= MAX_PINNED_BYTES || !is_usable_in_place(input, array->dtype))
         return gr_input_load(input, remote, array);
     gpureduce_allow_staging(remote->client);
-    return gr_input_view(input, array);
+    return gr_input_view(input, 0, array);
+}
+
+bool gr_inputs_load(gr_inputs *inputs, const gr_remote *remote, gpureduce_job *job)
+{
+    for (gr_role role = 0; role < GR_OUT; role++)
+        if (inputs->of[role].kind &&
+            !load_for_reading(&inputs->of[role], remote, gr_role_array(job, role, 0)))
+            return false;
+    return true;
 }

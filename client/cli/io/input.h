@@ -1,4 +1,4 @@
-/* The arrays that a command reads: from .npy, from text, from standard input, or by @NAME.
+/* The arrays that a command reads: from .npy, .safetensors, text or standard input, or by @NAME.
  *
  * Files are opened and checked before any daemon is needed, and are read only afterwards. Inputs
  * that name the same file share its bytes, so several columns can come from one pipe.
@@ -6,12 +6,12 @@
 #ifndef GR_CLIENT_CLI_IO_INPUT_H
 #define GR_CLIENT_CLI_IO_INPUT_H
 
-#include "client/cli/formats/npy.h"
+#include "client/cli/formats/tensor.h"
 #include "client/cli/formats/text.h"
 #include "client/cli/io/remote.h"
 #include "proto/job/operations.h"
 
-typedef enum gr_input_kind { GR_NO_INPUT, GR_NAMED, GR_NPY, GR_TEXT } gr_input_kind;
+typedef enum gr_input_kind { GR_NO_INPUT, GR_NAMED, GR_TENSOR, GR_TEXT } gr_input_kind;
 
 typedef struct gr_input {
     gr_input_kind kind;
@@ -23,7 +23,7 @@ typedef struct gr_input {
     gpureduce_array named;
     char *path;
     gr_file_source source; /* This is unused if an earlier input opened the same file. */
-    gr_npy npy;
+    gr_tensor tensor;
     gr_text text;
     gpureduce_array converted; /* What gr_input_view() has allocated, if anything. */
 } gr_input;
@@ -42,9 +42,17 @@ bool gr_inputs_open(gr_inputs *inputs, gr_role role, const char *spec, const gr_
 bool gr_inputs_connect(gr_inputs *inputs, gr_remote *remote, bool needs_persistence);
 void gr_inputs_close(gr_inputs *inputs);
 
-/* These return the rule for a cell that holds no number: in an array of values, and in an index. */
+/* These return the rule for a cell that holds no number: among values, in an index, and among
+ * ids, where no number is free to stand for it. */
 gr_missing gr_missing_value(const gr_missing *given);
 gr_missing gr_missing_index(uint32_t job_flags);
+gr_missing gr_missing_key(void);
+
+/* Returns whether the input is a tensor of uint8, as packed rows are. */
+bool gr_input_is_bytes(const gr_input *input);
+
+/* Gives the input a quantised type, and the shape that its bytes have as rows of that type. */
+bool gr_input_take_as_packed(gr_input *input, gpureduce_dtype dtype);
 
 /* Returns an array with no memory, of the shape that the input has when it is loaded as `dtype`. */
 gpureduce_array gr_input_outline(const gr_input *input, gpureduce_dtype dtype);
@@ -56,12 +64,14 @@ gpureduce_dtype gr_input_integer_dtype(const gr_input *input);
 /* Gives shared memory to an array from gr_input_outline(), and reads the input into it. */
 bool gr_input_load(const gr_input *input, const gr_remote *remote, gpureduce_array *array);
 
-/* Does the same with ordinary memory, which lasts until the inputs are closed and must not be
- * written. A .npy file that needs no conversion is used where it lies. */
-bool gr_input_view(gr_input *input, gpureduce_array *array);
+/* Points `part` at the input's values in ordinary memory, from `offset` bytes into them on. They
+ * last until the next view, which must have the same type, and must not be written. A tensor that
+ * needs no conversion is used where it lies, and one in C order is converted a part at a time. */
+bool gr_input_view(gr_input *input, uint64_t offset, gpureduce_array *part);
 
-/* Loads an array that jobs only read. A large .npy file that needs no conversion is streamed by
- * each job, and anything else goes to shared memory. */
-bool gr_input_load_for_reading(gr_input *input, const gr_remote *remote, gpureduce_array *array);
+/* Loads each input that the job only reads, into the outline that the job has for it. A large
+ * tensor that needs no conversion is streamed by each job, and anything else goes to shared memory.
+ */
+bool gr_inputs_load(gr_inputs *inputs, const gr_remote *remote, gpureduce_job *job);
 
 #endif

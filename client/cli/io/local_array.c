@@ -24,6 +24,16 @@ bool gr_local_array_new(const gpureduce_array *like, gpureduce_array *array)
     return true;
 }
 
+bool gr_local_row_numbers(uint64_t rows, gpureduce_array *index)
+{
+    if (!gr_local_array_new(&(gpureduce_array){.dtype = GPUREDUCE_I64, .rows = rows, .cols = 1},
+                            index))
+        return false;
+    for (uint64_t row = 0; row < rows; row++)
+        ((int64_t *)index->data)[row] = (int64_t)row;
+    return true;
+}
+
 void gr_local_array_free(gpureduce_array *array)
 {
     if (array->data)

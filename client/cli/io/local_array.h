@@ -11,6 +11,9 @@
  * cannot run out later, while it is being filled. */
 bool gr_local_array_new(const gpureduce_array *like, gpureduce_array *array);
 
+/* Makes an index that counts from 0 to `rows` - 1. */
+bool gr_local_row_numbers(uint64_t rows, gpureduce_array *index);
+
 /* Frees the array, unless it has no memory. */
 void gr_local_array_free(gpureduce_array *array);
 

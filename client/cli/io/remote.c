@@ -40,6 +40,11 @@ bool gr_remote_lacked_memory(void)
     return last_status == GPUREDUCE_LIMIT || last_status == GPUREDUCE_NO_MEMORY;
 }
 
+bool gr_remote_met_fault(gpureduce_fault_code code)
+{
+    return last_status == GPUREDUCE_BAD_DATA && gpureduce_last_fault()->code == code;
+}
+
 bool gr_succeeded(gpureduce_status status)
 {
     last_status = status;
@@ -125,6 +130,13 @@ bool gr_remote_find(const gr_remote *remote, const char *name, gpureduce_array *
     return gr_succeeded(status) ||
            (status == GPUREDUCE_NOT_FOUND &&
             gr_hint("gpureduce ls lists the names, and gpureduce put makes one."));
+}
+
+bool gr_refuse_keyed(const char *name)
+{
+    return gr_refuse("%s is a keyed table, whose rows are found only by key", name) ||
+           gr_hint("To read them all: gpureduce get %s --keys | gpureduce lookup %s --ids -", name,
+                   name);
 }
 
 bool gr_remote_fetch(const gr_remote *remote, const gpureduce_array *array, gpureduce_array *copy)

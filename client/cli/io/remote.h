@@ -37,6 +37,9 @@ bool gr_succeeded(gpureduce_status status);
 /* Returns whether the last status given to gr_succeeded() was a limit or a lack of memory. */
 bool gr_remote_lacked_memory(void);
 
+/* Returns whether that status was bad data with this fault code. */
+bool gr_remote_met_fault(gpureduce_fault_code code);
+
 /* Runs a job, and shows a progress line if it takes long. */
 bool gr_remote_call(const gr_remote *remote, const gpureduce_job *job);
 
@@ -45,6 +48,14 @@ bool gr_remote_allocate(const gr_remote *remote, gpureduce_memory memory, gpured
 
 /* Opens a named array. */
 bool gr_remote_find(const gr_remote *remote, const char *name, gpureduce_array *array);
+
+static inline bool gr_is_keyed(const gpureduce_array *array)
+{
+    return gpureduce_buffer_flags(array->buffer) & GPUREDUCE_KEYED;
+}
+
+/* Refuses to read the keyed table `name` as an array, and says how to read it. */
+bool gr_refuse_keyed(const char *name);
 
 /* Copies an array to new host memory. */
 bool gr_remote_fetch(const gr_remote *remote, const gpureduce_array *array, gpureduce_array *copy);

@@ -230,6 +230,11 @@ GPUREDUCE_API void gpureduce_prepared_free(gpureduce_prepared *prepared);
 GPUREDUCE_API gpureduce_status gpureduce_put(gpureduce_client *client, const char *name,
                                              const gpureduce_array *source, uint32_t flags);
 
+/* Gives a name to `array` itself, without the copy that gpureduce_put() makes. The array must start
+ * a buffer that was made with GPUREDUCE_DEVICE, which the caller must still free. */
+GPUREDUCE_API gpureduce_status gpureduce_publish(gpureduce_client *client, const char *name,
+                                                 const gpureduce_array *array, uint32_t flags);
+
 /* Opens a named array. Each job looks the name up again, so it sees a replacement that has the same
  * type and shape. After any other replacement, jobs return GPUREDUCE_STALE until the array is
  * opened again. gpureduce_buffer_free(array->buffer) frees the handle and leaves the array. */

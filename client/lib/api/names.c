@@ -103,14 +103,30 @@ static gpureduce_status put(gpureduce_client *client, const char *name, gpureduc
     return status;
 }
 
-gpureduce_status gpureduce_put(gpureduce_client *client, const char *name,
-                               const gpureduce_array *source, uint32_t flags)
+static gpureduce_status check_put(const gpureduce_client *client, const char *name,
+                                  const gpureduce_array *source, uint32_t flags)
 {
     TRY(check_name(client, name));
     TRY(check_source(source));
     TRY(gr_array_check(source, "source", gr_thread_error()));
-    TRY(gr_check_flags(flags, PUT_FLAGS));
+    return gr_check_flags(flags, PUT_FLAGS);
+}
+
+gpureduce_status gpureduce_put(gpureduce_client *client, const char *name,
+                               const gpureduce_array *source, uint32_t flags)
+{
+    TRY(check_put(client, name, source, flags));
     return GR_CONNECTED(client, put(client, name, *source, flags));
+}
+
+gpureduce_status gpureduce_publish(gpureduce_client *client, const char *name,
+                                   const gpureduce_array *array, uint32_t flags)
+{
+    TRY(check_put(client, name, array, flags));
+    if (!array->buffer || array->buffer->kind != GR_BUFFER_DEVICE || array->offset)
+        return FAIL(GPUREDUCE_INVALID, "the array does not start a device buffer of its own; "
+                                       "gpureduce_put() names a copy of any array");
+    return GR_CONNECTED(client, publish(client, name, *array, flags));
 }
 
 static gpureduce_status open_name(gpureduce_client *client, gr_request *request,
