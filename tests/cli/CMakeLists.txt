@@ -2,7 +2,7 @@ add_executable(test-cli-formats test_formats.c)
 target_link_libraries(test-cli-formats PRIVATE gr_cli_formats gr::cmocka)
 gpureduce_test(cli-formats COMMAND test-cli-formats)
 
-foreach(reader npy text)
+foreach(reader npy safetensors text)
   gpureduce_fuzzer(fuzz-cli-${reader} SOURCES fuzz_${reader}.c fuzz.c LIBRARIES gr_cli_formats
                    SEEDS seeds/${reader})
   add_executable(replay-cli-${reader} replay.c fuzz_${reader}.c fuzz.c)
@@ -11,6 +11,7 @@ foreach(reader npy text)
                  COMMAND replay-cli-${reader} "${CMAKE_CURRENT_SOURCE_DIR}/seeds/${reader}")
 endforeach()
 
-foreach(topic compute daemon docs encodings named npy options output reset text usage)
+foreach(topic compute daemon docs encodings named npy options output reset safetensors tables
+              text usage)
   gpureduce_pytest(cli-${topic} test_${topic}.py)
 endforeach()

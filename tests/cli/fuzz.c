@@ -1,7 +1,8 @@
-/* The helpers that the fuzz targets of the two readers share. */
+/* The helpers that the fuzz targets of the readers share. */
 #include "tests/cli/fuzz.h"
 
 #include "client/cli/base/report.h"
+#include "client/cli/formats/npy.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -58,4 +59,54 @@ void gr_fuzz_compare(const gr_result *result, void *again)
                    (a.real == b.real || (isnan(a.real) && isnan(b.real))));
     }
     free(again);
+}
+
+static void read_back(const gr_result *result)
+{
+    gr_file_source source = gr_fuzz_written(result, true);
+    gr_tensor npy;
+    GR_REQUIRE(gr_npy_open(&npy, &source, NULL) && npy.shape.axes == result->shape.axes);
+    for (int axis = 0; axis < npy.shape.axes; axis++)
+        GR_REQUIRE(npy.shape.size[axis] == result->shape.size[axis]);
+    void *again = gr_fuzz_memory(&npy.shape, result->dtype, 0);
+    GR_REQUIRE(gr_tensor_read(&npy, again, result->dtype));
+    gr_fuzz_compare(result, again);
+    gr_tensor_close(&npy);
+    gr_file_source_close(&source);
+}
+
+/* The second half of a tensor, read by itself, must be that of the whole. */
+static void read_half(const gr_tensor *tensor, const gr_result *whole, uint64_t elements)
+{
+    uint64_t first = elements / 2;
+    gr_result half = {(const char *)whole->data + first * gr_dtype_size(whole->dtype), whole->dtype,
+                      gr_nd_shape_of(elements - first, 1)};
+    void *again = gr_fuzz_memory(&half.shape, half.dtype, 0);
+    GR_REQUIRE(gr_tensor_read_part(tensor, first, elements - first, again, half.dtype));
+    gr_fuzz_compare(&half, again);
+}
+
+static bool read_tensor(const gr_tensor *tensor, gpureduce_dtype dtype)
+{
+    uint64_t elements = gr_nd_shape_rows(&tensor->shape) * gr_nd_shape_cols(&tensor->shape);
+    GR_REQUIRE(elements <= tensor->source->bytes.length);
+    void *data = gr_fuzz_memory(&tensor->shape, dtype, 0x11);
+    gr_result result = {data, dtype, tensor->shape};
+    bool done = gr_tensor_read(tensor, data, dtype);
+    if (done)
+        read_back(&result);
+    if (done && gr_tensor_is_in_order(tensor))
+        read_half(tensor, &result, elements);
+    free(data);
+    return done;
+}
+
+void gr_fuzz_tensor(gr_tensor_open_fn *open, gr_file_source *source, const gr_fuzz_choice *choice)
+{
+    gr_tensor tensor;
+    gr_failure_set(GR_EXIT_REFUSED, "no cause");
+    bool done = open(&tensor, source, choice->pick) &&
+                read_tensor(&tensor, choice->dtype ? choice->dtype : tensor.dtype);
+    GR_REQUIRE(done || strstr(gr_failure_message(), source->name));
+    gr_tensor_close(&tensor);
 }

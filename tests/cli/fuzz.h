@@ -3,7 +3,7 @@
 #ifndef GR_TESTS_CLI_FUZZ_H
 #define GR_TESTS_CLI_FUZZ_H
 
-#include "client/cli/formats/file_source.h"
+#include "client/cli/formats/tensor.h"
 #include "client/cli/formats/writer.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -29,5 +29,9 @@ gr_file_source gr_fuzz_written(const gr_result *result, bool as_npy);
 
 /* Aborts unless `again` holds the same values as the result, and then frees `again`. */
 void gr_fuzz_compare(const gr_result *result, void *again);
+
+/* Opens a tensor, reads it whole and in part, and checks that it reads back the same. */
+typedef bool gr_tensor_open_fn(gr_tensor *tensor, gr_file_source *source, const char *pick);
+void gr_fuzz_tensor(gr_tensor_open_fn *open, gr_file_source *source, const gr_fuzz_choice *choice);
 
 #endif

@@ -1,6 +1,7 @@
 """Runs the command as a user would, against daemons in folders of the test's own."""
 
 import contextlib
+import json
 import os
 import pty
 import re
@@ -97,6 +98,12 @@ def as_another_user(cli):
     except (OSError, AssertionError):
         pytest.skip("the command cannot be run as another user here")
     return options
+
+
+def safetensors_bytes(header, data=b""):
+    """Returns a .safetensors file with any header, which is JSON unless it is bytes already."""
+    text = header if isinstance(header, bytes) else json.dumps(header).encode()
+    return len(text).to_bytes(8, "little") + text + data
 
 
 def assert_same(actual, expected, rtol=0.0):

@@ -9,6 +9,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import harness
 import numpy as np
 import pytest
 from daemons import PATIENCE, ROOT, serving
@@ -56,7 +57,13 @@ def test_examples_in_the_help(cli, random):
     Path("lengths.txt").write_text("2 1")
     Path("ids.txt").write_text("3 0 1")
     Path("bags.txt").write_text("0 2 3")
+    header = {
+        "ids": {"dtype": "I64", "shape": [2], "data_offsets": [0, 16]},
+        "embedding": {"dtype": "F32", "shape": [2, 3], "data_offsets": [16, 40]},
+    }
+    Path("model.safetensors").write_bytes(harness.safetensors_bytes(header, bytes(40)))
     cli("put", "table", "features.npy")
+    cli("table", "users", "--width", 3, "--keyed")
     for words in [[], *([command] for command in cli.commands())]:
         lines = cli("help", *words).split("Examples:\n")[1].split("\n\n")[0].splitlines()
         for line in lines:

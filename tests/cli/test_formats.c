@@ -168,6 +168,36 @@ static void text_stays_text(void **state)
     }
 }
 
+static void keys_are_any_64_bits(void **state)
+{
+    static const struct {
+        const char *text;
+        uint64_t bits;
+    } keys[] = {{"-0", 0},
+                {"-1", UINT64_MAX},
+                {"9007199254740993", (UINT64_C(1) << 53) + 1},
+                {"-9223372036854775808", UINT64_C(1) << 63},
+                {"9223372036854775808", UINT64_C(1) << 63},
+                {"18446744073709551610", UINT64_MAX - 5},
+                {"18,446,744,073,709,551,615", UINT64_MAX}};
+    static const char *const others[] = {"18446744073709551616",
+                                         "184467440737095516150",
+                                         "-9223372036854775809",
+                                         "-18446744073709551615",
+                                         "1.0",
+                                         "1e3",
+                                         "nan",
+                                         ""};
+    int64_t key = 0;
+    (void)state;
+    for (size_t i = 0; i < COUNT(keys); i++) {
+        assert_true(gr_key_read(gr_string_view_of(keys[i].text), '.', &key));
+        assert_int_equal(key, keys[i].bits);
+    }
+    for (size_t i = 0; i < COUNT(others); i++)
+        assert_false(gr_key_read(gr_string_view_of(others[i]), '.', &key));
+}
+
 static void npy_headers(void **state)
 {
     /* `refusal` is empty if the header is valid. Four bytes of data follow each header. */
@@ -206,6 +236,7 @@ int main(void)
         cmocka_unit_test(every_16_bit_float_rounds_to_nearest_even),
         cmocka_unit_test(fields_split),
         cmocka_unit_test(text_stays_text),
+        cmocka_unit_test(keys_are_any_64_bits),
         cmocka_unit_test(npy_headers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -50,6 +50,28 @@ MISUSES = {
     "put a": "FILE or --zeros",
     "put a --zeros 2x": "ROWSxCOLUMNS",
     "put a x --rows 2": "--plan",
+    "put a x --packed": "--dtype int8 or int4",
+    "put a x --plan --dtype int8": "cannot be quantised",
+    "reduce sum x --dtype int8": "i32 or i64",
+    "reduce weighted_mean x": "no operator",
+    "weighted_mean x": "See gpureduce help",
+    "table t --keyed": "needs --width",
+    "table t --width 4": "--rows or --keyed",
+    "table t --width 4294967300 --keyed": "the most is 65536",
+    "table t --width 4 --keyed --dtype f64": "f16, bf16, f32, int8 or int4",
+    "table t --width 4 --rows 2 --max-rows 9": "goes with --keyed",
+    "table t --width 4 --keyed --share write": "needs --max-rows",
+    "set t x": "needs --index",
+    "set t x --index i --add --packed": "needs floats",
+    "lookup t": "needs --ids",
+    "lookup t u --ids i": "needs --lengths",
+    "lookup t --ids i --op min": "sum, mean, max or weighted_mean",
+    "lookup t --ids i --op weighted_mean": "needs --weights",
+    "lookup t --ids i --op max --weights w": "no --weights",
+    "lookup t --ids i --padding 1.0": "2^64 - 1",
+    "get t --keys --reset": "not both",
+    "rm t --skip-invalid": "goes with --index",
+    "rm t --index i --all-users": "whole names",
     "stats --json --prometheus": "not both",
     "bench --clients 5000": "1024",
 }
@@ -69,10 +91,16 @@ def test_options_stand_anywhere(cli, socket):
 def test_help(cli):
     assert cli.run(status=2) == ("", cli("--help"))
     assert re.fullmatch(r"gpureduce \d+\.\d+\.\d+\n", cli("--version"))
-    assert len(cli.commands()) == 16
+    assert len(cli.commands()) == 19
     for command in cli.commands():
         text = cli("help", command)
         assert text == cli(command, "-h") and text.splitlines()[2] == "Examples:"
+
+
+def test_the_words_of_tables_stay_in_their_own_help(cli):
+    helps = {command: cli("help", command) for command in cli.commands()}
+    assert {name for name, text in helps.items() if "weighted_mean" in text} == {"lookup"}
+    assert {name for name, text in helps.items() if "int4" in text} == {"put", "table", "set"}
 
 
 @pytest.mark.parametrize(
@@ -85,6 +113,11 @@ def test_help(cli):
         ("scan sum x --ex", "--exclusive"),
         ("put a --share ", "read write"),
         ("reduce sum x --dtype i", "i32 i64"),
+        ("put a x --dtype i", "i32 i64 int8 int4"),
+        ("table a --dtype ", "f16 bf16 f32 int8 int4"),
+        ("lookup a --dtype ", "f16 bf16 f32"),
+        ("lookup a --op m", "mean max"),
+        ("lookup a ta", "table"),
         ("get ta", "table"),
         ("gather x --index @t", "@table"),
         ("gather x -o @", "@table"),

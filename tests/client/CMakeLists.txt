@@ -1,7 +1,7 @@
 add_library(gr_client_fixture STATIC fixture.c)
 target_link_libraries(gr_client_fixture PUBLIC gr_test_support gr_wire gr::cmocka Threads::Threads)
 
-foreach(name calls memory recovery peer staging)
+foreach(name calls memory recovery peer staging tables)
   add_executable(test-client-${name} test_${name}.c)
   target_link_libraries(test-client-${name} PRIVATE gr_client_fixture)
   gpureduce_test(client-${name} COMMAND test-client-${name})
@@ -35,7 +35,7 @@ function(manual_program name)
     "${output}" ${ARGN} $<TARGET_FILE:manual-${name}>)
 endfunction()
 
-foreach(name first events)
+foreach(name first events tables)
   manual_program(${name} $<TARGET_FILE:with-daemon> --)
   target_link_libraries(manual-${name} PRIVATE gpureduce)
 endforeach()

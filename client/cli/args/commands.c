@@ -57,7 +57,8 @@ static gr_command commands[GR_COMMAND_LIMIT] = {
                 "set", "write rows of a table, all of them or none"},
     [GR_LOOKUP] = {"NAME... --ids FILE [--lengths FILE]", 1, GPUREDUCE_MAX_TABLES,
                    "  gpureduce lookup users --ids ids.txt\n"
-                   "  gpureduce lookup users items --ids ids.txt --lengths lengths.txt --op mean\n",
+                   "  gpureduce lookup users --ids ids.txt --lengths lengths.txt --op mean\n"
+                   "  echo 1 2 | gpureduce lookup users items --ids ids.txt --lengths -\n",
                    "lookup", "read rows of tables by id, and pool them in bags"},
     [GR_INFO] = {"", 0, 0, "  gpureduce info\n", "info",
                  "describe the daemon, or find out why none answers"},
