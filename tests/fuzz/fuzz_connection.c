@@ -286,21 +286,31 @@ static void put_record(script *s, action what, const void *bytes, size_t size)
     s->size += HEADER_BYTES + size;
 }
 
+/* Writes into the buffer, unless the data is too long to be worth a script's room. */
+static void put_write(script *s, uint64_t offset, const void *data, size_t bytes)
+{
+    uint8_t record[512] = {(uint8_t)offset, (uint8_t)(offset >> 8)};
+    if (bytes > sizeof record - 2)
+        return;
+    memcpy(record + 2, data, bytes);
+    put_record(s, WRITE_BUFFER, record, 2 + bytes);
+}
+
 /* Writes valid indices into the buffer, without which the job would fail at its first check. */
 static void put_indices(script *s, const gr_trial *trial)
 {
-    uint8_t record[512];
     GR_EACH_FIELD (field,
                    gr_fields_present(&trial->job) & (GR_BIT(GR_OUT) - 1) & ~GR_BIT(GR_WEIGHTS)) {
         const gpureduce_array *array = gr_field_array(&trial->job, field);
-        size_t bytes = gr_array_bytes(array);
-        if (!gr_dtype_is_integer(array->dtype) || bytes > sizeof record - 2)
-            continue;
-        record[0] = (uint8_t)array->offset;
-        record[1] = (uint8_t)(array->offset >> 8);
-        memcpy(record + 2, trial->before + array->offset, bytes);
-        put_record(s, WRITE_BUFFER, record, 2 + bytes);
+        if (gr_dtype_is_integer(array->dtype))
+            put_write(s, array->offset, trial->before + array->offset, gr_array_bytes(array));
     }
+}
+
+static void put_bags(script *s)
+{
+    gr_fuzz_bags bags = gr_draw_bags(s->random);
+    put_write(s, GR_FUZZ_BAGS_OFFSET, &bags, sizeof bags);
 }
 
 static void put_request(script *s, gr_method method)
@@ -308,13 +318,17 @@ static void put_request(script *s, gr_method method)
     uint8_t frame[GR_FRAME_MAX];
     gr_drawn drawn;
     gr_draw_request(s->random, method, &drawn);
-    if (s->plain) {
+    if (s->plain && method == GR_METHOD_CREATE_TABLE) {
+        drawn.request.name = "b";
+    } else if (s->plain) {
         drawn.request.name = "a";
         drawn.request.buffer = 2;
         drawn.request.dtype = GPUREDUCE_I32;
         drawn.request.cols = 1;
     }
     put_indices(s, &drawn.trial);
+    if (drawn.request.job_count)
+        put_bags(s);
     gr_trial_release(&drawn.trial);
     action what = gr_random_one_in(s->random, 2) ? SEND : SEND_ON_RING;
     if (method == GR_METHOD_REGISTER || method == GR_METHOD_IMPORT || method == GR_METHOD_RINGS)
@@ -324,10 +338,12 @@ static void put_request(script *s, gr_method method)
 
 static void put_opening(script *s)
 {
-    static const gr_method methods[] = {GR_METHOD_HELLO,    GR_METHOD_RINGS,   GR_METHOD_REGISTER,
-                                        GR_METHOD_ALLOCATE, GR_METHOD_PUBLISH, GR_METHOD_OPEN};
+    static const gr_method methods[] = {
+        GR_METHOD_HELLO,   GR_METHOD_RINGS, GR_METHOD_REGISTER,    GR_METHOD_ALLOCATE,
+        GR_METHOD_PUBLISH, GR_METHOD_OPEN,  GR_METHOD_CREATE_TABLE};
+    size_t left_out = gr_random_one_in(s->random, 2) ? gr_random_below(s->random, 4) : 0;
     s->plain = true;
-    for (size_t i = 0, end = GR_COUNT(methods) - gr_random_below(s->random, 3); i < end; i++) {
+    for (size_t i = 0; i < GR_COUNT(methods) - left_out; i++) {
         put_request(s, methods[i]);
         put_record(s, RUN_UNTIL_IDLE, "", 0);
     }

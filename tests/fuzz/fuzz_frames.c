@@ -14,6 +14,10 @@ static void check_jobs(const gr_request *request)
     for (size_t i = 0; i < request->job_count; i++) {
         GR_EACH_FIELD (field, gr_fields_present(&request->jobs[i]))
             GR_EXPECT(!gr_field_array(&request->jobs[i], field)->data);
+        GR_EXPECT(request->jobs[i].table_count <= GPUREDUCE_MAX_TABLES);
+        for (size_t table = 0; table < request->jobs[i].table_count; table++)
+            GR_EXPECT(!request->jobs[i].tables[table].data &&
+                      !request->jobs[i].tables[table].reserved);
         if (gr_job_check(&request->jobs[i], &error) != GPUREDUCE_OK)
             GR_EXPECT(error.message[0]);
     }
@@ -76,7 +80,11 @@ static size_t draw_reply(gr_random *random, gr_method method, uint8_t *data, siz
     static const gr_limit limits[] = {{"plans", 4}, {"requests", UINT64_MAX}};
     static const gr_hello hello = {1, GR_FEATURE_RINGS, 2, "0.1", "cpu", "why", "CPU",
                                    3, limits,           2};
-    static const gpureduce_entry entry = {.name = "table", .dtype = GPUREDUCE_F16, .rows = 300};
+    static const gpureduce_entry entry = {.name = "table",
+                                          .dtype = GPUREDUCE_INT4,
+                                          .rows = 300,
+                                          .flags = GPUREDUCE_TABLE | GPUREDUCE_KEYED,
+                                          .max_rows = 500};
     static const gr_stat stats[] = {{"jobs", {"operation", "scan"}, 0.5}, {"names", {NULL}, 7}};
     gr_reply reply = {.id = (uint32_t)gr_random_next(random),
                       .status = gr_random_one_in(random, 4) ? GPUREDUCE_BAD_DATA : GPUREDUCE_OK,
@@ -86,6 +94,8 @@ static size_t draw_reply(gr_random *random, gr_method method, uint8_t *data, siz
                       .prepared = 1,
                       .buffer = gr_random_next(random),
                       .dtype = GPUREDUCE_I64,
+                      .flags = GPUREDUCE_TABLE,
+                      .max_rows = gr_random_below(random, 2),
                       .hello = &hello,
                       .entries = &entry,
                       .entry_count = 1,

@@ -44,12 +44,12 @@ static void unpin(gr_backend *backend, void *piece)
     GR_EXPECT(piece && stepper_of(backend)->held-- > 0);
 }
 
-static gpureduce_status allocate(gr_backend *backend, uint64_t bytes, gr_device_memory *memory,
-                                 gr_error *error)
+static gpureduce_status allocate(gr_backend *backend, gr_device_kind kind, uint64_t bytes,
+                                 gr_device_memory *memory, gr_error *error)
 {
     (void)error;
     GR_EXPECT(bytes <= backend->device_bytes);
-    *memory = (gr_device_memory){calloc(bytes ? bytes : 1, 1), bytes, GR_DEVICE_OWNED};
+    *memory = (gr_device_memory){calloc(bytes ? bytes : 1, 1), bytes, kind};
     stepper_of(backend)->held++;
     return GPUREDUCE_OK;
 }
@@ -79,11 +79,24 @@ static void graph_free(gr_backend *backend, gr_chain_graph *made)
     free(made);
 }
 
+/* A keyed table's anchor stands for the whole table. */
+static uint64_t extent(const gpureduce_array *array)
+{
+    return gr_array_is_keyed(array) ? sizeof(gr_keyed_block *) : gr_array_bytes(array);
+}
+
 static bool overlap(const gpureduce_array *a, const gpureduce_array *b)
 {
-    return gr_array_bytes(a) && gr_array_bytes(b) &&
-           (uintptr_t)a->data < (uintptr_t)b->data + gr_array_bytes(b) &&
-           (uintptr_t)b->data < (uintptr_t)a->data + gr_array_bytes(a);
+    return extent(a) && extent(b) && (uintptr_t)a->data < (uintptr_t)b->data + extent(b) &&
+           (uintptr_t)b->data < (uintptr_t)a->data + extent(a);
+}
+
+static void expect_apart(const gpureduce_array *written, const gpureduce_job *job)
+{
+    GR_EACH_FIELD (field, gr_fields_present(job))
+        GR_EXPECT(!overlap(written, gr_field_array(job, field)));
+    for (size_t i = 0; i < job->table_count; i++)
+        GR_EXPECT(!overlap(written, &job->tables[i]));
 }
 
 static void expect_no_writes_into(const gr_task *writer, const gr_task *other)
@@ -91,9 +104,7 @@ static void expect_no_writes_into(const gr_task *writer, const gr_task *other)
     for (const gr_job *a = writer->steps; a < writer->steps + writer->step_count; a++)
         for (const gr_job *b = other->steps; b < other->steps + other->step_count; b++)
             GR_EACH_FIELD (written, gr_fields_written(&a->fields))
-                GR_EACH_FIELD (touched, gr_fields_present(&b->fields))
-                    GR_EXPECT(!overlap(gr_field_array(&a->fields, written),
-                                       gr_field_array(&b->fields, touched)));
+                expect_apart(gr_field_array(&a->fields, written), &b->fields);
 }
 
 static bool submit(gr_backend *backend, gr_task *task)
@@ -113,12 +124,26 @@ static bool submit(gr_backend *backend, gr_task *task)
     return vacancy != NULL;
 }
 
+/* A job must be one that a client could have sent, but for the daemon's marks on keyed tables. */
+static void expect_valid(gpureduce_job job)
+{
+    gpureduce_array tables[GPUREDUCE_MAX_TABLES];
+    gr_error error;
+    GR_EACH_FIELD (field, gr_fields_present(&job))
+        gr_field_array(&job, field)->reserved = 0;
+    for (size_t i = 0; i < job.table_count; i++) {
+        tables[i] = job.tables[i];
+        tables[i].reserved = 0;
+    }
+    job.tables = tables;
+    GR_EXPECT(job.operation == GPUREDUCE_GROW || gr_job_check(&job, &error) == GPUREDUCE_OK);
+}
+
 static void plan_step(gr_task *task, size_t step)
 {
     progress *own = task->state;
     const gpureduce_job *job = &task->steps[step].fields;
-    gr_error error;
-    GR_EXPECT(gr_job_check(job, &error) == GPUREDUCE_OK);
+    expect_valid(*job);
     if (task->graph)
         GR_EACH_FIELD (field, gr_fields_present(job))
             GR_EXPECT(gr_field_array(&((const gr_job *)task->graph)[step].fields, field)->data ==
@@ -228,7 +253,8 @@ gpureduce_status gr_stepper_new(const gr_backend_config *config, gr_backend **ba
     (void)config, (void)error;
     stepper *self = calloc(1, sizeof *self);
     GR_EXPECT(self);
-    self->base = (gr_backend){.ops = &ops, .name = "stepper", .device_bytes = 1 << 18};
+    self->base = (gr_backend){
+        .ops = &ops, .name = "stepper", .device_bytes = 1 << 18, .exportable_granule = 1 << 12};
     *backend = &self->base;
     return GPUREDUCE_OK;
 }

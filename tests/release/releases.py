@@ -24,6 +24,10 @@ EXCUSED: dict[tuple[str, str, str], str] = {
     ("0.1", "upgraded", "cli/test_daemon.py::test_stats_for_prometheus_with_an_odd_label"): (
         "it allows only the types of metric that 0.1 used, and there is now a histogram too"
     ),
+    **{
+        ("0.1", mix, "cli/test_usage.py::test_help"): "it counts 16 commands, and there are more"
+        for mix in ("old-daemon", "upgraded")
+    },
 }
 
 

@@ -11,13 +11,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { OPERATION, OPERATOR, PER, DTYPE, FLAG, EXTRAS, DIMENSIONS };
+enum { OPERATION, OPERATOR, PER, DTYPE, FLAG, EXTRAS, FORM, DIMENSIONS };
 enum { WITH_INDEX = 1, WITH_LENGTHS = 2, WITH_RANGE = 4, WITH_OUTPUTS = 8, ALL_EXTRAS = 15 };
+/* Whether and where the job has a table. */
+enum { PLAIN, POOLED, POOLED_WITH_WEIGHTS, KEYED_X, KEYED_X_COUNTED, KEYED_OUT };
 enum { ROWS = 4, BUFFER_BYTES = 4096 };
 
 typedef struct peer {
     gpureduce_client *client;
-    gpureduce_buffer *zeros, *ones, *out;
+    gpureduce_buffer *zeros, *ones, *out, *count, *device;
+    gpureduce_array keyed;
 } peer;
 
 static peer connect_to(const char *socket)
@@ -27,7 +30,16 @@ static peer connect_to(const char *socket)
     if (gpureduce_connect(&options, &self.client) ||
         gpureduce_buffer_new(self.client, GPUREDUCE_HOST, BUFFER_BYTES, &self.zeros) ||
         gpureduce_buffer_new(self.client, GPUREDUCE_HOST, BUFFER_BYTES, &self.ones) ||
-        gpureduce_buffer_new(self.client, GPUREDUCE_HOST, BUFFER_BYTES, &self.out))
+        gpureduce_buffer_new(self.client, GPUREDUCE_HOST, BUFFER_BYTES, &self.out) ||
+        gpureduce_buffer_new(self.client, GPUREDUCE_HOST, BUFFER_BYTES, &self.count) ||
+        gpureduce_buffer_new(self.client, GPUREDUCE_DEVICE, BUFFER_BYTES, &self.device))
+        errx(1, "%s", gpureduce_last_error());
+    gpureduce_table_options table = {sizeof table, GPUREDUCE_KEYED, GPUREDUCE_F32, 1, 0, 0};
+    gpureduce_status status = gpureduce_table_new(self.client, "sweep", &table, &self.keyed);
+    /* A daemon without tables must refuse their jobs whatever array stands in for one. */
+    if (status == GPUREDUCE_UNSUPPORTED)
+        self.keyed = gpureduce_array_in(self.device, 0, GPUREDUCE_F32, 0, 1);
+    else if (status)
         errx(1, "%s", gpureduce_last_error());
     int32_t *ones = gpureduce_buffer_data(self.ones);
     for (int row = 0; row < ROWS; row++)
@@ -35,12 +47,32 @@ static peer connect_to(const char *socket)
     return self;
 }
 
+static void give_table(const peer *self, unsigned form, gpureduce_job *job, gpureduce_array *table)
+{
+    *table = gpureduce_array_in(self->device, 0, job->x.dtype, job->x.rows, job->x.cols);
+    job->x = form == KEYED_X || form == KEYED_X_COUNTED ? self->keyed : (gpureduce_array){0};
+    if (form == POOLED || form == POOLED_WITH_WEIGHTS) {
+        job->tables = table;
+        job->table_count = 1;
+    }
+    if (form == POOLED_WITH_WEIGHTS)
+        job->weights = gpureduce_array_in(self->zeros, 0, GPUREDUCE_F32, ROWS, 1);
+    if (form == KEYED_X_COUNTED)
+        job->count = gpureduce_array_in(self->count, 0, GPUREDUCE_I64, 1, 1);
+    if (form == KEYED_OUT)
+        job->out = self->keyed;
+}
+
 static gpureduce_status try_job(const peer *self, const unsigned choice[DIMENSIONS])
 {
     gpureduce_job job = gpureduce_job_of(choice[OPERATION], choice[OPERATOR]);
     job.per = choice[PER];
     job.flags = choice[FLAG] ? 1U << (choice[FLAG] - 1) : 0;
-    job.x = gpureduce_array_in(self->zeros, 0, choice[DTYPE], ROWS, 1);
+    job.x = gpureduce_array_in(self->zeros, 0, choice[DTYPE], ROWS,
+                               choice[DTYPE] == GPUREDUCE_INT4 ? 2 : 1);
+    gpureduce_array table;
+    if (choice[FORM] != PLAIN)
+        give_table(self, choice[FORM], &job, &table);
     if (choice[EXTRAS] & WITH_INDEX)
         job.index = gpureduce_array_in(self->ones, 0, GPUREDUCE_I32, ROWS, 1);
     if (choice[EXTRAS] & WITH_LENGTHS)
@@ -54,7 +86,7 @@ static gpureduce_status try_job(const peer *self, const unsigned choice[DIMENSIO
         return status;
     if (choice[EXTRAS] & WITH_OUTPUTS)
         job.outputs[0] = (gpureduce_offsets_output){.array = out, .leading_zero = 1};
-    else
+    else if (choice[FORM] != KEYED_OUT)
         job.out = out;
     return gpureduce_call(self->client, &job);
 }
@@ -74,7 +106,7 @@ int main(int argc, char **argv)
 {
     if (argc != 3 + EXTRAS)
         errx(2, "usage: release-sweep SOCKET RELEASED-SOCKET OPERATION OPERATOR PER DTYPE FLAG");
-    unsigned max[DIMENSIONS] = {[EXTRAS] = ALL_EXTRAS};
+    unsigned max[DIMENSIONS] = {[EXTRAS] = ALL_EXTRAS, [FORM] = KEYED_OUT};
     for (int i = 0; i < EXTRAS; i++)
         max[i] = (unsigned)strtoul(argv[3 + i], NULL, 10);
 

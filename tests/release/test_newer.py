@@ -12,14 +12,17 @@ from collections import defaultdict
 
 import msgpack
 import pytest
-from builds import PATIENCE, run
+from builds import PATIENCE, attempt, run
 
 # Python statements that work with `client` and `np` on today's daemon. Each is listed under the
 # names that it uses, which are enumerators or wire methods, with spaces between them.
 USES = {
     "GPUREDUCE_MAKE_PLAN GPUREDUCE_PLAN plan": "client.plan([1, 0])",
     "probe": "client.empty(1 << 20)",
+    "create_table": "client.create_table('users', width=2, keyed=True)",
 }
+# No client may ask for these.
+INTERNAL = {"GPUREDUCE_GROW"}
 # The library does without these where a daemon lacks them, so their uses work with any daemon.
 DISPENSABLE = {"probe"}
 
@@ -92,7 +95,7 @@ def test_a_job_runs_or_is_unsupported(old, sweep):
 
 def test_every_enumerator_and_newer_method_is_tried(old, today, sweep):
     swept = {name for jobs in sweep.values() for names, _ in jobs for name in names}
-    untried = vocabulary(today) - methods(old) - swept - set(" ".join(USES).split())
+    untried = vocabulary(today) - methods(old) - swept - INTERNAL - set(" ".join(USES).split())
     assert not untried, "the sweep does not reach these, so add them to USES"
 
 
@@ -109,6 +112,29 @@ except gpureduce.Unsupported:
     assert used <= vocabulary(today)
     outcomes = [run(sys.executable, "-c", script, env=env).strip() for env in environments]
     assert outcomes == ["ok", "ok" if used <= vocabulary(old) | DISPENSABLE else "unsupported"]
+
+
+@pytest.mark.parametrize(
+    "line", ["table t --width 2 --rows 1", "put t --zeros 1x2 --dtype int4", "put t - --dtype int8"]
+)
+def test_the_command_says_that_a_daemon_lacks_tables(old, mixes, environments, line):
+    program = mixes["old-daemon"].bin / "gpureduce"
+    status, said = attempt(program, *line.split(), env=environments[1], input="1 2\n3 4\n")
+    lacks = "create_table" not in methods(old)
+    assert (status, 'the feature "tables"' in said) == (lacks, lacks)
+
+
+@pytest.mark.parametrize("kind", ["--keyed", "--rows 3", "--rows 3 --dtype int8"])
+def test_a_client_without_tables_lists_them_but_cannot_open_one(old, mixes, environments, kind):
+    if "create_table" in methods(old):
+        pytest.skip("this release has tables")
+    new, released = (mixes[mix].bin / "gpureduce" for mix in ("upgraded", "old-client"))
+    env = environments[0]
+    run(new, "table", "modern", "--width", "2", *kind.split(), env=env)
+    run(released, "put", "plain", "--zeros", "1", env=env)
+    assert {"modern", "plain"} <= set(run(released, "ls", env=env).split())
+    status, said = attempt(released, "get", "modern", env=env)
+    assert status == 1 and "modern" in said and "is a table" in said
 
 
 @pytest.fixture
