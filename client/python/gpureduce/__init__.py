@@ -13,6 +13,7 @@ from ._inputs import bfloat16
 from ._jobs import Job, Prepared
 from ._native import Pending
 from ._private import private
+from ._tables import AsyncTable, Table
 from .errors import (
     BadData,
     Cancelled,
@@ -37,6 +38,7 @@ __all__ = [
     "AsyncClient",
     "AsyncJob",
     "AsyncPrepared",
+    "AsyncTable",
     "BadData",
     "Cancelled",
     "Client",
@@ -60,6 +62,7 @@ __all__ = [
     "Restarted",
     "Stale",
     "Stat",
+    "Table",
     "Timeout",
     "Unreachable",
     "Unsupported",

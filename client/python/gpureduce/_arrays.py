@@ -1,20 +1,24 @@
 """Arrays that the daemon can reach: NumPy arrays in shared memory, and its own on the device."""
 
 import math
+import numbers
 import os
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _native
-from ._inputs import DTYPES, DType, HostArray, dtype_number
+from ._inputs import DType, HostArray, HostInput, dtype_number
 from ._native import Connection, Handle
-from ._rules import Shape, as_matrix, c_string
+from ._rows import STORED, Quantised, row_bytes
+from ._rules import Shape, c_string
 from .errors import Invalid, NoMemory, Stale
 
 if TYPE_CHECKING:
-    from ._client import Client
+    from ._requests import AnyClient
 
 _HOST_BYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
@@ -49,10 +53,15 @@ def is_shared(connection: Connection, array: HostArray) -> bool:
     return ours and array.flags.c_contiguous and array.flags.aligned
 
 
+def layout(handle: Handle) -> tuple[int, int, int, bool]:
+    """What must stay the same for a name to mean what it did."""
+    return handle.dtype, handle.rows, handle.cols, bool(handle.flags & _native.KEYED)
+
+
 class Resident:
     """Memory that the daemon owns. Its last reference, or `free()`, lets go of it."""
 
-    def __init__(self, client: "Client", handle: Handle, name: str | None) -> None:
+    def __init__(self, client: "AnyClient", handle: Handle, name: str | None) -> None:
         self.name = name
         self._client = client
         self._handle = handle
@@ -75,60 +84,138 @@ class Resident:
             raise Invalid(f"{role} was freed")
         if guest is None or guest.connection is not connection:
             guest = connection.open(c_string("name", self.name)).run()
-            if (guest.dtype, guest.rows, guest.cols) != (own.dtype, own.rows, own.cols):
+            if layout(guest) != layout(own):
                 raise Stale(f"{self.name} has changed its type or shape; open it again")
             self._guest = guest
         return guest
 
+    def _part(self, connection: Connection, role: str) -> tuple[Any, ...]:
+        return (self._handle_on(connection, role),)
+
     def __reduce__(self) -> tuple[Any, ...]:
         if self.name is None:
             raise TypeError("only a named array can pass to another process: see Client.put()")
-        return open_shaped, (self._client, self.name, getattr(self, "shape", ()))
+        return self._client._blocking._open, (self.name, getattr(self, "shape", ()))
 
 
 class DeviceArray(Resident):
-    """An array in the daemon's device memory. It stands wherever a NumPy array does."""
+    """An array in the daemon's device memory. It stands wherever a NumPy array does.
 
-    def __init__(self, client: "Client", handle: Handle, name: str | None = None) -> None:
+    `a[ids]` reads rows into a NumPy array, `a[ids] = rows` writes them, and `a[i:j]` is a view.
+    """
+
+    keyed = False
+    _offset = 0
+    # Python would otherwise iterate by subscripts, with a job for each row and no end.
+    __iter__ = __reversed__ = None
+
+    def __init__(
+        self,
+        client: "AnyClient",
+        handle: Handle,
+        name: str | None,
+        shape: tuple[Any, ...],
+        dtype: DType | None = None,
+    ) -> None:
         super().__init__(client, handle, name)
-        self.dtype = DTYPES[handle.dtype]
-        self.shape: Shape = (handle.rows,) if handle.cols == 1 else (handle.rows, handle.cols)
+        self.shape = shape
+        self.dtype: Any = STORED[handle.dtype] if dtype is None else dtype
+
+    def _part(self, connection: Connection, role: str) -> tuple[Any, ...]:
+        return self._handle_on(connection, role), self._offset, self.shape
 
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("an array with no axes has no length")
-        return self.shape[0]
+        return int(self.shape[0])
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> HostArray:
         if copy is False:
             raise Invalid("an array on the device cannot be read without a copy")
-        return np.asarray(self._client.get(self), dtype)
+        return np.asarray(self._client._blocking.get(self), dtype)
+
+    def _check_not_keyed(self, role: str) -> None:
+        if self.keyed:
+            raise Invalid(
+                f"{role} is the keyed table {self.name!r}, whose rows are in no order and can only"
+                " be reached by key, as in table[table.keys()]"
+            )
+
+    def _slice(self, rows: slice) -> "DeviceArray":
+        self._check_not_keyed("the array to slice")
+        span, row = range(len(self))[rows], self.shape[1:]
+        if span.step != 1:
+            raise Invalid(f"the slice has the step {span.step}, but it must have 1: give ids")
+        skipped = span.start * row_bytes(self.dtype, math.prod(row))
+        return View(self, self._offset + skipped, (len(span), *row))
+
+    def _ids(self, subscript: Any) -> Any:
+        """A lone row number may count from the end. Arrays of ids are data, and may not."""
+        if isinstance(subscript, tuple):
+            raise Invalid(f"the subscript has {len(subscript)} parts, but it can only pick rows")
+        lone = isinstance(subscript, numbers.Integral) and not self.keyed
+        return int(subscript) + len(self) if lone and -len(self) <= subscript < 0 else subscript
+
+    @overload
+    def __getitem__(self, ids: slice | EllipsisType) -> "DeviceArray": ...
+    @overload
+    def __getitem__(self, ids: "HostInput | DeviceArray") -> Any: ...
+    def __getitem__(self, ids: Any) -> Any:
+        if isinstance(ids, slice | EllipsisType):
+            return self._slice(slice(None) if ids is ... else ids)
+        client = self._client._blocking
+        return client._deliver(client._unsent.take(self, self._ids(ids)))
+
+    def __setitem__(
+        self, ids: "HostInput | DeviceArray | slice | EllipsisType", rows: "HostInput | DeviceArray"
+    ) -> None:
+        if isinstance(ids, slice | EllipsisType):
+            view = self[ids]
+            view[np.arange(len(view))] = rows
+        else:
+            self._client._blocking.set(rows, self._ids(ids), out=self)
+
+    def reshape(self, *shape: int | Sequence[int]) -> "DeviceArray":
+        """A view with the same elements in another shape, of which one size may be -1."""
+        self._check_not_keyed("the array to reshape")
+        try:
+            # Elements of no size let NumPy work out the shape, with no memory.
+            sizes = np.empty(self.shape, np.dtype([])).reshape(*shape).shape  # type: ignore[arg-type]
+        except ValueError as error:
+            raise Invalid(str(error)) from None
+        if isinstance(self.dtype, Quantised) and sizes != self.shape:
+            raise Invalid(f"{self.dtype} rows cannot be reshaped, since each has its own scale")
+        return View(self, self._offset, sizes)
 
     def __repr__(self) -> str:
         return f"DeviceArray(name={self.name!r}, shape={self.shape}, dtype={self.dtype})"
 
 
+class View(DeviceArray):
+    """Consecutive elements of a device array. Freeing either of them frees both."""
+
+    def __init__(self, array: DeviceArray, offset: int, shape: Shape) -> None:
+        super().__init__(array._client, array._handle, array.name, shape, array.dtype)
+        self._whole: DeviceArray = array._whole if isinstance(array, View) else array
+        self._offset = offset
+
+    def free(self) -> None:
+        self._whole.free()
+
+    def _handle_on(self, connection: Connection, role: str) -> Handle:
+        return self._whole._handle_on(connection, role)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return View, (self._whole, self._offset, self.shape)
+
+
 class Plan(Resident):
     """A sorted index, which stands for that index in `scatter` and `softmax`."""
 
-    def __init__(self, client: "Client", handle: Handle, name: str | None = None) -> None:
+    def __init__(self, client: "AnyClient", handle: Handle, name: str | None = None) -> None:
         super().__init__(client, handle, name)
         self.entries: int = handle.rows
         self.rows: int = handle.cols
 
     def __repr__(self) -> str:
         return f"Plan(name={self.name!r}, entries={self.entries}, rows={self.rows})"
-
-
-def opened(client: "Client", handle: Handle, name: str, shape: Shape = ()) -> Any:
-    """The daemon keeps only rows and columns, so the handle remembers the axes that they had."""
-    if handle.dtype == _native.PLAN:
-        return Plan(client, handle, name)
-    array = DeviceArray(client, handle, name)
-    if shape and as_matrix(shape) == as_matrix(array.shape):
-        array.shape = shape
-    return array
-
-
-def open_shaped(client: "Client", name: str, shape: Shape) -> Any:
-    return opened(client, client._connection.open(c_string("name", name)).run(), name, shape)

@@ -4,24 +4,25 @@ import asyncio
 import functools
 import os
 from collections.abc import Callable, Coroutine, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from . import _requests
-from ._arrays import DeviceArray, Plan, opened, request_shared, shared_array
+from ._arrays import DeviceArray
 from ._client import Client
-from ._descriptions import Access, Entry, Info, Stat, read_info, read_names, read_stats
 from ._event_loop import Driver
-from ._inputs import HostArray, HostInput, widened
-from ._job_builder import Input, JobBuilder
+from ._inputs import HostArray
+from ._job_builder import JobBuilder
 from ._jobs import BuiltChain, BuiltJob, chain_of
 from ._native import Handle, Pending
 from ._operations import Operations
-from ._rules import c_string
-from .errors import Exists, Invalid
+from .errors import Invalid
 
+if TYPE_CHECKING:
+    from ._native import Request
+
+Result = TypeVar("Result")
 Call = Coroutine[Any, Any, Any]
 
 
@@ -84,11 +85,11 @@ class AsyncClient(Operations[Call]):
         spin: bool = True,
         reconnect: bool = True,
     ) -> None:
-        # Device arrays refer to this client, so that np.asarray() and pickle work on them.
+        # Subscripts, np.asarray() and pickle cannot be awaited, so arrays use this for them.
         self._blocking = Client(
             socket, label=label, timeout=timeout, rings=rings, spin=spin, reconnect=reconnect
         )
-        self._connection = self._blocking._connection
+        self._connection, self._unsent = self._blocking._connection, self._blocking._unsent
         self._current: Driver | None = None
 
     def _driver(self) -> Driver:
@@ -123,77 +124,38 @@ class AsyncClient(Operations[Call]):
     def _deliver(self, job: JobBuilder) -> Call:
         return self._driver().job(Pending(job))
 
-    async def info(self) -> Info:
-        return read_info(await self._driver().request(self._connection.info()))
+    _job = _deliver
 
-    async def stats(self) -> list[Stat]:
-        return read_stats(await self._driver().request(self._connection.stats()))
+    async def _request(self, request: "Request[Result]") -> Result:
+        return await self._driver().request(request)
 
-    async def empty(self, shape: int | Sequence[int], dtype: DTypeLike = np.float32) -> HostArray:
-        layout = _requests.shape_of(shape), np.dtype(dtype)
-        handle = await self._driver().request(request_shared(self._connection, *layout))
-        return shared_array(handle, *layout)
-
-    async def share(self, source: HostInput) -> HostArray:
-        values = widened("source", source)
-        array = await self.empty(values.shape, values.dtype)
-        array[...] = values
-        return array
-
-    async def device_zeros(
-        self, shape: int | Sequence[int], dtype: DTypeLike = np.float32
-    ) -> DeviceArray:
-        sizes = _requests.shape_of(shape)
-        request = _requests.device_zeros(self._connection, sizes, dtype)
-        result = DeviceArray(self._blocking, await self._driver().request(request))
-        result.shape, result.dtype = sizes, np.dtype(dtype)
-        return result
-
-    async def to_device(self, source: HostInput) -> DeviceArray:
-        values = widened("source", source)
-        result = await self.device_zeros(values.shape, values.dtype)
-        await self.copy(values, out=result)
-        return result
-
-    async def plan(
-        self, index: Input, rows: int | None = None, *, skip_invalid: bool = False
-    ) -> Plan:
-        request = _requests.plan(self._connection, index, rows, skip_invalid)
-        return Plan(self._blocking, await self._driver().request(request))
+    info = _requests.info
+    stats = _requests.stats
+    empty = _requests.empty
+    share = _requests.share
+    device_zeros = _requests.device_zeros
+    to_device = _requests.to_device
+    plan = _requests.plan
+    put = _requests.put
+    open = _requests.open_name
+    remove = _requests.remove
+    names = _requests.names
+    create_table = _requests.create_table
 
     async def prepare(self, *jobs: AsyncJob) -> AsyncPrepared:
         chain = chain_of(jobs)
-        handle = await self._driver().request(self._connection.prepare(*chain))
-        return AsyncPrepared(self, handle, chain)
-
-    async def put(
-        self, name: str, source: Input | Plan, *, others: Access = "none", if_absent: bool = False
-    ) -> Any:
-        request, shape = _requests.put(self._connection, name, source, others, if_absent)
-        try:
-            await self._driver().request(request)
-        except Exists:
-            if not if_absent:
-                raise
-        return opened(self._blocking, await self._open(name), name, shape)
-
-    async def _open(self, name: str) -> Handle:
-        return await self._driver().request(self._connection.open(c_string("name", name)))
-
-    async def open(self, name: str) -> Any:
-        return opened(self._blocking, await self._open(name), name)
+        return AsyncPrepared(self, await self._request(self._connection.prepare(*chain)), chain)
 
     async def get(
-        self, source: str | DeviceArray, *, reset: bool = False, fill: float = 0
+        self,
+        source: str | DeviceArray,
+        *,
+        reset: bool = False,
+        fill: float = 0,
+        packed: bool = False,
     ) -> HostArray:
         array = await self.open(source) if isinstance(source, str) else source
-        return np.asarray(await self.copy(array, reset=reset, fill=fill))
-
-    async def remove(self, name: str) -> None:
-        await self._driver().request(self._connection.remove(c_string("name", name)))
-
-    async def names(self) -> list[Entry]:
-        return read_names(await self._driver().request(self._connection.names()))
+        return np.asarray(await self._job(self._unsent.get(array, reset, fill, packed)))
 
 
 # As it is inherited, an operation would read its arguments when called, and not when awaited.

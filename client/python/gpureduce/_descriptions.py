@@ -3,7 +3,8 @@
 from typing import Any, Literal, NamedTuple
 
 from . import _native
-from ._inputs import DTYPES, DType
+from ._inputs import DType
+from ._rows import STORED, Quantised
 from ._rules import Shape
 
 Access = Literal["none", "read", "write"]
@@ -28,12 +29,15 @@ class Stat(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """A named array. A plan has no dtype, and the shape (entries, rows)."""
+    """A named array. A plan has no dtype, and the shape (entries, rows).
+
+    A keyed table has the shape (keys, width).
+    """
 
     name: str
     uid: int
     others: Access
-    dtype: DType | None
+    dtype: DType | Quantised | None
     shape: Shape
     nbytes: int
 
@@ -50,13 +54,17 @@ def read_stats(rows: Rows) -> list[Stat]:
     ]
 
 
-def _entry(name: str, uid: int, flags: int, dtype: int, rows: int, cols: int, size: int) -> Entry:
+def shape_of_name(dtype: int, rows: int, cols: int, flags: int) -> Shape:
+    """The daemon keeps only rows and columns. A plain array with one column is a vector."""
+    is_vector = cols == 1 and dtype != _native.PLAN and not flags & _native.TABLE
+    return (rows,) if is_vector else (rows, cols)
+
+
+def read_entry(
+    name: str, uid: int, flags: int, dtype: int, rows: int, cols: int, size: int
+) -> Entry:
     others: Access = "read" if flags & _native.OTHERS_READ else "none"
     if flags & _native.OTHERS_WRITE:
         others = "write"
-    shape = (rows,) if cols == 1 and dtype != _native.PLAN else (rows, cols)
-    return Entry(name, uid, others, DTYPES.get(dtype), shape, size)
-
-
-def read_names(rows: Rows) -> list[Entry]:
-    return [_entry(*row) for row in rows]
+    shape = shape_of_name(dtype, rows, cols, flags)
+    return Entry(name, uid, others, STORED.get(dtype), shape, size)

@@ -1,5 +1,7 @@
 """Fills in one C job from arrays and shapes. The C library holds the rules of type and shape."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,8 @@ import numpy as np
 from . import _native
 from ._arrays import DeviceArray, Plan, Resident, is_shared, request_shared, shared_array
 from ._inputs import DTYPES, DType, HostArray, HostInput, as_array, dtype_number, widened
-from ._native import OUT, POSITIONS, ROLES, WEIGHTS, X
+from ._native import INDEX, LENGTHS, OUT, POSITIONS, ROLES, WEIGHTS, X
+from ._rows import Quantised, as_floats, as_ids, as_packed, as_rows
 from ._rules import Shape, as_matrix
 from .errors import Invalid, NoMemory
 
@@ -52,31 +55,41 @@ class JobBuilder(_native.Builder):
 
     __slots__ = ("_bfloat16",)  # An input's bfloat16 type, ours or ml_dtypes', for the result.
 
-    def _check_shared(self, name: str, array: HostArray) -> None:
+    def _dense(self, name: str, array: HostArray) -> HostArray:
         if self.shared and not is_shared(self.connection, array):
             raise Invalid(
                 f"{name} is not a dense array in this client's shared or device memory, so a job"
                 " could not read it afresh; see Client.share()"
             )
+        return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
 
     def _place_dense(self, role: int, name: str, array: HostArray) -> HostArray:
         """Places the array or a dense copy of it, and returns whichever it was."""
         is_bfloat16 = dtype_number(name, array.dtype) == _native.BF16
-        self._check_shared(name, array)
-        if not (array.flags.c_contiguous and array.flags.aligned):
-            array = array.copy()
-        self.place(role, array.view(np.uint16) if is_bfloat16 else array, is_bfloat16)
+        array = self._dense(name, array)
+        if is_bfloat16:
+            self.place(role, array.view(np.uint16), _native.BF16)
+        else:
+            self.place(role, array)
         return array
 
-    def _place_resident(self, role: int, name: str, resident: Resident) -> None:
-        self.place_handle(role, resident._handle_on(self.connection, name))
+    def place_packed(self, role: int, packed: HostArray, dtype: Quantised) -> None:
+        """Places bytes whose last axis is a quantised row."""
+        self.place(role, self._dense(ROLES[role], packed), dtype.number)
+        self.reshape(role, math.prod(packed.shape[:-1]), dtype.width(packed.shape[-1]))
+
+    def place_resident(self, role: int, resident: Resident, name: str = "") -> None:
+        self.place_part(role, resident._part(self.connection, name or ROLES[role]))
+
+    def _place_unkeyed(self, role: int, name: str, resident: Resident) -> None:
         if isinstance(resident, DeviceArray):
-            self.reshape(role, *as_matrix(resident.shape))
+            resident._check_not_keyed(name)
+        self.place_resident(role, resident, name)
 
     def _read(self, role: int, source: Any, integers: bool = False, name: str = "") -> Any:
         name = name or ROLES[role]
         if isinstance(source, Resident):
-            self._place_resident(role, name, source)
+            self._place_unkeyed(role, name, source)
             array: Any = source
         elif integers and isinstance(source, list | tuple) and not source:
             array = self._place_dense(role, name, np.empty(0, np.int64))  # NumPy makes it floats.
@@ -106,6 +119,66 @@ class JobBuilder(_native.Builder):
         self.read(WEIGHTS, weights)
         return values
 
+    def ids(self, source: Input, keyed: bool) -> Shape:
+        """Reads ids of any shape as a flat index, and returns that shape."""
+        ids = self.read(INDEX, source if isinstance(source, Resident) else as_ids(source, keyed))
+        if isinstance(ids, Plan):
+            raise Invalid("the ids are a plan, but they must be an array")
+        shape: Shape = ids.shape
+        if len(shape) > 1:
+            self.reshape(INDEX, math.prod(shape), 1)
+        return shape
+
+    def changed_rows(self, x: Input, index: Input, out: Output, packed: bool) -> "JobBuilder":
+        """Adds the arrays of a job that writes rows of `out`, as out[index] = x does in NumPy."""
+        if isinstance(out, DeviceArray):
+            self.place_resident(OUT, out)
+        else:
+            self._place_output(OUT, np.shape(out), out)
+        if not out.shape:
+            raise Invalid("out has no axes, so it has no rows to write")
+        ids, row = self.ids(index, getattr(out, "keyed", False)), out.shape[1:]
+        if packed:
+            self.place_packed(X, as_packed("x", x, out.dtype, math.prod(row)), out.dtype)  # type: ignore[arg-type]
+        else:
+            as_it_is = self.shared or isinstance(x, Resident) or x is None
+            given = self.values(x if as_it_is else as_rows(x, ids + row, out.dtype)).shape
+            if given == ids + row:
+                self.reshape(X, math.prod(ids), math.prod(row))
+        self.infer(0)
+        self.result = out
+        return self
+
+    def bags(
+        self,
+        tables: Sequence[DeviceArray],
+        ids: Input,
+        lengths: Input | None,
+        weights: Input | None,
+    ) -> bool:
+        """Adds the inputs of a lookup, and returns whether any table is keyed."""
+        connection = self.connection
+        try:
+            self.place_tables([table._part(connection, "a table") for table in tables])
+            keyed = any(table.keyed for table in tables)
+        except (AttributeError, TypeError):
+            raise Invalid(
+                "tables must be a table or a device array, or a list of them; see Client.open()"
+            ) from None
+        shape = self.ids(ids, keyed)
+        index = as_matrix(shape) if lengths is None else (math.prod(shape), 1)
+        self.reshape(INDEX, *index)
+        if lengths is not None:
+            sizes = self.read(LENGTHS, lengths, integers=True).shape
+            if len(sizes) == 1 and tables and sizes[0] % len(tables) == 0:
+                self.reshape(LENGTHS, len(tables), sizes[0] // len(tables))
+        if weights is not None:
+            if not isinstance(weights, Resident):
+                weights = as_floats("weights", weights)
+            if self.read(WEIGHTS, weights).shape == shape:
+                self.reshape(WEIGHTS, *index)
+        return keyed
+
     def along(self, shape: Shape, axis: int) -> Shape:
         """Makes x a matrix with `axis` along one side, and returns the shape without that axis."""
         if shape and axis in (0, -len(shape)):
@@ -126,8 +199,12 @@ class JobBuilder(_native.Builder):
                 return out
         elif self.flags & _native.ACCUMULATE:
             raise Invalid("accumulate needs out, which holds what to fold into")
+        elif number not in DTYPES:
+            raise Invalid("x has quantised rows, which only get() copies from the device")
         else:
-            dtype = self._bfloat16 if number == _native.BF16 else DTYPES[number]
+            dtype = DTYPES[number]
+            if number == _native.BF16:
+                dtype = getattr(self, "_bfloat16", dtype)
             if self.shared:
                 handle = request_shared(self.connection, shape, dtype).run()
                 out = shared_array(handle, shape, dtype)
@@ -145,7 +222,7 @@ class JobBuilder(_native.Builder):
     def _place_output(self, role: int, shape: Shape, out: Output) -> None:
         name = ROLES[role]
         if isinstance(out, DeviceArray):
-            self._place_resident(role, name, out)
+            self._place_unkeyed(role, name, out)
         elif not isinstance(out, np.ndarray) or not out.flags.writeable:
             raise Invalid(f"{name} must be a writeable NumPy array or a DeviceArray")
         elif out.shape != shape:

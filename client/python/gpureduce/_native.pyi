@@ -33,16 +33,26 @@ BF16: int
 I32: int
 I64: int
 PLAN: int
+INT8: int
+INT4: int
 PER_COLUMN: int
 PER_ROW: int
 HOST: int
 DEVICE: int
+SUM: int
+MEAN: int
+MAX: int
+WEIGHTED_MEAN: int
 DETERMINISTIC: int
 ACCUMULATE: int
 SKIP_INVALID: int
 EXCLUSIVE: int
 REVERSE: int
 RESET: int
+ZERO_INVALID: int
+SKIP_PADDING: int
+TABLE: int
+KEYED: int
 NO_RINGS: int
 NO_SPIN: int
 NO_RECONNECT: int
@@ -63,6 +73,7 @@ BOUNDS: int
 LENGTHS: int
 OUT: int
 POSITIONS: int
+COUNT: int
 OUTPUTS: int
 ROLES: tuple[str, ...]
 
@@ -85,6 +96,8 @@ class Handle:
     dtype: int
     rows: int
     cols: int
+    flags: int
+    max_rows: int
     def free(self) -> None: ...
 
 class Connection:
@@ -102,6 +115,9 @@ class Connection:
     def names(self) -> Request[list[list[Any]]]: ...
     def allocate(self, memory: int, dtype: int, rows: int, cols: int, /) -> Request[Handle]: ...
     def open(self, name: bytes, /) -> Request[Handle]: ...
+    def create_table(
+        self, name: bytes, flags: int, dtype: int, rows: int, width: int, max_rows: int, /
+    ) -> Request[Handle]: ...
     def remove(self, name: bytes, /) -> Request[bool]: ...
     # Puts the job's x.
     def put(self, source: Job, name: bytes, flags: int, /) -> Request[bool]: ...
@@ -121,6 +137,7 @@ class Job:
     lo: float
     hi: float
     align: int
+    padding: int
     like: tuple[int, int, int]  # What infer() gave.
     result: Any
     scalar: bool
@@ -137,8 +154,11 @@ class Job:
         /,
     ) -> Self: ...
     # Takes a plain, dense NumPy array of one of the daemon's types, and refuses anything else.
-    def place(self, role: int, array: object, bfloat16: bool = False, /) -> bool: ...
-    def place_handle(self, role: int, handle: Handle, /) -> None: ...
+    # With `holds`, the array is the bits of that type.
+    def place(self, role: int, array: object, holds: int = 0, /) -> bool: ...
+    # A part is a buffer's handle, and then a byte offset and a shape unless it is a plan.
+    def place_part(self, role: int, part: tuple[Any, ...], /) -> None: ...
+    def place_tables(self, parts: list[tuple[Any, ...]], /) -> None: ...
     def reshape(self, role: int, rows: int, cols: int, /) -> None: ...
     def scale(self, output: int, stride: int, leading_zero: bool, /) -> None: ...
     # Checks the inputs, and gives the type, rows and columns of the result.

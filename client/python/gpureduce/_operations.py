@@ -21,6 +21,7 @@ from ._native import (
     INDEX,
     LENGTHS,
     OPERATIONS,
+    OUT,
     OUTPUTS,
     PICKS,
     ROLES,
@@ -28,10 +29,19 @@ from ._native import (
     Connection,
     X,
 )
-from ._rules import Operator, as_matrix, exact_fill, operator_number, per_output, whole
+from ._rows import STORED, as_id, stored_number
+from ._rules import Operator, as_matrix, chosen, exact_fill, operator_number, per_output, whole
 from .errors import Invalid, Limit
 
 Result = TypeVar("Result")
+
+_MISSING = {"error": 0, "skip": _native.SKIP_INVALID, "zero": _native.ZERO_INVALID}
+_POOLINGS = {
+    "sum": _native.SUM,
+    "mean": _native.MEAN,
+    "max": _native.MAX,
+    "weighted_mean": _native.WEIGHTED_MEAN,
+}
 
 
 def count_groups(name: str, given: int | None, index: Any, out: object = None) -> int:
@@ -353,14 +363,70 @@ class Operations(ABC, Generic[Result]):
         shape = builder.values(x).shape
         return self._deliver(builder.finish(shape, out))
 
+    def set(
+        self,
+        x: Input,
+        index: Input,
+        *,
+        out: Output,
+        packed: bool = False,
+        skip_invalid: bool = False,
+    ) -> Result:
+        """out[index] = x, all or nothing. Of repeated indices, the last wins.
 
-class Unsent(Operations[JobBuilder]):
-    """Builds jobs on any memory, for a client that runs them in a way of its own."""
+        With `packed`, x is the bytes of rows that are quantised already.
+        """
+        builder = self._job_builder("set", skip_invalid=skip_invalid)
+        return self._deliver(builder.changed_rows(x, index, out, packed))
 
-    _shared = False
+    def add(
+        self,
+        x: Input,
+        index: Input,
+        *,
+        out: Output,
+        deterministic: bool = False,
+        skip_invalid: bool = False,
+    ) -> Result:
+        """out[index] += x, for floats, all or nothing. Repeated indices all count."""
+        builder = self._job_builder("add", deterministic=deterministic, skip_invalid=skip_invalid)
+        return self._deliver(builder.changed_rows(x, index, out, packed=False))
 
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+    def lookup(
+        self,
+        tables: DeviceArray | Sequence[DeviceArray],
+        ids: Input,
+        lengths: Input | None = None,
+        *,
+        op: Literal["sum", "mean", "max", "weighted_mean"] = "sum",
+        weights: Input | None = None,
+        missing: Literal["error", "skip", "zero"] = "error",
+        padding: int | None = None,
+        dtype: DTypeLike | None = None,
+        deterministic: bool = False,
+        out: Output | None = None,
+    ) -> Result:
+        """Pools bags of rows. The result has a row for each bag, with the tables side by side.
 
-    def _deliver(self, job: JobBuilder) -> JobBuilder:
-        return job
+        `ids` holds all of the first table's ids and then the second's, and `lengths` is tables x
+        bags. Without `lengths` there is one table, and each row of `ids` is a bag.
+        """
+        flags = chosen("missing", missing, _MISSING)
+        flags |= 0 if padding is None else _native.SKIP_PADDING
+        flags |= _native.DETERMINISTIC if deterministic else 0
+        pooling = chosen("op", op, _POOLINGS)
+        builder = JobBuilder(self._connection, self._shared, OPERATIONS["lookup"], pooling, flags)
+        tables = [tables] if isinstance(tables, DeviceArray) else tables
+        keyed = builder.bags(tables, ids, lengths, weights)
+        if padding is not None:
+            builder.padding = as_id("padding", padding, keyed)
+        shape = builder.infer(0)[1:]
+        if dtype is None:
+            return self._deliver(builder.finish(shape, out))
+        number = stored_number(dtype)
+        if number not in (_native.F32, _native.F16, _native.BF16):
+            raise Invalid(f"dtype is {STORED[number]}, but a lookup gives f32, f16 or bf16")
+        result = builder.result = builder.write(OUT, (number, *shape), shape, out)
+        if stored_number(result.dtype) != number:
+            raise Invalid(f"out is {result.dtype}, but dtype is {STORED[number]}")
+        return self._deliver(builder)

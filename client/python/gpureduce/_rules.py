@@ -7,7 +7,7 @@ import math
 import numbers
 import operator
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from . import _native
@@ -41,6 +41,13 @@ def c_string(name: str, value: str | os.PathLike[str]) -> bytes:
     if b"\0" in text:
         raise Invalid(f"{name} is {value!r}, but it must not hold a NUL")
     return text
+
+
+def chosen(name: str, word: str, numbers: Mapping[str, int]) -> int:
+    if not isinstance(word, str) or word not in numbers:
+        *others, last = map(repr, numbers)
+        raise Invalid(f"{name} is {word!r}, but it must be {', '.join(others)} or {last}")
+    return numbers[word]
 
 
 def operator_number(op: str) -> int:

@@ -26,7 +26,7 @@ class Invalid(Error, ValueError):
 
 
 class BadData(Error, ValueError):
-    """An index, offset, length or split is bad."""
+    """An index, id, offset, length or split is bad, or a row cannot be quantised."""
 
     fault: Fault
 
@@ -44,7 +44,7 @@ class NotFound(Error, LookupError):
 
 
 class Exists(Error):
-    """The name is taken. Only `put(if_absent=True)` meets this, and takes it for success."""
+    """The name is taken. Only a call with `if_absent` meets this, and then opens the name."""
 
 
 class Denied(Error, PermissionError):

@@ -45,6 +45,8 @@ static PyMemberDef members[] = {
     {"dtype", T_UINT, offsetof(gr_handle, array.dtype), READONLY, NULL},
     {"rows", T_ULONGLONG, offsetof(gr_handle, array.rows), READONLY, NULL},
     {"cols", T_ULONGLONG, offsetof(gr_handle, array.cols), READONLY, NULL},
+    {"flags", T_UINT, offsetof(gr_handle, flags), READONLY, NULL},
+    {"max_rows", T_ULONGLONG, offsetof(gr_handle, max_rows), READONLY, NULL},
     {0}};
 
 static PyType_Slot slots[] = {

@@ -8,6 +8,8 @@ typedef struct gr_handle {
     PyObject ob_base;
     gr_connection *connection;
     gpureduce_array array;
+    uint32_t flags; /* These two are what the library says of a table, and otherwise 0. */
+    uint64_t max_rows;
     gr_garbage owned;
     bool freed;
 } gr_handle;

@@ -41,16 +41,22 @@ bool gr_jobs_check(PyObject *jobs, const gr_connection *connection)
     return true;
 }
 
+static bool is_freed(PyObject *operand)
+{
+    return operand && Py_TYPE(operand) == gr_handle_type && ((gr_handle *)operand)->freed;
+}
+
 bool gr_jobs_are_alive(PyObject *jobs)
 {
     for (Py_ssize_t i = 0, count = PyTuple_Size(jobs); i < count; i++) {
         const gr_job *job = (gr_job *)PyTuple_GetItem(jobs, i);
-        for (int role = 0; role < GR_ROLE_LIMIT; role++) {
-            PyObject *operand = job->operands[role];
-            if (operand && Py_TYPE(operand) == gr_handle_type && ((gr_handle *)operand)->freed)
+        for (int role = 0; role < GR_ROLE_LIMIT; role++)
+            if (is_freed(job->operands[role]))
                 return gr_raise(GPUREDUCE_INVALID, "%U was freed",
                                 PyTuple_GetItem(role_names, role));
-        }
+        for (size_t table = 0; table < job->fields->table_count; table++)
+            if (is_freed(PyTuple_GetItem(job->tables, (Py_ssize_t)table)))
+                return gr_raise(GPUREDUCE_INVALID, "tables[%zu] was freed", table);
     }
     return true;
 }
@@ -128,9 +134,12 @@ static void job_dealloc(gr_job *self)
 {
     for (int role = 0; role < GR_ROLE_LIMIT; role++)
         Py_XDECREF(self->operands[role]);
+    Py_XDECREF(self->tables);
     Py_XDECREF(self->result);
     Py_XDECREF(self->copies);
     Py_XDECREF((PyObject *)self->connection);
+    if (self->fields)
+        PyMem_Free((gpureduce_array *)self->fields->tables);
     PyMem_Free(self->fields);
     gr_object_free(self);
 }
@@ -175,21 +184,60 @@ static PyObject *job_place(gr_job *self, PyObject *const *arguments, Py_ssize_t 
 {
     if (count < 2)
         return PyErr_Format(PyExc_TypeError, "place() takes a role and an array");
-    gr_ndarray_needs needs = {.bfloat16 = count > 2 && arguments[2] == Py_True};
+    gr_ndarray_needs needs = {.holds = number_or_zero(count > 2 ? arguments[2] : NULL)};
     int placed = place(self, PyLong_AsLong(arguments[0]), arguments[1], needs);
     return placed < 0 ? NULL : PyBool_FromLong(placed);
 }
 
-static PyObject *job_place_handle(gr_job *self, PyObject *arguments)
+/* Describes a part of a buffer, given as its handle, a byte offset and a shape. A plan has no
+ * shape, and a keyed table has None for its rows. Returns the handle, or raises an exception. */
+static PyObject *describe_part(PyObject *part, gpureduce_array *array)
+{
+    gr_handle *handle = NULL;
+    unsigned long long offset = 0;
+    PyObject *shape = NULL;
+    if (!PyArg_ParseTuple(part, "O!|KO!", gr_handle_type, &handle, &offset, &PyTuple_Type, &shape))
+        return NULL;
+    *array = handle->array;
+    array->offset = offset;
+    if (shape && !(handle->flags & GPUREDUCE_KEYED)) {
+        array->rows = array->cols = 1;
+        for (Py_ssize_t axis = 0; axis < PyTuple_Size(shape); axis++)
+            *(axis ? &array->cols : &array->rows) *= PyLong_AsSize_t(PyTuple_GetItem(shape, axis));
+    }
+    return PyErr_Occurred() ? NULL : (PyObject *)handle;
+}
+
+static PyObject *job_place_part(gr_job *self, PyObject *arguments)
 {
     long role = 0;
-    gr_handle *handle = NULL;
-    gpureduce_array *slot = NULL;
-    if (!PyArg_ParseTuple(arguments, "lO!", &role, gr_handle_type, &handle) ||
-        !(slot = array_of(self, role)))
+    PyObject *part = NULL;
+    gpureduce_array *slot =
+        PyArg_ParseTuple(arguments, "lO", &role, &part) ? array_of(self, role) : NULL;
+    PyObject *handle = slot ? describe_part(part, slot) : NULL;
+    if (!handle)
         return NULL;
-    *slot = handle->array;
-    keep(self, role, (PyObject *)handle);
+    keep(self, role, handle);
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *job_place_tables(gr_job *self, PyObject *parts)
+{
+    gpureduce_job *fields = self->fields;
+    if (self->tables || !PyList_Check(parts))
+        return PyErr_Format(PyExc_TypeError, "a job takes one list of tables");
+    Py_ssize_t count = PyList_Size(parts);
+    if (!(self->tables = PyTuple_New(count)))
+        return NULL;
+    gpureduce_array *tables = PyMem_Malloc((size_t)count * sizeof *tables);
+    if (!(fields->tables = tables))
+        return PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < count; i++, fields->table_count++) {
+        PyObject *handle = describe_part(PyList_GetItem(parts, i), &tables[i]);
+        if (!handle)
+            return NULL;
+        PyTuple_SetItem(self->tables, i, Py_NewRef(handle));
+    }
     return Py_NewRef(Py_None);
 }
 
@@ -260,11 +308,13 @@ static PyGetSetDef properties[] = {FIELD(flags, T_UINT, READONLY),
                                    FIELD(lo, T_DOUBLE, 0),
                                    FIELD(hi, T_DOUBLE, 0),
                                    FIELD(align, T_ULONGLONG, 0),
+                                   FIELD(padding, T_LONGLONG, 0),
                                    {"like", (getter)job_like, NULL, NULL, NULL},
                                    {0}};
 
 static PyMethodDef methods[] = {{"place", GR_METHOD(job_place), METH_FASTCALL, NULL},
-                                {"place_handle", GR_METHOD(job_place_handle), METH_VARARGS, NULL},
+                                {"place_part", GR_METHOD(job_place_part), METH_VARARGS, NULL},
+                                {"place_tables", GR_METHOD(job_place_tables), METH_O, NULL},
                                 {"reshape", GR_METHOD(job_reshape), METH_VARARGS, NULL},
                                 {"scale", GR_METHOD(job_scale), METH_VARARGS, NULL},
                                 {"infer", GR_METHOD(job_infer), METH_O, NULL},

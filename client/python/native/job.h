@@ -13,7 +13,8 @@
     ROLE(BOUNDS, offsets)                                                                          \
     ROLE(LENGTHS, lengths)                                                                         \
     ROLE(OUT, out)                                                                                 \
-    ROLE(POSITIONS, positions)
+    ROLE(POSITIONS, positions)                                                                     \
+    ROLE(COUNT, count)
 
 enum {
 #define ROLE(NAME, field) GR_ROLE_##NAME,
@@ -28,6 +29,7 @@ typedef struct gr_job {
     gr_connection *connection;
     gpureduce_job *fields; /* With these inside, a job would be too large for malloc's cache. */
     PyObject *operands[GR_ROLE_LIMIT]; /* Each is a NumPy array, a handle or NULL. */
+    PyObject *tables;     /* NULL, or a tuple with the handle of each of `fields->tables`. */
     gpureduce_array like; /* The type, rows and columns of the result, once they are inferred. */
     uint64_t cell;        /* A new result with no axes is written here, and needs no array. */
     PyObject *result;

@@ -142,9 +142,49 @@ static PyObject *method_allocate(gr_connection *self, PyObject *arguments)
     return (PyObject *)request;
 }
 
+/* The buffer is read here, because a client may be closed as soon as its lock has been released. */
+static gpureduce_status describe_name(gr_request *request, gpureduce_status status)
+{
+    request->flags = gpureduce_buffer_flags(request->array.buffer);
+    request->max_rows = gpureduce_buffer_max_rows(request->array.buffer);
+    return status;
+}
+
+static PyObject *finish_name(gr_request *request)
+{
+    gr_handle *handle = (gr_handle *)finish_handle(request);
+    if (handle) {
+        handle->flags = request->flags;
+        handle->max_rows = request->max_rows;
+    }
+    return (PyObject *)handle;
+}
+
 static gpureduce_status open_name(gr_request *request, gpureduce_client *client)
 {
-    return gpureduce_open(client, request->name, &request->array);
+    return describe_name(request, gpureduce_open(client, request->name, &request->array));
+}
+
+static gpureduce_status create_table(gr_request *request, gpureduce_client *client)
+{
+    gpureduce_array *array = &request->array;
+    gpureduce_table_options options = {.size = sizeof options,
+                                       .flags = request->flags,
+                                       .dtype = array->dtype,
+                                       .width = (uint32_t)array->cols,
+                                       .rows = array->rows,
+                                       .max_rows = request->max_rows};
+    return describe_name(request, gpureduce_table_new(client, request->name, &options, array));
+}
+
+static PyObject *method_create_table(gr_connection *self, PyObject *arguments)
+{
+    gr_request *request = gr_request_new(self, create_table, finish_name, arguments, NULL);
+    if (request && !PyArg_ParseTuple(arguments, "yIIKKK", &request->name, &request->flags,
+                                     &request->array.dtype, &request->array.rows,
+                                     &request->array.cols, &request->max_rows))
+        Py_CLEAR(request);
+    return (PyObject *)request;
 }
 
 static gpureduce_status remove_name(gr_request *request, gpureduce_client *client)
@@ -163,7 +203,7 @@ static PyObject *named_request(gr_connection *self, gr_work_fn *work, gr_finish_
 
 static PyObject *method_open(gr_connection *self, PyObject *name)
 {
-    return named_request(self, open_name, finish_handle, name);
+    return named_request(self, open_name, finish_name, name);
 }
 
 static PyObject *method_remove(gr_connection *self, PyObject *name)
@@ -268,20 +308,22 @@ static PyObject *method_answered(gr_connection *self, PyObject *unused)
     return tickets;
 }
 
-static PyMethodDef methods[] = {{"connect", GR_METHOD(method_connect), METH_VARARGS, NULL},
-                                {"close", GR_METHOD(gr_connection_close), METH_NOARGS, NULL},
-                                {"info", GR_METHOD(method_info), METH_NOARGS, NULL},
-                                {"stats", GR_METHOD(method_stats), METH_NOARGS, NULL},
-                                {"names", GR_METHOD(method_names), METH_NOARGS, NULL},
-                                {"allocate", GR_METHOD(method_allocate), METH_VARARGS, NULL},
-                                {"open", GR_METHOD(method_open), METH_O, NULL},
-                                {"remove", GR_METHOD(method_remove), METH_O, NULL},
-                                {"put", GR_METHOD(method_put), METH_VARARGS, NULL},
-                                {"plan", GR_METHOD(method_plan), METH_VARARGS, NULL},
-                                {"prepare", GR_METHOD(method_prepare), METH_VARARGS, NULL},
-                                {"fileno", GR_METHOD(method_fileno), METH_NOARGS, NULL},
-                                {"answered", GR_METHOD(method_answered), METH_NOARGS, NULL},
-                                {0}};
+static PyMethodDef methods[] = {
+    {"connect", GR_METHOD(method_connect), METH_VARARGS, NULL},
+    {"close", GR_METHOD(gr_connection_close), METH_NOARGS, NULL},
+    {"info", GR_METHOD(method_info), METH_NOARGS, NULL},
+    {"stats", GR_METHOD(method_stats), METH_NOARGS, NULL},
+    {"names", GR_METHOD(method_names), METH_NOARGS, NULL},
+    {"allocate", GR_METHOD(method_allocate), METH_VARARGS, NULL},
+    {"open", GR_METHOD(method_open), METH_O, NULL},
+    {"create_table", GR_METHOD(method_create_table), METH_VARARGS, NULL},
+    {"remove", GR_METHOD(method_remove), METH_O, NULL},
+    {"put", GR_METHOD(method_put), METH_VARARGS, NULL},
+    {"plan", GR_METHOD(method_plan), METH_VARARGS, NULL},
+    {"prepare", GR_METHOD(method_prepare), METH_VARARGS, NULL},
+    {"fileno", GR_METHOD(method_fileno), METH_NOARGS, NULL},
+    {"answered", GR_METHOD(method_answered), METH_NOARGS, NULL},
+    {0}};
 
 static PyMemberDef members[] = {
     {"socket", T_OBJECT, offsetof(gr_connection, socket), 0, NULL},

@@ -81,8 +81,7 @@ int gr_ndarray_describe(PyObject *object, gr_ndarray_needs needs, gpureduce_arra
     uint64_t cols = 1;
     for (int axis = 1; axis < array->axes; axis++)
         cols *= (uint64_t)array->shape[axis];
-    gpureduce_dtype dtype =
-        needs.bfloat16 && array->item_size == 2 ? GPUREDUCE_BF16 : dtype_of(array);
+    gpureduce_dtype dtype = needs.holds ? needs.holds : dtype_of(array);
     *matrix = gpureduce_array_at(array->data, dtype, rows, cols);
     int flags = CONTIGUOUS | ALIGNED | NOT_SWAPPED | (needs.writeable ? WRITEABLE : 0);
     bool usable =

@@ -10,8 +10,8 @@ bool gr_ndarray_setup(void);
 /* What an array must be, besides plain, dense and of one of the daemon's types. */
 typedef struct gr_ndarray_needs {
     bool writeable;
-    bool bfloat16;   /* NumPy has no such type, so only the caller can tell that it holds them. */
-    PyObject *shape; /* A tuple, or NULL for any shape. */
+    gpureduce_dtype holds; /* If set, the array is the bits of this type, which NumPy lacks. */
+    PyObject *shape;       /* A tuple, or NULL for any shape. */
 } gr_ndarray_needs;
 
 /* Describes an array as a matrix whose rows are its first axis. Returns 1 if the object can be used

@@ -48,6 +48,7 @@ struct gr_request {
     uint32_t flags;
     int64_t timeout_ms;
     gpureduce_array array;
+    uint64_t max_rows;
     gr_garbage made;
     char *memory; /* This is freed with the request. */
     size_t memory_size;

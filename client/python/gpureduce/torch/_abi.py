@@ -35,6 +35,10 @@ class Job(ctypes.Structure):
         ("fill lo hi", c_double),
         ("align", c_uint64),
         ("outputs", OffsetsOutput * MAX_OUTPUTS),
+        ("count", Array),
+        ("tables", c_pointer),
+        ("table_count", c_uint64),
+        ("padding", c_int64),
     )
 
 
