@@ -121,18 +121,19 @@ def test_the_command_says_that_a_daemon_lacks_tables(old, mixes, environments, l
     program = mixes["old-daemon"].bin / "gpureduce"
     status, said = attempt(program, *line.split(), env=environments[1], input="1 2\n3 4\n")
     lacks = "create_table" not in methods(old)
-    assert (status, 'the feature "tables"' in said) == (lacks, lacks)
+    assert (status, "needs the feature" in said) == (lacks, lacks)
 
 
 @pytest.mark.parametrize("kind", ["--keyed", "--rows 3", "--rows 3 --dtype int8"])
-def test_a_client_without_tables_lists_them_but_cannot_open_one(old, mixes, environments, kind):
+def test_an_old_client_lists_its_arrays_and_cannot_open_a_table(old, mixes, environments, kind):
     if "create_table" in methods(old):
         pytest.skip("this release has tables")
     new, released = (mixes[mix].bin / "gpureduce" for mix in ("upgraded", "old-client"))
     env = environments[0]
     run(new, "table", "modern", "--width", "2", *kind.split(), env=env)
     run(released, "put", "plain", "--zeros", "1", env=env)
-    assert {"modern", "plain"} <= set(run(released, "ls", env=env).split())
+    listed = run(released, "ls", env=env).split()
+    assert "plain" in listed and "modern" not in listed
     status, said = attempt(released, "get", "modern", env=env)
     assert status == 1 and "modern" in said and "is a table" in said
 
