@@ -1,5 +1,5 @@
 add_library(gr_conformance STATIC
-  draw.c elements.c faults.c fill.c fold.c judge.c reference.c score.c trial.c)
+  draw.c elements.c faults.c fill.c fold.c judge.c pool.c reference.c rows.c score.c trial.c)
 target_link_libraries(gr_conformance PUBLIC gr_jobs gr_test_support Threads::Threads m)
 
 function(conformance_program name)
@@ -11,6 +11,9 @@ endfunction()
 conformance_program(daemon SOURCES main.c runner_daemon.c)
 conformance_program(cases SOURCES cases.c fixture.c LIBRARIES gr::cmocka)
 conformance_program(chains SOURCES chains.c fixture.c LIBRARIES gr::cmocka)
+conformance_program(keyed SOURCES keyed.c model.c fixture.c LIBRARIES gr::cmocka)
+conformance_program(blocks-cpu SOURCES test_blocks.c kernels_cpu.c
+                    LIBRARIES gr_cpu_kernels gr::cmocka)
 conformance_program(large SOURCES large.c fixture.c LIBRARIES gr::cmocka)
 conformance_program(judge SOURCES test_judge.c LIBRARIES gr::cmocka)
 gpureduce_test(conformance-judge COMMAND conformance-judge)
@@ -46,6 +49,13 @@ conformance_test(pipelined cpu COMMAND conformance-daemon --seed 200000 --count 
 conformance_test(deterministic cpu COMMAND conformance-daemon --seed 300000 --count 100
   --only deterministic --repeats 4 --max-elements 1000000 --threads 2 --depth 2 -- --threads 3)
 
+conformance_test(tables cpu COMMAND conformance-daemon --tables --seed 1 --count 600
+  --max-elements 600000)
+conformance_test(tables-pipelined cpu COMMAND conformance-daemon --tables --seed 100000 --count 2000
+  ${small} --depth 12 -- --no-rings --threads 3)
+conformance_test(keyed cpu COMMAND conformance-keyed 1 35 --threads 3)
+conformance_test(blocks cpu COMMAND conformance-blocks-cpu)
+
 set(batches --some gpureduce_batched_jobs_total)
 set(no_batches --batching off --none gpureduce_batched_jobs_total)
 set(resident --resident on --some gpureduce_resident_jobs_total)
@@ -69,6 +79,18 @@ conformance_test(long-folds cuda COMMAND conformance-daemon --seed 1 --count 84 
 conformance_test(portable cuda COMMAND conformance-daemon --seed 600000 --count 1000 --depth 4
   ENVIRONMENT GPUREDUCE_PORTABLE=1)
 
+conformance_test(tables cuda COMMAND conformance-daemon --tables --seed 1 --count 1500 --depth 2)
+conformance_test(tables-batched cuda COMMAND conformance-daemon --tables --seed 100000 --count 3000
+  ${small} --threads 6 --depth 12 -- ${batches} ${no_resident})
+conformance_test(tables-resident cuda COMMAND conformance-daemon --tables --seed 200000 --count 3000
+  ${small} --threads 2 -- ${resident})
+conformance_test(tables-deterministic cuda COMMAND conformance-daemon --tables --seed 300000
+  --count 200 --only deterministic --repeats 10 --max-elements 300000 --threads 12 --depth 2)
+conformance_test(tables-portable cuda COMMAND conformance-daemon --tables --seed 400000 --count 600
+  --max-elements 600000 --depth 4 ENVIRONMENT GPUREDUCE_PORTABLE=1)
+conformance_test(keyed-resident cuda COMMAND conformance-keyed 1 35 --resident on)
+conformance_test(keyed-batched cuda COMMAND conformance-keyed 101 35 --resident off)
+
 if(GPUREDUCE_HAVE_CUDA)
   conformance_program(library SOURCES main.c runner_library.c
                       LIBRARIES gpureduce_cuda CUDA::cudart_static)
@@ -82,6 +104,11 @@ if(GPUREDUCE_HAVE_CUDA)
   conformance_test(library cuda COMMAND conformance-library --count 5000)
   conformance_test(library-portable cuda COMMAND conformance-library --seed 100000 --count 2000
     ENVIRONMENT GPUREDUCE_PORTABLE=1)
+  conformance_test(library-tables cuda COMMAND conformance-library --tables --seed 500000
+    --count 1500)
+  conformance_program(blocks-cuda SOURCES test_blocks.c kernels_cuda.c
+                      LIBRARIES gr_cuda_kernels gr::cmocka CUDA::cudart_static)
+  conformance_test(blocks cuda COMMAND conformance-blocks-cuda)
   conformance_test(sharing cuda COMMAND conformance-sharing)
   foreach(runner library daemon)
     set(sanitize sh "${CMAKE_CURRENT_SOURCE_DIR}/sanitize.sh" ${runner})
@@ -89,6 +116,14 @@ if(GPUREDUCE_HAVE_CUDA)
       COMMAND ${sanitize} memcheck --count 1000 --max-elements 140000 --threads 2 --depth 4)
     conformance_test(${runner}-racecheck cuda LABELS sanitizer
       COMMAND ${sanitize} racecheck --count 500 --max-elements 20000 --threads 1 --depth 4)
+    conformance_test(${runner}-tables-memcheck cuda LABELS sanitizer
+      COMMAND ${sanitize} memcheck --tables --count 400 --max-elements 140000 --threads 2 --depth 4)
+    conformance_test(${runner}-tables-racecheck cuda LABELS sanitizer
+      COMMAND ${sanitize} racecheck --tables --count 200 --max-elements 20000 --threads 1 --depth 4)
+  endforeach()
+  foreach(tool memcheck racecheck)
+    conformance_test(keyed-${tool} cuda LABELS sanitizer
+      COMMAND sh "${CMAKE_CURRENT_SOURCE_DIR}/sanitize.sh" keyed ${tool} 201 7)
   endforeach()
   # Long indices take kernels of their own.
   set(long --seed 700000 --min-entries 33000)

@@ -253,9 +253,10 @@ static void draw_operation(const drawing *draw)
 static void draw_flags(const drawing *draw)
 {
     gpureduce_job *job = draw->job;
-    for (int bit = 0; bit < gr_flag_words.count; bit++)
+    /* The later flags are a lookup's. Drawing them here would change what every seed means. */
+    for (uint32_t flag = 1; flag <= GPUREDUCE_RESET; flag <<= 1)
         if (one_in(draw, 4))
-            job->flags |= GR_BIT(bit) & gr_operation_flags(gr_operation(job->operation));
+            job->flags |= flag & gr_operation_flags(gr_operation(job->operation));
     if (job->op != GPUREDUCE_SUM && job->op != GPUREDUCE_PROD && job->op != GPUREDUCE_MIN &&
         job->op != GPUREDUCE_MAX)
         job->flags &= ~(uint32_t)GPUREDUCE_ACCUMULATE;
@@ -287,7 +288,7 @@ static void draw_output(const drawing *draw, uint64_t groups)
 static void draw_manner(const drawing *draw, gr_trial *trial)
 {
     gpureduce_job *job = draw->job;
-    trial->planned = job->index.dtype && job->operation != GPUREDUCE_GATHER && one_in(draw, 3);
+    trial->planned = job->index.dtype && gr_job_is(job, GR_TAKES_PLAN) && one_in(draw, 3);
     trial->plan_flags = trial->planned ? job->flags & GPUREDUCE_SKIP_INVALID : 0;
     /* What a plan has dropped stays dropped, whatever the job's own flags. */
     if (trial->planned && one_in(draw, 2))
@@ -297,27 +298,167 @@ static void draw_manner(const drawing *draw, gr_trial *trial)
     trial->after_fault = !trial->planned && one_in(draw, trial->captured ? 2 : 10);
 }
 
-void gr_trial_draw(gr_trial *trial, uint64_t seed, uint64_t max_elements)
+static void draw_budget(drawing *draw, uint64_t max_elements)
 {
     static const int budget_bits[] = {8, 10, 12, 12, 13, 14, 15, 16, 17, 18};
+    draw->large = one_in(draw, 16);
+    int bits = draw->large ? (int)gr_random_between(draw->random, 19, 23)
+                           : GR_PICK(draw->random, budget_bits);
+    draw->budget = least(UINT64_C(1) << bits, max_elements);
+}
+
+static void finish_trial(const drawing *draw, gr_trial *trial, uint64_t seed)
+{
+    gr_error error;
+    draw_manner(draw, trial);
+    trial->seed = seed;
+    if (gr_job_check(&trial->job, &error) != GPUREDUCE_OK)
+        errx(1, "seed %" PRIu64 " drew a bad job: %s", seed, error.message);
+}
+
+void gr_trial_draw(gr_trial *trial, uint64_t seed, uint64_t max_elements)
+{
     gr_random random = {seed};
     drawing draw = {.random = &random, .job = &trial->job};
     draw_operation(&draw);
-    draw.large = one_in(&draw, 16);
-    int bits = draw.large ? (int)gr_random_between(&random, 19, 23) : GR_PICK(&random, budget_bits);
-    draw.budget = least(UINT64_C(1) << bits, max_elements);
-
+    draw_budget(&draw, max_elements);
     uint64_t groups = draw_inputs(&draw);
     draw_flags(&draw);
     if (trial->job.operation != GPUREDUCE_OFFSETS)
         draw_output(&draw, groups);
-    draw_manner(&draw, trial);
-    trial->seed = seed;
-
-    gr_error error;
-    if (gr_job_check(&trial->job, &error) != GPUREDUCE_OK)
-        errx(1, "seed %" PRIu64 " drew a bad job: %s", seed, error.message);
+    finish_trial(&draw, trial, seed);
 }
+
+/* ---- Tables ---- */
+
+static gpureduce_dtype draw_float_dtype(const drawing *draw)
+{
+    static const gpureduce_dtype dtypes[] = {GPUREDUCE_F32, GPUREDUCE_F32,  GPUREDUCE_F32,
+                                             GPUREDUCE_F16, GPUREDUCE_BF16, GPUREDUCE_F64};
+    return GR_PICK(draw->random, dtypes);
+}
+
+static gpureduce_dtype draw_quantised_dtype(const drawing *draw)
+{
+    return one_in(draw, 2) ? GPUREDUCE_INT8 : GPUREDUCE_INT4;
+}
+
+/* The type and width of a table, which has no rows yet. */
+static gpureduce_array draw_table(const drawing *draw, bool quantised)
+{
+    gpureduce_dtype dtype = quantised ? draw_quantised_dtype(draw) : draw_float_dtype(draw);
+    uint64_t cols = draw_columns(draw);
+    if (cols <= 1) /* Tables have one column less often than other arrays do. */
+        cols = draw_columns(draw);
+    cols = cols ? least(cols, GR_MAX_TABLE_WIDTH) : 1;
+    return gpureduce_array_at(NULL, dtype, 0, cols + (dtype == GPUREDUCE_INT4 && cols % 2));
+}
+
+static void draw_write(const drawing *draw)
+{
+    gpureduce_job *job = draw->job;
+    bool sets = job->operation == GPUREDUCE_SET;
+    job->out = draw_table(draw, sets && one_in(draw, 2));
+    if (sets && one_in(draw, 10))
+        job->out = gpureduce_array_at(NULL, draw_dtype(draw), 0, draw_columns(draw));
+    job->x = job->out;
+    if (!gr_dtype_is_integer(job->out.dtype) && !one_in(draw, 3))
+        job->x.dtype = draw_float_dtype(draw);
+    job->x.rows = draw_rows(draw, job->x.cols);
+    job->index = integer_vector(draw, job->x.rows);
+    job->out.rows = draw_groups(draw, job->x.rows, job->x.cols);
+    draw_flags(draw);
+}
+
+/* Returns the width of the widest. The tables are often all alike, as a model's are. */
+static uint64_t draw_tables(const drawing *draw, gpureduce_array *tables)
+{
+    static const size_t counts[] = {1, 1, 1, 1, 2, 2, 3, 5, 13, 26, 33, 100, GPUREDUCE_MAX_TABLES};
+    size_t count = GR_PICK(draw->random, counts);
+    drawing share = {draw->random, draw->job, draw->budget / count + 1, false};
+    bool alike = one_in(draw, 2);
+    uint64_t widest = 0;
+    for (size_t i = 0; i < count; i++) {
+        tables[i] = alike && i > 0 ? tables[0] : draw_table(&share, one_in(draw, 3));
+        tables[i].rows = draw_size(&share, row_limit(&share, tables[i].cols), false);
+        /* Every id is absent from an empty table, so with many tables few may be empty. */
+        if (tables[i].rows == 0 && !one_in(draw, count))
+            tables[i].rows = 1;
+        widest = tables[i].cols > widest ? tables[i].cols : widest;
+    }
+    draw->job->tables = tables;
+    draw->job->table_count = count;
+    return widest;
+}
+
+static void draw_bags(const drawing *draw, uint64_t widest)
+{
+    gpureduce_job *job = draw->job;
+    uint64_t ids = draw_size(draw, 2 * row_limit(draw, widest), draw->large);
+    uint64_t bags = draw_groups(draw, ids / job->table_count, gr_job_result(job, 0).cols);
+    job->index = integer_vector(draw, ids);
+    if (job->table_count == 1 && one_in(draw, 2)) {
+        job->index.cols = bags && !one_in(draw, 3) ? ids / bags : 1;
+        job->index.rows = bags;
+    } else {
+        job->lengths = integer_vector(draw, job->table_count);
+        job->lengths.cols = bags;
+    }
+}
+
+static void draw_lookup(const drawing *draw, gpureduce_array *tables)
+{
+    static const gpureduce_operator operators[] = {GPUREDUCE_SUM, GPUREDUCE_SUM, GPUREDUCE_MEAN,
+                                                   GPUREDUCE_MAX, GPUREDUCE_WEIGHTED_MEAN};
+    static const gpureduce_dtype results[] = {GPUREDUCE_F32, GPUREDUCE_F32, GPUREDUCE_F32,
+                                              GPUREDUCE_F16, GPUREDUCE_BF16};
+    static const uint32_t absences[] = {0, 0, GPUREDUCE_SKIP_INVALID, GPUREDUCE_ZERO_INVALID};
+    static const int64_t paddings[] = {0, 0, 1, -1, INT64_MIN, INT64_C(1) << 32};
+    gpureduce_job *job = draw->job;
+    job->op = GR_PICK(draw->random, operators);
+    draw_bags(draw, draw_tables(draw, tables));
+    if (job->op == GPUREDUCE_WEIGHTED_MEAN || (job->op != GPUREDUCE_MAX && one_in(draw, 3)))
+        job->weights =
+            gpureduce_array_at(NULL, draw_float_dtype(draw), job->index.rows, job->index.cols);
+    job->flags = GR_PICK(draw->random, absences);
+    job->flags |= one_in(draw, 4) ? GPUREDUCE_DETERMINISTIC : 0;
+    if (one_in(draw, 4)) {
+        job->flags |= GPUREDUCE_SKIP_PADDING;
+        job->padding = GR_PICK(draw->random, paddings);
+    }
+    job->out = gr_job_result(job, 0);
+    job->out.dtype = GR_PICK(draw->random, results);
+}
+
+static void draw_packed_copy(const drawing *draw)
+{
+    gpureduce_job *job = draw->job;
+    job->x = draw_table(draw, true);
+    job->x.rows = draw_rows(draw, job->x.cols);
+    job->out = job->x;
+}
+
+void gr_trial_draw_table_job(gr_trial *trial, uint64_t seed, uint64_t max_elements)
+{
+    static const gpureduce_operation operations[] = {GPUREDUCE_LOOKUP, GPUREDUCE_LOOKUP,
+                                                     GPUREDUCE_LOOKUP, GPUREDUCE_SET,
+                                                     GPUREDUCE_SET,    GPUREDUCE_ADD};
+    gr_random random = {seed};
+    drawing draw = {.random = &random, .job = &trial->job};
+    gpureduce_operation operation =
+        one_in(&draw, 30) ? GPUREDUCE_COPY : GR_PICK(&random, operations);
+    trial->job = gpureduce_job_of(operation, GPUREDUCE_SUM);
+    draw_budget(&draw, max_elements);
+    if (operation == GPUREDUCE_LOOKUP)
+        draw_lookup(&draw, trial->tables);
+    else if (operation == GPUREDUCE_COPY)
+        draw_packed_copy(&draw);
+    else
+        draw_write(&draw);
+    finish_trial(&draw, trial, seed);
+}
+
+/* ---- Long jobs ---- */
 
 void gr_trial_draw_long_sum(gr_trial *trial, uint64_t seed)
 {

@@ -1,5 +1,7 @@
 /* The first bad value of a job, by reading each array from its start. */
+#include "tests/conformance/pool.h"
 #include "tests/conformance/reference.h"
+#include "tests/conformance/rows.h"
 
 static const gpureduce_fault no_fault;
 
@@ -39,7 +41,8 @@ static gpureduce_fault offsets_fault(const gpureduce_array *offsets, int64_t ent
 static gpureduce_fault lengths_fault(const gpureduce_array *lengths, int64_t entries)
 {
     int64_t total = 0;
-    for (uint64_t i = 0; i < lengths->rows; i++) {
+    uint64_t count = gr_array_elements(lengths);
+    for (uint64_t i = 0; i < count; i++) {
         int64_t value = gr_load_integer(lengths, i);
         if (value < 0)
             return fault(GPUREDUCE_FAULT_LENGTH_NEGATIVE, i, value, 0);
@@ -47,8 +50,7 @@ static gpureduce_fault lengths_fault(const gpureduce_array *lengths, int64_t ent
             return fault(GPUREDUCE_FAULT_LENGTH_LONG, i, value, entries);
         total += value;
     }
-    return total < entries ? fault(GPUREDUCE_FAULT_LENGTH_SHORT, lengths->rows, total, entries)
-                           : no_fault;
+    return total < entries ? fault(GPUREDUCE_FAULT_LENGTH_SHORT, count, total, entries) : no_fault;
 }
 
 static gpureduce_fault splits_fault(const gpureduce_job *job)
@@ -78,7 +80,7 @@ static gpureduce_fault grouping_fault(const gpureduce_job *job, bool skips)
         return offsets_fault(&job->offsets, (int64_t)gr_job_entries(job));
     if (job->lengths.dtype)
         return lengths_fault(&job->lengths, (int64_t)gr_job_entries(job));
-    if (skips)
+    if (skips || job->operation == GPUREDUCE_LOOKUP)
         return no_fault;
     if (job->operation == GPUREDUCE_BINCOUNT)
         return range_fault(GPUREDUCE_FAULT_BIN, &job->x, job->out.rows);
@@ -99,6 +101,28 @@ static gpureduce_fault gather_fault(const gpureduce_job *job)
     return no_fault;
 }
 
+/* A row that a later entry overwrites is checked too, but one that is skipped is not. */
+static gpureduce_fault quantising_fault(const gpureduce_job *job)
+{
+    for (uint64_t i = 0; i < job->index.rows; i++)
+        if ((uint64_t)gr_load_integer(&job->index, i) < job->out.rows &&
+            !gr_can_set_row(job->out.dtype, &job->x, i))
+            return fault(GPUREDUCE_FAULT_UNQUANTISABLE, i, 0, 0);
+    return no_fault;
+}
+
+static gpureduce_fault absence_fault(const gpureduce_job *job)
+{
+    uint64_t bags = job->out.rows;
+    for (uint64_t group = 0, at = 0; group < job->table_count * bags; group++)
+        for (uint64_t end = at + gr_bag_length(job, group); at < end; at++) {
+            int64_t id = gr_load_integer(&job->index, at);
+            if ((uint64_t)id >= job->tables[group / bags].rows && !gr_is_padding(job, id))
+                return fault(GPUREDUCE_FAULT_ABSENT, at, id, (int64_t)(group / bags));
+        }
+    return no_fault;
+}
+
 gpureduce_fault gr_reference_fault(const gr_trial *trial)
 {
     gpureduce_job job = gr_trial_job(trial, trial->before);
@@ -106,5 +130,11 @@ gpureduce_fault gr_reference_fault(const gr_trial *trial)
     if (job.operation == GPUREDUCE_OFFSETS)
         return splits_fault(&job);
     gpureduce_fault first = grouping_fault(&job, skips);
-    return first.code || (job.flags & GPUREDUCE_SKIP_INVALID) ? first : gather_fault(&job);
+    if (first.code)
+        return first;
+    if (job.operation == GPUREDUCE_SET)
+        return quantising_fault(&job);
+    if (job.flags & (GPUREDUCE_SKIP_INVALID | GPUREDUCE_ZERO_INVALID))
+        return no_fault;
+    return job.operation == GPUREDUCE_LOOKUP ? absence_fault(&job) : gather_fault(&job);
 }

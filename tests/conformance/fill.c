@@ -4,6 +4,7 @@
  * Small whole numbers add up exactly in any order, so they show a single dropped or doubled entry
  * that an error bound would hide. Real numbers show arithmetic that is too narrow or unstable.
  */
+#include "tests/conformance/rows.h"
 #include "tests/conformance/trial.h"
 
 #include <math.h>
@@ -91,16 +92,29 @@ static uint64_t draw_spoiled_count(gr_random *random, uint64_t entries, bool ski
     return GR_PICK(random, choices);
 }
 
+static void spread_index(gr_trial *trial, gr_random *random, const gpureduce_array *array,
+                         uint64_t groups)
+{
+    spread from = draw_spread(trial, random, array->rows, groups);
+    for (uint64_t entry = 0; entry < array->rows; entry++)
+        gr_store_element(array, entry, next_group(&from, random, entry));
+}
+
+static void spoil_index(const gr_trial *trial, gr_random *random, const gpureduce_array *array,
+                        uint64_t groups)
+{
+    bool skipped =
+        (trial->job.flags | trial->plan_flags) & (GPUREDUCE_SKIP_INVALID | GPUREDUCE_ZERO_INVALID);
+    spoil(array, random, groups, draw_spoiled_count(random, array->rows, skipped));
+}
+
 static void fill_index(gr_trial *trial, gr_random *random, const gpureduce_array *array,
                        uint64_t groups)
 {
     if (!array->dtype)
         return;
-    spread from = draw_spread(trial, random, array->rows, groups);
-    for (uint64_t entry = 0; entry < array->rows; entry++)
-        gr_store_element(array, entry, next_group(&from, random, entry));
-    bool skipped = (trial->job.flags | trial->plan_flags) & GPUREDUCE_SKIP_INVALID;
-    spoil(array, random, groups, draw_spoiled_count(random, array->rows, skipped));
+    spread_index(trial, random, array, groups);
+    spoil_index(trial, random, array, groups);
 }
 
 static void fill_segments(gr_trial *trial, gr_random *random, const gpureduce_job *job)
@@ -209,7 +223,8 @@ static long double draw_special(gr_random *random, const gpureduce_job *job,
         NAN,       INFINITY, -INFINITY,
         -INFINITY, 0.0,      -0.0,
         largest,   -largest, ldexpl(1, format.least - format.precision + 1)};
-    bool folds = gr_operation(job->operation)->operators || array != &job->x;
+    bool folds = gr_operation(job->operation)->operators || job->operation == GPUREDUCE_ADD ||
+                 array != &job->x;
     bool orders = job->op >= GPUREDUCE_MIN && job->op <= GPUREDUCE_ARGMAX;
     bool any = !folds || orders || job->op == GPUREDUCE_LOGSUMEXP;
     return specials[gr_random_below(random, any ? GR_COUNT(specials) : HARMLESS)];
@@ -245,9 +260,31 @@ static uint64_t draw_run(gr_random *random, const gpureduce_job *job)
     return run;
 }
 
+/* Any codes, with a scale and bias of the style. Some rows of x get a special one. */
+static void fill_packed(gr_random *random, const gpureduce_job *job, const gpureduce_array *array,
+                        style kind)
+{
+    for (uint64_t at = 0; at < gr_array_bytes(array); at++)
+        ((unsigned char *)array->data)[at] = (unsigned char)gr_random_next(random);
+    for (uint64_t row = 0; row < array->rows; row++) {
+        double scale = (double)draw_value(random, kind, GPUREDUCE_F16, row);
+        double bias = (double)draw_value(random, kind, GPUREDUCE_F16, row);
+        gr_store_scale_and_bias(array, row, kind < RAMP ? scale : scale / 100, bias);
+    }
+    while (array == &job->x && array->rows && gr_random_one_in(random, 5)) {
+        double pair[] = {1, 1};
+        GR_PICK(random, pair) = GR_PICK(random, ((double[]){NAN, INFINITY, -INFINITY}));
+        gr_store_scale_and_bias(array, draw_position(random, array->rows), pair[0], pair[1]);
+    }
+}
+
 static void fill_values(gr_trial *trial, gr_random *random, const gpureduce_job *job,
                         const gpureduce_array *array, style kind)
 {
+    if (gr_dtype_is_quantised(array->dtype)) {
+        fill_packed(random, job, array, kind);
+        return;
+    }
     uint64_t run = draw_run(random, job) + 1;
     for (uint64_t at = 0; at < gr_array_elements(array); at++)
         gr_store_element(array, at,
@@ -278,6 +315,83 @@ static void fill_samples(gr_trial *trial, gr_random *random, const gpureduce_job
     add_specials(trial, random, job, &job->x);
 }
 
+/* ---- Tables ---- */
+
+/* Makes rows that are hard to quantise: tiny ones, constant ones, and ones with a tiny range. */
+static void squeeze_rows(gr_random *random, const gpureduce_array *x)
+{
+    for (uint64_t row = 0; row < x->rows; row++) {
+        int shift = (int)gr_random_below(random, gr_random_one_in(random, 4) ? 160 : 30);
+        double centre = gr_random_one_in(random, 2) ? 0 : (double)draw_wide(random, x->dtype);
+        for (uint64_t at = row * x->cols; at < (row + 1) * x->cols; at++)
+            gr_store_element(x, at, centre + ldexpl(gr_load_element(x, at), -shift));
+    }
+}
+
+/* Moves values to halfway between two of `dtype`, or so near it that rounding twice goes wrong. */
+static void approach_ties(gr_random *random, const gpureduce_array *x, gpureduce_dtype dtype)
+{
+    for (uint64_t at = 0; at < gr_array_elements(x); at++) {
+        int exponent = 0;
+        long double fraction = frexpl(gr_round_to(dtype, gr_load_element(x, at)), &exponent);
+        fraction += ldexpl(1, -gr_format_of(dtype).precision - 1);
+        fraction += 0x1p-45 * (double)gr_random_between(random, -1, 1);
+        gr_store_element(x, at, ldexpl(fraction, exponent));
+    }
+}
+
+static void fill_converted(gr_trial *trial, gr_random *random, const gpureduce_job *job)
+{
+    if (job->x.dtype == job->out.dtype || !gr_random_one_in(random, 3))
+        return;
+    bool quantises = gr_dtype_is_quantised(job->out.dtype);
+    trial->values = quantises ? "squeezed" : "halfway";
+    if (quantises)
+        squeeze_rows(random, &job->x);
+    else
+        approach_ties(random, &job->x, job->out.dtype);
+}
+
+/* How many of the `left` ids a table's bags take, even if their lengths are bad. */
+static uint64_t ids_of_table(const gpureduce_job *job, size_t number, uint64_t left)
+{
+    if (number + 1 == job->table_count)
+        return left;
+    uint64_t bags = job->out.rows;
+    uint64_t ids = 0;
+    for (uint64_t bag = 0; bag < bags; bag++)
+        ids += (uint64_t)gr_load_integer(&job->lengths, number * bags + bag);
+    return ids < left ? ids : left;
+}
+
+static void flatten(gpureduce_array *array)
+{
+    *array = gpureduce_array_at(array->data, array->dtype, gr_array_elements(array), 1);
+}
+
+static void fill_lookup(gr_trial *trial, gr_random *random, gpureduce_job *job, style kind)
+{
+    flatten(&job->index);
+    flatten(&job->lengths);
+    if (job->lengths.dtype)
+        fill_segments(trial, random, job);
+    for (uint64_t number = 0, first = 0; number < job->table_count; number++) {
+        gpureduce_array table = gr_trial_table(trial, number, trial->before);
+        gpureduce_array ids =
+            gr_rows_of(&job->index, first, ids_of_table(job, number, job->index.rows - first));
+        fill_values(trial, random, job, &table, kind);
+        spread_index(trial, random, &ids, table.rows);
+        first += ids.rows;
+    }
+    spoil_index(trial, random, &job->index,
+                trial->tables[gr_random_below(random, job->table_count)].rows);
+    if (job->flags & GPUREDUCE_SKIP_PADDING)
+        for (uint64_t left = gr_random_below(random, job->index.rows); left > 0; left--)
+            gr_store_element(
+                &job->index, draw_position(random, job->index.rows),
+                gr_round_to(job->index.dtype, job->padding) == job->padding ? job->padding : 0);
+}
+
 void gr_trial_fill(gr_trial *trial, unsigned variant)
 {
     gr_random random = {trial->seed + ((uint64_t)(variant + 1) << 48)};
@@ -295,13 +409,19 @@ void gr_trial_fill(gr_trial *trial, unsigned variant)
         fill_samples(trial, &random, &job);
     else if (job.operation == GPUREDUCE_BINCOUNT)
         fill_index(trial, &random, &job.x, job.out.rows);
+    else if (job.operation == GPUREDUCE_LOOKUP)
+        fill_lookup(trial, &random, &job, kind);
     else
         fill_values(trial, &random, &job, &job.x, kind);
+    if (job.operation == GPUREDUCE_SET)
+        fill_converted(trial, &random, &job);
 
     if (job.weights.dtype)
         fill_values(trial, &random, &job, &job.weights, kind == TIES ? WHOLE : kind);
-    if (job.flags & GPUREDUCE_ACCUMULATE)
+    if (gr_updates_out(&job))
         fill_values(trial, &random, &job, &job.out, kind);
+    if (job.operation == GPUREDUCE_LOOKUP)
+        return;
     fill_index(trial, &random, &job.gather, job.x.rows);
     fill_index(trial, &random, &job.index,
                job.operation == GPUREDUCE_GATHER ? job.x.rows : gr_job_groups(&job));

@@ -43,6 +43,16 @@ static bool wraps(const gr_rules *rules)
            (rules->op == GPUREDUCE_SUM || rules->op == GPUREDUCE_PROD);
 }
 
+bool gr_agrees(gpureduce_dtype dtype, long double got, const gr_answer *wanted)
+{
+    if (wanted->open)
+        return true;
+    if (isnan(wanted->value) || isnan(got))
+        return isnan(wanted->value) && isnan(got);
+    return (got >= wanted->low || got >= gr_round_to(dtype, wanted->low)) &&
+           (got <= wanted->high || got <= gr_round_to(dtype, wanted->high));
+}
+
 gr_answer gr_exactly(long double value)
 {
     return (gr_answer){value, value, value, false};

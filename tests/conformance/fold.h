@@ -35,6 +35,9 @@ typedef struct gr_tally {
 
 gr_answer gr_exactly(long double value);
 
+/* Whether a result of this type is right. */
+bool gr_agrees(gpureduce_dtype dtype, long double got, const gr_answer *wanted);
+
 /* The value of an entry with this weight. */
 long double gr_weigh(const gr_rules *rules, long double weight, long double x);
 

@@ -20,7 +20,7 @@ static void expect_unchanged(gr_trial *trial, unsigned field, size_t begin, size
 
 static void check_bystanders(gr_trial *trial, bool faulted)
 {
-    bool spared = faulted && (trial->job.flags & GPUREDUCE_ACCUMULATE);
+    bool spared = faulted && gr_updates_out(&trial->job);
     GR_EACH_FIELD (field, gr_fields_present(&trial->job)) {
         const gpureduce_array *array = gr_field_array(&trial->job, field);
         size_t end = array->offset + gr_array_bytes(array);
@@ -30,9 +30,12 @@ static void check_bystanders(gr_trial *trial, bool faulted)
         if (!(gr_fields_written(&trial->job) & GR_BIT(field)))
             expect_unchanged(trial, field, array->offset, end, "the input");
         else if (spared)
-            expect_unchanged(trial, field, array->offset, end,
-                             "despite the fault, the accumulator");
+            expect_unchanged(trial, field, array->offset, end, "despite the fault,");
     }
+    gr_slot tables = trial->tables_slot;
+    if (memcmp(trial->before + tables.begin, trial->after + tables.begin,
+               tables.end - tables.begin) != 0)
+        gr_trial_complain(trial, "a table or the fence around it changed");
 }
 
 static void check_zeroed_offsets(gr_trial *trial)
@@ -66,9 +69,9 @@ static uint64_t digest_outputs(const gr_trial *trial)
     GR_EACH_FIELD (field, gr_fields_written(&job)) {
         const gpureduce_array *array = gr_field_array(&job, field);
         size_t size = gr_dtype_size(array->dtype);
-        for (uint64_t at = 0; at < gr_array_elements(array); at++) {
+        for (uint64_t at = 0; at < gr_array_bytes(array) / size; at++) {
             uint64_t bits = UINT64_MAX;
-            if (!isnan(gr_load_element(array, at)))
+            if (!gr_dtype_is_float(array->dtype) || !isnan(gr_load_element(array, at)))
                 memcpy(&bits, (char *)array->data + at * size, size);
             mixer.state = gr_random_next(&mixer) ^ bits;
         }

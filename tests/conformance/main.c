@@ -30,7 +30,8 @@ static const char usage[] =
     "  --min-entries N   only jobs with at least so many entries\n"
     "  --long-sums       in place of the usual jobs, scatter sums of millions of values\n"
     "  --long-folds      in place of the usual jobs, long ones that have kernels of their own\n"
-    "  --only A,B        only these operations, operators, types of x, or flags\n"
+    "  --tables          in place of the usual jobs, those that write and read tables\n"
+    "  --only A,B        only these operations, operators, types of x or of the table, or flags\n"
     "  --threads N       (one for each core, up to 16)\n"
     "  --depth N         jobs that each thread has in flight (1)\n"
     "  --repeats N       further runs of a deterministic job, at other addresses (1)\n"
@@ -42,7 +43,7 @@ static struct {
     uint64_t seed, count, seconds, max_elements, min_entries, threads, depth, repeats, restarts,
         show;
     uint32_t operations, operators, dtypes, flags; /* bits; none set means any */
-    bool verbose;
+    bool verbose, tables;
     void (*draw_long)(gr_trial *trial, uint64_t seed);
     char **runner_arguments;
 } settings = {
@@ -62,10 +63,11 @@ static bool allows(uint32_t bits, unsigned number)
 }
 
 /* Filters pass over seeds and never change what one means. */
-static bool is_wanted(const gpureduce_job *job)
+static bool is_wanted(const gr_trial *trial)
 {
+    const gpureduce_job *job = &trial->job;
     return allows(settings.operations, job->operation) && allows(settings.operators, job->op) &&
-           allows(settings.dtypes, job->x.dtype) &&
+           allows(settings.dtypes, gr_trial_dtype(trial)) &&
            (job->flags & settings.flags) == settings.flags &&
            gr_job_entries(job) >= settings.min_entries &&
            progress->score.operations[job->operation].crashes < MAX_CRASHES_PER_OPERATION;
@@ -83,9 +85,11 @@ static bool draw_next(gr_trial *trial)
         for (int tries = 0; tries < MOST_TRIES && !found; tries++) {
             if (settings.draw_long)
                 settings.draw_long(trial, progress->next_seed++);
+            else if (settings.tables)
+                gr_trial_draw_table_job(trial, progress->next_seed++, settings.max_elements);
             else
                 gr_trial_draw(trial, progress->next_seed++, settings.max_elements);
-            found = is_wanted(&trial->job);
+            found = is_wanted(trial);
         }
     progress->drawn += found;
     pthread_mutex_unlock(&lock);
@@ -230,11 +234,14 @@ static void parse_arguments(int argc, char **argv)
                                  &settings.repeats,      &settings.restarts, &settings.show,
                                  &settings.min_entries};
     static const struct option options[] = {
-        {"seed", 1, NULL, 0},         {"count", 1, NULL, 0},        {"seconds", 1, NULL, 0},
-        {"max-elements", 1, NULL, 0}, {"threads", 1, NULL, 0},      {"depth", 1, NULL, 0},
-        {"repeats", 1, NULL, 0},      {"restarts", 1, NULL, 0},     {"show", 1, NULL, 0},
-        {"min-entries", 1, NULL, 0},  {"only", 1, NULL, 'o'},       {"verbose", 0, NULL, 'v'},
-        {"long-sums", 0, NULL, 'l'},  {"long-folds", 0, NULL, 'f'}, {0}};
+        {"seed", 1, NULL, 0},        {"count", 1, NULL, 0},
+        {"seconds", 1, NULL, 0},     {"max-elements", 1, NULL, 0},
+        {"threads", 1, NULL, 0},     {"depth", 1, NULL, 0},
+        {"repeats", 1, NULL, 0},     {"restarts", 1, NULL, 0},
+        {"show", 1, NULL, 0},        {"min-entries", 1, NULL, 0},
+        {"only", 1, NULL, 'o'},      {"verbose", 0, NULL, 'v'},
+        {"long-sums", 0, NULL, 'l'}, {"long-folds", 0, NULL, 'f'},
+        {"tables", 0, NULL, 't'},    {0}};
     int which = 0;
     for (int option = 0; (option = getopt_long(argc, argv, "+", options, &which)) != -1;) {
         char *end = NULL;
@@ -242,6 +249,8 @@ static void parse_arguments(int argc, char **argv)
             parse_filter(optarg);
         else if (option == 'v')
             settings.verbose = true;
+        else if (option == 't')
+            settings.tables = true;
         else if (option == 'l')
             settings.draw_long = gr_trial_draw_long_sum;
         else if (option == 'f')
@@ -277,7 +286,9 @@ static bool covers_every_operation(void)
         settings.flags || settings.min_entries || settings.draw_long)
         return true;
     bool covers = true;
-    for (unsigned operation = 1; operation < GR_COUNT(progress->score.operations); operation++)
+    unsigned first = settings.tables ? GPUREDUCE_SET : GPUREDUCE_REDUCE;
+    unsigned last = settings.tables ? GPUREDUCE_LOOKUP : GPUREDUCE_COPY;
+    for (unsigned operation = first; operation <= last; operation++)
         if (allows(settings.operations, operation) &&
             !progress->score.operations[operation].passed) {
             warnx("no %s job passed", gr_operation((int)operation)->name);

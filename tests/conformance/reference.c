@@ -2,6 +2,8 @@
 #include "tests/conformance/reference.h"
 
 #include "tests/conformance/fold.h"
+#include "tests/conformance/pool.h"
+#include "tests/conformance/rows.h"
 #include "tests/support/fields.h"
 
 #include <inttypes.h>
@@ -43,20 +45,10 @@ static void note_wrong(comparison *check, unsigned field, uint64_t at, const gr_
     check->last = at > check->last ? at : check->last;
 }
 
-static bool agrees(gpureduce_dtype dtype, long double got, const gr_answer *wanted)
-{
-    if (wanted->open)
-        return true;
-    if (isnan(wanted->value) || isnan(got))
-        return isnan(wanted->value) && isnan(got);
-    return (got >= wanted->low || got >= gr_round_to(dtype, wanted->low)) &&
-           (got <= wanted->high || got <= gr_round_to(dtype, wanted->high));
-}
-
 static void expect(comparison *check, unsigned field, uint64_t at, gr_answer wanted)
 {
     const gpureduce_array *array = gr_field_array(&check->got, field);
-    if (!agrees(array->dtype, gr_load_element(array, at), &wanted))
+    if (!gr_agrees(array->dtype, gr_load_element(array, at), &wanted))
         note_wrong(check, field, at, &wanted);
 }
 
@@ -89,7 +81,7 @@ static void expect_fold(comparison *check, uint64_t at, uint64_t count, const ui
 {
     const gpureduce_job *job = &check->given;
     uint64_t winner = 0;
-    if (job->flags & GPUREDUCE_ACCUMULATE)
+    if (gr_updates_out(job))
         check->values[count++] = gr_load_element(&job->out, at);
     gr_answer answer = count ? gr_fold(&check->rules, check->values, count, &winner)
                              : gr_exactly(empty_result(job));
@@ -294,6 +286,77 @@ static void compare_grouped(comparison *check)
     free(sorted.entries);
 }
 
+/* ---- Tables ---- */
+
+static void expect_bytes(gr_trial *trial, const comparison *check, uint64_t row,
+                         const gpureduce_array *wanted, const char *what)
+{
+    const unsigned char *got = gr_rows_of(&check->got.out, row, 1).data;
+    const unsigned char *bytes = wanted->data;
+    uint64_t count = gr_array_bytes(wanted);
+    if (memcmp(got, bytes, count) == 0)
+        return;
+    uint64_t at = 0;
+    while (got[at] == bytes[at])
+        at++;
+    gr_trial_complain(trial,
+                      "from row %" PRIu64 " of out (%s), byte %" PRIu64 " of %" PRIu64
+                      " is 0x%02x, wanted 0x%02x",
+                      row, what, at, count, got[at], bytes[at]);
+}
+
+/* A NaN that is converted may have any bits, so converted floats are compared by value. */
+static void compare_set_row(gr_trial *trial, comparison *check, uint64_t row, uint64_t entry)
+{
+    const gpureduce_job *job = &check->given;
+    uint64_t cols = job->x.cols;
+    if (job->x.dtype != job->out.dtype && gr_dtype_is_float(job->out.dtype)) {
+        for (uint64_t column = 0; column < cols; column++)
+            expect(check, GR_OUT, row * cols + column,
+                   gr_exactly(gr_load_element(&job->x, entry * cols + column)));
+        return;
+    }
+    gpureduce_array wanted = gpureduce_array_at(check->values, job->out.dtype, 1, cols);
+    gr_set_row(&wanted, 0, &job->x, entry);
+    expect_bytes(trial, check, row, &wanted, "which is set");
+}
+
+static void compare_write(gr_trial *trial, comparison *check)
+{
+    const gpureduce_job *job = &check->given;
+    grouping sorted = sort_entries(job, job->x.rows);
+    /* A `set` uses this for the bytes of one row. */
+    check->values = gr_must_allocate(job->x.rows + job->x.cols + 1, sizeof *check->values);
+    for (uint64_t row = 0; row < sorted.groups; row++) {
+        const uint64_t *entries = sorted.entries + sorted.starts[row];
+        uint64_t count = sorted.starts[row + 1] - sorted.starts[row];
+        gpureduce_array old = gr_rows_of(&job->out, row, 1);
+        if (count == 0)
+            expect_bytes(trial, check, row, &old, "which no entry names");
+        else if (job->operation == GPUREDUCE_SET)
+            compare_set_row(trial, check, row, entries[count - 1]);
+        else
+            compare_group(check, row, entries, count);
+    }
+    free(sorted.starts);
+    free(sorted.entries);
+}
+
+static void compare_lookup(gr_trial *trial, comparison *check)
+{
+    gpureduce_array tables[GPUREDUCE_MAX_TABLES];
+    gpureduce_job job = check->given;
+    uint64_t *rows = gr_must_allocate(gr_array_elements(&job.index), sizeof *rows);
+    for (uint64_t at = 0; at < gr_array_elements(&job.index); at++)
+        rows[at] = (uint64_t)gr_load_integer(&job.index, at);
+    for (size_t i = 0; i < job.table_count; i++)
+        tables[i] = gr_trial_table(trial, i, trial->before);
+    job.tables = tables;
+    job.out = check->got.out;
+    gr_compare_lookup(&job, rows, trial->complaint, sizeof trial->complaint);
+    free(rows);
+}
+
 /* ---- The rest ---- */
 
 static void compare_rows(comparison *check)
@@ -335,7 +398,10 @@ static gr_rules rules_of(const gr_trial *trial)
                       false};
     if (is_counting(job))
         rules.dtype = rules.weighted ? job->weights.dtype : GPUREDUCE_I64;
-    rules.any_order = (job->operation == GPUREDUCE_SCATTER || is_counting(job)) &&
+    bool adds = job->operation == GPUREDUCE_ADD;
+    if (adds && job->out.dtype == GPUREDUCE_F64)
+        rules.dtype = GPUREDUCE_F64;
+    rules.any_order = (job->operation == GPUREDUCE_SCATTER || adds || is_counting(job)) &&
                       (job->op == GPUREDUCE_SUM || job->op == GPUREDUCE_MEAN) && !trial->planned &&
                       !(job->flags & GPUREDUCE_DETERMINISTIC);
     return rules;
@@ -366,6 +432,12 @@ void gr_reference_compare(gr_trial *trial)
         compare_reduce(&check);
     else if (operation == GPUREDUCE_SCAN)
         compare_scan(&check);
+    else if (operation == GPUREDUCE_SET || operation == GPUREDUCE_ADD)
+        compare_write(trial, &check);
+    else if (operation == GPUREDUCE_LOOKUP)
+        compare_lookup(trial, &check);
+    else if (gr_dtype_is_quantised(trial->job.x.dtype))
+        expect_bytes(trial, &check, 0, &check.given.x, "a copy");
     else if (operation == GPUREDUCE_GATHER || operation == GPUREDUCE_COPY)
         compare_rows(&check);
     else if (operation == GPUREDUCE_OFFSETS)

@@ -26,6 +26,7 @@ typedef struct lane {
     gpureduce_array plan;
     gpureduce_prepared *prepared;
     gpureduce_job job;
+    gpureduce_array tables[GPUREDUCE_MAX_TABLES];
     gpureduce_ticket ticket; /* 0 if the trial ended before it was submitted */
 } lane;
 
@@ -104,7 +105,7 @@ static unsigned char *downloaded(const lane *own, const gr_trial *trial)
 
 static bool uses_device(const gr_trial *trial)
 {
-    return trial->device_fields || trial->chained;
+    return trial->device_fields || trial->chained || trial->job.table_count;
 }
 
 static void move_in(lane *own, gr_trial *trial)
@@ -141,11 +142,20 @@ static void move_out(const lane *own, gr_trial *trial)
                                          : gpureduce_buffer_data(own->host);
         memcpy(trial->after + slot.begin, image + slot.begin, slot.end - slot.begin);
     }
+    gr_slot tables = trial->tables_slot;
+    if (trial->job.table_count)
+        memcpy(trial->after + tables.begin, downloaded(own, trial) + tables.begin,
+               tables.end - tables.begin);
 }
 
-static gpureduce_job locate(const lane *own, const gr_trial *trial)
+static gpureduce_job locate(lane *own, const gr_trial *trial)
 {
     gpureduce_job job = trial->job;
+    for (size_t i = 0; i < job.table_count; i++) {
+        own->tables[i] = trial->tables[i];
+        own->tables[i].buffer = own->device;
+        job.tables = own->tables;
+    }
     GR_EACH_FIELD (field, gr_fields_present(&job)) {
         gpureduce_array *array = gr_field_array(&job, field);
         if (field == GR_OUT && trial->inline_out)

@@ -42,7 +42,8 @@ typedef struct step {
 } step;
 
 typedef struct lane {
-    arena slots[GR_FIELD_COUNT];
+    arena slots[GR_FIELD_COUNT], tables_slot;
+    gpureduce_array tables[GPUREDUCE_MAX_TABLES];
     workspace plan;
     step planning, main;
     arena status; /* a fault, then the memory of the job that provokes one */
@@ -126,9 +127,12 @@ static void workspace_check(const gr_runner *runner, const workspace *space, con
     }
 }
 
-/* 24 bytes for each index, one accumulator for each result, and 16 MiB. */
+/* 24 bytes for each index, one accumulator for each result, and 16 MiB. A write has 64 bytes for
+ * each index, and its results are the rows of x. */
 static uint64_t scratch_bound(const gpureduce_job *job)
 {
+    if (gr_job_is(job, GR_CHANGES_ROWS))
+        return 64 * job->index.rows + 16 * gr_array_elements(&job->x) + (16 << 20);
     uint64_t indices = 0;
     uint64_t results = gr_array_elements(&job->out);
     uint64_t accumulator = job->op == GPUREDUCE_VAR || job->op == GPUREDUCE_STD ? 24 : 16;
@@ -139,7 +143,7 @@ static uint64_t scratch_bound(const gpureduce_job *job)
         indices = job->index.rows;
     else if (job->index.dtype || job->offsets.dtype || job->lengths.dtype)
         indices = gr_job_entries(job);
-    indices += job->offsets.rows + job->lengths.rows;
+    indices += job->offsets.rows + gr_array_elements(&job->lengths);
     if (job->operation == GPUREDUCE_MAKE_PLAN)
         results = job->out.cols;
     if (job->operation == GPUREDUCE_SOFTMAX)
@@ -272,6 +276,27 @@ static size_t slot_bytes(const gr_trial *trial, unsigned field)
            trial->slots[field].begin;
 }
 
+static size_t tables_bytes(const gr_trial *trial)
+{
+    const gpureduce_array *last = &trial->tables[trial->job.table_count - 1];
+    return (tight ? last->offset + gr_array_bytes(last) : trial->tables_slot.end) -
+           trial->tables_slot.begin;
+}
+
+static const gpureduce_array *upload_tables(const gr_runner *runner, lane *own)
+{
+    const gr_trial *trial = runner->trial;
+    size_t begin = trial->tables_slot.begin;
+    reserve(runner, &own->tables_slot, tables_bytes(trial));
+    copy(runner, own->tables_slot.base, trial->before + begin, tables_bytes(trial));
+    for (size_t i = 0; i < trial->job.table_count; i++) {
+        own->tables[i] = trial->tables[i];
+        own->tables[i].data = own->tables_slot.base;
+        own->tables[i].offset -= begin;
+    }
+    return own->tables;
+}
+
 static gpureduce_job upload(const gr_runner *runner, lane *own)
 {
     const gr_trial *trial = runner->trial;
@@ -284,6 +309,8 @@ static gpureduce_job upload(const gr_runner *runner, lane *own)
         array->data = own->slots[field].base;
         array->offset -= begin;
     }
+    if (job.table_count)
+        job.tables = upload_tables(runner, own);
     return job;
 }
 
@@ -295,6 +322,9 @@ static void download(const gr_runner *runner, const lane *own)
     GR_EACH_FIELD (field, gr_fields_present(&trial->job))
         copy(runner, trial->after + trial->slots[field].begin, own->slots[field].base,
              slot_bytes(trial, field));
+    if (trial->job.table_count)
+        copy(runner, trial->after + trial->tables_slot.begin, own->tables_slot.base,
+             tables_bytes(trial));
 }
 
 static bool make_plan(const gr_runner *runner, lane *own, gpureduce_job *job)
@@ -353,6 +383,7 @@ void gr_runner_free(gr_runner *runner)
         forget_graph(runner, &own->main);
         for (unsigned field = 0; field < GR_FIELD_COUNT; field++)
             MUST(cudaFree(own->slots[field].base));
+        MUST(cudaFree(own->tables_slot.base));
         MUST(cudaFree(own->plan.memory.base));
         MUST(cudaFree(own->planning.scratch.memory.base));
         MUST(cudaFree(own->main.scratch.memory.base));

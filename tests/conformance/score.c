@@ -21,7 +21,7 @@ void gr_score_add(gr_score *score, const gr_trial *trial, uint64_t show)
         return;
     }
     own->failed++;
-    own->failed_by_dtype[job->x.dtype]++;
+    own->failed_by_dtype[gr_trial_dtype(trial)]++;
     /* One operator's failures leave room for the others'. */
     bool fresh = own->failed_by_operator[job->op]++ <= show / 3;
     if (own->shown < show && (fresh || !gr_operation(job->operation)->operators)) {

@@ -6,12 +6,12 @@
 
 typedef struct gr_operation_score {
     uint64_t passed, failed, refused, shown, crashes;
-    uint64_t failed_by_operator[GPUREDUCE_LOGSUMEXP + 1];
-    uint64_t failed_by_dtype[GPUREDUCE_PLAN];
+    uint64_t failed_by_operator[GR_OPERATOR_COUNT];
+    uint64_t failed_by_dtype[GPUREDUCE_INT4 + 1];
 } gr_operation_score;
 
 typedef struct gr_score {
-    gr_operation_score operations[GPUREDUCE_MAKE_PLAN];
+    gr_operation_score operations[GR_OPERATION_LIMIT];
 } gr_score;
 
 void gr_score_print_trial(const char *prefix, const gr_trial *trial);

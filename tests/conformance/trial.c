@@ -25,25 +25,33 @@ static void choose_memory(gr_trial *trial, gr_random *random)
     uint64_t out_bytes = gr_array_bytes(&job->out);
     trial->device_fields = GR_PICK(random, choices) & gr_fields_present(job);
     trial->inline_out = out_bytes > 0 && out_bytes <= GPUREDUCE_MAX_INLINE &&
-                        !(job->flags & GPUREDUCE_ACCUMULATE) && gr_random_one_in(random, 2);
+                        !gr_updates_out(job) && gr_random_one_in(random, 2);
     if (trial->inline_out)
         trial->device_fields &= ~GR_BIT(GR_OUT);
+}
+
+/* Puts the array between two fences at the end of the image. */
+static void append(gr_trial *trial, gr_random *random, gpureduce_array *array, bool aligned)
+{
+    uint64_t skew = aligned || gr_random_one_in(random, 3) ? 0 : gr_random_below(random, 9);
+    array->offset = trial->bytes + FENCE_BYTES + skew * gr_dtype_size(array->dtype);
+    trial->bytes = array->offset + gr_array_bytes(array) + FENCE_BYTES;
+    trial->bytes += -trial->bytes % GR_SLOT_ALIGNMENT;
 }
 
 static void choose_offsets(gr_trial *trial, gr_random *random)
 {
     bool aligned = gr_random_one_in(random, 2);
-    size_t end = 0;
+    trial->bytes = 0;
     GR_EACH_FIELD (field, gr_fields_present(&trial->job)) {
-        gpureduce_array *array = gr_field_array(&trial->job, field);
-        uint64_t skew = aligned || gr_random_one_in(random, 3) ? 0 : gr_random_below(random, 9);
-        array->offset = end + FENCE_BYTES + skew * gr_dtype_size(array->dtype);
-        trial->slots[field].begin = end;
-        end = array->offset + gr_array_bytes(array) + FENCE_BYTES;
-        end += -end % GR_SLOT_ALIGNMENT;
-        trial->slots[field].end = end;
+        trial->slots[field].begin = trial->bytes;
+        append(trial, random, gr_field_array(&trial->job, field), aligned);
+        trial->slots[field].end = trial->bytes;
     }
-    trial->bytes = end;
+    trial->tables_slot.begin = trial->bytes;
+    for (size_t i = 0; i < trial->job.table_count; i++)
+        append(trial, random, &trial->tables[i], aligned);
+    trial->tables_slot.end = trial->bytes;
 }
 
 void gr_trial_place(gr_trial *trial, unsigned variant)
@@ -65,6 +73,8 @@ void gr_trial_place(gr_trial *trial, unsigned variant)
         if (field >= GR_OUT)
             memset(trial->before + array->offset, POISON, gr_array_bytes(array));
     }
+    memset(trial->before + trial->tables_slot.begin, INPUT_FENCE,
+           trial->tables_slot.end - trial->tables_slot.begin);
 }
 
 void gr_trial_release(gr_trial *trial)
@@ -84,6 +94,12 @@ gpureduce_job gr_trial_job(const gr_trial *trial, unsigned char *base)
         array->offset = 0;
     }
     return job;
+}
+
+gpureduce_array gr_trial_table(const gr_trial *trial, size_t number, unsigned char *base)
+{
+    const gpureduce_array *table = &trial->tables[number];
+    return gpureduce_array_at(base + table->offset, table->dtype, table->rows, table->cols);
 }
 
 gpureduce_array gr_trial_plan(const gr_trial *trial)
@@ -113,15 +129,23 @@ void gr_trial_complain(gr_trial *trial, const char *format, ...)
     va_end(arguments);
 }
 
+static void describe_array(const char *name, const gpureduce_array *array, FILE *stream)
+{
+    fprintf(stream, " %s=%s:%" PRIu64 "x%" PRIu64 "+%" PRIu64, name,
+            gr_word(&gr_dtype_words, array->dtype), array->rows, array->cols,
+            array->offset % GR_SLOT_ALIGNMENT);
+}
+
 static void describe_arrays(const gr_trial *trial, FILE *stream)
 {
+    enum { TABLES_SHOWN = 4 };
+    for (size_t i = 0; i < trial->job.table_count && i < TABLES_SHOWN; i++)
+        describe_array(gr_roles[GR_TABLES].names[i], &trial->tables[i], stream);
     GR_EACH_FIELD (field, gr_fields_present(&trial->job)) {
         const gpureduce_array *array = gr_field_array(&trial->job, field);
         const char *memory = trial->device_fields & GR_BIT(field) ? "" : "@host";
-        fprintf(stream, " %s=%s:%" PRIu64 "x%" PRIu64 "+%" PRIu64 "%s", gr_field_name(field),
-                gr_word(&gr_dtype_words, array->dtype), array->rows, array->cols,
-                array->offset % GR_SLOT_ALIGNMENT,
-                field == GR_OUT && trial->inline_out ? "@inline" : memory);
+        describe_array(gr_field_name(field), array, stream);
+        fputs(field == GR_OUT && trial->inline_out ? "@inline" : memory, stream);
         if (field >= GR_OUTPUTS)
             fprintf(stream, "*%" PRIu64, trial->job.outputs[field - GR_OUTPUTS].stride);
     }
@@ -142,6 +166,8 @@ static void describe_parameters(const gpureduce_job *job, FILE *stream)
         fprintf(stream, " fill=%g", job->fill);
     if (job->lo < job->hi)
         fprintf(stream, " range=%.17g:%.17g", job->lo, job->hi);
+    if (job->padding)
+        fprintf(stream, " padding=%" PRId64, job->padding);
     if (job->align)
         fprintf(stream, " align=%" PRIu64, job->align);
 }

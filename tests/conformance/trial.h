@@ -26,6 +26,7 @@ typedef struct gr_trial {
     /* The job. Each array's `offset` is its place in the image. */
     uint64_t seed;
     gpureduce_job job;
+    gpureduce_array tables[GPUREDUCE_MAX_TABLES]; /* what job.tables points to */
     bool planned; /* the index goes through a plan, made with `plan_flags` */
     uint32_t plan_flags;
     bool captured;    /* it runs as a graph or a prepared job, twice, on different data */
@@ -34,6 +35,7 @@ typedef struct gr_trial {
 
     /* Where it lies. */
     gr_slot slots[GR_FIELD_COUNT];
+    gr_slot tables_slot; /* on the device, with fences between the tables too */
     uint32_t device_fields;
     bool inline_out;
     size_t bytes, capacity;
@@ -56,6 +58,9 @@ typedef struct gr_trial {
 /* Draws the job. No array has many more than `max_elements`. */
 void gr_trial_draw(gr_trial *trial, uint64_t seed, uint64_t max_elements);
 
+/* The same for a set, an add, a lookup or a copy of quantised rows. No table is keyed. */
+void gr_trial_draw_table_job(gr_trial *trial, uint64_t seed, uint64_t max_elements);
+
 /* Draws a scatter sum in any order, so long that a GPU has strategies of its own for it. */
 void gr_trial_draw_long_sum(gr_trial *trial, uint64_t seed);
 
@@ -70,8 +75,24 @@ void gr_trial_fill(gr_trial *trial, unsigned variant);
 
 void gr_trial_release(gr_trial *trial);
 
-/* The job, with its arrays in a copy of the image at `base`. */
+/* The job, with its fields in a copy of the image at `base`, and one of its tables likewise. */
 gpureduce_job gr_trial_job(const gr_trial *trial, unsigned char *base);
+gpureduce_array gr_trial_table(const gr_trial *trial, size_t number, unsigned char *base);
+
+/* The type by which trials are chosen and counted: that of the (first) table, or else of x. */
+static inline gpureduce_dtype gr_trial_dtype(const gr_trial *trial)
+{
+    if (trial->job.table_count)
+        return trial->tables[0].dtype;
+    return gr_job_is(&trial->job, GR_CHANGES_ROWS) ? trial->job.out.dtype : trial->job.x.dtype;
+}
+
+/* Whether `out` holds values before the job, which a fault must leave as they are. */
+static inline bool gr_updates_out(const gpureduce_job *job)
+{
+    return (job->flags & GPUREDUCE_ACCUMULATE) || job->operation == GPUREDUCE_SET ||
+           job->operation == GPUREDUCE_ADD;
+}
 
 /* The plan's type and shape. */
 gpureduce_array gr_trial_plan(const gr_trial *trial);

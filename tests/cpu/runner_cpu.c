@@ -44,9 +44,14 @@ static void run_trial(gr_runner *runner, gr_trial *trial)
     gr_job steps[2] = {0};
     gr_task task = {.steps = steps + !trial->planned, .step_count = 1 + trial->planned};
     gpureduce_array plan = {0};
+    gpureduce_array tables[GPUREDUCE_MAX_TABLES];
     memcpy(trial->after, trial->before, trial->bytes);
     trial->inline_out = false;
     gpureduce_job job = gr_trial_job(trial, trial->after);
+    for (size_t i = 0; i < job.table_count; i++) {
+        tables[i] = gr_trial_table(trial, i, trial->after);
+        job.tables = tables;
+    }
     if (trial->planned) {
         plan = gr_trial_plan(trial);
         plan.data = gr_must_allocate(gr_array_bytes(&plan), 1);

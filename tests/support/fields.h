@@ -1,7 +1,7 @@
 /* Walks the array fields of a public gpureduce_job, without the product's list of operands.
  *
  * A field's number is that of its role, and each of `outputs` has a number of its own from
- * GR_OUTPUTS on. So a set of a job's arrays is a mask of bits. */
+ * GR_OUTPUTS on. So a set of a job's arrays is a mask of bits. A job's tables are not fields. */
 #ifndef GR_TESTS_SUPPORT_FIELDS_H
 #define GR_TESTS_SUPPORT_FIELDS_H
 
@@ -45,7 +45,8 @@ static inline uint32_t gr_fields_present(const gpureduce_job *job)
 /* Those of them that it writes. */
 static inline uint32_t gr_fields_written(const gpureduce_job *job)
 {
-    uint32_t read_only = GR_INPUT_ROLES & ~(job->flags & GPUREDUCE_RESET ? GR_BIT(GR_X) : 0);
+    uint32_t inputs = GR_BIT(GR_OUT) - 1;
+    uint32_t read_only = inputs & ~(job->flags & GPUREDUCE_RESET ? GR_BIT(GR_X) : 0);
     return gr_fields_present(job) & ~read_only;
 }
 
