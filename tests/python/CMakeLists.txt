@@ -9,6 +9,9 @@ foreach(part abi private)
   gpureduce_pytest(python-${part} test_${part}.py)
 endforeach()
 
+gpureduce_script_test(example-serve-tables
+                      "${PROJECT_SOURCE_DIR}/client/python/examples/serve_tables.py" WITH_DAEMON)
+
 # The same tests on a GPU, and with the daemon standing in for the kernel library.
 gpureduce_pytest(python-torch test_torch.py LABELS gpu)
 gpureduce_pytest(python-torch-double test_torch.py WITH_DAEMON ARGUMENTS --double)

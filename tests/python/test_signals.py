@@ -15,7 +15,9 @@ from probes import counter, daemon_stopped, eventually
 import gpureduce
 
 # An interrupt that lands in a finaliser written in Python is only reported, and never raised.
-pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::pytest.PytestUnraisableExceptionWarning", "error:coroutine .* was never awaited"
+)
 
 
 @contextlib.contextmanager
@@ -52,6 +54,8 @@ def calls_of(client):
     small, shared, table = np.arange(5000), client.share([1, 2]), client.put("table", [1, 2])
     job = client.jobs.reduce(shared)
     chain = client.prepare(job)
+    keyed = client.create_table("keyed", width=2, keyed=True)
+    keyed[[1, 2]] = 1
     return {
         "run": job.run,
         "chain": chain.run,
@@ -63,6 +67,11 @@ def calls_of(client):
         "prepare": lambda: client.prepare(job),
         "put": lambda: client.put("table", [3, 4]),
         "get": lambda: client.get(table),
+        "quantise": lambda: client.put("quantised", [[3, 4]], dtype="int8"),
+        "create": lambda: client.create_table("keyed", width=2, keyed=True, if_absent=True),
+        "set": lambda: keyed.set([1, 2], 3),
+        "lookup": lambda: client.lookup([keyed, keyed], [1, 2, 1], [1, 2]),
+        "keys": keyed.keys,
         "stats": client.stats,
         "connect": lambda: gpureduce.Client(client.info().socket),
     }
@@ -91,7 +100,8 @@ def test_every_interrupt_is_raised_and_nothing_leaks(client, random):
                 interrupt(call, random.uniform(0, 3 * durations[name]))
                 assert client.reduce([4, 5]) == 9, name
     eventually(lambda: all(np.less_equal(usage(client), before)))
-    client.remove("table")
+    for name in "table", "keyed", "quantised":
+        client.remove(name)
 
 
 def test_an_interrupted_large_array_leaves_nothing_behind(client, random):

@@ -349,3 +349,24 @@ def test_plans_have_the_size_that_the_library_expects(gpu):
         assert gr._launch.plan_bytes(*shape) == gr._abi.cuda_library().gpureduce_cuda_plan_size(
             *shape
         )
+
+
+@pytest.mark.parametrize(("dtype", "name"), [("int8", "byte"), ("int4", "4bit")])
+def test_quantised_tables_match_pytorch(request, device, dtype, name):
+    if device != "cpu":
+        pytest.skip("needs the daemon")
+    client, operators = request.getfixturevalue("client"), torch.ops.quantized
+    rows = torch.randn(300, 24) * 10 ** torch.empty(300, 1).uniform_(-6, 3)
+    rows[0], rows[1] = 0, 1.5
+    packed = getattr(operators, f"embedding_bag_{name}_prepack")(rows)
+    assert client.get(client.put("t", rows, dtype=dtype), packed=True).tolist() == packed.tolist()
+
+    lengths = torch.randint(6, (40,))
+    ids, weights = torch.randint(300, (int(lengths.sum()),)), torch.rand(int(lengths.sum()))
+    pool = getattr(operators, f"embedding_bag_{name}_rowwise_offsets")
+    expected = pool(packed, ids, lengths.cumsum(0) - lengths, per_sample_weights=weights)
+    table = client.put("t", packed, dtype=dtype, packed=True)
+    got = torch.from_numpy(client.lookup(table, ids, lengths, weights=weights))
+    # PyTorch weights the scale and the bias apart, so its error follows a bag's largest value.
+    assert ((got - expected).abs() <= 1e-5 * expected.abs().amax(1, keepdim=True)).all()
+    client.remove("t")

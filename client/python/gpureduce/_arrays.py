@@ -95,7 +95,7 @@ class Resident:
     def __reduce__(self) -> tuple[Any, ...]:
         if self.name is None:
             raise TypeError("only a named array can pass to another process: see Client.put()")
-        return self._client._blocking._open, (self.name, getattr(self, "shape", ()))
+        return self._client._reopen, (self.name, getattr(self, "shape", ()))
 
 
 class DeviceArray(Resident):

@@ -129,6 +129,7 @@ class AsyncClient(Operations[Call]):
     async def _request(self, request: "Request[Result]") -> Result:
         return await self._driver().request(request)
 
+    _reopen = _requests._reopen
     info = _requests.info
     stats = _requests.stats
     empty = _requests.empty

@@ -1,11 +1,15 @@
 """Lets a call of several steps be written once, for the blocking and the awaitable client."""
 
 import functools
+import itertools
+import operator
 from collections.abc import Callable, Coroutine
 from typing import Any, ParamSpec, TypeVar
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+
+_START = operator.methodcaller("send", None)
 
 
 def blocking(
@@ -15,8 +19,11 @@ def blocking(
 
     @functools.wraps(steps)
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        # Built-ins both make the coroutine and start it. An interrupt between those two steps would
+        # leave a warning that it was never awaited.
+        made = itertools.starmap(functools.partial(steps, **keywords), [arguments])
         try:
-            steps(*arguments, **keywords).send(None)
+            next(map(_START, made))
         except StopIteration as end:
             return end.value  # type: ignore[no-any-return]
         raise AssertionError("a blocking call was suspended")

@@ -13,7 +13,6 @@ from ._job_builder import JobBuilder
 from ._jobs import Job, Jobs, Prepared, chain_of
 from ._native import Pending
 from ._operations import Operations
-from ._rules import Shape
 from ._unsent import Unsent
 
 if TYPE_CHECKING:
@@ -86,9 +85,7 @@ class Client(Operations[Any]):
     async def _request(self, request: "Request[Result]") -> Result:
         return request.run()
 
-    def _open(self, name: str, shape: Shape) -> Any:
-        return blocking(_requests.open_shaped)(self, name, shape)
-
+    _reopen = _requests._reopen
     info = blocking(_requests.info)
     stats = blocking(_requests.stats)
     empty = blocking(_requests.empty)

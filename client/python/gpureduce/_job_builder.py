@@ -151,7 +151,7 @@ class JobBuilder(_native.Builder):
 
     def bags(
         self,
-        tables: Sequence[DeviceArray],
+        tables: DeviceArray | Sequence[DeviceArray],
         ids: Input,
         lengths: Input | None,
         weights: Input | None,
@@ -159,6 +159,7 @@ class JobBuilder(_native.Builder):
         """Adds the inputs of a lookup, and returns whether any table is keyed."""
         connection = self.connection
         try:
+            tables = [tables] if isinstance(tables, DeviceArray) else list(tables)
             self.place_tables([table._part(connection, "a table") for table in tables])
             keyed = any(table.keyed for table in tables)
         except (AttributeError, TypeError):

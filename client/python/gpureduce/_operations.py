@@ -416,7 +416,6 @@ class Operations(ABC, Generic[Result]):
         flags |= _native.DETERMINISTIC if deterministic else 0
         pooling = chosen("op", op, _POOLINGS)
         builder = JobBuilder(self._connection, self._shared, OPERATIONS["lookup"], pooling, flags)
-        tables = [tables] if isinstance(tables, DeviceArray) else tables
         keyed = builder.bags(tables, ids, lengths, weights)
         if padding is not None:
             builder.padding = as_id("padding", padding, keyed)

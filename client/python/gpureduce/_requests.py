@@ -24,7 +24,7 @@ from ._descriptions import (
     read_stats,
     shape_of_name,
 )
-from ._inputs import HostArray, HostInput, as_array, dtype_number, widened
+from ._inputs import DTYPES, HostArray, HostInput, as_array, dtype_number, widened
 from ._job_builder import Input, JobBuilder
 from ._native import OPERATIONS, Connection, Handle, X
 from ._operations import count_groups
@@ -150,19 +150,26 @@ def _opened(client: AnyClient, handle: Handle, name: str, shape: Shape = ()) -> 
     return DeviceArray(client, handle, name, shape)
 
 
-async def open_shaped(client: AnyClient, name: str, shape: Shape) -> Any:
+def _reopen(client: AnyClient, name: str, shape: Shape) -> Any:
+    """Unpickles an array, which cannot be awaited."""
+    return _opened(client, client._connection.open(c_string("name", name)).run(), name, shape)
+
+
+async def _open_shaped(client: AnyClient, name: str, shape: Shape) -> Any:
     handle = await client._request(client._connection.open(c_string("name", name)))
     return _opened(client, handle, name, shape)
 
 
 async def open_name(client: AnyClient, name: str) -> Any:
     """The `DeviceArray`, `Table` or `Plan` of that name. "1000/items" is one of user 1000's."""
-    return await open_shaped(client, name, ())
+    return await _open_shaped(client, name, ())
 
 
-async def _converted(client: AnyClient, source: Any, number: int) -> DeviceArray:
-    """A copy of `source` on the device, in another type."""
+async def _converted(client: AnyClient, source: Any, number: int) -> Input:
+    """`source` if it has that type, and otherwise a converted copy on the device."""
     rows = source[:] if isinstance(source, DeviceArray) else as_array("source", source)
+    if number in DTYPES and rows.dtype == DTYPES[number]:
+        return rows
     if not rows.shape:
         raise Invalid("source has no axes, but only rows can be converted")
     result = DeviceArray(client, await _allocate(client, rows.shape, number), None, rows.shape)
@@ -172,8 +179,10 @@ async def _converted(client: AnyClient, source: Any, number: int) -> DeviceArray
         try:
             await client._job(client._unsent.set(piece, start + np.arange(len(piece)), out=result))
         except BadData as error:
-            fault = error.fault = error.fault._replace(position=start + error.fault.position)
-            error.args = (f"row {fault.position} of source{str(error).partition(' of x')[2]}",)
+            # The job has numbered the rows of its piece, and not those of the source.
+            row = error.fault.position
+            error.fault = error.fault._replace(position=start + row)
+            error.args = (str(error).replace(f"row {row} of x", f"row {start + row} of source"),)
             raise
     return result
 
@@ -211,7 +220,7 @@ async def put(
     except Exists:
         if not if_absent:
             raise
-    return await open_shaped(client, name, shape)
+    return await _open_shaped(client, name, shape)
 
 
 async def create_table(
@@ -265,19 +274,19 @@ async def remove(client: AnyClient, name: str) -> None:
     await client._request(client._connection.remove(c_string("name", name)))
 
 
+async def _count_keys(client: AnyClient, name: str) -> int:
+    table = await open_name(client, name)
+    if not getattr(table, "keyed", False):
+        raise Stale(f"{name} is no longer a keyed table")
+    return await AsyncTable.count(table)
+
+
 async def names(client: AnyClient) -> list[Entry]:
     """The named arrays and tables that this user may read."""
-    entries = []
-    for name, uid, flags, dtype, rows, cols, size in await client._request(
-        client._connection.names()
-    ):
+    entries, listed = [], await client._request(client._connection.names())
+    for name, uid, flags, dtype, rows, cols, size in listed:
         # Only a job can count a table's keys, and by then the table may be gone.
         with contextlib.suppress(NotFound, Denied, Stale):
-            keyed = flags & _native.KEYED
-            count = (
-                await client._job(client._unsent.keys(await open_name(client, name)))
-                if keyed
-                else rows
-            )
-            entries.append(read_entry(name, uid, flags, dtype, int(count), cols, size))
+            count = await _count_keys(client, name) if flags & _native.KEYED else rows
+            entries.append(read_entry(name, uid, flags, dtype, count, cols, size))
     return entries
