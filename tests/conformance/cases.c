@@ -423,6 +423,8 @@ static void rewrite_each_kind(uint64_t groups, uint64_t length)
                  {GPUREDUCE_SCATTER, GPUREDUCE_VAR, GR_INDEX},
                  {GPUREDUCE_SCATTER, GPUREDUCE_MAX, GR_GATHER},
                  {GPUREDUCE_GATHER, GPUREDUCE_SUM, GR_INDEX},
+                 {GPUREDUCE_SET, GPUREDUCE_SUM, GR_INDEX},
+                 {GPUREDUCE_ADD, GPUREDUCE_SUM, GR_INDEX},
                  {GPUREDUCE_SEGMENT, GPUREDUCE_SUM, GR_LENGTHS},
                  {GPUREDUCE_SEGMENT, GPUREDUCE_SUM, GR_OFFSETS},
                  {GPUREDUCE_SCAN, GPUREDUCE_SUM, GR_LENGTHS},
@@ -434,7 +436,7 @@ static void rewrite_each_kind(uint64_t groups, uint64_t length)
         *victim = role == GR_LENGTHS ? lengths : role == GR_OFFSETS ? offsets : index;
         if (role == GR_GATHER)
             job.index = gr_repeated(GPUREDUCE_I32, 1, entries);
-        job.out = gpureduce_array_in(fenced.buffer, FENCE * sizeof(float), GPUREDUCE_F32, 0, 0);
+        job.out = gpureduce_array_in(fenced.buffer, FENCE * sizeof(float), GPUREDUCE_F32, 0, 1);
         assert_ok(gpureduce_job_output(&job, groups, &job.out));
         for (int run = 0; run < 20; run++)
             run_while_rewriting(&job, victim, &random);
@@ -450,6 +452,75 @@ GR_CASE(changed_after_the_check)
 {
     rewrite_each_kind(64, 512);
     rewrite_each_kind(2048, 32);
+}
+
+static gpureduce_array new_quantised_table(void)
+{
+    gpureduce_table_options options = {
+        .size = sizeof options, .flags = GPUREDUCE_KEYED, .dtype = GPUREDUCE_INT8, .width = 2};
+    gpureduce_array table;
+    assert_ok(gpureduce_table_new(gr_client, "rewritten", &options, &table));
+    return table;
+}
+
+/* Every key that the table lists must be found, with a finite row, and deleting them all must leave
+ * none. That fails if a key is listed twice. */
+static void assert_table_is_sound(gpureduce_array table, uint64_t most_keys)
+{
+    gpureduce_job keys = job_on(GPUREDUCE_KEYS, GPUREDUCE_SUM, table);
+    keys.count = gr_repeated(GPUREDUCE_I64, 0, 1);
+    keys.out = gr_repeated(GPUREDUCE_I64, 0, most_keys);
+    assert_ok(gpureduce_call(gr_client, &keys));
+
+    gpureduce_job lookup = gpureduce_job_of(GPUREDUCE_LOOKUP, GPUREDUCE_SUM);
+    lookup.tables = &table;
+    lookup.table_count = 1;
+    lookup.index = keys.out;
+    lookup.index.rows = (uint64_t)gr_load_integer(&keys.count, 0);
+    const gpureduce_array *rows = gr_result(&lookup, 0);
+    for (uint64_t at = 0; at < gr_array_elements(rows); at++)
+        assert_true(isfinite(gr_load_element(rows, at)));
+
+    gpureduce_job removal = gpureduce_job_of(GPUREDUCE_DELETE, GPUREDUCE_SUM);
+    removal.index = lookup.index;
+    removal.out = table;
+    assert_ok(gpureduce_call(gr_client, &removal));
+    assert_ok(gpureduce_call(gr_client, &keys));
+    assert_values(&keys.count, 0);
+}
+
+/* Two floats of x lie in each word that is rewritten, and some of the bad words make them NaN. */
+GR_CASE(a_table_outlives_rewritten_arrays)
+{
+    enum { ENTRIES = 1 << 14, BAGS = 64, RUNS = 10 };
+    gr_random random = {1};
+    gpureduce_array table = new_quantised_table();
+    gpureduce_array words = gr_repeated(GPUREDUCE_I64, 0, ENTRIES);
+    gpureduce_array ids = gr_repeated(GPUREDUCE_I64, 0, ENTRIES);
+    for (uint64_t i = 0; i < ENTRIES; i++)
+        gr_store_element(&ids, i, i / 2);
+
+    gpureduce_job set = job_on(GPUREDUCE_SET, GPUREDUCE_SUM,
+                               gpureduce_array_at(words.data, GPUREDUCE_F32, ENTRIES, 2));
+    gpureduce_job removal = gpureduce_job_of(GPUREDUCE_DELETE, GPUREDUCE_SUM);
+    gpureduce_job lookup = gpureduce_job_of(GPUREDUCE_LOOKUP, GPUREDUCE_SUM);
+    gpureduce_array lengths = gr_repeated(GPUREDUCE_I64, (double)ENTRIES / BAGS, BAGS);
+    set.index = removal.index = lookup.index = ids;
+    set.out = removal.out = table;
+    removal.flags = lookup.flags = GPUREDUCE_SKIP_INVALID;
+    lookup.tables = &table;
+    lookup.table_count = 1;
+    lookup.lengths = gpureduce_array_at(lengths.data, GPUREDUCE_I64, 1, BAGS);
+    gr_result(&lookup, 0);
+    for (int run = 0; run < RUNS; run++) {
+        run_while_rewriting(&set, &ids, &random);
+        run_while_rewriting(&removal, &ids, &random);
+        run_while_rewriting(&set, &words, &random);
+        run_while_rewriting(&lookup, &ids, &random);
+        run_while_rewriting(&lookup, &lengths, &random);
+        assert_table_is_sound(table, ENTRIES);
+    }
+    gpureduce_buffer_free(table.buffer);
 }
 
 static void assert_child_succeeded(pid_t child)
@@ -598,6 +669,7 @@ int main(void)
         cmocka_unit_test(order_dependent_nan),
         cmocka_unit_test(malformed_offsets),
         cmocka_unit_test(changed_after_the_check),
+        cmocka_unit_test(a_table_outlives_rewritten_arrays),
         cmocka_unit_test(released_in_flight),
         cmocka_unit_test(stale_pointer),
         cmocka_unit_test(shared_by_accident),

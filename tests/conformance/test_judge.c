@@ -71,6 +71,33 @@ GR_CASE(a_repeat_must_have_the_same_bits)
     assert_non_null(strstr(trial.complaint, "bits differ"));
 }
 
+/* Draws a job of this operation whose data is good, and lets it end without having done anything.
+ */
+static void leave_undone(gpureduce_operation operation, uint64_t *seed)
+{
+    do {
+        gr_trial_draw_table_job(&trial, ++*seed, 1024);
+        gr_trial_place(&trial, 0);
+        gr_trial_fill(&trial, 0);
+    } while (trial.job.operation != operation || trial.job.flags || trial.has_specials ||
+             strcmp(trial.values, "real") != 0 || trial.job.index.rows < 100 ||
+             gr_array_elements(&trial.job.out) < 100 || gr_reference_fault(&trial).code);
+    memcpy(trial.after, trial.before, trial.bytes);
+    trial.status = GPUREDUCE_OK;
+    trial.complaint[0] = '\0';
+}
+
+GR_CASE(a_job_on_a_table_that_does_nothing_fails)
+{
+    uint64_t seed = 0;
+    for (int round = 0; round < 3; round++)
+        for (gpureduce_operation operation = GPUREDUCE_SET; operation <= GPUREDUCE_LOOKUP;
+             operation++) {
+            leave_undone(operation, &seed);
+            assert_false(passes());
+        }
+}
+
 GR_CASE(halves_convert_exactly)
 {
     uint16_t bits = 0;
@@ -95,6 +122,7 @@ int main(void)
         cmocka_unit_test(only_results_within_the_bound_pass),
         cmocka_unit_test(stray_writes_and_false_faults_fail),
         cmocka_unit_test(a_repeat_must_have_the_same_bits),
+        cmocka_unit_test(a_job_on_a_table_that_does_nothing_fails),
         cmocka_unit_test(halves_convert_exactly),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

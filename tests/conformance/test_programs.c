@@ -117,7 +117,7 @@ static uint64_t total_cost(void)
     return cost;
 }
 
-/* The job must accumulate. Its scratch memory and its cost may not grow with `out`. */
+/* The job must accumulate or write rows. Its scratch memory and cost may not grow with `out`. */
 static void check_follows_entries(gpureduce_job job)
 {
     bool has_plan = job.index.dtype == GPUREDUCE_PLAN;
@@ -155,6 +155,17 @@ TEST(an_accumulate_costs_in_proportion_to_its_entries)
         counting.hi = 1;
         check_follows_entries(counting);
     }
+}
+
+TEST(a_write_costs_in_proportion_to_its_entries)
+{
+    for (uint64_t entries = 3; entries < 5000000; entries *= 16)
+        for (unsigned kind = 0; kind < 4; kind++) {
+            gpureduce_job job = scatter_of(GPUREDUCE_SUM, kind & 1 ? GPUREDUCE_DETERMINISTIC : 0,
+                                           entries, 1, 16, false);
+            job.operation = kind & 2 ? GPUREDUCE_SET : GPUREDUCE_ADD;
+            check_follows_entries(job);
+        }
 }
 
 TEST(softmax_keeps_no_sums_for_empty_groups)
@@ -285,6 +296,7 @@ int main(void)
         cmocka_unit_test(scatter_keeps_to_the_bound_on_scratch),
         cmocka_unit_test(a_sum_in_any_order_can_do_without_scratch),
         cmocka_unit_test(an_accumulate_costs_in_proportion_to_its_entries),
+        cmocka_unit_test(a_write_costs_in_proportion_to_its_entries),
         cmocka_unit_test(reduce_keeps_to_the_bound_on_scratch),
         cmocka_unit_test(softmax_keeps_no_sums_for_empty_groups),
         cmocka_unit_test(scratch_does_not_depend_on_addresses),

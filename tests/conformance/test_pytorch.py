@@ -138,6 +138,67 @@ def test_embedding_bag(client, dtype, mode):
     agree(ours, theirs)
 
 
+each_quantised_type = pytest.mark.parametrize(
+    ("dtype", "name"), [("int8", "byte"), ("int4", "4bit")]
+)
+
+
+def hard_rows(width):
+    """Rows of every size that int4 can hold, narrow ones far from zero, and ones full of ties."""
+    shape = (500, width)
+    sizes = 10 ** torch.empty(500, 1).uniform_(-44, 4)
+    centres = torch.randn(500, 1) * 10 ** torch.empty(500, 1).uniform_(-6, 4)
+    narrow = centres + torch.randn(shape) * sizes.clamp(max=1) ** 0.2
+    rows = [torch.randn(shape) * sizes, narrow, centres.expand(shape), torch.randint(31, shape) / 2]
+    return torch.cat([*rows, torch.zeros(1, width), -torch.zeros(1, width)]).cpu()
+
+
+@each_quantised_type
+@pytest.mark.parametrize("width", [2, 6, 64, 130])
+def test_prepack(client, dtype, name, width):
+    rows = hard_rows(width)
+    # PyTorch leaves open which of two zeros is a row's minimum, so no row may have both.
+    rows[:-1] += 0
+    table = client.create_table("packed", width=width, dtype=dtype, rows=len(rows))
+    table[np.arange(len(rows))] = host(rows)
+    with torch.device("cpu"):
+        theirs = getattr(torch.ops.quantized, f"embedding_bag_{name}_prepack")(rows)
+    np.testing.assert_array_equal(client.get(table, packed=True), host(theirs))
+
+
+@each_quantised_type
+@pytest.mark.parametrize("weighted", [False, True])
+def test_quantised_embedding_bag(client, dtype, name, weighted):
+    with torch.device("cpu"):
+        rows, ids = values(torch.float32, 5000, 72), torch.randint(5000, (20000,))
+        offsets = offsets_of(torch.randint(4000, (20000,)), 4000)
+        weights = values(torch.float32, 20000) if weighted else None
+        packed = getattr(torch.ops.quantized, f"embedding_bag_{name}_prepack")(rows)
+        theirs = getattr(torch.ops.quantized, f"embedding_bag_{name}_rowwise_offsets")(
+            packed, ids, offsets, per_sample_weights=weights, include_last_offset=True
+        )
+    table = client.put("packed", host(packed), dtype=dtype, packed=True)
+    weights = host(weights) if weighted else None
+    agree(client.lookup(table, host(ids), host(offsets.diff()[None]), weights=weights), theirs)
+
+
+@pytest.mark.parametrize("op", ["sum", "mean", "max"])
+@pytest.mark.parametrize("padding", [None, 3])
+def test_lookup(client, op, padding):
+    tables = [values(torch.float32, 50, 128), values(torch.float16, 9, 5)]
+    lengths = torch.randint(6, (len(tables), 300))
+    ids = [torch.randint(len(t), (int(n.sum()),)) for t, n in zip(tables, lengths, strict=True)]
+    theirs = [
+        torch.nn.functional.embedding_bag(
+            own, wide(table), sizes.cumsum(0) - sizes, mode=op, padding_idx=padding
+        )
+        for table, own, sizes in zip(tables, ids, lengths, strict=True)
+    ]
+    named = [client.put(f"table{i}", host(table)) for i, table in enumerate(tables)]
+    ours = client.lookup(named, host(torch.cat(ids)), host(lengths), op=op, padding=padding)
+    agree(ours, torch.cat(theirs, 1))
+
+
 @each_type
 def test_index_select(client, dtype):
     x, index = values(dtype, 1000, 33), torch.randint(1000, (5000,))

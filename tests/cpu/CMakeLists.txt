@@ -5,8 +5,8 @@ add_executable(conformance-cpu ../conformance/main.c runner_cpu.c)
 target_link_libraries(conformance-cpu PRIVATE gr_conformance gr_cpu_driver)
 gpureduce_test(conformance-cpu COMMAND conformance-cpu --seed 700000 --count 1000
                --max-elements 600000)
-gpureduce_test(conformance-cpu-tables COMMAND conformance-cpu --tables --seed 700000 --count 1000
-               --max-elements 600000)
+gpureduce_test(conformance-cpu-of-tables COMMAND conformance-cpu --tables --seed 700000
+               --count 1000 --max-elements 600000)
 
 foreach(name backend host simd)
   add_executable(test-cpu-${name} test_${name}.c)

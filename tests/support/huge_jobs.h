@@ -17,12 +17,14 @@ static inline gpureduce_array gr_huge_array(gpureduce_dtype dtype, uint64_t rows
     return gpureduce_array_at(&never_read, dtype, rows, cols);
 }
 
+/* A job that has no `out` yet gets one, for `groups` groups. */
 static inline void gr_huge_job(gr_huge_jobs *jobs, gpureduce_operation operation, gpureduce_job job,
                                uint64_t groups)
 {
     gr_error error;
     job.operation = operation;
-    if (operation != GPUREDUCE_OFFSETS && gr_job_output(&job, groups, &job.out, &error))
+    if (operation != GPUREDUCE_OFFSETS && !job.out.dtype &&
+        gr_job_output(&job, groups, &job.out, &error))
         fail_msg("%s", error.message);
     jobs->check(&job);
     jobs->operations |= GR_BIT(operation);
@@ -86,6 +88,63 @@ static inline void gr_huge_jobs_of_vector(gr_huge_jobs *jobs, uint64_t rows)
     gr_huge_job(jobs, GPUREDUCE_OFFSETS, job, 0);
 }
 
+static inline void gr_huge_lookups(gr_huge_jobs *jobs, gpureduce_array table, uint64_t ids)
+{
+    gpureduce_array tables[GPUREDUCE_MAX_TABLES];
+    for (size_t i = 0; i < COUNT(tables); i++)
+        tables[i] = table;
+    for (size_t count = 1; count <= COUNT(tables); count *= COUNT(tables))
+        for (uint64_t bags = 1; bags * count <= ids; bags <<= 10) {
+            gpureduce_job job = gpureduce_job_of(GPUREDUCE_LOOKUP, GPUREDUCE_SUM);
+            job.tables = tables;
+            job.table_count = count;
+            job.index = gr_huge_array(GPUREDUCE_I64, ids, 1);
+            job.lengths = gr_huge_array(GPUREDUCE_I32, count, bags);
+            job.out = gr_huge_array(GPUREDUCE_F32, bags, count * table.cols);
+            gr_huge_job(jobs, GPUREDUCE_LOOKUP, job, 0);
+        }
+}
+
+/* Every operation that takes this table, each with `rows` ids or keys. */
+static inline void gr_huge_jobs_of_table(gr_huge_jobs *jobs, gpureduce_array table, uint64_t rows)
+{
+    gpureduce_array ids = gr_huge_array(GPUREDUCE_I64, rows, 1);
+    gpureduce_job write = {
+        .x = gr_huge_array(GPUREDUCE_F32, rows, table.cols), .index = ids, .out = table};
+    gr_huge_job(jobs, GPUREDUCE_SET, write, 0);
+    if (gr_dtype_is_float(table.dtype))
+        gr_huge_job(jobs, GPUREDUCE_ADD, write, 0);
+    gr_huge_lookups(jobs, table, rows);
+    if (!gr_array_is_keyed(&table))
+        return;
+    uint64_t block_bytes = gr_rows_offset(rows) + rows * gr_row_bytes(table.dtype, table.cols);
+    gpureduce_array block = gr_huge_array(GPUREDUCE_I64, block_bytes / 8 + 1, 1);
+    gr_huge_job(jobs, GPUREDUCE_DELETE, (gpureduce_job){.index = ids, .out = table}, 0);
+    gr_huge_job(jobs, GPUREDUCE_GROW, (gpureduce_job){.x = table, .out = block, .groups = rows}, 0);
+    if (table.cols > 2) /* The other two do not read the rows, so only their ids make them huge. */
+        return;
+    gr_huge_job(
+        jobs, GPUREDUCE_CONTAINS,
+        (gpureduce_job){.x = table, .index = ids, .out = gr_huge_array(GPUREDUCE_I32, rows, 1)}, 0);
+    gr_huge_job(
+        jobs, GPUREDUCE_KEYS,
+        (gpureduce_job){.x = table, .out = ids, .count = gr_huge_array(GPUREDUCE_I64, 1, 1)}, 0);
+}
+
+static inline void gr_huge_jobs_of_tables(gr_huge_jobs *jobs)
+{
+    static const uint64_t shapes[][2] = {{1 << 30, 2}, {1 << 27, 64}, {1 << 17, 1 << 16}};
+    for (size_t i = 0; i < 2 * COUNT(shapes); i++) {
+        uint64_t rows = shapes[i / 2][0];
+        gpureduce_array table =
+            gr_huge_array(i % 2 ? GPUREDUCE_INT8 : GPUREDUCE_F32, rows, shapes[i / 2][1]);
+        gr_huge_jobs_of_table(jobs, table, rows);
+        table.rows = 0;
+        gr_array_mark_keyed(&table);
+        gr_huge_jobs_of_table(jobs, table, rows);
+    }
+}
+
 /* Calls `check` with each job. It fails if an operation has none, so a new one must be added here.
  */
 static inline void gr_each_huge_job(void (*check)(const gpureduce_job *job))
@@ -96,6 +155,7 @@ static inline void gr_each_huge_job(void (*check)(const gpureduce_job *job))
     for (size_t i = 0; i < COUNT(shapes); i++)
         gr_huge_jobs_of_matrix(&jobs, shapes[i][0], shapes[i][1]);
     gr_huge_jobs_of_vector(&jobs, 1 << 30);
+    gr_huge_jobs_of_tables(&jobs);
 #define GR_OPERATION(NAME, ...) assert_true(jobs.operations &GR_BIT(GPUREDUCE_##NAME));
 #include "proto/job/operations.def"
 #undef GR_OPERATION

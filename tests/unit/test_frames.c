@@ -174,6 +174,26 @@ static void expect_job_field(const char *name)
 }
 
 /* Errors name a job's parts by the vocabulary, so a frame must call them the same. */
+TEST(the_most_tables_fit_a_frame)
+{
+    static gpureduce_array tables[GPUREDUCE_MAX_TABLES + 1];
+    for (size_t i = 0; i < COUNT(tables); i++) {
+        tables[i] = gpureduce_array_at(NULL, GPUREDUCE_INT8, GR_MAX_ELEMENTS, GR_MAX_TABLE_WIDTH);
+        gr_array_set_handle(&tables[i], UINT64_MAX - i);
+    }
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_LOOKUP, GPUREDUCE_SUM);
+    job.tables = tables;
+    job.table_count = GPUREDUCE_MAX_TABLES;
+    gr_request sent = {.method = GR_METHOD_JOB, .jobs = &job, .job_count = 1};
+    assert_int_equal(decode(frame, gr_request_encode(&sent, frame, GR_FRAME_MAX)), GPUREDUCE_OK);
+    assert_int_equal(request.jobs->table_count, GPUREDUCE_MAX_TABLES);
+    assert_memory_equal(request.jobs->tables, tables, GPUREDUCE_MAX_TABLES * sizeof *tables);
+    job.table_count++;
+    assert_int_equal(decode(frame, gr_request_encode(&sent, frame, GR_FRAME_MAX)),
+                     GPUREDUCE_INVALID);
+    assert_contains(error.message, "tables has 257 items");
+}
+
 TEST(a_job_has_a_field_for_every_word)
 {
     for (gr_role role = 0; role < GR_OUTPUTS; role++)
@@ -192,7 +212,7 @@ static void pass_reply(gr_reply sent)
 
 TEST(every_fault_crosses_the_wire)
 {
-    for (uint32_t code = 1; code <= GPUREDUCE_FAULT_SPLIT_OVERFLOW; code++) {
+    for (uint32_t code = 1; code <= GPUREDUCE_FAULT_CAPACITY; code++) {
         gpureduce_fault fault = {
             .code = code, .position = UINT64_MAX, .value = INT64_MIN, .bound = INT64_MAX};
         pass_reply((gr_reply){.status = GPUREDUCE_BAD_DATA, .fault = fault});
@@ -277,6 +297,7 @@ int main(void)
         cmocka_unit_test(text_has_a_limit),
         cmocka_unit_test(a_memo_knows_its_frame_under_any_id_and_no_other),
         cmocka_unit_test(the_longest_chain_fits_a_frame),
+        cmocka_unit_test(the_most_tables_fit_a_frame),
         cmocka_unit_test(a_job_has_a_field_for_every_word),
         cmocka_unit_test(every_fault_crosses_the_wire),
         cmocka_unit_test(a_reply_is_always_utf8),

@@ -40,11 +40,34 @@ static gpureduce_job full_job = {
     .outputs = {{.array = ARRAY(9, 0, I32, 3, 1)},
                 {.array = ARRAY(9, 16, I64, 4, 1), .stride = 7168, .leading_zero = 1}}};
 
+static const gpureduce_array tables[] = {ARRAY(3, 0, INT8, 0, 64), ARRAY(4, 0, INT4, 5, 8)};
+
+/* The same for what tables have added. */
+static gpureduce_job table_job = {.size = sizeof(gpureduce_job),
+                                  .operation = GPUREDUCE_LOOKUP,
+                                  .op = GPUREDUCE_WEIGHTED_MEAN,
+                                  .flags = GPUREDUCE_ZERO_INVALID | GPUREDUCE_SKIP_PADDING,
+                                  .index = ARRAY(1, 0, I64, 9, 1),
+                                  .out = ARRAY(2, 0, F16, 3, 72),
+                                  .count = ARRAY(1, 72, I64, 1, 1),
+                                  .tables = tables,
+                                  .table_count = COUNT(tables),
+                                  .padding = -1};
+
 static const gr_limit limit = {"plans", 8};
 static const gr_hello hello = {
     1, GR_FEATURE_RINGS, UINT64_C(1) << 63, "one", "cpu", "asked", "host", 0, &limit, 1};
 static const gpureduce_entry entry = {
-    sizeof entry, GPUREDUCE_OTHERS_READ, "table", 1000, GPUREDUCE_F32, 5, 2, 40};
+    sizeof entry, GPUREDUCE_OTHERS_READ, "table", 1000, GPUREDUCE_F32, 5, 2, 40, 0};
+static const gpureduce_entry keyed_entry = {sizeof entry,
+                                            GPUREDUCE_TABLE | GPUREDUCE_KEYED,
+                                            "users",
+                                            1000,
+                                            GPUREDUCE_INT8,
+                                            0,
+                                            64,
+                                            4096,
+                                            50};
 static const gr_stat counter = {"jobs", {"operation", "scan"}, 2};
 
 static const struct {
@@ -67,6 +90,12 @@ static const struct {
            "\000\000\000\000\313\100\000\000\000\000\000\000\000\245align\314\200\255determinist"
            "ic\303\252accumulate\303\254skip_invalid\303\251exclusive\303\247reverse\303\245rese"
            "t\303")},
+    {{.id = 7, .method = GR_METHOD_JOB, .jobs = &table_job, .job_count = 1},
+     BYTES("\224\000\007\243job\221\211\251operation\246lookup\243out\225\002\000\243f16\003H\242op"
+           "\255weighted_"
+           "mean\245index\225\001\000\243i64\011\001\245count\225\001H\243i64\001\001\246tables\222"
+           "\225\003\000\244int8\000\100\225\004\000\244int4\005\010\247padding\377\254zero_"
+           "invalid\303\254skip_padding\303")},
     {{.id = 7, .method = GR_METHOD_RUN, .prepared = 3},
      BYTES("\224\000\007\243run\221\201\250prepared\003")},
     {{.id = 7,
@@ -124,6 +153,17 @@ static const struct {
     {{.id = 7, .method = GR_METHOD_LIST, .flags = GPUREDUCE_ALL_USERS},
      BYTES("\224\000\007\244list\221\201\251all_users\303")},
     {{.id = 7, .method = GR_METHOD_STATS}, BYTES("\224\000\007\245stats\221\200")},
+    {{.id = 7,
+      .method = GR_METHOD_CREATE_TABLE,
+      .name = "users",
+      .dtype = GPUREDUCE_INT8,
+      .rows = 5,
+      .cols = 64,
+      .max_rows = 50,
+      .flags = GPUREDUCE_KEYED | GPUREDUCE_IF_ABSENT},
+     BYTES("\224\000\007\254create_"
+           "table\221\207\244name\245users\245dtype\244int8\244rows\005\244cols\100\251if_"
+           "absent\303\250max_rows2\245keyed\303")},
 };
 
 static const struct {
@@ -154,6 +194,21 @@ static const struct {
      BYTES("\224\001\007\300\202\247entries\221\210\244name\245table\243uid\315\003\350\245dtype"
            "\243f32\244rows\005\244cols\002\245bytes\050\253others_read\303\254others_write\302"
            "\246cursor\011")},
+    {GR_METHOD_CREATE_TABLE,
+     {.id = 7,
+      .buffer = 3,
+      .bytes = 8,
+      .dtype = GPUREDUCE_INT8,
+      .cols = 64,
+      .max_rows = 50,
+      .flags = GPUREDUCE_TABLE | GPUREDUCE_KEYED},
+     BYTES("\224\001\007\300\210\246buffer\003\245bytes\010\245dtype\244int8\244rows\000\244cols"
+           "\100\245table\303\245keyed\303\250max_rows2")},
+    {GR_METHOD_LIST,
+     {.id = 7, .entries = &keyed_entry, .entry_count = 1},
+     BYTES("\224\001\007\300\202\247entries\221\213\244name\245users\243uid\315\003\350\245dtype"
+           "\244int8\244rows\000\244cols\100\245bytes\315\020\000\253others_read\302\254others_"
+           "write\302\245table\303\245keyed\303\250max_rows2\246cursor\000")},
     {GR_METHOD_STATS,
      {.id = 7, .stats = &counter, .stat_count = 1},
      BYTES("\224\001\007\300\202\245stats\221\203\244name\244jobs\246labels\201\251operation\244"
@@ -180,6 +235,15 @@ static void expect_frame(size_t size, const char *golden, size_t golden_size)
     assert_memory_equal(frame, golden, size);
 }
 
+static void expect_job(gpureduce_job job, const gpureduce_job *golden)
+{
+    if (golden->tables) {
+        assert_memory_equal(job.tables, golden->tables, golden->table_count * sizeof *job.tables);
+        job.tables = golden->tables;
+    }
+    assert_memory_equal(&job, golden, sizeof job);
+}
+
 /* The encoder is held to the bytes, and the decoder to the encoder. */
 TEST(requests_match)
 {
@@ -198,7 +262,7 @@ TEST(requests_match)
                      requests[i].size);
         assert_int_equal(decoded.job_count, original->job_count);
         if (original->jobs)
-            assert_memory_equal(decoded.jobs, original->jobs, sizeof *decoded.jobs);
+            expect_job(*decoded.jobs, original->jobs);
         methods |= GR_BIT(decoded.method);
     }
     assert_int_equal(methods, GR_BIT(GR_METHOD_COUNT) - 1);
@@ -259,8 +323,15 @@ TEST(words_keep_their_numbers)
                  "ok invalid bad_data no_memory limit not_found exists denied stale cancelled "
                  "timeout unreachable disconnected outcome_unknown restarted device_fault protocol "
                  "unsupported system ");
-    expect_words(&gr_dtype_words, "- f32 f64 f16 bf16 i32 i64 plan ");
-    expect_words(&gr_operator_words, "sum mean prod min max argmin argmax var std logsumexp ");
+    expect_words(&gr_dtype_words, "- f32 f64 f16 bf16 i32 i64 plan int8 int4 ");
+    expect_words(&gr_operator_words,
+                 "sum mean prod min max argmin argmax var std logsumexp weighted_mean ");
+    expect_words(&gr_operation_words,
+                 "- reduce scatter segment gather softmax scan offsets histogram bincount copy "
+                 "make_plan set add lookup delete contains keys grow ");
+    expect_words(
+        &gr_flag_words,
+        "deterministic accumulate skip_invalid exclusive reverse reset zero_invalid skip_padding ");
     expect_words(&gr_per_words, "whole column row ");
 }
 

@@ -15,6 +15,14 @@
     }
 #define MATRIX .x = A(F32, 6, 2)
 #define INDEXED MATRIX, .index = A(I32, 6, 1)
+#define TABLES(list) .tables = (list), .table_count = COUNT(list)
+#define KEYED A(INT8, 0, 8)
+#define IDS .index = A(I64, 6, 1)
+
+static const gpureduce_array one_table[] = {A(F16, 9, 3)};
+static const gpureduce_array two_tables[] = {A(F16, 9, 3), KEYED};
+static const gpureduce_array of_integers[] = {A(F16, 9, 3), A(I32, 9, 3)};
+static const gpureduce_array too_wide[] = {A(F32, 1, 65537)};
 
 static gr_error error;
 
@@ -43,6 +51,14 @@ TEST(each_job_gives_its_shape)
         {JOB(BINCOUNT, .x = A(I32, 6, 1), .weights = A(F16, 6, 1)), A(F16, GROUPS, 1)},
         {JOB(COPY, MATRIX), A(F32, 6, 2)},
         {JOB(MAKE_PLAN, .index = A(I64, 6, 1)), A(PLAN, 6, GROUPS)},
+        {JOB(COPY, .x = A(INT4, 6, 2)), A(INT4, 6, 2)},
+        {JOB(SET, INDEXED), A(F32, GROUPS, 2)},
+        {JOB(SET, INDEXED, .out = A(INT4, GROUPS, 2)), A(INT4, GROUPS, 2)},
+        {JOB(ADD, INDEXED, .out = A(BF16, GROUPS, 2)), A(BF16, GROUPS, 2)},
+        {JOB(LOOKUP, TABLES(one_table), .index = A(I32, 5, 7)), A(F32, 5, 3)},
+        {JOB(LOOKUP, TABLES(two_tables), IDS, .lengths = A(I32, 2, 5)), A(F32, 5, 11)},
+        {JOB(CONTAINS, .x = KEYED, IDS), A(I32, 6, 1)},
+        {JOB(KEYS, .x = KEYED, .count = A(I64, 1, 1)), A(I64, GROUPS, 1)},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         gpureduce_job job = cases[i].job;
@@ -70,7 +86,7 @@ TEST(a_bad_job_is_refused_in_plain_words)
         {JOB(REDUCE, MATRIX, .positions = A(I64, 1, 1)), "positions is for min and max"},
         {JOB(REDUCE, MATRIX, .op = GPUREDUCE_MEAN, .flags = GPUREDUCE_ACCUMULATE), "not mean"},
         {JOB(REDUCE, .x = A(F32, 0, 2), .op = GPUREDUCE_MAX), "x is empty, so it has no max"},
-        {JOB(REDUCE, .x = {.dtype = 8}), "x has type 8"},
+        {JOB(REDUCE, .x = {.dtype = 99}), "x has type 99"},
         {JOB(REDUCE, .x = A(F32, UINT64_C(1) << 32, UINT64_C(1) << 32)), "at most 2^40 elements"},
         {JOB(SEGMENT, .x = A(F32, 1, 1 << 28), .gather = A(I32, 1 << 28, 1),
              .lengths = A(I32, 1, 1)),
@@ -99,6 +115,38 @@ TEST(a_bad_job_is_refused_in_plain_words)
         {JOB(OFFSETS, .x = A(I32, 3, 1),
              .outputs = {[0].array = A(I32, 3, 1), [2].array = A(I32, 3, 1)}),
          "needs outputs[1]"},
+        {JOB(REDUCE, .x = A(INT8, 6, 2)), "x has int8 rows, which reduce cannot compute with"},
+        {JOB(REDUCE, MATRIX, .op = GPUREDUCE_WEIGHTED_MEAN), "not take the operator weighted_mean"},
+        {JOB(REDUCE, MATRIX, TABLES(one_table)), "reduce does not take tables"},
+        {JOB(COPY, .x = A(INT4, 6, 3)), "int4 needs an even number"},
+        {JOB(COPY, .x = A(INT8, 6, 2), .flags = GPUREDUCE_RESET), "x has int8 rows"},
+        {JOB(SET, INDEXED, .out = A(F32, 4, 3)), "x has rows of 2 values, but those of out have 3"},
+        {JOB(SET, INDEXED, .out = A(I32, 4, 2)), "set needs floats, or rows of the type of out"},
+        {JOB(SET, .x = A(INT8, 6, 2), IDS, .out = A(INT4, 4, 2)), "x is int8 and out is int4"},
+        {JOB(SET, .x = A(F32, 6, 65537), IDS, .out = A(INT8, 4, 65537)), "row has 1 to 65536"},
+        {JOB(ADD, INDEXED, .out = A(INT8, 4, 2)), "out has int8 rows"},
+        {JOB(ADD, .x = A(I32, 6, 2), IDS, .out = A(I32, 4, 2)), "add needs floats in both"},
+        {JOB(LOOKUP, IDS), "lookup needs tables"},
+        {JOB(LOOKUP, IDS, .table_count = 1), "tables is NULL"},
+        {JOB(LOOKUP, IDS, .tables = one_table, .table_count = 257), "257 tables, but the most is"},
+        {JOB(LOOKUP, TABLES(of_integers), IDS), "tables[1] is i32"},
+        {JOB(LOOKUP, TABLES(too_wide), IDS), "tables[0] has 65537 columns"},
+        {JOB(LOOKUP, TABLES(two_tables), IDS), "a lookup in 2 tables needs lengths"},
+        {JOB(LOOKUP, TABLES(two_tables), IDS, .lengths = A(I32, 4, 1)), "lengths is 4 x 1"},
+        {JOB(LOOKUP, TABLES(one_table), .index = A(I32, 3, 2), .lengths = A(I32, 1, 3)),
+         "index has 2 columns"},
+        {JOB(LOOKUP, TABLES(one_table), IDS, .op = GPUREDUCE_WEIGHTED_MEAN), "needs weights"},
+        {JOB(LOOKUP, TABLES(one_table), IDS, .op = GPUREDUCE_MAX, .weights = A(F32, 6, 1)),
+         "no weights with max"},
+        {JOB(LOOKUP, TABLES(one_table), IDS, .weights = A(I32, 6, 1)), "weights is i32"},
+        {JOB(LOOKUP, TABLES(one_table), IDS, .weights = A(F32, 5, 1)), "weights is 5 x 1"},
+        {JOB(LOOKUP, TABLES(one_table), IDS, .padding = 1), "only with the flag skip_padding"},
+        {JOB(LOOKUP, TABLES(one_table), IDS,
+             .flags = GPUREDUCE_SKIP_INVALID | GPUREDUCE_ZERO_INVALID),
+         "not both"},
+        {JOB(LOOKUP, TABLES(one_table), IDS, .out = A(F64, 6, 3)), "out is f64"},
+        {JOB(KEYS, .x = KEYED), "keys needs count"},
+        {JOB(GROW, .x = KEYED), "only the daemon runs grow"},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         assert_int_equal(gr_job_check(&cases[i].job, &error), GPUREDUCE_INVALID);
@@ -130,6 +178,29 @@ TEST(arrays_are_aligned_and_apart)
     assert_contains(error.message, "address space");
 }
 
+static gpureduce_status place_on_table(gpureduce_operation operation, bool keyed)
+{
+    static int64_t memory[16];
+    gpureduce_job job = gpureduce_job_of(operation, GPUREDUCE_SUM);
+    job.x = gpureduce_array_at(memory, GPUREDUCE_F32, 0, 1);
+    job.index = gpureduce_array_at(memory + 4, GPUREDUCE_I64, 4, 1);
+    job.out = gpureduce_array_at(memory + 8, GPUREDUCE_I32, 4, 1);
+    if (keyed)
+        gr_array_mark_keyed(&job.x);
+    gr_job placed;
+    gr_job_init(&placed, &job);
+    return gr_job_place(&placed, &error);
+}
+
+TEST(a_keyed_table_stands_only_where_it_is_taken)
+{
+    assert_int_equal(place_on_table(GPUREDUCE_CONTAINS, true), GPUREDUCE_OK);
+    assert_int_equal(place_on_table(GPUREDUCE_CONTAINS, false), GPUREDUCE_INVALID);
+    assert_string_equal(error.message, "contains needs x to be a keyed table");
+    assert_int_equal(place_on_table(GPUREDUCE_GATHER, true), GPUREDUCE_INVALID);
+    assert_contains(error.message, "x is a keyed table, which gather does not take");
+}
+
 TEST(a_struct_may_be_older_or_newer)
 {
     uint32_t ours[3] = {9, 9, 9};
@@ -158,6 +229,10 @@ TEST(a_fault_names_the_thing_its_value_and_the_rule)
         assert_contains(error.message, "1042");
         assert_contains(error.message, "768, but ");
     }
+    fault = (gpureduce_fault){
+        .code = GPUREDUCE_FAULT_ABSENT, .position = 1042, .value = -5, .bound = 2};
+    gr_fail_fault(&error, &fault);
+    assert_string_equal(error.message, "index[1042] is -5, but table 2 has no such id");
 }
 
 /* The daemon queues a job by these estimates, so a small update must not pass for a large job. */
@@ -178,15 +253,31 @@ TEST(the_estimates_of_an_accumulate_follow_its_entries)
     }
 }
 
+TEST(the_estimates_of_a_job_on_a_table_follow_its_ids)
+{
+    static const gpureduce_array large[] = {A(F32, 1 << 24, 2)};
+    const gpureduce_job jobs[] = {
+        JOB(SET, INDEXED, .out = large[0]),
+        JOB(ADD, INDEXED, .out = large[0]),
+        JOB(LOOKUP, TABLES(large), IDS, .out = A(F32, 6, 2)),
+    };
+    for (const gpureduce_job *job = jobs; job < jobs + COUNT(jobs); job++) {
+        assert_in_range((uint64_t)gr_job_elements_touched(job), 24, 36);
+        assert_int_equal(gr_job_bytes_moved(job), 96);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_job_gives_its_shape),
         cmocka_unit_test(a_bad_job_is_refused_in_plain_words),
         cmocka_unit_test(arrays_are_aligned_and_apart),
+        cmocka_unit_test(a_keyed_table_stands_only_where_it_is_taken),
         cmocka_unit_test(a_struct_may_be_older_or_newer),
         cmocka_unit_test(a_fault_names_the_thing_its_value_and_the_rule),
         cmocka_unit_test(the_estimates_of_an_accumulate_follow_its_entries),
+        cmocka_unit_test(the_estimates_of_a_job_on_a_table_follow_its_ids),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
