@@ -73,6 +73,7 @@ def test_single_ids_and_matrices(users):
     users[-1] = 5
     assert users[-1].tolist() == users.get(-1).tolist() == [5, 5]
     assert users[[[10], [-20]]].tolist() == [[[1, 2]], [[3, 4]]]
+    users[[]] = []
     assert users[[]].shape == (0, 2)
     del users[10]
     assert -20 in users and 10 not in users
@@ -95,7 +96,7 @@ def test_keys_are_any_64_bits(client):
     assert np.uint32(2**32 - 1) not in table and np.uint64(2**63) in table
     assert client.lookup(table, [[2**64 - 1, -(2**63)]], padding=2**63).tolist() == [[2]]
     for ids in 2**64, [-(2**63) - 1], [1, 2.0], np.float64([0]), "0":
-        with pytest.raises(Invalid, match="whole number|integers"):
+        with pytest.raises(Invalid, match=r"whole number|integers"):
             table[ids]
     numbered = client.create_table("numbered", width=1, rows=1)
     for arguments in {"ids": [2**63]}, {"ids": [-1, 2**63]}, {"ids": [0], "padding": 2**63}:
@@ -299,6 +300,7 @@ BAD_CALLS = [
     (Invalid, "tables must be", lambda c, _: c.lookup("users", [10])),
     (Invalid, "tables must be", lambda c, _: c.lookup(np.ones((11, 2)), [10])),
     (Invalid, "tables must be", lambda c, _: c.lookup([c.plan([0])], [0])),
+    (Invalid, "lengths is a plan", lambda c, t: c.lookup(t, [10], c.plan([0]))),
     (Invalid, "op is 'min'", lambda c, t: c.lookup(t, [10], op="min")),
     (Invalid, "missing is 'drop'", lambda c, t: c.lookup(t, [10], missing="drop")),
     (Invalid, "weights is 2 x 1", lambda c, t: c.lookup(t, [10], weights=[1, 2])),

@@ -138,7 +138,7 @@ class AsyncClient(Operations[Call]):
     to_device = _requests.to_device
     plan = _requests.plan
     put = _requests.put
-    open = _requests.open_name
+    open = _requests.open
     remove = _requests.remove
     names = _requests.names
     create_table = _requests.create_table

@@ -94,7 +94,7 @@ class Client(Operations[Any]):
     to_device = blocking(_requests.to_device)
     plan = blocking(_requests.plan)
     put = blocking(_requests.put)
-    open = blocking(_requests.open_name)
+    open = blocking(_requests.open)
     remove = blocking(_requests.remove)
     names = blocking(_requests.names)
     create_table = blocking(_requests.create_table)

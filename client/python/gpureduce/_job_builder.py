@@ -119,12 +119,16 @@ class JobBuilder(_native.Builder):
         self.read(WEIGHTS, weights)
         return values
 
+    def _shape_read(self, role: int, source: Input, integers: bool = False) -> Shape:
+        array = self.read(role, source, integers)
+        if isinstance(array, Plan):
+            raise Invalid(f"{ROLES[role]} is a plan, but it must be an array")
+        return array.shape  # type: ignore[no-any-return]
+
     def ids(self, source: Input, keyed: bool) -> Shape:
         """Reads ids of any shape as a flat index, and returns that shape."""
-        ids = self.read(INDEX, source if isinstance(source, Resident) else as_ids(source, keyed))
-        if isinstance(ids, Plan):
-            raise Invalid("the ids are a plan, but they must be an array")
-        shape: Shape = ids.shape
+        ids = source if isinstance(source, Resident) else as_ids(source, keyed)
+        shape = self._shape_read(INDEX, ids)
         if len(shape) > 1:
             self.reshape(INDEX, math.prod(shape), 1)
         return shape
@@ -170,13 +174,13 @@ class JobBuilder(_native.Builder):
         index = as_matrix(shape) if lengths is None else (math.prod(shape), 1)
         self.reshape(INDEX, *index)
         if lengths is not None:
-            sizes = self.read(LENGTHS, lengths, integers=True).shape
+            sizes = self._shape_read(LENGTHS, lengths, integers=True)
             if len(sizes) == 1 and tables and sizes[0] % len(tables) == 0:
                 self.reshape(LENGTHS, len(tables), sizes[0] // len(tables))
         if weights is not None:
             if not isinstance(weights, Resident):
                 weights = as_floats("weights", weights)
-            if self.read(WEIGHTS, weights).shape == shape:
+            if self._shape_read(WEIGHTS, weights) == shape:
                 self.reshape(WEIGHTS, *index)
         return keyed
 

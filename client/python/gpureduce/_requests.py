@@ -160,7 +160,7 @@ async def _open_shaped(client: AnyClient, name: str, shape: Shape) -> Any:
     return _opened(client, handle, name, shape)
 
 
-async def open_name(client: AnyClient, name: str) -> Any:
+async def open(client: AnyClient, name: str) -> Any:
     """The `DeviceArray`, `Table` or `Plan` of that name. "1000/items" is one of user 1000's."""
     return await _open_shaped(client, name, ())
 
@@ -259,7 +259,7 @@ async def create_table(
     except Exists:
         if not if_absent:
             raise
-    found = await open_name(client, name)
+    found = await open(client, name)
     wanted = number, 0 if keyed else room, width, bool(keyed)
     if not found._handle.flags & _native.TABLE or layout(found._handle) != wanted:
         kind = "keyed=True" if keyed else f"rows={room}"
@@ -275,7 +275,7 @@ async def remove(client: AnyClient, name: str) -> None:
 
 
 async def _count_keys(client: AnyClient, name: str) -> int:
-    table = await open_name(client, name)
+    table = await open(client, name)
     if not getattr(table, "keyed", False):
         raise Stale(f"{name} is no longer a keyed table")
     return await AsyncTable.count(table)

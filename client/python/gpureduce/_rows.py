@@ -103,6 +103,8 @@ def as_rows(source: Any, shape: Shape, dtype: Any) -> HostArray:
     rows = _as_integers(source, dtype) if dtype.kind == "i" else as_floats("x", source)
     if rows.shape == shape:
         return rows
+    if rows.shape == (0,) and 0 in shape:  # An empty list of rows cannot show their width.
+        return rows.reshape(shape)
     broadcast = np.empty(shape, rows.dtype)
     try:
         broadcast[...] = rows

@@ -47,7 +47,7 @@ class AsyncTable(_Table):
     """A table of an `AsyncClient`. It has the methods of `Table`, as coroutines."""
 
     async def get(self: _Table, ids: Input) -> HostArray:
-        """The rows of these ids, as table[ids] gives them."""
+        """The rows of these ids. Quantised ones come as float32."""
         return np.asarray(await self._client._job(self._client._unsent.take(self, ids)))
 
     async def set(self: _Table, ids: Input, rows: Input, *, packed: bool = False) -> None:
