@@ -60,7 +60,7 @@ _gpureduce() {
     value=$(_gpureduce_value "${words[-1]}")
     case $value in
     FILE | PATH) _gpureduce_files ;;
-    T) _gpureduce_offer "$(sed -En 's/^  --dtype T .* (to|as|is) (.*) or /\2 /p' <<<"$help" | tr -d ,)" ;;
+    T) _gpureduce_offer "$(sed -En 's/,//g; s/^  --dtype T .*(:| to) (.*) or /\2 /p' <<<"$help")" ;;
     S) _gpureduce_offer 'comma semicolon tab space none' ;;
     *'|'*) _gpureduce_offer "${value//|/ }" ;;
     ?*) ;;

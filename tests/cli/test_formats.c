@@ -179,23 +179,25 @@ static void keys_are_any_64_bits(void **state)
                 {"-9223372036854775808", UINT64_C(1) << 63},
                 {"9223372036854775808", UINT64_C(1) << 63},
                 {"18446744073709551610", UINT64_MAX - 5},
-                {"18,446,744,073,709,551,615", UINT64_MAX}};
+                {"+18446744073709551615", UINT64_MAX}};
     static const char *const others[] = {"18446744073709551616",
                                          "184467440737095516150",
                                          "-9223372036854775809",
                                          "-18446744073709551615",
                                          "1.0",
                                          "1e3",
+                                         "100,200",
+                                         "100 200",
                                          "nan",
                                          ""};
     int64_t key = 0;
     (void)state;
     for (size_t i = 0; i < COUNT(keys); i++) {
-        assert_true(gr_key_read(gr_string_view_of(keys[i].text), '.', &key));
+        assert_true(gr_key_read(gr_string_view_of(keys[i].text), &key));
         assert_int_equal(key, keys[i].bits);
     }
     for (size_t i = 0; i < COUNT(others); i++)
-        assert_false(gr_key_read(gr_string_view_of(others[i]), '.', &key));
+        assert_false(gr_key_read(gr_string_view_of(others[i]), &key));
 }
 
 static void npy_headers(void **state)

@@ -83,6 +83,7 @@ def test_keys_are_exact(cli, form):
     ("ids", "cause"),
     [
         (text([1, 2**64]), "is not an id"),
+        (b"id\n3\n100'200", "is not an id"),
         (b"1\n2.0", "is not an id"),
         (b"1\nn/a", "is not a number"),
         (np.float64([1, 2]), "holds floats"),

@@ -224,7 +224,7 @@ static const char *read_key(void *field, const char *value)
 {
     gr_key_option *key = field;
     key->given = true;
-    return !strchr(value, ',') && gr_key_read(gr_string_view_of(value), '.', &key->value)
+    return gr_key_read(gr_string_view_of(value), &key->value)
                ? NULL
                : "a whole number from -2^63 to 2^64 - 1";
 }
@@ -379,10 +379,10 @@ const gr_option gr_options[] = {
     {"--dtype", TYPE(NUMERIC), .help = "convert the input to ", .commands = GR_COMPUTING},
     {"--dtype", TYPE(NUMERIC | QUANTISED), .help = "convert the input to ",
      .commands = GR_COMMAND_BIT(GR_PUT)},
-    {"--dtype", TYPE(NARROW_FLOATS | QUANTISED), .help = "f32 by default; rows are stored as ",
-     .commands = GR_COMMAND_BIT(GR_TABLE)},
-    {"--dtype", TYPE(NARROW_FLOATS), .help = "f32 by default; the result is ",
-     .commands = GR_COMMAND_BIT(GR_LOOKUP)},
+    {"--dtype", TYPE(NARROW_FLOATS | QUANTISED),
+     .help = "the table's type, f32 by default: ", .commands = GR_COMMAND_BIT(GR_TABLE)},
+    {"--dtype", TYPE(NARROW_FLOATS),
+     .help = "the result's type, f32 by default: ", .commands = GR_COMMAND_BIT(GR_LOOKUP)},
     {"--packed", NULL, "FILE holds int8 or int4 rows already, as PyTorch packs them", read_switch,
      AT(packed), .commands = GR_COMMAND_BIT(GR_PUT) | GR_COMMAND_BIT(GR_SET)},
     {"--share", "read|write", "let other users read it, or write it too", read_sharing, AT(sharing),

@@ -174,19 +174,27 @@ bool gr_number_read(gr_string_view text, char mark, gr_value *value)
     return number.special || isfinite(size);
 }
 
-bool gr_key_read(gr_string_view text, char mark, int64_t *key)
+/* Consumes the rest of the text, which must be the digits of a number that fits 64 bits. */
+static bool take_only_digits(scan *number)
+{
+    return number->rest.length <= MAX_NUMBER_LENGTH && take_digits(number) &&
+           !number->rest.length && !number->saturated;
+}
+
+bool gr_key_read(gr_string_view text, int64_t *key)
 {
     scan number = {.rest = text};
-    gr_number_form form = scan_number(&number, mark);
-    *key = (int64_t)(number.negative ? -number.mantissa : number.mantissa);
-    return (form == GR_DIGITS || form == GR_GROUPED) && !number.saturated &&
-           (!number.negative || *key <= 0);
+    bool negative = take_sign(&number.rest);
+    if (!take_only_digits(&number))
+        return false;
+    *key = (int64_t)(negative ? -number.mantissa : number.mantissa);
+    return !negative || *key <= 0;
 }
 
 bool gr_count_read(gr_string_view text, uint64_t *count)
 {
     scan number = {.rest = text};
-    if (text.length > MAX_NUMBER_LENGTH || !take_digits(&number) || number.rest.length)
+    if (!take_only_digits(&number))
         return false;
     *count = number.mantissa;
     return number.mantissa <= INT64_MAX;

@@ -28,9 +28,10 @@ bool gr_is_number(gr_string_view text);
  * that is too large for an i64 is returned as a float. */
 bool gr_number_read(gr_string_view text, char mark, gr_value *value);
 
-/* Parses a key, which is a whole number from -2^63 to 2^64 - 1 with no fraction or exponent. One
- * above 2^63 - 1 gives the i64 that has the same bits. */
-bool gr_key_read(gr_string_view text, char mark, int64_t *key);
+/* Parses a key, which is a sign and digits, from -2^63 to 2^64 - 1. One above 2^63 - 1 gives the
+ * i64 that has the same bits. Thousands are never grouped, since "100,200" is more likely two keys.
+ */
+bool gr_key_read(gr_string_view text, int64_t *key);
 
 /* Parses a count, which is digits alone and at most 2^63 - 1. */
 bool gr_count_read(gr_string_view text, uint64_t *count);

@@ -475,9 +475,9 @@ static bool store_cell(walk *w, const cell *c)
 static bool store_key(walk *w, const cell *c)
 {
     const destination *to = w->context;
-    return gr_key_read(c->text, w->text->mark, (int64_t *)to->data + place_of(w->text, c)) ||
+    return gr_key_read(c->text, (int64_t *)to->data + place_of(w->text, c)) ||
            refuse_cell(w->text, c, "is not an id") ||
-           gr_hint("An id is a whole number from -2^63 to 2^64 - 1, with no fraction or exponent.");
+           gr_hint("An id is a whole number from -2^63 to 2^64 - 1, written in digits alone.");
 }
 
 static void note_rounding(const gr_text *text, const destination *to)

@@ -129,7 +129,7 @@ bool gr_remote_find(const gr_remote *remote, const char *name, gpureduce_array *
     gpureduce_status status = gpureduce_open(remote->client, name, array);
     return gr_succeeded(status) ||
            (status == GPUREDUCE_NOT_FOUND &&
-            gr_hint("gpureduce ls lists the names, and gpureduce put makes one."));
+            gr_hint("gpureduce ls lists the names, and gpureduce put or table makes one."));
 }
 
 bool gr_refuse_keyed(const char *name)
