@@ -79,7 +79,7 @@ def test_refusals(cli, content, cause):
 
 
 def peak_bytes(cli, *words):
-    """The kernel's own count would start from the size of this process, so the command is watched."""
+    """Watches the command, since getrusage() would start from the size of this process."""
     peak = 0
     with cli.start(*words) as process:
         while not os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):

@@ -113,16 +113,17 @@ TEST(a_lookup_neither_changes_nor_keeps_the_callers_list)
     const gpureduce_array two[] = {table_holding("even", 2), table_holding("odd", 3)};
     gpureduce_array *tables = malloc(COUNT * sizeof *tables);
     gpureduce_array ids = new_array(GPUREDUCE_HOST, GPUREDUCE_I32, COUNT);
+    gpureduce_array lengths = new_array(GPUREDUCE_HOST, GPUREDUCE_I32, COUNT);
     gpureduce_array out = new_array(GPUREDUCE_HOST, GPUREDUCE_F32, COUNT);
     out.rows = 1;
     out.cols = COUNT;
     gpureduce_job job = lookup_of(tables, COUNT, ids, out);
-    job.lengths = new_array(GPUREDUCE_HOST, GPUREDUCE_I32, COUNT);
+    job.lengths = lengths;
     float expected[COUNT];
     for (int i = 0; i < COUNT; i++) {
         tables[i] = two[i % 2];
         ((int32_t *)ids.data)[i] = 7;
-        ((int32_t *)job.lengths.data)[i] = 1;
+        ((int32_t *)lengths.data)[i] = 1;
         expected[i] = (float)(2 + i % 2);
     }
     OK(gpureduce_call(client, &job));

@@ -301,7 +301,7 @@ enum {
 #define PATH(which) "FILE", .read = read_path, .field = AT(files[which])
 #define ARRAY(which) PATH(which), .role = GR_BIT(which)
 #define TYPE(allowed) "T", .field = AT(dtype), .dtypes = (allowed)
-#define FOR_NAMING .commands = GR_COMMAND_BIT(GR_PUT) | GR_COMMAND_BIT(GR_TABLE)
+#define FOR_NAMING .commands = (GR_COMMAND_BIT(GR_PUT) | GR_COMMAND_BIT(GR_TABLE))
 #define FOR_TEXT .commands = GR_READING_FILES, .group = GR_TEXT_OPTIONS
 #define FOR_ALL .commands = UINT64_MAX, .group = GR_GENERAL_OPTIONS
 

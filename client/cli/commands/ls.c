@@ -58,8 +58,8 @@ static description describe(const listing *list, const gpureduce_entry *entry)
     description shown = {dtype ? dtype : "unknown", sharing_of(entry->flags),
                          kind_of(entry->flags)};
     uint64_t rows = 0;
-    bool counted = count_rows(list->remote, entry, &rows);
-    format_count(list, shown.rows, counted, rows);
+    bool known = count_rows(list->remote, entry, &rows);
+    format_count(list, shown.rows, known, rows);
     format_count(list, shown.max_rows, entry->max_rows != 0, entry->max_rows);
     return shown;
 }

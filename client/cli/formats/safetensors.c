@@ -109,7 +109,7 @@ static bool read_entry(gr_tensor *tensor, const char *name, const json_t *entry)
     const char *file = tensor->source->name;
     const char *type = json_string_value(json_object_get(entry, "dtype"));
     gr_nd_shape *shape = &tensor->stored;
-    uint64_t offsets[2];
+    uint64_t offsets[2] = {0};
     shape->axes = read_counts(json_object_get(entry, "shape"), shape->size, GR_MAX_AXES);
     if (!type || shape->axes < 0 ||
         read_counts(json_object_get(entry, "data_offsets"), offsets, 2) != 2)
