@@ -91,7 +91,8 @@ class Protocol(unittest.TestCase):
         self.daemon.connect(os.environ["GPUREDUCE_SOCKET"])
         self.ids = itertools.count(2**32 - 100000)
         self.rings = None
-        self.hello = self.call("hello", version=1, features=["rings", "unheard_of"], label="python")
+        features = ["rings", "tables", "unheard_of"]
+        self.hello = self.call("hello", version=1, features=features, label="python")
 
     def call(self, method, fd=None, **arguments):
         methods_called.add(method)
@@ -137,7 +138,7 @@ class Protocol(unittest.TestCase):
     def test_hello_gives_what_the_manual_lists(self):
         row = re.search(r"^\| `hello` \|.*?\|(.*?)\|", MANUAL, re.MULTILINE).group(1)
         self.assertEqual(set(self.hello), set(re.findall(r"`(\w+)`", row)))
-        self.assertEqual(self.hello["features"], ["rings"])
+        self.assertEqual(self.hello["features"], ["rings", "tables"])
         self.assertGreater(self.hello["limits"]["requests"], 0)
 
     def test_refusals(self):
@@ -201,6 +202,18 @@ class Protocol(unittest.TestCase):
         self.assertEqual(words(result["data"]), [5, 6])
         self.call("remove", name="pair")
         self.assertEqual(self.refusal("open", name="pair")["status"], "not_found")
+
+    def test_a_keyed_table(self):
+        made = self.call("create_table", name="users", dtype="f16", cols=2, keyed=True, max_rows=9)
+        self.assertEqual((made["table"], made["keyed"], made["max_rows"]), (True, True, 9))
+        table = [made["buffer"], 0, "f16", 0, 2]
+        rows = self.share(*words(struct.pack("4f", 1, 2, 3, 4)))
+        keys = self.share(-5, 2**62)
+        self.call("job", operation="set", x=[rows[0], 0, "f32", 2, 2], index=keys, out=table)
+        bag = {"index": keys, "lengths": self.share(2), "out": [None, 0, "f32", 1, 2]}
+        result = self.call("job", operation="lookup", tables=[table], **bag)
+        self.assertEqual(struct.unpack("2f", result["data"]), (4, 6))
+        self.call("remove", name="users")
 
     def test_stats(self):
         labels = [stat["labels"].get("label") for stat in self.pages("stats", "stats")]
