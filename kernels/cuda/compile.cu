@@ -15,9 +15,12 @@ namespace {
 // takes its own snapshot().
 //
 // Reading a host x once and in order is as fast as copying it, so x is staged here only if many of
-// its rows are looked up. An operation that reads it in another way stages it itself.
+// its rows are looked up. An operation that reads it in another way stages it itself. So does a
+// lookup, which is one launch if it can be.
 void stage_inputs(Builder &builder, Job &job)
 {
+    if (gr_job_is(&job, GR_POOLS_TABLES))
+        return;
     const gpureduce_array *picks = gr_role_array(&job, gr_job_picking_role(&job), 0);
     if (picks->dtype && picks->rows > job.x.rows / 2)
         stage_if_on_host(builder, job, GR_X);

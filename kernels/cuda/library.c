@@ -35,13 +35,26 @@ uint64_t gpureduce_cuda_plan_size(uint64_t entries, uint64_t groups)
         &(gpureduce_array){.dtype = GPUREDUCE_PLAN, .rows = entries, .cols = groups});
 }
 
-static gpureduce_status place_job(gr_job *job)
+static gpureduce_status check_is_pointer(const gr_job *job, const gr_operand *operand)
+{
+    if (gr_operand_array(job, operand)->buffer)
+        return gr_fail(&last_error, GPUREDUCE_INVALID,
+                       "%s lies in a daemon's buffer, but this library takes device pointers",
+                       gr_operand_name(operand));
+    return GPUREDUCE_OK;
+}
+
+/* Placing a job changes its tables, so the caller's list is first copied to `tables`. */
+static gpureduce_status place_job(gr_job *job, gpureduce_array tables[GPUREDUCE_MAX_TABLES])
 {
     GR_EACH_OPERAND (operand, job)
-        if (gr_operand_array(job, operand)->buffer)
-            return gr_fail(&last_error, GPUREDUCE_INVALID,
-                           "%s lies in a daemon's buffer, but this library takes device pointers",
-                           gr_operand_name(operand));
+        TRY(check_is_pointer(job, operand));
+    for (size_t i = 0; i < job->fields.table_count; i++) {
+        gr_operand table = gr_table_operand(i);
+        TRY(check_is_pointer(job, &table));
+        tables[i] = job->fields.tables[i];
+    }
+    job->fields.tables = tables;
     return gr_job_place(job, &last_error);
 }
 
@@ -49,6 +62,7 @@ gpureduce_status gpureduce_cuda_run(const gpureduce_job *job, void *scratch, uin
                                     gpureduce_fault *fault, struct CUstream_st *stream)
 {
     gr_job checked;
+    gpureduce_array tables[GPUREDUCE_MAX_TABLES];
     gr_cuda_program program;
     gr_cuda_setting setting = {.scratch = scratch, .fault = fault};
     if (!fault || (uintptr_t)fault % _Alignof(gpureduce_fault))
@@ -61,7 +75,7 @@ gpureduce_status gpureduce_cuda_run(const gpureduce_job *job, void *scratch, uin
 
     gpureduce_status status = import_job(&checked, job);
     if (status == GPUREDUCE_OK)
-        status = place_job(&checked);
+        status = place_job(&checked, tables);
     if (status != GPUREDUCE_OK)
         return status;
     setting.card = gr_cuda_current_card();

@@ -32,6 +32,9 @@ struct Grid {
     unsigned shared_bytes = 0;
 };
 
+template <class Args>
+constexpr bool kFitsLaunch = sizeof(Args) <= GR_CUDA_MAX_ARGUMENTS && std::is_trivially_copyable_v<Args>;
+
 // Makes a launch that is no part of any job's program.
 template <class Args>
 gr_cuda_launch standalone_launch(void (*kernel)(LaunchContext, Args), uint32_t blocks,
@@ -81,8 +84,17 @@ public:
     template <class Args>
     void launch(void (*kernel)(LaunchContext, Args), Grid grid, const Args &args)
     {
-        static_assert(sizeof args <= GR_CUDA_MAX_ARGUMENTS && std::is_trivially_copyable_v<Args>);
-        add(reinterpret_cast<const void *>(kernel), grid, &args, sizeof args);
+        static_assert(kFitsLaunch<Args>);
+        add(reinterpret_cast<const void *>(kernel), grid, &args, sizeof args, {});
+    }
+
+    // The same for a kernel that also takes the descriptors of a list of arrays.
+    template <class Args, class Descriptors>
+    void launch(void (*kernel)(LaunchContext, Args, Descriptors), Grid grid, const Args &args,
+                const gr_cuda_array_list &list)
+    {
+        static_assert(kFitsLaunch<Args> && sizeof(Descriptors) <= GR_CUDA_MAX_DESCRIPTORS);
+        add(reinterpret_cast<const void *>(kernel), grid, &args, sizeof args, list);
     }
 
     // Splits the last launch in two at `block`, if it will be sliced. The slicer takes cost to be
@@ -138,7 +150,7 @@ public:
 
 private:
     void *scratch_bytes(uint64_t bytes);
-    void add(const void *kernel, Grid grid, const void *args, size_t size);
+    void add(const void *kernel, Grid grid, const void *args, size_t size, const gr_cuda_array_list &list);
 
     const gr_cuda_setting &setting_;
     gr_cuda_program &program_;

@@ -22,6 +22,6 @@ cudaError_t gr_cuda_start(const gr_cuda_launch *launch, cudaStream_t stream)
     unsigned attribute_count = gr_cuda_current_card()->has_pdl ? 1 : 0;
     cudaLaunchConfig_t config{launch->blocks, launch->threads, launch->shared_bytes, stream,
                               &pdl,           attribute_count};
-    const void *parameters[] = {&launch->context, launch->arguments};
-    return cudaLaunchKernelExC(&config, launch->kernel, const_cast<void **>(parameters));
+    gr_cuda_parameters parameters;
+    return cudaLaunchKernelExC(&config, launch->kernel, gr_cuda_parameters_of(launch, &parameters));
 }

@@ -19,6 +19,7 @@ extern "C" {
 enum {
     GR_CUDA_MAX_LAUNCHES = 48,
     GR_CUDA_MAX_ARGUMENTS = 320,
+    GR_CUDA_MAX_DESCRIPTORS = 24 * GPUREDUCE_MAX_TABLES, /* in bytes */
     /* Scratch memory is handed out in multiples of this many bytes. */
     GR_CUDA_SCRATCH_ALIGNMENT = 256,
     /* Moving a byte of host memory takes as long as moving this many bytes of device memory,
@@ -39,6 +40,15 @@ typedef struct gr_cuda_launch_context {
     uint32_t zero; /* This is always zero, which the compiler cannot know. See begin_kernel(). */
 } gr_cuda_launch_context;
 
+/* Arrays that are too many for a launch's arguments. The kernel gets their descriptors as a third
+ * parameter, which is written only when the launch is handed to the driver. That keeps a launch
+ * small and cheap to copy, but it may be used only while its job's list of arrays is valid. */
+typedef struct gr_cuda_array_list {
+    const gpureduce_array *arrays;
+    size_t count;
+    void (*describe)(void *descriptors, const gpureduce_array *arrays, size_t count);
+} gr_cuda_array_list;
+
 typedef struct gr_cuda_launch {
     const void *kernel;
     uint32_t blocks, threads, shared_bytes;
@@ -48,7 +58,24 @@ typedef struct gr_cuda_launch {
     uint64_t cost;
     gr_cuda_launch_context context;
     uint64_t arguments[GR_CUDA_MAX_ARGUMENTS / 8]; /* The kernel's second parameter. */
+    gr_cuda_array_list list;                       /* This is all zero for most kernels. */
 } gr_cuda_launch;
+
+/* Room for a kernel's parameters in the form that the driver takes, and copies. */
+typedef struct gr_cuda_parameters {
+    const void *addresses[3];
+    uint64_t descriptors[GR_CUDA_MAX_DESCRIPTORS / 8];
+} gr_cuda_parameters;
+
+static inline void **gr_cuda_parameters_of(const gr_cuda_launch *launch, gr_cuda_parameters *room)
+{
+    if (launch->list.count)
+        launch->list.describe(room->descriptors, launch->list.arrays, launch->list.count);
+    room->addresses[0] = &launch->context;
+    room->addresses[1] = launch->arguments;
+    room->addresses[2] = room->descriptors;
+    return (void **)room->addresses;
+}
 
 typedef struct gr_cuda_program {
     size_t count;

@@ -31,7 +31,7 @@ struct Groups {
 template <class Size>
 struct Span {
     Size begin, end;
-    __device__ Size length() const { return end - begin; }
+    __host__ __device__ Size length() const { return end - begin; }
 };
 
 // The two offsets of a group, as they are.

@@ -16,32 +16,17 @@ struct CheckArgs {
     bool from_lengths;
 };
 
-// Checks length i, given the total `before` it. The length is recovered from the running total,
-// which a client cannot rewrite as it could the lengths. The total may wrap around, but not before
-// the first bad length.
-__device__ void check_length(const LaunchContext &context, const CheckArgs &args, uint64_t i,
-                             int64_t before)
-{
-    if (i == args.count) {
-        if (before < args.entries)
-            report(context, GPUREDUCE_FAULT_LENGTH_SHORT, i, before, args.entries);
-        return;
-    }
-    uint64_t after = load_one<int64_t>(args.offsets, i + 1);
-    int64_t length = int64_t(after - uint64_t(before));
-    if (length < 0)
-        report(context, GPUREDUCE_FAULT_LENGTH_NEGATIVE, i, length, 0);
-    else if (after > uint64_t(args.entries))
-        report(context, GPUREDUCE_FAULT_LENGTH_LONG, i, length, args.entries);
-}
-
 // Reports what is wrong with length i, or with the step from offset i to the next. Offsets 0 and
-// `count` have rules of their own, and come here in any case.
+// `count` have rules of their own, and come here in any case. A length is recovered from the running
+// total, which a client cannot rewrite as it could the lengths.
 __device__ void check_closely(const LaunchContext &context, const CheckArgs &args, uint64_t i)
 {
     auto offset = [&](uint64_t at) { return load_one<int64_t>(args.offsets, at); };
+    if (args.from_lengths && i == args.count)
+        return check_total(context, i, offset(i), args.entries);
     if (args.from_lengths)
-        return check_length(context, args, i, offset(i));
+        return check_length(context, i, offset(i), int64_t(uint64_t(offset(i + 1)) - offset(i)),
+                            args.entries);
     for (uint64_t at = i; at <= min(i + 1, args.count); at++)
         check_offset(context, at, args.count, at ? offset(at - 1) : 0, offset(at), args.entries);
 }
@@ -80,16 +65,22 @@ void launch_check(Builder &builder, const Groups &groups, bool from_lengths)
 
 } // namespace
 
+Groups groups_of_lengths(Builder &builder, const Values &lengths, uint64_t count, uint64_t entries)
+{
+    builder.watch_faults();
+    Groups groups{builder.scratch_values(GPUREDUCE_I64, count + 1), nullptr, count, entries};
+    running_total(builder, groups.offsets, lengths, count);
+    launch_check(builder, groups, true);
+    return groups;
+}
+
 Groups groups_of(Builder &builder, const Job &job)
 {
     Groups groups{job.values(GR_OFFSETS), nullptr, gr_job_groups(&job), gr_job_entries(&job)};
+    if (job.lengths.dtype)
+        return groups_of_lengths(builder, job.values(GR_LENGTHS), groups.count, groups.entries);
     builder.watch_faults();
-    groups.is_unchecked = !job.lengths.dtype;
-    if (job.lengths.dtype) {
-        groups.offsets = builder.scratch_values(GPUREDUCE_I64, groups.count + 1);
-        running_total(builder, groups.offsets, job.values(GR_LENGTHS), groups.count);
-        launch_check(builder, groups, true);
-    }
+    groups.is_unchecked = true;
     return groups;
 }
 

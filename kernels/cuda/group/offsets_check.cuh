@@ -9,7 +9,27 @@ namespace gr {
 // Whether this job's offsets or lengths were found bad, and so must not be followed.
 __device__ inline bool offsets_failed(const LaunchContext &context)
 {
-    return context.failed && *context.failed >= GPUREDUCE_FAULT_OFFSET_START;
+    uint32_t code = context.failed ? *context.failed : 0;
+    return code >= GPUREDUCE_FAULT_OFFSET_START && code <= GPUREDUCE_FAULT_LENGTH_SHORT;
+}
+
+// Reports `length`, which is lengths[i], if it is bad. `before` is the total of the earlier ones,
+// which may have wrapped around, but not before the first bad length.
+__device__ inline void check_length(const LaunchContext &context, uint64_t i, int64_t before,
+                                    int64_t length, int64_t entries)
+{
+    if (length < 0)
+        report(context, GPUREDUCE_FAULT_LENGTH_NEGATIVE, i, length, 0);
+    else if (uint64_t(before) + length > uint64_t(entries))
+        report(context, GPUREDUCE_FAULT_LENGTH_LONG, i, length, entries);
+}
+
+// Reports it if all `count` lengths make a total that leaves entries over.
+__device__ inline void check_total(const LaunchContext &context, uint64_t count, int64_t total,
+                                   int64_t entries)
+{
+    if (total < entries)
+        report(context, GPUREDUCE_FAULT_LENGTH_SHORT, count, total, entries);
 }
 
 // Returns whether `offset`, which is offsets[i], is valid, and reports it if not. `last` is the
@@ -47,6 +67,9 @@ __device__ inline void report_group(const LaunchContext &context, const Groups &
     check_offset(context, is_start ? 0 : group + 1, groups.count, begin, is_start ? begin : end,
                  int64_t(groups.entries));
 }
+
+// Adds the launches that turn `count` lengths into offsets in scratch memory, and check them.
+Groups groups_of_lengths(Builder &builder, const Values &lengths, uint64_t count, uint64_t entries);
 
 // Returns the groups that the job's offsets or lengths describe. Lengths are checked, but offsets
 // are left to check_groups(), or to a kernel that tests every group with are_valid(). A later

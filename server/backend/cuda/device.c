@@ -59,15 +59,13 @@ void gr_device_check_stream(gr_device *device, cudaStream_t stream, uint64_t bus
     gr_device_fail(device, result);
 }
 
-static struct cudaKernelNodeParams node_of(const gr_cuda_launch *launch, const void *parameters[2])
+static struct cudaKernelNodeParams node_of(const gr_cuda_launch *launch, gr_cuda_parameters *room)
 {
-    parameters[0] = &launch->context;
-    parameters[1] = launch->arguments;
     return (struct cudaKernelNodeParams){.func = (void *)launch->kernel,
                                          .gridDim = {launch->blocks, 1, 1},
                                          .blockDim = {launch->threads, 1, 1},
                                          .sharedMemBytes = launch->shared_bytes,
-                                         .kernelParams = (void **)parameters};
+                                         .kernelParams = gr_cuda_parameters_of(launch, room)};
 }
 
 /* Orders two nodes. Where the card has programmatic dependent launch, the second kernel of a
@@ -115,8 +113,8 @@ cudaError_t gr_device_build_graph(gr_device *device, const gr_cuda_launch *launc
     cudaGraphNode_t tips[1 + GR_MAX_BRANCHES] = {0};
     cudaError_t result = cudaGraphCreate(&built, 0);
     for (size_t i = 0; i < count && result == cudaSuccess; i++) {
-        const void *parameters[2];
-        struct cudaKernelNodeParams kernel = node_of(&launches[i], parameters);
+        gr_cuda_parameters parameters;
+        struct cudaKernelNodeParams kernel = node_of(&launches[i], &parameters);
         cudaGraphNode_t node = NULL;
         result = gr_cuda_allow_shared(&launches[i]);
         if (result == cudaSuccess)
@@ -140,8 +138,8 @@ cudaError_t gr_device_build_graph(gr_device *device, const gr_cuda_launch *launc
 cudaError_t gr_device_update_node(cudaGraphExec_t exec, cudaGraphNode_t node,
                                   const gr_cuda_launch *launch)
 {
-    const void *parameters[2];
-    struct cudaKernelNodeParams kernel = node_of(launch, parameters);
+    gr_cuda_parameters parameters;
+    struct cudaKernelNodeParams kernel = node_of(launch, &parameters);
     cudaError_t result = gr_cuda_allow_shared(launch);
     return result == cudaSuccess ? cudaGraphExecKernelNodeSetParams(exec, node, &kernel) : result;
 }

@@ -39,13 +39,14 @@ static bool holds(const gr_graph_template *candidate, const gr_slicer *slicer)
            memcmp(held, wanted, sizeof candidate->step) == 0;
 }
 
-/* Writing a node costs most of a microsecond (H100), so a job that repeats is not written again. */
+/* Writing a node costs most of a microsecond (H100), so a job that repeats is not written again.
+ * A job with tables always is, because the same list may hold other tables by the next time. */
 cudaError_t gr_graph_templates_launch(gr_graph_templates *templates, const gr_slicer *slicer,
                                       const gr_slice *slice, cudaStream_t stream)
 {
     gr_graph_template *chosen = &templates->all[slice->count - 1];
-    bool is_whole_job = slicer->step_count == 1 && slice->last;
-    if (is_whole_job && holds(chosen, slicer))
+    bool may_repeat = slicer->step_count == 1 && slice->last && !slicer->steps->fields.table_count;
+    if (may_repeat && holds(chosen, slicer))
         return cudaGraphLaunch(chosen->exec, stream);
 
     chosen->state = NULL;
@@ -55,7 +56,7 @@ cudaError_t gr_graph_templates_launch(gr_graph_templates *templates, const gr_sl
         if (result != cudaSuccess)
             return result;
     }
-    if (is_whole_job) {
+    if (may_repeat) {
         chosen->state = slicer->state;
         chosen->scratch = slicer->scratch;
         chosen->step = *slicer->steps;

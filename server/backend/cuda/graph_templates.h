@@ -16,8 +16,8 @@ typedef struct gr_graph_template {
     cudaGraphExec_t exec;
     cudaGraphNode_t nodes[GR_MAX_TEMPLATE_NODES];
 
-    /* If the nodes hold the whole of a one-step task, these are all that its launches were compiled
-     * from. Otherwise `state` is NULL. */
+    /* If the nodes hold the whole of a one-step task without tables, these are all that its
+     * launches were compiled from. Otherwise `state` is NULL. */
     const gr_chain_state *state;
     const void *scratch;
     gr_job step;

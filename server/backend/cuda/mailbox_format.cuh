@@ -5,6 +5,7 @@
 #include "kernels/cuda/ops/offsets.cuh"
 #include "kernels/cuda/ops/scan.cuh"
 #include "kernels/cuda/segment/wide_rows.cuh"
+#include "kernels/cuda/table/lookup.cuh"
 #include "server/backend/cuda/mailbox_slots.h"
 
 namespace gr::mailbox {
@@ -19,7 +20,7 @@ using SumScanTile = ScanTile<A, kScanFewItems>;
 // The most bags in one request.
 constexpr uint64_t kMaxPartBags = kThreads;
 
-enum class Kind : uint32_t { kReduce, kOffsets, kScan, kBags };
+enum class Kind : uint32_t { kReduce, kOffsets, kScan, kBags, kLookup };
 
 // The part of a request that the kernel polls. It describes a reduce completely, which saves the
 // commonest request a second read over the bus.
@@ -31,13 +32,13 @@ enum class Kind : uint32_t { kReduce, kOffsets, kScan, kBags };
 // never gets more than one request ahead of the kernel.
 struct Head {
     uint32_t number; // This counts modulo 2^31.
-    Kind kind;
+    uint32_t argument_words; // How much of its Arguments the request has in the slot's body.
     Values x;
     uint32_t count; // The number of elements in x.
     gpureduce_operator op;
     Values out;
     uint32_t packed;        // Whether x can be read four elements at a time.
-    uint32_t has_arguments; // Whether the slot's body holds this request's Arguments.
+    Kind kind;
     uint32_t unused;
     // In the slot, bit i of this is the bit that the phase displaced from word i.
     uint32_t top_bits;
@@ -68,18 +69,27 @@ struct Bags {
     unsigned log_lanes; // 2^log_lanes threads read one row, four columns each.
 };
 
+// One part of a lookup: a band of one batch of bags, with the descriptors of that batch's tables.
+struct LookupPart {
+    lookup::Lookup lookup;
+    Span<uint32_t> bags;
+    uint32_t band, first_table;
+    lookup::Table tables[lookup::kMaxBatchTables];
+};
+
 // The arguments of every kind of request but a reduce.
 union Body {
     OffsetsArgs offsets;
     ScanArgs scan;
     Bags bags;
+    LookupPart lookup;
 };
 
 struct Arguments {
     gr_mailbox_gate gate;
     Body body;
 };
-static_assert(sizeof(Arguments) <= sizeof(gr_mailbox_slot::body));
+static_assert(sizeof(Arguments) <= sizeof(gr_mailbox_slot::body) && sizeof(Arguments) / 4 <= kThreads);
 
 // A response is two 64-bit words, which the host may see arrive separately. Each word holds:
 //

@@ -25,17 +25,11 @@ __device__ inline void post_verdict(const gr_mailbox_gate &gate, bool may_fail)
     const_cast<volatile uint64_t *>(gate.verdicts)[gate.place] = gate.wave << 1 | may_fail;
 }
 
-// Posts the request's verdict, which is bad if any thread has `may_fail`, and waits for those
-// ahead. Returns whether the request may run, and otherwise leaves the fault that says it was
-// skipped. The whole block calls it.
-//
-// A bad verdict for a request that then succeeds costs only time, since the later steps run again.
-__device__ inline bool pass_gate(const LaunchContext &context, const gr_mailbox_state &state,
-                                 const gr_mailbox_gate &gate, bool may_fail)
+// Waits for the verdicts ahead. Returns whether the request may run, and otherwise leaves the fault
+// that says it was skipped. The whole block calls it.
+__device__ inline bool await_verdicts(const LaunchContext &context, const gr_mailbox_state &state,
+                                      const gr_mailbox_gate &gate)
 {
-    may_fail = __syncthreads_or(may_fail);
-    if (threadIdx.x == 0)
-        post_verdict(gate, may_fail);
     const volatile uint64_t *verdicts = gate.verdicts;
     bool good = true;
     for (unsigned i = threadIdx.x; i < gate.ahead; i += kThreads) {
@@ -52,6 +46,18 @@ __device__ inline bool pass_gate(const LaunchContext &context, const gr_mailbox_
     if (threadIdx.x == 0)
         context.fault->code = GR_MAILBOX_SKIPPED;
     return false;
+}
+
+// The same, after posting the request's own verdict, which is bad if any thread has `may_fail`.
+//
+// A bad verdict for a request that then succeeds costs only time, since the later steps run again.
+__device__ inline bool pass_gate(const LaunchContext &context, const gr_mailbox_state &state,
+                                 const gr_mailbox_gate &gate, bool may_fail)
+{
+    may_fail = __syncthreads_or(may_fail);
+    if (threadIdx.x == 0)
+        post_verdict(gate, may_fail);
+    return await_verdicts(context, state, gate);
 }
 
 } // namespace gr::mailbox

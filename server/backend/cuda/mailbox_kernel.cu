@@ -4,12 +4,13 @@
 
 #include "kernels/cuda/group/offsets_check.cuh"
 #include "kernels/cuda/ops/reduce.cuh"
+#include "kernels/cuda/table/pool.cuh"
 #include "server/backend/cuda/mailbox_gate.cuh"
 
 namespace gr::mailbox {
 namespace {
 
-static_assert(kThreads == kReduceThreads && kThreads == kScanThreads);
+static_assert(kThreads == kReduceThreads && kThreads == kScanThreads && kThreads == lookup::kThreads);
 
 struct BagMemory {
     int64_t offsets[kMaxPartBags + 1];
@@ -20,6 +21,7 @@ struct BagMemory {
 // A block serves one request at a time, so the kinds of request overlay their shared memory.
 union SharedMemory {
     BagMemory bags;
+    lookup::Pooler pooler;
     uint64_t words[2 * kThreads / kWarp];
 };
 
@@ -162,6 +164,21 @@ __device__ __forceinline__ void serve_bags(const LaunchContext &context,
     bad_gather.report(context, rows);
 }
 
+// A lookup finds bad ids only as it pools them, so it posts its verdict when it has ended. It is not
+// inlined, which leaves the code of the smallest requests short.
+__device__ __noinline__ void serve_lookup(LaunchContext context, const gr_mailbox_state &state,
+                                          const Arguments &arguments, lookup::Pooler &pooler)
+{
+    __builtin_assume(__isShared(&arguments) && __isShared(&pooler));
+    const LookupPart &part = arguments.body.lookup;
+    const gr_mailbox_gate &gate = arguments.gate;
+    if (!gate.verdicts || await_verdicts(context, state, gate))
+        pooler.pool_batch(context, part.lookup, {part.bags.begin, part.bags.end}, part.band,
+                          [&](uint32_t table) { return part.tables[table - part.first_table]; });
+    if (gate.verdicts && threadIdx.x == 0)
+        post_verdict(gate, context.fault->code != 0);
+}
+
 // Runs one request. In thread 0 it returns the bits of a reduce's result, and sets `failed`. All
 // output has been made visible to the host by then, so the response may follow at once.
 __device__ __forceinline__ uint64_t serve(const LaunchContext &context,
@@ -171,12 +188,12 @@ __device__ __forceinline__ uint64_t serve(const LaunchContext &context,
 {
     const Body &body = arguments.body;
     bool may_run = true;
-    if (head.has_arguments) {
-        if (threadIdx.x < sizeof arguments / 4)
+    if (head.argument_words) {
+        if (threadIdx.x < head.argument_words)
             reinterpret_cast<uint32_t *>(&arguments)[threadIdx.x] = slot.body[threadIdx.x];
         __syncthreads();
-        // Bags pass their gate later, when their inputs are in shared memory.
-        if (arguments.gate.verdicts && head.kind != Kind::kBags)
+        // Bags and lookups pass their gates themselves.
+        if (arguments.gate.verdicts && head.kind != Kind::kBags && head.kind != Kind::kLookup)
             may_run = pass_gate(context, state, arguments.gate,
                                 head.kind == Kind::kOffsets && has_doubtful_split(body.offsets));
     }
@@ -203,6 +220,9 @@ __device__ __forceinline__ uint64_t serve(const LaunchContext &context,
             break;
         case Kind::kBags:
             serve_bags(context, state, body.bags, arguments.gate, memory.bags);
+            break;
+        case Kind::kLookup:
+            serve_lookup(context, state, arguments, memory.pooler);
             break;
         }
     }

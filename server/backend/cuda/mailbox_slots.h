@@ -6,7 +6,7 @@
 
 #include <stdalign.h>
 
-enum { GR_MAILBOX_SLOTS = 16 };
+enum { GR_MAILBOX_SLOTS = 16, GR_MAILBOX_BODY_WORDS = 176 };
 
 /* Steps of one chain run at the same time, yet those after a step that fails must write nothing.
  * Each of their requests therefore checks its inputs first, and posts a verdict in device memory.
@@ -29,7 +29,7 @@ enum { GR_MAILBOX_SKIPPED = 0xffff };
 typedef struct gr_mailbox_slot {
     /* The host writes these. The kernel polls only `head`. */
     alignas(128) uint32_t head[16];
-    uint32_t body[GR_CUDA_MAX_ARGUMENTS / 4];
+    uint32_t body[GR_MAILBOX_BODY_WORDS];
     /* The device writes these. `fault` is valid only if the response says that the job failed. */
     alignas(128) uint64_t response[2];
     gpureduce_fault fault;
