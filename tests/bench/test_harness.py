@@ -62,6 +62,16 @@ def test_python_cases_give_checked_figures_on_the_cpu():
     assert len(records) == 5 and all(record["ours"] > 0 for record in records)
 
 
+def test_lookup_cases_give_checked_figures_on_the_cpu(tmp_path):
+    results = tmp_path / "results.jsonl"
+    flags = ("--backend", "cpu", "--quick", "--case-seconds", "120", "--json-file", results)
+    done = script("run.py", "lookups", *flags)
+    assert done.returncode == 0, done.stdout + done.stderr
+    records = [json.loads(line) for line in results.read_text().splitlines()]
+    assert len(records) == 5 and all(record["ours"] > 0 for record in records)
+    assert "| lookup-26-updating |" in script("render.py", results).stdout
+
+
 def test_a_failing_case_is_reported_and_the_run_goes_on():
     flags = ("--backend", "cpu", "--quick", "--json", "--daemon-flags=--max-pinned-bytes 3M")
     done = script("run.py", "requests", "-k", "scatter-host,call-graphs", *flags)

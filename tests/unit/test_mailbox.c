@@ -25,6 +25,21 @@ static gpureduce_job embedding_bag(uint64_t bags, uint64_t lookups, uint64_t wid
     return job;
 }
 
+static gpureduce_job lookup(size_t table_count, uint64_t bags, uint64_t ids, uint64_t width)
+{
+    static gpureduce_array tables[GPUREDUCE_MAX_TABLES];
+    static char addresses[GPUREDUCE_MAX_TABLES];
+    for (size_t i = 0; i < table_count; i++)
+        tables[i] = gpureduce_array_at(&addresses[i], GPUREDUCE_INT8, 1000, width);
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_LOOKUP, GPUREDUCE_SUM);
+    job.tables = tables;
+    job.table_count = table_count;
+    job.index = gpureduce_array_at(&result, GPUREDUCE_I32, ids, 1);
+    job.lengths = gpureduce_array_at(&result, GPUREDUCE_I32, table_count, bags);
+    job.out = gpureduce_array_at(&result, GPUREDUCE_F32, bags, table_count * width);
+    return job;
+}
+
 static unsigned parts_of(gpureduce_job fields, uint32_t host_roles)
 {
     gr_job job = gr_job_located(&fields, host_roles, GR_ON_HOST);
@@ -72,6 +87,34 @@ TEST(an_embedding_bag_is_divided_by_elements_and_by_bags)
     assert_int_equal(parts_of(embedding_bag(4096, 4096, 4), 0), GR_MAILBOX_SLOTS);
     assert_int_equal(parts_of(embedding_bag(4097, 4096, 4), 0), 0);
     assert_int_equal(parts_of(embedding_bag(128, 4096, 64), GR_BIT(GR_X)), 0);
+}
+
+TEST(a_lookup_is_divided_by_elements_bags_tables_and_bands)
+{
+    assert_int_equal(parts_of(lookup(26, 64, 13312, 64), 0), 13);
+    assert_int_equal(parts_of(lookup(2, 2048, 4096, 4), 0), GR_MAILBOX_SLOTS);
+    assert_int_equal(parts_of(lookup(2, 2049, 4096, 4), 0), 0);
+    assert_int_equal(parts_of(lookup(256, 1, 256, 4), 0), GR_MAILBOX_SLOTS);
+    assert_int_equal(parts_of(lookup(1, 4, 100, 257), 0), 3);
+    assert_int_equal(parts_of(lookup(1, 4, 100, 2049), 0), 0);
+    assert_int_equal(parts_of(lookup(1, 1, 16384, 64), 0), 0);
+    assert_int_equal(parts_of(lookup(1, 0, 0, 64), 0), 0);
+}
+
+TEST(each_part_of_a_lookup_carries_its_own_tables)
+{
+    enum { TABLES = 240, PARTS = 15 };
+    static gr_mailbox_slot slots[PARTS];
+    gpureduce_job fields = lookup(TABLES, 3, 1000, 4);
+    gr_job job = gr_job_located(&fields, 0, GR_ON_HOST);
+    assert_int_equal(gr_mailbox_parts(&job), PARTS);
+    gr_mailbox_write_requests(slots, GR_BIT(PARTS) - 1, &job, NULL);
+    for (size_t part = 0; part < PARTS; part++)
+        for (size_t table = 0; table < TABLES; table++) {
+            const void *address = fields.tables[table].data;
+            bool found = memmem(slots[part].body, sizeof slots->body, &address, sizeof address);
+            assert_int_equal(found, table / (TABLES / PARTS) == part);
+        }
 }
 
 TEST(a_result_is_stored_once_both_words_have_arrived)
@@ -145,6 +188,8 @@ int main(void)
         cmocka_unit_test(only_small_jobs_of_a_few_kinds_are_taken),
         cmocka_unit_test(a_deterministic_sum_is_not_taken),
         cmocka_unit_test(an_embedding_bag_is_divided_by_elements_and_by_bags),
+        cmocka_unit_test(a_lookup_is_divided_by_elements_bags_tables_and_bands),
+        cmocka_unit_test(each_part_of_a_lookup_carries_its_own_tables),
         cmocka_unit_test(a_result_is_stored_once_both_words_have_arrived),
         cmocka_unit_test(every_word_of_a_request_shows_its_phase),
         cmocka_unit_test(the_earliest_fault_of_all_parts_is_kept),

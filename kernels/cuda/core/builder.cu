@@ -70,7 +70,8 @@ void *Builder::scratch_bytes(uint64_t bytes)
     return reinterpret_cast<void *>(address);
 }
 
-void Builder::add(const void *kernel, Grid grid, const void *args, size_t size, const gr_cuda_array_list &list)
+void Builder::add(const void *kernel, Grid grid, const void *args, size_t size,
+                  const gr_cuda_array_list &list)
 {
     require(grid.blocks < INT32_MAX && program_.count + 1 < GR_CUDA_MAX_LAUNCHES);
     if (!fits_ || grid.blocks == 0)

@@ -33,7 +33,8 @@ struct Grid {
 };
 
 template <class Args>
-constexpr bool kFitsLaunch = sizeof(Args) <= GR_CUDA_MAX_ARGUMENTS && std::is_trivially_copyable_v<Args>;
+constexpr bool
+    kFitsLaunch = sizeof(Args) <= GR_CUDA_MAX_ARGUMENTS &&std::is_trivially_copyable_v<Args>;
 
 // Makes a launch that is no part of any job's program.
 template <class Args>
@@ -150,7 +151,8 @@ public:
 
 private:
     void *scratch_bytes(uint64_t bytes);
-    void add(const void *kernel, Grid grid, const void *args, size_t size, const gr_cuda_array_list &list);
+    void add(const void *kernel, Grid grid, const void *args, size_t size,
+             const gr_cuda_array_list &list);
 
     const gr_cuda_setting &setting_;
     gr_cuda_program &program_;

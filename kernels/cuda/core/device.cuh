@@ -232,7 +232,8 @@ __device__ inline void seal_fault(const LaunchContext &context)
 // id, ranks after one in any other array, and faults within an array rank by position.
 __host__ __device__ constexpr uint64_t fault_rank(uint32_t code, uint64_t position)
 {
-    return uint64_t{code == GPUREDUCE_FAULT_GATHER || code == GPUREDUCE_FAULT_ABSENT} << 63 | position;
+    return uint64_t{code == GPUREDUCE_FAULT_GATHER || code == GPUREDUCE_FAULT_ABSENT} << 63 |
+           position;
 }
 
 // Records bad data in the fault. A fault that is already there is replaced only if it has not been

@@ -17,8 +17,8 @@ struct CheckArgs {
 };
 
 // Reports what is wrong with length i, or with the step from offset i to the next. Offsets 0 and
-// `count` have rules of their own, and come here in any case. A length is recovered from the running
-// total, which a client cannot rewrite as it could the lengths.
+// `count` have rules of their own, and come here in any case. A length is recovered from the
+// running total, which a client cannot rewrite as it could the lengths.
 __device__ void check_closely(const LaunchContext &context, const CheckArgs &args, uint64_t i)
 {
     auto offset = [&](uint64_t at) { return load_one<int64_t>(args.offsets, at); };

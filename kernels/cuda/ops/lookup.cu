@@ -36,7 +36,8 @@ struct Shares {
     __device__ Span<uint64_t> bags_of(const Lookup &lookup, uint64_t share) const
     {
         if (cuts)
-            return {cuts[share].group, share + 1 < count ? cuts[share + 1].group : lookup.bags.count};
+            return {cuts[share].group,
+                    share + 1 < count ? cuts[share + 1].group : lookup.bags.count};
         return {share * bags_each, min((share + 1) * bags_each, lookup.bags.count)};
     }
 };
@@ -48,8 +49,8 @@ struct BagsArgs {
 
 template <int kBlocks>
 __global__ void __launch_bounds__(kThreads, blocks_per_sm(kThreads, kBlocks))
-    bags_kernel(const __grid_constant__ LaunchContext context, const __grid_constant__ BagsArgs args,
-                const __grid_constant__ Tables tables)
+    bags_kernel(const __grid_constant__ LaunchContext context,
+                const __grid_constant__ BagsArgs args, const __grid_constant__ Tables tables)
 {
     __shared__ Pooler pooler;
     const Lookup &lookup = args.lookup;
@@ -58,8 +59,8 @@ __global__ void __launch_bounds__(kThreads, blocks_per_sm(kThreads, kBlocks))
     uint32_t band = block_number(context) % lookup.bands;
     Span<uint64_t> bags = args.shares.bags_of(lookup, block_number(context) / lookup.bands);
     for (uint64_t first = bags.begin; first < bags.end; first += lookup.batch_bags())
-        pooler.pool_batch(context, lookup, {first, min(first + lookup.batch_bags(), bags.end)}, band,
-                          [&](uint32_t t) { return tables.at[t]; });
+        pooler.pool_batch(context, lookup, {first, min(first + lookup.batch_bags(), bags.end)},
+                          band, [&](uint32_t t) { return tables.at[t]; });
 }
 
 // A block whose piece reaches over the end of a bag has nothing to do.
@@ -98,8 +99,9 @@ gr_cuda_array_list tables_of(const Job &job)
 // The cost of pooling so many ids. All of them may belong to the widest table.
 uint64_t cost_of_ids(const Job &job, const Lookup &lookup, uint64_t ids)
 {
-    uint64_t each = widest_of(job).row_bytes +
-                    lookup.bands * (sizeof(gr_bucket) + lookup.ids.cost(1) + lookup.weights.cost(1));
+    uint64_t each =
+        widest_of(job).row_bytes +
+        lookup.bands * (sizeof(gr_bucket) + lookup.ids.cost(1) + lookup.weights.cost(1));
     return ids * each;
 }
 
@@ -179,8 +181,8 @@ void compile(Builder &builder, Job &job)
     if (bags.offsets && builder.will_slice(cost) && max(bags.count, bags.entries) < INT32_MAX)
         shares = balanced_shares(builder, lookup);
     const char *v = getenv("TL_BLOCKS");
-    builder.launch(v && *v == '3' ? bags_kernel<3> : bags_kernel<4>, {shares.count * lookup.bands, kThreads, cost}, {lookup, shares},
-                   tables_of(job));
+    builder.launch(v && *v == '3' ? bags_kernel<3> : bags_kernel<4>,
+                   {shares.count * lookup.bands, kThreads, cost}, {lookup, shares}, tables_of(job));
 }
 
 } // namespace

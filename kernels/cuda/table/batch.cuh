@@ -62,7 +62,8 @@ struct Batch {
     __device__ __forceinline__ bool open(const LaunchContext &context, const Lookup &lookup,
                                          Span<uint64_t> bags, uint32_t band, TableAt table_at)
     {
-        bool has_columns = threadIdx.x < kMaxBatchTables && open_table(lookup, bags, band, table_at);
+        bool has_columns =
+            threadIdx.x < kMaxBatchTables && open_table(lookup, bags, band, table_at);
         if (lookup.lengths && !lookup.bags.offsets)
             add_up_lengths(context, lookup, bags);
         else
@@ -116,7 +117,8 @@ private:
     {
         auto number = uint32_t(bags.begin / lookup.table_bags) + threadIdx.x;
         uint64_t first_bag = number * lookup.table_bags;
-        Span<uint64_t> own{max(first_bag, bags.begin), min(first_bag + lookup.table_bags, bags.end)};
+        Span<uint64_t> own{max(first_bag, bags.begin),
+                           min(first_bag + lookup.table_bags, bags.end)};
         if (own.begin >= own.end)
             return false;
         if (threadIdx.x == 0)

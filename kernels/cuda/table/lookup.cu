@@ -27,7 +27,7 @@ Lookup lookup_of(const Job &job)
             widest_of(job).bands(),
             job.flags,
             job.op,
- job.values(GR_OUT).allows_packs(4) && job.out.cols % 4 == 0};
+            job.values(GR_OUT).allows_packs(4) && job.out.cols % 4 == 0};
 }
 
 void describe_tables(void *descriptors, const gpureduce_array *arrays, size_t count)
@@ -35,8 +35,12 @@ void describe_tables(void *descriptors, const gpureduce_array *arrays, size_t co
     uint32_t out_col = 0;
     for (size_t i = 0; i < count; i++) {
         const gpureduce_array &array = arrays[i];
-        Table table{array.data,           array.rows,            out_col,
-                    uint32_t(array.cols), uint32_t(array.dtype), gr_array_is_keyed(&array)};
+        Table table{array.data,
+                    array.rows,
+                    out_col,
+                    uint32_t(array.cols),
+                    uint32_t(array.dtype),
+                    gr_array_is_keyed(&array)};
         memcpy(static_cast<Table *>(descriptors) + i, &table, sizeof table);
         out_col += table.cols;
     }

@@ -22,8 +22,8 @@ struct Pooled {
 
     __device__ void add(gpureduce_operator op, Pooled other)
     {
-        value = op == GPUREDUCE_MAX ? Extreme<float>::combine(value, other.value)
-                                    : value + other.value;
+        value =
+            op == GPUREDUCE_MAX ? Extreme<float>::combine(value, other.value) : value + other.value;
         mass += other.mass;
     }
 
@@ -90,14 +90,14 @@ private:
         for (float &each : acc.at)
             each = Pooled::empty(kIsMax ? GPUREDUCE_MAX : GPUREDUCE_SUM).value;
         const Entry *entries = batch.window + run.begin;
-        // The test for each row, even the first, keeps the compiler from using it between the loads.
-        auto left = int(run.length());
 #pragma unroll 1
-        do {
+        for (auto left = int(run.length()); left > 0; left -= Reader::kBatch) {
             typename Reader::Loaded loaded[Reader::kBatch];
 #pragma unroll
             for (int u = 0; u < Reader::kBatch; u++)
                 loaded[u] = Reader::load(u < left ? entries[u].row : nullptr, columns);
+            // Without this, the compiler waits for the first row before it has asked for the last.
+            __syncwarp(__activemask());
 #pragma unroll
             for (int u = 0; u < Reader::kBatch; u++) {
                 if (u >= left)
@@ -114,8 +114,7 @@ private:
                         acc.at[j] = Extreme<float>::combine(acc.at[j], row[j]);
             }
             entries += Reader::kBatch;
-            left -= Reader::kBatch;
-        } while (left > 0);
+        }
 
         values += columns.first - format.first_col;
         if (format.packed)
@@ -170,7 +169,9 @@ private:
 #pragma unroll
             for (int j = 0; j < V; j++)
                 results[0][j] = Pooled{pooled.at[j], masses[bag]}.result(lookup.op);
-            auto at = [&](int, int j) { return first + uint64_t{bag} * lookup.out_cols + column + j; };
+            auto at = [&](int, int j) {
+                return first + uint64_t{bag} * lookup.out_cols + column + j;
+            };
             store(lookup.out, true, at, Always{}, results);
         }
     }
@@ -191,9 +192,10 @@ private:
         float *masses = run_masses + first_thread;
         unsigned team = lane_number() >> format.log_lanes;
         if (unsigned bag = bags.begin + team; bag < bags.end)
-            pool_run(lookup.op, format,
-                     {unsigned(batch.offsets[bag] - origin), unsigned(batch.offsets[bag + 1] - origin)},
-                     values + (team << format.log_team_values()), masses + team);
+            pool_run(
+                lookup.op, format,
+                {unsigned(batch.offsets[bag] - origin), unsigned(batch.offsets[bag + 1] - origin)},
+                values + (team << format.log_team_values()), masses + team);
         __syncwarp();
         uint64_t first = first_result(lookup, table, bags.begin);
         if (lookup.out_is_packed && (table.out_col | format.cols) % 4 == 0)
@@ -261,10 +263,10 @@ private:
         }
     }
 
-    // Pools the ids before and after the bag's whole pieces, and then those pieces' results. This is
-    // not inlined, or it would take registers from the loops over short bags.
-    __device__ __noinline__ void pool_long_bag(const LaunchContext &context,
-                                                  const Lookup &lookup, unsigned bag, uint32_t band)
+    // Pools the ids before and after the bag's whole pieces, and then those pieces' results. This
+    // is not inlined, or it would take registers from the loops over short bags.
+    __device__ __noinline__ void pool_long_bag(const LaunchContext &context, const Lookup &lookup,
+                                               unsigned bag, uint32_t band)
     {
         __builtin_assume(__isShared(this));
         const OpenTable *table = batch.tables;

@@ -31,13 +31,13 @@ enum class Kind : uint32_t { kReduce, kOffsets, kScan, kBags, kLookup };
 // number. A request has arrived once all words show its phase. One bit is enough, because the host
 // never gets more than one request ahead of the kernel.
 struct Head {
-    uint32_t number; // This counts modulo 2^31.
+    uint32_t number;         // This counts modulo 2^31.
     uint32_t argument_words; // How much of its Arguments the request has in the slot's body.
     Values x;
     uint32_t count; // The number of elements in x.
     gpureduce_operator op;
     Values out;
-    uint32_t packed;        // Whether x can be read four elements at a time.
+    uint32_t packed; // Whether x can be read four elements at a time.
     Kind kind;
     uint32_t unused;
     // In the slot, bit i of this is the bit that the phase displaced from word i.
@@ -89,7 +89,8 @@ struct Arguments {
     gr_mailbox_gate gate;
     Body body;
 };
-static_assert(sizeof(Arguments) <= sizeof(gr_mailbox_slot::body) && sizeof(Arguments) / 4 <= kThreads);
+static_assert(sizeof(Arguments) <= sizeof(gr_mailbox_slot::body) &&
+              sizeof(Arguments) / 4 <= kThreads);
 
 // A response is two 64-bit words, which the host may see arrive separately. Each word holds:
 //

@@ -10,7 +10,8 @@
 namespace gr::mailbox {
 namespace {
 
-static_assert(kThreads == kReduceThreads && kThreads == kScanThreads && kThreads == lookup::kThreads);
+static_assert(kThreads == kReduceThreads && kThreads == kScanThreads &&
+              kThreads == lookup::kThreads);
 
 struct BagMemory {
     int64_t offsets[kMaxPartBags + 1];
@@ -164,8 +165,8 @@ __device__ __forceinline__ void serve_bags(const LaunchContext &context,
     bad_gather.report(context, rows);
 }
 
-// A lookup finds bad ids only as it pools them, so it posts its verdict when it has ended. It is not
-// inlined, which leaves the code of the smallest requests short.
+// A lookup finds bad ids only as it pools them, so it posts its verdict when it has ended. It is
+// not inlined, which leaves the code of the smallest requests short.
 __device__ __noinline__ void serve_lookup(LaunchContext context, const gr_mailbox_state &state,
                                           const Arguments &arguments, lookup::Pooler &pooler)
 {

@@ -14,8 +14,8 @@ constexpr uint64_t kMaxReduced = 32768, kMaxSplits = 2048, kMaxBagEntries = 1638
 constexpr uint64_t kPartElements = 65536;
 
 // Except in a lookup, the mailbox kernel adds in another order than the operations' own kernels do.
-// The functions below therefore accept only the flags that they name, which keeps deterministic sums
-// out.
+// The functions below therefore accept only the flags that they name, which keeps deterministic
+// sums out.
 
 unsigned reduce_parts(const gr_job &job)
 {
@@ -87,16 +87,13 @@ Head head_of(const gr_job &job, Kind kind)
     uint32_t host_roles = gr_job_roles_in(&job, GR_ON_HOST);
     Values x{fields.x.data, fields.x.dtype, (host_roles & GR_BIT(GR_X)) != 0};
     Values out{fields.out.data, fields.out.dtype, (host_roles & GR_BIT(GR_OUT)) != 0};
-    return {0, 0,
-            x,
-            uint32_t(gr_array_elements(&fields.x)),
-            fields.op,
-            out,
-            x.allows_packs(4), kind};
+    return {0,   0, x, uint32_t(gr_array_elements(&fields.x)), fields.op, out, x.allows_packs(4),
+            kind};
 }
 
-// A head as it lies in a slot, but for its number, its argument_words and its phase bits. The words are held in pairs,
-// the earlier in the low half, which halves the stores to a line that the kernel is polling.
+// A head as it lies in a slot, but for its number, its argument_words and its phase bits. The words
+// are held in pairs, the earlier in the low half, which halves the stores to a line that the kernel
+// is polling.
 struct EncodedHead {
     static constexpr uint64_t kPhaseBits = uint64_t{1} << 63 | uint64_t{1} << 31;
     uint64_t pairs[kHeadWords / 2];
@@ -122,7 +119,9 @@ struct EncodedHead {
         __atomic_thread_fence(__ATOMIC_RELEASE);
         for (unsigned i = 0; i < kHeadWords / 2; i++)
             __atomic_store_n(reinterpret_cast<Pair *>(slot.head) + i,
-                             pairs[i] | phase | (i == 0 ? uint64_t{argument_words} << 32 | number : 0), __ATOMIC_RELAXED);
+                             pairs[i] | phase |
+                                 (i == 0 ? uint64_t{argument_words} << 32 | number : 0),
+                             __ATOMIC_RELAXED);
     }
 };
 

@@ -27,6 +27,8 @@ class Dtype(IntEnum):
     I32 = 5
     I64 = 6
     PLAN = 7
+    INT8 = 8
+    INT4 = 9
 
 
 # NumPy has no bf16, so its bits travel as i16.

@@ -23,6 +23,8 @@ class Operation(IntEnum):
     HISTOGRAM = 8
     BINCOUNT = 9
     MAKE_PLAN = 11
+    SET = 12
+    LOOKUP = 14
 
 
 class Op(IntEnum):
@@ -74,6 +76,10 @@ class Job(ctypes.Structure):
         *((name, ctypes.c_double) for name in ("fill", "lo", "hi")),
         ("align", ctypes.c_uint64),
         ("outputs", JobOutput * 8),
+        ("count", JobArray),
+        ("tables", ctypes.POINTER(JobArray)),
+        ("table_count", ctypes.c_size_t),
+        ("padding", ctypes.c_int64),
     )
 
 
@@ -82,6 +88,11 @@ def job_of(operation: Operation, **fields: Array | float | None) -> Job:
     for name, value in fields.items():
         if value is not None:
             setattr(job, name, JobArray.of(value) if isinstance(value, Array) else value)
+    return job
+
+
+def in_table(job: Job, table: Array) -> Job:
+    job.tables, job.table_count = ctypes.pointer(JobArray.of(table)), 1
     return job
 
 

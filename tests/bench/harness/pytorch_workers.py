@@ -9,6 +9,7 @@ import json
 import socket
 import time
 from collections.abc import Callable
+from functools import cache, partial
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -22,11 +23,13 @@ from .settings import BenchError
 WIDTH, TABLE_ROWS, BAGS, BAG, ID_SETS = 64, 1 << 20, 256, 32, 16
 QUANTILES = 1000
 
+Floats = NDArray[np.float32]
+
 
 class Workload(NamedTuple):
-    vary: Callable[[], NDArray[np.float32]]  # returns the next answer
+    vary: Callable[[], Floats]  # returns the next answer
     queue: Callable[[], object]
-    out: NDArray[np.float32]
+    out: Floats
 
 
 def scatter(torch: Any, random: np.random.Generator) -> Workload:
@@ -40,7 +43,7 @@ def scatter(torch: Any, random: np.random.Generator) -> Workload:
     np.add.at(wanted, targets, values)
     turns = count()
 
-    def vary() -> NDArray[np.float32]:
+    def vary() -> Floats:
         turn = next(turns)
         values[turn % entries, turn % WIDTH] += 1
         wanted[targets[turn % entries], turn % WIDTH] += 1
@@ -59,7 +62,7 @@ def pageable_copy(torch: Any, _: np.random.Generator) -> Workload:
     values = np.full(1 << 28, 0, np.float32)
     x, out = torch.from_numpy(values), torch.zeros(1).pin_memory()
 
-    def vary() -> NDArray[np.float32]:
+    def vary() -> Floats:
         values[-1] += 1
         return values[-1:]
 
@@ -83,10 +86,10 @@ def lookup(torch: Any, random: np.random.Generator) -> Workload:
     offsets = torch.arange(0, BAGS * BAG, BAG, dtype=torch.int32, device="cuda")
     turns = count()
 
-    def vary() -> NDArray[np.float32]:
+    def vary() -> Floats:
         turn = next(turns) % ID_SETS
         host_ids[:] = id_sets[turn]
-        answer: NDArray[np.float32] = answers[turn]
+        answer: Floats = answers[turn]
         return answer
 
     def queue() -> None:
@@ -96,22 +99,30 @@ def lookup(torch: Any, random: np.random.Generator) -> Workload:
     return Workload(vary, queue, out.numpy())
 
 
-def run(workload: Workload, request: Callable[[], object], start: int, end: int) -> Record:
+class Service(NamedTuple):
+    vary: Callable[[], Floats]  # returns the next answer
+    request_in: Callable[[str], Callable[[], Floats]]  # takes an order's mode
+
+
+def run(vary: Callable[[], Floats], request: Callable[[], Floats], start: int, end: int) -> Record:
     """Checks by memcmp(), as the C workers do, so that checking costs both sides the same."""
+
+    def address(array: Floats) -> object:
+        return ctypes.byref(ctypes.c_char.from_buffer(array.data))
+
     memcmp = ctypes.CDLL(None).memcmp
-    out = workload.out
-    out_address, size = ctypes.c_void_p(out.ctypes.data), ctypes.c_size_t(out.nbytes)
     time.sleep(max(start - time.monotonic_ns(), 0) / 1e9)
     cpu_before = time.process_time_ns()
     latencies = []
     while True:
-        wanted = workload.vary()
+        wanted = vary()
         sent = time.monotonic_ns()
-        request()
+        out = request()
         answered = time.monotonic_ns()
-        address = ctypes.byref(ctypes.c_char.from_buffer(wanted.data))
-        if memcmp(out_address, address, size) and not np.array_equal(out, wanted):
-            raise BenchError("PyTorch's answer is wrong")
+        size = ctypes.c_size_t(wanted.nbytes)
+        differs = out.nbytes != wanted.nbytes or memcmp(address(out), address(wanted), size)
+        if differs and not np.array_equal(out, wanted):
+            raise BenchError(f"the answer to request {len(latencies) + 1} of this run is wrong")
         latencies.append(answered - sent)
         if answered >= end:
             break
@@ -126,34 +137,49 @@ def run(workload: Workload, request: Callable[[], object], start: int, end: int)
     }
 
 
-def serve(
-    make: Callable[[Any, np.random.Generator], Workload], seed: int, line: socket.socket
-) -> None:
+def obey(open_service: Callable[[], Service], line: socket.socket) -> None:
+    """The life of any worker that is written in Python."""
+
     def send(answer: Record) -> None:
         line.sendall(json.dumps(answer).encode() + b"\n")
 
-    def request() -> None:
-        queue()
-        stream.synchronize()
-
-    torch = pytorch.load()
     began = time.monotonic()
     try:
-        torch.set_num_threads(1)
-        torch.set_grad_enabled(False)
-        stream = torch.cuda.Stream()
-        torch.cuda.set_stream(stream)
-        workload = make(torch, np.random.default_rng(seed))
-        queue, graph = workload.queue, None
-        run(workload, request, 0, 0)
+        vary, request_in = open_service()
+        run(vary, request_in(""), 0, 0)
         send({"first_us": (time.monotonic() - began) * 1e6})
         for start, end, _, *mode in filter(None, map(str.split, line.makefile())):
-            if mode and not graph:
-                graph = torch.cuda.CUDAGraph()
-                graph.capture_begin()
-                workload.queue()
-                graph.capture_end()
-            queue = graph.replay if mode and graph else workload.queue
-            send(run(workload, request, int(start), int(end)))
-    except (BenchError, RuntimeError) as error:
+            send(run(vary, request_in("".join(mode)), int(start), int(end)))
+    except Exception as error:  # The parent reports it as the case's failure.
         send({"error": str(error).partition("\n")[0]})
+
+
+def open_on_gpu(make: Callable[[Any, np.random.Generator], Workload], seed: int) -> Service:
+    def request(queue: Callable[[], object]) -> Floats:
+        queue()
+        stream.synchronize()
+        return workload.out
+
+    @cache
+    def request_in(mode: str) -> Callable[[], Floats]:
+        if not mode:
+            return partial(request, workload.queue)
+        graph = torch.cuda.CUDAGraph()
+        graph.capture_begin()
+        workload.queue()
+        graph.capture_end()
+        return partial(request, graph.replay)
+
+    torch = pytorch.load()
+    torch.set_num_threads(1)
+    torch.set_grad_enabled(False)
+    stream = torch.cuda.Stream()
+    torch.cuda.set_stream(stream)
+    workload = make(torch, np.random.default_rng(seed))
+    return Service(workload.vary, request_in)
+
+
+def serve(
+    make: Callable[[Any, np.random.Generator], Workload], seed: int, line: socket.socket
+) -> None:
+    obey(partial(open_on_gpu, make, seed), line)

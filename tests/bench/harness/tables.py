@@ -1,17 +1,18 @@
 """The tables group: lookups in a large table and updates of it, in process and in a graph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from .arena import Race, report_cases
-from .device import Dtype
-from .library import ACCUMULATE, Library, Operation
+from .device import Array, Dtype
+from .library import ACCUMULATE, Job, Library, Operation, in_table
 from .report import Report
 from .settings import Settings
-from .tensors import TOLERANCES, Tensors, tensor_case
+from .tensors import TOLERANCES, Tensor, Tensors, tensor_case
 from .timing import THOROUGH, Contender
 
 CUEMBED_CARD = "H100"
+UPDATED = 256
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,56 @@ class Bags:
         return race
 
 
-def accumulator(t: Tensors, library: Library, name: str, entries: int, rows: int) -> Contender:
-    """Adds rows of 16 f32 to a table. Each call changes the table, so a check starts it afresh."""
-    x, index = t.values(Dtype.F32, entries, 16), t.index(entries, rows)
+def quantised_table(t: Tensors, dtype: Dtype, rows: int, cols: int) -> Tensor:
+    """The bytes of rows with random codes, scales and biases."""
+    is_int8 = dtype == Dtype.INT8
+    codes = t.torch.randint(256, (rows, cols if is_int8 else cols // 2), dtype=t.torch.uint8)
+    scalings = t.values(Dtype.F32 if is_int8 else Dtype.F16, rows, 2)
+    return t.torch.cat([codes, scalings.view(t.torch.uint8)], 1)
+
+
+def dequantised(t: Tensors, dtype: Dtype, rows: Tensor) -> Tensor:
+    if dtype == Dtype.INT8:
+        codes, scalings = rows[:, :-8], rows[:, -8:].contiguous().view(t.torch.float32)
+    else:
+        codes = t.torch.stack([rows[:, :-4] & 15, rows[:, :-4] >> 4], 2).flatten(1)
+        scalings = rows[:, -4:].contiguous().view(t.torch.float16).float()
+    return codes * scalings[:, :1] + scalings[:, 1:]
+
+
+def quantised(dtype: Dtype, t: Tensors) -> Race:
+    """The peer is the faster of the two jobs that sum the same bags of f32 rows."""
+    bags, length, rows, cols = 1 << 16, 20, 10**7, 128
+    packed, floats = quantised_table(t, dtype, rows, cols), t.values(Dtype.F32, rows, cols)
+    ids, lengths = t.index(bags * length, rows).int(), t.torch.full((1, bags), length).int()
+    out = t.empty(Dtype.F32, bags, cols)
+    t.held += [packed, floats]
+
+    def sums(looked_up: Tensor) -> Tensor:
+        return looked_up.view(bags, length, cols).sum(1, dtype=t.torch.float64)
+
+    def lookup(table: Tensor, stored: Dtype) -> Job:
+        job = t.job(Operation.LOOKUP, index=ids, lengths=lengths, out=out)
+        return in_table(job, Array(table.data_ptr(), stored, rows, cols))
+
+    def peer(name: str, job: Job) -> Contender:
+        return replace(t.ours(job, out, sums(floats[ids]))[0], name=name, ours=False)
+
+    ours = t.ours(lookup(packed, dtype), out, sums(dequantised(t, dtype, packed[ids])))
+    segment = t.job(Operation.SEGMENT, x=floats, gather=ids, lengths=lengths[0], out=out)
+    peers = [peer("the same in f32", lookup(floats, Dtype.F32)), peer("segment in f32", segment)]
+    least_bytes = len(ids.unique()) * packed[0].nbytes + ids.nbytes + lengths.nbytes + out.nbytes
+    return Race([*ours, *peers], least_bytes)
+
+
+def updater(t: Tensors, library: Library, name: str, adds: bool, rows: int) -> Contender:
+    """Writes rows of 16 f32 in a table. Each call changes the table, so a check starts it afresh."""
+    x, index = t.values(Dtype.F32, UPDATED, 16), t.torch.randperm(rows)[:UPDATED].clone()
     table = t.empty(Dtype.F32, rows, 16)
-    wanted = t.torch.ones(table.shape, dtype=t.torch.float64).index_add_(0, index, x.double())
-    job = t.job(Operation.SCATTER, flags=ACCUMULATE, x=x, index=index, out=table)
+    wanted = t.torch.ones(table.shape, dtype=t.torch.float64)
+    wanted.index_put_((index,), x.double(), accumulate=adds)
+    operation, flags = (Operation.SCATTER, ACCUMULATE) if adds else (Operation.SET, 0)
+    job = t.job(operation, flags=flags, x=x, index=index, out=table)
     contender = Contender(name, [])
 
     def check() -> None:
@@ -63,13 +108,13 @@ def accumulator(t: Tensors, library: Library, name: str, entries: int, rows: int
     return contender
 
 
-def accumulate(entries: int, t: Tensors) -> Race:
+def update(adds: bool, t: Tensors) -> Race:
     """An update should cost in proportion to its entries, however large the table is."""
-    ours = [accumulator(t, each, each.name, entries, 1 << 24) for each in t.arena.libraries]
+    ours = [updater(t, each, each.name, adds, 1 << 24) for each in t.arena.libraries]
     for contender in ours:
         contender.ours = True
-    peer = accumulator(t, t.arena.libraries[0], "the same in 2^14 rows", entries, 1 << 14)
-    return Race([*ours, peer], entries * (3 * 16 * 4 + 8))
+    peer = updater(t, t.arena.libraries[0], "the same in 2^14 rows", adds, 1 << 14)
+    return Race([*ours, peer], UPDATED * ((2 + adds) * 16 * 4 + 8))
 
 
 CASES = [
@@ -80,7 +125,10 @@ CASES = [
     tensor_case("bags-medium-skewed", 1.0, Bags(1 << 16, 20, 10**7, 64, 62.3, skewed=True)),
     tensor_case("bags-few-skewed", 1.0, Bags(1024, 64, 10**7, 128, 7.0, skewed=True)),
     tensor_case("bags-request", 1.0, Bags(256, 32, 1 << 20, 64, 3.7)),
-    tensor_case("accumulate-256", 0.7, partial(accumulate, 256)),
+    tensor_case("lookup-int8", 2.0, partial(quantised, Dtype.INT8)),
+    tensor_case("lookup-int4", 2.5, partial(quantised, Dtype.INT4)),
+    tensor_case("set-256", 0.7, partial(update, False)),
+    tensor_case("accumulate-256", 0.7, partial(update, True)),
 ]
 
 

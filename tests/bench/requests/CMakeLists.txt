@@ -8,8 +8,10 @@ endif()
 
 add_executable(bench-client client.c)
 target_link_libraries(bench-client PRIVATE gr_bench_worker gpureduce)
-add_executable(bench-tables tables_client.c)
+add_executable(bench-tables tables_client.c connection.c)
 target_link_libraries(bench-tables PRIVATE gr_bench_worker gpureduce)
+add_executable(bench-keyed keyed_client.c connection.c)
+target_link_libraries(bench-keyed PRIVATE gr_bench_worker gpureduce)
 
 if(GPUREDUCE_HAVE_CUDA)
   add_executable(bench-cuda-peer cuda_peer.cu)
