@@ -498,7 +498,7 @@ GR_CASE(a_table_outlives_rewritten_arrays)
     gpureduce_array words = gr_repeated(GPUREDUCE_I64, 0, ENTRIES);
     gpureduce_array ids = gr_repeated(GPUREDUCE_I64, 0, ENTRIES);
     for (uint64_t i = 0; i < ENTRIES; i++)
-        gr_store_element(&ids, i, i / 2);
+        gr_store_element(&ids, i, i % (ENTRIES / 2));
 
     gpureduce_job set = job_on(GPUREDUCE_SET, GPUREDUCE_SUM,
                                gpureduce_array_at(words.data, GPUREDUCE_F32, ENTRIES, 2));

@@ -41,8 +41,8 @@ static gpureduce_fault offsets_fault(const gpureduce_array *offsets, int64_t ent
 static gpureduce_fault lengths_fault(const gpureduce_array *lengths, int64_t entries)
 {
     int64_t total = 0;
-    uint64_t count = gr_array_elements(lengths);
-    for (uint64_t i = 0; i < count; i++) {
+    uint64_t end = gr_array_elements(lengths);
+    for (uint64_t i = 0; i < end; i++) {
         int64_t value = gr_load_integer(lengths, i);
         if (value < 0)
             return fault(GPUREDUCE_FAULT_LENGTH_NEGATIVE, i, value, 0);
@@ -50,7 +50,7 @@ static gpureduce_fault lengths_fault(const gpureduce_array *lengths, int64_t ent
             return fault(GPUREDUCE_FAULT_LENGTH_LONG, i, value, entries);
         total += value;
     }
-    return total < entries ? fault(GPUREDUCE_FAULT_LENGTH_SHORT, count, total, entries) : no_fault;
+    return total < entries ? fault(GPUREDUCE_FAULT_LENGTH_SHORT, end, total, entries) : no_fault;
 }
 
 static gpureduce_fault splits_fault(const gpureduce_job *job)

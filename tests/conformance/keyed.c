@@ -273,11 +273,14 @@ static uint64_t draw_lengths(gpureduce_job *job, table *const *chosen, uint64_t 
     uint64_t bags = 1 + draw_count(MAX_ELEMENTS / 8 / gr_job_result(job, 0).cols);
     uint64_t total = 0;
     job->lengths = new_array(GPUREDUCE_I32, job->table_count, bags);
-    int32_t *lengths = memset(job->lengths.data, 0, gr_array_bytes(&job->lengths));
+    for (uint64_t at = 0; at < gr_array_elements(&job->lengths); at++)
+        gr_store_element(&job->lengths, at, 0);
     for (size_t i = 0; i < job->table_count; i++) {
         total += counts[i] = draw_count(most_entries(chosen[i]) / 8 + 1);
-        for (uint64_t id = 0; id < counts[i]; id++)
-            lengths[i * bags + below(bags)]++;
+        for (uint64_t id = 0; id < counts[i]; id++) {
+            uint64_t at = i * bags + below(bags);
+            gr_store_element(&job->lengths, at, gr_load_element(&job->lengths, at) + 1);
+        }
     }
     return total;
 }

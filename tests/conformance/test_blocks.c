@@ -13,12 +13,13 @@
 enum { CHAIN = GR_MAX_PROBES * GR_BUCKET_SLOTS, CAPACITY = 4 * CHAIN };
 
 /* Everything that a job reads or writes, but for the block. A key's row is its low 16 bits. */
-static struct {
+typedef struct operands {
     gr_keyed_block *anchor;
     int64_t ids[CAPACITY], listed[CAPACITY], count;
     float rows[CAPACITY], found[CAPACITY];
-} * memory;
+} operands;
 
+static operands *memory;
 static gr_random random_keys = {1};
 
 static size_t block_bytes(uint64_t capacity)
@@ -242,7 +243,8 @@ static void *read_until_stopped(void *stop)
 
 TEST(lookups_go_on_while_a_table_grows)
 {
-    gr_keyed_block *old[20];
+    enum { GROWTHS = 20 };
+    gr_keyed_block *old[GROWTHS];
     atomic_bool stop = false;
     pthread_t reader;
     void *succeeded = NULL;
@@ -250,13 +252,13 @@ TEST(lookups_go_on_while_a_table_grows)
     draw_keys(0, CAPACITY);
     must_change(GPUREDUCE_SET, 0, CAPACITY);
     assert_int_equal(pthread_create(&reader, NULL, read_until_stopped, &stop), 0);
-    for (size_t i = 0; i < COUNT(old); i++)
+    for (size_t i = 0; i < GROWTHS; i++)
         old[i] = grow_to(CAPACITY + 1000 * i);
     stop = true;
     pthread_join(reader, &succeeded);
     assert_non_null(succeeded);
     assert_sound(CAPACITY);
-    for (size_t i = 0; i < COUNT(old); i++)
+    for (size_t i = 0; i < GROWTHS; i++)
         gr_kernels_free(old[i]);
 }
 

@@ -2,6 +2,7 @@
 #include "kernels/cpu/table/key_index.h"
 
 #include <assert.h>
+#include <time.h>
 #include <unistd.h>
 
 /* How many keys ahead of its search gr_index_find() prefetches. */
@@ -39,8 +40,12 @@ static search search_for(const gr_key_index *index, int64_t key)
 uint64_t gr_secret_seed(void)
 {
     uint64_t seed = 0;
-    /* Where a sandbox forbids the call, the stack's address is the next best secret. */
-    return getentropy(&seed, sizeof seed) == 0 ? seed : (uintptr_t)&seed;
+    if (getentropy(&seed, sizeof seed) == 0)
+        return seed;
+    /* Where a sandbox forbids that call, the time in nanoseconds is the next best secret. */
+    struct timespec now = {0};
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec << 32 | (uint64_t)now.tv_nsec;
 }
 
 uint32_t gr_index_find(const gr_key_index *index, int64_t *numbers, const int64_t *keys,
