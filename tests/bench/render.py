@@ -7,9 +7,9 @@ With --into, each table replaces the text between its two markers in those pages
   <!-- /bench:kernels -->
 
 The tables are kernels, shapes, tables, lookups, sweep, requests, bounds, neighbour, worth, python
-and cpu. One that has no records keeps its old text, and so does a summary that lacks any of its cases: those
-are headline-kernels, headline-requests and break-even. A case that failed or is short of its target
-is shown as it is.
+and cpu. One that has no records keeps its old text, and so does a summary that lacks any of its
+cases: those are headline-kernels, headline-requests and break-even. A case that failed or is short
+of its target is shown as it is.
 """
 
 import argparse

@@ -113,7 +113,7 @@ def run(vary: Callable[[], Floats], request: Callable[[], Floats], start: int, e
     memcmp = ctypes.CDLL(None).memcmp
     time.sleep(max(start - time.monotonic_ns(), 0) / 1e9)
     cpu_before = time.process_time_ns()
-    latencies = []
+    latencies: list[int] = []
     while True:
         wanted = vary()
         sent = time.monotonic_ns()

@@ -87,7 +87,7 @@ def quantised(dtype: Dtype, t: Tensors) -> Race:
 
 
 def updater(t: Tensors, library: Library, name: str, adds: bool, rows: int) -> Contender:
-    """Writes rows of 16 f32 in a table. Each call changes the table, so a check starts it afresh."""
+    """Writes rows of 16 f32 in a table. Each call changes it, so a check starts it afresh."""
     x, index = t.values(Dtype.F32, UPDATED, 16), t.torch.randperm(rows)[:UPDATED].clone()
     table = t.empty(Dtype.F32, rows, 16)
     wanted = t.torch.ones(table.shape, dtype=t.torch.float64)

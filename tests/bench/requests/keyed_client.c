@@ -59,14 +59,15 @@ static void fill_table(void)
         ((float *)values.data)[i] =
             gr_problem_table_value((int32_t)(i / width), (int32_t)(i % width));
 
+    gpureduce_array ids = gr_bench_host_array(client, GPUREDUCE_I64, chunk, 1);
     gpureduce_job set = gpureduce_job_of(GPUREDUCE_SET, GPUREDUCE_SUM);
     set.x = on_device(values);
     set.x.rows = chunk;
-    set.index = gr_bench_host_array(client, GPUREDUCE_I64, chunk, 1);
+    set.index = ids;
     set.out = table;
     for (size_t first = 0; first < rows; first += chunk) {
         for (size_t i = 0; i < chunk; i++)
-            ((int64_t *)set.index.data)[i] = id_of(first + i);
+            ((int64_t *)ids.data)[i] = id_of(first + i);
         gr_bench_require(gpureduce_call(client, &set));
         set.x.offset += width * sizeof(float);
     }

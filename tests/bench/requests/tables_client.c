@@ -106,9 +106,10 @@ static gpureduce_job lookup_job(void)
     made.tables = tables;
     made.table_count = TABLES;
     made.index = gpureduce_array_at(sent->ids, GPUREDUCE_I32, ALL_IDS, 1);
-    made.lengths = gr_bench_host_array(client, GPUREDUCE_I32, TABLES, BAGS);
+    gpureduce_array lengths = gr_bench_host_array(client, GPUREDUCE_I32, TABLES, BAGS);
     for (int bag = 0; bag < ALL_BAGS; bag++)
-        ((int32_t *)made.lengths.data)[bag] = BAG;
+        ((int32_t *)lengths.data)[bag] = BAG;
+    made.lengths = lengths;
     made.out = gpureduce_array_at(sent->sums, GPUREDUCE_F32, BAGS, (size_t)TABLES * WIDTH);
     return made;
 }
