@@ -21,7 +21,8 @@ void *gr_kernels_allocate(size_t bytes)
     void *memory = NULL;
     gr_test_require_gpu();
     must(cudaMallocManaged(&memory, bytes ? bytes : 1, cudaMemAttachGlobal));
-    return memset(memory, 0, bytes);
+    memset(memory, 0, bytes);
+    return memory;
 }
 
 void gr_kernels_free(void *memory)

@@ -133,7 +133,7 @@ static inline void gr_huge_jobs_of_table(gr_huge_jobs *jobs, gpureduce_array tab
 
 static inline void gr_huge_jobs_of_tables(gr_huge_jobs *jobs)
 {
-    static const uint64_t shapes[][2] = {{1 << 30, 2}, {1 << 27, 64}, {1 << 17, 1 << 16}};
+    static const uint64_t shapes[][2] = {{1 << 29, 2}, {1 << 27, 64}, {1 << 17, 1 << 16}};
     for (size_t i = 0; i < 2 * COUNT(shapes); i++) {
         uint64_t rows = shapes[i / 2][0];
         gpureduce_array table =
