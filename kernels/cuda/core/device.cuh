@@ -228,12 +228,14 @@ __device__ inline void seal_fault(const LaunchContext &context)
     context.fault->open = 0;
 }
 
-// Ranks the faults of one job, of which the lowest is reported. A fault in `gather`, or an absent
-// id, ranks after one in any other array, and faults within an array rank by position.
+// Ranks the faults of one job, of which the lowest is reported. A fault in `gather`, an absent id
+// and a row that cannot be quantised rank after a fault in any other array, and faults within an
+// array rank by position.
 __host__ __device__ constexpr uint64_t fault_rank(uint32_t code, uint64_t position)
 {
-    return uint64_t{code == GPUREDUCE_FAULT_GATHER || code == GPUREDUCE_FAULT_ABSENT} << 63 |
-           position;
+    bool is_later = code == GPUREDUCE_FAULT_GATHER || code == GPUREDUCE_FAULT_ABSENT ||
+                    code == GPUREDUCE_FAULT_UNQUANTISABLE;
+    return uint64_t{is_later} << 63 | position;
 }
 
 // Records bad data in the fault. A fault that is already there is replaced only if it has not been

@@ -107,7 +107,6 @@ __global__ void __launch_bounds__(kThreads)
 
 Values quantise(Builder &builder, Job &job, const Ids &ids)
 {
-    builder.require(job.x.cols <= GR_MAX_TABLE_WIDTH); // A warp's row cannot be cut into slices.
     stage_if_on_host(builder, job, GR_X);
     uint64_t bytes = ids.entries * gr_row_bytes(job.out.dtype, job.out.cols);
     Values rows = builder.scratch_values(job.out.dtype, bytes);
