@@ -5,7 +5,10 @@
 namespace gr {
 namespace {
 
-constexpr unsigned kThreads = 256;
+// A block lasts as long as its longest search. Few warps, each with several rounds of keys, even
+// that out.
+constexpr unsigned kThreads = 64;
+constexpr int kRounds = 4;
 
 struct ContainsArgs {
     const void *anchor;
@@ -17,11 +20,21 @@ struct ContainsArgs {
 __global__ void __launch_bounds__(kThreads)
     contains_kernel(LaunchContext context, ContainsArgs args)
 {
-    uint64_t entry = thread_number(context);
-    if (!begin_kernel(context, args) || entry >= args.entries)
+    __shared__ KeyIndex::Exchange exchanges[kThreads / kWarp];
+    if (!begin_kernel(context, args))
         return;
-    auto key = load_one<int64_t>(args.index, entry);
-    args.out[entry] = KeyedBlock::from_anchor(args.anchor).index.find(key) != kAbsent;
+    uint64_t first = uint64_t{block_number(context)} * kThreads * kRounds + threadIdx.x;
+    auto at = [&](int u) { return first + u * kThreads; };
+    auto has = [&](int u) { return at(u) < args.entries; };
+    int64_t keys[kRounds];
+    load_each(args.index, at, has, keys);
+    KeyIndex index = KeyedBlock::from_anchor(args.anchor).index;
+#pragma unroll
+    for (int u = 0; u < kRounds; u++) {
+        uint32_t row = index.find_together(keys[u], exchanges[threadIdx.x / kWarp]);
+        if (has(u))
+            args.out[at(u)] = row != kAbsent;
+    }
 }
 
 } // namespace
@@ -32,7 +45,7 @@ void compile_contains(Builder &builder, Job &job)
     Values index = job.values(GR_INDEX);
     uint64_t cost =
         index.cost(entries) + job.values(GR_OUT).cost(entries) + 2 * sizeof(gr_bucket) * entries;
-    builder.launch(contains_kernel, {divide_up(entries, kThreads), kThreads, cost},
+    builder.launch(contains_kernel, {divide_up(entries, kThreads * kRounds), kThreads, cost},
                    {job.x.data, index, static_cast<int32_t *>(job.out.data), entries});
 }
 

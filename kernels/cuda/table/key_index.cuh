@@ -19,6 +19,10 @@ struct KeyIndex {
     uint64_t seed;
     uint32_t bucket_count;
 
+    // A bucket is read in vectors of 16 bytes.
+    using Quarter = Pack<uint32_t, 4>;
+    static constexpr unsigned kQuarters = sizeof(gr_bucket) / sizeof(Quarter);
+
     struct Search {
         uint32_t number; // What the key maps to, or kAbsent.
         uint32_t bucket, slot;
@@ -28,27 +32,27 @@ struct KeyIndex {
     __device__ __forceinline__ Search search(uint64_t key) const
     {
         Search found{kAbsent, home(key), 0, 0};
-        // After deletions, every bucket of a small index may have been passed.
-        while (found.probes < bucket_count) {
-            gr_bucket bucket = read(found.bucket);
-            found.probes++;
-#pragma unroll
-            for (unsigned slot = 0; slot < GR_BUCKET_SLOTS; slot++)
-                if (bucket.rows[slot] && bucket.keys[slot] == key) {
-                    found.number = bucket.rows[slot] - 1;
-                    found.slot = slot;
-                }
-            if (found.number != kAbsent || !bucket.passed)
-                break;
-            found.bucket = next(found.bucket);
-        }
+        for (bool goes_on = bucket_count != 0; goes_on;)
+            goes_on = advance(found, key, read(found.bucket));
         return found;
     }
 
     // Returns the key's number, or kAbsent.
-    __device__ __forceinline__ uint32_t find(uint64_t key) const
+    __device__ __forceinline__ uint32_t find(uint64_t key) const { return search(key).number; }
+
+    // Shared memory through which a warp hands out buckets. The padding avoids bank conflicts.
+    using Exchange = Quarter[kWarp][kQuarters + 1];
+
+    // The same, when the whole warp calls it. Four lanes then read each bucket in one request,
+    // which takes a quarter less time in an index far larger than the L2 cache (H200).
+    __device__ __forceinline__ uint32_t find_together(uint64_t key, Exchange &exchange) const
     {
-        return search(key).number;
+        Search found{kAbsent, home(key), 0, 0};
+        for (bool goes_on = bucket_count != 0; __any_sync(kAllLanes, goes_on);) {
+            gr_bucket bucket = read_together(goes_on ? found.bucket : kAbsent, exchange);
+            goes_on = goes_on && advance(found, key, bucket);
+        }
+        return found.number;
     }
 
     // The key must be absent, and the index must have a free slot.
@@ -94,14 +98,57 @@ private:
         return at + 1 < bucket_count ? at + 1 : 0;
     }
 
+    // Looks for the key in the search's bucket, and returns whether the search goes on to the next.
+    __device__ __forceinline__ bool advance(Search &found, uint64_t key,
+                                            const gr_bucket &bucket) const
+    {
+#pragma unroll
+        for (unsigned slot = 0; slot < GR_BUCKET_SLOTS; slot++)
+            if (bucket.rows[slot] && bucket.keys[slot] == key) {
+                found.number = bucket.rows[slot] - 1;
+                found.slot = slot;
+            }
+        // After deletions, every bucket of a small index may have been passed.
+        if (++found.probes == bucket_count || found.number != kAbsent || !bucket.passed)
+            return false;
+        found.bucket = next(found.bucket);
+        return true;
+    }
+
+    __device__ __forceinline__ Quarter read_quarter(bool wanted, uint32_t at, unsigned q) const
+    {
+        return load_if<uint32_t, 4>(wanted, reinterpret_cast<const Quarter *>(buckets + at)[q].at);
+    }
+
     // The four loads are issued together, so a bucket costs one trip to memory.
     __device__ __forceinline__ gr_bucket read(uint32_t at) const
     {
-        const auto *words = reinterpret_cast<const uint32_t *>(buckets + at);
-        Pack<uint32_t, 4> quarters[4];
+        Quarter quarters[kQuarters];
 #pragma unroll
-        for (unsigned q = 0; q < 4; q++)
-            quarters[q] = load_if<uint32_t, 4>(true, words + 4 * q);
+        for (unsigned q = 0; q < kQuarters; q++)
+            quarters[q] = read_quarter(true, at, q);
+        return same_bits<gr_bucket>(quarters);
+    }
+
+    // Each lane reads one quarter for each lane of its team of four. A lane that needs no bucket
+    // passes kAbsent.
+    __device__ __forceinline__ gr_bucket read_together(uint32_t at, Exchange &exchange) const
+    {
+        unsigned own = lane_number() % kQuarters;
+        Quarter quarters[kQuarters];
+#pragma unroll
+        for (unsigned mate = 0; mate < kQuarters; mate++) {
+            uint32_t wanted = shuffle_from(at, mate, kQuarters);
+            quarters[mate] = read_quarter(wanted != kAbsent, wanted, own);
+        }
+#pragma unroll
+        for (unsigned mate = 0; mate < kQuarters; mate++)
+            exchange[lane_number() - own + mate][own] = quarters[mate];
+        __syncwarp();
+#pragma unroll
+        for (unsigned q = 0; q < kQuarters; q++)
+            quarters[q] = exchange[lane_number()][q];
+        __syncwarp();
         return same_bits<gr_bucket>(quarters);
     }
 };
