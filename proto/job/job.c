@@ -52,71 +52,82 @@ gpureduce_status gr_job_import(gr_job *ours, const gpureduce_job *theirs, gr_err
     return GPUREDUCE_OK;
 }
 
-static gpureduce_status place_array(gpureduce_array *array, const char *name, gr_error *error)
+/* The addresses that an array covers. An empty array covers none. */
+typedef struct extent {
+    uintptr_t begin, end;
+} extent;
+
+static gpureduce_status refuse_keyed(const gpureduce_job *job, const gr_operand *operand,
+                                     bool keyed, gr_error *error)
 {
+    const char *operation = gr_operation((int)job->operation)->name;
+    if (keyed)
+        return REFUSE("%s is a keyed table, which %s does not take there", gr_operand_name(operand),
+                      operation);
+    return REFUSE("%s needs %s to be a keyed table", operation, gr_operand_name(operand));
+}
+
+/* This is on every request's path, once for each array. */
+__attribute__((always_inline)) static inline gpureduce_status
+place_operand(gr_job *job, const gr_operand *operand, extent *placed, gr_error *error)
+{
+    gpureduce_array *array = gr_operand_array(job, operand);
+    *placed = (extent){0};
+    bool keyed = gr_array_is_keyed(array);
+    bool may_be_keyed = gr_operations[job->fields.operation].keyed & GR_BIT(operand->role);
+    if (keyed != may_be_keyed && (keyed || gr_job_is(&job->fields, GR_NEEDS_KEYS)))
+        return refuse_keyed(&job->fields, operand, keyed, error);
+
     uint64_t bytes = gr_array_bytes(array);
-    uintptr_t begin = 0;
-    uintptr_t end = 0;
     if (bytes == 0)
         return GPUREDUCE_OK;
     if (!array->data)
-        return REFUSE("%s has no memory", name);
-    if (__builtin_add_overflow((uintptr_t)array->data, array->offset, &begin) ||
-        __builtin_add_overflow(begin, bytes, &end))
-        return REFUSE("%s runs past the end of the address space", name);
-    if (begin & (gr_dtype_size(array->dtype) - 1))
-        return REFUSE("%s does not start at a multiple of %u bytes, as %s must", name,
-                      gr_dtype_size(array->dtype), gr_dtype_word(array->dtype));
+        return REFUSE("%s has no memory", gr_operand_name(operand));
+    if (__builtin_add_overflow((uintptr_t)array->data, array->offset, &placed->begin) ||
+        __builtin_add_overflow(placed->begin, bytes, &placed->end))
+        return REFUSE("%s runs past the end of the address space", gr_operand_name(operand));
+    if (placed->begin & (gr_dtype_size(array->dtype) - 1))
+        return REFUSE("%s does not start at a multiple of %u bytes, as %s must",
+                      gr_operand_name(operand), gr_dtype_size(array->dtype),
+                      gr_dtype_word(array->dtype));
     array->data = (char *)array->data + array->offset;
     array->offset = 0;
     return GPUREDUCE_OK;
 }
 
-static bool overlap(const gpureduce_array *a, const gpureduce_array *b)
+static bool overlap(extent a, extent b)
 {
-    uintptr_t a_end = (uintptr_t)a->data + gr_array_bytes(a);
-    uintptr_t b_end = (uintptr_t)b->data + gr_array_bytes(b);
-    uintptr_t begin = (uintptr_t)((uintptr_t)a->data > (uintptr_t)b->data ? a->data : b->data);
-    return begin < a_end && begin < b_end;
+    return a.begin < b.end && b.begin < a.end;
 }
 
-static gpureduce_status place_operand(gr_job *job, const gr_operation_info *info,
-                                      const gr_operand *operand, gr_error *error)
+static gpureduce_status place_tables(gr_job *job, extent out, gr_error *error)
 {
-    gpureduce_array *array = gr_operand_array(job, operand);
-    const char *name = gr_operand_name(operand);
-    bool may_be_keyed = info->keyed & GR_BIT(operand->role);
-    if (gr_array_is_keyed(array) && !may_be_keyed)
-        return REFUSE("%s is a keyed table, which %s does not take there", name, info->name);
-    if (!gr_array_is_keyed(array) && may_be_keyed && (info->traits & GR_NEEDS_KEYS))
-        return REFUSE("%s needs %s to be a keyed table", info->name, name);
-    return place_array(array, name, error);
-}
-
-static gpureduce_status check_apart(const gr_job *job, const gr_operand *output,
-                                    const gr_operand *other, gr_error *error)
-{
-    if (overlap(gr_operand_array(job, output), gr_operand_array(job, other)))
-        return REFUSE("%s overlaps %s", gr_operand_name(output), gr_operand_name(other));
+    for (size_t i = 0; i < job->fields.table_count; i++) {
+        gr_operand table = gr_table_operand(i);
+        extent placed;
+        TRY(place_operand(job, &table, &placed, error));
+        if (overlap(out, placed))
+            return REFUSE("out overlaps %s", gr_operand_name(&table));
+    }
     return GPUREDUCE_OK;
 }
 
 gpureduce_status gr_job_place(gr_job *job, gr_error *error)
 {
-    const gr_operation_info *info = gr_operation((int)job->fields.operation);
-    GR_EACH_OPERAND (operand, job)
-        TRY(place_operand(job, info, operand, error));
-    for (size_t i = 0; i < job->fields.table_count; i++) {
-        gr_operand table = gr_table_operand(i);
-        TRY(place_operand(job, info, &table, error));
-        TRY(check_apart(job, &(gr_operand){.role = GR_OUT}, &table, error));
-    }
-    /* Outputs are listed after inputs, so this compares each with every other operand once. */
-    GR_EACH_OPERAND (output, job) {
-        if (GR_BIT(output->role) & GR_INPUT_ROLES)
+    const gr_operand *operands = job->operands.at;
+    extent placed[GR_MAX_OPERANDS];
+    extent out = {0};
+    for (size_t i = 0; i < job->operands.count; i++) {
+        TRY(place_operand(job, &operands[i], &placed[i], error));
+        if (GR_BIT(operands[i].role) & GR_INPUT_ROLES)
             continue;
-        for (const gr_operand *other = job->operands.at; other < output; other++)
-            TRY(check_apart(job, output, other, error));
+        /* Outputs are listed after inputs, so this compares each with every other operand once. */
+        for (size_t other = 0; other < i; other++)
+            if (overlap(placed[i], placed[other]))
+                return REFUSE("%s overlaps %s", gr_operand_name(&operands[i]),
+                              gr_operand_name(&operands[other]));
+        if (operands[i].role == GR_OUT)
+            out = placed[i];
     }
-    return GPUREDUCE_OK;
+    return place_tables(job, out, error);
 }

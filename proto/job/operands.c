@@ -1,7 +1,5 @@
 #include "proto/job/operands.h"
 
-#include "proto/job/operations.h"
-
 #define ONE_ARRAY(member)                                                                          \
     {                                                                                              \
         .offset = offsetof(gpureduce_job, member), .count = 1,                                     \

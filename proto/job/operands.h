@@ -1,37 +1,14 @@
-/* The arrays of a job: the roles that they can play, and the list of those that a job has. */
+/* The arrays of a job: where each role lies, and the list of those that a job has. */
 #ifndef GR_PROTO_JOB_OPERANDS_H
 #define GR_PROTO_JOB_OPERANDS_H
 
-#include "proto/job/words.h"
+#include "proto/job/operations.h"
 
 #include <stdbool.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-/* The part that an array plays in a job. Of the roles whose arrays lie in the job itself, inputs
- * come before outputs. A job only points at its tables, since it may have hundreds. */
-typedef enum gr_role {
-    GR_X,
-    GR_INDEX,
-    GR_GATHER,
-    GR_WEIGHTS,
-    GR_OFFSETS,
-    GR_LENGTHS,
-    GR_OUT,
-    GR_POSITIONS,
-    GR_RESULT_COUNT,
-    GR_OUTPUTS,
-    GR_TABLES
-} gr_role;
-
-enum {
-    GR_ROLE_COUNT = GR_TABLES + 1,
-    GR_INPUT_ROLES = (GR_BIT(GR_OUT) - 1) | GR_BIT(GR_TABLES),
-    /* The most arrays that one job can have, besides its tables. */
-    GR_MAX_OPERANDS = GR_OUTPUTS + GPUREDUCE_MAX_OUTPUTS
-};
 
 /* Where a role's arrays lie in a gpureduce_job. Most roles have one array, but some have a list. */
 typedef struct gr_role_info {

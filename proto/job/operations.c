@@ -5,7 +5,7 @@
 #define OPERATOR(NAME) GR_BIT(GPUREDUCE_##NAME)
 #define FOLDS ((GR_BIT(GR_OPERATOR_COUNT) - 1) & ~OPERATOR(WEIGHTED_MEAN))
 
-static const gr_operation_info operations[GR_OPERATION_LIMIT] = {
+const gr_operation_info gr_operations[GR_OPERATION_LIMIT] = {
 #define GR_OPERATION(NAME, word, result, ...) [GPUREDUCE_##NAME] = {.name = #word, __VA_ARGS__},
 #include "proto/job/operations.def"
 #undef GR_OPERATION
@@ -18,8 +18,3 @@ static const char *const names[GR_OPERATION_LIMIT] = {
 };
 
 const gr_words gr_operation_words = {names, GR_OPERATION_LIMIT};
-
-const gr_operation_info *gr_operation(int operation)
-{
-    return operation > 0 && operation < GR_OPERATION_LIMIT ? &operations[operation] : NULL;
-}

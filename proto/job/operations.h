@@ -4,8 +4,8 @@
 #define GR_PROTO_JOB_OPERATIONS_H
 
 #include "proto/job/dtypes.h"
-#include "proto/job/operands.h"
 #include "proto/job/parameters.h"
+#include "proto/job/roles.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -69,8 +69,13 @@ typedef struct gr_operation_info {
 
 extern const gr_words gr_operation_words;
 
+extern const gr_operation_info gr_operations[GR_OPERATION_LIMIT];
+
 /* NULL for a number that names no operation. */
-const gr_operation_info *gr_operation(int operation);
+static inline const gr_operation_info *gr_operation(int operation)
+{
+    return operation > 0 && operation < GR_OPERATION_LIMIT ? &gr_operations[operation] : NULL;
+}
 
 /* Every flag that the operation takes. */
 static inline uint32_t gr_operation_flags(const gr_operation_info *info)
@@ -82,12 +87,12 @@ static inline uint32_t gr_operation_flags(const gr_operation_info *info)
  * `traits`. */
 static inline bool gr_job_is(const gpureduce_job *job, uint32_t traits)
 {
-    return (gr_operation((int)job->operation)->traits & traits) != 0;
+    return (gr_operations[job->operation].traits & traits) != 0;
 }
 
 static inline bool gr_job_takes(const gpureduce_job *job, gr_parameter parameter)
 {
-    return (gr_operation((int)job->operation)->parameters & GR_BIT(parameter)) != 0;
+    return (gr_operations[job->operation].parameters & GR_BIT(parameter)) != 0;
 }
 
 /* Whether the role holds values of any type, rather than whole numbers that are checked. */

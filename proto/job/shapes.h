@@ -3,7 +3,7 @@
 #ifndef GR_PROTO_JOB_SHAPES_H
 #define GR_PROTO_JOB_SHAPES_H
 
-#include "proto/job/operations.h"
+#include "proto/job/operands.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -34,10 +34,11 @@ static inline uint64_t gr_lookup_bags(const gpureduce_job *job)
 }
 
 /* How many entries a grouped job has: the rows of x, or those of `gather` if it has one. For an
- * operation that runs along an axis, the length of that axis. */
+ * operation that runs along an axis it is the length of that axis, and for a lookup its ids. */
 uint64_t gr_job_entries(const gpureduce_job *job);
 
-/* How many groups the job divides its entries into. */
+/* How many groups the job divides its entries into. Those of a lookup are the bags of all tables.
+ */
 uint64_t gr_job_groups(const gpureduce_job *job);
 
 /* The type and shape of the result, for a job of which only the inputs need have been checked.

@@ -12,7 +12,8 @@ static const char *const words[] = {[GR_NO_OPERATION] = NULL,
                                     GR_FEATURES(WORD)};
 const gr_words gr_feature_words = {words + GR_FIRST_FEATURED_OPERATION, GR_FEATURE_COUNT};
 
-static gpureduce_status refuse(const char *what, int feature, const char *software, gr_error *error)
+gpureduce_status gr_fail_feature(const char *what, int feature, const char *software,
+                                 gr_error *error)
 {
     return gr_fail(error, GPUREDUCE_UNSUPPORTED,
                    "%s needs the feature \"%s\", which this daemon (version %s) lacks", what,
@@ -24,10 +25,10 @@ gpureduce_status gr_features_check(const gpureduce_job *job, uint32_t offered, c
 {
     int operation_feature = (int)job->operation - GR_FIRST_FEATURED_OPERATION;
     if (operation_feature >= 0 && !(offered & GR_BIT(operation_feature)))
-        return refuse("this operation", operation_feature, software, error);
+        return gr_fail_feature("this operation", operation_feature, software, error);
 #define CHECK(NAME, word, name, needed)                                                            \
     if (!(offered & GR_FEATURE_##NAME) && (needed))                                                \
-        return refuse(name, GR_NUMBER_OF_FEATURE_##NAME, software, error);
+        return gr_fail_feature(name, GR_NUMBER_OF_FEATURE_##NAME, software, error);
     GR_JOB_FEATURES(CHECK)
     return GPUREDUCE_OK;
 }

@@ -51,6 +51,11 @@ enum {
 /* A feature's word is found by the number of its bit. */
 extern const gr_words gr_feature_words;
 
+/* Says that `what` needs the feature of this number, which the daemon of version `software` lacks.
+ */
+gpureduce_status gr_fail_feature(const char *what, int feature, const char *software,
+                                 gr_error *error);
+
 /* Returns GPUREDUCE_UNSUPPORTED if a checked job needs a feature that is not among those `offered`
  * by the daemon of version `software`. */
 gpureduce_status gr_features_check(const gpureduce_job *job, uint32_t offered, const char *software,

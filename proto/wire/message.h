@@ -155,7 +155,7 @@ gpureduce_status gr_request_decode(gr_decoder *decoder, const void *frame, size_
 typedef struct gr_repeat_cache {
     size_t size;
     char call[248]; /* the frame after its id */
-    gpureduce_job job;
+    gr_job job;
 } gr_repeat_cache;
 
 /* Whether the frame is the cache's but for its id. If so, `request` is that of the frame, and its
@@ -165,7 +165,7 @@ bool gr_repeat_cache_match(gr_repeat_cache *cache, const void *frame, size_t siz
 
 /* Keeps a frame that decoded to `job`, if it is short enough and the job points at nothing. */
 void gr_repeat_cache_store(gr_repeat_cache *cache, const void *frame, size_t size,
-                           const gpureduce_job *job);
+                           const gr_job *job);
 
 /* Fails only with GPUREDUCE_PROTOCOL. Fields that a newer daemon adds are passed over. */
 gpureduce_status gr_reply_decode(gr_decoder *decoder, const void *frame, size_t size,

@@ -29,16 +29,17 @@ bool gr_repeat_cache_match(gr_repeat_cache *cache, const void *frame, size_t siz
     if (!head || size - head != cache->size ||
         memcmp((const char *)frame + head, cache->call, cache->size) != 0)
         return false;
-    *request = (gr_request){.id = id, .method = GR_METHOD_JOB, .jobs = &cache->job, .job_count = 1};
+    *request =
+        (gr_request){.id = id, .method = GR_METHOD_JOB, .jobs = &cache->job.fields, .job_count = 1};
     return true;
 }
 
 void gr_repeat_cache_store(gr_repeat_cache *cache, const void *frame, size_t size,
-                           const gpureduce_job *job)
+                           const gr_job *job)
 {
     uint32_t id = 0;
     size_t head = read_head(frame, size, &id);
-    if (!head || size - head > sizeof cache->call || job->tables)
+    if (!head || size - head > sizeof cache->call || job->fields.tables)
         return;
     cache->size = size - head;
     memcpy(cache->call, (const char *)frame + head, cache->size);

@@ -204,16 +204,17 @@ static gpureduce_status make_room_for_tables(gr_chain *chain, size_t count, gr_e
     return GPUREDUCE_OK;
 }
 
-gpureduce_status gr_pending_start_job(const gr_reply_to *reply_to, const gpureduce_job *job,
+gpureduce_status gr_pending_start_job(const gr_reply_to *reply_to, const gr_job *job,
                                       gr_error *error)
 {
     gr_bind_context bind_context = gr_peer_bind_context(gr_peer_of(reply_to->connection));
     gr_pending *pending = gr_pending_new(reply_to, error);
     if (!pending)
         return error->status;
-    gpureduce_status status = job->table_count
-                                  ? make_room_for_tables(&pending->chain, job->table_count, error)
-                                  : GPUREDUCE_OK;
+    gpureduce_status status =
+        job->fields.table_count
+            ? make_room_for_tables(&pending->chain, job->fields.table_count, error)
+            : GPUREDUCE_OK;
     if (status == GPUREDUCE_OK)
         status = gr_bind_job(&pending->chain, &bind_context, job, true, error);
     if (status == GPUREDUCE_OK)

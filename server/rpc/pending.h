@@ -11,7 +11,7 @@
 #include "server/schedule/prepared.h"
 
 /* `job` must have passed gr_bind_check_job(). */
-gpureduce_status gr_pending_start_job(const gr_reply_to *reply_to, const gpureduce_job *job,
+gpureduce_status gr_pending_start_job(const gr_reply_to *reply_to, const gr_job *job,
                                       gr_error *error);
 gpureduce_status gr_pending_start_run(const gr_reply_to *reply_to, gr_prepared *prepared,
                                       gr_error *error);

@@ -233,12 +233,12 @@ gpureduce_status gr_bind_check_job(const gpureduce_job *job, gr_error *error)
     return gr_job_check(job, error);
 }
 
-gpureduce_status gr_bind_job(gr_chain *chain, const gr_bind_context *context,
-                             const gpureduce_job *job, bool last, gr_error *error)
+gpureduce_status gr_bind_job(gr_chain *chain, const gr_bind_context *context, const gr_job *job,
+                             bool last, gr_error *error)
 {
     gr_job *step = &chain->steps[chain->step_count];
     const gr_range_lock *locks = chain->locks + chain->lock_count;
-    gr_job_init(step, job);
+    *step = *job;
     if (bind_operands(chain, context, step, last, error) != GPUREDUCE_OK ||
         gr_job_place(step, error) != GPUREDUCE_OK)
         return error->status;

@@ -22,8 +22,8 @@ gpureduce_status gr_bind_check_job(const gpureduce_job *job, gr_error *error);
 
 /* Binds a job that has passed gr_bind_check_job(), and appends it to the chain. Only the `last`
  * step may have an inline result. After a failure the chain can only be freed. */
-gpureduce_status gr_bind_job(gr_chain *chain, const gr_bind_context *context,
-                             const gpureduce_job *job, bool last, gr_error *error);
+gpureduce_status gr_bind_job(gr_chain *chain, const gr_bind_context *context, const gr_job *job,
+                             bool last, gr_error *error);
 
 /* Gives an empty chain one step, which sorts `request->index` into a plan. The plan's buffer is
  * created later, and the step cannot run until gr_bind_plan_output() has been given it. */

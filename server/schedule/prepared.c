@@ -63,8 +63,10 @@ gr_prepared *gr_prepared_new(gr_graph_cache *graphs, const gr_bind_context *cont
     size_t wave_locks = 0; /* where the locks of the last wave begin */
     for (size_t i = 0; i < count; i++) {
         size_t step_locks = chain->lock_count;
+        gr_job job;
+        gr_job_init(&job, &jobs[i]);
         if (gr_bind_check_job(&jobs[i], error) ||
-            gr_bind_job(chain, context, &jobs[i], i + 1 == count, error)) {
+            gr_bind_job(chain, context, &job, i + 1 == count, error)) {
             *step = (uint32_t)i;
             gr_prepared_unref(prepared);
             return NULL;

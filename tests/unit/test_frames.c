@@ -253,7 +253,7 @@ TEST(a_memo_knows_its_frame_under_any_id_and_no_other)
     gr_repeat_cache cache = {0};
     size_t size = gr_request_encode(&sent, frame, sizeof frame);
     assert_false(gr_repeat_cache_match(&cache, frame, size, &request));
-    gr_repeat_cache_store(&cache, frame, size, &job);
+    gr_repeat_cache_store(&cache, frame, size, &(gr_job){.fields = job});
 
     for (size_t i = 0; i < COUNT(ids); i++) {
         sent.id = ids[i];

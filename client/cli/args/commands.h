@@ -3,7 +3,7 @@
 #ifndef GR_CLIENT_CLI_ARGS_COMMANDS_H
 #define GR_CLIENT_CLI_ARGS_COMMANDS_H
 
-#include "proto/job/operations.h"
+#include "proto/job/operands.h"
 
 /* A command that computes has the number of its operation. */
 enum {

@@ -137,9 +137,7 @@ gpureduce_status gr_require_tables(const gpureduce_client *client, const char *w
 {
     if (client->features & GR_FEATURE_TABLES)
         return GPUREDUCE_OK;
-    return FAIL(GPUREDUCE_UNSUPPORTED,
-                "%s needs the feature \"tables\", which this daemon (version %s) lacks", what,
-                client->software);
+    return gr_fail_feature(what, GR_NUMBER_OF_FEATURE_TABLES, client->software, gr_thread_error());
 }
 
 gpureduce_status gr_leave(gpureduce_client *client, gpureduce_status status)
