@@ -58,7 +58,8 @@ static gpureduce_status allocate(gr_backend *backend, gr_device_kind kind, uint6
 
 static void release(gr_backend *backend, const gr_device_memory *memory)
 {
-    gr_own_injector->held[GR_BACKEND_OBJECTS] -= memory->kind == GR_DEVICE_OWNED;
+    gr_own_injector->held[GR_BACKEND_OBJECTS] -=
+        memory->kind == GR_DEVICE_OWNED || memory->kind == GR_DEVICE_EXPORTABLE;
     real.release(backend, memory);
 }
 
