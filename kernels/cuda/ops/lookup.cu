@@ -13,7 +13,7 @@ namespace {
 
 // One block pools this many ids in under a millisecond, so no more of them need pieces.
 constexpr uint64_t kMaxEntriesWithoutPieces = 1 << 16;
-constexpr unsigned kMinLogPiece = 11;
+constexpr unsigned kMinLogPiece = 12;
 
 // Blocks add up the lengths for themselves if that costs no more than the launches of a scan do.
 // Lengths that change meanwhile could give each block all the ids, so the blocks are limited too.
@@ -47,24 +47,31 @@ struct BagsArgs {
     Shares shares;
 };
 
-template <int kBlocks>
-__global__ void __launch_bounds__(kThreads, blocks_per_sm(kThreads, kBlocks))
+#ifndef TL_BLOCKS
+#define TL_BLOCKS (1024 / kThreads)
+#endif
+// Most lookups that have pieces have no long bag, so this kernel runs beside that of the pieces
+// until it needs them. That kernel lets it start only once all earlier ones have ended.
+__global__ void __launch_bounds__(kThreads, blocks_per_sm(kThreads, TL_BLOCKS))
     bags_kernel(const __grid_constant__ LaunchContext context,
                 const __grid_constant__ BagsArgs args, const __grid_constant__ Tables tables)
 {
     __shared__ Pooler pooler;
     const Lookup &lookup = args.lookup;
-    if (!begin_kernel(context, args) || offsets_failed(context))
-        return;
+    bool follows_pieces = lookup.pieces.rows && !args.shares.cuts;
+    if (!begin_kernel(context, args, follows_pieces ? Start::kEarly : Start::kUsual) ||
+        offsets_failed(context))
+        return pdl_wait();
     uint32_t band = block_number(context) % lookup.bands;
     Span<uint64_t> bags = args.shares.bags_of(lookup, block_number(context) / lookup.bands);
     for (uint64_t first = bags.begin; first < bags.end; first += lookup.batch_bags())
         pooler.pool_batch(context, lookup, {first, min(first + lookup.batch_bags(), bags.end)},
                           band, [&](uint32_t t) { return tables.at[t]; });
+    pdl_wait();
 }
 
 // A block whose piece reaches over the end of a bag has nothing to do.
-__global__ void __launch_bounds__(kThreads, 3)
+__global__ void __launch_bounds__(kThreads, blocks_per_sm(kThreads, TL_BLOCKS))
     pieces_kernel(LaunchContext context, const __grid_constant__ Lookup lookup,
                   const __grid_constant__ Tables tables)
 {
@@ -180,9 +187,8 @@ void compile(Builder &builder, Job &job)
     uint64_t cost = cost_of_ids(job, lookup, ids) + lookup.out.cost(gr_array_elements(&job.out));
     if (bags.offsets && builder.will_slice(cost) && max(bags.count, bags.entries) < INT32_MAX)
         shares = balanced_shares(builder, lookup);
-    const char *v = getenv("TL_BLOCKS");
-    builder.launch(v && *v == '3' ? bags_kernel<3> : bags_kernel<4>,
-                   {shares.count * lookup.bands, kThreads, cost}, {lookup, shares}, tables_of(job));
+    builder.launch(bags_kernel, {shares.count * lookup.bands, kThreads, cost}, {lookup, shares},
+                   tables_of(job));
 }
 
 } // namespace

@@ -86,14 +86,15 @@ struct Batch {
         int64_t ids[kWindowEach];
         float weights[kWindowEach];
         load_each(lookup.ids, at, has, ids);
-        if (DtypesOfF32::has(lookup.weights.dtype))
+        if (DtypesOfF32::has(lookup.weights.dtype)) {
             load_each(lookup.weights, at, has, weights);
-        else
+        } else {
 #pragma unroll
             for (int u = 0; u < kWindowEach; u++)
                 weights[u] = lookup.weights && has(u)
                                  ? float(static_cast<const double *>(lookup.weights.data)[at(u)])
                                  : 1;
+        }
 #pragma unroll
         for (int u = 0; u < kWindowEach; u++)
             window[place(u)] = {{ids[u]}, weights[u]};

@@ -10,7 +10,10 @@
 
 namespace gr::lookup {
 
-constexpr unsigned kThreads = 256;
+#ifndef TL_THREADS
+#define TL_THREADS 256
+#endif
+constexpr unsigned kThreads = TL_THREADS;
 
 // A batch is the bags whose offsets and tables a block has in shared memory at one time.
 constexpr unsigned kMaxBatchBags = kThreads, kMaxBatchTables = 17;

@@ -80,15 +80,17 @@ private:
     __device__ __forceinline__ void pool_run_as(const RowFormat &format, Span<unsigned> run,
                                                 float *values, float *mass) const
     {
-        constexpr int V = Reader::kValues;
-        LaneColumns columns = format.lane_columns();
+        constexpr int kWidth = Reader::kWidth, kValues = Reader::kPacks * kWidth;
+        static_assert(kValues <= kMaxLaneValues);
+        LaneColumns columns = format.lane_columns(kWidth);
         if (columns.first >= columns.row_cols)
             return;
-        Pack<float, V> acc;
+        Pack<float, kWidth> packs[Reader::kPacks];
         float masses = 0;
 #pragma unroll
-        for (float &each : acc.at)
-            each = Pooled::empty(kIsMax ? GPUREDUCE_MAX : GPUREDUCE_SUM).value;
+        for (int i = 0; i < kValues; i++)
+            packs[i / kWidth].at[i % kWidth] =
+                Pooled::empty(kIsMax ? GPUREDUCE_MAX : GPUREDUCE_SUM).value;
         const Entry *entries = batch.window + run.begin;
 #pragma unroll 1
         for (auto left = int(run.length()); left > 0; left -= Reader::kBatch) {
@@ -103,26 +105,24 @@ private:
                 if (u >= left)
                     break;
                 Entry entry = entries[u];
-                float row[V];
-                Reader::decode(loaded[u], row);
                 masses += entry.mass;
 #pragma unroll
-                for (int j = 0; j < V; j++)
+                for (int i = 0; i < kValues; i++) {
+                    float &pooled = packs[i / kWidth].at[i % kWidth];
+                    float value = Reader::decode(loaded[u], i / kWidth, i % kWidth);
                     if constexpr (!kIsMax)
-                        acc.at[j] = fma(entry.weight, row[j], acc.at[j]);
+                        pooled = fma(entry.weight, value, pooled);
                     else if (entry.mass != 0)
-                        acc.at[j] = Extreme<float>::combine(acc.at[j], row[j]);
+                        pooled = Extreme<float>::combine(pooled, value);
+                }
             }
             entries += Reader::kBatch;
         }
 
-        values += columns.first - format.first_col;
-        if (format.packed)
-            *reinterpret_cast<Pack<float, V> *>(values) = acc;
-        else
 #pragma unroll
-            for (int j = 0; j < V; j++)
-                values[j * columns.step] = acc.at[j];
+        for (int p = 0; p < Reader::kPacks; p++)
+            *reinterpret_cast<Pack<float, kWidth> *>(values + (columns.at(p) - format.first_col)) =
+                packs[p];
         if (columns.first == format.first_col)
             *mass = masses;
     }
@@ -131,7 +131,7 @@ private:
     __device__ __forceinline__ void pool_run(gpureduce_operator op, const RowFormat &format,
                                              Span<unsigned> run, float *values, float *mass) const
     {
-        with_reader(format, [&](auto reader) {
+        format.with_reader([&](auto reader) {
             if (op == GPUREDUCE_MAX)
                 pool_run_as<decltype(reader), true>(format, run, values, mass);
             else
@@ -158,7 +158,7 @@ private:
     put_results(const Lookup &lookup, const RowFormat &format, uint64_t first, unsigned count,
                 const float *values, const float *masses)
     {
-        unsigned log_values = format.log_team_values();
+        unsigned log_values = format.log_team_values;
         for (unsigned i = lane_number() * V; i < count << log_values; i += kWarp * V) {
             unsigned bag = i >> log_values;
             unsigned column = i - (bag << log_values);
@@ -195,7 +195,7 @@ private:
             pool_run(
                 lookup.op, format,
                 {unsigned(batch.offsets[bag] - origin), unsigned(batch.offsets[bag + 1] - origin)},
-                values + (team << format.log_team_values()), masses + team);
+                values + (team << format.log_team_values), masses + team);
         __syncwarp();
         uint64_t first = first_result(lookup, table, bags.begin);
         if (lookup.out_is_packed && (table.out_col | format.cols) % 4 == 0)
@@ -232,7 +232,7 @@ private:
                                                 unsigned count, Pooled &total)
     {
         unsigned runs = (count + kLongBagRun - 1) / kLongBagRun;
-        unsigned log_values = format.log_team_values();
+        unsigned log_values = format.log_team_values;
         for (unsigned run = threadIdx.x >> format.log_lanes; run < runs;
              run += kThreads >> format.log_lanes)
             pool_run(op, format, {run * kLongBagRun, min((run + 1) * kLongBagRun, count)},
@@ -251,6 +251,7 @@ private:
                                                 uint32_t band, Pooled &total)
     {
         const Pieces &pieces = lookup.pieces;
+        pdl_wait(); // The kernel that pools the pieces may still be running.
         RowFormat format = RowFormat::of(pieces.rows, GPUREDUCE_F32, pieces.cols, 0);
         for (uint64_t first = numbers.begin; first < numbers.end; first += kWindow) {
             auto count = unsigned(min<uint64_t>(kWindow, numbers.end - first));

@@ -1,154 +1,120 @@
 // Reading the rows of a table as f32, whether they are stored as floats or as quantised codes.
 //
-// A team of lanes reads one band of a row's columns. There is a reader for each way of storing a
-// row, which splits the work in two so that a batch of rows can be in flight:
+// A team of lanes reads one band of a row's columns. Each lane has kPacks packs of kWidth
+// neighbouring columns, and neighbouring lanes have neighbouring packs. There is a reader for each
+// way of storing a row, which splits the work in two so that kBatch rows can be in flight:
 //   load    issues the loads for a lane's columns of a row. A null row reads as zeros.
-//   decode  turns what was loaded into the lane's kValues values.
+//   decode  turns one pack of what was loaded into values.
 #pragma once
 
 #include "kernels/cuda/core/values.cuh"
 #include "proto/job/quantise.h"
 
+#ifndef TL_I4P
+#define TL_I4P 2
+#endif
+#ifndef TL_I8P
+#define TL_I8P 1
+#endif
+#ifndef TL_I4B
+#define TL_I4B 8
+#endif
+#ifndef TL_I8B
+#define TL_I8B 8
+#endif
+
 namespace gr {
 
-constexpr unsigned kBandCols = 128, kMaxLaneValues = 8;
+constexpr unsigned kBandCols = 128, kMaxLaneValues = 8 * max(TL_I4P, TL_I8P);
 
-// The columns of one lane, which are `step` apart.
+// Where the packs of one lane start.
 struct LaneColumns {
     uint32_t first, step;
     uint32_t row_cols; // Columns from this one on do not exist.
 
-    __device__ uint32_t at(int j) const { return first + j * step; }
+    __device__ uint32_t at(int pack) const { return first + pack * step; }
+
+    // A lane that has no first pack does not read at all.
+    __device__ bool has(int pack) const { return pack == 0 || at(pack) < row_cols; }
 };
 
-// How a band of a table's rows is read.
-struct RowFormat {
-    gpureduce_dtype dtype;
-    uint32_t row_cols;
-    uint32_t first_col, cols; // A table that ends before the band has no columns in it.
-    // A lane has neighbouring columns, which are aligned for one vector load. Otherwise
-    // neighbouring lanes have neighbouring columns.
-    bool packed;
-    uint8_t log_values, log_lanes; // A team has so many lanes, each with so many values.
-
-    static __device__ __forceinline__ RowFormat of(const void *rows, gpureduce_dtype dtype,
-                                                   uint32_t row_cols, uint32_t band)
-    {
-        RowFormat format{dtype, row_cols, band * kBandCols};
-        format.cols = min(row_cols - min(format.first_col, row_cols), kBandCols);
-        unsigned log_pack = dtype == GPUREDUCE_F32 ? 2 : 3;
-        unsigned pack_bytes = dtype == GPUREDUCE_INT4 ? 4 : dtype == GPUREDUCE_INT8 ? 8 : 16;
-        format.packed = dtype != GPUREDUCE_F64 && row_cols % (1U << log_pack) == 0 &&
-                        (reinterpret_cast<uintptr_t>(rows) & (pack_bytes - 1)) == 0;
-        format.log_values = format.packed ? log_pack : 2;
-        format.log_lanes = 32 - __clz(int((max(format.cols, 1U) - 1) >> format.log_values));
-        return format;
-    }
-
-    // The log2 of the values that a team holds, some of which may lie beyond the band's end.
-    __device__ unsigned log_team_values() const { return log_lanes + log_values; }
-
-    __device__ LaneColumns lane_columns() const
-    {
-        unsigned member = threadIdx.x & ((1U << log_lanes) - 1);
-        return packed ? LaneColumns{first_col + (member << log_values), 1, row_cols}
-                      : LaneColumns{first_col + member, 1U << log_lanes, row_cols};
-    }
-};
-
-template <class T>
-struct PackedFloats {
-    static constexpr int kValues = 16 / sizeof(T), kBatch = 8;
-    using Loaded = Pack<uint32_t, 4>;
-
-    static __device__ __forceinline__ Loaded load(const char *row, LaneColumns columns)
-    {
-        return load_if<uint32_t, 4>(
-            row, reinterpret_cast<const uint32_t *>(row + columns.first * sizeof(T)));
-    }
-
-    static __device__ __forceinline__ void decode(const Loaded &loaded, float (&values)[kValues])
-    {
-#pragma unroll
-        for (int j = 0; j < kValues; j++)
-            values[j] = convert<float>(same_bits<Pack<T, kValues>>(loaded).at[j]);
-    }
-};
-
-template <class T>
-struct LooseFloats {
-    static constexpr int kValues = 4, kBatch = sizeof(T) == 8 ? 2 : 4;
+// Floats that are read in packs of 16 bytes, or one by one.
+template <class T, bool kPacked>
+struct FloatReader {
+    static constexpr int kWidth = kPacked ? 16 / sizeof(T) : 1, kPacks = kPacked ? 1 : 4;
+    static constexpr int kBatch = kPacked ? 8 : sizeof(T) == 8 ? 2 : 4;
+    using Stored = Pack<T, kWidth>;
     struct Loaded {
-        T at[kValues];
+        WordsOf<Stored> packs[kPacks];
     };
 
     static __device__ __forceinline__ Loaded load(const char *row, LaneColumns columns)
     {
         Loaded loaded;
 #pragma unroll
-        for (int j = 0; j < kValues; j++)
-            loaded.at[j] = load_if<T, 1>(row && columns.at(j) < columns.row_cols,
-                                         reinterpret_cast<const T *>(row) + columns.at(j))
-                               .at[0];
+        for (int p = 0; p < kPacks; p++)
+            loaded.packs[p] = same_bits<WordsOf<Stored>>(load_if<T, kWidth>(
+                row && columns.has(p), reinterpret_cast<const T *>(row) + columns.at(p)));
         return loaded;
     }
 
-    static __device__ __forceinline__ void decode(const Loaded &loaded, float (&values)[kValues])
+    static __device__ __forceinline__ float decode(const Loaded &loaded, int pack, int j)
     {
-#pragma unroll
-        for (int j = 0; j < kValues; j++)
-            values[j] = convert<float>(loaded.at[j]);
+        return convert<float>(same_bits<Stored>(loaded.packs[pack]).at[j]);
     }
 };
 
-// Eight codes take as many bytes as a row's scale and bias do, in either type.
+// Codes that are read in packs of eight, which take as many bytes as a row's scale and bias do.
 template <gpureduce_dtype kDtype>
-struct PackedCodes {
-    static constexpr int kValues = 8, kBatch = 8, kWords = kDtype == GPUREDUCE_INT8 ? 2 : 1;
+struct PackedCodeReader {
+    static constexpr bool kIsInt8 = kDtype == GPUREDUCE_INT8;
+    static constexpr int kWidth = 8, kPacks = kIsInt8 ? TL_I8P : TL_I4P,
+                         kBatch = kIsInt8 ? TL_I8B : TL_I4B;
+    static constexpr int kWords = kIsInt8 ? 2 : 1;
+    using Words = Pack<uint32_t, kWords>;
     struct Loaded {
-        Pack<uint32_t, kWords> codes, scaling;
+        Words packs[kPacks], scaling;
     };
 
     static __device__ __forceinline__ Loaded load(const char *row, LaneColumns columns)
     {
-        auto load_at = [&](uint32_t column) {
-            return load_if<uint32_t, kWords>(row, reinterpret_cast<const uint32_t *>(row) +
-                                                      column / kValues * kWords);
+        auto load_at = [&](bool wanted, uint32_t column) {
+            return load_if<uint32_t, kWords>(
+                row && wanted, reinterpret_cast<const uint32_t *>(row) + column / kWidth * kWords);
         };
-        return {load_at(columns.first), load_at(columns.row_cols)};
+        Loaded loaded;
+#pragma unroll
+        for (int p = 0; p < kPacks; p++)
+            loaded.packs[p] = load_at(columns.has(p), columns.at(p));
+        loaded.scaling = load_at(true, columns.row_cols);
+        return loaded;
     }
 
     // A byte under the exponent of 2^23 is that much more than the byte as a float. That takes two
-    // instructions of the full rate, where a conversion runs at an eighth of it.
+    // quick instructions, where a conversion takes as long as eight.
     static __device__ __forceinline__ float byte_as_float(uint32_t word, int byte)
     {
         return __uint_as_float(__byte_perm(0x4b000000, word, 0x3214 + byte)) - 0x1p23F;
     }
 
-    static __device__ __forceinline__ float code(const Loaded &loaded, int j)
+    static __device__ __forceinline__ float decode(const Loaded &loaded, int pack, int j)
     {
-        if constexpr (kDtype == GPUREDUCE_INT8)
-            return byte_as_float(loaded.codes.at[j / 4], j % 4);
-        else
-            return byte_as_float(loaded.codes.at[0] >> j % 2 * 4 & 0x0f0f0f0f, j / 2);
-    }
-
-    static __device__ __forceinline__ void decode(const Loaded &loaded, float (&values)[kValues])
-    {
-        using Stored = std::conditional_t<kDtype == GPUREDUCE_INT8, float, __half>;
-        auto [scale, bias] = same_bits<Pack<Stored, 2>>(loaded.scaling).at;
-#pragma unroll
-        for (int j = 0; j < kValues; j++)
-            values[j] = fma(code(loaded, j), convert<float>(scale), convert<float>(bias));
+        const uint32_t *words = loaded.packs[pack].at;
+        float code = kIsInt8 ? byte_as_float(words[j / 4 % kWords], j % 4)
+                             : byte_as_float(words[0] >> j % 2 * 4 & 0x0f0f0f0f, j / 2);
+        using Scaling = Pack<std::conditional_t<kIsInt8, float, __half>, 2>;
+        auto [scale, bias] = same_bits<Scaling>(loaded.scaling).at;
+        return fma(code, convert<float>(scale), convert<float>(bias));
     }
 };
 
-// Rows of codes that have any alignment are read as bytes.
+// Codes that have any alignment are read as bytes.
 template <gpureduce_dtype kDtype>
-struct LooseCodes {
-    static constexpr int kValues = 4, kBatch = 2, kBits = kDtype == GPUREDUCE_INT8 ? 8 : 4;
+struct CodeReader {
+    static constexpr int kWidth = 1, kPacks = 4, kBatch = 2;
+    static constexpr int kBits = kDtype == GPUREDUCE_INT8 ? 8 : 4;
     struct Loaded {
-        uint32_t codes[kValues];
+        uint32_t codes[kPacks];
         uint64_t scaling;
     };
 
@@ -157,9 +123,9 @@ struct LooseCodes {
         const auto *bytes = reinterpret_cast<const uint8_t *>(row);
         Loaded loaded{};
 #pragma unroll
-        for (int j = 0; j < kValues; j++)
-            if (uint32_t bit = columns.at(j) * kBits; row && columns.at(j) < columns.row_cols)
-                loaded.codes[j] = bytes[bit / 8] >> bit % 8 & ((1U << kBits) - 1);
+        for (int p = 0; p < kPacks; p++)
+            if (uint32_t bit = columns.at(p) * kBits; row && columns.has(p))
+                loaded.codes[p] = bytes[bit / 8] >> bit % 8 & ((1U << kBits) - 1);
 #pragma unroll
         for (unsigned at = 0; at < gr_row_bytes(kDtype, 0); at++)
             if (row)
@@ -167,32 +133,61 @@ struct LooseCodes {
         return loaded;
     }
 
-    static __device__ __forceinline__ void decode(const Loaded &loaded, float (&values)[kValues])
+    static __device__ __forceinline__ float decode(const Loaded &loaded, int pack, int /*unused*/)
     {
-        gr_scaling scaling = gr_unpack_scaling(kDtype, loaded.scaling);
-#pragma unroll
-        for (int j = 0; j < kValues; j++)
-            values[j] = gr_value_of_code(scaling, loaded.codes[j]);
+        return gr_value_of_code(gr_unpack_scaling(kDtype, loaded.scaling), loaded.codes[pack]);
     }
 };
 
-// Calls `use` with the reader of that format.
-template <class Use>
-__device__ __forceinline__ void with_reader(const RowFormat &format, Use use)
-{
-    auto use_either = [&](auto packed, auto loose) { format.packed ? use(packed) : use(loose); };
-    if (format.dtype == GPUREDUCE_F32)
-        use_either(PackedFloats<float>{}, LooseFloats<float>{});
-    else if (format.dtype == GPUREDUCE_INT8)
-        use_either(PackedCodes<GPUREDUCE_INT8>{}, LooseCodes<GPUREDUCE_INT8>{});
-    else if (format.dtype == GPUREDUCE_INT4)
-        use_either(PackedCodes<GPUREDUCE_INT4>{}, LooseCodes<GPUREDUCE_INT4>{});
-    else if (format.dtype == GPUREDUCE_F16)
-        use_either(PackedFloats<__half>{}, LooseFloats<__half>{});
-    else if (format.dtype == GPUREDUCE_BF16)
-        use_either(PackedFloats<__nv_bfloat16>{}, LooseFloats<__nv_bfloat16>{});
-    else
-        use(LooseFloats<double>{});
-}
+// How a band of a table's rows is read.
+struct RowFormat {
+    gpureduce_dtype dtype;
+    uint32_t row_cols;
+    uint32_t first_col, cols; // A table that ends before the band has no columns in it.
+    bool packed;              // The rows are aligned for a reader of packs.
+    uint8_t log_lanes;        // of a team
+    uint8_t log_team_values;  // Some of a team's values may lie beyond the band's end.
+
+    static __device__ __forceinline__ RowFormat of(const void *rows, gpureduce_dtype dtype,
+                                                   uint32_t row_cols, uint32_t band)
+    {
+        RowFormat format{dtype, row_cols, band * kBandCols};
+        format.cols = min(row_cols - min(format.first_col, row_cols), kBandCols);
+        unsigned width = dtype == GPUREDUCE_F32 ? 4 : 8;
+        unsigned bytes = dtype == GPUREDUCE_INT4 ? 4 : dtype == GPUREDUCE_INT8 ? 8 : 16;
+        format.packed =
+            (row_cols & (width - 1)) == 0 && (reinterpret_cast<uintptr_t>(rows) & (bytes - 1)) == 0;
+        format.with_reader([&](auto reader) {
+            constexpr unsigned kValues = reader.kWidth * reader.kPacks;
+            format.log_lanes = 32 - __clz(int((max(format.cols, 1U) - 1) / kValues));
+            format.log_team_values = format.log_lanes + __popc(kValues - 1);
+        });
+        return format;
+    }
+
+    template <class Use>
+    __device__ __forceinline__ void with_reader(Use use) const
+    {
+        auto use_either = [&](auto of_packs, auto other) { packed ? use(of_packs) : use(other); };
+        if (dtype == GPUREDUCE_F32)
+            use_either(FloatReader<float, true>{}, FloatReader<float, false>{});
+        else if (dtype == GPUREDUCE_INT8)
+            use_either(PackedCodeReader<GPUREDUCE_INT8>{}, CodeReader<GPUREDUCE_INT8>{});
+        else if (dtype == GPUREDUCE_INT4)
+            use_either(PackedCodeReader<GPUREDUCE_INT4>{}, CodeReader<GPUREDUCE_INT4>{});
+        else if (dtype == GPUREDUCE_F16)
+            use_either(FloatReader<__half, true>{}, FloatReader<__half, false>{});
+        else if (dtype == GPUREDUCE_BF16)
+            use_either(FloatReader<__nv_bfloat16, true>{}, FloatReader<__nv_bfloat16, false>{});
+        else
+            use(FloatReader<double, false>{});
+    }
+
+    __device__ LaneColumns lane_columns(unsigned width) const
+    {
+        unsigned member = threadIdx.x & ((1U << log_lanes) - 1);
+        return {first_col + member * width, width << log_lanes, row_cols};
+    }
+};
 
 } // namespace gr

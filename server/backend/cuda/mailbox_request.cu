@@ -64,12 +64,11 @@ unsigned lookup_parts(const gr_job &job)
     const gpureduce_job &fields = job.fields;
     uint64_t entries = gr_array_elements(&fields.index);
     uint64_t bags = fields.out.rows * fields.table_count;
-    if (!bags || entries > kMaxBagEntries || getenv("TL_NO_MAILBOX"))
+    if (!bags || entries > kMaxBagEntries)
         return 0;
     lookup::Widest widest = lookup::widest_of(fields);
     uint64_t band_cols = min<uint64_t>(widest.cols, kBandCols);
-    static uint64_t pe = getenv("TL_PART") ? atoi(getenv("TL_PART")) : kPartElements;
-    uint64_t each = max(divide_up(entries * band_cols, pe),
+    uint64_t each = max(divide_up(entries * band_cols, kPartElements),
                         divide_up(bags, lookup::batch_bags_of(fields.out.rows)));
     uint64_t parts = each * widest.bands();
     return each <= bags && parts <= GR_MAILBOX_SLOTS ? unsigned(parts) : 0;
@@ -152,7 +151,7 @@ public:
     {
         gr_mailbox_slot &slot = next_slot();
         memcpy(slot.body, &gate_, sizeof gate_);
-        memcpy(slot.body + offsetof(Arguments, body) / 4, &body, bytes);
+        memcpy(reinterpret_cast<char *>(slot.body) + offsetof(Arguments, body), &body, bytes);
         head_.publish(slot, uint32_t(divide_up(offsetof(Arguments, body) + bytes, 4)));
         gate_.place++;
     }
