@@ -44,7 +44,7 @@ struct KeyIndex {
     using Exchange = Quarter[kWarp][kQuarters + 1];
 
     // The same, when the whole warp calls it. Four lanes then read each bucket in one request,
-    // which takes a quarter less time in an index far larger than the L2 cache (H200).
+    // which takes a fifth less time in an index far larger than the L2 cache (H200).
     __device__ __forceinline__ uint32_t find_together(uint64_t key, Exchange &exchange) const
     {
         Search found{kAbsent, home(key), 0, 0};
