@@ -15,8 +15,12 @@ from probes import counter, daemon_stopped, eventually
 import gpureduce
 
 # An interrupt that lands in a finaliser written in Python is only reported, and never raised.
+# Python 3.10 can also interrupt between a coroutine's call and its `await`. That coroutine has done
+# nothing yet, so the warning is all that is left of it.
+NEVER_AWAITED = "error" if sys.version_info >= (3, 11) else "ignore"
 pytestmark = pytest.mark.filterwarnings(
-    "error::pytest.PytestUnraisableExceptionWarning", "error:coroutine .* was never awaited"
+    "error::pytest.PytestUnraisableExceptionWarning",
+    f"{NEVER_AWAITED}:coroutine .* was never awaited",
 )
 
 
