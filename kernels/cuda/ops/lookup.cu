@@ -27,7 +27,8 @@ struct Tables {
     Table at[GPUREDUCE_MAX_TABLES];
 };
 
-// How the bags are dealt to blocks: at the cuts of a merge path if there is one, or else evenly.
+// How the bags are dealt to blocks, at most a batch to each: at the cuts of a merge path if there
+// is one, or else evenly.
 struct Shares {
     const Cut *cuts;
     uint64_t count;
@@ -47,6 +48,9 @@ struct BagsArgs {
     Shares shares;
 };
 
+#ifndef TL_SHARE
+#define TL_SHARE 1
+#endif
 #ifndef TL_BLOCKS
 #define TL_BLOCKS (1024 / kThreads)
 #endif
@@ -64,9 +68,8 @@ __global__ void __launch_bounds__(kThreads, blocks_per_sm(kThreads, TL_BLOCKS))
         return pdl_wait();
     uint32_t band = block_number(context) % lookup.bands;
     Span<uint64_t> bags = args.shares.bags_of(lookup, block_number(context) / lookup.bands);
-    for (uint64_t first = bags.begin; first < bags.end; first += lookup.batch_bags())
-        pooler.pool_batch(context, lookup, {first, min(first + lookup.batch_bags(), bags.end)},
-                          band, [&](uint32_t t) { return tables.at[t]; });
+    if (bags.begin < bags.end)
+        pooler.pool_batch(context, lookup, bags, band, [&](uint32_t t) { return tables.at[t]; });
     pdl_wait();
 }
 
@@ -144,7 +147,7 @@ Shares even_shares(const Lookup &lookup)
     uint64_t min_blocks = lookup.lengths.on_host ? kMinHostBlocks : kMinBlocks;
     uint32_t each = kMaxBatchBags;
     auto is_too_many = [&] {
-        return each > lookup.batch_bags() || each * average > kWindow ||
+        return each > batch_bags_of(lookup.table_bags) || each * average > TL_SHARE * kWindow ||
                (each > kWarps && bags.count / each * lookup.bands < min_blocks);
     };
     while (each > 1 && is_too_many())
@@ -155,7 +158,10 @@ Shares even_shares(const Lookup &lookup)
 // The slicer takes all blocks to cost the same, but the lengths may put all the ids in a few bags.
 Shares balanced_shares(Builder &builder, const Lookup &lookup)
 {
-    MergePath path = cut_merge_path(builder, lookup.bags, 4 * kWindow, 1);
+    constexpr uint32_t kSteps = 4 * kWindow;
+    // The end of a bag takes so many steps that no share is more than one batch.
+    auto end_steps = uint32_t(divide_up(kSteps, batch_bags_of(lookup.table_bags) - 2));
+    MergePath path = cut_merge_path(builder, lookup.bags, kSteps, end_steps);
     return {path.cuts, path.tiles};
 }
 

@@ -54,16 +54,25 @@ struct Batch {
     uint64_t offsets[kMaxBatchBags + 1]; // They never fall, and never pass the number of ids.
     OpenTable tables[kMaxBatchTables];
     uint64_t warp_sums[2][kThreads / kWarp];
-    uint32_t first_table;
+    uint32_t count, band, first_table;
+
+    __device__ Span<uint64_t> ids_of(unsigned bag) const
+    {
+        return {offsets[bag], offsets[bag + 1]};
+    }
 
     // Loads the batch of those bags, and returns whether any of its tables reaches into the band.
     // table_at(t) gives the descriptor of table t.
     template <class TableAt>
     __device__ __forceinline__ bool open(const LaunchContext &context, const Lookup &lookup,
-                                         Span<uint64_t> bags, uint32_t band, TableAt table_at)
+                                         Span<uint64_t> bags, uint32_t which_band, TableAt table_at)
     {
+        if (threadIdx.x == 0) {
+            count = uint32_t(bags.length());
+            band = which_band;
+        }
         bool has_columns =
-            threadIdx.x < kMaxBatchTables && open_table(lookup, bags, band, table_at);
+            threadIdx.x < kMaxBatchTables && open_table(lookup, bags, which_band, table_at);
         if (lookup.lengths && !lookup.bags.offsets)
             add_up_lengths(context, lookup, bags);
         else
@@ -79,10 +88,10 @@ struct Batch {
     __device__ __forceinline__ void resolve(const LaunchContext &context, const Lookup &lookup,
                                             Span<uint64_t> positions)
     {
-        auto count = unsigned(positions.length());
+        auto length = unsigned(positions.length());
         auto place = [&](int u) { return threadIdx.x + u * kThreads; };
         auto at = [&](int u) { return positions.begin + place(u); };
-        auto has = [&](int u) { return place(u) < count; };
+        auto has = [&](int u) { return place(u) < length; };
         int64_t ids[kWindowEach];
         float weights[kWindowEach];
         load_each(lookup.ids, at, has, ids);
@@ -114,7 +123,7 @@ private:
     // Thread t opens the batch's table t, if there is one.
     template <class TableAt>
     __device__ __forceinline__ bool open_table(const Lookup &lookup, Span<uint64_t> bags,
-                                               uint32_t band, TableAt table_at)
+                                               uint32_t which_band, TableAt table_at)
     {
         auto number = uint32_t(bags.begin / lookup.table_bags) + threadIdx.x;
         uint64_t first_bag = number * lookup.table_bags;
@@ -137,7 +146,7 @@ private:
             opened.index = block.index;
         }
         opened.row_bytes = uint32_t(gr_row_bytes(dtype, table.cols));
-        opened.format = RowFormat::of(opened.rows, dtype, table.cols, band);
+        opened.format = RowFormat::of(opened.rows, dtype, table.cols, which_band);
         opened.out_col = table.out_col + opened.format.first_col;
         opened.bags = {unsigned(own.begin - bags.begin), unsigned(own.end - bags.begin)};
         opened.out_row = own.begin - first_bag;
@@ -155,8 +164,10 @@ private:
         auto capped = [&](int64_t length) { return min(uint64_t(length), entries + 1); };
         uint64_t bag = bags.begin + threadIdx.x;
         int64_t length = bag < bags.end ? load_one<int64_t>(lookup.lengths, bag) : 0;
-        uint64_t earlier = 0;
-        for (uint64_t first = threadIdx.x; first < bags.begin; first += kEach * kThreads) {
+        uint64_t earlier = threadIdx.x == 0 ? lookup.added_total : 0;
+#pragma unroll 1
+        for (uint64_t first = lookup.added_lengths + threadIdx.x; first < bags.begin;
+             first += kEach * kThreads) {
             auto at = [&](int u) { return first + u * kThreads; };
             int64_t lengths[kEach];
             load_each(

@@ -19,7 +19,7 @@ constexpr unsigned kThreads = TL_THREADS;
 constexpr unsigned kMaxBatchBags = kThreads, kMaxBatchTables = 17;
 
 // So many consecutive bags are one batch wherever they start, if each table has `table_bags`.
-__host__ __device__ constexpr uint32_t batch_bags_of(uint64_t table_bags)
+constexpr uint32_t batch_bags_of(uint64_t table_bags)
 {
     return uint32_t(min<uint64_t>(kMaxBatchBags, (kMaxBatchTables - 1) * table_bags));
 }
@@ -55,8 +55,9 @@ struct Lookup {
     gpureduce_operator op;
     bool out_is_packed; // Each row of `out` is aligned for packs of four.
     Pieces pieces;
-
-    __host__ __device__ uint32_t batch_bags() const { return batch_bags_of(table_bags); }
+    // So many of the first lengths have been added up already, to this total. It exceeds the number
+    // of ids if one of them is out of range.
+    uint64_t added_lengths, added_total;
 };
 
 // The widest of a job's tables, in values and in bytes.

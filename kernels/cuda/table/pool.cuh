@@ -39,23 +39,24 @@ struct Pooled {
 struct Pooler {
     Batch batch;
 
-    // Pools one band of a batch of bags, writes the results, and ends with a barrier. table_at(t)
-    // gives the descriptor of table t.
+    // Pools one band of a batch of bags, and writes the results. table_at(t) gives the descriptor
+    // of table t.
     template <class TableAt>
     __device__ __forceinline__ void pool_batch(const LaunchContext &context, const Lookup &lookup,
                                                Span<uint64_t> bags, uint32_t band, TableAt table_at)
     {
         if (!batch.open(context, lookup, bags, band, table_at))
             return;
-        auto count = unsigned(bags.length());
-        for (unsigned bag = 0; bag < count;) {
-            unsigned end = end_of_window(bag, count);
+        bool has_long = false;
+        for (unsigned bag = 0; bag < batch.count;) {
+            unsigned end = end_of_window(bag);
             if (end > bag)
                 pool_short_bags(context, lookup, {bag, end});
-            else
-                pool_long_bag(context, lookup, end++, band);
-            bag = end;
+            has_long |= end == bag;
+            bag = max(end, bag + 1);
         }
+        if (has_long)
+            pool_long_bags(context, lookup);
     }
 
     // Adds the rows of some ids of one table to `total`, which in thread c is column c of the band.
@@ -140,12 +141,11 @@ private:
     }
 
     // The end of the short bags, from `first` on, whose ids fit in the window.
-    __device__ __forceinline__ unsigned end_of_window(unsigned first, unsigned count) const
+    __device__ __forceinline__ unsigned end_of_window(unsigned first) const
     {
-        const uint64_t *offsets = batch.offsets;
         for (unsigned bag = first + lane_number();; bag += kWarp) {
-            bool fits = bag < count && offsets[bag + 1] - offsets[bag] <= kMaxShortBag &&
-                        offsets[bag + 1] - offsets[first] <= kWindow;
+            bool fits = bag < batch.count && batch.ids_of(bag).length() <= kMaxShortBag &&
+                        batch.offsets[bag + 1] - batch.offsets[first] <= kWindow;
             if (unsigned misfits = __ballot_sync(kAllLanes, !fits))
                 return bag - lane_number() + __ffs(int(misfits)) - 1;
         }
@@ -159,6 +159,7 @@ private:
                 const float *values, const float *masses)
     {
         unsigned log_values = format.log_team_values;
+#pragma unroll 1
         for (unsigned i = lane_number() * V; i < count << log_values; i += kWarp * V) {
             unsigned bag = i >> log_values;
             unsigned column = i - (bag << log_values);
@@ -182,47 +183,63 @@ private:
         return (table.out_row + (bag - table.bags.begin)) * lookup.out_cols + table.out_col;
     }
 
-    // One warp pools as many bags of one table as it has teams. The window starts at id `origin`.
-    __device__ __forceinline__ void pool_in_warp(const Lookup &lookup, const OpenTable &table,
-                                                 Span<unsigned> bags, uint64_t origin)
-    {
-        const RowFormat &format = table.format;
-        unsigned first_thread = threadIdx.x - lane_number();
-        float *values = run_values + first_thread * kMaxLaneValues;
-        float *masses = run_masses + first_thread;
-        unsigned team = lane_number() >> format.log_lanes;
-        if (unsigned bag = bags.begin + team; bag < bags.end)
-            pool_run(
-                lookup.op, format,
-                {unsigned(batch.offsets[bag] - origin), unsigned(batch.offsets[bag + 1] - origin)},
-                values + (team << format.log_team_values), masses + team);
-        __syncwarp();
-        uint64_t first = first_result(lookup, table, bags.begin);
-        if (lookup.out_is_packed && (table.out_col | format.cols) % 4 == 0)
-            put_results<4>(lookup, format, first, bags.length(), values, masses);
-        else
-            put_results<1>(lookup, format, first, bags.length(), values, masses);
-        __syncwarp();
-    }
+    // A warp's turn is as many bags of one table as it has teams. Turns are numbered across the
+    // tables, so that tables with few bags are read side by side.
+    struct Turn {
+        const OpenTable *table; // This is null after the last turn.
+        Span<unsigned> bags;
+    };
 
-    // The warps take turns across the tables, so that tables with few bags are read side by side.
-    __device__ __forceinline__ void pool_short_bags(const LaunchContext &context,
-                                                    const Lookup &lookup, Span<unsigned> bags)
+    __device__ __forceinline__ Turn find_turn(Span<unsigned> bags, unsigned number) const
     {
-        uint64_t origin = batch.offsets[bags.begin];
-        batch.resolve(context, lookup, {origin, batch.offsets[bags.end]});
-        unsigned turn = threadIdx.x / kWarp;
+#pragma unroll 1
         for (const OpenTable *table = batch.tables; bags.begin < bags.end; table++) {
             unsigned end = max(bags.begin, min(bags.end, table->bags.end));
             unsigned log_teams = 5 - table->format.log_lanes;
             unsigned teams = 1U << log_teams;
             unsigned turns = table->format.cols ? (end - bags.begin + teams - 1) >> log_teams : 0;
-            for (; turn < turns; turn += kWarps) {
-                unsigned first = bags.begin + (turn << log_teams);
-                pool_in_warp(lookup, *table, {first, min(first + teams, end)}, origin);
-            }
-            turn -= turns;
+            if (unsigned first = bags.begin + number * teams; number < turns)
+                return {table, {first, min(first + teams, end)}};
+            number -= turns;
             bags.begin = end;
+        }
+        return {};
+    }
+
+    // One warp takes a turn. The window starts with the ids of bag `first_bag`.
+    __device__ __forceinline__ void take_turn(const Lookup &lookup, Turn turn, unsigned first_bag)
+    {
+        const OpenTable &table = *turn.table;
+        const RowFormat &format = table.format;
+        unsigned first_thread = threadIdx.x - lane_number();
+        float *values = run_values + first_thread * kMaxLaneValues;
+        float *masses = run_masses + first_thread;
+        unsigned team = lane_number() >> format.log_lanes;
+        auto place = [&](unsigned bag) {
+            return unsigned(batch.offsets[bag] - batch.offsets[first_bag]);
+        };
+        if (unsigned bag = turn.bags.begin + team; bag < turn.bags.end)
+            pool_run(lookup.op, format, {place(bag), place(bag + 1)},
+                     values + (team << format.log_team_values), masses + team);
+        __syncwarp();
+        uint64_t first = first_result(lookup, table, turn.bags.begin);
+        if (lookup.out_is_packed && (table.out_col | format.cols) % 4 == 0)
+            put_results<4>(lookup, format, first, turn.bags.length(), values, masses);
+        else
+            put_results<1>(lookup, format, first, turn.bags.length(), values, masses);
+        __syncwarp();
+    }
+
+    // Each turn is found afresh, because the readers leave few registers to remember anything in.
+    __device__ __forceinline__ void pool_short_bags(const LaunchContext &context,
+                                                    const Lookup &lookup, Span<unsigned> bags)
+    {
+        batch.resolve(context, lookup, {batch.offsets[bags.begin], batch.offsets[bags.end]});
+        for (unsigned number = threadIdx.x / kWarp;; number += kWarps) {
+            Turn turn = find_turn(bags, number);
+            if (!turn.table)
+                break;
+            take_turn(lookup, turn, bags.begin);
         }
         __syncthreads();
     }
@@ -248,7 +265,7 @@ private:
 
     // Adds the results of some pieces to `total`, as if they were the rows of an f32 table.
     __device__ __forceinline__ void pool_pieces(const Lookup &lookup, Span<uint64_t> numbers,
-                                                uint32_t band, Pooled &total)
+                                                Pooled &total)
     {
         const Pieces &pieces = lookup.pieces;
         pdl_wait(); // The kernel that pools the pieces may still be running.
@@ -256,7 +273,7 @@ private:
         for (uint64_t first = numbers.begin; first < numbers.end; first += kWindow) {
             auto count = unsigned(min<uint64_t>(kWindow, numbers.end - first));
             for (unsigned i = threadIdx.x; i < count; i += kThreads) {
-                uint64_t at = (first + i) * lookup.bands + band;
+                uint64_t at = (first + i) * lookup.bands + batch.band;
                 batch.window[i] = Entry::of(pieces.rows + at * pieces.cols, 1, pieces.masses[at]);
             }
             __syncthreads();
@@ -264,18 +281,12 @@ private:
         }
     }
 
-    // Pools the ids before and after the bag's whole pieces, and then those pieces' results. This
-    // is not inlined, or it would take registers from the loops over short bags.
-    __device__ __noinline__ void pool_long_bag(const LaunchContext &context, const Lookup &lookup,
-                                               unsigned bag, uint32_t band)
+    // Pools the ids before and after the bag's whole pieces, and then those pieces' results.
+    __device__ __forceinline__ void pool_long_bag(const LaunchContext &context,
+                                                  const Lookup &lookup, const OpenTable &table,
+                                                  unsigned bag)
     {
-        __builtin_assume(__isShared(this));
-        const OpenTable *table = batch.tables;
-        while (bag >= table->bags.end)
-            table++;
-        if (!table->format.cols)
-            return __syncthreads();
-        Span<uint64_t> ids{batch.offsets[bag], batch.offsets[bag + 1]};
+        Span<uint64_t> ids = batch.ids_of(bag);
         unsigned shift = lookup.pieces.log_size;
         Span<uint64_t> pieces{(ids.begin + (1U << shift) - 1) >> shift, ids.end >> shift};
         bool has_pieces = lookup.pieces.rows && pieces.begin < pieces.end;
@@ -284,14 +295,26 @@ private:
         Pooled total = Pooled::empty(lookup.op);
 #pragma unroll 1
         for (int side = 0; side < 2; side++)
-            pool_ids(context, lookup, *table,
+            pool_ids(context, lookup, table,
                      {side ? covered.end : ids.begin, side ? ids.end : covered.begin}, total);
         if (has_pieces)
-            pool_pieces(lookup, pieces, band, total);
-        if (threadIdx.x < table->format.cols)
-            store_one(lookup.out, first_result(lookup, *table, bag) + threadIdx.x,
+            pool_pieces(lookup, pieces, total);
+        if (threadIdx.x < table.format.cols)
+            store_one(lookup.out, first_result(lookup, table, bag) + threadIdx.x,
                       total.result(lookup.op));
-        __syncthreads();
+    }
+
+    // This is not inlined, or it would take registers from the loops over short bags.
+    __device__ __noinline__ void pool_long_bags(const LaunchContext &context, const Lookup &lookup)
+    {
+        __builtin_assume(__isShared(this));
+        const OpenTable *table = batch.tables;
+        for (unsigned bag = 0; bag < batch.count; bag++) {
+            while (bag >= table->bags.end)
+                table++;
+            if (table->format.cols && batch.ids_of(bag).length() > kMaxShortBag)
+                pool_long_bag(context, lookup, *table, bag);
+        }
     }
 };
 

@@ -42,7 +42,7 @@ struct LaneColumns {
 template <class T, bool kPacked>
 struct FloatReader {
     static constexpr int kWidth = kPacked ? 16 / sizeof(T) : 1, kPacks = kPacked ? 1 : 4;
-    static constexpr int kBatch = kPacked ? 8 : sizeof(T) == 8 ? 2 : 4;
+    static constexpr int kBatch = kPacked ? (sizeof(T) == 4 ? 8 : TL_I8B) : sizeof(T) == 8 ? 2 : 4;
     using Stored = Pack<T, kWidth>;
     struct Loaded {
         WordsOf<Stored> packs[kPacks];

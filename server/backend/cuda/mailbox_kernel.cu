@@ -176,6 +176,7 @@ __device__ __noinline__ void serve_lookup(LaunchContext context, const gr_mailbo
     if (!gate.verdicts || await_verdicts(context, state, gate))
         pooler.pool_batch(context, part.lookup, {part.bags.begin, part.bags.end}, part.band,
                           [&](uint32_t table) { return part.tables[table - part.first_table]; });
+    __syncthreads();
     if (gate.verdicts && threadIdx.x == 0)
         post_verdict(gate, context.fault->code != 0);
 }

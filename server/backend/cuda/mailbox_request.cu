@@ -203,6 +203,24 @@ void write_bags(Writer &writer, const gr_job &checked)
     }
 }
 
+// A negative length counts as a huge one, but not so huge that the total could wrap around.
+template <class Unsigned>
+uint64_t total_of(const void *lengths, Span<uint64_t> bags)
+{
+    uint64_t total = 0;
+    for (uint64_t bag = bags.begin; bag < bags.end; bag++)
+        total += min<uint64_t>(static_cast<const Unsigned *>(lengths)[bag], UINT32_MAX);
+    return total;
+}
+
+// Adds up the lengths before bag `end`, which saves each part from reading them all over the bus.
+void add_up_lengths(lookup::Lookup &lookup, uint64_t end)
+{
+    auto add_up = lookup.lengths.dtype == GPUREDUCE_I32 ? total_of<uint32_t> : total_of<uint64_t>;
+    lookup.added_total += add_up(lookup.lengths.data, {lookup.added_lengths, end});
+    lookup.added_lengths = end;
+}
+
 void write_lookup(Writer &writer, const gr_job &job)
 {
     lookup::Table tables[GPUREDUCE_MAX_TABLES];
@@ -212,6 +230,8 @@ void write_lookup(Writer &writer, const gr_job &job)
     unsigned batches = writer.parts() / part.lookup.bands;
     for (unsigned batch = 0; batch < batches; batch++) {
         part.bags = share_of(part.lookup.bags.count, batch, batches);
+        if (part.lookup.lengths.on_host)
+            add_up_lengths(part.lookup, part.bags.begin);
         part.first_table = part.bags.begin / table_bags;
         size_t bytes = ((part.bags.end - 1) / table_bags + 1 - part.first_table) * sizeof *tables;
         memcpy(part.tables, tables + part.first_table, bytes);

@@ -61,29 +61,31 @@ def dequantised(t: Tensors, dtype: Dtype, rows: Tensor) -> Tensor:
     return codes * scalings[:, :1] + scalings[:, 1:]
 
 
-def quantised(dtype: Dtype, t: Tensors) -> Race:
-    """The peer is the faster of the two jobs that sum the same bags of f32 rows."""
+def lookup(dtype: Dtype, t: Tensors) -> Race:
+    """Quantised rows race the same lookup in f32, and that races `segment`."""
     bags, length, rows, cols = 1 << 16, 20, 10**7, 128
-    packed, floats = quantised_table(t, dtype, rows, cols), t.values(Dtype.F32, rows, cols)
-    ids, lengths = t.index(bags * length, rows).int(), t.torch.full((1, bags), length).int()
-    out = t.empty(Dtype.F32, bags, cols)
-    t.held += [packed, floats]
+    floats, out = t.values(Dtype.F32, rows, cols), t.empty(Dtype.F32, bags, cols)
+    ids = t.index(bags * length, rows).int()
 
-    def sums(looked_up: Tensor) -> Tensor:
-        return looked_up.view(bags, length, cols).sum(1, dtype=t.torch.float64)
+    def racing(job: Job, looked_up: Tensor) -> list[Contender]:
+        return t.ours(job, out, looked_up.view(bags, length, cols).sum(1, dtype=t.torch.float64))
 
-    def lookup(table: Tensor, stored: Dtype) -> Job:
-        job = t.job(Operation.LOOKUP, index=ids, lengths=lengths, out=out)
+    def lookup_in(table: Tensor, stored: Dtype) -> Job:
+        t.held.append(table)
+        job = t.job(Operation.LOOKUP, index=ids.view(bags, length), out=out)
         return in_table(job, Array(table.data_ptr(), stored, rows, cols))
 
-    def peer(name: str, job: Job) -> Contender:
-        return replace(t.ours(job, out, sums(floats[ids]))[0], name=name, ours=False)
-
-    ours = t.ours(lookup(packed, dtype), out, sums(dequantised(t, dtype, packed[ids])))
-    segment = t.job(Operation.SEGMENT, x=floats, gather=ids, lengths=lengths[0], out=out)
-    peers = [peer("the same in f32", lookup(floats, Dtype.F32)), peer("segment in f32", segment)]
-    least_bytes = len(ids.unique()) * packed[0].nbytes + ids.nbytes + lengths.nbytes + out.nbytes
-    return Race([*ours, *peers], least_bytes)
+    in_f32 = racing(lookup_in(floats, Dtype.F32), floats[ids])
+    if dtype == Dtype.F32:
+        offsets = (t.torch.arange(bags + 1) * length).int()
+        segment = t.job(Operation.SEGMENT, x=floats, gather=ids, offsets=offsets, out=out)
+        table, ours = floats, in_f32
+        peer = replace(racing(segment, floats[ids])[0], name="segment", ours=False)
+    else:
+        table = quantised_table(t, dtype, rows, cols)
+        ours = racing(lookup_in(table, dtype), dequantised(t, dtype, table[ids]))
+        peer = replace(in_f32[0], name="the same in f32", ours=False)
+    return Race([*ours, peer], len(ids.unique()) * table[0].nbytes + ids.nbytes + out.nbytes)
 
 
 def updater(t: Tensors, library: Library, name: str, adds: bool, rows: int) -> Contender:
@@ -125,8 +127,9 @@ CASES = [
     tensor_case("bags-medium-skewed", 1.0, Bags(1 << 16, 20, 10**7, 64, 62.3, skewed=True)),
     tensor_case("bags-few-skewed", 1.0, Bags(1024, 64, 10**7, 128, 7.0, skewed=True)),
     tensor_case("bags-request", 1.0, Bags(256, 32, 1 << 20, 64, 3.7)),
-    tensor_case("lookup-int8", 2.0, partial(quantised, Dtype.INT8)),
-    tensor_case("lookup-int4", 2.5, partial(quantised, Dtype.INT4)),
+    tensor_case("lookup-f32", 0.9, partial(lookup, Dtype.F32)),
+    tensor_case("lookup-int8", 2.0, partial(lookup, Dtype.INT8)),
+    tensor_case("lookup-int4", 2.5, partial(lookup, Dtype.INT4)),
     tensor_case("set-256", 0.7, partial(update, False)),
     tensor_case("accumulate-256", 0.7, partial(update, True)),
 ]
