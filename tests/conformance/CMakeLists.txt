@@ -32,7 +32,7 @@ foreach(backend cpu cuda)
   conformance_test(cases ${backend} COMMAND conformance-cases)
   conformance_test(chains ${backend} COMMAND conformance-chains)
   conformance_test(large ${backend} COMMAND conformance-large LABELS large)
-  foreach(topic manual pytorch)
+  foreach(topic lookups manual pytorch)
     conformance_test(${topic} ${backend} COMMAND with-daemon -- python3
       "${PROJECT_SOURCE_DIR}/cmake/run_pytest.py" "${CMAKE_CURRENT_SOURCE_DIR}/test_${topic}.py")
   endforeach()
