@@ -148,6 +148,23 @@ static bool await_growth(gr_pending *pending)
                              &pending->waiter, &task->error) == GPUREDUCE_OK;
 }
 
+/* A write that queued its lock behind a growth would hold up every later lookup until the table had
+ * been copied, so it waits for the growth with no lock. Returns true if the task is to be held. */
+static bool join_growth(gr_pending *pending, const gr_chain *chain)
+{
+    gr_grower *grower = &gr_pending_peer(pending)->service->engine->grower;
+    for (size_t i = 0; grower->growing && i < chain->lock_count; i++) {
+        const gr_range_lock *lock = &chain->locks[i];
+        if (lock->writes && lock->buffer->table.growth) {
+            pending->waiter.keys = 0;
+            pending->waiter.done = on_table_grown;
+            gr_grower_join(lock->buffer, &pending->waiter);
+            return true;
+        }
+    }
+    return false;
+}
+
 /* A kernel knows the table that lacks an id only by its number, but a client knows it by name. */
 static void name_the_table(gr_pending *pending)
 {
@@ -218,7 +235,7 @@ gpureduce_status gr_pending_start_job(const gr_reply_to *reply_to, const gr_job 
     if (status == GPUREDUCE_OK)
         status = gr_bind_job(&pending->chain, &bind_context, job, true, error);
     if (status == GPUREDUCE_OK)
-        gr_pending_schedule(pending, &pending->chain, false);
+        gr_pending_schedule(pending, &pending->chain, join_growth(pending, &pending->chain));
     else
         gr_pending_free(pending);
     return status;
@@ -232,7 +249,7 @@ gpureduce_status gr_pending_start_run(const gr_reply_to *reply_to, gr_prepared *
         return error->status;
     gr_graph_entry_touch(&prepared->graph_entry, pending->arrived_at);
     pending->prepared = gr_prepared_ref(prepared);
-    gr_pending_schedule(pending, &prepared->chain, false);
+    gr_pending_schedule(pending, &prepared->chain, join_growth(pending, &prepared->chain));
     return GPUREDUCE_OK;
 }
 

@@ -123,9 +123,11 @@ static gpureduce_status start(gr_grower *grower, gr_buffer *anchor, uint64_t key
         return gr_fail(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory to grow a table");
     *growth = (gr_growth){.grower = grower, .keys = keys, .capacity = capacity};
     spec.context = growth;
-    if (gr_buffer_new(grower->allocator, gr_buffer_payer(anchor), &spec, &growth->block, error)) {
+    gpureduce_status status =
+        gr_buffer_new(grower->allocator, gr_buffer_payer(anchor), &spec, &growth->block, error);
+    if (status != GPUREDUCE_OK) {
         free(growth);
-        return error->status;
+        return status;
     }
     growth->anchor = gr_buffer_ref(anchor);
     gr_list_init(&growth->waiters);
@@ -135,12 +137,17 @@ static gpureduce_status start(gr_grower *grower, gr_buffer *anchor, uint64_t key
     return GPUREDUCE_OK;
 }
 
+void gr_grower_join(gr_buffer *anchor, gr_growth_waiter *waiter)
+{
+    gr_list_append(&anchor->table.growth->waiters, &waiter->link);
+}
+
 gpureduce_status gr_grower_request(gr_grower *grower, gr_buffer *anchor, gr_growth_waiter *waiter,
                                    gr_error *error)
 {
     if (!anchor->table.growth)
         TRY(start(grower, anchor, waiter->keys, error));
-    gr_list_append(&anchor->table.growth->waiters, &waiter->link);
+    gr_grower_join(anchor, waiter);
     return GPUREDUCE_OK;
 }
 

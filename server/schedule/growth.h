@@ -31,6 +31,9 @@ void gr_grower_init(gr_grower *grower, gr_scheduler *scheduler, gr_allocator *al
 gpureduce_status gr_grower_request(gr_grower *grower, gr_buffer *anchor, gr_growth_waiter *waiter,
                                    gr_error *error);
 
+/* Waits for the table's growth, which must be in progress. */
+void gr_grower_join(gr_buffer *anchor, gr_growth_waiter *waiter);
+
 /* Begins the stages that are due. Returns true if there were any. */
 bool gr_grower_advance(gr_grower *grower);
 

@@ -148,6 +148,22 @@ TEST(two_writers_share_one_growth)
     expect_reply(OTHER, second, GPUREDUCE_OK);
 }
 
+TEST(a_write_during_a_growth_holds_up_no_lookup)
+{
+    uint32_t first = send_set(WRITER);
+    end_as_full(0, 1000);
+    uint32_t second = send_set(OTHER);
+    send_lookup(READER);
+    expect_in_flight("gl");
+    mock_end_slice(1, true);
+    for (const char *const *next = (const char *const[]){"g", "c", "s", "s", NULL}; *next; next++) {
+        expect_in_flight(*next);
+        mock_end_slice(0, true);
+    }
+    expect_reply(WRITER, first, GPUREDUCE_OK);
+    expect_reply(OTHER, second, GPUREDUCE_OK);
+}
+
 TEST(a_write_past_the_quota_fails_and_the_next_job_runs)
 {
     uint32_t set = send_set(WRITER);
@@ -185,10 +201,11 @@ TEST(a_failed_copy_keeps_the_old_block)
     int allocations = mock.allocations;
     uint32_t set = send_set(WRITER);
     end_as_full(0, 1000);
+    send_set(OTHER);
     gr_error_set(&mock.in_flight[0]->error, GPUREDUCE_SYSTEM, "the launch was refused");
     mock_end_slice(0, true);
     expect_reply(WRITER, set, GPUREDUCE_SYSTEM);
-    expect_in_flight("");
+    expect_in_flight("s");
     assert_int_equal(mock.allocations, allocations);
 }
 
@@ -225,6 +242,7 @@ int main(void)
         GROWTH_TEST(lookups_go_on_and_keep_the_old_block),
         GROWTH_TEST(a_writers_own_lookup_waits_without_blocking_others),
         GROWTH_TEST(two_writers_share_one_growth),
+        GROWTH_TEST(a_write_during_a_growth_holds_up_no_lookup),
         GROWTH_TEST(a_write_past_the_quota_fails_and_the_next_job_runs),
         GROWTH_TEST(a_table_near_its_quota_grows_by_less),
         GROWTH_TEST(a_crowded_index_is_built_again_at_its_size),
