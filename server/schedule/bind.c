@@ -39,9 +39,12 @@ static gpureduce_status check_named(const gr_handle *handle, const gpureduce_arr
         return gr_fail(error, GPUREDUCE_DENIED,
                        "the job writes %s, but \"%.120s\" is open to others for reading only",
                        gr_operand_name(&lock->operand), name->text);
+    if ((current->flags ^ opened->flags) & GPUREDUCE_KEYED)
+        return gr_fail(error, GPUREDUCE_STALE, "\"%.120s\" was replaced, and is %s a keyed table",
+                       gr_name_text(name, uid),
+                       current->flags & GPUREDUCE_KEYED ? "now" : "no longer");
     bool replaced = current->dtype != opened->dtype || current->rows != opened->rows ||
-                    current->cols != opened->cols ||
-                    ((current->flags ^ opened->flags) & GPUREDUCE_KEYED);
+                    current->cols != opened->cols;
     if (!replaced && (current->flags & GPUREDUCE_KEYED))
         return check_keyed(name, array, lock, uid, error);
     if (!replaced && array->dtype == current->dtype && within(array, name->bytes))

@@ -78,7 +78,7 @@ def test_a_table_replaces_its_name_unless_told_not_to(client):
     create(client)
     assert count(client, table) == 0
     create(client, keyed=False, rows=0)
-    with refused("stale", "replaced"):
+    with refused("stale", "replaced, and is no longer a keyed table"):
         count(client, table)
 
 
