@@ -310,6 +310,11 @@ BAD_CALLS = [
     (Invalid, "rows of 3 values", lambda c, t: t.add([10], c.device_zeros((1, 3)))),
     (Invalid, "int8 or int4", lambda _, t: t.set([10], np.ones((1, 10), np.uint8), packed=True)),
     (Invalid, "int8 or int4", lambda c, _: c.put("users", np.ones((1, 10), np.uint8), packed=True)),
+    (
+        Invalid,
+        "width is 65537",
+        lambda c, _: c.put("users", np.ones((1, 65545), np.uint8), dtype="int8", packed=True),
+    ),
     (Invalid, "int8 or int4", lambda c, _: c.get(c.device_zeros(2), packed=True)),
     (Invalid, "needs rows", lambda c, _: c.create_table("users", width=2)),
     (Invalid, "width is 0", lambda c, _: c.create_table("users", width=0, rows=1)),
