@@ -343,6 +343,12 @@ def test_what_quantised_rows_refuse(client, dtype):
     for bad in np.nan, np.inf, -np.inf:
         with pytest.raises(BadData, match="row 1 of x cannot be quantised"):
             table[:] = [[1, 2], [0, bad]]
+        packed = client.get(table, packed=True)
+        bias = np.array([bad], np.float32 if dtype == "int8" else np.float16).view(np.uint8)
+        packed[1, -bias.size :] = bias
+        with pytest.raises(BadData, match="row 1 of source has a scale or bias") as raised:
+            client.put("t", packed, dtype=dtype, packed=True)
+        assert raised.value.fault[:2] == ("unquantisable", 1)
     for call in (
         lambda: table.add([0], 1),
         lambda: table.set([0], np.ones((1, 11), np.uint8), packed=True),

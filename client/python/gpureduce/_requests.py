@@ -28,7 +28,7 @@ from ._inputs import DTYPES, HostArray, HostInput, as_array, dtype_number, widen
 from ._job_builder import Input, JobBuilder
 from ._native import OPERATIONS, Connection, Handle, X
 from ._operations import count_groups
-from ._rows import STORED, as_packed, stored_number
+from ._rows import STORED, as_packed, check_scales, stored_number
 from ._rules import Shape, as_matrix, c_string, chosen, whole
 from ._tables import AsyncTable, Table
 from .errors import BadData, Denied, Exists, Invalid, NotFound, Stale, Unsupported
@@ -210,7 +210,9 @@ async def put(
     shape: Shape = ()
     if packed:
         stored: Any = dtype if dtype is None else STORED[stored_number(dtype)]
-        job.place_packed(X, as_packed("source", source, stored), stored)
+        rows = as_packed("source", source, stored)
+        check_scales("source", rows, stored)
+        job.place_packed(X, rows, stored)
     else:
         if dtype is not None:
             source = await _converted(client, source, stored_number(dtype))

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from . import _native
 from ._inputs import DTYPES, DType, HostArray, as_array, dtype_number
 from ._rules import Shape
-from .errors import Invalid
+from .errors import BadData, Fault, Invalid
 
 
 class Quantised(str):
@@ -126,3 +126,14 @@ def as_packed(name: str, source: Any, dtype: Any, width: int | None = None) -> H
             f" uint8, with {size} bytes each"
         )
     return packed
+
+
+def check_scales(name: str, packed: HostArray, dtype: Quantised) -> None:
+    """The daemon checks the scale and bias of a row that it sets, but not of one that it copies."""
+    ends = np.ascontiguousarray(packed[..., -dtype.size(0) :])
+    finite = np.isfinite(ends.view(np.float32 if dtype == "int8" else np.float16)).all(-1)
+    if not finite.all():
+        row = int(finite.argmin())
+        error = BadData(f"row {row} of {name} has a scale or bias that is not finite")
+        error.fault = Fault("unquantisable", row, 0, 0)
+        raise error
