@@ -287,6 +287,12 @@ def test_an_absent_id_is_named(client, users):
     assert raised.value.fault == gpureduce.Fault("absent", 2, 77, 1)
 
 
+@pytest.mark.parametrize("nothing", [[], range(0), np.array([])])
+def test_a_request_may_have_no_ids_and_no_bags(client, users, nothing):
+    assert users[nothing].shape == (0, 2)
+    assert client.lookup([users, users], nothing, [[], []]).shape == (0, 4)
+
+
 BAD_CALLS = [
     (BadData, "is 5", lambda _, t: t[[10, 5]]),
     (BadData, "is 5", lambda _, t: t.delete([10, 5])),
@@ -295,6 +301,8 @@ BAD_CALLS = [
     (BadData, "lengths", lambda c, t: c.lookup(t, [10, 10], [3, -1])),
     (Invalid, "each of the 2 tables", lambda c, t: c.lookup([t, t], [10] * 3, [1, 1, 1])),
     (Invalid, "needs lengths", lambda c, t: c.lookup([t, t], [10, 10])),
+    (Invalid, "at most two axes", lambda c, t: c.lookup(t, [[[10], [10]]])),
+    (Invalid, "different lengths", lambda c, t: c.lookup(t, [[10], [10, -20]])),
     (Invalid, "needs tables", lambda c, _: c.lookup([], [], [])),
     (Invalid, "257 tables", lambda c, t: c.lookup([t] * 257, [], [0] * 257)),
     (Invalid, "tables must be", lambda c, _: c.lookup("users", [10])),

@@ -47,6 +47,11 @@ def _alike(x: Input, weights: Input) -> tuple[Input, Input]:
     return values.astype(both, copy=False), factors.astype(both, copy=False)
 
 
+def _is_empty(source: object) -> bool:
+    """Whether `source` is a list of nothing but empty lists."""
+    return isinstance(source, list | tuple) and all(map(_is_empty, source))
+
+
 class JobBuilder(_native.Builder):
     """Takes what its base class passes on: whatever is not a plain array, and every mistake.
 
@@ -91,8 +96,9 @@ class JobBuilder(_native.Builder):
         if isinstance(source, Resident):
             self._place_unkeyed(role, name, source)
             array: Any = source
-        elif integers and isinstance(source, list | tuple) and not source:
-            array = self._place_dense(role, name, np.empty(0, np.int64))  # NumPy makes it floats.
+        elif integers and _is_empty(source):
+            # NumPy would make it floats.
+            array = self._place_dense(role, name, np.array(source, np.int64))
         else:
             array = self._place_dense(role, name, widened(name, source))
         if not isinstance(array, Plan) and array.dtype.kind == "V":
@@ -171,6 +177,8 @@ class JobBuilder(_native.Builder):
                 "tables must be a table or a device array, or a list of them; see Client.open()"
             ) from None
         shape = self.ids(ids, keyed)
+        if lengths is None and len(shape) > 2:
+            raise Invalid(f"ids has the shape {shape}, but without lengths it has at most two axes")
         index = as_matrix(shape) if lengths is None else (math.prod(shape), 1)
         self.reshape(INDEX, *index)
         if lengths is not None:

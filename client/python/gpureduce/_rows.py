@@ -1,5 +1,6 @@
 """Turns whatever the caller gives as ids, rows or a table's type into what the daemon takes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -67,10 +68,18 @@ def as_id(name: str, value: Any, keyed: bool) -> int:
 
 
 def as_ids(source: Any, keyed: bool) -> HostArray:
-    ids = as_array("ids", source)
+    try:
+        ids = as_array("ids", source)
+    except ValueError as error:
+        if isinstance(error, Invalid) or not isinstance(source, list | tuple):
+            raise
+        raise Invalid(
+            "the ids are lists of different lengths, but they must form one array: join them with"
+            " np.concatenate(), and give a lookup their lengths"
+        ) from error
     kind = ids.dtype.kind
-    # NumPy makes floats of an empty list, and of one that fits neither int64 nor uint64.
-    if kind == "O" or (kind == "f" and isinstance(source, list | tuple)):
+    # NumPy makes floats of an empty list or range, and of one that fits neither int64 nor uint64.
+    if kind == "O" or (kind == "f" and (isinstance(source, Sequence) or not ids.size)):
         exact = [as_id("an id", value, keyed) for value in np.array(source, object).flat]
         return np.array(exact, np.int64).reshape(ids.shape)
     if kind not in "iu":
