@@ -1,6 +1,7 @@
 /* Turns structs into frames, by the tables of schema.c. A field at its default is left out. */
 #include "proto/base/utf8.h"
 #include "proto/wire/schema.h"
+#include "proto/wire/tokens.h"
 
 #include <msgpack.h>
 #include <string.h>
@@ -8,6 +9,7 @@
 typedef struct writer {
     char *next;
     size_t room;
+    size_t inner_values; /* all but the outermost one */
     bool overflowed;
     bool mend_text;
 } writer;
@@ -30,6 +32,18 @@ static inline int append(writer *to, const void *bytes, size_t size)
 #define msgpack_pack_append_buffer(to, bytes, size) return append(to, bytes, size)
 #define msgpack_pack_ext pack_ext
 #include <msgpack/pack_template.h>
+
+static void begin_list(writer *to, size_t count)
+{
+    to->inner_values += count;
+    pack_array(to, count);
+}
+
+static void begin_map(writer *to, size_t count)
+{
+    to->inner_values += 2 * count;
+    pack_map(to, count);
+}
 
 static void put_name(writer *to, const char *name, size_t length)
 {
@@ -60,14 +74,14 @@ static void put_word(writer *to, const char *word, uint32_t number)
 static void put_word_set(writer *to, const gr_words *words, uint32_t bits)
 {
     bits &= GR_BIT(words->count) - 1;
-    pack_array(to, (size_t)__builtin_popcount(bits));
+    begin_list(to, (size_t)__builtin_popcount(bits));
     for (; bits; bits &= bits - 1)
         put_text(to, gr_word(words, __builtin_ctz(bits)));
 }
 
 static void put_array(writer *to, const gpureduce_array *array)
 {
-    pack_array(to, 5);
+    begin_list(to, 5);
     if (gr_array_handle(array))
         pack_uint64(to, gr_array_handle(array));
     else
@@ -83,7 +97,7 @@ static void put_labels(writer *to, const char *const *labels)
     size_t count = 0;
     while (count < GR_LABELS_MAX && labels[2 * count])
         count++;
-    pack_map(to, count);
+    begin_map(to, count);
     for (size_t i = 0; i < 2 * count; i++)
         put_text(to, labels[i]);
 }
@@ -91,7 +105,7 @@ static void put_labels(writer *to, const char *const *labels)
 static void put_limits(writer *to, gr_item_list list)
 {
     const gr_limit *limits = list.items;
-    pack_map(to, list.count);
+    begin_map(to, list.count);
     for (size_t i = 0; i < list.count; i++) {
         put_text(to, limits[i].name);
         pack_uint64(to, limits[i].value);
@@ -128,7 +142,7 @@ static gr_item_list list_at(const void *member)
 
 static void put_arrays(writer *to, gr_item_list list)
 {
-    pack_array(to, list.count);
+    begin_list(to, list.count);
     for (size_t i = 0; i < list.count; i++)
         put_array(to, (const gpureduce_array *)list.items + i);
 }
@@ -174,7 +188,7 @@ static void put_map(writer *to, const gr_schema *schema, const void *object);
 
 static void put_list(writer *to, const gr_schema *schema, gr_item_list list)
 {
-    pack_array(to, list.count);
+    begin_list(to, list.count);
     for (size_t i = 0; i < list.count; i++)
         put_map(to, schema, (const char *)list.items + i * schema->size);
 }
@@ -195,7 +209,7 @@ static void put_value(writer *to, const gr_field *field, const void *member)
         pack_double(to, *(const double *)member);
         break;
     case GR_KIND_RANGE:
-        pack_array(to, 2);
+        begin_list(to, 2);
         pack_double(to, ((const double *)member)[0]);
         pack_double(to, ((const double *)member)[1]);
         break;
@@ -250,7 +264,7 @@ static void put_map(writer *to, const gr_schema *schema, const void *object)
             count++;
         }
     }
-    pack_map(to, count);
+    begin_map(to, count);
     for (; present; present &= present - 1) {
         const gr_field *field = &schema->fields[__builtin_ctz(present)];
         put_name(to, field->name, field->length);
@@ -262,7 +276,7 @@ static void put_map(writer *to, const gr_schema *schema, const void *object)
 
 static void put_head(writer *to, uint8_t type, uint32_t id)
 {
-    pack_array(to, 4);
+    begin_list(to, 4);
     pack_uint8(to, type);
     pack_uint32(to, id);
 }
@@ -272,10 +286,11 @@ size_t gr_request_encode(const gr_request *request, void *frame, size_t capacity
     writer to = {.next = frame, .room = capacity};
     put_head(&to, GR_FRAME_REQUEST, request->id);
     put_text(&to, gr_word(&gr_method_words, (int)request->method));
-    pack_array(&to, 1);
+    begin_list(&to, 1);
     put_map(&to, &gr_argument_schemas[request->method],
             request->method == GR_METHOD_JOB ? (const void *)request->jobs : request);
-    return to.overflowed ? 0 : capacity - to.room;
+    /* The daemon drops a connection whose frame has too many values. */
+    return to.overflowed || to.inner_values >= GR_TOKENS_MAX ? 0 : capacity - to.room;
 }
 
 size_t gr_reply_encode(gr_method method, const gr_reply *reply, void *frame, size_t capacity)

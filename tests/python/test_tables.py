@@ -293,6 +293,14 @@ def test_a_request_may_have_no_ids_and_no_bags(client, users, nothing):
     assert client.lookup([users, users], nothing, [[], []]).shape == (0, 4)
 
 
+def test_a_chain_with_too_many_tables_is_refused_and_loses_nothing(client):
+    table, ones = client.to_device(np.float32([[0], [7]])), client.share(np.ones(256, np.int64))
+    job = client.jobs.lookup([table] * 256, ones, ones)
+    with pytest.raises(Invalid, match="split a chain"):
+        client.prepare(job, job, job)
+    assert_array_equal(client.prepare(job, job).run(), 7)
+
+
 BAD_CALLS = [
     (BadData, "is 5", lambda _, t: t[[10, 5]]),
     (BadData, "is 5", lambda _, t: t.delete([10, 5])),

@@ -3,6 +3,7 @@
 
 #include "client/lib/link/events.h"
 #include "client/lib/link/fork_lock.h"
+#include "proto/wire/tokens.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -395,7 +396,10 @@ gpureduce_status gr_call_start(gpureduce_client *client, gr_request *request, in
     size_t size = gr_request_encode(request, client->outgoing, sizeof client->outgoing);
     gpureduce_status status =
         size ? send_outgoing(client, size, fd)
-             : FAIL(GPUREDUCE_INVALID, "the request needs over %d bytes", GR_FRAME_MAX);
+             : FAIL(GPUREDUCE_INVALID,
+                    "the request needs over %d bytes or %d values; split a chain that has "
+                    "hundreds of tables",
+                    GR_FRAME_MAX, GR_TOKENS_MAX);
     if (status != GPUREDUCE_OK) {
         call_free(client, call);
         return status;
