@@ -174,11 +174,14 @@ static void name_the_table(gr_pending *pending)
     const gr_range_lock *lock = gr_bind_find_lock(pending->queued.chain, task->failed_step, role,
                                                   (unsigned)task->fault.bound);
     const gr_handle *handle = lock ? gr_handles_find(&peer->handles, lock->handle) : NULL;
-    if (handle && handle->kind == GR_HANDLE_NAME)
-        gr_error_set(&task->error, GPUREDUCE_BAD_DATA,
-                     "index[%" PRIu64 "] is %" PRId64 ", but the table \"%.120s\" has no such id",
-                     task->fault.position, task->fault.value,
-                     gr_name_text(handle->object, peer->connection.account->uid));
+    if (!handle || handle->kind != GR_HANDLE_NAME)
+        return;
+    const gr_name *name = handle->object;
+    gr_error_set(&task->error, GPUREDUCE_BAD_DATA,
+                 "index[%" PRIu64 "] is %" PRId64 ", but %s \"%.120s\" has no such id",
+                 task->fault.position, task->fault.value,
+                 lock->end - lock->begin < name->bytes ? "this view of" : "the table",
+                 gr_name_text(name, peer->connection.account->uid));
 }
 
 bool gr_pending_task_ended(gr_queued_task *queued)

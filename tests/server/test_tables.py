@@ -108,6 +108,9 @@ def test_an_absent_id_names_its_table(client):
     with refused("bad_data", r'index\[0\] is 3, but the table "users"'):
         client.call("job", operation="delete", index=client.vector([3, 1]), out=table)
     assert count(client, table) == 2
+    handle, *_ = create(client, "items", keyed=False, rows=4)
+    with refused("bad_data", 'is 2, but this view of "items" has no such id'):
+        look_up(client, [handle, 4, "f32", 2, 1], [2])
 
 
 def test_only_the_first_job_of_a_chain_may_grow_a_table(client):
