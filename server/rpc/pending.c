@@ -119,12 +119,20 @@ void gr_pending_resume(gr_pending *pending, const gr_error *error)
     }
 }
 
+/* A small write that is refused a large block must be told what the block was for. */
+static const gr_error *blame_growth(const gr_error *cause, gr_error *error)
+{
+    gr_error_set(error, cause->status, "cannot grow the table: %s", cause->message);
+    return error;
+}
+
 static void on_table_grown(gr_growth_waiter *waiter, const gr_error *error)
 {
     gr_pending *pending = GR_CONTAINER(waiter, gr_pending, waiter);
+    gr_error refusal;
     if (error)
         gr_engine_note_error(gr_pending_peer(pending)->service->engine, error);
-    gr_pending_resume(pending, error);
+    gr_pending_resume(pending, error ? blame_growth(error, &refusal) : NULL);
 }
 
 /* If the task has found a keyed table full, this has the table grow, or else makes the reason why
@@ -144,8 +152,12 @@ static bool await_growth(gr_pending *pending)
         gr_error_set(&task->error, GPUREDUCE_CANCELLED, "the request was cancelled");
         return false;
     }
-    return gr_grower_request(&gr_pending_peer(pending)->service->engine->grower, anchor,
-                             &pending->waiter, &task->error) == GPUREDUCE_OK;
+    gr_error cause;
+    if (gr_grower_request(&gr_pending_peer(pending)->service->engine->grower, anchor,
+                          &pending->waiter, &cause) == GPUREDUCE_OK)
+        return true;
+    blame_growth(&cause, &task->error);
+    return false;
 }
 
 /* A write that queued its lock behind a growth would hold up every later lookup until the table had

@@ -169,7 +169,7 @@ def test_others_write_only_if_allowed_and_at_the_owners_cost(start):
 
     shared = bob.open(f"{ALICE}/shared")
     bob.call("job", **set_job(bob, shared, list(range(100_000))))
-    with refused("limit", f"max-device-bytes-per-user.*uid {ALICE}"):
+    with refused("limit", f"cannot grow the table: .*device-bytes-per-user.*uid {ALICE}"):
         bob.call("job", **set_job(bob, shared, list(range(1_000_000))))
     assert count(bob, shared) == 100_000
     for name in "private", "shown", "shared":
