@@ -24,12 +24,12 @@ __device__ inline void check_length(const LaunchContext &context, uint64_t i, in
         report(context, GPUREDUCE_FAULT_LENGTH_LONG, i, length, entries);
 }
 
-// Reports it if all `count` lengths make a total that leaves entries over.
-__device__ inline void check_total(const LaunchContext &context, uint64_t count, int64_t total,
+// Reports it if the lengths, which end at `position`, make a total that leaves entries over.
+__device__ inline void check_total(const LaunchContext &context, uint64_t position, int64_t total,
                                    int64_t entries)
 {
     if (total < entries)
-        report(context, GPUREDUCE_FAULT_LENGTH_SHORT, count, total, entries);
+        report(context, GPUREDUCE_FAULT_LENGTH_SHORT, position, total, entries);
 }
 
 // Returns whether `offset`, which is offsets[i], is valid, and reports it if not. `last` is the

@@ -23,6 +23,9 @@ constexpr uint64_t kMaxAddingCost = 16 << 20, kMaxAddingBlocks = 1024;
 // waits for the bus gains nothing from more than a few.
 constexpr uint64_t kMinBlocks = 512, kMinHostBlocks = 8;
 
+// That leaves each thread 64 registers, to which the readers' batches are fitted (H200).
+constexpr unsigned kBlocksPerSm = 4;
+
 struct Tables {
     Table at[GPUREDUCE_MAX_TABLES];
 };
@@ -48,15 +51,9 @@ struct BagsArgs {
     Shares shares;
 };
 
-#ifndef TL_SHARE
-#define TL_SHARE 1
-#endif
-#ifndef TL_BLOCKS
-#define TL_BLOCKS (1024 / kThreads)
-#endif
 // Most lookups that have pieces have no long bag, so this kernel runs beside that of the pieces
 // until it needs them. That kernel lets it start only once all earlier ones have ended.
-__global__ void __launch_bounds__(kThreads, blocks_per_sm(kThreads, TL_BLOCKS))
+__global__ void __launch_bounds__(kThreads, blocks_per_sm(kThreads, kBlocksPerSm))
     bags_kernel(const __grid_constant__ LaunchContext context,
                 const __grid_constant__ BagsArgs args, const __grid_constant__ Tables tables)
 {
@@ -74,7 +71,7 @@ __global__ void __launch_bounds__(kThreads, blocks_per_sm(kThreads, TL_BLOCKS))
 }
 
 // A block whose piece reaches over the end of a bag has nothing to do.
-__global__ void __launch_bounds__(kThreads, blocks_per_sm(kThreads, TL_BLOCKS))
+__global__ void __launch_bounds__(kThreads, blocks_per_sm(kThreads, kBlocksPerSm))
     pieces_kernel(LaunchContext context, const __grid_constant__ Lookup lookup,
                   const __grid_constant__ Tables tables)
 {
@@ -147,7 +144,7 @@ Shares even_shares(const Lookup &lookup)
     uint64_t min_blocks = lookup.lengths.on_host ? kMinHostBlocks : kMinBlocks;
     uint32_t each = kMaxBatchBags;
     auto is_too_many = [&] {
-        return each > batch_bags_of(lookup.table_bags) || each * average > TL_SHARE * kWindow ||
+        return each > batch_bags_of(lookup.table_bags) || each * average > kWindow ||
                (each > kWarps && bags.count / each * lookup.bands < min_blocks);
     };
     while (each > 1 && is_too_many())

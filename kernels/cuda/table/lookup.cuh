@@ -10,10 +10,7 @@
 
 namespace gr::lookup {
 
-#ifndef TL_THREADS
-#define TL_THREADS 256
-#endif
-constexpr unsigned kThreads = TL_THREADS;
+constexpr unsigned kThreads = 256;
 
 // A batch is the bags whose offsets and tables a block has in shared memory at one time.
 constexpr unsigned kMaxBatchBags = kThreads, kMaxBatchTables = 17;

@@ -4,28 +4,15 @@
 // neighbouring columns, and neighbouring lanes have neighbouring packs. There is a reader for each
 // way of storing a row, which splits the work in two so that kBatch rows can be in flight:
 //   load    issues the loads for a lane's columns of a row. A null row reads as zeros.
-//   decode  turns one pack of what was loaded into values.
+//   decode  turns what was loaded into value j of one pack.
 #pragma once
 
 #include "kernels/cuda/core/values.cuh"
 #include "proto/job/quantise.h"
 
-#ifndef TL_I4P
-#define TL_I4P 2
-#endif
-#ifndef TL_I8P
-#define TL_I8P 1
-#endif
-#ifndef TL_I4B
-#define TL_I4B 8
-#endif
-#ifndef TL_I8B
-#define TL_I8B 8
-#endif
-
 namespace gr {
 
-constexpr unsigned kBandCols = 128, kMaxLaneValues = 8 * max(TL_I4P, TL_I8P);
+constexpr unsigned kBandCols = 128, kMaxLaneValues = 8;
 
 // Where the packs of one lane start.
 struct LaneColumns {
@@ -42,7 +29,7 @@ struct LaneColumns {
 template <class T, bool kPacked>
 struct FloatReader {
     static constexpr int kWidth = kPacked ? 16 / sizeof(T) : 1, kPacks = kPacked ? 1 : 4;
-    static constexpr int kBatch = kPacked ? (sizeof(T) == 4 ? 8 : TL_I8B) : sizeof(T) == 8 ? 2 : 4;
+    static constexpr int kBatch = kPacked ? (sizeof(T) == 4 ? 8 : 6) : sizeof(T) == 8 ? 2 : 4;
     using Stored = Pack<T, kWidth>;
     struct Loaded {
         WordsOf<Stored> packs[kPacks];
@@ -68,26 +55,20 @@ struct FloatReader {
 template <gpureduce_dtype kDtype>
 struct PackedCodeReader {
     static constexpr bool kIsInt8 = kDtype == GPUREDUCE_INT8;
-    static constexpr int kWidth = 8, kPacks = kIsInt8 ? TL_I8P : TL_I4P,
-                         kBatch = kIsInt8 ? TL_I8B : TL_I4B;
+    static constexpr int kWidth = 8, kPacks = 1, kBatch = kIsInt8 ? 6 : 10;
     static constexpr int kWords = kIsInt8 ? 2 : 1;
     using Words = Pack<uint32_t, kWords>;
     struct Loaded {
-        Words packs[kPacks], scaling;
+        Words codes, scaling;
     };
 
     static __device__ __forceinline__ Loaded load(const char *row, LaneColumns columns)
     {
-        auto load_at = [&](bool wanted, uint32_t column) {
-            return load_if<uint32_t, kWords>(
-                row && wanted, reinterpret_cast<const uint32_t *>(row) + column / kWidth * kWords);
+        auto load_at = [&](uint32_t column) {
+            return load_if<uint32_t, kWords>(row, reinterpret_cast<const uint32_t *>(row) +
+                                                      column / kWidth * kWords);
         };
-        Loaded loaded;
-#pragma unroll
-        for (int p = 0; p < kPacks; p++)
-            loaded.packs[p] = load_at(columns.has(p), columns.at(p));
-        loaded.scaling = load_at(true, columns.row_cols);
-        return loaded;
+        return {load_at(columns.first), load_at(columns.row_cols)};
     }
 
     // A byte under the exponent of 2^23 is that much more than the byte as a float. That takes two
@@ -97,9 +78,9 @@ struct PackedCodeReader {
         return __uint_as_float(__byte_perm(0x4b000000, word, 0x3214 + byte)) - 0x1p23F;
     }
 
-    static __device__ __forceinline__ float decode(const Loaded &loaded, int pack, int j)
+    static __device__ __forceinline__ float decode(const Loaded &loaded, int /*unused*/, int j)
     {
-        const uint32_t *words = loaded.packs[pack].at;
+        const uint32_t *words = loaded.codes.at;
         float code = kIsInt8 ? byte_as_float(words[j / 4 % kWords], j % 4)
                              : byte_as_float(words[0] >> j % 2 * 4 & 0x0f0f0f0f, j / 2);
         using Scaling = Pack<std::conditional_t<kIsInt8, float, __half>, 2>;
