@@ -11,3 +11,8 @@ add_library(gr_wire STATIC
 target_include_directories(gr_wire SYSTEM PRIVATE
   "$<TARGET_PROPERTY:gr::msgpack,INTERFACE_INCLUDE_DIRECTORIES>")
 target_link_libraries(gr_wire PUBLIC gr_jobs)
+
+if(GPUREDUCE_PROGRAMS)
+  add_library(gr_safetensors STATIC file/safetensors.c)
+  target_link_libraries(gr_safetensors PUBLIC gr_jobs gr::jansson)
+endif()

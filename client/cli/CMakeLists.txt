@@ -7,7 +7,7 @@ add_library(gr_cli_formats STATIC
   formats/layout.c formats/margins.c formats/npy.c formats/number.c formats/pick.c
   formats/safetensors.c formats/sample.c formats/separator.c formats/tensor.c formats/text.c
   formats/writer.c)
-target_link_libraries(gr_cli_formats PUBLIC gr_jobs m PRIVATE gr::jansson)
+target_link_libraries(gr_cli_formats PUBLIC gr_jobs m PRIVATE gr_safetensors)
 
 add_executable(gpureduce-cli
   args/arguments.c args/commands.c args/help.c args/options.c args/suggest.c

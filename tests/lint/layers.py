@@ -46,7 +46,7 @@ LAYERS: dict[str, list[str]] = {
     "client/cli/args": ["client/cli/io"],
     "client/cli/io": ["client/cli/formats"],
     "client/cli/formats": ["client/cli/base"],
-    "client/cli/base": ["proto/wire", "client/include/gpureduce"],
+    "client/cli/base": ["proto/wire", "proto/file", "client/include/gpureduce"],
     # The client library, and the examples of its use.
     "client/lib/api": ["client/lib/link"],
     "client/lib/link": ["proto/wire", "client/include/gpureduce"],
@@ -55,6 +55,7 @@ LAYERS: dict[str, list[str]] = {
     # What the daemon and its clients share.
     "proto/wire": ["proto/transport"],
     "proto/transport": ["proto/job"],
+    "proto/file": ["proto/base"],
     "proto/job": ["proto/base"],
     "proto/base": ["proto/include/gpureduce"],
     # The public headers.
