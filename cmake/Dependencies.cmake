@@ -29,6 +29,7 @@ if(GPUREDUCE_PROGRAMS)
   gpureduce_dependency(uv HEADER uv.h PACKAGE libuv1-dev SHARED uv STATIC libuv_a.a libuv.a)
   gpureduce_dependency(jansson HEADER jansson.h PACKAGE libjansson-dev
                        SHARED jansson STATIC libjansson.a)
+  gpureduce_dependency(xxhash HEADER xxhash.h PACKAGE libxxhash-dev SHARED xxhash STATIC libxxhash.a)
   gpureduce_dependency(systemd HEADER systemd/sd-daemon.h PACKAGE libsystemd-dev SHARED systemd)
 endif()
 if(GPUREDUCE_TESTS)

@@ -22,6 +22,8 @@ enum {
      * pauses while this many sockets wait to be closed, so that descriptors cannot run out. */
     MAX_CLOSING_SOCKETS = 32,
     TEARDOWN_SECONDS = 10,
+    EXTEND_EVERY_MS = 1000,
+    EXTENSION_US = 120000000,
     MAX_DESCRIPTORS = 1 << 20
 };
 
@@ -29,10 +31,13 @@ typedef struct process {
     gr_server *server;
     gr_listener listener;
     uv_poll_t accept_poll;
-    uv_timer_t pause;    /* resumes accepting */
-    uv_poll_t exit_poll; /* watches the descriptor of --exit-with-fd */
-    uv_timer_t watchdog; /* tells systemd that the loop is alive */
+    uv_timer_t pause;     /* resumes accepting */
+    uv_poll_t exit_poll;  /* watches the descriptor of --exit-with-fd */
+    uv_timer_t watchdog;  /* tells systemd that the loop is alive */
+    uv_timer_t extension; /* asks systemd for more time while names are loaded or saved */
+    uint64_t progress;    /* the worker's, at the last extension */
     uv_signal_t terminate, interrupt;
+    bool stopping;
 } process;
 
 static void on_acceptable(uv_poll_t *accept_poll, int status, int events);
@@ -85,17 +90,42 @@ static void close_handle(void *handle)
         uv_close(handle, NULL);
 }
 
-static void stop(process *self, const char *why)
+/* A worker that is stuck gets no more time. */
+static void on_extension_due(uv_timer_t *extension)
 {
-    if (self->server->state != GR_SERVING)
-        return;
-    gr_log(GR_INFO, "draining: %s", why);
-    sd_notify(0, "STOPPING=1");
+    process *self = GR_CONTAINER(extension, process, extension);
+    uint64_t progress = self->server->persistence.registry.worker.progress;
+    if (progress != self->progress)
+        sd_notifyf(0, "EXTEND_TIMEOUT_USEC=%d", EXTENSION_US);
+    self->progress = progress;
+}
+
+static void keep_extending(process *self)
+{
+    uv_timer_start(&self->extension, on_extension_due, EXTEND_EVERY_MS, EXTEND_EVERY_MS);
+}
+
+static void stop_listening(void *context)
+{
+    process *self = context;
     close_handle(&self->accept_poll);
     close_handle(&self->pause);
-    close_handle(&self->exit_poll);
     gr_listener_close(&self->listener);
     gr_server_drain(self->server);
+}
+
+/* The names are saved while clients are still served. Only what changes meanwhile is left to save
+ * once they are not. */
+static void stop(process *self, const char *why)
+{
+    if (self->stopping)
+        return;
+    self->stopping = true;
+    gr_log(GR_INFO, "draining: %s", why);
+    sd_notify(0, "STOPPING=1");
+    close_handle(&self->exit_poll);
+    keep_extending(self);
+    gr_persistence_save_all(&self->server->persistence, stop_listening, self);
 }
 
 static void on_signal(uv_signal_t *handle, int number)
@@ -143,16 +173,26 @@ static gpureduce_status attach(process *self, gr_error *error)
                        uv_strerror(code));
     uv_timer_init(&self->server->loop.uv, &self->pause);
     uv_timer_init(&self->server->loop.uv, &self->watchdog);
+    uv_timer_init(&self->server->loop.uv, &self->extension);
     uint64_t watchdog_us = 0;
     /* Notify three times in each of systemd's periods. libuv's timers count milliseconds. */
     if (sd_watchdog_enabled(0, &watchdog_us) > 0)
         uv_timer_start(&self->watchdog, on_watchdog, 0, watchdog_us / 3000 + 1);
     code = catch_signal(self, &self->terminate, SIGTERM);
     code = code ? code : catch_signal(self, &self->interrupt, SIGINT);
-    code = code ? code : watch(self, &self->accept_poll, self->listener.fd, on_acceptable);
-    if (code)
-        return gr_fail_loop_start(error, code);
-    return GPUREDUCE_OK;
+    return code ? gr_fail_loop_start(error, code) : GPUREDUCE_OK;
+}
+
+/* Clients wait to be accepted until the names are loaded, so that none finds one missing. */
+static gpureduce_status load_and_listen(process *self, gr_error *error)
+{
+    keep_extending(self);
+    gr_server_finish_round(self->server);
+    if (self->stopping)
+        return GPUREDUCE_OK;
+    uv_timer_stop(&self->extension);
+    int code = watch(self, &self->accept_poll, self->listener.fd, on_acceptable);
+    return code ? gr_fail_loop_start(error, code) : GPUREDUCE_OK;
 }
 
 static void announce_memory(const gr_server *server)
@@ -164,6 +204,16 @@ static void announce_memory(const gr_server *server)
            server->backend->scratch_limit >> 20);
 }
 
+static void announce_persistence(const gr_server *server)
+{
+    const char *folder = server->config.state_dir;
+    if (!folder)
+        gr_log(GR_INFO, "no name will outlive this daemon, since it has no --state-dir");
+    else
+        gr_log(GR_INFO, "persistent names are saved in %s, and after a crash they %s", folder,
+               server->store.fd_store.capacity ? "are still in memory" : "come back as last saved");
+}
+
 /* Tells the log, systemd and the reader of --ready-fd that the daemon is serving. */
 static void announce(const process *self)
 {
@@ -173,6 +223,7 @@ static void announce(const process *self)
     gr_log(GR_INFO, "version %s serves %s with the %s back end (%s), because %s", GR_VERSION, path,
            backend->name, backend->device, server->backend_reason);
     announce_memory(server);
+    announce_persistence(server);
     gr_warn_of_unshared_limits(&server->config, &server->store.quotas.limits);
     sd_notifyf(0, "READY=1\nSTATUS=Serving with the %s back end (%s)", backend->name,
                backend->device);
@@ -210,8 +261,8 @@ static void on_teardown_overdue(int number)
 
 static void tear_down(process *self)
 {
-    void *handles[] = {&self->accept_poll, &self->exit_poll, &self->pause,
-                       &self->watchdog,    &self->terminate, &self->interrupt};
+    void *handles[] = {&self->accept_poll, &self->exit_poll, &self->pause,    &self->watchdog,
+                       &self->extension,   &self->terminate, &self->interrupt};
     for (size_t i = 0; i < sizeof handles / sizeof *handles; i++)
         close_handle(handles[i]);
     gr_listener_close(&self->listener);
@@ -227,7 +278,7 @@ static void tear_down(process *self)
 
 /* If work may still be on the device, the process leaves by _exit(). The driver's exit handler
  * would otherwise wait for that work, which may never end. */
-static void exit_if_unfinished(process *self)
+static void exit_if_unfinished(process *self, int status)
 {
     const gr_server *server = self->server;
     if (server->state == GR_DRAINED)
@@ -235,7 +286,7 @@ static void exit_if_unfinished(process *self)
     gr_listener_close(&self->listener);
     if (server->state == GR_OVERDUE) {
         gr_log(GR_WARNING, "leaving with work unfinished, since --drain-ms has passed");
-        _exit(EXIT_SUCCESS);
+        _exit(status);
     }
     gr_log(GR_ERROR, "leaving to be restarted: %s", server->engine.failure.message);
     sd_notifyf(0, "STATUS=The device failed: %s", server->engine.failure.message);
@@ -253,26 +304,41 @@ static gpureduce_status cuda_backend_new(const gr_backend_config *config, gr_bac
 #endif
 }
 
+/* Returns the exit status. */
+static int run(process *self)
+{
+    if (!self->stopping && self->server->state == GR_SERVING)
+        announce(self);
+    gr_server_run(self->server);
+    bool saved = gr_server_save_last_changes(self->server);
+    if (!saved)
+        gr_log(GR_ERROR, "leaving with names that could not be saved");
+    int status = saved ? EXIT_SUCCESS : EXIT_FAILURE;
+    exit_if_unfinished(self, status);
+    return status;
+}
+
 static int serve(const gr_config *config)
 {
     process self = {.listener.fd = -1};
     gr_error error;
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    /* Each of the four work queues needs a thread, since one of them waits for another. */
+    setenv("UV_THREADPOOL_SIZE", "4", 1);
     raise_descriptor_limit();
     gpureduce_status status = gr_listener_open(&self.listener, config, &error);
     if (status == GPUREDUCE_OK)
         status = gr_server_new(config, cuda_backend_new, &self.server, &error);
     if (status == GPUREDUCE_OK)
         status = attach(&self, &error);
-    if (status == GPUREDUCE_OK) {
-        announce(&self);
-        gr_server_run(self.server);
-        exit_if_unfinished(&self);
-    } else {
+    if (status == GPUREDUCE_OK)
+        status = load_and_listen(&self, &error);
+    if (status != GPUREDUCE_OK)
         gr_log(GR_ERROR, "%s", error.message);
-    }
+    int exit_status = status == GPUREDUCE_OK ? run(&self) : EXIT_FAILURE;
     tear_down(&self);
-    return status == GPUREDUCE_OK ? EXIT_SUCCESS : EXIT_FAILURE;
+    return exit_status;
 }
 
 int main(int argc, char **argv)

@@ -162,6 +162,24 @@ void gr_server_run(gr_server *server)
             sleep_until_woken(server);
 }
 
+void gr_server_finish_round(gr_server *server)
+{
+    for (; server->persistence.in_round && server->state != GR_FAILED; gr_server_spin(server))
+        if (!keep_spinning(server))
+            sleep_until_woken(server);
+}
+
+/* A write that is still in flight holds its lock, so the save comes after it. */
+bool gr_server_save_last_changes(gr_server *server)
+{
+    if (server->state == GR_FAILED || !gr_persistence_count(&server->persistence).unsaved)
+        return true;
+    gr_connection_set_close_all(&server->service.connections);
+    gr_persistence_save_all(&server->persistence, NULL, NULL);
+    gr_server_finish_round(server);
+    return !gr_persistence_count(&server->persistence).unsaved;
+}
+
 void gr_server_adopt(gr_server *server, int fd, uid_t uid, pid_t pid)
 {
     gr_dispatch_adopt(&server->service, fd, uid, pid);
@@ -178,7 +196,8 @@ void gr_server_drain(gr_server *server)
 
 bool gr_server_idle(const gr_server *server)
 {
-    return gr_engine_idle(&server->engine) && gr_store_idle(&server->store);
+    return gr_engine_idle(&server->engine) && gr_store_idle(&server->store) &&
+           gr_persistence_idle(&server->persistence);
 }
 
 /* ---- Starting and ending ---- */
@@ -193,7 +212,7 @@ static gpureduce_status start(gr_server *server, gr_backend_new_fn *gpu_backend_
                                  .allow_cuda_ipc = config->allow_cuda_ipc,
                                  .backend_reason = server->backend_reason};
     TRY(gr_service_init(&server->service, &service, &server->loop, &server->store, &server->engine,
-                        error));
+                        &server->persistence, error));
     server->backend =
         gr_select_backend(config, gpu_backend_new, &server->loop, server->backend_reason, error);
     if (!server->backend)
@@ -201,7 +220,10 @@ static gpureduce_status start(gr_server *server, gr_backend_new_fn *gpu_backend_
     gr_engine_init(&server->engine, server->backend, &server->store.allocator,
                    (size_t)config->max_captures);
     gr_quota_limits limits = gr_resolve_limits(config, server->backend->device_bytes);
-    return gr_store_init(&server->store, &server->loop.uv, server->backend, &limits, error);
+    TRY(gr_store_init(&server->store, &server->loop.uv, server->backend, &limits, error));
+    gr_persistence_config persistence = {config->state_dir, (uint64_t)config->save_seconds};
+    return gr_persistence_init(&server->persistence, &persistence, &server->loop, &server->store,
+                               &server->engine, error);
 }
 
 gpureduce_status gr_server_new(const gr_config *config, gr_backend_new_fn *gpu_backend_new,
@@ -224,11 +246,8 @@ gpureduce_status gr_server_new(const gr_config *config, gr_backend_new_fn *gpu_b
     return status;
 }
 
-/* Drops every reference that clients hold, and runs the loop until all their memory is freed. */
-static void release_clients(gr_server *server)
+static void run_until_idle(gr_server *server)
 {
-    gr_connection_set_close_all(&server->service.connections);
-    gr_names_clear(&server->store.names);
     while (!gr_server_idle(server)) {
         turn(server, true);
         if (server->state == GR_FAILED) {
@@ -239,6 +258,17 @@ static void release_clients(gr_server *server)
             sleep_until_woken(server);
         }
     }
+}
+
+/* Drops every reference that clients hold, and runs the loop until all their memory is freed. */
+static void release_clients(gr_server *server)
+{
+    gr_connection_set_close_all(&server->service.connections);
+    gr_persistence_stop(&server->persistence);
+    run_until_idle(server);
+    gr_persistence_destroy(&server->persistence);
+    gr_names_clear(&server->store.names);
+    run_until_idle(server);
 }
 
 void gr_server_free(gr_server *server)

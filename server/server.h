@@ -1,5 +1,5 @@
-/* The whole daemon except its listening socket and its signals. It joins the store, the engine and
- * the service, and runs them on one thread that never blocks on work.
+/* The whole daemon except its listening socket and its signals. It joins the store, the engine,
+ * persistence and the service, and runs them on one thread that never blocks on work.
  *
  * Each turn of the loop collects the slices that have ended, reads requests from the busy clients,
  * and launches everything that is ready in one batch. The loop keeps turning for a moment after the
@@ -36,6 +36,7 @@ typedef struct gr_server {
     gr_loop loop;
     gr_store store;
     gr_engine engine;
+    gr_persistence persistence;
     gr_service service;
 } gr_server;
 
@@ -63,6 +64,14 @@ void gr_server_spin(gr_server *server);
 
 /* Runs the loop, sleeping when it is idle, until the server reaches a final state. */
 void gr_server_run(gr_server *server);
+
+/* Runs the loop until the round of loading or saving has ended, or the device has failed. A new
+ * server is in the round that loads its names. */
+void gr_server_finish_round(gr_server *server);
+
+/* Once the server has stopped running, this saves the names that have changed. Returns false if any
+ * could not be saved. */
+bool gr_server_save_last_changes(gr_server *server);
 
 /* Begins a graceful shutdown: requests that were already sent are answered, and no more are read.
  */

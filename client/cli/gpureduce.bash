@@ -73,7 +73,7 @@ _gpureduce() {
             _gpureduce_offer "$(sed -n 's/^OP is one of: //p' <<<"$help")"
         elif ((operands == 0)) && [[ $help == *"Usage: gpureduce $command NAME"* ]]; then
             _gpureduce_offer "$(_gpureduce_names '')"
-        elif [[ $help == *"Usage: gpureduce $command NAME..."* ]]; then
+        elif [[ $help == *"Usage: gpureduce $command "?(\[)"NAME..."* ]]; then
             _gpureduce_offer "$(_gpureduce_names '')"
         else
             _gpureduce_files

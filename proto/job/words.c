@@ -4,8 +4,8 @@
 
 GR_DEFINE_WORDS(status, "ok", "invalid", "bad_data", "no_memory", "limit", "not_found", "exists",
                 "denied", "stale", "cancelled", "timeout", "unreachable", "disconnected",
-                "outcome_unknown", "restarted", "device_fault", "protocol", "unsupported",
-                "system");
+                "outcome_unknown", "restarted", "device_fault", "protocol", "unsupported", "system",
+                "damaged");
 GR_DEFINE_WORDS(operator, "sum", "mean", "prod", "min", "max", "argmin", "argmax", "var", "std",
                 "logsumexp", "weighted_mean");
 GR_DEFINE_WORDS(per, "whole", "column", "row");

@@ -24,7 +24,7 @@ typedef struct gr_words {
         enumeration##_names, (int)(sizeof enumeration##_names / sizeof *enumeration##_names)}
 
 enum {
-    GR_STATUS_COUNT = GPUREDUCE_SYSTEM + 1,
+    GR_STATUS_COUNT = GPUREDUCE_DAMAGED + 1,
     GR_OPERATOR_COUNT = GPUREDUCE_WEIGHTED_MEAN + 1,
 };
 

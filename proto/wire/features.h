@@ -1,8 +1,7 @@
 /* The features that a client and a daemon agree on in `hello`.
  *
  * The client lists those that it knows, and the daemon answers with those of them that it offers.
- * Each side passes over a word that it does not know.
- */
+ * Each side passes over a word that it does not know. */
 #ifndef GR_PROTO_WIRE_FEATURES_H
 #define GR_PROTO_WIRE_FEATURES_H
 
@@ -31,6 +30,7 @@ enum {
     ROW(IMPORT_IPC, "import_ipc", , )                                                              \
     ROW(PROBE, "probe", , )                                                                        \
     ROW(TABLES, "tables", , )                                                                      \
+    ROW(PERSIST, "persist", , )                                                                    \
     GR_JOB_FEATURES(ROW)
 
 #define GR_FEATURE_NUMBER(NAME, ...) GR_NUMBER_OF_FEATURE_##NAME,

@@ -2,8 +2,7 @@
  *
  * Nothing here does I/O or allocates. Zero is every field's default, and each method takes only the
  * fields listed beside it. What a decoded struct points at lies in the decoder or in the frame, and
- * lasts until either is used again.
- */
+ * lasts until either is used again. */
 #ifndef GR_PROTO_WIRE_MESSAGE_H
 #define GR_PROTO_WIRE_MESSAGE_H
 
@@ -21,26 +20,29 @@ enum {
 
 /* Beside each: the fields of gr_request that it takes -> the fields of gr_reply that it gives. */
 typedef enum gr_method {
-    GR_METHOD_JOB,       /* jobs[0] -> data */
-    GR_METHOD_RUN,       /* prepared -> data */
+    GR_METHOD_JOB,       /* jobs[0] -> data, written_at */
+    GR_METHOD_RUN,       /* prepared -> data, written_at */
     GR_METHOD_HELLO,     /* version, features, label -> hello */
     GR_METHOD_RINGS,     /* a descriptor -> */
     GR_METHOD_REGISTER,  /* a descriptor -> buffer, bytes */
-    GR_METHOD_ALLOCATE,  /* bytes -> buffer, bytes */
+    GR_METHOD_ALLOCATE,  /* bytes, flags (GPUREDUCE_PERSIST) -> buffer, bytes */
     GR_METHOD_IMPORT,    /* a descriptor and bytes, or ipc -> buffer, bytes */
     GR_METHOD_RELEASE,   /* buffer -> */
     GR_METHOD_PLAN,      /* index, groups, flags (GPUREDUCE_SKIP_INVALID) -> buffer, bytes */
     GR_METHOD_PREPARE,   /* jobs -> prepared */
     GR_METHOD_UNPREPARE, /* prepared -> */
     GR_METHOD_CANCEL,    /* target -> */
-    GR_METHOD_PUBLISH,   /* buffer, name, dtype, rows, cols, flags (as for gpureduce_put) -> */
-    GR_METHOD_OPEN,      /* name -> buffer, bytes, dtype, rows, cols, max_rows, flags */
-    GR_METHOD_REMOVE,    /* name, flags (GPUREDUCE_ALL_USERS) -> */
-    GR_METHOD_LIST,      /* cursor, flags (GPUREDUCE_ALL_USERS) -> entries, cursor */
-    GR_METHOD_STATS,     /* cursor -> stats, cursor */
-    GR_METHOD_PROBE,     /* bytes -> */
-    /* name, dtype, rows, cols, max_rows, flags (as for publish, and GPUREDUCE_KEYED) -> as open */
+    GR_METHOD_PUBLISH, /* buffer, name, dtype, rows, cols, gpureduce_put()'s flags -> written_at */
+    GR_METHOD_OPEN,    /* name -> buffer, bytes, dtype, rows, cols, max_rows, flags, lost */
+    GR_METHOD_REMOVE,  /* name, flags (GPUREDUCE_ALL_USERS) -> */
+    GR_METHOD_LIST,    /* cursor, flags (GPUREDUCE_ALL_USERS) -> entries, cursor */
+    GR_METHOD_STATS,   /* cursor -> stats, cursor */
+    GR_METHOD_PROBE,   /* bytes -> */
+    /* name, dtype, rows, cols, max_rows, flags (as for publish, and GPUREDUCE_KEYED) -> as open,
+     * and written_at */
     GR_METHOD_CREATE_TABLE,
+    GR_METHOD_SAVE,    /* name, or none for all of the caller's -> */
+    GR_METHOD_RESTORE, /* name -> */
     GR_METHOD_COUNT
 } gr_method;
 
@@ -110,6 +112,12 @@ typedef struct gr_stat {
     double value;
 } gr_stat;
 
+/* The writes to a name between these two times were lost: it came back from a snapshot, or if
+ * `after` is 0, it was made anew. Times are the daemon's, in microseconds since 1970. */
+typedef struct gr_lost_writes {
+    uint64_t after, before;
+} gr_lost_writes;
+
 typedef struct gr_reply {
     uint32_t id;
     gpureduce_status status;
@@ -128,7 +136,9 @@ typedef struct gr_reply {
     uint64_t cols;
     uint64_t max_rows;
     gpureduce_dtype dtype;
-    uint32_t flags;  /* GPUREDUCE_TABLE and GPUREDUCE_KEYED */
+    uint32_t flags;      /* GPUREDUCE_TABLE, GPUREDUCE_KEYED and GPUREDUCE_PERSIST */
+    uint64_t written_at; /* when the request changed a persistent name, or 0 */
+    gr_lost_writes lost;
     uint64_t cursor; /* the daemon's choice, to ask for the next page with; 0 after the last */
     const gr_hello *hello;
     const gpureduce_entry *entries;

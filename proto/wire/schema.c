@@ -43,6 +43,8 @@ static const char *const method_names[GR_METHOD_COUNT] = {
     [GR_METHOD_STATS] = "stats",
     [GR_METHOD_PROBE] = "probe",
     [GR_METHOD_CREATE_TABLE] = "create_table",
+    [GR_METHOD_SAVE] = "save",
+    [GR_METHOD_RESTORE] = "restore",
 };
 const gr_words gr_method_words = {method_names, GR_METHOD_COUNT};
 
@@ -119,7 +121,9 @@ _Static_assert(COUNT(job_fields) == 2 + GR_ROLE_COUNT + GR_PARAMETER_COUNT + GR_
     X(ALL_USERS, FLAG("all_users", GPUREDUCE_ALL_USERS))                                           \
     X(CURSOR, FIELD(U64, cursor))                                                                  \
     X(MAX_ROWS, FIELD(U64, max_rows))                                                              \
-    X(KEYED, FLAG("keyed", GPUREDUCE_KEYED))
+    X(KEYED, FLAG("keyed", GPUREDUCE_KEYED))                                                       \
+    X(PERSIST, FLAG("persist", GPUREDUCE_PERSIST))                                                 \
+    X(NO_PERSIST, FLAG("no_persist", GPUREDUCE_NO_PERSIST))
 enum { ARGUMENTS(POSITION) };
 enum { ARGUMENTS(MASK) };
 static const gr_field argument_fields[] = {ARGUMENTS(ENTRY)};
@@ -130,11 +134,15 @@ static const gr_field argument_fields[] = {ARGUMENTS(ENTRY)};
         .fields = argument_fields, .allowed = (required) | (optional), .always = (required)        \
     }
 
+enum {
+    NAME_FLAGS = OTHERS_READ_BIT | OTHERS_WRITE_BIT | IF_ABSENT_BIT | PERSIST_BIT | NO_PERSIST_BIT
+};
+
 const gr_schema gr_argument_schemas[GR_METHOD_COUNT] = {
     [GR_METHOD_JOB] = {job_fields, ALL(job_fields), 1, sizeof(gpureduce_job), true},
     [GR_METHOD_RUN] = TAKES(PREPARED_BIT, 0),
     [GR_METHOD_HELLO] = TAKES(VERSION_BIT, FEATURES_BIT | LABEL_BIT),
-    [GR_METHOD_ALLOCATE] = TAKES(0, BYTES_BIT),
+    [GR_METHOD_ALLOCATE] = TAKES(0, BYTES_BIT | PERSIST_BIT),
     [GR_METHOD_IMPORT] = TAKES(0, BYTES_BIT | IPC_BIT),
     [GR_METHOD_RELEASE] = TAKES(BUFFER_BIT, 0),
     [GR_METHOD_PLAN] = TAKES(INDEX_BIT, GROUPS_BIT | SKIP_INVALID_BIT),
@@ -142,16 +150,16 @@ const gr_schema gr_argument_schemas[GR_METHOD_COUNT] = {
     [GR_METHOD_UNPREPARE] = TAKES(PREPARED_BIT, 0),
     [GR_METHOD_CANCEL] = TAKES(TARGET_BIT, 0),
     [GR_METHOD_PUBLISH] =
-        TAKES(BUFFER_BIT | NAME_BIT | DTYPE_BIT,
-              ROWS_BIT | COLS_BIT | OTHERS_READ_BIT | OTHERS_WRITE_BIT | IF_ABSENT_BIT),
+        TAKES(BUFFER_BIT | NAME_BIT | DTYPE_BIT, ROWS_BIT | COLS_BIT | NAME_FLAGS),
     [GR_METHOD_OPEN] = TAKES(NAME_BIT, 0),
     [GR_METHOD_REMOVE] = TAKES(NAME_BIT, ALL_USERS_BIT),
     [GR_METHOD_LIST] = TAKES(0, ALL_USERS_BIT | CURSOR_BIT),
     [GR_METHOD_STATS] = TAKES(0, CURSOR_BIT),
     [GR_METHOD_PROBE] = TAKES(0, BYTES_BIT),
-    [GR_METHOD_CREATE_TABLE] = TAKES(NAME_BIT | DTYPE_BIT | COLS_BIT,
-                                     ROWS_BIT | MAX_ROWS_BIT | KEYED_BIT | OTHERS_READ_BIT |
-                                         OTHERS_WRITE_BIT | IF_ABSENT_BIT),
+    [GR_METHOD_CREATE_TABLE] =
+        TAKES(NAME_BIT | DTYPE_BIT | COLS_BIT, ROWS_BIT | MAX_ROWS_BIT | KEYED_BIT | NAME_FLAGS),
+    [GR_METHOD_SAVE] = TAKES(0, NAME_BIT),
+    [GR_METHOD_RESTORE] = TAKES(NAME_BIT, 0),
 };
 
 /* ---- Replies ---- */
@@ -184,10 +192,15 @@ static const gr_field entry_fields[] = {
     FLAG("table", GPUREDUCE_TABLE),
     FLAG("keyed", GPUREDUCE_KEYED),
     FIELD(U64, max_rows),
+    FLAG("persist", GPUREDUCE_PERSIST),
+    FLAG("unsaved", GPUREDUCE_UNSAVED),
+    FLAG("save_failed", GPUREDUCE_SAVE_FAILED),
+    FLAG("refused", GPUREDUCE_REFUSED),
+    FIELD(U64, saved_at),
 };
-/* The last three fields are sent only for tables. */
-static const gr_schema entry = {entry_fields, ALL(entry_fields), ALL(entry_fields) >> 3,
-                                sizeof(OWNER), true};
+/* The fields after the first eight are sent only for tables and persistent names. */
+static const gr_schema entry = {entry_fields, ALL(entry_fields), GR_BIT(8) - 1, sizeof(OWNER),
+                                true};
 #undef OWNER
 
 #define OWNER gr_stat
@@ -222,7 +235,11 @@ const gr_schema gr_error_schema = {
     X(R_CURSOR, FIELD(U64, cursor))                                                                \
     X(R_TABLE, FLAG("table", GPUREDUCE_TABLE))                                                     \
     X(R_KEYED, FLAG("keyed", GPUREDUCE_KEYED))                                                     \
-    X(R_MAX_ROWS, FIELD(U64, max_rows))
+    X(R_MAX_ROWS, FIELD(U64, max_rows))                                                            \
+    X(R_WRITTEN_AT, FIELD(U64, written_at))                                                        \
+    X(R_PERSIST, FLAG("persist", GPUREDUCE_PERSIST))                                               \
+    X(R_LOST_AFTER, NAMED("lost_after", U64, lost.after, .bit = 0))                                \
+    X(R_LOST_BEFORE, NAMED("lost_before", U64, lost.before, .bit = 0))
 enum { RESULTS(POSITION) };
 enum { RESULTS(MASK) };
 static const gr_field result_fields[] = {RESULTS(ENTRY)};
@@ -240,23 +257,27 @@ static const gr_field hello_fields[] = {
 
 enum {
     OF_TABLES = R_TABLE_BIT | R_KEYED_BIT | R_MAX_ROWS_BIT,
-    OF_NAMES = R_BUFFER_BIT | R_BYTES_BIT | R_DTYPE_BIT | R_ROWS_BIT | R_COLS_BIT | OF_TABLES
+    OF_PERSISTENCE = R_PERSIST_BIT | R_WRITTEN_AT_BIT | R_LOST_AFTER_BIT | R_LOST_BEFORE_BIT,
+    OF_NAMES = R_BUFFER_BIT | R_BYTES_BIT | R_DTYPE_BIT | R_ROWS_BIT | R_COLS_BIT | OF_TABLES |
+               OF_PERSISTENCE,
+    ONLY_IF_SET = R_DATA_BIT | OF_TABLES | OF_PERSISTENCE
 };
 
 #define GIVES(mask)                                                                                \
     {                                                                                              \
-        .fields = result_fields, .allowed = (mask), .always = (mask) & ~(R_DATA_BIT | OF_TABLES)   \
+        .fields = result_fields, .allowed = (mask), .always = (mask) & ~ONLY_IF_SET                \
     }
 
 const gr_schema gr_result_schemas[GR_METHOD_COUNT] = {
-    [GR_METHOD_JOB] = GIVES(R_DATA_BIT),
-    [GR_METHOD_RUN] = GIVES(R_DATA_BIT),
+    [GR_METHOD_JOB] = GIVES(R_DATA_BIT | R_WRITTEN_AT_BIT),
+    [GR_METHOD_RUN] = GIVES(R_DATA_BIT | R_WRITTEN_AT_BIT),
     [GR_METHOD_HELLO] = WHOLE(hello_fields, false),
     [GR_METHOD_REGISTER] = GIVES(R_BUFFER_BIT | R_BYTES_BIT),
     [GR_METHOD_ALLOCATE] = GIVES(R_BUFFER_BIT | R_BYTES_BIT),
     [GR_METHOD_IMPORT] = GIVES(R_BUFFER_BIT | R_BYTES_BIT),
     [GR_METHOD_PLAN] = GIVES(R_BUFFER_BIT | R_BYTES_BIT),
     [GR_METHOD_PREPARE] = GIVES(R_PREPARED_BIT),
+    [GR_METHOD_PUBLISH] = GIVES(R_WRITTEN_AT_BIT),
     [GR_METHOD_OPEN] = GIVES(OF_NAMES),
     [GR_METHOD_CREATE_TABLE] = GIVES(OF_NAMES),
     [GR_METHOD_LIST] = GIVES(R_ENTRIES_BIT | R_CURSOR_BIT),

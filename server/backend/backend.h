@@ -156,6 +156,14 @@ typedef struct gr_backend_ops {
      * multiple of the back end's `exportable_granule`. */
     gpureduce_status (*allocate)(gr_backend *backend, gr_device_kind kind, uint64_t bytes,
                                  gr_device_memory *memory, gr_error *error);
+    /* Does the same for exportable memory, and gives a descriptor that keeps it alive. */
+    gpureduce_status (*allocate_exported)(gr_backend *backend, uint64_t bytes,
+                                          gr_device_memory *memory, int *fd, gr_error *error);
+    /* Maps such memory again, even in a later process. The caller keeps `fd`. */
+    gpureduce_status (*map_exported)(gr_backend *backend, int fd, uint64_t bytes,
+                                     gr_device_memory *memory, gr_error *error);
+    /* Zeroes device memory that no task is using. */
+    gpureduce_status (*clear)(gr_backend *backend, void *address, uint64_t bytes, gr_error *error);
     /* These map device memory that a client has exported. The caller keeps `fd`. Either operation
      * may be NULL, if the back end has no such memory. */
     gpureduce_status (*import_fd)(gr_backend *backend, int fd, uint64_t bytes,

@@ -1,5 +1,7 @@
 #include "server/base/loop.h"
 
+#include <time.h>
+
 #include "proto/transport/spin.h"
 
 gpureduce_status gr_loop_init(gr_loop *loop, gr_error *error)
@@ -25,6 +27,13 @@ void gr_loop_destroy(gr_loop *loop)
     while (uv_run(&loop->uv, UV_RUN_DEFAULT)) {
     }
     uv_loop_close(&loop->uv);
+}
+
+uint64_t gr_wall_clock_us(void)
+{
+    struct timespec date;
+    clock_gettime(CLOCK_REALTIME, &date);
+    return (uint64_t)date.tv_sec * 1000000U + (uint64_t)date.tv_nsec / 1000U;
 }
 
 void gr_loop_update_time(gr_loop *loop)

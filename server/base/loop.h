@@ -25,6 +25,9 @@ gpureduce_status gr_loop_init(gr_loop *loop, gr_error *error);
 /* All other libuv handles on the loop must be closed or closing. Their close callbacks run here. */
 void gr_loop_destroy(gr_loop *loop);
 
+/* The time of day, in microseconds since 1970. */
+uint64_t gr_wall_clock_us(void);
+
 void gr_loop_update_time(gr_loop *loop);
 
 /* Records that something has happened, so that the loop spins again. A libuv callback calls this

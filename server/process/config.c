@@ -62,6 +62,8 @@ enum { DAY_MS = 86400000, MAX_COUNT = 1 << 20 };
 static const setting settings[] = {
     {"socket", PATH, AT(socket), NULL, "where to listen", 0, 0},
     {"socket-mode", MODE, AT(socket_mode), "0600", "who may connect", 0, 0},
+    {"state-dir", PATH, AT(state_dir), NULL, "where persistent names are saved", 0, 0},
+    {"save-seconds", NUMBER, AT(save_seconds), "300", "time between saves; 0: never", 0, INT32_MAX},
     {"backend", BACKEND, AT(backend), "auto", "what computes", 0, 0},
     {"device", NUMBER, AT(device), NULL, "which GPU; 0 unless set", 0, 1023},
     {"threads", NUMBER, AT(threads), "0", "CPU threads; 0: one a core", 0, 1024},
@@ -86,6 +88,8 @@ static const setting settings[] = {
     LIMITS("plans", COUNT, GR_PLANS, "8192", "4096", "1024", "plans"),
     LIMITS("prepared-jobs", COUNT, GR_PREPARED, "8192", "4096", "1024", "prepared chains"),
     LIMITS("requests", COUNT, GR_REQUESTS, "16384", "8192", "256", "unanswered requests"),
+    LIMIT("max-state-bytes", MEMORY, GR_DAEMON, GR_STATE_BYTES, NULL, "snapshots; see above"),
+    LIMIT("max-state-bytes-per-user", MEMORY, GR_USER, GR_STATE_BYTES, NULL, ""),
     {"max-captures", NUMBER, AT(max_captures), "256", "graphs of prepared chains", 0,
      GR_MAX_CHAIN_GRAPHS},
     {"max-scratch-bytes", BYTES, AT(max_scratch_bytes), NULL, "see above; 0: the device's size", 0,
@@ -292,12 +296,13 @@ void gr_config_print_help(FILE *stream)
           "Each flag is also a variable: --max-plans is " PREFIX "MAX_PLANS.\n"
           "Kernels' scratch memory comes on top of --max-device-bytes. If that is a size,\n"
           "--max-scratch-bytes defaults to a quarter of it; otherwise to the device's size.\n"
-          "The CPU back end's device is a tenth of the host's memory.\n\n",
+          "The CPU back end's device is a tenth of the host's memory.\n"
+          "The limits on snapshots default to twice those on device memory.\n\n",
           stream);
     for (const setting *entry = settings; entry < settings + SETTING_COUNT; entry++) {
         char usage[64];
         snprintf(usage, sizeof usage, "--%s %s", entry->name, kinds[entry->kind].placeholder);
-        fprintf(stream, "  %-41s%s", usage, entry->help);
+        fprintf(stream, "  %-*s%s", entry->initial || *entry->help ? 41 : 0, usage, entry->help);
         if (entry->initial && entry->kind != FLAG)
             fprintf(stream, "%s(%s)", *entry->help ? " " : "", entry->initial);
         fputc('\n', stream);

@@ -25,6 +25,8 @@ typedef struct gr_limit_setting {
 typedef struct gr_config {
     const char *socket;
     int64_t socket_mode;
+    const char *state_dir;
+    int64_t save_seconds;
     int64_t backend; /* a gr_backend_choice */
     int64_t device;
     int64_t threads;

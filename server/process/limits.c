@@ -24,8 +24,9 @@ static void fit_descriptors(uint64_t *limit, uint64_t *per_user)
 
 gr_quota_limits gr_resolve_limits(const gr_config *config, uint64_t device_bytes)
 {
-    const uint64_t totals[GR_RESOURCE_COUNT] = {
-        [GR_PINNED_BYTES] = gr_host_bytes(), [GR_DEVICE_BYTES] = device_bytes};
+    const uint64_t totals[GR_RESOURCE_COUNT] = {[GR_PINNED_BYTES] = gr_host_bytes(),
+                                                [GR_DEVICE_BYTES] = device_bytes,
+                                                [GR_STATE_BYTES] = device_bytes};
     gr_quota_limits limits;
     for (gr_scope scope = 0; scope < GR_SCOPE_COUNT; scope++)
         for (gr_resource resource = 0; resource < GR_RESOURCE_COUNT; resource++) {
@@ -34,6 +35,10 @@ gr_quota_limits gr_resolve_limits(const gr_config *config, uint64_t device_bytes
                 given.percent ? totals[resource] / 100 * given.amount : given.amount;
             limits.flags[scope][resource] = gr_limit_name(scope, resource);
         }
+    for (gr_scope scope = 0; scope < GR_SCOPE_COUNT; scope++)
+        if (config->limits[scope][GR_STATE_BYTES].is_default) /* a name has two snapshots */
+            limits.values[scope][GR_STATE_BYTES] = 2 * limits.values[scope][GR_DEVICE_BYTES];
+    limits.values[GR_CONNECTION][GR_STATE_BYTES] = limits.values[GR_USER][GR_STATE_BYTES];
     fit_descriptors(&limits.values[GR_DAEMON][GR_DESCRIPTORS],
                     &limits.values[GR_USER][GR_DESCRIPTORS]);
     return limits;
@@ -44,7 +49,8 @@ void gr_warn_of_unshared_limits(const gr_config *config, const gr_quota_limits *
     for (gr_resource resource = 0; resource < GR_RESOURCE_COUNT; resource++) {
         uint64_t all = limits->values[GR_DAEMON][resource];
         uint64_t per_user = limits->values[GR_USER][resource];
-        if (config->limits[GR_USER][resource].is_default && all > 0 && per_user >= all)
+        bool derived = resource == GR_STATE_BYTES && config->limits[GR_DAEMON][resource].is_default;
+        if (config->limits[GR_USER][resource].is_default && !derived && all > 0 && per_user >= all)
             gr_log(GR_WARNING,
                    "one uid can take all of --%s (%" PRIu64 "), because --%s defaults to %" PRIu64
                    "; set that lower if several users share this daemon",

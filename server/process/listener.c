@@ -1,5 +1,7 @@
 #include "server/process/listener.h"
 
+#include "server/store/fd_store.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -14,9 +16,25 @@
 
 enum { SOCKET_TYPE = SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC };
 
-static gpureduce_status inherit(gr_listener *listener, int count, gr_error *error)
+/* Counts the descriptors from systemd that are not from its store, and gives one of them. */
+static int find_inherited(int *fd)
 {
-    int fd = SD_LISTEN_FDS_START;
+    char **names = NULL;
+    int passed = sd_listen_fds_with_names(0, &names);
+    int count = 0;
+    for (int i = 0; i < passed; i++) {
+        if (!gr_fd_store_named(names[i])) {
+            *fd = SD_LISTEN_FDS_START + i;
+            count++;
+        }
+        free(names[i]);
+    }
+    free(names);
+    return count;
+}
+
+static gpureduce_status inherit(gr_listener *listener, int fd, int count, gr_error *error)
+{
     socklen_t size = sizeof listener->address - 1;
     if (count != 1 || sd_is_socket_unix(fd, SOCK_SEQPACKET, 1, NULL, 0) <= 0)
         return gr_fail(error, GPUREDUCE_INVALID,
@@ -119,9 +137,10 @@ static gpureduce_status bind_path(gr_listener *listener, mode_t mode, gr_error *
 gpureduce_status gr_listener_open(gr_listener *listener, const gr_config *config, gr_error *error)
 {
     *listener = (gr_listener){.fd = -1};
-    int inherited = sd_listen_fds(1);
+    int fd = -1;
+    int inherited = find_inherited(&fd);
     if (inherited > 0)
-        return inherit(listener, inherited, error);
+        return inherit(listener, fd, inherited, error);
     if (choose_path(&listener->address, config, error) != GPUREDUCE_OK)
         return error->status;
 

@@ -1,41 +1,55 @@
 #include "server/rpc/create.h"
 
 #include "server/rpc/pending_state.h"
+#include "server/schedule/own_jobs.h"
 #include "server/store/tables.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-/* What a `create_table` request keeps until its table can be named. */
-typedef struct gr_new_table {
+/* What a request keeps until its buffer can be named. */
+typedef struct gr_new_name {
     gr_name_shape shape;
     uint32_t flags;
-    char name[GR_TEXT_MAX + 1];
-} new_table;
+    char text[GR_TEXT_MAX + 1];
+} new_name;
 
-/* Called when the plan's buffer is ready, or has failed. The task that sorts the index has been
- * held in the scheduler until now. */
-static void start_plan(gr_pending *pending, const gr_error *error)
+/* Called when the buffer that a task fills is ready, or has failed. The task has been held in the
+ * scheduler until now. */
+static void start_filling(gr_pending *pending, const gr_error *error)
 {
     gr_error refusal;
-    if (!error && gr_bind_plan_output(&pending->chain, pending->buffer, &refusal) != GPUREDUCE_OK)
+    if (!error && gr_bind_new_output(&pending->chain, pending->buffer, &refusal) != GPUREDUCE_OK)
         error = &refusal;
     gr_pending_resume(pending, error);
 }
 
-static void publish_table(gr_pending *pending)
+/* Publishes a buffer, and answers the request. A new table is opened too. */
+static gpureduce_status publish(const gr_reply_to *reply_to, const new_name *name,
+                                gr_buffer *buffer, gr_error *error)
 {
-    gr_peer *peer = gr_pending_peer(pending);
-    const new_table *table = pending->table;
-    gr_reply reply;
+    gr_peer *peer = gr_peer_of(reply_to->connection);
+    gr_reply reply = {0};
+    uint64_t written_at = 0;
+    TRY(gr_registry_publish(gr_peer_registry(peer), peer->connection.account, name->text,
+                            name->flags, &name->shape, buffer, &written_at, error));
+    if (reply_to->method == GR_METHOD_CREATE_TABLE)
+        TRY(gr_peer_open(peer, name->text, &reply, error));
+    reply.written_at = gr_peer_written_at(peer, written_at);
+    gr_connection_reply(reply_to, &reply);
+    return GPUREDUCE_OK;
+}
+
+static void answer_with_name(gr_pending *pending)
+{
     gr_error error;
-    if (gr_names_publish(&peer->service->store->names, peer->connection.account, table->name,
-                         table->flags, &table->shape, pending->buffer, &error) ||
-        gr_peer_open(peer, table->name, &reply, &error)) {
-        gr_pending_refuse(pending, &error);
-        return;
-    }
-    gr_connection_reply(&pending->reply_to, &reply);
+    if (publish(&pending->reply_to, pending->new_name, pending->buffer, &error) != GPUREDUCE_OK)
+        gr_connection_refuse(&pending->reply_to, &error, 0, NULL);
+}
+
+static void answer_and_free(gr_pending *pending)
+{
+    pending->answer(pending);
     gr_pending_free(pending);
 }
 
@@ -45,14 +59,14 @@ static void on_first_block(gr_growth_waiter *waiter, const gr_error *error)
     if (error)
         gr_pending_refuse(pending, error);
     else
-        publish_table(pending);
+        answer_and_free(pending);
 }
 
 /* A keyed table gets its first block as it gets any later one. */
 static void start_keyed_table(gr_pending *pending)
 {
     gr_error error;
-    pending->buffer->table.shape = pending->table->shape;
+    pending->buffer->table.shape = pending->new_name->shape;
     gr_buffer_charge_to_user(pending->buffer);
     pending->waiter.done = on_first_block;
     if (gr_grower_request(&gr_pending_peer(pending)->service->engine->grower, pending->buffer,
@@ -67,18 +81,14 @@ static void on_buffer_created(void *context, const gr_error *error)
     gr_loop_mark_active(service->loop);
     if (error)
         gr_engine_note_error(service->engine, error);
-    if (pending->scheduled) {
-        start_plan(pending, error);
-    } else if (error) {
+    if (pending->scheduled)
+        start_filling(pending, error);
+    else if (error)
         gr_pending_refuse(pending, error);
-    } else if (!pending->table) {
-        gr_pending_answer_with_buffer(pending);
-        gr_pending_free(pending);
-    } else if (pending->table->shape.flags & GPUREDUCE_KEYED) {
+    else if (pending->buffer->spec.kind == GR_BUFFER_KEYED)
         start_keyed_table(pending);
-    } else {
-        publish_table(pending);
-    }
+    else
+        answer_and_free(pending);
 }
 
 static gpureduce_status make_buffer(gr_pending *pending, gr_buffer_spec *spec, gr_error *error)
@@ -86,6 +96,7 @@ static gpureduce_status make_buffer(gr_pending *pending, gr_buffer_spec *spec, g
     gr_peer *peer = gr_pending_peer(pending);
     spec->on_created = on_buffer_created;
     spec->context = pending;
+    pending->answer = pending->new_name ? answer_with_name : gr_pending_answer_with_buffer;
     return gr_buffer_new(&peer->service->store->allocator, peer->connection.account, spec,
                          &pending->buffer, error);
 }
@@ -102,29 +113,102 @@ gpureduce_status gr_create_buffer(const gr_reply_to *reply_to, gr_buffer_spec *s
     return status;
 }
 
+static gpureduce_status describe_name(new_name *name, const gr_reply_to *reply_to,
+                                      const gr_request *request, bool is_table, gr_error *error)
+{
+    name->flags = request->flags;
+    snprintf(name->text, sizeof name->text, "%s", request->name);
+    return gr_registry_resolve_flags(gr_peer_registry(gr_peer_of(reply_to->connection)),
+                                     reply_to->connection->account->uid, name->text, is_table,
+                                     &name->flags, error);
+}
+
+/* Returns a pending request that has a copy of `name`, or NULL. */
+static gr_pending *pending_with_name(const gr_reply_to *reply_to, const new_name *name,
+                                     gr_error *error)
+{
+    gr_pending *pending = gr_pending_new(reply_to, error);
+    if (!pending)
+        return NULL;
+    pending->new_name = malloc(sizeof *name);
+    if (pending->new_name) {
+        *pending->new_name = *name;
+        return pending;
+    }
+    gr_pending_free(pending);
+    gr_error_set(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory for another name");
+    return NULL;
+}
+
 gpureduce_status gr_create_table(const gr_reply_to *reply_to, const gr_request *request,
                                  gr_error *error)
 {
-    gr_peer *peer = gr_peer_of(reply_to->connection);
-    gr_service *service = peer->service;
-    new_table table = {.flags = request->flags};
+    new_name name;
     gr_buffer_spec spec;
-    TRY(gr_table_describe(service->engine->backend, request, &table.shape, &spec, error));
-    TRY(gr_names_check_free(&service->store->names, peer->connection.account->uid, request->name,
-                            request->flags, error));
-    snprintf(table.name, sizeof table.name, "%s", request->name);
-
-    gr_pending *pending = gr_pending_new(reply_to, error);
+    TRY(gr_table_check(request, error));
+    TRY(describe_name(&name, reply_to, request, true, error));
+    gr_table_describe(gr_peer_of(reply_to->connection)->service->engine->backend, request,
+                      name.flags & GPUREDUCE_PERSIST, &name.shape, &spec);
+    gr_pending *pending = pending_with_name(reply_to, &name, error);
     if (!pending)
         return error->status;
     pending->waiter.keys = request->rows;
-    pending->table = malloc(sizeof table);
-    if (pending->table)
-        *pending->table = table;
-    gpureduce_status status =
-        pending->table
-            ? make_buffer(pending, &spec, error)
-            : gr_fail(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory for another table");
+    gpureduce_status status = make_buffer(pending, &spec, error);
+    if (status != GPUREDUCE_OK)
+        gr_pending_free(pending);
+    return status;
+}
+
+/* Schedules a task that locks `source`, and copies `from` to an address that is given later. */
+static void schedule_copy(gr_pending *pending, gr_buffer *source, gpureduce_array from, bool writes,
+                          bool held)
+{
+    pending->step = gr_copy_job(NULL, from);
+    pending->locks[0] = (gr_range_lock){.buffer = source, .end = source->bytes, .writes = writes};
+    pending->chain.step_count = pending->chain.lock_count = 1;
+    pending->chain.bytes_moved = 2 * gr_array_bytes(&from);
+    gr_pending_schedule(pending, &pending->chain, held);
+}
+
+/* The journal protects only the writes that begin once a buffer has its name. An empty task
+ * therefore waits for those that came before. */
+static void name_in_place(gr_pending *pending, gr_buffer *buffer)
+{
+    buffer->spoken_for = true;
+    pending->buffer = gr_buffer_ref(buffer);
+    pending->answer = answer_with_name;
+    schedule_copy(pending, buffer, gr_words_at(NULL, 0), true, false);
+}
+
+static gpureduce_status name_a_copy(gr_pending *pending, gr_buffer *source, gr_error *error)
+{
+    const gr_name_shape *shape = &pending->new_name->shape;
+    gr_buffer_spec spec = gr_spec_of_shape(shape);
+    spec.lasting = true;
+    TRY(make_buffer(pending, &spec, error));
+    schedule_copy(pending, source,
+                  spec.kind == GR_BUFFER_PLAN ? gr_words_at(source->address, spec.bytes)
+                                              : gr_whole_array(source, shape),
+                  false, true);
+    return GPUREDUCE_OK;
+}
+
+gpureduce_status gr_create_name(const gr_reply_to *reply_to, const gr_request *request,
+                                gr_buffer *buffer, gr_error *error)
+{
+    new_name name;
+    TRY(gr_names_check_buffer(request, buffer, &name.shape, error));
+    TRY(describe_name(&name, reply_to, request, name.shape.flags & GPUREDUCE_TABLE, error));
+    if (!(name.flags & GPUREDUCE_PERSIST))
+        return publish(reply_to, &name, buffer, error);
+    gr_pending *pending = pending_with_name(reply_to, &name, error);
+    if (!pending)
+        return error->status;
+    if (buffer->spec.lasting && !buffer->spoken_for) {
+        name_in_place(pending, buffer);
+        return GPUREDUCE_OK;
+    }
+    gpureduce_status status = name_a_copy(pending, buffer, error);
     if (status != GPUREDUCE_OK)
         gr_pending_free(pending);
     return status;
@@ -142,11 +226,8 @@ gpureduce_status gr_create_plan(const gr_reply_to *reply_to, const gr_request *r
     gpureduce_status status = gr_bind_plan(&pending->chain, &bind_context, request, error);
     if (status == GPUREDUCE_OK) {
         const gpureduce_array *plan = &pending->step.fields.out;
-        gr_buffer_spec spec = {.kind = GR_BUFFER_PLAN,
-                               .bytes = gr_array_bytes(plan),
-                               .fd = -1,
-                               .entries = plan->rows,
-                               .groups = plan->cols};
+        gr_buffer_spec spec = gr_spec_of_shape(
+            &(gr_name_shape){.dtype = plan->dtype, .rows = plan->rows, .cols = plan->cols});
         status = make_buffer(pending, &spec, error);
     }
     if (status == GPUREDUCE_OK)

@@ -1,8 +1,10 @@
 #include "server/rpc/methods.h"
 
 #include "proto/base/utf8.h"
+#include "server/base/log.h"
 #include "server/rpc/create.h"
 #include "server/rpc/pending.h"
+#include "server/rpc/snapshots.h"
 #include "server/rpc/stats.h"
 
 #include <inttypes.h>
@@ -37,6 +39,7 @@ static uint32_t features_offered(const gr_service *service)
 {
     const gr_backend_ops *ops = service->engine->backend->ops;
     return GR_ALL_JOB_FEATURES | GR_FEATURE_RINGS | GR_FEATURE_PROBE | GR_FEATURE_TABLES |
+           (service->persistence->registry.folder.path ? GR_FEATURE_PERSIST : 0) |
            (ops->import_fd ? GR_FEATURE_IMPORT_FD : 0) |
            (ops->import_ipc && service->config.allow_cuda_ipc ? GR_FEATURE_IMPORT_IPC : 0);
 }
@@ -141,7 +144,10 @@ static gpureduce_status remove_handle(gr_request_context *context, gr_handle *ha
 
 static gpureduce_status new_buffer(gr_request_context *context, gr_buffer_kind kind)
 {
-    gr_buffer_spec spec = {.kind = kind, .bytes = context->request.bytes, .fd = context->frame->fd};
+    gr_buffer_spec spec = {.kind = kind,
+                           .bytes = context->request.bytes,
+                           .lasting = context->request.flags & GPUREDUCE_PERSIST,
+                           .fd = context->frame->fd};
     if (kind == GR_BUFFER_IPC)
         memcpy(spec.ipc, context->request.ipc.data, sizeof spec.ipc);
     gpureduce_status status = gr_create_buffer(&context->reply_to, &spec, &context->error);
@@ -164,6 +170,8 @@ static gpureduce_status serve_probe(gr_request_context *context)
 
 static gpureduce_status serve_allocate(gr_request_context *context)
 {
+    if (context->request.flags & GPUREDUCE_PERSIST)
+        TRY(gr_registry_require_folder(gr_peer_registry(context->peer), &context->error));
     return new_buffer(context, GR_BUFFER_DEVICE);
 }
 
@@ -267,12 +275,7 @@ static gpureduce_status serve_publish(gr_request_context *context)
         return gr_fail(&context->error, GPUREDUCE_INVALID,
                        "buffer %" PRIu64 " came from open, so it has a name already",
                        handle->number);
-    const gr_request *request = &context->request;
-    gr_name_shape shape;
-    TRY(gr_names_check_buffer(request, handle->object, &shape, &context->error));
-    TRY(gr_names_publish(&store_of(context)->names, account_of(context), request->name,
-                         request->flags, &shape, handle->object, &context->error));
-    return answer(context, (gr_reply){0});
+    return gr_create_name(&context->reply_to, &context->request, handle->object, &context->error);
 }
 
 static gpureduce_status serve_open(gr_request_context *context)
@@ -309,19 +312,44 @@ static gpureduce_status check_all_users(gr_request_context *context)
 static gpureduce_status serve_remove(gr_request_context *context)
 {
     TRY(check_all_users(context));
-    TRY(gr_names_remove(&store_of(context)->names, caller(context), wants_all_users(context),
-                        context->request.name, &context->error));
+    gr_names *names = &store_of(context)->names;
+    gr_name *name = NULL;
+    TRY(gr_names_find_to_change(names, caller(context), wants_all_users(context),
+                                context->request.name, &name, &context->error));
+    if (name->uid != caller(context))
+        gr_log(GR_INFO, "uid %u removes the array %s", (unsigned)caller(context), name->text);
+    if (name->persistent)
+        return gr_snapshots_remove(&context->reply_to, name->persistent, &context->error);
+    gr_names_remove(names, name);
     return answer(context, (gr_reply){0});
+}
+
+static gpureduce_status serve_save(gr_request_context *context)
+{
+    return gr_snapshots_start(&context->reply_to, GR_PERSIST_SAVE, context->request.name,
+                              &context->error);
+}
+
+static gpureduce_status serve_restore(gr_request_context *context)
+{
+    return gr_snapshots_start(&context->reply_to, GR_PERSIST_RESTORE, context->request.name,
+                              &context->error);
 }
 
 static gpureduce_status serve_list(gr_request_context *context)
 {
     TRY(check_all_users(context));
+    const gr_name *names[GR_PAGE_MAX];
     gpureduce_entry entries[GR_PAGE_MAX];
     gr_reply reply = {.entries = entries, .cursor = context->request.cursor};
     uint32_t tables = context->peer->features & GR_FEATURE_TABLES ? GPUREDUCE_TABLE : 0;
     reply.entry_count = gr_names_list(&store_of(context)->names, caller(context),
-                                      context->request.flags | tables, &reply.cursor, entries);
+                                      context->request.flags | tables, &reply.cursor, names);
+    for (size_t i = 0; i < reply.entry_count; i++) {
+        entries[i] = gr_name_describe(names[i], caller(context));
+        if (names[i]->persistent && (context->peer->features & GR_FEATURE_PERSIST))
+            gr_persistent_describe(names[i]->persistent, &entries[i]);
+    }
     return answer(context, reply);
 }
 
@@ -363,6 +391,8 @@ static const struct {
     [GR_METHOD_STATS] = {serve_stats, TAKES_NONE},
     [GR_METHOD_PROBE] = {serve_probe, TAKES_NONE},
     [GR_METHOD_CREATE_TABLE] = {serve_create_table, TAKES_NONE},
+    [GR_METHOD_SAVE] = {serve_save, TAKES_NONE},
+    [GR_METHOD_RESTORE] = {serve_restore, TAKES_NONE},
 };
 
 gpureduce_status gr_methods_serve(gr_request_context *context)
@@ -376,5 +406,8 @@ gpureduce_status gr_methods_serve(gr_request_context *context)
         return gr_fail(
             &context->error, GPUREDUCE_INVALID, "%s %s", gr_word(&gr_method_words, (int)method),
             use == NEEDS_ONE ? "needs a descriptor in its packet" : "takes no descriptor");
+    if (method != GR_METHOD_JOB && context->request.name)
+        TRY(gr_registry_identify(gr_peer_registry(context->peer), caller(context),
+                                 context->request.name, &context->error));
     return methods[method].serve(context);
 }

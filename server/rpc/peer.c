@@ -13,8 +13,13 @@ gr_handle *gr_peer_add_handle(gr_peer *peer, gr_resource resource, gr_error *err
 gpureduce_status gr_peer_open(gr_peer *peer, const char *text, gr_reply *reply, gr_error *error)
 {
     gr_name *name = NULL;
-    TRY(gr_names_open(&peer->service->store->names, peer->connection.account->uid, text, &name,
-                      error));
+    bool knows_persistence = peer->features & GR_FEATURE_PERSIST;
+    if (gr_names_open(&peer->service->store->names, peer->connection.account->uid, text, &name,
+                      error) != GPUREDUCE_OK) {
+        if (error->status == GPUREDUCE_DAMAGED && !knows_persistence)
+            error->status = GPUREDUCE_SYSTEM;
+        return error->status;
+    }
     const gr_name_shape *shape = &name->shape;
     gr_handle *handle = NULL;
     if ((shape->flags & GPUREDUCE_TABLE) && !(peer->features & GR_FEATURE_TABLES))
@@ -34,5 +39,9 @@ gpureduce_status gr_peer_open(gr_peer *peer, const char *text, gr_reply *reply, 
                         .cols = shape->cols,
                         .max_rows = shape->max_rows,
                         .flags = shape->flags};
+    if (name->persistent && knows_persistence) {
+        reply->flags |= GPUREDUCE_PERSIST;
+        reply->lost = gr_slot_record(name->persistent->slot)->lost;
+    }
     return GPUREDUCE_OK;
 }

@@ -22,6 +22,17 @@ static inline gr_peer *gr_peer_of(const gr_connection *connection)
     return GR_CONTAINER(connection, gr_peer, connection);
 }
 
+static inline gr_registry *gr_peer_registry(const gr_peer *peer)
+{
+    return &peer->service->persistence->registry;
+}
+
+/* The time of a write as the peer is told it. One that lacks the feature is told none. */
+static inline uint64_t gr_peer_written_at(const gr_peer *peer, uint64_t written_at)
+{
+    return peer->features & GR_FEATURE_PERSIST ? written_at : 0;
+}
+
 /* Adds an empty handle, which is charged as one unit of `resource`. Returns NULL on failure. */
 gr_handle *gr_peer_add_handle(gr_peer *peer, gr_resource resource, gr_error *error);
 

@@ -35,7 +35,8 @@ gr_pending *gr_pending_new(const gr_reply_to *reply_to, gr_error *error)
     pending->scheduled = false;
     pending->buffer = NULL;
     pending->prepared = NULL;
-    pending->table = NULL;
+    pending->new_name = NULL;
+    pending->persist = NULL;
     gr_list_init(&pending->waiter.link);
     pending->chain = (gr_chain){.steps = &pending->step, .locks = pending->locks};
     /* The connection checked the quota before it read this request. */
@@ -57,7 +58,8 @@ void gr_pending_free(gr_pending *pending)
     gr_buffer_unref(pending->buffer);
     if (pending->chain.locks != pending->locks)
         free(pending->chain.locks);
-    free(pending->table);
+    free(pending->new_name);
+    free(pending->persist);
     gr_list_remove(&pending->waiter.link);
     gr_charge_refund(&pending->charge);
     gr_list_remove(&pending->link);
@@ -216,10 +218,12 @@ bool gr_pending_task_ended(gr_queued_task *queued)
         gr_connection_refuse(&pending->reply_to, &task->error, (uint32_t)task->failed_step,
                              &task->fault);
     } else if (pending->buffer) {
-        gr_pending_answer_with_buffer(pending);
+        pending->answer(pending);
     } else {
-        gr_connection_reply(&pending->reply_to, &(gr_reply){.data = {queued->chain->reply_slot,
-                                                                     queued->chain->inline_bytes}});
+        gr_connection_reply(
+            &pending->reply_to,
+            &(gr_reply){.data = {queued->chain->reply_slot, queued->chain->inline_bytes},
+                        .written_at = gr_peer_written_at(peer, queued->write.written_at)});
     }
     gr_pending_free(pending);
     return false;
@@ -272,6 +276,10 @@ static void cancel(gr_pending *pending)
 {
     if (pending->scheduled) {
         gr_scheduler_cancel(scheduler_of(pending), &pending->queued);
+        return;
+    }
+    if (pending->persist) {
+        pending->persist->cancelled = true;
         return;
     }
     gr_error error;

@@ -1,6 +1,6 @@
 /* A pending request is one that cannot be answered at once. A job, or a run of a prepared chain,
- * waits for its task to end, and for a keyed table to grow if it finds that full. create.h starts
- * the other kinds.
+ * waits for its task to end, and for a keyed table to grow if it finds that full. create.h and
+ * snapshots.h start the other kinds.
  *
  * Each pending request is answered exactly once. If a function that starts one fails, nothing has
  * been sent, and its caller sends the error. */

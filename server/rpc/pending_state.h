@@ -10,10 +10,13 @@ typedef struct gr_pending {
     gr_reply_to reply_to;
     gr_charge charge;
     uint64_t arrived_at;
-    bool scheduled;             /* `queued` was given to the scheduler */
-    gr_buffer *buffer;          /* the buffer, plan or table that the request creates, or NULL */
-    gr_prepared *prepared;      /* the prepared chain that the request runs, or NULL */
-    struct gr_new_table *table; /* or NULL */
+    bool scheduled;               /* `queued` was given to the scheduler */
+    gr_buffer *buffer;            /* the buffer, plan or table that the request creates, or NULL */
+    gr_prepared *prepared;        /* the prepared chain that the request runs, or NULL */
+    struct gr_new_name *new_name; /* the name that `buffer` is to get, or NULL */
+    gr_persist_request *persist;  /* or NULL */
+    /* Answers a request that has `buffer`, once its task has succeeded. */
+    void (*answer)(struct gr_pending *pending);
     gr_growth_waiter waiter;
     gr_queued_task queued;
     /* A single job or a plan has a chain of one step, which is stored here. The locks of a job with

@@ -1,22 +1,15 @@
 #include "server/rpc/service.h"
 
-#include <time.h>
-
-static uint64_t wall_clock_us(void)
-{
-    struct timespec date;
-    clock_gettime(CLOCK_REALTIME, &date);
-    return (uint64_t)date.tv_sec * 1000000U + (uint64_t)date.tv_nsec / 1000U;
-}
-
 gpureduce_status gr_service_init(gr_service *service, const gr_service_config *config,
-                                 gr_loop *loop, gr_store *store, gr_engine *engine, gr_error *error)
+                                 gr_loop *loop, gr_store *store, gr_engine *engine,
+                                 gr_persistence *persistence, gr_error *error)
 {
     *service = (gr_service){.loop = loop,
                             .store = store,
                             .engine = engine,
+                            .persistence = persistence,
                             .config = *config,
-                            .epoch = wall_clock_us(),
+                            .epoch = gr_wall_clock_us(),
                             .decoder = gr_decoder_new(),
                             .counters.started_at = loop->now};
     gr_list_init(&service->spare_pending);

@@ -3,6 +3,7 @@
 #ifndef GR_SERVER_RPC_SERVICE_H
 #define GR_SERVER_RPC_SERVICE_H
 
+#include "server/persist/persistence.h"
 #include "server/rpc/connection.h"
 #include "server/schedule/engine.h"
 #include "server/store/store.h"
@@ -20,6 +21,7 @@ typedef struct gr_service {
     gr_loop *loop;
     gr_store *store;
     gr_engine *engine;
+    gr_persistence *persistence;
     gr_service_config config;
     uint64_t epoch; /* the start time in microseconds, by which clients recognise a restart */
     gr_decoder *decoder;
@@ -29,11 +31,11 @@ typedef struct gr_service {
     gr_counters counters;
 } gr_service;
 
-/* `store` and `engine` are not used before the first connection, so they may be initialised later.
+/* The last three parts are not used before the first connection, so they may be initialised later.
  * Call gr_service_destroy() after a failure too. */
 gpureduce_status gr_service_init(gr_service *service, const gr_service_config *config,
                                  gr_loop *loop, gr_store *store, gr_engine *engine,
-                                 gr_error *error);
+                                 gr_persistence *persistence, gr_error *error);
 
 /* Every connection must be gone. */
 void gr_service_destroy(gr_service *service);

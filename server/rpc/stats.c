@@ -160,6 +160,18 @@ static void add_daemon(gr_stats_page *page, const gr_service *service)
               gr_word(&gr_status_words, status));
 }
 
+static void add_persistence(gr_stats_page *page, const gr_persistence *persistence)
+{
+    gr_persistence_census census = gr_persistence_count(persistence);
+    add(page, "persistent_names", census.names);
+    add(page, "unsaved_names", census.unsaved);
+    add(page, "unsavable_names", census.failing);
+    add(page, "refused_names", census.refused);
+    add(page, "last_save_timestamp_seconds", census.last_saved_at / 1000000U);
+    add(page, "saves_total", persistence->registry.saves);
+    add(page, "save_failures_total", persistence->registry.save_failures);
+}
+
 static const char *operation_name(int operation)
 {
     const gr_operation_info *info = gr_operation(operation);
@@ -256,6 +268,7 @@ void gr_stats_fill(gr_stats_page *page, const gr_service *service, const gr_acco
     page->from = cursor;
     add_identity(page, service->engine->backend);
     add_daemon(page, service);
+    add_persistence(page, service->persistence);
     add_operations(page, service->counters.operations);
     add_limits(page, &service->store->quotas);
     add_users(page, &service->store->quotas, caller);

@@ -121,6 +121,7 @@ static gpureduce_status bind_buffer(gr_chain *chain, const gr_bind_context *cont
     lock->begin = array->offset;
     lock->end = array->offset + gr_array_bytes(array);
     chain->lock_count++;
+    chain->writes_lasting |= lock->writes && buffer->spec.lasting;
     if (buffer->spec.kind == GR_BUFFER_KEYED) {
         lock->end = buffer->bytes;
         gr_array_mark_keyed(array);
@@ -266,11 +267,10 @@ gpureduce_status gr_bind_plan(gr_chain *chain, const gr_bind_context *context,
     return GPUREDUCE_OK;
 }
 
-/* The plan has no handle until it is complete, so no other job can touch it, and it needs no lock.
- */
-gpureduce_status gr_bind_plan_output(gr_chain *chain, gr_buffer *plan, gr_error *error)
+/* The buffer has no handle until it is complete, so no other job can touch it. It needs no lock. */
+gpureduce_status gr_bind_new_output(gr_chain *chain, gr_buffer *buffer, gr_error *error)
 {
-    chain->steps->fields.out.data = plan->address;
+    chain->steps->fields.out.data = buffer->address;
     return gr_job_place(chain->steps, error);
 }
 

@@ -26,10 +26,12 @@ gpureduce_status gr_bind_job(gr_chain *chain, const gr_bind_context *context, co
                              bool last, gr_error *error);
 
 /* Gives an empty chain one step, which sorts `request->index` into a plan. The plan's buffer is
- * created later, and the step cannot run until gr_bind_plan_output() has been given it. */
+ * created later, and the step cannot run until gr_bind_new_output() has been given it. */
 gpureduce_status gr_bind_plan(gr_chain *chain, const gr_bind_context *context,
                               const gr_request *request, gr_error *error);
-gpureduce_status gr_bind_plan_output(gr_chain *chain, gr_buffer *plan, gr_error *error);
+
+/* Makes a new buffer the `out` of the chain's only step. */
+gpureduce_status gr_bind_new_output(gr_chain *chain, gr_buffer *buffer, gr_error *error);
 
 /* Returns the lock of one operand of a bound step, or NULL if that operand lies in no buffer. */
 const gr_range_lock *gr_bind_find_lock(const gr_chain *chain, size_t step, gr_role role,

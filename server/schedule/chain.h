@@ -18,6 +18,7 @@ typedef struct gr_chain {
     size_t inline_bytes;
     uint64_t bytes_moved;  /* an estimate of the memory traffic of one run */
     gr_chain_graph *graph; /* the back end's graph of the steps, or NULL */
+    bool writes_lasting;   /* it writes memory that is, or may become, a persistent name's */
     /* A run is using the locks, the reply slot and the graph, so the next run has to wait. */
     bool busy;
 } gr_chain;

@@ -1,5 +1,7 @@
 #include "server/schedule/growth.h"
 
+#include "server/schedule/internal_task.h"
+#include "server/schedule/own_jobs.h"
 #include "server/store/tables.h"
 
 #include <stdlib.h>
@@ -16,12 +18,7 @@ typedef struct gr_growth {
     gr_error error;
     gr_list waiters;
     gr_list link; /* in grower->due, once the stage has ended */
-
-    gr_connection_queue queue;
-    gr_queued_task queued;
-    gr_chain chain;
-    gr_job step;
-    gr_range_lock lock;
+    gr_internal_task task;
 } gr_growth;
 
 static void end_stage(gr_growth *growth, const gr_error *error)
@@ -36,39 +33,8 @@ static void on_block_created(void *growth, const gr_error *error)
     end_stage(growth, error);
 }
 
-/* The second task has done its part by getting its lock, whatever became of it then. */
-static bool on_task_ended(gr_queued_task *queued)
-{
-    gr_growth *growth = GR_CONTAINER(queued, gr_growth, queued);
-    end_stage(growth, growth->stage == COPYING ? &queued->task.error : NULL);
-    return false;
-}
-
-static void run_stage(gr_growth *growth, stage next, const gpureduce_job *job)
-{
-    growth->stage = next;
-    gr_job_init(&growth->step, job);
-    growth->lock = (gr_range_lock){
-        .buffer = growth->anchor, .end = growth->anchor->bytes, .writes = next == AWAITING_READERS};
-    growth->chain = (gr_chain){
-        .steps = &growth->step, .step_count = 1, .locks = &growth->lock, .lock_count = 1};
-    gr_scheduler_add(growth->grower->scheduler, &growth->queue, &growth->queued, &growth->chain,
-                     false);
-}
-
-static void copy_table(gr_growth *growth)
-{
-    const gr_name_shape *shape = &growth->anchor->table.shape;
-    gpureduce_job job = gpureduce_job_of(GPUREDUCE_GROW, GPUREDUCE_SUM);
-    job.x = gpureduce_array_at(growth->anchor->address, shape->dtype, 0, shape->cols);
-    gr_array_mark_keyed(&job.x);
-    job.out = gpureduce_array_at(growth->block->address, GPUREDUCE_I64,
-                                 growth->block->bytes / sizeof(int64_t), 1);
-    job.groups = growth->capacity;
-    run_stage(growth, COPYING, &job);
-}
-
-static void await_readers(gr_growth *growth)
+/* The catalogue must lead to the new block before any write can reach that. */
+static void switch_blocks(gr_growth *growth)
 {
     gr_keyed_table *table = &growth->anchor->table;
     gr_buffer *old = table->block;
@@ -76,14 +42,46 @@ static void await_readers(gr_growth *growth)
     table->capacity = growth->capacity;
     growth->block = old;
 
-    gpureduce_job nothing = gpureduce_job_of(GPUREDUCE_COPY, GPUREDUCE_SUM);
-    nothing.x = nothing.out = gpureduce_array_at(NULL, GPUREDUCE_I64, 0, 1);
-    run_stage(growth, AWAITING_READERS, &nothing);
+    gr_record_slot *slot = growth->anchor->slot;
+    if (slot) {
+        gr_record *record = gr_slot_edit(slot);
+        record->place = table->block->extent.place;
+        record->capacity = table->capacity;
+        gr_slot_commit(slot);
+    }
+}
+
+static void on_task_done(gr_internal_task *task, const gr_error *error)
+{
+    gr_growth *growth = GR_CONTAINER(task, gr_growth, task);
+    if (growth->stage == COPYING && !error)
+        switch_blocks(growth);
+    end_stage(growth, error);
+}
+
+static void copy_table(gr_growth *growth)
+{
+    gr_buffer *anchor = growth->anchor;
+    gr_job job =
+        gr_own_job(GPUREDUCE_GROW,
+                   (gpureduce_job){.x = gr_whole_array(anchor, &anchor->table.shape),
+                                   .out = gr_words_at(growth->block->address, growth->block->bytes),
+                                   .groups = growth->capacity});
+    growth->stage = COPYING;
+    gr_internal_task_run(&growth->task, &job, anchor, GR_READ);
+}
+
+static void await_readers(gr_growth *growth)
+{
+    growth->stage = AWAITING_READERS;
+    gr_internal_task_hold(&growth->task, growth->anchor, GR_WRITE);
 }
 
 /* After a failure, a waiter that needs less than the first did may still get its room. */
 static void finish(gr_growth *growth)
 {
+    if (growth->stage == AWAITING_READERS)
+        gr_internal_task_release(&growth->task);
     growth->anchor->table.growth = NULL;
     growth->grower->growing--;
     gr_buffer_unref(growth->block);
@@ -114,7 +112,10 @@ bool gr_grower_advance(gr_grower *grower)
 
 static gpureduce_status start(gr_grower *grower, gr_buffer *anchor, uint64_t keys, gr_error *error)
 {
-    gr_buffer_spec spec = {.kind = GR_BUFFER_ROWS, .fd = -1, .on_created = on_block_created};
+    gr_buffer_spec spec = {.kind = GR_BUFFER_ROWS,
+                           .lasting = anchor->spec.lasting,
+                           .fd = -1,
+                           .on_created = on_block_created};
     uint64_t capacity = 0;
     TRY(gr_table_next_block(grower->scheduler->backend, anchor, keys, &capacity, &spec.bytes,
                             error));
@@ -131,7 +132,7 @@ static gpureduce_status start(gr_grower *grower, gr_buffer *anchor, uint64_t key
     }
     growth->anchor = gr_buffer_ref(anchor);
     gr_list_init(&growth->waiters);
-    gr_connection_queue_init(&growth->queue, on_task_ended);
+    gr_internal_task_init(&growth->task, grower->scheduler, on_task_done);
     anchor->table.growth = growth;
     grower->growing++;
     return GPUREDUCE_OK;

@@ -1,6 +1,6 @@
 /* Grows keyed tables, for the writes that have found them full.
  *
- * A growth allocates a larger block, and then runs two tasks of its own. The first copies the table
+ * A growth allocates a larger block, and then runs two internal tasks. The first copies the table
  * into the block and points the anchor at it. It takes only a read lock, so lookups go on. The
  * second does nothing but take a write lock: once it has that, no job can still be reading the old
  * block, which is then freed. The writes wait with no lock, and run again afterwards. */

@@ -44,7 +44,8 @@ static gr_queued_task *find_blocker(const gr_queued_task *queued)
 
 /* Returns the link of the ready list before which a task goes after one of its slices. Tasks that
  * have started take turns at the front of the list, because they may hold resources that the others
- * are waiting for. The scratch queue makes one exception. */
+ * are waiting for. The scratch queue makes one exception. A transaction that is between two legs
+ * holds only room in the journal, so it goes behind those, but before any that has not begun. */
 static gr_list *place_to_resume(gr_connection_queue *queue, const gr_task *task)
 {
     gr_list *at = queue->ready.next;
@@ -67,22 +68,31 @@ static void make_ready(gr_scheduler *scheduler, gr_queued_task *queued)
     gr_connection_queue *queue = queued->queue;
     queued->state = GR_TASK_READY;
     gr_list_remove(&queued->link);
-    gr_list_append(queued->started ? place_to_resume(queue, &queued->task) : &queue->ready,
-                   &queued->link);
+    bool resumes = queued->started || queued->write.transaction;
+    gr_list_append(resumes ? place_to_resume(queue, &queued->task) : &queue->ready, &queued->link);
     if (!gr_list_linked(&queue->turn))
         gr_list_append(&scheduler->turns, &queue->turn);
+}
+
+static void start_holding(gr_queued_task *queued)
+{
+    queued->state = GR_TASK_HOLDING;
+    gr_list_remove(&queued->link);
+    queued->queue->holding(queued);
 }
 
 static void ready_or_block(gr_scheduler *scheduler, gr_queued_task *queued)
 {
     gr_queued_task *blocker = find_blocker(queued);
     queued->queue->blocked = blocker ? queued : NULL;
-    if (!blocker) {
+    if (blocker) {
+        queued->state = GR_TASK_BLOCKED;
+        gr_list_move(&blocker->waiters, &queued->link);
+    } else if (queued->chain->step_count) {
         make_ready(scheduler, queued);
-        return;
+    } else {
+        start_holding(queued);
     }
-    queued->state = GR_TASK_BLOCKED;
-    gr_list_move(&blocker->waiters, &queued->link);
 }
 
 static void lock_ranges(gr_queued_task *queued)
@@ -132,6 +142,7 @@ static void start_waiting(gr_queued_task *queued, gr_list *before, bool held)
     queued->state = GR_TASK_WAITING;
     queued->held = held;
     queued->started = queued->cancelled = false;
+    queued->write = (gr_write_state){.to_begin = chain->writes_lasting};
     gr_list_init(&queued->waiters);
     gr_task_init(&queued->task, chain->steps, chain->step_count);
     queued->task.independent_steps = chain->independent_steps;
@@ -186,6 +197,8 @@ void gr_scheduler_end(gr_scheduler *scheduler, gr_queued_task *queued)
     gr_connection_queue *queue = queued->queue;
     gr_list waiters;
     gr_list_init(&waiters);
+    if (queued->write.transaction)
+        gr_transaction_end(queued->write.transaction, &queued->task);
     withdraw(queued, &waiters);
     /* Report the end before another task queues its locks, because the next run of the same chain
      * clears the reply slot when it does. */
@@ -225,14 +238,22 @@ void gr_scheduler_fail_all(gr_scheduler *scheduler)
     }
 }
 
+/* Returns false if the journal or the back end has no room for the task at present. */
+static bool submit(gr_scheduler *scheduler, gr_queued_task *queued)
+{
+    if (queued->write.to_begin &&
+        !gr_journal_begin(&scheduler->journal, &queued->write, queued->chain, &queued->task))
+        return false;
+    return scheduler->backend->ops->submit(scheduler->backend, &queued->task);
+}
+
 void gr_scheduler_submit(gr_scheduler *scheduler)
 {
-    gr_backend *backend = scheduler->backend;
     for (gr_list *turn; (turn = gr_list_pop(&scheduler->turns));) {
         gr_connection_queue *queue = GR_CONTAINER(turn, gr_connection_queue, turn);
         gr_queued_task *queued = first_of(&queue->ready);
         bool was_waiting = gr_scratch_is_waiting(&queued->task.scratch);
-        if (!backend->ops->submit(backend, &queued->task)) {
+        if (!submit(scheduler, queued)) {
             gr_list_append(&scheduler->refused, turn);
             continue;
         }
@@ -266,11 +287,12 @@ bool gr_scheduler_collect(gr_scheduler *scheduler)
     retry_refused(scheduler);
     for (; task; task = backend->ops->poll(backend)) {
         gr_queued_task *queued = GR_CONTAINER(task, gr_queued_task, task);
-        if (task->finished) {
+        gr_transaction *transaction = queued->write.transaction;
+        queued->started = !task->finished;
+        if (task->finished && !(transaction && gr_transaction_continue(transaction, task))) {
             gr_scheduler_end(scheduler, queued);
             continue;
         }
-        queued->started = true;
         make_ready(scheduler, queued);
         if (queued->cancelled)
             gr_scheduler_cancel(scheduler, queued);

@@ -13,7 +13,7 @@
 #ifndef GR_SERVER_SCHEDULE_SCHEDULER_H
 #define GR_SERVER_SCHEDULE_SCHEDULER_H
 
-#include "server/schedule/chain.h"
+#include "server/schedule/journal.h"
 
 typedef struct gr_queued_task gr_queued_task;
 
@@ -25,6 +25,9 @@ typedef bool gr_task_ended_fn(gr_queued_task *queued);
 /* One connection's tasks. */
 typedef struct gr_connection_queue {
     gr_task_ended_fn *ended;
+    /* Is told that a chain of no steps has its locks, which it keeps until it is ended. It must not
+     * call back into the scheduler either. */
+    void (*holding)(gr_queued_task *queued);
     gr_list waiting;         /* tasks that have not queued their locks yet */
     gr_list ready;           /* tasks that may start, or are between two slices */
     gr_queued_task *blocked; /* the newest task to have queued its locks, if it is blocked */
@@ -37,7 +40,8 @@ typedef enum gr_task_state {
     GR_TASK_WAITING,
     GR_TASK_BLOCKED,
     GR_TASK_READY,
-    GR_TASK_RUNNING
+    GR_TASK_RUNNING,
+    GR_TASK_HOLDING /* it is in no list */
 } gr_task_state;
 
 struct gr_queued_task {
@@ -45,10 +49,11 @@ struct gr_queued_task {
     gr_connection_queue *queue;
     gr_task_state state;
     bool held;    /* it keeps its place in `waiting` until gr_scheduler_release() */
-    bool started; /* a slice of it has run */
+    bool started; /* a slice of it, or of its transaction's current leg, has run */
     bool cancelled;
     gr_list link;    /* in the list that `state` names; if blocked, in its blocker's `waiters` */
     gr_list waiters; /* tasks that this one blocks */
+    gr_write_state write;
     gr_task task;
 };
 
@@ -58,6 +63,7 @@ typedef struct gr_scheduler {
     gr_list refused; /* connection queues whose first ready task the back end has refused */
     gr_list running;
     size_t unflushed; /* tasks submitted since the back end's last flush() */
+    gr_journal journal;
 } gr_scheduler;
 
 void gr_scheduler_init(gr_scheduler *scheduler, gr_backend *backend);

@@ -18,6 +18,11 @@ static bool is_host(const gr_buffer *buffer)
     return buffer->spec.kind == GR_BUFFER_HOST;
 }
 
+static bool has_extent(const gr_buffer *buffer)
+{
+    return buffer->spec.lasting && buffer->spec.kind != GR_BUFFER_KEYED;
+}
+
 static gr_work_queue *queue_of(const gr_buffer *buffer)
 {
     return is_host(buffer) ? &buffer->allocator->pinning : &buffer->allocator->allocating;
@@ -96,7 +101,10 @@ static void acquire_device(gr_work_item *item)
     gr_backend *backend = buffer->allocator->backend;
     const gr_buffer_spec *spec = &buffer->spec;
     gr_error *error = &buffer->error;
-    if (spec->kind == GR_BUFFER_VMM)
+    if (has_extent(buffer))
+        error->status = gr_extent_take(&buffer->extent, &buffer->allocator->arenas,
+                                       buffer->account->uid, spec->bytes, error);
+    else if (spec->kind == GR_BUFFER_VMM)
         error->status =
             backend->ops->import_fd(backend, spec->fd, spec->bytes, &buffer->device, error);
     else if (spec->kind == GR_BUFFER_IPC)
@@ -112,7 +120,9 @@ static void release_device(gr_work_item *item)
 {
     gr_buffer *buffer = buffer_of(item);
     gr_backend *backend = buffer->allocator->backend;
-    if (buffer->allocated)
+    if (buffer->allocated && has_extent(buffer))
+        gr_extent_give_back(&buffer->extent, &buffer->allocator->arenas);
+    else if (buffer->allocated)
         backend->ops->release(backend, &buffer->device);
     buffer->allocated = false;
 }
@@ -166,7 +176,7 @@ static void finish_creating(gr_buffer *buffer)
 {
     buffer->creating = false;
     release_creation_inputs(buffer);
-    buffer->address = buffer->device.address;
+    buffer->address = has_extent(buffer) ? buffer->extent.address : buffer->device.address;
     buffer->bytes = buffer->spec.kind == GR_BUFFER_IPC ? buffer->device.bytes : buffer->spec.bytes;
     buffer->spec.on_created(buffer->spec.context, buffer->error.status ? &buffer->error : NULL);
 }
@@ -195,8 +205,18 @@ static void after_create_work(gr_work_item *item)
         finish_creating(buffer);
 }
 
+static void promise_refund(gr_buffer *buffer)
+{
+    if (gr_list_linked(&buffer->freeing_link))
+        return;
+    buffer->frees_begun = buffer->allocator->frees_begun++;
+    gr_list_append(&buffer->allocator->freeing, &buffer->freeing_link);
+}
+
 static void start_creating(gr_buffer *buffer)
 {
+    if (buffer->spec.borrowed)
+        promise_refund(buffer);
     buffer->creating = true;
     buffer->item.work = is_host(buffer) ? pin_piece : acquire_device;
     buffer->item.done = after_create_work;
@@ -248,8 +268,7 @@ void gr_buffer_start_freeing(gr_buffer *buffer)
 {
     if (buffer->table.block && --buffer->table.block->refs == 0)
         gr_buffer_start_freeing(buffer->table.block);
-    buffer->frees_begun = buffer->allocator->frees_begun++;
-    gr_list_append(&buffer->allocator->freeing, &buffer->freeing_link);
+    promise_refund(buffer);
     if (buffer->creating)
         return; /* after_create_work() will see that no reference is left. */
     gr_list_remove(&buffer->item.link);
@@ -287,27 +306,60 @@ gpureduce_status gr_allocator_probe(const gr_allocator *allocator, const gr_acco
                : GPUREDUCE_OK;
 }
 
+/* Returns a buffer that has neither memory nor charges yet, or NULL. */
+static gr_buffer *buffer_new(gr_allocator *allocator, const gr_buffer_spec *spec, gr_error *error)
+{
+    gr_buffer *self = malloc(sizeof *self);
+    if (!self) {
+        gr_error_set(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory for another buffer");
+        return NULL;
+    }
+    *self = (gr_buffer){
+        .refs = 1, .spec = *spec, .allocator = allocator, .frees_begun = allocator->frees_begun};
+    gr_list_init(&self->item.link);
+    gr_list_init(&self->freeing_link);
+    if (describe(self, error) == GPUREDUCE_OK)
+        return self;
+    buffer_free(self);
+    return NULL;
+}
+
+gpureduce_status gr_buffer_adopt(gr_allocator *allocator, gr_account *account,
+                                 const gr_buffer_spec *spec, const gr_place *place,
+                                 gr_buffer **buffer, gr_error *error)
+{
+    gr_buffer *self = buffer_new(allocator, spec, error);
+    if (!self)
+        return error->status;
+    gr_backend *backend = allocator->backend;
+    if (place
+            ? gr_extent_adopt(&self->extent, &allocator->arenas, account->uid, place, error)
+            : backend->ops->allocate(backend, GR_DEVICE_OWNED, spec->bytes, &self->device, error)) {
+        buffer_free(self);
+        return error->status;
+    }
+    self->allocated = true;
+    self->address = place ? self->extent.address : self->device.address;
+    self->bytes = spec->bytes;
+    gr_charge_force(&self->charges[0], account, GR_BUFFERS, 1);
+    gr_charge_force(&self->charges[1], account, GR_DEVICE_BYTES, spec->bytes);
+    gr_charge_force(&self->charges[2], account, GR_PLANS, spec->kind == GR_BUFFER_PLAN);
+    *buffer = self;
+    return GPUREDUCE_OK;
+}
+
 gpureduce_status gr_buffer_new(gr_allocator *allocator, gr_account *account,
                                const gr_buffer_spec *spec, gr_buffer **buffer, gr_error *error)
 {
-    gr_buffer *self = malloc(sizeof *self);
+    gr_buffer *self = buffer_new(allocator, spec, error);
     if (!self)
-        return gr_fail(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory for another buffer");
-    *self = (gr_buffer){.refs = 1,
-                        .spec = *spec,
-                        .allocator = allocator,
-                        .account = account,
-                        .frees_begun = allocator->frees_begun};
-    gr_list_init(&self->item.link);
-    gpureduce_status status = describe(self, error);
-    bool charged = status == GPUREDUCE_OK && charge(self);
-    if (status == GPUREDUCE_OK && !charged && !refund_is_due(self)) {
+        return error->status;
+    self->account = account;
+    bool charged = charge(self);
+    if (!charged && !refund_is_due(self)) {
         *error = self->error;
-        status = error->status;
-    }
-    if (status != GPUREDUCE_OK) {
         buffer_free(self);
-        return status;
+        return error->status;
     }
     account->refs++;
     gr_charge_force(&self->descriptor, account, GR_DESCRIPTORS, spec->fd >= 0);
@@ -319,6 +371,20 @@ gpureduce_status gr_buffer_new(gr_allocator *allocator, gr_account *account,
     return GPUREDUCE_OK;
 }
 
+gr_buffer_spec gr_spec_of_shape(const gr_name_shape *shape)
+{
+    if (shape->flags & GPUREDUCE_KEYED)
+        return (gr_buffer_spec){
+            .kind = GR_BUFFER_KEYED, .bytes = sizeof(gr_keyed_block *), .fd = -1};
+    gpureduce_array array = gpureduce_array_at(NULL, shape->dtype, shape->rows, shape->cols);
+    return (gr_buffer_spec){.kind =
+                                shape->dtype == GPUREDUCE_PLAN ? GR_BUFFER_PLAN : GR_BUFFER_DEVICE,
+                            .bytes = gr_array_bytes(&array),
+                            .fd = -1,
+                            .entries = shape->rows,
+                            .groups = shape->cols};
+}
+
 void gr_buffer_charge_to_user(gr_buffer *buffer)
 {
     for (int i = 0; i < GR_BUFFER_CHARGES; i++)
@@ -326,9 +392,10 @@ void gr_buffer_charge_to_user(gr_buffer *buffer)
 }
 
 void gr_allocator_init(gr_allocator *allocator, uv_loop_t *loop, gr_backend *backend,
-                       gr_closer *closer)
+                       gr_closer *closer, gr_fd_store *fd_store, uint64_t user_limit)
 {
     *allocator = (gr_allocator){.backend = backend, .closer = closer};
+    gr_arenas_init(&allocator->arenas, backend, fd_store, user_limit);
     gr_work_queue_init(&allocator->pinning, loop);
     gr_work_queue_init(&allocator->allocating, loop);
     gr_list_init(&allocator->regions);

@@ -7,8 +7,7 @@
 #ifndef GR_SERVER_STORE_BUFFER_H
 #define GR_SERVER_STORE_BUFFER_H
 
-#include "proto/wire/message.h"
-#include "server/backend/backend.h"
+#include "server/store/catalogue.h"
 #include "server/store/closer.h"
 #include "server/store/region.h"
 
@@ -18,9 +17,10 @@ typedef struct gr_allocator {
     gr_closer *closer;
     gr_work_queue pinning;    /* for host memory */
     gr_work_queue allocating; /* for device memory */
+    gr_arenas arenas;         /* once clients are served, only `allocating` uses these */
     gr_list regions;          /* the regions of all registered memfds */
     gr_list awaiting_refund;  /* new buffers that may fit their quota once others are freed */
-    gr_list freeing;          /* buffers whose last reference is gone, oldest first */
+    gr_list freeing;          /* buffers that are borrowed or have no reference, oldest first */
     uint64_t frees_begun;     /* how many buffers have ever entered `freeing` */
     uint64_t device_allocations;
 } gr_allocator;
@@ -34,14 +34,6 @@ typedef enum gr_buffer_kind {
     GR_BUFFER_VMM,    /* a client's device memory, imported from a descriptor */
     GR_BUFFER_IPC     /* a client's device memory, imported from a legacy CUDA IPC handle */
 } gr_buffer_kind;
-
-/* The type and shape of a name. A keyed table has no rows. */
-typedef struct gr_name_shape {
-    gpureduce_dtype dtype;
-    uint32_t flags; /* GPUREDUCE_TABLE and GPUREDUCE_KEYED */
-    uint64_t rows, cols;
-    uint64_t max_rows;
-} gr_name_shape;
 
 /* What the daemon keeps of a keyed table beside its anchor. */
 typedef struct gr_keyed_table {
@@ -58,6 +50,9 @@ typedef struct gr_buffer_spec {
     int fd;         /* for HOST and VMM; otherwise -1 */
     unsigned char ipc[GR_IPC_HANDLE_BYTES];
     uint64_t entries, groups; /* for PLAN */
+    bool lasting;             /* it lies in lasting memory, or for KEYED its blocks do */
+    /* The daemon needs it only for a while, so a buffer that finds no room waits for it. */
+    bool borrowed;
     /* Called once, on the loop thread, when the buffer is ready or has failed. `error` is NULL if
      * it is ready. The call is left out if the last reference is dropped first. */
     void (*on_created)(void *context, const gr_error *error);
@@ -74,6 +69,9 @@ typedef struct gr_buffer {
     gr_region *region;
     gr_buffer_spec spec;
     gr_keyed_table table; /* of a GR_BUFFER_KEYED, which holds a reference to its block */
+    gr_extent extent;     /* if it lies in lasting memory */
+    gr_record_slot *slot; /* of the persistent name whose buffer this is now, or NULL */
+    bool spoken_for;      /* it was given to a persistent name, so any other must take a copy */
 
     /* The rest is private to buffer.c. */
     gr_allocator *allocator;
@@ -95,7 +93,7 @@ typedef struct gr_buffer {
 } gr_buffer;
 
 void gr_allocator_init(gr_allocator *allocator, uv_loop_t *loop, gr_backend *backend,
-                       gr_closer *closer);
+                       gr_closer *closer, gr_fd_store *fd_store, uint64_t user_limit);
 
 /* Returns true if no buffer is being created or freed. */
 bool gr_allocator_idle(const gr_allocator *allocator);
@@ -109,6 +107,21 @@ gpureduce_status gr_allocator_probe(const gr_allocator *allocator, const gr_acco
  * ownership of `spec->fd`. */
 gpureduce_status gr_buffer_new(gr_allocator *allocator, gr_account *account,
                                const gr_buffer_spec *spec, gr_buffer **buffer, gr_error *error);
+
+/* Makes a buffer of lasting memory that an earlier daemon has left at `place`, or with no place, a
+ * new anchor. It blocks, and ignores the account's limits, so it is only for starting up. */
+gpureduce_status gr_buffer_adopt(gr_allocator *allocator, gr_account *account,
+                                 const gr_buffer_spec *spec, const gr_place *place,
+                                 gr_buffer **buffer, gr_error *error);
+
+/* Describes the buffer that a name of this shape needs. That of a keyed table is its anchor. */
+gr_buffer_spec gr_spec_of_shape(const gr_name_shape *shape);
+
+/* The buffer that holds the data, which for a keyed table is its block. */
+static inline const gr_buffer *gr_buffer_data(const gr_buffer *buffer)
+{
+    return buffer->table.block ? buffer->table.block : buffer;
+}
 
 /* The account that pays for a buffer that has been created. */
 static inline gr_account *gr_buffer_payer(const gr_buffer *buffer)

@@ -2,7 +2,6 @@
 
 #include "proto/base/utf8.h"
 #include "proto/job/check.h"
-#include "server/base/log.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -45,11 +44,11 @@ static gpureduce_status parse(const char *text, uid_t caller, key *parsed, gr_er
 
 /* A linear search is enough. Jobs reach a name through their handle, so only rare requests, such as
  * publish and open, come here. */
-static gr_name *find(gr_names *names, key wanted)
+gr_name *gr_names_find(gr_names *names, uid_t uid, const char *local)
 {
     GR_LIST_EACH (at, &names->list) {
         gr_name *name = GR_CONTAINER(at, gr_name, link);
-        if (name->uid == wanted.uid && strcmp(name->local, wanted.local) == 0)
+        if (name->uid == uid && strcmp(name->local, local) == 0)
             return name;
     }
     return NULL;
@@ -57,14 +56,15 @@ static gr_name *find(gr_names *names, key wanted)
 
 static bool may_read(const gr_name *name, uid_t caller)
 {
-    return name && name->buffer && (name->uid == caller || name->access);
+    return name && (name->uid == caller || name->access);
 }
 
 static gpureduce_status not_found(key wanted, uid_t caller, gr_error *error)
 {
     if (wanted.uid == caller)
         return gr_fail(error, GPUREDUCE_NOT_FOUND,
-                       "no array is named \"%.120s\"; names do not survive a restart of the daemon",
+                       "no array is named \"%.120s\"; names do not survive a restart of the daemon "
+                       "unless they are persistent",
                        wanted.local);
     return gr_fail(error, GPUREDUCE_NOT_FOUND,
                    "uid %u has no array named \"%.120s\" that is open to others",
@@ -77,9 +77,10 @@ static gpureduce_status parse_own(const char *text, uid_t caller, key *parsed, g
     if (parse(text, caller, parsed, error) != GPUREDUCE_OK)
         return error->status;
     if (parsed->uid != caller)
-        return gr_fail(error, GPUREDUCE_DENIED,
-                       "only uid %u may make, replace or remove \"%.120s\", and this is uid %u",
-                       (unsigned)parsed->uid, text, (unsigned)caller);
+        return gr_fail(
+            error, GPUREDUCE_DENIED,
+            "only uid %u may make, replace, remove, save or restore \"%.120s\", and this is uid %u",
+            (unsigned)parsed->uid, text, (unsigned)caller);
     return GPUREDUCE_OK;
 }
 
@@ -116,7 +117,7 @@ gpureduce_status gr_names_check_buffer(const gr_request *request, const gr_buffe
     return GPUREDUCE_OK;
 }
 
-static gr_name *name_new(gr_names *names, gr_account *account, const char *local, gr_error *error)
+gr_name *gr_names_add(gr_names *names, gr_account *user, const char *local, gr_error *error)
 {
     size_t size = UID_DIGITS + strlen(local) + 2;
     gr_name *name = calloc(1, sizeof *name + size);
@@ -124,73 +125,74 @@ static gr_name *name_new(gr_names *names, gr_account *account, const char *local
         gr_error_set(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory for another name");
         return NULL;
     }
-    if (gr_charge_take(&name->charge, account->parent, GR_BUFFERS, 1, error) != GPUREDUCE_OK) {
-        free(name);
-        return NULL;
-    }
-    snprintf(name->text, size, "%u/%s", (unsigned)account->uid, local);
+    gr_charge_force(&name->charge, user, GR_BUFFERS, 1);
+    snprintf(name->text, size, "%u/%s", (unsigned)user->uid, local);
     name->local = strchr(name->text, '/') + 1;
     name->refs = 1;
-    name->uid = account->uid;
+    name->uid = user->uid;
     name->serial = ++names->serials;
     gr_list_append(&names->list, &name->link);
     names->count++;
     return name;
 }
 
-/* Finds the name that a new array would replace, if there is one. */
-static gpureduce_status find_to_replace(gr_names *names, uid_t caller, const char *text,
-                                        uint32_t flags, key *wanted, gr_name **name,
-                                        gr_error *error)
+const char *gr_names_own_part(uid_t caller, const char *text, gr_error *error)
 {
-    TRY(parse_own(text, caller, wanted, error));
-    *name = find(names, *wanted);
+    key wanted;
+    return parse_own(text, caller, &wanted, error) == GPUREDUCE_OK ? wanted.local : NULL;
+}
+
+gpureduce_status gr_names_find_own(gr_names *names, uid_t caller, const char *text, uint32_t flags,
+                                   gr_name **name, gr_error *error)
+{
+    const char *local = gr_names_own_part(caller, text, error);
+    if (!local)
+        return error->status;
+    *name = gr_names_find(names, caller, local);
     if (*name && (flags & GPUREDUCE_IF_ABSENT))
-        return gr_fail(error, GPUREDUCE_EXISTS, "an array is already named \"%.120s\"",
-                       wanted->local);
+        return gr_fail(error, GPUREDUCE_EXISTS, "an array is already named \"%.120s\"", local);
     return GPUREDUCE_OK;
 }
 
-gpureduce_status gr_names_check_free(gr_names *names, uid_t caller, const char *text,
-                                     uint32_t flags, gr_error *error)
+gpureduce_status gr_names_claim(gr_names *names, gr_account *account, const char *text,
+                                uint32_t flags, gr_name **name, gr_error *error)
 {
-    key wanted;
-    gr_name *name = NULL;
-    return find_to_replace(names, caller, text, flags, &wanted, &name, error);
+    TRY(gr_names_find_own(names, account->uid, text, flags, name, error));
+    if (*name)
+        return GPUREDUCE_OK;
+    TRY(gr_account_check(account->parent, GR_BUFFERS, 1, error));
+    *name =
+        gr_names_add(names, account->parent, gr_names_own_part(account->uid, text, error), error);
+    return *name ? GPUREDUCE_OK : error->status;
 }
 
-gpureduce_status gr_names_publish(gr_names *names, gr_account *account, const char *text,
-                                  uint32_t flags, const gr_name_shape *shape, gr_buffer *buffer,
-                                  gr_error *error)
+void gr_names_assign(gr_names *names, gr_name *name, uint32_t flags, const gr_name_shape *shape,
+                     gr_buffer *buffer)
 {
-    key wanted;
-    gr_name *name = NULL;
-    TRY(find_to_replace(names, account->uid, text, flags, &wanted, &name, error));
-    if (!name)
-        name = name_new(names, account, wanted.local, error);
-    if (!name)
-        return error->status;
-
     gr_buffer *replaced = name->buffer;
-    name->buffer = gr_buffer_ref(buffer);
+    name->buffer = buffer;
     name->shape = *shape;
     name->bytes = gr_array_bytes(
         &(gpureduce_array){.dtype = shape->dtype, .rows = shape->rows, .cols = shape->cols});
-    name->access = flags & (GPUREDUCE_OTHERS_READ | GPUREDUCE_OTHERS_WRITE);
-    if (name->access)
-        name->access |= GPUREDUCE_OTHERS_READ;
+    name->access = gr_access_of(flags);
     name->generation = ++names->serials;
-    gr_buffer_charge_to_user(buffer);
+    if (buffer) {
+        name->refusal = NULL;
+        gr_buffer_charge_to_user(gr_buffer_ref(buffer));
+    }
     gr_buffer_unref(replaced);
-    return GPUREDUCE_OK;
 }
 
 static gpureduce_status open_key(gr_names *names, uid_t caller, key wanted, gr_name **name,
                                  gr_error *error)
 {
-    gr_name *found = find(names, wanted);
+    gr_name *found = gr_names_find(names, wanted.uid, wanted.local);
     if (!may_read(found, caller))
         return not_found(wanted, caller, error);
+    if (found->refusal) {
+        *error = *found->refusal;
+        return error->status;
+    }
     found->refs++;
     *name = found;
     return GPUREDUCE_OK;
@@ -208,7 +210,7 @@ gpureduce_status gr_names_open(gr_names *names, uid_t caller, const char *text, 
 gpureduce_status gr_names_follow(gr_names *names, uid_t caller, gr_name **name, gr_error *error)
 {
     gr_name *old = *name;
-    if (may_read(old, caller))
+    if (old->buffer && may_read(old, caller))
         return GPUREDUCE_OK;
     gpureduce_status status = open_key(names, caller, (key){old->uid, old->local}, name, error);
     if (status == GPUREDUCE_OK)
@@ -222,8 +224,7 @@ void gr_name_unref(gr_name *name)
         free(name);
 }
 
-/* Removes a name. Handles may keep its struct alive, but they do not keep its buffer. */
-static void unlist(gr_names *names, gr_name *name)
+void gr_names_remove(gr_names *names, gr_name *name)
 {
     gr_list_remove(&name->link);
     names->count--;
@@ -233,49 +234,51 @@ static void unlist(gr_names *names, gr_name *name)
     gr_name_unref(name);
 }
 
-gpureduce_status gr_names_remove(gr_names *names, uid_t caller, bool all_users, const char *text,
-                                 gr_error *error)
+gpureduce_status gr_names_find_to_change(gr_names *names, uid_t caller, bool all_users,
+                                         const char *text, gr_name **name, gr_error *error)
 {
     key wanted;
     if ((all_users ? parse : parse_own)(text, caller, &wanted, error) != GPUREDUCE_OK)
         return error->status;
-    gr_name *name = find(names, wanted);
-    if (!name && wanted.uid == caller)
+    *name = gr_names_find(names, wanted.uid, wanted.local);
+    if (*name)
+        return GPUREDUCE_OK;
+    if (wanted.uid == caller)
         return not_found(wanted, caller, error);
-    if (!name)
-        return gr_fail(error, GPUREDUCE_NOT_FOUND, "uid %u has no array named \"%.120s\"",
-                       (unsigned)wanted.uid, wanted.local);
-    if (name->uid != caller)
-        gr_log(GR_INFO, "uid %u removes the array %s", (unsigned)caller, name->text);
-    unlist(names, name);
-    return GPUREDUCE_OK;
+    return gr_fail(error, GPUREDUCE_NOT_FOUND, "uid %u has no array named \"%.120s\"",
+                   (unsigned)wanted.uid, wanted.local);
 }
 
 size_t gr_names_list(gr_names *names, uid_t caller, uint32_t flags, uint64_t *cursor,
-                     gpureduce_entry *entries)
+                     const gr_name **listed)
 {
     size_t count = 0;
     GR_LIST_EACH (at, &names->list) {
         const gr_name *name = GR_CONTAINER(at, gr_name, link);
-        const gr_buffer *block = name->buffer->table.block;
         if (name->serial <= *cursor || (name->shape.flags & ~flags & GPUREDUCE_TABLE) ||
             !((flags & GPUREDUCE_ALL_USERS) || may_read(name, caller)))
             continue;
         if (count == GR_PAGE_MAX)
             return count;
-        entries[count++] = (gpureduce_entry){.size = sizeof *entries,
-                                             .flags = name->access | name->shape.flags,
-                                             .name = gr_name_text(name, caller),
-                                             .uid = name->uid,
-                                             .dtype = name->shape.dtype,
-                                             .rows = name->shape.rows,
-                                             .cols = name->shape.cols,
-                                             .bytes = block ? block->bytes : name->bytes,
-                                             .max_rows = name->shape.max_rows};
+        listed[count++] = name;
         *cursor = name->serial;
     }
     *cursor = 0;
     return count;
+}
+
+gpureduce_entry gr_name_describe(const gr_name *name, uid_t caller)
+{
+    const gr_buffer *block = name->buffer ? name->buffer->table.block : NULL;
+    return (gpureduce_entry){.size = sizeof(gpureduce_entry),
+                             .flags = name->access | name->shape.flags,
+                             .name = gr_name_text(name, caller),
+                             .uid = name->uid,
+                             .dtype = name->shape.dtype,
+                             .rows = name->shape.rows,
+                             .cols = name->shape.cols,
+                             .bytes = block ? block->bytes : name->bytes,
+                             .max_rows = name->shape.max_rows};
 }
 
 void gr_names_init(gr_names *names)
@@ -287,5 +290,5 @@ void gr_names_init(gr_names *names)
 void gr_names_clear(gr_names *names)
 {
     GR_LIST_EACH (at, &names->list)
-        unlist(names, GR_CONTAINER(at, gr_name, link));
+        gr_names_remove(names, GR_CONTAINER(at, gr_name, link));
 }

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 
 const char *const gr_resource_names[GR_RESOURCE_COUNT] = {
-    "connections",  "descriptors", "buffers",       "pinned_bytes",
-    "device_bytes", "plans",       "prepared_jobs", "requests"};
+    "connections", "descriptors",   "buffers",  "pinned_bytes", "device_bytes",
+    "plans",       "prepared_jobs", "requests", "state_bytes"};
 
 void gr_quotas_init(gr_quotas *quotas, const gr_quota_limits *limits)
 {
@@ -35,18 +35,25 @@ static gr_account *child_new(gr_quotas *quotas, gr_account *parent, uid_t uid)
     return account;
 }
 
-gr_account *gr_account_new(gr_quotas *quotas, uid_t uid)
+gr_account *gr_account_of_user(gr_quotas *quotas, uid_t uid)
 {
     GR_LIST_EACH (at, &quotas->users) {
         gr_account *user = GR_CONTAINER(at, gr_account, link);
-        if (user->uid == uid)
-            return child_new(quotas, user, uid);
+        if (user->uid == uid) {
+            user->refs++;
+            return user;
+        }
     }
     gr_account *user = child_new(quotas, &quotas->daemon, uid);
-    if (!user)
-        return NULL;
-    gr_list_append(&quotas->users, &user->link);
-    gr_account *account = child_new(quotas, user, uid);
+    if (user)
+        gr_list_append(&quotas->users, &user->link);
+    return user;
+}
+
+gr_account *gr_account_new(gr_quotas *quotas, uid_t uid)
+{
+    gr_account *user = gr_account_of_user(quotas, uid);
+    gr_account *account = user ? child_new(quotas, user, uid) : NULL;
     gr_account_unref(user);
     return account;
 }

@@ -21,6 +21,7 @@ typedef enum gr_resource {
     GR_PLANS,
     GR_PREPARED,
     GR_REQUESTS,
+    GR_STATE_BYTES,
     GR_RESOURCE_COUNT
 } gr_resource;
 
@@ -63,6 +64,9 @@ void gr_quotas_init(gr_quotas *quotas, const gr_quota_limits *limits);
 
 /* Returns an account for a new connection, under its uid's account, or NULL if memory ran out. */
 gr_account *gr_account_new(gr_quotas *quotas, uid_t uid);
+
+/* Returns a reference to a uid's account, or NULL if memory ran out. */
+gr_account *gr_account_of_user(gr_quotas *quotas, uid_t uid);
 
 /* Accepts NULL. */
 void gr_account_unref(gr_account *account);

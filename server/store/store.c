@@ -8,7 +8,8 @@ gpureduce_status gr_store_init(gr_store *store, uv_loop_t *loop, gr_backend *bac
     *store = (gr_store){0};
     gr_quotas_init(&store->quotas, limits);
     gr_names_init(&store->names);
-    gr_allocator_init(&store->allocator, loop, backend, &store->closer);
+    gr_allocator_init(&store->allocator, loop, backend, &store->closer, &store->fd_store,
+                      limits->values[GR_USER][GR_DEVICE_BYTES]);
     int code = gr_closer_init(&store->closer, loop);
     if (code)
         return gr_fail_loop_start(error, code);

@@ -12,6 +12,8 @@
 typedef struct gr_store {
     gr_quotas quotas;
     gr_closer closer;
+    gr_fd_store fd_store;
+    gr_catalogue catalogue;
     gr_allocator allocator;
     gr_names names;
     gr_reply_slots reply_slots;

@@ -9,9 +9,13 @@
 /* The most that one more key adds to a block besides its row: itself and its part of a bucket. */
 enum { KEY_BYTES = 8 + 18 };
 
-static uint64_t in_granules(const gr_backend *backend, uint64_t bytes)
+/* Lasting memory can have any size, but a tiny keyed table would have to grow too often. */
+enum { LASTING_GRANULE = 4096 };
+
+static uint64_t in_granules(const gr_backend *backend, bool lasting, uint64_t bytes)
 {
-    return roundup(MAX(bytes, 1), backend->exportable_granule);
+    uint64_t granule = lasting ? LASTING_GRANULE : backend->exportable_granule;
+    return roundup(MAX(bytes, 1), granule);
 }
 
 static gpureduce_status check_rows(const gr_request *request, gr_error *error)
@@ -42,23 +46,27 @@ static gpureduce_status check_max_rows(const gr_request *request, gr_error *erro
     return GPUREDUCE_OK;
 }
 
-gpureduce_status gr_table_describe(const gr_backend *backend, const gr_request *request,
-                                   gr_name_shape *shape, gr_buffer_spec *spec, gr_error *error)
+gpureduce_status gr_table_check(const gr_request *request, gr_error *error)
 {
     TRY(check_rows(request, error));
-    TRY(check_max_rows(request, error));
+    return check_max_rows(request, error);
+}
+
+void gr_table_describe(const gr_backend *backend, const gr_request *request, bool lasting,
+                       gr_name_shape *shape, gr_buffer_spec *spec)
+{
     uint32_t keyed = request->flags & GPUREDUCE_KEYED;
     *shape = (gr_name_shape){.dtype = request->dtype,
                              .flags = GPUREDUCE_TABLE | keyed,
                              .rows = keyed ? 0 : request->rows,
                              .cols = request->cols,
                              .max_rows = request->max_rows};
-    uint64_t bytes = shape->rows * gr_row_bytes(shape->dtype, shape->cols);
-    *spec =
-        (gr_buffer_spec){.kind = keyed ? GR_BUFFER_KEYED : GR_BUFFER_ROWS,
-                         .bytes = keyed ? sizeof(gr_keyed_block *) : in_granules(backend, bytes),
-                         .fd = -1};
-    return GPUREDUCE_OK;
+    *spec = gr_spec_of_shape(shape);
+    spec->lasting = lasting;
+    if (!keyed && !lasting) {
+        spec->kind = GR_BUFFER_ROWS;
+        spec->bytes = in_granules(backend, false, spec->bytes);
+    }
 }
 
 static uint64_t block_bytes(const gr_name_shape *shape, uint64_t capacity)
@@ -76,7 +84,8 @@ static uint64_t capacity_wanted(const gr_backend *backend, const gr_buffer *anch
         return table->capacity;
     uint64_t spare = MAX(MIN(table->capacity + table->capacity / 2, max_keys), keys) - keys;
     while (spare && gr_account_full(gr_buffer_payer(anchor), GR_DEVICE_BYTES,
-                                    in_granules(backend, block_bytes(&table->shape, keys + spare))))
+                                    in_granules(backend, anchor->spec.lasting,
+                                                block_bytes(&table->shape, keys + spare))))
         spare /= 2;
     return keys + spare;
 }
@@ -92,7 +101,7 @@ gpureduce_status gr_table_next_block(const gr_backend *backend, const gr_buffer 
             error, GPUREDUCE_LIMIT, "the table would have %" PRIu64 " keys, but %s %" PRIu64, keys,
             max_keys == shape->max_rows ? "its max_rows is" : "a table has at most", max_keys);
     uint64_t wanted = MAX(capacity_wanted(backend, anchor, keys, max_keys), 1);
-    *bytes = in_granules(backend, block_bytes(shape, wanted));
+    *bytes = in_granules(backend, anchor->spec.lasting, block_bytes(shape, wanted));
 
     /* Use the rest of the last granule too, but for what aligning the block's parts may take. */
     uint64_t aligned = block_bytes(shape, wanted) + 3 * (uint64_t)GR_BLOCK_ALIGNMENT;

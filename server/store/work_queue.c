@@ -31,9 +31,19 @@ void gr_work_queue_init(gr_work_queue *queue, uv_loop_t *loop)
     gr_list_init(&queue->waiting);
 }
 
-void gr_work_queue_add(gr_work_queue *queue, gr_work_item *item)
+static void add_before(gr_work_queue *queue, gr_list *next, gr_work_item *item)
 {
-    gr_list_append(&queue->waiting, &item->link);
+    gr_list_append(next, &item->link);
     if (!queue->running)
         start_next(queue);
+}
+
+void gr_work_queue_add(gr_work_queue *queue, gr_work_item *item)
+{
+    add_before(queue, &queue->waiting, item);
+}
+
+void gr_work_queue_add_first(gr_work_queue *queue, gr_work_item *item)
+{
+    add_before(queue, queue->waiting.next, item);
 }

@@ -29,6 +29,9 @@ void gr_work_queue_init(gr_work_queue *queue, uv_loop_t *loop);
 /* The item must stay in memory until its `done` is called. `done` may free it or add it again. */
 void gr_work_queue_add(gr_work_queue *queue, gr_work_item *item);
 
+/* Does the same, but the item goes before those that are waiting. */
+void gr_work_queue_add_first(gr_work_queue *queue, gr_work_item *item);
+
 static inline bool gr_work_queue_idle(const gr_work_queue *queue)
 {
     return !queue->running;

@@ -50,7 +50,16 @@ def test_pages(cli, name):
             assert done.returncode == 0 or shown.startswith("gpureduce: "), command
 
 
-def test_examples_in_the_help(cli, random):
+@pytest.fixture
+def saving_cli(cli, tmp_path):
+    """The command, with a daemon that has a state folder."""
+    with serving("--state-dir", str(tmp_path / "state")) as daemon:
+        cli.env["GPUREDUCE_SOCKET"] = str(daemon.path)
+        yield cli
+
+
+def test_examples_in_the_help(saving_cli, random):
+    cli = saving_cli
     np.save("features.npy", random.normal(size=(4, 3)))
     Path("sales.csv").write_text("shop,price\n0,2.5\n1,4\n0,3\n")
     Path("edges.txt").write_text("0 1\n2 3\n")

@@ -226,7 +226,7 @@ def test_listing_and_sharing(cli):
         cli("table", "numbered", "--width", 2, "--rows", 4)
         cli("put", "plain", b"1")
         header, *lines = map(str.split, cli("ls", "--long").splitlines())
-        assert header[-3:] == ["KIND", "MAX-ROWS", "NAME"]
+        assert header[6:] == ["KIND", "MAX-ROWS", "STATE", "SAVED", "NAME"]
         assert {line[-1]: [line[1], *line[6:8]] for line in lines} == {
             "shared": ["1", "keyed", "8"],
             "numbered": ["4", "table", "-"],

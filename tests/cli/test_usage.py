@@ -91,7 +91,7 @@ def test_options_stand_anywhere(cli, socket):
 def test_help(cli):
     assert cli.run(status=2) == ("", cli("--help"))
     assert re.fullmatch(r"gpureduce \d+\.\d+\.\d+\n", cli("--version"))
-    assert len(cli.commands()) == 19
+    assert len(cli.commands()) == 21
     for command in cli.commands():
         text = cli("help", command)
         assert text == cli(command, "-h") and text.splitlines()[2] == "Examples:"

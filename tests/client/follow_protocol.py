@@ -215,6 +215,10 @@ class Protocol(unittest.TestCase):
         self.assertEqual(struct.unpack("2f", result["data"]), (4, 6))
         self.call("remove", name="users")
 
+    def test_saving_needs_a_state_folder(self):
+        self.assertEqual(self.refusal("save")["status"], "unsupported")
+        self.assertEqual(self.refusal("restore", name="pair")["status"], "unsupported")
+
     def test_stats(self):
         labels = [stat["labels"].get("label") for stat in self.pages("stats", "stats")]
         self.assertIn("python", labels)

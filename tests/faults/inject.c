@@ -4,6 +4,7 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -64,6 +65,8 @@ bool gr_inject(gr_call_kind kind, const char *name)
     else if (!gr_own_injector->lasting || !gr_own_injector->failures)
         return false;
     gr_own_injector->failures++;
+    if (gr_own_injector->kills)
+        kill(getpid(), SIGKILL);
     errno = ENOMEM;
     return true;
 }

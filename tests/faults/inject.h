@@ -16,6 +16,7 @@ typedef enum gr_holding { GR_BLOCKS, GR_MAPPED_PAGES, GR_BACKEND_OBJECTS, GR_HOL
 /* The device fault is injected into the first job whose x has this many rows. */
 enum { GR_TRIGGER_ROWS = 1000003 };
 
+/* tests/support/injector.py has the same layout. */
 typedef struct gr_injector {
     _Atomic gr_call_kind kind;
     /* Only the calls of `function` count. If that is empty, the calls of every function count,
@@ -23,6 +24,7 @@ typedef struct gr_injector {
     char function[32], passed[1024];
     atomic_long countdown; /* the call that takes it to 0 fails */
     atomic_bool lasting;   /* every later call of `kind` fails too */
+    atomic_bool kills;     /* the process is killed in place of that call */
     atomic_long failures;
     _Atomic gr_device_fault device_fault;
     atomic_long held[GR_HOLDINGS];

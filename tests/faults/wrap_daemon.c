@@ -1,9 +1,18 @@
-/* Wraps the calls that only the daemon makes: those to libuv, and those to its back end. The back
- * end's table is replaced by one that can fail any call, or inject a device fault. */
+/* Wraps the calls that only the daemon makes: to libuv, to systemd, to its state folder and to its
+ * back end. The back end's table is replaced by one that can fail any call, or inject a device
+ * fault. */
 #include "server/backend/task_queue.h"
 #include "tests/faults/device_faults.h"
 #include "tests/faults/wrap.h"
 
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
 #include <uv.h>
 
 /* clang-format off */
@@ -17,7 +26,44 @@ WRAP_FAILING(int, uv_poll_start, (uv_poll_t *handle, int events, uv_poll_cb call
              (handle, events, call), UV_EEXIST)
 WRAP_FAILING(int, uv_signal_start, (uv_signal_t *handle, uv_signal_cb call, int number),
              (handle, call, number), UV_EINVAL)
+WRAP_FAILING(int, sd_pid_notify_with_fds,
+             (pid_t pid, int unset, const char *notice, const int *fds, unsigned count),
+             (pid, unset, notice, fds, count), -ENOMEM)
+WRAP_FAILING(int, mkdir, (const char *path, mode_t mode), (path, mode), -1)
+WRAP_FAILING(int, openat, (int at, const char *path, int flags, mode_t mode),
+             (at, path, flags, mode), -1)
+WRAP_FAILING(ssize_t, pread, (int fd, void *to, size_t size, off_t at), (fd, to, size, at), -1)
+WRAP_FAILING(ssize_t, pwrite, (int fd, const void *from, size_t size, off_t at),
+             (fd, from, size, at), -1)
+WRAP_FAILING(int, fsync, (int fd), (fd), -1)
+WRAP_FAILING(int, unlinkat, (int at, const char *path, int flags), (at, path, flags), -1)
+WRAP_FAILING(int, linkat, (int at, const char *path, int new_at, const char *new_path, int flags),
+             (at, path, new_at, new_path, flags), -1)
+WRAP_FAILING(int, renameat, (int at, const char *path, int new_at, const char *new_path),
+             (at, path, new_at, new_path), -1)
 /* clang-format on */
+
+/* Counts a list that a library has allocated, and its items, since the daemon frees them. */
+static int hold_list(const void *list, int count)
+{
+    gr_own_injector->held[GR_BLOCKS] += count >= 0 && list ? count + 1 : 0;
+    return count;
+}
+
+WRAP(int, sd_listen_fds_with_names, (int unset, char ***names))
+{
+    int count = sd_listen_fds_with_names(unset, names);
+    return hold_list(*names, count);
+}
+
+WRAP(int, scandirat,
+     (int at, const char *path, struct dirent ***files, int (*wanted)(const struct dirent *),
+      int (*compare)(const struct dirent **, const struct dirent **)))
+{
+    int count =
+        gr_inject(GR_SYSTEM_CALL, "scandirat") ? -1 : scandirat(at, path, files, wanted, compare);
+    return hold_list(*files, count);
+}
 
 static gr_backend_ops real, faulty;
 static bool on_gpu;
@@ -56,6 +102,27 @@ static gpureduce_status allocate(gr_backend *backend, gr_device_kind kind, uint6
                                      : hold(real.allocate(backend, kind, bytes, memory, error));
 }
 
+static gpureduce_status allocate_exported(gr_backend *backend, uint64_t bytes,
+                                          gr_device_memory *memory, int *fd, gr_error *error)
+{
+    return refuse("allocate_exported", error)
+               ? error->status
+               : hold(real.allocate_exported(backend, bytes, memory, fd, error));
+}
+
+static gpureduce_status map_exported(gr_backend *backend, int fd, uint64_t bytes,
+                                     gr_device_memory *memory, gr_error *error)
+{
+    return refuse("map_exported", error)
+               ? error->status
+               : hold(real.map_exported(backend, fd, bytes, memory, error));
+}
+
+static gpureduce_status clear(gr_backend *backend, void *address, uint64_t bytes, gr_error *error)
+{
+    return refuse("clear", error) ? error->status : real.clear(backend, address, bytes, error);
+}
+
 static void release(gr_backend *backend, const gr_device_memory *memory)
 {
     gr_own_injector->held[GR_BACKEND_OBJECTS] -=
@@ -92,11 +159,20 @@ static bool inject_device_fault(gr_backend *backend, gr_task *task, gr_device_fa
     return true;
 }
 
+/* A test that cannot share an injector, as under systemd, asks for a fault with a variable. */
+static gr_device_fault take_device_fault(void)
+{
+    return getenv("GR_TEST_ILLEGAL_ACCESS")
+               ? GR_ILLEGAL_ACCESS
+               : atomic_exchange(&gr_own_injector->device_fault, GR_NO_DEVICE_FAULT);
+}
+
 static bool submit(gr_backend *backend, gr_task *task)
 {
-    if (gr_own_injector->device_fault && task->steps[0].fields.x.rows == GR_TRIGGER_ROWS)
-        return inject_device_fault(
-            backend, task, atomic_exchange(&gr_own_injector->device_fault, GR_NO_DEVICE_FAULT));
+    gr_device_fault fault =
+        task->steps[0].fields.x.rows == GR_TRIGGER_ROWS ? take_device_fault() : GR_NO_DEVICE_FAULT;
+    if (fault)
+        return inject_device_fault(backend, task, fault);
     if (task->state || gr_scratch_is_waiting(&task->scratch) || !refuse("submit", &task->error))
         return real.submit(backend, task);
     task->finished = true;
@@ -107,7 +183,11 @@ static bool submit(gr_backend *backend, gr_task *task)
 static gr_task *poll_task(gr_backend *backend)
 {
     gr_task *task = gr_task_pop(&failed);
-    return task ? task : real.poll(backend);
+    task = task ? task : real.poll(backend);
+    /* This cannot fail, but a kill here finds a slice done that the daemon has not heard of. */
+    if (task && gr_own_injector->kills)
+        gr_inject(GR_BACKEND_CALL, "poll");
+    return task;
 }
 
 static gpureduce_status adopt(gr_backend **backend, gpureduce_status status, bool gpu)
@@ -119,6 +199,9 @@ static gpureduce_status adopt(gr_backend **backend, gpureduce_status status, boo
     faulty.pin = pin;
     faulty.unpin = unpin;
     faulty.allocate = allocate;
+    faulty.allocate_exported = allocate_exported;
+    faulty.map_exported = map_exported;
+    faulty.clear = clear;
     faulty.release = release;
     faulty.submit = submit;
     faulty.poll = poll_task;

@@ -15,6 +15,7 @@ endfunction()
 protocol_fuzzer(frames 50000)
 protocol_fuzzer(rings 3000)
 protocol_fuzzer(connection 1000 stepper.c)
+protocol_fuzzer(snapshot 1500)
 
 # So that every build compiles and lints it.
 add_library(gr_fuzz_mutator OBJECT mutator.c)

@@ -19,7 +19,8 @@ LAYERS: dict[str, list[str]] = {
     # The daemon.
     "server": ["server/process"],
     "server/process": ["server/rpc"],
-    "server/rpc": ["server/schedule"],
+    "server/rpc": ["server/persist"],
+    "server/persist": ["server/schedule", "proto/file"],
     "server/schedule": ["server/store"],
     "server/store": ["server/backend/cuda", "server/backend/cpu"],
     "server/backend/cuda": ["server/backend", "kernels/cuda"],

@@ -342,7 +342,11 @@ BAD_CALLS = [
         "max_rows",
         lambda c, _: c.create_table("users", width=2, keyed=True, others="write"),
     ),
-    (gpureduce.Unsupported, "persist", lambda c, _: c.create_table("users", width=2, persist=True)),
+    (
+        gpureduce.Unsupported,
+        "persist",
+        lambda c, _: c.create_table("users", width=2, rows=1, persist=True),
+    ),
 ]
 
 

@@ -118,12 +118,12 @@ class Mix:
         assert filecmp.cmp(path, self.client.binary / "lib" / soname, shallow=False)
 
     @contextlib.contextmanager
-    def serving(self):
+    def serving(self, **settings):
         """Starts the daemon, and gives the environment in which a client reaches it."""
         script = 'echo "$GPUREDUCE_SOCKET" "$GPUREDUCE_TEST_PID" && exec cat'
         command = [self.bin / "with-daemon", "--", "sh", "-c", script]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        with subprocess.Popen(command, env=self.env, **pipes) as wrapper:
+        with subprocess.Popen(command, env=self.env | settings, **pipes) as wrapper:
             socket, pid = wrapper.stdout.readline().split()
             running = Path(f"/proc/{pid}/exe")
             assert running.resolve() == self.bin / "gpureduced"

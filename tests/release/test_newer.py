@@ -20,9 +20,10 @@ USES = {
     "GPUREDUCE_MAKE_PLAN GPUREDUCE_PLAN plan": "client.plan([1, 0])",
     "probe": "client.empty(1 << 20)",
     "create_table": "client.create_table('users', width=2, keyed=True)",
+    "save restore": "client.put('kept', [1], persist=True); client.save(); client.restore('kept')",
 }
 # No client may ask for these.
-INTERNAL = {"GPUREDUCE_GROW"}
+INTERNAL = {"GPUREDUCE_GROW", "GPUREDUCE_KEEP_ROWS", "GPUREDUCE_UNDO_ROWS", "GPUREDUCE_UNSORT"}
 # The library does without these where a daemon lacks them, so their uses work with any daemon.
 DISPENSABLE = {"probe"}
 
@@ -58,9 +59,10 @@ def vocabulary(build):
 
 
 @pytest.fixture(scope="module")
-def environments(mixes):
+def environments(mixes, tmp_path_factory):
     """Those in which today's client reaches today's daemon and the release's."""
-    with mixes["upgraded"].serving() as new, mixes["old-daemon"].serving() as released:
+    state = {"GPUREDUCE_STATE_DIR": str(tmp_path_factory.mktemp("state"))}
+    with mixes["upgraded"].serving(**state) as new, mixes["old-daemon"].serving() as released:
         yield new, released
 
 

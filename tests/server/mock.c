@@ -130,9 +130,18 @@ static int prepare_to_sleep(gr_backend *backend)
 static gpureduce_status mock_new(const gr_backend_config *config, gr_backend **backend,
                                  gr_error *error)
 {
-    static const gr_backend_ops ops = {destroy, pin,        unpin,     allocate,        NULL,
-                                       NULL,    release,    graph_new, graph_free,      submit,
-                                       flush,   poll_ended, abandon,   prepare_to_sleep};
+    static const gr_backend_ops ops = {.destroy = destroy,
+                                       .pin = pin,
+                                       .unpin = unpin,
+                                       .allocate = allocate,
+                                       .release = release,
+                                       .graph_new = graph_new,
+                                       .graph_free = graph_free,
+                                       .submit = submit,
+                                       .flush = flush,
+                                       .poll = poll_ended,
+                                       .abandon = abandon,
+                                       .prepare_to_sleep = prepare_to_sleep};
     (void)config, (void)error;
     mock = (mock_backend){
         .base = {.ops = &ops, .name = "mock", .device_bytes = 1 << 30, .exportable_granule = 4096},

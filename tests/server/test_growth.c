@@ -8,8 +8,7 @@ enum { WIDTH = 8, WRITER = 0, READER, OTHER, PEERS };
 static peer peers[PEERS];
 static gpureduce_array tables[PEERS], keys[PEERS], rows[PEERS];
 
-/* `operations` has the first letter of each task that should be in flight, oldest first. The `copy`
- * is the task by which a growth waits for the readers of the old block. */
+/* `operations` has the first letter of each task that should be in flight, oldest first. */
 static void expect_in_flight(const char *operations)
 {
     char seen[MOCK_MAX_TASKS + 1] = "";
@@ -109,8 +108,6 @@ TEST(lookups_go_on_and_keep_the_old_block)
     expect_in_flight("l");
     assert_int_equal(mock.allocations, allocations + 1);
     mock_end_slice(0, true);
-    expect_in_flight("c");
-    mock_end_slice(0, true);
     assert_int_equal(mock.allocations, allocations);
     expect_in_flight("s");
     mock_end_slice(0, true);
@@ -125,7 +122,7 @@ TEST(a_writers_own_lookup_waits_without_blocking_others)
     send_lookup(READER);
     expect_in_flight("gl");
     mock_end_slice(1, true);
-    for (const char *const *next = (const char *const[]){"g", "c", "s", "l", NULL}; *next; next++) {
+    for (const char *const *next = (const char *const[]){"g", "s", "l", NULL}; *next; next++) {
         expect_in_flight(*next);
         mock_end_slice(0, true);
     }
@@ -140,7 +137,7 @@ TEST(two_writers_share_one_growth)
     end_as_full(0, 1000);
     expect_in_flight("s");
     end_as_full(0, 1001);
-    for (const char *const *next = (const char *const[]){"g", "c", "s", "s", NULL}; *next; next++) {
+    for (const char *const *next = (const char *const[]){"g", "s", "s", NULL}; *next; next++) {
         expect_in_flight(*next);
         mock_end_slice(0, true);
     }
@@ -156,7 +153,7 @@ TEST(a_write_during_a_growth_holds_up_no_lookup)
     send_lookup(READER);
     expect_in_flight("gl");
     mock_end_slice(1, true);
-    for (const char *const *next = (const char *const[]){"g", "c", "s", "s", NULL}; *next; next++) {
+    for (const char *const *next = (const char *const[]){"g", "s", "s", NULL}; *next; next++) {
         expect_in_flight(*next);
         mock_end_slice(0, true);
     }
@@ -178,7 +175,6 @@ TEST(a_table_near_its_quota_grows_by_less)
     send_set(WRITER);
     end_as_full(0, 8000);
     mock_end_slice(0, true);
-    mock_end_slice(0, true);
     end_as_full(0, 8200);
     expect_in_flight("g");
     assert_in_range(mock.in_flight[0]->steps->fields.groups, 8200, 11000);
@@ -189,7 +185,6 @@ TEST(a_crowded_index_is_built_again_at_its_size)
     send_set(WRITER);
     end_as_full(0, 1000);
     uint64_t capacity = mock.in_flight[0]->steps->fields.groups;
-    mock_end_slice(0, true);
     mock_end_slice(0, true);
     end_as_full(0, 5);
     expect_in_flight("g");
@@ -219,7 +214,6 @@ TEST(a_growth_outlasts_its_writer_and_its_name)
     expect_reply(WRITER, cancel, GPUREDUCE_OK);
     peer_call(&peers[OTHER], (gr_request){.method = GR_METHOD_REMOVE, .name = "t"}, -1);
     assert_int_equal(mock.allocations, allocations + 1);
-    mock_end_slice(0, true);
     mock_end_slice(0, true);
     expect_in_flight("");
     assert_int_equal(mock.allocations, allocations - 2);

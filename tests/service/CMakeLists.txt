@@ -5,7 +5,12 @@ endif()
 
 set(units "GPUREDUCE_UNITS=${PROJECT_BINARY_DIR}/systemd")
 gpureduce_pytest(service test_service.py ENVIRONMENT "${units}" GPUREDUCE_TEST_BACKEND=cpu)
+gpureduce_pytest(service-persistence test_persistence.py
+                 ENVIRONMENT "${units}" GPUREDUCE_TEST_BACKEND=cpu)
 if(GPUREDUCE_HAVE_CUDA)
+  gpureduce_pytest(service-persistence-cuda test_persistence.py
+                   LABELS gpu ENVIRONMENT "${units}" GPUREDUCE_TEST_BACKEND=cuda)
+  set_tests_properties(service-persistence-cuda PROPERTIES RUN_SERIAL ON)
   gpureduce_pytest(service-cuda test_service.py
                    LABELS gpu ENVIRONMENT "${units}" GPUREDUCE_TEST_BACKEND=cuda)
 endif()

@@ -9,7 +9,7 @@ import kit
 import pytest
 from daemons import BACKEND
 
-pytest.register_assert_rewrite("machine")
+pytest.register_assert_rewrite("machine", "writers")
 from machine import Machine  # noqa: E402
 
 

@@ -45,6 +45,7 @@ User=member
 Delegate=yes
 RuntimeDirectory=user/{MEMBER.uid}
 Environment=XDG_RUNTIME_DIR=/run/user/{MEMBER.uid} XDG_CONFIG_HOME=/etc
+Environment=XDG_STATE_HOME=/etc
 Environment=LD_LIBRARY_PATH=/run/test/systemd SYSTEMD_UNIT_PATH=/run/test/units/user
 Environment=SYSTEMD_GENERATOR_PATH=/run/none SYSTEMD_ENVIRONMENT_GENERATOR_PATH=/run/none
 ExecStart=/run/test/systemd/systemd --user --log-target=console
@@ -202,6 +203,7 @@ class Machine:
         """Starts MEMBER's own systemd, which listens on the socket of the user unit."""
         # The user unit has no helpers: the driver runs nvidia-modprobe itself, which is setuid.
         self.enter("/run/test/bin/nvidia-modprobe")
+        self.enter("install", "-d", "-o", "member", "-g", "member", "/etc/gpureduce/names")
         self.systemctl("start", "member.service")
         self.systemctl("start", "default.target", kind="user")
 

@@ -58,7 +58,7 @@ static const gr_limit limit = {"plans", 8};
 static const gr_hello hello = {
     1, GR_FEATURE_RINGS, UINT64_C(1) << 63, "one", "cpu", "asked", "host", 0, &limit, 1};
 static const gpureduce_entry entry = {
-    sizeof entry, GPUREDUCE_OTHERS_READ, "table", 1000, GPUREDUCE_F32, 5, 2, 40, 0};
+    sizeof entry, GPUREDUCE_OTHERS_READ, "table", 1000, GPUREDUCE_F32, 5, 2, 40, 0, 0};
 static const gpureduce_entry keyed_entry = {sizeof entry,
                                             GPUREDUCE_TABLE | GPUREDUCE_KEYED,
                                             "users",
@@ -67,7 +67,8 @@ static const gpureduce_entry keyed_entry = {sizeof entry,
                                             0,
                                             64,
                                             4096,
-                                            50};
+                                            50,
+                                            0};
 static const gr_stat counter = {"jobs", {"operation", "scan"}, 2};
 
 static const struct {
@@ -105,6 +106,11 @@ static const struct {
       .label = "worker"},
      BYTES("\224\000\007\245hello\221\203\247version\001\250features\223\245rings\251import_fd"
            "\252import_ipc\245label\246worker")},
+    {{.id = 7, .method = GR_METHOD_SAVE}, BYTES("\224\000\007\244save\221\200")},
+    {{.id = 7, .method = GR_METHOD_RESTORE, .name = "t"},
+     BYTES("\224\000\007\247restore\221\201\244name\241t")},
+    {{.id = 7, .method = GR_METHOD_ALLOCATE, .flags = GPUREDUCE_PERSIST},
+     BYTES("\224\000\007\250allocate\221\201\247persist\303")},
     {{.id = 7, .method = GR_METHOD_RINGS}, BYTES("\224\000\007\245rings\221\200")},
     {{.id = 7, .method = GR_METHOD_REGISTER}, BYTES("\224\000\007\250register\221\200")},
     {{.id = 7, .method = GR_METHOD_ALLOCATE, .bytes = 70000},
@@ -172,6 +178,13 @@ static const struct {
     const char *frame;
     size_t size;
 } replies[] = {
+    {GR_METHOD_PUBLISH,
+     {.id = 7, .written_at = 9},
+     BYTES("\224\001\007\300\201\252written_at\011")},
+    {GR_METHOD_OPEN,
+     {.id = 7, .buffer = 1, .dtype = GPUREDUCE_F32, .flags = GPUREDUCE_PERSIST, .lost = {2, 3}},
+     BYTES("\224\001\007\300\210\246buffer\001\245bytes\000\245dtype\243f\063\062\244rows\000\244co"
+           "ls\000\247persist\303\252lost_after\002\253lost_before\003")},
     {GR_METHOD_JOB, {.id = 7}, BYTES("\224\001\007\300\200")},
     {GR_METHOD_RUN,
      {.id = 7, .data = {"four", 4}},
@@ -322,13 +335,13 @@ TEST(words_keep_their_numbers)
     expect_words(&gr_status_words,
                  "ok invalid bad_data no_memory limit not_found exists denied stale cancelled "
                  "timeout unreachable disconnected outcome_unknown restarted device_fault protocol "
-                 "unsupported system ");
+                 "unsupported system damaged ");
     expect_words(&gr_dtype_words, "- f32 f64 f16 bf16 i32 i64 plan int8 int4 ");
     expect_words(&gr_operator_words,
                  "sum mean prod min max argmin argmax var std logsumexp weighted_mean ");
     expect_words(&gr_operation_words,
                  "- reduce scatter segment gather softmax scan offsets histogram bincount copy "
-                 "make_plan set add lookup delete contains keys grow ");
+                 "make_plan set add lookup delete contains keys grow keep_rows undo_rows unsort ");
     expect_words(
         &gr_flag_words,
         "deterministic accumulate skip_invalid exclusive reverse reset zero_invalid skip_padding ");

@@ -153,6 +153,8 @@ static bool finish(gr_arguments *arguments)
                hint_help(arguments->command);
     if (arguments->dialect.header && arguments->dialect.no_header)
         return gr_misuse("give --header or --no-header, not both");
+    if (arguments->persist && arguments->no_persist)
+        return gr_misuse("give --persist or --no-persist, not both");
     if (arguments->command >= GR_PUT)
         return true;
     uint32_t operators = gr_operation(arguments->command)->operators;

@@ -60,6 +60,10 @@ static gr_command commands[GR_COMMAND_LIMIT] = {
                    "  gpureduce lookup users --ids ids.txt --lengths lengths.txt --op mean\n"
                    "  echo 1 2 | gpureduce lookup users items --ids ids.txt --lengths -\n",
                    "lookup", "read rows of tables by id, and pool them in bags"},
+    [GR_SAVE] = {"[NAME...]", 0, GPUREDUCE_MAX_TABLES, "  gpureduce save\n  gpureduce save users\n",
+                 "save", "write your persistent names to the daemon's state folder"},
+    [GR_RESTORE] = {"NAME", 1, 1, "  gpureduce restore users\n", "restore",
+                    "take a persistent name back to its last good snapshot"},
     [GR_INFO] = {"", 0, 0, "  gpureduce info\n", "info",
                  "describe the daemon, or find out why none answers"},
     [GR_STATS] = {"", 0, 0,

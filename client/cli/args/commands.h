@@ -14,6 +14,8 @@ enum {
     GR_TABLE,
     GR_SET,
     GR_LOOKUP,
+    GR_SAVE,
+    GR_RESTORE,
     GR_INFO,
     GR_STATS,
     GR_BENCH,

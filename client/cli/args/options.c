@@ -342,7 +342,7 @@ const gr_option gr_options[] = {
      AT(batch), .commands = GR_COMMAND_BIT(GR_SET)},
     {"--keys", NULL, "list a keyed table's keys", read_switch, AT(keys),
      .commands = GR_COMMAND_BIT(GR_GET)},
-    {"--long", NULL, "add each name's kind, and the most keys that it may have", read_switch,
+    {"--long", NULL, "add each name's kind, its most keys, and whether it is saved", read_switch,
      AT(long_listing), .commands = GR_COMMAND_BIT(GR_LS)},
     {"--zeros", "SHAPE", "zeros, ROWS or ROWSxCOLUMNS of them; f64 by default", read_shape,
      AT(zeros), .commands = GR_COMMAND_BIT(GR_PUT)},
@@ -389,6 +389,10 @@ const gr_option gr_options[] = {
      FOR_NAMING},
     {"--if-absent", NULL, "leave an array that has the name already as it is", read_switch,
      AT(if_absent), FOR_NAMING},
+    {"--persist", NULL, "make the name outlive the daemon, as a table does by default", read_switch,
+     AT(persist), FOR_NAMING},
+    {"--no-persist", NULL, "let a table end with the daemon", read_switch, AT(no_persist),
+     FOR_NAMING},
     {"--all-users", NULL, "reach every user's arrays; for root and the daemon's user",
      .commands = GR_COMMAND_BIT(GR_LS) | GR_COMMAND_BIT(GR_RM), .flag = GPUREDUCE_ALL_USERS},
     {"--reset", NULL, "zero the array in the same step", .commands = GR_COMMAND_BIT(GR_GET),
@@ -422,7 +426,7 @@ const gr_option gr_options[] = {
      .commands = GR_COMMAND_BIT(GR_BENCH)},
     {"--json", NULL, "print JSON", read_switch, AT(json),
      .commands = ~(GR_COMMAND_BIT(GR_PUT) | GR_COMMAND_BIT(GR_RM) | GR_COMMAND_BIT(GR_TABLE) |
-                   GR_COMMAND_BIT(GR_SET))},
+                   GR_COMMAND_BIT(GR_SET) | GR_COMMAND_BIT(GR_SAVE) | GR_COMMAND_BIT(GR_RESTORE))},
 
     {"--separator", "S", "comma, semicolon, tab, space, none, or a character", read_separator,
      AT(dialect.separator), FOR_TEXT},

@@ -55,7 +55,7 @@ typedef struct gr_arguments {
 
     gr_nd_shape zeros;
     uint32_t sharing;
-    bool if_absent, plan, packed;
+    bool if_absent, persist, no_persist, plan, packed;
 
     gr_count_option width, max_rows, batch;
     gr_key_option padding;

@@ -1,6 +1,7 @@
 /* The ls command, which lists the names as a table or as JSON. */
 #include "client/cli/commands/keys.h"
 #include "client/cli/commands/run.h"
+#include "proto/base/date.h"
 
 #include <inttypes.h>
 
@@ -12,7 +13,8 @@ typedef struct listing {
 
 /* The columns of an entry that are not plain numbers. */
 typedef struct description {
-    const char *dtype, *sharing, *kind;
+    const char *dtype, *sharing, *kind, *state;
+    gr_date saved; /* This is empty if there is no snapshot. */
     char rows[GR_VALUE_TEXT_MAX], max_rows[GR_VALUE_TEXT_MAX];
 } description;
 
@@ -28,6 +30,17 @@ static const char *kind_of(uint32_t flags)
     if (flags & GPUREDUCE_KEYED)
         return "keyed";
     return flags & GPUREDUCE_TABLE ? "table" : "array";
+}
+
+static const char *state_of(uint32_t flags)
+{
+    if (!(flags & GPUREDUCE_PERSIST))
+        return "transient";
+    if (flags & GPUREDUCE_REFUSED)
+        return "damaged";
+    if (flags & GPUREDUCE_SAVE_FAILED)
+        return "unsavable";
+    return flags & GPUREDUCE_UNSAVED ? "unsaved" : "saved";
 }
 
 /* A keyed table's rows are its keys, which only a caller that may read the table can count. */
@@ -55,13 +68,25 @@ static void format_count(const listing *list, char text[GR_VALUE_TEXT_MAX], bool
 static description describe(const listing *list, const gpureduce_entry *entry)
 {
     const char *dtype = gr_dtype_word(entry->dtype);
-    description shown = {dtype ? dtype : "unknown", sharing_of(entry->flags),
-                         kind_of(entry->flags)};
+    description shown = {dtype ? dtype : "unknown", sharing_of(entry->flags), kind_of(entry->flags),
+                         state_of(entry->flags)};
+    if (entry->saved_at)
+        shown.saved = gr_date_of(entry->saved_at);
     uint64_t rows = 0;
     bool known = count_rows(list->remote, entry, &rows);
     format_count(list, shown.rows, known, rows);
     format_count(list, shown.max_rows, entry->max_rows != 0, entry->max_rows);
     return shown;
+}
+
+static void print_long_json(const description *shown)
+{
+    printf(", \"kind\": \"%s\", \"max_rows\": %s, \"state\": \"%s\", \"saved\": ", shown->kind,
+           shown->max_rows, shown->state);
+    if (*shown->saved.text)
+        printf("\"%s\"", shown->saved.text);
+    else
+        fputs("null", stdout);
 }
 
 static void print_json(void *context, const gpureduce_entry *entry)
@@ -74,14 +99,15 @@ static void print_json(void *context, const gpureduce_entry *entry)
            ", \"uid\": %" PRIu32 ", \"share\": \"%s\"",
            shown.dtype, shown.rows, entry->cols, entry->bytes, entry->uid, shown.sharing);
     if (list->arguments->long_listing)
-        printf(", \"kind\": \"%s\", \"max_rows\": %s", shown.kind, shown.max_rows);
+        print_long_json(&shown);
     putchar('}');
 }
 
-static void end_line(const listing *list, const char *kind, const char *max_rows, const char *name)
+static void end_line(const listing *list, const description *shown, const char *name)
 {
     if (list->arguments->long_listing)
-        printf("%-5s %12s ", kind, max_rows);
+        printf("%-5s %12s %-9s %-20s ", shown->kind, shown->max_rows, shown->state,
+               *shown->saved.text ? shown->saved.text : "-");
     gr_escape(stdout, gr_string_view_of(name), GR_FOR_TERMINAL);
     putchar('\n');
 }
@@ -92,11 +118,13 @@ static void print_line(void *context, const gpureduce_entry *entry)
     description shown = describe(list, entry);
     if (!list->count++) {
         printf("%-5s %12s %8s %14s %6s %-5s ", "DTYPE", "ROWS", "COLS", "BYTES", "UID", "SHARE");
-        end_line(list, "KIND", "MAX-ROWS", "NAME");
+        description headings = {
+            .kind = "KIND", .state = "STATE", .saved = {"SAVED"}, .max_rows = "MAX-ROWS"};
+        end_line(list, &headings, "NAME");
     }
     printf("%-5s %12s %8" PRIu64 " %14" PRIu64 " %6" PRIu32 " %-5s ", shown.dtype, shown.rows,
            entry->cols, entry->bytes, entry->uid, shown.sharing);
-    end_line(list, shown.kind, shown.max_rows, entry->name);
+    end_line(list, &shown, entry->name);
 }
 
 bool gr_run_ls(const gr_arguments *arguments, gr_remote *remote)

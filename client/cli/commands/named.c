@@ -1,4 +1,4 @@
-/* The put, table and rm commands, which make and remove the names that the daemon keeps. */
+/* The commands that make, save, restore and remove the names that the daemon keeps. */
 #include "client/cli/args/help.h"
 #include "client/cli/base/report.h"
 #include "client/cli/commands/extent.h"
@@ -39,7 +39,9 @@ static bool make_plan(const gr_arguments *arguments, const gr_remote *remote,
 
 static uint32_t naming_flags(const gr_arguments *arguments)
 {
-    return arguments->sharing | (arguments->if_absent ? GPUREDUCE_IF_ABSENT : 0);
+    return arguments->sharing | (arguments->if_absent ? GPUREDUCE_IF_ABSENT : 0) |
+           (arguments->persist ? GPUREDUCE_PERSIST : 0) |
+           (arguments->no_persist ? GPUREDUCE_NO_PERSIST : 0);
 }
 
 /* With --if-absent an existing name is no error, so that every worker of a group can run the same
@@ -88,8 +90,9 @@ static bool put_values(const gr_arguments *arguments, const gr_remote *remote, g
         gr_note("%s holds bytes, which are quantised as numbers; for packed rows use --packed",
                 input->spec);
     gpureduce_array array = gr_input_outline(input, dtype);
-    return gr_upload(input, remote, 0, &array) &&
-           is_named(name, gpureduce_publish(remote->client, name, &array, naming_flags(arguments)));
+    uint32_t flags = naming_flags(arguments);
+    return gr_upload(input, remote, gpureduce_memory_for_name(dtype, flags), 0, &array) &&
+           is_named(name, gpureduce_publish(remote->client, name, &array, flags));
 }
 
 static bool put_input(const gr_arguments *arguments, gr_remote *remote)
@@ -152,4 +155,20 @@ bool gr_run_rm(const gr_arguments *arguments, gr_remote *remote)
     return gr_remote_open(remote) &&
            gr_succeeded(gpureduce_remove_with(remote->client, gr_name_operand(arguments, 0),
                                               arguments->flags));
+}
+
+bool gr_run_save(const gr_arguments *arguments, gr_remote *remote)
+{
+    if (!gr_remote_open(remote))
+        return false;
+    for (int i = 0; i < arguments->operand_count; i++)
+        if (!gr_succeeded(gpureduce_save(remote->client, gr_name_operand(arguments, i))))
+            return false;
+    return arguments->operand_count || gr_succeeded(gpureduce_save(remote->client, NULL));
+}
+
+bool gr_run_restore(const gr_arguments *arguments, gr_remote *remote)
+{
+    return gr_remote_open(remote) &&
+           gr_succeeded(gpureduce_restore(remote->client, gr_name_operand(arguments, 0)));
 }

@@ -13,6 +13,7 @@ gr_command_fn gr_run_compute;
 
 gr_command_fn gr_run_put, gr_run_get, gr_run_ls, gr_run_rm;
 gr_command_fn gr_run_table, gr_run_set, gr_run_lookup;
+gr_command_fn gr_run_save, gr_run_restore;
 gr_command_fn gr_run_info, gr_run_stats, gr_run_bench;
 
 /* Returns an operand that is a name, which may be written with or without its @. */

@@ -91,7 +91,7 @@ static bool load(writing *w, gr_role role, uint64_t first, gpureduce_array *arra
     gr_input *input = &w->inputs.of[role];
     return input->kind == GR_NAMED
                ? gr_input_view(input, first * gr_row_bytes(array->dtype, array->cols), array)
-               : gr_upload(input, w->remote, first, array);
+               : gr_upload(input, w->remote, GPUREDUCE_DEVICE, first, array);
 }
 
 static void unload(const writing *w, gr_role role, const gpureduce_array *array)

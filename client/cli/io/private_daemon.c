@@ -46,12 +46,13 @@ static const char *find_program(char path[PATH_MAX])
     return beside ? path : PROGRAM;
 }
 
-/* Returns whether an entry of the environment belongs to a service manager's protocols. Those are
+/* Returns whether an entry of the environment must be left out. A service manager's protocols are
  * meant for the caller's service, and a daemon that took them up would report its own exit as that
- * service's. */
-static bool is_from_service_manager(const char *entry)
+ * service's. A private daemon has no state folder either. */
+static bool is_for_another_daemon(const char *entry)
 {
-    static const char *const prefixes[] = {"NOTIFY_SOCKET=", "WATCHDOG_", "LISTEN_"};
+    static const char *const prefixes[] = {"NOTIFY_SOCKET=", "WATCHDOG_", "LISTEN_",
+                                           "GPUREDUCE_STATE_DIR="};
     for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
         if (strncmp(entry, prefixes[i], strlen(prefixes[i])) == 0)
             return true;
@@ -66,7 +67,7 @@ static char **make_environment(void)
         count++;
     char **entries = (char **)calloc(count + 1, sizeof *entries);
     for (size_t i = 0, kept = 0; entries && i < count; i++)
-        if (!is_from_service_manager(environ[i]))
+        if (!is_for_another_daemon(environ[i]))
             entries[kept++] = environ[i];
     return entries;
 }

@@ -86,9 +86,10 @@ static bool send_pieces(const upload *self, uint64_t most)
     return finish_piece(self, &sent);
 }
 
-bool gr_upload(gr_input *input, const gr_remote *remote, uint64_t first_row, gpureduce_array *array)
+bool gr_upload(gr_input *input, const gr_remote *remote, gpureduce_memory memory,
+               uint64_t first_row, gpureduce_array *array)
 {
-    if (!gr_remote_allocate(remote, GPUREDUCE_DEVICE, array))
+    if (!gr_remote_allocate(remote, memory, array))
         return false;
     gpureduce_allow_staging(remote->client);
     bool by_rows = gr_dtype_is_quantised(array->dtype);

@@ -6,9 +6,9 @@
 
 #include "client/cli/io/input.h"
 
-/* Gives `array`, whose type and shape must be set, a new device buffer, and fills it with the
- * input's rows from `first_row` on. The caller frees the buffer, even after a failure. */
-bool gr_upload(gr_input *input, const gr_remote *remote, uint64_t first_row,
-               gpureduce_array *array);
+/* Gives `array`, whose type and shape must be set, a new buffer on the device, and fills it with
+ * the input's rows from `first_row` on. The caller frees the buffer, even after a failure. */
+bool gr_upload(gr_input *input, const gr_remote *remote, gpureduce_memory memory,
+               uint64_t first_row, gpureduce_array *array);
 
 #endif

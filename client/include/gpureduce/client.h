@@ -3,8 +3,7 @@
  *
  * A function that can fail returns a gpureduce_status, and gpureduce_last_error() then describes
  * the cause. Only one thread at a time may use a client and the buffers and prepared jobs made from
- * it. A client survives fork() and a restart of the daemon: it reconnects on its next use.
- */
+ * it. A client survives fork() and a restart of the daemon: it reconnects on its next use. */
 #ifndef GPUREDUCE_CLIENT_H
 #define GPUREDUCE_CLIENT_H
 
@@ -113,12 +112,13 @@ GPUREDUCE_API gpureduce_status gpureduce_stats(gpureduce_client *client, gpuredu
  *
  * The one exception is an inline result. An `out` of at most GPUREDUCE_MAX_INLINE bytes may point
  * at any memory, because it can come back inside the reply. A job that keeps part of what `out`
- * holds, as one that accumulates or sets rows does, cannot use this.
- */
+ * holds, as one that accumulates or sets rows does, cannot use this. */
 
 typedef enum gpureduce_memory {
-    GPUREDUCE_HOST = 0,  /* Pinned host memory that is shared with the daemon. */
-    GPUREDUCE_DEVICE = 1 /* The daemon's device memory, which only jobs read and write. */
+    GPUREDUCE_HOST = 0,   /* Pinned host memory that is shared with the daemon. */
+    GPUREDUCE_DEVICE = 1, /* The daemon's device memory, which only jobs read and write. */
+    /* The same, but gpureduce_publish() needs no copy to make it a persistent name. */
+    GPUREDUCE_LASTING = GPUREDUCE_DEVICE | 2
 } gpureduce_memory;
 
 GPUREDUCE_API gpureduce_status gpureduce_buffer_new(gpureduce_client *client,
@@ -220,9 +220,9 @@ GPUREDUCE_API void gpureduce_prepared_free(gpureduce_prepared *prepared);
 
 /* ---- Named arrays ----
  *
- * A name belongs to a user, and lasts until it is removed or the daemon exits. The name "table"
- * refers to the caller's own array, and "1000/table" to that of the user with uid 1000.
- */
+ * A name belongs to a user, and lasts until it is removed or, unless it is persistent, until the
+ * daemon exits. The name "table" refers to the caller's own array, and "1000/table" to that of the
+ * user with uid 1000. */
 
 /* Copies `source`, which may lie in any memory, to the device, and then gives the copy its name
  * atomically. A source with neither `data` nor `buffer` makes an array of zeros. A plan is not
@@ -231,9 +231,19 @@ GPUREDUCE_API gpureduce_status gpureduce_put(gpureduce_client *client, const cha
                                              const gpureduce_array *source, uint32_t flags);
 
 /* Gives a name to `array` itself, without the copy that gpureduce_put() makes. The array must start
- * a buffer that was made with GPUREDUCE_DEVICE, which the caller must still free. */
+ * a buffer that was made with GPUREDUCE_DEVICE, which the caller must still free. A persistent name
+ * gets a copy after all, unless the buffer is GPUREDUCE_LASTING and has had no such name before. */
 GPUREDUCE_API gpureduce_status gpureduce_publish(gpureduce_client *client, const char *name,
                                                  const gpureduce_array *array, uint32_t flags);
+
+/* The memory for an array that is to be published with these flags. */
+static inline gpureduce_memory gpureduce_memory_for_name(gpureduce_dtype dtype, uint32_t flags)
+{
+    int is_table = dtype == GPUREDUCE_INT8 || dtype == GPUREDUCE_INT4;
+    return (flags & GPUREDUCE_PERSIST) || (is_table && !(flags & GPUREDUCE_NO_PERSIST))
+               ? GPUREDUCE_LASTING
+               : GPUREDUCE_DEVICE;
+}
 
 /* Opens a named array. Each job looks the name up again, so it sees a replacement that has the same
  * type and shape. After any other replacement, jobs return GPUREDUCE_STALE until the array is
@@ -255,6 +265,13 @@ GPUREDUCE_API gpureduce_status gpureduce_get_and_fill(gpureduce_client *client,
 
 GPUREDUCE_API gpureduce_status gpureduce_remove(gpureduce_client *client, const char *name);
 
+/* Returns once a persistent name of the caller is on the disk as it is now. NULL saves all. */
+GPUREDUCE_API gpureduce_status gpureduce_save(gpureduce_client *client, const char *name);
+
+/* Replaces a persistent name of the caller with its latest snapshot, or if that is damaged, with
+ * the one before it. */
+GPUREDUCE_API gpureduce_status gpureduce_restore(gpureduce_client *client, const char *name);
+
 /* gpureduce_list() calls `visit` with each named array that the caller may read. */
 typedef void gpureduce_entry_fn(void *context, const gpureduce_entry *entry);
 GPUREDUCE_API gpureduce_status gpureduce_list(gpureduce_client *client, gpureduce_entry_fn *visit,
@@ -272,8 +289,7 @@ GPUREDUCE_API gpureduce_status gpureduce_list_with(gpureduce_client *client,
 /* ---- Tables ----
  *
  * A table is a name whose rows are found by number or by key. The jobs GPUREDUCE_SET and
- * GPUREDUCE_ADD write its rows, and GPUREDUCE_LOOKUP reads them.
- */
+ * GPUREDUCE_ADD write its rows, and GPUREDUCE_LOOKUP reads them. */
 
 typedef struct gpureduce_table_options {
     uint32_t size;         /* Set this to sizeof(gpureduce_table_options). */
@@ -294,7 +310,7 @@ GPUREDUCE_API gpureduce_status gpureduce_table_new(gpureduce_client *client, con
                                                    gpureduce_array *table);
 
 /* These describe the name that a buffer was opened from, as it was then. The flags may hold
- * GPUREDUCE_TABLE and GPUREDUCE_KEYED. Both return 0 for a buffer that is not a table. */
+ * GPUREDUCE_TABLE, _KEYED and _PERSIST. Both return 0 for a buffer that is no name. */
 GPUREDUCE_API uint32_t gpureduce_buffer_flags(const gpureduce_buffer *buffer);
 GPUREDUCE_API uint64_t gpureduce_buffer_max_rows(const gpureduce_buffer *buffer);
 

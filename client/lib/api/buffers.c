@@ -128,6 +128,19 @@ static gpureduce_status check_unchanged(const gpureduce_buffer *buffer, const gr
                 buffer->cols, gr_dtype_word(buffer->dtype));
 }
 
+/* The reply that makes a table is the first write to it. */
+static gpureduce_status check_history(gpureduce_buffer *buffer, const gr_reply *reply)
+{
+    if (!(reply->flags & GPUREDUCE_PERSIST))
+        return GPUREDUCE_OK;
+    buffer->history = gr_writes_history(&buffer->client->writes, buffer->name);
+    if (!buffer->history)
+        return FAIL_MEMORY();
+    if (reply->written_at)
+        buffer->history->written_at = reply->written_at;
+    return gr_writes_check(buffer->history, reply);
+}
+
 /* Sends a request that returns a handle, and stores the handle in the buffer. */
 static gpureduce_status get_handle(gpureduce_buffer *buffer, gr_request *request)
 {
@@ -135,6 +148,8 @@ static gpureduce_status get_handle(gpureduce_buffer *buffer, gr_request *request
     const gr_reply *reply = &client->reply;
     TRY(gr_round_trip(client, request, buffer->fd));
     gpureduce_status status = buffer->session ? check_unchanged(buffer, reply) : GPUREDUCE_OK;
+    if (status == GPUREDUCE_OK)
+        status = check_history(buffer, reply);
     if (status != GPUREDUCE_OK) {
         gr_cleanup_send(client, GR_METHOD_RELEASE, reply->buffer);
         return status;
@@ -175,7 +190,8 @@ static gpureduce_status ensure_handle(gpureduce_client *client, gpureduce_buffer
         return FAIL(GPUREDUCE_STALE, "%s is in a buffer that has been freed", name);
     if (buffer->session == client->session)
         return GPUREDUCE_OK;
-    if (buffer->kind == GR_BUFFER_NAMED && buffer->epoch != client->epoch)
+    if (buffer->kind == GR_BUFFER_NAMED && buffer->epoch != client->epoch &&
+        !(buffer->flags & GPUREDUCE_PERSIST))
         return FAIL(GPUREDUCE_RESTARTED,
                     "%s is \"%s\", which was lost when the daemon restarted; put and open it again",
                     name, buffer->name);
@@ -311,12 +327,16 @@ static gpureduce_status make_host_buffer(gpureduce_client *client, uint64_t byte
 gpureduce_status gr_buffer_make(gpureduce_client *client, gpureduce_memory memory, uint64_t bytes,
                                 gpureduce_buffer **buffer)
 {
-    if (memory == GPUREDUCE_DEVICE)
-        return gr_buffer_request(
-            client, &(gr_request){.method = GR_METHOD_ALLOCATE, .bytes = bytes}, buffer);
+    if (memory == GPUREDUCE_DEVICE || memory == GPUREDUCE_LASTING) {
+        gr_request request = {.method = GR_METHOD_ALLOCATE, .bytes = bytes};
+        if (memory == GPUREDUCE_LASTING && (client->features & GR_FEATURE_PERSIST))
+            request.flags = GPUREDUCE_PERSIST;
+        return gr_buffer_request(client, &request, buffer);
+    }
     if (memory != GPUREDUCE_HOST)
         return FAIL(GPUREDUCE_INVALID,
-                    "memory is %d, but it must be GPUREDUCE_HOST or GPUREDUCE_DEVICE", (int)memory);
+                    "memory is %d, but it must be GPUREDUCE_HOST, _DEVICE or _LASTING",
+                    (int)memory);
     gpureduce_status status = make_host_buffer(client, bytes, buffer);
     /* The idle blocks of the pool give way if they may be what fills the limit. */
     if (status == GPUREDUCE_LIMIT && bytes <= client->pinned_limit &&

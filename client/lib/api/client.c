@@ -85,6 +85,7 @@ void gpureduce_close(gpureduce_client *client)
     gr_prepared_free_all(client);
     gr_calls_free(client);
     gr_buffers_free_all(client);
+    gr_writes_free(&client->writes);
     gr_fork_unregister(client);
     gr_decoder_free(client->decoder);
     free(client);

@@ -87,6 +87,17 @@ gpureduce_status gr_job_to_wire(gpureduce_client *client, gr_job *job, const gr_
     return GPUREDUCE_OK;
 }
 
+size_t gr_job_list_written(const gr_job *job, gr_name_history *written[GR_MAX_OPERANDS])
+{
+    size_t count = 0;
+    GR_EACH_OPERAND (operand, job) {
+        const gpureduce_buffer *buffer = gr_operand_array(job, operand)->buffer;
+        if (gr_operand_is_written(operand) && buffer && buffer->history)
+            written[count++] = buffer->history;
+    }
+    return count;
+}
+
 static void drop_staging(gpureduce_client *client, gr_staging *staging)
 {
     gr_staging_free_buffers(staging);
@@ -102,9 +113,13 @@ static gpureduce_status start_job(gpureduce_client *client, gr_job *job, bool st
     if (staged)
         TRY(gr_staging_begin(client, job, &delivery->staging));
     TRY(place_result(job, true, delivery));
+    gr_name_history *written[GR_MAX_OPERANDS];
+    size_t count = gr_job_list_written(job, written);
     TRY(gr_job_to_wire(client, job, delivery));
     gr_request request = {.method = GR_METHOD_JOB, .jobs = &job->fields, .job_count = 1};
-    return gr_call_start(client, &request, -1, delivery, call);
+    TRY(gr_call_start(client, &request, -1, delivery, call));
+    gr_writes_note_sent(&client->writes, written, count);
+    return GPUREDUCE_OK;
 }
 
 gpureduce_status gr_job_run(gpureduce_client *client, gr_job *job, bool staged,

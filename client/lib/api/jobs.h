@@ -38,6 +38,9 @@ gpureduce_status gr_job_locate(const gpureduce_client *client, gr_job *job, bool
  * lie in buffers. */
 gpureduce_status gr_job_to_wire(gpureduce_client *client, gr_job *job, const gr_delivery *delivery);
 
+/* Lists the persistent names that a located job writes, and returns how many there are. */
+size_t gr_job_list_written(const gr_job *job, gr_name_history *written[GR_MAX_OPERANDS]);
+
 /* Checks and sends a job, and gives its ticket or waits as gr_ticket_issue() does. With `staged`,
  * its arrays may lie in ordinary memory. */
 gpureduce_status gr_job_run(gpureduce_client *client, gr_job *job, bool staged,

@@ -1,8 +1,7 @@
 /* Named arrays and tables, and copies between them and any memory of the caller.
  *
  * A put fills a device buffer that has no name yet, so it streams ordinary memory straight into it.
- * A get must be a single job, or it could see half of another client's accumulation.
- */
+ * A get must be a single job, or it could see half of another client's accumulation. */
 #include "client/lib/api/blocks.h"
 #include "client/lib/api/buffers.h"
 #include "client/lib/api/jobs.h"
@@ -11,7 +10,10 @@
 #include "client/lib/link/session.h"
 #include "proto/job/check.h"
 
-enum { PUT_FLAGS = GPUREDUCE_OTHERS_READ | GPUREDUCE_OTHERS_WRITE | GPUREDUCE_IF_ABSENT };
+enum {
+    PUT_FLAGS = GPUREDUCE_OTHERS_READ | GPUREDUCE_OTHERS_WRITE | GPUREDUCE_IF_ABSENT |
+                GPUREDUCE_PERSIST | GPUREDUCE_NO_PERSIST
+};
 
 static gpureduce_status check_name(const gpureduce_client *client, const char *name)
 {
@@ -20,6 +22,27 @@ static gpureduce_status check_name(const gpureduce_client *client, const char *n
     if (strlen(name) > GR_TEXT_MAX)
         return FAIL(GPUREDUCE_INVALID, "the name has %zu bytes, but the most is %d", strlen(name),
                     GR_TEXT_MAX);
+    return GPUREDUCE_OK;
+}
+
+static gpureduce_status require_state_folder(const gpureduce_client *client, const char *what)
+{
+    if (client->features & GR_FEATURE_PERSIST)
+        return GPUREDUCE_OK;
+    return FAIL(
+        GPUREDUCE_UNSUPPORTED,
+        "%s needs a daemon with a state folder (--state-dir), and this one (version %s) has "
+        "none",
+        what, client->software);
+}
+
+/* A daemon that lacks the feature may not know either flag. */
+static gpureduce_status adapt_flags(const gpureduce_client *client, uint32_t *flags)
+{
+    if (*flags & GPUREDUCE_PERSIST)
+        return require_state_folder(client, "persist");
+    if (!(client->features & GR_FEATURE_PERSIST))
+        *flags &= ~(uint32_t)GPUREDUCE_NO_PERSIST;
     return GPUREDUCE_OK;
 }
 
@@ -80,7 +103,15 @@ static gpureduce_status publish(gpureduce_client *client, const char *name, gpur
                           .rows = array.rows,
                           .cols = array.cols,
                           .flags = flags};
-    return gr_round_trip(client, &request, -1);
+    TRY(adapt_flags(client, &request.flags));
+    TRY(gr_round_trip(client, &request, -1));
+    if (!client->reply.written_at)
+        return GPUREDUCE_OK;
+    gr_name_history *history = gr_writes_history(&client->writes, name);
+    if (!history)
+        return FAIL_MEMORY();
+    history->written_at = client->reply.written_at;
+    return GPUREDUCE_OK;
 }
 
 static gpureduce_status put(gpureduce_client *client, const char *name, gpureduce_array source,
@@ -90,7 +121,9 @@ static gpureduce_status put(gpureduce_client *client, const char *name, gpureduc
         return publish(client, name, source, flags);
     uint64_t bytes = gr_array_bytes(&source);
     gpureduce_array copy = gpureduce_array_at(NULL, source.dtype, source.rows, source.cols);
-    TRY(gr_buffer_make(client, GPUREDUCE_DEVICE, bytes, &copy.buffer));
+    TRY(adapt_flags(client, &flags));
+    TRY(gr_buffer_make(client, gpureduce_memory_for_name(source.dtype, flags), bytes,
+                       &copy.buffer));
     gr_array_locate(client, &source);
     gpureduce_status status = GPUREDUCE_OK;
     if (bytes && source.buffer)
@@ -159,6 +192,7 @@ static gpureduce_status create_table(gpureduce_client *client, const char *name,
                           .cols = options->width,
                           .max_rows = options->max_rows,
                           .flags = options->flags};
+    TRY(adapt_flags(client, &request.flags));
     return open_name(client, &request, table);
 }
 
@@ -202,6 +236,25 @@ gpureduce_status gpureduce_get_and_fill(gpureduce_client *client, const gpureduc
                                         void *destination, double fill)
 {
     return check_and_get(client, source, destination, GPUREDUCE_RESET, fill);
+}
+
+static gpureduce_status ask_of_snapshot(gpureduce_client *client, gr_method method,
+                                        const char *name)
+{
+    TRY(require_state_folder(client, gr_word(&gr_method_words, (int)method)));
+    return gr_round_trip(client, &(gr_request){.method = method, .name = name}, -1);
+}
+
+gpureduce_status gpureduce_save(gpureduce_client *client, const char *name)
+{
+    TRY(check_name(client, name ? name : ""));
+    return GR_CONNECTED(client, ask_of_snapshot(client, GR_METHOD_SAVE, name));
+}
+
+gpureduce_status gpureduce_restore(gpureduce_client *client, const char *name)
+{
+    TRY(check_name(client, name));
+    return GR_CONNECTED(client, ask_of_snapshot(client, GR_METHOD_RESTORE, name));
 }
 
 gpureduce_status gpureduce_remove_with(gpureduce_client *client, const char *name, uint32_t flags)

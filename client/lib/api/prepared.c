@@ -16,6 +16,7 @@ struct gpureduce_prepared {
     LIST_ENTRY(gpureduce_prepared) siblings;
     uint64_t handle, session;
     gr_delivery delivery;
+    bool writes_persistent_names;
     size_t count;
     gr_job jobs[]; /* Each is located, owns its list of tables, and holds its buffers. */
 };
@@ -60,6 +61,8 @@ static gpureduce_status append_job(gpureduce_prepared *prepared, const void *giv
         if (buffer)
             buffer->references++;
     }
+    gr_name_history *written[GR_MAX_OPERANDS];
+    prepared->writes_persistent_names |= gr_job_list_written(job, written) > 0;
     prepared->count++;
     return status;
 }
@@ -163,6 +166,15 @@ gpureduce_status gpureduce_prepare(gpureduce_client *client, const gpureduce_job
     return GR_CONNECTED(client, prepare(client, jobs, count, prepared));
 }
 
+static void note_writes(const gpureduce_prepared *prepared)
+{
+    for (size_t step = 0; step < prepared->count; step++) {
+        gr_name_history *written[GR_MAX_OPERANDS];
+        size_t count = gr_job_list_written(&prepared->jobs[step], written);
+        gr_writes_note_sent(&prepared->client->writes, written, count);
+    }
+}
+
 static gpureduce_status run(gpureduce_prepared *prepared, gpureduce_ticket *ticket)
 {
     gpureduce_client *client = prepared->client;
@@ -171,6 +183,8 @@ static gpureduce_status run(gpureduce_prepared *prepared, gpureduce_ticket *tick
         TRY(get_handle(prepared));
     gr_request request = {.method = GR_METHOD_RUN, .prepared = prepared->handle};
     TRY(gr_call_start(client, &request, -1, &prepared->delivery, &call));
+    if (prepared->writes_persistent_names)
+        note_writes(prepared);
     return gr_ticket_issue(client, call, ticket);
 }
 

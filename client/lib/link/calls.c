@@ -176,6 +176,7 @@ void gr_calls_disconnect(gpureduce_client *client)
     gr_fork_unlock();
     TAILQ_INIT(&client->cleanups);
     client->unanswered = client->unanswered_cleanups = 0;
+    gr_writes_settle(&client->writes);
     for (uint32_t id = 0; id < client->call_count; id++) {
         gr_pending_call *call = client->calls[id];
         if (call->abandoned && call->state != GR_CALL_FREE)
@@ -241,7 +242,9 @@ static bool accept_reply(gpureduce_client *client)
                          reply->id);
         return false;
     }
-    client->unanswered--;
+    gr_writes_note_reply(&client->writes, reply);
+    if (--client->unanswered == 0 && client->writes.latest)
+        gr_writes_settle(&client->writes);
     if (call->created_at > client->alive_at)
         client->alive_at = call->created_at;
     if (call->abandoned) {
@@ -354,8 +357,7 @@ bool gr_calls_await_any(gpureduce_client *client)
  *
  * Queued cleanup requests are sent first, so that a `cancel` cannot hit a later request that reuses
  * its target's id. A request with a descriptor also waits for their replies: it travels on the
- * socket, where it could overtake a `release` on the ring that makes room for it in a quota.
- */
+ * socket, where it could overtake a `release` on the ring that makes room for it in a quota. */
 static int try_send(gpureduce_client *client, size_t size, int fd)
 {
     int result = send_cleanups(client);
@@ -436,6 +438,7 @@ gpureduce_status gr_round_trip(gpureduce_client *client, gr_request *request, in
 {
     gr_delivery delivery = {.unrepeatable = request->method == GR_METHOD_PUBLISH ||
                                             request->method == GR_METHOD_CREATE_TABLE ||
+                                            request->method == GR_METHOD_RESTORE ||
                                             request->method == GR_METHOD_REMOVE,
                             .chain = request->job_count > 1};
     gr_pending_call *call = NULL;

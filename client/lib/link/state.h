@@ -3,14 +3,14 @@
  * Two counters tell whether a buffer is still usable. `session` counts connections. The daemon's
  * handles last only as long as their connection, so a buffer from an earlier session gets a new
  * handle on first use, where that is possible. `fork_count` counts forks. A buffer made before a
- * fork belongs to the parent, and the child cannot use it in a job unless it is a named array.
- */
+ * fork belongs to the parent, and the child cannot use it in a job unless it is a named array. */
 #ifndef GR_CLIENT_LIB_LINK_STATE_H
 #define GR_CLIENT_LIB_LINK_STATE_H
 
 #include "client/lib/link/errors.h"
 #include "client/lib/link/leases.h"
 #include "client/lib/link/link.h"
+#include "client/lib/link/writes.h"
 #include "proto/transport/spin.h"
 #include "proto/wire/message.h"
 
@@ -22,7 +22,7 @@
 typedef enum gr_buffer_kind {
     GR_BUFFER_HOST,     /* Its memfd is registered again. */
     GR_BUFFER_IMPORTED, /* Its descriptor is imported again. */
-    GR_BUFFER_NAMED,    /* Its name is opened again, unless the daemon has restarted. */
+    GR_BUFFER_NAMED,    /* Its name is opened again; after a restart, only a persistent one. */
     GR_BUFFER_DEVICE    /* It cannot be renewed: the daemon frees it with the connection. */
 } gr_buffer_kind;
 
@@ -40,7 +40,8 @@ struct gpureduce_buffer {
     uint64_t bytes;
     uint64_t rows, cols; /* The shape that a named array had when the caller opened it. */
     gpureduce_dtype dtype;
-    uint32_t flags; /* GPUREDUCE_TABLE and GPUREDUCE_KEYED */
+    uint32_t flags;           /* GPUREDUCE_TABLE, GPUREDUCE_KEYED and GPUREDUCE_PERSIST */
+    gr_name_history *history; /* This is NULL unless it is a persistent name. */
     uint64_t max_rows;
     uint64_t handle, session, epoch, fork_count;
     char name[];
@@ -115,6 +116,7 @@ struct gpureduce_client {
     uint32_t unanswered, unanswered_cleanups;
     struct gr_call_queue free_calls, cleanups, answered;
     gpureduce_ticket last_ticket;
+    gr_writes writes;
 
     LIST_HEAD(, gpureduce_buffer) buffers;
     void *host_tree; /* The host buffers, in a tsearch() tree that is ordered by address. */

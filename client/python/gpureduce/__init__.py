@@ -17,6 +17,7 @@ from ._tables import AsyncTable, Table
 from .errors import (
     BadData,
     Cancelled,
+    Damaged,
     Denied,
     DeviceFault,
     Disconnected,
@@ -42,6 +43,7 @@ __all__ = [
     "BadData",
     "Cancelled",
     "Client",
+    "Damaged",
     "Denied",
     "DeviceArray",
     "DeviceFault",

@@ -140,6 +140,8 @@ class AsyncClient(Operations[Call]):
     put = _requests.put
     open = _requests.open
     remove = _requests.remove
+    save = _requests.save
+    restore = _requests.restore
     names = _requests.names
     create_table = _requests.create_table
 

@@ -96,6 +96,8 @@ class Client(Operations[Any]):
     put = blocking(_requests.put)
     open = blocking(_requests.open)
     remove = blocking(_requests.remove)
+    save = blocking(_requests.save)
+    restore = blocking(_requests.restore)
     names = blocking(_requests.names)
     create_table = blocking(_requests.create_table)
 

@@ -24,6 +24,7 @@ UNREACHABLE: int
 DISCONNECTED: int
 OUTCOME_UNKNOWN: int
 RESTARTED: int
+DAMAGED: int
 DEVICE_FAULT: int
 UNSUPPORTED: int
 F32: int
@@ -59,6 +60,9 @@ NO_RECONNECT: int
 OTHERS_READ: int
 OTHERS_WRITE: int
 IF_ABSENT: int
+PERSIST: int
+NO_PERSIST: int
+REFUSED: int
 OPERATIONS: dict[str, int]  # Each operation's number, by its word in the table of operations.
 OPERATORS: tuple[str, ...]
 FAULT_CODES: tuple[str, ...]
@@ -118,6 +122,8 @@ class Connection:
     def create_table(
         self, name: bytes, flags: int, dtype: int, rows: int, width: int, max_rows: int, /
     ) -> Request[Handle]: ...
+    def save(self, name: bytes | None, /) -> Request[bool]: ...
+    def restore(self, name: bytes, /) -> Request[bool]: ...
     def remove(self, name: bytes, /) -> Request[bool]: ...
     # Puts the job's x.
     def put(self, source: Job, name: bytes, flags: int, /) -> Request[bool]: ...

@@ -17,7 +17,8 @@ from .errors import Unreachable
 
 _MAX_SOCKET_BYTES = 107
 # These are meant for the caller's own service, whose end a daemon that took them up would report.
-_SERVICE_VARIABLES = ("NOTIFY_SOCKET", "WATCHDOG_", "LISTEN_")
+# A private daemon has no state folder either.
+_NOT_INHERITED = ("NOTIFY_SOCKET", "WATCHDOG_", "LISTEN_", "GPUREDUCE_STATE_DIR")
 
 
 def _socket_path() -> str:
@@ -35,7 +36,7 @@ class _Daemon:
         # Its standard input is the pipe that it exits with, and its output says that it is ready.
         command = [_library.program("gpureduced"), "--quiet", *flags, "--socket", socket]
         command += ["--socket-mode=0600", "--exit-with-fd=0", "--ready-fd=1", "--drain-ms=0"]
-        environment = {k: v for k, v in os.environ.items() if not k.startswith(_SERVICE_VARIABLES)}
+        environment = {k: v for k, v in os.environ.items() if not k.startswith(_NOT_INHERITED)}
         try:
             # In a session of its own, it does not get the Ctrl-C that is meant for Python.
             self._process = subprocess.Popen(

@@ -31,7 +31,7 @@ from ._operations import count_groups
 from ._rows import STORED, as_packed, check_scales, stored_number
 from ._rules import Shape, as_matrix, c_string, chosen, whole
 from ._tables import AsyncTable, Table
-from .errors import BadData, Denied, Exists, Invalid, NotFound, Stale, Unsupported
+from .errors import BadData, Denied, Exists, Invalid, NotFound, Stale
 
 if TYPE_CHECKING:
     from ._async_client import AsyncClient
@@ -135,8 +135,11 @@ async def plan(
     return Plan(client, await client._request(client._connection.plan(job)))
 
 
-def _name_flags(others: Access, if_absent: bool) -> int:
-    return chosen("others", others, _ACCESS_FLAGS) | (_native.IF_ABSENT if if_absent else 0)
+def _name_flags(others: Access, if_absent: bool, persist: bool | None) -> int:
+    flags = chosen("others", others, _ACCESS_FLAGS) | (_native.IF_ABSENT if if_absent else 0)
+    return (
+        flags if persist is None else flags | (_native.PERSIST if persist else _native.NO_PERSIST)
+    )
 
 
 def _opened(client: AnyClient, handle: Handle, name: str, shape: Shape = ()) -> Any:
@@ -196,14 +199,16 @@ async def put(
     packed: bool = False,
     others: Access = "none",
     if_absent: bool = False,
+    persist: bool | None = None,
 ) -> Any:
     """Gives a copy of `source` a name on the device, and opens it with the same axes.
 
     It replaces an array of that name in one step, or with `if_absent` leaves it as it is.
     `others` is what other users may do with it. The copy is converted to `dtype`, and "int8" or
-    "int4" makes it a table. With `packed`, `source` is the bytes of such rows.
+    "int4" makes it a table. With `packed`, `source` is the bytes of such rows. With `persist`,
+    the name outlives the daemon, as a table does by default.
     """
-    flags = _name_flags(others, if_absent)
+    flags = _name_flags(others, if_absent, persist)
     if source is None:
         raise Invalid("source is None, but it must be an array or a plan")
     job = JobBuilder(client._connection, False, OPERATIONS["copy"])
@@ -241,16 +246,15 @@ async def create_table(
     """Makes a table of `rows` rows of zeros, or an empty keyed one with room for `rows` keys.
 
     It replaces whatever has that name. With `if_absent` it opens that instead, which must be a
-    table of the same type and shape.
+    table of the same type and shape. The table is persistent if the daemon has a state folder,
+    unless `persist` is False.
     """
-    if persist:
-        raise Unsupported("persist is True, but the daemon has no state folder")
     if rows is None and not keyed:
         raise Invalid("a table needs rows, or keyed=True")
     number, room = stored_number(dtype), whole("rows", 0 if rows is None else rows)
     request = client._connection.create_table(
         c_string("name", name),
-        _name_flags(others, if_absent) | (_native.KEYED if keyed else 0),
+        _name_flags(others, if_absent, persist) | (_native.KEYED if keyed else 0),
         number,
         room,
         whole("width", width, least=1, bits=32),
@@ -276,6 +280,19 @@ async def remove(client: AnyClient, name: str) -> None:
     await client._request(client._connection.remove(c_string("name", name)))
 
 
+async def save(client: AnyClient, *names: str) -> None:
+    """Writes persistent names to the state folder. With no names, it saves all of this user's."""
+    if not names:
+        await client._request(client._connection.save(None))
+    for name in names:
+        await client._request(client._connection.save(c_string("name", name)))
+
+
+async def restore(client: AnyClient, name: str) -> None:
+    """Takes a persistent name back to its latest snapshot that is not damaged."""
+    await client._request(client._connection.restore(c_string("name", name)))
+
+
 async def _count_keys(client: AnyClient, name: str) -> int:
     table = await open(client, name)
     if not getattr(table, "keyed", False):
@@ -289,6 +306,7 @@ async def names(client: AnyClient) -> list[Entry]:
     for name, uid, flags, dtype, rows, cols, size in listed:
         # Only a job can count a table's keys, and by then the table may be gone.
         with contextlib.suppress(NotFound, Denied, Stale):
-            count = await _count_keys(client, name) if flags & _native.KEYED else rows
+            has_keys = flags & _native.KEYED and not flags & _native.REFUSED
+            count = await _count_keys(client, name) if has_keys else rows
             entries.append(read_entry(name, uid, flags, dtype, count, cols, size))
     return entries

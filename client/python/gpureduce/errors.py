@@ -81,7 +81,11 @@ class OutcomeUnknown(Disconnected):
 
 
 class Restarted(Error):
-    """Device memory was lost when the daemon restarted."""
+    """Device memory, or a write to a persistent name, was lost when the daemon restarted."""
+
+
+class Damaged(Error):
+    """A persistent name is half written or cannot be loaded. Restore, replace or remove it."""
 
 
 class DeviceFault(Error):
@@ -107,6 +111,7 @@ _CLASSES: dict[int, type[Error]] = {
     _native.DISCONNECTED: Disconnected,
     _native.OUTCOME_UNKNOWN: OutcomeUnknown,
     _native.RESTARTED: Restarted,
+    _native.DAMAGED: Damaged,
     _native.DEVICE_FAULT: DeviceFault,
     _native.UNSUPPORTED: Unsupported,
 }

@@ -192,11 +192,21 @@ static gpureduce_status remove_name(gr_request *request, gpureduce_client *clien
     return gpureduce_remove(client, request->name);
 }
 
+static gpureduce_status save_name(gr_request *request, gpureduce_client *client)
+{
+    return gpureduce_save(client, request->name);
+}
+
+static gpureduce_status restore_name(gr_request *request, gpureduce_client *client)
+{
+    return gpureduce_restore(client, request->name);
+}
+
 static PyObject *named_request(gr_connection *self, gr_work_fn *work, gr_finish_fn *finish,
                                PyObject *name)
 {
     gr_request *request = gr_request_new(self, work, finish, name, NULL);
-    if (request && !(request->name = PyBytes_AsString(name)))
+    if (request && !bytes_or_null(name, &request->name))
         Py_CLEAR(request);
     return (PyObject *)request;
 }
@@ -209,6 +219,16 @@ static PyObject *method_open(gr_connection *self, PyObject *name)
 static PyObject *method_remove(gr_connection *self, PyObject *name)
 {
     return named_request(self, remove_name, NULL, name);
+}
+
+static PyObject *method_save(gr_connection *self, PyObject *name)
+{
+    return named_request(self, save_name, NULL, name);
+}
+
+static PyObject *method_restore(gr_connection *self, PyObject *name)
+{
+    return named_request(self, restore_name, NULL, name);
 }
 
 /* ---- Requests that read jobs ---- */
@@ -318,6 +338,8 @@ static PyMethodDef methods[] = {
     {"open", GR_METHOD(method_open), METH_O, NULL},
     {"create_table", GR_METHOD(method_create_table), METH_VARARGS, NULL},
     {"remove", GR_METHOD(method_remove), METH_O, NULL},
+    {"save", GR_METHOD(method_save), METH_O, NULL},
+    {"restore", GR_METHOD(method_restore), METH_O, NULL},
     {"put", GR_METHOD(method_put), METH_VARARGS, NULL},
     {"plan", GR_METHOD(method_plan), METH_VARARGS, NULL},
     {"prepare", GR_METHOD(method_prepare), METH_VARARGS, NULL},

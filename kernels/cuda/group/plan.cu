@@ -37,13 +37,16 @@ Groups scratch_plan(Builder &builder, uint64_t entries, uint64_t count)
     return groups_in(builder.scratch<char>(bytes), entries, count);
 }
 
+Groups groups_of_plan(const gpureduce_array &plan)
+{
+    return groups_in(gr_cuda_or_placeholder(plan.data), plan.rows, plan.cols);
+}
+
 Groups sorted_groups(Builder &builder, const Job &job, uint32_t index_fault)
 {
-    uint64_t entries = job.index.rows;
-    uint64_t count = gr_job_groups(&job);
     if (job.index.dtype == GPUREDUCE_PLAN)
-        return groups_in(gr_cuda_or_placeholder(job.index.data), entries, count);
-    Groups groups = scratch_plan(builder, entries, count);
+        return groups_of_plan(job.index);
+    Groups groups = scratch_plan(builder, job.index.rows, gr_job_groups(&job));
     sort(builder, job, index_fault, groups, job.has(GPUREDUCE_DETERMINISTIC));
     return groups;
 }

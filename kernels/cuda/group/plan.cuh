@@ -10,6 +10,9 @@ namespace gr {
 // Takes the scratch memory for a plan of `count` groups, and leaves it to the caller to fill.
 Groups scratch_plan(Builder &builder, uint64_t entries, uint64_t count);
 
+// Returns the groups of a plan.
+Groups groups_of_plan(const gpureduce_array &plan);
+
 // Returns the groups of the job's index. A plan is used as it is. Any other index is sorted into
 // scratch memory, stably if the job is deterministic.
 Groups sorted_groups(Builder &builder, const Job &job, uint32_t index_fault);

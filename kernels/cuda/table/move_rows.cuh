@@ -14,10 +14,12 @@ struct Destination {
     uint64_t rows, cols;
     bool is_keyed;
 
-    explicit Destination(const Job &job)
-        : out(job.values(GR_OUT)), rows(job.out.rows), cols(job.out.cols),
-          is_keyed(gr_array_is_keyed(&job.out))
+    explicit Destination(const Job &job, gr_role role = GR_OUT) : out(job.values(role))
     {
+        const gpureduce_array *array = gr_role_array(&job, role, 0);
+        rows = array->rows;
+        cols = array->cols;
+        is_keyed = gr_array_is_keyed(array);
     }
 
     // The plain array of the rows that are in use. Only the device knows that of a keyed table.

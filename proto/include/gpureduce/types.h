@@ -1,8 +1,7 @@
 /* The types that the client library, the daemon and the kernel library share.
  *
  * Every number here is ABI: enumerators are only ever appended, and a struct that opens with
- * `size` only ever grows at its end. docs/results.md gives each operation's meaning.
- */
+ * `size` only ever grows at its end. docs/results.md gives each operation's meaning. */
 #ifndef GPUREDUCE_TYPES_H
 #define GPUREDUCE_TYPES_H
 
@@ -49,7 +48,8 @@ typedef enum gpureduce_status {
     GPUREDUCE_DEVICE_FAULT = 15,    /* the GPU failed or hung */
     GPUREDUCE_PROTOCOL = 16,        /* a frame was malformed */
     GPUREDUCE_UNSUPPORTED = 17,     /* this daemon, back end or version lacks the feature */
-    GPUREDUCE_SYSTEM = 18           /* a system or driver call failed */
+    GPUREDUCE_SYSTEM = 18,          /* a system or driver call failed */
+    GPUREDUCE_DAMAGED = 19 /* a persistent name's data is half written or cannot be loaded */
 } gpureduce_status;
 
 typedef enum gpureduce_dtype {
@@ -84,7 +84,11 @@ typedef enum gpureduce_operation {
     GPUREDUCE_DELETE = 15,    /* removes the keys in `index` from the keyed table `out` */
     GPUREDUCE_CONTAINS = 16,  /* out[e] = 1 if the keyed table x has the key index[e], else 0 */
     GPUREDUCE_KEYS = 17,      /* the keyed table x -> `count`, and its keys if there is an `out` */
-    GPUREDUCE_GROW = 18       /* moves a keyed table into more room; only the daemon runs it */
+    /* Only the daemon runs these. */
+    GPUREDUCE_GROW = 18,      /* moves a keyed table into more room */
+    GPUREDUCE_KEEP_ROWS = 19, /* copies the rows that a write is about to change */
+    GPUREDUCE_UNDO_ROWS = 20, /* puts them back */
+    GPUREDUCE_UNSORT = 21     /* a plan -> the index that it was made of */
 } gpureduce_operation;
 
 typedef enum gpureduce_operator {
@@ -124,13 +128,20 @@ enum {
 enum {
     GPUREDUCE_OTHERS_READ = 1 << 16,
     GPUREDUCE_OTHERS_WRITE = 1 << 17, /* This also lets other users read. */
-    GPUREDUCE_IF_ABSENT = 1 << 18     /* Return GPUREDUCE_EXISTS rather than replace an array. */
+    GPUREDUCE_IF_ABSENT = 1 << 18,    /* Return GPUREDUCE_EXISTS rather than replace an array. */
+    /* The name outlives the daemon. A table does by default, given a state folder. */
+    GPUREDUCE_PERSIST = 1 << 21,
+    GPUREDUCE_NO_PERSIST = 1 << 22 /* A table does not, unless it replaces a name that does. */
 };
 
 /* More bits of gpureduce_entry.flags. */
 enum {
     GPUREDUCE_TABLE = 1 << 19, /* The name is a table. */
-    GPUREDUCE_KEYED = 1 << 20  /* The table's rows are found by 64-bit keys, not by number. */
+    GPUREDUCE_KEYED = 1 << 20, /* The table's rows are found by 64-bit keys, not by number. */
+    /* These describe a name that has GPUREDUCE_PERSIST. */
+    GPUREDUCE_UNSAVED = 1 << 24,     /* It has changed since it was last saved. */
+    GPUREDUCE_SAVE_FAILED = 1 << 25, /* The last attempt to save it failed. */
+    GPUREDUCE_REFUSED = 1 << 26      /* It has no data, and opening it gives GPUREDUCE_DAMAGED. */
 };
 
 /* Bits of the `flags` of gpureduce_list_with() and gpureduce_remove_with(). */
@@ -229,7 +240,7 @@ typedef struct gpureduce_fault {
 /* A named array, as gpureduce_list() describes it. */
 typedef struct gpureduce_entry {
     uint32_t size;    /* The size of this struct in the loaded library. */
-    uint32_t flags;   /* May hold GPUREDUCE_OTHERS_READ, _OTHERS_WRITE, _TABLE and _KEYED. */
+    uint32_t flags;   /* GPUREDUCE_OTHERS_READ, _OTHERS_WRITE, _PERSIST, _TABLE and the like. */
     const char *name; /* The name that this caller would pass to gpureduce_open(). */
     uint32_t uid;
     gpureduce_dtype dtype;
@@ -237,6 +248,7 @@ typedef struct gpureduce_entry {
     uint64_t cols;
     uint64_t bytes;
     uint64_t max_rows; /* The most keys that a keyed table may have, or 0 for no limit. */
+    uint64_t saved_at; /* The moment of its snapshot in microseconds since 1970, or 0 for none. */
 } gpureduce_entry;
 
 /* A job of this operation with every other field at its default. */

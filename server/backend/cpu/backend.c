@@ -9,6 +9,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -79,30 +80,58 @@ static void cpu_unpin(gr_backend *backend, void *piece)
     (void)backend, (void)piece;
 }
 
-/* Returns NULL on failure. The mapping keeps the memfd's pages. */
-static void *map_new_memfd(uint64_t bytes)
+static gpureduce_status no_room(uint64_t bytes, gr_error *error)
 {
-    int fd = memfd_create("gpureduce-table", MFD_CLOEXEC);
-    if (fd < 0)
-        return NULL;
-    void *address = ftruncate(fd, (off_t)bytes) == 0
-                        ? mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
-                        : MAP_FAILED;
-    close(fd);
-    return address == MAP_FAILED ? NULL : address;
+    return gr_fail(error, GPUREDUCE_NO_MEMORY,
+                   "there is no memory for a buffer of %" PRIu64 " bytes", bytes);
+}
+
+static gpureduce_status cpu_map_exported(gr_backend *backend, int fd, uint64_t bytes,
+                                         gr_device_memory *memory, gr_error *error)
+{
+    (void)backend;
+    void *address = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (address == MAP_FAILED)
+        return no_room(bytes, error);
+    *memory = (gr_device_memory){address, bytes, GR_DEVICE_EXPORTABLE};
+    return GPUREDUCE_OK;
+}
+
+static gpureduce_status cpu_allocate_exported(gr_backend *backend, uint64_t bytes,
+                                              gr_device_memory *memory, int *fd, gr_error *error)
+{
+    *fd = bytes <= cpu_of(backend)->host_bytes ? memfd_create("gpureduce-table", MFD_CLOEXEC) : -1;
+    if (*fd < 0)
+        return no_room(bytes, error);
+    gpureduce_status status = ftruncate(*fd, (off_t)bytes) == 0
+                                  ? cpu_map_exported(backend, *fd, bytes, memory, error)
+                                  : no_room(bytes, error);
+    if (status != GPUREDUCE_OK)
+        close(*fd);
+    return status;
 }
 
 static gpureduce_status cpu_allocate(gr_backend *backend, gr_device_kind kind, uint64_t bytes,
                                      gr_device_memory *memory, gr_error *error)
 {
-    void *address = NULL;
-    if (bytes <= cpu_of(backend)->host_bytes)
-        address =
-            kind == GR_DEVICE_EXPORTABLE ? map_new_memfd(bytes) : calloc(bytes ? bytes : 1, 1);
+    if (kind == GR_DEVICE_EXPORTABLE) {
+        int fd = -1;
+        TRY(cpu_allocate_exported(backend, bytes, memory, &fd, error));
+        close(fd); /* the mapping keeps the pages */
+        return GPUREDUCE_OK;
+    }
+    void *address = bytes <= cpu_of(backend)->host_bytes ? calloc(bytes ? bytes : 1, 1) : NULL;
     if (!address)
-        return gr_fail(error, GPUREDUCE_NO_MEMORY,
-                       "there is no memory for a buffer of %" PRIu64 " bytes", bytes);
+        return no_room(bytes, error);
     *memory = (gr_device_memory){address, bytes, kind};
+    return GPUREDUCE_OK;
+}
+
+static gpureduce_status cpu_clear(gr_backend *backend, void *address, uint64_t bytes,
+                                  gr_error *error)
+{
+    (void)backend, (void)error;
+    memset(address, 0, bytes);
     return GPUREDUCE_OK;
 }
 
@@ -221,6 +250,9 @@ static const gr_backend_ops cpu_ops = {.destroy = cpu_destroy,
                                        .pin = cpu_pin,
                                        .unpin = cpu_unpin,
                                        .allocate = cpu_allocate,
+                                       .allocate_exported = cpu_allocate_exported,
+                                       .map_exported = cpu_map_exported,
+                                       .clear = cpu_clear,
                                        .release = cpu_release,
                                        .submit = cpu_submit,
                                        .flush = cpu_flush,

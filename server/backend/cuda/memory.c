@@ -9,12 +9,14 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <string.h>
+#include <unistd.h>
 
 #define DRIVER_FUNCTIONS(X)                                                                        \
     X(cuGetErrorString)                                                                            \
     X(cuMemAddressFree)                                                                            \
     X(cuMemAddressReserve)                                                                         \
     X(cuMemCreate)                                                                                 \
+    X(cuMemExportToShareableHandle)                                                                \
     X(cuMemGetAddressRange)                                                                        \
     X(cuMemGetAllocationPropertiesFromHandle)                                                      \
     X(cuMemImportFromShareableHandle)                                                              \
@@ -103,8 +105,8 @@ static CUresult map(CUmemGenericAllocationHandle handle, size_t size, int device
     return result;
 }
 
-/* The driver's and the runtime's error codes have the same numbers. */
-static cudaError_t create_exportable(int device, uint64_t bytes, void **address)
+/* `fd` may be NULL. The driver's and the runtime's error codes have the same numbers. */
+static cudaError_t create_exportable(int device, uint64_t bytes, void **address, int *fd)
 {
     CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
                                       .requestedHandleTypes =
@@ -115,15 +117,31 @@ static cudaError_t create_exportable(int device, uint64_t bytes, void **address)
     CUresult result = driver.cuMemCreate(&handle, bytes, &properties, 0);
     if (result != CUDA_SUCCESS)
         return (cudaError_t)result;
-    result = map(handle, bytes, device, &mapped);
+    if (fd)
+        result = driver.cuMemExportToShareableHandle(fd, handle,
+                                                     CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
+    if (result == CUDA_SUCCESS)
+        result = map(handle, bytes, device, &mapped);
     driver.cuMemRelease(handle); /* the mapping keeps the allocation alive */
     if (result == CUDA_SUCCESS)
         *address = (void *)mapped; /* NOLINT(performance-no-int-to-ptr) */
     return (cudaError_t)result;
 }
 
-gpureduce_status gr_cuda_allocate(gr_backend *backend, gr_device_kind kind, uint64_t bytes,
-                                  gr_device_memory *memory, gr_error *error)
+static cudaError_t clear(void *address, uint64_t bytes)
+{
+    cudaError_t result = cudaMemsetAsync(address, 0, bytes, cudaStreamPerThread);
+    return result == cudaSuccess ? cudaStreamSynchronize(cudaStreamPerThread) : result;
+}
+
+gpureduce_status gr_cuda_clear(gr_backend *backend, void *address, uint64_t bytes, gr_error *error)
+{
+    select_device(backend);
+    return gr_device_check(clear(address, bytes), "zeroing device memory", error);
+}
+
+static gpureduce_status allocate(gr_backend *backend, gr_device_kind kind, uint64_t bytes,
+                                 gr_device_memory *memory, int *fd, gr_error *error)
 {
     int device = select_device(backend);
     bool exportable = kind == GR_DEVICE_EXPORTABLE;
@@ -133,7 +151,7 @@ gpureduce_status gr_cuda_allocate(gr_backend *backend, gr_device_kind kind, uint
     cudaError_t result = cudaErrorMemoryAllocation;
     if (bytes <= backend->device_bytes)
         result = exportable
-                     ? create_exportable(device, bytes, &memory->address)
+                     ? create_exportable(device, bytes, &memory->address, fd)
                      : cudaMallocAsync(&memory->address, bytes ? bytes : 1, cudaStreamPerThread);
     if (result == cudaErrorMemoryAllocation) {
         (void)cudaGetLastError();
@@ -141,12 +159,26 @@ gpureduce_status gr_cuda_allocate(gr_backend *backend, gr_device_kind kind, uint
                        bytes);
     }
     if (result == cudaSuccess)
-        result = cudaMemsetAsync(memory->address, 0, bytes, cudaStreamPerThread);
-    if (result == cudaSuccess)
-        result = cudaStreamSynchronize(cudaStreamPerThread);
+        result = clear(memory->address, bytes);
     if (result != cudaSuccess && memory->address)
         gr_cuda_release(backend, memory);
     return gr_device_check(result, "allocating device memory", error);
+}
+
+gpureduce_status gr_cuda_allocate(gr_backend *backend, gr_device_kind kind, uint64_t bytes,
+                                  gr_device_memory *memory, gr_error *error)
+{
+    return allocate(backend, kind, bytes, memory, NULL, error);
+}
+
+gpureduce_status gr_cuda_allocate_exported(gr_backend *backend, uint64_t bytes,
+                                           gr_device_memory *memory, int *fd, gr_error *error)
+{
+    *fd = -1;
+    gpureduce_status status = allocate(backend, GR_DEVICE_EXPORTABLE, bytes, memory, fd, error);
+    if (status != GPUREDUCE_OK && *fd >= 0)
+        close(*fd);
+    return status;
 }
 
 /* Kernels treat a shared buffer as this GPU's own memory. They rely on its atomics, slices are cut

@@ -11,6 +11,9 @@ gpureduce_status gr_cuda_pin(gr_backend *backend, void *piece, size_t bytes, gr_
 void gr_cuda_unpin(gr_backend *backend, void *piece);
 gpureduce_status gr_cuda_allocate(gr_backend *backend, gr_device_kind kind, uint64_t bytes,
                                   gr_device_memory *memory, gr_error *error);
+gpureduce_status gr_cuda_allocate_exported(gr_backend *backend, uint64_t bytes,
+                                           gr_device_memory *memory, int *fd, gr_error *error);
+gpureduce_status gr_cuda_clear(gr_backend *backend, void *address, uint64_t bytes, gr_error *error);
 gpureduce_status gr_cuda_import_fd(gr_backend *backend, int fd, uint64_t bytes,
                                    gr_device_memory *memory, gr_error *error);
 gpureduce_status gr_cuda_import_ipc(gr_backend *backend, const void *handle,
