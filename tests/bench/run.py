@@ -21,7 +21,17 @@ import time
 from contextlib import nullcontext
 from pathlib import Path
 
-from harness import cpu, kernels, lookups, python_client, requests, shapes, sweep, tables
+from harness import (
+    cpu,
+    kernels,
+    lookups,
+    persistence,
+    python_client,
+    requests,
+    shapes,
+    sweep,
+    tables,
+)
 from harness.report import Report, record_of
 from harness.settings import BenchError, Settings, SkippedError, find_bin
 
@@ -33,6 +43,7 @@ GROUPS = {
     "requests": requests.run,
     "lookups": lookups.run,
     "python": python_client.run,
+    "persistence": persistence.run,
     "cpu": cpu.run,
 }
 
@@ -55,7 +66,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--seed", action="append", default=[], type=int, metavar="N", help="draw the shapes")
     add("--graph", action="append", default=[], type=Path, metavar="FILE", help="an edge list")
     add("--max-gib", type=float, default=4, metavar="N", help="largest swept array (default: 4)")
-    add = parser.add_argument_group("requests, lookups and python").add_argument
+    add = parser.add_argument_group("requests, lookups, python and persistence").add_argument
     add("--backend", choices=("cuda", "cpu"), default="cuda", help="cpu runs without GPU peers")
     add("--daemon-flags", default="", metavar="WORDS", help="as in --daemon-flags='--spin-us 20'")
     arguments = parser.parse_args()

@@ -72,6 +72,14 @@ def test_lookup_cases_give_checked_figures_on_the_cpu(tmp_path):
     assert "| lookup-26-updating |" in script("render.py", results).stdout
 
 
+def test_persistence_cases_give_checked_figures_on_the_cpu():
+    flags = ("--backend", "cpu", "--quick", "--json", "-k", "save-*,load-*,p99-*")
+    done = script("run.py", "persistence", *flags)
+    assert done.returncode == 0, done.stdout + done.stderr
+    records = [json.loads(line) for line in done.stdout.splitlines()]
+    assert len(records) == 7 and all(record["ours"] > 0 for record in records)
+
+
 def test_a_failing_case_is_reported_and_the_run_goes_on():
     flags = ("--backend", "cpu", "--quick", "--json", "--daemon-flags=--max-pinned-bytes 3M")
     done = script("run.py", "requests", "-k", "scatter-host,call-graphs", *flags)
