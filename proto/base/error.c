@@ -42,7 +42,7 @@ gpureduce_status gr_fail_fault(gr_error *error, const gpureduce_fault *fault)
     if (fault->code == GPUREDUCE_FAULT_UNQUANTISABLE)
         return gr_fail(error, GPUREDUCE_BAD_DATA,
                        "row %" PRIu64 " of x cannot be quantised: it holds NaN or infinity, or its "
-                                      "scale or bias would overflow",
+                       "scale or bias would overflow",
                        fault->position);
     if (fault->code == GPUREDUCE_FAULT_CAPACITY)
         return gr_fail(error, GPUREDUCE_BAD_DATA,

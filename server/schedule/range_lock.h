@@ -7,7 +7,8 @@
 
 typedef struct gr_range_lock {
     /* The scheduler sets these while the lock is held or awaited. */
-    gr_list link; /* in the `locks` of the buffer's region */
+    gr_list link;    /* in the `readers` or `writers` of the buffer's region */
+    uint64_t serial; /* gives the order of the locks in both */
     gr_task *owner;
 
     gr_buffer *buffer;   /* the lock holds no reference to it */

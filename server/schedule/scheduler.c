@@ -21,23 +21,37 @@ static gr_queued_task *first_of(const gr_list *tasks)
     return GR_CONTAINER(tasks->next, gr_queued_task, link);
 }
 
+/* Returns the nearest lock of another task that is ahead of `lock` and overlaps it, or NULL. The
+ * search goes back from `from`, through one of the region's two lists. */
+static const gr_range_lock *find_ahead(const gr_range_lock *lock, const gr_list *list,
+                                       const gr_list *from)
+{
+    for (const gr_list *at = from->prev; at != list; at = at->prev) {
+        const gr_range_lock *other = GR_CONTAINER(at, gr_range_lock, link);
+        if (other->serial < lock->serial && other->owner != lock->owner &&
+            gr_range_locks_overlap(lock, other))
+            return other;
+    }
+    return NULL;
+}
+
 /* Returns a task whose lock conflicts with one of this task's, or NULL. It picks the nearest lock
  * ahead, so that tasks queued on one buffer each wait for the one before, and each ending wakes
- * only one of them. */
+ * only one of them. A reader never looks at the other readers, of which there may be thousands. */
 static gr_queued_task *find_blocker(const gr_queued_task *queued)
 {
     const gr_chain *chain = queued->chain;
     for (const gr_range_lock *lock = chain->locks; lock < chain->locks + chain->lock_count;
          lock++) {
         const gr_region *region = lock->buffer->region;
-        if (!region->writers)
-            continue;
-        for (const gr_list *at = lock->link.prev; at != &region->locks; at = at->prev) {
-            const gr_range_lock *ahead = GR_CONTAINER(at, gr_range_lock, link);
-            if ((lock->writes || ahead->writes) && ahead->owner != &queued->task &&
-                gr_range_locks_overlap(lock, ahead))
-                return GR_CONTAINER(ahead->owner, gr_queued_task, task);
-        }
+        const gr_range_lock *writer =
+            find_ahead(lock, &region->writers, lock->writes ? &lock->link : &region->writers);
+        const gr_range_lock *reader =
+            lock->writes ? find_ahead(lock, &region->readers, &region->readers) : NULL;
+        const gr_range_lock *ahead =
+            reader && (!writer || reader->serial > writer->serial) ? reader : writer;
+        if (ahead)
+            return GR_CONTAINER(ahead->owner, gr_queued_task, task);
     }
     return NULL;
 }
@@ -101,8 +115,8 @@ static void lock_ranges(gr_queued_task *queued)
     for (gr_range_lock *lock = chain->locks; lock < chain->locks + chain->lock_count; lock++) {
         gr_region *region = lock->buffer->region;
         lock->owner = &queued->task;
-        gr_list_append(&region->locks, &lock->link);
-        region->writers += lock->writes;
+        lock->serial = ++region->serials;
+        gr_list_append(lock->writes ? &region->writers : &region->readers, &lock->link);
     }
     chain->busy = true;
     queued->queue->load += weight_of(chain);
@@ -116,10 +130,8 @@ static void lock_ranges(gr_queued_task *queued)
 static void unlock_ranges(gr_queued_task *queued)
 {
     gr_chain *chain = queued->chain;
-    for (gr_range_lock *lock = chain->locks; lock < chain->locks + chain->lock_count; lock++) {
+    for (gr_range_lock *lock = chain->locks; lock < chain->locks + chain->lock_count; lock++)
         gr_list_remove(&lock->link);
-        lock->buffer->region->writers -= lock->writes;
-    }
     chain->busy = false;
     queued->queue->load -= weight_of(chain);
 }

@@ -16,7 +16,8 @@ gr_region *gr_region_get(gr_list *memfd_regions, const struct stat *memfd)
     if (!region)
         return NULL;
     region->buffers = 1;
-    gr_list_init(&region->locks);
+    gr_list_init(&region->readers);
+    gr_list_init(&region->writers);
     gr_list_init(&region->link);
     if (memfd) {
         region->device = memfd->st_dev;

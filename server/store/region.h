@@ -8,13 +8,14 @@
 
 #include "proto/base/list.h"
 
+#include <stdint.h>
 #include <sys/stat.h>
 
 typedef struct gr_region {
-    gr_list locks;  /* the range locks that are held or awaited here, oldest first */
-    size_t writers; /* how many of those locks are for writing */
-    size_t buffers; /* the reference count */
-    dev_t device;   /* with `inode`, identifies the memfd */
+    gr_list readers, writers; /* the range locks that are held or awaited here, oldest first */
+    uint64_t serials;         /* how many locks have ever joined those */
+    size_t buffers;           /* the reference count */
+    dev_t device;             /* with `inode`, identifies the memfd */
     ino_t inode;
     gr_list link; /* in the list of the regions of memfds */
 } gr_region;

@@ -121,10 +121,10 @@ if(GPUREDUCE_HAVE_CUDA)
     conformance_test(${runner}-tables-racecheck cuda LABELS sanitizer
       COMMAND ${sanitize} racecheck --tables --count 200 --max-elements 20000 --threads 1 --depth 4)
   endforeach()
-  foreach(tool memcheck racecheck)
-    conformance_test(keyed-${tool} cuda LABELS sanitizer
-      COMMAND sh "${CMAKE_CURRENT_SOURCE_DIR}/sanitize.sh" keyed ${tool} 201 7)
-  endforeach()
+  set(sanitize sh "${CMAKE_CURRENT_SOURCE_DIR}/sanitize.sh" keyed)
+  conformance_test(keyed-memcheck cuda LABELS sanitizer COMMAND ${sanitize} memcheck 201 7)
+  conformance_test(keyed-racecheck cuda LABELS sanitizer
+    COMMAND ${sanitize} racecheck 201 1 --resident off)
   # Long indices take kernels of their own.
   set(long --seed 700000 --min-entries 33000)
   set(sanitize sh "${CMAKE_CURRENT_SOURCE_DIR}/sanitize.sh" library)

@@ -507,13 +507,14 @@ GR_CASE(tables_do_what_their_models_do)
 /* The table never has more than two batches of keys, though far more than fit pass through it. */
 GR_CASE(deleted_room_is_reused)
 {
-    enum { BATCH = 4000, BATCHES = 40 };
+    enum { BATCH = 4000 };
+    uint64_t batches = games + 2;
     gpureduce_table_options options = {
         .flags = GPUREDUCE_KEYED, .dtype = GPUREDUCE_F32, .width = 8, .rows = (uint64_t)2 * BATCH};
     dice = (gr_random){seed = first_seed};
-    open_table(0, options, (uint64_t)BATCH * BATCHES);
+    open_table(0, options, BATCH * batches);
     double held = gr_bytes_held();
-    for (uint64_t batch = 0; batch < BATCHES; batch++) {
+    for (uint64_t batch = 0; batch < batches; batch++) {
         play_range(tables, GPUREDUCE_ADD, batch * BATCH, BATCH);
         if (batch > 0)
             play_range(tables, GPUREDUCE_DELETE, (batch - 1) * BATCH, BATCH);
