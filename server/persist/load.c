@@ -17,7 +17,6 @@ typedef struct loading {
     gr_persistent *persistent;
     gr_worker *worker;
     gr_file_kind kind;
-    bool restores; /* the owner has asked for this snapshot, so no write counts as lost */
     gr_file file;
     gr_snapshot snapshot;
     gr_buffer *buffer;
@@ -27,7 +26,8 @@ typedef struct loading {
 
 /* ---- On the loop thread ---- */
 
-/* The snapshot before the latest leaves the name unsaved, so the next save mends the latest. */
+/* The snapshot before the latest leaves the name unsaved, so the next save mends the latest.
+ * No write counts as lost if the owner takes a name back that was in working order. */
 static gpureduce_status install(void *context, gr_error *error)
 {
     const loading *self = context;
@@ -45,7 +45,8 @@ static gpureduce_status install(void *context, gr_error *error)
     draft->shape = snapshot->shape;
     draft->saved_at = snapshot->saved_at;
     draft->snapshot_is_bad = self->kind != GR_LATEST;
-    draft->lost = self->restores ? (gr_lost_writes){0} : (gr_lost_writes){snapshot->saved_at, now};
+    if (!persistent->name->buffer)
+        draft->lost = (gr_lost_writes){snapshot->saved_at, now};
     gr_persistent_assign(persistent, draft, self->buffer);
     if (self->kind == GR_LATEST) {
         gr_catalogue_commit(&persistent->slot->written_at, snapshot->saved_at);
@@ -69,6 +70,18 @@ static gpureduce_status refuse_name(void *context, gr_error *error)
     gr_slot_edit(slot)->snapshot_is_bad = self->error->status == GPUREDUCE_DAMAGED;
     gr_slot_commit(slot);
     gr_persistent_refuse(self->persistent, self->error->message);
+    return GPUREDUCE_OK;
+}
+
+/* A name that is still in memory then counts as unsaved, so the next save mends its snapshot. */
+static gpureduce_status distrust_latest(void *context, gr_error *error)
+{
+    (void)error;
+    gr_record_slot *slot = ((gr_persistent *)context)->slot;
+    gr_record *draft = gr_slot_edit(slot);
+    draft->saved_at = 0;
+    draft->snapshot_is_bad = true;
+    gr_slot_commit(slot);
     return GPUREDUCE_OK;
 }
 
@@ -225,11 +238,10 @@ static gpureduce_status read_file(loading *self, gr_error *error)
     return shape->dtype == GPUREDUCE_PLAN ? load_plan(self, error) : load_array(self, error);
 }
 
-static gpureduce_status load(gr_persistent *persistent, gr_file_kind kind, bool restores,
-                             gr_error *error)
+static gpureduce_status load(gr_persistent *persistent, gr_file_kind kind, gr_error *error)
 {
     gr_worker *worker = &persistent->registry->worker;
-    loading self = {.persistent = persistent, .worker = worker, .kind = kind, .restores = restores};
+    loading self = {.persistent = persistent, .worker = worker, .kind = kind};
     gpureduce_status status = gr_worker_finish_pieces(worker, read_file(&self, error), error);
     if (status == GPUREDUCE_BAD_DATA)
         status = REFUSE("it has a row whose scale or bias is not finite");
@@ -246,7 +258,7 @@ static gpureduce_status load(gr_persistent *persistent, gr_file_kind kind, bool 
 gpureduce_status gr_load(gr_persistent *persistent, gr_error *error)
 {
     gr_error none;
-    gpureduce_status status = load(persistent, GR_LATEST, false, error);
+    gpureduce_status status = load(persistent, GR_LATEST, error);
     if (status != GPUREDUCE_OK)
         gr_worker_call(&persistent->registry->worker, refuse_name, &(failure){persistent, error},
                        &none);
@@ -255,9 +267,11 @@ gpureduce_status gr_load(gr_persistent *persistent, gr_error *error)
 
 gpureduce_status gr_restore(gr_persistent *persistent, gr_error *error)
 {
-    gpureduce_status status = load(persistent, GR_LATEST, true, error);
-    if ((status != GPUREDUCE_DAMAGED && status != GPUREDUCE_NOT_FOUND) ||
-        !gr_folder_file_bytes(&persistent->registry->folder, persistent->stem, GR_PREVIOUS))
+    gpureduce_status status = load(persistent, GR_LATEST, error);
+    if (status != GPUREDUCE_DAMAGED && status != GPUREDUCE_NOT_FOUND)
         return status;
-    return load(persistent, GR_PREVIOUS, true, error);
+    gr_worker_call(&persistent->registry->worker, distrust_latest, persistent, error);
+    if (!gr_folder_file_bytes(&persistent->registry->folder, persistent->stem, GR_PREVIOUS))
+        return status;
+    return load(persistent, GR_PREVIOUS, error);
 }

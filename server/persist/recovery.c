@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <search.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct recovery {
@@ -14,7 +15,7 @@ typedef struct recovery {
     gr_store *store;
     gr_catalogue_memory *catalogue;
     gr_journal *journal;
-    void *stems; /* of the names found so far, in a tsearch() tree */
+    void *stems; /* of the files that are accounted for, in a tsearch() tree */
     size_t kept, undone;
 
     gr_internal_task task;
@@ -53,9 +54,16 @@ static int compare_stems(const void *left, const void *right)
     return strcmp(left, right);
 }
 
-static void keep_stem(void *stem)
+static gpureduce_status note_stem(recovery *self, const char *stem, gr_error *error)
 {
-    (void)stem;
+    if (tfind(stem, &self->stems, compare_stems))
+        return GPUREDUCE_OK;
+    size_t size = strlen(stem) + 1;
+    char *copy = malloc(size);
+    if (copy && tsearch(memcpy(copy, stem, size), &self->stems, compare_stems))
+        return GPUREDUCE_OK;
+    free(copy);
+    return gr_fail(error, GPUREDUCE_NO_MEMORY, "there is no memory for the persistent names");
 }
 
 /* Adds a persistent name that has no buffer yet. Returns NULL on failure. */
@@ -74,7 +82,7 @@ static gr_persistent *add_name(recovery *self, const gr_record *record, gr_recor
     if (stem)
         snprintf(persistent->stem, sizeof persistent->stem, "%s", stem);
     gr_persistent_charge(persistent, gr_persistent_measure(persistent));
-    return tsearch(persistent->stem, &self->stems, compare_stems) ? persistent : NULL;
+    return note_stem(self, persistent->stem, error) == GPUREDUCE_OK ? persistent : NULL;
 }
 
 /* ---- Names in lasting memory ---- */
@@ -180,11 +188,16 @@ static gpureduce_status recover_torn(recovery *self, gr_record_slot *slot, gr_er
     return GPUREDUCE_OK;
 }
 
+/* A failure must not stop the daemon, or systemd would let go of every other name. The record then
+ * stays for the next daemon, and the files are not loaded. */
 static gpureduce_status finish_removal(recovery *self, gr_record_slot *slot, gr_error *error)
 {
     char stem[GR_STEM_SIZE];
     gr_stem_of(gr_slot_record(slot)->uid, gr_slot_record(slot)->name, stem);
-    TRY(gr_folder_remove(&self->registry->folder, stem, error));
+    if (gr_folder_remove(&self->registry->folder, stem, error) != GPUREDUCE_OK) {
+        gr_log(GR_ERROR, "%s", error->message);
+        return note_stem(self, stem, error);
+    }
     gr_catalogue_remove(&self->store->catalogue, slot);
     return GPUREDUCE_OK;
 }
@@ -309,6 +322,6 @@ gpureduce_status gr_recover(gr_registry *registry, gr_extent *journal, gr_error 
         status = make_journal(&self, journal, error);
     if (status == GPUREDUCE_OK)
         status = gr_folder_scan(&registry->folder, add_snapshot, &self, error);
-    tdestroy(self.stems, keep_stem);
+    tdestroy(self.stems, free);
     return status;
 }

@@ -77,6 +77,26 @@ def test_a_catalogue_of_another_version_gives_way_to_the_snapshots(keeping_host:
         array[[0]]
 
 
+def test_a_file_that_cannot_be_deleted_costs_no_other_name(keeping_host: Host) -> None:
+    """A folder in a file's place stands for a disk that has become read-only."""
+    host = keeping_host
+    host.start()
+    client = host.connect()
+    client.put("removed", [1], persist=True)
+    client.save()
+    client.put("unsaved", [2], persist=True)
+    obstacle = host.file("removed").with_suffix(".safetensors.previous")
+    obstacle.mkdir()
+    with pytest.raises(gpureduce.Error, match="cannot delete"):
+        client.remove("removed")
+    host.crash()
+    assert "cannot delete" in host.log.read_text()
+    assert [entry.name for entry in client.names()] == ["unsaved"]
+    obstacle.rmdir()
+    host.crash()
+    assert not list(host.state.iterdir()) and list(client.get("unsaved")) == [2]
+
+
 def test_writes_take_turns_when_they_fill_the_journal(keeping_host: Host) -> None:
     """The large ones want more room than it has, and the small ones more transactions."""
     host = keeping_host

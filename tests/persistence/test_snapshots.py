@@ -160,6 +160,47 @@ def test_restore_goes_back_to_the_last_good_snapshot(host: Host) -> None:
     assert host.file("array", ".previous").read_bytes() == before
 
 
+def test_restoring_a_damaged_name_tells_the_others_of_their_lost_writes(host: Host) -> None:
+    host.start()
+    owner, writer = host.connect(), host.connect()
+    owner.put("array", np.zeros(1 << 17), persist=True)
+    owner.put("another", np.zeros(1 << 17), persist=True)
+    owner.save()
+    array = writer.open("array")
+    array[[0]] = [1.0]
+    host.crash("--max-device-bytes-per-user=1536K")
+    assert states(host) == {"another": "saved", "array": "damaged"}
+    owner.remove("another")
+    owner.restore("array")
+    with pytest.raises(gpureduce.Restarted, match="came back as it was saved"):
+        writer.get(array)
+    assert not writer.get(array).any()
+
+
+def test_a_client_is_not_told_of_writes_that_its_own_restore_undid(host: Host) -> None:
+    host.start()
+    client = host.connect()
+    array = client.put("array", [1], persist=True)
+    client.save()
+    array[[0]] = [2]
+    client.restore("array")
+    host.restart()
+    assert list(client.get(array)) == [1]
+
+
+def test_a_snapshot_that_restore_finds_damaged_is_saved_again(host: Host) -> None:
+    host.start()
+    client = host.connect()
+    client.put("array", [1], persist=True)
+    client.save()
+    host.file("array").write_bytes(b"")
+    with pytest.raises(gpureduce.Damaged):
+        client.restore("array")
+    assert states(host) == {"array": "unsaved"}
+    host.restart()
+    assert list(client.get("array")) == [1]
+
+
 def test_a_name_stays_taken_even_if_no_file_says_what_it_is(host: Host) -> None:
     host.start()
     client = host.connect()

@@ -251,10 +251,21 @@ gpureduce_status gpureduce_save(gpureduce_client *client, const char *name)
     return GR_CONNECTED(client, ask_of_snapshot(client, GR_METHOD_SAVE, name));
 }
 
+/* The caller gives up its later writes, so it need never be told that they are lost. */
+static gpureduce_status restore(gpureduce_client *client, const char *name)
+{
+    gr_name_history *history = gr_writes_history(&client->writes, name);
+    if (!history)
+        return FAIL_MEMORY();
+    TRY(ask_of_snapshot(client, GR_METHOD_RESTORE, name));
+    history->written_at = 0;
+    return GPUREDUCE_OK;
+}
+
 gpureduce_status gpureduce_restore(gpureduce_client *client, const char *name)
 {
     TRY(check_name(client, name));
-    return GR_CONNECTED(client, ask_of_snapshot(client, GR_METHOD_RESTORE, name));
+    return GR_CONNECTED(client, restore(client, name));
 }
 
 gpureduce_status gpureduce_remove_with(gpureduce_client *client, const char *name, uint32_t flags)
