@@ -19,8 +19,35 @@ constexpr unsigned kMinThreads = 128, kMaxThreads = 512;
 
 // In one round a thread has U packs of V elements. Packs begin at multiples of V in x, so they are
 // aligned wherever a group begins, and the order of operations does not depend on addresses.
-constexpr int U = 4, V = 4;
+template <class A>
+constexpr int kWidth = 16 / sizeof(A);
 constexpr int kTinyLength = 7;
+
+// Returns exp(x) for an x that is not positive, or NaN. A subnormal result may be 0.
+__device__ inline float decay(float x)
+{
+    return quick_exp(x);
+}
+
+// The library's exp() branches on the range of x, which keeps a thread from overlapping several.
+// Here x is n ln 2 + r, and exp(r) is a Taylor polynomial that is good to 2^-52.
+__device__ inline double decay(double x)
+{
+    constexpr double kLog2E = 1.4426950408889634, kLeast = -708.4;
+    constexpr double kLn2High = 0.6931471805599453, kLn2Low = 2.3190468138462996e-17;
+    constexpr double kRounder = 0x1.8p52; // Adding this leaves the nearest integer in the low word.
+    constexpr int kDegree = 12, kBias = 1023, kExponentShift = 20;
+    double rounded = fma(x, kLog2E, kRounder);
+    double n = rounded - kRounder;
+    double r = fma(n, -kLn2Low, fma(n, -kLn2High, x));
+    double coefficient = 1 / 479001600.0; // The divisor is the factorial of kDegree.
+    double sum = coefficient;
+#pragma unroll
+    for (int power = kDegree; power > 0; power--)
+        sum = fma(sum, r, power <= 2 ? 1 : coefficient *= power);
+    auto exponent = unsigned(__double2loint(rounded)) + kBias;
+    return x < kLeast ? 0 : sum * __hiloint2double(int(exponent << kExponentShift), 0);
+}
 
 struct FlatArgs {
     Values x, out;
@@ -32,6 +59,16 @@ struct FlatArgs {
     bool reads_packs, writes_packs;
 };
 
+// The larger of two values, or the first if the second is NaN. fmax() is slower for doubles.
+template <class A>
+__device__ inline A larger(A a, A b)
+{
+    if constexpr (std::is_same_v<A, float>)
+        return fmaxf(a, b);
+    else
+        return b > a ? b : a;
+}
+
 // The maximum of some values, and the sum of exp(value - maximum). The maximum starts as the lowest
 // finite number, so a value of -inf adds 0. A NaN or +inf makes the sum NaN, and if every value is
 // -inf the sum is 0. Each of those gives NaN results with no test.
@@ -42,7 +79,7 @@ struct ExpSum {
 
     __device__ void raise_to(A higher)
     {
-        sum *= quick_exp(maximum - higher);
+        sum *= decay(maximum - higher);
         maximum = higher;
     }
 };
@@ -72,13 +109,15 @@ template <class A>
 __device__ __forceinline__ ExpSum<A> team_total(ExpSum<A> own, unsigned team)
 {
     __shared__ A maxima[kMaxThreads / kWarp], sums[kMaxThreads / kWarp];
-    own.raise_to(across_team(own.maximum, team, maxima, [](A a, A b) { return fmax(a, b); }));
+    own.raise_to(across_team(own.maximum, team, maxima, [](A a, A b) { return larger(a, b); }));
     return {own.maximum, across_team(own.sum, team, sums, [](A a, A b) { return a + b; })};
 }
 
 // A thread's share of a span.
-template <class A>
+template <class A, int U>
 class Share {
+    static constexpr int V = kWidth<A>;
+
 public:
     __device__ Share(const FlatArgs &args, Span<uint64_t> span, unsigned team)
         : args_(args), stride_(int(team) * V),
@@ -96,12 +135,12 @@ public:
             at_ = next;
             read();
             A maximum = own.maximum;
-            each_value([&](A &value) { maximum = fmax(maximum, value); });
+            each_value([&](A &value) { maximum = larger(maximum, value); });
             if (at_ > 0)
                 own.raise_to(maximum);
             own.maximum = maximum;
             A sum = 0;
-            each_value([&](A &value) { sum += value = quick_exp(value - maximum); });
+            each_value([&](A &value) { sum += value = decay(value - maximum); });
             own.sum += sum;
         }
         return own;
@@ -114,15 +153,15 @@ public:
         A inverse = 1 / total.sum;
         bool is_held = at_ >= 0;
         if (!is_held && end_ > 0)
-            at_ = (end_ - 1) & -(U * stride_);
+            at_ = (end_ - 1) / (U * stride_) * (U * stride_);
 #pragma unroll 1
         for (; at_ >= 0; at_ -= U * stride_, is_held = false) {
             if (is_held) {
-                A scale = quick_exp(own_maximum - total.maximum) * inverse;
+                A scale = decay(own_maximum - total.maximum) * inverse;
                 each_value([&](A &value) { value *= scale; });
             } else {
                 read();
-                each_value([&](A &value) { value = quick_exp(value - total.maximum) * inverse; });
+                each_value([&](A &value) { value = decay(value - total.maximum) * inverse; });
             }
             write();
         }
@@ -200,7 +239,7 @@ __device__ __forceinline__ ExpSum<A> sum_of_pieces(const FlatArgs &args, Span<ui
         own.maximum = fmax(own.maximum, sums[piece].maximum);
     double sum = 0;
     for (uint64_t piece = first; piece < end; piece += blockDim.x)
-        sum += sums[piece].sum * quick_exp(sums[piece].maximum - own.maximum);
+        sum += sums[piece].sum * decay(sums[piece].maximum - own.maximum);
     own.sum = A(sum);
     return own;
 }
@@ -219,11 +258,11 @@ __device__ __forceinline__ void take_tiny(const FlatArgs &args, Span<uint64_t> s
 #pragma unroll
     for (int u = 0; u < kTinyLength; u++)
         if (u < length)
-            total.maximum = fmax(total.maximum, v[u][0]);
+            total.maximum = larger(total.maximum, v[u][0]);
 #pragma unroll
     for (int u = 0; u < kTinyLength; u++)
         if (u < length)
-            total.sum += v[u][0] = quick_exp(v[u][0] - total.maximum);
+            total.sum += v[u][0] = decay(v[u][0] - total.maximum);
     A inverse = 1 / total.sum;
 #pragma unroll
     for (auto &value : v)
@@ -245,14 +284,14 @@ __device__ inline Span<uint64_t> find_piece(const FlatArgs &args, uint64_t place
 }
 
 // The first launch leaves the total of each piece, and the second normalises the piece.
-template <class A>
+template <class A, int U>
 __device__ __forceinline__ void take_piece(const FlatArgs &args, uint32_t piece, bool normalises)
 {
     Span<uint64_t> group;
     Span<uint64_t> span = find_piece(args, piece * args.piece, group);
     if (span.length() == 0)
         return;
-    Share<A> share(args, span, blockDim.x);
+    Share<A, U> share(args, span, blockDim.x);
     ExpSum<A> total =
         team_total(normalises ? sum_of_pieces<A>(args, group) : share.sum_up(), blockDim.x);
     if (normalises)
@@ -261,16 +300,16 @@ __device__ __forceinline__ void take_piece(const FlatArgs &args, uint32_t piece,
         static_cast<ExpSum<A> *>(args.piece_sums)[piece] = total;
 }
 
-template <class A>
+template <class A, int U>
 __global__ void __launch_bounds__(kMaxThreads)
     normalise_pieces_kernel(LaunchContext context, const __grid_constant__ FlatArgs args)
 {
     if (begin_kernel(context, args) && !offsets_failed(context))
-        take_piece<A>(args, block_number(context), true);
+        take_piece<A, U>(args, block_number(context), true);
 }
 
-template <class A>
-__global__ void __launch_bounds__(kMaxThreads, sizeof(A) == 4 ? 2 : 1)
+template <class A, int U>
+__global__ void __launch_bounds__(kMaxThreads, 2)
     softmax_kernel(LaunchContext context, const __grid_constant__ FlatArgs args)
 {
     __shared__ uint8_t mediums[kMinThreads]; // The first thread of each team whose group is medium.
@@ -292,7 +331,7 @@ __global__ void __launch_bounds__(kMaxThreads, sizeof(A) == 4 ? 2 : 1)
     if (offsets_failed(context))
         return;
     if (block < args.pieces)
-        return take_piece<A>(args, block, false);
+        return take_piece<A, U>(args, block, false);
 
     unsigned team = 1U << args.log_team;
     if (span.length() > args.longest_short) {
@@ -306,7 +345,7 @@ __global__ void __launch_bounds__(kMaxThreads, sizeof(A) == 4 ? 2 : 1)
         if (team == 1 && __all_sync(kAllLanes, span.length() <= kTinyLength)) {
             take_tiny<A>(args, span);
         } else {
-            Share<A> share(args, span, team);
+            Share<A, U> share(args, span, team);
             ExpSum<A> own = share.sum_up();
             share.normalise(own.maximum, team_total(own, team));
         }
@@ -320,23 +359,29 @@ __global__ void __launch_bounds__(kMaxThreads, sizeof(A) == 4 ? 2 : 1)
 }
 
 // The log2 of the size of a team for groups of this average length.
+template <class A, int U>
 unsigned log_team_for(uint64_t average)
 {
+    constexpr int V = kWidth<A>;
     // A group whose length is not a multiple of V may begin anywhere in a pack.
     uint64_t packs = divide_up(average + (average % V ? V - 1 : 0), V);
     unsigned log_team = log2_up(divide_up(packs, U));
-    // Beyond a warp, two rounds are quicker than one with twice the threads.
-    log_team -= log_team > 5;
+    // Beyond a warp, two rounds are quicker than one with twice the threads. That does not hold for
+    // doubles, whose exponentials are too costly to take twice.
+    log_team -= std::is_same_v<A, float> && log_team > 5;
     return min(log_team,
                log2_up(kMaxThreads / (average > tuning::kSoftmaxLargeBlockLength ? 1 : 2)));
 }
 
-template <class A>
+template <class A, int U>
 void launch_softmax(Builder &builder, FlatArgs args)
 {
+    constexpr int V = kWidth<A>;
+    args.reads_packs = args.x.allows_packs(V);
+    args.writes_packs = args.out.allows_packs(V);
     const Groups &groups = args.groups;
     uint64_t average = divide_up(groups.entries, groups.count);
-    args.log_team = log_team_for(average);
+    args.log_team = log_team_for<A, U>(average);
     unsigned threads = max(kMinThreads, 1U << args.log_team);
     args.team_blocks =
         uint32_t(min<uint64_t>(divide_up(groups.count << args.log_team, threads), INT32_MAX));
@@ -350,11 +395,11 @@ void launch_softmax(Builder &builder, FlatArgs args)
     args.piece_sums = builder.scratch<ExpSum<A>>(args.pieces);
 
     uint64_t cost = args.x.cost(groups.entries) + args.out.cost(groups.entries);
-    builder.launch(softmax_kernel<A>,
+    builder.launch(softmax_kernel<A, U>,
                    {uint64_t{args.pieces} + args.team_blocks, threads, cost + 16 * groups.count},
                    args);
     builder.split_for_slicing(args.pieces);
-    builder.launch(normalise_pieces_kernel<A>, {args.pieces, kMaxThreads / 2, cost}, args);
+    builder.launch(normalise_pieces_kernel<A, U>, {args.pieces, kMaxThreads / 2, cost}, args);
 }
 
 } // namespace
@@ -362,12 +407,15 @@ void launch_softmax(Builder &builder, FlatArgs args)
 void softmax_flat(Builder &builder, const Values &x, const Values &out, const Groups &groups)
 {
     FlatArgs args{x, out, groups};
-    args.reads_packs = x.allows_packs(V);
-    args.writes_packs = out.allows_packs(V);
-    if (out.dtype == GPUREDUCE_F64)
-        launch_softmax<double>(builder, args);
+    uint64_t average = divide_up(groups.entries, groups.count);
+    // A team's size is a power of two, so up to half of a round may be empty. Doubles have no time
+    // to spare for that, and take whichever of two sizes of round fits the average group better.
+    if (out.dtype != GPUREDUCE_F64)
+        launch_softmax<float, 4>(builder, args);
+    else if (log_team_for<double, 6>(average) == log_team_for<double, 8>(average))
+        launch_softmax<double, 6>(builder, args);
     else
-        launch_softmax<float>(builder, args);
+        launch_softmax<double, 8>(builder, args);
 }
 
 } // namespace gr
