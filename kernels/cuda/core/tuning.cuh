@@ -264,11 +264,16 @@ constexpr uint64_t kFoldMaxTileBytes = 32 << 10, kFoldMinTileBytes = 8 << 10, kF
 // Rows of at least this size are folded by blocks of half the usual threads, which meet sooner.
 constexpr uint64_t kFoldLongRowBytes = 2048;
 
-// The width of a band of columns. It is twice that in rows of at least kFoldWideRowBytes.
-constexpr uint64_t kFoldBandBytes = 512, kFoldWideRowBytes = 16 << 10;
+// The width of a band of columns.
+constexpr uint64_t kFoldBandBytes = 512;
 
-// Lines are cut into pieces to make about this many blocks, but into at most kFoldMaxPieces.
-constexpr uint64_t kFoldRowBlocks = 16384, kFoldColumnBlocks = 1584, kFoldMaxPieces = 3168;
+// Lines are cut into pieces to make about this many blocks, but into at most kFoldMaxPieces. With
+// many bands of columns, shorter blocks leave less of the card idle at the end.
+constexpr uint64_t kFoldRowBlocks = 16384, kFoldMaxPieces = 3168;
+constexpr uint64_t fold_column_blocks(uint64_t row_bytes)
+{
+    return row_bytes >= 16 << 10 ? 6336 : 1584;
+}
 
 // A scan takes whole rows of up to twice this size, and otherwise bands of this size. They are
 // twice as wide if rows are not aligned to memory sectors.

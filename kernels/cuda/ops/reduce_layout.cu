@@ -65,9 +65,7 @@ void shape_for_rows(FoldLayout &layout, const Matrix &x, unsigned tile_elements)
 // are too few rows to fill a tile, it is wider.
 void shape_for_columns(FoldLayout &layout, const Matrix &x, unsigned tile_elements)
 {
-    uint64_t band_bytes =
-        tuning::kFoldBandBytes * (x.row_bytes() >= tuning::kFoldWideRowBytes ? 2 : 1);
-    auto widest = min(unsigned(band_bytes / x.size), layout.threads);
+    auto widest = min(unsigned(tuning::kFoldBandBytes / x.size), layout.threads);
     widest = max(widest, 1U << log2_down(max<uint64_t>(1, tile_elements / x.rows)));
     layout.band = band_width(x, widest);
     layout.depth = unsigned(min<uint64_t>(x.rows, tile_elements / layout.band));
@@ -86,7 +84,7 @@ FoldLayout choose_fold_layout(const Matrix &x, bool per_row)
     (per_row ? shape_for_rows : shape_for_columns)(layout, x, bytes / x.size);
     layout.bands = divide_up(layout.lines, layout.band);
     uint64_t tiles = divide_up(layout.length, layout.depth);
-    uint64_t wanted = per_row ? tuning::kFoldRowBlocks : tuning::kFoldColumnBlocks;
+    uint64_t wanted = per_row ? tuning::kFoldRowBlocks : tuning::fold_column_blocks(x.row_bytes());
     uint64_t pieces =
         min<uint64_t>(max<uint64_t>(1, wanted / layout.bands), tuning::kFoldMaxPieces);
     uint64_t each = max(min(kUsualMaxTilesEach, divide_up(tiles, pieces)),

@@ -41,7 +41,8 @@ struct FoldArgs {
 };
 
 template <class Op>
-__global__ void __launch_bounds__(kFoldThreads, blocks_per_sm(kFoldThreads, 5))
+__global__ void __launch_bounds__(kFoldThreads,
+                                  blocks_per_sm(kFoldThreads, kIsVectorised<Op> ? 6 : 5))
     fold_kernel(LaunchContext context, FoldArgs args)
 {
     using Acc = typename Op::Acc;
