@@ -64,11 +64,22 @@ __device__ __forceinline__ char *request_rows(const FoldArgs &args, uint32_t fir
     return tile;
 }
 
-// Folds one tile of a bucket into the accumulators, which have a row for each group.
+// Brings the keys and rows at some places into the L2 cache.
+__device__ inline void prefetch_entries(const LaunchContext &context, const FoldArgs &args,
+                                        uint32_t first, unsigned height)
+{
+    const char *keys = static_cast<const char *>(args.keys.data) + uint64_t{first} * args.keys.size;
+    prefetch_chunks(context, keys, keys + height * args.keys.size);
+    if (!args.positions)
+        prefetch_chunks(context, args.rows.at(first, 0), args.rows.at(first + height, 0));
+}
+
+// Folds one tile of a bucket into the accumulators, which have a row for each group. The next tile
+// is prefetched meanwhile.
 template <class Op>
 __device__ __forceinline__ void fold_tile(const LaunchContext &context, const FoldArgs &args,
                                           const TileThread &thread, char *shared, uint32_t first,
-                                          unsigned height)
+                                          unsigned height, unsigned next_height)
 {
     auto &sort = *reinterpret_cast<TileSort *>(shared);
     auto *cells = reinterpret_cast<Counted<Op> *>(&sort + 1) + thread.column;
@@ -81,6 +92,7 @@ __device__ __forceinline__ void fold_tile(const LaunchContext &context, const Fo
         args.keys, items, [] {},
         [&](int u, unsigned position) { order[position] = uint16_t(items.at(u) * row_bytes); });
     await_tile();
+    prefetch_entries(context, args, first + height, next_height);
 
     RangeFolder folder(
         Op{}, thread, cols, sort.bounds, args.bucket_groups, tuning::kBucketsMaxShortRange,
@@ -119,7 +131,7 @@ __global__ void __launch_bounds__(kThreads, 4)
         while (span.length()) {
             uint32_t next = span.begin + min(span.length(), args.height);
             fold_tile<Op>(context, args, thread, reinterpret_cast<char *>(shared), span.begin,
-                          next - span.begin);
+                          next - span.begin, min(span.end - next, args.height));
             __syncthreads();
             span.begin = next;
         }
