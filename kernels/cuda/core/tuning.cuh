@@ -186,6 +186,11 @@ constexpr uint64_t kSegmentBusyThreads = 1 << 16;
 constexpr uint64_t kSegmentUsualPiece = 2048, kSegmentLongestPiece = 1 << 18;
 constexpr uint64_t kSegmentMinPieceThreads = 1 << 14, kSegmentMaxPieceBlocks = 8192;
 
+// The job ends no sooner than its slowest block. A piece is therefore at most a block's share of
+// the work among this many threads, unless it takes no more than kSegmentQuickBatches anyway
+// (H200).
+constexpr uint64_t kSegmentBalancedThreads = 1 << 18, kSegmentQuickBatches = 64;
+
 // The rows of a group that each thread of a team folds, where a row is 8 lanes wide or more (H200).
 constexpr uint64_t kSegmentWideShare = 32;
 
