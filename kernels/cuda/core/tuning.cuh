@@ -239,9 +239,16 @@ constexpr uint64_t kShortGroupMinTiles = 1 << 16;
 // A smaller fold does not repay the launches that cut a merge path and join its pieces.
 constexpr uint64_t kTiledMinElements = 1 << 20;
 
-// Aligned rows of at least this size are read faster by teams than through tiles. So are rows that
-// are looked up, unless they have at most kTiledMaxLookupCols columns (H200).
-constexpr uint64_t kUntiledMinRowBytes = 64, kTiledMaxLookupCols = 3;
+// Rows of whole chunks are read by teams, and not through tiles, beyond this size. Teams are up to
+// a fifth faster on aligned rows of 16-bit elements, but take twice as long if x is unaligned
+// (H200).
+constexpr uint64_t tiled_max_row_bytes(unsigned element_bytes)
+{
+    return element_bytes == 2 ? 256 : 128;
+}
+
+// Rows that are looked up are read by teams, unless they have at most this many columns (H200).
+constexpr uint64_t kTiledMaxLookupCols = 3;
 
 // The shared memory for a tile and its tree, and the widest band of a row that a tile takes (H200).
 constexpr unsigned kTiledBytes = 34 << 10, kTiledBandBytes = 256;

@@ -21,8 +21,9 @@ bool suits_tiles(const Rows &rows, const Groups &groups, const Output &output)
     bool is_vectorised = false;
     with_operator(output, rows.x.dtype,
                   [&](auto op) { is_vectorised = kIsVectorised<decltype(op)>; });
-    uint64_t row_bytes = rows.cols * gr_dtype_size(rows.x.dtype);
-    return !is_vectorised || row_bytes % 16 || row_bytes < tuning::kUntiledMinRowBytes;
+    unsigned size = gr_dtype_size(rows.x.dtype);
+    uint64_t row_bytes = rows.cols * size;
+    return !is_vectorised || row_bytes % 16 || row_bytes <= tuning::tiled_max_row_bytes(size);
 }
 
 } // namespace
