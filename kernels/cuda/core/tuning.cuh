@@ -227,14 +227,17 @@ constexpr uint64_t kSmallFoldMaxGroups = 2048;
 
 // Groups of at most this average length are folded several to a team, if there are enough to fill
 // the card. One of them that is longer than kShortGroupMaxLength is left to a whole block (H200).
-constexpr uint64_t kShortGroupMaxAverage = 6, kShortGroupMaxLength = 128;
+constexpr uint64_t kShortGroupMaxAverage = 32, kShortGroupMaxLength = 128;
 
-// The limit on that average if rows do not divide into packs, since one group of such rows keeps
-// fewer bytes in flight (H200).
-constexpr uint64_t kShortGroupMaxAverageRagged = 32;
+// The limit on that average for rows that are looked up in whole packs of floats, and for each pack
+// of a row so narrow that it leaves half of a team idle (H200).
+constexpr uint64_t kShortGroupMaxAverageLookedUp = 12, kShortGroupNarrowAveragePerPack = 3;
+
+// A team takes enough short groups to have about this many rows (H200).
+constexpr uint64_t kShortGroupTeamRows = 48;
 
 // The card is full if the groups, times the tiles across a row, come to this.
-constexpr uint64_t kShortGroupMinTiles = 1 << 16;
+constexpr uint64_t kShortGroupMinTiles = 1 << 14;
 
 // A smaller fold does not repay the launches that cut a merge path and join its pieces.
 constexpr uint64_t kTiledMinElements = 1 << 20;

@@ -35,7 +35,7 @@ void launch_for_type(Builder &builder, const Rows &rows, const Groups &groups, c
             if (is_plain)
                 return launch_for(float{});
     }
-    launch_fold<Op, AnyStored, V, U, 2>(builder, rows, groups, output, layout);
+    launch_fold<Op, AnyStored, V, U, V == 4 ? 3 : 2>(builder, rows, groups, output, layout);
 }
 
 template <class Op, int V>
@@ -57,7 +57,7 @@ bool fold_packed(Builder &builder, const Rows &rows, const Groups &groups, const
         using Op = decltype(op);
         if constexpr (kIsVectorised<Op>) {
             constexpr int V = 16 / sizeof(typename Op::Value);
-            suits = rows.cols >= 4 * V;
+            suits = rows.cols >= 4 * V || suits_short_groups(rows, groups, V);
             // Rows of a 16-bit type get packs of 16 bytes too, unless only shorter ones divide
             // them.
             if constexpr (V == 4)

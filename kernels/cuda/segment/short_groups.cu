@@ -1,5 +1,6 @@
-// One short group has too few rows to keep memory busy. Here a team of lanes therefore takes as
-// many groups as it has lanes, reads all their offsets at once, and folds four of them at a time.
+// One short group has too few rows to keep memory busy. Here a team of lanes therefore takes
+// several neighbouring groups, and reads their rows as one stream, in batches that ignore where
+// groups end. It has as many loads in flight whatever the lengths are.
 #include "kernels/cuda/segment/short_groups.cuh"
 
 #include "kernels/cuda/group/offsets_check.cuh"
@@ -9,76 +10,153 @@ namespace gr::segment {
 namespace {
 
 constexpr unsigned kShortThreads = 128;
-constexpr int kGroups = 4, kRowsEach = 2, U = kGroups * kRowsEach;
+constexpr unsigned kLogBatch = 3;
+constexpr int U = 1 << kLogBatch;
 
 struct ShortArgs {
     Rows rows;
     Groups groups;
     Output output;
     uint32_t tiles, longest;
-    unsigned log_lanes;
+    unsigned log_lanes; // A team has at least U lanes.
+    unsigned each;      // The number of groups for each team, which is at most that of its lanes.
 };
 
-template <class Op, int V>
-__global__ void __launch_bounds__(kShortThreads, 4)
+// The places of a team's groups, one group after another. Each lane holds one group.
+struct Stream {
+    unsigned lanes;
+    uint32_t end;   // The position in the stream at which the lane's group ends.
+    uint32_t shift; // Adding this to a position in that group gives its place.
+
+    // The whole warp calls each of these functions.
+    __device__ Stream(Span<uint32_t> own, unsigned team) : lanes(team), end(own.length())
+    {
+        for (unsigned step = 1; step < lanes; step *= 2) {
+            uint32_t earlier = shuffle_up(end, step);
+            end += (threadIdx.x & (lanes - 1)) >= step ? earlier : 0;
+        }
+        shift = own.end - end;
+    }
+
+    __device__ uint32_t end_of(unsigned group) const { return shuffle_from(end, group, lanes); }
+
+    // Returns UINT32_MAX for a position past the last group.
+    __device__ uint32_t place_at(uint32_t position) const
+    {
+        unsigned group = 0;
+#pragma unroll 1
+        for (unsigned step = lanes / 2; step; step /= 2)
+            group += end_of(group + step - 1) <= position ? step : 0;
+        uint32_t place = position + shuffle_from(shift, group, lanes);
+        return position < end_of(group) ? place : UINT32_MAX;
+    }
+};
+
+// Folds into `acc` the rows of a batch whose bits are set in `run`.
+template <class Op, class T, int V, class A = typename Op::Value>
+__device__ __forceinline__ void fold_run_of(const ShortArgs &args, const Pack<T, V> (&raw)[U],
+                                            const A *weights, unsigned run, A (&acc)[V])
+{
+#pragma unroll
+    for (int u = 0; u < U; u++) {
+        if (!(run >> u & 1))
+            continue;
+        // This keeps the compiler from widening the whole batch before the caller's loop, which
+        // would take twice the registers.
+        auto words = same_bits<WordsOf<Pack<T, V>>>(raw[u]);
+        if constexpr (sizeof(T) < sizeof(A))
+#pragma unroll
+            for (uint32_t &word : words.at)
+                asm volatile("" : "+r"(word));
+#pragma unroll
+        for (int j = 0; j < V; j++) {
+            auto value = convert<A>(same_bits<Pack<T, V>>(words).at[j]);
+            if constexpr (std::is_same_v<Op, Sum<A>> && !std::is_integral_v<A>)
+                acc[j] = fma(weights[u], value, acc[j]);
+            else
+                acc[j] = Op::combine(
+                    acc[j], Op::lift(args.output.params,
+                                     apply_weight<Op>(weights[u], value, args.rows.x.dtype), 0));
+        }
+    }
+}
+
+// `kPacked` promises that x is aligned for vector loads.
+template <class Op, int V, bool kPacked>
+__global__ void __launch_bounds__(kShortThreads, kPacked  ? 6
+                                                 : V == 8 ? 4
+                                                          : 5)
     short_kernel(LaunchContext context, const __grid_constant__ ShortArgs args)
 {
+    using A = typename Op::Value;
+    __shared__ A weights[kShortThreads];
     const Rows &rows = args.rows;
     const Groups &groups = args.groups;
     unsigned lanes = 1U << args.log_lanes;
     unsigned member = threadIdx.x & (lanes - 1);
-    uint32_t group = block_number(context) / args.tiles * kShortThreads + threadIdx.x;
-    Columns columns = Columns::of<V>(rows, block_number(context) % args.tiles, args.log_lanes);
+    uint32_t team = block_number(context) / args.tiles * (kShortThreads >> args.log_lanes) +
+                    (threadIdx.x >> args.log_lanes);
+    uint32_t first_group = team * args.each;
+    auto columns =
+        Columns::of<V, kPacked>(rows, block_number(context) % args.tiles, args.log_lanes);
     auto team_ballot = [&](bool vote) {
         return __ballot_sync(kAllLanes, vote) >> (lane_number() - member);
     };
     if (!begin_kernel(context, args))
         return;
-    Span<uint32_t> span = group < groups.count ? span_of(groups, group) : Span<uint32_t>{};
+    bool exists = member < args.each && first_group + member < groups.count;
+    Span<uint32_t> span = exists ? span_of(groups, first_group + member) : Span<uint32_t>{};
     if (offsets_failed(context))
         return;
-    bool is_own = group < groups.count && span.length() <= args.longest;
+    bool is_own = exists && span.length() <= args.longest;
     unsigned owned = team_ballot(is_own);
-    if (!is_own)
-        span = {};
+    Stream stream(is_own ? span : Span<uint32_t>{}, lanes);
 
     BadGather bad;
-    auto look_up = [&](uint32_t place, uint32_t end) {
-        uint32_t entry = entry_at(groups, place, end);
-        return Lookup<typename Op::Value>(rows, entry, entry < uint32_t(groups.entries), bad);
+    auto look_up = [&](uint32_t first) {
+        uint32_t entry = entry_at(groups, stream.place_at(first + member), UINT32_MAX);
+        return Lookup<A>(rows, entry, entry < uint32_t(groups.entries), bad);
     };
-    // This brings the row numbers of all the team's groups into the L1 cache together.
-    look_up(span.begin, span.end);
+    Lookup<A> own = look_up(0);
+    auto partial = Partial<Op, V>::empty();
+    unsigned group = 0; // The team's open group, and the number of its rows that have been folded.
+    unsigned count = 0;
+    with_rows<A, V>(rows, [&](auto *x) {
 #pragma unroll 1
-    for (unsigned first = 0; first < lanes; first += kGroups, owned >>= kGroups) {
-        // Each of the team's first U lanes looks up one row in each round.
-        auto [place, end] = shuffle_from(span, first + member / kRowsEach, lanes);
-        place += member % kRowsEach;
-        end = member < U ? end : 0;
-        Partial<Op, V> partials[kGroups];
-#pragma unroll
-        for (auto &partial : partials)
-            partial = Partial<Op, V>::empty();
-        uint32_t counts = 0; // One byte for each group.
+        for (uint32_t first = 0; __any_sync(kAllLanes, group < args.each); first += U) {
+            // The lanes look up a row each, which may last for several batches.
+            unsigned step = first & (lanes - 1);
+            __syncwarp();
+            weights[threadIdx.x] = rows.weights ? own.weight : 1;
+            __syncwarp();
+            unsigned left = team_ballot(own.live) >> step & ((1U << U) - 1);
+            Pack<std::remove_pointer_t<decltype(x)>, V> raw[U];
+            load_rows(x, rows, kPacked, columns, own.row, lanes, step,
+                      columns.first < uint32_t(rows.cols) ? left : 0, raw);
+            if (step + U == lanes)
+                own = look_up(first + U);
+
+                // Each turn folds the part of the batch that belongs to one group.
 #pragma unroll 1
-        for (; __any_sync(kAllLanes, place < end); place += kRowsEach) {
-            auto own = look_up(place, end);
-            unsigned live = team_ballot(own.live) & ((1U << U) - 1);
-#pragma unroll
-            for (int k = 0; k < kGroups; k++)
-                counts += __popc(live >> k * kRowsEach & ((1U << kRowsEach) - 1)) << 8 * k;
-            fold_looked_up<Op, AnyStored, V, U>(
-                args.output.params, rows, columns, own, lanes, 0,
-                columns.first < uint32_t(rows.cols) ? live : 0, [&](int u) -> auto & {
-                    return partials[u / kRowsEach].acc;
-                });
+            for (bool has_more = true; __any_sync(kAllLanes, has_more);) {
+                uint32_t stop = min(stream.end_of(group) - first, U + 1U);
+                unsigned run = left & ((1U << stop) - 1);
+                fold_run_of<Op>(args, raw, weights + (threadIdx.x - member + step), run,
+                                partial.acc);
+                left -= run;
+                count += __popc(run);
+                if (stop <= U && group < args.each) {
+                    if (owned >> group & 1)
+                        put_columns<Op, V, kPacked>(args.output, rows, first_group + group, columns,
+                                                    partial.acc, count);
+                    partial = Partial<Op, V>::empty();
+                    count = 0;
+                    group++;
+                }
+                has_more = stop < U && group < args.each;
+            }
         }
-#pragma unroll
-        for (int k = 0; k < kGroups; k++)
-            if (owned >> k & 1)
-                put_columns<Op, V>(args.output, rows, group - member + first + k, columns,
-                                   partials[k].acc, counts >> 8 * k & 0xff);
-    }
+    });
     bad.report(context, rows);
 }
 
@@ -87,10 +165,13 @@ __global__ void __launch_bounds__(kShortThreads, 4)
 bool suits_short_groups(const Rows &rows, const Groups &groups, unsigned width)
 {
     uint64_t packs = divide_up(rows.cols, width);
-    return packs > U / 2 &&
-           groups.entries <= (rows.cols % width ? tuning::kShortGroupMaxAverageRagged
-                                                : tuning::kShortGroupMaxAverage) *
-                                 groups.count &&
+    // The segment kernel competes best on rows that are looked up, in whole packs of floats.
+    bool has_quick_teams =
+        rows.cols % width == 0 && is_summed_in_f32(rows.x.dtype) && (groups.sorted || rows.gather);
+    uint64_t max_average = packs <= U / 2    ? tuning::kShortGroupNarrowAveragePerPack * packs
+                           : has_quick_teams ? tuning::kShortGroupMaxAverageLookedUp
+                                             : tuning::kShortGroupMaxAverage;
+    return packs > 1 && groups.entries <= max_average * groups.count &&
            groups.count * divide_up(packs, kWarp) >= tuning::kShortGroupMinTiles;
 }
 
@@ -98,14 +179,18 @@ template <class Op, int V>
 void fold_short_groups(Builder &builder, Rows rows, const Groups &groups, Output output,
                        const Layout &layout)
 {
-    static_assert(tuning::kShortGroupMaxLength <= UINT8_MAX);
     rows.packed = rows.allows_packs(V);
     output.packed = output.out.allows_packs(V);
+    // A row of fewer lanes than this is a single tile, so the layout's count of tiles still holds.
+    unsigned log_lanes = max(layout.log_lanes, kLogBatch);
+    uint64_t average = max<uint64_t>(1, divide_up(groups.entries, groups.count));
+    auto each =
+        unsigned(min<uint64_t>(divide_up(tuning::kShortGroupTeamRows, average), 1U << log_lanes));
+    uint64_t blocks = divide_up(divide_up(groups.count, each) << log_lanes, kShortThreads);
     builder.launch(
-        short_kernel<Op, V>,
-        {divide_up(groups.count, kShortThreads) * layout.tiles, kShortThreads,
-         fold_cost(rows, groups, output)},
-        {rows, groups, output, layout.tiles, uint32_t(layout.longest_short), layout.log_lanes});
+        rows.packed ? short_kernel<Op, V, true> : short_kernel<Op, V, false>,
+        {blocks * layout.tiles, kShortThreads, fold_cost(rows, groups, output)},
+        {rows, groups, output, layout.tiles, uint32_t(layout.longest_short), log_lanes, each});
 }
 
 #define GR_INSTANTIATE(A, V)                                                                       \

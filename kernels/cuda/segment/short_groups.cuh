@@ -1,4 +1,4 @@
-// Folding groups of a few wide rows each, such as embedding bags of one or two ids.
+// Folding groups of a few rows each, such as short embedding bags.
 #pragma once
 
 #include "kernels/cuda/segment/layout.cuh"

@@ -114,27 +114,87 @@ struct Lookup {
     }
 };
 
-// Among each set of `lanes` lanes, reads the rows that lanes `first` to `first + U - 1` have looked
-// up. Row u is folded into the V accumulators acc_of(u), if bit u of `live` is set.
-template <class Op, class Stored, int V, int U, class AccOf>
+// Calls `use` with a pointer to x, whose type is not known until run time.
+template <class A, int V, class Use>
+__device__ __forceinline__ void with_rows(const Rows &rows, Use use)
+{
+    if constexpr (V * sizeof(A) > 16)
+        DtypeSet<GPUREDUCE_F16, GPUREDUCE_BF16>::with_pointer(rows.x, use);
+    else
+        with_pointer<A, V>(rows.x, use);
+}
+
+// Among each set of `lanes` lanes, loads the thread's columns of the rows that lanes `first` to
+// `first + U - 1` name as their `own_row`. Row u reads as zeros unless bit u of `live` is set.
+template <class T, int V, int U>
+__device__ __forceinline__ void load_rows(const T *x, const Rows &rows, bool packed,
+                                          Columns columns, uint32_t own_row, unsigned lanes,
+                                          unsigned first, unsigned live, Pack<T, V> (&raw)[U])
+{
+    auto row_bytes = uint32_t(rows.cols * sizeof(T));
+    auto address = [&](int u, uint32_t column) {
+        uint32_t row = __shfl_sync(kAllLanes, own_row, first + u, lanes);
+        return reinterpret_cast<const T *>(reinterpret_cast<const char *>(x + column) +
+                                           uint64_t{row} * row_bytes);
+    };
+    if (V == 1 || packed) {
+#pragma unroll
+        for (int u = 0; u < U; u++)
+            raw[u] = load_if<T, V>(live >> u & 1, address(u, columns.first));
+    } else {
+#pragma unroll
+        for (int u = 0; u < U; u++) {
+            const T *row = address(u, 0);
+            // A column past the row's end reads the last one, which saves a test for each load.
+#pragma unroll
+            for (int j = 0; j < V; j++) {
+                uint32_t column = min(columns.first + j * columns.step, uint32_t(rows.cols) - 1);
+                raw[u].at[j] = load_if<T, 1>(live >> u & 1, row + column).at[0];
+            }
+        }
+    }
+}
+
+// The moments of the values whose bits are set in `live`. Two passes over a batch take one
+// division, where combining the values one by one would take one for each.
+template <int U>
+__device__ __forceinline__ Moments::Acc moments_of(const double (&values)[U], unsigned live)
+{
+    double origin = 0;
+#pragma unroll
+    for (int u = 0; u < U; u++)
+        origin = live >> u & 1 ? values[u] : origin;
+    double sum = 0;
+#pragma unroll
+    for (int u = 0; u < U; u++)
+        if (live >> u & 1)
+            sum += values[u] - origin;
+    int count = __popc(live & ((1U << U) - 1));
+    Moments::Acc acc{double(count), origin + sum * __drcp_rn(max(count, 1)), 0};
+#pragma unroll
+    for (int u = 0; u < U; u++)
+        if (live >> u & 1)
+            acc.squares += (values[u] - acc.mean) * (values[u] - acc.mean);
+    return acc;
+}
+
+// Folds into `acc` the rows that load_rows() reads, given the same parameters.
+template <class Op, class Stored, int V, int U>
 __device__ __forceinline__ void
 fold_looked_up(const OpParams &params, const Rows &rows, Columns columns,
                const Lookup<typename Op::Value> &own, unsigned lanes, unsigned first, unsigned live,
-               AccOf acc_of)
+               typename Op::Acc (&acc)[V])
 {
     using A = typename Op::Value;
     constexpr bool kAny = std::is_same_v<Stored, AnyStored>;
     auto read = [&](auto *x) {
         using T = std::remove_pointer_t<decltype(x)>;
         bool has_weights = kAny ? bool(rows.weights) : std::is_same_v<Stored, Weighted<T>>;
-        auto row_bytes = uint32_t(rows.cols * sizeof(T));
-        auto address = [&](int u) {
-            uint32_t row = __shfl_sync(kAllLanes, own.row, first + u, lanes);
-            return reinterpret_cast<const T *>(reinterpret_cast<const char *>(x + columns.first) +
-                                               uint64_t{row} * row_bytes);
-        };
-        auto fold = [&](int u, const Pack<T, V> &raw) {
-            typename Op::Acc(&acc)[V] = acc_of(u);
+        Pack<T, V> raw[U];
+        load_rows(x, rows, !kAny || rows.packed, columns, own.row, lanes, first, live, raw);
+        [[maybe_unused]] A weighted[U];
+#pragma unroll
+        for (int u = 0; u < U; u++) {
             A weight = 1;
             if (has_weights) {
                 weight = shuffle_from(own.weight, first + u, lanes);
@@ -145,11 +205,13 @@ fold_looked_up(const OpParams &params, const Rows &rows, Columns columns,
                 position = shuffle_from(own.entry, first + u, lanes);
 #pragma unroll
             for (int j = 0; j < V; j++) {
-                auto value = convert<A>(raw.at[j]);
+                auto value = convert<A>(raw[u].at[j]);
                 // A row that is not live reads as zeros. The multiply-add is explicit, so that
                 // every variant rounds alike.
                 if constexpr (std::is_same_v<Op, Sum<A>> && !std::is_integral_v<A>)
                     acc[j] = fma(weight, value, acc[j]);
+                else if constexpr (std::is_same_v<Op, Moments>)
+                    weighted[u] = __dmul_rn(weight, value);
                 else if (live >> u & 1)
                     acc[j] = Op::combine(
                         acc[j], Op::lift(params,
@@ -157,34 +219,16 @@ fold_looked_up(const OpParams &params, const Rows &rows, Columns columns,
                                                      : value,
                                          position));
             }
-        };
-        Pack<T, V> raw[U];
-        if (V == 1 || !kAny || rows.packed) {
-#pragma unroll
-            for (int u = 0; u < U; u++)
-                raw[u] = load_if<T, V>(live >> u & 1, address(u));
-        } else {
-#pragma unroll
-            for (int u = 0; u < U; u++) {
-                const T *row = address(u);
-#pragma unroll
-                for (int j = 0; j < V; j++) {
-                    bool in_row = columns.first + j * columns.step < uint32_t(rows.cols);
-                    raw[u].at[j] =
-                        load_if<T, 1>((live >> u & 1) && in_row, row + j * columns.step).at[0];
-                }
-            }
         }
-#pragma unroll
-        for (int u = 0; u < U; u++)
-            fold(u, raw[u]);
+        if constexpr (std::is_same_v<Op, Moments>) {
+            static_assert(V == 1);
+            acc[0] = Op::combine(acc[0], moments_of(weighted, live));
+        }
     };
-    if constexpr (!kAny)
-        read(typed_data(rows.x, Stored{}));
-    else if constexpr (V * sizeof(A) > 16)
-        DtypeSet<GPUREDUCE_F16, GPUREDUCE_BF16>::with_pointer(rows.x, read);
+    if constexpr (kAny)
+        with_rows<A, V>(rows, read);
     else
-        with_pointer<A, V>(rows.x, read);
+        read(typed_data(rows.x, Stored{}));
 }
 
 // Does what fold_places() does, for rows that are `lanes` lanes wide. The whole warp must call it.
@@ -211,9 +255,8 @@ fold_wide_places(const OpParams &params, const Rows &rows, const Groups &groups,
         auto batch = Partial<Op, V>::empty();
 #pragma unroll 1
         for (unsigned step = 0; __any_sync(kAllLanes, live); step += U, live >>= U)
-            fold_looked_up<Op, Stored, V, U>(
-                params, rows, columns, own, lanes, step,
-                live, [&](int) -> auto & { return batch.acc; });
+            fold_looked_up<Op, Stored, V, U>(params, rows, columns, own, lanes, step, live,
+                                             batch.acc);
         partial.add(batch);
     }
     partial.count = count;
