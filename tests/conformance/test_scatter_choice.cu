@@ -28,7 +28,8 @@ enum Trait : uint16_t {
     kWeighted = 1 << 5,
     kHostX = 1 << 6,
     kHostOut = 1 << 7,
-    kMinimalScratch = 1 << 8
+    kMinimalScratch = 1 << 8,
+    kDoubles = 1 << 9
 };
 
 struct Row {
@@ -79,7 +80,14 @@ constexpr Row kRows[] = {
     {8 * kMi, kMi, 1, kMinimalScratch, kAtomics, kAtomics, kAtomics},
     {8 * kMi, kMi, 1, kDeterministic, kSorted, kSorted, kSorted},
 
-    // With 2 or 3 columns, the output must also be too large for the card's L2 cache.
+    // A sum of i64 must be longer, and have more groups.
+    {16 * kMi, 49665, 1, kIntegers, kPartitioned, kAtomics, kPartitioned},
+    {16 * kMi, 49664, 1, kIntegers, kAtomics, kAtomics, kAtomics},
+    {16 * kMi - 1, kMi, 1, kIntegers, kAtomics, kAtomics, kAtomics},
+
+    // With f64, or with 2 or 3 columns, the output must be too large for the card's L2 cache.
+    {16 * kMi, 3 * kMi, 1, kDoubles, kAtomics, kAtomics, kAtomics},
+    {16 * kMi, 3 * kMi + 1, 1, kDoubles, kPartitioned, kAtomics, kAtomics},
     {8 * kMi, 3 * kMi, 2, kPlain, kAtomics, kAtomics, kAtomics},
     {8 * kMi, 3 * kMi + 1, 2, kPlain, kPartitioned, kAtomics, kAtomics},
     {8 * kMi, 8 * kMi, 2, kPlain, kPartitioned, kAtomics, kPartitioned},
@@ -87,12 +95,10 @@ constexpr Row kRows[] = {
     // Any other sum of narrow rows takes buckets if its output is a few times the L2 cache.
     {8 * kMi, 6 * kMi, 4, kPlain, kAtomics, kAtomics, kAtomics},
     {8 * kMi, 6 * kMi + 1, 4, kPlain, kBuckets, kBuckets, kAtomics},
-    {8 * kMi, 6 * kMi, 1, kIntegers, kAtomics, kAtomics, kAtomics},
-    {8 * kMi, 6 * kMi + 1, 1, kIntegers, kBuckets, kBuckets, kAtomics},
+    {32 * kMi, 24 * kMi, 1, kIntegers, kBuckets, kBuckets, kBuckets},
 
     // So does a long scatter of narrow rows by another operator. One bucket repays a shorter job,
-    // and
-    // takes little scratch memory.
+    // and takes little scratch memory.
     {kMi / 2, 100000, 8, kMaximum, kBuckets, kBuckets, kBuckets},
     {kMi / 2, 100000, 9, kMaximum, kSorted, kSorted, kSorted},
     {kMi / 2 - 1, 100000, 1, kMaximum, kSorted, kSorted, kSorted},
@@ -116,7 +122,9 @@ constexpr Row kRows[] = {
 gr::Job job_of(const Row &row)
 {
     auto is = [&](Trait trait) { return (row.traits & trait) != 0; };
-    gpureduce_dtype dtype = is(kIntegers) ? GPUREDUCE_I64 : GPUREDUCE_F32;
+    gpureduce_dtype dtype = is(kIntegers)  ? GPUREDUCE_I64
+                            : is(kDoubles) ? GPUREDUCE_F64
+                                           : GPUREDUCE_F32;
     gpureduce_job fields =
         gpureduce_job_of(GPUREDUCE_SCATTER, is(kMaximum) ? GPUREDUCE_MAX : GPUREDUCE_SUM);
     if (is(kDeterministic))

@@ -50,6 +50,9 @@ constexpr uint64_t kBlockOwnedMinGroups = 64, kBlockOwnedMaxGroups = 4096;
 // A shorter sum does not repay the extra launches of partitioning (H100).
 constexpr uint64_t kPartitionedMinEntries = 1 << 23;
 
+// The same limit for i64 values whose sums would stay in the L2 cache (H200).
+constexpr uint64_t kPartitionedMinEntriesI64 = 1 << 24;
+
 // First writers beat atomics for rows of at least this width, if the output is larger than this
 // multiple of cached_bytes(), and if neither the entries nor the groups outnumber the others by
 // more than this factor (H100).
@@ -141,8 +144,12 @@ constexpr uint64_t kCacheMaxWindows = 32;
 
 // ---- The other scatter sums ----
 
-// With fewer partitions than this, the lanes of a warp contend for the same counters.
-constexpr uint64_t kMinPartitions = 32;
+// With fewer partitions than this, the lanes of a warp contend for the same counters (H200).
+constexpr uint64_t kMinPartitions = 16;
+
+// With up to this many groups, one partition in kPartitionsPerDirect is added by atomics, and so is
+// all of a skewed index (H200).
+constexpr uint32_t kPartitionedSmallGroups = 1 << 19, kPartitionsPerDirect = 4;
 
 // The most pieces that one block partitions.
 constexpr uint64_t kPartitionedMaxPieces = 16;

@@ -19,11 +19,35 @@ struct AnyOrderSum {
 // Both sets of kernels are launched, and those that were not chosen end at once. If there is no
 // sample, atomics do the work.
 struct SampleChoice {
-    const uint32_t *near; // The number of samples whose group is close to that of the entry before.
-    uint32_t max_near;
+    struct Counts {
+        uint32_t near;    // The samples whose group is close to that of the entry before.
+        uint32_t repeats; // The samples whose group is also that of a nearby sample.
+    };
 
-    __device__ bool chooses_partitions() const { return near && *near <= max_near; }
+    const Counts *counts;
+    Counts most; // Partitions are chosen unless either count exceeds its limit here.
+
+    __device__ bool chooses_partitions() const
+    {
+        return counts && counts->near <= most.near && counts->repeats <= most.repeats;
+    }
 };
+
+// Shared memory has a native atomic add only for 32-bit integers, and any other is a
+// compare-and-swap loop. An i64 is therefore added in halves, with the carry of the lower.
+template <class A>
+__device__ inline void add_in_shared(A *sum, A value)
+{
+    if constexpr (std::is_integral_v<A>) {
+        auto *halves = reinterpret_cast<uint32_t *>(sum);
+        auto low = uint32_t(value);
+        uint32_t high = uint32_t(uint64_t(value) >> 32) + (atomicAdd(halves, low) + low < low);
+        if (high)
+            atomicAdd(halves + 1, high);
+    } else {
+        atomicAdd(sum, value);
+    }
+}
 
 // Adds V neighbouring values atomically, with one vector instruction where there is one. `packed`
 // promises that `sums` is aligned to 16 bytes.

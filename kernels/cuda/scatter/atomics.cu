@@ -198,7 +198,7 @@ uint64_t passes_for(const AtomicArgs &args, const gr_cuda_card &card, uint64_t s
     uint64_t passes =
         divide_up(args.groups * args.rows.cols * sum_bytes, tuning::cached_bytes(card));
     bool pays =
-        !is_sparse(args) && !args.choice.near && !args.rows.x.on_host && !args.index.on_host;
+        !is_sparse(args) && !args.choice.counts && !args.rows.x.on_host && !args.index.on_host;
     return pays && passes <= tuning::kAtomicsMaxPasses ? passes : 1;
 }
 
@@ -279,7 +279,8 @@ void sum_as(Builder &builder, AtomicArgs args)
 {
     Rows &rows = args.rows;
     rows.packed = rows.x && rows.x.allows_packs(V);
-    if (rows.x.dtype == kDtypeOf<A> && rows.packed && !rows.gather && !rows.weights)
+    bool has_plain_type = std::is_integral_v<A> || rows.x.dtype == kDtypeOf<A>;
+    if (has_plain_type && rows.packed && !rows.gather && !rows.weights)
         launch_atomics<A, V, Variant::kPlain>(builder, args);
     else
         launch_atomics<A, V, Variant::kAny>(builder, args);

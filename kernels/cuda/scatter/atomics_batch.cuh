@@ -34,7 +34,7 @@ struct AtomicArgs {
 
 enum class Variant : uint8_t {
     kAny,
-    kPlain,    // x has type A and is aligned for packs, and there are no gather and no weights.
+    kPlain,    // x has type A or i32 and is aligned for packs, with no gather and no weights.
     kInPasses, // As kPlain, in several passes, for an output larger than the L2 cache.
     kRest      // As kPlain, but most index values are -1, and their rows are not read.
 };
@@ -93,19 +93,28 @@ struct Batch {
         }
     }
 
+    template <class T, class Wanted>
+    __device__ __forceinline__ void read_as(const AtomicArgs &args, uint64_t first, unsigned stride,
+                                            uint32_t column, Wanted wanted)
+    {
+        const T *x = static_cast<const T *>(args.rows.x.data) + first * args.rows.cols + column;
+        Pack<T, V> packs[U];
+#pragma unroll
+        for (int u = 0; u < U; u++, x += stride * args.rows.cols)
+            packs[u] = load_if<T, V, kStreaming>(wanted(u) && column < uint32_t(args.rows.cols), x);
+#pragma unroll
+        for (int i = 0; i < U * V; i++)
+            v[i / V][i % V] = packs[i / V].at[i % V];
+    }
+
     template <class Wanted>
     __device__ __forceinline__ void read_plain(const AtomicArgs &args, uint64_t first,
                                                unsigned stride, uint32_t column, Wanted wanted)
     {
-        const A *x = static_cast<const A *>(args.rows.x.data) + first * args.rows.cols + column;
-#pragma unroll
-        for (int u = 0; u < U; u++, x += stride * args.rows.cols) {
-            Pack<A, V> pack =
-                load_if<A, V, kStreaming>(wanted(u) && column < uint32_t(args.rows.cols), x);
-#pragma unroll
-            for (int j = 0; j < V; j++)
-                v[u][j] = pack.at[j];
-        }
+        if constexpr (std::is_integral_v<A>)
+            if (args.rows.x.dtype == GPUREDUCE_I32)
+                return read_as<int32_t>(args, first, stride, column, wanted);
+        read_as<A>(args, first, stride, column, wanted);
     }
 
     __device__ __forceinline__ void read_any(const AtomicArgs &args, uint64_t first,

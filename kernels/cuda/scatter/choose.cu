@@ -53,15 +53,20 @@ bool suits_block_owned(const Job &job)
            job.out.rows <= tuning::kBlockOwnedMaxGroups && block_owned_fits(job);
 }
 
-// One column is worth partitioning as soon as the output outgrows shared memory. A row of 2 or 3
-// columns costs no more atomics than that but has more bytes to partition, so it is worth it only
-// where atomics would miss the L2 cache.
+// Partitions beat atomics that miss the L2 cache. They beat those that hit it too, for one column
+// whose output outgrows shared memory, unless they have 8 bytes to move for each value. That takes
+// a longer job to repay for i64, and is never repaid for f64, which is slow to add in shared
+// memory.
 bool suits_partitions(const Job &job, const gr_cuda_card &card)
 {
-    uint64_t bytes = gr_array_elements(&job.out) * sizeof(float);
-    uint64_t threshold = job.x.cols == 1 ? uint64_t{GR_CUDA_MAX_SHARED} : uncached_threshold(card);
+    uint64_t size = gr_dtype_size(gr_dtype_arithmetic(job.out.dtype));
+    bool beats_cache =
+        job.x.cols == 1 && job.x.dtype != GPUREDUCE_F64 &&
+        (job.x.dtype != GPUREDUCE_I64 || job.index.rows >= tuning::kPartitionedMinEntriesI64);
+    uint64_t windows = size == sizeof(float) ? 1 : tuning::kAtomicsMaxWindows;
+    uint64_t threshold = beats_cache ? windows * GR_CUDA_MAX_SHARED : uncached_threshold(card);
     return has_large_shared(card) && has_plain_device_rows(job) &&
-           is_summed_in_f32(job.out.dtype) && bytes > threshold &&
+           gr_array_elements(&job.out) * size > threshold &&
            job.index.rows >= max(job.out.rows, tuning::kPartitionedMinEntries) &&
            partitions_fit(job);
 }

@@ -1,4 +1,4 @@
-// A long scatter sum of narrow float rows, whose output is too large for shared memory.
+// A long scatter sum of narrow rows, whose output is too large for shared memory.
 //
 // The L2 cache performs 80 atomics a nanosecond, which for such rows is a fifth of the speed of
 // memory, and fewer if the index is skewed or they miss (H100). So one kernel sends the entries,
@@ -8,7 +8,11 @@
 // A sample of the index sets each partition's capacity, which saves reading the whole index twice.
 // An entry that finds its partition full is added by an atomic. The sample also shows whether
 // neighbouring entries have nearby groups. Such an index is left wholly to the atomics kernel,
-// which merges those entries.
+// which merges those entries. So is a skewed index into a small output, whose frequent groups that
+// kernel keeps in shared memory.
+//
+// Partitioning leaves the L2 cache's atomic units idle. If the output is small and the sample shows
+// no frequent group, the entries of some partitions therefore go straight to those.
 #include "kernels/cuda/scatter/partitioned.cuh"
 
 #include "kernels/cuda/scatter/atomics.cuh"
@@ -27,11 +31,11 @@ __global__ void __launch_bounds__(kThreads)
     sample_kernel(LaunchContext context, PartitionedArgs args)
 {
     __shared__ uint32_t counts[kMaxPartitions];
-    __shared__ uint32_t all_near;
+    __shared__ uint32_t all_near, all_repeats;
     for (unsigned partition = threadIdx.x; partition < kMaxPartitions; partition += kThreads)
         counts[partition] = 0;
     if (threadIdx.x == 0)
-        all_near = 0;
+        all_near = all_repeats = 0;
     __syncthreads();
     if (!begin_kernel(context, args))
         return;
@@ -46,32 +50,42 @@ __global__ void __launch_bounds__(kThreads)
     load_each(
         args.index, [&](int u) { return min(at(u), args.entries - 1); }, Always{}, group);
     unsigned near = 0;
+    unsigned repeats = 0;
 #pragma unroll
     for (unsigned u = 0; u < kSampleItems; u++) {
         if (at(u) < args.entries && uint64_t(group[u]) < args.groups)
             atomicAdd(&counts[args.word_of(uint32_t(group[u])) >> 16], 1);
         uint32_t step = uint32_t(group[u]) - shuffle_up(uint32_t(group[u]), 1);
         near += __popc(__ballot_sync(kAllLanes, step + kStripeRows <= 2 * kStripeRows));
+        if (args.direct) {
+            // Only lanes at least 8 apart count, since nearer ones may just share a short run.
+            unsigned far = __match_any_sync(kAllLanes, uint32_t(group[u])) >> lane_number() >> 8;
+            repeats += __popc(__ballot_sync(kAllLanes, at(u) < args.entries && far));
+        }
     }
-    if (lane_number() == 0)
+    if (lane_number() == 0) {
         atomicAdd(&all_near, near);
+        atomicAdd(&all_repeats, repeats);
+    }
     __syncthreads();
     for (unsigned partition = threadIdx.x; partition < args.partitions; partition += kThreads)
         add_in_global(&args.counters->sampled[partition], counts[partition]);
-    if (threadIdx.x == 0)
-        add_in_global(&args.counters->near, all_near);
+    if (threadIdx.x == 0) {
+        add_in_global(&args.counters->counts.near, all_near);
+        add_in_global(&args.counters->counts.repeats, all_repeats);
+    }
 }
 
 // A thread's share of a piece, which is the kSize entries that a block partitions at a time.
-template <int W>
+template <class T, int W>
 struct Fragment {
-    static constexpr int U = W == 1 ? 16 : W == 2 ? 10 : 8;
+    static constexpr int U = W * sizeof(T) == 4 ? 16 : W * sizeof(T) == 8 ? 10 : 8;
     static constexpr unsigned kSize = U * kThreads;
 
     // Each entry's group, until check() turns it into word_of(group), or into kNoGroup if the entry
     // is absent or bad.
     uint32_t word[U];
-    float v[U * W];
+    T v[U * W];
 
     static __device__ unsigned at(int u) { return u * kThreads + threadIdx.x; }
 
@@ -86,24 +100,29 @@ struct Fragment {
                 load_if<Index, 1, true>(at(u) < count, index + u * kThreads).at[0];
             word[u] = uint32_t(sizeof raw == 4 ? raw : min<decltype(raw)>(raw, kNoGroup));
         }
-        with_pointer<float, 1>(args.x, [&](auto *x) {
-            using T = std::remove_pointer_t<decltype(x)>;
+        auto read = [&](auto *x) {
+            using Stored = std::remove_pointer_t<decltype(x)>;
             x += (uint64_t{first} + threadIdx.x) * W;
-            T raw[U * W];
+            Stored raw[U * W];
 #pragma unroll
             for (int i = 0; i < U * W; i++)
-                raw[i] = load_if<T, 1, W == 1>(at(i / W) < count, x + i / W * kThreads * W + i % W)
-                             .at[0];
+                raw[i] =
+                    load_if<Stored, 1, W == 1>(at(i / W) < count, x + i / W * kThreads * W + i % W)
+                        .at[0];
 #pragma unroll
             for (int i = 0; i < U * W; i++)
-                v[i] = convert<float>(raw[i]);
-        });
+                v[i] = convert<T>(raw[i]);
+        };
+        if constexpr (std::is_same_v<T, float>)
+            DtypesOfF32::with_pointer(args.x, read);
+        else
+            read(static_cast<T *>(args.x.data));
     }
 
     // Turns groups into words, and returns the first entry with a bad index, or UINT32_MAX if none
-    // has.
+    // has. It adds the entries of the first `direct` partitions to the sums, and drops them.
     __device__ __forceinline__ uint32_t check(const PartitionedArgs &args, uint32_t first,
-                                              uint32_t count)
+                                              uint32_t count, uint32_t direct)
     {
         uint32_t first_bad = UINT32_MAX;
 #pragma unroll
@@ -111,7 +130,12 @@ struct Fragment {
             bool good = at(u) < count && word[u] < args.groups;
             if (at(u) < count && !good)
                 first_bad = min(first_bad, first + at(u));
-            word[u] = good ? args.word_of(word[u]) : kNoGroup;
+            uint32_t group = word[u];
+            word[u] = good ? args.word_of(group) : kNoGroup;
+            if (W == 1 && word[u] >> 16 < direct) {
+                add_in_global(static_cast<SumOf<T> *>(args.sums) + group, SumOf<T>(v[u]));
+                word[u] = kNoGroup;
+            }
         }
         return first_bad;
     }
@@ -131,29 +155,30 @@ struct alignas(32) SharedState {
 };
 
 // Adds the entries of a packet that does not fit in its partition, by atomics.
-template <int W>
-__device__ __noinline__ void spill(const PartitionedArgs &args, const Packet<W> &packet)
+template <class T, int W>
+__device__ __noinline__ void spill(const PartitionedArgs &args, const Packet<T, W> &packet)
 {
-    for (unsigned i = 0; i < Packet<W>::kSize && packet.rows[i] != Packet<W>::kEmpty; i++)
+    for (unsigned i = 0; i < Packet<T, W>::kSize && packet.rows[i] != Packet<T, W>::kEmpty; i++)
         for (int j = 0; j < W; j++)
-            add_in_global(args.sums + args.group_of(packet.partition, packet.rows[i]) * W + j,
-                          packet.values[i][j]);
+            add_in_global(static_cast<SumOf<T> *>(args.sums) +
+                              args.group_of(packet.partition, packet.rows[i]) * W + j,
+                          SumOf<T>(packet.values[i][j]));
 }
 
 // The steps that partition one piece: count, lay_out, pack and send. A barrier must follow each.
 // Every thread keeps the counts of kEach partitions.
-template <int W>
+template <class T, int W>
 class Partitioner {
 public:
     __device__ __forceinline__ Partitioner(const PartitionedArgs &args, void *shared)
         : args_(args), state_(*static_cast<SharedState *>(shared)),
-          packets_(reinterpret_cast<Packet<W> *>(&state_ + 1))
+          packets_(reinterpret_cast<Packet<T, W> *>(&state_ + 1))
     {
         uint32_t capacity[kEach];
         uint32_t own = 0;
 #pragma unroll
         for (int k = 0; k < kEach; k++) {
-            own += capacity[k] = args.packets_in<W>(own_partition(k));
+            own += capacity[k] = args.packets_in<T, W>(own_partition(k));
             state_.counts[own_partition(k)] = 0;
         }
         uint32_t end = begin_ = block_exclusive_sum(own, state_.warp_sums, all_);
@@ -162,7 +187,7 @@ public:
             state_.partitions[own_partition(k)].end = end += capacity[k];
     }
 
-    __device__ __forceinline__ void count(const Fragment<W> &fragment)
+    __device__ __forceinline__ void count(const Fragment<T, W> &fragment)
     {
 #pragma unroll
         for (uint32_t word : fragment.word)
@@ -188,19 +213,19 @@ public:
 #pragma unroll
             for (unsigned i = 1; i < K; i++)
                 if (filled_[k])
-                    packets_[at + filled_[k] - 1].rows[i] = Packet<W>::kEmpty;
+                    packets_[at + filled_[k] - 1].rows[i] = Packet<T, W>::kEmpty;
         }
     }
 
     // Writes the thread's entries into packets in shared memory.
-    __device__ __forceinline__ void pack(const Fragment<W> &fragment)
+    __device__ __forceinline__ void pack(const Fragment<T, W> &fragment)
     {
 #pragma unroll
-        for (int u = 0; u < Fragment<W>::U; u++) {
+        for (int u = 0; u < Fragment<T, W>::U; u++) {
             if (fragment.word[u] == kNoGroup)
                 continue;
             uint32_t at = atomicAdd(&state_.counts[fragment.word[u] >> 16], 1);
-            Packet<W> &packet = packets_[at / K];
+            Packet<T, W> &packet = packets_[at / K];
             packet.rows[at % K] = uint16_t(fragment.word[u]);
             if (at % K == 0)
                 packet.partition = uint16_t(fragment.word[u] >> 16);
@@ -235,7 +260,7 @@ public:
 
 private:
     static constexpr int kEach = kMaxPartitions / kThreads;
-    static constexpr unsigned K = Packet<W>::kSize;
+    static constexpr unsigned K = Packet<T, W>::kSize;
 
     static __device__ unsigned own_partition(unsigned k)
     {
@@ -244,7 +269,7 @@ private:
 
     const PartitionedArgs &args_;
     SharedState &state_;
-    Packet<W> *packets_;
+    Packet<T, W> *packets_;
     // Where the thread's first partition begins in global memory and in the piece, counted in
     // packets.
     uint32_t begin_ = 0, place_ = 0;
@@ -256,7 +281,7 @@ private:
 
 // Sends a block's share of the entries to their partitions, one piece at a time. It fetches the
 // next piece while it writes out the current one.
-template <int W, class Index>
+template <class T, int W, class Index>
 __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
     partition_kernel(LaunchContext context, const __grid_constant__ PartitionedArgs args)
 {
@@ -265,20 +290,21 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
         return;
     uint32_t first = block_number(context) * args.share;
     uint32_t end = min(first + args.share, args.entries);
-    Fragment<W> fragment;
+    Fragment<T, W> fragment;
     fragment.template fetch<Index>(args, first, end - first);
-    Partitioner<W> partitioner(args, shared);
+    Partitioner<T, W> partitioner(args, shared);
+    uint32_t direct = args.counters->counts.repeats <= args.chance_repeats ? args.direct : 0;
 
     uint32_t first_bad = UINT32_MAX;
 #pragma unroll 1
     while (first < end) {
-        first_bad = min(first_bad, fragment.check(args, first, end - first));
+        first_bad = min(first_bad, fragment.check(args, first, end - first, direct));
         partitioner.count(fragment);
         __syncthreads();
         partitioner.lay_out();
         __syncthreads();
         partitioner.pack(fragment);
-        first += Fragment<W>::kSize;
+        first += Fragment<T, W>::kSize;
         fragment.template fetch<Index>(args, first, first < end ? end - first : 0);
         __syncthreads();
         partitioner.send();
@@ -292,8 +318,10 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
 // The number of partitions at which the rows of each fit in a window in shared memory.
 uint64_t partitions_for(const Job &job)
 {
-    return max(tuning::kMinPartitions, divide_up(divide_up(job.out.rows, kStripeRows),
-                                                 kMaxWindowCells / (kStripeRows * job.x.cols)));
+    unsigned cells =
+        is_summed_in_f32(job.out.dtype) ? kMaxWindowCells<float> : kMaxWindowCells<double>;
+    return max(tuning::kMinPartitions,
+               divide_up(divide_up(job.out.rows, kStripeRows), cells / (kStripeRows * job.x.cols)));
 }
 
 // The number of entries for each block of partition_kernel, such that the blocks fill whole waves.
@@ -304,16 +332,16 @@ uint32_t share_for(const gr_cuda_card &card, uint64_t entries, unsigned piece)
     return uint32_t(divide_up(entries, blocks * kWarp) * kWarp);
 }
 
-template <int W>
+template <class T, int W>
 void sum_of_width(Builder &builder, const AnyOrderSum &sum)
 {
     // Each partition gets space for this many samples more than it had, to allow for sampling
     // error.
     constexpr uint64_t kSpareSamples = 16;
-    constexpr unsigned K = Packet<W>::kSize, kPiece = Fragment<W>::kSize;
+    constexpr unsigned K = Packet<T, W>::kSize, kPiece = Fragment<T, W>::kSize;
     const Job &job = sum.job;
     uint64_t entries = job.index.rows;
-    PartitionedArgs args{job.values(GR_X), job.values(GR_INDEX), static_cast<float *>(sum.sums)};
+    PartitionedArgs args{job.values(GR_X), job.values(GR_INDEX), sum.sums};
     args.entries = uint32_t(entries);
     args.groups = uint32_t(job.out.rows);
     args.index_fault = sum.index_fault;
@@ -321,6 +349,11 @@ void sum_of_width(Builder &builder, const AnyOrderSum &sum)
     args.partition_factor = uint32_t(divide_up(uint64_t{1} << 32, args.partitions));
     args.cells = uint32_t(divide_up(args.groups, args.partitions * kStripeRows) * kStripeRows * W);
     args.stratum = uint32_t(divide_up(entries, kSampleSize));
+    if (W == 1 && args.groups <= tuning::kPartitionedSmallGroups)
+        args.direct = args.partitions / tuning::kPartitionsPerDirect;
+    // A sample is compared with about 10 others, so this is twice what a uniform index gives, with
+    // some room for chance.
+    args.chance_repeats = 20 * kSampleSize / args.groups + 40;
     args.share = share_for(builder.card(), entries, kPiece);
     uint64_t blocks = divide_up(entries, args.share);
 
@@ -342,13 +375,13 @@ void sum_of_width(Builder &builder, const AnyOrderSum &sum)
     sum_by_atomics_unless(builder, sum, args.choice());
     unsigned piece_packets = (kPiece + args.partitions * (K - 1)) / K;
     builder.launch(
-        args.index.dtype == GPUREDUCE_I32 ? partition_kernel<W, int32_t>
-                                          : partition_kernel<W, int64_t>,
+        args.index.dtype == GPUREDUCE_I32 ? partition_kernel<T, W, int32_t>
+                                          : partition_kernel<T, W, int64_t>,
         {blocks, kThreads,
-         args.index.cost(entries) + args.x.cost(entries * W) + entries / K * sizeof(Packet<W>),
-         unsigned(sizeof(SharedState) + piece_packets * sizeof(Packet<W>))},
+         args.index.cost(entries) + args.x.cost(entries * W) + entries / K * sizeof(Packet<T, W>),
+         unsigned(sizeof(SharedState) + piece_packets * sizeof(Packet<T, W>))},
         args);
-    sum_partitions<W>(builder, args);
+    sum_partitions<T, W>(builder, args);
 }
 
 } // namespace
@@ -356,18 +389,26 @@ void sum_of_width(Builder &builder, const AnyOrderSum &sum)
 
 bool partitions_fit(const Job &job)
 {
-    return job.x.cols >= 1 && job.x.cols <= 3 && job.index.rows <= 1 << 30 &&
+    return job.x.cols >= 1 && job.x.cols <= (is_summed_in_f32(job.out.dtype) ? 3 : 1) &&
+           job.index.rows <= 1 << 30 &&
            partitioned::partitions_for(job) <= partitioned::kMaxPartitions;
 }
 
 void sum_by_partitions(Builder &builder, const AnyOrderSum &sum)
 {
-    if (sum.job.x.cols == 1)
-        partitioned::sum_of_width<1>(builder, sum);
-    else if (sum.job.x.cols == 2)
-        partitioned::sum_of_width<2>(builder, sum);
+    const gpureduce_array &x = sum.job.x;
+    if (x.dtype == GPUREDUCE_F64)
+        partitioned::sum_of_width<double, 1>(builder, sum);
+    else if (x.dtype == GPUREDUCE_I64)
+        partitioned::sum_of_width<int64_t, 1>(builder, sum);
+    else if (x.dtype == GPUREDUCE_I32)
+        partitioned::sum_of_width<int32_t, 1>(builder, sum);
+    else if (x.cols == 1)
+        partitioned::sum_of_width<float, 1>(builder, sum);
+    else if (x.cols == 2)
+        partitioned::sum_of_width<float, 2>(builder, sum);
     else
-        partitioned::sum_of_width<3>(builder, sum);
+        partitioned::sum_of_width<float, 3>(builder, sum);
 }
 
 } // namespace gr

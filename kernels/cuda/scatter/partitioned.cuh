@@ -6,11 +6,11 @@
 
 namespace gr {
 
-// Whether the job's shape is within what the kernels can address: rows of 1 to 3 columns, and an
-// output that divides into few enough partitions.
+// Whether the job's shape is within what the kernels can address: rows of one column, or of up to
+// three that are summed in f32, and an output that divides into few enough partitions.
 bool partitions_fit(const Job &job);
 
-// Sums float rows that have no gather or weights. The card must pass has_large_shared().
+// Sums rows that have no gather or weights. The card must pass has_large_shared().
 void sum_by_partitions(Builder &builder, const AnyOrderSum &sum);
 
 } // namespace gr

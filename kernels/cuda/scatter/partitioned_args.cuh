@@ -11,31 +11,36 @@ constexpr unsigned kMaxPartitions = 1024;
 constexpr unsigned kStripeRows = 8;
 constexpr unsigned kSampleSize = 1 << 18; // The number of entries that are sampled.
 
+// Values travel as T, and are summed as this. Only i32 values are narrower than their sums.
+template <class T>
+using SumOf = std::conditional_t<std::is_integral_v<T>, int64_t, T>;
+
 // As many entries of one partition, with rows of W columns, as fill a 32-byte memory sector.
 // Writing parts of sectors takes up to twice as long (H100).
-template <int W>
+template <class T, int W>
 struct alignas(32) Packet {
-    static constexpr unsigned kSize = 30 / (W * sizeof(float) + sizeof(uint16_t));
+    static constexpr unsigned kSize = 30 / (W * sizeof(T) + sizeof(uint16_t));
     static constexpr uint16_t kEmpty = UINT16_MAX;
 
-    float values[kSize][W];
+    T values[kSize][W];
     uint16_t rows[kSize]; // Row numbers within the partition. Any but the first may be kEmpty.
     uint16_t partition;
 };
 
-static_assert(sizeof(Packet<1>) == 32 && sizeof(Packet<2>) == 32 && sizeof(Packet<3>) == 32);
+static_assert(sizeof(Packet<float, 1>) == 32 && sizeof(Packet<float, 2>) == 32 &&
+              sizeof(Packet<float, 3>) == 32 && sizeof(Packet<double, 1>) == 32);
 
 // Counters in global memory, which start as zero.
 struct Counters {
     uint32_t sampled[kMaxPartitions];
     // The packets sent to each partition, which may exceed its capacity.
     uint32_t written[kMaxPartitions];
-    uint32_t near; // The samples whose group is close to that of the entry before.
+    SampleChoice::Counts counts;
 };
 
 struct PartitionedArgs {
     Values x, index;
-    float *sums;
+    void *sums;
     Counters *counters;
     uint4 *packets; // The packets of each partition, one partition after another.
     uint32_t entries, groups, index_fault;
@@ -45,6 +50,10 @@ struct PartitionedArgs {
     uint32_t spare; // The capacity, in entries, of a partition that no sample fell in.
     uint32_t share; // The number of entries for each block of partition_kernel.
     uint32_t summing_blocks;
+    // The entries of the first `direct` partitions are added by atomics at once, unless the sample
+    // has more repeats than `chance_repeats`. Repeats are counted only if there are such
+    // partitions.
+    uint32_t direct, chance_repeats;
 
     // Returns the group's partition in the upper 16 bits, and its row within that in the lower.
     __device__ uint32_t word_of(uint32_t group) const
@@ -66,15 +75,18 @@ struct PartitionedArgs {
         return (sampled + sampled / 4) * stratum + spare;
     }
 
-    template <int W>
+    template <class T, int W>
     __device__ uint32_t packets_in(uint32_t partition) const
     {
         return partition < partitions
-                   ? capacity_for(counters->sampled[partition]) / Packet<W>::kSize
+                   ? capacity_for(counters->sampled[partition]) / Packet<T, W>::kSize
                    : 0;
     }
 
-    __host__ __device__ SampleChoice choice() const { return {&counters->near, kSampleSize / 2}; }
+    __host__ __device__ SampleChoice choice() const
+    {
+        return {&counters->counts, {kSampleSize / 2, kSampleSize / 64}};
+    }
 };
 
 } // namespace gr::partitioned

@@ -5,8 +5,8 @@
 
 namespace gr::partitioned {
 
-// Adds the packets of every partition to the sums. W is the number of columns.
-template <int W>
+// Adds the packets of every partition to the sums. They hold rows of W values of type T.
+template <class T, int W>
 void sum_partitions(Builder &builder, PartitionedArgs args);
 
 } // namespace gr::partitioned

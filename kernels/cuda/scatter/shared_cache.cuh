@@ -62,15 +62,6 @@ struct CacheShape {
     }
 };
 
-template <class A>
-__device__ inline void add_in_shared(A *sum, A value)
-{
-    if constexpr (std::is_integral_v<A>)
-        atomicAdd(reinterpret_cast<unsigned long long *>(sum), value);
-    else
-        atomicAdd(sum, value);
-}
-
 // A slot holds V sums for each of `lanes` threads.
 template <class A, int V>
 struct SumCache {
