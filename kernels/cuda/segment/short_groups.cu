@@ -64,10 +64,11 @@ __device__ __forceinline__ void fold_run_of(const ShortArgs &args, const Pack<T,
         // This keeps the compiler from widening the whole batch before the caller's loop, which
         // would take twice the registers.
         auto words = same_bits<WordsOf<Pack<T, V>>>(raw[u]);
-        if constexpr (sizeof(T) < sizeof(A))
+        if constexpr (sizeof(T) < sizeof(A)) {
 #pragma unroll
             for (uint32_t &word : words.at)
                 asm volatile("" : "+r"(word));
+        }
 #pragma unroll
         for (int j = 0; j < V; j++) {
             auto value = convert<A>(same_bits<Pack<T, V>>(words).at[j]);
