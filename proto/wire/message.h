@@ -181,7 +181,7 @@ void gr_repeat_cache_store(gr_repeat_cache *cache, const void *frame, size_t siz
 gpureduce_status gr_reply_decode(gr_decoder *decoder, const void *frame, size_t size,
                                  gr_reply *reply, gr_error *error);
 
-/* These give the frame's size, or 0 if it needs more than `capacity`. */
+/* These give the frame's size, or 0 if it needs more than `capacity` or has too many values. */
 size_t gr_request_encode(const gr_request *request, void *frame, size_t capacity);
 size_t gr_reply_encode(gr_method method, const gr_reply *reply, void *frame, size_t capacity);
 
