@@ -71,7 +71,7 @@ def read_tests(build: Path) -> Iterator[tuple[str, list[str], dict[str, Any]]]:
     for test in json.loads(output("ctest", "--test-dir", build, "--show-only=json-v1"))["tests"]:
         properties = {each["name"]: each["value"] for each in test.get("properties", [])}
         command = test.get("command")
-        left_out = test["name"].startswith(LEFT_OUT) or "package" in properties.get("LABELS", [])
+        left_out = LEFT_OUT in test["name"] or "package" in properties.get("LABELS", [])
         if not command or left_out:
             command = ["sh", "-c", "exit 77"]
         elif not command[0].startswith((str(SOURCE), str(build))) or "/.venv" in command[0]:
