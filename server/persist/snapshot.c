@@ -143,11 +143,12 @@ gpureduce_status gr_snapshot_verify(const gr_snapshot *snapshot, gr_error *error
 static json_t *tensor_json(const gr_tensor *tensor)
 {
     stored_form form = stored_form_of(tensor);
-    json_int_t begin = (json_int_t)tensor->offset - HEADER_BYTES;
+    uint64_t begin = tensor->offset - HEADER_BYTES;
+    uint64_t end = begin + tensor->bytes;
     return json_pack("{s:s, s:o, s:[II]}", "dtype", form.type, "shape",
                      json_pack(form.axes == 2 ? "[II]" : "[I]", (json_int_t)form.shape[0],
                                (json_int_t)form.shape[1]),
-                     "data_offsets", begin, begin + (json_int_t)tensor->bytes);
+                     "data_offsets", (json_int_t)begin, (json_int_t)end);
 }
 
 /* Returns false if memory ran out. */

@@ -75,6 +75,9 @@ static inline void gr_huge_jobs_of_vector(gr_huge_jobs *jobs, uint64_t rows)
         job = gpureduce_job_of(GPUREDUCE_MAKE_PLAN, GPUREDUCE_SUM);
         job.index = integers;
         gr_huge_job(jobs, GPUREDUCE_MAKE_PLAN, job, bins);
+        job.index = gr_huge_array(GPUREDUCE_PLAN, rows, bins);
+        job.out = integers;
+        gr_huge_job(jobs, GPUREDUCE_UNSORT, job, 0);
         job = gpureduce_job_of(GPUREDUCE_HISTOGRAM, GPUREDUCE_SUM);
         job.x = gr_huge_array(GPUREDUCE_F32, rows, 1);
         job.hi = 1;
@@ -105,6 +108,19 @@ static inline void gr_huge_lookups(gr_huge_jobs *jobs, gpureduce_array table, ui
         }
 }
 
+static inline void gr_huge_undo_jobs(gr_huge_jobs *jobs, gpureduce_array table, gpureduce_array ids)
+{
+    gpureduce_array kept = gr_huge_array(table.dtype, ids.rows, table.cols);
+    gpureduce_job keep = {.x = table, .index = ids, .out = kept};
+    gpureduce_job undo = {.x = kept, .index = ids, .out = table};
+    if (gr_array_is_keyed(&table)) {
+        keep.positions = undo.gather = gr_huge_array(GPUREDUCE_I32, ids.rows + 1, 1);
+        undo.groups = ids.rows;
+    }
+    gr_huge_job(jobs, GPUREDUCE_KEEP_ROWS, keep, 0);
+    gr_huge_job(jobs, GPUREDUCE_UNDO_ROWS, undo, 0);
+}
+
 /* Every operation that takes this table, each with `rows` ids or keys. */
 static inline void gr_huge_jobs_of_table(gr_huge_jobs *jobs, gpureduce_array table, uint64_t rows)
 {
@@ -115,6 +131,7 @@ static inline void gr_huge_jobs_of_table(gr_huge_jobs *jobs, gpureduce_array tab
     if (gr_dtype_is_float(table.dtype))
         gr_huge_job(jobs, GPUREDUCE_ADD, write, 0);
     gr_huge_lookups(jobs, table, rows);
+    gr_huge_undo_jobs(jobs, table, ids);
     if (!gr_array_is_keyed(&table))
         return;
     uint64_t block_bytes = gr_rows_offset(rows) + rows * gr_row_bytes(table.dtype, table.cols);
