@@ -90,6 +90,10 @@ def peak_bytes(cli, *words):
     return peak
 
 
+@pytest.mark.skipif(
+    "thread" in os.environ.get("GPUREDUCE_SANITIZE", ""),
+    reason="ThreadSanitizer keeps its own memory for every byte that was read",
+)
 @pytest.mark.parametrize(
     "line",
     [

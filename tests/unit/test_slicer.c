@@ -81,9 +81,9 @@ TEST(large_jobs_are_cut_and_lose_no_block)
  * costs that say so must be credible, too: they add up to at least a byte for each element. */
 static void assert_can_be_cut(const gpureduce_job *job)
 {
-    /* A table's memory is never on the host, and `grow` has no other. */
+    /* The jobs that only the daemon runs have no arrays on the host. */
     bool grows = job->operation == GPUREDUCE_GROW;
-    for (int on_host = 0; on_host < (grows ? 1 : 2); on_host++) {
+    for (int on_host = 0; on_host < (gr_job_is(job, GR_IS_INTERNAL) ? 1 : 2); on_host++) {
         uint64_t total_cost = 0;
         gr_job step = gr_job_located(job, on_host ? UINT32_MAX : 0, GR_ON_HOST);
         assert_true(follow_slices(&step) > (size_t)(on_host || grows));
