@@ -17,6 +17,15 @@ static void expect_in_flight(const char *operations)
     assert_string_equal(seen, operations);
 }
 
+/* Expects these tasks to be in flight one at a time, and ends each. */
+static void end_each_alone(const char *operations)
+{
+    for (; *operations; operations++) {
+        expect_in_flight((const char[]){*operations, 0});
+        mock_end_slice(0, true);
+    }
+}
+
 static void expect_reply(int who, uint32_t id, gpureduce_status status)
 {
     gr_reply reply = {0};
@@ -122,10 +131,7 @@ TEST(a_writers_own_lookup_waits_without_blocking_others)
     send_lookup(READER);
     expect_in_flight("gl");
     mock_end_slice(1, true);
-    for (const char *const *next = (const char *const[]){"g", "s", "l", NULL}; *next; next++) {
-        expect_in_flight(*next);
-        mock_end_slice(0, true);
-    }
+    end_each_alone("gsl");
     expect_reply(WRITER, set, GPUREDUCE_OK);
     expect_reply(WRITER, lookup, GPUREDUCE_OK);
 }
@@ -137,10 +143,7 @@ TEST(two_writers_share_one_growth)
     end_as_full(0, 1000);
     expect_in_flight("s");
     end_as_full(0, 1001);
-    for (const char *const *next = (const char *const[]){"g", "s", "s", NULL}; *next; next++) {
-        expect_in_flight(*next);
-        mock_end_slice(0, true);
-    }
+    end_each_alone("gss");
     expect_reply(WRITER, first, GPUREDUCE_OK);
     expect_reply(OTHER, second, GPUREDUCE_OK);
 }
@@ -153,10 +156,7 @@ TEST(a_write_during_a_growth_holds_up_no_lookup)
     send_lookup(READER);
     expect_in_flight("gl");
     mock_end_slice(1, true);
-    for (const char *const *next = (const char *const[]){"g", "s", "s", NULL}; *next; next++) {
-        expect_in_flight(*next);
-        mock_end_slice(0, true);
-    }
+    end_each_alone("gss");
     expect_reply(WRITER, first, GPUREDUCE_OK);
     expect_reply(OTHER, second, GPUREDUCE_OK);
 }
