@@ -1,7 +1,7 @@
 # Jobs are a library apart from the wire format, so that the kernels need no msgpack.
 add_library(gr_jobs STATIC
   base/error.c base/utf8.c
-  job/check.c job/dtypes.c job/histogram_edges.c job/job.c job/operands.c job/operations.c
+  job/check.c job/list_rules.c job/selection_rules.c job/table_rules.c job/dtypes.c job/histogram_edges.c job/job.c job/operands.c job/operations.c
   job/parameters.c job/shapes.c job/words.c)
 
 # msgpack-c's packer and parser are templates, so only its headers are needed.

@@ -30,6 +30,7 @@ static const struct {
     [GPUREDUCE_FAULT_SPLIT_ALIGN] = {"splits", "every split must be a multiple of ", ""},
     [GPUREDUCE_FAULT_SPLIT_OVERFLOW] = {"splits", "the offset after it does not fit outputs[", "]"},
     [GPUREDUCE_FAULT_ABSENT] = {"index", "table ", " has no such id"},
+    [GPUREDUCE_FAULT_PAIR] = {"index", "y has ", " rows"},
 };
 
 gpureduce_status gr_fail_fault(gr_error *error, const gpureduce_fault *fault)
@@ -48,6 +49,11 @@ gpureduce_status gr_fail_fault(gr_error *error, const gpureduce_fault *fault)
         return gr_fail(error, GPUREDUCE_BAD_DATA,
                        "the result needs %" PRId64 " rows, but out has room for %" PRId64,
                        fault->value, fault->bound);
+    if (fault->code == GPUREDUCE_FAULT_EDGE_ORDER)
+        return gr_fail(error, GPUREDUCE_BAD_DATA,
+                       "the edges of column %" PRId64 " must rise, but edge %" PRIu64
+                       " is not above the one before it",
+                       fault->bound, fault->position);
     if (fault->code >= sizeof wordings / sizeof *wordings || !wordings[fault->code].array)
         return gr_fail(error, GPUREDUCE_BAD_DATA,
                        "fault %" PRIu32 " at position %" PRIu64 ", which holds %" PRId64,

@@ -1,11 +1,10 @@
 #include "proto/job/check.h"
 
 #include "proto/job/histogram_edges.h"
+#include "proto/job/rules.h"
 
-#include <inttypes.h>
 #include <math.h>
-
-#define REFUSE(...) gr_fail(error, GPUREDUCE_INVALID, __VA_ARGS__)
+#include <sys/param.h>
 
 static const char *first_role_word(uint32_t roles)
 {
@@ -62,6 +61,9 @@ static gpureduce_status check_scalars(const gpureduce_job *job, const gr_operati
                       gr_word(&gr_parameter_words, __builtin_ctz(extra)));
     if (job->fill != 0 && (info->flags & ~job->flags & GPUREDUCE_RESET))
         return REFUSE("%s takes fill only with the flag reset", info->name);
+    if (MAX(job->align, job->pad_to) > INT64_MAX)
+        return REFUSE("%s is %" PRIu64 ", but it must be below 2^63",
+                      job->align > job->pad_to ? "align" : "pad_to", MAX(job->align, job->pad_to));
     return GPUREDUCE_OK;
 }
 
@@ -91,20 +93,27 @@ static gpureduce_status check_roles(const gpureduce_job *job, const gr_operands 
     if (grouping & (grouping - 1))
         return REFUSE("%s takes %s or %s, not both", info->name, first_role_word(grouping),
                       first_role_word(grouping & (grouping - 1)));
-    if (!grouping && (info->traits & GR_NEEDS_GROUPING))
-        return REFUSE("%s needs %soffsets or lengths", info->name,
-                      info->grouping & GR_BIT(GR_INDEX) ? "an index, " : "");
+    if (!(info->traits & GR_NEEDS_GROUPING))
+        return GPUREDUCE_OK;
+    if (grouping && job->per)
+        return REFUSE("%s takes per or %s, not both", info->name, first_role_word(grouping));
+    if (!grouping && !job->per)
+        return REFUSE("%s needs %soffsets or lengths%s", info->name,
+                      info->grouping & GR_BIT(GR_INDEX) ? "an index, " : "",
+                      gr_job_takes(job, GR_PER) ? ", or else an axis" : "");
     return GPUREDUCE_OK;
 }
 
 /* Checks the fields that only some operators take. */
-static gpureduce_status check_operator(const gpureduce_job *job, gr_error *error)
+static gpureduce_status check_operator(const gpureduce_job *job, const gr_operation_info *info,
+                                       gr_error *error)
 {
     bool extreme = job->op == GPUREDUCE_MIN || job->op == GPUREDUCE_MAX;
-    if (job->ddof && job->op != GPUREDUCE_VAR && job->op != GPUREDUCE_STD)
-        return REFUSE("ddof is for var and std, not %s", operator_name(job));
-    if (job->positions.dtype && !extreme)
+    TRY(gr_check_ddof(job->op, job->ddof, error));
+    if (job->positions.dtype && info->operators && !extreme)
         return REFUSE("positions is for min and max, not %s", operator_name(job));
+    if (job->weights.dtype && job->op >= GPUREDUCE_COUNT)
+        return REFUSE("%s takes no weights", operator_name(job));
     if (!(job->flags & GPUREDUCE_ACCUMULATE))
         return GPUREDUCE_OK;
     if (!extreme && job->op != GPUREDUCE_SUM && job->op != GPUREDUCE_PROD)
@@ -132,7 +141,8 @@ static gpureduce_status check_input(const gpureduce_job *job, const gr_operand *
         return GPUREDUCE_OK;
     if (!gr_dtype_is_integer(array->dtype))
         return REFUSE("%s is %s, but it must be i32 or i64", name, gr_dtype_word(array->dtype));
-    if (array->cols != 1 && !gr_job_is(job, GR_POOLS_TABLES))
+    if (array->cols != 1 && !gr_job_is(job, GR_POOLS_TABLES | GR_ROUTES) &&
+        !(job->flags & GPUREDUCE_ELEMENTWISE))
         return REFUSE("%s has %" PRIu64 " columns, but it must have one", name, array->cols);
     return GPUREDUCE_OK;
 }
@@ -151,12 +161,26 @@ static gpureduce_status check_entries(const gpureduce_job *job, gr_error *error)
     }
     if (!job->weights.dtype)
         return GPUREDUCE_OK;
-    if (job->weights.rows != entries || job->weights.cols != 1)
-        return REFUSE("weights is %" PRIu64 " x %" PRIu64 ", but %s needs %" PRIu64 " x 1",
-                      job->weights.rows, job->weights.cols, source, entries);
+    uint64_t heads = job->weights.cols;
+    if (job->weights.rows != entries || !heads ||
+        (heads > 1 && (heads > job->x.cols || job->x.cols % heads)))
+        return REFUSE("weights is %" PRIu64 " x %" PRIu64 ", but %s needs %" PRIu64
+                      " x 1, or a column for each equal part of its %" PRIu64 " columns",
+                      job->weights.rows, heads, source, entries, job->x.cols);
     if (job->weights.dtype != job->x.dtype)
         return REFUSE("weights is %s, but it must be %s, as x is",
                       gr_dtype_word(job->weights.dtype), gr_dtype_word(job->x.dtype));
+    return GPUREDUCE_OK;
+}
+
+static gpureduce_status check_elementwise(const gpureduce_job *job, gr_error *error)
+{
+    if (job->gather.dtype || job->weights.dtype || job->index.dtype == GPUREDUCE_PLAN)
+        return REFUSE("elementwise cannot be combined with gather, weights or a plan");
+    if (job->index.cols != job->x.cols)
+        return REFUSE("index has %" PRIu64 " columns, but with elementwise it needs the %" PRIu64
+                      " of x",
+                      job->index.cols, job->x.cols);
     return GPUREDUCE_OK;
 }
 
@@ -198,105 +222,10 @@ static gpureduce_status check_range(const gpureduce_job *job, uint64_t bins, gr_
 static gpureduce_status check_not_empty(const gpureduce_job *job, gr_error *error)
 {
     bool has_identity = job->op == GPUREDUCE_SUM || job->op == GPUREDUCE_PROD ||
-                        job->op == GPUREDUCE_LOGSUMEXP || (job->flags & GPUREDUCE_ACCUMULATE);
+                        job->op == GPUREDUCE_LOGSUMEXP || job->op == GPUREDUCE_COUNT ||
+                        (job->flags & GPUREDUCE_ACCUMULATE);
     if (job->per == GPUREDUCE_WHOLE && !has_identity && gr_array_elements(&job->x) == 0)
         return REFUSE("x is empty, so it has no %s", operator_name(job));
-    return GPUREDUCE_OK;
-}
-
-/* Rows are stored as they are, or converted if they are floats and the table is made for floats. */
-static gpureduce_status check_changed_rows(const gpureduce_job *job, gr_error *error)
-{
-    gpureduce_dtype from = job->x.dtype;
-    gpureduce_dtype to = job->out.dtype;
-    if (!from || !gr_dtype_word(to))
-        return GPUREDUCE_OK;
-    if (job->x.cols != job->out.cols)
-        return REFUSE("x has rows of %" PRIu64 " values, but those of out have %" PRIu64,
-                      job->x.cols, job->out.cols);
-    if (gr_dtype_is_quantised(to) && (job->out.cols == 0 || job->out.cols > GR_MAX_TABLE_WIDTH))
-        return REFUSE("out has %" PRIu64 " columns, but a quantised row has 1 to %d", job->out.cols,
-                      GR_MAX_TABLE_WIDTH);
-    bool converts = gr_dtype_is_float(from) && (gr_dtype_is_float(to) || gr_dtype_is_quantised(to));
-    /* An operation that cannot store quantised rows computes with the rows, and only with floats.
-     */
-    const gr_operation_info *info = gr_operation((int)job->operation);
-    if (converts || (from == to && info->quantised))
-        return GPUREDUCE_OK;
-    return REFUSE("x is %s and out is %s, but %s needs floats%s", gr_dtype_word(from),
-                  gr_dtype_word(to), info->name,
-                  info->quantised ? ", or rows of the type of out" : " in both");
-}
-
-static gpureduce_status check_tables(const gpureduce_job *job, gr_error *error)
-{
-    if (!job->tables)
-        return REFUSE("tables is NULL, but table_count is %zu", job->table_count);
-    if (job->table_count > GPUREDUCE_MAX_TABLES)
-        return REFUSE("there are %zu tables, but the most is %d", job->table_count,
-                      GPUREDUCE_MAX_TABLES);
-    for (size_t i = 0; i < job->table_count; i++) {
-        const gpureduce_array *table = &job->tables[i];
-        const char *name = gr_roles[GR_TABLES].names[i];
-        TRY(gr_array_check(table, name, error));
-        if (!gr_dtype_is_float(table->dtype) && !gr_dtype_is_quantised(table->dtype))
-            return REFUSE("%s is %s, but a lookup pools floats, int8 or int4", name,
-                          gr_dtype_word(table->dtype));
-        if (table->cols == 0 || table->cols > GR_MAX_TABLE_WIDTH)
-            return REFUSE("%s has %" PRIu64 " columns, but a lookup takes 1 to %d", name,
-                          table->cols, GR_MAX_TABLE_WIDTH);
-    }
-    return GPUREDUCE_OK;
-}
-
-static gpureduce_status check_bags(const gpureduce_job *job, gr_error *error)
-{
-    gpureduce_array rows = gr_job_result(job, 0);
-    rows.dtype = GPUREDUCE_F32;
-    rows.rows = gr_array_elements(&job->index) / job->table_count;
-    TRY(gr_array_check(&rows, "the list of rows that are looked up", error));
-    if (!job->lengths.dtype)
-        return job->table_count == 1
-                   ? GPUREDUCE_OK
-                   : REFUSE("a lookup in %zu tables needs lengths", job->table_count);
-    if (job->index.cols != 1)
-        return REFUSE("index has %" PRIu64 " columns, but with lengths it must have one",
-                      job->index.cols);
-    if (job->lengths.rows != job->table_count)
-        return REFUSE("lengths is %" PRIu64 " x %" PRIu64
-                      ", but it needs a row for each of the %zu tables",
-                      job->lengths.rows, job->lengths.cols, job->table_count);
-    return GPUREDUCE_OK;
-}
-
-static gpureduce_status check_bag_weights(const gpureduce_job *job, gr_error *error)
-{
-    const gpureduce_array *weights = &job->weights;
-    if (!weights->dtype)
-        return job->op == GPUREDUCE_WEIGHTED_MEAN ? REFUSE("weighted_mean needs weights")
-                                                  : GPUREDUCE_OK;
-    if (job->op == GPUREDUCE_MAX)
-        return REFUSE("a lookup takes no weights with max");
-    if (!gr_dtype_is_float(weights->dtype))
-        return REFUSE("weights is %s, but it must hold floats", gr_dtype_word(weights->dtype));
-    if (weights->rows != job->index.rows || weights->cols != job->index.cols)
-        return REFUSE("weights is %" PRIu64 " x %" PRIu64 ", but index is %" PRIu64 " x %" PRIu64,
-                      weights->rows, weights->cols, job->index.rows, job->index.cols);
-    return GPUREDUCE_OK;
-}
-
-static gpureduce_status check_lookup(const gpureduce_job *job, gr_error *error)
-{
-    TRY(check_tables(job, error));
-    TRY(check_bags(job, error));
-    TRY(check_bag_weights(job, error));
-    if ((job->flags & GPUREDUCE_SKIP_INVALID) && (job->flags & GPUREDUCE_ZERO_INVALID))
-        return REFUSE("lookup takes skip_invalid or zero_invalid, not both");
-    if (job->padding && !(job->flags & GPUREDUCE_SKIP_PADDING))
-        return REFUSE("lookup takes padding only with the flag skip_padding");
-    if (gr_dtype_word(job->out.dtype) && gr_dtype_arithmetic(job->out.dtype) != GPUREDUCE_F32)
-        return REFUSE("out is %s, but a lookup gives f32, f16 or bf16",
-                      gr_dtype_word(job->out.dtype));
     return GPUREDUCE_OK;
 }
 
@@ -313,12 +242,22 @@ static gpureduce_status check_together(const gpureduce_job *job, const gr_operat
     if (info->traits & GR_COUNTS_SAMPLES)
         TRY(check_sample_weights(job, error));
     if (info->traits & GR_CHANGES_ROWS)
-        TRY(check_changed_rows(job, error));
+        TRY(gr_check_changed_rows(job, error));
     if (info->traits & GR_POOLS_TABLES)
-        TRY(check_lookup(job, error));
+        TRY(gr_check_lookup(job, error));
     if (info->parameters & GR_BIT(GR_RANGE))
         TRY(check_range(job, groups, error));
-    return GPUREDUCE_OK;
+    if (job->flags & GPUREDUCE_ELEMENTWISE)
+        TRY(check_elementwise(job, error));
+    if (info->traits & GR_GROUPS_BY_KEY)
+        return gr_check_groupby(job, error);
+    if (info->traits & GR_BINS_ROWS)
+        return gr_check_grid(job, error);
+    if (info->traits & GR_PAIRS_ROWS)
+        return gr_check_pairs(job, error);
+    if (info->traits & GR_ROUTES)
+        return gr_check_route(job, error);
+    return info->parameters & GR_BIT(GR_K) ? gr_check_topk(job, error) : GPUREDUCE_OK;
 }
 
 static gpureduce_status check_exists(const gpureduce_job *job, gr_error *error)
@@ -337,7 +276,7 @@ static gpureduce_status check_inputs(const gpureduce_job *job, uint64_t groups, 
     gr_operands_list(&operands, job);
     TRY(check_scalars(job, info, error));
     TRY(check_roles(job, &operands, info, error));
-    TRY(check_operator(job, error));
+    TRY(check_operator(job, info, error));
     for (size_t i = 0; i < operands.count; i++)
         if (GR_BIT(operands.at[i].role) & GR_INPUT_ROLES)
             TRY(check_input(job, &operands.at[i], error));
@@ -375,25 +314,33 @@ static gpureduce_status check_output(const gpureduce_job *job, gr_role role, uns
                   wanted->cols, gr_dtype_word(wanted->dtype));
 }
 
-/* Checks the list of `outputs`, which must have a first and no gaps. */
-static gpureduce_status check_output_list(const gpureduce_job *job, gr_error *error)
+static gpureduce_status check_scaling(const gpureduce_job *job, unsigned number, gr_error *error)
 {
-    unsigned count = GPUREDUCE_MAX_OUTPUTS;
-    while (count > 1 && !job->outputs[count - 1].array.dtype)
-        count--;
-    if (job->align > INT64_MAX)
-        return REFUSE("align is %" PRIu64 ", but it must be below 2^63", job->align);
+    const gpureduce_offsets_output *output = &job->outputs[number];
+    if (!gr_job_takes(job, GR_ALIGN) && (output->stride || output->leading_zero))
+        return REFUSE("outputs[%u] has a stride or a leading_zero, which only offsets takes",
+                      number);
+    if (output->leading_zero > 1 || output->reserved)
+        return REFUSE("outputs[%u] needs a leading_zero of 0 or 1, and a reserved of 0", number);
+    if (output->stride > INT64_MAX)
+        return REFUSE("outputs[%u].stride is %" PRIu64 ", but it must be below 2^63", number,
+                      output->stride);
+    return GPUREDUCE_OK;
+}
+
+/* Checks the list of `outputs`, which must have a first and no gaps. */
+static gpureduce_status check_output_list(const gpureduce_job *job, uint64_t groups,
+                                          gr_error *error)
+{
+    unsigned given = gr_role_length(job, GR_OUTPUTS);
+    unsigned count = gr_job_is(job, GR_GROUPS_BY_KEY) ? gr_role_length(job, GR_INPUTS)
+                     : gr_job_is(job, GR_ROUTES)      ? GPUREDUCE_ROUTE_INVERSE + 1
+                                                      : MAX(given, 1);
+    if (given > count)
+        return REFUSE("there are %u outputs, but the job has %u results", given, count);
     for (unsigned k = 0; k < count; k++) {
-        const gpureduce_offsets_output *output = &job->outputs[k];
-        if (output->leading_zero > 1 || output->reserved)
-            return REFUSE("outputs[%u] needs a leading_zero of 0 or 1, and a reserved of 0", k);
-        if (output->stride > INT64_MAX)
-            return REFUSE("outputs[%u].stride is %" PRIu64 ", but it must be below 2^63", k,
-                          output->stride);
-        gpureduce_array wanted = {.dtype = output->array.dtype == GPUREDUCE_I32 ? GPUREDUCE_I32
-                                                                                : GPUREDUCE_I64,
-                                  .rows = job->x.rows + output->leading_zero,
-                                  .cols = 1};
+        TRY(check_scaling(job, k, error));
+        gpureduce_array wanted = gr_job_listed_result(job, k, groups);
         TRY(check_output(job, GR_OUTPUTS, k, &wanted, error));
     }
     return GPUREDUCE_OK;
@@ -417,10 +364,12 @@ gpureduce_status gr_job_check(const gpureduce_job *job, gr_error *error)
     /* The bins of a range are the rows of `out`, so its absence is the first thing to report. */
     if ((info->parameters & GR_BIT(GR_RANGE)) && !job->out.dtype)
         return REFUSE("%s needs out", info->name);
-    uint64_t groups = info->traits & GR_MAKES_PLAN ? job->out.cols : job->out.rows;
+    uint64_t groups = info->traits & GR_MAKES_PLAN      ? job->out.cols
+                      : info->traits & GR_GROUPS_BY_KEY ? job->outputs[0].array.rows
+                                                        : job->out.rows;
     TRY(check_inputs(job, groups, error));
     if (info->required & GR_BIT(GR_OUTPUTS))
-        return check_output_list(job, error);
+        TRY(check_output_list(job, groups, error));
 
     gpureduce_array wanted = gr_job_result(job, groups);
     if (job->out.dtype || (info->required & GR_BIT(GR_OUT)))
@@ -430,7 +379,10 @@ gpureduce_status gr_job_check(const gpureduce_job *job, gr_error *error)
                          &(gpureduce_array){.dtype = GPUREDUCE_I64, .rows = 1, .cols = 1}, error));
     if (job->positions.dtype) {
         wanted.dtype = GPUREDUCE_I64;
+        if (info->traits & GR_GROUPS_BY_KEY)
+            wanted.rows = gr_job_entries(job);
         TRY(check_output(job, GR_POSITIONS, 0, &wanted, error));
     }
-    return check_fill(job, error);
+    /* A group that has a key has an entry, so only an aggregate of floats can be left empty. */
+    return info->traits & GR_GROUPS_BY_KEY ? GPUREDUCE_OK : check_fill(job, error);
 }

@@ -12,6 +12,9 @@ extern "C" {
 /* Checks that the array's type exists and that its shape is within GR_MAX_ELEMENTS. */
 gpureduce_status gr_array_check(const gpureduce_array *array, const char *name, gr_error *error);
 
+/* Checks that rows of this width may be quantised, looked up, or held by a table. */
+gpureduce_status gr_table_width_check(uint64_t width, const char *name, gr_error *error);
+
 /* Checks the inputs, and gives `out` the type and shape of their result. `groups` is the number of
  * groups, where the inputs leave that open. */
 gpureduce_status gr_job_output(const gpureduce_job *job, uint64_t groups, gpureduce_array *out,

@@ -8,9 +8,12 @@ gpureduce_dtype gr_result_dtype(gpureduce_operator op, gpureduce_dtype dtype)
     switch (op) {
     case GPUREDUCE_MIN:
     case GPUREDUCE_MAX:
+    case GPUREDUCE_FIRST:
+    case GPUREDUCE_LAST:
         break;
     case GPUREDUCE_ARGMIN:
     case GPUREDUCE_ARGMAX:
+    case GPUREDUCE_COUNT:
         return GPUREDUCE_I64;
     case GPUREDUCE_SUM:
     case GPUREDUCE_PROD:

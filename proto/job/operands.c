@@ -6,6 +6,10 @@
         .names = (const char *const[]){#member},                                                   \
     }
 
+static const char *const input_names[GPUREDUCE_MAX_INPUTS] = {"inputs[0]", "inputs[1]", "inputs[2]",
+                                                              "inputs[3]", "inputs[4]", "inputs[5]",
+                                                              "inputs[6]", "inputs[7]"};
+
 static const char *const output_names[GPUREDUCE_MAX_OUTPUTS] = {
     "outputs[0]", "outputs[1]", "outputs[2]", "outputs[3]",
     "outputs[4]", "outputs[5]", "outputs[6]", "outputs[7]"};
@@ -30,6 +34,11 @@ const gr_role_info gr_roles[GR_ROLE_COUNT] = {
     [GR_WEIGHTS] = ONE_ARRAY(weights),
     [GR_OFFSETS] = ONE_ARRAY(offsets),
     [GR_LENGTHS] = ONE_ARRAY(lengths),
+    [GR_Y] = ONE_ARRAY(y),
+    [GR_INPUTS] = {.offset = offsetof(gpureduce_job, inputs[0].array),
+                   .stride = sizeof(gpureduce_input),
+                   .count = GPUREDUCE_MAX_INPUTS,
+                   .names = input_names},
     [GR_OUT] = ONE_ARRAY(out),
     [GR_POSITIONS] = ONE_ARRAY(positions),
     [GR_RESULT_COUNT] = ONE_ARRAY(count),

@@ -29,6 +29,15 @@ static inline gpureduce_array *gr_role_array(const gpureduce_job *job, gr_role r
     return (gpureduce_array *)(base + info->offset + number * info->stride);
 }
 
+/* The length of a role's list in the job, up to its last array. A checked list has no gaps. */
+static inline unsigned gr_role_length(const gpureduce_job *job, gr_role role)
+{
+    unsigned length = gr_roles[role].count;
+    while (length && !gr_role_array(job, role, length - 1)->dtype)
+        length--;
+    return length;
+}
+
 /* The name of the role's first array. */
 static inline const char *gr_role_word(gr_role role)
 {

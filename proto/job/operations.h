@@ -34,7 +34,7 @@ typedef enum gr_trait {
     GR_RUNS_ALONG_AXIS = 1 << 4,
     /* x is a vector of whole numbers that are checked, such as sizes or bin numbers. */
     GR_X_IS_INTEGERS = 1 << 5,
-    /* One of the `grouping` roles must be present. */
+    /* One of the `grouping` roles must be present, unless `per` chooses rows or columns. */
     GR_NEEDS_GROUPING = 1 << 6,
     /* `index` may be a plan. */
     GR_TAKES_PLAN = 1 << 7,
@@ -50,7 +50,15 @@ typedef enum gr_trait {
     /* The `keyed` role must be a keyed table. */
     GR_NEEDS_KEYS = 1 << 12,
     /* The daemon makes such jobs for itself, and no caller may. */
-    GR_IS_INTERNAL = 1 << 13
+    GR_IS_INTERNAL = 1 << 13,
+    /* `inputs` holds key columns and then aggregates, and each has its result in `outputs`. */
+    GR_GROUPS_BY_KEY = 1 << 14,
+    /* `index` is read flat, and `outputs` holds the results of gpureduce_route_output. */
+    GR_ROUTES = 1 << 15,
+    /* Each entry is a row of x, which `gather` may pick, and a row of y, which `index` may pick. */
+    GR_PAIRS_ROWS = 1 << 16,
+    /* Each row of x is a sample with one weight, and `inputs` holds the edges for its columns. */
+    GR_BINS_ROWS = 1 << 17
 } gr_trait;
 
 typedef struct gr_operation_info {
@@ -98,7 +106,8 @@ static inline bool gr_job_takes(const gpureduce_job *job, gr_parameter parameter
 /* Whether the role holds values of any type, rather than whole numbers that are checked. */
 static inline bool gr_job_holds_values(const gpureduce_job *job, gr_role role)
 {
-    return role == GR_WEIGHTS || (role == GR_X && !gr_job_is(job, GR_X_IS_INTEGERS));
+    return role == GR_WEIGHTS || role == GR_Y || role == GR_INPUTS ||
+           (role == GR_X && !gr_job_is(job, GR_X_IS_INTEGERS));
 }
 
 /* The role that picks rows of x, if the job has it. */

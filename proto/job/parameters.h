@@ -19,6 +19,10 @@ typedef enum gr_parameter {
     GR_RANGE,
     GR_ALIGN,
     GR_PADDING,
+    GR_PAD_TO,
+    GR_HEADS,
+    GR_K,
+    GR_KEY_COUNT,
     GR_PARAMETER_COUNT
 } gr_parameter;
 
@@ -37,7 +41,12 @@ bool gr_fill_is_zero_bits(const gpureduce_job *job);
     ROW(REVERSE, "reverse")                                                                        \
     ROW(RESET, "reset")                                                                            \
     ROW(ZERO_INVALID, "zero_invalid")                                                              \
-    ROW(SKIP_PADDING, "skip_padding")
+    ROW(SKIP_PADDING, "skip_padding")                                                              \
+    ROW(SKIP_NAN, "skip_nan")                                                                      \
+    ROW(ELEMENTWISE, "elementwise")                                                                \
+    ROW(LOG, "log")                                                                                \
+    ROW(ZERO_MASKED, "zero_masked")                                                                \
+    ROW(SMALLEST, "smallest")
 
 #define GR_FLAG_BIT(NAME, word) GR_BIT_OF_##NAME,
 enum { GR_FLAGS(GR_FLAG_BIT) GR_FLAG_COUNT };

@@ -13,6 +13,8 @@ typedef enum gr_role {
     GR_WEIGHTS,
     GR_OFFSETS,
     GR_LENGTHS,
+    GR_Y,
+    GR_INPUTS,
     GR_OUT,
     GR_POSITIONS,
     GR_RESULT_COUNT,
@@ -24,7 +26,7 @@ enum {
     GR_ROLE_COUNT = GR_TABLES + 1,
     GR_INPUT_ROLES = (GR_BIT(GR_OUT) - 1) | GR_BIT(GR_TABLES),
     /* The most arrays that one job can have, besides its tables. */
-    GR_MAX_OPERANDS = GR_OUTPUTS + GPUREDUCE_MAX_OUTPUTS
+    GR_MAX_OPERANDS = GR_OUTPUTS - 1 + GPUREDUCE_MAX_INPUTS + GPUREDUCE_MAX_OUTPUTS
 };
 
 #endif

@@ -7,7 +7,7 @@ GR_DEFINE_WORDS(status, "ok", "invalid", "bad_data", "no_memory", "limit", "not_
                 "outcome_unknown", "restarted", "device_fault", "protocol", "unsupported", "system",
                 "damaged");
 GR_DEFINE_WORDS(operator, "sum", "mean", "prod", "min", "max", "argmin", "argmax", "var", "std",
-                "logsumexp", "weighted_mean");
+                "logsumexp", "weighted_mean", "count", "first", "last");
 GR_DEFINE_WORDS(per, "whole", "column", "row");
 
 _Static_assert(sizeof status_names == GR_STATUS_COUNT * sizeof *status_names &&

@@ -25,7 +25,7 @@ typedef struct gr_words {
 
 enum {
     GR_STATUS_COUNT = GPUREDUCE_DAMAGED + 1,
-    GR_OPERATOR_COUNT = GPUREDUCE_WEIGHTED_MEAN + 1,
+    GR_OPERATOR_COUNT = GPUREDUCE_LAST + 1,
 };
 
 extern const gr_words gr_status_words, gr_operator_words, gr_per_words;

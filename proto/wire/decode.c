@@ -263,25 +263,25 @@ static bool get_limits(reader *from, const char *name, void *member)
 /* The position of the field with this name, or -1. */
 static int find_field(const gr_schema *schema, const gr_token *key)
 {
-    for (uint32_t left = schema->allowed; left; left &= left - 1) {
-        const gr_field *field = &schema->fields[__builtin_ctz(left)];
+    for (uint64_t left = schema->allowed; left; left &= left - 1) {
+        const gr_field *field = &schema->fields[__builtin_ctzll(left)];
         if (field->length == key->count && memcmp(field->name, key->bytes, key->count) == 0)
-            return __builtin_ctz(left);
+            return __builtin_ctzll(left);
     }
     return -1;
 }
 
-static bool check_required(reader *from, const char *name, const gr_schema *schema, uint32_t given)
+static bool check_required(reader *from, const char *name, const gr_schema *schema, uint64_t given)
 {
-    uint32_t missing = from->strict ? schema->always & ~given : 0;
-    return !missing || REFUSE("%s needs %s", name, schema->fields[__builtin_ctz(missing)].name);
+    uint64_t missing = from->strict ? schema->always & ~given : 0;
+    return !missing || REFUSE("%s needs %s", name, schema->fields[__builtin_ctzll(missing)].name);
 }
 
 /* A reply may leave out any field, but a text that is always sent never reads as NULL. */
-static void supply_texts(const gr_schema *schema, uint32_t given, void *object)
+static void supply_texts(const gr_schema *schema, uint64_t given, void *object)
 {
-    for (uint32_t left = schema->always & ~given; left; left &= left - 1) {
-        const gr_field *field = &schema->fields[__builtin_ctz(left)];
+    for (uint64_t left = schema->always & ~given; left; left &= left - 1) {
+        const gr_field *field = &schema->fields[__builtin_ctzll(left)];
         void *member = (char *)object + field->offset;
         if (field->kind == GR_KIND_TEXT && !*(const char **)member)
             *(const char **)member = "";
@@ -340,7 +340,7 @@ static bool get_value(reader *from, const gr_field *field, void *member)
     case GR_KIND_STRUCT:
         return get_map(from, name, field->schema, member);
     case GR_KIND_LIST:
-    case GR_KIND_OUTPUTS:
+    case GR_KIND_OPERANDS:
         return get_list(from, field, member);
     case GR_KIND_LABELS:
         return get_labels(from, name, (const char **)member);
@@ -358,7 +358,7 @@ static bool get_map(reader *from, const char *name, const gr_schema *schema, voi
         return false;
     if (schema->sized)
         memcpy(object, &schema->size, sizeof schema->size);
-    uint32_t given = 0;
+    uint64_t given = 0;
     for (uint32_t i = 0; i < map->count; i++) {
         const gr_token *key = take(from, name, GR_TOKEN_TEXT, "a field's name");
         if (!key)
@@ -371,9 +371,9 @@ static bool get_map(reader *from, const char *name, const gr_schema *schema, voi
             continue;
         }
         const gr_field *field = &schema->fields[position];
-        if (given & GR_BIT(position))
+        if (given & (UINT64_C(1) << position))
             return REFUSE("%s has %s twice", name, field->name);
-        given |= GR_BIT(position);
+        given |= (UINT64_C(1) << position);
         if (!get_value(from, field, (char *)object + field->offset))
             return false;
     }

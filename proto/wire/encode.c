@@ -76,7 +76,7 @@ static void put_word_set(writer *to, const gr_words *words, uint32_t bits)
     bits &= GR_BIT(words->count) - 1;
     begin_list(to, (size_t)__builtin_popcount(bits));
     for (; bits; bits &= bits - 1)
-        put_text(to, gr_word(words, __builtin_ctz(bits)));
+        put_text(to, gr_word(words, __builtin_ctzll(bits)));
 }
 
 static void put_array(writer *to, const gpureduce_array *array)
@@ -147,10 +147,16 @@ static void put_arrays(writer *to, gr_item_list list)
         put_array(to, (const gpureduce_array *)list.items + i);
 }
 
-static gr_item_list outputs_at(const gpureduce_offsets_output *outputs)
+static bool opens_with_array(const char *item)
 {
-    gr_item_list list = {outputs, 0};
-    while (list.count < GPUREDUCE_MAX_OUTPUTS && outputs[list.count].array.dtype)
+    return u32_at(item + offsetof(gpureduce_array, dtype)) != GPUREDUCE_NONE;
+}
+
+static gr_item_list operands_at(const gr_field *field, const char *items)
+{
+    gr_item_list list = {items, 0};
+    while (list.count < field->max_items &&
+           opens_with_array(items + list.count * field->schema->size))
         list.count++;
     return list;
 }
@@ -161,8 +167,8 @@ static bool is_set(const gr_field *field, const char *member)
 {
     switch (field->kind) {
     case GR_KIND_ARRAY:
-    case GR_KIND_OUTPUTS: /* which opens with an array */
-        return u32_at(member + offsetof(gpureduce_array, dtype));
+    case GR_KIND_OPERANDS:
+        return opens_with_array(member);
     case GR_KIND_FLAG:
         return u32_at(member) & field->bit;
     case GR_KIND_U32:
@@ -240,8 +246,8 @@ static void put_value(writer *to, const gr_field *field, const void *member)
     case GR_KIND_LIST:
         put_list(to, field->schema, list_at(member));
         break;
-    case GR_KIND_OUTPUTS:
-        put_list(to, field->schema, outputs_at(member));
+    case GR_KIND_OPERANDS:
+        put_list(to, field->schema, operands_at(field, member));
         break;
     case GR_KIND_LABELS:
         put_labels(to, (const char *const *)member);
@@ -254,11 +260,11 @@ static void put_value(writer *to, const gr_field *field, const void *member)
 
 static void put_map(writer *to, const gr_schema *schema, const void *object)
 {
-    uint32_t present = 0;
+    uint64_t present = 0;
     size_t count = 0;
-    for (uint32_t left = schema->allowed; left; left &= left - 1) {
-        uint32_t bit = left & -left;
-        const gr_field *field = &schema->fields[__builtin_ctz(left)];
+    for (uint64_t left = schema->allowed; left; left &= left - 1) {
+        uint64_t bit = left & -left;
+        const gr_field *field = &schema->fields[__builtin_ctzll(left)];
         if ((schema->always & bit) || is_set(field, (const char *)object + field->offset)) {
             present |= bit;
             count++;
@@ -266,7 +272,7 @@ static void put_map(writer *to, const gr_schema *schema, const void *object)
     }
     begin_map(to, count);
     for (; present; present &= present - 1) {
-        const gr_field *field = &schema->fields[__builtin_ctz(present)];
+        const gr_field *field = &schema->fields[__builtin_ctzll(present)];
         put_name(to, field->name, field->length);
         put_value(to, field, (const char *)object + field->offset);
     }

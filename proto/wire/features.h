@@ -21,7 +21,17 @@ enum {
  * name in messages, and the condition under which a checked `job` needs it. */
 #define GR_JOB_FEATURES(ROW)                                                                       \
     ROW(RESET_FILL, "reset_fill", "a reset with a fill",                                           \
-        (job->flags & GPUREDUCE_RESET) && !gr_fill_is_zero_bits(job))
+        (job->flags & GPUREDUCE_RESET) && !gr_fill_is_zero_bits(job))                              \
+    ROW(COUNT_FIRST_LAST, "count_first_last", "this operator", job->op >= GPUREDUCE_COUNT)         \
+    ROW(SKIP_NAN, "skip_nan", "skip_nan", job->flags &GPUREDUCE_SKIP_NAN)                          \
+    ROW(ELEMENTWISE, "elementwise", "an index for each element",                                   \
+        job->flags &GPUREDUCE_ELEMENTWISE)                                                         \
+    ROW(HEAD_WEIGHTS, "head_weights", "a weight for each head",                                    \
+        gr_job_is(job, GR_ROWS_ARE_ENTRIES) && job->weights.cols > 1)                              \
+    ROW(SOFTMAX_FORMS, "softmax_forms", "this form of softmax",                                    \
+        (gr_job_is(job, GR_NEEDS_GROUPING) && job->per) ||                                         \
+            (job->flags & (GPUREDUCE_LOG | GPUREDUCE_ZERO_MASKED)))                                \
+    ROW(PAD_TO, "pad_to", "pad_to", job->pad_to)
 
 /* The features of a connection depend on the back end and the daemon's configuration. */
 #define GR_FEATURES(ROW)                                                                           \

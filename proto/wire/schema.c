@@ -5,7 +5,7 @@
 _Static_assert(sizeof(void *) == sizeof(uint64_t), "an array's `buffer` must hold a handle");
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
-#define ALL(fields) (GR_BIT(COUNT(fields)) - 1)
+#define ALL(fields) ((UINT64_C(1) << COUNT(fields)) - 1)
 
 #define WORDS(table, ...)                                                                          \
     static const char *const table##_names[] = {__VA_ARGS__};                                      \
@@ -50,9 +50,20 @@ const gr_words gr_method_words = {method_names, GR_METHOD_COUNT};
 
 WORDS(fault, NULL, "index", "gather", "lookup", "bin", "offset_start", "offset_order", "offset_end",
       "length_negative", "length_long", "length_short", "split_negative", "split_align",
-      "split_overflow", "absent", "unquantisable", "capacity");
+      "split_overflow", "absent", "unquantisable", "capacity", "pair", "edge_order");
 
 /* ---- Requests ---- */
+
+#define OWNER gpureduce_input
+static const gr_field input_fields[] = {
+    FIELD(ARRAY, array),
+    WORD(op, gr_operator_words),
+    FIELD(U32, ddof),
+    FLAG("skip_nan", GPUREDUCE_SKIP_NAN),
+    FLAG("unsigned", GPUREDUCE_UNSIGNED),
+};
+static const gr_schema input = {input_fields, ALL(input_fields), 1, sizeof(OWNER), false};
+#undef OWNER
 
 #define OWNER gpureduce_offsets_output
 static const gr_field output_fields[] = {
@@ -77,7 +88,7 @@ static const gr_field job_fields[] = {
     FIELD(ARRAY, offsets),
     FIELD(ARRAY, lengths),
     FIELD(ARRAY, positions),
-    NAMED("outputs", OUTPUTS, outputs, .max_items = GPUREDUCE_MAX_OUTPUTS, .schema = &output),
+    NAMED("outputs", OPERANDS, outputs, .max_items = GPUREDUCE_MAX_OUTPUTS, .schema = &output),
     FIELD(ARRAY, count),
     NAMED("tables", ARRAYS, tables, .max_items = GPUREDUCE_MAX_TABLES),
     FIELD(U32, ddof),
@@ -86,7 +97,13 @@ static const gr_field job_fields[] = {
     NAMED("range", RANGE, lo, .bit = 0),
     FIELD(U64, align),
     FIELD(I64, padding),
-    GR_FLAGS(JOB_FLAG)};
+    GR_FLAGS(JOB_FLAG) FIELD(ARRAY, y),
+    NAMED("inputs", OPERANDS, inputs, .max_items = GPUREDUCE_MAX_INPUTS, .schema = &input),
+    FIELD(U64, pad_to),
+    FIELD(U64, heads),
+    FIELD(U32, k),
+    FIELD(U32, key_count),
+};
 /* Besides these, a job has its operation and its operator. */
 _Static_assert(COUNT(job_fields) == 2 + GR_ROLE_COUNT + GR_PARAMETER_COUNT + GR_FLAG_COUNT,
                "every role and parameter of a job needs a field on the wire");

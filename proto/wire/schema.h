@@ -23,7 +23,7 @@ typedef enum gr_kind {
     GR_KIND_ARRAYS,   /* pointer, size_t     a list of at most `max_items` such arrays */
     GR_KIND_STRUCT,   /* a struct            a map, by `schema` */
     GR_KIND_LIST,     /* pointer, size_t     a list of at most `max_items` such maps */
-    GR_KIND_OUTPUTS,  /* a job's `outputs`   the same */
+    GR_KIND_OPERANDS, /* an array of structs the same, up to the first that opens with no array */
     GR_KIND_LABELS,   /* gr_stat's `labels`  a map of text to text */
     GR_KIND_LIMITS    /* gr_limit *, size_t  a map of text to integer */
 } gr_kind;
@@ -48,8 +48,8 @@ typedef struct gr_field {
 /* One kind of map. The masks are bits by position in `fields`. */
 struct gr_schema {
     const gr_field *fields;
-    uint32_t allowed;
-    uint32_t always; /* written even when zero; a request must have them */
+    uint64_t allowed;
+    uint64_t always; /* written even when zero; a request must have them */
     uint32_t size;   /* of the struct, where it is an item of a list */
     bool sized;      /* the struct opens with its size */
 };

@@ -102,10 +102,8 @@ gpureduce_status gr_names_check_buffer(const gr_request *request, const gr_buffe
                        "a plan, and only a plan, is named with the type plan and its own shape");
     if (plan && (request->flags & GPUREDUCE_OTHERS_WRITE))
         return gr_fail(error, GPUREDUCE_INVALID, "nothing writes a plan, so others cannot");
-    if (gr_dtype_is_quantised(array->dtype) && (!array->cols || array->cols > GR_MAX_TABLE_WIDTH))
-        return gr_fail(error, GPUREDUCE_INVALID,
-                       "the table's width is %" PRIu64 ", but it must be 1 to %d", array->cols,
-                       GR_MAX_TABLE_WIDTH);
+    if (gr_dtype_is_quantised(array->dtype))
+        TRY(gr_table_width_check(array->cols, "the table", error));
     if (gr_array_bytes(array) > buffer->bytes)
         return gr_fail(error, GPUREDUCE_INVALID,
                        "the named array needs %" PRIu64 " bytes, but its buffer has %" PRIu64,

@@ -26,10 +26,7 @@ static gpureduce_status check_rows(const gr_request *request, gr_error *error)
     if (gr_dtype_arithmetic(dtype) != GPUREDUCE_F32 && !gr_dtype_is_quantised(dtype))
         return REFUSE("the table's type is %s, but it must be f32, f16, bf16, int8 or int4",
                       gr_dtype_word(dtype));
-    if (request->cols == 0 || request->cols > GR_MAX_TABLE_WIDTH)
-        return REFUSE("the table's width is %" PRIu64 ", but it must be 1 to %d", request->cols,
-                      GR_MAX_TABLE_WIDTH);
-    return GPUREDUCE_OK;
+    return gr_table_width_check(request->cols, "the table", error);
 }
 
 static gpureduce_status check_max_rows(const gr_request *request, gr_error *error)

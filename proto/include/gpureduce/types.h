@@ -20,8 +20,13 @@ extern "C" {
 
 #define GPUREDUCE_API __attribute__((visibility("default")))
 
-/* The most outputs of one `offsets` job. */
+/* The most `inputs` and `outputs` of one job. */
+#define GPUREDUCE_MAX_INPUTS 8
 #define GPUREDUCE_MAX_OUTPUTS 8
+/* The most key columns of one `groupby` job. */
+#define GPUREDUCE_MAX_KEYS 4
+/* The largest `k` of a `topk` job. */
+#define GPUREDUCE_MAX_K 1024
 /* The most tables of one `lookup` job. */
 #define GPUREDUCE_MAX_TABLES 256
 /* The most jobs in one prepared chain. */
@@ -67,16 +72,16 @@ typedef enum gpureduce_dtype {
 } gpureduce_dtype;
 
 typedef enum gpureduce_operation {
-    GPUREDUCE_REDUCE = 1,     /* x -> out, by `per` */
-    GPUREDUCE_SCATTER = 2,    /* out[index[e]] op= weights[e] * x[gather[e]] */
-    GPUREDUCE_SEGMENT = 3,    /* the same over contiguous groups: `offsets` or `lengths` */
-    GPUREDUCE_GATHER = 4,     /* out[e] = x[index[e]] */
-    GPUREDUCE_SOFTMAX = 5,    /* within the groups of `index`, `offsets` or `lengths` */
-    GPUREDUCE_SCAN = 6,       /* running `op`, by `per`, restarting at `offsets` or `lengths` */
-    GPUREDUCE_OFFSETS = 7,    /* split sizes in x -> `outputs` */
-    GPUREDUCE_HISTOGRAM = 8,  /* x -> out.rows equal bins over [lo, hi] */
-    GPUREDUCE_BINCOUNT = 9,   /* x holds bin numbers -> out.rows bins */
-    GPUREDUCE_COPY = 10,      /* out = x */
+    GPUREDUCE_REDUCE = 1,    /* x -> out, by `per` */
+    GPUREDUCE_SCATTER = 2,   /* out[index[e]] op= weights[e] * x[gather[e]] */
+    GPUREDUCE_SEGMENT = 3,   /* the same over contiguous groups: `offsets` or `lengths` */
+    GPUREDUCE_GATHER = 4,    /* out[e] = x[index[e]] */
+    GPUREDUCE_SOFTMAX = 5,   /* within the groups of `index`, `offsets` or `lengths`, or by `per` */
+    GPUREDUCE_SCAN = 6,      /* running `op`, by `per`, restarting at `offsets` or `lengths` */
+    GPUREDUCE_OFFSETS = 7,   /* split sizes in x -> `outputs` */
+    GPUREDUCE_HISTOGRAM = 8, /* x -> out.rows equal bins over [lo, hi] */
+    GPUREDUCE_BINCOUNT = 9,  /* x holds bin numbers -> out.rows bins */
+    GPUREDUCE_COPY = 10,     /* out = x */
     GPUREDUCE_MAKE_PLAN = 11, /* index -> out, of type GPUREDUCE_PLAN */
     GPUREDUCE_SET = 12,       /* out[index[e]] = x[e], in the type of `out`, which may be keyed */
     GPUREDUCE_ADD = 13,       /* out[index[e]] += x[e], likewise */
@@ -88,7 +93,15 @@ typedef enum gpureduce_operation {
     GPUREDUCE_GROW = 18,      /* moves a keyed table into more room */
     GPUREDUCE_KEEP_ROWS = 19, /* copies the rows that a write is about to change */
     GPUREDUCE_UNDO_ROWS = 20, /* puts them back */
-    GPUREDUCE_UNSORT = 21     /* a plan -> the index that it was made of */
+    GPUREDUCE_UNSORT = 21,    /* a plan -> the index that it was made of */
+    /* The first `key_count` of `inputs` are keys, and the others are folded by them. outputs[k]
+     * gets the distinct keys or the folds of inputs[k], sorted by key, and `count` the number of
+     * groups. `out` may take each group's size, and `positions` each entry's group. */
+    GPUREDUCE_GROUPBY = 22,
+    GPUREDUCE_TOPK = 23,       /* the `k` best of x, by `per` -> out, and perhaps `positions` */
+    GPUREDUCE_ROUTE = 24,      /* index -> the four `outputs` of gpureduce_route_output */
+    GPUREDUCE_DOT = 25,        /* out[e, h] = head h of x[gather[e]] . head h of y[index[e]] */
+    GPUREDUCE_HISTOGRAMDD = 26 /* bins the rows of x; inputs[k] holds the edges for column k */
 } gpureduce_operation;
 
 typedef enum gpureduce_operator {
@@ -102,10 +115,13 @@ typedef enum gpureduce_operator {
     GPUREDUCE_VAR = 7,
     GPUREDUCE_STD = 8,
     GPUREDUCE_LOGSUMEXP = 9,
-    GPUREDUCE_WEIGHTED_MEAN = 10 /* lookup: the weighted sum over the sum of the weights */
+    GPUREDUCE_WEIGHTED_MEAN = 10, /* lookup: the weighted sum over the sum of the weights */
+    GPUREDUCE_COUNT = 11,
+    GPUREDUCE_FIRST = 12,
+    GPUREDUCE_LAST = 13
 } gpureduce_operator;
 
-/* What `reduce` folds and `scan` runs along. */
+/* What `reduce` folds, and what `scan`, `topk` and a dense `softmax` run along. */
 typedef enum gpureduce_per {
     GPUREDUCE_WHOLE = 0,      /* every element, in row-major order */
     GPUREDUCE_PER_COLUMN = 1, /* down each column: NumPy's axis 0 */
@@ -121,8 +137,26 @@ enum {
     GPUREDUCE_REVERSE = 1 << 4,       /* scan: run from the end */
     GPUREDUCE_RESET = 1 << 5,         /* copy: set x to `fill` in the same step */
     GPUREDUCE_ZERO_INVALID = 1 << 6,  /* lookup: an absent id reads as a row of zeros */
-    GPUREDUCE_SKIP_PADDING = 1 << 7   /* lookup: leave out every id that equals `padding` */
+    GPUREDUCE_SKIP_PADDING = 1 << 7,  /* lookup: leave out every id that equals `padding` */
+    GPUREDUCE_SKIP_NAN = 1 << 8,      /* leave every NaN out of its fold */
+    GPUREDUCE_ELEMENTWISE = 1 << 9, /* scatter, gather: `index` has a row number for each element */
+    GPUREDUCE_LOG = 1 << 10,        /* softmax: give the logarithms */
+    GPUREDUCE_ZERO_MASKED = 1 << 11, /* softmax: a group that is all -inf gives zeros, not NaN */
+    GPUREDUCE_SMALLEST = 1 << 12     /* topk: the smallest values are the best */
 };
+
+/* The bits of gpureduce_input.flags are GPUREDUCE_SKIP_NAN and this one. */
+enum {
+    GPUREDUCE_UNSIGNED = 1 << 27 /* This key column sorts as unsigned numbers. */
+};
+
+/* The places of a `route` job's results in `outputs`. Each is a vector of i32 or i64. */
+typedef enum gpureduce_route_output {
+    GPUREDUCE_ROUTE_COUNTS = 0,  /* how many ids each group has */
+    GPUREDUCE_ROUTE_OFFSETS = 1, /* where each group starts in the order, and where the last ends */
+    GPUREDUCE_ROUTE_ORDER = 2,   /* the positions of each group's ids, with -1 as padding */
+    GPUREDUCE_ROUTE_INVERSE = 3  /* each position's place in the order */
+} gpureduce_route_output;
 
 /* Bits of gpureduce_put()'s `flags`. */
 enum {
@@ -165,9 +199,19 @@ typedef struct gpureduce_array {
     uint32_t reserved; /* zero */
 } gpureduce_array;
 
-/* One output of `offsets`: array[i + leading_zero] = (x[0] + ... + x[i]) * stride. */
+/* One of a job's list of inputs. Only an aggregate of `groupby` has an `op` and a `ddof`. */
+typedef struct gpureduce_input {
+    gpureduce_array array; /* absent after the last input */
+    gpureduce_operator op;
+    uint32_t flags;
+    uint32_t ddof;
+    uint32_t reserved; /* zero */
+} gpureduce_input;
+
+/* One of a job's list of outputs. Only `offsets` takes more than the array, and gives
+ * array[i + leading_zero] = (x[0] + ... + x[i]) * stride. */
 typedef struct gpureduce_offsets_output {
-    gpureduce_array array; /* i32 or i64; absent after the last output */
+    gpureduce_array array; /* absent after the last output */
     uint64_t stride;       /* 0 means 1 */
     uint32_t leading_zero; /* 0 or 1 */
     uint32_t reserved;     /* zero */
@@ -186,24 +230,31 @@ typedef struct gpureduce_job {
     gpureduce_array x;
     gpureduce_array index;   /* i32 or i64; scatter and softmax also take a plan */
     gpureduce_array gather;  /* the row of x that each entry reads */
-    gpureduce_array weights; /* one for each entry */
+    gpureduce_array weights; /* a row for each entry; a column for each head of x */
     gpureduce_array offsets; /* groups + 1 values, rising from 0 to the number of entries */
     gpureduce_array lengths; /* one for each group, adding up to the number of entries */
     gpureduce_array out;
-    gpureduce_array positions; /* min, max: optional i64 output, shaped as `out` */
+    gpureduce_array positions; /* optional i64 output; for min, max and topk, shaped as `out` */
 
-    uint64_t groups; /* softmax by an i32 or i64 index: its values are below this */
+    uint64_t groups; /* route, and softmax by an i32 or i64 index: its values are below this */
     double fill;     /* the result of an empty group or skipped row; what a reset leaves */
     double lo, hi;   /* histogram: the outer edges */
     uint64_t align;  /* offsets: every split is a multiple of this; 0 means 1 */
     gpureduce_offsets_output outputs[GPUREDUCE_MAX_OUTPUTS];
 
-    /* One i64, which receives the length of a result that depends on the data. The rows of `out`
-     * are then its capacity, and those beyond the result become zero. */
+    /* One i64, which receives the length of a result that depends on the data. The rows of the
+     * outputs are then its capacity, and those beyond the result become zero. */
     gpureduce_array count;
     const gpureduce_array *tables; /* lookup: the list is read before the job is sent */
     size_t table_count;
     int64_t padding; /* lookup: the id that GPUREDUCE_SKIP_PADDING leaves out */
+
+    uint64_t pad_to;    /* offsets, route: round each size up to a multiple of this; 0 means 1 */
+    uint64_t heads;     /* dot: the equal parts into which a row is divided; 0 means 1 */
+    uint32_t k;         /* topk */
+    uint32_t key_count; /* groupby */
+    gpureduce_array y;  /* dot: the second matrix, of the type and width of x */
+    gpureduce_input inputs[GPUREDUCE_MAX_INPUTS];
 } gpureduce_job;
 
 /* Which rule the data broke, and what gpureduce_fault.bound then holds. */
@@ -224,7 +275,9 @@ typedef enum gpureduce_fault_code {
     GPUREDUCE_FAULT_SPLIT_OVERFLOW = 13, /* the same; the first output that cannot hold it */
     GPUREDUCE_FAULT_ABSENT = 14,         /* index[position]; which of `tables` lacks it, or 0 */
     GPUREDUCE_FAULT_UNQUANTISABLE = 15,  /* row `position` of x has no finite scale and bias */
-    GPUREDUCE_FAULT_CAPACITY = 16        /* the result needs `value` rows; the rows that fit */
+    GPUREDUCE_FAULT_CAPACITY = 16,       /* the result needs `value` rows; the rows that fit */
+    GPUREDUCE_FAULT_PAIR = 17,           /* index[position] of a `dot` job; the rows of y */
+    GPUREDUCE_FAULT_EDGE_ORDER = 18 /* edge `position` does not rise; which of `inputs` has it */
 } gpureduce_fault_code;
 
 /* The first bad value that a job met. All zero means none. */

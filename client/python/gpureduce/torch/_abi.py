@@ -23,6 +23,10 @@ class Array(ctypes.Structure):
     )
 
 
+class Input(ctypes.Structure):
+    _fields_ = _fields(("array", Array), ("op flags ddof reserved", c_uint32))
+
+
 class OffsetsOutput(ctypes.Structure):
     _fields_ = _fields(("array", Array), ("stride", c_uint64), ("leading_zero reserved", c_uint32))
 
@@ -39,6 +43,10 @@ class Job(ctypes.Structure):
         ("tables", c_pointer),
         ("table_count", c_uint64),
         ("padding", c_int64),
+        ("pad_to heads", c_uint64),
+        ("k key_count", c_uint32),
+        ("y", Array),
+        ("inputs", Input * 8),
     )
 
 

@@ -1,0 +1,7 @@
+/* TODO */
+#include "kernels/cpu/ops/ops.h"
+
+void gr_compile_route(gr_cpu_run *run)
+{
+    (void)run;
+}

@@ -1,0 +1,11 @@
+// TODO
+#include "kernels/cuda/ops/ops.cuh"
+
+namespace gr {
+
+void compile_histogramdd(Builder &builder, Job &)
+{
+    builder.require(false);
+}
+
+} // namespace gr

@@ -1,0 +1,11 @@
+// TODO
+#include "kernels/cuda/ops/ops.cuh"
+
+namespace gr {
+
+void compile_route(Builder &builder, Job &)
+{
+    builder.require(false);
+}
+
+} // namespace gr
