@@ -4,7 +4,7 @@
 gpureduce_status gr_table_width_check(uint64_t width, const char *name, gr_error *error)
 {
     if (width == 0 || width > GR_MAX_TABLE_WIDTH)
-        return REFUSE("%s has a width of %" PRIu64 ", but a table's must be 1 to %d", name, width,
+        return REFUSE("%s's width is %" PRIu64 ", but it must be 1 to %d", name, width,
                       GR_MAX_TABLE_WIDTH);
     return GPUREDUCE_OK;
 }
