@@ -25,10 +25,12 @@ void stage_inputs(Builder &builder, Job &job)
     if (picks->dtype && picks->rows > job.x.rows / 2)
         stage_if_on_host(builder, job, GR_X);
     for (auto role = GR_INDEX; role < GR_OUT; role = gr_role(role + 1)) {
-        if (role == GR_OFFSETS && job.is_client_writable(role))
-            stage(builder, job, role);
-        else
-            stage_if_on_host(builder, job, role);
+        for (unsigned number = 0; number < gr_role_length(&job, role); number++) {
+            if (role == GR_OFFSETS && job.is_client_writable(role))
+                stage(builder, job, role);
+            else
+                stage_if_on_host(builder, job, role, number);
+        }
     }
 }
 
@@ -49,7 +51,7 @@ bool build(const gr_job &job, const gr_cuda_setting &setting, bool minimise_scra
 {
     Builder builder(setting, program);
     Job placed(job, minimise_scratch);
-    if (placed.host_roles | placed.imported_roles)
+    if (gr_job_roles_in(&job, GR_ON_HOST) | gr_job_roles_in(&job, GR_ON_DEVICE_IMPORTED))
         stage_inputs(builder, placed);
     compile(builder, placed);
     return builder.fits();

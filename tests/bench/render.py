@@ -6,10 +6,10 @@ With --into, each table replaces the text between its two markers in those pages
   <!-- bench:kernels -->
   <!-- /bench:kernels -->
 
-The tables are kernels, shapes, tables, lookups, sweep, requests, bounds, neighbour, worth, python,
-persistence and cpu. One that has no records keeps its old text, and so does a summary that lacks
-any of its cases: those are headline-kernels, headline-requests and break-even. A case that failed
-or is short of its target is shown as it is.
+The tables are kernels, shapes, tables, keys, lookups, sweep, requests, bounds, neighbour, worth,
+python, persistence and cpu. One that has no records keeps its old text, and so does a summary that
+lacks any of its cases: those are headline-kernels, headline-requests and break-even. A case that
+failed or is short of its target is shown as it is.
 """
 
 import argparse
@@ -167,6 +167,7 @@ TABLES: dict[str, Callable[[list[Record]], str]] = {
     "kernels": kernels_table,
     "shapes": shapes_tables,
     "tables": device_table,
+    "keys": device_table,
     "lookups": bounds_table,
     "persistence": bounds_table,
     "sweep": sweep_tables,

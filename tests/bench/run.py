@@ -24,6 +24,7 @@ from pathlib import Path
 from harness import (
     cpu,
     kernels,
+    keys,
     lookups,
     persistence,
     python_client,
@@ -39,6 +40,7 @@ GROUPS = {
     "kernels": kernels.run,
     "shapes": shapes.run,
     "tables": tables.run,
+    "keys": keys.run,
     "sweep": sweep.run,
     "requests": requests.run,
     "lookups": lookups.run,
@@ -60,7 +62,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--quick", action="store_true", help="a subset of the sweep, and shorter request runs")
     add("--no-peers", action="store_true", help="time only gpureduce")
     add("--case-seconds", type=float, default=30, metavar="S", help="time limit (default: 30)")
-    add = parser.add_argument_group("kernels, shapes, tables and sweep").add_argument
+    add = parser.add_argument_group("kernels, shapes, tables, keys and sweep").add_argument
     add("--library", action="append", default=[], metavar="[NAME=]PATH", help="a build to time")
     add("--once", action="store_true", help="for a profiler: two calls, no graph and no peers")
     add("--seed", action="append", default=[], type=int, metavar="N", help="draw the shapes")

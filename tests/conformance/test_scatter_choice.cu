@@ -142,7 +142,8 @@ gr::Job job_of(const Row &row)
     gr_job listed;
     gr_job_init(&listed, &fields);
     gr::Job job(listed, is(kMinimalScratch));
-    job.host_roles = (is(kHostX) ? GR_BIT(GR_X) : 0) | (is(kHostOut) ? GR_BIT(GR_OUT) : 0);
+    job.locate(GR_X, is(kHostX) ? GR_ON_HOST : GR_ON_DEVICE);
+    job.locate(GR_OUT, is(kHostOut) ? GR_ON_HOST : GR_ON_DEVICE);
     return job;
 }
 

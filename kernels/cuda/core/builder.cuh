@@ -176,12 +176,8 @@ struct Renumbering {
     }
 };
 
-// A checked job. Staging replaces an array's address with that of its copy, and clears its bits
-// here.
+// A checked job. Staging replaces an array's address and location with those of its copy.
 struct Job : gpureduce_job {
-    uint32_t host_roles; // Bits by gr_role, for the arrays in pinned host memory.
-    // Bits by gr_role, for the device arrays that a client can rewrite.
-    uint32_t imported_roles;
     bool minimise_scratch; // Use as little scratch memory as possible, however slow that is.
     // The scratch memory for each entry that has gone into making the index, as for a histogram.
     unsigned index_scratch_bytes = 0;
@@ -190,21 +186,33 @@ struct Job : gpureduce_job {
     Renumbering renumbering{};
 
     explicit Job(const gr_job &job, bool minimise = false)
-        : gpureduce_job(job.fields), host_roles(gr_job_roles_in(&job, GR_ON_HOST)),
-          imported_roles(gr_job_roles_in(&job, GR_ON_DEVICE_IMPORTED)), minimise_scratch(minimise)
+        : gpureduce_job(job.fields), minimise_scratch(minimise)
     {
+        GR_EACH_OPERAND (operand, &job)
+            locate(operand->role, operand->location, operand->number);
     }
 
-    Values values(gr_role role) const
+    // In all of these, `number` picks one of the arrays of GR_INPUTS or GR_OUTPUTS.
+    gr_location location(gr_role role, unsigned number = 0) const
     {
-        const gpureduce_array *array = gr_role_array(this, role, 0);
-        return {array->data, array->dtype, (host_roles & GR_BIT(role)) != 0};
+        return gr_location(locations_[role][number]);
+    }
+
+    void locate(gr_role role, gr_location location, unsigned number = 0)
+    {
+        locations_[role][number] = location;
+    }
+
+    Values values(gr_role role, unsigned number = 0) const
+    {
+        const gpureduce_array *array = gr_role_array(this, role, number);
+        return {array->data, array->dtype, location(role, number) == GR_ON_HOST};
     }
 
     // Whether a client could rewrite the array while the job runs.
-    bool is_client_writable(gr_role role) const
+    bool is_client_writable(gr_role role, unsigned number = 0) const
     {
-        return ((host_roles | imported_roles) & GR_BIT(role)) != 0;
+        return location(role, number) != GR_ON_DEVICE;
     }
 
     bool has(uint32_t flag) const { return (flags & flag) != 0; }
@@ -216,6 +224,10 @@ struct Job : gpureduce_job {
     }
 
     OpParams op_params() const { return {op, ddof, fill}; }
+
+private:
+    static_assert(GPUREDUCE_MAX_INPUTS <= GPUREDUCE_MAX_OUTPUTS);
+    uint8_t locations_[GR_ROLE_COUNT][GPUREDUCE_MAX_OUTPUTS] = {};
 };
 
 } // namespace gr

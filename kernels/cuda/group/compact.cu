@@ -76,8 +76,7 @@ Job compact_groups(Builder &builder, Job job, uint32_t index_fault)
         compact_plan(builder, job);
     else
         compact_index(builder, job, index_fault);
-    job.host_roles &= ~GR_BIT(GR_INDEX);
-    job.imported_roles &= ~GR_BIT(GR_INDEX);
+    job.locate(GR_INDEX, GR_ON_DEVICE);
     job.out.rows = job.index.rows;
     return job;
 }

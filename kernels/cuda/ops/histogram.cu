@@ -220,11 +220,10 @@ void count_by_scatter(Builder &builder, const Job &job, const Values &bins, uint
     sum.index = gpureduce_array_at(bins.data, bins.dtype, samples, 1);
     sum.x = gpureduce_array_at(job.weights.data, job.weights.dtype, samples, 1);
     sum.weights = {};
-    sum.host_roles = (job.host_roles & GR_BIT(GR_OUT)) | (bins.on_host ? GR_BIT(GR_INDEX) : 0) |
-                     (job.values(GR_WEIGHTS).on_host ? GR_BIT(GR_X) : 0);
+    sum.locate(GR_X, job.location(GR_WEIGHTS));
+    sum.locate(GR_WEIGHTS, GR_ON_DEVICE);
+    sum.locate(GR_INDEX, bins.data == job.x.data ? job.location(GR_X) : GR_ON_DEVICE);
     sum.index_scratch_bytes = job.operation == GPUREDUCE_HISTOGRAM ? sizeof(int32_t) : 0;
-    bool is_imported = bins.data == job.x.data && (job.imported_roles & GR_BIT(GR_X));
-    sum.imported_roles = is_imported ? GR_BIT(GR_INDEX) : 0;
     scatter(builder, sum, bin_fault);
 }
 

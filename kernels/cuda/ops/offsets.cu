@@ -106,10 +106,8 @@ void offsets_by_tiles(Builder &builder, const Job &job, const OffsetsArgs &whole
     uint64_t tiles = divide_up(whole.count, kTile);
     uint64_t read_cost = whole.splits.cost(whole.count);
     uint64_t write_cost = 0;
-    for (const gpureduce_offsets_output &output : job.outputs)
-        if (output.array.dtype)
-            write_cost += Values{nullptr, output.array.dtype, job.values(GR_OUTPUTS).on_host}.cost(
-                output.array.rows);
+    for (unsigned k = 0; k < whole.output_count; k++)
+        write_cost += job.values(GR_OUTPUTS, k).cost(job.outputs[k].array.rows);
 
     builder.watch_faults();
     Values totals = builder.scratch_values(GPUREDUCE_I64, tiles);

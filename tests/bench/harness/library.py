@@ -8,7 +8,8 @@ from pathlib import Path
 from .device import Array, Device, Dtype
 from .settings import BenchError
 
-DETERMINISTIC, ACCUMULATE = 1, 2
+DETERMINISTIC, ACCUMULATE, SKIP_INVALID = 1, 2, 4
+SKIP_NAN, ELEMENTWISE, LOG, ZERO_MASKED, SMALLEST = (1 << bit for bit in range(8, 13))
 FAULT_WORDS = 5
 
 
@@ -25,6 +26,11 @@ class Operation(IntEnum):
     MAKE_PLAN = 11
     SET = 12
     LOOKUP = 14
+    GROUPBY = 22
+    TOPK = 23
+    ROUTE = 24
+    DOT = 25
+    HISTOGRAMDD = 26
 
 
 class Op(IntEnum):
@@ -37,6 +43,9 @@ class Op(IntEnum):
     VAR = 7
     STD = 8
     LOGSUMEXP = 9
+    COUNT = 11
+    FIRST = 12
+    LAST = 13
 
 
 class Per(IntEnum):
@@ -54,6 +63,13 @@ class JobArray(ctypes.Structure):
     @classmethod
     def of(cls, array: Array) -> "JobArray":
         return cls(data=array.address, rows=array.rows, cols=array.cols, dtype=array.dtype)
+
+
+class JobInput(ctypes.Structure):
+    _fields_ = (
+        ("array", JobArray),
+        *((name, ctypes.c_uint32) for name in ("op", "flags", "ddof", "reserved")),
+    )
 
 
 class JobOutput(ctypes.Structure):
@@ -80,6 +96,10 @@ class Job(ctypes.Structure):
         ("tables", ctypes.POINTER(JobArray)),
         ("table_count", ctypes.c_size_t),
         ("padding", ctypes.c_int64),
+        *((name, ctypes.c_uint64) for name in ("pad_to", "heads")),
+        *((name, ctypes.c_uint32) for name in ("k", "key_count")),
+        ("y", JobArray),
+        ("inputs", JobInput * 8),
     )
 
 

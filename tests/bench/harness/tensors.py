@@ -64,12 +64,16 @@ class Tensors:
     def dtype_of(self, tensor: Tensor) -> Dtype:
         return next(dtype for dtype, theirs in self.dtypes.items() if theirs == tensor.dtype)
 
+    def array(self, tensor: Tensor) -> Array:
+        """The tensor as an array of a job, which keeps it alive for the rest of the case."""
+        self.held.append(tensor)
+        rows, cols = len(tensor), math.prod(tensor.shape[1:])
+        return Array(tensor.data_ptr(), self.dtype_of(tensor), rows, cols)
+
     def job(self, operation: Operation, **fields: Tensor | float | None) -> Job:
         for name, value in fields.items():
             if isinstance(value, self.torch.Tensor):
-                self.held.append(value)
-                rows, cols = len(value), math.prod(value.shape[1:])
-                fields[name] = Array(value.data_ptr(), self.dtype_of(value), rows, cols)
+                fields[name] = self.array(value)
         return job_of(operation, **fields)
 
     def compare(self, got: Tensor, wanted: Tensor, tolerance: float) -> None:
