@@ -34,8 +34,7 @@ static gpureduce_status install(void *context, gr_error *error)
     const gr_snapshot *snapshot = &self->snapshot;
     gr_persistent *persistent = self->persistent;
     gr_catalogue *catalogue = &persistent->registry->store->catalogue;
-    if (persistent->removed)
-        return gr_fail(error, GPUREDUCE_CANCELLED, "the name was removed");
+    TRY(gr_persistent_check_kept(persistent, error));
     catalogue->memory->clock = MAX(catalogue->memory->clock, snapshot->saved_at);
     uint64_t now = gr_catalogue_now(catalogue);
     gr_catalogue_commit(&persistent->slot->written_at, now);
@@ -203,10 +202,9 @@ static gpureduce_status set_rows(loading *self, uint64_t first, uint64_t count, 
 
 static gpureduce_status check_keys_differ(loading *self, gr_error *error)
 {
-    gr_keyed_block *header = (gr_keyed_block *)self->worker->pieces->memory;
-    gpureduce_array start = gr_words_at(self->buffer->table.block->address, sizeof *header);
-    TRY(gr_worker_run(self->worker, gr_copy_job(header, start), error));
-    return header->count == self->snapshot.keys ? GPUREDUCE_OK : REFUSE("it has a key twice");
+    uint64_t keys = 0;
+    TRY(gr_worker_count_keys(self->worker, self->buffer->table.block->address, &keys, error));
+    return keys == self->snapshot.keys ? GPUREDUCE_OK : REFUSE("it has a key twice");
 }
 
 static gpureduce_status load_keyed_table(loading *self, gr_error *error)

@@ -35,6 +35,14 @@ static inline gr_account *gr_persistent_owner(const gr_persistent *persistent)
     return persistent->disk.account;
 }
 
+/* The worker gives up its work on a name that has been removed meanwhile. */
+static inline gpureduce_status gr_persistent_check_kept(const gr_persistent *persistent,
+                                                        gr_error *error)
+{
+    return persistent->removed ? gr_fail(error, GPUREDUCE_CANCELLED, "the name was removed")
+                               : GPUREDUCE_OK;
+}
+
 /* Makes a name persistent. `slot` is the record that an earlier daemon has left of it, or NULL.
  * Returns NULL on failure. */
 gr_persistent *gr_persistent_new(gr_registry *registry, gr_name *name, gr_record_slot *slot,

@@ -24,12 +24,6 @@ typedef struct saving {
     const gr_error *failure;
 } saving;
 
-static gpureduce_status check_not_removed(const saving *self, gr_error *error)
-{
-    return self->persistent->removed ? gr_fail(error, GPUREDUCE_CANCELLED, "the name was removed")
-                                     : GPUREDUCE_OK;
-}
-
 /* ---- On the loop thread ---- */
 
 static uint64_t now(const saving *self)
@@ -51,7 +45,7 @@ static void on_locked(gr_internal_task *hold, const gr_error *error)
 static gpureduce_status lock(void *context, gr_error *error)
 {
     saving *self = context;
-    TRY(check_not_removed(self, error));
+    TRY(gr_persistent_check_kept(self->persistent, error));
     const gr_name *name = self->persistent->name;
     self->snapshot = (gr_snapshot){
         .uid = name->uid, .access = name->access, .shape = name->shape, .saved_at = now(self)};
@@ -108,16 +102,12 @@ static gpureduce_status record_outcome(void *context, gr_error *error)
 
 /* ---- On the worker's thread ---- */
 
-/* Only a keyed table's block knows how many keys there are. */
 static gpureduce_status find_tensors(saving *self, gr_error *error)
 {
     gr_snapshot *snapshot = &self->snapshot;
     self->sources[0] = self->data;
     if (snapshot->shape.flags & GPUREDUCE_KEYED) {
-        gr_keyed_block *header = (gr_keyed_block *)self->worker->pieces->memory;
-        TRY(gr_worker_run(self->worker,
-                          gr_copy_job(header, gr_words_at(self->data, sizeof *header)), error));
-        snapshot->keys = header->count;
+        TRY(gr_worker_count_keys(self->worker, self->data, &snapshot->keys, error));
         self->sources[0] = self->data + gr_keys_offset(snapshot->capacity);
         self->sources[1] = self->data + gr_rows_offset(snapshot->capacity);
     }
@@ -190,7 +180,7 @@ static gpureduce_status write_tensor(saving *self, size_t number, const gr_file 
         gr_piece *piece = piece_at(self, at);
         size_t size = MIN(tensor->bytes - at, GR_PIECE_BYTES);
         TRY(gr_piece_finish(piece, error));
-        TRY(check_not_removed(self, error));
+        TRY(gr_persistent_check_kept(self->persistent, error));
         XXH3_64bits_update(&hash, piece->memory, size);
         TRY(gr_file_write(file, piece->memory, size, tensor->offset + at, error));
     }

@@ -1,5 +1,7 @@
 #include "server/persist/worker.h"
 
+#include "server/schedule/own_jobs.h"
+
 #include <sys/mman.h>
 
 /* ---- On the loop thread ---- */
@@ -186,6 +188,15 @@ gpureduce_status gr_worker_run(gr_worker *worker, gr_job job, gr_error *error)
 {
     gr_piece_start(worker->pieces, &job, NULL);
     return gr_piece_finish(worker->pieces, error);
+}
+
+gpureduce_status gr_worker_count_keys(gr_worker *worker, void *block, uint64_t *keys,
+                                      gr_error *error)
+{
+    gr_keyed_block *header = (gr_keyed_block *)worker->pieces->memory;
+    TRY(gr_worker_run(worker, gr_copy_job(header, gr_words_at(block, sizeof *header)), error));
+    *keys = header->count;
+    return GPUREDUCE_OK;
 }
 
 /* ---- Buffers ---- */

@@ -99,4 +99,8 @@ gpureduce_status gr_worker_finish_pieces(gr_worker *worker, gpureduce_status sta
 /* Runs a job on the first piece, and waits for it. */
 gpureduce_status gr_worker_run(gr_worker *worker, gr_job job, gr_error *error);
 
+/* Reads the number of keys from a keyed table's block, which alone knows it. */
+gpureduce_status gr_worker_count_keys(gr_worker *worker, void *block, uint64_t *keys,
+                                      gr_error *error);
+
 #endif

@@ -84,6 +84,7 @@ void gr_dispatch_adopt(gr_service *service, int fd, uid_t uid, pid_t pid)
     if (peer) {
         *peer = (gr_peer){.service = service};
         gr_connection_queue_init(&peer->queue, gr_pending_task_ended);
+        peer->queue.holds_back = gr_pending_join_growth;
         gr_list_init(&peer->pending);
         if (gr_connection_open(&peer->connection, &service->connections, &callbacks, fd, account,
                                pid, &error) == GPUREDUCE_OK)

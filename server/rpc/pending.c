@@ -163,9 +163,11 @@ static bool await_growth(gr_pending *pending)
 }
 
 /* A write that queued its lock behind a growth would hold up every later lookup until the table had
- * been copied, so it waits for the growth with no lock. Returns true if the task is to be held. */
-static bool join_growth(gr_pending *pending, const gr_chain *chain)
+ * been copied, so it waits for the growth with no lock. */
+bool gr_pending_join_growth(gr_queued_task *queued)
 {
+    gr_pending *pending = GR_CONTAINER(queued, gr_pending, queued);
+    const gr_chain *chain = queued->chain;
     gr_grower *grower = &gr_pending_peer(pending)->service->engine->grower;
     for (size_t i = 0; grower->growing && i < chain->lock_count; i++) {
         const gr_range_lock *lock = &chain->locks[i];
@@ -254,7 +256,7 @@ gpureduce_status gr_pending_start_job(const gr_reply_to *reply_to, const gr_job 
     if (status == GPUREDUCE_OK)
         status = gr_bind_job(&pending->chain, &bind_context, job, true, error);
     if (status == GPUREDUCE_OK)
-        gr_pending_schedule(pending, &pending->chain, join_growth(pending, &pending->chain));
+        gr_pending_schedule(pending, &pending->chain, false);
     else
         gr_pending_free(pending);
     return status;
@@ -268,7 +270,7 @@ gpureduce_status gr_pending_start_run(const gr_reply_to *reply_to, gr_prepared *
         return error->status;
     gr_graph_entry_touch(&prepared->graph_entry, pending->arrived_at);
     pending->prepared = gr_prepared_ref(prepared);
-    gr_pending_schedule(pending, &prepared->chain, join_growth(pending, &prepared->chain));
+    gr_pending_schedule(pending, &prepared->chain, false);
     return GPUREDUCE_OK;
 }
 

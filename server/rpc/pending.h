@@ -20,6 +20,10 @@ gpureduce_status gr_pending_start_run(const gr_reply_to *reply_to, gr_prepared *
  * has to wait for a table to grow. */
 bool gr_pending_task_ended(gr_queued_task *queued);
 
+/* A connection queue's `holds_back`: a write waits for a growth of its table that is in progress.
+ */
+bool gr_pending_join_growth(gr_queued_task *queued);
+
 /* Cancels the peer's oldest pending request with this id, if there is one. A request whose slice is
  * running is answered only after that slice, and may still succeed. */
 void gr_pending_cancel(gr_peer *peer, uint32_t id);

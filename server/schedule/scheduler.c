@@ -143,6 +143,9 @@ static void advance(gr_scheduler *scheduler, gr_connection_queue *queue)
         gr_queued_task *queued = first_of(&queue->waiting);
         if (queued->held || queued->chain->busy)
             return;
+        queued->held = queue->holds_back && queue->holds_back(queued);
+        if (queued->held)
+            return;
         lock_ranges(queued);
         ready_or_block(scheduler, queued);
     }

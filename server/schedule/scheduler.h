@@ -28,6 +28,9 @@ typedef struct gr_connection_queue {
     /* Is told that a chain of no steps has its locks, which it keeps until it is ended. It must not
      * call back into the scheduler either. */
     void (*holding)(gr_queued_task *queued);
+    /* May be NULL. Is asked just before a task queues its locks, and returns true to hold it
+     * instead. It must not call back into the scheduler either. */
+    bool (*holds_back)(gr_queued_task *queued);
     gr_list waiting;         /* tasks that have not queued their locks yet */
     gr_list ready;           /* tasks that may start, or are between two slices */
     gr_queued_task *blocked; /* the newest task to have queued its locks, if it is blocked */

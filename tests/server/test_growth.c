@@ -161,6 +161,22 @@ TEST(a_write_during_a_growth_holds_up_no_lookup)
     expect_reply(OTHER, second, GPUREDUCE_OK);
 }
 
+TEST(nor_does_a_write_that_was_sent_before_the_growth)
+{
+    send_set(WRITER);
+    send_lookup(OTHER);
+    uint32_t pipelined = send_set(OTHER);
+    end_as_full(0, 1000);
+    expect_in_flight("lg");
+    mock_end_slice(0, true);
+    send_lookup(READER);
+    expect_in_flight("gl");
+    mock_end_slice(1, true);
+    end_each_alone("gss");
+    expect_reply(OTHER, pipelined - 1, GPUREDUCE_OK);
+    expect_reply(OTHER, pipelined, GPUREDUCE_OK);
+}
+
 TEST(a_write_past_the_quota_fails_and_the_next_job_runs)
 {
     uint32_t set = send_set(WRITER);
@@ -237,6 +253,7 @@ int main(void)
         GROWTH_TEST(a_writers_own_lookup_waits_without_blocking_others),
         GROWTH_TEST(two_writers_share_one_growth),
         GROWTH_TEST(a_write_during_a_growth_holds_up_no_lookup),
+        GROWTH_TEST(nor_does_a_write_that_was_sent_before_the_growth),
         GROWTH_TEST(a_write_past_the_quota_fails_and_the_next_job_runs),
         GROWTH_TEST(a_table_near_its_quota_grows_by_less),
         GROWTH_TEST(a_crowded_index_is_built_again_at_its_size),
