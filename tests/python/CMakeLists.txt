@@ -1,7 +1,7 @@
-foreach(part operations inputs memory rows tables processes signals async dask docs)
+foreach(part operations keys inputs memory rows tables processes signals async dask docs)
   gpureduce_pytest(python-${part} test_${part}.py WITH_DAEMON)
 endforeach()
-foreach(part operations memory rows tables)
+foreach(part operations keys memory rows tables)
   gpureduce_pytest(python-${part}-cuda test_${part}.py WITH_DAEMON LABELS gpu
                    ENVIRONMENT GPUREDUCE_TEST_BACKEND=cuda)
 endforeach()

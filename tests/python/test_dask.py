@@ -180,3 +180,24 @@ def test_workers_spread_over_the_daemons_of_their_host():
                 assert not jobs_run_by(daemon)
                 total = dask.compute(gd.reduce(da.arange(10, chunks=3) + number), workers=[number])
                 assert total.result(PATIENCE) == 45 + 10 * number and jobs_run_by(daemon)
+
+
+@pytest.mark.parametrize("skip_nan", [False, True])
+def test_groupby_gives_what_one_daemon_does(client, random, skip_nan):
+    keys = random.integers(-9, 9, 100).astype(np.uint64), random.integers(2, size=100) > 0
+    x, whole = sample(random, (100, 2), "special"), sample(random, 100, "integers")
+    ops = [*FOLDS, "count", "first", "last"]
+    aggregates = [(None, "count"), (whole, "sum"), (whole, "first"), *((x, op) for op in ops)]
+    blocks = tuple(da.from_array(key, chunks=[(0, *[10] * 10)]) for key in keys)
+    distinct, results = da.compute(*gd.groupby(blocks, *aggregates, skip_nan=skip_nan, ddof=1))
+    wanted_keys, wanted = client.groupby(keys, *aggregates, skip_nan=skip_nan, ddof=1)
+    for result, expected in zip([*distinct, *results], [*wanted_keys, *wanted], strict=True):
+        assert result.dtype == expected.dtype
+        assert_allclose(result, expected)
+
+
+def test_count_first_and_last_follow_the_order_of_the_whole_array():
+    x = da.arange(12, chunks=12).reshape(3, 4).rechunk((2, 3))
+    assert [int(gd.reduce(x, op)) for op in ("count", "first", "last")] == [12, 0, 11]
+    assert gd.reduce(x, "last", axis=0).compute().tolist() == [8, 9, 10, 11]
+    assert gd.scatter(x[:, 0], [2, 0, 2], "last", fill=-1).compute().tolist() == [4, -1, 8]

@@ -49,14 +49,34 @@ static gpureduce_status make_stand_in(gpureduce_client *client, gr_staged_array 
     return gr_window_begin(client, staged);
 }
 
+static void point_at(gpureduce_array *array, const gr_staged_array *staged)
+{
+    array->buffer = staged->whole ? staged->whole : staged->lease.block->buffer;
+    array->offset = staged->whole ? 0 : staged->lease.offset;
+}
+
+/* A job may read one array in several roles, as in the sum and the mean of one column. Returns true
+ * if the array has been staged for an earlier one. */
+static bool reuse(const gr_staging *staging, gpureduce_array *array)
+{
+    gr_staged_array wanted = gr_staged_array_of(array);
+    for (size_t i = 0; i < staging->count; i++) {
+        const gr_staged_array *staged = &staging->arrays[i];
+        if (!staged->written && staged->memory == wanted.memory && staged->bytes == wanted.bytes) {
+            point_at(array, staged);
+            return true;
+        }
+    }
+    return false;
+}
+
 static gpureduce_status stage(gpureduce_client *client, gpureduce_array *array, gr_access access,
                               gr_staged_array *staged)
 {
     *staged = gr_staged_array_of(array);
     staged->written = access & GR_WRITE;
     TRY(make_stand_in(client, staged));
-    array->buffer = staged->whole ? staged->whole : staged->lease.block->buffer;
-    array->offset = staged->whole ? 0 : staged->lease.offset;
+    point_at(array, staged);
     if (!(access & GR_READ))
         return GPUREDUCE_OK;
     if (!is_streamed(staged)) {
@@ -79,8 +99,9 @@ gpureduce_status gr_staging_begin(gpureduce_client *client, gr_job *job, gr_stag
             *staging = calloc(1, sizeof **staging + job->operands.count * sizeof(gr_staged_array));
         if (!*staging)
             return FAIL_MEMORY();
-        TRY(stage(client, gr_operand_array(job, operand), operand->access,
-                  &(*staging)->arrays[(*staging)->count++]));
+        gpureduce_array *array = gr_operand_array(job, operand);
+        if (gr_operand_is_written(operand) || !reuse(*staging, array))
+            TRY(stage(client, array, operand->access, &(*staging)->arrays[(*staging)->count++]));
     }
     return GPUREDUCE_OK;
 }

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from . import _requests
+from . import _grouping, _requests
 from ._arrays import DeviceArray
 from ._client import Client
 from ._event_loop import Driver
+from ._grouping import SharedOperations
 from ._inputs import HostArray
 from ._job_builder import JobBuilder
 from ._jobs import BuiltChain, BuiltJob, chain_of
@@ -56,9 +57,7 @@ class AsyncPrepared(BuiltChain):
         return await self._client._driver().job(Pending(self._handle, *self._chain))
 
 
-class AsyncJobs(Operations[AsyncJob]):
-    _shared = True
-
+class AsyncJobs(SharedOperations[AsyncJob]):
     def __init__(self, client: "AsyncClient") -> None:
         self._client, self._connection = client, client._connection
 
@@ -144,6 +143,8 @@ class AsyncClient(Operations[Call]):
     restore = _requests.restore
     names = _requests.names
     create_table = _requests.create_table
+    groupby = _grouping.groupby
+    unique = _grouping.unique
 
     async def prepare(self, *jobs: AsyncJob) -> AsyncPrepared:
         chain = chain_of(jobs)

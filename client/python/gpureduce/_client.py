@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from . import _requests
+from . import _grouping, _requests
 from ._arrays import DeviceArray
 from ._blocking import blocking
 from ._inputs import HostArray
@@ -100,6 +100,8 @@ class Client(Operations[Any]):
     restore = blocking(_requests.restore)
     names = blocking(_requests.names)
     create_table = blocking(_requests.create_table)
+    groupby = blocking(_grouping.groupby)
+    unique = blocking(_grouping.unique)
 
     def prepare(self, *jobs: Job) -> Prepared:
         """Validates and captures a chain of jobs from `client.jobs`, to replay with fresh data."""

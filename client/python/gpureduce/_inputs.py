@@ -33,6 +33,15 @@ _NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
 _HOST_DEVICES = (1, 3, 11)
 
 
+def result_dtype(op: str, dtype: DType) -> DType:
+    """The type of the result when `op` folds values of `dtype`."""
+    if op in ("argmin", "argmax", "count"):
+        return np.dtype(np.int64)
+    if dtype.kind != "i" or op in ("min", "max", "first", "last"):
+        return dtype
+    return np.dtype(np.int64 if op in ("sum", "prod") else np.float64)
+
+
 def dtype_number(name: str, dtype: DTypeLike) -> int:
     known = np.dtype(dtype)
     number = _NUMBERS.get(known) or (_native.BF16 if known.name == "bfloat16" else 0)

@@ -9,9 +9,9 @@ import numpy as np
 from . import _native
 from ._arrays import DeviceArray, Plan, Resident, is_shared, request_shared, shared_array
 from ._inputs import DTYPES, DType, HostArray, HostInput, as_array, dtype_number, widened
-from ._native import INDEX, LENGTHS, OUT, POSITIONS, ROLES, WEIGHTS, X
+from ._native import INDEX, LENGTHS, OUT, POSITIONS, ROLES, WEIGHTS, X, Y
 from ._rows import Quantised, as_floats, as_ids, as_packed, as_rows
-from ._rules import Shape, as_matrix
+from ._rules import Shape, as_matrix, whole
 from .errors import Invalid, NoMemory
 
 Input = HostInput | DeviceArray
@@ -124,6 +124,21 @@ class JobBuilder(_native.Builder):
         values: Output = self.values(x)
         self.read(WEIGHTS, weights)
         return values
+
+    def pairs(self, a: Input, b: Input) -> None:
+        """Reads the two matrices of a `dot`, which the library wants in one float type."""
+        if not (self.shared or isinstance(a, Resident) or isinstance(b, Resident)):
+            a, b = as_floats("a", a), as_floats("b", b)
+            if a.dtype.kind == b.dtype.kind == "f":
+                both = np.result_type(a, b)
+                a, b = a.astype(both, copy=False), b.astype(both, copy=False)
+        self.read(X, a, name="a")
+        self.read(Y, b, name="b")
+
+    def pad(self, pad_to: int) -> None:
+        """The default stays unsent, so that a daemon without padding takes the job."""
+        if whole("pad_to", pad_to, least=1) > 1:
+            self.pad_to = pad_to
 
     def _shape_read(self, role: int, source: Input, integers: bool = False) -> Shape:
         array = self.read(role, source, integers)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ._grouping import SharedOperations
 from ._job_builder import JobBuilder
 from ._native import Connection, Handle, Pending
-from ._operations import Operations
 from .errors import Invalid
 
 
@@ -38,10 +38,8 @@ class Job(BuiltJob):
         return run(Pending(self._job))
 
 
-class Jobs(Operations[Job]):
+class Jobs(SharedOperations[Job]):
     """Builds jobs without running them. Their arrays must be in shared or device memory."""
-
-    _shared = True
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection

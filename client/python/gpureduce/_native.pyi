@@ -9,7 +9,9 @@ from typing_extensions import Self
 
 _Result = TypeVar("_Result")
 
+MAX_INPUTS: int
 MAX_OUTPUTS: int
+MAX_KEYS: int
 INVALID: int
 BAD_DATA: int
 NO_MEMORY: int
@@ -52,6 +54,12 @@ REVERSE: int
 RESET: int
 ZERO_INVALID: int
 SKIP_PADDING: int
+SKIP_NAN: int
+ELEMENTWISE: int
+LOG: int
+ZERO_MASKED: int
+SMALLEST: int
+UNSIGNED: int
 TABLE: int
 KEYED: int
 NO_RINGS: int
@@ -67,18 +75,20 @@ OPERATIONS: dict[str, int]  # Each operation's number, by its word in the table 
 OPERATORS: tuple[str, ...]
 FAULT_CODES: tuple[str, ...]
 
-# The roles of a job's arrays. PICKS is the field `gather`, and BOUNDS is `offsets`. The k-th output
-# of an `offsets` job has the role OUTPUTS + k. ROLES has each role's name, for messages.
+# The roles of a job's arrays. PICKS is the field `gather`, and BOUNDS is `offsets`. The k-th of a
+# job's `outputs` has the role OUTPUTS + k, and likewise for `inputs`. ROLES has each role's name.
 X: int
 INDEX: int
 PICKS: int
 WEIGHTS: int
 BOUNDS: int
 LENGTHS: int
+Y: int
 OUT: int
 POSITIONS: int
 COUNT: int
 OUTPUTS: int
+INPUTS: int
 ROLES: tuple[str, ...]
 
 class Request(Generic[_Result]):
@@ -144,6 +154,10 @@ class Job:
     hi: float
     align: int
     padding: int
+    pad_to: int
+    heads: int
+    k: int
+    key_count: int
     like: tuple[int, int, int]  # What infer() gave.
     result: Any
     scalar: bool
@@ -167,6 +181,7 @@ class Job:
     def place_tables(self, parts: list[tuple[Any, ...]], /) -> None: ...
     def reshape(self, role: int, rows: int, cols: int, /) -> None: ...
     def scale(self, output: int, stride: int, leading_zero: bool, /) -> None: ...
+    def fold(self, input: int, op: int, flags: int, ddof: int, /) -> None: ...
     # Checks the inputs, and gives the type, rows and columns of the result.
     def infer(self, groups: int, /) -> tuple[int, int, int]: ...
 

@@ -7,13 +7,14 @@ The first axis of an array is its rows. Any others are its columns, and the resu
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _native
 from ._arrays import DeviceArray, Plan
+from ._bins import Bins, are_edges, bin_elements, bin_rows, range_of
 from ._inputs import DTYPES, dtype_number
 from ._job_builder import Input, JobBuilder, Outline, Output
 from ._native import (
@@ -67,14 +68,6 @@ def _listed(setting: object) -> object:
     return setting.tolist() if isinstance(setting, np.ndarray) else setting
 
 
-def _finite_range(x: Output) -> tuple[float, float]:
-    if not isinstance(x, np.ndarray) or x.dtype.kind not in "if":
-        raise Invalid("range is needed when x is on the device or bfloat16")
-    finite = x[np.isfinite(x)]
-    lo, hi = (float(finite.min()), float(finite.max())) if finite.size else (0, 1)
-    return (lo, hi) if lo < hi else (lo - 0.5, hi + 0.5)
-
-
 class Operations(ABC, Generic[Result]):
     _connection: Connection
     _shared: bool
@@ -91,6 +84,7 @@ class Operations(ABC, Generic[Result]):
         deterministic: bool = False,
         accumulate: bool = False,
         skip_invalid: bool = False,
+        skip_nan: bool = False,
         flags: int = 0,
     ) -> JobBuilder:
         if deterministic:
@@ -99,6 +93,8 @@ class Operations(ABC, Generic[Result]):
             flags |= _native.ACCUMULATE
         if skip_invalid:
             flags |= _native.SKIP_INVALID
+        if skip_nan:
+            flags |= _native.SKIP_NAN
         return JobBuilder(
             self._connection,
             self._shared,
@@ -151,10 +147,13 @@ class Operations(ABC, Generic[Result]):
         positions: bool | Output | None = None,
         deterministic: bool = False,
         accumulate: bool = False,
+        skip_nan: bool = False,
         out: Output | None = None,
     ) -> Result:
         """Folds all of x to one value, or folds away its first or last axis."""
-        builder = self._job_builder("reduce", op, fill, ddof, deterministic, accumulate)
+        builder = self._job_builder(
+            "reduce", op, fill, ddof, deterministic, accumulate, False, skip_nan
+        )
         values = builder.values(x)
         shape = () if axis is None else builder.along(values.shape, axis)
         return self._deliver(builder.finish(shape, out, positions))
@@ -174,11 +173,17 @@ class Operations(ABC, Generic[Result]):
         deterministic: bool = False,
         accumulate: bool = False,
         skip_invalid: bool = False,
+        skip_nan: bool = False,
+        elementwise: bool = False,
         out: Output | None = None,
     ) -> Result:
-        """Folds weights[e] * x[gather[e]] into row index[e] of the result."""
+        """Folds weights[e] * x[gather[e]] into row index[e] of the result.
+
+        With `elementwise`, `index` has the shape of x, and names a row for each element.
+        """
+        flags = _native.ELEMENTWISE if elementwise else 0
         builder = self._job_builder(
-            "scatter", op, fill, ddof, deterministic, accumulate, skip_invalid
+            "scatter", op, fill, ddof, deterministic, accumulate, skip_invalid, skip_nan, flags
         )
         values = builder.values(x) if weights is None else builder.weighted(x, weights)
         index = builder.read(INDEX, index, integers=True)
@@ -203,11 +208,12 @@ class Operations(ABC, Generic[Result]):
         deterministic: bool = False,
         accumulate: bool = False,
         skip_invalid: bool = False,
+        skip_nan: bool = False,
         out: Output | None = None,
     ) -> Result:
         """Folds contiguous groups of weights[e] * x[gather[e]], given by offsets or lengths."""
         builder = self._job_builder(
-            "segment", op, fill, ddof, deterministic, accumulate, skip_invalid
+            "segment", op, fill, ddof, deterministic, accumulate, skip_invalid, skip_nan
         )
         values = builder.values(x) if weights is None else builder.weighted(x, weights)
         builder.read(BOUNDS, offsets, integers=True)
@@ -223,10 +229,12 @@ class Operations(ABC, Generic[Result]):
         *,
         fill: float = 0,
         skip_invalid: bool = False,
+        elementwise: bool = False,
         out: Output | None = None,
     ) -> Result:
-        """Picks the rows x[index]."""
-        builder = self._job_builder("gather", fill=fill, skip_invalid=skip_invalid)
+        """Picks the rows x[index], or with `elementwise` the elements x[index[e, c], c]."""
+        flags = _native.ELEMENTWISE if elementwise else 0
+        builder = self._job_builder("gather", fill=fill, skip_invalid=skip_invalid, flags=flags)
         columns = builder.values(x).shape[1:]
         builder.picks(INDEX, index)
         like = builder.infer(0)
@@ -237,19 +245,28 @@ class Operations(ABC, Generic[Result]):
         x: Input,
         index: Input | Plan | None = None,
         *,
+        axis: int | None = None,
         groups: int | None = None,
         offsets: Input | None = None,
         lengths: Input | None = None,
+        log: bool = False,
+        zero_masked: bool = False,
         fill: float = 0,
         deterministic: bool = False,
         skip_invalid: bool = False,
         out: Output | None = None,
     ) -> Result:
-        """Normalises each column within the groups of an index, offsets or lengths."""
+        """Normalises along an axis, or within the groups of an index, offsets or lengths.
+
+        With `zero_masked`, a group that is all -inf gives zeros rather than NaN.
+        """
+        form = (_native.LOG if log else 0) | (_native.ZERO_MASKED if zero_masked else 0)
         builder = self._job_builder(
-            "softmax", fill=fill, deterministic=deterministic, skip_invalid=skip_invalid
+            "softmax", fill=fill, deterministic=deterministic, skip_invalid=skip_invalid, flags=form
         )
         shape = builder.values(x).shape
+        if axis is not None:
+            builder.along(shape, axis)
         index = builder.read(INDEX, index, integers=True)
         if index is not None or groups is not None:
             groups = self._count_groups("groups", groups, index)
@@ -269,11 +286,14 @@ class Operations(ABC, Generic[Result]):
         offsets: Input | None = None,
         lengths: Input | None = None,
         deterministic: bool = False,
+        skip_nan: bool = False,
         out: Output | None = None,
     ) -> Result:
         """The running fold through all of x, or along its first or last axis, in x's shape."""
         order = (_native.EXCLUSIVE if exclusive else 0) | (_native.REVERSE if reverse else 0)
-        builder = self._job_builder("scan", op, deterministic=deterministic, flags=order)
+        builder = self._job_builder(
+            "scan", op, deterministic=deterministic, skip_nan=skip_nan, flags=order
+        )
         shape = builder.values(x).shape
         if axis is not None:
             builder.along(shape, axis)
@@ -286,6 +306,7 @@ class Operations(ABC, Generic[Result]):
         splits: Input,
         *,
         align: int = 1,
+        pad_to: int = 1,
         strides: int | Sequence[int] = 1,
         leading_zero: bool | Sequence[bool] = True,
         dtype: DTypeLike | Sequence[DTypeLike] = np.int64,
@@ -293,10 +314,12 @@ class Operations(ABC, Generic[Result]):
     ) -> Result:
         """A tuple of running sums of `splits`, each times its stride.
 
+        Every split must be a multiple of `align`, and is then rounded up to one of `pad_to`.
         `strides`, `leading_zero` and `dtype` have an entry for each output, or one for all.
         """
         builder = self._job_builder("offsets")
         builder.align = whole("align", align, least=1)
+        builder.pad(pad_to)
         count = as_matrix(builder.values(splits, integers=True).shape)[0]
         settings = per_output(
             strides=_listed(strides), leading_zero=_listed(leading_zero), dtype=dtype, out=out
@@ -309,10 +332,82 @@ class Operations(ABC, Generic[Result]):
         builder.result = tuple(outputs)
         return self._deliver(builder)
 
+    def topk(
+        self,
+        x: Input,
+        k: int,
+        axis: int | None = -1,
+        largest: bool = True,
+        *,
+        positions: bool | Output = True,
+        out: Output | None = None,
+    ) -> Result:
+        """The k best values along the first or last axis, best first, and their positions.
+
+        The lowest position wins a tie, and NaN is the largest. With `axis=None`, x is read flat.
+        """
+        builder = self._job_builder("topk", flags=0 if largest else _native.SMALLEST)
+        builder.k = k = whole("k", k, bits=32)
+        shape = builder.values(x).shape
+        kept = () if axis is None else builder.along(shape, axis)
+        shape = (*kept, k) if builder.per == _native.PER_ROW else (k, *kept)
+        return self._deliver(builder.finish(shape, out, positions))
+
+    def route(
+        self,
+        ids: Input,
+        groups: int,
+        pad_to: int = 1,
+        *,
+        dtype: DTypeLike = np.int64,
+        skip_invalid: bool = False,
+        out: Sequence[Output] | None = None,
+    ) -> Result:
+        """Orders ids of any shape by group, and gives (counts, offsets, order, inverse).
+
+        `order` has each group's flat positions from its offset on, with -1 as padding up to a
+        multiple of `pad_to`. `inverse` is each position's place in `order`.
+        """
+        builder = self._job_builder("route", skip_invalid=skip_invalid)
+        builder.groups = groups = whole("groups", groups)
+        builder.pad(pad_to)
+        count = math.prod(builder.ids(ids, keyed=False))
+        lengths = groups, groups + 1, builder.infer(0)[1], count
+        if out is not None and len(out) != len(lengths):
+            raise Invalid(f"out has {len(out)} arrays, but a route has {len(lengths)} results")
+        number = dtype_number("dtype", dtype)
+        builder.result = tuple(
+            builder.write(
+                OUTPUTS + k, (number, length, 1), (length,), None if out is None else out[k]
+            )
+            for k, length in enumerate(lengths)
+        )
+        return self._deliver(builder)
+
+    def dot(
+        self,
+        a: Input,
+        b: Input,
+        left: Input | None = None,
+        right: Input | None = None,
+        heads: int = 1,
+        *,
+        fill: float = 0,
+        skip_invalid: bool = False,
+        out: Output | None = None,
+    ) -> Result:
+        """out[e, h] is the dot product of head h of a[left[e]] and of b[right[e]]."""
+        builder = self._job_builder("dot", fill=fill, skip_invalid=skip_invalid)
+        builder.heads = whole("heads", heads, least=1)
+        builder.pairs(a, b)
+        builder.picks(PICKS, left)
+        builder.picks(INDEX, right)
+        return self._deliver(builder.finish(builder.infer(0)[1:], out))
+
     def histogram(
         self,
         x: Input,
-        bins: int | None = None,
+        bins: Bins | None = None,
         *,
         range: tuple[float, float] | None = None,
         weights: Input | None = None,
@@ -320,16 +415,40 @@ class Operations(ABC, Generic[Result]):
         accumulate: bool = False,
         out: Output | None = None,
     ) -> Result:
-        """Counts, or sums of weights, in equal bins over `range` or over x's finite values."""
+        """Counts, or sums of weights, in the bins between a list of rising edges.
+
+        A number of `bins` divides `range` equally, or else the range of x's finite values.
+        """
+        if are_edges(bins):
+            builder = self._job_builder("histogramdd", "sum", 0, 0, deterministic, accumulate)
+            return self._deliver(
+                builder.finish(bin_elements(builder, x, bins, range, weights), out)
+            )
         if bins is None and out is None:
             raise Invalid("histogram needs bins or out")
-        if range is None and (accumulate or self._shared):
-            raise Invalid("range is needed, so that every run has the same bins")
         builder = self._job_builder("histogram", deterministic=deterministic, accumulate=accumulate)
         values = builder.values(x)
-        builder.lo, builder.hi = _finite_range(values) if range is None else range
+        builder.lo, builder.hi = range_of(builder, values) if range is None else range
         builder.read(WEIGHTS, weights)
-        return self._counts(builder, bins, None, out)
+        return self._counts(builder, cast("int | None", bins), None, out)
+
+    def histogramdd(
+        self,
+        x: Input,
+        bins: Bins | Sequence[Bins] = 10,
+        *,
+        range: Sequence[tuple[float, float] | None] | None = None,
+        weights: Input | None = None,
+        deterministic: bool = False,
+        accumulate: bool = False,
+        out: Output | None = None,
+    ) -> Result:
+        """Bins the rows of x, which has up to 3 columns, in a grid with an axis for each column.
+
+        `bins` and `range` have an entry for each column, as `histogram` takes them.
+        """
+        builder = self._job_builder("histogramdd", "sum", 0, 0, deterministic, accumulate)
+        return self._deliver(builder.finish(bin_rows(builder, x, bins, range, weights), out))
 
     def bincount(
         self,

@@ -8,14 +8,27 @@ import numbers
 import operator
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from . import _native
 from .errors import Invalid
 
 Operator = Literal[
-    "sum", "mean", "prod", "min", "max", "argmin", "argmax", "var", "std", "logsumexp"
+    "sum",
+    "mean",
+    "prod",
+    "min",
+    "max",
+    "argmin",
+    "argmax",
+    "var",
+    "std",
+    "logsumexp",
+    "count",
+    "first",
+    "last",
 ]
+_FOLDS = {op: _native.OPERATORS.index(op) for op in get_args(Operator)}
 Shape = tuple[int, ...]
 
 
@@ -51,9 +64,9 @@ def chosen(name: str, word: str, numbers: Mapping[str, int]) -> int:
 
 
 def operator_number(op: str) -> int:
-    if op not in _native.OPERATORS:
-        raise Invalid(f"op is {op!r}, but it must be one of {', '.join(_native.OPERATORS)}")
-    return _native.OPERATORS.index(op)
+    if not isinstance(op, str) or op not in _FOLDS:
+        raise Invalid(f"op is {op!r}, but it must be one of {', '.join(_FOLDS)}")
+    return _FOLDS[op]
 
 
 def as_matrix(shape: Sequence[int]) -> tuple[int, int]:

@@ -26,7 +26,7 @@ class Invalid(Error, ValueError):
 
 
 class BadData(Error, ValueError):
-    """An index, id, offset, length or split is bad, or a row cannot be quantised."""
+    """An index, id, offset, length, split or edge is bad, or a row cannot be quantised."""
 
     fault: Fault
 

@@ -14,20 +14,27 @@ static const struct {
 PyTypeObject *gr_job_type;
 static PyObject *role_names;
 
+static PyObject *name_of(int role)
+{
+    if (role < GR_ROLE_OUTPUTS)
+        return PyUnicode_FromString(roles[role].name);
+    return role < GR_ROLE_INPUTS ? PyUnicode_FromFormat("outputs[%d]", role - GR_ROLE_OUTPUTS)
+                                 : PyUnicode_FromFormat("inputs[%d]", role - GR_ROLE_INPUTS);
+}
+
 bool gr_job_setup(PyObject *module)
 {
     if (!(role_names = PyTuple_New(GR_ROLE_LIMIT)))
         return false;
     for (int role = 0; role < GR_ROLE_LIMIT; role++) {
-        bool listed = role < GR_ROLE_OUTPUTS;
-        if (listed && PyModule_AddIntConstant(module, roles[role].constant, role))
+        if (role < GR_ROLE_OUTPUTS && PyModule_AddIntConstant(module, roles[role].constant, role))
             return false;
-        PyObject *name = listed ? PyUnicode_FromString(roles[role].name)
-                                : PyUnicode_FromFormat("outputs[%d]", role - GR_ROLE_OUTPUTS);
+        PyObject *name = name_of(role);
         if (!name || PyTuple_SetItem(role_names, role, name))
             return false;
     }
     return !PyModule_AddIntConstant(module, "OUTPUTS", GR_ROLE_OUTPUTS) &&
+           !PyModule_AddIntConstant(module, "INPUTS", GR_ROLE_INPUTS) &&
            !PyModule_AddObjectRef(module, "ROLES", role_names);
 }
 
@@ -151,8 +158,10 @@ static gpureduce_array *array_of(gr_job *self, long role)
         PyErr_SetString(PyExc_IndexError, "a job has no such array");
         return NULL;
     }
-    return role < GR_ROLE_OUTPUTS ? (gpureduce_array *)((char *)self->fields + roles[role].offset)
-                                  : &self->fields->outputs[role - GR_ROLE_OUTPUTS].array;
+    if (role < GR_ROLE_OUTPUTS)
+        return (gpureduce_array *)((char *)self->fields + roles[role].offset);
+    return role < GR_ROLE_INPUTS ? &self->fields->outputs[role - GR_ROLE_OUTPUTS].array
+                                 : &self->fields->inputs[role - GR_ROLE_INPUTS].array;
 }
 
 static void keep(gr_job *self, long role, PyObject *operand)
@@ -166,7 +175,7 @@ static int place(gr_job *self, long role, PyObject *object, gr_ndarray_needs nee
 {
     gpureduce_array *slot = array_of(self, role);
     gpureduce_array matrix;
-    needs.writeable = role >= GR_ROLE_OUT;
+    needs.writeable = role >= GR_ROLE_OUT && role < GR_ROLE_INPUTS;
     int usable = slot ? gr_ndarray_describe(object, needs, &matrix) : -1;
     if (usable > 0) {
         *slot = matrix;
@@ -259,11 +268,27 @@ static PyObject *job_scale(gr_job *self, PyObject *arguments)
     unsigned number = 0;
     unsigned long long stride = 0;
     int leading_zero = 0;
-    if (!PyArg_ParseTuple(arguments, "IKp", &number, &stride, &leading_zero) ||
-        !array_of(self, GR_ROLE_OUTPUTS + (long)number))
+    if (!PyArg_ParseTuple(arguments, "IKp", &number, &stride, &leading_zero))
         return NULL;
+    if (number >= GPUREDUCE_MAX_OUTPUTS)
+        return PyErr_Format(PyExc_IndexError, "a job has no output %u", number);
     self->fields->outputs[number].stride = stride;
     self->fields->outputs[number].leading_zero = (uint32_t)leading_zero;
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *job_fold(gr_job *self, PyObject *arguments)
+{
+    unsigned number = 0;
+    unsigned op = 0;
+    unsigned flags = 0;
+    unsigned ddof = 0;
+    if (!PyArg_ParseTuple(arguments, "IIII", &number, &op, &flags, &ddof))
+        return NULL;
+    if (number >= GPUREDUCE_MAX_INPUTS)
+        return PyErr_Format(PyExc_IndexError, "a job has no input %u", number);
+    gpureduce_input *input = &self->fields->inputs[number];
+    *input = (gpureduce_input){.array = input->array, .op = op, .flags = flags, .ddof = ddof};
     return Py_NewRef(Py_None);
 }
 
@@ -309,6 +334,10 @@ static PyGetSetDef properties[] = {FIELD(flags, T_UINT, READONLY),
                                    FIELD(hi, T_DOUBLE, 0),
                                    FIELD(align, T_ULONGLONG, 0),
                                    FIELD(padding, T_LONGLONG, 0),
+                                   FIELD(pad_to, T_ULONGLONG, 0),
+                                   FIELD(heads, T_ULONGLONG, 0),
+                                   FIELD(k, T_UINT, 0),
+                                   FIELD(key_count, T_UINT, 0),
                                    {"like", (getter)job_like, NULL, NULL, NULL},
                                    {0}};
 
@@ -317,6 +346,7 @@ static PyMethodDef methods[] = {{"place", GR_METHOD(job_place), METH_FASTCALL, N
                                 {"place_tables", GR_METHOD(job_place_tables), METH_O, NULL},
                                 {"reshape", GR_METHOD(job_reshape), METH_VARARGS, NULL},
                                 {"scale", GR_METHOD(job_scale), METH_VARARGS, NULL},
+                                {"fold", GR_METHOD(job_fold), METH_VARARGS, NULL},
                                 {"infer", GR_METHOD(job_infer), METH_O, NULL},
                                 {0}};
 

@@ -4,7 +4,8 @@
 
 #include "client/python/native/handle.h"
 
-/* Python names an array of a job by its role: these fields in order, and then each output. */
+/* Python names an array of a job by its role: these fields in order, then each of `outputs`, and
+ * then each of `inputs`. */
 #define GR_ROLES(ROLE)                                                                             \
     ROLE(X, x)                                                                                     \
     ROLE(INDEX, index)                                                                             \
@@ -12,6 +13,7 @@
     ROLE(WEIGHTS, weights)                                                                         \
     ROLE(BOUNDS, offsets)                                                                          \
     ROLE(LENGTHS, lengths)                                                                         \
+    ROLE(Y, y)                                                                                     \
     ROLE(OUT, out)                                                                                 \
     ROLE(POSITIONS, positions)                                                                     \
     ROLE(COUNT, count)
@@ -21,7 +23,8 @@ enum {
     GR_ROLES(ROLE)
 #undef ROLE
         GR_ROLE_OUTPUTS,
-    GR_ROLE_LIMIT = GR_ROLE_OUTPUTS + GPUREDUCE_MAX_OUTPUTS
+    GR_ROLE_INPUTS = GR_ROLE_OUTPUTS + GPUREDUCE_MAX_OUTPUTS,
+    GR_ROLE_LIMIT = GR_ROLE_INPUTS + GPUREDUCE_MAX_INPUTS
 };
 
 typedef struct gr_job {

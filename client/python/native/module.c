@@ -23,27 +23,30 @@ static const named_number operations[] = {
 /* clang-format off */
 #define N(NAME) {#NAME, GPUREDUCE_##NAME}
 static const named_number numbers[] = {
-    N(MAX_OUTPUTS),
+    N(MAX_INPUTS), N(MAX_OUTPUTS), N(MAX_KEYS),
     N(INVALID), N(BAD_DATA), N(NO_MEMORY), N(LIMIT), N(NOT_FOUND), N(EXISTS), N(DENIED), N(STALE),
     N(CANCELLED), N(TIMEOUT), N(UNREACHABLE), N(DISCONNECTED), N(OUTCOME_UNKNOWN), N(RESTARTED), N(DAMAGED),
     N(DEVICE_FAULT), N(UNSUPPORTED),
     N(F32), N(F64), N(F16), N(BF16), N(I32), N(I64), N(PLAN), N(INT8), N(INT4),
     N(PER_COLUMN), N(PER_ROW), N(HOST), N(DEVICE), N(SUM), N(MEAN), N(MAX), N(WEIGHTED_MEAN),
     N(DETERMINISTIC), N(ACCUMULATE), N(SKIP_INVALID), N(EXCLUSIVE), N(REVERSE), N(RESET),
-    N(ZERO_INVALID), N(SKIP_PADDING), N(TABLE), N(KEYED),
+    N(ZERO_INVALID), N(SKIP_PADDING), N(SKIP_NAN), N(ELEMENTWISE), N(LOG), N(ZERO_MASKED),
+    N(SMALLEST), N(UNSIGNED), N(TABLE), N(KEYED),
     N(NO_RINGS), N(NO_SPIN), N(NO_RECONNECT), N(OTHERS_READ), N(OTHERS_WRITE), N(IF_ABSENT),
     N(PERSIST), N(NO_PERSIST), N(REFUSED)};
 
 /* Python's word for each of these is its name in lower case. */
 #define O(NAME) [GPUREDUCE_##NAME] = #NAME
 static const char *const operators[] = {
-    O(SUM), O(MEAN), O(PROD), O(MIN), O(MAX), O(ARGMIN), O(ARGMAX), O(VAR), O(STD), O(LOGSUMEXP)};
+    O(SUM), O(MEAN), O(PROD), O(MIN), O(MAX), O(ARGMIN), O(ARGMAX), O(VAR), O(STD), O(LOGSUMEXP),
+    O(WEIGHTED_MEAN), O(COUNT), O(FIRST), O(LAST)};
 
 #define F(NAME) [GPUREDUCE_FAULT_##NAME] = #NAME
 static const char *const fault_codes[] = {
     F(NONE), F(INDEX), F(GATHER), F(LOOKUP), F(BIN), F(OFFSET_START), F(OFFSET_ORDER),
     F(OFFSET_END), F(LENGTH_NEGATIVE), F(LENGTH_LONG), F(LENGTH_SHORT), F(SPLIT_NEGATIVE),
-    F(SPLIT_ALIGN), F(SPLIT_OVERFLOW), F(ABSENT), F(UNQUANTISABLE), F(CAPACITY)};
+    F(SPLIT_ALIGN), F(SPLIT_OVERFLOW), F(ABSENT), F(UNQUANTISABLE), F(CAPACITY), F(PAIR),
+    F(EDGE_ORDER)};
 /* clang-format on */
 
 static bool add_words(PyObject *module, const char *name, const char *const *names, size_t count)

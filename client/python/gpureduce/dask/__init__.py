@@ -1,4 +1,4 @@
-"""`reduce`, `scatter`, `bincount` and `histogram` on Dask arrays.
+"""`reduce`, `scatter`, `groupby`, `bincount` and `histogram` on Dask arrays.
 
 Each worker folds its blocks on a daemon of its own host, and Dask combines the partial results.
 Every function returns a lazy array. docs/dask.md is the manual.
@@ -13,12 +13,13 @@ import dask.array as da
 import numpy as np
 from dask.array import Array
 
-from .._inputs import DType, dtype_number, widened
+from .._grouping import checked_aggregates, key_columns
+from .._inputs import DType, dtype_number, result_dtype, widened
 from .._rules import Operator, exact_fill, operator_number, whole
 from ..errors import Invalid
-from . import _blocks, _folds
+from . import _blocks, _folds, _groups
 
-__all__ = ["bincount", "histogram", "reduce", "scatter"]
+__all__ = ["bincount", "groupby", "histogram", "reduce", "scatter"]
 
 _FAN_IN = 8
 
@@ -27,12 +28,16 @@ def _task(function: Any, *arguments: object) -> Any:
     return dask.delayed(function, pure=True)(*arguments)
 
 
-def _array(name: str, source: Any) -> Array:
-    array = da.asarray(source)
+def _check_chunks(name: str, array: Array) -> None:
     if np.isnan(array.shape).any():
         raise Invalid(f"{name} has chunks of unknown size: call compute_chunk_sizes() on it first")
     if isinstance(array._meta, np.ma.MaskedArray):
         raise Invalid(f"{name} is a masked array, whose mask would be ignored")
+
+
+def _array(name: str, source: Any) -> Array:
+    array = da.asarray(source)
+    _check_chunks(name, array)
     dtype = widened(name, np.empty(0, array.dtype)).dtype
     dtype_number(name, dtype)
     if dtype.kind not in "if":
@@ -70,14 +75,22 @@ def _check_options(op: str, dtype: DType, fill: float, ddof: int) -> None:
             raise Invalid(f"fill is {fill}, which an {dtype} cannot hold")
 
 
+def _tree(combine: Any, setting: object, parts: list[Any]) -> Any:
+    while len(parts) > 1:
+        groups = (parts[at : at + _FAN_IN] for at in range(0, len(parts), _FAN_IN))
+        parts = [_task(combine, setting, group) for group in groups]
+    return parts[0]
+
+
+def _lazy(result: Any, shape: Sequence[float], dtype: DType) -> Array:
+    return da.from_delayed(result, tuple(shape), dtype, np.empty([0] * len(shape), dtype))
+
+
 def _folded(
     parts: list[Any], op: str, shape: Sequence[int], dtype: DType, fill: float = 0, ddof: int = 0
 ) -> Array:
-    while len(parts) > 1:
-        groups = (parts[at : at + _FAN_IN] for at in range(0, len(parts), _FAN_IN))
-        parts = [_task(_folds.combine, op, group) for group in groups]
-    result = _task(_folds.finish, op, parts[0], dtype, fill, ddof)
-    return da.from_delayed(result, tuple(shape), dtype, np.empty([0] * len(shape), dtype))
+    whole_fold = _tree(_folds.combine, op, parts)
+    return _lazy(_task(_folds.finish, op, whole_fold, dtype, fill, ddof), shape, dtype)
 
 
 def _starts(sizes: Sequence[int]) -> list[int]:
@@ -97,13 +110,13 @@ def reduce(
     """Folds all of x to one value, or folds away its first or last axis."""
     operator_number(op)
     x = _array("x", x)
-    dtype, working = _folds.result_dtype(op, x.dtype), _folds.working_dtype(op, x.dtype)
+    dtype, working = result_dtype(op, x.dtype), _folds.working_dtype(op, x.dtype)
     _check_options(op, dtype, fill, ddof)
     if axis is None:
-        if not x.size and op not in ("sum", "prod", "logsumexp"):
+        if not x.size and op not in ("sum", "prod", "logsumexp", "count"):
             raise Invalid(f"x is empty, so it has no {op}")
-        # Positions count in row-major order, so the blocks must follow it.
-        x = x.ravel() if op.startswith("arg") or not x.ndim else x
+        # Positions and ends are those of row-major order, so the blocks must follow it.
+        x = x.ravel() if op in ("argmin", "argmax", "first", "last") or not x.ndim else x
         sizes = [int(np.prod(shape)) for shape in product(*x.chunks)]
         blocks = zip(x.to_delayed().ravel(), _starts(sizes), sizes, strict=True)
         kept = [(block, start) for block, start, size in blocks if size or not x.size]
@@ -146,7 +159,7 @@ def scatter(
         weights = _beside("weights", weights, x.chunks[:1])
         values = values if values.kind == "f" else np.result_type(values, weights.dtype)
         factors = weights.to_delayed()
-    dtype, working = _folds.result_dtype(op, values), _folds.working_dtype(op, values)
+    dtype, working = result_dtype(op, values), _folds.working_dtype(op, values)
     _check_options(op, dtype, fill, ddof)
     count = _count_groups("rows", rows, index)
     options = {"deterministic": deterministic, "skip_invalid": skip_invalid}
@@ -161,12 +174,65 @@ def scatter(
     return da.block(_across(x.chunks[1:], fold))
 
 
+def _key_arrays(keys: Any) -> list[Array]:
+    """The key columns, in their own types and with blocks that line up."""
+    columns = [da.asarray(column) for column in (keys if isinstance(keys, tuple) else [keys])]
+    key_columns(tuple(np.empty(0, column.dtype) for column in columns))
+    for column in columns:
+        _check_chunks("keys", column)
+        if column.ndim != 1 or column.shape != columns[0].shape:
+            raise Invalid(
+                f"keys has the shape {column.shape}, but it must be {columns[0].shape[:1]}"
+            )
+    return [column.rechunk(columns[0].chunks) for column in columns]
+
+
+def _rows_beside(source: Any, keys: Array) -> Array:
+    """An array with a block of whole rows for each block of the keys."""
+    values = _array("values", source)
+    return _beside("values", values, (keys.chunks[0], *((size,) for size in values.shape[1:])))
+
+
+def groupby(
+    keys: Any,
+    *aggregates: tuple[Any, Operator],
+    ddof: int = 0,
+    fill: float = np.nan,
+    skip_nan: bool = False,
+    deterministic: bool = False,
+) -> tuple[Any, list[Array]]:
+    """Folds each (values, op) by key, and gives (keys, [results]), of a length yet unknown."""
+    columns, ddof = _key_arrays(keys), whole("ddof", ddof, bits=32)
+    ops = [op for _, op in checked_aggregates(aggregates)]
+    values = [None if x is None else _rows_beside(x, columns[0]) for x, _ in aggregates]
+    dtypes = [np.dtype(np.int64) if x is None else x.dtype for x in values]
+    folds = [(op, _folds.working_dtype(op, dtype)) for op, dtype in zip(ops, dtypes, strict=True)]
+    options = {"skip_nan": skip_nan, "deterministic": deterministic}
+    key_blocks = [column.to_delayed() for column in columns]
+    value_blocks = [None if x is None else x.to_delayed().ravel() for x in values]
+    parts = []
+    for n, start in enumerate(_starts(columns[0].chunks[0])):
+        block = [k[n] for k in key_blocks], [None if x is None else x[n] for x in value_blocks]
+        parts.append(_task(_groups.of_block, *block, start, folds, options))
+    groups = _tree(_groups.merge, ops, parts)
+
+    def result(k: int, x: Array | None) -> Array:
+        dtype = result_dtype(ops[k], dtypes[k])
+        empty = fill if dtype.kind == "f" else 0
+        folded = _task(_folds.finish, ops[k], groups[1][k], dtype, empty, ddof)
+        return _lazy(folded, (np.nan, *(() if x is None else x.shape[1:])), dtype)
+
+    distinct = [_lazy(groups[0][k], (np.nan,), column.dtype) for k, column in enumerate(columns)]
+    results = [result(k, x) for k, x in enumerate(values)]
+    return tuple(distinct) if isinstance(keys, tuple) else distinct[0], results
+
+
 def _counted(method: str, x: Array, weights: Any, bins: int, **options: object) -> Array:
     blocks = x.to_delayed().ravel()
     dtype, factors = np.dtype(np.int64), [None] * len(blocks)
     if weights is not None:
         weights = _beside("weights", weights, x.chunks)
-        dtype = _folds.result_dtype("sum", weights.dtype)
+        dtype = result_dtype("sum", weights.dtype)
         factors = weights.astype(_folds.working_dtype("sum", weights.dtype)).to_delayed().ravel()
     starts = _starts(x.chunks[0]) if x.ndim == 1 else [0] * len(blocks)
     line = zip(blocks, factors, starts, strict=True)

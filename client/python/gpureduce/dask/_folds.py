@@ -5,7 +5,7 @@ combining adds no error to speak of.
 """
 
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -17,20 +17,18 @@ Partial = dict[str, Any]
 Fold = Callable[..., Any]
 
 _EXTREMES = ("min", "max", "argmin", "argmax")
-_SIMPLE: dict[str, np.ufunc] = {"sum": np.add, "prod": np.multiply, "logsumexp": np.logaddexp}
-
-
-def result_dtype(op: str, dtype: DType) -> DType:
-    if op.startswith("arg"):
-        return np.dtype(np.int64)
-    if dtype.kind == "f" or op in ("min", "max"):
-        return dtype
-    return np.dtype(np.int64 if op in ("sum", "prod") else np.float64)
+_ENDS = ("first", "last")
+_SIMPLE: dict[str, np.ufunc] = {
+    "sum": np.add,
+    "count": np.add,
+    "prod": np.multiply,
+    "logsumexp": np.logaddexp,
+}
 
 
 def working_dtype(op: str, dtype: DType) -> DType:
     """A block's result is rounded to its type, so that must be wide enough to combine."""
-    if dtype.kind != "f" or op in _EXTREMES:
+    if dtype.kind != "f" or op in (*_EXTREMES, *_ENDS, "count"):
         return dtype
     return np.dtype(np.float64) if op in ("var", "std") else np.promote_types(dtype, np.float32)
 
@@ -46,6 +44,8 @@ def partial_of(op: str, fold: Fold, count: Callable[[], Any], start: int) -> Par
     if op in _EXTREMES:
         value, position = fold(op.removeprefix("arg"), positions=True)
         return {"value": value, "position": np.where(position < 0, -1, position + start)}
+    if op in _ENDS:
+        return {"value": fold(op), "count": count()}
     part = {"count": count(), "mean": _wide(fold("mean"))}
     return part if op == "mean" else part | {"variance": _wide(fold("var"))}
 
@@ -56,6 +56,11 @@ def _better(op: str, a: Partial, b: Partial) -> Partial:
     beats |= np.isnan(b["value"]) & ~np.isnan(a["value"])
     taken = (b["position"] >= 0) & (beats | (a["position"] < 0))
     return {key: np.where(taken, b[key], a[key]) for key in a}
+
+
+def _end(op: str, a: Partial, b: Partial) -> Partial:
+    taken = a["count"] == 0 if op == "first" else b["count"] > 0
+    return {"value": np.where(taken, b["value"], a["value"]), "count": a["count"] + b["count"]}
 
 
 def _pooled(a: Partial, b: Partial) -> Partial:
@@ -78,7 +83,19 @@ def combine(op: str, parts: Sequence[Partial]) -> Partial:
     with np.errstate(all="ignore"):
         if op in _SIMPLE:
             return {"value": reduce(_SIMPLE[op], (part["value"] for part in parts))}
-        return reduce((lambda a, b: _better(op, a, b)) if op in _EXTREMES else _pooled, parts)
+        if op in (*_EXTREMES, *_ENDS):
+            return reduce(partial(_end if op in _ENDS else _better, op), parts)
+        return reduce(_pooled, parts)
+
+
+def spread(op: str, part: Partial, places: HostArray, groups: int) -> Partial:
+    """Moves a partial result's groups to `places` among more groups. The others are empty."""
+    empty = {"value": {"prod": 1, "logsumexp": -np.inf}.get(op, 0), "position": -1}
+    wider = {}
+    for key, values in part.items():
+        wider[key] = np.full((groups, *values.shape[1:]), empty.get(key, 0), values.dtype)
+        wider[key][places] = values
+    return wider
 
 
 def _filler(fill: float, dtype: DType) -> Any:
@@ -95,8 +112,8 @@ def finish(op: str, part: Partial, dtype: DType, fill: float, ddof: int) -> Host
             return np.asarray(part["position"], dtype)
         if op in _EXTREMES:
             value, empty = part["value"], part["position"] < 0
-        elif op == "mean":
-            value, empty = part["mean"], part["count"] == 0
+        elif op == "mean" or op in _ENDS:
+            value, empty = part["value" if op in _ENDS else "mean"], part["count"] == 0
         else:
             count = part["count"]
             value = np.where(
