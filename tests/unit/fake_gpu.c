@@ -139,7 +139,8 @@ void gr_slicer_start(gr_slicer *slicer, const gr_job *steps, size_t count, uint6
 void gr_slicer_next(gr_slicer *slicer, gr_slice *slice)
 {
     uint64_t slices = slicer->steps->fields.x.cols;
-    slice->count = slice->cost = 1;
+    slice->count = 1;
+    slice->cost = gpu.slice_cost;
     slice->commits = gpu.commits;
     slice->last = ++slicer->step >= slices;
     slice->launches[0] = launch_of((work){

@@ -18,6 +18,7 @@ typedef struct fake_gpu {
     /* If this is not 0, each call that could refuse a launch counts it down, and the call that
      * reaches 0 fails. */
     unsigned refuse_in;
+    uint64_t slice_cost;  /* what every slice claims to cost */
     bool commits;         /* every slice changes an accumulator */
     unsigned skip_one_in; /* if not 0, so many of the requests that wait at a gate give up */
     unsigned trims, rewrites;

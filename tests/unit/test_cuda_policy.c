@@ -216,6 +216,34 @@ TEST(nothing_is_trimmed_behind_a_hung_slice)
     assert_int_equal(gpu.trims, 0);
 }
 
+/* Whether the loop may sleep once a slice of that cost has run for so long. */
+static bool may_sleep_after(uint64_t cost, uint64_t us)
+{
+    open_backend(0);
+    turn_us = 1;
+    gpu.hung = true;
+    gpu.slice_cost = cost;
+    add(fake_job(0, 1), NEVER);
+    turn();
+    fake_gpu_pass(us);
+    return backend->ops->prepare_to_sleep(backend) != 0;
+}
+
+TEST(the_loop_stays_awake_for_a_slice_of_a_millisecond)
+{
+    assert_false(may_sleep_after(3000 * MIB, MS));
+}
+
+TEST(the_loop_sleeps_once_a_slice_is_overdue)
+{
+    assert_true(may_sleep_after(3000 * MIB, 2L * MS));
+}
+
+TEST(the_loop_sleeps_through_a_full_slice)
+{
+    assert_true(may_sleep_after(8192 * MIB, 0));
+}
+
 TEST(a_replay_does_not_wait_for_a_long_holder)
 {
     open_backend(1024 * MIB);
@@ -351,6 +379,9 @@ int main(void)
         SIMULATION(large_scratch_goes_back_though_the_loop_never_sleeps),
         SIMULATION(a_steady_load_is_never_trimmed),
         SIMULATION(nothing_is_trimmed_behind_a_hung_slice),
+        SIMULATION(the_loop_stays_awake_for_a_slice_of_a_millisecond),
+        SIMULATION(the_loop_sleeps_once_a_slice_is_overdue),
+        SIMULATION(the_loop_sleeps_through_a_full_slice),
         SIMULATION(a_replay_does_not_wait_for_a_long_holder),
         SIMULATION(a_waiter_keeps_its_turn_while_it_has_no_stream),
         SIMULATION(a_waiter_keeps_its_turn_among_many_long_jobs),

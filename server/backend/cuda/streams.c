@@ -18,9 +18,6 @@ enum {
     MAYBE_HUNG_US = 100000,
     /* A failed or hung stream sends no wake-up, so a sleeping loop checks this often. */
     HEALTH_CHECK_MS = 20,
-    /* The loop stays awake for this long after it launches a short slice. A host function that woke
-     * it would take longer than the slice, and delay the stream's next launch by 25 us. */
-    SHORT_SPIN_US = 400,
 };
 
 /* A task is short if its cost, in bytes moved, is at most this: about 0.3 ms on an H100. */
@@ -28,6 +25,13 @@ enum {
 /* Before a slice counts as hung, it is allowed an extra microsecond for each this many bytes that
  * it moves. That is a thousandth of an H100's speed. */
 enum { SLOWEST_COST_PER_US = 3000 };
+
+/* A host function that wakes the loop adds up to 0.2 ms to a slice, and delays the stream's next
+ * launch by 25 us. The loop therefore stays awake for a slice of up to this cost: about 1.4 ms on
+ * an H100. It waits for a fixed time, and then for as long as the slice takes at full speed, which
+ * leaves room for the random accesses that a cost understates. */
+#define MAX_AWAITED_COST (UINT64_C(4) << 30)
+enum { AWAITED_US = 400, FULL_SPEED_COST_PER_US = 3000000 };
 
 /* What a task holds from its first slice to its last. The task's `state` points to it. A task that
  * replays its chain's own graph has none, because the graph has the same things built in. */
@@ -379,14 +383,19 @@ void gr_streams_check_health(gr_streams *streams)
         gr_device_pool_trim(&streams->pool);
 }
 
+static bool ends_soon(const task_stream *stream)
+{
+    uint64_t awaited_us = AWAITED_US + stream->cost / FULL_SPEED_COST_PER_US;
+    return stream->cost <= MAX_AWAITED_COST && gr_device_now_us() - stream->since_us < awaited_us;
+}
+
 int gr_streams_prepare_to_sleep(gr_streams *streams)
 {
     const gr_backend_config *config = &streams->device->config;
     int due_ms = streams->busy ? HEALTH_CHECK_MS : gr_device_pool_prepare_to_sleep(&streams->pool);
     task_stream *stream = NULL;
     EACH_BUSY_STREAM (stream, streams) {
-        bool is_short = stream < streams->all + SHORT_STREAMS;
-        if (is_short && gr_device_now_us() - stream->since_us < SHORT_SPIN_US)
+        if (ends_soon(stream))
             due_ms = 0;
         else if (!stream->wake_queued)
             stream->wake_queued =
