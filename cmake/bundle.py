@@ -17,8 +17,9 @@ from typing import Any
 SOURCE = Path(__file__).resolve().parent.parent
 SOURCE_ENTRIES = "client cmake docs kernels proto server systemd tests README.md pyproject.toml"
 LIMIT_MIB = 45
-# The tests that replay fuzzers' inputs use no GPU, so their programs are left out.
-LEFT_OUT = "replay-"
+# These tests use no GPU, and their programs are large, so they are left out. They replay fuzzers'
+# inputs, or compile jobs without running them. The pattern matches both the tests and the programs.
+LEFT_OUT = re.compile(r"replay-|(slicer|chain_layout|programs|scatter-choice)$")
 # Every GPU host has these, and they must be its own.
 HOST_LIBRARIES = re.compile(
     r"ld-linux|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|systemd)\.so|libcu|libnv|libgpureduce"
@@ -71,7 +72,7 @@ def read_tests(build: Path) -> Iterator[tuple[str, list[str], dict[str, Any]]]:
     for test in json.loads(output("ctest", "--test-dir", build, "--show-only=json-v1"))["tests"]:
         properties = {each["name"]: each["value"] for each in test.get("properties", [])}
         command = test.get("command")
-        left_out = LEFT_OUT in test["name"] or "package" in properties.get("LABELS", [])
+        left_out = LEFT_OUT.search(test["name"]) or "package" in properties.get("LABELS", [])
         if not command or left_out:
             command = ["sh", "-c", "exit 77"]
         elif not command[0].startswith((str(SOURCE), str(build))) or "/.venv" in command[0]:
@@ -110,7 +111,7 @@ def contents(build: Path) -> dict[Path, Path]:
             unit.relative_to(build): unit for unit in files_under(build / "systemd" / manager)
         }
     for file in [*files_under(build / "bin"), *files_under(build / "lib")]:
-        if file.name.startswith(LEFT_OUT):
+        if LEFT_OUT.search(file.name):
             continue
         files[file.relative_to(build)] = file
         if is_elf(file):
