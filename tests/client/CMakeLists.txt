@@ -35,7 +35,7 @@ function(manual_program name)
     "${output}" ${ARGN} $<TARGET_FILE:manual-${name}>)
 endfunction()
 
-foreach(name first events tables)
+foreach(name first events tables groupby)
   manual_program(${name} $<TARGET_FILE:with-daemon> --)
   target_link_libraries(manual-${name} PRIVATE gpureduce)
 endforeach()
