@@ -12,8 +12,9 @@ struct TreeArgs {
     void *nodes;
     uint32_t level_starts[kScanWarps];
     unsigned levels;
-    uint32_t ahead;      // How many tiles ahead to prefetch, or 0 not to prefetch.
-    uint32_t tile_bytes; // The size of one tile of x.
+    // The first `prefetchers` tiles each prefetch as many bytes as a tile has, from `ahead` on.
+    const char *ahead;
+    uint32_t prefetchers, tile_bytes;
 };
 
 // Returns, in every lane, the sum of the siblings that come before this tile's ancestor at
@@ -47,10 +48,8 @@ __global__ void __launch_bounds__(kScanThreads, kBlocks)
     Tile tile(args.scan, number);
     // A tile cannot finish until all earlier tiles have been read. Reads from memory have a long
     // tail of latency, so prefetching tiles into the L2 cache makes that wait short and even.
-    uint64_t later = uint64_t{number} + args.ahead;
-    if (args.ahead && (later + 1) * tile.kSize <= args.scan.readable)
-        prefetch(context, static_cast<const char *>(args.scan.x.data) + later * args.tile_bytes,
-                 args.tile_bytes);
+    if (number < args.prefetchers)
+        prefetch(context, args.ahead + uint64_t{number} * args.tile_bytes, args.tile_bytes);
     A whole;
     A carry = tile.scan_block(warps, whole);
     if (args.levels) {
@@ -75,8 +74,12 @@ void launch_scan(Builder &builder, const ScanArgs &scan)
     uint64_t tiles = divide_up(scan.count, Tile::kSize);
     TreeArgs args{scan};
     args.tile_bytes = Tile::kSize * gr_dtype_size(scan.x.dtype);
-    if (scan.x.allows_packs(16) && !scan.x.on_host)
-        args.ahead = uint32_t(tuning::kScanPrefetchBytes / args.tile_bytes);
+    uint64_t lead = tuning::kScanPrefetchBytes / args.tile_bytes;
+    if (uint64_t whole = scan.readable / Tile::kSize; whole > lead && !scan.x.on_host) {
+        uintptr_t aligned = reinterpret_cast<uintptr_t>(scan.x.data) / 16 * 16;
+        args.ahead = reinterpret_cast<const char *>(aligned + lead * args.tile_bytes);
+        args.prefetchers = uint32_t(whole - lead);
+    }
     uint64_t nodes = 0;
     for (uint64_t width = tiles; width > 1; width = divide_up(width, kWarp)) {
         args.level_starts[args.levels++] = uint32_t(nodes);

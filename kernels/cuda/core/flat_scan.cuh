@@ -17,12 +17,12 @@ struct ScanArgs {
     uint64_t count;
     uint64_t readable; // Elements from this one on are not read, and count as zero.
     bool exclusive;
-    bool packed; // x and out are aligned for vector accesses.
+    bool reads_packs, writes_packs; // Whether x, and out, are aligned for vector accesses.
 };
 
 inline ScanArgs flat_scan_args(const Values &x, const Values &out, uint64_t count, bool exclusive)
 {
-    return {x, out, count, count, exclusive, x.allows_packs(16) && out.allows_packs(16)};
+    return {x, out, count, count, exclusive, x.allows_packs(16), out.allows_packs(16)};
 }
 
 // Each thread has kItems elements, in packs of kWidth.
@@ -45,21 +45,21 @@ struct ScanTile {
 
     // Runs `access`, a load or a store, on the tile's elements below `end`.
     template <class Access>
-    __device__ __forceinline__ void transfer(uint64_t end, Access access)
+    __device__ __forceinline__ void transfer(uint64_t end, bool packed, Access access)
     {
         unsigned left = unsigned(min<uint64_t>(end - min(begin, end), kSize));
         auto has = [=](int u, int j) { return within(u, j) < left; };
         auto at = [&](int u, int j) { return begin + within(0, 0) + (u * kWarp * kWidth + j); };
-        if (args.packed && left == kSize)
+        if (packed && left == kSize)
             access(true, at, Always{});
         else
-            access(args.packed && left % kWidth == 0, at, has);
+            access(packed && left % kWidth == 0, at, has);
     }
 
     // Loads the warp's chunk, fills `before`, and returns the sum of the whole chunk.
     __device__ __forceinline__ A scan_warp()
     {
-        transfer(args.readable,
+        transfer(args.readable, args.reads_packs,
                  [&](bool packed, auto at, auto has) { load(args.x, packed, at, has, v); });
         A warp = 0;
 #pragma unroll
@@ -109,7 +109,7 @@ struct ScanTile {
         }
         // Large tiles are used only for outputs that exceed the L2 cache. Their stores are
         // streamed, so that they do not evict the prefetched input.
-        transfer(args.count, [&](bool packed, auto at, auto has) {
+        transfer(args.count, args.writes_packs, [&](bool packed, auto at, auto has) {
             store<(kItems > kScanFewItems)>(args.out, packed, at, has, v);
         });
     }

@@ -1,11 +1,17 @@
-// `softmax`. Contiguous groups of one column have a kernel of their own (softmax_flat.cu). For any
-// others, a fold finds each group's maximum and its sum of exponentials, and the kernel here
-// divides each element's exponential by that sum.
+// `softmax`. Rows and columns that fit in shared memory have a kernel of their own
+// (softmax_tiles.cu), and so have contiguous groups of one column (softmax_flat.cu). For any others,
+// a fold finds each group's maximum and its sum of exponentials, and the kernel here normalises
+// each element by those.
+#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/core/staging.cuh"
 #include "kernels/cuda/group/offsets_check.cuh"
 #include "kernels/cuda/group/plan.cuh"
 #include "kernels/cuda/ops/ops.cuh"
+#include "kernels/cuda/ops/reduce_lines.cuh"
 #include "kernels/cuda/ops/softmax_flat.cuh"
+#include "kernels/cuda/ops/softmax_tiles.cuh"
+#include "kernels/cuda/scatter/buckets.cuh"
+#include "kernels/cuda/scatter/choose.cuh"
 #include "kernels/cuda/segment/segment.cuh"
 
 namespace gr {
@@ -18,10 +24,11 @@ struct SoftmaxArgs {
     Values x, out;
     // If present, this gives each entry's group, so that x and out are taken in their own order.
     Values index;
-    Groups groups;
+    Groups groups; // With neither an index nor offsets, all rows are one group.
     const void *sums;
     uint64_t cols;
     double fill;
+    SoftmaxForm form;
     unsigned band;  // The number of threads across a row.
     uint32_t bands; // The number of blocks across a row.
     bool by_place;  // `sums` is laid out as Output::by_place describes.
@@ -61,7 +68,7 @@ __device__ __forceinline__ void find_groups(const SoftmaxArgs &args, Span<uint64
             group[u] = int64_t(word >> groups.shift);
             entry[u] = word == kDropped ? kDropped : groups.entry_in(word);
         }
-    } else {
+    } else if (groups.offsets) {
         uint64_t low = group_at(groups, span.begin);
         uint64_t high = min(group_at(groups, span.end - 1), groups.count - 1);
 #pragma unroll
@@ -70,7 +77,16 @@ __device__ __forceinline__ void find_groups(const SoftmaxArgs &args, Span<uint64
     }
 }
 
+// A fold keeps a maximum that is not finite, and its sum then means nothing.
 template <class A>
+__device__ inline ExpSum<A> total_of(typename LogSumExp<A>::Acc acc)
+{
+    bool is_finite = isfinite(acc.maximum);
+    return {is_finite ? acc.maximum : 0, is_finite ? acc.sum : acc.maximum < 0 ? 0 : A(NAN)};
+}
+
+// A thread takes V neighbouring columns, which must be an aligned pack.
+template <class A, int V>
 __global__ void __launch_bounds__(kThreads)
     normalise_kernel(LaunchContext context, const __grid_constant__ SoftmaxArgs args)
 {
@@ -80,7 +96,7 @@ __global__ void __launch_bounds__(kThreads)
     unsigned lane = threadIdx.x / args.band;
     uint64_t first = uint64_t{block_number(context) / args.bands} * lanes * kRows;
     uint64_t column =
-        uint64_t{block_number(context) % args.bands} * args.band + threadIdx.x % args.band;
+        (uint64_t{block_number(context) % args.bands} * args.band + threadIdx.x % args.band) * V;
     uint64_t entry[kRows];
 #pragma unroll
     for (int u = 0; u < kRows; u++)
@@ -98,9 +114,9 @@ __global__ void __launch_bounds__(kThreads)
     auto in_group = [&](int u, int = 0) {
         return has(u) && !args.filling && uint64_t(group[u]) < groups.count;
     };
-    A v[kRows][1];
+    A v[kRows][V];
     load(args.x, true, at, in_group, v);
-    Acc sums[kRows] = {};
+    Pack<Acc, V> sums[kRows] = {};
 #pragma unroll
     for (int u = 0; u < kRows; u++) {
         if (!in_group(u))
@@ -108,46 +124,116 @@ __global__ void __launch_bounds__(kThreads)
         uint64_t row = group[u];
         if (args.by_place)
             row = min<uint64_t>(load_one<int64_t>(groups.offsets, row), groups.entries - 1);
-        sums[u] = static_cast<const Acc *>(args.sums)[row * args.cols + column];
+        sums[u] = static_cast<const Pack<Acc, V> *>(args.sums)[(row * args.cols + column) / V];
     }
 #pragma unroll
-    for (int u = 0; u < kRows; u++) {
-        auto [maximum, sum] = sums[u];
-        v[u][0] = !in_group(u)        ? A(args.fill)
-                  : isfinite(maximum) ? quick_exp(v[u][0] - maximum) / sum
-                                      : A(NAN);
-    }
+    for (int u = 0; u < kRows; u++)
+#pragma unroll
+        for (int j = 0; j < V; j++) {
+            A result = Normaliser<A>(total_of<A>(sums[u].at[j]), args.form)(v[u][j]);
+            v[u][j] = in_group(u) ? result : A(args.fill);
+        }
     store(args.out, true, at, has, v);
 }
 
-template <class A>
-void softmax(Builder &builder, const Job &job, const Groups &groups)
+SoftmaxForm form_of(const Job &job)
 {
-    Output output{{GPUREDUCE_LOGSUMEXP}};
-    output.indirect = true;
-    output.by_place = groups.count > groups.entries;
-    output.accumulators =
-        builder.scratch<typename LogSumExp<A>::Acc>(min(groups.count, groups.entries) * job.x.cols);
-    fold_groups(builder, rows_of(job), groups, output);
+    return {job.has(GPUREDUCE_LOG), job.has(GPUREDUCE_ZERO_MASKED)};
+}
 
+// Takes scratch memory for the maximum and the sum of each column of each group.
+Output scratch_totals(Builder &builder, const Job &job, uint64_t groups)
+{
+    unsigned size = job.out.dtype == GPUREDUCE_F64 ? sizeof(ExpSum<double>) : sizeof(ExpSum<float>);
+    Output totals{{GPUREDUCE_LOGSUMEXP}};
+    totals.indirect = true;
+    totals.by_place = groups > job.x.rows;
+    totals.accumulators = builder.scratch<char>(min(groups, job.x.rows) * job.x.cols * size);
+    return totals;
+}
+
+void normalise(Builder &builder, const Job &job, const Groups &groups, const Output &totals)
+{
+    constexpr unsigned kPack = 4, kMaxBand = 2 * kWarp;
     bool has_plan = job.index.dtype == GPUREDUCE_PLAN;
     SoftmaxArgs args{
         job.values(GR_X), job.values(GR_OUT),  has_plan ? Values{} : job.values(GR_INDEX),
-        groups,           output.accumulators, job.x.cols,
-        job.fill};
-    args.by_place = output.by_place;
-    uint64_t bands = divide_up(job.x.cols, 2 * kWarp);
+        groups,           totals.accumulators, job.x.cols,
+        job.fill,         form_of(job)};
+    args.by_place = totals.by_place;
+    bool is_double = job.out.dtype == GPUREDUCE_F64;
+    bool packed = !is_double && args.cols % kPack == 0 && args.x.allows_packs(kPack) &&
+                  args.out.allows_packs(kPack) && knob("NORM_PACKS", 1);
+    auto kernel = packed      ? normalise_kernel<float, kPack>
+                  : is_double ? normalise_kernel<double, 1>
+                              : normalise_kernel<float, 1>;
+    uint64_t packs = args.cols / (packed ? kPack : 1);
+    uint64_t bands = divide_up(packs, kMaxBand);
     args.bands = uint32_t(bands);
-    args.band = bands == 1 ? unsigned(job.x.cols) : 2 * kWarp;
+    args.band = unsigned(min<uint64_t>(packs, kMaxBand));
     Grid grid{divide_up(groups.entries, kThreads / args.band * kRows) * bands, kThreads,
               args.x.lookup_cost(groups.entries, args.cols) +
                   args.out.lookup_cost(groups.entries, args.cols)};
     if (has_plan) {
         args.filling = true;
-        builder.launch(normalise_kernel<A>, grid, args);
+        builder.launch(kernel, grid, args);
         args.filling = false;
     }
-    builder.launch(normalise_kernel<A>, grid, args);
+    builder.launch(kernel, grid, args);
+}
+
+void softmax_of_groups(Builder &builder, const Job &job, const Groups &groups)
+{
+    if (gr_array_elements(&job.x) == 0)
+        return;
+    Output totals = scratch_totals(builder, job, groups.count);
+    fold_groups(builder, rows_of(job), groups, totals);
+    normalise(builder, job, groups, totals);
+}
+
+void softmax_by_index(Builder &builder, Job &job)
+{
+    // The index is read again for the results. If a client could rewrite it in between, they could
+    // come from the sums of an empty group, which hold whatever the scratch memory held.
+    if (job.index.dtype != GPUREDUCE_PLAN && job.is_client_writable(GR_INDEX))
+        stage(builder, job, GR_INDEX);
+    uint32_t index_fault = job.fault_unless_skipped(GPUREDUCE_FAULT_INDEX);
+    Job fold = job; // The scatter that would find the totals.
+    fold.op = GPUREDUCE_LOGSUMEXP;
+    fold.out.rows = gr_job_groups(&job);
+    if (fold.out.rows > job.x.rows || !knob("SOFT_BUCKETS", 1) ||
+        choose_scatter_strategy(fold, builder.card()) != ScatterStrategy::kBuckets)
+        return softmax_of_groups(builder, job, sorted_groups(builder, job, index_fault));
+    Output totals = scratch_totals(builder, job, fold.out.rows);
+    fold_by_buckets(builder, fold, index_fault, totals);
+    normalise(builder, job, {{}, nullptr, fold.out.rows, job.x.rows}, totals);
+}
+
+void softmax_of_segments(Builder &builder, const Job &job)
+{
+    Groups groups = groups_of(builder, job);
+    if (job.x.cols == 1 && groups.count && groups.entries)
+        return softmax_flat(builder, job.values(GR_X), job.values(GR_OUT), groups, form_of(job));
+    check_groups(builder, groups);
+    if (groups.count)
+        softmax_of_groups(builder, job, groups);
+}
+
+void softmax_of_lines(Builder &builder, const Job &job)
+{
+    if (gr_array_elements(&job.x) == 0)
+        return;
+    bool per_row = job.per == GPUREDUCE_PER_ROW || job.x.cols == 1;
+    uint64_t rows = per_row && job.per != GPUREDUCE_PER_ROW ? 1 : job.x.rows; // One column is a row.
+    uint64_t cols = gr_array_elements(&job.x) / rows;
+    if (softmax_tiles(builder, job, matrix_of(job.values(GR_X), rows, cols), per_row, form_of(job)))
+        return;
+    if (per_row)
+        return softmax_flat(builder, job.values(GR_X), job.values(GR_OUT),
+                            {{}, nullptr, rows, rows * cols}, form_of(job));
+    Output totals = scratch_totals(builder, job, 1);
+    fold_lines(builder, matrix_of(job.values(GR_X), rows, cols), false, totals);
+    normalise(builder, job, {{}, nullptr, 1, rows}, totals);
 }
 
 } // namespace
@@ -155,21 +241,12 @@ void softmax(Builder &builder, const Job &job, const Groups &groups)
 void compile_softmax(Builder &builder, Job &job)
 {
     stage_if_on_host(builder, job, GR_X); // It may be read twice.
-    // The index is read again for the results. If a client could rewrite it in between, they could
-    // come from the sums of an empty group, which hold whatever the scratch memory held.
-    if (job.index.dtype && job.index.dtype != GPUREDUCE_PLAN && job.is_client_writable(GR_INDEX))
-        stage(builder, job, GR_INDEX);
-    Groups groups = job.index.dtype ? sorted_groups(builder, job,
-                                                    job.fault_unless_skipped(GPUREDUCE_FAULT_INDEX))
-                                    : checked_groups(builder, job);
-    if (gr_array_elements(&job.x) == 0 || (groups.count == 0 && !job.index.dtype))
-        return;
-    if (!job.index.dtype && job.x.cols == 1)
-        softmax_flat(builder, job.values(GR_X), job.values(GR_OUT), groups);
-    else if (job.out.dtype == GPUREDUCE_F64)
-        softmax<double>(builder, job, groups);
+    if (job.index.dtype)
+        softmax_by_index(builder, job);
+    else if (job.per == GPUREDUCE_WHOLE)
+        softmax_of_segments(builder, job);
     else
-        softmax<float>(builder, job, groups);
+        softmax_of_lines(builder, job);
 }
 
 } // namespace gr

@@ -1,4 +1,4 @@
-// The softmax of contiguous groups of one column.
+// The softmax of contiguous groups of one column, which may be the long rows of a matrix.
 //
 // A team of threads takes a group in rounds, and keeps the last round in registers. Teams are sized
 // so that the average group is one round. The earlier rounds of a longer group are read again,
@@ -8,116 +8,57 @@
 // one that is too long for a block is cut into pieces. A second launch normalises those pieces.
 #include "kernels/cuda/ops/softmax_flat.cuh"
 
+#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/group/offsets_check.cuh"
-
-#include <limits>
 
 namespace gr {
 namespace {
 
-constexpr unsigned kMinThreads = 128, kMaxThreads = 512;
+constexpr unsigned kMinThreads = 128, kMaxThreads = kMaxSoftmaxTeam;
 
-// In one round a thread has U packs of V elements. Packs begin at multiples of V in x, so they are
-// aligned wherever a group begins, and the order of operations does not depend on addresses.
-template <class A>
-constexpr int kWidth = 16 / sizeof(A);
 constexpr int kTinyLength = 7;
 
-// Returns exp(x) for an x that is not positive, or NaN. A subnormal result may be 0.
-__device__ inline float decay(float x)
-{
-    return quick_exp(x);
-}
-
-// The library's exp() branches on the range of x, which keeps a thread from overlapping several.
-// Here x is n ln 2 + r, and exp(r) is a Taylor polynomial that is good to 2^-52.
-__device__ inline double decay(double x)
-{
-    constexpr double kLog2E = 1.4426950408889634, kLeast = -708.4;
-    constexpr double kLn2High = 0.6931471805599453, kLn2Low = 2.3190468138462996e-17;
-    constexpr double kRounder = 0x1.8p52; // Adding this leaves the nearest integer in the low word.
-    constexpr int kDegree = 12, kBias = 1023, kExponentShift = 20;
-    double rounded = fma(x, kLog2E, kRounder);
-    double n = rounded - kRounder;
-    double r = fma(n, -kLn2Low, fma(n, -kLn2High, x));
-    double coefficient = 1 / 479001600.0; // The divisor is the factorial of kDegree.
-    double sum = coefficient;
-#pragma unroll
-    for (int power = kDegree; power > 0; power--)
-        sum = fma(sum, r, power <= 2 ? 1 : coefficient *= power);
-    auto exponent = unsigned(__double2loint(rounded)) + kBias;
-    return x < kLeast ? 0 : sum * __hiloint2double(int(exponent << kExponentShift), 0);
-}
+// tuning
+// How far ahead short groups prefetch, in bytes of x (H100).
+constexpr uint64_t kPrefetchBytes = 512 << 10;
 
 struct FlatArgs {
     Values x, out;
     Groups groups;
+    SoftmaxForm form;
+    uint64_t length; // That of every group, if they have no offsets.
     void *piece_sums;
     uint64_t longest_short, piece;
     uint32_t pieces, team_blocks;
+    uint32_t entries_ahead, groups_ahead; // How far ahead to prefetch, or 0 not to prefetch.
     unsigned log_team;
     bool reads_packs, writes_packs;
-};
 
-// The larger of two values, or the first if the second is NaN. fmax() is slower for doubles.
-template <class A>
-__device__ inline A larger(A a, A b)
-{
-    if constexpr (std::is_same_v<A, float>)
-        return fmaxf(a, b);
-    else
-        return b > a ? b : a;
-}
-
-// The maximum of some values, and the sum of exp(value - maximum). The maximum starts as the lowest
-// finite number, so a value of -inf adds 0. A NaN or +inf makes the sum NaN, and if every value is
-// -inf the sum is 0. Each of those gives NaN results with no test.
-template <class A>
-struct ExpSum {
-    static constexpr A kLowest = std::numeric_limits<A>::lowest();
-    A maximum = kLowest, sum = 0;
-
-    __device__ void raise_to(A higher)
+    __device__ Span<int64_t> ends_of(uint64_t group) const
     {
-        sum *= decay(maximum - higher);
-        maximum = higher;
+        return groups.offsets
+                   ? offsets_of(groups, group)
+                   : Span<int64_t>{int64_t(group * length), int64_t((group + 1) * length)};
+    }
+
+    __device__ Span<uint64_t> places_of(uint64_t group) const
+    {
+        return span_between<uint64_t>(groups, ends_of(group));
     }
 };
-
-// Returns the combination of `value` over a team, in all of its threads. The whole warp calls this,
-// and the whole block if a team is larger than a warp. `shared` has one element for each warp.
-template <class A, class Combine>
-__device__ __forceinline__ A across_team(A value, unsigned team, A *shared, Combine combine)
-{
-    auto across_lanes = [&](unsigned lanes) {
-        for (unsigned step = lanes / 2; step; step /= 2)
-            value = combine(value, __shfl_xor_sync(kAllLanes, value, int(step)));
-    };
-    across_lanes(min(team, kWarp));
-    if (team <= kWarp)
-        return value;
-    if (lane_number() == 0)
-        shared[threadIdx.x / kWarp] = value;
-    __syncthreads();
-    unsigned warps = team / kWarp;
-    value = shared[(threadIdx.x / kWarp & ~(warps - 1)) + (lane_number() & (warps - 1))];
-    across_lanes(warps);
-    return value;
-}
 
 template <class A>
 __device__ __forceinline__ ExpSum<A> team_total(ExpSum<A> own, unsigned team)
 {
-    __shared__ A maxima[kMaxThreads / kWarp], sums[kMaxThreads / kWarp];
-    own.raise_to(across_team(own.maximum, team, maxima, [](A a, A b) { return larger(a, b); }));
-    return {own.maximum, across_team(own.sum, team, sums, [](A a, A b) { return a + b; })};
+    own.raise_to(team_maximum(own.maximum, team));
+    return {own.maximum, team_sum(own.sum, team)};
 }
 
-// A thread's share of a span.
-template <class A, int U>
+// A thread's share of a span. In one round it has U packs of V elements. Packs begin at multiples
+// of V in x, so they are aligned wherever a group begins, and the order of operations does not
+// depend on addresses.
+template <class A, int U, int V>
 class Share {
-    static constexpr int V = kWidth<A>;
-
 public:
     __device__ Share(const FlatArgs &args, Span<uint64_t> span, unsigned team)
         : args_(args), stride_(int(team) * V),
@@ -150,18 +91,19 @@ public:
     // sum_up() was not called, every round is read here.
     __device__ __forceinline__ void normalise(A own_maximum, ExpSum<A> total)
     {
-        A inverse = 1 / total.sum;
-        bool is_held = at_ >= 0;
-        if (!is_held && end_ > 0)
+        Normaliser<A> normaliser(total, args_.form);
+        bool is_held = at_ >= 0 && !normaliser.is_log; // A logarithm needs the value itself.
+        if (at_ < 0 && end_ > 0)
             at_ = (end_ - 1) / (U * stride_) * (U * stride_);
 #pragma unroll 1
         for (; at_ >= 0; at_ -= U * stride_, is_held = false) {
             if (is_held) {
-                A scale = decay(own_maximum - total.maximum) * inverse;
+                A scale = decay(own_maximum - total.maximum) * normaliser.divisor;
                 each_value([&](A &value) { value *= scale; });
             } else {
                 read();
-                each_value([&](A &value) { value = decay(value - total.maximum) * inverse; });
+                normaliser.with_function(
+                    [&](auto result) { each_value([&](A &value) { value = result(value); }); });
             }
             write();
         }
@@ -255,6 +197,7 @@ __device__ __forceinline__ void take_tiny(const FlatArgs &args, Span<uint64_t> s
     A v[kTinyLength][1];
     load(args.x, true, at, has, v);
     ExpSum<A> total;
+    A powers[kTinyLength] = {};
 #pragma unroll
     for (int u = 0; u < kTinyLength; u++)
         if (u < length)
@@ -262,11 +205,12 @@ __device__ __forceinline__ void take_tiny(const FlatArgs &args, Span<uint64_t> s
 #pragma unroll
     for (int u = 0; u < kTinyLength; u++)
         if (u < length)
-            total.sum += v[u][0] = decay(v[u][0] - total.maximum);
-    A inverse = 1 / total.sum;
+            total.sum += powers[u] = decay(v[u][0] - total.maximum);
+    Normaliser<A> normaliser(total, args.form);
 #pragma unroll
-    for (auto &value : v)
-        value[0] *= inverse;
+    for (int u = 0; u < kTinyLength; u++)
+        v[u][0] =
+            normaliser.is_log ? normaliser.logarithm(v[u][0]) : powers[u] * normaliser.divisor;
     store(args.out, true, at, has, v);
 }
 
@@ -275,7 +219,9 @@ __device__ __forceinline__ void take_tiny(const FlatArgs &args, Span<uint64_t> s
 __device__ inline Span<uint64_t> find_piece(const FlatArgs &args, uint64_t place,
                                             Span<uint64_t> &group)
 {
-    group = span_of(args.groups, min(group_at(args.groups, place), args.groups.count - 1));
+    const Groups &groups = args.groups;
+    uint64_t number = groups.offsets ? group_at(groups, place) : place / args.length;
+    group = args.places_of(min(number, groups.count - 1));
     if (group.length() <= args.piece || place < group.begin || place >= group.end)
         return {};
     // The first piece also takes what comes before it.
@@ -284,14 +230,14 @@ __device__ inline Span<uint64_t> find_piece(const FlatArgs &args, uint64_t place
 }
 
 // The first launch leaves the total of each piece, and the second normalises the piece.
-template <class A, int U>
+template <class A, int U, int V>
 __device__ __forceinline__ void take_piece(const FlatArgs &args, uint32_t piece, bool normalises)
 {
     Span<uint64_t> group;
     Span<uint64_t> span = find_piece(args, piece * args.piece, group);
     if (span.length() == 0)
         return;
-    Share<A, U> share(args, span, blockDim.x);
+    Share<A, U, V> share(args, span, blockDim.x);
     ExpSum<A> total =
         team_total(normalises ? sum_of_pieces<A>(args, group) : share.sum_up(), blockDim.x);
     if (normalises)
@@ -300,15 +246,31 @@ __device__ __forceinline__ void take_piece(const FlatArgs &args, uint32_t piece,
         static_cast<ExpSum<A> *>(args.piece_sums)[piece] = total;
 }
 
-template <class A, int U>
+template <class A, int U, int V>
 __global__ void __launch_bounds__(kMaxThreads)
     normalise_pieces_kernel(LaunchContext context, const __grid_constant__ FlatArgs args)
 {
     if (begin_kernel(context, args) && !offsets_failed(context))
-        take_piece<A, U>(args, block_number(context), true);
+        take_piece<A, U, V>(args, block_number(context), true);
 }
 
-template <class A, int U>
+__device__ inline void prefetch_element(const Values &values, uint64_t at)
+{
+    with_pointer<double, 1>(
+        values, [&](auto *data) { asm volatile("prefetch.global.L2 [%0];" ::"l"(data + at)); });
+}
+
+// A team waits first for its offsets and then for its values, and has too few of either in flight
+// to keep memory busy. It therefore brings those of a later team into the L2 cache.
+__device__ inline void prefetch_ahead(const FlatArgs &args, uint64_t group, uint64_t place)
+{
+    if (group + args.groups_ahead < args.groups.count && args.groups.offsets)
+        prefetch_element(args.groups.offsets, group + args.groups_ahead);
+    if (place + args.entries_ahead < args.groups.entries)
+        prefetch_element(args.x, place + args.entries_ahead);
+}
+
+template <class A, int U, int V>
 __global__ void __launch_bounds__(kMaxThreads, 2)
     softmax_kernel(LaunchContext context, const __grid_constant__ FlatArgs args)
 {
@@ -316,24 +278,30 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
     __shared__ unsigned medium_count;
     const Groups &groups = args.groups;
     uint32_t block = block_number(context);
-    auto span_of_thread = [&](unsigned thread) {
-        auto group =
-            Teams{args.log_team, max(args.log_team, 5U), args.team_blocks}.group_of<uint64_t>(
-                block - args.pieces, thread);
-        return group < groups.count ? span_of(groups, group) : Span<uint64_t>{};
+    auto group_of = [&](unsigned thread) {
+        return Teams{args.log_team, max(args.log_team, 5U), args.team_blocks}.group_of<uint64_t>(
+            block - args.pieces, thread);
     };
     if (threadIdx.x == 0)
         medium_count = 0;
-    __syncthreads();
     if (!begin_kernel(context, args))
         return;
-    Span<uint64_t> span = block < args.pieces ? Span<uint64_t>{} : span_of_thread(threadIdx.x);
-    if (offsets_failed(context))
+    uint64_t group = block < args.pieces ? groups.count : group_of(threadIdx.x);
+    Span<int64_t> ends = group < groups.count ? args.ends_of(group) : Span<int64_t>{};
+    bool has_failed = offsets_failed(context);
+    if (groups.is_unchecked && group < groups.count && !are_valid(groups, group, ends)) {
+        report_group(context, groups, group);
+        has_failed = true;
+    }
+    if (__syncthreads_or(has_failed))
         return;
     if (block < args.pieces)
-        return take_piece<A, U>(args, block, false);
+        return take_piece<A, U, V>(args, block, false);
 
     unsigned team = 1U << args.log_team;
+    Span<uint64_t> span = span_between<uint64_t>(groups, ends);
+    if (args.entries_ahead)
+        prefetch_ahead(args, group, span.begin + (threadIdx.x & (team - 1)) * U * V);
     if (span.length() > args.longest_short) {
         if (span.length() <= args.piece && (threadIdx.x & (team - 1)) == 0)
             mediums[atomicAdd(&medium_count, 1)] = uint8_t(threadIdx.x);
@@ -345,7 +313,7 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
         if (team == 1 && __all_sync(kAllLanes, span.length() <= kTinyLength)) {
             take_tiny<A>(args, span);
         } else {
-            Share<A, U> share(args, span, team);
+            Share<A, U, V> share(args, span, team);
             ExpSum<A> own = share.sum_up();
             share.normalise(own.maximum, team_total(own, team));
         }
@@ -353,16 +321,15 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
         if (turn >= medium_count)
             return;
         team = blockDim.x;
-        span = span_of_thread(mediums[turn]);
+        span = args.places_of(group_of(mediums[turn]));
         span.end = min(span.end, span.begin + args.piece); // The offsets may have changed.
     }
 }
 
 // The log2 of the size of a team for groups of this average length.
-template <class A, int U>
+template <class A, int U, int V>
 unsigned log_team_for(uint64_t average)
 {
-    constexpr int V = kWidth<A>;
     // A group whose length is not a multiple of V may begin anywhere in a pack.
     uint64_t packs = divide_up(average + (average % V ? V - 1 : 0), V);
     unsigned log_team = log2_up(divide_up(packs, U));
@@ -373,15 +340,14 @@ unsigned log_team_for(uint64_t average)
                log2_up(kMaxThreads / (average > tuning::kSoftmaxLargeBlockLength ? 1 : 2)));
 }
 
-template <class A, int U>
+template <class A, int U, int V>
 void launch_softmax(Builder &builder, FlatArgs args)
 {
-    constexpr int V = kWidth<A>;
     args.reads_packs = args.x.allows_packs(V);
     args.writes_packs = args.out.allows_packs(V);
     const Groups &groups = args.groups;
     uint64_t average = divide_up(groups.entries, groups.count);
-    args.log_team = log_team_for<A, U>(average);
+    args.log_team = log_team_for<A, U, V>(average);
     unsigned threads = max(kMinThreads, 1U << args.log_team);
     args.team_blocks =
         uint32_t(min<uint64_t>(divide_up(groups.count << args.log_team, threads), INT32_MAX));
@@ -389,33 +355,41 @@ void launch_softmax(Builder &builder, FlatArgs args)
     uint64_t piece = max(groups.entries / tuning::kSoftmaxPieces,
                          groups.count >= tuning::kSoftmaxEnoughGroups ? 2 * average : 0);
     args.piece = round_up(min(piece + 1, tuning::kSegmentLongestPiece), tuning::kSoftmaxMinPiece);
-    args.pieces = groups.entries > args.piece ? uint32_t(divide_up(groups.entries, args.piece)) : 0;
+    uint64_t longest = groups.offsets ? groups.entries : args.length;
+    args.pieces = longest > args.piece ? uint32_t(divide_up(groups.entries, args.piece)) : 0;
     uint64_t team_limit = uint64_t{tuning::kSegmentMaxShares} * U * V << args.log_team;
     args.longest_short = 1U << args.log_team == threads ? args.piece : min(args.piece, team_limit);
     args.piece_sums = builder.scratch<ExpSum<A>>(args.pieces);
+    if (1U << args.log_team <= knob("FLAT_TEAM", kWarp) && !args.x.on_host) {
+        args.entries_ahead = uint32_t(knob("FLAT_AHEAD", kPrefetchBytes) / gr_dtype_size(args.x.dtype));
+        args.groups_ahead = uint32_t(2 * uint64_t{args.entries_ahead} / average);
+    }
 
     uint64_t cost = args.x.cost(groups.entries) + args.out.cost(groups.entries);
-    builder.launch(softmax_kernel<A, U>,
+    builder.launch(softmax_kernel<A, U, V>,
                    {uint64_t{args.pieces} + args.team_blocks, threads, cost + 16 * groups.count},
                    args);
     builder.split_for_slicing(args.pieces);
-    builder.launch(normalise_pieces_kernel<A, U>, {args.pieces, kMaxThreads / 2, cost}, args);
+    builder.launch(normalise_pieces_kernel<A, U, V>, {args.pieces, kMaxThreads / 2, cost}, args);
 }
 
 } // namespace
 
-void softmax_flat(Builder &builder, const Values &x, const Values &out, const Groups &groups)
+void softmax_flat(Builder &builder, const Values &x, const Values &out, const Groups &groups,
+                  SoftmaxForm form)
 {
-    FlatArgs args{x, out, groups};
     uint64_t average = divide_up(groups.entries, groups.count);
+    FlatArgs args{x, out, groups, form, average};
     // A team's size is a power of two, so up to half of a round may be empty. Doubles have no time
     // to spare for that, and take whichever of two sizes of round fits the average group better.
-    if (out.dtype != GPUREDUCE_F64)
-        launch_softmax<float, 4>(builder, args);
-    else if (log_team_for<double, 6>(average) == log_team_for<double, 8>(average))
-        launch_softmax<double, 6>(builder, args);
+    if (gr_dtype_size(out.dtype) == 2 && knob("FLAT_LONG", 1))
+        launch_softmax<float, 4, 8>(builder, args);
+    else if (out.dtype != GPUREDUCE_F64)
+        launch_softmax<float, 4, 4>(builder, args);
+    else if (log_team_for<double, 6, 2>(average) == log_team_for<double, 8, 2>(average))
+        launch_softmax<double, 6, 2>(builder, args);
     else
-        launch_softmax<double, 8>(builder, args);
+        launch_softmax<double, 8, 2>(builder, args);
 }
 
 } // namespace gr

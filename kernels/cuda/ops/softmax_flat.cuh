@@ -3,10 +3,13 @@
 
 #include "kernels/cuda/core/builder.cuh"
 #include "kernels/cuda/group/groups.cuh"
+#include "kernels/cuda/ops/softmax_math.cuh"
 
 namespace gr {
 
-// The groups must have been checked, and must have at least one entry in all.
-void softmax_flat(Builder &builder, const Values &x, const Values &out, const Groups &groups);
+// There must be at least one group and one entry. Groups without offsets all have the same length.
+// Offsets that are unchecked are checked by the same launch.
+void softmax_flat(Builder &builder, const Values &x, const Values &out, const Groups &groups,
+                  SoftmaxForm form);
 
 } // namespace gr

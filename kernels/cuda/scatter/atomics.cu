@@ -5,6 +5,7 @@
 // memory (shared_cache.cuh).
 #include "kernels/cuda/scatter/atomics.cuh"
 
+#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/scatter/atomics_batch.cuh"
 
 namespace gr {
@@ -70,8 +71,12 @@ __global__ void __launch_bounds__(kVariant == Variant::kAny ? kManyThreads : kMa
         tile = item % args.tiles;
         item /= args.tiles;
     }
-    uint32_t pass_number = kVariant == Variant::kInPasses ? item / args.pass_blocks : 0;
-    item -= pass_number * args.pass_blocks;
+    uint32_t pass_number = 0;
+    if (kVariant == Variant::kInPasses) {
+        uint32_t turn = item / args.pass_blocks;
+        pass_number = turn % args.passes;
+        item -= (turn - turn / args.passes) * args.pass_blocks;
+    }
     uint32_t column = (tile * lanes + lane) * V;
     bool in_row = column < uint32_t(args.rows.cols);
     uint64_t begin = uint64_t{item} * args.block_step;
@@ -116,7 +121,7 @@ __global__ void __launch_bounds__(kVariant == Variant::kAny ? kManyThreads : kMa
             first_bad = min(first_bad, own + (__ffs(batch.bad) - 1) * stride);
         if (done == 0) {
             if (kCached)
-                cache.open_if_worthwhile(samples ? sample : kNoGroup, item);
+                cache.open_if_worthwhile(samples ? sample : kNoGroup, pass.low, item);
             pdl_wait();
         }
         // Merge entries within the thread and then across the warp. What remains goes to the cache,
@@ -220,7 +225,7 @@ BlockShape block_shape_for(const AtomicArgs &args, const gr_cuda_card &card, boo
     if (depth < tuning::kAtomicsLargeCacheDepth || !may_be_large || is_sparse(args) ||
         all_bytes <= tuning::kAtomicsTinyOutputBytes || all_bytes > tuning::cached_bytes(card))
         return {kManyThreads, GR_CUDA_DEFAULT_SHARED};
-    if (all_bytes <= tuning::kAtomicsMaxWindows * GR_CUDA_MAX_SHARED)
+    if (all_bytes <= knob("ATOM_WINDOWS", tuning::kAtomicsMaxWindows) * GR_CUDA_MAX_SHARED)
         return {kMaxThreads, GR_CUDA_MAX_SHARED};
     return {kManyThreads, GR_CUDA_MAX_SHARED / 2 - 1024};
 }
@@ -247,7 +252,7 @@ void launch_atomics(Builder &builder, AtomicArgs args)
         args, card, kVariant == Variant::kPlain && has_large_shared(card), depth, sizeof(A));
     lay_out_threads(args, threads);
     args.reach = args.block_step = args.round_step = (is_long ? kMany : kFew) * args.stride;
-    uint64_t blocks = is_long ? lay_out_blocks(args, resident_threads / threads)
+    uint64_t blocks = is_long ? lay_out_blocks(args, resident_threads / threads / knob("ATOM_WAVE", 1))
                               : divide_up(args.entries, args.block_step);
 
     auto kernel = atomic_kernel<A, V, kFew, kVariant, false>;
@@ -261,9 +266,16 @@ void launch_atomics(Builder &builder, AtomicArgs args)
                     args.entries * max<uint64_t>(64, 2 * sizeof(A) * args.rows.cols);
     uint64_t passes =
         kVariant == Variant::kPlain && is_long ? passes_for(args, card, sizeof(A)) : 1;
+    args.pass_blocks = uint32_t(blocks);
+    if (kVariant == Variant::kPlain && is_long && knob("ATOM_SHARE", 1) > 1) {
+        passes = knob("ATOM_SHARE", 1);
+        args.pass_blocks = 1;
+        args.cache = CacheShape::of(uint32_t(divide_up(args.groups, passes)), V * sizeof(A) * args.lanes,
+                                    args.block_step, args.stride, cache_bytes);
+    }
     if (passes > 1) {
         kernel = atomic_kernel<A, V, kMany, Variant::kInPasses, true>;
-        args.pass_blocks = uint32_t(blocks);
+        args.passes = uint32_t(passes);
         args.pass_groups = uint32_t(divide_up(args.groups, passes));
         blocks *= passes;
         cost *= passes;

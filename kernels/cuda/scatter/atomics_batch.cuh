@@ -28,7 +28,8 @@ struct AtomicArgs {
     uint32_t block_step;               // From one block's first entry to the next block's.
     uint32_t round_step;               // From one of a block's batches to its next.
     uint32_t reach;                    // From a block's first entry to the end of its range.
-    uint32_t pass_blocks, pass_groups; // The blocks and groups of each pass, if there are several.
+    // If there are several passes, they take turns to have `pass_blocks` blocks.
+    uint32_t passes, pass_blocks, pass_groups;
     CacheShape cache;
 };
 

@@ -2,6 +2,7 @@
 // core/tuning.cuh.
 #include "kernels/cuda/scatter/choose.cuh"
 
+#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/group/compact.cuh"
 #include "kernels/cuda/group/partition.cuh"
 #include "kernels/cuda/scatter/block_owned.cuh"
@@ -98,7 +99,7 @@ bool suits_buckets(const Job &job)
         job.op == GPUREDUCE_ARGMIN || job.op == GPUREDUCE_ARGMAX || job.positions.dtype;
     bool is_supported = has_plain_device_rows(job) && job.index.dtype != GPUREDUCE_PLAN &&
                         !gives_positions && gr_array_elements(&job.out) != 0 &&
-                        job.x.cols * gr_dtype_size(job.x.dtype) <= tuning::kBucketsMaxRowBytes;
+                        job.x.cols * gr_dtype_size(job.x.dtype) <= knob("BUCKET_ROW", tuning::kBucketsMaxRowBytes);
     int passes = is_supported ? bucket_passes(job) : -1;
     return passes >= 0 && !(passes && job.minimise_scratch) &&
            job.index.rows >= (passes ? tuning::kBucketsMinEntries : tuning::kOneBucketMinEntries);
@@ -137,6 +138,9 @@ bool allows_atomics(const Job &job)
 
 ScatterStrategy choose_scatter_strategy(const Job &job, const gr_cuda_card &card)
 {
+    if (uint64_t forced = knob("SCATTER", 0))
+        if (forced != 5 || suits_buckets(job))
+            return ScatterStrategy(forced - 1);
     if (suits_few_entries(job))
         return ScatterStrategy::kFewEntries;
     bool in_any_order = allows_atomics(job) && (job.minimise_scratch || !suits_sorting(job));

@@ -1,0 +1,147 @@
+// The arithmetic that the kernels of `softmax` share.
+#pragma once
+
+#include "kernels/cuda/core/device.cuh"
+
+#include <cmath>
+#include <limits>
+
+namespace gr {
+
+constexpr unsigned kMaxSoftmaxTeam = 512;
+
+// Returns exp(x) for an x that is not positive, or NaN. A subnormal result may be 0.
+__device__ inline float decay(float x)
+{
+    constexpr float kLog2E = 1.442695F;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * kLog2E));
+    return x;
+}
+
+// The library's exp() branches on the range of x, which keeps a thread from overlapping several.
+// Here x is n ln 2 + r, and exp(r) is a Taylor polynomial that is good to 2^-52.
+__device__ inline double decay(double x)
+{
+    constexpr double kLog2E = 1.4426950408889634, kLeast = -708.4;
+    constexpr double kLn2High = 0.6931471805599453, kLn2Low = 2.3190468138462996e-17;
+    constexpr double kRounder = 0x1.8p52; // Adding this leaves the nearest integer in the low word.
+    constexpr int kDegree = 12, kBias = 1023, kExponentShift = 20;
+    double rounded = fma(x, kLog2E, kRounder);
+    double n = rounded - kRounder;
+    double r = fma(n, -kLn2Low, fma(n, -kLn2High, x));
+    double coefficient = 1 / 479001600.0; // The divisor is the factorial of kDegree.
+    double sum = coefficient;
+#pragma unroll
+    for (int power = kDegree; power > 0; power--)
+        sum = fma(sum, r, power <= 2 ? 1 : coefficient *= power);
+    auto exponent = unsigned(__double2loint(rounded)) + kBias;
+    return x < kLeast ? 0 : sum * __hiloint2double(int(exponent << kExponentShift), 0);
+}
+
+// A sum of exponentials is 0 or lies between 1 and their number, where this is good to 2 ulp.
+template <class A>
+__device__ inline A reciprocal(A sum)
+{
+    if constexpr (std::is_same_v<A, float>)
+        return __fdividef(1, sum);
+    else
+        return 1 / sum;
+}
+
+// The larger of two values, or the first if the second is NaN. fmax() is slower for doubles.
+template <class A>
+__device__ inline A larger(A a, A b)
+{
+    if constexpr (std::is_same_v<A, float>)
+        return fmaxf(a, b);
+    else
+        return b > a ? b : a;
+}
+
+// The maximum of some values, and the sum of exp(value - maximum). The maximum starts as the lowest
+// finite number, so a value of -inf adds 0. A NaN or +inf makes the sum NaN, and if every value is
+// -inf the sum is 0. Each of those gives NaN results with no test.
+template <class A>
+struct ExpSum {
+    static constexpr A kLowest = std::numeric_limits<A>::lowest();
+    A maximum = kLowest, sum = 0;
+
+    __device__ void raise_to(A higher)
+    {
+        sum *= decay(maximum - higher);
+        maximum = higher;
+    }
+};
+
+// What a job's flags ask of its results.
+struct SoftmaxForm {
+    bool is_log, zeroes_masked;
+};
+
+// Turns the values of a group into its results.
+template <class A>
+struct Normaliser {
+    A maximum;
+    A divisor; // The logarithm of the sum if `is_log` is set, and otherwise its reciprocal.
+    bool is_log;
+
+    // Every value of a masked group is -inf, so any finite divisor gives it zeros, or -inf.
+    __device__ Normaliser(ExpSum<A> total, SoftmaxForm form)
+        : maximum(total.maximum), is_log(form.is_log)
+    {
+        A sum = form.zeroes_masked && total.sum == 0 ? 1 : total.sum;
+        divisor = is_log ? log(sum) : reciprocal(sum);
+    }
+
+    __device__ A logarithm(A value) const { return value - maximum - divisor; }
+    __device__ A share(A value) const { return decay(value - maximum) * divisor; }
+    __device__ A operator()(A value) const { return is_log ? logarithm(value) : share(value); }
+
+    // Calls `use` with a function like the one above that has no test to make.
+    template <class Use>
+    __device__ __forceinline__ void with_function(Use use) const
+    {
+        if (is_log)
+            use([&](A value) { return logarithm(value); });
+        else
+            use([&](A value) { return share(value); });
+    }
+};
+
+// Returns the combination of `value` over a team, in all of its threads. The whole warp calls this,
+// and the whole block if a team is larger than a warp. `shared` has one element for each warp.
+template <class A, class Combine>
+__device__ __forceinline__ A across_team(A value, unsigned team, A *shared, Combine combine)
+{
+    auto across_lanes = [&](unsigned lanes) {
+        for (unsigned step = lanes / 2; step; step /= 2)
+            value = combine(value, __shfl_xor_sync(kAllLanes, value, int(step)));
+    };
+    across_lanes(min(team, kWarp));
+    if (team <= kWarp)
+        return value;
+    if (lane_number() == 0)
+        shared[threadIdx.x / kWarp] = value;
+    __syncthreads();
+    unsigned warps = team / kWarp;
+    value = shared[(threadIdx.x / kWarp & ~(warps - 1)) + (lane_number() & (warps - 1))];
+    across_lanes(warps);
+    return value;
+}
+
+// A barrier lies between any two calls of one of these, provided that they alternate.
+template <class A>
+__device__ __forceinline__ A team_maximum(A own, unsigned team)
+{
+    __shared__ A maxima[kMaxSoftmaxTeam / kWarp];
+    return across_team(own, team, maxima, [](A a, A b) { return larger(a, b); });
+}
+
+template <class A>
+__device__ __forceinline__ A team_sum(A own, unsigned team)
+{
+    __shared__ A sums[kMaxSoftmaxTeam / kWarp];
+    return across_team(own, team, sums, [](A a, A b) { return a + b; });
+}
+
+} // namespace gr
