@@ -33,21 +33,6 @@ struct SortArgs {
     }
 };
 
-// Returns how many entries with this lane's digit the warp has seen before this one, and updates
-// `counter`, which is the warp's own count of that digit. `peers` marks the lanes that hold the
-// same digit.
-template <class Counter>
-__device__ inline unsigned rank_among(unsigned peers, Counter &counter, bool takes_part)
-{
-    unsigned before = takes_part ? counter : 0;
-    unsigned lower = __popc(peers & ((1U << lane_number()) - 1));
-    __syncwarp();
-    if (takes_part && lower == 0)
-        counter = Counter(before + __popc(peers));
-    __syncwarp();
-    return before + lower;
-}
-
 // ---- A short index: each block reads all of it, and places the entries of its own groups ----
 
 constexpr unsigned kShortThreads = 1024, kShortBlocks = 128, kShortSpan = 256;

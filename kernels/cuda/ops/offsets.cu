@@ -33,13 +33,13 @@ __global__ void __launch_bounds__(kWarp *GPUREDUCE_MAX_OUTPUTS)
     // Passing this to begin_kernel() makes the compiler compute its parts before the wait.
     uint64_t early = reinterpret_cast<uintptr_t>(output.data) |
                      reinterpret_cast<uintptr_t>(source) | output.stride | output.wide |
-                     output.leading_zero | args.align | args.limit | args.count;
+                     output.leading_zero | args.align | args.pad_to | args.limit | args.count;
     if (!begin_kernel(context, early))
         return;
 
     int64_t split = present ? *source : 0;
-    uint64_t total =
-        warp_inclusive_scan(uint64_t(split), [](uint64_t a, uint64_t b) { return a + b; });
+    uint64_t total = warp_inclusive_scan(padded_split(args, split),
+                                         [](uint64_t a, uint64_t b) { return a + b; });
     bool bad = is_bad_split(args, split, total);
     if (__any_sync(kAllLanes, bad)) // Every warp reads the same splits, so all agree.
         return fail_offsets(context, args, bad, i, split, total);
@@ -53,8 +53,8 @@ constexpr unsigned kTileThreads = 256, kTileRounds = 8, kTile = kTileThreads * k
 
 struct TileArgs {
     OffsetsArgs job;
-    uint64_t *totals;       // For each tile, the sum of its splits.
-    const uint64_t *starts; // For each tile, the sum of the earlier tiles' splits.
+    uint64_t *totals;       // For each tile, the sum of its padded splits.
+    const uint64_t *starts; // For each tile, the sum of the earlier tiles' totals.
 };
 
 __global__ void __launch_bounds__(kTileThreads)
@@ -68,7 +68,7 @@ __global__ void __launch_bounds__(kTileThreads)
 #pragma unroll
     for (unsigned round = 0; round < kTileRounds; round++)
         if (uint64_t i = first + round * kTileThreads; i < args.job.count)
-            sum += load_one<int64_t>(args.job.splits, i);
+            sum += padded_split(args.job, load_one<int64_t>(args.job.splits, i));
     uint64_t total = 0;
     block_exclusive_sum(sum, warp_sums, total);
     if (threadIdx.x == 0)
@@ -126,7 +126,8 @@ void offsets_by_tiles(Builder &builder, const Job &job, const OffsetsArgs &whole
 
 OffsetsArgs offsets_args(const Job &job)
 {
-    OffsetsArgs args{job.values(GR_X), job.x.rows, max<uint64_t>(1, job.align), INT64_MAX};
+    OffsetsArgs args{job.values(GR_X), job.x.rows, max<uint64_t>(1, job.align), gr_job_pad_to(&job),
+                     INT64_MAX};
     for (const gpureduce_offsets_output &output : job.outputs) {
         if (!output.array.dtype)
             break;

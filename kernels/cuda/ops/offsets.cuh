@@ -7,7 +7,7 @@ namespace gr {
 
 struct OffsetsArgs {
     Values splits;
-    uint64_t count, align;
+    uint64_t count, align, pad_to;
     uint64_t limit; // The largest total that fits every output.
     unsigned output_count;
     struct Destination {
@@ -31,9 +31,25 @@ struct OffsetsArgs {
 
 OffsetsArgs offsets_args(const Job &job);
 
+__device__ inline uint64_t remainder_of(uint64_t split, uint64_t divisor)
+{
+    return divisor & (divisor - 1) ? split % divisor : split & (divisor - 1);
+}
+
 __device__ inline bool is_misaligned(uint64_t split, uint64_t align)
 {
-    return (align & (align - 1) ? split % align : split & (align - 1)) != 0;
+    return remainder_of(split, align) != 0;
+}
+
+// Rounds a split up. One that is negative, or that becomes too large for any output, gives a size
+// that is too large as well, but that cannot wrap a good total around.
+__device__ inline uint64_t padded_split(const OffsetsArgs &args, uint64_t split)
+{
+    if (args.pad_to == 1)
+        return split;
+    constexpr uint64_t kTooLarge = uint64_t{INT64_MAX} + 1;
+    uint64_t raised = min(split, kTooLarge) + args.pad_to - 1;
+    return min(raised - remainder_of(raised, args.pad_to), kTooLarge);
 }
 
 __device__ inline bool is_bad_split(const OffsetsArgs &args, int64_t split, uint64_t total)
@@ -100,7 +116,8 @@ __device__ __forceinline__ void write_offsets(const OffsetsArgs &args, uint64_t 
         int64_t split = next;
         next = split_at(i + blockDim.x);
         uint64_t round = 0;
-        uint64_t total = carry + block_exclusive_sum<uint64_t>(split, warp_sums, round) + split;
+        uint64_t size = padded_split(args, split);
+        uint64_t total = carry + block_exclusive_sum(size, warp_sums, round) + size;
         carry += round;
         bool bad = is_bad_split(args, split, total);
         if (__syncthreads_or(bad))

@@ -106,7 +106,8 @@ __device__ __forceinline__ bool has_doubtful_split(const OffsetsArgs &args)
     bool doubtful = false;
     for (uint64_t i = threadIdx.x; i < args.count; i += kThreads) {
         auto split = uint64_t(load_one<int64_t>(args.splits, i));
-        doubtful |= split > args.limit / args.count || is_misaligned(split, args.align);
+        doubtful |=
+            padded_split(args, split) > args.limit / args.count || is_misaligned(split, args.align);
     }
     return doubtful;
 }

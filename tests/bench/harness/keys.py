@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from . import selection
 from .arena import Race, report_cases
 from .device import Dtype
 from .library import JobArray, JobInput, JobOutput, Op, Operation
@@ -57,6 +58,7 @@ CASES = [
     tensor_case("keys-100", 20, partial(sum_by_keys, 100)),
     tensor_case("keys-100k", 4.5, partial(sum_by_keys, 10**5)),
     tensor_case("keys-10m", 2, partial(sum_by_keys, 10**7)),
+    *selection.CASES,
 ]
 
 
