@@ -5,6 +5,7 @@
 // look-back tree of its own.
 #include "kernels/cuda/ops/scan_tiles.cuh"
 
+#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/core/look_back.cuh"
 
 namespace gr {
@@ -46,12 +47,19 @@ __device__ inline Box box_of(const TileArgs &args, uint64_t tile, uint32_t band)
 }
 
 // A tile cannot finish until all earlier tiles have been read. Reads from memory have a long tail
-// of latency, so prefetching a later tile of whole rows makes that wait short and even.
+// of latency, so prefetching a later tile makes that wait short and even.
 __device__ inline void prefetch_tile(const LaunchContext &context, const TileArgs &args,
-                                     uint64_t tile)
+                                     uint32_t block)
 {
-    Box box = box_of(args, tile, 0);
-    prefetch_chunks(context, args.scan.x.at(box.row, 0), args.scan.x.at(box.row + box.height, 0));
+    constexpr unsigned kStep = 2 * kSector;
+    const Matrix &x = args.scan.x;
+    Box box = box_of(args, block / args.layout.bands, block % args.layout.bands);
+    if (args.layout.bands == 1)
+        return prefetch_chunks(context, x.at(box.row, 0), x.at(box.row + box.height, 0));
+    unsigned steps = (box.width * x.size + kStep - 1) / kStep;
+    for (unsigned i = threadIdx.x; i < steps * box.height; i += kThreads)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(x.at(box.row + i / steps, box.column) +
+                                                      i % steps * kStep));
 }
 
 // Returns a bit for each of the `count` rows from `row` on, which is set if a run begins there.
@@ -178,8 +186,9 @@ __global__ void __launch_bounds__(kThreads,
     if (!begin_kernel(context, args))
         return;
     Tile tile = request_tile(scan.x, box, memory + layout.tile_offset, layout.pitch);
-    if (layout.ahead && number + layout.ahead < layout.tiles)
-        prefetch_tile(context, args, number + layout.ahead);
+    if (uint32_t later = block_number(context) + layout.ahead;
+        layout.ahead && later < layout.bands * layout.tiles)
+        prefetch_tile(context, args, later);
     Tile results = tile;
     if (layout.results_offset)
         results = {memory + layout.results_offset, layout.band * scan.out.size};
@@ -221,7 +230,7 @@ unsigned longest_share(const ColumnScan &scan)
     if (scan.out.size > scan.x.size)
         return 13; // The results need a tile of their own.
     // The heads of a share must fit in 64 bits. Otherwise five tiles fill an SM's shared memory.
-    return scan.x.size == 2 ? 62 : scan.x.size == 4 ? 39 : 19;
+    return scan.x.size == 2 ? unsigned(knob("SCAN_SHARE", 62)) : scan.x.size == 4 ? 39 : 19;
 }
 
 Layout choose_layout(const ColumnScan &scan, unsigned carry_bytes)
@@ -232,7 +241,7 @@ Layout choose_layout(const ColumnScan &scan, unsigned carry_bytes)
 
     // A band is narrow, so that its tiles are tall and their nodes few. If there are too few rows
     // to fill a tile, it is wider.
-    auto band_bytes = unsigned(tuning::kScanBandBytes * (x.row_bytes() % kSector ? 2 : 1));
+    auto band_bytes = unsigned(knob("SCAN_BAND", tuning::kScanBandBytes) * (x.row_bytes() % kSector ? 2 : 1));
     bool takes_whole_rows = x.row_bytes() <= 2 * tuning::kScanBandBytes && x.cols <= kThreads / 2;
     unsigned widest = takes_whole_rows ? unsigned(x.cols) : min(kThreads / 2, band_bytes / x.size);
     auto filling = unsigned(x.rows > layout.share ? kThreads / divide_up(x.rows, layout.share)
@@ -253,8 +262,8 @@ Layout choose_layout(const ColumnScan &scan, unsigned carry_bytes)
     layout.tile_offset = kThreads * carry_bytes;
     if (scan.out.size > x.size)
         layout.results_offset = layout.tile_offset + tile_bytes(layout.height, layout.pitch);
-    if (layout.bands == 1 && !x.values.on_host && layout.height % scan.heads.period)
-        layout.ahead = uint32_t(tuning::kScanPrefetchBytes / (layout.height * layout.pitch));
+    if ((layout.bands == 1 || knob("SCAN_BANDS", 0)) && !x.values.on_host && layout.height % scan.heads.period)
+        layout.ahead = uint32_t(knob("SCAN_AHEAD", tuning::kScanPrefetchBytes) / (layout.height * layout.pitch));
     layout.streams = scan.out.rows * scan.out.row_bytes() > tuning::cached_bytes(kReferenceCard);
     return layout;
 }

@@ -4,6 +4,7 @@
 // sums.
 #include "kernels/cuda/scatter/bucket_fold.cuh"
 
+#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/segment/carries.cuh"
 #include "kernels/cuda/segment/range_fold.cuh"
 
@@ -20,7 +21,10 @@ struct FoldArgs {
     Matrix rows;
     const uint32_t *positions;
     PathOutput output;
-    unsigned bucket_groups, height, unit;
+    // If a bucket has too few groups to keep the block busy, each is divided into 2^log_ranges
+    // ranges, which have accumulators of their own.
+    unsigned ranges, log_ranges;
+    unsigned height, unit;
     unsigned nodes_offset, order_offset, tile_offset; // The accumulators follow the TileSort.
 };
 
@@ -74,7 +78,7 @@ __device__ inline void prefetch_entries(const LaunchContext &context, const Fold
         prefetch_chunks(context, args.rows.at(first, 0), args.rows.at(first + height, 0));
 }
 
-// Folds one tile of a bucket into the accumulators, which have a row for each group. The next tile
+// Folds one tile of a bucket into the accumulators, which have a row for each range. The next tile
 // is prefetched meanwhile.
 template <class Op>
 __device__ __forceinline__ void fold_tile(const LaunchContext &context, const FoldArgs &args,
@@ -88,6 +92,10 @@ __device__ __forceinline__ void fold_tile(const LaunchContext &context, const Fo
     auto row_bytes = unsigned(args.rows.row_bytes());
     char *rows = request_rows(args, first, height, shared + args.tile_offset);
     KeyFragment items(context, args.keys, first, height);
+#pragma unroll
+    for (uint32_t &key : items.key)
+        if (key != kNoGroup)
+            key = key << args.log_ranges | (threadIdx.x & ((1U << args.log_ranges) - 1));
     sort.sort(
         args.keys, items, [] {},
         [&](int u, unsigned position) { order[position] = uint16_t(items.at(u) * row_bytes); });
@@ -95,17 +103,31 @@ __device__ __forceinline__ void fold_tile(const LaunchContext &context, const Fo
     prefetch_entries(context, args, first + height, next_height);
 
     RangeFolder folder(
-        Op{}, thread, cols, sort.bounds, args.bucket_groups, tuning::kBucketsMaxShortRange,
+        Op{}, thread, cols, sort.bounds, args.ranges, tuning::kBucketsMaxShortRange,
         reinterpret_cast<typename Op::Acc *>(shared + args.nodes_offset),
         [&](unsigned position, int count) {
             PickedRun run{rows + thread.column * args.rows.size, order + position, count};
             return fold_run<Op>(args.output.output.params, args.rows.values.dtype, run, 0, 0);
         });
 #pragma unroll 1
-    for (unsigned group = thread.lane; thread.is_active && group < args.bucket_groups;
-         group += thread.lanes)
-        if (int count = folder.length(group))
-            cells[group * cols].add({folder.fold(group), uint32_t(count)});
+    for (unsigned range = thread.lane; thread.is_active && range < args.ranges;
+         range += thread.lanes)
+        if (int count = folder.length(range))
+            cells[range * cols].add({folder.fold(range), uint32_t(count)});
+}
+
+// The total of one column of one group, over the accumulators of its ranges.
+template <class Op>
+__device__ __forceinline__ Counted<Op> join_ranges(const FoldArgs &args, const Counted<Op> *cells,
+                                                   unsigned result)
+{
+    auto cols = unsigned(args.rows.cols);
+    cells += (result / cols * cols << args.log_ranges) + result % cols;
+    Counted<Op> total = *cells;
+#pragma unroll 1
+    for (unsigned range = 1; range < 1U << args.log_ranges; range++)
+        total.add(cells[range * cols]);
+    return total;
 }
 
 template <class Op>
@@ -124,7 +146,9 @@ __global__ void __launch_bounds__(kThreads, 4)
 
     bool has_head = false;
     args.path.each_group(piece, [&](uint32_t bucket, Span<uint32_t> span, bool ends) {
-        for (unsigned cell = threadIdx.x; cell < output.width; cell += kThreads)
+        if (has_head && args.log_ranges) // Other threads may still be joining these cells.
+            __syncthreads();
+        for (unsigned cell = threadIdx.x; cell < output.width << args.log_ranges; cell += kThreads)
             cells[cell] = Counted<Op>::none();
         __syncthreads();
 #pragma unroll 1
@@ -138,10 +162,11 @@ __global__ void __launch_bounds__(kThreads, 4)
         Counted<Op> *carries = ends ? output.head<Op>(piece) : output.tail<Op>(piece);
 #pragma unroll 1
         for (unsigned cell = threadIdx.x; cell < output.width; cell += kThreads) {
+            Counted<Op> total = join_ranges(args, cells, cell);
             if (ends && has_head)
-                output.put(args.path, bucket, cell, cells[cell]);
+                output.put(args.path, bucket, cell, total);
             else
-                carries[cell] = cells[cell];
+                carries[cell] = total;
         }
         has_head = true;
     });
@@ -157,7 +182,7 @@ unsigned lay_out(FoldArgs &args)
         unsigned(row_bytes + sizeof(uint16_t) + divide_up(node_bytes, kLeafRows - 1));
     args.height = min(kMaxHeight, kTileBudget / entry_bytes / kWarp * kWarp);
     args.nodes_offset =
-        unsigned(sizeof(TileSort) + args.bucket_groups * args.rows.cols * sizeof(Counted<Op>));
+        unsigned(sizeof(TileSort) + args.ranges * args.rows.cols * sizeof(Counted<Op>));
     args.order_offset = args.nodes_offset + range_nodes(args.height) * node_bytes;
     args.tile_offset =
         unsigned(round_up(args.order_offset + args.height * sizeof(uint16_t), kChunk));
@@ -187,11 +212,14 @@ void fold_buckets(Builder &builder, const Entries &entries, uint64_t groups, uns
 {
     const Groups &buckets = entries.buckets;
     gpureduce_dtype dtype = entries.rows.values.dtype;
-    FoldArgs args{{}, entries.keys, entries.rows, entries.positions, {}, bucket_groups};
-    args.keys.shift = 0;
-    args.keys.mask = (1U << log2_up(bucket_groups)) - 1;
-    args.unit = unit_of(args.rows);
+    FoldArgs args{{}, entries.keys, entries.rows, entries.positions};
     auto width = uint32_t(bucket_groups * args.rows.cols);
+    while (width << (args.log_ranges + 1) <= knob("RANGES", kThreads) && 1U << args.log_ranges < kWarp)
+        args.log_ranges++;
+    args.ranges = bucket_groups << args.log_ranges;
+    args.keys.shift = 0;
+    args.keys.mask = (1U << log2_up(args.ranges)) - 1;
+    args.unit = unit_of(args.rows);
     with_operator(output, dtype, [&](auto op) {
         using Op = decltype(op);
         if constexpr (!std::is_same_v<Op, ArgExtreme<typename Op::Value>>) {
