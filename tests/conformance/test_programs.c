@@ -252,6 +252,22 @@ TEST(a_deterministic_job_has_the_same_launches_on_any_card)
     }
 }
 
+/* Which lines fit in shared memory depends on the card. */
+TEST(a_dense_softmax_suits_any_card)
+{
+    for (const uint64_t *rows = group_counts; *rows; rows++)
+        for (uint64_t cols = 1; cols < 1 << 20; cols = 2 * cols + 1)
+            for (unsigned kind = 0; kind < 8; kind++) {
+                gpureduce_job job = gpureduce_job_of(GPUREDUCE_SOFTMAX, GPUREDUCE_SUM);
+                gpureduce_dtype dtype = kind & 1 ? GPUREDUCE_BF16 : GPUREDUCE_F64;
+                job.per = kind & 2 ? GPUREDUCE_PER_ROW : GPUREDUCE_PER_COLUMN;
+                job.flags = kind & 4 ? GPUREDUCE_DETERMINISTIC : 0;
+                job.x = job.out = gpureduce_array_at(NULL, dtype, *rows / 64 + 1, cols);
+                check_any_card(job);
+                check_same_launches(job);
+            }
+}
+
 TEST(a_long_sum_by_atomics_gets_more_blocks_on_a_larger_card)
 {
     gpureduce_job job = scatter_of(GPUREDUCE_SUM, 0, 15000000, 1000, 1, false);
@@ -302,6 +318,7 @@ int main(void)
         cmocka_unit_test(scratch_does_not_depend_on_addresses),
         cmocka_unit_test(a_job_fits_any_card_with_the_scratch_that_was_sized_for_none),
         cmocka_unit_test(a_deterministic_job_has_the_same_launches_on_any_card),
+        cmocka_unit_test(a_dense_softmax_suits_any_card),
         cmocka_unit_test(a_long_sum_by_atomics_gets_more_blocks_on_a_larger_card),
         cmocka_unit_test(an_unaligned_sum_does_not_copy_an_index_that_it_reads_once),
         cmocka_unit_test(an_index_that_a_client_can_rewrite_is_read_by_one_kernel),
