@@ -45,13 +45,18 @@ GR_PORTABLE_FUNCTION uint32_t gr_bucket_count(uint64_t capacity)
     return (uint32_t)(capacity * 4 / (3 * (uint64_t)GR_BUCKET_SLOTS) + 1);
 }
 
-/* The bucket at which the search for a key starts. The mixing is SplitMix64's. */
-GR_PORTABLE_FUNCTION uint32_t gr_home_bucket(uint64_t key, uint64_t seed, uint32_t bucket_count)
+/* The mixing is SplitMix64's. */
+GR_PORTABLE_FUNCTION uint64_t gr_mix_key(uint64_t key, uint64_t seed)
 {
     uint64_t hash = key ^ seed;
     hash = (hash ^ (hash >> 30)) * UINT64_C(0xbf58476d1ce4e5b9) + seed;
-    hash = (hash ^ (hash >> 27)) * UINT64_C(0x94d049bb133111eb);
-    return (uint32_t)((hash >> 32) * bucket_count >> 32);
+    return (hash ^ (hash >> 27)) * UINT64_C(0x94d049bb133111eb);
+}
+
+/* The bucket at which the search for a key starts. */
+GR_PORTABLE_FUNCTION uint32_t gr_home_bucket(uint64_t key, uint64_t seed, uint32_t bucket_count)
+{
+    return (uint32_t)((gr_mix_key(key, seed) >> 32) * bucket_count >> 32);
 }
 
 /* The buckets start at byte GR_BLOCK_ALIGNMENT of a block, and the keys and rows at these. */

@@ -224,24 +224,6 @@ __global__ void __launch_bounds__(kTotalThreads) total_kernel(LaunchContext cont
         args.totals[digit] = before;
 }
 
-// Returns a mask of the lanes that hold the same digit, from one ballot for each bit. That is
-// faster than __match_any_sync() when most digits differ. It is written in PTX because the
-// compiler's own code takes twice as many instructions.
-__device__ inline unsigned peers_of(unsigned digit)
-{
-    unsigned peers = kAllLanes;
-#pragma unroll
-    for (unsigned bit = 0; bit <= kMaxBits; bit++) {
-        unsigned alike;
-        asm volatile("{ .reg .pred set; and.b32 %0, %1, %2; setp.ne.u32 set, %0, 0;"
-                     "  vote.sync.ballot.b32 %0, set, 0xffffffff; @!set not.b32 %0, %0; }"
-                     : "=&r"(alike)
-                     : "r"(digit), "r"(1U << bit));
-        peers &= alike;
-    }
-    return peers;
-}
-
 // Moves each word of a tile to its place in the output, keeping the order of equal digits.
 __global__ void __launch_bounds__(kThreads, 3) move_kernel(LaunchContext context, SortArgs args)
 {
@@ -277,7 +259,7 @@ __global__ void __launch_bounds__(kThreads, 3) move_kernel(LaunchContext context
 #pragma unroll
     for (int u = 0; u < kItems; u++) {
         unsigned digit = args.digit_of(words[u]);
-        ranks[u] = uint16_t(rank_among(peers_of(digit), counters[warp][digit], true));
+        ranks[u] = uint16_t(rank_among(peers_of<kMaxBits + 1>(digit), counters[warp][digit], true));
     }
     __syncthreads();
 

@@ -6,6 +6,25 @@
 
 namespace gr {
 
+// Returns a mask of the lanes that hold the same digit, from one ballot for each bit. That is
+// faster than __match_any_sync() when most digits differ. It is written in PTX because the
+// compiler's own code takes twice as many instructions.
+template <unsigned kBits>
+__device__ inline unsigned peers_of(unsigned digit)
+{
+    unsigned peers = kAllLanes;
+#pragma unroll
+    for (unsigned bit = 0; bit < kBits; bit++) {
+        unsigned alike;
+        asm volatile("{ .reg .pred set; and.b32 %0, %1, %2; setp.ne.u32 set, %0, 0;"
+                     "  vote.sync.ballot.b32 %0, set, 0xffffffff; @!set not.b32 %0, %0; }"
+                     : "=&r"(alike)
+                     : "r"(digit), "r"(1U << bit));
+        peers &= alike;
+    }
+    return peers;
+}
+
 // Returns how many entries with this lane's digit the warp has seen before this one, and updates
 // `counter`, which is the warp's own count of that digit. `peers` marks the lanes that hold the
 // same digit.

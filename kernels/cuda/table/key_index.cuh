@@ -87,7 +87,82 @@ struct KeyIndex {
             atomicSub(&buckets[at].passed, 1);
     }
 
+    // The methods from here on fill an index while they search it, and any number of threads may
+    // have the same key. Such an index starts as zeros, and no method above may be used on it. One
+    // atomic on a slot's key takes that slot, so the key 0 is kept in a spare bucket after the last.
+    static constexpr uint32_t kSpareBuckets = 1;
+
+    struct Claim {
+        uint32_t number; // This is kAbsent unless the key was seen to have one.
+        uint32_t slot;   // In that case, the key's slot, or kAbsent if the probes found no room.
+        bool is_new;     // This thread has taken the slot, and must call settle().
+    };
+
+    // Finds the key, or takes a slot for it. The whole warp must call it.
+    __device__ __forceinline__ Claim claim_together(bool wanted, uint64_t key, uint32_t max_probes,
+                                                    Exchange &exchange) const
+    {
+        uint32_t at = key ? home(key) : bucket_count;
+        uint64_t stored = key ? key : 1;
+        gr_bucket seen = read_together(wanted ? at : kAbsent, exchange);
+        Claim claim{kAbsent, kAbsent, false};
+#pragma unroll
+        for (unsigned slot = 0; slot < GR_BUCKET_SLOTS; slot++)
+            if (seen.keys[slot] == stored)
+                claim.number = seen.rows[slot] - 1;
+        unsigned seekers = __ballot_sync(kAllLanes, wanted && claim.number == kAbsent);
+        if (!seekers)
+            return claim;
+        // Atomics on one address run one at a time, so the head of a run of equal keys acts for it.
+        unsigned heads = seekers & ~(__ballot_sync(kAllLanes, shuffle_up(key, 1) == key) & seekers << 1);
+        if (heads >> lane_number() & 1)
+            claim = take_slot(stored, at, seen, max_probes);
+        claim.slot = shuffle_from(claim.slot, lane_number() - __clz(heads << (31 - lane_number())));
+        return claim;
+    }
+
+    __device__ void settle(uint32_t slot, uint32_t number) const { cell_of(slot) = number + 1; }
+
+    // Waits until the slot has been settled, and returns its number.
+    __device__ uint32_t await(uint32_t slot) const
+    {
+        for (;;)
+            if (uint32_t held = cell_of(slot))
+                return held - 1;
+    }
+
 private:
+    __device__ volatile uint32_t &cell_of(uint32_t slot) const
+    {
+        return buckets[slot / GR_BUCKET_SLOTS].rows[slot % GR_BUCKET_SLOTS];
+    }
+
+    // Probes from the bucket `at`, which has been `seen`. A slot that looked free may have been
+    // taken since, but one that had a key still has it.
+    __device__ __forceinline__ Claim take_slot(uint64_t key, uint32_t at, gr_bucket seen,
+                                               uint32_t max_probes) const
+    {
+        for (uint32_t probes = 1;; probes++, at = next(at), seen = read(at)) {
+            unsigned slot = GR_BUCKET_SLOTS;
+            uint64_t held = 0;
+#pragma unroll
+            for (unsigned other = GR_BUCKET_SLOTS; other--;)
+                if (seen.keys[other] == 0 || seen.keys[other] == key) {
+                    slot = other;
+                    held = seen.keys[other];
+                }
+            for (auto *keys = reinterpret_cast<unsigned long long *>(buckets[at].keys);
+                 slot < GR_BUCKET_SLOTS; slot++) {
+                if (held != key)
+                    held = atomicCAS(keys + slot, 0, key);
+                if (held == 0 || held == key)
+                    return {kAbsent, at * GR_BUCKET_SLOTS + slot, held == 0};
+            }
+            if (probes == max_probes)
+                return {kAbsent, kAbsent, false};
+        }
+    }
+
     __device__ uint32_t home(uint64_t key) const
     {
         return gr_home_bucket(key, seed, bucket_count);
