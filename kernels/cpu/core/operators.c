@@ -2,7 +2,7 @@
  * and then the deviations, and argmin and argmax find the extreme value and then its position. */
 #include "kernels/cpu/core/operators.h"
 
-#include "kernels/cpu/core/rows.h"
+#include "kernels/cpu/core/nans.h"
 
 #include <assert.h>
 #include <math.h>
@@ -73,13 +73,29 @@ static void combine_located(const gr_cpu_run *run, const gr_partial *into, const
             ((int64_t *)into->extras)[c] = ((const int64_t *)later->extras)[c];
 }
 
-/* A reduction per row reads x as one long column, so its position must be made relative to the
- * row. */
+/* A reduction per row and an elementwise scatter read x as one long column. The first wants the
+ * column of its position in x, and the second wants the row. */
 static void finish_located(const gr_cpu_run *run, const gr_partial *partial, size_t width)
 {
     (void)width;
     if (run->job->per == GPUREDUCE_PER_ROW)
-        *(int64_t *)partial->extras %= (int64_t)run->groups.length;
+        *(uint64_t *)partial->extras %= run->job->x.cols;
+    else if (run->job->flags & GPUREDUCE_ELEMENTWISE)
+        *(uint64_t *)partial->extras /= run->job->x.cols;
+}
+
+static void fold_end(const gr_cpu_run *run, const gr_partial *out, const gr_rows *rows)
+{
+    size_t row_bytes = rows->width * gr_dtype_size(run->source.work);
+    size_t row = run->job->op == GPUREDUCE_LAST ? rows->count - 1 : 0;
+    memcpy(out->values, rows->values + row * row_bytes, row_bytes);
+}
+
+static void combine_ends(const gr_cpu_run *run, const gr_partial *into, const gr_partial *later,
+                         size_t width)
+{
+    if (run->job->op == GPUREDUCE_LAST)
+        memcpy(into->values, later->values, width * gr_dtype_size(run->source.work));
 }
 
 static void sum_rows(const gr_cpu_run *run, double *sums, const double *terms, const gr_rows *rows)
@@ -201,6 +217,7 @@ const gr_operator gr_softmax_operator = {fold_exponentials, combine_exponentials
                                          GPUREDUCE_F64};
 static const gr_operator mean = {fold_plain, combine_plain, finish_mean, GPUREDUCE_NONE};
 static const gr_operator located = {fold_located, combine_located, finish_located, GPUREDUCE_I64};
+static const gr_operator end = {fold_end, combine_ends, NULL, GPUREDUCE_NONE};
 static const gr_operator moments = {fold_moments, combine_moments, finish_moments, GPUREDUCE_F64};
 static const gr_operator logsumexp = {fold_exponentials, combine_exponentials, finish_logsumexp,
                                       GPUREDUCE_F64};
@@ -219,6 +236,9 @@ static const struct {
     [GPUREDUCE_VAR] = {&moments, GPUREDUCE_SUM},
     [GPUREDUCE_STD] = {&moments, GPUREDUCE_SUM},
     [GPUREDUCE_LOGSUMEXP] = {&logsumexp, GPUREDUCE_MAX},
+    [GPUREDUCE_COUNT] = {&gr_plain_operator, GPUREDUCE_SUM},
+    [GPUREDUCE_FIRST] = {.fold = &end},
+    [GPUREDUCE_LAST] = {.fold = &end},
 };
 
 /* The type in which values of `dtype` are multiplied by their weights. */
@@ -230,6 +250,24 @@ static gpureduce_dtype product_dtype(gpureduce_operator op, gpureduce_dtype dtyp
     return gr_dtype_arithmetic(dtype);
 }
 
+/* Whether some value can stand in for a NaN that is skipped. The other operators must know how many
+ * numbers each column has, or where they are. */
+static bool has_stand_in(const gpureduce_job *job)
+{
+    return job->op == GPUREDUCE_SUM || job->op == GPUREDUCE_PROD ||
+           job->op == GPUREDUCE_LOGSUMEXP || (job->flags & GPUREDUCE_ACCUMULATE);
+}
+
+static void choose_skipping(gr_cpu_run *run)
+{
+    if (has_stand_in(run->job)) {
+        run->source.replaces_nan = true;
+        return;
+    }
+    run->fold_numbers = run->fold;
+    run->fold = &gr_skipping_operator;
+}
+
 void gr_choose_operator(gr_cpu_run *run)
 {
     const gpureduce_job *job = run->job;
@@ -239,19 +277,29 @@ void gr_choose_operator(gr_cpu_run *run)
     if (run->fold == &moments)
         source->product = GPUREDUCE_F64;
     source->work = run->fold == &logsumexp ? GPUREDUCE_F64 : gr_dtype_arithmetic(source->product);
+    source->counts = job->op == GPUREDUCE_COUNT;
+    if (source->counts)
+        source->work = GPUREDUCE_I64;
+    if (run->fold == &end) /* A conversion could change the bits of a NaN. */
+        source->work = source->x.dtype;
     run->monoid = &run->simd->monoids[source->work][operators[job->op].monoid];
+    if (gr_skips_nan(job) && !source->counts)
+        choose_skipping(run);
 }
 
-void gr_combine(const gr_cpu_run *run, gr_partial *into, const gr_partial *later, size_t width)
+void gr_combine(const gr_cpu_run *run, const gr_operator *fold, gr_partial *into,
+                const gr_partial *later, size_t width)
 {
     if (!later->count)
         return;
     if (into->count) {
-        run->fold->combine(run, into, later, width);
+        fold->combine(run, into, later, width);
     } else {
         memcpy(into->values, later->values, width * gr_dtype_size(run->source.work));
-        if (run->fold->extra)
+        if (fold->extra)
             memcpy(into->extras, later->extras, width * sizeof(gr_scalar));
+        if (fold == &gr_skipping_operator)
+            memcpy(into->numbers, later->numbers, width * sizeof *into->numbers);
     }
     into->count += later->count;
 }
@@ -261,12 +309,13 @@ void gr_fold_places(gr_row_reader *reader, gr_range places, gr_partial *into)
     const gr_cpu_run *run = reader->run;
     gr_scalar values[GR_TILE];
     gr_scalar extras[GR_TILE];
+    uint64_t numbers[GR_TILE];
     while (places.begin < places.end) {
         gr_rows rows = gr_read_rows(reader, &places);
-        gr_partial block = {rows.count, values, extras};
+        gr_partial block = {rows.count, values, extras, numbers};
         if (rows.count && into->count) {
             run->fold->fold(run, &block, &rows);
-            gr_combine(run, into, &block, rows.width);
+            gr_combine(run, run->fold, into, &block, rows.width);
         } else if (rows.count) {
             run->fold->fold(run, into, &rows);
             into->count = rows.count;

@@ -33,6 +33,17 @@ static inline uint64_t gr_ceil_div(uint64_t total, uint64_t size)
     return (total + size - 1) / size;
 }
 
+static inline uint64_t gr_round_up(uint64_t value, uint64_t multiple)
+{
+    return gr_ceil_div(value, multiple) * multiple;
+}
+
+/* The number of bits that `value` needs. */
+static inline unsigned gr_bit_length(uint64_t value)
+{
+    return value ? 64 - (unsigned)__builtin_clzll(value) : 0;
+}
+
 /* Chunk `number`, when `total` items are divided into chunks of `size`. The last chunk may be
  * short, and any after it is empty. */
 static inline gr_range gr_chunk(uint64_t total, uint64_t size, uint64_t number)

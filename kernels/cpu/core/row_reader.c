@@ -1,6 +1,7 @@
 /* Loads a window of rows in three steps: fetch them, multiply by the weights, and convert. */
 #include "kernels/cpu/core/row_reader.h"
 
+#include "kernels/cpu/core/nans.h"
 #include "kernels/cpu/core/rows.h"
 
 void gr_row_reader_start(gr_row_reader *reader, const gr_cpu_run *run, gr_tile tile, uint64_t end)
@@ -84,11 +85,36 @@ static void fetch_rows(gr_row_reader *reader)
         gr_copy_rows(reader->blocks[0].bytes, &source->x, wanted, rows->count, reader->tile);
 }
 
-static void weigh_rows(gr_row_reader *reader)
+/* Multiplies each head of the rows by its own weight. A tile may begin and end inside a head. */
+static void weigh_heads(gr_row_reader *reader, char *out)
 {
     const gr_row_source *source = &reader->run->source;
-    gr_rows *rows = &reader->rows;
-    void *out = other_block(reader, rows->values);
+    const gr_rows *rows = &reader->rows;
+    gr_range columns = {reader->tile.column, reader->tile.column + rows->width};
+    uint64_t head_width = source->x.cols / source->weights.cols;
+    uint64_t first_head = columns.begin / head_width;
+    gr_tile heads = {first_head, gr_ceil_div(columns.end, head_width) - first_head};
+    size_t size = gr_dtype_size(source->product);
+    gr_block weights;
+    if (!rows->entries)
+        list_entries(reader);
+    gr_copy_rows(out, &source->weights, rows->entries, rows->count, heads);
+    gr_convert(reader->run, &weights, source->product, out, source->weights.dtype,
+               rows->count * heads.width);
+    for (size_t r = 0, at = 0; r < rows->count; r++)
+        for (size_t h = 0; h < heads.width; h++) {
+            uint64_t start = (first_head + h) * head_width;
+            size_t width = gr_min(start + head_width, columns.end) - gr_max(start, columns.begin);
+            reader->run->simd->weigh[source->product](
+                out + at, rows->values + at, weights.bytes + (r * heads.width + h) * size, 1, width);
+            at += width * size;
+        }
+}
+
+static void weigh_rows(gr_row_reader *reader, void *out)
+{
+    const gr_row_source *source = &reader->run->source;
+    const gr_rows *rows = &reader->rows;
     const void *given = gr_cell(&source->weights, rows->first, 0);
     if (rows->entries) {
         gr_copy_rows(out, &source->weights, rows->entries, rows->count, (gr_tile){0, 1});
@@ -98,6 +124,43 @@ static void weigh_rows(gr_row_reader *reader)
     gr_convert(reader->run, &weights, source->product, given, source->weights.dtype, rows->count);
     reader->run->simd->weigh[source->product](out, rows->values, &weights, rows->count,
                                               rows->width);
+}
+
+static void apply_weights(gr_row_reader *reader)
+{
+    const gr_row_source *source = &reader->run->source;
+    convert_rows(reader, source->x.dtype, source->product);
+    void *out = other_block(reader, reader->rows.values);
+    if (source->weights.cols > 1)
+        weigh_heads(reader, out);
+    else
+        weigh_rows(reader, out);
+    reader->rows.values = out;
+}
+
+/* Replaces each value with 1, or with 0 if it is a NaN that the job skips. */
+static void count_values(gr_row_reader *reader)
+{
+    gr_rows *rows = &reader->rows;
+    size_t count = rows->count * rows->width;
+    int64_t *out = other_block(reader, rows->values);
+    uint8_t is_number[GR_BLOCK];
+    if (gr_skips_nan(reader->run->job)) {
+        gr_find_numbers(is_number, rows->values, reader->run->source.x.dtype, count);
+        for (size_t i = 0; i < count; i++)
+            out[i] = is_number[i];
+    } else {
+        gr_repeat(out, &(int64_t){1}, sizeof *out, count);
+    }
+    rows->values = (const char *)out;
+}
+
+static void replace_nans(gr_row_reader *reader)
+{
+    const gr_row_source *source = &reader->run->source;
+    gr_rows *rows = &reader->rows;
+    void *out = other_block(reader, rows->values);
+    gr_replace_nans(out, rows->values, source->work, rows->count * rows->width, source->stand_in);
     rows->values = out;
 }
 
@@ -108,16 +171,21 @@ static void load_window(gr_row_reader *reader, uint64_t first)
     size_t count = gr_min(GR_BLOCK / width, reader->end - first);
     reader->window = (gr_range){first, first + count};
     reader->rows = (gr_rows){reader->blocks[0].bytes, count, width, NULL, first};
-    if (!source->x.dtype) {
-        gr_repeat(reader->blocks[0].bytes, &(int64_t){1}, sizeof(int64_t), count);
+    if (source->compute) {
+        source->compute(reader->run, &reader->blocks[0], reader->window);
         return;
     }
-    fetch_rows(reader);
-    if (source->weights.dtype) {
-        convert_rows(reader, source->x.dtype, source->product);
-        weigh_rows(reader);
+    if (source->x.dtype)
+        fetch_rows(reader);
+    if (source->counts || !source->x.dtype) {
+        count_values(reader);
+        return;
     }
+    if (source->weights.dtype)
+        apply_weights(reader);
     convert_rows(reader, source->weights.dtype ? source->product : source->x.dtype, source->work);
+    if (source->replaces_nan)
+        replace_nans(reader);
 }
 
 gr_rows gr_read_rows(gr_row_reader *reader, gr_range *places)

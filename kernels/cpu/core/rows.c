@@ -1,7 +1,6 @@
 /* Copies between arrays and blocks. Type conversions go through the SIMD tables. */
 #include "kernels/cpu/core/rows.h"
 
-#include <assert.h>
 #include <string.h>
 
 /* gr_copy_rows() prefetches LOOK_AHEAD rows ahead if they have at most SHORT_ROW bytes. The
@@ -73,26 +72,22 @@ static int64_t saturate_to_i64(double value)
     return value < 0 ? INT64_MIN : INT64_MAX;
 }
 
-gr_scalar gr_scalar_of(double value, gpureduce_dtype dtype)
+gr_scalar gr_scalar_of(const gr_cpu_run *run, double value, gpureduce_dtype dtype)
 {
-    switch (dtype) {
-    case GPUREDUCE_F32:
-        return (gr_scalar){.f32 = (float)value};
-    case GPUREDUCE_F64:
-        return (gr_scalar){.f64 = value};
-    case GPUREDUCE_I64:
-        return (gr_scalar){.i64 = saturate_to_i64(value)};
-    case GPUREDUCE_NONE:
-    case GPUREDUCE_F16:
-    case GPUREDUCE_BF16:
-    case GPUREDUCE_I32:
-    case GPUREDUCE_PLAN:
-    case GPUREDUCE_INT8:
-    case GPUREDUCE_INT4:
-        break;
-    }
-    assert(!"a scalar is f32, f64 or i64");
-    return (gr_scalar){0};
+    gr_scalar wide = {.f64 = value};
+    gr_scalar element = {.i64 = 0};
+    if (gr_dtype_is_integer(dtype))
+        wide.i64 = saturate_to_i64(value);
+    gr_convert(run, &element, dtype, &wide, gr_wide_dtype(dtype), 1);
+    return element;
+}
+
+void gr_set_bytes(const gpureduce_array *array, gr_range elements, int byte)
+{
+    gr_matrix flat = gr_matrix_of(array, 1);
+    if (elements.begin < elements.end)
+        memset(gr_cell(&flat, elements.begin, 0), byte,
+               (elements.end - elements.begin) * gr_dtype_size(flat.dtype));
 }
 
 /* When this is inlined with a constant `size`, the loop becomes vector stores. */
@@ -119,9 +114,7 @@ void gr_repeat(void *out, const void *element, size_t size, size_t count)
 void gr_fill_elements(const gr_cpu_run *run, void *elements, size_t count)
 {
     gpureduce_dtype dtype = run->job->out.dtype;
-    gr_scalar wide = gr_scalar_of(run->job->fill, gr_wide_dtype(dtype));
-    gr_scalar fill = {0};
-    gr_convert(run, &fill, dtype, &wide, gr_wide_dtype(dtype), 1);
+    gr_scalar fill = gr_scalar_of(run, run->job->fill, dtype);
     gr_repeat(elements, &fill, gr_dtype_size(dtype), count);
 }
 

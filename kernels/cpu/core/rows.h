@@ -40,8 +40,20 @@ void gr_copy_rows(void *out, const gr_matrix *matrix, const uint64_t *rows, size
 void gr_write_rows(const gr_cpu_run *run, const gr_matrix *matrix, uint64_t row, size_t count,
                    gr_tile tile, const void *values, gpureduce_dtype dtype);
 
-/* Converts `value` to f32, f64 or i64. A value beyond the range of i64 saturates. */
-gr_scalar gr_scalar_of(double value, gpureduce_dtype dtype);
+/* Converts `value` to an element of any type. A value beyond an integer type's range saturates. */
+gr_scalar gr_scalar_of(const gr_cpu_run *run, double value, gpureduce_dtype dtype);
+
+/* Writes one element of an i32 or i64 array. */
+static inline void gr_store_integer(const gpureduce_array *array, uint64_t at, int64_t value)
+{
+    if (array->dtype == GPUREDUCE_I32)
+        ((int32_t *)array->data)[at] = (int32_t)value;
+    else
+        ((int64_t *)array->data)[at] = value;
+}
+
+/* Sets every byte of some elements of an array. */
+void gr_set_bytes(const gpureduce_array *array, gr_range elements, int byte);
 
 /* Fills `out` with `count` copies of an element of `size` bytes, which is at most 8. */
 void gr_repeat(void *out, const void *element, size_t size, size_t count);

@@ -4,6 +4,17 @@
 #include "kernels/cpu/core/range.h"
 
 #include <assert.h>
+#include <string.h>
+
+void gr_start_run(gr_cpu_run *run, const gr_simd *simd, const gpureduce_job *job, void *scratch,
+                  uint64_t capacity)
+{
+    memset(run, 0, offsetof(gr_cpu_run, phases));
+    run->job = job;
+    run->simd = simd;
+    run->scratch = scratch;
+    run->capacity = capacity;
+}
 
 void gr_add_phase(gr_cpu_run *run, gr_phase phase)
 {

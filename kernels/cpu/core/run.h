@@ -17,6 +17,10 @@ typedef struct gr_cpu_part {
     gpureduce_fault fault;
 } gr_cpu_part;
 
+/* Starts a run with no phases. `scratch` has `capacity` bytes, and may be NULL. */
+void gr_start_run(gr_cpu_run *run, const gr_simd *simd, const gpureduce_job *job, void *scratch,
+                  uint64_t capacity);
+
 /* Appends a phase to the run. A phase with no parts is left out. */
 void gr_add_phase(gr_cpu_run *run, gr_phase phase);
 

@@ -6,6 +6,7 @@
 #ifndef GR_KERNELS_CPU_CORE_STATE_H
 #define GR_KERNELS_CPU_CORE_STATE_H
 
+#include "kernels/cpu/core/range.h"
 #include "kernels/cpu/core/simd.h"
 #include "proto/job/job.h"
 
@@ -18,7 +19,7 @@ enum {
     GR_PHASE_IN_ORDER = 1 << 0, /* each part waits for the one before it to end */
     GR_PHASE_COMMITS = 1 << 1,  /* it changes lasting data, so it must not be stopped halfway */
     GR_PHASE_ON_FAULT = 1 << 2, /* it runs only after bad data, when other phases are skipped */
-    GR_MAX_PHASES = 24
+    GR_MAX_PHASES = 52      /* A groupby has the most. */
 };
 
 /* One step of a run. `work` is called once for each of `parts` parts, which may run in parallel. */
@@ -41,8 +42,13 @@ typedef struct gr_matrix {
 typedef struct gr_row_source {
     gr_matrix x; /* if it has no type, every value is 1, which counts the entries */
     gr_matrix gather;
-    gr_matrix weights;
+    gr_matrix weights; /* a column for each head of x */
+    /* If set, this computes the values of some entries in the work type, and x is not read. */
+    void (*compute)(const gr_cpu_run *run, gr_block *values, gr_range entries);
     uint64_t entries;
+    bool counts; /* every value reads as 1, except that a NaN that the job skips reads as 0 */
+    bool replaces_nan; /* a NaN reads as `stand_in`, which leaves the fold as it is */
+    gr_scalar stand_in;
     gpureduce_dtype product; /* the type in which values are multiplied by weights */
     gpureduce_dtype work;    /* the work type, in which values are folded */
     /* If `order` is set, place i holds the entry order[i] & entry_mask. Otherwise it holds entry
@@ -96,6 +102,16 @@ typedef struct gr_found_rows {
     float *weights;
 } gr_found_rows;
 
+/* How a groupby numbers its keys. All of it is in scratch memory. A record is a word for each key
+ * column, and then the number that the key got when it first appeared. */
+typedef struct gr_distinct_keys {
+    struct gr_key_tally *tally;
+    gr_bucket *index;
+    uint64_t *records[2]; /* the levels of the merge sort alternate between these */
+    uint32_t *ranks;      /* for each number, its key's place in the sorted order */
+    int64_t *groups;      /* each entry's number, and later its rank */
+} gr_distinct_keys;
+
 struct gr_cpu_run {
     const gpureduce_job *job;
     const gr_simd *simd;
@@ -106,14 +122,22 @@ struct gr_cpu_run {
     gr_groups groups;
     gr_sort sort;
     const struct gr_operator *fold;
+    const struct gr_operator *fold_numbers; /* what gr_skipping_operator leaves the numbers to */
     const gr_monoid *monoid;
     gr_fold_output output;
     char *carries; /* scratch memory in which parts leave results for other parts */
     /* Finishes and stores one tile of a group whose carries have been joined. */
     void (*store_joined)(const gr_cpu_run *run, uint64_t group, const struct gr_tile *tile,
                          const struct gr_partial *whole);
-    gr_write_plan write;
-    gr_found_rows found;
+    /* What only some operations have. */
+    union {
+        gr_write_plan write;
+        gr_found_rows found;
+        gr_distinct_keys distinct;
+        double *edges[GR_MAX_GRID_COLUMNS]; /* a histogramdd's, copied and checked */
+        int64_t *paired_rows[2];            /* a dot's `gather` and `index`, copied and checked */
+        struct gr_candidate *candidates[2]; /* the rounds of a topk alternate between these */
+    };
 
     /* The progress of the run. Parts never read these fields, which change while they run. */
     unsigned phase_count, phase;

@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/core/rows.h"
 #include "kernels/cpu/core/run.h"
+#include "kernels/cpu/group/keys.h"
 #include "kernels/cpu/group/radix_sort.h"
 
 /* An accumulating job visits every row of `out` only while that is within this factor of its
@@ -50,11 +51,22 @@ static void add_up_lengths(const gr_cpu_run *run, gr_cpu_part *part)
                         entries);
 }
 
+void gr_group_along_axis(gr_cpu_run *run)
+{
+    const gpureduce_array *x = &run->job->x;
+    bool columns = run->job->per == GPUREDUCE_PER_COLUMN;
+    run->source.x = gr_matrix_of(x, columns ? x->cols : 1);
+    run->source.entries = columns ? x->rows : gr_array_elements(x);
+    run->groups = run->job->per == GPUREDUCE_PER_ROW
+                      ? (gr_groups){.count = x->rows, .length = x->cols}
+                      : (gr_groups){.count = 1, .length = run->source.entries};
+}
+
 bool gr_suits_sparse_groups(const gr_cpu_run *run)
 {
     const gpureduce_job *job = run->job;
     return (job->flags & GPUREDUCE_ACCUMULATE) && !job->offsets.dtype && !job->lengths.dtype &&
-           gr_job_groups(job) / MAX_KEYS_PER_ENTRY > run->source.entries;
+           gr_job_keys(job) / MAX_KEYS_PER_ENTRY > run->source.entries;
 }
 
 void gr_compile_groups(gr_cpu_run *run)
@@ -63,7 +75,7 @@ void gr_compile_groups(gr_cpu_run *run)
     gr_groups *groups = &run->groups;
     bool planned = job->index.dtype == GPUREDUCE_PLAN;
     groups->sparse |= gr_suits_sparse_groups(run);
-    groups->count = groups->sparse ? run->source.entries : gr_job_groups(job);
+    groups->count = groups->sparse ? run->source.entries : gr_job_keys(job);
     if (planned)
         gr_use_sort_order(run, (const uint64_t *)job->index.data + gr_job_groups(job) + 1);
     if (planned && !groups->sparse) {

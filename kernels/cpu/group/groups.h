@@ -10,6 +10,10 @@ static inline uint64_t gr_group_start(const gr_groups *groups, uint64_t group)
     return groups->bounds ? groups->bounds[group] : group * groups->length;
 }
 
+/* Makes x the source, in equal groups: one for each row if the job is per row, and otherwise a
+ * single group. Unless the job is per column, x is read as one long column. */
+void gr_group_along_axis(gr_cpu_run *run);
+
 /* Whether the job leaves most rows of `out` as they are, and so should not visit them. */
 bool gr_suits_sparse_groups(const gr_cpu_run *run);
 

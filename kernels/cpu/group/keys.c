@@ -3,41 +3,8 @@
 #include "kernels/cpu/group/keys.h"
 
 #include "kernels/cpu/core/rows.h"
+#include "kernels/cpu/group/bins.h"
 #include "kernels/cpu/group/search.h"
-#include "proto/job/histogram_edges.h"
-
-#include <float.h>
-#include <math.h>
-
-/* A bin that is estimated by one multiplication may be wrong when the value is near a bin's edge.
- * This returns how near, as a fraction of a bin. */
-static double edge_margin(const gr_bins *bins)
-{
-    double reach = fmax(fabs(bins->lo), fabs(bins->hi));
-    if (bins->single && reach > FLT_MAX)
-        return 1;
-    double slack = bins->single ? reach * FLT_EPSILON + FLT_MIN : reach * 8 * DBL_EPSILON + DBL_MIN;
-    return slack / bins->step;
-}
-
-/* Estimates each value's bin, and uses the exact search only near an edge or outside the range. */
-static void load_bins(const gr_cpu_run *run, int64_t *keys, uint64_t first, size_t count)
-{
-    gr_matrix x = gr_matrix_of(&run->job->x, 1);
-    gr_bins bins = gr_bins_of(run->job);
-    double scale = 1 / bins.step;
-    double margin = edge_margin(&bins);
-    double samples[GR_BLOCK];
-    gr_convert(run, samples, GPUREDUCE_F64, gr_cell(&x, first, 0), x.dtype, count);
-    for (size_t i = 0; i < count; i++) {
-        double guess = (samples[i] - bins.lo) * scale;
-        bool inside = guess > 0 && guess < bins.count;
-        int32_t bin = inside ? (int32_t)guess : 0;
-        if (!inside || !(guess - bin > margin && guess - bin < 1 - margin))
-            bin = gr_bins_find(&bins, samples[i]);
-        keys[i] = bin < 0 ? bins.count : bin;
-    }
-}
 
 /* Whether the job's plan skips this entry. The words of the skipped entries are at the end of a
  * plan, in order, so they can be searched. */
@@ -51,9 +18,7 @@ static bool is_dropped_by_plan(const gr_cpu_run *run, uint64_t entry)
     return place < dropped.end && run->source.order[place] == word;
 }
 
-/* Loads a block of `vector`, and checks that each element is below `bound`. One that is not is a
- * fault, unless its entry is skipped, in which case it is replaced with `bound`. */
-static bool load_checked(const gr_cpu_run *run, gr_cpu_part *part, int64_t *keys, gr_range block,
+bool gr_load_checked(const gr_cpu_run *run, gr_cpu_part *part, int64_t *keys, gr_range block,
                          const gpureduce_array *vector, uint64_t bound, gpureduce_fault_code code)
 {
     size_t count = block.end - block.begin;
@@ -71,6 +36,22 @@ static bool load_checked(const gr_cpu_run *run, gr_cpu_part *part, int64_t *keys
     return true;
 }
 
+/* Each element of the index names a row, and its key is the element of that row in its column. */
+static bool load_elements(const gr_cpu_run *run, gr_cpu_part *part, int64_t *keys, gr_range block,
+                          gpureduce_fault_code code)
+{
+    int64_t cols = (int64_t)run->job->index.cols;
+    int64_t rows = (int64_t)gr_key_count(run) / cols;
+    if (!gr_load_checked(run, part, keys, block, &run->job->index, (uint64_t)rows, code))
+        return false;
+    int64_t column = (int64_t)block.begin % cols;
+    for (size_t i = 0; i < block.end - block.begin; i++) {
+        keys[i] = keys[i] * cols + (keys[i] < rows ? column : 0);
+        column = column + 1 < cols ? column + 1 : 0;
+    }
+    return true;
+}
+
 bool gr_load_keys(const gr_cpu_run *run, gr_cpu_part *part, int64_t *keys, uint64_t first,
                   size_t count)
 {
@@ -78,14 +59,20 @@ bool gr_load_keys(const gr_cpu_run *run, gr_cpu_part *part, int64_t *keys, uint6
     gr_range block = {first, first + count};
     uint64_t bound = gr_key_count(run);
     if (gr_job_takes(job, GR_RANGE)) {
-        load_bins(run, keys, first, count);
+        gr_load_bins(run, keys, first, count);
+        return true;
+    }
+    if (gr_job_is(job, GR_BINS_ROWS)) {
+        gr_load_grid_bins(run, keys, first, count);
         return true;
     }
     if (gr_job_is(job, GR_COUNTS_SAMPLES))
-        return load_checked(run, part, keys, block, &job->x, bound, GPUREDUCE_FAULT_BIN);
-    return load_checked(run, part, keys, block, &job->index, bound,
-                        gr_job_is(job, GR_INDEX_PICKS_ROWS) ? GPUREDUCE_FAULT_LOOKUP
-                                                            : GPUREDUCE_FAULT_INDEX);
+        return gr_load_checked(run, part, keys, block, &job->x, bound, GPUREDUCE_FAULT_BIN);
+    gpureduce_fault_code code =
+        gr_job_is(job, GR_INDEX_PICKS_ROWS) ? GPUREDUCE_FAULT_LOOKUP : GPUREDUCE_FAULT_INDEX;
+    if (job->flags & GPUREDUCE_ELEMENTWISE)
+        return load_elements(run, part, keys, block, code);
+    return gr_load_checked(run, part, keys, block, &job->index, bound, code);
 }
 
 static void check_gather(const gr_cpu_run *run, gr_cpu_part *part)
@@ -94,7 +81,7 @@ static void check_gather(const gr_cpu_run *run, gr_cpu_part *part)
     gr_range range = gr_chunk(job->gather.rows, GR_PART_ELEMENTS, part->number);
     int64_t rows[GR_BLOCK];
     for (uint64_t at = range.begin; at < range.end; at += GR_BLOCK)
-        if (!load_checked(run, part, rows, (gr_range){at, at + gr_block_length(range, at)},
+        if (!gr_load_checked(run, part, rows, (gr_range){at, at + gr_block_length(range, at)},
                           &job->gather, job->x.rows, GPUREDUCE_FAULT_GATHER))
             return;
 }

@@ -13,11 +13,6 @@
  * in the cache. */
 enum { MAX_DIGIT_BITS = 11 };
 
-static unsigned bit_length(uint64_t value)
-{
-    return value ? 64 - (unsigned)__builtin_clzll(value) : 0;
-}
-
 /* The words that one part handles in one pass, with its own counts and the digit's position. */
 typedef struct sort_pass {
     gr_range range;
@@ -130,7 +125,7 @@ void gr_compile_bounds(gr_cpu_run *run, unsigned flags)
 
 void gr_use_sort_order(gr_cpu_run *run, const uint64_t *words)
 {
-    run->sort.entry_bits = bit_length(run->source.entries);
+    run->sort.entry_bits = gr_bit_length(run->source.entries);
     run->source.order = words;
     run->source.entry_mask = (UINT64_C(1) << run->sort.entry_bits) - 1;
 }
@@ -139,7 +134,7 @@ void gr_compile_sort(gr_cpu_run *run, uint64_t *words, unsigned flags)
 {
     gr_sort *sort = &run->sort;
     uint64_t parts = gr_ceil_div(run->source.entries, GR_PART_ELEMENTS);
-    unsigned key_bits = bit_length(gr_key_count(run) | 1);
+    unsigned key_bits = gr_bit_length(gr_key_count(run) | 1);
     gr_use_sort_order(run, words);
     /* A group and an entry that do not fit in one word together would need billions of each. Such a
      * job is refused by asking for more scratch memory than exists. */

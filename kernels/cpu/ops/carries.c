@@ -8,12 +8,12 @@ enum { JOINS_PER_PART = 64 };
 
 typedef struct carry {
     gr_partial partial;
-    gr_scalar cells[]; /* storage for the partial result's values, and then for its extra values */
+    gr_scalar cells[]; /* storage for the partial result's three arrays */
 } carry;
 
 static size_t carry_size(const gr_cpu_run *run)
 {
-    return sizeof(carry) + 2 * gr_tile_width(run->source.x.cols) * sizeof(gr_scalar);
+    return sizeof(carry) + 3 * gr_tile_width(run->source.x.cols) * sizeof(gr_scalar);
 }
 
 static carry *carry_of(const gr_cpu_run *run, uint64_t part, gr_carry_side side)
@@ -24,7 +24,9 @@ static carry *carry_of(const gr_cpu_run *run, uint64_t part, gr_carry_side side)
 gr_partial *gr_start_carry(const gr_cpu_run *run, uint64_t part, gr_carry_side side)
 {
     carry *own = carry_of(run, part, side);
-    own->partial = (gr_partial){0, own->cells, own->cells + gr_tile_width(run->source.x.cols)};
+    size_t width = gr_tile_width(run->source.x.cols);
+    own->partial =
+        (gr_partial){0, own->cells, own->cells + width, (uint64_t *)(own->cells + 2 * width)};
     return &own->partial;
 }
 
@@ -38,10 +40,10 @@ static void join_group(const gr_cpu_run *run, const gr_span *span, uint64_t last
     uint64_t first = start / gr_part_rows(run->source.x.cols) * tiles + last % tiles;
     for (uint64_t gap = tiles; first + gap < last; gap *= 2)
         for (uint64_t at = first; at + gap < last; at += 2 * gap)
-            gr_combine(run, &carry_of(run, at, GR_TAIL)->partial,
+            gr_combine(run, run->fold, &carry_of(run, at, GR_TAIL)->partial,
                        &carry_of(run, at + gap, GR_TAIL)->partial, span->tile.width);
     gr_partial *whole = &carry_of(run, first, GR_TAIL)->partial;
-    gr_combine(run, whole, &carry_of(run, last, GR_HEAD)->partial, span->tile.width);
+    gr_combine(run, run->fold, whole, &carry_of(run, last, GR_HEAD)->partial, span->tile.width);
     run->store_joined(run, group, &span->tile, whole);
 }
 

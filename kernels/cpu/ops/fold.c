@@ -7,18 +7,6 @@
 #include "kernels/cpu/core/run.h"
 #include "kernels/cpu/ops/carries.h"
 
-static void finish_group(const gr_cpu_run *run, const gr_partial *partial, size_t width)
-{
-    if (partial->count) {
-        if (run->fold->finish)
-            run->fold->finish(run, partial, width);
-        return;
-    }
-    gr_repeat(partial->values, &run->output.empty, gr_dtype_size(run->source.work), width);
-    if (run->output.extras.dtype)
-        gr_repeat(partial->extras, &(int64_t){-1}, sizeof(int64_t), width);
-}
-
 static void store_groups(const gr_cpu_run *run, uint64_t first, size_t count, gr_tile tile,
                          const void *values, const void *extras)
 {
@@ -26,7 +14,7 @@ static void store_groups(const gr_cpu_run *run, uint64_t first, size_t count, gr
     if (output->values.dtype)
         gr_write_rows(run, &output->values, first, count, tile, values, run->source.work);
     if (output->extras.dtype)
-        gr_write_rows(run, &output->extras, first, count, tile, extras, run->fold->extra);
+        gr_write_rows(run, &output->extras, first, count, tile, extras, output->extras.dtype);
 }
 
 /* Folds `count` groups that lie wholly within the span, and whose results together fit in a
@@ -38,10 +26,11 @@ static void fold_batch(gr_row_reader *reader, const gr_span *span, uint64_t firs
     size_t row_bytes = width * gr_dtype_size(run->source.work);
     gr_block values;
     gr_block extras;
+    uint64_t numbers[GR_TILE];
     for (size_t i = 0; i < count; i++) {
-        gr_partial partial = {0, values.bytes + i * row_bytes, extras.i64 + i * width};
+        gr_partial partial = {0, values.bytes + i * row_bytes, extras.i64 + i * width, numbers};
         gr_fold_places(reader, gr_span_places(run, span, first + i), &partial);
-        finish_group(run, &partial, width);
+        gr_finish(run, run->fold, &partial, width);
     }
     store_groups(run, first, count, span->tile, &values, &extras);
 }
@@ -68,7 +57,7 @@ static void fold_span(const gr_cpu_run *run, gr_cpu_part *part)
 static void store_joined(const gr_cpu_run *run, uint64_t group, const gr_tile *tile,
                          const gr_partial *whole)
 {
-    finish_group(run, whole, tile->width);
+    gr_finish(run, run->fold, whole, tile->width);
     store_groups(run, group, 1, *tile, whole->values, whole->extras);
 }
 

@@ -176,7 +176,7 @@ static void pool_span(const gr_cpu_run *run, gr_cpu_part *part)
             pool_places(run, &span, &own, group, gr_start_carry(run, part->number, GR_HEAD));
         } else {
             _Alignas(64) float values[GR_TILE];
-            gr_partial bag = {0, values, &(double){0}};
+            gr_partial bag = {0, values, &(double){0}, NULL};
             pool_places(run, &span, &own, group, &bag);
             store_bag(run, &own, group, &bag);
         }

@@ -7,8 +7,6 @@
 #include "kernels/cpu/core/run.h"
 #include "kernels/cpu/ops/ops.h"
 
-#include <string.h>
-
 enum { SPLITS_PER_PART = GR_PART_ELEMENTS / GPUREDUCE_MAX_OUTPUTS };
 
 static unsigned output_count(const gpureduce_job *job)
@@ -51,7 +49,10 @@ static bool add_up(const gr_cpu_run *run, gr_cpu_part *part, int64_t *splits, ui
         max_total = gr_min(max_total, max_total_of(&job->outputs[k]));
     for (size_t i = 0; i < count && !part->fault.code; i++) {
         int64_t split = splits[i];
-        *total += (uint64_t)split;
+        uint64_t padded =
+            job->pad_to > 1 ? gr_round_up((uint64_t)split, job->pad_to) : (uint64_t)split;
+        if (__builtin_add_overflow(*total, padded, total))
+            *total = UINT64_MAX;
         if (split < 0)
             gr_report_fault(part, GPUREDUCE_FAULT_SPLIT_NEGATIVE, first + i, split, 0);
         else if (job->align > 1 && (uint64_t)split % job->align)
@@ -76,13 +77,6 @@ static void write_output(const gr_cpu_run *run, const gpureduce_offsets_output *
                   GPUREDUCE_I64);
 }
 
-static void clear_rows(const gpureduce_array *array, gr_range rows)
-{
-    gr_matrix out = gr_matrix_of(array, 1);
-    if (rows.begin < rows.end)
-        memset(gr_cell(&out, rows.begin, 0), 0, (rows.end - rows.begin) * gr_dtype_size(out.dtype));
-}
-
 static void scale_splits(const gr_cpu_run *run, gr_cpu_part *part)
 {
     const gpureduce_job *job = run->job;
@@ -92,7 +86,7 @@ static void scale_splits(const gr_cpu_run *run, gr_cpu_part *part)
     if (part->number == 0) {
         *(uint64_t *)run->carries = 0;
         for (unsigned k = 0; k < outputs; k++)
-            clear_rows(&job->outputs[k].array, (gr_range){0, job->outputs[k].leading_zero});
+            gr_set_bytes(&job->outputs[k].array, (gr_range){0, job->outputs[k].leading_zero}, 0);
     }
     for (uint64_t at = range.begin; at < range.end; at += GR_BLOCK) {
         size_t count = gr_block_length(range, at);
@@ -108,7 +102,7 @@ static void clear_outputs(const gr_cpu_run *run, gr_cpu_part *part)
 {
     for (unsigned k = 0, outputs = output_count(run->job); k < outputs; k++) {
         const gpureduce_array *array = &run->job->outputs[k].array;
-        clear_rows(array, gr_chunk(array->rows, SPLITS_PER_PART, part->number));
+        gr_set_bytes(array, gr_chunk(array->rows, SPLITS_PER_PART, part->number), 0);
     }
 }
 

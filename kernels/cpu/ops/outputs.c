@@ -52,6 +52,7 @@ static double empty_result(const gpureduce_job *job)
 {
     switch (job->op) {
     case GPUREDUCE_SUM:
+    case GPUREDUCE_COUNT:
         return 0;
     case GPUREDUCE_PROD:
         return 1;
@@ -75,7 +76,8 @@ void gr_compile_into_outputs(gr_cpu_run *run, void (*compile)(gr_cpu_run *run))
             (gr_matrix){gr_reserve_scratch(run, elements, gr_dtype_size(work)), cols, work};
         /* An empty group must leave `out` unchanged. Adding -0 does, but adding +0 turns -0 into
          * +0. */
-        output->empty = job->op == GPUREDUCE_SUM ? gr_scalar_of(-0.0, work) : run->monoid->identity;
+        output->empty = job->op == GPUREDUCE_SUM ? gr_scalar_of(run, -0.0, work) : run->monoid->identity;
+        run->source.stand_in = output->empty;
         compile(run);
         gr_add_phase(run, commit_phase(run, elements));
         return;
@@ -86,6 +88,7 @@ void gr_compile_into_outputs(gr_cpu_run *run, void (*compile)(gr_cpu_run *run))
         output->values = gr_matrix_of(&job->out, cols);
         output->extras = gr_matrix_of(&job->positions, cols);
     }
-    output->empty = gr_scalar_of(empty_result(job), work);
+    output->empty = gr_scalar_of(run, empty_result(job), work);
+    run->source.stand_in = output->empty;
     compile(run);
 }

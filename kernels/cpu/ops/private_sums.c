@@ -104,13 +104,14 @@ bool gr_try_private_sums(gr_cpu_run *run)
     const gpureduce_job *job = run->job;
     gr_row_source *source = &run->source;
     bool keyed = !job->offsets.dtype && !job->lengths.dtype && job->index.dtype != GPUREDUCE_PLAN;
-    if (!keyed || job->op != GPUREDUCE_SUM || source->gather.dtype ||
+    bool sums = job->op == GPUREDUCE_SUM || job->op == GPUREDUCE_COUNT;
+    if (!keyed || !sums || source->gather.dtype ||
         source->work == GPUREDUCE_F64 || source->x.cols == 0 || source->x.cols > MAX_COLUMNS ||
         gr_array_elements(&job->out) > MAX_CELLS)
         return false;
     source->work = gr_wide_dtype(source->work);
     run->monoid = &run->simd->monoids[source->work][GPUREDUCE_SUM];
-    run->groups.count = job->out.rows;
+    run->groups.count = gr_job_keys(job);
     gr_compile_into_outputs(run, compile_private_sums);
     return true;
 }

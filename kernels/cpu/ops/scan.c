@@ -6,6 +6,7 @@
  * The method is reduce-then-scan, in three phases. Each patch folds the rows of its last segment.
  * One pass turns those totals into the carry that enters each patch. Then all the patches are
  * scanned in parallel. */
+#include "kernels/cpu/core/nans.h"
 #include "kernels/cpu/core/operators.h"
 #include "kernels/cpu/core/rows.h"
 #include "kernels/cpu/core/run.h"
@@ -137,7 +138,7 @@ static void total_patch(const gr_cpu_run *run, gr_cpu_part *part)
     gr_patch patch = patch_of(run, part->number);
     segment_finder finder = finder_of(run);
     gr_range last = overlap(patch.rows, segment_at(&finder, last_row(patch.rows, reverse)));
-    gr_partial total = {0, carry_of(run, part->number), NULL};
+    gr_partial total = {.values = carry_of(run, part->number)};
     gr_row_reader reader;
     gr_row_reader_start(&reader, run, patch.tile, last.end);
     gr_fold_places(&reader, last, &total);
@@ -221,6 +222,8 @@ void gr_compile_scan(gr_cpu_run *run)
     run->output.values = gr_matrix_of(&job->out, cols);
     run->fold = &gr_plain_operator;
     run->monoid = &run->simd->monoids[run->source.work][job->op];
+    run->source.replaces_nan = gr_skips_nan(job);
+    run->source.stand_in = run->monoid->identity;
     if (job->offsets.dtype || job->lengths.dtype)
         gr_compile_groups(run);
     if (rows > gr_part_rows(cols)) {

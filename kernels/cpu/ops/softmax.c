@@ -1,7 +1,8 @@
 /* The softmax operation normalises each column within each group.
  *
  * A fold leaves each group's maximum and sum of exponentials in two tables in scratch memory. A
- * later phase reads the same spans again, and writes exp(x - maximum) / sum for each value. */
+ * later phase reads the same spans again, and writes exp(x - maximum) / sum for each value, or the
+ * logarithm of that. A dense softmax has the groups of a reduction along its axis. */
 #include "kernels/cpu/core/operators.h"
 #include "kernels/cpu/core/rows.h"
 #include "kernels/cpu/core/run.h"
@@ -11,16 +12,42 @@
 
 #include <math.h>
 
+/* What every value of a group gives if the maximum is not finite. */
+static double degenerate_result(const gpureduce_job *job, double maximum)
+{
+    if (maximum != -INFINITY || !(job->flags & GPUREDUCE_ZERO_MASKED))
+        return NAN;
+    return job->flags & GPUREDUCE_LOG ? -INFINITY : 0;
+}
+
+/* Finishes one column of a block, which holds the exponentials unless the job wants logarithms. */
+static void normalise_column(const gpureduce_job *job, double *shares, const gr_rows *rows,
+                             size_t column, double maximum, double sum)
+{
+    size_t end = rows->count * rows->width;
+    if (!isfinite(maximum)) {
+        for (size_t at = column; at < end; at += rows->width)
+            shares[at] = degenerate_result(job, maximum);
+    } else if (job->flags & GPUREDUCE_LOG) {
+        double logarithm = log(sum);
+        for (size_t at = column; at < end; at += rows->width)
+            shares[at] = ((const double *)rows->values)[at] - maximum - logarithm;
+    } else {
+        for (size_t at = column; at < end; at += rows->width)
+            shares[at] /= sum;
+    }
+}
+
 static void normalise_rows(const gr_cpu_run *run, const gr_rows *rows, uint64_t group, gr_tile tile)
 {
-    gr_matrix out = gr_matrix_of(&run->job->out, run->job->out.cols);
+    gr_matrix out = gr_matrix_of(&run->job->out, run->source.x.cols);
     const double *maxima = (const double *)gr_cell(&run->output.values, group, tile.column);
     const double *sums = (const double *)gr_cell(&run->output.extras, group, tile.column);
     double shares[GR_BLOCK];
-    gr_exponentials(run, shares, rows, maxima);
-    for (size_t at = 0; at < rows->count * tile.width; at += tile.width)
-        for (size_t c = 0; c < tile.width; c++)
-            shares[at + c] = isfinite(maxima[c]) ? shares[at + c] / sums[c] : NAN;
+    if (!(run->job->flags & GPUREDUCE_LOG))
+        gr_exponentials(run, shares, rows, maxima);
+    for (size_t c = 0; c < tile.width; c++)
+        normalise_column(run->job, shares, rows, c, maxima[c], sums[c]);
 
     size_t together = run->source.order ? 1 : rows->count;
     for (size_t r = 0; r < rows->count; r += together)
@@ -66,7 +93,10 @@ void gr_compile_softmax(gr_cpu_run *run)
         (gr_row_source){.x = gr_matrix_of(x, x->cols), .entries = x->rows, .work = GPUREDUCE_F64};
     run->fold = &gr_softmax_operator;
     run->monoid = &run->simd->monoids[GPUREDUCE_F64][GPUREDUCE_MAX];
-    gr_compile_groups(run);
+    if (run->job->per)
+        gr_group_along_axis(run);
+    else
+        gr_compile_groups(run);
     run->output.values = reserve_table(run);
     run->output.extras = reserve_table(run);
     gr_compile_fold(run);

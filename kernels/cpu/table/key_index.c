@@ -1,7 +1,10 @@
 /* Linear probing over buckets, each of which counts the keys that have passed it. */
 #include "kernels/cpu/table/key_index.h"
 
+#include "kernels/cpu/core/range.h"
+
 #include <assert.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -60,6 +63,12 @@ uint32_t gr_index_find(const gr_key_index *index, int64_t *numbers, const int64_
         most_probes = found.probes > most_probes ? found.probes : most_probes;
     }
     return most_probes;
+}
+
+void gr_index_clear(gr_bucket *buckets, uint64_t bucket_count, uint64_t part)
+{
+    gr_range range = gr_chunk(bucket_count, GR_PART_BUCKETS, part);
+    memset(buckets + range.begin, 0, (range.end - range.begin) * sizeof *buckets);
 }
 
 void gr_index_insert(const gr_key_index *index, int64_t key, uint64_t number)

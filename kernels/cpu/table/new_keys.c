@@ -2,14 +2,9 @@
  * in scratch memory recognises those that appear again. */
 #include "kernels/cpu/table/new_keys.h"
 
-#include <string.h>
-
-enum { PART_BUCKETS = GR_PART_ELEMENTS / GR_BUCKET_SLOTS };
-
 static void clear_index(const gr_cpu_run *run, gr_cpu_part *part)
 {
-    gr_range range = gr_chunk(gr_bucket_count(run->source.entries), PART_BUCKETS, part->number);
-    memset(run->write.new_keys + range.begin, 0, (range.end - range.begin) * sizeof(gr_bucket));
+    gr_index_clear(run->write.new_keys, gr_bucket_count(run->source.entries), part->number);
 }
 
 /* The new key's number, counting from 0 in this job. */
@@ -46,11 +41,9 @@ void gr_compile_new_targets(gr_cpu_run *run)
 {
     if (!gr_array_is_keyed(&run->job->out))
         return;
-    /* A job with more entries than an index can number asks for more scratch memory than exists. */
-    uint64_t buckets = run->source.entries <= GR_MAX_KEYS ? gr_bucket_count(run->source.entries)
-                                                          : UINT64_C(1) << 62;
+    uint64_t buckets = gr_buckets_to_reserve(run->source.entries);
     run->write.new_keys = gr_reserve_scratch(run, buckets, sizeof(gr_bucket));
-    gr_add_phase(run, (gr_phase){.work = clear_index, .parts = gr_ceil_div(buckets, PART_BUCKETS)});
+    gr_add_phase(run, (gr_phase){.work = clear_index, .parts = gr_ceil_div(buckets, GR_PART_BUCKETS)});
     gr_add_phase(run, (gr_phase){target_new_keys, gr_key_parts(run), GR_PHASE_IN_ORDER, 0});
 }
 
