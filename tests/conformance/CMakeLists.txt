@@ -1,5 +1,6 @@
 add_library(gr_conformance STATIC
-  draw.c elements.c faults.c fill.c fold.c judge.c pool.c reference.c rows.c score.c trial.c)
+  comparison.c draw.c draw_extended.c draw_long.c draw_tables.c drawing.c elements.c faults.c fill.c
+  fill_lists.c fold.c grouping.c judge.c pool.c reference.c reference_keys.c rows.c score.c trial.c)
 target_link_libraries(gr_conformance PUBLIC gr_jobs gr_test_support Threads::Threads m)
 
 function(conformance_program name)

@@ -1,4 +1,5 @@
 /* The first bad value of a job, by reading each array from its start. */
+#include "tests/conformance/grouping.h"
 #include "tests/conformance/pool.h"
 #include "tests/conformance/reference.h"
 #include "tests/conformance/rows.h"
@@ -14,7 +15,7 @@ static gpureduce_fault fault(gpureduce_fault_code code, uint64_t position, int64
 static gpureduce_fault range_fault(gpureduce_fault_code code, const gpureduce_array *array,
                                    uint64_t bound)
 {
-    for (uint64_t i = 0; i < array->rows; i++) {
+    for (uint64_t i = 0; i < gr_array_elements(array); i++) {
         int64_t value = gr_load_integer(array, i);
         if (value < 0 || value >= (int64_t)bound)
             return fault(code, i, value, (int64_t)bound);
@@ -63,7 +64,7 @@ static gpureduce_fault splits_fault(const gpureduce_job *job)
             return fault(GPUREDUCE_FAULT_SPLIT_NEGATIVE, i, value, 0);
         if (value % align != 0)
             return fault(GPUREDUCE_FAULT_SPLIT_ALIGN, i, value, align);
-        total += value;
+        total += gr_padded(job, value);
         for (int k = 0; k < GPUREDUCE_MAX_OUTPUTS && job->outputs[k].array.dtype; k++) {
             const gpureduce_offsets_output *output = &job->outputs[k];
             if (total * (output->stride ? output->stride : 1) >
@@ -86,6 +87,8 @@ static gpureduce_fault grouping_fault(const gpureduce_job *job, bool skips)
         return range_fault(GPUREDUCE_FAULT_BIN, &job->x, job->out.rows);
     if (job->operation == GPUREDUCE_GATHER)
         return range_fault(GPUREDUCE_FAULT_LOOKUP, &job->index, job->x.rows);
+    if (job->operation == GPUREDUCE_DOT)
+        return range_fault(GPUREDUCE_FAULT_PAIR, &job->index, job->y.rows);
     return range_fault(GPUREDUCE_FAULT_INDEX, &job->index, gr_job_groups(job));
 }
 
@@ -94,7 +97,8 @@ static gpureduce_fault gather_fault(const gpureduce_job *job)
 {
     for (uint64_t i = 0; i < job->gather.rows; i++) {
         int64_t value = gr_load_integer(&job->gather, i);
-        bool kept = !job->index.dtype || (uint64_t)gr_load_integer(&job->index, i) < job->out.rows;
+        bool kept = job->operation != GPUREDUCE_SCATTER ||
+                    (uint64_t)gr_load_integer(&job->index, i) < job->out.rows;
         if (kept && (uint64_t)value >= job->x.rows)
             return fault(GPUREDUCE_FAULT_GATHER, i, value, (int64_t)job->x.rows);
     }
@@ -123,12 +127,39 @@ static gpureduce_fault absence_fault(const gpureduce_job *job)
     return no_fault;
 }
 
+static gpureduce_fault edges_fault(const gpureduce_job *job)
+{
+    for (uint64_t column = 0; column < job->x.cols; column++) {
+        const gpureduce_array *edges = &job->inputs[column].array;
+        for (uint64_t i = 1; i < edges->rows; i++)
+            if (!(gr_load_element(edges, i) > gr_load_element(edges, i - 1)))
+                return fault(GPUREDUCE_FAULT_EDGE_ORDER, i, 0, (int64_t)column);
+    }
+    return no_fault;
+}
+
+static gpureduce_fault capacity_fault(const gpureduce_job *job)
+{
+    uint64_t capacity = job->outputs[0].array.rows;
+    if (capacity >= gr_job_entries(job))
+        return no_fault;
+    gr_grouping sorted = gr_group_by_keys(job);
+    gr_grouping_free(&sorted);
+    return sorted.groups > capacity
+               ? fault(GPUREDUCE_FAULT_CAPACITY, 0, (int64_t)sorted.groups, (int64_t)capacity)
+               : no_fault;
+}
+
 gpureduce_fault gr_reference_fault(const gr_trial *trial)
 {
     gpureduce_job job = gr_trial_job(trial, trial->before);
     bool skips = (job.flags | trial->plan_flags) & GPUREDUCE_SKIP_INVALID;
     if (job.operation == GPUREDUCE_OFFSETS)
         return splits_fault(&job);
+    if (job.operation == GPUREDUCE_HISTOGRAMDD)
+        return edges_fault(&job);
+    if (job.operation == GPUREDUCE_GROUPBY)
+        return capacity_fault(&job);
     gpureduce_fault first = grouping_fault(&job, skips);
     if (first.code)
         return first;

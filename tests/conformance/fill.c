@@ -4,37 +4,31 @@
  * Small whole numbers add up exactly in any order, so they show a single dropped or doubled entry
  * that an error bound would hide. Real numbers show arithmetic that is too narrow or unstable.
  */
+#include "tests/conformance/fill.h"
+
 #include "tests/conformance/rows.h"
-#include "tests/conformance/trial.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* ---- Indices, segments and splits ---- */
 
-typedef enum spread_kind { UNIFORM, SKEWED, SORTED, EQUAL, RUNS, CYCLIC, BLOCKS, ENDS } spread_kind;
 static const char *const spread_names[] = {"uniform", "skewed", "sorted", "equal",
                                            "runs",    "cyclic", "blocks", "ends"};
 
-/* How `entries` entries fall into `groups` groups. */
-typedef struct spread {
-    spread_kind kind;
-    uint64_t entries, groups, current;
-    unsigned run_bits;
-} spread;
-
-static spread draw_spread(gr_trial *trial, gr_random *random, uint64_t entries, uint64_t groups)
+gr_spread gr_draw_spread(gr_trial *trial, gr_random *random, uint64_t entries, uint64_t groups)
 {
-    spread drawn = {.kind = UNIFORM, .entries = entries, .groups = groups};
+    gr_spread drawn = {.kind = UNIFORM, .entries = entries, .groups = groups};
     if (!gr_random_one_in(random, 4))
-        drawn.kind = (spread_kind)gr_random_below(random, GR_COUNT(spread_names));
+        drawn.kind = (gr_spread_kind)gr_random_below(random, GR_COUNT(spread_names));
     drawn.current = gr_random_below(random, groups);
     drawn.run_bits = (unsigned)gr_random_between(random, 1, 13);
     trial->spread = spread_names[drawn.kind];
     return drawn;
 }
 
-static uint64_t next_group(spread *from, gr_random *random, uint64_t entry)
+uint64_t gr_next_group(gr_spread *from, gr_random *random, uint64_t entry)
 {
     if (from->groups == 0)
         return 0;
@@ -63,8 +57,7 @@ static uint64_t next_group(spread *from, gr_random *random, uint64_t entry)
     }
 }
 
-/* Often the first or the last. */
-static uint64_t draw_position(gr_random *random, uint64_t count)
+uint64_t gr_draw_position(gr_random *random, uint64_t count)
 {
     const uint64_t choices[] = {0, count - 1, gr_random_below(random, count),
                                 gr_random_below(random, count)};
@@ -76,7 +69,7 @@ static uint64_t draw_position(gr_random *random, uint64_t count)
 static void spoil(const gpureduce_array *array, gr_random *random, uint64_t bound, uint64_t count)
 {
     for (uint64_t i = 0; i < count && array->rows; i++) {
-        uint64_t at = draw_position(random, array->rows);
+        uint64_t at = gr_draw_position(random, array->rows);
         long double old = gr_load_element(array, at);
         const long double choices[] = {-1,       bound,     bound + 1,    old - 1,      old + 1,
                                        INFINITY, -INFINITY, old + 0x1p32, old - 0x1p32, -old};
@@ -95,9 +88,9 @@ static uint64_t draw_spoiled_count(gr_random *random, uint64_t entries, bool ski
 static void spread_index(gr_trial *trial, gr_random *random, const gpureduce_array *array,
                          uint64_t groups)
 {
-    spread from = draw_spread(trial, random, array->rows, groups);
+    gr_spread from = gr_draw_spread(trial, random, array->rows, groups);
     for (uint64_t entry = 0; entry < array->rows; entry++)
-        gr_store_element(array, entry, next_group(&from, random, entry));
+        gr_store_element(array, entry, gr_next_group(&from, random, entry));
 }
 
 static void spoil_index(const gr_trial *trial, gr_random *random, const gpureduce_array *array,
@@ -108,23 +101,30 @@ static void spoil_index(const gr_trial *trial, gr_random *random, const gpureduc
     spoil(array, random, groups, draw_spoiled_count(random, array->rows, skipped));
 }
 
+static void flatten(gpureduce_array *array)
+{
+    *array = gpureduce_array_at(array->data, array->dtype, gr_array_elements(array), 1);
+}
+
 static void fill_index(gr_trial *trial, gr_random *random, const gpureduce_array *array,
                        uint64_t groups)
 {
+    gpureduce_array flat = *array;
     if (!array->dtype)
         return;
-    spread_index(trial, random, array, groups);
-    spoil_index(trial, random, array, groups);
+    flatten(&flat);
+    spread_index(trial, random, &flat, groups);
+    spoil_index(trial, random, &flat, groups);
 }
 
 static void fill_segments(gr_trial *trial, gr_random *random, const gpureduce_job *job)
 {
     uint64_t entries = gr_job_entries(job);
     uint64_t groups = gr_job_groups(job);
-    spread from = draw_spread(trial, random, entries, groups);
+    gr_spread from = gr_draw_spread(trial, random, entries, groups);
     uint64_t *lengths = gr_must_allocate(groups, sizeof *lengths);
     for (uint64_t entry = 0; entry < entries; entry++)
-        lengths[next_group(&from, random, entry)]++;
+        lengths[gr_next_group(&from, random, entry)]++;
 
     const gpureduce_array *array = job->offsets.dtype ? &job->offsets : &job->lengths;
     uint64_t total = 0;
@@ -159,7 +159,6 @@ static void fill_splits(gr_trial *trial, gr_random *random, const gpureduce_job 
 
 /* ---- Values ---- */
 
-typedef enum style { WHOLE, TIES, NEGATIVE, RAMP, REAL, POSITIVE, SHIFTED, WIDE } style;
 static const char *const style_names[] = {"whole", "ties",     "negative", "ramp",
                                           "real",  "positive", "shifted",  "wide"};
 
@@ -175,7 +174,7 @@ static long double draw_wide(gr_random *random, gpureduce_dtype dtype)
     return (gr_random_unit(random) - 0.5) * (double)(1 << gr_random_below(random, 20)) / 1024;
 }
 
-static long double draw_value(gr_random *random, style kind, gpureduce_dtype dtype, uint64_t at)
+static long double draw_value(gr_random *random, gr_style kind, gpureduce_dtype dtype, uint64_t at)
 {
     double scale = gr_dtype_is_integer(dtype) ? 1000 : 4;
     switch (kind) {
@@ -200,7 +199,7 @@ static long double draw_value(gr_random *random, style kind, gpureduce_dtype dty
 
 /* Factors whose product stays in range in any order over about `run` of them, or, as integers,
  * are odd, so that it wraps and does not end at zero. */
-static long double draw_factor(gr_random *random, style kind, gpureduce_dtype dtype, uint64_t run)
+static long double draw_factor(gr_random *random, gr_style kind, gpureduce_dtype dtype, uint64_t run)
 {
     double sign = draw_sign(random);
     if (gr_dtype_is_integer(dtype))
@@ -224,7 +223,7 @@ static long double draw_special(gr_random *random, const gpureduce_job *job,
         -INFINITY, 0.0,      -0.0,
         largest,   -largest, ldexpl(1, format.least - format.precision + 1)};
     bool folds = gr_operation(job->operation)->operators || job->operation == GPUREDUCE_ADD ||
-                 array != &job->x;
+                 job->operation == GPUREDUCE_DOT || array != &job->x;
     bool orders = job->op >= GPUREDUCE_MIN && job->op <= GPUREDUCE_ARGMAX;
     bool any = !folds || orders || job->op == GPUREDUCE_LOGSUMEXP;
     return specials[gr_random_below(random, any ? GR_COUNT(specials) : HARMLESS)];
@@ -244,8 +243,49 @@ static void add_specials(gr_trial *trial, gr_random *random, const gpureduce_job
     const uint64_t amounts[] = {1, 3, 3, count / 64 + 1, count / 4 + 1, count};
     uint64_t amount = GR_PICK(random, amounts);
     for (uint64_t i = 0; i < amount; i++)
-        gr_store_element(array, amount == count ? i : draw_position(random, count),
+        gr_store_element(array, amount == count ? i : gr_draw_position(random, count),
                          specials[gr_random_below(random, kinds)]);
+}
+
+/* Stores a NaN of any sign and payload, which may be a signalling one. */
+static void store_any_nan(gr_random *random, const gpureduce_array *array, uint64_t at)
+{
+    unsigned size = gr_dtype_size(array->dtype);
+    uint64_t sign = UINT64_C(1) << (8 * size - 1);
+    uint64_t payloads = (UINT64_C(1) << (gr_format_of(array->dtype).precision - 1)) - 1;
+    const uint64_t choices[] = {1, payloads, 1 + gr_random_below(random, payloads)};
+    uint64_t bits = (sign - 1 - payloads) | GR_PICK(random, choices);
+    bits |= gr_random_one_in(random, 2) ? sign : 0;
+    memcpy((char *)array->data + at * size, &bits, size);
+}
+
+/* Makes some of the values NaN, or -inf for a softmax, in runs that may empty whole groups. */
+static void add_gaps(gr_trial *trial, gr_random *random, const gpureduce_job *job)
+{
+    static const double shares[] = {0, 0.001, 0.05, 0.3, 0.3, 0.7, 0.98, 1};
+    const gpureduce_array *x = &job->x;
+    const uint64_t runs[] = {1, 1, 1, x->cols, 7 * x->cols, 3000};
+    double share = GR_PICK(random, shares);
+    uint64_t run = GR_PICK(random, runs);
+    bool missing = false;
+    trial->has_specials |= share > 0;
+    for (uint64_t at = 0; at < gr_array_elements(x); at++) {
+        if (at % run == 0)
+            missing = gr_random_unit(random) < share;
+        if (missing && job->operation == GPUREDUCE_SOFTMAX)
+            gr_store_element(x, at, -INFINITY);
+        else if (missing)
+            store_any_nan(random, x, at);
+    }
+}
+
+static bool wants_gaps(gr_random *random, const gpureduce_job *job)
+{
+    bool copies = job->op == GPUREDUCE_FIRST || job->op == GPUREDUCE_LAST ||
+                  job->operation == GPUREDUCE_TOPK;
+    return gr_dtype_is_float(job->x.dtype) &&
+           ((job->flags & (GPUREDUCE_SKIP_NAN | GPUREDUCE_ZERO_MASKED)) ||
+            (copies && gr_random_one_in(random, 3)));
 }
 
 /* About how many values one result folds, at most or on average. */
@@ -262,7 +302,7 @@ static uint64_t draw_run(gr_random *random, const gpureduce_job *job)
 
 /* Any codes, with a scale and bias of the style. Some rows of x get a special one. */
 static void fill_packed(gr_random *random, const gpureduce_job *job, const gpureduce_array *array,
-                        style kind)
+                        gr_style kind)
 {
     for (uint64_t at = 0; at < gr_array_bytes(array); at++)
         ((unsigned char *)array->data)[at] = (unsigned char)gr_random_next(random);
@@ -274,12 +314,12 @@ static void fill_packed(gr_random *random, const gpureduce_job *job, const gpure
     while (array == &job->x && array->rows && gr_random_one_in(random, 5)) {
         double pair[] = {1, 1};
         GR_PICK(random, pair) = GR_PICK(random, ((double[]){NAN, INFINITY, -INFINITY}));
-        gr_store_scale_and_bias(array, draw_position(random, array->rows), pair[0], pair[1]);
+        gr_store_scale_and_bias(array, gr_draw_position(random, array->rows), pair[0], pair[1]);
     }
 }
 
-static void fill_values(gr_trial *trial, gr_random *random, const gpureduce_job *job,
-                        const gpureduce_array *array, style kind)
+void gr_fill_values(gr_trial *trial, gr_random *random, const gpureduce_job *job,
+                        const gpureduce_array *array, gr_style kind)
 {
     if (gr_dtype_is_quantised(array->dtype)) {
         fill_packed(random, job, array, kind);
@@ -291,18 +331,20 @@ static void fill_values(gr_trial *trial, gr_random *random, const gpureduce_job 
                          job->op == GPUREDUCE_PROD ? draw_factor(random, kind, array->dtype, run)
                                                    : draw_value(random, kind, array->dtype, at));
     add_specials(trial, random, job, array);
+    if (array == &job->x && wants_gaps(random, job))
+        add_gaps(trial, random, job);
 }
 
 /* Samples inside bins, on their edges, one step to either side of those, and out of range. */
 static void fill_samples(gr_trial *trial, gr_random *random, const gpureduce_job *job)
 {
     uint64_t count = gr_array_elements(&job->x);
-    spread from = draw_spread(trial, random, count, job->out.rows);
+    gr_spread from = gr_draw_spread(trial, random, count, job->out.rows);
     double step = (job->hi - job->lo) / (double)job->out.rows;
     double nudge = ldexp(1, 1 - gr_format_of(job->x.dtype).precision);
     uint64_t rarity = gr_random_one_in(random, 2) ? 2 : 100;
     for (uint64_t at = 0; at < count; at++) {
-        double place = (double)next_group(&from, random, at);
+        double place = (double)gr_next_group(&from, random, at);
         double scale = 1;
         if (gr_random_one_in(random, rarity)) {
             place += (double)gr_random_between(random, -1, 2);
@@ -364,12 +406,7 @@ static uint64_t ids_of_table(const gpureduce_job *job, size_t number, uint64_t l
     return ids < left ? ids : left;
 }
 
-static void flatten(gpureduce_array *array)
-{
-    *array = gpureduce_array_at(array->data, array->dtype, gr_array_elements(array), 1);
-}
-
-static void fill_lookup(gr_trial *trial, gr_random *random, gpureduce_job *job, style kind)
+static void fill_lookup(gr_trial *trial, gr_random *random, gpureduce_job *job, gr_style kind)
 {
     flatten(&job->index);
     flatten(&job->lengths);
@@ -379,7 +416,7 @@ static void fill_lookup(gr_trial *trial, gr_random *random, gpureduce_job *job, 
         gpureduce_array table = gr_trial_table(trial, number, trial->before);
         gpureduce_array ids =
             gr_rows_of(&job->index, first, ids_of_table(job, number, job->index.rows - first));
-        fill_values(trial, random, job, &table, kind);
+        gr_fill_values(trial, random, job, &table, kind);
         spread_index(trial, random, &ids, table.rows);
         first += ids.rows;
     }
@@ -388,15 +425,25 @@ static void fill_lookup(gr_trial *trial, gr_random *random, gpureduce_job *job, 
     if (job->flags & GPUREDUCE_SKIP_PADDING)
         for (uint64_t left = gr_random_below(random, job->index.rows); left > 0; left--)
             gr_store_element(
-                &job->index, draw_position(random, job->index.rows),
+                &job->index, gr_draw_position(random, job->index.rows),
                 gr_round_to(job->index.dtype, job->padding) == job->padding ? job->padding : 0);
+}
+
+/* ---- Any job ---- */
+
+/* The number of things that `index` chooses among. */
+static uint64_t index_bound(const gpureduce_job *job)
+{
+    if (job->operation == GPUREDUCE_DOT)
+        return job->y.rows;
+    return job->operation == GPUREDUCE_GATHER ? job->x.rows : gr_job_groups(job);
 }
 
 void gr_trial_fill(gr_trial *trial, unsigned variant)
 {
     gr_random random = {trial->seed + ((uint64_t)(variant + 1) << 48)};
     gpureduce_job job = gr_trial_job(trial, trial->before);
-    style kind = (style)gr_random_below(&random, GR_COUNT(style_names));
+    gr_style kind = (gr_style)gr_random_below(&random, GR_COUNT(style_names));
     if (gr_random_one_in(&random, 4))
         kind = WHOLE;
     trial->values = style_names[kind];
@@ -411,20 +458,25 @@ void gr_trial_fill(gr_trial *trial, unsigned variant)
         fill_index(trial, &random, &job.x, job.out.rows);
     else if (job.operation == GPUREDUCE_LOOKUP)
         fill_lookup(trial, &random, &job, kind);
-    else
-        fill_values(trial, &random, &job, &job.x, kind);
+    else if (job.operation == GPUREDUCE_GROUPBY)
+        gr_fill_groupby(trial, &random, &job, kind);
+    else if (job.operation == GPUREDUCE_HISTOGRAMDD)
+        gr_fill_grid(trial, &random, &job);
+    else if (job.x.dtype)
+        gr_fill_values(trial, &random, &job, &job.x, kind);
+    if (job.y.dtype)
+        gr_fill_values(trial, &random, &job, &job.y, kind == TIES ? WHOLE : kind);
     if (job.operation == GPUREDUCE_SET)
         fill_converted(trial, &random, &job);
 
     if (job.weights.dtype)
-        fill_values(trial, &random, &job, &job.weights, kind == TIES ? WHOLE : kind);
+        gr_fill_values(trial, &random, &job, &job.weights, kind == TIES ? WHOLE : kind);
     if (gr_updates_out(&job))
-        fill_values(trial, &random, &job, &job.out, kind);
+        gr_fill_values(trial, &random, &job, &job.out, kind);
     if (job.operation == GPUREDUCE_LOOKUP)
         return;
     fill_index(trial, &random, &job.gather, job.x.rows);
-    fill_index(trial, &random, &job.index,
-               job.operation == GPUREDUCE_GATHER ? job.x.rows : gr_job_groups(&job));
+    fill_index(trial, &random, &job.index, index_bound(&job));
     if (job.offsets.dtype || job.lengths.dtype)
         fill_segments(trial, &random, &job);
 }

@@ -21,10 +21,10 @@ static long double roundoff(const gr_rules *rules)
     return in_single(rules) ? 0x1p-24 : 0x1p-53;
 }
 
-/* Two more than the count, for a weight and a conversion. */
+/* Two more than the count, for a weight and a conversion, and one more for a `dot`. */
 static long double depth(const gr_rules *rules, uint64_t count)
 {
-    return (int64_t)(rules->any_order || count < BLOCKED_DEPTH ? count : BLOCKED_DEPTH) + 2;
+    return (int64_t)(rules->any_order || count < BLOCKED_DEPTH ? count : BLOCKED_DEPTH) + 2 + rules->paired;
 }
 
 static bool seeks_least(gpureduce_operator op)
@@ -229,10 +229,23 @@ gr_exponentials gr_exponentials_of(const gr_rules *rules, const long double *val
     return group;
 }
 
-gr_answer gr_softmax(const gr_rules *rules, const gr_exponentials *group, long double value)
+static gr_answer log_softmax(const gr_rules *rules, const gr_exponentials *group, long double value)
 {
+    long double result = (double)value - group->greatest - logl(group->sum);
+    if (isinf(result))
+        return gr_exactly(result);
+    return within(result, group->error + 4 * roundoff(rules) * fabsl(result));
+}
+
+gr_answer gr_softmax(const gr_rules *rules, const gr_exponentials *group, long double value,
+                     uint32_t flags)
+{
+    if (group->greatest == -INFINITY && (flags & GPUREDUCE_ZERO_MASKED))
+        return gr_exactly(flags & GPUREDUCE_LOG ? -INFINITY : 0);
     if (!isfinite(group->greatest))
         return gr_exactly(NAN);
+    if (flags & GPUREDUCE_LOG)
+        return log_softmax(rules, group, value);
     long double share = exponential(rules, value, group->greatest) / group->sum;
     if (share == 0)
         return gr_exactly(0);
@@ -253,7 +266,11 @@ static gr_answer logsumexp_answer(const gr_rules *rules, const long double *valu
 gr_answer gr_fold(const gr_rules *rules, const long double *values, uint64_t count,
                   uint64_t *winner)
 {
-    *winner = 0;
+    *winner = rules->op == GPUREDUCE_LAST ? count - 1 : 0;
+    if (rules->op == GPUREDUCE_FIRST || rules->op == GPUREDUCE_LAST)
+        return gr_exactly(values[*winner]);
+    if (rules->op == GPUREDUCE_COUNT)
+        return gr_exactly(count);
     if (rules->op == GPUREDUCE_VAR || rules->op == GPUREDUCE_STD)
         return spread_answer(rules, values, count);
     if (rules->op == GPUREDUCE_LOGSUMEXP)

@@ -18,6 +18,7 @@ typedef struct gr_rules {
     uint32_t ddof;
     bool weighted;
     bool any_order; /* a sum need not be blocked */
+    bool paired;    /* the values are the products of a `dot` */
 } gr_rules;
 
 /* A running sum, mean, product or extreme. */
@@ -46,7 +47,7 @@ void gr_tally_add(gr_tally *tally, long double value);
 gr_answer gr_tally_answer(const gr_tally *tally);
 
 /* Any operator over one or more values. argmin and argmax give the extreme itself, and `winner`
- * says which of the values that is. */
+ * says which of the values that is, as it does for first and last. */
 gr_answer gr_fold(const gr_rules *rules, const long double *values, uint64_t count,
                   uint64_t *winner);
 
@@ -57,6 +58,8 @@ typedef struct gr_exponentials {
 
 gr_exponentials gr_exponentials_of(const gr_rules *rules, const long double *values,
                                    uint64_t count);
-gr_answer gr_softmax(const gr_rules *rules, const gr_exponentials *group, long double value);
+/* `flags` are those of the job. */
+gr_answer gr_softmax(const gr_rules *rules, const gr_exponentials *group, long double value,
+                     uint32_t flags);
 
 #endif

@@ -38,13 +38,20 @@ static void check_bystanders(gr_trial *trial, bool faulted)
         gr_trial_complain(trial, "a table or the fence around it changed");
 }
 
-static void check_zeroed_offsets(gr_trial *trial)
+/* After a fault, the outputs of `offsets` and `route` must keep the work that uses them in bounds. */
+static void check_harmless_outputs(gr_trial *trial)
 {
     gpureduce_job job = gr_trial_job(trial, trial->after);
-    for (int k = 0; k < GPUREDUCE_MAX_OUTPUTS; k++)
+    bool routes = job.operation == GPUREDUCE_ROUTE;
+    if (!routes && job.operation != GPUREDUCE_OFFSETS)
+        return;
+    for (int k = 0; k < GPUREDUCE_MAX_OUTPUTS; k++) {
+        int wanted = routes && k == GPUREDUCE_ROUTE_ORDER ? -1 : 0;
         for (uint64_t i = 0; i < job.outputs[k].array.rows; i++)
-            if (gr_load_integer(&job.outputs[k].array, i) != 0)
-                gr_trial_complain(trial, "outputs[%d][%" PRIu64 "] is not 0 after a fault", k, i);
+            if (gr_load_integer(&job.outputs[k].array, i) != wanted)
+                gr_trial_complain(trial, "outputs[%d][%" PRIu64 "] is not %d after a fault", k, i,
+                                  wanted);
+    }
 }
 
 static void check_fault(gr_trial *trial, const gpureduce_fault *wanted)
@@ -88,10 +95,10 @@ void gr_judge(gr_trial *trial, bool repeat)
         check_fault(trial, &wanted);
     check_bystanders(trial, wanted.code != 0);
     if (wanted.code) {
-        check_zeroed_offsets(trial);
+        check_harmless_outputs(trial);
     } else if (!repeat) {
         gr_reference_compare(trial);
-        if (trial->job.flags & GPUREDUCE_DETERMINISTIC)
+        if (gr_is_deterministic(&trial->job))
             trial->digest = digest_outputs(trial);
     } else if (digest_outputs(trial) != trial->digest) {
         gr_reference_compare(trial);

@@ -31,7 +31,11 @@ static const char usage[] =
     "  --long-sums       in place of the usual jobs, scatter sums of millions of values\n"
     "  --long-folds      in place of the usual jobs, long ones that have kernels of their own\n"
     "  --tables          in place of the usual jobs, those that write and read tables\n"
-    "  --only A,B        only these operations, operators, types of x or of the table, or flags\n"
+    "  --extended        in place of the usual jobs, groupby, topk, route, dot, histogramdd, and\n"
+    "                    jobs with count, first, last, a flag from skip_nan on, or a trait\n"
+    "  --only A,B        only jobs with one of these operations, operators and types of x or of\n"
+    "                    the table, and with all of these flags and traits (heads, dense, pad_to).\n"
+    "                    A word that needs --extended implies it\n"
     "  --threads N       (one for each core, up to 16)\n"
     "  --depth N         jobs that each thread has in flight (1)\n"
     "  --repeats N       further runs of a deterministic job, at other addresses (1)\n"
@@ -43,7 +47,8 @@ static struct {
     uint64_t seed, count, seconds, max_elements, min_entries, threads, depth, repeats, restarts,
         show;
     uint32_t operations, operators, dtypes, flags; /* bits; none set means any */
-    bool verbose, tables;
+    uint32_t traits;
+    bool verbose, tables, extended;
     void (*draw_long)(gr_trial *trial, uint64_t seed);
     char **runner_arguments;
 } settings = {
@@ -62,6 +67,18 @@ static bool allows(uint32_t bits, unsigned number)
     return !bits || (bits & GR_BIT(number));
 }
 
+/* What sets some jobs apart, besides their operations, operators, types and flags. */
+enum { HEADS, DENSE, PAD_TO };
+static const char *const trait_names[] = {"heads", "dense", "pad_to"};
+
+static uint32_t traits_of(const gpureduce_job *job)
+{
+    bool weighs_heads = gr_job_is(job, GR_ROWS_ARE_ENTRIES) && job->weights.cols > 1;
+    return (weighs_heads || job->heads > 1 ? GR_BIT(HEADS) : 0) |
+           (job->operation == GPUREDUCE_SOFTMAX && job->per ? GR_BIT(DENSE) : 0) |
+           (job->pad_to ? GR_BIT(PAD_TO) : 0);
+}
+
 /* Filters pass over seeds and never change what one means. */
 static bool is_wanted(const gr_trial *trial)
 {
@@ -69,6 +86,7 @@ static bool is_wanted(const gr_trial *trial)
     return allows(settings.operations, job->operation) && allows(settings.operators, job->op) &&
            allows(settings.dtypes, gr_trial_dtype(trial)) &&
            (job->flags & settings.flags) == settings.flags &&
+           (traits_of(job) & settings.traits) == settings.traits &&
            gr_job_entries(job) >= settings.min_entries &&
            progress->score.operations[job->operation].crashes < MAX_CRASHES_PER_OPERATION;
 }
@@ -87,6 +105,8 @@ static bool draw_next(gr_trial *trial)
                 settings.draw_long(trial, progress->next_seed++);
             else if (settings.tables)
                 gr_trial_draw_table_job(trial, progress->next_seed++, settings.max_elements);
+            else if (settings.extended)
+                gr_trial_draw_extended(trial, progress->next_seed++, settings.max_elements);
             else
                 gr_trial_draw(trial, progress->next_seed++, settings.max_elements);
             found = is_wanted(trial);
@@ -130,7 +150,7 @@ static bool has_next_round(const gr_trial *trial)
         return false;
     if (trial->captured)
         return trial->round == 0;
-    return (trial->job.flags & GPUREDUCE_DETERMINISTIC) && trial->round < settings.repeats;
+    return gr_is_deterministic(&trial->job) && trial->round < settings.repeats;
 }
 
 static void run_rounds(gr_runner *runner, gr_trial **active, size_t count)
@@ -216,15 +236,20 @@ static bool add_bit(uint32_t *bits, int number)
 
 static void parse_filter(const char *text)
 {
+    const gr_words trait_words = {trait_names, GR_COUNT(trait_names)};
     while (*text) {
         size_t length = strcspn(text, ",");
         if (!add_bit(&settings.operations, gr_word_find(&gr_operation_words, text, length)) &&
             !add_bit(&settings.operators, gr_word_find(&gr_operator_words, text, length)) &&
             !add_bit(&settings.dtypes, gr_word_find(&gr_dtype_words, text, length)) &&
-            !add_bit(&settings.flags, gr_word_find(&gr_flag_words, text, length)))
-            errx(2, "%.*s is no operation, operator, type or flag", (int)length, text);
+            !add_bit(&settings.flags, gr_word_find(&gr_flag_words, text, length)) &&
+            !add_bit(&settings.traits, gr_word_find(&trait_words, text, length)))
+            errx(2, "%.*s is no operation, operator, type, flag or trait", (int)length, text);
         text += length + (text[length] == ',');
     }
+    settings.extended |= settings.operations >= GR_BIT(GPUREDUCE_GROUPBY) ||
+                         settings.operators >= GR_BIT(GPUREDUCE_COUNT) ||
+                         settings.flags >= GPUREDUCE_SKIP_NAN || settings.traits;
 }
 
 static void parse_arguments(int argc, char **argv)
@@ -241,7 +266,7 @@ static void parse_arguments(int argc, char **argv)
         {"show", 1, NULL, 0},        {"min-entries", 1, NULL, 0},
         {"only", 1, NULL, 'o'},      {"verbose", 0, NULL, 'v'},
         {"long-sums", 0, NULL, 'l'}, {"long-folds", 0, NULL, 'f'},
-        {"tables", 0, NULL, 't'},    {0}};
+        {"tables", 0, NULL, 't'},    {"extended", 0, NULL, 'e'}, {0}};
     int which = 0;
     for (int option = 0; (option = getopt_long(argc, argv, "+", options, &which)) != -1;) {
         char *end = NULL;
@@ -251,6 +276,8 @@ static void parse_arguments(int argc, char **argv)
             settings.verbose = true;
         else if (option == 't')
             settings.tables = true;
+        else if (option == 'e')
+            settings.extended = true;
         else if (option == 'l')
             settings.draw_long = gr_trial_draw_long_sum;
         else if (option == 'f')
@@ -283,11 +310,11 @@ static bool covers_every_operation(void)
 {
     enum { LEAST_COUNT = 200 };
     if (settings.seconds || settings.count < LEAST_COUNT || settings.operators || settings.dtypes ||
-        settings.flags || settings.min_entries || settings.draw_long)
+        settings.flags || settings.traits || settings.min_entries || settings.draw_long)
         return true;
     bool covers = true;
-    unsigned first = settings.tables ? GPUREDUCE_SET : GPUREDUCE_REDUCE;
-    unsigned last = settings.tables ? GPUREDUCE_LOOKUP : GPUREDUCE_COPY;
+    unsigned first = settings.tables ? GPUREDUCE_SET : settings.extended ? GPUREDUCE_GROUPBY : GPUREDUCE_REDUCE;
+    unsigned last = settings.tables ? GPUREDUCE_LOOKUP : settings.extended ? GPUREDUCE_HISTOGRAMDD : GPUREDUCE_COPY;
     for (unsigned operation = first; operation <= last; operation++)
         if (allows(settings.operations, operation) &&
             !progress->score.operations[operation].passed) {

@@ -4,6 +4,12 @@
 
 #include "tests/conformance/trial.h"
 
+/* A size that is not negative, rounded up to a multiple of the job's `pad_to`. */
+static inline __int128 gr_padded(const gpureduce_job *job, __int128 size)
+{
+    return job->pad_to && size % job->pad_to ? size - size % job->pad_to + job->pad_to : size;
+}
+
 /* The fault that the data in `before` must raise, if any. */
 gpureduce_fault gr_reference_fault(const gr_trial *trial);
 

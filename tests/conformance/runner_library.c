@@ -127,17 +127,31 @@ static void workspace_check(const gr_runner *runner, const workspace *space, con
     }
 }
 
+/* 96 bytes for each entry and 24 for each of its keys, an accumulator for each result, and 16 MiB. */
+static uint64_t groupby_scratch_bound(const gpureduce_job *job)
+{
+    uint64_t results = 0;
+    for (unsigned number = 0; number < GPUREDUCE_MAX_OUTPUTS; number++)
+        results += gr_array_elements(&job->outputs[number].array);
+    return (96 + 24 * job->key_count) * gr_job_entries(job) + 32 * results + (16 << 20);
+}
+
 /* 24 bytes for each index, one accumulator for each result, and 16 MiB. A write has 64 bytes for
  * each index, and its results are the rows of x. */
 static uint64_t scratch_bound(const gpureduce_job *job)
 {
     if (gr_job_is(job, GR_CHANGES_ROWS))
         return 64 * job->index.rows + 16 * gr_array_elements(&job->x) + (16 << 20);
+    if (job->operation == GPUREDUCE_GROUPBY)
+        return groupby_scratch_bound(job);
     uint64_t indices = 0;
     uint64_t results = gr_array_elements(&job->out);
     uint64_t accumulator = job->op == GPUREDUCE_VAR || job->op == GPUREDUCE_STD ? 24 : 16;
+    if (job->flags & GPUREDUCE_SKIP_NAN)
+        accumulator += 8;
     if (job->operation == GPUREDUCE_HISTOGRAM || job->operation == GPUREDUCE_BINCOUNT ||
-        job->operation == GPUREDUCE_OFFSETS)
+        job->operation == GPUREDUCE_OFFSETS || job->operation == GPUREDUCE_TOPK ||
+        job->operation == GPUREDUCE_HISTOGRAMDD || (job->flags & GPUREDUCE_ELEMENTWISE))
         indices = gr_array_elements(&job->x);
     else if (job->operation == GPUREDUCE_MAKE_PLAN)
         indices = job->index.rows;
@@ -146,6 +160,8 @@ static uint64_t scratch_bound(const gpureduce_job *job)
     indices += job->offsets.rows + gr_array_elements(&job->lengths);
     if (job->operation == GPUREDUCE_MAKE_PLAN)
         results = job->out.cols;
+    if (job->operation == GPUREDUCE_ROUTE)
+        results = job->groups;
     if (job->operation == GPUREDUCE_SOFTMAX)
         results += gr_job_groups(job) * job->x.cols;
     return 24 * indices + accumulator * results + (16 << 20);

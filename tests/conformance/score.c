@@ -45,7 +45,7 @@ bool gr_score_report(const gr_score *score)
         const gr_operation_score *own = &score->operations[operation];
         if (own->passed + own->failed == 0)
             continue;
-        printf("%-9s %6" PRIu64 " passed (%" PRIu64 " on bad data), %" PRIu64 " failed",
+        printf("%-11s %6" PRIu64 " passed (%" PRIu64 " on bad data), %" PRIu64 " failed",
                gr_operation((int)operation)->name, own->passed, own->refused, own->failed);
         if (gr_operation((int)operation)->operators)
             print_counts(&gr_operator_words, own->failed_by_operator,
@@ -55,6 +55,6 @@ bool gr_score_report(const gr_score *score)
         passed += own->passed;
         failed += own->failed;
     }
-    printf("%-9s %6" PRIu64 " passed, %" PRIu64 " failed\n", "all", passed, failed);
+    printf("%-11s %6" PRIu64 " passed, %" PRIu64 " failed\n", "all", passed, failed);
     return passed > 0 && failed == 0;
 }

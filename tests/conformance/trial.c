@@ -68,9 +68,10 @@ void gr_trial_place(gr_trial *trial, unsigned variant)
     GR_EACH_FIELD (field, gr_fields_present(&trial->job)) {
         const gpureduce_array *array = gr_field_array(&trial->job, field);
         gr_slot slot = trial->slots[field];
-        memset(trial->before + slot.begin, field < GR_OUT ? INPUT_FENCE : OUTPUT_FENCE,
+        bool is_output = field >= GR_OUT && field < GR_MORE_INPUTS;
+        memset(trial->before + slot.begin, is_output ? OUTPUT_FENCE : INPUT_FENCE,
                slot.end - slot.begin);
-        if (field >= GR_OUT)
+        if (is_output)
             memset(trial->before + array->offset, POISON, gr_array_bytes(array));
     }
     memset(trial->before + trial->tables_slot.begin, INPUT_FENCE,
@@ -100,6 +101,18 @@ gpureduce_array gr_trial_table(const gr_trial *trial, size_t number, unsigned ch
 {
     const gpureduce_array *table = &trial->tables[number];
     return gpureduce_array_at(base + table->offset, table->dtype, table->rows, table->cols);
+}
+
+gpureduce_job gr_aggregate_job(const gpureduce_job *job, unsigned number)
+{
+    const gpureduce_input *input = &job->inputs[number];
+    gpureduce_job scatter = gpureduce_job_of(GPUREDUCE_SCATTER, input->op);
+    scatter.flags = job->flags | input->flags;
+    scatter.ddof = input->ddof;
+    scatter.fill = job->fill;
+    scatter.x = input->array;
+    scatter.out = job->outputs[number].array;
+    return scatter;
 }
 
 gpureduce_array gr_trial_plan(const gr_trial *trial)
@@ -146,7 +159,7 @@ static void describe_arrays(const gr_trial *trial, FILE *stream)
         const char *memory = trial->device_fields & GR_BIT(field) ? "" : "@host";
         describe_array(gr_field_name(field), array, stream);
         fputs(field == GR_OUT && trial->inline_out ? "@inline" : memory, stream);
-        if (field >= GR_OUTPUTS)
+        if (field >= GR_OUTPUTS && trial->job.operation == GPUREDUCE_OFFSETS)
             fprintf(stream, "*%" PRIu64, trial->job.outputs[field - GR_OUTPUTS].stride);
     }
 }
@@ -170,6 +183,26 @@ static void describe_parameters(const gpureduce_job *job, FILE *stream)
         fprintf(stream, " padding=%" PRId64, job->padding);
     if (job->align)
         fprintf(stream, " align=%" PRIu64, job->align);
+    if (job->pad_to)
+        fprintf(stream, " pad_to=%" PRIu64, job->pad_to);
+    if (job->heads)
+        fprintf(stream, " heads=%" PRIu64, job->heads);
+    if (job->operation == GPUREDUCE_TOPK)
+        fprintf(stream, " k=%" PRIu32, job->k);
+}
+
+/* What a groupby does with each of its inputs. */
+static void describe_inputs(const gpureduce_job *job, FILE *stream)
+{
+    for (unsigned number = 0; number < gr_role_length(job, GR_INPUTS); number++) {
+        const gpureduce_input *input = &job->inputs[number];
+        fprintf(stream, "%c%s%s%s", number ? ',' : ' ',
+                number < job->key_count ? "key" : gr_word(&gr_operator_words, input->op),
+                input->flags & GPUREDUCE_UNSIGNED ? ":unsigned" : "",
+                input->flags & GPUREDUCE_SKIP_NAN ? ":skip_nan" : "");
+        if (input->ddof)
+            fprintf(stream, ":ddof=%" PRIu32, input->ddof);
+    }
 }
 
 void gr_trial_describe(const gr_trial *trial, FILE *stream)
@@ -178,6 +211,8 @@ void gr_trial_describe(const gr_trial *trial, FILE *stream)
     fprintf(stream, "seed %" PRIu64 " %s", trial->seed, info->name);
     if (info->operators)
         fprintf(stream, " %s", gr_word(&gr_operator_words, trial->job.op));
+    if (trial->job.key_count)
+        describe_inputs(&trial->job, stream);
     describe_arrays(trial, stream);
     describe_parameters(&trial->job, stream);
     fprintf(stream, "%s%s%s%s values=%s%s spread=%s round=%u", trial->planned ? " plan" : "",

@@ -18,6 +18,11 @@
 
 enum { GR_SLOT_ALIGNMENT = 256 };
 
+static inline uint64_t gr_least(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
 typedef struct gr_slot {
     size_t begin, end;
 } gr_slot;
@@ -61,6 +66,11 @@ void gr_trial_draw(gr_trial *trial, uint64_t seed, uint64_t max_elements);
 /* The same for a set, an add, a lookup or a copy of quantised rows. No table is keyed. */
 void gr_trial_draw_table_job(gr_trial *trial, uint64_t seed, uint64_t max_elements);
 
+/* The same for a groupby, topk, route, dot or histogramdd, or for a usual job with an option that
+ * gr_trial_draw() leaves out: count, first, last, skip_nan, elementwise, heads, dense, log,
+ * zero_masked or pad_to. */
+void gr_trial_draw_extended(gr_trial *trial, uint64_t seed, uint64_t max_elements);
+
 /* Draws a scatter sum in any order, so long that a GPU has strategies of its own for it. */
 void gr_trial_draw_long_sum(gr_trial *trial, uint64_t seed);
 
@@ -79,9 +89,14 @@ void gr_trial_release(gr_trial *trial);
 gpureduce_job gr_trial_job(const gr_trial *trial, unsigned char *base);
 gpureduce_array gr_trial_table(const gr_trial *trial, size_t number, unsigned char *base);
 
-/* The type by which trials are chosen and counted: that of the (first) table, or else of x. */
+/* The type by which trials are chosen and counted: that of the (first) table, of a route's ids or
+ * of a groupby's last input, or else of x. */
 static inline gpureduce_dtype gr_trial_dtype(const gr_trial *trial)
 {
+    if (trial->job.operation == GPUREDUCE_ROUTE)
+        return trial->job.index.dtype;
+    if (trial->job.operation == GPUREDUCE_GROUPBY)
+        return trial->job.inputs[gr_role_length(&trial->job, GR_INPUTS) - 1].array.dtype;
     if (trial->job.table_count)
         return trial->tables[0].dtype;
     return gr_job_is(&trial->job, GR_CHANGES_ROWS) ? trial->job.out.dtype : trial->job.x.dtype;
@@ -93,6 +108,15 @@ static inline bool gr_updates_out(const gpureduce_job *job)
     return (job->flags & GPUREDUCE_ACCUMULATE) || job->operation == GPUREDUCE_SET ||
            job->operation == GPUREDUCE_ADD;
 }
+
+/* Whether every run on the same data must give the same bits. */
+static inline bool gr_is_deterministic(const gpureduce_job *job)
+{
+    return (job->flags & GPUREDUCE_DETERMINISTIC) || job->operation == GPUREDUCE_DOT;
+}
+
+/* One of a groupby's aggregates, as the scatter that has the same result. It has no index. */
+gpureduce_job gr_aggregate_job(const gpureduce_job *job, unsigned number);
 
 /* The plan's type and shape. */
 gpureduce_array gr_trial_plan(const gr_trial *trial);
