@@ -223,7 +223,9 @@ struct Job : gpureduce_job {
         return has(GPUREDUCE_SKIP_INVALID) ? 0 : code;
     }
 
-    OpParams op_params() const { return {op, ddof, fill}; }
+    bool skips_nan() const { return has(GPUREDUCE_SKIP_NAN) && gr_dtype_is_float(x.dtype); }
+
+    OpParams op_params() const { return {op, ddof, fill, skips_nan()}; }
 
 private:
     static_assert(GPUREDUCE_MAX_INPUTS <= GPUREDUCE_MAX_OUTPUTS);

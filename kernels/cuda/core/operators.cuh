@@ -5,7 +5,8 @@
 //   finish    turns an accumulator, and the number of values in it, into the result.
 //
 // Those that can be scanned or accumulated also have value_of, which undoes lift. Six such structs,
-// computing in float, double or int64_t, implement all ten public operators.
+// computing in float, double or int64_t, implement the public operators that read values, and a
+// seventh implements every operator for a job that skips NaN.
 #pragma once
 
 #include "kernels/cuda/core/values.cuh"
@@ -59,6 +60,7 @@ struct OpParams {
     gpureduce_operator op;
     uint32_t ddof;
     double fill;
+    bool skips_nan;
 
     // The conversion saturates, which turns an infinite fill into an integer's extreme.
     template <class A>
@@ -215,6 +217,113 @@ struct LogSumExp {
     }
 };
 
+// Any operator, with NaN left out. Each column then needs a count of its own, which the other
+// operators should not pay for. This one chooses its arithmetic at run time and computes in f64, so
+// that it adds only one variant of each kernel.
+struct SkipNan {
+    using Value = double;
+    struct Acc {
+        double value; // The total, the mean, the maximum or the chosen value.
+        union {
+            uint64_t position; // That of the chosen value.
+            double spread;     // Moments' squares, or LogSumExp's sum.
+        };
+        uint64_t count : 56, op : 8; // The other members mean nothing while `count` is 0.
+    };
+    static __device__ Acc identity() { return {}; }
+    static __device__ Acc lift(const OpParams &params, double value, uint64_t position)
+    {
+        Acc acc{params.orient(value), {position}, value == value, uint8_t(params.op)};
+        if (has_spread(params.op))
+            acc.spread = params.op == GPUREDUCE_LOGSUMEXP ? 1 : value - value;
+        return acc;
+    }
+    static __device__ Acc combine(Acc a, Acc b)
+    {
+        if (a.count == 0 || b.count == 0)
+            return a.count ? a : b;
+        auto op = gpureduce_operator(a.op);
+        if (op == GPUREDUCE_SUM || op == GPUREDUCE_MEAN) {
+            a.value += b.value;
+        } else if (op == GPUREDUCE_PROD) {
+            a.value *= b.value;
+        } else if (has_spread(op)) {
+            a = with_spread_of(a, b);
+        } else if (yields(a, b)) {
+            a.value = b.value;
+            a.position = b.position;
+        }
+        a.count += b.count;
+        return a;
+    }
+    static __device__ __noinline__ double finish(OpParams params, Acc acc, uint64_t)
+    {
+        switch (params.op) {
+        case GPUREDUCE_COUNT:
+            return double(acc.count);
+        case GPUREDUCE_SUM:
+        case GPUREDUCE_MEAN:
+            return Sum<double>::finish(params, acc.count ? acc.value : 0, acc.count);
+        case GPUREDUCE_PROD:
+            return acc.count ? acc.value : 1;
+        case GPUREDUCE_VAR:
+        case GPUREDUCE_STD:
+            return Moments::finish(params, moments_in(acc), acc.count);
+        case GPUREDUCE_LOGSUMEXP:
+            return acc.count ? acc.value + log(acc.spread) : -INFINITY;
+        default:
+            return Extreme<double>::finish(params, acc.value, acc.count);
+        }
+    }
+
+private:
+    static __device__ bool has_spread(gpureduce_operator op)
+    {
+        return op == GPUREDUCE_VAR || op == GPUREDUCE_STD || op == GPUREDUCE_LOGSUMEXP;
+    }
+    static __device__ Moments::Acc moments_in(Acc acc)
+    {
+        return {double(acc.count), acc.value, acc.spread};
+    }
+    // Returns `a` with the value and the spread of both.
+    static __device__ __noinline__ Acc with_spread_of(Acc a, Acc b)
+    {
+        if (a.op == GPUREDUCE_LOGSUMEXP) {
+            auto both = LogSumExp<double>::combine({a.value, a.spread}, {b.value, b.spread});
+            a.value = both.maximum;
+            a.spread = both.sum;
+        } else {
+            auto both = Moments::combine(moments_in(a), moments_in(b));
+            a.value = both.mean;
+            a.spread = both.squares;
+        }
+        return a;
+    }
+    // Whether an operator that chooses one value prefers that of `b`.
+    static __device__ bool yields(Acc a, Acc b)
+    {
+        if (a.op == GPUREDUCE_LAST)
+            return b.position > a.position;
+        return a.op == GPUREDUCE_FIRST || a.value == b.value ? b.position < a.position
+                                                             : b.value > a.value;
+    }
+};
+
+// Whether an operator's lift() looks at the position.
+template <class Op>
+constexpr bool kTakesPositions =
+    std::is_same_v<Op, ArgExtreme<typename Op::Value>> || std::is_same_v<Op, SkipNan>;
+
+// The position of an accumulator's chosen value, or -1 if it has none.
+template <class Acc>
+__device__ inline int64_t position_in(const Acc &acc)
+{
+    if constexpr (std::is_same_v<Acc, SkipNan::Acc>)
+        return acc.count ? int64_t(acc.position) : -1;
+    else
+        return int64_t(acc.position);
+}
+
 // Whether an operator is common enough to get kernels with vector loads.
 template <class Op, class A = typename Op::Value>
 constexpr bool kIsVectorised = std::is_same_v<Op, Sum<A>> || std::is_same_v<Op, Extreme<A>>;
@@ -224,13 +333,16 @@ template <class Op, class T, class A = typename Op::Value>
 using ResultOf = std::conditional_t<std::is_integral_v<T> && !std::is_same_v<Op, Extreme<A>>, A, T>;
 
 // Returns weight * value. The min or max of i32 values is an i32, so there the product wraps at 32
-// bits.
+// bits. A product of narrow floats is an f32, whatever type it is then folded in.
 template <class Op, class A = typename Op::Value>
 __device__ inline A apply_weight(A weight, A value, gpureduce_dtype dtype)
 {
     if constexpr (std::is_same_v<Op, Extreme<int64_t>> || std::is_same_v<Op, ArgExtreme<int64_t>>)
         if (dtype == GPUREDUCE_I32)
             return int32_t(times(weight, value));
+    if constexpr (std::is_same_v<Op, SkipNan>)
+        if (dtype != GPUREDUCE_F64)
+            return float(weight * value);
     return times(weight, value);
 }
 
@@ -258,8 +370,11 @@ struct Output {
                 static_cast<typename Op::Acc *>(accumulators)[at + j] = acc[j];
             return;
         }
-        if constexpr (std::is_same_v<Op, ArgExtreme<A>>) {
-            positions[at] = int64_t(acc[0].position);
+        if constexpr (kTakesPositions<Op>) {
+#pragma unroll
+            for (int j = 0; j < V; j++)
+                if (!std::is_same_v<Op, SkipNan> || has_positions)
+                    positions[at + j] = position_in(acc[j]);
             if (!out)
                 return;
         }
@@ -276,6 +391,12 @@ struct Output {
     {
         typename Op::Acc one[1] = {acc};
         put<Op>(at, one, count);
+    }
+
+    // Whether the results depend on which entry each value came from.
+    bool needs_entries() const
+    {
+        return has_positions || params.op == GPUREDUCE_FIRST || params.op == GPUREDUCE_LAST;
     }
 
     // The cost of putting so many results, in the units of gr_cuda_launch::cost.
@@ -323,7 +444,9 @@ void with_operator(const Output &output, gpureduce_dtype dtype, Use use)
 {
     gpureduce_operator op = output.params.op;
     gpureduce_dtype real = gr_result_dtype(GPUREDUCE_MEAN, dtype);
-    if (op == GPUREDUCE_VAR || op == GPUREDUCE_STD)
+    if (output.params.skips_nan)
+        use(SkipNan{});
+    else if (op == GPUREDUCE_VAR || op == GPUREDUCE_STD)
         use(Moments{});
     else if (op == GPUREDUCE_LOGSUMEXP && real == GPUREDUCE_F64)
         use(LogSumExp<double>{});

@@ -10,8 +10,11 @@ namespace gr {
 template <class Op, class A = typename Op::Value>
 using DtypesFoldedBy = std::conditional_t<
     std::is_same_v<Op, Moments>, AllDtypes,
-    std::conditional_t<std::is_same_v<Op, Sum<double>> || std::is_same_v<Op, LogSumExp<double>>,
-                       DtypesOfF64, DtypesSummedIn<A>>>;
+    std::conditional_t<
+        std::is_same_v<Op, SkipNan>,
+        DtypeSet<GPUREDUCE_F64, GPUREDUCE_F32, GPUREDUCE_F16, GPUREDUCE_BF16>,
+        std::conditional_t<std::is_same_v<Op, Sum<double>> || std::is_same_v<Op, LogSumExp<double>>,
+                           DtypesOfF64, DtypesSummedIn<A>>>>;
 
 // Calls `use(value, i)` for each element, in order.
 template <class A, class T, class Run, class Use>
@@ -109,6 +112,32 @@ __device__ __forceinline__ typename LogSumExp<A>::Acc fold_typed(LogSumExp<A>, c
     return {maximum, isfinite(maximum) ? sum : 1};
 }
 
+// This is not inlined, because a kernel folds runs in several places and the loop is long.
+template <class Dtypes, class Run>
+__device__ __noinline__ SkipNan::Acc fold_skipping_nan(OpParams params, gpureduce_dtype dtype,
+                                                       Run run, uint64_t first, unsigned stride)
+{
+    auto acc = SkipNan::identity();
+    bool adds = params.op == GPUREDUCE_SUM || params.op == GPUREDUCE_MEAN ||
+                params.op == GPUREDUCE_COUNT;
+    with_typed<Dtypes>(dtype, run, [&](auto typed) {
+        if (adds) {
+            double sum = 0;
+            unsigned count = 0;
+            each_value<double>(typed, [&](double value, int) {
+                sum += value == value ? value : 0;
+                count += value == value;
+            });
+            acc = {sum, {}, count, uint8_t(params.op)};
+            return;
+        }
+#pragma unroll 1
+        for (int i = 0; i < run.count; i++, first += stride)
+            acc = SkipNan::combine(acc, SkipNan::lift(params, convert<double>(typed[i]), first));
+    });
+    return acc;
+}
+
 // Folds a run whose elements have one of `Dtypes`. Element i has the position first + i * stride.
 template <class Op, class Dtypes = DtypesFoldedBy<Op>, class Run>
 __device__ __forceinline__ typename Op::Acc fold_run(const OpParams &params, gpureduce_dtype dtype,
@@ -118,7 +147,10 @@ __device__ __forceinline__ typename Op::Acc fold_run(const OpParams &params, gpu
     typename Op::Acc acc = Op::identity();
     if (run.count <= 0)
         return acc;
-    with_typed<Dtypes>(dtype, run, [&](auto typed) { acc = fold_typed(Op{}, params, typed); });
+    if constexpr (std::is_same_v<Op, SkipNan>)
+        acc = fold_skipping_nan<Dtypes>(params, dtype, run, first, stride);
+    else
+        with_typed<Dtypes>(dtype, run, [&](auto typed) { acc = fold_typed(Op{}, params, typed); });
     if constexpr (std::is_same_v<Op, ArgExtreme<typename Op::Value>>)
         acc.position = first + unsigned(acc.position) * stride;
     return acc;
@@ -128,7 +160,7 @@ __device__ __forceinline__ typename Op::Acc fold_run(const OpParams &params, gpu
 template <class Op>
 __device__ inline bool takes_plain_results(const Output &output)
 {
-    return !std::is_same_v<Op, ArgExtreme<typename Op::Value>> && !output.indirect;
+    return !kTakesPositions<Op> && !output.indirect;
 }
 
 // For i = first, first + step and so on below `end`, folds the StridedRun run_of(i) into element
@@ -150,7 +182,7 @@ fold_runs_into(const Output &output, uint64_t origin, unsigned pitch, gpureduce_
             *out = convert<ResultOf<Op, T>>(Op::finish(output.params, acc, unsigned(run.count)));
         }
     };
-    if constexpr (!std::is_same_v<Op, ArgExtreme<typename Op::Value>>)
+    if constexpr (!kTakesPositions<Op>)
         DtypesFoldedBy<Op>::with_pointer({nullptr, dtype, false}, fold_each);
 }
 

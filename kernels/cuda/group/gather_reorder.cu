@@ -3,7 +3,8 @@
 //
 // Following a sorted index into `gather`, and from there into the table, reads both at random, and
 // each evicts the other from the cache. With `gather` in sorted order it is read sequentially, and
-// the segment kernel can keep one band of the table's columns in the cache at a time.
+// the segment kernel can keep one band of the table's columns in the cache at a time. The weights,
+// of which each entry must have at most one, move with it.
 #include "kernels/cuda/group/gather_reorder.cuh"
 
 namespace gr {
@@ -16,6 +17,7 @@ struct ReorderArgs {
     Rows rows;
     Groups groups;
     int32_t *gather;
+    Values weights;
 };
 
 __global__ void __launch_bounds__(kThreads) reorder_kernel(LaunchContext context, ReorderArgs args)
@@ -37,6 +39,19 @@ __global__ void __launch_bounds__(kThreads) reorder_kernel(LaunchContext context
     int64_t row[kItems];
     load_each(
         args.rows.gather, [&](int u) { return entry[u]; }, is_live, row);
+    if (args.weights)
+        with_pointer<double, 1>(args.weights, [&](auto *to) {
+            using T = std::remove_pointer_t<decltype(to)>;
+            const auto *from = static_cast<const T *>(args.rows.weights.data);
+            T weight[kItems];
+#pragma unroll
+            for (int u = 0; u < kItems; u++)
+                weight[u] = load_if<T, 1>(is_live(u), from + entry[u]).at[0];
+#pragma unroll
+            for (int u = 0; u < kItems; u++)
+                if (place(u) < groups.entries)
+                    to[place(u)] = weight[u];
+        });
     FirstBadIndex bad_index;
 #pragma unroll
     for (int u = 0; u < kItems; u++)
@@ -52,10 +67,13 @@ __global__ void __launch_bounds__(kThreads) reorder_kernel(LaunchContext context
 void reorder_gather(Builder &builder, Rows &rows, Groups &groups)
 {
     Values reordered = builder.scratch_values(GPUREDUCE_I32, groups.entries);
+    Values weights =
+        rows.weights ? builder.scratch_values(rows.weights.dtype, groups.entries) : Values{};
     builder.launch(reorder_kernel,
                    {divide_up(groups.entries, kThreads * kItems), kThreads, 128 * groups.entries},
-                   {rows, groups, static_cast<int32_t *>(reordered.data)});
+                   {rows, groups, static_cast<int32_t *>(reordered.data), weights});
     rows.gather = reordered;
+    rows.weights = weights;
     rows.gather_fault = 0;
     groups.sorted = nullptr;
 }

@@ -7,9 +7,9 @@
 
 namespace gr {
 
-// Replaces `rows.gather` with a copy in the order of `groups.sorted`, and sets the latter to null.
-// The copy has been checked, and holds -1 for a bad value. The entries' original positions are
-// lost, so the job must have no weights and must not ask for positions.
+// Replaces `rows.gather` and `rows.weights` with copies in the order of `groups.sorted`, and sets
+// the latter to null. The copy of `gather` has been checked, and holds -1 for a bad value. The
+// entries' original positions are lost, so the results must not depend on them.
 void reorder_gather(Builder &builder, Rows &rows, Groups &groups);
 
 } // namespace gr

@@ -1,11 +1,245 @@
-// TODO
+// `dot`. A block first resolves a tile of entries into their two row numbers, with a thread for
+// each entry. A team of lanes then multiplies one part of a pair of rows, with several entries in
+// flight. A part is a head, or a piece of a head that is too wide for one team.
+//
+// The entries are independent, so they may be taken in any order. If y is too large for the cache,
+// they are taken in the order of its sorted index, which reads each of its rows only once.
+#include "kernels/cuda/group/plan.cuh"
 #include "kernels/cuda/ops/ops.cuh"
+#include "kernels/cuda/ops/reduce_lines.cuh"
+#include "kernels/cuda/segment/fold.cuh"
+#include "kernels/cuda/segment/output.cuh"
 
 namespace gr {
+namespace {
 
-void compile_dot(Builder &builder, Job &)
+// tuning
+// The index is sorted if rows have at least this size, and each is named this often on average.
+constexpr uint64_t kSortMinRowBytes = 256, kSortMinReuse = 4;
+// A block takes this many batches of entries, unless that would leave the card short of blocks.
+constexpr uint64_t kUsualBatches = 8, kMinBlocks = 1024;
+
+constexpr unsigned kThreads = 256;
+constexpr int U = 4;                    // The entries that a team has in flight.
+constexpr uint64_t kMaxPartCols = 4096; // This bounds a block's time and its rounding error.
+constexpr uint64_t kNoRow = UINT64_MAX;
+
+struct DotArgs {
+    Rows left, right; // `right` is y, and its `gather` is the job's index.
+    Groups order;     // If it is sorted, that has checked the index.
+    Values out;       // It has an element for each entry and part.
+    double fill;
+    uint64_t head_cols, pieces, parts;
+    uint32_t tiles;  // The number of blocks across a row.
+    unsigned height; // The number of entries in a tile.
+    unsigned log_lanes;
+    unsigned across; // The number of a block's teams that take parts of the same rows.
+    bool packed;
+};
+
+// The rows of one entry, as offsets in elements. `left` is kNoRow if either is bad.
+struct Pair {
+    uint64_t entry, left, right;
+};
+
+// Resolves the entry at a place. It is kDropped if there is none.
+__device__ __forceinline__ Pair pair_at(const LaunchContext &context, const DotArgs &args,
+                                        uint64_t place)
 {
-    builder.require(false);
+    uint64_t entry[1];
+    unsigned live = find_entries(args.order, place, place < args.order.entries, 1, entry);
+    if (!live)
+        return {kDropped, kNoRow};
+    int64_t left[1];
+    int64_t right[1];
+    FirstBadIndex bad_left;
+    FirstBadIndex bad_right;
+    unsigned has_right = 1;
+    if (args.order.sorted) {
+        right[0] = int64_t(args.order.sorted[place] >> args.order.shift);
+        has_right = uint64_t(right[0]) < args.right.x_rows;
+    } else {
+        find_rows(args.right, entry, has_right, bad_right, right);
+    }
+    find_rows(args.left, entry, live, bad_left, left);
+    bad_right.report_as(context, args.right.gather_fault, args.right.x_rows);
+    bad_left.report_as(context, args.left.gather_fault, args.left.x_rows);
+    uint64_t cols = args.left.cols;
+    return {entry[0], live & has_right ? left[0] * cols : kNoRow, right[0] * cols};
+}
+
+template <class T, int V>
+__device__ __forceinline__ void load_packs(const T *(&from)[2 * U], unsigned live, bool packed,
+                                           Pack<T, V> (&raw)[2 * U])
+{
+    if (V == 1 || packed) {
+#pragma unroll
+        for (int i = 0; i < 2 * U; i++)
+            raw[i] = load_if<T, V>(live >> i / 2 & 1, from[i]);
+    } else {
+#pragma unroll
+        for (int i = 0; i < 2 * U * V; i++)
+            raw[i / V].at[i % V] = load_if<T, 1>(live >> i / V / 2 & 1, from[i / V] + i % V).at[0];
+    }
+}
+
+// Adds one pack of each of U pairs of rows to their sums. A pair counts if its bit in `live` is set.
+template <class T, int V, class A>
+__device__ __forceinline__ void add_products(const DotArgs &args, const Pair *pairs, unsigned step,
+                                             uint64_t column, unsigned live, A (&sum)[U])
+{
+    const T *from[2 * U];
+#pragma unroll
+    for (int u = 0; u < U; u++) {
+        const Pair &pair = pairs[live >> u & 1 ? u * step : 0];
+        from[2 * u] = static_cast<const T *>(args.left.x.data) + column + pair.left;
+        from[2 * u + 1] = static_cast<const T *>(args.right.x.data) + column + pair.right;
+    }
+    Pack<T, V> raw[2 * U];
+    load_packs(from, live, args.packed, raw);
+#pragma unroll
+    for (int u = 0; u < U; u++) {
+        A pack = 0;
+#pragma unroll
+        for (int j = 0; j < V; j++)
+            pack = fma(convert<A>(raw[2 * u].at[j]), convert<A>(raw[2 * u + 1].at[j]), pack);
+        sum[u] += pack;
+    }
+}
+
+template <class T, int V>
+__global__ void __launch_bounds__(kThreads, 4)
+    dot_kernel(LaunchContext context, const __grid_constant__ DotArgs args)
+{
+    using A = std::conditional_t<std::is_same_v<T, double>, double, float>;
+    __shared__ Pair pairs[kThreads];
+    unsigned lanes = 1U << args.log_lanes;
+    unsigned lane = threadIdx.x & (lanes - 1);
+    unsigned team = threadIdx.x >> args.log_lanes;
+    unsigned step = (kThreads >> args.log_lanes) / args.across;
+    unsigned row = team / args.across;
+    uint64_t part = uint64_t{block_number(context) % args.tiles} * args.across + team % args.across;
+    bool is_active = row < step && part < args.parts;
+    uint64_t skipped_cols = part % args.pieces * kMaxPartCols;
+    uint64_t begin = part / args.pieces * args.head_cols + skipped_cols;
+    auto width = unsigned(min(args.head_cols - skipped_cols, kMaxPartCols));
+    if (!begin_kernel(context, args))
+        return;
+
+    uint64_t place = uint64_t{block_number(context) / args.tiles} * args.height + threadIdx.x;
+    pairs[threadIdx.x] = pair_at(context, args, threadIdx.x < args.height ? place : UINT64_MAX);
+    __syncthreads();
+
+#pragma unroll 1
+    for (unsigned first = 0; first < args.height; first += U * step) {
+        const Pair *own = pairs + first + row;
+        auto has = [&](int u) { return is_active && first + row + u * step < args.height; };
+        unsigned live = 0;
+#pragma unroll
+        for (int u = 0; u < U; u++)
+            live |= unsigned{has(u) && own[u * step].left != kNoRow} << u;
+        A sum[U] = {};
+#pragma unroll 1
+        for (unsigned column = lane * V; live && column < width; column += lanes * V)
+            add_products<T, V>(args, own, step, begin + column, live, sum);
+#pragma unroll 1
+        for (unsigned distance = lanes / 2; distance; distance /= 2)
+#pragma unroll
+            for (A &each : sum)
+                each += shuffle_down(each, distance);
+#pragma unroll
+        for (int u = 0; u < U; u++)
+            if (lane == 0 && has(u) && own[u * step].entry != kDropped)
+                store_one(args.out, own[u * step].entry * args.parts + part,
+                          live >> u & 1  ? sum[u]
+                          : skipped_cols ? A(0)
+                                         : A(args.fill));
+    }
+}
+
+template <class T>
+void launch_dot(Builder &builder, DotArgs args)
+{
+    constexpr int V = 16 / sizeof(T);
+    uint64_t entries = args.order.entries;
+    bool has_packs = args.head_cols % V == 0;
+    args.packed = args.left.x.allows_packs(V) && args.right.x.allows_packs(V);
+    uint64_t packs = args.head_cols / (has_packs ? V : 1);
+    args.log_lanes = log2_up(min<uint64_t>(packs, getenv("KF_LANES") ? atoi(getenv("KF_LANES")) : kWarp));
+    unsigned teams = kThreads >> args.log_lanes;
+    uint64_t tiles = divide_up(args.parts, teams);
+    args.tiles = uint32_t(tiles);
+    args.across = unsigned(divide_up(args.parts, tiles));
+    uint64_t batch = U * (teams / args.across);
+    uint64_t batches = min(entries * tiles / (batch * kMinBlocks),
+                           kUsualBatches / max<uint64_t>(1, packs >> args.log_lanes >> 2));
+    args.height = unsigned(min<uint64_t>(max<uint64_t>(batches, 1) * batch, kThreads));
+    builder.require(tiles < INT32_MAX);
+    builder.launch(has_packs ? dot_kernel<T, V> : dot_kernel<T, 1>,
+                   {divide_up(entries, args.height) * tiles, kThreads,
+                    args.left.cost(entries) + args.right.cost(entries) +
+                        args.out.lookup_cost(entries, args.parts)},
+                   args);
+}
+
+void launch_for_type(Builder &builder, const DotArgs &args)
+{
+    switch (args.left.x.dtype) {
+    case GPUREDUCE_F16:
+        return launch_dot<__half>(builder, args);
+    case GPUREDUCE_BF16:
+        return launch_dot<__nv_bfloat16>(builder, args);
+    case GPUREDUCE_F32:
+        return launch_dot<float>(builder, args);
+    default:
+        return launch_dot<double>(builder, args);
+    }
+}
+
+// A sort loses the entries that it drops, so it suits no job that must give them a result.
+bool suits_sorting(const Job &job)
+{
+    uint64_t row_bytes = job.y.cols * gr_dtype_size(job.y.dtype);
+    return job.index.dtype && !job.has(GPUREDUCE_SKIP_INVALID) && !job.minimise_scratch &&
+           !job.values(GR_X).on_host && !job.values(GR_OUT).on_host &&
+           row_bytes >= kSortMinRowBytes && job.y.cols <= kMaxPartCols &&
+           job.y.rows * row_bytes > tuning::cached_bytes(kReferenceCard) &&
+           job.index.rows >= kSortMinReuse * job.y.rows && !getenv("KF_NOSORT");
+}
+
+Groups sorted_by_index(Builder &builder, Job job)
+{
+    job.out.rows = job.y.rows;
+    job.flags &= ~GPUREDUCE_DETERMINISTIC;
+    return sorted_groups(builder, job, GPUREDUCE_FAULT_PAIR);
+}
+
+} // namespace
+
+void compile_dot(Builder &builder, Job &job)
+{
+    uint64_t heads = gr_job_heads(&job);
+    DotArgs args{rows_of(job),
+                 {job.values(GR_Y), job.values(GR_INDEX), {}, job.y.rows, job.y.cols,
+                  job.fault_unless_skipped(GPUREDUCE_FAULT_PAIR)},
+                 {{}, nullptr, 0, job.out.rows},
+                 job.values(GR_OUT),
+                 job.fill,
+                 job.x.cols / heads};
+    args.pieces = max<uint64_t>(1, divide_up(args.head_cols, kMaxPartCols));
+    args.parts = heads * args.pieces;
+    if (suits_sorting(job))
+        args.order = sorted_by_index(builder, job);
+    if ((args.left.gather || args.right.gather) && args.left.gather_fault)
+        builder.expect_faults();
+    if (args.pieces == 1)
+        return launch_for_type(builder, args);
+
+    Output output = begin_output(builder, job, Indirect::kAlways);
+    args.out = builder.scratch_values(gr_dtype_arithmetic(job.x.dtype), job.out.rows * args.parts);
+    launch_for_type(builder, args);
+    fold_lines(builder, matrix_of(args.out, job.out.rows * heads, args.pieces), true, output);
+    finish_output(builder, job, output);
 }
 
 } // namespace gr

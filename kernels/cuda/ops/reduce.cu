@@ -5,6 +5,7 @@
 #include "kernels/cuda/ops/ops.cuh"
 #include "kernels/cuda/ops/reduce_lines.cuh"
 #include "kernels/cuda/segment/output.cuh"
+#include "kernels/cuda/segment/tally.cuh"
 
 namespace gr {
 namespace {
@@ -173,6 +174,8 @@ void reduce_whole(Builder &builder, const Values &x, uint64_t count, const Outpu
 
 void compile_reduce(Builder &builder, Job &job)
 {
+    if (is_tallied(job))
+        return tally_lines(builder, job);
     Output output = begin_output(builder, job);
     Values x = job.values(GR_X);
     uint64_t count = gr_array_elements(&job.x);

@@ -80,6 +80,17 @@ __device__ inline uint64_t heads_from(const Heads &heads, uint64_t row, int coun
     return bits & ~(UINT64_MAX << count);
 }
 
+// Replaces each NaN in a thread's share with the value that changes no result.
+template <class Op, class T>
+__device__ __forceinline__ void erase_nan(const OpParams &params, const TypedRun<T> &share)
+{
+    T neutral = convert<T>(Op::value_of(params, Op::identity()));
+#pragma unroll 4
+    for (int i = 0; i < share.count; i++)
+        if (auto value = convert<typename Op::Value>(share[i]); value != value)
+            share[i] = neutral;
+}
+
 // The carry of a thread's share, to which only the elements of its last run contribute.
 template <class Op, class T>
 __device__ __forceinline__ Carry<Op> total_share(const OpParams &params, const TypedRun<T> &share,
@@ -206,6 +217,11 @@ __global__ void __launch_bounds__(kThreads,
         with_typed<Dtypes>(scan.x.values.dtype, share, use);
     };
     await_tile();
+    if constexpr (!std::is_integral_v<typename Op::Value>)
+        if (scan.params.skips_nan)
+#pragma unroll 1
+            for (unsigned column = slot; column < box.width; column += blockDim.x)
+                with_share(column, [&](auto share) { erase_nan<Op>(scan.params, share); });
 
     Carry<Op> carry = Carry<Op>::none();
     if (layout.lanes > 1 || args.nodes) {

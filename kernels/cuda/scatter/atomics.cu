@@ -321,7 +321,7 @@ void sum_by_atomics_unless(Builder &builder, const AnyOrderSum &sum, SampleChoic
     with_arithmetic(sum.job.out.dtype, [&](auto zero) {
         using A = decltype(zero);
         if constexpr (std::is_same_v<A, float>)
-            if (args.rows.cols % 4 == 0)
+            if (args.rows.cols % 4 == 0 && args.rows.head_cols % 4 == 0)
                 return sum_as<A, 4>(builder, args);
         sum_as<A, 1>(builder, args);
     });

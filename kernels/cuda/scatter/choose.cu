@@ -48,7 +48,8 @@ bool suits_sorting(const Job &job)
 bool suits_block_owned(const Job &job)
 {
     bool sums_floats = job.op == GPUREDUCE_SUM && job.index.dtype != GPUREDUCE_PLAN &&
-                       is_summed_in_f32(job.out.dtype);
+                       is_summed_in_f32(job.out.dtype) && !job.skips_nan() &&
+                       gr_job_heads(&job) == 1;
     return sums_floats && job.x.cols >= tuning::kBlockOwnedMinCols &&
            job.out.rows >= tuning::kBlockOwnedMinGroups &&
            job.out.rows <= tuning::kBlockOwnedMaxGroups && block_owned_fits(job);
@@ -95,10 +96,11 @@ bool suits_first_writers(const Job &job, const gr_cuda_card &card)
 // Buckets take narrow rows in any order, and cannot tell which entry a row came from.
 bool suits_buckets(const Job &job)
 {
-    bool gives_positions =
-        job.op == GPUREDUCE_ARGMIN || job.op == GPUREDUCE_ARGMAX || job.positions.dtype;
+    bool needs_entries = job.op == GPUREDUCE_ARGMIN || job.op == GPUREDUCE_ARGMAX ||
+                         job.op == GPUREDUCE_FIRST || job.op == GPUREDUCE_LAST ||
+                         job.positions.dtype;
     bool is_supported = has_plain_device_rows(job) && job.index.dtype != GPUREDUCE_PLAN &&
-                        !gives_positions && gr_array_elements(&job.out) != 0 &&
+                        !needs_entries && gr_array_elements(&job.out) != 0 &&
                         job.x.cols * gr_dtype_size(job.x.dtype) <= knob("BUCKET_ROW", tuning::kBucketsMaxRowBytes);
     int passes = is_supported ? bucket_passes(job) : -1;
     return passes >= 0 && !(passes && job.minimise_scratch) &&
@@ -121,7 +123,7 @@ bool sum_suits_buckets(const Job &job, const gr_cuda_card &card)
 bool suits_few_entries(const Job &job)
 {
     uint64_t entries = job.index.rows;
-    return job.has(GPUREDUCE_ACCUMULATE) && job.index.dtype != GPUREDUCE_PLAN &&
+    return job.has(GPUREDUCE_ACCUMULATE) && job.index.dtype != GPUREDUCE_PLAN && !job.skips_nan() &&
            entries <= min(kFewEntries, job.out.rows) &&
            entries * job.out.cols <= tuning::kFewEntriesMaxElements &&
            job.out.cols <= tuning::kFewEntriesMaxElements;
@@ -131,7 +133,7 @@ bool suits_few_entries(const Job &job)
 
 bool allows_atomics(const Job &job)
 {
-    return job.op == GPUREDUCE_SUM && job.index.dtype != GPUREDUCE_PLAN &&
+    return job.op == GPUREDUCE_SUM && job.index.dtype != GPUREDUCE_PLAN && !job.skips_nan() &&
            (gr_dtype_is_integer(job.out.dtype) || !job.has(GPUREDUCE_DETERMINISTIC)) &&
            max(job.out.rows, job.out.cols + 4 * kWarp) <= INT32_MAX;
 }
@@ -162,6 +164,14 @@ ScatterStrategy choose_scatter_strategy(const Job &job, const gr_cuda_card &card
     if (sum_suits_buckets(job, card))
         return ScatterStrategy::kBuckets;
     return ScatterStrategy::kAtomics;
+}
+
+// The columns of a wide row keep a warp's atomics apart, however skewed the index is. An accumulate
+// into many groups is flattened, so that it can be renumbered.
+bool suits_element_atomics(const Job &job)
+{
+    return allows_atomics(job) && !can_compact(job) &&
+           (job.x.cols >= kWarp || job.minimise_scratch);
 }
 
 bool suits_compaction(const Job &job)

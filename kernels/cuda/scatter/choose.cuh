@@ -25,6 +25,9 @@ ScatterStrategy choose_scatter_strategy(const Job &job, const gr_cuda_card &card
 // is then chosen for the renumbered job.
 bool suits_compaction(const Job &job);
 
+// Whether an elementwise job is summed as it is, and not flattened for one of the strategies.
+bool suits_element_atomics(const Job &job);
+
 // Whether the job is a sum whose entries may be added in any order, with 32-bit group numbers.
 bool allows_atomics(const Job &job);
 

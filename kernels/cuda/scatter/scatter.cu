@@ -7,11 +7,13 @@
 #include "kernels/cuda/scatter/block_owned.cuh"
 #include "kernels/cuda/scatter/buckets.cuh"
 #include "kernels/cuda/scatter/choose.cuh"
+#include "kernels/cuda/scatter/elementwise.cuh"
 #include "kernels/cuda/scatter/few_entries.cuh"
 #include "kernels/cuda/scatter/first_writers.cuh"
 #include "kernels/cuda/scatter/partitioned.cuh"
 #include "kernels/cuda/segment/output.cuh"
 #include "kernels/cuda/segment/segment.cuh"
+#include "kernels/cuda/segment/tally.cuh"
 
 namespace gr {
 namespace {
@@ -65,11 +67,33 @@ void run_strategy(Builder &builder, const Job &job, uint32_t index_fault)
     }
 }
 
+void scatter_elements(Builder &builder, const Job &job, uint32_t index_fault)
+{
+    if (suits_element_atomics(job))
+        return sum_in_any_order(builder, job, index_fault, sum_elements_by_atomics);
+    scatter(builder, flatten_elements(builder, job, index_fault), index_fault);
+    unflatten_positions(builder, job);
+}
+
+void scatter_tallies(Builder &builder, const Job &job, uint32_t index_fault)
+{
+    // A fault in `gather` must be reported after one in the index, so that is sorted first.
+    if (job.index.dtype == GPUREDUCE_PLAN || job.gather.dtype)
+        return tally_groups(builder, job, sorted_groups(builder, job, index_fault));
+    Job marks = scatter_of_marks(builder, job);
+    builder.with_temporary_scratch([&] { scatter(builder, marks, index_fault); });
+    put_tallies(builder, job, marks.values(GR_OUT));
+}
+
 } // namespace
 
 void scatter(Builder &builder, const Job &job, uint32_t index_fault)
 {
-    if (suits_compaction(job))
+    if (job.has(GPUREDUCE_ELEMENTWISE))
+        scatter_elements(builder, job, index_fault);
+    else if (is_tallied(job))
+        scatter_tallies(builder, job, index_fault);
+    else if (suits_compaction(job))
         run_strategy(builder, compact_groups(builder, job, index_fault), 0);
     else
         run_strategy(builder, job, index_fault);

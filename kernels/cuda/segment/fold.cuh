@@ -42,16 +42,15 @@ __device__ __forceinline__ unsigned find_entries(const Groups &groups, uint64_t 
     return live;
 }
 
-// Loads V columns, starting at `column`, of each entry whose bit is set in `live`, and applies the
-// weights. It clears the bit of an entry whose `gather` value is out of range.
-template <class Op, int U, int V>
-__device__ __forceinline__ void
-load_entries(const Rows &rows, const uint64_t (&entry)[U], uint64_t column, unsigned &live,
-             FirstBadIndex &bad_index, typename Op::Value (&v)[U][V])
+// Finds the row of x of each entry whose bit is set in `live`. It clears the bit of an entry whose
+// `gather` value is out of range.
+template <int U>
+__device__ __forceinline__ void find_rows(const Rows &rows, const uint64_t (&entry)[U],
+                                          unsigned &live, FirstBadIndex &bad_index,
+                                          int64_t (&row)[U])
 {
     auto entry_at = [&](int u) { return entry[u]; };
     auto is_live = [&](int u) { return (live >> u & 1) != 0; };
-    int64_t row[U];
     if (rows.gather) {
         load_each(rows.gather, entry_at, is_live, row);
 #pragma unroll
@@ -63,13 +62,25 @@ load_entries(const Rows &rows, const uint64_t (&entry)[U], uint64_t column, unsi
         for (int u = 0; u < U; u++)
             row[u] = int64_t(entry[u]);
     }
+}
+
+// Loads V columns, starting at `column`, of each entry whose bit is set in `live`, and applies the
+// weights. It clears bits as find_rows() does. The columns must belong to one head.
+template <class Op, int U, int V>
+__device__ __forceinline__ void
+load_entries(const Rows &rows, const uint64_t (&entry)[U], uint64_t column, unsigned &live,
+             FirstBadIndex &bad_index, typename Op::Value (&v)[U][V])
+{
+    int64_t row[U];
+    find_rows(rows, entry, live, bad_index, row);
     unsigned wanted = column < rows.cols ? live : 0;
+    auto is_wanted = [&](int u, int = 0) { return (wanted >> u & 1) != 0; };
     load(
         rows.x, rows.packed, [&](int u, int j) { return row[u] * rows.cols + column + j; },
-        [&](int u, int) { return (wanted >> u & 1) != 0; }, v);
+        is_wanted, v);
     if (rows.weights) {
         typename Op::Value weight[U];
-        load_each(rows.weights, entry_at, is_live, weight);
+        load_each(rows.weights, [&](int u) { return rows.weight_at(entry[u], column); }, is_wanted, weight);
 #pragma unroll
         for (int i = 0; i < U * V; i++)
             v[i / V][i % V] = apply_weight<Op>(weight[i / V], v[i / V][i % V], rows.x.dtype);

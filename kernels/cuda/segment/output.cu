@@ -43,9 +43,12 @@ __global__ void __launch_bounds__(kThreads) finish_kernel(LaunchContext context,
     if (args.accumulate)
         load(output.out, true, at, has, held);
 #pragma unroll
-    for (int u = 0; u < kItems; u++)
+    for (int u = 0; u < kItems; u++) {
+        if (output.params.skips_nan)
+            acc[u][0] = Op::lift(output.params, acc[u][0], 0);
         acc[u][0] = args.accumulate ? accumulated<Op>(output.params, held[u][0], acc[u][0])
                                     : Op::value_of(output.params, acc[u][0]);
+    }
     store(output.out, true, at, has, acc);
 }
 
@@ -68,13 +71,21 @@ Output begin_output(Builder &builder, const Job &job, Indirect indirect)
         with_arithmetic(job.out.dtype, [&](auto zero) {
             output.accumulators = builder.scratch<decltype(zero)>(gr_array_elements(&job.out));
         });
+    // SkipNan's accumulators are too large to keep, so it puts results in their place. That of an
+    // empty group must then leave `out` as it is.
+    if (output.indirect && output.params.skips_nan) {
+        output.indirect = false;
+        output.out = {output.accumulators, gr_dtype_arithmetic(job.out.dtype), false};
+        output.params.fill = job.op == GPUREDUCE_MIN ? INFINITY : -INFINITY;
+    }
     return output;
 }
 
-void finish_output(Builder &builder, const Job &job, const Output &output)
+void finish_output(Builder &builder, const Job &job, Output output)
 {
-    if (!output.indirect)
+    if (!output.accumulators)
         return;
+    output.out = job.values(GR_OUT);
     uint64_t count = gr_array_elements(&job.out);
     bool accumulate = job.has(GPUREDUCE_ACCUMULATE);
     if (accumulate)

@@ -27,6 +27,6 @@ Output begin_output(Builder &builder, const Job &job,
 
 // Adds the launch that moves an indirect output's accumulators into `out`, and does nothing for a
 // direct one.
-void finish_output(Builder &builder, const Job &job, const Output &output);
+void finish_output(Builder &builder, const Job &job, Output output);
 
 } // namespace gr

@@ -11,6 +11,10 @@
 namespace gr::segment {
 namespace {
 
+// tuning
+// A minimum or maximum with positions is read in packs from this width on.
+constexpr uint64_t kPositionsMinCols = 64;
+
 template <class Op, int V>
 void launch_for_type(Builder &builder, const Rows &rows, const Groups &groups, const Output &output,
                      const Layout &layout)
@@ -66,9 +70,28 @@ bool fold_packed(Builder &builder, const Rows &rows, const Groups &groups, const
                     return launch_packed<Op, 8>(builder, rows, groups, output);
             if (suits)
                 launch_packed<Op, V>(builder, rows, groups, output);
+        } else if constexpr (std::is_same_v<Op, ArgExtreme<float>>) {
+            constexpr int V = 4, U = 8;
+            suits = rows.cols >= kPositionsMinCols && !getenv("KF_NOARG");
+            if (suits)
+                launch_fold<Op, AnyStored, V, U, 2>(builder, rows, groups, output,
+                                                    choose_layout(groups, rows, V, U));
         }
     });
     return suits;
+}
+
+bool fold_heads(Builder &builder, const Rows &rows, const Groups &groups, const Output &output)
+{
+    constexpr int V = 4, U = 8;
+    bool suits = false;
+    with_operator(output, rows.x.dtype,
+                  [&](auto op) { suits = std::is_same_v<decltype(op), Sum<float>>; });
+    if (!suits || rows.head_cols % V || rows.cols < 4 * V)
+        return false;
+    launch_fold<Sum<float>, WeightedByHead, V, U, 3>(builder, rows, groups, output,
+                                                     choose_layout(groups, rows, V, U));
+    return true;
 }
 
 bool fold_flat(Builder &builder, const Rows &rows, const Groups &groups, const Output &output)

@@ -11,6 +11,9 @@ namespace gr::segment {
 // width of the rows has no such variant. The job must pass suits_wide().
 bool fold_packed(Builder &builder, const Rows &rows, const Groups &groups, const Output &output);
 
+// The same for rows with a weight for each head.
+bool fold_heads(Builder &builder, const Rows &rows, const Groups &groups, const Output &output);
+
 // The same for long groups of one column.
 bool fold_flat(Builder &builder, const Rows &rows, const Groups &groups, const Output &output);
 

@@ -1,5 +1,6 @@
-// Chooses the kernel that folds contiguous groups. Short jobs of narrow rows, and jobs too large
-// for 32-bit arithmetic, get the general variant of the segment kernel, which is instantiated here.
+// Chooses the kernel that folds contiguous groups. Short jobs of narrow rows, jobs too large for
+// 32-bit arithmetic, and the rarer jobs with several heads get the general variant of the segment
+// kernel, which is instantiated here.
 #include "kernels/cuda/segment/segment.cuh"
 
 #include "kernels/cuda/group/gather_reorder.cuh"
@@ -34,8 +35,9 @@ void fold_groups(Builder &builder, Rows rows, Groups groups, const Output &outpu
         return check_groups(builder, groups);
     if (rows.gather && rows.gather_fault)
         builder.expect_faults();
+    builder.require(!rows.heads || rows.cols <= UINT32_MAX);
     rows.band_bytes = segment::band_bytes(rows, groups);
-    if (groups.sorted && !output.has_positions && rows.band_bytes)
+    if (groups.sorted && !output.needs_entries() && rows.band_bytes)
         reorder_gather(builder, rows, groups);
     bool is_wide = suits_wide(rows, groups.entries, groups.count);
     if (is_wide && segment::fold_flat(builder, rows, groups, output))
@@ -43,7 +45,9 @@ void fold_groups(Builder &builder, Rows rows, Groups groups, const Output &outpu
     if (is_wide && suits_tiles(rows, groups, output) &&
         segment::fold_tiled(builder, rows, groups, output))
         return;
-    if (rows.cols < 4 || !is_wide)
+    if (is_wide && rows.heads && segment::fold_heads(builder, rows, groups, output))
+        return;
+    if (rows.cols < 4 || !is_wide || rows.heads)
         with_operator(output, rows.x.dtype, [&](auto op) {
             using Op = decltype(op);
             constexpr int U = segment::kBatch<Op>;

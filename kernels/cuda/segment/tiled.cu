@@ -213,7 +213,7 @@ bool launch_tiled(Builder &builder, const Rows &rows, Groups groups, const Outpu
 bool fold_tiled(Builder &builder, const Rows &rows, const Groups &groups, const Output &output)
 {
     // A tile has no way to leave a row out, and knows a row's place but not its entry.
-    if ((rows.gather && !rows.gather_fault) || (groups.sorted && output.has_positions))
+    if ((rows.gather && !rows.gather_fault) || (groups.sorted && output.needs_entries()))
         return false;
     bool is_done = false;
     with_operator(output, rows.x.dtype, [&](auto op) {

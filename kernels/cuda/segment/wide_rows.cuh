@@ -18,6 +18,10 @@ template <class T>
 struct Weighted {
 };
 
+// This one says that each head has a weight, and that no pack straddles two heads. x may have any
+// type and alignment, but a thread's columns are always neighbours.
+struct WeightedByHead {};
+
 template <class T>
 __device__ T *typed_data(const Values &x, T)
 {
@@ -99,10 +103,11 @@ struct Lookup {
     A weight;
     bool live;
 
-    __device__ Lookup(const Rows &rows, uint32_t number, bool present, BadGather &bad)
+    __device__ Lookup(const Rows &rows, uint32_t number, bool present, BadGather &bad,
+                      bool reads_weight = true)
         : entry(number), row(number), weight(0), live(present)
     {
-        if (rows.weights && live)
+        if (reads_weight && rows.weights && live)
             weight = load_one<A>(rows.weights, entry);
         if (rows.gather && live) {
             uint64_t gathered = load_one<int64_t>(rows.gather, entry);
@@ -201,7 +206,7 @@ fold_looked_up(const OpParams &params, const Rows &rows, Columns columns,
                 weight = live >> u & 1 ? weight : 0;
             }
             [[maybe_unused]] uint64_t position = 0;
-            if constexpr (std::is_same_v<Op, ArgExtreme<A>>)
+            if constexpr (kTakesPositions<Op>)
                 position = shuffle_from(own.entry, first + u, lanes);
 #pragma unroll
             for (int j = 0; j < V; j++) {
@@ -231,6 +236,30 @@ fold_looked_up(const OpParams &params, const Rows &rows, Columns columns,
         read(typed_data(rows.x, Stored{}));
 }
 
+// The same for a sum with a weight for each head, which each lane reads for itself.
+template <int V, int U>
+__device__ __forceinline__ void sum_by_heads(const Rows &rows, Columns columns, uint32_t head,
+                                             const Lookup<float> &own, unsigned lanes,
+                                             unsigned first, unsigned live, float (&acc)[V])
+{
+    with_rows<float, V>(rows, [&](auto *x) {
+        using T = std::remove_pointer_t<decltype(x)>;
+        Pack<T, V> raw[U];
+        load_rows(x, rows, rows.packed, columns, own.row, lanes, first, live, raw);
+        const T *weights = static_cast<const T *>(rows.weights.data) + head;
+        T weight[U];
+#pragma unroll
+        for (int u = 0; u < U; u++) {
+            uint64_t entry = shuffle_from(own.entry, first + u, lanes);
+            weight[u] = load_if<T, 1>(live >> u & 1, weights + entry * rows.heads).at[0];
+        }
+#pragma unroll
+        for (int i = 0; i < U * V; i++)
+            acc[i % V] = fma(convert<float>(weight[i / V]), convert<float>(raw[i / V].at[i % V]),
+                             acc[i % V]);
+    });
+}
+
 // Does what fold_places() does, for rows that are `lanes` lanes wide. The whole warp must call it.
 template <class Op, class Stored, int V, int U>
 __device__ __forceinline__ Partial<Op, V>
@@ -238,12 +267,14 @@ fold_wide_places(const OpParams &params, const Rows &rows, const Groups &groups,
                  uint32_t end, unsigned stride, unsigned lanes, Columns columns, BadGather &bad)
 {
     using A = typename Op::Value;
+    constexpr bool kByHead = std::is_same_v<Stored, WeightedByHead>;
+    [[maybe_unused]] uint32_t head = kByHead ? columns.first / rows.head_cols : 0;
     unsigned member = threadIdx.x & (lanes - 1);
     auto partial = Partial<Op, V>::empty();
     uint32_t count = 0;
     uint32_t place = first + member * stride;
     for (uint32_t entry = entry_at(groups, place, end); __any_sync(kAllLanes, place < end);) {
-        Lookup<A> own(rows, entry, entry < uint32_t(groups.entries), bad);
+        Lookup<A> own(rows, entry, entry < uint32_t(groups.entries), bad, !kByHead);
         place += lanes * stride;
         entry = entry_at(groups, place, end);
         unsigned live = __ballot_sync(kAllLanes, own.live) >> (lane_number() - member) &
@@ -255,8 +286,11 @@ fold_wide_places(const OpParams &params, const Rows &rows, const Groups &groups,
         auto batch = Partial<Op, V>::empty();
 #pragma unroll 1
         for (unsigned step = 0; __any_sync(kAllLanes, live); step += U, live >>= U)
-            fold_looked_up<Op, Stored, V, U>(params, rows, columns, own, lanes, step, live,
-                                             batch.acc);
+            if constexpr (kByHead)
+                sum_by_heads<V, U>(rows, columns, head, own, lanes, step, live, batch.acc);
+            else
+                fold_looked_up<Op, Stored, V, U>(params, rows, columns, own, lanes, step, live,
+                                                 batch.acc);
         partial.add(batch);
     }
     partial.count = count;

@@ -48,7 +48,7 @@ unsigned bags_parts(const gr_job &job)
     bool sums_floats =
         (fields.op == GPUREDUCE_SUM || fields.op == GPUREDUCE_MEAN) && is_summed_in_f32(x.dtype);
     if (!sums_floats || (fields.flags & ~GPUREDUCE_SKIP_INVALID) || !fields.offsets.dtype ||
-        (gr_job_roles_in(&job, GR_ON_HOST) & GR_BIT(GR_X)))
+        gr_job_heads(&fields) > 1 || (gr_job_roles_in(&job, GR_ON_HOST) & GR_BIT(GR_X)))
         return 0;
     uint64_t entries = gr_job_entries(&fields);
     if (x.cols % 4 || x.cols > 4 * kWarp || x.rows >= INT32_MAX || entries > kMaxBagEntries)

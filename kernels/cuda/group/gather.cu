@@ -1,7 +1,9 @@
-// `gather`, which copies the rows of x that an index names. It moves bytes in the widest unit that
-// the addresses and the size of a row allow, so one kernel serves every type.
+// Rows move in the widest unit that the addresses and the size of a row allow, so one kernel serves
+// every type.
+#include "kernels/cuda/group/gather.cuh"
+
 #include "kernels/cuda/core/device_copy.cuh"
-#include "kernels/cuda/ops/ops.cuh"
+#include "kernels/cuda/group/element_index.cuh"
 
 namespace gr {
 namespace {
@@ -91,15 +93,11 @@ void launch_gather(Builder &builder, GatherArgs args, uint64_t cost)
     builder.launch(gather_kernel<Unit, kColumns>, {blocks, kThreads, cost}, args);
 }
 
-} // namespace
-
-void compile_gather(Builder &builder, Job &job)
+void gather_rows(Builder &builder, const Job &job, uint32_t index_fault)
 {
     GatherArgs args{job.values(GR_X), job.values(GR_INDEX), job.values(GR_OUT),
                     job.op_params(),  job.index.rows,       job.x.rows};
-    args.index_fault = job.fault_unless_skipped(GPUREDUCE_FAULT_LOOKUP);
-    if (args.index_fault)
-        builder.expect_faults();
+    args.index_fault = index_fault;
     uint64_t row_bytes = job.x.cols * gr_dtype_size(job.x.dtype);
     uint64_t cost = args.x.lookup_cost(args.entries, job.x.cols) + args.index.cost(args.entries) +
                     args.out.cost(args.entries * job.x.cols);
@@ -112,6 +110,55 @@ void compile_gather(Builder &builder, Job &job)
         else
             launch_gather<decltype(unit), 1>(builder, args, cost);
     });
+}
+
+struct ElementArgs {
+    ElementIndex index;
+    Values x, out;
+    OpParams params;
+};
+
+template <class Unit>
+__global__ void __launch_bounds__(ElementIndex::kThreads)
+    element_kernel(LaunchContext context, ElementArgs args)
+{
+    constexpr int kItems = ElementIndex::kItems;
+    if (!begin_kernel(context, args))
+        return;
+    uint64_t source[kItems];
+    args.index.find_targets(context, source);
+    Unit v[kItems];
+#pragma unroll
+    for (int u = 0; u < kItems; u++)
+        v[u] = load_if<Unit, 1>(source[u] != kNoTarget,
+                                static_cast<const Unit *>(args.x.data) + source[u])
+                   .at[0];
+#pragma unroll
+    for (int u = 0; u < kItems; u++)
+        if (uint64_t at = ElementIndex::at(context, u); at < args.index.elements)
+            static_cast<Unit *>(args.out.data)[at] =
+                source[u] == kNoTarget ? filled<Unit>(args.params, args.x.dtype) : v[u];
+}
+
+void gather_elements(Builder &builder, const Job &job, uint32_t index_fault)
+{
+    ElementArgs args{ElementIndex::of(job, job.x.rows, index_fault), job.values(GR_X),
+                     job.values(GR_OUT), job.op_params()};
+    uint64_t count = args.index.elements;
+    unsigned size = gr_dtype_size(job.x.dtype);
+    builder.launch(size == 2   ? element_kernel<uint16_t>
+                   : size == 4 ? element_kernel<uint32_t>
+                               : element_kernel<uint64_t>,
+                   args.index.grid(args.x.lookup_cost(count, 1) + args.out.cost(count)), args);
+}
+
+} // namespace
+
+void gather(Builder &builder, const Job &job, uint32_t index_fault)
+{
+    if (index_fault)
+        builder.expect_faults();
+    (job.has(GPUREDUCE_ELEMENTWISE) ? gather_elements : gather_rows)(builder, job, index_fault);
 }
 
 } // namespace gr
