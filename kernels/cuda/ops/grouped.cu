@@ -16,8 +16,9 @@ namespace gr {
 void compile_scatter(Builder &builder, Job &job)
 {
     // Sorted rows are read out of order, which is slow over the bus if they are narrow.
+    uint64_t cols = job.has(GPUREDUCE_ELEMENTWISE) ? 1 : job.x.cols;
     if (!job.gather.dtype && !allows_atomics(job) && !is_tallied(job) &&
-        job.x.cols * gr_dtype_size(job.x.dtype) < tuning::kMinUnstagedRowBytes)
+        cols * gr_dtype_size(job.x.dtype) < tuning::kMinUnstagedRowBytes)
         stage_if_on_host(builder, job, GR_X);
     scatter(builder, job, job.fault_unless_skipped(GPUREDUCE_FAULT_INDEX));
 }

@@ -81,9 +81,9 @@ __global__ void __launch_bounds__(kThreads) result_kernel(LaunchContext context,
     const Marking &marking = args.marking;
     uint64_t at = thread_number(context);
     uint64_t group = at / args.width;
-    if (!begin_kernel(context, args) || group >= args.groups.count || offsets_failed(context))
+    if (!begin_kernel(context, args) || group >= args.groups.count)
         return;
-    uint64_t tally = args.tallies          ? load_one<int64_t>(args.tallies, group)
+    uint64_t tally = offsets_failed(context) ? 0 : args.tallies          ? load_one<int64_t>(args.tallies, group)
                      : args.groups.offsets ? marking.tally_of(span_of(args.groups, group))
                                            : marking.tally_of({0, marking.entries});
     uint64_t entry = marking.entry_of(tally);
