@@ -4,6 +4,7 @@
 //
 // The entries are independent, so they may be taken in any order. If y is too large for the cache,
 // they are taken in the order of its sorted index, which reads each of its rows only once.
+#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/group/plan.cuh"
 #include "kernels/cuda/ops/ops.cuh"
 #include "kernels/cuda/ops/reduce_lines.cuh"
@@ -68,19 +69,15 @@ __device__ __forceinline__ Pair pair_at(const LaunchContext &context, const DotA
     return {entry[0], live & has_right ? left[0] * cols : kNoRow, right[0] * cols};
 }
 
-template <class T, int V>
-__device__ __forceinline__ void load_packs(const T *(&from)[2 * U], unsigned live, bool packed,
-                                           Pack<T, V> (&raw)[2 * U])
+// The dot product of two packs, or of any V elements.
+template <class A, int V, class T>
+__device__ __forceinline__ A product_of(const T *left, const T *right)
 {
-    if (V == 1 || packed) {
+    A sum = 0;
 #pragma unroll
-        for (int i = 0; i < 2 * U; i++)
-            raw[i] = load_if<T, V>(live >> i / 2 & 1, from[i]);
-    } else {
-#pragma unroll
-        for (int i = 0; i < 2 * U * V; i++)
-            raw[i / V].at[i % V] = load_if<T, 1>(live >> i / V / 2 & 1, from[i / V] + i % V).at[0];
-    }
+    for (int j = 0; j < V; j++)
+        sum = fma(convert<A>(left[j]), convert<A>(right[j]), sum);
+    return sum;
 }
 
 // Adds one pack of each of U pairs of rows to their sums. A pair counts if its bit in `live` is set.
@@ -88,23 +85,27 @@ template <class T, int V, class A>
 __device__ __forceinline__ void add_products(const DotArgs &args, const Pair *pairs, unsigned step,
                                              uint64_t column, unsigned live, A (&sum)[U])
 {
-    const T *from[2 * U];
+    const T *x = static_cast<const T *>(args.left.x.data) + column;
+    const T *y = static_cast<const T *>(args.right.x.data) + column;
+    if (V > 1 && !args.packed) {
+#pragma unroll
+        for (int u = 0; u < U; u++)
+            if (live >> u & 1)
+                sum[u] += product_of<A, V>(x + pairs[u * step].left, y + pairs[u * step].right);
+        return;
+    }
+    Pack<T, V> left[U];
+    Pack<T, V> right[U];
 #pragma unroll
     for (int u = 0; u < U; u++) {
-        const Pair &pair = pairs[live >> u & 1 ? u * step : 0];
-        from[2 * u] = static_cast<const T *>(args.left.x.data) + column + pair.left;
-        from[2 * u + 1] = static_cast<const T *>(args.right.x.data) + column + pair.right;
+        bool is_live = live >> u & 1;
+        const Pair &pair = pairs[is_live ? u * step : 0];
+        left[u] = load_if<T, V>(is_live, x + pair.left);
+        right[u] = load_if<T, V>(is_live, y + pair.right);
     }
-    Pack<T, V> raw[2 * U];
-    load_packs(from, live, args.packed, raw);
 #pragma unroll
-    for (int u = 0; u < U; u++) {
-        A pack = 0;
-#pragma unroll
-        for (int j = 0; j < V; j++)
-            pack = fma(convert<A>(raw[2 * u].at[j]), convert<A>(raw[2 * u + 1].at[j]), pack);
-        sum[u] += pack;
-    }
+    for (int u = 0; u < U; u++)
+        sum[u] += product_of<A, V>(left[u].at, right[u].at);
 }
 
 template <class T, int V>
@@ -165,14 +166,14 @@ void launch_dot(Builder &builder, DotArgs args)
     bool has_packs = args.head_cols % V == 0;
     args.packed = args.left.x.allows_packs(V) && args.right.x.allows_packs(V);
     uint64_t packs = args.head_cols / (has_packs ? V : 1);
-    args.log_lanes = log2_up(min<uint64_t>(packs, getenv("KF_LANES") ? atoi(getenv("KF_LANES")) : kWarp));
+    args.log_lanes = log2_up(min<uint64_t>(packs, knob("KF_LANES", kWarp)));
     unsigned teams = kThreads >> args.log_lanes;
     uint64_t tiles = divide_up(args.parts, teams);
     args.tiles = uint32_t(tiles);
     args.across = unsigned(divide_up(args.parts, tiles));
     uint64_t batch = U * (teams / args.across);
     uint64_t batches = min(entries * tiles / (batch * kMinBlocks),
-                           kUsualBatches / max<uint64_t>(1, packs >> args.log_lanes >> 2));
+                           knob("KF_BATCHES", kUsualBatches) / max<uint64_t>(1, packs >> args.log_lanes >> 2));
     args.height = unsigned(min<uint64_t>(max<uint64_t>(batches, 1) * batch, kThreads));
     builder.require(tiles < INT32_MAX);
     builder.launch(has_packs ? dot_kernel<T, V> : dot_kernel<T, 1>,
