@@ -306,6 +306,63 @@ TEST(an_index_that_a_client_can_rewrite_is_read_by_one_kernel)
     each_scatter(check_one_reader);
 }
 
+/* The job has i64 keys, as many aggregates as fit beside them, and both optional outputs. */
+static gpureduce_job groupby_of(gpureduce_input aggregate, uint32_t key_count, uint64_t capacity)
+{
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_GROUPBY, GPUREDUCE_SUM);
+    job.key_count = key_count;
+    job.positions = gpureduce_array_at(NULL, GPUREDUCE_I64, aggregate.array.rows, 1);
+    job.out = gpureduce_array_at(NULL, GPUREDUCE_I64, capacity, 1);
+    job.count = gpureduce_array_at(NULL, GPUREDUCE_I64, 1, 1);
+    for (unsigned k = 0; k < GPUREDUCE_MAX_INPUTS; k++) {
+        job.inputs[k] = k < key_count ? (gpureduce_input){.array = job.positions} : aggregate;
+        job.outputs[k].array = gr_job_listed_result(&job, k, capacity);
+    }
+    return job;
+}
+
+static void check_groupby(gpureduce_job job)
+{
+    uint64_t allowance = (40 + 8 * job.key_count) * job.positions.rows + (32 << 20);
+    allowance += gr_array_bytes(&job.out);
+    for (unsigned k = job.key_count; k < gr_role_length(&job, GR_OUTPUTS); k++)
+        allowance += gr_array_bytes(&job.outputs[k].array);
+    allowance += 8 * gr_array_elements(&job.outputs[job.key_count].array);
+    assert_in_range(compile(&job, (gr_cuda_setting){0}), 0, allowance);
+    /* Staging and slicing add launches. */
+    compile_located(gr_job_located(&job, gr_fields_present(&job), GR_ON_HOST),
+                    (gr_cuda_setting){.slice_cost = 1 << 30});
+}
+
+/* Each number of inputs is tried, since a job with fewer gives each aggregate more launches. */
+static void check_groupbys(gpureduce_input aggregate, uint64_t capacity)
+{
+    for (unsigned kind = 0; kind < 4; kind++) {
+        gpureduce_job job = groupby_of(aggregate, kind & 1 ? GPUREDUCE_MAX_KEYS : 1, capacity);
+        job.flags = kind & 2 ? GPUREDUCE_DETERMINISTIC : 0;
+        for (unsigned last = GPUREDUCE_MAX_INPUTS - 1; last >= job.key_count; last--) {
+            check_groupby(job);
+            job.inputs[last] = (gpureduce_input){0};
+            job.outputs[last].array = (gpureduce_array){0};
+        }
+    }
+}
+
+TEST(any_groupby_fits_a_program_and_keeps_to_the_bound_on_scratch)
+{
+    const gpureduce_operator ops[] = {GPUREDUCE_SUM, GPUREDUCE_VAR, GPUREDUCE_ARGMAX,
+                                      GPUREDUCE_COUNT, GPUREDUCE_LAST};
+    for (const uint64_t *entries = entry_counts; *entries; entries++)
+        for (size_t i = 0; i < sizeof ops / sizeof *ops; i++)
+            for (unsigned kind = 0; kind < 8; kind++) {
+                gpureduce_input aggregate = {
+                    .array = gpureduce_array_at(NULL, GPUREDUCE_F32, *entries, kind & 1 ? 4 : 1),
+                    .op = ops[i],
+                    .flags = kind & 2 ? GPUREDUCE_SKIP_NAN : 0};
+                check_groupbys(aggregate, kind & 4 ? *entries : *entries / 8);
+            }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -322,6 +379,7 @@ int main(void)
         cmocka_unit_test(a_long_sum_by_atomics_gets_more_blocks_on_a_larger_card),
         cmocka_unit_test(an_unaligned_sum_does_not_copy_an_index_that_it_reads_once),
         cmocka_unit_test(an_index_that_a_client_can_rewrite_is_read_by_one_kernel),
+        cmocka_unit_test(any_groupby_fits_a_program_and_keeps_to_the_bound_on_scratch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
