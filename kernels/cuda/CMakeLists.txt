@@ -13,7 +13,7 @@ add_library(gr_cuda_kernels STATIC
   scatter/elementwise.cu
   scatter/few_entries.cu scatter/first_writers.cu scatter/partitioned.cu scatter/partitioned_sum.cu
   scatter/scatter.cu
-  keys/distinct.cu keys/key_sort.cu
+  keys/aggregates.cu keys/distinct.cu keys/key_sort.cu
   table/encode.cu table/kept_rows.cu table/lookup.cu table/move_rows.cu table/write.cu
   ${operations})
 target_compile_options(gr_cuda_kernels PRIVATE -Xfatbin=-compress-all)

@@ -111,9 +111,18 @@ private:
         return passed;
     }
 
-    __device__ uint32_t entry(int u) const { return first_ + u * kThreads; }
-    __device__ bool is_present(int u) const { return entry(u) < args_.entries; }
-    __device__ bool has_column(int c) const { return c == 0 || unsigned(c) < args_.keys.count; }
+    __device__ uint32_t entry(int u) const
+    {
+        return first_ + u * kThreads;
+    }
+    __device__ bool is_present(int u) const
+    {
+        return entry(u) < args_.entries;
+    }
+    __device__ bool has_column(int c) const
+    {
+        return c == 0 || unsigned(c) < args_.keys.count;
+    }
 
     __device__ __forceinline__ uint64_t word(int u) const
     {
@@ -236,8 +245,8 @@ template <int kColumns>
 void launch_numbering(Builder &builder, NumberArgs args, uint64_t cost)
 {
     uint64_t tiles = divide_up(args.entries, KeyTile<kColumns>::kSize);
-    uint64_t blocks =
-        blocks_in_waves(tiles, uint64_t{kReferenceCard.sm_count} * kBlocksPerSm, knob("G_TILES", kMaxBlockTiles));
+    uint64_t blocks = blocks_in_waves(tiles, uint64_t{kReferenceCard.sm_count} * kBlocksPerSm,
+                                      knob("G_TILES", kMaxBlockTiles));
     args.block_tiles = uint32_t(divide_up(tiles, blocks));
     builder.launch(number_kernel<kColumns>, {divide_up(tiles, args.block_tiles), kThreads, cost},
                    args);
@@ -281,7 +290,7 @@ DistinctKeys find_distinct(Builder &builder, const KeyColumns &keys, uint32_t en
     } else if (entries) {
         number_keys(builder, args, entries);
     }
-    return {args.distinct, &args.progress->count, args.room, args.labels};
+    return {args.distinct, &args.progress->count, args.labels, entries, room};
 }
 
 } // namespace gr

@@ -14,12 +14,13 @@ struct KeyColumns {
 struct DistinctKeys {
     KeyColumns columns; // Row n is the key that has the number n.
     uint32_t *count;    // This is exact, even if it exceeds `room`.
-    uint32_t room;      // `columns` lacks the keys from this number on.
     int32_t *labels;    // The number of each entry's key.
+    uint32_t entries;
+    uint32_t room; // `columns` may lack the keys from this number on.
 };
 
-// Adds the launches that number the keys of fewer than 2^31 entries, and keep at least `room` of
-// them. The first seals any earlier job's fault. A client may rewrite the keys meanwhile.
+// Adds the launches that number the keys of fewer than 2^31 entries, and that seal any earlier
+// job's fault. A client may rewrite the keys meanwhile.
 DistinctKeys find_distinct(Builder &builder, const KeyColumns &keys, uint32_t entries,
                            uint32_t room);
 

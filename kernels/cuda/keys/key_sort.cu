@@ -1,9 +1,9 @@
 // A least-significant-digit radix sort of rows by their keys, with a pass for each byte.
 //
 // This is Adinets and Merrill's Onesweep. One launch counts the digits of every pass, so that a
-// pass is a single launch, whose tiles find their places by decoupled look-back. The grids cover the
-// most keys that there may be, and the blocks that get none end at once. So does a whole pass if
-// all keys have the same digit in it, as small integers do in most.
+// pass is a single launch, whose tiles find their places by decoupled look-back. The grids cover
+// the most keys that there may be, and the blocks that get none end at once. So does a whole pass
+// if all keys have the same digit in it, as small integers do in most.
 #include "kernels/cuda/keys/key_sort.cuh"
 
 #include "kernels/cuda/group/radix_sort.cuh"

@@ -89,7 +89,8 @@ struct KeyIndex {
 
     // The methods from here on fill an index while they search it, and any number of threads may
     // have the same key. Such an index starts as zeros, and no method above may be used on it. One
-    // atomic on a slot's key takes that slot, so the key 0 is kept in a spare bucket after the last.
+    // atomic on a slot's key takes that slot, so the key 0 is kept in a spare bucket after the
+    // last.
     static constexpr uint32_t kSpareBuckets = 1;
 
     struct Claim {
@@ -114,14 +115,18 @@ struct KeyIndex {
         if (!seekers)
             return claim;
         // Atomics on one address run one at a time, so the head of a run of equal keys acts for it.
-        unsigned heads = seekers & ~(__ballot_sync(kAllLanes, shuffle_up(key, 1) == key) & seekers << 1);
+        unsigned heads =
+            seekers & ~(__ballot_sync(kAllLanes, shuffle_up(key, 1) == key) & seekers << 1);
         if (heads >> lane_number() & 1)
             claim = take_slot(stored, at, seen, max_probes);
         claim.slot = shuffle_from(claim.slot, lane_number() - __clz(heads << (31 - lane_number())));
         return claim;
     }
 
-    __device__ void settle(uint32_t slot, uint32_t number) const { cell_of(slot) = number + 1; }
+    __device__ void settle(uint32_t slot, uint32_t number) const
+    {
+        cell_of(slot) = number + 1;
+    }
 
     // Waits until the slot has been settled, and returns its number.
     __device__ uint32_t await(uint32_t slot) const
