@@ -182,8 +182,7 @@ __device__ __forceinline__ Carry<Op> carry_before(const TileArgs &args, uint32_t
     return threadIdx.x < slots ? prefix : C::then(prefix, shared[threadIdx.x - slots]);
 }
 
-// Testing for `kSkipsNan` at run time would make the f64 variants spill registers.
-template <class Op, bool kSkipsNan>
+template <class Op>
 __global__ void __launch_bounds__(kThreads,
                                   blocks_per_sm(kThreads, sizeof(typename Op::Acc) == 4 ? 5 : 4))
     scan_kernel(LaunchContext context, const __grid_constant__ TileArgs args)
@@ -218,11 +217,11 @@ __global__ void __launch_bounds__(kThreads,
         with_typed<Dtypes>(scan.x.values.dtype, share, use);
     };
     await_tile();
-    if constexpr (kSkipsNan) {
+    if constexpr (!std::is_integral_v<typename Op::Value>)
+        if (scan.params.skips_nan)
 #pragma unroll 1
-        for (unsigned column = slot; column < box.width; column += blockDim.x)
-            with_share(column, [&](auto share) { erase_nan<Op>(scan.params, share); });
-    }
+            for (unsigned column = slot; column < box.width; column += blockDim.x)
+                with_share(column, [&](auto share) { erase_nan<Op>(scan.params, share); });
 
     Carry<Op> carry = Carry<Op>::none();
     if (layout.lanes > 1 || args.nodes) {
@@ -300,8 +299,7 @@ void launch_scan(Builder &builder, const ColumnScan &scan)
             nodes += level * scan.x.cols;
         args.nodes = builder.zeroed_scratch<Node<Op>>(nodes);
     }
-    constexpr bool kHasNan = !std::is_integral_v<typename Op::Value>;
-    builder.launch(scan.params.skips_nan ? scan_kernel<Op, kHasNan> : scan_kernel<Op, false>,
+    builder.launch(scan_kernel<Op>,
                    {uint64_t{layout.bands} * layout.tiles, kThreads,
                     scan.x.cost() + scan.out.cost(), shared_bytes},
                    args);
