@@ -221,6 +221,51 @@ TEST(a_job_fits_any_card_with_the_scratch_that_was_sized_for_none)
     each_scatter(check_any_card);
 }
 
+static void check_scratch(gpureduce_job job, uint64_t groups)
+{
+    gr_error error;
+    assert_int_equal(gr_job_output(&job, groups, &job.out, &error), GPUREDUCE_OK);
+    assert_in_range(compile(&job, (gr_cuda_setting){0}), 0,
+                    24 * (gr_array_elements(&job.index) + gr_array_elements(&job.out)) +
+                        (16 << 20));
+    check_any_card(job);
+    compare_with_dry_run(job, 0, sizeof(float));
+}
+
+static void check_folds(uint64_t entries, uint64_t groups, uint64_t cols)
+{
+    const gpureduce_operator ops[] = {GPUREDUCE_SUM, GPUREDUCE_VAR, GPUREDUCE_COUNT,
+                                      GPUREDUCE_LAST};
+    for (unsigned kind = 0; kind < 16; kind++) {
+        gpureduce_job job = scatter_of(ops[kind % 4], kind & 4 ? GPUREDUCE_SKIP_NAN : 0, entries,
+                                       groups, cols, kind & 8);
+        check_scratch(job, groups);
+        if (job.gather.dtype || entries * cols > INT32_MAX || groups * cols > INT32_MAX)
+            continue;
+        job.flags |= GPUREDUCE_ELEMENTWISE;
+        job.index.cols = cols;
+        check_scratch(job, groups);
+    }
+}
+
+static void check_dot(uint64_t entries, uint64_t rows, uint64_t cols)
+{
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_DOT, GPUREDUCE_SUM);
+    job.x = job.y = gpureduce_array_at(NULL, GPUREDUCE_F32, rows, cols);
+    job.index = job.gather = gpureduce_array_at(NULL, GPUREDUCE_I64, entries, 1);
+    check_scratch(job, 0);
+}
+
+TEST(tallies_skipped_nan_elementwise_and_dot_keep_the_rules_of_scratch)
+{
+    for (const uint64_t *entries = entry_counts; *entries; entries++)
+        for (const uint64_t *groups = group_counts; *groups; groups++)
+            for (const uint64_t *cols = widths; *cols; cols++) {
+                check_folds(*entries, *groups, *cols);
+                check_dot(*entries, *groups, *cols);
+            }
+}
+
 /* The order of a job's operations follows from its kernels and their grids. */
 static void check_same_launches(gpureduce_job job)
 {
@@ -374,6 +419,7 @@ int main(void)
         cmocka_unit_test(softmax_keeps_no_sums_for_empty_groups),
         cmocka_unit_test(scratch_does_not_depend_on_addresses),
         cmocka_unit_test(a_job_fits_any_card_with_the_scratch_that_was_sized_for_none),
+        cmocka_unit_test(tallies_skipped_nan_elementwise_and_dot_keep_the_rules_of_scratch),
         cmocka_unit_test(a_deterministic_job_has_the_same_launches_on_any_card),
         cmocka_unit_test(a_dense_softmax_suits_any_card),
         cmocka_unit_test(a_long_sum_by_atomics_gets_more_blocks_on_a_larger_card),

@@ -29,7 +29,9 @@ enum Trait : uint16_t {
     kHostX = 1 << 6,
     kHostOut = 1 << 7,
     kMinimalScratch = 1 << 8,
-    kDoubles = 1 << 9
+    kDoubles = 1 << 9,
+    kSkipsNan = 1 << 10,
+    kHeads = 1 << 11
 };
 
 struct Row {
@@ -54,6 +56,15 @@ constexpr Row kRows[] = {
     {10000, 768, 64, kMaximum, kSorted, kSorted, kSorted},
     {10000, 768, 64, kByPlan, kSorted, kSorted, kSorted},
     {10000, 768, 64, kIntegers | kDeterministic, kAtomics, kAtomics, kAtomics},
+
+    // Only buckets and sorting can skip NaN, and owning blocks take only one weight for each entry.
+    {10000, 768, 64, kSkipsNan, kSorted, kSorted, kSorted},
+    {10000, 768, 64, kSkipsNan | kAccumulates | kHostX | kHostOut, kSorted, kSorted, kSorted},
+    {1024, kMi, 16, kSkipsNan | kAccumulates, kSorted, kSorted, kSorted},
+    {8 * kMi, 100000, 1, kSkipsNan, kBuckets, kBuckets, kBuckets},
+    {10000, 768, 64, kSkipsNan | kIntegers, kAtomics, kAtomics, kAtomics},
+    {10000, 768, 64, kHeads, kAtomics, kAtomics, kAtomics},
+    {10000, 768, 64, kHeads | kDeterministic, kSorted, kSorted, kSorted},
 
     // A few entries are accumulated in one launch, if there are as many groups.
     {1024, kMi, 256, kAccumulates | kMaximum, kFewEntries, kFewEntries, kFewEntries},
@@ -131,13 +142,15 @@ gr::Job job_of(const Row &row)
         fields.flags |= GPUREDUCE_DETERMINISTIC;
     if (is(kAccumulates))
         fields.flags |= GPUREDUCE_ACCUMULATE;
+    if (is(kSkipsNan))
+        fields.flags |= GPUREDUCE_SKIP_NAN;
     fields.x = gpureduce_array_at(nullptr, dtype, row.entries, row.cols);
     fields.out = gpureduce_array_at(nullptr, dtype, row.groups, row.cols);
     fields.index = is(kByPlan)
                        ? gpureduce_array_at(nullptr, GPUREDUCE_PLAN, row.entries, row.groups)
                        : gpureduce_array_at(nullptr, GPUREDUCE_I64, row.entries, 1);
-    if (is(kWeighted))
-        fields.weights = gpureduce_array_at(nullptr, dtype, row.entries, 1);
+    if (is(kWeighted) || is(kHeads))
+        fields.weights = gpureduce_array_at(nullptr, dtype, row.entries, is(kHeads) ? 8 : 1);
 
     gr_job listed;
     gr_job_init(&listed, &fields);

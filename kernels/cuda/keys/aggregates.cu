@@ -9,6 +9,7 @@
 #include "kernels/cuda/group/plan.cuh"
 #include "kernels/cuda/scatter/choose.cuh"
 #include "kernels/cuda/scatter/scatter.cuh"
+#include "kernels/cuda/segment/tally.cuh"
 
 namespace gr {
 namespace {
@@ -111,8 +112,8 @@ void fold_tier(Builder &builder, const Job &job, const Aggregates &aggregates, i
     for (bool sorts : {false, true})
         for (const Aggregate &aggregate : aggregates) {
             Job fold = scatter_of(job, aggregate, labels, groups);
-            if (sorts !=
-                (choose_scatter_strategy(fold, kReferenceCard) == ScatterStrategy::kSorted))
+            if (sorts != (!is_tallied(fold) && choose_scatter_strategy(fold, kReferenceCard) ==
+                                                   ScatterStrategy::kSorted))
                 continue;
             if (sorts)
                 fold.index = plan = plan.dtype ? plan : plan_of(builder, fold);
