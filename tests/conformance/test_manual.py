@@ -1,4 +1,4 @@
-"""The limits and remedies that docs/results.md gives. Run it under with-daemon."""
+"""The examples, limits and remedies that docs/results.md gives. Run it under with-daemon."""
 
 import os
 import re
@@ -16,6 +16,28 @@ WEIGHTS = np.tile(np.float32([0, 0.7]), 1024)
 def client():
     with gpureduce.Client(os.environ["GPUREDUCE_SOCKET"], timeout=60) as connected:
         yield connected
+
+
+def test_the_example_of_skipping_nan(client):
+    x = np.array([np.nan, 3, np.nan, 1])
+    operators = "sum", "mean", "count", "first", "argmin"
+    assert [client.reduce(x, op, skip_nan=True) for op in operators] == [4, 2, 2, 3, 3]
+    plain = [client.reduce(x, op) for op in operators]
+    np.testing.assert_array_equal(plain, [np.nan, np.nan, 4, np.nan, 0])
+    assert client.scan(x, "sum", skip_nan=True).tolist() == [0, 3, 3, 4]
+    assert client.scan(x, "min", skip_nan=True).tolist() == [np.inf, 3, 3, 1]
+
+
+def test_the_example_of_top_k(client):
+    values, positions = client.topk(np.array([2, np.nan, 5, 2]), 3)
+    np.testing.assert_array_equal(values, [np.nan, 5, 2])
+    assert positions.tolist() == [1, 2, 0]
+
+
+def test_the_example_of_routing(client):
+    counts, offsets, order, inverse = (a.tolist() for a in client.route([2, 0, 2, 2], 3, pad_to=2))
+    assert (counts, offsets) == ([1, 0, 3], [0, 2, 2, 6])
+    assert (order, inverse) == ([1, -1, 0, 2, 3, -1, -1, -1], [2, 0, 3, 4])
 
 
 def test_a_mean_whose_sum_overflows_needs_f64(client):
