@@ -54,6 +54,8 @@ conformance_test(tables cpu COMMAND conformance-daemon --tables --seed 1 --count
   --max-elements 600000)
 conformance_test(tables-pipelined cpu COMMAND conformance-daemon --tables --seed 100000 --count 2000
   ${small} --depth 12 -- --no-rings --threads 3)
+conformance_test(extended cpu COMMAND conformance-daemon --extended --seed 1 --count 2000 ${small}
+  --depth 6 -- --threads 3)
 conformance_test(keyed cpu COMMAND conformance-keyed 1 35 --threads 3)
 conformance_test(blocks cpu COMMAND conformance-blocks-cpu)
 
@@ -89,6 +91,18 @@ conformance_test(tables-deterministic cuda COMMAND conformance-daemon --tables -
   --count 200 --only deterministic --repeats 10 --max-elements 300000 --threads 12 --depth 2)
 conformance_test(tables-portable cuda COMMAND conformance-daemon --tables --seed 400000 --count 600
   --max-elements 600000 --depth 4 ENVIRONMENT GPUREDUCE_PORTABLE=1)
+
+conformance_test(extended cuda COMMAND conformance-daemon --extended --seed 1 --count 1500
+  --max-elements 1000000 --depth 2)
+conformance_test(extended-batched cuda COMMAND conformance-daemon --extended --seed 100000
+  --count 3000 ${small} --threads 6 --depth 12 -- ${batches} ${no_resident})
+conformance_test(extended-resident cuda COMMAND conformance-daemon --extended --seed 200000
+  --count 2000 ${small} --only reduce,scan,offsets --threads 2 -- --resident on)
+conformance_test(extended-portable cuda COMMAND conformance-daemon --extended --seed 300000
+  --count 800 --max-elements 600000 --depth 4 ENVIRONMENT GPUREDUCE_PORTABLE=1)
+# The daemon cuts the launches of a long job into slices, most finely if it has arrays on the host.
+conformance_test(extended-sliced cuda COMMAND conformance-daemon --long-extended --seed 1 --count 54)
+
 conformance_test(keyed-resident cuda COMMAND conformance-keyed 1 35 --resident on)
 conformance_test(keyed-batched cuda COMMAND conformance-keyed 101 35 --resident off)
 
@@ -107,6 +121,10 @@ if(GPUREDUCE_HAVE_CUDA)
     ENVIRONMENT GPUREDUCE_PORTABLE=1)
   conformance_test(library-tables cuda COMMAND conformance-library --tables --seed 500000
     --count 1500)
+  conformance_test(library-extended cuda COMMAND conformance-library --extended --seed 600000
+    --count 2500 --max-elements 1000000)
+  conformance_test(library-long-extended cuda COMMAND conformance-library --long-extended
+    --seed 1000 --count 81)
   conformance_program(blocks-cuda SOURCES test_blocks.c kernels_cuda.c
                       LIBRARIES gr_cuda_kernels gr::cmocka CUDA::cudart_static)
   conformance_test(blocks cuda COMMAND conformance-blocks-cuda)
@@ -122,6 +140,9 @@ if(GPUREDUCE_HAVE_CUDA)
     conformance_test(${runner}-tables-racecheck cuda LABELS sanitizer
       COMMAND ${sanitize} racecheck --tables --count 200 --max-elements 20000 --threads 1 --depth 4)
   endforeach()
+  set(sanitize sh "${CMAKE_CURRENT_SOURCE_DIR}/sanitize.sh" daemon)
+  conformance_test(daemon-extended-memcheck cuda LABELS sanitizer
+    COMMAND ${sanitize} memcheck --extended --count 200 --max-elements 140000 --threads 2 --depth 4)
   set(sanitize sh "${CMAKE_CURRENT_SOURCE_DIR}/sanitize.sh" keyed)
   conformance_test(keyed-memcheck cuda LABELS sanitizer COMMAND ${sanitize} memcheck 201 7)
   conformance_test(keyed-racecheck cuda LABELS sanitizer
@@ -154,6 +175,14 @@ if(GPUREDUCE_HAVE_CUDA)
     COMMAND ${sanitize} memcheck --seed 3000 --count 63 --long-folds)
   conformance_test(library-long-folds-racecheck cuda LABELS sanitizer
     COMMAND ${sanitize} racecheck --seed 4000 --count 21 --long-folds --threads 1)
+  conformance_test(library-extended-memcheck cuda LABELS sanitizer
+    COMMAND ${sanitize} memcheck --extended --seed 1000 --count 600 --max-elements 140000
+    --threads 4)
+  conformance_test(library-extended-racecheck cuda LABELS sanitizer
+    COMMAND ${sanitize} racecheck --extended --seed 2000 --count 250 --max-elements 20000
+    --threads 1)
+  conformance_test(library-long-extended-memcheck cuda LABELS sanitizer
+    COMMAND ${sanitize} memcheck --long-extended --seed 2000 --count 27)
   conformance_test(library-long-racecheck cuda LABELS sanitizer
     COMMAND ${sanitize} racecheck ${long} --count 100 --max-elements 300000 --threads 1)
 endif()

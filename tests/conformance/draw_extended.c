@@ -153,6 +153,8 @@ static void draw_groupby(const gr_drawing *draw)
     uint64_t count =
         gr_least(job->key_count + GR_PICK(draw->random, aggregate_counts), GPUREDUCE_MAX_INPUTS);
     uint64_t entries = gr_draw_rows(draw, gr_one_in(draw, 2) ? count : 16);
+    if (draw->large && gr_one_in(draw, 2))
+        entries = draw->budget - gr_random_below(draw->random, draw->budget / 16);
     uint64_t capacity = gr_one_in(draw, 2) ? entries : gr_draw_groups(draw, entries, count);
     for (unsigned number = 0; number < count; number++) {
         gpureduce_input *input = &job->inputs[number];
@@ -251,32 +253,60 @@ static void draw_histogramdd(const gr_drawing *draw)
     finish_options(draw, 0);
 }
 
+/* A kind with more paths stands here more often. */
+static const struct kind {
+    gpureduce_operation operation;
+    void (*draw)(const gr_drawing *draw);
+} kinds[] = {{GPUREDUCE_REDUCE, draw_picks},
+             {GPUREDUCE_SCATTER, draw_picks},
+             {GPUREDUCE_SEGMENT, draw_picks},
+             {GPUREDUCE_REDUCE, draw_skipping},
+             {GPUREDUCE_SCATTER, draw_skipping},
+             {GPUREDUCE_SCATTER, draw_skipping},
+             {GPUREDUCE_SEGMENT, draw_skipping},
+             {GPUREDUCE_SCAN, draw_skipping},
+             {GPUREDUCE_SCATTER, draw_elementwise},
+             {GPUREDUCE_SCATTER, draw_elementwise},
+             {GPUREDUCE_GATHER, draw_elementwise},
+             {GPUREDUCE_SCATTER, draw_weighted_heads},
+             {GPUREDUCE_SEGMENT, draw_weighted_heads},
+             {GPUREDUCE_SOFTMAX, draw_softmax},
+             {GPUREDUCE_SOFTMAX, draw_softmax},
+             {GPUREDUCE_SOFTMAX, draw_softmax},
+             {GPUREDUCE_OFFSETS, draw_padded_offsets},
+             {GPUREDUCE_GROUPBY, draw_groupby},
+             {GPUREDUCE_GROUPBY, draw_groupby},
+             {GPUREDUCE_GROUPBY, draw_groupby},
+             {GPUREDUCE_TOPK, draw_topk},
+             {GPUREDUCE_TOPK, draw_topk},
+             {GPUREDUCE_TOPK, draw_topk},
+             {GPUREDUCE_ROUTE, draw_route},
+             {GPUREDUCE_ROUTE, draw_route},
+             {GPUREDUCE_DOT, draw_dot},
+             {GPUREDUCE_HISTOGRAMDD, draw_histogramdd}};
+
+static void draw_kind(const gr_drawing *draw, const struct kind *kind, gr_trial *trial,
+                      uint64_t seed)
+{
+    trial->job = gpureduce_job_of(kind->operation, GPUREDUCE_SUM);
+    kind->draw(draw);
+    gr_finish_trial(draw, trial, seed);
+}
+
 void gr_trial_draw_extended(gr_trial *trial, uint64_t seed, uint64_t max_elements)
 {
-    /* A kind with more paths stands here more often. */
-    static const struct kind {
-        gpureduce_operation operation;
-        void (*draw)(const gr_drawing *draw);
-    } kinds[] = {
-        {GPUREDUCE_REDUCE, draw_picks},           {GPUREDUCE_SCATTER, draw_picks},
-        {GPUREDUCE_SEGMENT, draw_picks},          {GPUREDUCE_REDUCE, draw_skipping},
-        {GPUREDUCE_SCATTER, draw_skipping},       {GPUREDUCE_SCATTER, draw_skipping},
-        {GPUREDUCE_SEGMENT, draw_skipping},       {GPUREDUCE_SCAN, draw_skipping},
-        {GPUREDUCE_SCATTER, draw_elementwise},    {GPUREDUCE_SCATTER, draw_elementwise},
-        {GPUREDUCE_GATHER, draw_elementwise},     {GPUREDUCE_SCATTER, draw_weighted_heads},
-        {GPUREDUCE_SEGMENT, draw_weighted_heads}, {GPUREDUCE_SOFTMAX, draw_softmax},
-        {GPUREDUCE_SOFTMAX, draw_softmax},        {GPUREDUCE_SOFTMAX, draw_softmax},
-        {GPUREDUCE_OFFSETS, draw_padded_offsets}, {GPUREDUCE_GROUPBY, draw_groupby},
-        {GPUREDUCE_GROUPBY, draw_groupby},        {GPUREDUCE_GROUPBY, draw_groupby},
-        {GPUREDUCE_TOPK, draw_topk},              {GPUREDUCE_TOPK, draw_topk},
-        {GPUREDUCE_TOPK, draw_topk},              {GPUREDUCE_ROUTE, draw_route},
-        {GPUREDUCE_ROUTE, draw_route},            {GPUREDUCE_DOT, draw_dot},
-        {GPUREDUCE_HISTOGRAMDD, draw_histogramdd}};
     gr_random random = {seed};
     gr_drawing draw = {.random = &random, .job = &trial->job};
     const struct kind *kind = &GR_PICK(&random, kinds);
-    trial->job = gpureduce_job_of(kind->operation, GPUREDUCE_SUM);
     gr_draw_budget(&draw, max_elements);
-    kind->draw(&draw);
-    gr_finish_trial(&draw, trial, seed);
+    draw_kind(&draw, kind, trial, seed);
+}
+
+void gr_trial_draw_long_extended(gr_trial *trial, uint64_t seed)
+{
+    /* A GPU numbers keys in another way once there are 2^22 entries. */
+    enum { BUDGET = 9 << 19 };
+    gr_random random = {seed};
+    gr_drawing draw = {.random = &random, .job = &trial->job, .budget = BUDGET, .large = true};
+    draw_kind(&draw, &kinds[seed % GR_COUNT(kinds)], trial, seed);
 }

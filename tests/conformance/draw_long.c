@@ -32,7 +32,7 @@ void gr_trial_draw_long_sum(gr_trial *trial, uint64_t seed)
     gr_draw_flags(&draw);
     job->flags &= ~(uint32_t)GPUREDUCE_DETERMINISTIC;
     gr_draw_output(&draw, (uint64_t)gr_random_between(&random, shapes[turn].groups[0],
-                                                   shapes[turn].groups[1]));
+                                                      shapes[turn].groups[1]));
     trial->planned = trial->chained = false;
     trial->plan_flags = 0;
     trial->captured = gr_one_in(&draw, 8);
@@ -100,8 +100,9 @@ static void draw_long_inputs(const gr_drawing *draw, const long_shape *shape, ui
 {
     gpureduce_job *job = draw->job;
     uint64_t entries = draw_between(draw, shape->entries);
-    job->x = gpureduce_array_at(NULL, gr_draw_dtype(draw), (shape->traits & GATHERS) ? 5000 : entries,
-                                draw_between(draw, shape->cols));
+    job->x =
+        gpureduce_array_at(NULL, gr_draw_dtype(draw), (shape->traits & GATHERS) ? 5000 : entries,
+                           draw_between(draw, shape->cols));
     if (shape->operation == GPUREDUCE_SCATTER)
         job->index = gr_draw_integers(draw, entries);
     else if (shape->operation == GPUREDUCE_BINCOUNT)

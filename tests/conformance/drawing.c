@@ -28,7 +28,8 @@ uint64_t gr_draw_columns(const gr_drawing *draw)
     if (gr_one_in(draw, 3))
         return 1;
     if (gr_one_in(draw, 5))
-        return gr_draw_size(draw, gr_least(draw->budget, gr_one_in(draw, 4) ? 1 << 17 : 1 << 9), false);
+        return gr_draw_size(draw, gr_least(draw->budget, gr_one_in(draw, 4) ? 1 << 17 : 1 << 9),
+                            false);
     return gr_least(GR_PICK(draw->random, usual), draw->budget);
 }
 
@@ -123,7 +124,8 @@ void gr_draw_output(const gr_drawing *draw, uint64_t groups)
 void gr_draw_manner(const gr_drawing *draw, gr_trial *trial)
 {
     gpureduce_job *job = draw->job;
-    trial->planned = job->index.dtype && gr_job_is(job, GR_TAKES_PLAN) && !(job->flags & GPUREDUCE_ELEMENTWISE) && gr_one_in(draw, 3);
+    trial->planned = job->index.dtype && gr_job_is(job, GR_TAKES_PLAN) &&
+                     !(job->flags & GPUREDUCE_ELEMENTWISE) && gr_one_in(draw, 3);
     trial->plan_flags = trial->planned ? job->flags & GPUREDUCE_SKIP_INVALID : 0;
     /* What a plan has dropped stays dropped, whatever the job's own flags. */
     if (trial->planned && gr_one_in(draw, 2))

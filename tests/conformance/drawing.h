@@ -1,5 +1,5 @@
-/* The parts from which jobs are drawn. A seed means what it does because of the order in which these
- * take their random numbers, and some tests rely on that to reach their kernels. */
+/* The parts from which jobs are drawn. A seed means what it does because of the order in which
+ * these take their random numbers, and some tests rely on that to reach their kernels. */
 #ifndef GR_TESTS_CONFORMANCE_DRAWING_H
 #define GR_TESTS_CONFORMANCE_DRAWING_H
 
@@ -43,7 +43,8 @@ void gr_draw_flags(const gr_drawing *draw);
 void gr_draw_fill(const gr_drawing *draw, bool whole);
 void gr_draw_output(const gr_drawing *draw, uint64_t groups);
 
-/* Draws all the inputs of a usual job, and returns the number of groups where they leave it open. */
+/* Draws all the inputs of a usual job, and returns the number of groups where they leave it open.
+ */
 uint64_t gr_draw_inputs(const gr_drawing *draw);
 
 /* Draws whether the trial has a plan, is captured, and so on. */

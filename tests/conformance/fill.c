@@ -199,7 +199,8 @@ static long double draw_value(gr_random *random, gr_style kind, gpureduce_dtype 
 
 /* Factors whose product stays in range in any order over about `run` of them, or, as integers,
  * are odd, so that it wraps and does not end at zero. */
-static long double draw_factor(gr_random *random, gr_style kind, gpureduce_dtype dtype, uint64_t run)
+static long double draw_factor(gr_random *random, gr_style kind, gpureduce_dtype dtype,
+                               uint64_t run)
 {
     double sign = draw_sign(random);
     if (gr_dtype_is_integer(dtype))
@@ -281,8 +282,8 @@ static void add_gaps(gr_trial *trial, gr_random *random, const gpureduce_job *jo
 
 static bool wants_gaps(gr_random *random, const gpureduce_job *job)
 {
-    bool copies = job->op == GPUREDUCE_FIRST || job->op == GPUREDUCE_LAST ||
-                  job->operation == GPUREDUCE_TOPK;
+    bool copies =
+        job->op == GPUREDUCE_FIRST || job->op == GPUREDUCE_LAST || job->operation == GPUREDUCE_TOPK;
     return gr_dtype_is_float(job->x.dtype) &&
            ((job->flags & (GPUREDUCE_SKIP_NAN | GPUREDUCE_ZERO_MASKED)) ||
             (copies && gr_random_one_in(random, 3)));
@@ -319,7 +320,7 @@ static void fill_packed(gr_random *random, const gpureduce_job *job, const gpure
 }
 
 void gr_fill_values(gr_trial *trial, gr_random *random, const gpureduce_job *job,
-                        const gpureduce_array *array, gr_style kind)
+                    const gpureduce_array *array, gr_style kind)
 {
     if (gr_dtype_is_quantised(array->dtype)) {
         fill_packed(random, job, array, kind);

@@ -24,7 +24,8 @@ static long double roundoff(const gr_rules *rules)
 /* Two more than the count, for a weight and a conversion, and one more for a `dot`. */
 static long double depth(const gr_rules *rules, uint64_t count)
 {
-    return (int64_t)(rules->any_order || count < BLOCKED_DEPTH ? count : BLOCKED_DEPTH) + 2 + rules->paired;
+    return (int64_t)(rules->any_order || count < BLOCKED_DEPTH ? count : BLOCKED_DEPTH) + 2 +
+           rules->paired;
 }
 
 static bool seeks_least(gpureduce_operator op)

@@ -77,7 +77,8 @@ static uint64_t *find_groups(const gpureduce_job *job, uint64_t entries, uint64_
                 group_of[entry++] = group;
     } else {
         for (uint64_t entry = 0; entry < entries; entry++)
-            group_of[entry] = gr_load_below(job->index.dtype ? &job->index : &job->x, entry, groups);
+            group_of[entry] =
+                gr_load_below(job->index.dtype ? &job->index : &job->x, entry, groups);
     }
     for (uint64_t entry = 0; entry < job->gather.rows; entry++)
         if (gr_load_below(&job->gather, entry, job->x.rows) == GR_DROPPED)
@@ -91,7 +92,7 @@ gr_grouping gr_sort_entries(const gpureduce_job *job, uint64_t entries, uint64_t
     uint64_t groups = gr_job_groups(job);
     uint64_t *group_of = find_groups(job, entries, column);
     gr_grouping sorted = {groups, gr_must_allocate(groups + 3, sizeof *sorted.starts),
-                       gr_must_allocate(entries, sizeof *sorted.entries)};
+                          gr_must_allocate(entries, sizeof *sorted.entries)};
     for (uint64_t entry = 0; entry < entries; entry++) {
         if (group_of[entry] == GR_DROPPED)
             group_of[entry] = groups;

@@ -38,7 +38,8 @@ static void check_bystanders(gr_trial *trial, bool faulted)
         gr_trial_complain(trial, "a table or the fence around it changed");
 }
 
-/* After a fault, the outputs of `offsets` and `route` must keep the work that uses them in bounds. */
+/* After a fault, the outputs of `offsets` and `route` must keep the work that uses them in bounds.
+ */
 static void check_harmless_outputs(gr_trial *trial)
 {
     gpureduce_job job = gr_trial_job(trial, trial->after);

@@ -33,8 +33,10 @@ static const char usage[] =
     "  --tables          in place of the usual jobs, those that write and read tables\n"
     "  --extended        in place of the usual jobs, groupby, topk, route, dot, histogramdd, and\n"
     "                    jobs with count, first, last, a flag from skip_nan on, or a trait\n"
+    "  --long-extended   the same jobs, with millions of elements\n"
     "  --only A,B        only jobs with one of these operations, operators and types of x or of\n"
-    "                    the table, and with all of these flags and traits (heads, dense, pad_to).\n"
+    "                    the table, and with all of these flags and traits (heads, dense, "
+    "pad_to).\n"
     "                    A word that needs --extended implies it\n"
     "  --threads N       (one for each core, up to 16)\n"
     "  --depth N         jobs that each thread has in flight (1)\n"
@@ -259,14 +261,12 @@ static void parse_arguments(int argc, char **argv)
                                  &settings.repeats,      &settings.restarts, &settings.show,
                                  &settings.min_entries};
     static const struct option options[] = {
-        {"seed", 1, NULL, 0},        {"count", 1, NULL, 0},
-        {"seconds", 1, NULL, 0},     {"max-elements", 1, NULL, 0},
-        {"threads", 1, NULL, 0},     {"depth", 1, NULL, 0},
-        {"repeats", 1, NULL, 0},     {"restarts", 1, NULL, 0},
-        {"show", 1, NULL, 0},        {"min-entries", 1, NULL, 0},
-        {"only", 1, NULL, 'o'},      {"verbose", 0, NULL, 'v'},
-        {"long-sums", 0, NULL, 'l'}, {"long-folds", 0, NULL, 'f'},
-        {"tables", 0, NULL, 't'},    {"extended", 0, NULL, 'e'}, {0}};
+        {"seed", 1, NULL, 0},         {"count", 1, NULL, 0},           {"seconds", 1, NULL, 0},
+        {"max-elements", 1, NULL, 0}, {"threads", 1, NULL, 0},         {"depth", 1, NULL, 0},
+        {"repeats", 1, NULL, 0},      {"restarts", 1, NULL, 0},        {"show", 1, NULL, 0},
+        {"min-entries", 1, NULL, 0},  {"only", 1, NULL, 'o'},          {"verbose", 0, NULL, 'v'},
+        {"long-sums", 0, NULL, 'l'},  {"long-folds", 0, NULL, 'f'},    {"tables", 0, NULL, 't'},
+        {"extended", 0, NULL, 'e'},   {"long-extended", 0, NULL, 'x'}, {0}};
     int which = 0;
     for (int option = 0; (option = getopt_long(argc, argv, "+", options, &which)) != -1;) {
         char *end = NULL;
@@ -278,6 +278,8 @@ static void parse_arguments(int argc, char **argv)
             settings.tables = true;
         else if (option == 'e')
             settings.extended = true;
+        else if (option == 'x')
+            settings.draw_long = gr_trial_draw_long_extended;
         else if (option == 'l')
             settings.draw_long = gr_trial_draw_long_sum;
         else if (option == 'f')
@@ -313,8 +315,12 @@ static bool covers_every_operation(void)
         settings.flags || settings.traits || settings.min_entries || settings.draw_long)
         return true;
     bool covers = true;
-    unsigned first = settings.tables ? GPUREDUCE_SET : settings.extended ? GPUREDUCE_GROUPBY : GPUREDUCE_REDUCE;
-    unsigned last = settings.tables ? GPUREDUCE_LOOKUP : settings.extended ? GPUREDUCE_HISTOGRAMDD : GPUREDUCE_COPY;
+    unsigned first = settings.tables     ? GPUREDUCE_SET
+                     : settings.extended ? GPUREDUCE_GROUPBY
+                                         : GPUREDUCE_REDUCE;
+    unsigned last = settings.tables     ? GPUREDUCE_LOOKUP
+                    : settings.extended ? GPUREDUCE_HISTOGRAMDD
+                                        : GPUREDUCE_COPY;
     for (unsigned operation = first; operation <= last; operation++)
         if (allows(settings.operations, operation) &&
             !progress->score.operations[operation].passed) {

@@ -109,7 +109,7 @@ static void compare_set_row(gr_trial *trial, gr_comparison *check, uint64_t row,
     if (job->x.dtype != job->out.dtype && gr_dtype_is_float(job->out.dtype)) {
         for (uint64_t column = 0; column < cols; column++)
             gr_expect(check, GR_OUT, row * cols + column,
-                   gr_exactly(gr_load_element(&job->x, entry * cols + column)));
+                      gr_exactly(gr_load_element(&job->x, entry * cols + column)));
         return;
     }
     gpureduce_array wanted = gpureduce_array_at(NULL, job->out.dtype, 1, cols);
@@ -182,7 +182,7 @@ static void compare_offsets(gr_comparison *check)
         for (uint64_t i = 0; i < job->x.rows; i++) {
             total += (long double)gr_padded(job, gr_load_integer(&job->x, i));
             gr_expect(check, GR_OUTPUTS + k, i + output->leading_zero,
-                   gr_exactly(total * (output->stride ? output->stride : 1)));
+                      gr_exactly(total * (output->stride ? output->stride : 1)));
         }
     }
 }

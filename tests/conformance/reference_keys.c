@@ -1,4 +1,5 @@
-/* What groupby, topk, route and dot must give. Where there is an order, it comes from a full sort. */
+/* What groupby, topk, route and dot must give. Where there is an order, it comes from a full sort.
+ */
 #include "tests/conformance/comparison.h"
 #include "tests/conformance/reference.h"
 

@@ -127,7 +127,8 @@ static void workspace_check(const gr_runner *runner, const workspace *space, con
     }
 }
 
-/* 96 bytes for each entry and 24 for each of its keys, an accumulator for each result, and 16 MiB. */
+/* 96 bytes for each entry and 24 for each of its keys, an accumulator for each result, and 16 MiB.
+ */
 static uint64_t groupby_scratch_bound(const gpureduce_job *job)
 {
     uint64_t results = 0;

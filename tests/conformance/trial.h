@@ -77,6 +77,9 @@ void gr_trial_draw_long_sum(gr_trial *trial, uint64_t seed);
 /* The same for a long job with any operator. Consecutive seeds take the kinds of job in turn. */
 void gr_trial_draw_long_fold(gr_trial *trial, uint64_t seed);
 
+/* The same for the jobs of gr_trial_draw_extended(), with millions of elements. */
+void gr_trial_draw_long_extended(gr_trial *trial, uint64_t seed);
+
 /* Lays out the image, with fences and poison. Each `variant` gives another layout. */
 void gr_trial_place(gr_trial *trial, unsigned variant);
 

@@ -7,6 +7,8 @@ gpureduce_test(conformance-cpu COMMAND conformance-cpu --seed 700000 --count 100
                --max-elements 600000)
 gpureduce_test(conformance-cpu-of-tables COMMAND conformance-cpu --tables --seed 700000
                --count 1000 --max-elements 600000)
+gpureduce_test(conformance-cpu-of-extended COMMAND conformance-cpu --extended --seed 700000
+               --count 700 --max-elements 400000)
 
 foreach(name backend host simd)
   add_executable(test-cpu-${name} test_${name}.c)

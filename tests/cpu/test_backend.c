@@ -182,6 +182,13 @@ TEST(every_huge_job_can_be_cut)
     gr_each_huge_job(assert_can_be_cut);
 }
 
+/* With the most keys that an index can number, every sort has its most passes. */
+TEST(the_longest_groupby_fits_a_run)
+{
+    gr_huge_jobs jobs = {assert_can_be_cut, 0};
+    gr_huge_jobs_of_keys(&jobs, GR_MAX_ELEMENTS / 2, GR_MAX_KEYS);
+}
+
 TEST(the_limit_delays_large_tasks_but_not_small_ones)
 {
     const uint64_t limit = 24 * LOOKUPS;
@@ -382,6 +389,7 @@ int main(void)
         cmocka_unit_test(a_small_task_waits_for_one_task_of_a_deep_pipeline),
         cmocka_unit_test(a_connection_starts_only_enough_large_tasks_to_fill_the_threads),
         cmocka_unit_test(every_huge_job_can_be_cut),
+        cmocka_unit_test(the_longest_groupby_fits_a_run),
         cmocka_unit_test(the_limit_delays_large_tasks_but_not_small_ones),
         cmocka_unit_test(a_task_that_waits_for_scratch_is_not_overtaken),
         cmocka_unit_test(a_task_that_waits_is_measured_once),

@@ -296,13 +296,14 @@ static void put_write(script *s, uint64_t offset, const void *data, size_t bytes
     put_record(s, WRITE_BUFFER, record, 2 + bytes);
 }
 
-/* Writes valid indices into the buffer, without which the job would fail at its first check. */
+/* Writes valid indices, keys and edges into the buffer, without which the job would fail at its
+ * first check. */
 static void put_indices(script *s, const gr_trial *trial)
 {
-    GR_EACH_FIELD (field,
-                   gr_fields_present(&trial->job) & (GR_BIT(GR_OUT) - 1) & ~GR_BIT(GR_WEIGHTS)) {
-        const gpureduce_array *array = gr_field_array(&trial->job, field);
-        if (gr_dtype_is_integer(array->dtype))
+    const gpureduce_job *job = &trial->job;
+    GR_EACH_FIELD (field, gr_fields_present(job) & ~gr_fields_written(job) & ~GR_BIT(GR_WEIGHTS)) {
+        const gpureduce_array *array = gr_field_array(job, field);
+        if (gr_dtype_is_integer(array->dtype) || job->operation == GPUREDUCE_HISTOGRAMDD)
             put_write(s, array->offset, trial->before + array->offset, gr_array_bytes(array));
     }
 }

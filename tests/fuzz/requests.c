@@ -122,7 +122,10 @@ static void draw_table_options(gr_random *random, gr_request *request)
 
 static void draw_job(gr_random *random, gr_trial *trial, gpureduce_job *job)
 {
-    gr_trial_draw(trial, gr_random_next(random), MAX_ELEMENTS);
+    if (gr_random_one_in(random, 2))
+        gr_trial_draw(trial, gr_random_next(random), MAX_ELEMENTS);
+    else
+        gr_trial_draw_extended(trial, gr_random_next(random), MAX_ELEMENTS);
     gr_trial_place(trial, 0);
     gr_trial_fill(trial, 0);
     *job = trial->job;

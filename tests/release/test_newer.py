@@ -21,6 +21,16 @@ USES = {
     "probe": "client.empty(1 << 20)",
     "create_table": "client.create_table('users', width=2, keyed=True)",
     "save restore": "client.put('kept', [1], persist=True); client.save(); client.restore('kept')",
+    "GPUREDUCE_GROUPBY": "client.groupby([7, 7], (np.ones(2), 'sum'))",
+    "GPUREDUCE_ROUTE": "client.route([1, 0], 2)",
+    "GPUREDUCE_DOT": "client.dot(np.ones((2, 2)), np.ones((2, 2)))",
+    "GPUREDUCE_HISTOGRAMDD": "client.histogramdd(np.ones((2, 2)), [[0, 1], [0, 1]])",
+}
+# Uses that name nothing new, and the feature that each needs.
+FEATURE_USES = {
+    "head_weights": "client.scatter(np.ones((1, 2)), [0], weights=np.ones((1, 2)))",
+    "pad_to": "client.offsets([1, 2], pad_to=4)",
+    "softmax_forms": "client.softmax(np.ones((2, 2)), axis=1)",
 }
 # No client may ask for these.
 INTERNAL = {"GPUREDUCE_GROW", "GPUREDUCE_KEEP_ROWS", "GPUREDUCE_UNDO_ROWS", "GPUREDUCE_UNSORT"}
@@ -101,18 +111,29 @@ def test_every_enumerator_and_newer_method_is_tried(old, today, sweep):
     assert not untried, "the sweep does not reach these, so add them to USES"
 
 
-@pytest.mark.parametrize("names", USES)
-def test_use(old, today, environments, names):
+def outcomes_of(use, environments):
     script = f"""import gpureduce, numpy as np
 client = gpureduce.Client()
 try:
-    exec({USES[names]!r})
+    exec({use!r})
     print("ok")
 except gpureduce.Unsupported:
     print("unsupported")"""
+    return [run(sys.executable, "-c", script, env=env).strip() for env in environments]
+
+
+@pytest.mark.parametrize("feature", FEATURE_USES)
+def test_use_of_a_feature(old, environments, feature):
+    offered = f"`{feature}`" in (old.source / "docs/protocol.md").read_text()
+    outcomes = outcomes_of(FEATURE_USES[feature], environments)
+    assert outcomes == ["ok", "ok" if offered else "unsupported"]
+
+
+@pytest.mark.parametrize("names", USES)
+def test_use(old, today, environments, names):
     used = set(names.split())
     assert used <= vocabulary(today)
-    outcomes = [run(sys.executable, "-c", script, env=env).strip() for env in environments]
+    outcomes = outcomes_of(USES[names], environments)
     assert outcomes == ["ok", "ok" if used <= vocabulary(old) | DISPENSABLE else "unsupported"]
 
 

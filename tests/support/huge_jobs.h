@@ -23,7 +23,7 @@ static inline void gr_huge_job(gr_huge_jobs *jobs, gpureduce_operation operation
 {
     gr_error error;
     job.operation = operation;
-    if (operation != GPUREDUCE_OFFSETS && !job.out.dtype &&
+    if (!job.outputs[0].array.dtype && !job.out.dtype &&
         gr_job_output(&job, groups, &job.out, &error))
         fail_msg("%s", error.message);
     jobs->check(&job);
@@ -38,8 +38,13 @@ static inline void gr_huge_grouped_jobs(gr_huge_jobs *jobs, gpureduce_job plain,
     by_lengths.lengths = gr_huge_array(GPUREDUCE_I64, groups, 1);
     gr_huge_job(jobs, GPUREDUCE_SCATTER, by_index, groups);
     gr_huge_job(jobs, GPUREDUCE_SEGMENT, by_lengths, groups);
+    gpureduce_job by_element = by_index;
+    by_element.flags |= GPUREDUCE_ELEMENTWISE;
+    by_element.index.cols = plain.x.cols;
+    gr_huge_job(jobs, GPUREDUCE_SCATTER, by_element, groups);
     if (plain.op != GPUREDUCE_SUM)
         return;
+    gr_huge_job(jobs, GPUREDUCE_GATHER, by_element, groups);
     gr_huge_job(jobs, GPUREDUCE_GATHER, by_index, groups);
     gr_huge_job(jobs, GPUREDUCE_SOFTMAX, by_lengths, groups);
     by_index.flags = GPUREDUCE_DETERMINISTIC;
@@ -50,19 +55,70 @@ static inline void gr_huge_grouped_jobs(gr_huge_jobs *jobs, gpureduce_job plain,
 
 static inline void gr_huge_jobs_of_matrix(gr_huge_jobs *jobs, uint64_t rows, uint64_t cols)
 {
-    static const gpureduce_operator operators[] = {GPUREDUCE_SUM, GPUREDUCE_MAX};
+    static const gpureduce_operator operators[] = {GPUREDUCE_SUM, GPUREDUCE_MAX, GPUREDUCE_MEAN,
+                                                   GPUREDUCE_LAST};
     static const gpureduce_per axes[] = {0, GPUREDUCE_PER_ROW, GPUREDUCE_PER_COLUMN};
     for (size_t i = 0; i < COUNT(operators); i++) {
         gpureduce_job job = gpureduce_job_of(GPUREDUCE_REDUCE, operators[i]);
+        bool runs = gr_operation(GPUREDUCE_SCAN)->operators & GR_BIT(job.op);
         job.x = gr_huge_array(GPUREDUCE_F32, rows, cols);
+        job.flags = runs ? 0 : GPUREDUCE_SKIP_NAN;
         for (uint64_t groups = 1; groups <= rows; groups <<= 10)
             gr_huge_grouped_jobs(jobs, job, groups);
         for (size_t axis = 0; axis < COUNT(axes); axis++) {
             job.per = axes[axis];
             gr_huge_job(jobs, GPUREDUCE_REDUCE, job, 0);
-            gr_huge_job(jobs, GPUREDUCE_SCAN, job, 0);
+            if (runs)
+                gr_huge_job(jobs, GPUREDUCE_SCAN, job, 0);
         }
     }
+}
+
+static inline void gr_huge_jobs_of_lines(gr_huge_jobs *jobs, uint64_t rows, uint64_t cols)
+{
+    gpureduce_array x = gr_huge_array(GPUREDUCE_F32, rows, cols);
+    for (gpureduce_per per = GPUREDUCE_WHOLE; per <= GPUREDUCE_PER_ROW; per++) {
+        gpureduce_job job = {.operation = GPUREDUCE_TOPK, .x = x, .per = per};
+        if (per)
+            gr_huge_job(jobs, GPUREDUCE_SOFTMAX, job, 0);
+        for (job.k = 1; job.k <= GPUREDUCE_MAX_K && job.k <= gr_job_entries(&job); job.k *= 32)
+            gr_huge_job(jobs, GPUREDUCE_TOPK, job, 0);
+    }
+    gpureduce_job pairs = {.x = x, .y = x};
+    gr_huge_job(jobs, GPUREDUCE_DOT, pairs, 0);
+    pairs.gather = pairs.index = gr_huge_array(GPUREDUCE_I64, rows, 1);
+    pairs.heads = cols < 4 ? 1 : 4;
+    gr_huge_job(jobs, GPUREDUCE_DOT, pairs, 0);
+}
+
+/* Gives the job its first `count` outputs. */
+static inline void gr_huge_listing_job(gr_huge_jobs *jobs, gpureduce_job job, unsigned count,
+                                       uint64_t groups)
+{
+    for (unsigned number = 0; number < count; number++) {
+        gpureduce_array result = gr_job_listed_result(&job, number, groups);
+        job.outputs[number].array = gr_huge_array(result.dtype, result.rows, result.cols);
+    }
+    gr_huge_job(jobs, job.operation, job, groups);
+}
+
+static inline void gr_huge_jobs_of_keys(gr_huge_jobs *jobs, uint64_t rows, uint64_t groups)
+{
+    gpureduce_array keys = gr_huge_array(GPUREDUCE_I64, rows, 1);
+    gpureduce_job groupby = {.operation = GPUREDUCE_GROUPBY,
+                             .out = gr_huge_array(GPUREDUCE_I64, groups, 1),
+                             .count = gr_huge_array(GPUREDUCE_I64, 1, 1)};
+    for (unsigned number = 0; number < GPUREDUCE_MAX_INPUTS; number++)
+        groupby.inputs[number].array = keys;
+    for (groupby.key_count = 1; groupby.key_count <= GPUREDUCE_MAX_KEYS; groupby.key_count *= 4)
+        gr_huge_listing_job(jobs, groupby, GPUREDUCE_MAX_INPUTS, groups);
+    gpureduce_job route = {
+        .operation = GPUREDUCE_ROUTE, .index = keys, .groups = groups, .pad_to = 2};
+    gr_huge_listing_job(jobs, route, GPUREDUCE_ROUTE_INVERSE + 1, groups);
+    gpureduce_job grid = {.x = gr_huge_array(GPUREDUCE_F32, rows, 2),
+                          .inputs = {{.array = gr_huge_array(GPUREDUCE_F64, groups + 1, 1)},
+                                     {.array = gr_huge_array(GPUREDUCE_F64, 2, 1)}}};
+    gr_huge_job(jobs, GPUREDUCE_HISTOGRAMDD, grid, 0);
 }
 
 static inline void gr_huge_jobs_of_vector(gr_huge_jobs *jobs, uint64_t rows)
@@ -169,8 +225,12 @@ static inline void gr_each_huge_job(void (*check)(const gpureduce_job *job))
     static const uint64_t shapes[][2] = {{1 << 30, 1},       {1 << 30, 4},  {1 << 28, 64},
                                          {1 << 17, 1 << 17}, {16, 1 << 30}, {1, 1 << 30}};
     gr_huge_jobs jobs = {check, 0};
-    for (size_t i = 0; i < COUNT(shapes); i++)
+    for (size_t i = 0; i < COUNT(shapes); i++) {
         gr_huge_jobs_of_matrix(&jobs, shapes[i][0], shapes[i][1]);
+        gr_huge_jobs_of_lines(&jobs, shapes[i][0], shapes[i][1]);
+    }
+    for (uint64_t groups = 1; groups <= 1 << 27; groups <<= 9)
+        gr_huge_jobs_of_keys(&jobs, 1 << 29, groups);
     gr_huge_jobs_of_vector(&jobs, 1 << 30);
     gr_huge_jobs_of_tables(&jobs);
 #define GR_OPERATION(NAME, ...) assert_true(jobs.operations &GR_BIT(GPUREDUCE_##NAME));

@@ -1,4 +1,4 @@
-foreach(name bins frames golden rings shapes socket spin utf8)
+foreach(name bins frames golden rings rules shapes socket spin utf8)
   add_executable(test-${name} test_${name}.c)
   target_link_libraries(test-${name} PRIVATE gr_wire gr::cmocka Threads::Threads m)
   gpureduce_test(unit-${name} COMMAND test-${name})

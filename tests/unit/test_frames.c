@@ -1,10 +1,10 @@
 /* What the decoder refuses and what it lets pass. Octal escapes are msgpack's heads: \200 a map,
  * \220 a list and \240 a str, each plus its count; \300 nil; \303 true. */
 #include "proto/wire/schema.h"
-#include "tests/support/unit.h"
+#include "tests/unit/jobs.h"
 
 #define CALL(method) "\224\000\007" method "\221"
-#define JOB(count) CALL("\243job") count "\251operation\246reduce"
+#define REDUCE_CALL(count) CALL("\243job") count "\251operation\246reduce"
 
 static gr_decoder *decoder;
 static gr_request request;
@@ -62,35 +62,46 @@ TEST(a_bad_request_is_refused_by_name)
     } cases[] = {
         {BYTES(CALL("\244warp") "\200"), GPUREDUCE_UNSUPPORTED, "has no method \"warp\""},
         {BYTES(CALL("\007") "\200"), GPUREDUCE_INVALID, "needs a method's name"},
-        {BYTES(JOB("\202") "\245turbo\303"), GPUREDUCE_UNSUPPORTED, "job takes no field \"turbo\""},
-        {BYTES(JOB("\202") "\245turbo\300"), GPUREDUCE_UNSUPPORTED, "\"turbo\""},
-        {BYTES(JOB("\202") "\243\033[\377\303"), GPUREDUCE_UNSUPPORTED, "\"?[?\""},
-        {BYTES(JOB("\202") "\240\303"), GPUREDUCE_UNSUPPORTED, "no field \"\""},
+        {BYTES(REDUCE_CALL("\202") "\245turbo\303"), GPUREDUCE_UNSUPPORTED,
+         "job takes no field \"turbo\""},
+        {BYTES(REDUCE_CALL("\202") "\245turbo\300"), GPUREDUCE_UNSUPPORTED, "\"turbo\""},
+        {BYTES(REDUCE_CALL("\202") "\243\033[\377\303"), GPUREDUCE_UNSUPPORTED, "\"?[?\""},
+        {BYTES(REDUCE_CALL("\202") "\240\303"), GPUREDUCE_UNSUPPORTED, "no field \"\""},
         {BYTES(CALL("\244list") "\201\244name\241a"), GPUREDUCE_UNSUPPORTED,
          "list takes no field \"name\""},
-        {BYTES(JOB("\202") "\001\303"), GPUREDUCE_INVALID, "needs a field's name"},
-        {BYTES(JOB("\202") "\251operation\244scan"), GPUREDUCE_INVALID, "job has operation twice"},
-        {BYTES(JOB("\202") "\242op\246median"), GPUREDUCE_UNSUPPORTED, "op names \"median\""},
-        {BYTES(JOB("\202") "\245reset\001"), GPUREDUCE_INVALID,
+        {BYTES(REDUCE_CALL("\202") "\001\303"), GPUREDUCE_INVALID, "needs a field's name"},
+        {BYTES(REDUCE_CALL("\202") "\251operation\244scan"), GPUREDUCE_INVALID,
+         "job has operation twice"},
+        {BYTES(REDUCE_CALL("\202") "\242op\246median"), GPUREDUCE_UNSUPPORTED,
+         "op names \"median\""},
+        {BYTES(REDUCE_CALL("\202") "\245reset\001"), GPUREDUCE_INVALID,
          "reset has a whole number where it needs true or false"},
-        {BYTES(JOB("\202") "\244ddof\377"), GPUREDUCE_INVALID, "ddof has a negative number"},
-        {BYTES(JOB("\202") "\244ddof\317\0\0\0\1\0\0\0\0"), GPUREDUCE_INVALID,
+        {BYTES(REDUCE_CALL("\202") "\244ddof\377"), GPUREDUCE_INVALID,
+         "ddof has a negative number"},
+        {BYTES(REDUCE_CALL("\202") "\244ddof\317\0\0\0\1\0\0\0\0"), GPUREDUCE_INVALID,
          "ddof is 4294967296"},
-        {BYTES(JOB("\202") "\244fill\241a"), GPUREDUCE_INVALID, "fill has text"},
-        {BYTES(JOB("\202") "\244fill\317\0\040\0\0\0\0\0\1"), GPUREDUCE_INVALID,
+        {BYTES(REDUCE_CALL("\202") "\244fill\241a"), GPUREDUCE_INVALID, "fill has text"},
+        {BYTES(REDUCE_CALL("\202") "\244fill\317\0\040\0\0\0\0\0\1"), GPUREDUCE_INVALID,
          "fill has 9007199254740993, which an f64 cannot hold"},
-        {BYTES(JOB("\202") "\244fill\323\377\337\377\377\377\377\377\377"), GPUREDUCE_INVALID,
-         "fill has -9007199254740993"},
-        {BYTES(
-             JOB("\202") "\245range\222\323\200\0\0\0\0\0\0\0\317\377\377\377\377\377\377\377\377"),
+        {BYTES(REDUCE_CALL("\202") "\244fill\323\377\337\377\377\377\377\377\377"),
+         GPUREDUCE_INVALID, "fill has -9007199254740993"},
+        {BYTES(REDUCE_CALL(
+             "\202") "\245range\222\323\200\0\0\0\0\0\0\0\317\377\377\377\377\377\377\377\377"),
          GPUREDUCE_INVALID, "range has 18446744073709551615"},
-        {BYTES(JOB("\202") "\245range\221\001"), GPUREDUCE_INVALID, "[lo, hi]"},
-        {BYTES(JOB("\202") "\241x\224\001\000\243f32\001"), GPUREDUCE_INVALID, "x has 4 items"},
-        {BYTES(JOB("\202") "\241x\225\001\000\242u8\001\001"), GPUREDUCE_UNSUPPORTED,
+        {BYTES(REDUCE_CALL("\202") "\245range\221\001"), GPUREDUCE_INVALID, "[lo, hi]"},
+        {BYTES(REDUCE_CALL("\202") "\241x\224\001\000\243f32\001"), GPUREDUCE_INVALID,
+         "x has 4 items"},
+        {BYTES(REDUCE_CALL("\202") "\241x\225\001\000\242u8\001\001"), GPUREDUCE_UNSUPPORTED,
          "x names \"u8\""},
-        {BYTES(JOB("\202") "\247outputs\221\200"), GPUREDUCE_INVALID, "outputs needs array"},
-        {BYTES(JOB("\202") "\247outputs\231\200\200\200\200\200\200\200\200\200"),
+        {BYTES(REDUCE_CALL("\202") "\247outputs\221\200"), GPUREDUCE_INVALID,
+         "outputs needs array"},
+        {BYTES(REDUCE_CALL("\202") "\247outputs\231\200\200\200\200\200\200\200\200\200"),
          GPUREDUCE_INVALID, "outputs has 9 items, but the most is 8"},
+        {BYTES(REDUCE_CALL("\202") "\246inputs\221\200"), GPUREDUCE_INVALID, "inputs needs array"},
+        {BYTES(REDUCE_CALL("\202") "\246inputs\231\200\200\200\200\200\200\200\200\200"),
+         GPUREDUCE_INVALID, "inputs has 9 items, but the most is 8"},
+        {BYTES(REDUCE_CALL("\203") "\251key_count\001\251key_count\001"), GPUREDUCE_INVALID,
+         "job has key_count twice"},
         {BYTES(CALL("\243job") "\200"), GPUREDUCE_INVALID, "job needs operation"},
         {BYTES("\224\000\007\243job\220"), GPUREDUCE_INVALID, "job needs operation"},
         {BYTES("\224\000\007\244list\200"), GPUREDUCE_INVALID, "a list of one map"},
@@ -112,8 +123,8 @@ TEST(other_packers_habits_are_accepted)
     assert_int_equal(decode(BYTES("\224\000\007\244list\220")), GPUREDUCE_OK);
     /* A signed type for a size, whole numbers for reals, nil and false for defaults. */
     assert_int_equal(
-        decode(
-            BYTES(JOB("\205") "\245align\321\001\000\245range\222\376\003\242op\300\245reset\302")),
+        decode(BYTES(REDUCE_CALL(
+            "\205") "\245align\321\001\000\245range\222\376\003\242op\300\245reset\302")),
         GPUREDUCE_OK);
     assert_int_equal(request.jobs->align, 256);
     assert_true(request.jobs->lo == -2 && request.jobs->hi == 3);
@@ -167,13 +178,12 @@ TEST(the_longest_chain_fits_a_frame)
 static void expect_job_field(const char *name)
 {
     const gr_schema *schema = &gr_argument_schemas[GR_METHOD_JOB];
-    for (uint32_t left = schema->allowed; left; left &= left - 1)
-        if (strcmp(schema->fields[__builtin_ctz(left)].name, name) == 0)
+    for (uint64_t left = schema->allowed; left; left &= left - 1)
+        if (strcmp(schema->fields[__builtin_ctzll(left)].name, name) == 0)
             return;
     fail_msg("a job's frame has no field %s", name);
 }
 
-/* Errors name a job's parts by the vocabulary, so a frame must call them the same. */
 TEST(the_most_tables_fit_a_frame)
 {
     static gpureduce_array tables[GPUREDUCE_MAX_TABLES + 1];
@@ -194,10 +204,11 @@ TEST(the_most_tables_fit_a_frame)
     assert_contains(error.message, "tables has 257 items");
 }
 
+/* Errors name a job's parts by the vocabulary, so a frame must call them the same. */
 TEST(a_job_has_a_field_for_every_word)
 {
     for (gr_role role = 0; role < GR_OUTPUTS; role++)
-        expect_job_field(gr_role_word(role));
+        expect_job_field(role == GR_INPUTS ? "inputs" : gr_role_word(role));
     for (int i = 0; i < gr_parameter_words.count; i++)
         expect_job_field(gr_parameter_words.names[i]);
     for (int i = 0; i < gr_flag_words.count; i++)
@@ -212,7 +223,7 @@ static void pass_reply(gr_reply sent)
 
 TEST(every_fault_crosses_the_wire)
 {
-    for (uint32_t code = 1; code <= GPUREDUCE_FAULT_CAPACITY; code++) {
+    for (uint32_t code = 1; code <= GPUREDUCE_FAULT_EDGE_ORDER; code++) {
         gpureduce_fault fault = {
             .code = code, .position = UINT64_MAX, .value = INT64_MIN, .bound = INT64_MAX};
         pass_reply((gr_reply){.status = GPUREDUCE_BAD_DATA, .fault = fault});
@@ -287,6 +298,32 @@ TEST(an_operation_is_a_feature_unless_the_first_release_had_it)
     }
 }
 
+TEST(an_option_that_the_first_release_lacked_is_a_feature)
+{
+    static const struct {
+        gpureduce_job job;
+        uint32_t feature;
+    } cases[] = {
+        {JOB(REDUCE, .op = GPUREDUCE_COUNT), GR_FEATURE_COUNT_FIRST_LAST},
+        {JOB(SEGMENT, .op = GPUREDUCE_LAST), GR_FEATURE_COUNT_FIRST_LAST},
+        {JOB(SCAN, .flags = GPUREDUCE_SKIP_NAN), GR_FEATURE_SKIP_NAN},
+        {JOB(GATHER, .flags = GPUREDUCE_ELEMENTWISE), GR_FEATURE_ELEMENTWISE},
+        {JOB(SCATTER, .weights = A(F32, 6, 2)), GR_FEATURE_HEAD_WEIGHTS},
+        {JOB(SOFTMAX, .per = GPUREDUCE_PER_ROW), GR_FEATURE_SOFTMAX_FORMS},
+        {JOB(SOFTMAX, .flags = GPUREDUCE_LOG), GR_FEATURE_SOFTMAX_FORMS},
+        {JOB(SOFTMAX, .flags = GPUREDUCE_ZERO_MASKED), GR_FEATURE_SOFTMAX_FORMS},
+        {JOB(OFFSETS, .pad_to = 1), GR_FEATURE_PAD_TO},
+        {JOB(HISTOGRAM, .weights = A(F32, 6, 2)), 0},
+        {JOB(REDUCE, .per = GPUREDUCE_PER_ROW), 0},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        const gpureduce_job *job = &cases[i].job;
+        assert_int_equal(gr_features_check(job, cases[i].feature, "", &error), GPUREDUCE_OK);
+        assert_int_equal(gr_features_check(job, GR_ALL_FEATURES & ~cases[i].feature, "", &error),
+                         cases[i].feature ? GPUREDUCE_UNSUPPORTED : GPUREDUCE_OK);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -303,6 +340,7 @@ int main(void)
         cmocka_unit_test(a_reply_is_always_utf8),
         cmocka_unit_test(a_newer_daemons_reply_is_understood),
         cmocka_unit_test(an_operation_is_a_feature_unless_the_first_release_had_it),
+        cmocka_unit_test(an_option_that_the_first_release_lacked_is_a_feature),
     };
     decoder = gr_decoder_new();
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

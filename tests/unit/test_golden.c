@@ -54,6 +54,22 @@ static gpureduce_job table_job = {.size = sizeof(gpureduce_job),
                                   .table_count = COUNT(tables),
                                   .padding = -1};
 
+/* The same for keys, selection and routing. */
+static gpureduce_job keys_job = {
+    .size = sizeof(gpureduce_job),
+    .operation = GPUREDUCE_GROUPBY,
+    .op = GPUREDUCE_LAST,
+    .flags = GPUREDUCE_SKIP_NAN | GPUREDUCE_ELEMENTWISE | GPUREDUCE_LOG | GPUREDUCE_ZERO_MASKED |
+             GPUREDUCE_SMALLEST,
+    .count = ARRAY(1, 72, I64, 1, 1),
+    .pad_to = 128,
+    .heads = 2,
+    .k = 1024,
+    .key_count = 1,
+    .y = ARRAY(2, 8, BF16, 3, 4),
+    .inputs = {{.array = ARRAY(3, 0, I64, 9, 1), .flags = GPUREDUCE_UNSIGNED},
+               {ARRAY(4, 0, F32, 9, 2), GPUREDUCE_STD, GPUREDUCE_SKIP_NAN, 1, 0}}};
+
 static const gr_limit limit = {"plans", 8};
 static const gr_hello hello = {
     1, GR_FEATURE_RINGS, UINT64_C(1) << 63, "one", "cpu", "asked", "host", 0, &limit, 1};
@@ -97,6 +113,13 @@ static const struct {
            "mean\245index\225\001\000\243i64\011\001\245count\225\001H\243i64\001\001\246tables\222"
            "\225\003\000\244int8\000\100\225\004\000\244int4\005\010\247padding\377\254zero_"
            "invalid\303\254skip_padding\303")},
+    {{.id = 7, .method = GR_METHOD_JOB, .jobs = &keys_job, .job_count = 1},
+     BYTES("\224\000\007\243job\221\216\251operation\247groupby\242op\244last\245count\225\001H"
+           "\243i64\001\001\250skip_nan\303\253elementwise\303\243log\303\253zero_masked\303\250"
+           "smallest\303\241y\225\002\010\244bf16\003\004\246inputs\222\202\245array\225\003\000"
+           "\243i64\011\001\250unsigned\303\204\245array\225\004\000\243f32\011\002\242op\243std"
+           "\244ddof\001\250skip_nan\303\246pad_to\314\200\245heads\002\241k\315\004\000\251key_"
+           "count\001")},
     {{.id = 7, .method = GR_METHOD_RUN, .prepared = 3},
      BYTES("\224\000\007\243run\221\201\250prepared\003")},
     {{.id = 7,
@@ -229,6 +252,20 @@ static const struct {
     {GR_METHOD_OPEN,
      {.id = 7, .status = GPUREDUCE_NOT_FOUND, .message = "no such name"},
      BYTES("\224\001\007\202\246status\251not_found\247message\254no such name\300")},
+    {GR_METHOD_JOB,
+     {.id = 7,
+      .status = GPUREDUCE_BAD_DATA,
+      .message = "bad",
+      .fault = {.code = GPUREDUCE_FAULT_PAIR, .position = 3, .value = 5, .bound = 2}},
+     BYTES("\224\001\007\203\246status\250bad_data\247message\243bad\245fault\204\244code\244pai"
+           "r\250position\003\245value\005\245bound\002\300")},
+    {GR_METHOD_JOB,
+     {.id = 7,
+      .status = GPUREDUCE_BAD_DATA,
+      .message = "bad",
+      .fault = {.code = GPUREDUCE_FAULT_EDGE_ORDER, .position = 3, .value = 0, .bound = 2}},
+     BYTES("\224\001\007\203\246status\250bad_data\247message\243bad\245fault\204\244code\252edg"
+           "e_order\250position\003\245value\000\245bound\002\300")},
     {GR_METHOD_RUN,
      {.id = 7,
       .status = GPUREDUCE_BAD_DATA,
@@ -337,14 +374,17 @@ TEST(words_keep_their_numbers)
                  "timeout unreachable disconnected outcome_unknown restarted device_fault protocol "
                  "unsupported system damaged ");
     expect_words(&gr_dtype_words, "- f32 f64 f16 bf16 i32 i64 plan int8 int4 ");
-    expect_words(&gr_operator_words,
-                 "sum mean prod min max argmin argmax var std logsumexp weighted_mean ");
+    expect_words(
+        &gr_operator_words,
+        "sum mean prod min max argmin argmax var std logsumexp weighted_mean count first last ");
     expect_words(&gr_operation_words,
                  "- reduce scatter segment gather softmax scan offsets histogram bincount copy "
-                 "make_plan set add lookup delete contains keys grow keep_rows undo_rows unsort ");
+                 "make_plan set add lookup delete contains keys grow keep_rows undo_rows unsort "
+                 "groupby topk route dot histogramdd ");
     expect_words(
         &gr_flag_words,
-        "deterministic accumulate skip_invalid exclusive reverse reset zero_invalid skip_padding ");
+        "deterministic accumulate skip_invalid exclusive reverse reset zero_invalid skip_padding "
+        "skip_nan elementwise log zero_masked smallest ");
     expect_words(&gr_per_words, "whole column row ");
 }
 

@@ -1,20 +1,9 @@
 /* The rules of proto/job/job.c: what shape each job gives, and the words with which a bad one is
  * refused. */
-#include "proto/job/check.h"
-#include "tests/support/unit.h"
+#include "tests/unit/jobs.h"
 
 #include <math.h>
 
-#define A(type, height, width)                                                                     \
-    {                                                                                              \
-        .dtype = GPUREDUCE_##type, .rows = (height), .cols = (width)                               \
-    }
-#define JOB(name, ...)                                                                             \
-    {                                                                                              \
-        .operation = GPUREDUCE_##name, __VA_ARGS__                                                 \
-    }
-#define MATRIX .x = A(F32, 6, 2)
-#define INDEXED MATRIX, .index = A(I32, 6, 1)
 #define TABLES(list) .tables = (list), .table_count = COUNT(list)
 #define KEYED A(INT8, 0, 8)
 #define IDS .index = A(I64, 6, 1)
@@ -59,6 +48,25 @@ TEST(each_job_gives_its_shape)
         {JOB(LOOKUP, TABLES(two_tables), IDS, .lengths = A(I32, 2, 5)), A(F32, 5, 11)},
         {JOB(CONTAINS, .x = KEYED, IDS), A(I32, 6, 1)},
         {JOB(KEYS, .x = KEYED, .count = A(I64, 1, 1)), A(I64, GROUPS, 1)},
+        {JOB(REDUCE, .x = A(F16, 0, 1), .op = GPUREDUCE_COUNT), A(I64, 1, 1)},
+        {JOB(SCATTER, .x = A(I32, 6, 2), IDS, .op = GPUREDUCE_LAST), A(I32, GROUPS, 2)},
+        {JOB(SCATTER, INDEXED, .weights = A(F32, 6, 2)), A(F32, GROUPS, 2)},
+        {JOB(SCATTER, MATRIX, .index = A(I32, 6, 2), .flags = GPUREDUCE_ELEMENTWISE),
+         A(F32, GROUPS, 2)},
+        {JOB(GATHER, MATRIX, .index = A(I32, 9, 2), .flags = GPUREDUCE_ELEMENTWISE), A(F32, 9, 2)},
+        {JOB(SOFTMAX, MATRIX, .per = GPUREDUCE_PER_ROW), A(F32, 6, 2)},
+        {JOB(TOPK, MATRIX, .k = 12), A(F32, 12, 1)},
+        {JOB(TOPK, MATRIX, .k = 2, .per = GPUREDUCE_PER_ROW), A(F32, 6, 2)},
+        {JOB(TOPK, MATRIX, .k = 3, .per = GPUREDUCE_PER_COLUMN), A(F32, 3, 2)},
+        {JOB(TOPK, .x = A(I32, 5, 0), .per = GPUREDUCE_PER_ROW), A(I32, 5, 0)},
+        {JOB(DOT, MATRIX, .y = A(F32, 6, 2)), A(F32, 6, 1)},
+        {JOB(DOT, .x = A(F16, 1, 4), .gather = A(I32, 6, 1), .y = A(F16, 2, 4), IDS, .heads = 2),
+         A(F16, 6, 2)},
+        {JOB(HISTOGRAMDD, MATRIX, .inputs = {{.array = A(F64, 4, 1)}, {.array = A(F64, 6, 1)}}),
+         A(I64, 15, 1)},
+        {JOB(HISTOGRAMDD, .x = A(I32, 6, 1), .inputs = {{.array = A(F64, 2, 1)}},
+             .weights = A(F16, 6, 1)),
+         A(F16, 1, 1)},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {
         gpureduce_job job = cases[i].job;
@@ -70,10 +78,7 @@ TEST(each_job_gives_its_shape)
 
 TEST(a_bad_job_is_refused_in_plain_words)
 {
-    static const struct {
-        gpureduce_job job;
-        const char *message;
-    } cases[] = {
+    static const gr_refusal cases[] = {
         {{.operation = 99}, "operation 99 does not exist"},
         {JOB(REDUCE, MATRIX, .op = 99), "operator 99 does not exist"},
         {JOB(REDUCE, MATRIX, .per = 3), "per is 3"},
@@ -100,7 +105,7 @@ TEST(a_bad_job_is_refused_in_plain_words)
         {JOB(SCATTER, MATRIX, .index = A(F32, 6, 1)), "index is f32, but it must be i32 or i64"},
         {JOB(SCATTER, MATRIX, .index = A(I32, 3, 2)), "index has 2 columns"},
         {JOB(SCATTER, MATRIX, .index = A(I32, 5, 1)), "index has 5 entries, but x has 6 rows"},
-        {JOB(SCATTER, INDEXED, .weights = A(F32, 6, 2)), "weights is 6 x 2"},
+        {JOB(SCATTER, INDEXED, .weights = A(F32, 5, 1)), "weights is 5 x 1"},
         {JOB(SCATTER, INDEXED, .weights = A(F64, 6, 1)), "weights is f64"},
         {JOB(SCATTER, INDEXED, .op = GPUREDUCE_ARGMIN, .fill = 0.5, .out = A(I64, 3, 2)),
          "fill is 0.5"},
@@ -123,14 +128,14 @@ TEST(a_bad_job_is_refused_in_plain_words)
         {JOB(SET, INDEXED, .out = A(F32, 4, 3)), "x has rows of 2 values, but those of out have 3"},
         {JOB(SET, INDEXED, .out = A(I32, 4, 2)), "set needs floats, or rows of the type of out"},
         {JOB(SET, .x = A(INT8, 6, 2), IDS, .out = A(INT4, 4, 2)), "x is int8 and out is int4"},
-        {JOB(SET, .x = A(F32, 6, 65537), IDS, .out = A(INT8, 4, 65537)), "row has 1 to 65536"},
+        {JOB(SET, .x = A(F32, 6, 65537), IDS, .out = A(INT8, 4, 65537)), "width is 65537, but"},
         {JOB(ADD, INDEXED, .out = A(INT8, 4, 2)), "out has int8 rows"},
         {JOB(ADD, .x = A(I32, 6, 2), IDS, .out = A(I32, 4, 2)), "add needs floats in both"},
         {JOB(LOOKUP, IDS), "lookup needs tables"},
         {JOB(LOOKUP, IDS, .table_count = 1), "tables is NULL"},
         {JOB(LOOKUP, IDS, .tables = one_table, .table_count = 257), "257 tables, but the most is"},
         {JOB(LOOKUP, TABLES(of_integers), IDS), "tables[1] is i32"},
-        {JOB(LOOKUP, TABLES(too_wide), IDS), "tables[0] has 65537 columns"},
+        {JOB(LOOKUP, TABLES(too_wide), IDS), "tables[0]'s width is 65537"},
         {JOB(LOOKUP, TABLES(two_tables), IDS), "a lookup in 2 tables needs lengths"},
         {JOB(LOOKUP, TABLES(two_tables), IDS, .lengths = A(I32, 4, 1)), "lengths is 4 x 1"},
         {JOB(LOOKUP, TABLES(one_table), .index = A(I32, 3, 2), .lengths = A(I32, 1, 3)),
@@ -148,10 +153,7 @@ TEST(a_bad_job_is_refused_in_plain_words)
         {JOB(KEYS, .x = KEYED), "keys needs count"},
         {JOB(GROW, .x = KEYED), "only the daemon runs grow"},
     };
-    for (size_t i = 0; i < COUNT(cases); i++) {
-        assert_int_equal(gr_job_check(&cases[i].job, &error), GPUREDUCE_INVALID);
-        assert_contains(error.message, cases[i].message);
-    }
+    gr_assert_refused(cases, COUNT(cases));
 }
 
 static gpureduce_status place_copy(uint64_t x_offset, uint64_t out_offset)
@@ -233,6 +235,12 @@ TEST(a_fault_names_the_thing_its_value_and_the_rule)
         .code = GPUREDUCE_FAULT_ABSENT, .position = 1042, .value = -5, .bound = 2};
     gr_fail_fault(&error, &fault);
     assert_string_equal(error.message, "index[1042] is -5, but table 2 has no such id");
+    fault.code = GPUREDUCE_FAULT_PAIR;
+    gr_fail_fault(&error, &fault);
+    assert_string_equal(error.message, "index[1042] is -5, but y has 2 rows");
+    fault.code = GPUREDUCE_FAULT_EDGE_ORDER;
+    gr_fail_fault(&error, &fault);
+    assert_contains(error.message, "the edges of column 2 must rise, but edge 1042 is not");
 }
 
 /* The daemon queues a job by these estimates, so a small update must not pass for a large job. */
@@ -244,6 +252,7 @@ TEST(the_estimates_of_an_accumulate_follow_its_entries)
         JOB(SCATTER, MATRIX, .index = A(PLAN, 6, ROWS), .out = A(F32, ROWS, 2)),
         JOB(BINCOUNT, .x = A(I32, 6, 2), .out = A(I64, ROWS, 1)),
         JOB(HISTOGRAM, MATRIX, .out = A(I64, ROWS, 1)),
+        JOB(HISTOGRAMDD, .x = A(F32, 8, 2), .out = A(I64, ROWS, 1)),
     };
     for (gpureduce_job *job = jobs; job < jobs + COUNT(jobs); job++) {
         assert_true(gr_job_elements_touched(job) > ROWS && gr_job_bytes_moved(job) > ROWS);

@@ -105,8 +105,9 @@ static void weigh_heads(gr_row_reader *reader, char *out)
         for (size_t h = 0; h < heads.width; h++) {
             uint64_t start = (first_head + h) * head_width;
             size_t width = gr_min(start + head_width, columns.end) - gr_max(start, columns.begin);
-            reader->run->simd->weigh[source->product](
-                out + at, rows->values + at, weights.bytes + (r * heads.width + h) * size, 1, width);
+            reader->run->simd->weigh[source->product](out + at, rows->values + at,
+                                                      weights.bytes + (r * heads.width + h) * size,
+                                                      1, width);
             at += width * size;
         }
 }

@@ -19,7 +19,7 @@ enum {
     GR_PHASE_IN_ORDER = 1 << 0, /* each part waits for the one before it to end */
     GR_PHASE_COMMITS = 1 << 1,  /* it changes lasting data, so it must not be stopped halfway */
     GR_PHASE_ON_FAULT = 1 << 2, /* it runs only after bad data, when other phases are skipped */
-    GR_MAX_PHASES = 52      /* A groupby has the most. */
+    GR_MAX_PHASES = 52          /* A groupby has the most. */
 };
 
 /* One step of a run. `work` is called once for each of `parts` parts, which may run in parallel. */
@@ -46,7 +46,7 @@ typedef struct gr_row_source {
     /* If set, this computes the values of some entries in the work type, and x is not read. */
     void (*compute)(const gr_cpu_run *run, gr_block *values, gr_range entries);
     uint64_t entries;
-    bool counts; /* every value reads as 1, except that a NaN that the job skips reads as 0 */
+    bool counts;       /* every value reads as 1, except that a NaN that the job skips reads as 0 */
     bool replaces_nan; /* a NaN reads as `stand_in`, which leaves the fold as it is */
     gr_scalar stand_in;
     gpureduce_dtype product; /* the type in which values are multiplied by weights */

@@ -19,7 +19,7 @@ static bool is_dropped_by_plan(const gr_cpu_run *run, uint64_t entry)
 }
 
 bool gr_load_checked(const gr_cpu_run *run, gr_cpu_part *part, int64_t *keys, gr_range block,
-                         const gpureduce_array *vector, uint64_t bound, gpureduce_fault_code code)
+                     const gpureduce_array *vector, uint64_t bound, gpureduce_fault_code code)
 {
     size_t count = block.end - block.begin;
     gr_load_integers(run, keys, vector, block.begin, count);
@@ -82,7 +82,7 @@ static void check_gather(const gr_cpu_run *run, gr_cpu_part *part)
     int64_t rows[GR_BLOCK];
     for (uint64_t at = range.begin; at < range.end; at += GR_BLOCK)
         if (!gr_load_checked(run, part, rows, (gr_range){at, at + gr_block_length(range, at)},
-                          &job->gather, job->x.rows, GPUREDUCE_FAULT_GATHER))
+                             &job->gather, job->x.rows, GPUREDUCE_FAULT_GATHER))
             return;
 }
 

@@ -58,7 +58,8 @@ void gr_merge_chunk(const gr_records *records, unsigned level, uint64_t chunk)
     const uint64_t *from = records->buffers[level % 2];
     uint64_t *to = records->buffers[(level + 1) % 2];
     uint64_t length = UINT64_C(1) << level;
-    for (gr_range rest = gr_chunk(records->count, GR_CHUNK_RECORDS, chunk); rest.begin < rest.end;) {
+    for (gr_range rest = gr_chunk(records->count, GR_CHUNK_RECORDS, chunk);
+         rest.begin < rest.end;) {
         uint64_t pair = rest.begin >> (level + 1);
         gr_range left = gr_chunk(records->count, length, 2 * pair);
         gr_range right = gr_chunk(records->count, length, 2 * pair + 1);

@@ -76,7 +76,8 @@ void gr_compile_into_outputs(gr_cpu_run *run, void (*compile)(gr_cpu_run *run))
             (gr_matrix){gr_reserve_scratch(run, elements, gr_dtype_size(work)), cols, work};
         /* An empty group must leave `out` unchanged. Adding -0 does, but adding +0 turns -0 into
          * +0. */
-        output->empty = job->op == GPUREDUCE_SUM ? gr_scalar_of(run, -0.0, work) : run->monoid->identity;
+        output->empty =
+            job->op == GPUREDUCE_SUM ? gr_scalar_of(run, -0.0, work) : run->monoid->identity;
         run->source.stand_in = output->empty;
         compile(run);
         gr_add_phase(run, commit_phase(run, elements));

@@ -105,8 +105,8 @@ bool gr_try_private_sums(gr_cpu_run *run)
     gr_row_source *source = &run->source;
     bool keyed = !job->offsets.dtype && !job->lengths.dtype && job->index.dtype != GPUREDUCE_PLAN;
     bool sums = job->op == GPUREDUCE_SUM || job->op == GPUREDUCE_COUNT;
-    if (!keyed || !sums || source->gather.dtype ||
-        source->work == GPUREDUCE_F64 || source->x.cols == 0 || source->x.cols > MAX_COLUMNS ||
+    if (!keyed || !sums || source->gather.dtype || source->work == GPUREDUCE_F64 ||
+        source->x.cols == 0 || source->x.cols > MAX_COLUMNS ||
         gr_array_elements(&job->out) > MAX_CELLS)
         return false;
     source->work = gr_wide_dtype(source->work);

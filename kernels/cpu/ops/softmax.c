@@ -89,6 +89,9 @@ static gr_matrix reserve_table(gr_cpu_run *run)
 void gr_compile_softmax(gr_cpu_run *run)
 {
     const gpureduce_array *x = &run->job->x;
+    /* An empty matrix may have any number of rows, each of which would be a group. */
+    if (run->job->per && gr_array_elements(x) == 0)
+        return;
     run->source =
         (gr_row_source){.x = gr_matrix_of(x, x->cols), .entries = x->rows, .work = GPUREDUCE_F64};
     run->fold = &gr_softmax_operator;

@@ -43,7 +43,8 @@ void gr_compile_new_targets(gr_cpu_run *run)
         return;
     uint64_t buckets = gr_buckets_to_reserve(run->source.entries);
     run->write.new_keys = gr_reserve_scratch(run, buckets, sizeof(gr_bucket));
-    gr_add_phase(run, (gr_phase){.work = clear_index, .parts = gr_ceil_div(buckets, GR_PART_BUCKETS)});
+    gr_add_phase(run,
+                 (gr_phase){.work = clear_index, .parts = gr_ceil_div(buckets, GR_PART_BUCKETS)});
     gr_add_phase(run, (gr_phase){target_new_keys, gr_key_parts(run), GR_PHASE_IN_ORDER, 0});
 }
 
