@@ -7,7 +7,7 @@ if(SKBUILD)
     install(PROGRAMS "$<TARGET_FILE:${library}>" DESTINATION gpureduce/lib
             RENAME lib${library}.so.${GPUREDUCE_SO_VERSION})
   endforeach()
-  install(TARGETS gpureduce-python LIBRARY DESTINATION gpureduce/lib)
+  install(TARGETS gpureduce-python gpureduce-launcher LIBRARY DESTINATION gpureduce/lib)
   set_target_properties(gpureduced gpureduce-cli PROPERTIES INSTALL_RPATH "$ORIGIN/../lib")
   install(TARGETS gpureduced gpureduce-cli RUNTIME DESTINATION gpureduce/bin)
   install(FILES client/python/_gpureduce_programs.py DESTINATION .)
@@ -30,8 +30,9 @@ endforeach()
 
 # With this, the Python package's sources can use the installed library.
 if(TARGET gpureduce-python)
-  set_target_properties(gpureduce-python PROPERTIES INSTALL_RPATH "$ORIGIN/..")
-  install(TARGETS gpureduce-python LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/gpureduce")
+  set_target_properties(gpureduce-python gpureduce-launcher PROPERTIES INSTALL_RPATH "$ORIGIN/..")
+  install(TARGETS gpureduce-python gpureduce-launcher
+          LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/gpureduce")
 endif()
 
 configure_package_config_file(cmake/gpureduceConfig.cmake.in gpureduceConfig.cmake

@@ -7,8 +7,8 @@ With --into, each table replaces the text between its two markers in those pages
   <!-- /bench:kernels -->
 
 The tables are kernels, shapes, tables, keys, lookups, sweep, requests, bounds, neighbour, worth,
-python, persistence and cpu. One that has no records keeps its old text, and so does a summary that
-lacks any of its cases: those are headline-kernels, headline-requests and break-even. A case that
+python, pytorch, persistence and cpu. One without records keeps its old text, and so does a summary
+that lacks any of its cases: those are headline-kernels, headline-requests and break-even. A case that
 failed or is short of its target is shown as it is.
 """
 
@@ -34,6 +34,11 @@ def kernels_table(records: list[Record]) -> str:
 
 def device_table(records: list[Record]) -> str:
     return comparison(records, {"of copy rate": share, "notes": notes})
+
+
+def pytorch_table(records: list[Record]) -> str:
+    memory = {"peak MiB": optional("ours_mib"), "peer's": optional("peer_mib")}
+    return comparison(records, memory | {"notes": notes})
 
 
 def caveat_counts(records: list[Record]) -> str:
@@ -176,6 +181,7 @@ TABLES: dict[str, Callable[[list[Record]], str]] = {
     "neighbour": neighbour_table,
     "worth": worth_table,
     "python": lambda records: comparison(records, {}),
+    "pytorch": pytorch_table,
     "cpu": lambda records: comparison(records, {}),
 }
 

@@ -6,6 +6,7 @@ Nothing here depends on how long anything takes.
 import ctypes
 import json
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import nullcontext
@@ -125,11 +126,15 @@ def test_only_steps_past_the_cache_count_as_cliffs():
     assert sweep.cliffs(points) == [(points[1], points[2])]
 
 
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 def test_the_job_struct_is_the_librarys():
-    abi = pytest.importorskip("gpureduce.torch._abi")
-    assert ctypes.sizeof(library.Job) == ctypes.sizeof(abi.Job)
+    claims = {"sizeof(gpureduce_job)": ctypes.sizeof(library.Job)}
     for name, _ in library.Job._fields_:
-        assert getattr(library.Job, name).offset == getattr(abi.Job, name).offset
+        claims[f"offsetof(gpureduce_job, {name})"] = getattr(library.Job, name).offset
+    source = "".join(f'_Static_assert({ours} == {size}, "");' for ours, size in claims.items())
+    header = HERE.parents[1] / "proto/include/gpureduce/types.h"
+    command = ["cc", "-fsyntax-only", "-include", header, "-xc", "-"]
+    subprocess.run(command, input=source.encode(), check=True)
 
 
 def team_that_errs_in(wrong_run):

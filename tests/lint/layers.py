@@ -51,6 +51,7 @@ LAYERS: dict[str, list[str]] = {
     # The client library, and the examples of its use.
     "client/lib/api": ["client/lib/link"],
     "client/lib/link": ["proto/wire", "client/include/gpureduce"],
+    "client/python/launcher": ["client/python/native", "kernels/cpu", "kernels/include/gpureduce"],
     "client/python/native": ["proto/job", "client/include/gpureduce"],
     "client/examples": ["client/include/gpureduce"],
     # What the daemon and its clients share.

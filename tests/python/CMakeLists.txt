@@ -12,6 +12,9 @@ endforeach()
 gpureduce_script_test(example-serve-tables
                       "${PROJECT_SOURCE_DIR}/client/python/examples/serve_tables.py" WITH_DAEMON)
 
-# The same tests on a GPU, and with the daemon standing in for the kernel library.
-gpureduce_pytest(python-torch test_torch.py LABELS gpu)
-gpureduce_pytest(python-torch-double test_torch.py WITH_DAEMON ARGUMENTS --double)
+# These files share a process, since importing PyTorch takes longer than most of their tests.
+set(torch_tests test_torch_gradients.py test_torch_compile.py test_torch_scatter.py
+                test_torch_geometric.py)
+list(TRANSFORM torch_tests PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/")
+gpureduce_pytest(python-torch test_torch.py WITH_DAEMON ARGUMENTS ${torch_tests})
+gpureduce_pytest(python-torch-cuda test_torch.py ARGUMENTS ${torch_tests} --device=cuda LABELS gpu)

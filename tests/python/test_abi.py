@@ -1,32 +1,14 @@
 """The declarations in Python agree with the C that they describe, and importing needs little."""
 
 import ast
-import ctypes
-import importlib.util
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from gpureduce import _native
 
-ROOT = Path(__file__).resolve().parents[2]
-PACKAGE = ROOT / "client/python/gpureduce"
-
-
-def claims():
-    # Importing gpureduce.torch itself would need PyTorch.
-    spec = importlib.util.spec_from_file_location("gpureduce.torch._abi", PACKAGE / "torch/_abi.py")
-    spec.loader.exec_module(abi := importlib.util.module_from_spec(spec))
-    names = "array", "offsets_output", "job", "fault"
-    for name, struct in zip(names, (abi.Array, abi.OffsetsOutput, abi.Job, abi.Fault), strict=True):
-        yield f"sizeof(gpureduce_{name})", ctypes.sizeof(struct)
-        for field in (field for field, _ in struct._fields_ if not field.startswith("_")):
-            yield f"offsetof(gpureduce_{name}, {field})", getattr(struct, field).offset
-            yield f"sizeof(((gpureduce_{name} *)0)->{field})", getattr(struct, field).size
+PACKAGE = Path(__file__).resolve().parents[2] / "client/python/gpureduce"
 
 
 def declared(body):
@@ -43,17 +25,6 @@ def test_the_stub_lists_what_the_extension_has():
     classes = [node for node in stub.body if isinstance(node, ast.ClassDef)]
     for node, thing in (stub, _native), *((node, getattr(_native, node.name)) for node in classes):
         assert declared(node.body) == {name for name in vars(thing) if not name.startswith("__")}
-
-
-@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-def test_the_layouts_for_pytorch_match_the_headers():
-    source = "#include <gpureduce/client.h>\n" + "".join(
-        f'_Static_assert({thing} == {value}, "");\n' for thing, value in claims()
-    )
-    includes = [f"-I{ROOT / part}/include" for part in ("proto", "client")]
-    subprocess.run(
-        ["cc", "-fsyntax-only", "-xc", "-", *includes], input=source.encode(), check=True
-    )
 
 
 def python(code, **environment):

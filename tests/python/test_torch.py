@@ -1,58 +1,21 @@
-"""gpureduce.torch against PyTorch: values, gradients, faults, compilation and graph capture."""
+"""gpureduce.torch against PyTorch: values, refusals, faults and the examples."""
 
 import functools
 import importlib
-import os
 import runpy
-from pathlib import Path
 
 import pytest
-from kernel_double import Double
 from manual import run_examples
+from pages import ROOT
 
 import gpureduce
-from gpureduce import _native
 
 torch = pytest.importorskip("torch")
 gr = importlib.import_module("gpureduce.torch")
-TorchDispatchMode = importlib.import_module("torch.utils._python_dispatch").TorchDispatchMode
-
-EXAMPLE = Path(__file__).resolve().parents[2] / "client/python/examples/graph_network.py"
-ROWS = 7
+pytestmark = pytest.mark.usefixtures("device")
 close = torch.testing.assert_close
 
-
-@pytest.fixture(scope="module")
-def backend(request):
-    if request.config.getoption("--double"):
-        request.getfixturevalue("socket")
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(gr._launch, "Gpu", Double)
-            yield "cpu"
-        return
-    if not torch.cuda.is_available():
-        pytest.skip("needs a GPU")
-    if not list(Path(os.environ["GPUREDUCE_LIBRARY_DIR"]).glob("libgpureduce_cuda.*")):
-        pytest.skip("this build is CPU-only")
-    yield "cuda"
-
-
-@pytest.fixture(autouse=True)
-def device(backend):
-    torch.manual_seed(7)
-    yield backend
-    gr.check(backend)
-
-
-@pytest.fixture
-def gpu(device):
-    if device != "cuda":
-        pytest.skip("needs a GPU")
-
-
-@pytest.fixture
-def tensor(device):
-    return functools.partial(torch.tensor, device=device)
+ROWS = 7
 
 
 def fold(values, index, op, rows=ROWS):
@@ -77,6 +40,8 @@ def test_scatter_and_segment(device, op, dtype):
     for got in (
         gr.scatter(x, index.int(), op, rows=ROWS),
         gr.scatter(x, gr.plan(index, ROWS), op),
+        gr.scatter(x.movedim(0, 1), index, op, rows=ROWS, dim=-2).movedim(1, 0),
+        gr.scatter(x, index[:, None, None].expand_as(x), op, rows=ROWS, elementwise=True),
         gr.segment(ordered, op, lengths=lengths),
         gr.segment(ordered, op, offsets=gr.splits_to_offsets(lengths)[0]),
     ):
@@ -104,57 +69,91 @@ def test_edges(device, tensor):
     assert ties.grad.tolist() == [1, 0, 0]
 
 
-@pytest.mark.parametrize("op", ["sum", "mean", "min", "max"])
-@pytest.mark.parametrize("by", ["index", "plan", "offsets", "lengths"])
-@pytest.mark.parametrize("gathered", [False, True])
-def test_gradients(device, tensor, op, by, gathered):
-    """Some entries are dropped, and one group is empty."""
-    index = tensor([2, 0, 9, 2, 3, -1, 0])
-    options = {"gather": tensor([1, 4, 0, 7, 2, 2, 3]) if gathered else None, "skip_invalid": True}
-    plan = gr.plan(index, 4, skip_invalid=True)
-
-    def function(x, weights=None):
-        if by in ("index", "plan"):
-            grouping = plan if by == "plan" else index
-            return gr.scatter(x, grouping, op, rows=4, weights=weights, **options)
-        groups = tensor([0, 2, 2, 6, 7] if by == "offsets" else [2, 0, 4, 1])
-        return gr.segment(x, op, weights=weights, **{by: groups}, **options)
-
-    x, weights = (
-        torch.randn(*shape, dtype=torch.float64, device=device, requires_grad=True)
-        for shape in ((5 if gathered else 7, 2), (7,))
-    )
-    for inputs in (x,), (x, weights), (x.detach(), weights):
-        assert torch.autograd.gradcheck(function, inputs, nondet_tol=1e-12, fast_mode=True)
-    assert torch.autograd.gradgradcheck(function, (x, weights), nondet_tol=1e-12, fast_mode=True)
+def test_counts_and_ends(tensor):
+    x, index = tensor([1.0, 2.0, 3.0]), tensor([2, 0, 2])
+    results = [gr.scatter(x, index, op, rows=3, fill=9) for op in ("count", "first", "last")]
+    assert [each.tolist() for each in results] == [[1, 0, 2], [2, 9, 1], [2, 9, 3]]
 
 
-@pytest.mark.parametrize("op", ["sum", "mean", "max"])
-@pytest.mark.parametrize("gathered", [False, True])
-def test_skipped_entries_do_not_poison_gradients(tensor, op, gathered):
-    x, weights = (tensor([each, torch.nan], requires_grad=True) for each in (2.0, 3.0))
-    options = {"gather": tensor([0, 1]) if gathered else None, "skip_invalid": True}
-    gr.scatter(x, tensor([0, -1]), op, rows=1, weights=weights, **options).sum().backward()
-    assert (x.grad.tolist(), weights.grad.tolist()) == ([3, 0], [2, 0])
+def test_a_large_job_shares_its_parts_among_threads(device):
+    x, index = torch.randn(70_000, 64, device=device), torch.randint(ROWS, (70_000,), device=device)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        got = gr.scatter(x, index, "max", rows=ROWS)
+    finally:
+        torch.set_num_threads(threads)
+    close(got, fold(x, index, "max").float())
 
 
-@pytest.mark.parametrize("groups", [{"lengths": [[2], [1]]}, {"offsets": [[0], [2], [3]]}])
-def test_groups_may_be_a_column(tensor, groups):
-    x = tensor([1.0, 2.0, 3.0], requires_grad=True)
-    gr.segment(x, "mean", **{by: tensor(each) for by, each in groups.items()}).sum().backward()
-    assert x.grad.tolist() == [0.5, 0.5, 1]
+def test_weights_for_each_head(device):
+    x, weights = torch.randn(9, 3, 4, device=device), torch.randn(40, 3, device=device)
+    source, target = torch.randint(ROWS, (2, 40), device=device)
+    wanted = fold(x[source] * weights[:, :, None], target, "sum").float()
+    for picks in source, gr.plan(source, 9):
+        close(gr.scatter(x, target, rows=ROWS, gather=picks, weights=weights), wanted)
 
 
-@pytest.mark.parametrize("alpha", [1, 2])
-def test_index_add_rounds_once(tensor, alpha):
-    index = tensor([0, 0])
-    for grouping in index, gr.plan(index, 2):
-        start = tensor([-60000.0, 7], dtype=torch.float16, requires_grad=True)
-        source = tensor([40000 / alpha] * 2, dtype=torch.float16, requires_grad=True)
-        out = gr.index_add(start, 0, grouping, source, alpha=alpha)
-        assert (out.tolist(), start.tolist()) == ([20000, 7], [-60000, 7])
-        out.backward(out.new_tensor([3, 5]))
-        assert (start.grad.tolist(), source.grad.tolist()) == ([3, 5], [3 * alpha] * 2)
+@pytest.mark.parametrize("dim", [0, 1, -1])
+def test_gather(device, dim):
+    x, index = torch.randn(5, 5, 5, device=device), torch.randint(5, (5, 5, 5), device=device)
+    close(gr.gather(x, index[0, 0], dim=dim), x.index_select(dim, index[0, 0]))
+    close(gr.gather(x, index, dim=dim, elementwise=True), x.gather(dim, index))
+
+
+@pytest.mark.parametrize("shape", [(11,), (6, 11), (6, 5, 11), (0, 11)])
+def test_along_any_dimension(device, shape):
+    x = torch.randn(shape, device=device)
+    for dim in range(-x.ndim, x.ndim):
+        k = min(4, shape[dim])
+        close(gr.softmax(x, dim=dim), x.softmax(dim))
+        close(gr.softmax(x, axis=dim, log=True), x.log_softmax(dim))
+        close(gr.scan(x, dim=dim), x.cumsum(dim))
+        close(gr.scan(x, "max", axis=dim, reverse=True), x.flip(dim).cummax(dim)[0].flip(dim))
+        close(tuple(gr.topk(x, k, dim)), tuple(x.topk(k, dim)))
+        close(gr.topk(x, k, axis=dim, largest=False).indices, x.topk(k, dim, False).indices)
+    close(gr.softmax(x), x.softmax(-1))
+    close(gr.scan(x), x.flatten().cumsum(0).view(shape))
+    close(tuple(gr.topk(x, min(4, x.numel()), None)), tuple(x.flatten().topk(min(4, x.numel()))))
+
+
+def test_softmax_in_groups(device, tensor):
+    x, lengths = torch.randn(7, 3, device=device), tensor([2, 0, 5])
+    x[:2, 0] = -torch.inf
+    index = torch.repeat_interleave(lengths)
+    wanted = torch.cat([x[:2].softmax(0), x[2:].softmax(0)])
+    close(gr.softmax(x, index, groups=3), wanted, equal_nan=True)
+    close(gr.softmax(x, gr.plan(index, 3), zero_masked=True), wanted.nan_to_num())
+    close(gr.softmax(x.T, lengths=lengths, dim=1, log=True), wanted.T.log(), equal_nan=True)
+
+
+def test_dot(device):
+    a, b = torch.randn(5, 6, device=device), torch.randn(9, 2, 3, device=device)
+    left, right = torch.randint(5, (2, 20), device=device)
+    close(gr.dot(a, b, left, right, heads=2), (a[left].view(20, 2, 3) * b[right]).sum(2))
+    close(gr.dot(a, a.double()), a.double().square().sum(1, keepdim=True))
+
+
+def test_bincount(device):
+    x, weights = torch.randint(5, (6, 7), device=device), torch.randn(6, 7, device=device)
+    close(gr.bincount(x, 8), x.flatten().bincount(minlength=8))
+    close(gr.bincount(x, 8, weights=weights), x.flatten().bincount(weights.flatten(), 8))
+
+
+def test_route(tensor):
+    routed = gr.route(tensor([[2, 0], [2, 2], [7, 0]]), 3, 2, dtype=torch.int32, skip_invalid=True)
+    close(routed.counts, tensor([2, 0, 3], dtype=torch.int32))
+    assert routed.offsets.tolist() == [0, 2, 2, 6]
+    assert routed.order.tolist() == [1, 5, 0, 2, 3, -1, -1, -1, -1, -1]
+    assert routed.inverse.tolist() == [2, 0, 3, 4, -1, 1]
+
+
+def test_splits_to_offsets(tensor):
+    options = {"align": 128, "strides": [1, 7168], "dtype": [torch.int32, torch.int64]}
+    narrow, wide = gr.splits_to_offsets(tensor([128, 256]), leading_zero=[False, True], **options)
+    close(narrow, tensor([128, 384], dtype=torch.int32))
+    close(wide, tensor([0, 128, 384]) * 7168)
+    assert gr.splits_to_offsets(tensor([1, 0, 5]), pad_to=4)[0].tolist() == [0, 4, 4, 12]
 
 
 def test_weights_need_not_have_the_type_of_x(tensor):
@@ -169,50 +168,10 @@ def test_a_negated_view_keeps_its_sign(tensor):
     assert gr.gather(tensor([1 + 2j]).conj().imag, tensor([0])).tolist() == [-2]
 
 
-def test_derivatives_that_would_be_wrong_are_refused(tensor):
-    x, index, forward = tensor([1.0, 2.0]), tensor([0, 0]), torch.autograd.forward_ad
-
-    def total(values):
-        return gr.scatter(values, index, rows=1).sum()
-
-    for transform in "grad", "jacrev", "jacfwd", "hessian":
-        with pytest.raises(NotImplementedError, match=transform):
-            getattr(torch.func, transform)(total)(x)
-    with pytest.raises(NotImplementedError, match="jvp"):
-        torch.func.jvp(torch.vmap(total), (x[None],), (x[None],))
-    with forward.dual_level():
-        assert total(x) == 3
-        with pytest.raises(NotImplementedError, match="forward-mode"):
-            total(forward.make_dual(x, x))
-
-
-def test_other_operators_say_that_they_have_no_gradient(tensor):
-    out = gr.scatter(tensor([1.0, 2.0], requires_grad=True), tensor([0, 0]), "std", rows=1)
-    with pytest.raises(NotImplementedError, match="std has no gradient"):
-        out.sum().backward()
-
-
-def test_check_reports_the_first_fault_once(device, tensor):
-    x = tensor([1.0, 2.0, 3.0], requires_grad=True)
-    gr.scatter(x, tensor([0, 5, 1]), "max", rows=2).sum().backward()
-    gr.gather(x, tensor([8]))
-    with pytest.raises(gpureduce.BadData, match=r"index\[1\] is 5") as caught:
-        gr.check(device)
-    assert caught.value.fault == ("index", 1, 5, 2)
-
-
-def test_splits_to_offsets(device, tensor):
-    options = {"align": 128, "strides": [1, 7168], "dtype": [torch.int32, torch.int64]}
-    narrow, wide = gr.splits_to_offsets(tensor([128, 256]), leading_zero=[False, True], **options)
-    close(narrow, tensor([128, 384], dtype=torch.int32))
-    close(wide, tensor([0, 128, 384]) * 7168)
-    assert not gr.splits_to_offsets(tensor([128, 200]), align=128)[0].any()
-    with pytest.raises(gpureduce.BadData, match="200"):
-        gr.check(device)
-
-
 def test_refusals(tensor):
     x, index = tensor([1.0, 2.0]), tensor([0, 1])
+    plan = gr.plan(index, 2)
+    foreign = plan._replace(order=plan.order.view(torch.uint8 if x.is_cpu else torch.int8))
     refused = {
         "rows is needed": lambda: gr.scatter(x, index),
         "rows is -1": lambda: gr.scatter(x, index, rows=-1),
@@ -230,6 +189,22 @@ def test_refusals(tensor):
         "source has torch.int64": lambda: gr.index_add(x, 0, index, index),
         "fill is 9007199254740993": lambda: gr.scatter(index, index, "max", rows=3, fill=2**53 + 1),
         "float64 cannot hold": lambda: gr.gather(index, index, fill=2**53 + 1),
+        "dim is 1, but": lambda: gr.scatter(x, index, rows=2, dim=1),
+        "only in dimension 0": lambda: gr.gather(x, index[None], elementwise=True),
+        "gather picks from is 2": lambda: gr.scatter(x, index, rows=2, gather=gr.plan(index, 3)),
+        "x is on": lambda: gr.scatter(x, index.to("meta"), rows=2),
+        "another kind of device": lambda: gr.scatter(x, foreign),
+        "groups is needed": lambda: gr.softmax(x, index),
+        "groups only with an index": lambda: gr.softmax(x, groups=2),
+        "only one of": lambda: gr.softmax(x, index, lengths=index),
+        "scan does not take the operator mean": lambda: gr.scan(x, "mean"),
+        "k is 3": lambda: gr.topk(x, 3),
+        "k is 4294967296": lambda: gr.topk(x[:0, None].expand(0, 2), 2**32),
+        "heads is 2": lambda: gr.dot(x, x, heads=2),
+        "bins is needed": lambda: gr.bincount(index),
+        "weights has the shape": lambda: gr.bincount(index, 2, weights=x[:1]),
+        "pad_to is 0": lambda: gr.route(index, 2, 0),
+        "dtype is torch.int16": lambda: gr.route(index, 2, dtype=torch.int16),
         "align is 0": lambda: gr.splits_to_offsets(index, align=0),
     }
     for message, call in refused.items():
@@ -237,92 +212,31 @@ def test_refusals(tensor):
             call()
 
 
-def test_operators_are_well_formed(device, tensor):
-    x, index = torch.randn(4, 3, device=device, requires_grad=True), tensor([1, 0, 1, 2])
-    ops, same = torch.ops.gpureduce, _native.DETERMINISTIC
-    for operator, *arguments in (
-        (ops.fold, x, index, None, None, None, "index", "sum", 3, same, 0.0, 0, False),
-        (ops.fold, x, index, None, index, None, "lengths", "max", 4, same, 0.0, 0, True),
-        (ops.add_into, x, x.detach(), index, None, same),
-        (ops.gather, x, index, same, 0.0),
-        (ops.offsets, index, 1, [1, 8], [True, False], [False, True]),
-    ):
-        torch.library.opcheck(operator.default, tuple(arguments))
+def test_bad_data_raises_at_once_on_the_cpu():
+    with pytest.raises(gpureduce.BadData, match=r"index\[1\] is 5") as caught:
+        gr.scatter(torch.ones(3), torch.tensor([0, 5, 1]), rows=2)
+    assert caught.value.fault == ("index", 1, 5, 2)
 
 
-def test_a_job_is_built_once_for_its_shapes(device, tensor, monkeypatch):
-    gpu, sized = gr._launch.gpu_of(tensor(0).device), []
-    size = gpu.scratch_size
-    monkeypatch.setattr(gpu, "scratch_size", lambda job: sized.append(job.x.rows) or size(job))
-    for entries in 211, 223, 211, 223:
-        x, index = torch.randn(entries, device=device), tensor([0] * entries)
-        close(gr.scatter(x, index, rows=1)[0], x.sum(), atol=1e-3, rtol=0)
-    assert sized == [211, 223]
+def test_check_reports_the_first_fault_once(gpu, tensor):
+    x = tensor([1.0, 2.0, 3.0], requires_grad=True)
+    gr.scatter(x, tensor([0, 5, 1]), "max", rows=2).sum().backward()
+    gr.gather(x, tensor([8]))
+    with pytest.raises(gpureduce.BadData, match=r"index\[1\] is 5") as caught:
+        gr.check()
+    assert caught.value.fault == ("index", 1, 5, 2)
 
 
-def test_modes_and_transforms_see_the_operators(device, tensor):
-    class Recorder(TorchDispatchMode):
-        def __torch_dispatch__(self, operator, types, args, kwargs=None):
-            seen.append(operator)
-            return operator(*args, **kwargs or {})
-
-    x, index, seen = tensor([[1.0, 2.0], [3.0, 4.0]]), tensor([1, 1]), []
-    with Recorder():
-        gr.gather(x, index)
-    assert seen == [torch.ops.gpureduce.gather.default]
-    assert torch.vmap(gr.gather, (0, None))(x, index).tolist() == [[2, 2], [4, 4]]
-    assert gr.scatter(x.to("meta"), index.to("meta"), rows=5).shape == (5, 2)
-
-
-def test_compiles_to_one_graph(device):
-    def layer(x, index, lengths):
-        (offsets,) = gr.splits_to_offsets(lengths)
-        pooled = gr.segment(x, "mean", offsets=offsets).sum()
-        planned = gr.scatter(x, gr.plan(index, x.shape[0]), "max")
-        return gr.index_add(planned, 0, index, x * pooled)
-
-    compiled = torch.compile(layer, fullgraph=True, dynamic=True, backend="aot_eager")
-    for size in 12, 31:
-        x = torch.randn(size, 4, device=device, requires_grad=True)
-        inputs = x, torch.randint(size, (size,), device=device), x.new_tensor([5, size - 5]).long()
-        got, wanted = compiled(*inputs), layer(*inputs)
-        close(got, wanted)
-        close(*(torch.autograd.grad(each.square().sum(), x) for each in (got, wanted)))
-
-
-def test_the_network_trains_alike(device):
-    example = runpy.run_path(str(EXAMPLE))
-    source, target, nodes = example["read_graph"](os.environ.get("GPUREDUCE_TEST_EDGES"), device)
-    wanted, *others = example["train"](
-        example["aggregations"](source, target, nodes), nodes, device
-    ).values()
-    assert wanted[-1] < 0.99 * wanted[0]
-    assert others == [pytest.approx(wanted, rel=example["TOLERANCE"])] * 2
-
-
-def test_the_manual(device):
-    run_examples("docs/pytorch.md", device=device)
-
-
-def test_a_graph_replays_with_fresh_data_and_fresh_checks(gpu):
-    x = torch.randn(50000, 64, device="cuda", dtype=torch.float64)
-    index = torch.randint(ROWS, (50000,), device="cuda")
-    splits = torch.full((300,), 256, device="cuda")
-    gr.check()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        sums = gr.scatter(x, index, rows=ROWS, deterministic=True)
-        (offsets,) = gr.splits_to_offsets(splits, align=128)
-    for split in 128, 200, 384:
-        x.normal_()
-        splits[290] = split
-        graph.replay()
-        close(sums, fold(x, index, "sum"))
-        if split % 128:
-            with pytest.raises(gpureduce.BadData, match=r"290.*200"):
-                gr.check()
-        else:
-            close(offsets[1:], splits.cumsum(0))
+@pytest.mark.parametrize("op", ["sum", "mean", "prod", "max", "last", "std", "logsumexp"])
+def test_bad_data_trips_no_assertion_on_the_way_back(gpu, op):
+    x, weights = (torch.rand(3000, n, device="cuda", requires_grad=True) for n in (8, 2))
+    bad = torch.randint(-(2**40), 2**40, (3000,), device="cuda")
+    for picks in None, bad:
+        factors = None if op == "last" else weights
+        gr.scatter(x, bad, op, rows=50, gather=picks, weights=factors).sum().backward()
+        gr.segment(x, op, lengths=bad, gather=picks, weights=factors).sum().backward()
+        with pytest.raises(gpureduce.BadData, match=r"index\[0\]"):
+            gr.check()
 
 
 def test_work_is_ordered_on_the_current_stream(gpu):
@@ -336,19 +250,16 @@ def test_work_is_ordered_on_the_current_stream(gpu):
         assert gr.scatter(x, index, rows=1).item() == 2000
 
 
-def test_host_tensors_are_refused(gpu):
-    x, index = torch.ones(2), torch.tensor([0, 1])
-    with pytest.raises(gpureduce.Invalid, match="takes CUDA tensors"):
-        gr.scatter(x, index, rows=2)
-    with pytest.raises(gpureduce.Invalid, match="index is on cpu"):
-        gr.scatter(x.cuda(), index, rows=2)
+@pytest.mark.parametrize(
+    ("name", "arguments"), [("graph_network", [[]]), ("mixture_of_experts", [])]
+)
+def test_an_example_agrees_with_plain_pytorch(name, arguments):
+    example = runpy.run_path(str(ROOT / f"client/python/examples/{name}.py"))
+    assert example["main"](*arguments) == 0
 
 
-def test_plans_have_the_size_that_the_library_expects(gpu):
-    for shape in (0, 0), (5, 3), (2**33, 2**20):
-        assert gr._launch.plan_bytes(*shape) == gr._abi.cuda_library().gpureduce_cuda_plan_size(
-            *shape
-        )
+def test_the_manual(device):
+    run_examples("docs/pytorch.md", device=device)
 
 
 @pytest.mark.parametrize(("dtype", "name"), [("int8", "byte"), ("int4", "4bit")])

@@ -1,72 +1,119 @@
-"""Trains a two-layer graph convolutional network three ways, and compares losses and step times.
+"""Trains two graph networks with plain PyTorch and with gpureduce, and compares their losses.
 
 Usage: graph_network.py [EDGES]
 
-EDGES has a pair of node numbers on each line. It defaults to $GPUREDUCE_TEST_EDGES, and then to a
-generated graph. Features and labels are random.
+One network is convolutional, and the other has attention with several heads. EDGES has a pair of
+node numbers on each line. It defaults to $GPUREDUCE_TEST_EDGES, and then to a generated graph.
+Features and labels are random. `tests/bench/run.py pytorch` times the same steps.
 """
 
 import os
-import statistics
 import sys
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 import gpureduce.torch as gr
 
-FEATURES, HIDDEN, CLASSES = 256, 64, 7
+FEATURES, HIDDEN, HEADS, CLASSES = 128, 128, 8, 7
 STEPS = 30
 TOLERANCE = 1e-3
 
-Aggregate = Callable[[Tensor], Tensor]
-Step = Callable[[], Tensor]
+
+class PlainGraph:
+    """What a layer does with the edges, in plain PyTorch."""
+
+    def __init__(self, source: Tensor, target: Tensor, nodes: int) -> None:
+        self.source, self.target, self.nodes = source, target, nodes
+        degree = torch.bincount(target, minlength=nodes).float()
+        self.norm = (degree[source] * degree[target]).rsqrt()[:, None]
+
+    def of_ends(self, of_source: Tensor, of_target: Tensor) -> Tensor:
+        """The sum of a value at each end of every edge."""
+        return of_source.index_select(0, self.source) + of_target.index_select(0, self.target)
+
+    def softmax(self, scores: Tensor) -> Tensor:
+        """Normalises the scores of the edges that share a target."""
+        zeros = scores.new_zeros(self.nodes, scores.shape[1])
+        spread = self.target[:, None].expand_as(scores)
+        greatest = zeros.scatter_reduce(0, spread, scores.detach(), "amax", include_self=False)
+        powers = (scores - greatest.index_select(0, self.target)).exp()
+        return powers / zeros.index_add(0, self.target, powers).index_select(0, self.target)
+
+    def propagate(self, h: Tensor, weights: Tensor) -> Tensor:
+        """Sums h over each node's neighbours. h is nodes x heads x columns."""
+        messages = h.index_select(0, self.source) * weights[:, :, None]
+        return torch.zeros_like(h).index_add_(0, self.target, messages)
+
+
+class FusedGraph(PlainGraph):
+    """The same with gpureduce. Both ends of the edges are sorted once, for all the steps."""
+
+    def __init__(self, source: Tensor, target: Tensor, nodes: int) -> None:
+        super().__init__(source, target, nodes)
+        self.sources, self.targets = gr.plan(source, nodes), gr.plan(target, nodes)
+
+    def of_ends(self, of_source: Tensor, of_target: Tensor) -> Tensor:
+        return gr.gather(of_source, self.sources) + gr.gather(of_target, self.targets)
+
+    def softmax(self, scores: Tensor) -> Tensor:
+        return gr.softmax(scores, self.targets)
+
+    def propagate(self, h: Tensor, weights: Tensor) -> Tensor:
+        return gr.scatter(h, self.targets, gather=self.sources, weights=weights)
+
+
+class Convolution(nn.Module):  # type: ignore[misc]
+    def __init__(self, inputs: int, outputs: int, heads: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(inputs, outputs)
+
+    def forward(self, x: Tensor, graph: PlainGraph) -> Tensor:
+        return graph.propagate(self.linear(x)[:, None], graph.norm).flatten(1)
+
+
+class Attention(nn.Module):  # type: ignore[misc]
+    def __init__(self, inputs: int, outputs: int, heads: int) -> None:
+        super().__init__()
+        self.linear = nn.Linear(inputs, outputs)
+        self.of_source, self.of_target = nn.Linear(inputs, heads), nn.Linear(inputs, heads)
+
+    def forward(self, x: Tensor, graph: PlainGraph) -> Tensor:
+        scores = nn.functional.leaky_relu(graph.of_ends(self.of_source(x), self.of_target(x)), 0.2)
+        h = self.linear(x).unflatten(1, (scores.shape[1], -1))
+        return graph.propagate(h, graph.softmax(scores)).flatten(1)
+
+
+def with_loops(pairs: Tensor, nodes: int) -> tuple[Tensor, Tensor, int]:
+    """Sources, targets and the number of nodes, after every node has got an edge to itself."""
+    loops = torch.arange(nodes, device=pairs.device)
+    return torch.cat([pairs[:, 0], loops]), torch.cat([pairs[:, 1], loops]), nodes
 
 
 def read_graph(path: str | None, device: str) -> tuple[Tensor, Tensor, int]:
-    """Sources, targets and the number of nodes. Every node gets an edge to itself."""
     if path:
         pairs = np.loadtxt(path, dtype=np.int64, usecols=(0, 1), ndmin=2)
     else:
-        pairs = (3000 * np.random.default_rng(1).random((12000, 2)) ** 2).astype(np.int64)
+        pairs = (500 * np.random.default_rng(1).random((2000, 2)) ** 2).astype(np.int64)
     nodes, numbered = np.unique(pairs, return_inverse=True)
-    loops = np.arange(len(nodes)).repeat(2)
-    edges = torch.tensor(np.concatenate([numbered.ravel(), loops]), device=device).view(-1, 2)
-    return edges[:, 0].contiguous(), edges[:, 1].contiguous(), len(nodes)
+    return with_loops(torch.tensor(numbered, device=device).view(-1, 2), len(nodes))
 
 
-def aggregations(source: Tensor, target: Tensor, nodes: int) -> dict[str, Aggregate]:
-    """Ways to sum each node's neighbours, weighted by their degrees."""
-    degree = torch.bincount(target, minlength=nodes).float()
-    weights = (degree[source] * degree[target]).rsqrt()
-    plan = gr.plan(target, nodes)
-
-    def messages(h: Tensor) -> Tensor:
-        return h.index_select(0, source) * weights[:, None]
-
-    return {
-        "index_add_": lambda h: torch.zeros_like(h).index_add_(0, target, messages(h)),
-        "gpureduce index_add": lambda h: gr.index_add(torch.zeros_like(h), 0, target, messages(h)),
-        "gpureduce scatter": lambda h: gr.scatter(h, plan, gather=source, weights=weights),
-    }
-
-
-def trainer(aggregate: Aggregate, nodes: int, device: str) -> Step:
+def trainer(layer: type[nn.Module], graph: PlainGraph) -> Callable[[], Tensor]:
     """A function that takes one step and returns the loss. Every trainer starts alike."""
+    device = graph.source.device
     torch.manual_seed(1)
-    features = torch.randn(nodes, FEATURES, device=device)
-    labels = torch.randint(CLASSES, (nodes,), device=device)
-    first = torch.nn.Linear(FEATURES, HIDDEN, device=device)
-    second = torch.nn.Linear(HIDDEN, CLASSES, device=device)
+    features = torch.randn(graph.nodes, FEATURES, device=device)
+    labels = (features[:, :CLASSES] + torch.randn(graph.nodes, CLASSES, device=device)).argmax(1)
+    first, second = layer(FEATURES, HIDDEN, HEADS).to(device), layer(HIDDEN, CLASSES, 1).to(device)
     optimizer = torch.optim.SGD([*first.parameters(), *second.parameters()], lr=0.2, momentum=0.9)
 
     def step() -> Tensor:
         optimizer.zero_grad()
-        hidden = aggregate(first(features)).relu()
-        loss = torch.nn.functional.cross_entropy(aggregate(second(hidden)), labels)
+        hidden = first(features, graph).relu()
+        loss = nn.functional.cross_entropy(second(hidden, graph), labels)
         loss.backward()
         optimizer.step()
         return loss.detach()
@@ -74,58 +121,28 @@ def trainer(aggregate: Aggregate, nodes: int, device: str) -> Step:
     return step
 
 
-def train(ways: dict[str, Aggregate], nodes: int, device: str) -> dict[str, list[float]]:
-    steps = {name: trainer(aggregate, nodes, device) for name, aggregate in ways.items()}
-    losses = {name: [step().item() for _ in range(STEPS)] for name, step in steps.items()}
-    gr.check(device)
-    return losses
+def losses(step: Callable[[], Tensor]) -> Tensor:
+    return torch.stack([step() for _ in range(STEPS)])
 
 
-def microseconds(steps: Sequence[Callable[[], object]]) -> list[float]:
-    """Each one's median time. They take turns, so that a change in the host's load hits all."""
-    times: list[list[float]] = [[] for _ in steps]
-    for _ in range(25):
-        for step, samples in zip(steps, times, strict=True):
-            torch.cuda.synchronize()
-            began = time.perf_counter()
-            for _ in range(20):
-                step()
-            torch.cuda.synchronize()
-            samples.append((time.perf_counter() - began) / 20 * 1e6)
-    return [statistics.median(samples) for samples in times]
-
-
-def captured(step: Step) -> Callable[[], object]:
-    stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        for _ in range(3):
-            step()
-    with torch.cuda.graph(graph, stream=stream):
-        step()
-    replay: Callable[[], object] = graph.replay
-    return replay
-
-
-def main() -> int:
-    if not torch.cuda.is_available():
-        sys.exit("this example needs a GPU")
-    path = sys.argv[1] if len(sys.argv) > 1 else os.environ.get("GPUREDUCE_TEST_EDGES")
-    source, target, nodes = read_graph(path, "cuda")
-    print(f"{nodes} nodes and {len(source)} edges on {torch.cuda.get_device_name()}")
-    ways = aggregations(source, target, nodes)
-    losses = train(ways, nodes, "cuda")
-    steps = [trainer(aggregate, nodes, "cuda") for aggregate in ways.values()]
-    eager = microseconds(steps)
-    graphed = microseconds([captured(step) for step in steps])
-    print(f"{'':20} {'first loss':>11} {'last loss':>11} {'eager µs':>9} {'graph µs':>9}")
-    for (name, loss), *times in zip(losses.items(), eager, graphed, strict=True):
-        print(f"{name:20} {loss[0]:11.6f} {loss[-1]:11.6f}", *(f"{each:9.0f}" for each in times))
-    gr.check()
-    worst = np.abs(np.array(list(losses.values())) / losses["index_add_"] - 1).max()
-    print(f"The losses of {STEPS} steps differ by at most {worst:.1e} of their size.")
-    return 0 if worst < TOLERANCE else 1
+def main(arguments: list[str]) -> int:
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    edges = read_graph(
+        arguments[0] if arguments else os.environ.get("GPUREDUCE_TEST_EDGES"), device
+    )
+    print(f"{edges[2]} nodes and {len(edges[0])} edges on {device}")
+    agree = True
+    for layer in Convolution, Attention:
+        plain, fused = (losses(trainer(layer, graph(*edges))) for graph in (PlainGraph, FusedGraph))
+        gr.check(device)
+        worst = float((fused / plain - 1).abs().max())
+        print(
+            f"{layer.__name__}: the loss goes from {fused[0]:.6f} to {fused[-1]:.6f} in {STEPS}"
+            f" steps, and differs from plain PyTorch's by at most {worst:.1e} of its size."
+        )
+        agree = agree and worst < TOLERANCE and bool(fused[-1] < fused[0])
+    return 0 if agree else 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:]))

@@ -1,6 +1,6 @@
 """Scatter, reduce and scan on NumPy arrays, through the gpureduce daemon.
 
-`gpureduce.torch` runs the same kernels on CUDA tensors, in this process, and `gpureduce.dask`
+`gpureduce.torch` runs the same kernels on any tensors, in this process, and `gpureduce.dask`
 runs them on Dask arrays.
 """
 

@@ -29,12 +29,13 @@ class Race:
     clock: Clock = Clock.GRAPH
     notes: list[str] = field(default_factory=list)
     stated: dict[str, float] = field(default_factory=dict)  # times of peers that are not run, in us
+    facts: Record = field(default_factory=dict)  # for the record
 
 
 @dataclass(frozen=True)
 class Case:
     name: str
-    target: float
+    target: float | None
     build: Callable[["Arena"], Race]
     facts: Record = field(default_factory=dict)
     needs_pytorch: bool = False  # as its peer
@@ -83,7 +84,9 @@ class Arena:
         times = race.stated | {peer.name: peer.us for peer in peers if peer.us}
         best = min(times, key=times.__getitem__, default=None)
         inputs = max(len(contender.calls) for contender in ours)
-        shared = case.facts | {
+        shared = {
+            **case.facts,
+            **race.facts,
             "card": self.device.card,
             "unit": "us",
             "target": case.target,
@@ -95,7 +98,7 @@ class Arena:
             "least_bytes": race.least_bytes,
             "peer_is_stated": best in race.stated,
             "inputs": inputs,
-            "fits_cache": race.least_bytes * inputs <= self.device.cache_bytes,
+            "fits_cache": 0 < race.least_bytes * inputs <= self.device.cache_bytes,
             "cache_bytes": self.device.cache_bytes,
             "copy_gb_s": self.copy_rate and self.copy_rate / 1e3,
             "versions": dict(self.device.versions),

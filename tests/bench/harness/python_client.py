@@ -27,9 +27,9 @@ IN_FLIGHT = 64
 TURNS = 5
 
 
-def package(rig: Rig) -> Any:
+def package(settings: Settings) -> Any:
     """The package of this tree, over the libraries that are being measured."""
-    os.environ.setdefault("GPUREDUCE_LIBRARY_DIR", str(rig.settings.lib))
+    os.environ.setdefault("GPUREDUCE_LIBRARY_DIR", str(settings.lib))
     if (source := str(BENCH.parents[1] / "client/python")) not in sys.path:
         sys.path.insert(0, source)
     try:
@@ -41,7 +41,7 @@ def package(rig: Rig) -> Any:
 
 @contextmanager
 def connected(rig: Rig) -> Iterator[Any]:
-    gpureduce = package(rig)
+    gpureduce = package(rig.settings)
     try:
         with gpureduce.Client(rig.daemon().variables["GPUREDUCE_SOCKET"]) as client:
             yield client
@@ -104,7 +104,7 @@ def in_flight(rig: Rig) -> Record:
         x = client.share(np.ones(ELEMENTS, "f4"))
         small_sums(client, x, rig.seconds / 4)
         blocking = len(small_sums(client, x, rig.seconds)) / rig.seconds
-        ours = asyncio.run(async_rate(package(rig), client.info().socket, rig.seconds))
+        ours = asyncio.run(async_rate(package(rig.settings), client.info().socket, rig.seconds))
     return compared("/s", ours, blocking)
 
 

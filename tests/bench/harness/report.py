@@ -2,7 +2,7 @@
 
 A record always has the keys of REQUIRED, with null for what was not measured. A case that gave no
 figure has "error" or "skipped". "target" is the least ratio, "least_share" the least share of the
-copy rate, and "limit" the most for "ours".
+copy rate, "limit" the most for "ours", and "most_mib" the most for our peak memory, "ours_mib".
 """
 
 import json
@@ -40,6 +40,8 @@ def share(record: Record) -> str:
 def is_short(record: Record) -> bool:
     if record.get("limit") is not None and record["ours"] is not None:
         return bool(record["ours"] > record["limit"])
+    if record.get("most_mib") and record.get("ours_mib", 0) > record["most_mib"]:
+        return True
     floors = (("ratio", "target"), ("copy_share", "least_share"))
     return any(
         record[key] < record[floor]
@@ -78,6 +80,8 @@ def remarks(record: Record) -> list[str]:
         if record.get(f"{side}_p50_us"):
             p50, p99 = (figure(record[f"{side}_{rank}_us"]) for rank in ("p50", "p99"))
             said.append(f"{prefix}p50 {p50} p99 {p99} us")
+    if record.get("ours_mib"):
+        said.append(f"peak {figure(record['ours_mib'])} and {figure(record['peer_mib'])} MiB")
     if record.get("client_cores") is not None:
         said.append(f"cores {record['daemon_cores']:.2f} + {record['client_cores']:.2f}")
     return [*said, *caveats(record)]

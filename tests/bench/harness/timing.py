@@ -17,6 +17,7 @@ from .settings import BenchError
 
 MOST_REPLAYS = 64
 MOST_STREAM_CALLS = 4
+BATCH_CALLS = 20
 
 
 class Clock(Enum):
@@ -25,6 +26,7 @@ class Clock(Enum):
     GRAPH = "graph"  # by the GPU, around replays of a graph of many calls
     STREAM = "stream"  # by the GPU, around a few calls that the host queues in a row
     WALL = "wall"  # by the host, around one call and the wait for it
+    BATCH = "batch"  # by the host, around BATCH_CALLS calls and the wait for them
 
 
 @dataclass
@@ -143,11 +145,22 @@ class Timer:
         count = clamp(self.effort.round_us / contender.estimate_us, 1, 200)
         contender.samples += [self.wall(contender.calls[0]) for _ in range(count)]
 
+    def batch_round(self, contender: Contender) -> None:
+        def batch() -> None:
+            for _ in range(BATCH_CALLS):
+                call()
+
+        call = contender.calls[0]
+        count = clamp(self.effort.round_us / (BATCH_CALLS * contender.estimate_us), 1, 200)
+        contender.samples += [self.wall(batch) / BATCH_CALLS for _ in range(count)]
+        contender.estimate_us = median(contender.samples)
+
     def race(self, contenders: list[Contender], clock: Clock = Clock.GRAPH) -> None:
         time_round = {
             Clock.GRAPH: self.replay_round,
             Clock.STREAM: self.stream_round,
             Clock.WALL: self.wall_round,
+            Clock.BATCH: self.batch_round,
         }[clock]
         for contender in contenders:
             if not contender.error:

@@ -1,259 +1,233 @@
-"""The custom operators, torch.ops.gpureduce.*, and their gradients.
+"""The custom operators, torch.ops.gpureduce.*. Each allocates its outputs and runs one job.
 
-Each is a function that describes its job. Gradients are made of these operators, so they are
-differentiable again, and a bad index cannot trip a device assertion of PyTorch's on the way back.
+Where an operator takes `groups`, `by` says whether that is an index, offsets or lengths. An index
+may come with its plan. A job that cannot read a plan takes one all the same, for its gradient.
 """
 
 from collections.abc import Sequence
-from operator import itemgetter
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from .. import _native
-from .._rules import operator_number
-from ._launch import Outline, Output, Recipe, plan_bytes
-from ._registry import Gradient, define
+from .._launcher import ACCUMULATE
+from ..errors import Invalid
+from ._registry import Run, define
 
-_only = itemgetter(0)
+_PlanOperand = tuple[Tensor, int, int]
 
 
 def _result_dtype(op: str, dtype: torch.dtype) -> torch.dtype:
-    if op in ("argmin", "argmax"):
+    if op in ("argmin", "argmax", "count"):
         return torch.int64
-    if dtype.is_floating_point or op in ("min", "max"):
+    if dtype.is_floating_point or op in ("min", "max", "first", "last"):
         return dtype
     return torch.int64 if op in ("sum", "prod") else torch.float64
 
 
-def _per_row(vector: Tensor, like: Tensor) -> Tensor:
-    return vector.reshape(vector.shape[0], *[1] * (like.dim() - 1))
+def _new_result(x: Tensor, shape: Sequence[int], op: str) -> Tensor:
+    dtype = _result_dtype(op, x.dtype)
+    return x.new_empty(shape) if dtype is x.dtype else x.new_empty(shape, dtype=dtype)
 
 
-# ---- fold: scatter and segment. `by` says whether `groups` is an index, offsets or lengths. ----
+def _plan_dtype(index: Tensor) -> torch.dtype:
+    """The back ends lay a plan out differently, and trust it, so its type tells whose it is."""
+    return torch.int8 if index.is_cpu else torch.uint8
 
 
-def _describe_fold(
-    x: Outline,
-    groups: Outline,
-    plan: Outline | None,
-    picks: Outline | None,
-    weights: Outline | None,
+def _planned(index: Tensor, plan: Tensor, rows: int) -> _PlanOperand:
+    if plan.dtype != _plan_dtype(plan):
+        raise Invalid(f"the plan is on {plan.device}, but it was made on another kind of device")
+    return plan, index.shape[0], rows
+
+
+@define("make_plan(Tensor index, SymInt rows, int flags) -> Tensor")
+def make_plan(run: Run, index: Tensor, rows: int, flags: int) -> Tensor:
+    entries = index.shape[0]
+    plan = index.new_empty(8 * (entries + rows + 1), dtype=_plan_dtype(index))
+    run("make_plan", index=index, out=(plan, entries, rows), flags=flags)
+    return plan
+
+
+@define(
+    "fold(Tensor x, Tensor groups, Tensor? plan, Tensor? gather, Tensor? weights, str by, str op,"
+    " SymInt rows, int flags, float fill, int ddof, bool positions, Tensor? gather_plan=None)"
+    " -> (Tensor, Tensor?)"
+)
+def fold(
+    run: Run,
+    x: Tensor,
+    groups: Tensor,
+    plan: Tensor | None,
+    picks: Tensor | None,
+    weights: Tensor | None,
     by: str,
     op: str,
     rows: int,
     flags: int,
     fill: float,
     ddof: int,
-    positions: bool,
-) -> Recipe:
-    shape = (rows, *x.shape[1:])
-    return Recipe(
-        _native.OPERATIONS["scatter"] if by == "index" else _native.OPERATIONS["segment"],
-        inputs=["x", by if plan is None else None, by, "gather", "weights"],
-        outputs=[
-            Output("out", _result_dtype(op, x.dtype), shape),
-            Output("positions", torch.int64, shape) if positions else None,
-        ],
-        op=operator_number(op),
+    wants_positions: bool,
+    picks_plan: Tensor | None = None,
+) -> tuple[Tensor, Tensor | None]:
+    """`scatter` or `segment`."""
+    shape = [*x.shape]
+    shape[0] = rows
+    out = _new_result(x, shape, op)
+    positions = x.new_empty(shape, dtype=torch.int64) if wants_positions else None
+    index = groups if plan is None else _planned(groups, plan, rows)
+    run(
+        "scatter" if by == "index" else "segment",
+        x=x,
+        index=index if by == "index" else None,
+        offsets=groups if by == "offsets" else None,
+        lengths=groups if by == "lengths" else None,
+        gather=picks,
+        weights=weights,
+        out=out,
+        positions=positions,
+        op=op,
         flags=flags,
         fill=fill,
         ddof=ddof,
-        plan=None if plan is None else (by, groups.shape[0], rows),
     )
+    return out, positions
 
 
-def _save_fold(ctx: Any, inputs: Sequence[Any], output: Sequence[Any]) -> None:
-    x, groups, plan, picks, weights, ctx.by, ctx.op, ctx.rows, flags, *_ = inputs
-    ctx.sources = x.shape[0]
-    ctx.flags = flags | _native.SKIP_INVALID
-    ctx.skips = plan is not None or bool(flags & _native.SKIP_INVALID)
-    ctx.set_materialize_grads(False)
-    needs_x = weights is not None and weights.requires_grad
-    ctx.save_for_backward(x if needs_x else None, groups, picks, weights, output[1])
-
-
-def _sum_into(
-    x: Tensor, index: Tensor, rows: int, flags: int, picks: Any = None, weights: Any = None
+@define("add_into(Tensor start, Tensor x, Tensor index, Tensor? plan, int flags) -> Tensor")
+def add_into(
+    run: Run, start: Tensor, x: Tensor, index: Tensor, plan: Tensor | None, flags: int
 ) -> Tensor:
-    return fold((x, index, None, picks, weights), ("index", "sum", rows, flags, 0.0, 0, False))[0]
+    """A scattered sum that joins `start` before it is rounded."""
+    if start.device != x.device:
+        raise Invalid(f"source is on {x.device}, but input is on {start.device}")
+    out = start.clone(memory_format=torch.contiguous_format)
+    groups = index if plan is None else _planned(index, plan, start.shape[0])
+    run("scatter", x=x, index=groups, out=out, flags=flags | ACCUMULATE)
+    return out
 
 
-def _group_of_each(groups: Tensor, by: str, entries: int) -> Tensor:
-    if by == "index":
-        return groups
-    ends = groups.flatten()[1:] if by == "offsets" else groups.flatten().cumsum(0)
-    return torch.searchsorted(
-        ends.contiguous(), torch.arange(entries, device=ends.device), right=True
-    )
+@define("gather(Tensor x, Tensor index, int flags, float fill, Tensor? plan=None) -> Tensor")
+def gather(
+    run: Run, x: Tensor, index: Tensor, flags: int, fill: float, plan: Tensor | None = None
+) -> Tensor:
+    shape = [*x.shape]
+    shape[0] = index.shape[0]
+    out = x.new_empty(shape)
+    run("gather", x=x, index=index, out=out, flags=flags, fill=fill)
+    return out
 
 
-def _over_counts(ctx: Any, grad: Tensor, index: Tensor, picks: Tensor | None) -> Tensor:
-    counted = torch.ones_like(index) if picks is None else (picks >= 0) & (picks < ctx.sources)
-    counts = _sum_into(counted.int(), index, ctx.rows, ctx.flags).clamp(min=1)
-    wide = torch.promote_types(grad.dtype, torch.float32)
-    return (grad / _per_row(counts.to(wide), grad)).to(grad.dtype)
-
-
-def _kept(ctx: Any, groups: Tensor, picks: Tensor | None) -> Tensor | None:
-    """Which entries count, if any may be skipped."""
-    kept = None
-    for index, bound in (groups if ctx.by == "index" else None, ctx.rows), (picks, ctx.sources):
-        if ctx.skips and index is not None:
-            valid = ((index >= 0) & (index < bound)).flatten()
-            kept = valid if kept is None else kept & valid
-    return kept
-
-
-def _only_kept(rows: Tensor, kept: Tensor | None) -> Tensor:
-    """A skipped entry may hold NaN, which a gradient of zero would not cancel."""
-    return rows if kept is None else rows.where(_per_row(kept, rows), 0)
-
-
-def _to_winners(grad: Tensor, positions: Tensor, entries: int) -> Tensor:
-    """Row 0 takes what the empty groups send, and is dropped."""
-    spread = grad.new_zeros((entries + 1, *grad.shape[1:]))
-    return spread.scatter(0, (positions + 1).clamp(0, entries), grad)[1:]
-
-
-def _fold_backward(ctx: Any, grad: Tensor | None, _: object) -> tuple[Tensor | None, ...]:
-    if grad is None:
-        return (None,) * 12
-    if ctx.op not in ("sum", "mean", "min", "max"):
-        raise NotImplementedError(f"{ctx.op} has no gradient; sum, mean, min and max have")
-    x, groups, picks, weights, positions = ctx.saved_tensors
-    entries = ctx.sources if picks is None else picks.shape[0]
-    grad_x = grad_weights = kept = None
-    if weights is not None:
-        kept = _kept(ctx, groups, picks)
-        weights = _only_kept(weights, kept)
-
-    # Entry e has the gradient grad[index[e]], or grad[e] if there is no index.
-    index = None
-    if ctx.op in ("min", "max"):
-        if positions is None:
-            raise NotImplementedError(f"the gradient of {ctx.op} needs positions=True")
-        grad = _to_winners(grad, positions, entries)
-    else:
-        index = _group_of_each(groups, ctx.by, entries)
-        if ctx.op == "mean":
-            grad = _over_counts(ctx, grad, index, picks)
-
-    if ctx.needs_input_grad[0] and picks is not None:
-        grad_x = _sum_into(grad, picks, ctx.sources, ctx.flags, index, weights)
-    if picks is None or ctx.needs_input_grad[4]:
-        each = grad if index is None else gather((grad, index), (ctx.flags, 0.0))
-        if ctx.needs_input_grad[0] and picks is None:
-            grad_x = each if weights is None else each * _per_row(weights.flatten(), each)
-        if ctx.needs_input_grad[4]:
-            values = x if picks is None else gather((x, picks), (ctx.flags, 0.0))
-            terms = _only_kept(each, kept) * _only_kept(values, kept)
-            grad_weights = terms.unsqueeze(-1).flatten(1).sum(1).reshape(weights.shape)
-    return grad_x, None, None, None, grad_weights, *(None,) * 7
-
-
-fold = define(
-    "fold(Tensor x, Tensor groups, Tensor? plan, Tensor? gather, Tensor? weights, str by, str op,"
-    " SymInt rows, int flags, float fill, int ddof, bool positions) -> (Tensor, Tensor?)",
-    _describe_fold,
-    tuple,
-    Gradient(_save_fold, _fold_backward),
+@define(
+    "dot(Tensor a, Tensor b, Tensor? left, Tensor? left_plan, Tensor? right, Tensor? right_plan,"
+    " SymInt heads, int flags, float fill) -> Tensor"
 )
+def dot(
+    run: Run,
+    a: Tensor,
+    b: Tensor,
+    left: Tensor | None,
+    left_plan: Tensor | None,
+    right: Tensor | None,
+    right_plan: Tensor | None,
+    heads: int,
+    flags: int,
+    fill: float,
+) -> Tensor:
+    out = a.new_empty(((a if left is None else left).shape[0], heads))
+    run("dot", x=a, y=b, gather=left, index=right, out=out, heads=heads, flags=flags, fill=fill)
+    return out
 
 
-# ---- add_into: a scattered sum that joins `start` before it is rounded ----
-
-
-def _describe_add(
-    start: Outline, x: Outline, index: Outline, plan: Outline | None, flags: int
-) -> Recipe:
-    return Recipe(
-        _native.OPERATIONS["scatter"],
-        inputs=[None, "x", "index" if plan is None else None, "index"],
-        outputs=[Output("out", start.dtype, start.shape)],
-        flags=flags | _native.ACCUMULATE,
-        plan=None if plan is None else ("index", index.shape[0], start.shape[0]),
-    )
-
-
-def _save_add(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
-    ctx.save_for_backward(inputs[2])
-
-
-def _add_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    grad_x = None
-    if ctx.needs_input_grad[1]:
-        grad_x = gather((grad, ctx.saved_tensors[0]), (_native.SKIP_INVALID, 0.0))
-    return grad, grad_x, None, None, None
-
-
-add_into = define(
-    "add_into(Tensor start, Tensor x, Tensor index, Tensor? plan, int flags) -> Tensor",
-    _describe_add,
-    _only,
-    Gradient(_save_add, _add_backward),
+@define(
+    "softmax(Tensor x, Tensor groups, Tensor? plan, str by, SymInt rows, int flags, float fill)"
+    " -> Tensor"
 )
+def softmax(
+    run: Run,
+    x: Tensor,
+    groups: Tensor,
+    plan: Tensor | None,
+    by: str,
+    rows: int,
+    flags: int,
+    fill: float,
+) -> Tensor:
+    out = _new_result(x, x.shape, "logsumexp")
+    grouping = {by: groups if plan is None else _planned(groups, plan, rows)}
+    count = rows if by == "index" and plan is None else None
+    run("softmax", x=x, **grouping, out=out, groups=count, flags=flags, fill=fill)
+    return out
 
 
-# ---- gather ----
+@define("dense_softmax(Tensor x, str per, int flags) -> Tensor")
+def dense_softmax(run: Run, x: Tensor, per: str, flags: int) -> Tensor:
+    out = _new_result(x, x.shape, "logsumexp")
+    run("softmax", x=x, out=out, per=per, flags=flags)
+    return out
 
 
-def _describe_gather(x: Outline, index: Outline, flags: int, fill: float) -> Recipe:
-    out = Output("out", x.dtype, (index.shape[0], *x.shape[1:]))
-    return Recipe(_native.OPERATIONS["gather"], ["x", "index"], [out], flags=flags, fill=fill)
+@define("scan(Tensor x, Tensor? offsets, Tensor? lengths, str per, str op, int flags) -> Tensor")
+def scan(
+    run: Run,
+    x: Tensor,
+    offsets: Tensor | None,
+    lengths: Tensor | None,
+    per: str,
+    op: str,
+    flags: int,
+) -> Tensor:
+    out = _new_result(x, x.shape, op)
+    run("scan", x=x, offsets=offsets, lengths=lengths, out=out, per=per, op=op, flags=flags)
+    return out
 
 
-def _save_gather(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
-    x, index, flags, _ = inputs
-    ctx.sources, ctx.flags = x.shape[0], flags | _native.SKIP_INVALID
-    ctx.save_for_backward(index)
+@define("topk(Tensor x, str per, SymInt k, int flags) -> (Tensor, Tensor)")
+def topk(run: Run, x: Tensor, per: str, k: int, flags: int) -> tuple[Tensor, Tensor]:
+    shape = (x.shape[0], k) if per == "row" else (k, *x.shape[1:])
+    out, positions = x.new_empty(shape), x.new_empty(shape, dtype=torch.int64)
+    run("topk", x=x, out=out, positions=positions, per=per, k=k, flags=flags)
+    return out, positions
 
 
-def _gather_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    return _sum_into(grad, ctx.saved_tensors[0], ctx.sources, ctx.flags), None, None, None
+@define("bincount(Tensor x, Tensor? weights, SymInt bins, int flags) -> Tensor")
+def bincount(run: Run, x: Tensor, weights: Tensor | None, bins: int, flags: int) -> Tensor:
+    out = _new_result(x if weights is None else weights, (bins,), "sum")
+    run("bincount", x=x, weights=weights, out=out, flags=flags)
+    return out
 
 
-gather = define(
-    "gather(Tensor x, Tensor index, int flags, float fill) -> Tensor",
-    _describe_gather,
-    _only,
-    Gradient(_save_gather, _gather_backward),
+@define(
+    "offsets(Tensor splits, int align, int[] strides, bool[] zeros, bool[] i64, int pad_to=1)"
+    " -> Tensor[]"
 )
-
-
-# ---- make_plan ----
-
-
-def _describe_plan(index: Outline, rows: int, flags: int) -> Recipe:
-    entries = index.shape[0]
-    out = Output("out", torch.uint8, (plan_bytes(entries, rows),))
-    return Recipe(
-        _native.OPERATIONS["make_plan"], ["index"], [out], flags=flags, plan=("out", entries, rows)
-    )
-
-
-make_plan = define(
-    "make_plan(Tensor index, SymInt rows, int flags) -> Tensor", _describe_plan, _only
-)
-
-
-# ---- offsets ----
-
-
-def _describe_offsets(
-    splits: Outline, align: int, strides: Sequence[int], zeros: Sequence[bool], wide: Sequence[bool]
-) -> Recipe:
-    outputs = [
-        Output(k, torch.int64 if i64 else torch.int32, (splits.shape[0] + int(zero),))
-        for k, (zero, i64) in enumerate(zip(zeros, wide, strict=True))
+def offsets(
+    run: Run,
+    splits: Tensor,
+    align: int,
+    strides: Sequence[int],
+    zeros: Sequence[bool],
+    wide: Sequence[bool],
+    pad_to: int = 1,
+) -> list[Tensor]:
+    results = [
+        splits.new_empty(splits.shape[0] + int(zero), dtype=torch.int64 if i64 else torch.int32)
+        for zero, i64 in zip(zeros, wide, strict=True)
     ]
-    scales = list(zip(strides, zeros, strict=True))
-    return Recipe(_native.OPERATIONS["offsets"], ["x"], outputs, align=align, scales=scales)
+    outputs = list(zip(results, strides, zeros, strict=True))
+    run("offsets", x=splits, outputs=outputs, align=align, pad_to=pad_to)
+    return results
 
 
-offsets = define(
-    "offsets(Tensor splits, int align, int[] strides, bool[] zeros, bool[] i64) -> Tensor[]",
-    _describe_offsets,
-    list,
+@define(
+    "route(Tensor ids, SymInt groups, SymInt pad_to, ScalarType dtype, int flags)"
+    " -> (Tensor, Tensor, Tensor, Tensor)"
 )
+def route(
+    run: Run, ids: Tensor, groups: int, pad_to: int, dtype: torch.dtype, flags: int
+) -> tuple[Tensor, ...]:
+    places = (ids.numel() + (groups + 1) * (pad_to - 1)) // pad_to * pad_to
+    sizes = groups, groups + 1, places, ids.numel()
+    results = tuple(ids.new_empty(size, dtype=dtype) for size in sizes)
+    outputs = [(result,) for result in results]
+    run("route", index=ids, outputs=outputs, groups=groups, pad_to=pad_to, flags=flags)
+    return results

@@ -1,39 +1,36 @@
-"""Turns a function that describes a job into a custom operator, torch.ops.gpureduce.*.
+"""Turns a function that runs a job into a custom operator, torch.ops.gpureduce.*.
 
 PyTorch's dispatcher costs more than a small kernel does, so an eager call on plain tensors goes
 around it. Every other call, such as a compiled or traced one, goes through it.
 """
 
-import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from operator import itemgetter
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch._C import (
+    _are_functorch_transforms_active,
+    _has_torch_function,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+)
 from torch.autograd import forward_ad
+from torch.compiler import is_compiling
 
-from ._launch import Kernel, Outline, Recipe
+from .._launcher import run
+
+Run = Callable[..., None]
+Operator = Callable[..., Any]
+Save = Callable[[Any, Sequence[Any], Any], None]
+Backward = Callable[..., tuple[Tensor | None, ...]]
 
 _library = torch.library.Library("gpureduce", "DEF")
-_PLAIN = (Tensor, torch.nn.Parameter)
-_KERNELS_KEPT = 1024
-
-
-class Gradient(NamedTuple):
-    """The two functions of torch.library.register_autograd()."""
-
-    save: Callable[[Any, Sequence[Any], Any], None]
-    backward: Callable[..., tuple[Tensor | None, ...]]
-
-
-def _is_observed(tensors: Sequence[Tensor]) -> bool:
-    """Whether a mode, a tracer or a transform such as vmap must see the call."""
-    return bool(
-        torch.overrides.has_torch_function(tensors)
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._is_tracing()
-    )
+_PLAIN = frozenset((Tensor, torch.nn.Parameter))
+_functions: dict[str, Operator] = {}
+_recorders: dict[str, Operator] = {}  # These also record the call for autograd.
 
 
 def _refuse_tangents(tensors: Sequence[Tensor]) -> None:
@@ -58,84 +55,81 @@ def _refuse_differentiating_transforms(tensors: Sequence[Tensor]) -> None:
         )
 
 
-def define(
-    schema: str,
-    describe: Callable[..., Recipe],
-    pack: Callable[[list[Tensor | None]], Any],
-    gradient: Gradient | None = None,
-) -> Callable[..., Any]:
-    """Registers an operator, and returns a function that calls it the cheapest way.
+def _tensors_of(schema: str) -> Callable[[Sequence[Any]], Sequence[Tensor]]:
+    """A function that picks the tensors out of an operator's arguments."""
+    parameters = schema.partition("(")[2].partition(")")[0].split(", ")
+    places = [place for place, each in enumerate(parameters) if each.startswith("Tensor")]
+    return itemgetter(*places) if len(places) > 1 else itemgetter(slice(1))
 
-    The schema has its tensors first. The function takes those as one tuple, and the settings after
-    them as another. `describe` takes the schema's arguments, with fake tensors or outlines for the
-    tensors. `pack` makes the operator's result of the list of its outputs.
-    """
-    name, _, signature = schema.partition("(")
-    count = signature.partition("->")[0].count("Tensor")
 
-    @functools.lru_cache(_KERNELS_KEPT)
-    def kernel_for(settings: tuple[Any, ...], *fields: Any) -> Kernel:
-        outlines = [each and Outline(*each) for each in fields]
-        return Kernel(describe(*outlines, *settings), outlines)
-
-    def run(tensors: Sequence[Tensor], settings: tuple[Any, ...]) -> Any:
-        fields = [None if t is None else (t.dtype, t.shape, t.device) for t in tensors]
-        return pack(kernel_for(settings, *fields).launch(tensors))
-
-    def run_dispatched(*inputs: Any) -> Any:
-        settings = (tuple(each) if isinstance(each, list) else each for each in inputs[count:])
-        return run(inputs[:count], tuple(settings))
-
-    def run_fake(*inputs: Any) -> Any:
-        outputs = describe(*inputs).outputs
-        return pack([o and inputs[0].new_empty(o.shape, dtype=o.dtype) for o in outputs])
-
-    _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
-    _library.impl(name, run_dispatched, "CompositeExplicitAutograd")
-    torch.library.register_fake(f"gpureduce::{name}", run_fake, lib=_library)
+def _cheapest_call(name: str, schema: str, function: Operator) -> Operator:
     registered = getattr(torch.ops.gpureduce, name).default
-    run_recorded = _differentiable(name, run, gradient) if gradient else None
+    tensors_of = _tensors_of(schema)
 
-    def call(tensors: Sequence[Tensor], settings: tuple[Any, ...]) -> Any:
-        compiling = torch.compiler.is_compiling()
-        observed = compiling or _is_observed(tensors)
-        if observed and not compiling:
+    def call(*arguments: Any) -> Any:
+        if is_compiling():
+            return registered(*arguments)
+        tensors = tensors_of(arguments)
+        if (
+            _has_torch_function(tensors)
+            or _len_torch_dispatch_stack()
+            or _are_functorch_transforms_active()
+            or _is_tracing()
+            or forward_ad._current_level >= 0
+        ):
             _refuse_differentiating_transforms(tensors)
-        if forward_ad._current_level >= 0:
             _refuse_tangents(tensors)
-        if observed:
-            return registered(*tensors, *settings)
+            return registered(*arguments)
         needs_grad = False
         for tensor in tensors:
             if tensor is not None:
-                if type(tensor) not in _PLAIN or tensor.is_meta:
-                    return registered(*tensors, *settings)
+                if type(tensor) not in _PLAIN:
+                    return registered(*arguments)
                 needs_grad = needs_grad or tensor.requires_grad
-        if needs_grad and run_recorded and torch.is_grad_enabled():
-            return run_recorded(*tensors, settings)
-        return run(tensors, settings)
+        if needs_grad and name in _recorders and torch.is_grad_enabled():
+            return _recorders[name](*arguments)
+        return function(run, *arguments)
 
     return call
 
 
-def _differentiable(name: str, run: Callable[..., Any], gradient: Gradient) -> Callable[..., Any]:
-    """Gives the operator its gradient, and returns the same as an autograd function for `run`.
+def _run_nothing(operation: str, **fields: object) -> None:
+    """Stands for the launcher when only the types and shapes of the results are wanted."""
 
-    Autograd inspects each argument, so that function takes all the settings as one. It shares
-    `backward` with the operator, since surplus gradients that are None are ignored.
+
+def define(schema: str, fake: Operator | None = None) -> Callable[[Operator], Operator]:
+    """Registers the decorated function, and replaces it with one that calls it the cheapest way.
+
+    The function takes the launcher's run() and then the schema's arguments. It allocates its
+    outputs, so with a run() that does nothing it is also its own fake implementation. A caller
+    gives every argument, by position.
     """
-    save, backward = gradient
+    name = schema.partition("(")[0]
+
+    def register(function: Operator) -> Operator:
+        _functions[name] = function
+        _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+        _library.impl(name, partial(function, run), "CompositeExplicitAutograd")
+        shapes = fake or partial(function, _run_nothing)
+        torch.library.register_fake(f"gpureduce::{name}", shapes, lib=_library)
+        return _cheapest_call(name, schema, function)
+
+    return register
+
+
+def differentiate(name: str, save: Save, backward: Backward) -> None:
+    """Gives an operator its gradient, by the two functions of torch.library.register_autograd()."""
     torch.library.register_autograd(
         f"gpureduce::{name}", backward, setup_context=save, lib=_library
     )
+    function = _functions[name]
 
-    def forward(ctx: Any, *inputs: Any) -> Any:
-        tensors, settings = inputs[:-1], inputs[-1]
-        output = run(tensors, settings)
-        save(ctx, tensors + settings, output)
+    def forward(ctx: Any, *arguments: Any) -> Any:
+        output = function(run, *arguments)
+        save(ctx, arguments, output)
         return output
 
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
-    function: Any = type(f"Gpureduce{name.title()}", (torch.autograd.Function,), methods)
-    apply: Callable[..., Any] = function.apply
-    return apply
+    recorder: Any = type(f"Gpureduce{name.title()}", (torch.autograd.Function,), methods)
+    # Function.apply() only adds the handling of torch.func's transforms, which never come here.
+    _recorders[name] = super(torch.autograd.Function, recorder).apply

@@ -1,0 +1,29 @@
+/* Reads PyTorch's tensors through their Python attributes. Nothing here knows PyTorch's headers or
+ * links its libraries, so one build serves every version of it. */
+#ifndef GR_CLIENT_PYTHON_LAUNCHER_TENSOR_H
+#define GR_CLIENT_PYTHON_LAUNCHER_TENSOR_H
+
+#include "client/python/native/base.h"
+
+/* A GPU is known by its number, and these stand for the other devices. */
+enum { GR_DEVICE_CPU = -1, GR_DEVICE_META = -2 };
+
+/* Each function returns false or NULL after raising an exception. `name` is for its message. */
+bool gr_tensor_setup(PyObject *torch);
+
+bool gr_tensor_device(PyObject *tensor, const char *name, int *device);
+
+/* Returns a new reference to the tensor, or to a copy if its memory is not a row-major array of its
+ * values. */
+PyObject *gr_tensor_dense(PyObject *tensor);
+
+/* Describes a dense tensor. Its first axis is the rows, and all the others are the columns. */
+bool gr_tensor_array(PyObject *tensor, const char *name, gpureduce_array *array);
+
+/* Describes a tensor of bytes that holds a plan. */
+bool gr_tensor_plan(PyObject *tensor, uint64_t entries, uint64_t groups, gpureduce_array *array);
+
+/* Returns a new tensor of bytes on the device of `like`, and gives its address. */
+PyObject *gr_tensor_scratch(PyObject *like, uint64_t bytes, void **address);
+
+#endif
