@@ -60,4 +60,6 @@ __all__ = [
     "segment_sum_csr",
 ]
 
+__version__ = "2.1.2"  # that of the package whose functions these are
+
 report_at_exit()
