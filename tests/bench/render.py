@@ -8,8 +8,8 @@ With --into, each table replaces the text between its two markers in those pages
 
 The tables are kernels, shapes, tables, keys, lookups, sweep, requests, bounds, neighbour, worth,
 python, pytorch, persistence and cpu. One without records keeps its old text, and so does a summary
-that lacks any of its cases: those are headline-kernels, headline-requests and break-even. A case that
-failed or is short of its target is shown as it is.
+that lacks any of its cases: those are headline-kernels, headline-requests and break-even. A case
+that failed or is short of its target is shown as it is.
 """
 
 import argparse

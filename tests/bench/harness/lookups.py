@@ -143,7 +143,7 @@ def on_own_cores(rig: Rig) -> Outcome:
 def from_python(rig: Rig) -> Record:
     name_tables(rig)
     path = rig.daemon().variables["GPUREDUCE_SOCKET"]
-    ours = python_workers(rig, partial(open_ours, python_client.package(rig), path))
+    ours = python_workers(rig, partial(open_ours, python_client.package(rig.settings), path))
     return by_rate(ours, rig.peer(on_own_cores))
 
 

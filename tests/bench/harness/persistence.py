@@ -151,7 +151,7 @@ def under_systemd(settings: Settings) -> Iterator[Any]:
 def after_a_kill(rig: Rig) -> Record:
     """Four tables of 2 GiB, of which two are keyed. The slowest of three kills counts."""
     count = 1 << (14 if rig.settings.quick else 22)
-    gpureduce = package(rig)
+    gpureduce = package(rig.settings)
     rig.stop_daemon()
     with under_systemd(rig.settings) as machine, gpureduce.Client(machine.socket()) as client:
         make = partial(client.create_table, width=WIDTH, rows=count)

@@ -28,13 +28,13 @@ class _Fold(NamedTuple):
     groups: Groups
     picks: Groups | None
     weights: Tensor | None
-    op: str
-    ddof: int
     sources: int  # the rows of x
-    flags: int  # for the jobs of the backward pass
-    may_skip: bool
     needs_x: bool
     needs_weights: bool
+    op: str
+    ddof: int
+    flags: int  # for the jobs of the backward pass
+    may_skip: bool
 
     @property
     def entries(self) -> int:
@@ -155,9 +155,8 @@ def _curved(fold: _Fold, grad: Tensor, out: Tensor) -> Gradients:
 
 def _save(ctx: Any, inputs: Sequence[Any], output: Sequence[Any]) -> None:
     x, groups, plan, picks, weights, by, op, rows, flags, _, ddof, _, picks_plan = inputs
-    may_skip = plan is not None or bool(flags & SKIP_INVALID)
-    ctx.groups = rows, by
-    ctx.settings = op, ddof, x.shape[0], backward_flags(flags), may_skip
+    ctx.rows, ctx.by, ctx.sources = rows, by, x.shape[0]
+    ctx.settings = op, ddof, backward_flags(flags), plan is not None or bool(flags & SKIP_INVALID)
     ctx.set_materialize_grads(False)
     is_curved = op in _slopes.OPERATORS
     keeps_x = is_curved or (weights is not None and weights.requires_grad)
@@ -169,10 +168,10 @@ def _backward(ctx: Any, grad: Tensor | None, _: object) -> tuple[Tensor | None, 
     if grad is None:
         return (None,) * 13
     x, values, plan, picked, picks_plan, weights, result = ctx.saved_tensors
-    groups = Groups(values, plan, *ctx.groups)
-    picks = index_or_none(picked, picks_plan, ctx.settings[2])
+    groups = Groups(values, plan, ctx.rows, ctx.by)
+    picks = index_or_none(picked, picks_plan, ctx.sources)
     needs = ctx.needs_input_grad
-    fold = _Fold(x, groups, picks, weights, *ctx.settings, needs[0], needs[4])
+    fold = _Fold(x, groups, picks, weights, ctx.sources, needs[0], needs[4], *ctx.settings)
     if fold.op in ("sum", "mean"):
         grad_x, grad_weights = _linear(fold, grad)
     elif fold.op in _slopes.OPERATORS:

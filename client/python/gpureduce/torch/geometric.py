@@ -1,4 +1,4 @@
-"""An aggregation for the layers of PyTorch Geometric, as in SAGEConv(16, 32, aggr=Aggregation())."""
+"""An aggregation for PyTorch Geometric's layers, as in SAGEConv(16, 32, aggr=Aggregation())."""
 
 import math
 
