@@ -30,6 +30,7 @@ if(GPUREDUCE_PROGRAMS)
   gpureduce_dependency(jansson HEADER jansson.h PACKAGE libjansson-dev
                        SHARED jansson STATIC libjansson.a)
   gpureduce_dependency(xxhash HEADER xxhash.h PACKAGE libxxhash-dev SHARED xxhash STATIC libxxhash.a)
+  gpureduce_dependency(zlib HEADER zlib.h PACKAGE zlib1g-dev SHARED z STATIC libz.a)
   gpureduce_dependency(systemd HEADER systemd/sd-daemon.h PACKAGE libsystemd-dev SHARED systemd)
 endif()
 if(GPUREDUCE_TESTS)

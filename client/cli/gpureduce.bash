@@ -18,6 +18,15 @@ _gpureduce_names() {
         awk -v mark="$1" 'NR > 1 && NF == 7 { print mark $7 }'
 }
 
+# Offers each operator, with $1 before it.
+_gpureduce_operators() {
+    local operator operators
+    read -ra operators < <(sed -n 's/^OP is one of: //p' <<<"$help")
+    for operator in "${operators[@]}"; do
+        [[ $1$operator == "$current"* ]] && COMPREPLY+=("${1#"$typed"}$operator")
+    done
+}
+
 _gpureduce_files() {
     if [[ $current == @* ]]; then
         _gpureduce_offer "$(_gpureduce_names @)"
@@ -28,7 +37,7 @@ _gpureduce_files() {
 
 # Prints the name that the help gives to an option's value, or nothing if it takes none.
 _gpureduce_value() {
-    [[ $1 == -[-o]* && $1 != *[^[:alnum:]-]* ]] &&
+    [[ $1 == -[-ko]* && $1 != *[^[:alnum:]-]* ]] &&
         sed -En "s/^  (-., )?$1(, --[a-z]+)? ([^ ]+) .*/\3/p" <<<"$help"
 }
 
@@ -62,6 +71,8 @@ _gpureduce() {
     FILE | PATH) _gpureduce_files ;;
     T) _gpureduce_offer "$(sed -En 's/,//g; s/^  --dtype T .*(:| to) (.*) or /\2 /p' <<<"$help")" ;;
     S) _gpureduce_offer 'comma semicolon tab space none' ;;
+    OP:*) _gpureduce_operators "${current%"${current##*,}"}" ;;
+    'skip|V') _gpureduce_offer skip ;;
     *'|'*) _gpureduce_offer "${value//|/ }" ;;
     ?*) ;;
     *)
@@ -69,8 +80,8 @@ _gpureduce() {
             _gpureduce_offer "$(sed -En 's/^  (-., )?(--[a-z-]+).*/\2/p' <<<"$help")"
         elif [[ -z $command ]]; then
             _gpureduce_offer "help $(sed -En '/^Commands:/,/^$/s/^  ([a-z]+) .*/\1/p' <<<"$help")"
-        elif ((operands == 0)) && [[ $help == *'OP is one of'* ]]; then
-            _gpureduce_offer "$(sed -n 's/^OP is one of: //p' <<<"$help")"
+        elif ((operands == 0)) && [[ $help == *"Usage: gpureduce $command OP "* ]]; then
+            _gpureduce_operators ''
         elif ((operands == 0)) && [[ $help == *"Usage: gpureduce $command NAME"* ]]; then
             _gpureduce_offer "$(_gpureduce_names '')"
         elif [[ $help == *"Usage: gpureduce $command "?(\[)"NAME..."* ]]; then

@@ -32,12 +32,21 @@ static void reserve_standard_streams(void)
 
 static gr_command_fn *function_of(int command)
 {
-    static gr_command_fn *const functions[GR_COMMAND_LIMIT] = {
-        [GR_PUT] = gr_run_put,       [GR_GET] = gr_run_get,     [GR_LS] = gr_run_ls,
-        [GR_RM] = gr_run_rm,         [GR_INFO] = gr_run_info,   [GR_STATS] = gr_run_stats,
-        [GR_BENCH] = gr_run_bench,   [GR_TABLE] = gr_run_table, [GR_SET] = gr_run_set,
-        [GR_LOOKUP] = gr_run_lookup, [GR_SAVE] = gr_run_save,   [GR_RESTORE] = gr_run_restore};
-    return gr_operation(command) ? gr_run_compute : functions[command];
+    static gr_command_fn *const functions[GR_COMMAND_LIMIT] = {[GPUREDUCE_GROUPBY] = gr_run_groupby,
+                                                               [GR_UNIQUE] = gr_run_groupby,
+                                                               [GR_PUT] = gr_run_put,
+                                                               [GR_GET] = gr_run_get,
+                                                               [GR_LS] = gr_run_ls,
+                                                               [GR_RM] = gr_run_rm,
+                                                               [GR_INFO] = gr_run_info,
+                                                               [GR_STATS] = gr_run_stats,
+                                                               [GR_BENCH] = gr_run_bench,
+                                                               [GR_TABLE] = gr_run_table,
+                                                               [GR_SET] = gr_run_set,
+                                                               [GR_LOOKUP] = gr_run_lookup,
+                                                               [GR_SAVE] = gr_run_save,
+                                                               [GR_RESTORE] = gr_run_restore};
+    return functions[command] ? functions[command] : gr_run_compute;
 }
 
 static bool run(const gr_arguments *arguments)

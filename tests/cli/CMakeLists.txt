@@ -11,7 +11,7 @@ foreach(reader npy safetensors text)
                  COMMAND replay-cli-${reader} "${CMAKE_CURRENT_SOURCE_DIR}/seeds/${reader}")
 endforeach()
 
-foreach(topic compute daemon docs encodings named npy options output reset safetensors tables
-              text usage)
+foreach(topic compute daemon docs encodings groupby missing named npy options output reset
+              safetensors selection tables text usage)
   gpureduce_pytest(cli-${topic} test_${topic}.py)
 endforeach()

@@ -1,5 +1,6 @@
 /* Fuzzes the text reader, first with no options and then with options derived from the input. */
 #include "client/cli/base/report.h"
+#include "client/cli/formats/columns.h"
 #include "client/cli/formats/text.h"
 #include "tests/cli/fuzz.h"
 
@@ -35,6 +36,35 @@ static void read_twice(const gr_text *text, gpureduce_dtype dtype)
     free(first);
 }
 
+static bool same_layout(const gr_layout *a, const gr_layout *b)
+{
+    return a->data.at == b->data.at && a->data.separator == b->data.separator;
+}
+
+/* The reader of one pass must find the values that the reader of two passes does. Since a key may
+ * be any word, it refuses more texts, and finds another table in some. */
+static void read_in_one_pass(const gr_text *text, const char *pick)
+{
+    gr_result result = {gr_fuzz_memory(&text->shape, GPUREDUCE_F64, 0), GPUREDUCE_F64, text->shape};
+    gr_columns columns = {0};
+    if (gr_text_read(text, (void *)result.data, result.dtype) &&
+        gr_columns_open(&columns, text->source, pick, &text->dialect, &text->missing) &&
+        same_layout(&text->layout, &columns.text.layout)) {
+        size_t number = gr_pick_column(&text->pick, 0);
+        gr_column *column = gr_columns_use(&columns, number, false);
+        GR_REQUIRE(column && gr_columns_use(&columns, number, true));
+        if (gr_columns_read(&columns)) {
+            void *again = gr_fuzz_memory(&text->shape, result.dtype, 0);
+            GR_REQUIRE(columns.text.rows == text->rows && gr_key_column_take(&column->keys, again));
+            GR_REQUIRE(
+                gr_columns_store(&columns, column, text->missing.value, again, result.dtype));
+            gr_fuzz_compare(&result, again);
+        }
+    }
+    gr_columns_close(&columns);
+    free((void *)result.data);
+}
+
 static void try_reading(gr_file_source *source, const gr_fuzz_choice *choice,
                         const gr_dialect *dialect, const gr_missing *missing)
 {
@@ -44,6 +74,8 @@ static void try_reading(gr_file_source *source, const gr_fuzz_choice *choice,
         GR_REQUIRE(gr_nd_shape_rows(&text.shape) * gr_nd_shape_cols(&text.shape) <=
                    source->bytes.length);
         read_twice(&text, choice->dtype ? choice->dtype : text.dtype);
+        if (choice->pick && text.pick.count == 1)
+            read_in_one_pass(&text, choice->pick);
     } else {
         GR_REQUIRE(strstr(gr_failure_message(), source->name));
     }

@@ -165,3 +165,68 @@ def test_accumulate_into_a_file(cli):
             )
             assert list(actual.ravel()) == expected
     assert "absent.npy" in cli.refusal("bincount", b"1", "-o", "absent.npy", "--accumulate")
+
+
+def test_count_first_and_last(cli):
+    for op, expected in (("count", "2\n0\n1\n"), ("first", "5\n0\n9\n"), ("last", "7\n0\n9\n")):
+        assert cli("scatter", op, b"5 9 7", "--index", b"0 2 0") == expected
+
+
+def test_an_index_for_each_element(cli, random):
+    x, index = random.integers(9, size=(6, 3)), random.integers(4, size=(6, 3))
+    expected = np.zeros((index.max() + 1, 3), int)
+    np.add.at(expected, (index, np.arange(3)), x)
+    assert_same(cli.array("scatter", "sum", x, "--index", index, "--elementwise"), expected)
+    actual = cli.array("gather", x, "--index", index[:2], "--elementwise")
+    assert_same(actual, np.take_along_axis(x, index[:2], 0))
+
+
+def test_a_weight_for_each_head(cli, random):
+    x, weights = random.integers(9, size=(4, 6)), random.integers(9, size=(4, 2))
+    actual = cli.array("segment", "sum", x, "--lengths", b"4", "--weights", weights)
+    assert_same(actual, [(x * weights.repeat(3, 1)).sum(0)])
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_dense_softmax(cli, random, axis):
+    x = random.normal(size=(5, 3))
+    expected = np.exp(x) / np.exp(x).sum(axis, keepdims=True)
+    assert_same(cli.array("softmax", x, "--axis", axis), expected, 1e-12)
+    assert_same(cli.array("softmax", x, "--axis", axis, "--log"), np.log(expected), 1e-12)
+
+
+def test_a_masked_group(cli):
+    words = "softmax", b"-inf -inf\n0 -inf\n", "--axis", 1
+    assert cli(*words) == "nan nan\n1 0\n"
+    assert cli(*words, "--zero-masked") == "0 0\n1 0\n"
+
+
+def test_padded_offsets(cli):
+    assert cli("offsets", b"100 0 129", "--pad-to", 128) == "0 128 128 384\n"
+
+
+def test_histogram_with_edges(cli, random):
+    x, weights = random.normal(size=(2, 50, 3))
+    actual = cli.array("histogram", x, "--edges", "-inf,-1,0,0.5", "--weights", weights)
+    assert_same(actual, np.histogram(x, [-np.inf, -1, 0, 0.5], weights=weights)[0], 1e-12)
+    with cli.on_terminal("histogram", b"1 20 30", "--edges", "0,2.5,inf") as (_, read):
+        assert [line.rstrip("# ") for line in read().splitlines()] == [
+            "[0, 2.5)    1",
+            "[2.5, inf]  2",
+        ]
+
+
+def test_histogram_of_several_columns(cli, random):
+    x = random.normal(size=(200, 3))
+
+    def counts(*arguments):
+        return np.histogramdd(*arguments)[0].astype(int)
+
+    assert_same(cli.array("histogram", x, "--bins", "2,3,4"), counts(x, (2, 3, 4)))
+    words = "histogram", x[:, :2], "--edges", "-1,0,2", "--edges", "0,1,2,3"
+    assert_same(cli.array(*words), counts(x[:, :2], ([-1, 0, 2], [0, 1, 2, 3])))
+    words = "histogram", x[:, :2], "--bins", "3,2", "--range", "-1:1,0:2", "-o", "@grid"
+    cli(*words)
+    cli(*words, "--accumulate")
+    assert_same(cli.array("get", "grid"), 2 * counts(x[:, :2], (3, 2), [(-1, 1), (0, 2)]))
+    assert "bins for 2 columns" in cli.refusal("histogram", x, "--bins", "2,2")

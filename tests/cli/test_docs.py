@@ -61,7 +61,9 @@ def saving_cli(cli, tmp_path):
 def test_examples_in_the_help(saving_cli, random):
     cli = saving_cli
     np.save("features.npy", random.normal(size=(4, 3)))
-    Path("sales.csv").write_text("shop,price\n0,2.5\n1,4\n0,3\n")
+    Path("sales.csv").write_text(
+        "shop,city,year,price\n0,Oslo,2023,2.5\n1,Rome,2024,4\n0,Oslo,2024,3\n"
+    )
     Path("edges.txt").write_text("0 1\n2 3\n")
     Path("lengths.txt").write_text("2 1")
     Path("ids.txt").write_text("3 0 1")

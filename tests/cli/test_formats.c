@@ -138,7 +138,11 @@ static void fields_split(void **state)
         char rows[128] = "";
         FILE *stream = fmemopen(rows, sizeof rows, "w");
         const char *text = cases[i].text;
-        gr_cursor cursor = {text, text + strlen(text), 1, cases[i].separator, '#', false};
+        gr_cursor cursor = {.at = text,
+                            .end = text + strlen(text),
+                            .line = 1,
+                            .separator = cases[i].separator,
+                            .comment = '#'};
         for (gr_row_kind kind; (kind = gr_cursor_row(&cursor));) {
             if (kind == GR_COMMENT)
                 gr_cursor_line(&cursor);

@@ -4,8 +4,8 @@ Each file must give the same result as its clean form, or be refused with an err
 option with which it does.
 """
 
-import gzip
 import json
+import lzma
 from pathlib import Path
 
 import numpy as np
@@ -163,7 +163,7 @@ REFUSED = [
     ("1;2;\n" * 300 + "1;2;3\n", "", "line 301, column 3"),
     ("abc\n", "", '"abc" is not a number'),
     ("1\n\x1b[2J\n", "", '"\\u001b[2J"'),
-    (gzip.compress(b"1\n", mtime=0), "", "zcat"),
+    (lzma.compress(b"1\n"), "", "xzcat"),
     ("1\n2\n".encode("utf-16")[:-1], "", "truncated"),
 ]
 

@@ -47,6 +47,27 @@ MISUSES = {
     "offsets x --strides 1,1,1,1,1,1,1,1,1": "up to 8",
     "offsets x --out-dtype f32": "i32 or i64",
     "offsets x --strides 1,2 -o @a": "one -o for each",
+    "histogram x --edges 0,2,2": "rising",
+    "histogram x --edges 0,1 --bins 2": "takes the place of",
+    "histogram x --bins 2,0": "from 1 up",
+    "histogram x --bins 2,2,2,2": "2 or 3 columns",
+    "histogram x --bins 2 --range 0:1,0:2": "--range has 2 entries",
+    "softmax x": "--axis 0|1",
+    "softmax x --axis 0 --index i": "not both",
+    "scatter count x --index i --weights w": "takes no weights",
+    "topk x": "needs -k",
+    "topk x -k 1025": "0 to 1024",
+    "topk x -k 1 --missing skip": "cannot skip",
+    "route x": "needs --groups",
+    "route x --groups 2 -o a -o b": "there are 4 outputs",
+    "dot x": "needs FILE FILE",
+    "groupby x": "needs --by",
+    "groupby x --by a --agg sum:b,maen:b": "Did you mean mean?",
+    "groupby x --by a --agg sum": "sum needs a column",
+    "groupby x --by a --agg sum:b --ddof 1": "var and std",
+    "groupby x --by a -o sums.npy": "Use .csv",
+    "groupby -:a --by a": "--by and --agg",
+    "unique x -o a --inverse a": "two outputs",
     "put a": "FILE or --zeros",
     "put a --zeros 2x": "ROWSxCOLUMNS",
     "put a x --rows 2": "--plan",
@@ -57,7 +78,7 @@ MISUSES = {
     "weighted_mean x": "See gpureduce help",
     "table t --keyed": "needs --width",
     "table t --width 4": "--rows or --keyed",
-    "table t --width 4294967300 --keyed": "the most is 65536",
+    "table t --width 4294967300 --keyed": "it must be 1 to 65536",
     "table t --width 4 --keyed --dtype f64": "f16, bf16, f32, int8 or int4",
     "table t --width 4 --rows 2 --max-rows 9": "goes with --keyed",
     "table t --width 4 --keyed --share write": "needs --max-rows",
@@ -91,10 +112,12 @@ def test_options_stand_anywhere(cli, socket):
 def test_help(cli):
     assert cli.run(status=2) == ("", cli("--help"))
     assert re.fullmatch(r"gpureduce \d+\.\d+\.\d+\n", cli("--version"))
-    assert len(cli.commands()) == 21
+    assert len(cli.commands()) == 26
     for command in cli.commands():
         text = cli("help", command)
         assert text == cli(command, "-h") and text.splitlines()[2] == "Examples:"
+        options = re.findall(r"^  (?:-., )?(-[-a-z]+)", text, re.M)
+        assert len(options) == len(set(options)), command
 
 
 def test_the_words_of_tables_stay_in_their_own_help(cli):
@@ -122,6 +145,12 @@ def test_the_words_of_tables_stay_in_their_own_help(cli):
         ("gather x --index @t", "@table"),
         ("gather x -o @", "@table"),
         ("histogram x --bins ", ""),
+        ("groupby x --agg m", "mean min max"),
+        ("groupby x --by a --agg sum:b,c", "sum:b,count"),
+        ("unique @t", "@table"),
+        ("reduce sum x --missing ", "skip"),
+        ("topk -k 3 @t", "@table"),
+        ("topk x -k ", ""),
     ],
 )
 def test_completion(cli, socket, line, offered):

@@ -117,7 +117,7 @@ def test_the_deb_holds_a_working_service(deb, tmp_path):
     unit = (usr / "lib/systemd/system/gpureduce.service").read_text()
     assert re.search(r"^ExecStart=/usr/bin/gpureduced\b", unit, re.MULTILINE)
     depends = run("dpkg-deb", "--field", deb, "Depends")
-    assert "libuv1" in depends and "libjansson4" in depends
+    assert "libuv1" in depends and "libjansson4" in depends and "zlib1g" in depends
 
     # The packaged command, library and daemon together.
     (library,) = usr.rglob("libgpureduce.so.0")

@@ -28,6 +28,14 @@ EXCUSED: dict[tuple[str, str, str], str] = {
         ("0.1", mix, "cli/test_usage.py::test_help"): "it counts 16 commands, and there are more"
         for mix in ("old-daemon", "upgraded")
     },
+    **{
+        (
+            "0.1",
+            mix,
+            r"cli/test_text.py::test_refused[b'\\x1f\\x8b\\x08\\x00\\x00\\x00\\x00-''-'zcat']",
+        ): ("it expects gzip to be refused, and that is now read")
+        for mix in ("old-daemon", "upgraded")
+    },
 }
 
 

@@ -6,6 +6,8 @@
 #include "client/cli/args/suggest.h"
 #include "client/cli/base/report.h"
 
+#include <math.h>
+
 typedef struct parser {
     gr_arguments *arguments;
     char **next, **end;
@@ -70,8 +72,7 @@ static bool take_option(parser *p, const char *word)
         value = *p->next++;
     }
     bool *seen = &p->seen[option - gr_options];
-    bool repeats = option->field == offsetof(gr_arguments, outputs) &&
-                   p->arguments->command == GPUREDUCE_OFFSETS;
+    bool repeats = option->repeats & GR_COMMAND_BIT(p->arguments->command);
     if (*seen && option->value && !repeats)
         return gr_misuse("%s is given twice", option->name);
     *seen = true;
@@ -128,21 +129,43 @@ static bool take_operand(gr_arguments *arguments, const char *word)
     return true;
 }
 
-static bool read_operator(gr_arguments *arguments, uint32_t allowed)
+bool gr_operator_read(gr_string_view word, int command, gpureduce_operator *found)
 {
-    const char *word = arguments->operands[0];
-    int op = gr_word_find(&gr_operator_words, word, strlen(word));
+    uint32_t allowed = gr_command_operators(command);
+    int op = gr_word_find(&gr_operator_words, word.at, word.length);
     if (op >= 0 && (allowed & GR_BIT(op))) {
-        arguments->op = (gpureduce_operator)op;
+        *found = (gpureduce_operator)op;
         return true;
     }
-    gr_suggestion guess = {.typed = gr_string_view_of(word)};
+    gr_suggestion guess = {.typed = word};
     for (op = 0; op < gr_operator_words.count; op++)
         if (allowed & GR_BIT(op))
             gr_suggest(&guess, gr_word(&gr_operator_words, op));
-    return gr_misuse("%s has no operator \"%s\"", gr_command_name(arguments->command), word) ||
+    return gr_misuse("%s has no operator \"%.*s\"", gr_command_name(command), GR_SHOWN(word)) ||
            (guess.best && gr_hint("Did you mean %s?", guess.best)) ||
            gr_hint("OP is one of:%s", gr_operator_list(allowed));
+}
+
+static bool apply_missing(gr_arguments *arguments)
+{
+    gr_missing *missing = &arguments->missing;
+    missing->may_skip = GR_SKIPPING & GR_COMMAND_BIT(arguments->command);
+    if (missing->skips && gr_command_operators(arguments->command))
+        arguments->flags |= GPUREDUCE_SKIP_NAN;
+    return !missing->skips || missing->may_skip ||
+           gr_misuse("%s folds nothing, so it cannot skip a missing value",
+                     gr_command_name(arguments->command)) ||
+           gr_hint("Give --missing a value, such as nan, -inf or 0.");
+}
+
+static bool assign_operands(gr_arguments *arguments, const gr_operation_info *info)
+{
+    const char **operand = arguments->operands + (info->operators != 0);
+    for (gr_role role = 0; role < GR_OUT; role++)
+        if (gr_operand_roles(info) & GR_BIT(role))
+            arguments->files[role] = *operand++;
+    return !info->operators || gr_operator_read(gr_string_view_of(arguments->operands[0]),
+                                                arguments->command, &arguments->op);
 }
 
 static bool finish(gr_arguments *arguments)
@@ -155,11 +178,8 @@ static bool finish(gr_arguments *arguments)
         return gr_misuse("give --header or --no-header, not both");
     if (arguments->persist && arguments->no_persist)
         return gr_misuse("give --persist or --no-persist, not both");
-    if (arguments->command >= GR_PUT)
-        return true;
-    uint32_t operators = gr_operation(arguments->command)->operators;
-    arguments->files[GR_X] = arguments->operands[arguments->operand_count - 1];
-    return !operators || read_operator(arguments, operators);
+    const gr_operation_info *info = gr_operation(arguments->command);
+    return apply_missing(arguments) && (!info || assign_operands(arguments, info));
 }
 
 bool gr_arguments_read(gr_arguments *arguments, int count, char **words)
@@ -169,6 +189,9 @@ bool gr_arguments_read(gr_arguments *arguments, int count, char **words)
     char **command = NULL;
     if (!find_command(arguments, p.next, p.end, &command))
         return false;
+    /* Every group of a groupby has rows, so a 0 there would pass for a result. */
+    if (arguments->command == GPUREDUCE_GROUPBY)
+        arguments->fill = NAN;
     while (p.next < p.end) {
         const char *word = *p.next++;
         bool done = true;

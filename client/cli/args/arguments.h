@@ -7,4 +7,7 @@
 
 bool gr_arguments_read(gr_arguments *arguments, int count, char **words);
 
+/* Finds one of the command's operators, or refuses the word and suggests another. */
+bool gr_operator_read(gr_string_view word, int command, gpureduce_operator *found);
+
 #endif

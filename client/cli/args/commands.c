@@ -15,19 +15,37 @@ static const char *const operation_examples[GR_OPERATION_LIMIT] = {
     [GPUREDUCE_SEGMENT] = "  gpureduce segment max sales.csv:price --lengths lengths.txt\n"
                           "  gpureduce segment mean @table --gather ids.txt --offsets bags.txt\n",
     [GPUREDUCE_GATHER] = "  echo 2 0 | gpureduce gather features.npy --index -\n",
-    [GPUREDUCE_SOFTMAX] = "  gpureduce softmax sales.csv:price --index sales.csv:shop\n",
+    [GPUREDUCE_SOFTMAX] = "  gpureduce softmax sales.csv:price --index sales.csv:shop\n"
+                          "  gpureduce softmax features.npy --axis 1 --log\n",
     [GPUREDUCE_SCAN] = "  seq 5 | gpureduce scan sum - --exclusive\n"
                        "  gpureduce scan max features.npy --axis 1 --reverse\n",
     [GPUREDUCE_OFFSETS] = "  echo 128 256 | gpureduce offsets - --align 128 --strides 1,7168 "
-                          "--out-dtype i32,i64\n",
+                          "--out-dtype i32,i64\n"
+                          "  echo 100 200 | gpureduce offsets - --pad-to 128\n",
     [GPUREDUCE_HISTOGRAM] = "  gpureduce histogram sales.csv:price --bins 10\n"
-                            "  gpureduce histogram features.npy --bins 8 --range -1:1\n",
+                            "  gpureduce histogram features.npy --bins 8 --range -1:1\n"
+                            "  gpureduce histogram sales.csv:price --edges 0,1,10,inf\n"
+                            "  gpureduce histogram features.npy:1,2 --bins 4,6\n",
     [GPUREDUCE_BINCOUNT] = "  gpureduce bincount edges.txt:1\n"
                            "  gpureduce bincount sales.csv:shop --weights sales.csv:price\n",
+    [GPUREDUCE_TOPK] = "  gpureduce topk sales.csv:price -k 2\n"
+                       "  gpureduce topk features.npy -k 2 --axis 1 --positions experts.npy\n",
+    [GPUREDUCE_ROUTE] = "  echo 2 0 2 1 | gpureduce route - --groups 3 --pad-to 2\n",
+    [GPUREDUCE_DOT] =
+        "  gpureduce dot features.npy features.npy --left edges.txt:1 --right edges.txt:2\n",
 };
 
-/* The row of each operation is filled in on first use. */
+/* The row of each other operation is filled in on first use. */
 static gr_command commands[GR_COMMAND_LIMIT] = {
+    [GPUREDUCE_GROUPBY] =
+        {"FILE --by COLUMN[,COLUMN...] [--agg OP:COLUMN[,...]]", 1, 1,
+         "  gpureduce groupby sales.csv --by city,year --agg sum:price,mean:price,count\n"
+         "  gpureduce groupby sales.csv --by city --agg max:price --missing skip -o most.csv\n",
+         "groupby", "fold columns by keys of text or whole numbers"},
+    [GR_UNIQUE] = {"FILE", 1, 1,
+                   "  gpureduce unique sales.csv:city\n"
+                   "  gpureduce unique edges.txt --inverse renumbered.npy\n",
+                   "unique", "list and count the distinct values, or rows of the picked columns"},
     [GR_PUT] = {"NAME (FILE | --zeros SHAPE)", 1, 2,
                 "  gpureduce put table features.npy --share read\n"
                 "  gpureduce put totals --zeros 768x64 --dtype f32 --if-absent\n"
@@ -74,28 +92,53 @@ static gr_command commands[GR_COMMAND_LIMIT] = {
                   "bench", "measure the daemon's request rate and latency"},
 };
 
+uint32_t gr_command_operators(int number)
+{
+    const gr_operation_info *info =
+        gr_operation(number == GPUREDUCE_GROUPBY ? GPUREDUCE_SCATTER : number);
+    return info ? info->operators : 0;
+}
+
+uint32_t gr_operand_roles(const gr_operation_info *info)
+{
+    return info->required &
+           (info->traits & GR_ROUTES ? GR_BIT(GR_INDEX) : GR_BIT(GR_X) | GR_BIT(GR_Y));
+}
+
+/* Returns the option that an operation needs besides its files. */
+static const char *needed_option(const gr_operation_info *info)
+{
+    if (info->parameters & GR_BIT(GR_RANGE))
+        return " (--bins N | --edges A,B,...)";
+    if (info->parameters & GR_BIT(GR_K))
+        return " -k N";
+    return info->traits & GR_ROUTES ? " --groups N" : "";
+}
+
 /* Writes what must follow the command's name, such as "OP FILE --index FILE". */
 static void format_usage(char *usage, const gr_operation_info *info)
 {
     uint32_t choice = info->traits & GR_NEEDS_GROUPING ? info->grouping : 0;
-    int at = snprintf(usage, MAX_USAGE, "%sFILE", info->operators ? "OP " : "");
-    for (gr_role role = GR_X + 1; role < GR_OUT; role++) {
-        if (!((info->required | choice) & GR_BIT(role)))
+    uint32_t options = (info->required | choice) & ~gr_operand_roles(info);
+    const char *close = info->parameters & GR_BIT(GR_PER) ? " | --axis 0|1)" : ")";
+    int at = snprintf(usage, MAX_USAGE, "%sFILE%s", info->operators ? "OP " : "",
+                      info->required & GR_BIT(GR_Y) ? " FILE" : "");
+    for (gr_role role = 0; role < GR_OUT; role++) {
+        if (!(options & GR_BIT(role)))
             continue;
         bool is_choice = choice & GR_BIT(role);
         const char *before = !is_choice ? "" : choice & (GR_BIT(role) - 1) ? "| " : "(";
-        const char *after = choice >> role == 1 ? ")" : "";
+        const char *after = choice >> role == 1 ? close : "";
         at += snprintf(usage + at, (size_t)(MAX_USAGE - at), " %s--%s FILE%s", before,
                        gr_role_word(role), after);
     }
-    if (info->parameters & GR_BIT(GR_RANGE))
-        snprintf(usage + at, (size_t)(MAX_USAGE - at), " --bins N");
+    snprintf(usage + at, (size_t)(MAX_USAGE - at), "%s", needed_option(info));
 }
 
 static void add_operation(int number, const gr_operation_info *info)
 {
     static char usages[GR_OPERATION_LIMIT][MAX_USAGE];
-    int operands = info->operators ? 2 : 1;
+    int operands = (info->operators != 0) + __builtin_popcount(gr_operand_roles(info));
     format_usage(usages[number], info);
     commands[number] = (gr_command){
         usages[number], operands, operands, operation_examples[number], info->name, info->summary};

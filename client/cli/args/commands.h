@@ -5,9 +5,10 @@
 
 #include "proto/job/operands.h"
 
-/* A command that computes has the number of its operation. */
+/* A command that is an operation has the number of that. */
 enum {
-    GR_PUT = GR_OPERATION_LIMIT,
+    GR_UNIQUE = GR_OPERATION_LIMIT,
+    GR_PUT,
     GR_GET,
     GR_LS,
     GR_RM,
@@ -25,7 +26,14 @@ enum {
 /* A set of commands is a mask with one bit for each command. */
 _Static_assert(GR_COMMAND_LIMIT <= 64, "a set of commands must fit 64 bits");
 #define GR_COMMAND_BIT(number) (UINT64_C(1) << (number))
+#define GR_OPERATION_BIT(NAME) GR_COMMAND_BIT(GPUREDUCE_##NAME)
 #define GR_COMPUTING (GR_COMMAND_BIT(GR_PUT) - 1)
+#define GR_GROUPING (GR_OPERATION_BIT(GROUPBY) | GR_COMMAND_BIT(GR_UNIQUE))
+/* These fold or count their values, so they can leave a missing one out. */
+#define GR_SKIPPING                                                                                \
+    (GR_OPERATION_BIT(REDUCE) | GR_OPERATION_BIT(SCATTER) | GR_OPERATION_BIT(SEGMENT) |            \
+     GR_OPERATION_BIT(SCAN) | GR_OPERATION_BIT(HISTOGRAM) | GR_OPERATION_BIT(BINCOUNT) |           \
+     GR_OPERATION_BIT(GROUPBY))
 #define GR_READING_VALUES (GR_COMPUTING | GR_COMMAND_BIT(GR_PUT) | GR_COMMAND_BIT(GR_SET))
 #define GR_READING_FILES (GR_READING_VALUES | GR_COMMAND_BIT(GR_RM) | GR_COMMAND_BIT(GR_LOOKUP))
 
@@ -40,5 +48,11 @@ typedef struct gr_command {
 const gr_command *gr_command_of(int number);
 const char *gr_command_name(int number);
 const char *gr_command_summary(int number);
+
+/* Returns the operators that a command takes, as bits, whether as its first operand or in --agg. */
+uint32_t gr_command_operators(int number);
+
+/* Returns the roles of the files that are an operation's operands, as bits. */
+uint32_t gr_operand_roles(const gr_operation_info *info);
 
 #endif

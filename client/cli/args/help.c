@@ -7,9 +7,13 @@
 enum { OPTION_WIDTH = 26 };
 
 static const char about_files[] =
-    "FILE is .npy, .safetensors, delimited text, - for standard input, or @NAME for a named "
-    "array.\n"
+    "FILE is .npy, .safetensors or delimited text, gzipped or not; - for standard input; or "
+    "@NAME.\n"
     "FILE:2, FILE:price and FILE:2-4 pick columns, counted from 1, and FILE:TENSOR a tensor.\n";
+
+static const char about_tables[] =
+    "FILE is delimited text, .npy or .safetensors, gzipped or not, or - for standard input.\n"
+    "COLUMN is a name, a number counted from 1, or a tensor.\n";
 
 const char *gr_operator_list(uint32_t operators)
 {
@@ -60,6 +64,7 @@ static void print_overview(FILE *stream)
           "Examples:\n"
           "  seq 100 | gpureduce reduce sum -\n"
           "  gpureduce scatter mean sales.csv:price --index sales.csv:shop\n"
+          "  gpureduce groupby sales.csv --by city,year --agg sum:price,count\n"
           "  gpureduce histogram features.npy --bins 20\n"
           "  gpureduce help scatter\n\n"
           "Usage: gpureduce [--socket PATH] COMMAND ...\n\n"
@@ -89,8 +94,8 @@ void gr_help_print(FILE *stream, int command)
     fprintf(stream, "Usage: gpureduce %s %s%s[OPTIONS]\n", name, entry->operands,
             *entry->operands ? " " : "");
     if (GR_COMMAND_BIT(command) & GR_READING_FILES)
-        fprintf(stream, "\n%s", about_files);
-    if (command < GR_PUT && gr_operation(command)->operators)
-        fprintf(stream, "OP is one of:%s\n", gr_operator_list(gr_operation(command)->operators));
+        fprintf(stream, "\n%s", command == GPUREDUCE_GROUPBY ? about_tables : about_files);
+    if (gr_command_operators(command))
+        fprintf(stream, "OP is one of:%s\n", gr_operator_list(gr_command_operators(command)));
     print_options(stream, command);
 }

@@ -41,10 +41,10 @@ static const char *read_path(void *field, const char *value)
 
 static const char *read_output(void *field, const char *value)
 {
-    gr_path_list *list = field;
+    gr_text_list *list = field;
     if (list->count == GPUREDUCE_MAX_OUTPUTS)
         return "one of at most 8";
-    return read_path(&list->paths[list->count++], value);
+    return read_path(&list->items[list->count++], value);
 }
 
 static const char *read_count(void *field, const char *value)
@@ -87,16 +87,57 @@ static const char *read_seconds(void *field, const char *value)
                : NULL;
 }
 
-static const char *read_range(void *field, const char *value)
+static bool read_range(gr_string_view text, gr_range *range)
 {
-    gr_string_view rest = gr_string_view_of(value);
     gr_value lo;
     gr_value hi;
-    if (!plain_number(gr_string_view_split(&rest, ':'), &lo) || !rest.at ||
-        !plain_number(rest, &hi) || !(lo.real < hi.real) || !isfinite(hi.real - lo.real))
-        return "LO:HI, two finite numbers with the lower first";
-    *(gr_range_option *)field = (gr_range_option){true, lo.real, hi.real};
+    if (!plain_number(gr_string_view_split(&text, ':'), &lo) || !text.at ||
+        !plain_number(text, &hi))
+        return false;
+    *range = (gr_range){lo.real, hi.real};
+    return lo.real < hi.real && isfinite(hi.real - lo.real);
+}
+
+static const char *read_ranges(void *field, const char *value)
+{
+    gr_range_list *list = field;
+    for (gr_string_view rest = gr_string_view_of(value); rest.at;)
+        if (list->count == GR_MAX_GRID_COLUMNS ||
+            !read_range(gr_string_view_split(&rest, ','), &list->ranges[list->count++]))
+            return "LO:HI, two finite numbers with the lower first, or up to 3 such pairs";
     return NULL;
+}
+
+uint64_t gr_edges_read(const char *value, double *edges)
+{
+    uint64_t count = 0;
+    gr_value edge = {0};
+    for (gr_string_view rest = gr_string_view_of(value); rest.at; count++) {
+        double previous = edge.real;
+        if (!plain_number(gr_string_view_split(&rest, ','), &edge) ||
+            (count && !(edge.real > previous)))
+            return 0;
+        if (edges)
+            edges[count] = edge.real;
+    }
+    return count;
+}
+
+static const char *read_edges(void *field, const char *value)
+{
+    gr_text_list *list = field;
+    if (list->count == GR_MAX_GRID_COLUMNS)
+        return "one of at most 3";
+    list->items[list->count++] = value;
+    return gr_edges_read(value, NULL) >= 2 ? NULL
+                                           : "two or more rising numbers, with commas between";
+}
+
+static const char *read_k(void *field, const char *value)
+{
+    return read_count(field, value) || ((gr_count_option *)field)->value > GPUREDUCE_MAX_K
+               ? "a whole number from 0 to 1024"
+               : NULL;
 }
 
 static const char *read_axis(void *field, const char *value)
@@ -173,6 +214,16 @@ static bool read_list(gr_list_option *list, const char *value, const gr_words *w
 static const char *read_strides(void *field, const char *value)
 {
     return read_list(field, value, NULL, 1, INT64_MAX) ? NULL : "up to 8 whole numbers from 1 up";
+}
+
+static const char *read_bins(void *field, const char *value)
+{
+    gr_list_option *list = field;
+    /* A single 0 is left to the job's rules, which word it as they do for every caller. */
+    return read_list(list, value, NULL, strchr(value, ',') != NULL, INT64_MAX) &&
+                   list->count <= GR_MAX_GRID_COLUMNS
+               ? NULL
+               : "a whole number from 1 up, or one for each of 2 or 3 columns";
 }
 
 static const char *read_bits(void *field, const char *value)
@@ -285,7 +336,11 @@ static const char *read_missing(void *field, const char *value)
 {
     gr_missing *missing = field;
     missing->allowed = true;
-    return plain_number(gr_string_view_of(value), &missing->value) ? NULL : "a number, or nan";
+    missing->skips = choice(value, "skip") == 0;
+    missing->value = gr_integer_value(0);
+    return missing->skips || plain_number(gr_string_view_of(value), &missing->value)
+               ? NULL
+               : "skip, a number, or nan";
 }
 
 #define DTYPE(NAME) GR_BIT(GPUREDUCE_##NAME)
@@ -306,11 +361,31 @@ enum {
 #define FOR_ALL .commands = UINT64_MAX, .group = GR_GENERAL_OPTIONS
 
 const gr_option gr_options[] = {
-    {"--index", ARRAY(GR_INDEX), .help = "a row number for each entry, counted from 0"},
+    {"--index", ARRAY(GR_INDEX), .help = "a row number for each entry, counted from 0",
+     .except = GR_OPERATION_BIT(ROUTE) | GR_OPERATION_BIT(DOT)},
     {"--offsets", ARRAY(GR_OFFSETS), .help = "where each group starts, and where the last ends"},
     {"--lengths", ARRAY(GR_LENGTHS), .help = "the size of each group"},
-    {"--gather", ARRAY(GR_GATHER), .help = "the row of the input that each entry reads"},
-    {"--weights", ARRAY(GR_WEIGHTS), .help = "a weight for each entry"},
+    {"--gather", ARRAY(GR_GATHER), .help = "the row of the input that each entry reads",
+     .except = GR_OPERATION_BIT(DOT)},
+    {"--weights", ARRAY(GR_WEIGHTS), .help = "a weight for each entry, or for each head of its row",
+     .except = GR_OPERATION_BIT(HISTOGRAM) | GR_OPERATION_BIT(BINCOUNT)},
+    {"--weights", PATH(GR_WEIGHTS), .help = "a weight for each sample", .trait = GR_COUNTS_SAMPLES},
+    {"--elementwise", NULL, "the index has a row number for each element",
+     .flag = GPUREDUCE_ELEMENTWISE},
+    {"--left", PATH(GR_GATHER), .help = "the row of the first FILE that each pair reads",
+     .trait = GR_PAIRS_ROWS},
+    {"--right", PATH(GR_INDEX), .help = "the row of the second FILE that each pair reads",
+     .trait = GR_PAIRS_ROWS},
+    {"--heads", "N", "a product for each of N equal parts of a row", read_positive, AT(heads),
+     .parameter = GR_BIT(GR_HEADS)},
+    {"--by", "COLUMN,...", "up to 4 columns of keys, by name or number", read_path, AT(by),
+     .trait = GR_GROUPS_BY_KEY},
+    {"--agg", "OP:COLUMN,...", "the folds; count needs no column, and is the default", read_path,
+     AT(aggregates), .trait = GR_GROUPS_BY_KEY},
+    {"-k", "N", "how many values to take, up to 1024", read_k, AT(k), .parameter = GR_BIT(GR_K)},
+    {"--smallest", NULL, "take the smallest values, not the largest", .flag = GPUREDUCE_SMALLEST},
+    {"--groups", "N", "the number of groups; every id is below it", read_count, AT(groups),
+     .trait = GR_ROUTES},
     {"--index", PATH(GR_INDEX), .help = "the id of each row: its key, or its number from 0",
      .commands = GR_COMMAND_BIT(GR_SET)},
     {"--index", PATH(GR_INDEX), .help = "remove only these keys, from a keyed table",
@@ -350,33 +425,49 @@ const gr_option gr_options[] = {
      .commands = GR_COMMAND_BIT(GR_PUT)},
     {"--rows", "N", "the number of groups; by default the largest index + 1", read_count,
      AT(groups), .commands = GR_COMMAND_BIT(GR_PUT), .trait = GR_TAKES_PLAN},
-    {"--bins", "N", "the number of bins", read_count, AT(groups), .trait = GR_COUNTS_SAMPLES},
-    {"--range", "LO:HI", "the outer edges; by default those of the finite values", read_range,
-     AT(range), .parameter = GR_BIT(GR_RANGE)},
+    {"--bins", "N", "the number of bins", read_count, AT(groups),
+     .commands = GR_OPERATION_BIT(BINCOUNT)},
+    {"--bins", "N[,N...]", "the number of equal bins; a list bins 2 or 3 columns together",
+     read_bins, AT(bins), .parameter = GR_BIT(GR_RANGE)},
+    {"--range", "LO:HI[,...]", "the outer edges; by default those of the finite values",
+     read_ranges, AT(ranges), .parameter = GR_BIT(GR_RANGE)},
+    {"--edges", "A,B,...", "rising edges; give it 2 or 3 times to bin columns together", read_edges,
+     AT(edges), .parameter = GR_BIT(GR_RANGE), .repeats = UINT64_MAX},
     {"--axis", "0|1", "down each column (0) or along each row (1)", read_axis, AT(per),
      .parameter = GR_BIT(GR_PER)},
     {"--exclusive", NULL, "leave each element out of its own result", .flag = GPUREDUCE_EXCLUSIVE},
     {"--reverse", NULL, "run from the end", .flag = GPUREDUCE_REVERSE},
+    {"--log", NULL, "give the logarithms", .flag = GPUREDUCE_LOG},
+    {"--zero-masked", NULL, "a group that is all -inf gives zeros, not nan",
+     .flag = GPUREDUCE_ZERO_MASKED},
+    {"--pad-to", "N", "round each size up to a multiple of N", read_positive, AT(pad_to),
+     .parameter = GR_BIT(GR_PAD_TO)},
     {"--align", "N", "refuse a split that is not a multiple of N", read_positive, AT(align),
      .parameter = GR_BIT(GR_ALIGN)},
     {"--strides", "A,B,...", "the factor of each output; 1 by default", read_strides, AT(strides),
-     .role = GR_BIT(GR_OUTPUTS)},
+     .commands = GR_OPERATION_BIT(OFFSETS)},
     {"--leading-zero", "1,0,...", "whether each output opens with 0; 1 by default", read_bits,
-     AT(leading_zeros), .role = GR_BIT(GR_OUTPUTS)},
+     AT(leading_zeros), .commands = GR_OPERATION_BIT(OFFSETS)},
     {"--out-dtype", "T,...", "i32 or i64 for each output; i64 by default", read_index_dtypes,
-     AT(out_dtypes), .role = GR_BIT(GR_OUTPUTS)},
+     AT(out_dtypes), .role = GR_BIT(GR_OUTPUTS), .except = GR_GROUPING},
     {"--ddof", "N", "var and std divide by the count less N", read_ddof, AT(ddof),
-     .parameter = GR_BIT(GR_DDOF)},
+     .parameter = GR_BIT(GR_DDOF), .trait = GR_GROUPS_BY_KEY},
     {"--fill", "V", "the result of an empty group or skipped row; 0 by default", read_fill,
-     AT(fill), .parameter = GR_BIT(GR_FILL)},
+     AT(fill), .parameter = GR_BIT(GR_FILL), .except = GR_GROUPING},
+    {"--fill", "V", "the result if all of a group's values are skipped; nan by default", read_fill,
+     AT(fill), .trait = GR_GROUPS_BY_KEY},
+    {"--skip-nan", NULL, "leave every nan out of its fold", .trait = GR_GROUPS_BY_KEY,
+     .flag = GPUREDUCE_SKIP_NAN},
     {"--skip-invalid", NULL, "drop entries whose index is out of range",
      .commands = GR_COMMAND_BIT(GR_PUT) | GR_COMMAND_BIT(GR_SET), .flag = GPUREDUCE_SKIP_INVALID},
     {"--skip-invalid", NULL, "pass over keys that the table lacks",
-     .commands = GR_COMMAND_BIT(GR_RM), .flag = GPUREDUCE_SKIP_INVALID},
+     .commands = GR_COMMAND_BIT(GR_RM), .except = ~GR_COMMAND_BIT(GR_RM),
+     .flag = GPUREDUCE_SKIP_INVALID},
     {"--deterministic", NULL, "give the same bits on every run",
      .commands = GR_COMMAND_BIT(GR_SET) | GR_COMMAND_BIT(GR_LOOKUP),
      .flag = GPUREDUCE_DETERMINISTIC},
-    {"--dtype", TYPE(NUMERIC), .help = "convert the input to ", .commands = GR_COMPUTING},
+    {"--dtype", TYPE(NUMERIC), .help = "convert the input to ", .commands = GR_COMPUTING,
+     .except = GR_COMMAND_BIT(GR_UNIQUE)},
     {"--dtype", TYPE(NUMERIC | QUANTISED), .help = "convert the input to ",
      .commands = GR_COMMAND_BIT(GR_PUT)},
     {"--dtype", TYPE(NARROW_FLOATS | QUANTISED),
@@ -401,8 +492,16 @@ const gr_option gr_options[] = {
      AT(fill), .commands = GR_COMMAND_BIT(GR_GET)},
     {"--output", "FILE", "write .npy, .csv, .tsv, .json or text; or @NAME", read_output,
      AT(outputs), .commands = GR_COMPUTING | GR_COMMAND_BIT(GR_GET) | GR_COMMAND_BIT(GR_LOOKUP),
+     .except = GR_GROUPING, .repeats = GR_OPERATION_BIT(OFFSETS) | GR_OPERATION_BIT(ROUTE),
      .alias = "-o"},
-    {"--positions", ARRAY(GR_POSITIONS), .help = "write where each min or max was found"},
+    {"--output", "FILE", "write .csv, .tsv or .json", read_output, AT(outputs),
+     .commands = GR_GROUPING, .alias = "-o"},
+    {"--positions", ARRAY(GR_POSITIONS), .help = "write where each min or max was found",
+     .except = GR_GROUPING | GR_OPERATION_BIT(TOPK)},
+    {"--positions", PATH(GR_POSITIONS), .help = "write where each value was found",
+     .commands = GR_OPERATION_BIT(TOPK)},
+    {"--inverse", PATH(GR_POSITIONS),
+     .help = "write each entry's row of the result, counted from 0", .commands = GR_GROUPING},
     {"--accumulate", NULL, "fold into what the output holds", .flag = GPUREDUCE_ACCUMULATE},
     {"--watch", NULL, "repeat, and show each counter's rate", read_switch, AT(watch),
      .commands = GR_COMMAND_BIT(GR_STATS)},
@@ -436,14 +535,17 @@ const gr_option gr_options[] = {
     {"--no-header", NULL, "the table's first row is data", read_switch, AT(dialect.no_header),
      FOR_TEXT},
     {"--one-row", "vector|table", "what a single row is; a vector by default", read_one_row,
-     AT(dialect.one_row), FOR_TEXT},
+     AT(dialect.one_row), FOR_TEXT, .except = GR_GROUPING},
     {"--skip", "N", "the table starts after N lines", read_skip, AT(dialect), FOR_TEXT},
     {"--footer", "N", "leave out the last N lines that are not blank", read_footer, AT(dialect),
      FOR_TEXT},
     {"--comment", "C", "what opens a comment, or none; # by default", read_comment, AT(dialect),
      FOR_TEXT},
+    {"--missing", "skip|V", "leave out a cell that is empty or no number, or give it a value",
+     read_missing, AT(missing), .commands = GR_SKIPPING, .group = GR_TEXT_OPTIONS},
     {"--missing", "V", "the value of a cell that is empty or no number", read_missing, AT(missing),
-     .commands = GR_READING_VALUES | GR_COMMAND_BIT(GR_LOOKUP), .group = GR_TEXT_OPTIONS},
+     .commands = GR_READING_VALUES | GR_COMMAND_BIT(GR_LOOKUP), .except = GR_SKIPPING | GR_GROUPING,
+     .group = GR_TEXT_OPTIONS},
 
     {"--socket", "PATH", "the daemon's socket; also $GPUREDUCE_SOCKET", read_path, AT(socket),
      FOR_ALL},
@@ -465,6 +567,8 @@ const char *gr_option_read(const gr_option *option, const char *value, gr_argume
 bool gr_option_applies(const gr_option *option, int command)
 {
     const gr_operation_info *info = gr_operation(command);
+    if (option->except & GR_COMMAND_BIT(command))
+        return false;
     return (option->commands & GR_COMMAND_BIT(command)) ||
            (info && ((option->role & (info->required | info->optional | info->grouping)) ||
                      (option->parameter & info->parameters) || (option->trait & info->traits) ||

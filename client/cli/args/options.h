@@ -4,32 +4,38 @@
 
 #include "client/cli/args/commands.h"
 #include "client/cli/formats/text.h"
+#include "proto/job/shapes.h"
 
 typedef struct gr_count_option {
     bool given;
     uint64_t value;
 } gr_count_option;
 
-/* The value of an option of `offsets`, which has one entry for each output or one entry for all. */
+/* The value of an option that has an entry for each output or column, or one entry for all. */
 typedef struct gr_list_option {
     int count;
     uint64_t values[GPUREDUCE_MAX_OUTPUTS];
 } gr_list_option;
 
-typedef struct gr_range_option {
-    bool given;
+typedef struct gr_range {
     double lo, hi;
-} gr_range_option;
+} gr_range;
+
+typedef struct gr_range_list {
+    int count;
+    gr_range ranges[GR_MAX_GRID_COLUMNS];
+} gr_range_list;
 
 typedef struct gr_key_option {
     bool given;
     int64_t value;
 } gr_key_option;
 
-typedef struct gr_path_list {
+/* The values of an option that may be repeated. */
+typedef struct gr_text_list {
     int count;
-    const char *paths[GPUREDUCE_MAX_OUTPUTS];
-} gr_path_list;
+    const char *items[GPUREDUCE_MAX_OUTPUTS];
+} gr_text_list;
 
 typedef struct gr_arguments {
     int command; /* This is 0 if no command was named. */
@@ -42,15 +48,17 @@ typedef struct gr_arguments {
     gpureduce_per per;
     uint32_t flags;                /* The job's flags. */
     const char *files[GR_OUTPUTS]; /* The file named for each role, or NULL. */
-    gr_count_option groups, ddof, align;
-    gr_list_option strides, leading_zeros, out_dtypes;
-    gr_range_option range;
+    gr_count_option groups, ddof, align, pad_to, k, heads;
+    gr_list_option strides, leading_zeros, out_dtypes, bins;
+    gr_range_list ranges;
+    gr_text_list edges;
+    const char *by, *aggregates;
     double fill;
 
     gpureduce_dtype dtype;
     gr_dialect dialect;
     gr_missing missing;
-    gr_path_list outputs;
+    gr_text_list outputs;
     bool json;
 
     gr_nd_shape zeros;
@@ -88,7 +96,9 @@ typedef struct gr_option {
      * parameters, traits or flags after it. */
     uint64_t commands;
     uint32_t role, parameter, trait, flag;
-    uint32_t dtypes; /* If set, the value is one of these types, which the help lists. */
+    uint64_t except;  /* It does not apply to these commands, in spite of that. */
+    uint64_t repeats; /* These commands take it more than once. */
+    uint32_t dtypes;  /* If set, the value is one of these types, which the help lists. */
     const char *alias;
     gr_option_group group;
 } gr_option;
@@ -101,6 +111,10 @@ bool gr_option_applies(const gr_option *option, int command);
 
 /* Stores what the option says. The result is that of a gr_option_fn. */
 const char *gr_option_read(const gr_option *option, const char *value, gr_arguments *arguments);
+
+/* Parses the value of --edges into `edges`, unless that is NULL. Returns how many there are, or 0
+ * if they are not rising numbers. */
+uint64_t gr_edges_read(const char *value, double *edges);
 
 /* Returns the names of a set of types, as in "f32, f64 or i32". */
 const char *gr_dtype_list(uint32_t wanted);

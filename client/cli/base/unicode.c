@@ -5,6 +5,7 @@
 
 #include <locale.h>
 #include <stdint.h>
+#include <wchar.h>
 #include <wctype.h>
 
 /* Consumes one character of a text that is not empty. A byte that is not valid UTF-8 is read as
@@ -38,13 +39,19 @@ gr_string_view gr_string_view_split(gr_string_view *list, char separator)
     return item;
 }
 
-/* Folds case in a separate UTF-8 locale. The process itself stays in the C locale, so that numbers
- * are parsed and printed the same way everywhere. */
-static wint_t fold_case(uint32_t code)
+/* Returns a separate UTF-8 locale, or 0 if the host has none. The process itself stays in the C
+ * locale, so that numbers are parsed and printed the same way everywhere. */
+static locale_t unicode_locale(void)
 {
     static locale_t unicode;
-    if (code >= 0x80 && !unicode)
+    if (!unicode)
         unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    return unicode;
+}
+
+static wint_t fold_case(uint32_t code)
+{
+    locale_t unicode = code >= 0x80 ? unicode_locale() : (locale_t)0;
     return unicode ? towupper_l(code, unicode) : towupper(code);
 }
 
@@ -89,4 +96,20 @@ void gr_escape(FILE *stream, gr_string_view text, gr_medium medium)
         else
             fprintf(stream, "\\u%04x", code);
     }
+}
+
+size_t gr_terminal_width(gr_string_view text)
+{
+    locale_t previous = uselocale(unicode_locale());
+    size_t width = 0;
+    while (text.length) {
+        uint32_t code = take_character(&text);
+        int cells = wcwidth((wchar_t)code);
+        if (gr_is_control(code))
+            width += strlen(code == '\n' ? "\\n" : "\\u0000");
+        else
+            width += cells < 0 ? 1 : (size_t)cells;
+    }
+    uselocale(previous);
+    return width;
 }

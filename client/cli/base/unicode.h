@@ -17,9 +17,11 @@ static inline gr_string_view gr_string_view_of(const char *text)
     return (gr_string_view){text, strlen(text)};
 }
 
+enum { GR_MAX_SHOWN = 60 };
+
 /* Expands to the arguments of a "%.*s" that shows a view in a message, truncated to a readable
  * length. */
-#define GR_SHOWN(span) (int)((span).length < 60 ? (span).length : 60), (span).at
+#define GR_SHOWN(span) (int)((span).length < GR_MAX_SHOWN ? (span).length : GR_MAX_SHOWN), (span).at
 
 /* Removes `prefix` from the front of `text` if it is there, and returns whether it was. */
 static inline bool gr_string_view_take(gr_string_view *text, const char *prefix)
@@ -32,9 +34,31 @@ static inline bool gr_string_view_take(gr_string_view *text, const char *prefix)
     return true;
 }
 
+static inline bool gr_is_blank(char c)
+{
+    return c == ' ' || c == '\t';
+}
+
+/* Returns the text without the blanks at its ends. */
+static inline gr_string_view gr_string_view_trim(gr_string_view text)
+{
+    while (text.length && gr_is_blank(text.at[text.length - 1]))
+        text.length--;
+    for (; text.length && gr_is_blank(*text.at); text.length--)
+        text.at++;
+    return text;
+}
+
 /* Consumes and returns the text before the next `separator`. After the last item, the list's `at`
  * is NULL. */
 gr_string_view gr_string_view_split(gr_string_view *list, char separator);
+
+/* Orders two texts by their bytes, as strcmp() does. */
+static inline int gr_compare_bytes(gr_string_view a, gr_string_view b)
+{
+    int order = memcmp(a.at, b.at, a.length < b.length ? a.length : b.length);
+    return order ? (order > 0) - (order < 0) : (a.length > b.length) - (a.length < b.length);
+}
 
 /* Compares two names, ignoring letter case. A byte that is not valid UTF-8 is read as Latin-1. */
 bool gr_same_name(gr_string_view a, gr_string_view b);
@@ -50,5 +74,8 @@ typedef enum gr_medium { GR_FOR_TERMINAL, GR_FOR_JSON, GR_FOR_PROMETHEUS } gr_me
 /* Writes the text as valid UTF-8 with its control characters escaped. For JSON and Prometheus, the
  * result can be put between quotes. */
 void gr_escape(FILE *stream, gr_string_view text, gr_medium medium);
+
+/* Returns how many cells of a terminal the text takes when gr_escape() writes it. */
+size_t gr_terminal_width(gr_string_view text);
 
 #endif

@@ -41,18 +41,40 @@ bool gr_extent_hint(uint64_t groups)
            gr_hint("The largest index, %" PRIu64 ", sets the size of the result.", groups - 1);
 }
 
-static bool find_finite_range(const gr_remote *remote, gpureduce_array x, double *lo, double *hi)
+/* Looks at every `step`th element, from `first` on. */
+static bool find_finite_range(const gr_remote *remote, gpureduce_array x, uint64_t first,
+                              uint64_t step, double *lo, double *hi)
 {
     if (!x.data && !gr_remote_fetch(remote, &x, &x))
         return false;
     *lo = *hi = NAN;
-    for (uint64_t at = 0; at < gr_array_elements(&x); at++) {
+    for (uint64_t at = first; at < gr_array_elements(&x); at += step) {
         double real = gr_element_load(x.data, x.dtype, at).real;
         if (isfinite(real)) {
             *lo = fmin(*lo, real);
             *hi = fmax(*hi, real);
         }
     }
+    return true;
+}
+
+static void widen_if_empty(double *lo, double *hi)
+{
+    if (isnan(*lo)) {
+        *lo = 0;
+        *hi = 1;
+    } else if (*lo == *hi) {
+        *lo -= 0.5;
+        *hi += 0.5;
+    }
+}
+
+bool gr_extent_column_range(const gr_remote *remote, const gpureduce_array *x, uint64_t column,
+                            double *lo, double *hi)
+{
+    if (!find_finite_range(remote, *x, column, x->cols, lo, hi))
+        return false;
+    widen_if_empty(lo, hi);
     return true;
 }
 
@@ -65,14 +87,8 @@ bool gr_extent_range(const gr_remote *remote, const gpureduce_array *x, double *
         return false;
     *lo = min.real;
     *hi = max.real;
-    if (!(isfinite(*lo) && isfinite(*hi)) && !find_finite_range(remote, *x, lo, hi))
+    if (!(isfinite(*lo) && isfinite(*hi)) && !find_finite_range(remote, *x, 0, 1, lo, hi))
         return false;
-    if (isnan(*lo)) {
-        *lo = 0;
-        *hi = 1;
-    } else if (*lo == *hi) {
-        *lo -= 0.5;
-        *hi += 0.5;
-    }
+    widen_if_empty(lo, hi);
     return true;
 }

@@ -14,4 +14,8 @@ bool gr_extent_hint(uint64_t groups);
 /* Chooses a histogram's range as NumPy does, but from the finite values alone. */
 bool gr_extent_range(const gr_remote *remote, const gpureduce_array *x, double *lo, double *hi);
 
+/* Does the same for one column. */
+bool gr_extent_column_range(const gr_remote *remote, const gpureduce_array *x, uint64_t column,
+                            double *lo, double *hi);
+
 #endif

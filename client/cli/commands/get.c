@@ -182,7 +182,7 @@ static bool get(const gr_arguments *arguments, gr_remote *remote, gr_output *out
 {
     const char *name = gr_name_operand(arguments, 0);
     gpureduce_array named;
-    if (!gr_output_open(output, arguments->outputs.paths[0], arguments->json) ||
+    if (!gr_output_open(output, arguments->outputs.items[0], arguments->json) ||
         !gr_remote_open(remote) || !gr_remote_find(remote, name, &named))
         return false;
     if (arguments->keys) {

@@ -40,7 +40,7 @@ static bool open_input(lookup *l, gr_role role, gr_missing missing)
 static bool open_all(lookup *l)
 {
     const gr_arguments *arguments = l->arguments;
-    if (!gr_output_open(&l->output, arguments->outputs.paths[0], arguments->json) ||
+    if (!gr_output_open(&l->output, arguments->outputs.items[0], arguments->json) ||
         !open_input(l, GR_INDEX, gr_missing_key()) ||
         !open_input(l, GR_WEIGHTS, gr_missing_value(&arguments->missing)) ||
         !open_input(l, GR_LENGTHS, (gr_missing){0}) ||

@@ -5,9 +5,7 @@
 #include "client/cli/commands/keys.h"
 #include "client/cli/commands/run.h"
 #include "client/cli/io/upload.h"
-#include "proto/job/shapes.h"
-
-#include <inttypes.h>
+#include "proto/job/check.h"
 
 static bool check_put(const gr_arguments *arguments)
 {
@@ -119,9 +117,9 @@ static bool check_table(const gr_arguments *arguments)
 {
     if (!arguments->width.given)
         return gr_misuse("table needs --width") || gr_hint_usage(GR_TABLE);
-    if (arguments->width.value > GR_MAX_TABLE_WIDTH)
-        return gr_misuse("--width is %" PRIu64 ", but the most is %d", arguments->width.value,
-                         GR_MAX_TABLE_WIDTH);
+    gr_error error;
+    if (gr_table_width_check(arguments->width.value, "the table", &error) != GPUREDUCE_OK)
+        return gr_misuse("%s", error.message);
     if (!arguments->keyed && !arguments->groups.given)
         return gr_misuse("table needs --rows or --keyed") || gr_hint_usage(GR_TABLE);
     if (!arguments->keyed)

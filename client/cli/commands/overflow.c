@@ -3,6 +3,7 @@
 #include "client/cli/commands/overflow.h"
 
 #include "client/cli/base/report.h"
+#include "client/cli/commands/usage.h"
 #include "client/cli/formats/element.h"
 #include "proto/job/job.h"
 
@@ -24,7 +25,7 @@ static double bound_of(const gpureduce_job *job)
 {
     double terms = fmax((double)gr_array_elements(&job->x), (double)job->gather.rows);
     double term = magnitude(&job->weights);
-    if (!gr_job_is(job, GR_COUNTS_SAMPLES))
+    if (!gr_is_counting(job))
         term *= magnitude(&job->x);
     double held = job->flags & GPUREDUCE_ACCUMULATE ? magnitude(&job->out) : 1;
     if (job->op == GPUREDUCE_PROD)
@@ -60,7 +61,7 @@ static gr_overflow try_both_ways(const gr_remote *remote, const gpureduce_job *j
     gpureduce_job exact = *job;
     gpureduce_job real = *job;
     bool accumulates = job->flags & GPUREDUCE_ACCUMULATE;
-    bool has_values = !gr_job_is(job, GR_COUNTS_SAMPLES);
+    bool has_values = !gr_is_counting(job);
     bool tried = (!has_values || replace(remote, &real.x, GPUREDUCE_F64, true)) &&
                  (!job->weights.dtype || replace(remote, &real.weights, GPUREDUCE_F64, true)) &&
                  replace(remote, &real.out, GPUREDUCE_F64, accumulates) &&
@@ -93,22 +94,32 @@ static gpureduce_job arithmetic_of(const gpureduce_job *job)
     return plain;
 }
 
+static double limit_of(const gpureduce_job *plain)
+{
+    return plain->out.dtype == GPUREDUCE_I32 ? 0x1p31 : 0x1p63;
+}
+
+bool gr_overflow_is_possible(const gpureduce_job *job)
+{
+    bool weighted = job->weights.dtype != GPUREDUCE_NONE;
+    if (gr_is_counting(job) ? !weighted
+                            : !gr_operation((int)job->operation)->operators || !job->x.data)
+        return false;
+    gpureduce_job plain = arithmetic_of(job);
+    bool grows = plain.op == GPUREDUCE_SUM || plain.op == GPUREDUCE_PROD || weighted;
+    /* Halving the limit leaves room for the rounding of the bound. */
+    return grows && gr_dtype_is_integer(plain.out.dtype) && (!weighted || job->weights.data) &&
+           bound_of(&plain) >= limit_of(&plain) / 2;
+}
+
 gr_overflow gr_overflow_find(const gr_remote *remote, const gpureduce_job *job)
 {
-    bool counts = gr_job_is(job, GR_COUNTS_SAMPLES);
-    bool weighted = job->weights.dtype != GPUREDUCE_NONE;
-    if (counts ? !weighted : !gr_operation((int)job->operation)->operators || !job->x.data)
-        return GR_NO_OVERFLOW;
     if (job->op == GPUREDUCE_VAR || job->op == GPUREDUCE_STD)
         return job->x.dtype == GPUREDUCE_I64 && magnitude(&job->x) > 0x1p53 ? GR_ROUNDS
                                                                             : GR_NO_OVERFLOW;
     gpureduce_job plain = arithmetic_of(job);
-    bool grows = plain.op == GPUREDUCE_SUM || plain.op == GPUREDUCE_PROD || weighted;
-    if (!grows || !gr_dtype_is_integer(plain.out.dtype) || (weighted && !job->weights.data))
-        return GR_NO_OVERFLOW;
-    double limit = plain.out.dtype == GPUREDUCE_I32 ? 0x1p31 : 0x1p63;
-    /* Halving the limit leaves room for the rounding of the bound. */
-    return bound_of(&plain) < limit / 2 ? GR_NO_OVERFLOW : try_both_ways(remote, &plain, limit);
+    return gr_overflow_is_possible(job) ? try_both_ways(remote, &plain, limit_of(&plain))
+                                        : GR_NO_OVERFLOW;
 }
 
 void gr_overflow_note(gr_overflow found, const gpureduce_job *job)
@@ -121,7 +132,7 @@ void gr_overflow_note(gr_overflow found, const gpureduce_job *job)
         gr_note("the whole numbers %s their type, so the result %s around; %s",
                 found == GR_OVERFLOWS ? "overflow" : "may overflow",
                 found == GR_OVERFLOWS ? "has wrapped" : "may have wrapped",
-                gr_job_is(job, GR_COUNTS_SAMPLES)
+                gr_is_counting(job)
                     ? "--dtype f64 does not reach these weights, so write one of them like 2.0"
                     : "use --dtype f64");
 }

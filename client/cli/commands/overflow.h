@@ -14,6 +14,10 @@ typedef enum gr_overflow {
     GR_ROUNDS        /* var or std would convert whole numbers above 2^53 to f64. */
 } gr_overflow;
 
+/* Returns whether the values are large enough to wrap. Only then does gr_overflow_find() need the
+ * job's other arrays. */
+bool gr_overflow_is_possible(const gpureduce_job *job);
+
 /* Examines a job that is ready to run, and changes none of its arrays. Values in named arrays are
  * not examined. */
 gr_overflow gr_overflow_find(const gr_remote *remote, const gpureduce_job *job);

@@ -8,8 +8,11 @@
 
 typedef bool gr_command_fn(const gr_arguments *arguments, gr_remote *remote);
 
-/* Runs any command that is an operation, such as reduce or scatter. */
+/* Runs any command that is an operation on arrays, such as reduce or scatter. */
 gr_command_fn gr_run_compute;
+
+/* Runs groupby or unique. */
+gr_command_fn gr_run_groupby;
 
 gr_command_fn gr_run_put, gr_run_get, gr_run_ls, gr_run_rm;
 gr_command_fn gr_run_table, gr_run_set, gr_run_lookup;

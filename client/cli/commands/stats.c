@@ -120,7 +120,7 @@ static void free_snapshot(snapshot *shot)
  * the output itself must say when the daemon is down. */
 static bool feeds_collector(const gr_arguments *arguments)
 {
-    return (arguments->outputs.count && strcmp(arguments->outputs.paths[0], "-") != 0) ||
+    return (arguments->outputs.count && strcmp(arguments->outputs.items[0], "-") != 0) ||
            (arguments->watch && arguments->prometheus);
 }
 
@@ -232,7 +232,7 @@ static bool print_round(const gr_arguments *arguments, const snapshot *now, cons
 {
     gr_atomic_file file;
     bool done =
-        gr_atomic_file_open(&file, arguments->outputs.count ? arguments->outputs.paths[0] : "-");
+        gr_atomic_file_open(&file, arguments->outputs.count ? arguments->outputs.items[0] : "-");
     if (done && arguments->json) {
         print_json(file.stream, now);
     } else if (done) {

@@ -63,7 +63,7 @@ gr_comment_kind gr_comment_kind_of(const gr_layout *layout, const char *text, gr
         gr_row_width(row) != layout->width)
         return GR_PLAIN_COMMENT;
     bool has_number = gr_row_has_number(row);
-    if (layout->labelled && has_number)
+    if (layout->labelled && (has_number || layout->of_words))
         return GR_COMMENT_OR_ROW;
 
     /* With blanks as the separator, any sentence splits into fields, so having fields proves

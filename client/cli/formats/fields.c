@@ -1,11 +1,6 @@
 /* The tokeniser of delimited text. */
 #include "client/cli/formats/fields.h"
 
-static bool is_blank(char c)
-{
-    return c == ' ' || c == '\t';
-}
-
 static bool is_line_end(char c)
 {
     return c == '\n' || c == '\r';
@@ -24,7 +19,7 @@ static bool ends_field(const gr_cursor *cursor, const char *at)
 
 static const char *skip_padding(const gr_cursor *cursor, const char *at)
 {
-    while (at < cursor->end && is_blank(*at) && !(*at == '\t' && cursor->separator == '\t'))
+    while (at < cursor->end && gr_is_blank(*at) && !(*at == '\t' && cursor->separator == '\t'))
         at++;
     return at;
 }
@@ -65,7 +60,7 @@ static bool is_blank_row(const gr_cursor *cursor)
         } else if (*at == '"' && at + 1 < cursor->end && at[1] == '"') {
             quoted = true;
             at++;
-        } else if (!is_blank(*at)) {
+        } else if (!gr_is_blank(*at)) {
             return false;
         }
     }
@@ -92,8 +87,8 @@ gr_row_kind gr_cursor_row(gr_cursor *cursor)
  * "Flat 4 #2" would contain one. */
 static bool opens_trailing_comment(const gr_cursor *cursor, const char *at)
 {
-    return opens_comment(cursor, at) && is_blank(at[-1]) &&
-           (ends_line(cursor, at + 1) || is_blank(at[1]));
+    return opens_comment(cursor, at) && gr_is_blank(at[-1]) &&
+           (ends_line(cursor, at + 1) || gr_is_blank(at[1]));
 }
 
 /* Consumes a quoted field. If the closing quote is not at the end of a field, this returns false
@@ -120,6 +115,7 @@ static bool take_quoted(gr_cursor *cursor, gr_string_view *field)
         cursor->line += lines;
         return true;
     }
+    cursor->unclosed = true;
     return false;
 }
 
@@ -139,12 +135,10 @@ bool gr_cursor_field(gr_cursor *cursor, gr_string_view *field)
     if (!cursor->in_row)
         return false;
     cursor->at = skip_padding(cursor, cursor->at);
-    if (!take_quoted(cursor, field))
+    cursor->quoted = take_quoted(cursor, field);
+    if (!cursor->quoted)
         take_plain(cursor, field);
-    while (field->length && is_blank(field->at[field->length - 1]))
-        field->length--;
-    for (; field->length && is_blank(*field->at); field->length--)
-        field->at++;
+    *field = gr_string_view_trim(*field);
 
     if (cursor->separator == ' ')
         cursor->at = skip_padding(cursor, cursor->at);
@@ -170,4 +164,20 @@ size_t gr_row_width(gr_cursor row)
     for (gr_string_view field; gr_cursor_field(&row, &field);)
         width++;
     return width;
+}
+
+bool gr_row_is_unclosed(gr_cursor row)
+{
+    row.unclosed = false;
+    for (gr_string_view field; gr_cursor_field(&row, &field);)
+        ;
+    return row.unclosed;
+}
+
+size_t gr_field_copy(char *copy, gr_string_view field, bool quoted)
+{
+    size_t length = 0;
+    for (size_t at = 0; at < field.length; at += quoted && field.at[at] == '"' ? 2 : 1)
+        copy[length++] = field.at[at];
+    return length;
 }

@@ -21,6 +21,8 @@ typedef struct gr_cursor {
     char separator; /* A space stands for any run of spaces and tabs. */
     char comment;   /* The character that starts a comment, or '\0' if there is none. */
     bool in_row;    /* Another field of the current row follows. */
+    bool quoted;    /* The last field was in quotes, so each of its own quotes is doubled. */
+    bool unclosed;  /* Some field has opened a quote that does not close before `end`. */
 } gr_cursor;
 
 typedef enum gr_row_kind { GR_NO_ROW, GR_FIELDS, GR_COMMENT } gr_row_kind;
@@ -39,6 +41,13 @@ gr_string_view gr_cursor_line(gr_cursor *cursor);
 /* Returns the row's field at `column`, counted from 0, or an empty view if there is none. */
 gr_string_view gr_row_field(gr_cursor row, size_t column);
 size_t gr_row_width(gr_cursor row);
+
+/* Returns whether the row opens a quote that text beyond the cursor's end might close. */
+bool gr_row_is_unclosed(gr_cursor row);
+
+/* Copies a field as its writer meant it, with single quotes for doubled ones if it is `quoted`.
+ * Returns the length of the copy, which is at most that of the field. */
+size_t gr_field_copy(char *copy, gr_string_view field, bool quoted);
 
 /* Returns whether the text starts with a spreadsheet's error value, such as #N/A. */
 bool gr_is_formula_error(gr_string_view text);

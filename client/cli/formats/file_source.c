@@ -8,37 +8,66 @@
 #include <iconv.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zlib.h>
 
-enum { FIRST_CAPACITY = 65536, SNIFFED_BYTES = 64 };
+enum { WINDOW_BYTES = 1 << 20, SNIFFED_BYTES = 64 };
 
-static bool read_whole(gr_file_source *source, int fd)
+static bool end_stream(gr_file_source *source)
 {
-    size_t capacity = 0;
-    for (size_t size = 0;;) {
-        if (size == capacity) {
-            capacity = capacity ? 2 * capacity : FIRST_CAPACITY;
-            void *grown = realloc(source->memory, capacity);
-            if (!grown)
-                return gr_refuse("%s: memory ran out after %zu bytes", source->name, size);
-            source->memory = grown;
-        }
-        ssize_t got = read(fd, (char *)source->memory + size, capacity - size);
-        if (got < 0 && errno != EINTR)
-            return gr_refuse("cannot read %s: %s", source->name, strerror(errno));
-        if (got == 0) {
-            source->bytes = (gr_string_view){source->memory, size};
-            return true;
-        }
-        size += got > 0 ? (size_t)got : 0;
-    }
+    int status = Z_OK;
+    const char *message = gzerror(source->stream, &status);
+    /* The message opens with zlib's own name for the descriptor. */
+    const char *cause = strstr(message, ": ");
+    if (status != Z_OK)
+        return gr_refuse("cannot read %s: %s", source->name, cause ? cause + 2 : message);
+    gzclose(source->stream);
+    source->stream = NULL;
+    return true;
+}
+
+bool gr_file_source_extend(gr_file_source *source)
+{
+    size_t start = source->memory ? (size_t)(source->bytes.at - (char *)source->memory) : 0;
+    size_t size = start + source->bytes.length;
+    size_t wanted = MAX(size, WINDOW_BYTES);
+    char *grown = realloc(source->memory, size + wanted);
+    if (!grown)
+        return gr_refuse("%s: memory ran out after %zu bytes", source->name, size);
+    size_t got = gzfread(grown + size, 1, wanted, source->stream);
+    source->memory = grown;
+    source->bytes = (gr_string_view){grown + start, source->bytes.length + got};
+    return got == wanted || end_stream(source);
+}
+
+bool gr_file_source_complete(gr_file_source *source)
+{
+    while (source->stream)
+        if (!gr_file_source_extend(source))
+            return false;
+    return true;
+}
+
+bool gr_file_source_slide(gr_file_source *source, const char *from, gr_file_source *next)
+{
+    size_t kept = (size_t)(source->bytes.at + source->bytes.length - from);
+    *next = (gr_file_source){.name = source->name, .stream = source->stream};
+    source->stream = NULL;
+    next->memory = malloc(kept + 1);
+    if (!next->memory)
+        return gr_refuse("%s: memory ran out", source->name);
+    next->bytes = (gr_string_view){memcpy(next->memory, from, kept), kept};
+    gr_progress("reading", source->name, 0, 0);
+    return gr_file_source_extend(next);
 }
 
 static bool map_whole(gr_file_source *source, int fd)
 {
     struct stat status;
-    if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode) || lseek(fd, 0, SEEK_CUR) != 0)
+    if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode) || lseek(fd, 0, SEEK_CUR) != 0 ||
+        !gzdirect(source->stream))
         return false;
     void *memory = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (memory == MAP_FAILED)
@@ -53,15 +82,17 @@ bool gr_file_source_open(gr_file_source *source, const char *path)
 {
     bool standard = strcmp(path, "-") == 0;
     *source = (gr_file_source){.name = standard ? "standard input" : path};
-    int fd = standard ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
+    int fd = standard ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
-        return gr_refuse("cannot open %s: %s", path, strerror(errno));
+        return gr_refuse("cannot open %s: %s", source->name, strerror(errno));
     if (isatty(fd))
         gr_note("reading numbers from the terminal; end them with Ctrl-D");
-    bool done = map_whole(source, fd) || read_whole(source, fd);
-    if (!standard)
+    source->stream = gzdopen(fd, "r");
+    if (!source->stream) {
         close(fd);
-    return done;
+        return gr_refuse("%s: memory ran out", source->name);
+    }
+    return map_whole(source, fd) ? end_stream(source) : gr_file_source_extend(source);
 }
 
 void gr_file_source_close(gr_file_source *source)
@@ -70,6 +101,7 @@ void gr_file_source_close(gr_file_source *source)
         munmap(source->memory, source->mapped_size);
     else
         free(source->memory);
+    gzclose(source->stream);
     *source = (gr_file_source){.name = source->name};
 }
 
@@ -82,7 +114,7 @@ void gr_file_source_report(gr_file_source *source, const char *verb, size_t posi
     if (source->mapped_size)
         madvise((char *)source->memory + from, to - from, MADV_DONTNEED);
     source->passed = position;
-    gr_progress(verb, source->name, position, source->bytes.length);
+    gr_progress(verb, source->name, position, source->stream ? 0 : source->bytes.length);
 }
 
 static bool opens_with(gr_string_view bytes, const char *magic, size_t length)
@@ -95,7 +127,6 @@ static bool check_not_binary(const gr_file_source *source)
     static const struct {
         const char *magic, *kind, *advice;
     } kinds[] = {
-        {"\x1F\x8B", "gzip data", "Unpack it into a pipe: zcat FILE | gpureduce ... -"},
         {"\x28\xB5\x2F\xFD", "zstd data", "Unpack it into a pipe: zstdcat FILE | gpureduce ... -"},
         {"\xFD\x37zXZ", "xz data", "Unpack it into a pipe: xzcat FILE | gpureduce ... -"},
         {"PK\3\4", "a zip archive, such as .npz or .xlsx", "Save one array as .npy, or as CSV."},
@@ -167,7 +198,8 @@ static bool convert_to_utf8(gr_file_source *source, const char *encoding)
 bool gr_file_source_decode(gr_file_source *source)
 {
     const char *encoding = wide_encoding_of(source->bytes);
-    if (!check_not_binary(source) || (encoding && !convert_to_utf8(source, encoding)))
+    if (!check_not_binary(source) ||
+        (encoding && !(gr_file_source_complete(source) && convert_to_utf8(source, encoding))))
         return false;
     gr_string_view_take(&source->bytes, "\uFEFF");
     return true;

@@ -296,6 +296,7 @@ static bool place_table(gr_layout *layout, const gr_search *s)
                 GR_ABOUT(s, &sample->rows[sample->first_data]), row->start.line - 1);
     /* A lone word is more likely to be a mistake than the header of an empty table. */
     if (header >= 0 && (explicit_header || sample->count > 1)) {
+        layout->guessed_header = !explicit_header;
         start_below(layout, row);
         return true;
     }
@@ -304,11 +305,12 @@ static bool place_table(gr_layout *layout, const gr_search *s)
 }
 
 bool gr_layout_find(gr_layout *layout, const gr_file_source *source, const gr_dialect *dialect,
-                    const char *pick)
+                    const char *pick, bool has_keys)
 {
     gr_dialect known = *dialect;
     gr_cursor text = gr_between_margins(source, &known);
-    gr_search s = {.file = source->name, .dialect = &known, .pick = pick, .text = text};
+    gr_search s = {
+        .file = source->name, .dialect = &known, .pick = pick, .has_keys = has_keys, .text = text};
     if (!gr_choose_separator(&s))
         return false;
     if (pick && !s.sample.count && strcmp(pick, "1") != 0)
@@ -316,6 +318,9 @@ bool gr_layout_find(gr_layout *layout, const gr_file_source *source, const gr_di
     *layout = (gr_layout){.data = s.text,
                           .width = s.sample.width,
                           .columns = s.sample.filled ? s.sample.filled : 1,
-                          .labelled = !(s.sample.number_mask & 1)};
+                          .labelled = !(s.sample.number_mask & 1),
+                          .of_words = has_keys && gr_sample_is_of_words(&s.sample)};
+    /* Where words are data, they do not show a line to be a title. */
+    known.has_skip |= layout->of_words;
     return !s.sample.count || place_table(layout, &s);
 }

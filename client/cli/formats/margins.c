@@ -25,6 +25,14 @@ uint64_t gr_footer_from(const gr_file_source *source, const char *row)
     return lines;
 }
 
+void gr_cut_footer(gr_cursor *text, const gr_file_source *source, const gr_dialect *dialect)
+{
+    text->end = source->bytes.at + source->bytes.length;
+    uint64_t lines = dialect->footer + (source->stream != NULL);
+    for (; lines && text->at < text->end; lines--)
+        cut_last_line(text);
+}
+
 /* A Matrix Market file has a banner, comments that start with %, a line with the matrix's size, and
  * then the entries. The size line has the form of an entry, so only the banner tells them apart. */
 static void apply_matrix_market(const gr_file_source *source, gr_cursor text, gr_dialect *dialect)
@@ -65,7 +73,6 @@ gr_cursor gr_between_margins(const gr_file_source *source, gr_dialect *dialect)
     apply_matrix_market(source, text, dialect);
     while (text.line <= dialect->skip && text.at < text.end)
         gr_cursor_line(&text);
-    for (uint64_t i = 0; i < dialect->footer && text.at < text.end; i++)
-        cut_last_line(&text);
+    gr_cut_footer(&text, source, dialect);
     return text;
 }

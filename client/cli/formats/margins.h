@@ -11,6 +11,10 @@
  * `dialect` is changed to describe that format. */
 gr_cursor gr_between_margins(const gr_file_source *source, gr_dialect *dialect);
 
+/* Ends the cursor above the footer. Until a stream has ended, its last line so far may be
+ * incomplete and those before it may be the footer, so all of them are held back. */
+void gr_cut_footer(gr_cursor *text, const gr_file_source *source, const gr_dialect *dialect);
+
 /* Returns the value of --footer that would leave out the row starting at `row`, and all below
  * it. */
 uint64_t gr_footer_from(const gr_file_source *source, const char *row);

@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <strings.h>
 
 /* The longest number that is accepted has room for any f64 written out in full. */
 enum { MAX_NUMBER_LENGTH = 1100, EXPONENT_CAP = 100000, EXACT_POWERS = 22 };
@@ -86,14 +87,17 @@ static bool take_exponent(scan *number)
     return true;
 }
 
+static bool spells_nan(gr_string_view word)
+{
+    return word.length == 3 && strncasecmp(word.at, "nan", 3) == 0;
+}
+
 static gr_number_form scan_word(scan *number)
 {
     static const char *const infinities[] = {"inf", "infinity", "\u221E", NULL};
     number->special = true;
     number->special_value = gr_among_names(number->rest, infinities) ? INFINITY : NAN;
-    return isinf(number->special_value) || gr_same_name(number->rest, gr_string_view_of("nan"))
-               ? GR_UNMARKED
-               : GR_NOT_A_NUMBER;
+    return isinf(number->special_value) || spells_nan(number->rest) ? GR_UNMARKED : GR_NOT_A_NUMBER;
 }
 
 static gr_number_form scan_number(scan *number, char mark)
@@ -138,6 +142,12 @@ gr_number_form gr_number_form_of(gr_string_view text, char mark)
 bool gr_is_number(gr_string_view text)
 {
     return gr_number_form_of(text, '.') || gr_number_form_of(text, ',');
+}
+
+bool gr_is_nan(gr_string_view text)
+{
+    take_sign(&text);
+    return spells_nan(text);
 }
 
 static double size_of(const scan *number)

@@ -24,6 +24,8 @@ gr_number_form gr_number_form_of(gr_string_view text, char mark);
 /* Returns whether the text is a number under at least one of the two marks. */
 bool gr_is_number(gr_string_view text);
 
+bool gr_is_nan(gr_string_view text);
+
 /* Parses a number. Returns false if the text is not one, or is too large for an f64. A whole number
  * that is too large for an i64 is returned as a float. */
 bool gr_number_read(gr_string_view text, char mark, gr_value *value);

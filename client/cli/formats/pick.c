@@ -124,7 +124,7 @@ static bool add_list(gr_pick *pick, const table *t, gr_string_view list)
     if (find_name(t, list, found))
         return add_item(pick, t, list);
     while (list.at)
-        if (!add_item(pick, t, gr_string_view_split(&list, ',')))
+        if (!add_item(pick, t, gr_string_view_trim(gr_string_view_split(&list, ','))))
             return false;
     return true;
 }

@@ -26,4 +26,13 @@ static inline size_t gr_pick_place(const gr_pick *pick, size_t column)
     return pick->places ? pick->places[column] - 1 : column;
 }
 
+/* The inverse of that. */
+static inline size_t gr_pick_column(const gr_pick *pick, size_t place)
+{
+    size_t column = 0;
+    while (gr_pick_place(pick, column) != place)
+        column++;
+    return column;
+}
+
 #endif

@@ -11,6 +11,7 @@ typedef struct gr_search {
     const char *file;
     const gr_dialect *dialect;
     const char *pick;
+    bool has_keys;
     gr_cursor text;
     gr_sample sample;
 } gr_search;

@@ -3,37 +3,10 @@
 #ifndef GR_CLIENT_CLI_FORMATS_TEXT_H
 #define GR_CLIENT_CLI_FORMATS_TEXT_H
 
-#include "client/cli/formats/element.h"
-#include "client/cli/formats/layout.h"
-#include "client/cli/formats/pick.h"
+#include "client/cli/formats/text_table.h"
 
-/* The rule for a cell that is empty or is not a number. */
-typedef struct gr_missing {
-    bool allowed;
-    gr_value value;
-    const char *hint;  /* A hint that says how to allow such cells, or NULL. */
-    bool among_values; /* The input holds values, rather than indices, offsets or lengths. */
-    bool in_index;     /* The input is an index, which must hold at least one number. */
-    bool among_keys;   /* The input holds keys, each of which gr_key_read() must accept. */
-} gr_missing;
-
-typedef struct gr_text {
-    gr_nd_shape shape;
-    gpureduce_dtype dtype; /* Either i64 or f64. */
-    /* The caller sets this to get a note if a whole number is rounded as it is stored. */
-    bool notes_rounding;
-
-    gr_file_source *source;
-    gr_dialect dialect;
-    gr_missing missing;
-    gr_layout layout;
-    gr_pick pick;
-    uint64_t rows;
-    char mark;
-} gr_text;
-
-/* Makes the first pass. The source must be decoded already, and must outlive the reader. The reader
- * must be closed even if this fails. */
+/* Makes the first pass. The source must be complete and decoded, and must outlive the reader. The
+ * reader must be closed even if this fails. */
 bool gr_text_open(gr_text *text, gr_file_source *source, const char *pick,
                   const gr_dialect *dialect, const gr_missing *missing);
 

@@ -15,9 +15,7 @@ static uint64_t elements_of(const gr_result *result)
     return gr_nd_shape_rows(&result->shape) * gr_nd_shape_cols(&result->shape);
 }
 
-/* Updates the progress line, unless the result itself goes to a terminal. Returns false once a
- * write has failed. */
-static bool keep_writing(FILE *stream, uint64_t done, uint64_t total)
+bool gr_keep_writing(FILE *stream, uint64_t done, uint64_t total)
 {
     if (done % CHUNK)
         return true;
@@ -30,7 +28,7 @@ void gr_write_text(FILE *stream, const gr_result *result, char separator)
 {
     uint64_t cols = gr_nd_shape_cols(&result->shape);
     uint64_t total = elements_of(result);
-    for (uint64_t at = 0; at < total && keep_writing(stream, at, total); at++) {
+    for (uint64_t at = 0; at < total && gr_keep_writing(stream, at, total); at++) {
         char text[GR_VALUE_TEXT_MAX];
         size_t length =
             gr_value_format(text, gr_element_load(result->data, result->dtype, at), result->dtype);
@@ -77,7 +75,7 @@ void gr_write_json(FILE *stream, const gr_result *result)
     uint64_t items = 1;
     while (axes < shape->axes && shape->size[axes])
         items *= shape->size[axes++];
-    for (uint64_t at = 0; at < items && keep_writing(stream, at, items); at++) {
+    for (uint64_t at = 0; at < items && gr_keep_writing(stream, at, items); at++) {
         fputs(at ? ", " : "", stream);
         repeat(stream, '[', lists_ending(shape, axes, at));
         if (axes < shape->axes)
@@ -135,7 +133,7 @@ static void write_npy_data(FILE *stream, const gr_result *result)
 {
     uint64_t total = elements_of(result);
     size_t size = gr_dtype_size(result->dtype);
-    for (uint64_t at = 0; at < total && keep_writing(stream, at, total);) {
+    for (uint64_t at = 0; at < total && gr_keep_writing(stream, at, total);) {
         if (result->dtype == GPUREDUCE_BF16) {
             uint32_t widened = (uint32_t)((const uint16_t *)result->data)[at++] << 16;
             fwrite_unlocked(&widened, sizeof widened, 1, stream);
@@ -155,16 +153,27 @@ void gr_write_npy(FILE *stream, const gr_result *results, int count)
 }
 
 /* Formats a bin's edges, with enough digits to distinguish them from those of its neighbours. */
-static int format_bin(char *text, size_t size, uint64_t bin, uint64_t bins, double lo, double hi)
+static int format_bin(char *text, size_t size, uint64_t bin, uint64_t bins,
+                      const gr_bar_edges *over)
 {
+    bool last = bin + 1 == bins;
+    char bracket = last ? ']' : ')';
+    if (over->listed) {
+        char edges[2][GR_VALUE_TEXT_MAX];
+        for (int side = 0; side < 2; side++)
+            gr_value_format(edges[side], gr_real_value(over->listed[bin + (uint64_t)side]),
+                            GPUREDUCE_F64);
+        return snprintf(text, size, "[%s, %s%c", edges[0], edges[1], bracket);
+    }
+    double lo = over->lo;
+    double hi = over->hi;
     double step = (hi - lo) / (double)bins;
     int digits = (int)fmin(17, fmax(6, 3 + log10(fmax(fabs(lo), fabs(hi)) / step)));
-    bool last = bin + 1 == bins;
     return snprintf(text, size, "[%.*g, %.*g%c", digits, lo + (double)bin * step, digits,
-                    last ? hi : lo + (double)(bin + 1) * step, last ? ']' : ')');
+                    last ? hi : lo + (double)(bin + 1) * step, bracket);
 }
 
-void gr_write_bars(FILE *stream, const gr_result *counts, double lo, double hi, int line_width)
+void gr_write_bars(FILE *stream, const gr_result *counts, const gr_bar_edges *over, int line_width)
 {
     uint64_t bins = elements_of(counts);
     char edges[3 * GR_VALUE_TEXT_MAX];
@@ -174,14 +183,14 @@ void gr_write_bars(FILE *stream, const gr_result *counts, double lo, double hi, 
     double largest = 0;
     for (uint64_t bin = 0; bin < bins; bin++) {
         gr_value count = gr_element_load(counts->data, counts->dtype, bin);
-        edges_width = fmax(edges_width, format_bin(edges, sizeof edges, bin, bins, lo, hi));
+        edges_width = fmax(edges_width, format_bin(edges, sizeof edges, bin, bins, over));
         number_width = fmax(number_width, (double)gr_value_format(number, count, counts->dtype));
         largest = isfinite(count.real) ? fmax(largest, count.real) : largest;
     }
     double room = fmax(MIN_BAR_WIDTH, line_width - edges_width - number_width - 4);
     for (uint64_t bin = 0; bin < bins && !ferror(stream); bin++) {
         gr_value count = gr_element_load(counts->data, counts->dtype, bin);
-        format_bin(edges, sizeof edges, bin, bins, lo, hi);
+        format_bin(edges, sizeof edges, bin, bins, over);
         gr_value_format(number, count, counts->dtype);
         fprintf(stream, "%-*s  %*s", (int)edges_width, edges, (int)number_width, number);
         if (count.real > 0) {

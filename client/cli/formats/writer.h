@@ -12,6 +12,10 @@ typedef struct gr_result {
     gr_nd_shape shape;
 } gr_result;
 
+/* Updates the progress line, unless the result itself goes to a terminal. Returns false once a
+ * write has failed. */
+bool gr_keep_writing(FILE *stream, uint64_t done, uint64_t total);
+
 /* Writes each row on a line of its own. */
 void gr_write_text(FILE *stream, const gr_result *result, char separator);
 
@@ -27,7 +31,13 @@ void gr_write_json_value(FILE *stream, gr_value value, gpureduce_dtype dtype);
  * new first axis. NumPy has no bf16, so that type is widened to f32. */
 void gr_write_npy(FILE *stream, const gr_result *results, int count);
 
-/* Writes a line for each bin between `lo` and `hi`, with its edges, its count and a bar. */
-void gr_write_bars(FILE *stream, const gr_result *counts, double lo, double hi, int line_width);
+/* The edges of a histogram's bins. They are `listed`, or else equally spaced from `lo` to `hi`. */
+typedef struct gr_bar_edges {
+    const double *listed;
+    double lo, hi;
+} gr_bar_edges;
+
+/* Writes a line for each bin, with its edges, its count and a bar. */
+void gr_write_bars(FILE *stream, const gr_result *counts, const gr_bar_edges *over, int line_width);
 
 #endif

@@ -53,6 +53,30 @@ static bool is_npy(const gr_input *holder)
     return gr_is_npy(&holder->source) || has_extension(holder->path, ".npy");
 }
 
+bool gr_input_name(gr_input *input, const char *spec, const char **pick)
+{
+    input->spec = spec;
+    *pick = NULL;
+    if (spec[0] == '@') {
+        input->kind = GR_NAMED;
+        return true;
+    }
+    input->path = strdup(spec);
+    if (!input->path)
+        return gr_refuse("memory ran out");
+    *pick = cut_pick(input->path);
+    return true;
+}
+
+bool gr_input_open_file(gr_input *input)
+{
+    if (!gr_file_source_open(&input->source, input->path))
+        return false;
+    input->kind = is_safetensors(input) || is_npy(input) ? GR_TENSOR : GR_TEXT;
+    return input->kind == GR_TENSOR ? gr_file_source_complete(&input->source)
+                                    : gr_file_source_decode(&input->source);
+}
+
 /* Opens the input's file, unless an earlier input has opened it already. Returns the input that
  * holds the file's bytes, whose `kind` is set, or NULL on failure. */
 static gr_input *open_source(gr_inputs *inputs, gr_input *input)
@@ -60,10 +84,7 @@ static gr_input *open_source(gr_inputs *inputs, gr_input *input)
     for (gr_input *other = inputs->of; other < input; other++)
         if (other->path && strcmp(other->path, input->path) == 0)
             return other;
-    if (!gr_file_source_open(&input->source, input->path))
-        return NULL;
-    input->kind = is_safetensors(input) || is_npy(input) ? GR_TENSOR : GR_TEXT;
-    return input->kind == GR_TENSOR || gr_file_source_decode(&input->source) ? input : NULL;
+    return gr_input_open_file(input) && gr_file_source_complete(&input->source) ? input : NULL;
 }
 
 /* Prints a note if the first line is "0", which is the header that pandas writes for an unnamed
@@ -108,12 +129,15 @@ static bool open_text(gr_inputs *inputs, gr_input *input, gr_input *holder, cons
     return true;
 }
 
-static bool open_tensor(gr_tensor *tensor, gr_input *holder, const char *pick,
-                        const gr_missing *missing)
+bool gr_input_open_tensor(gr_input *input, gr_input *holder, const char *pick,
+                          const gr_missing *missing)
 {
+    gr_tensor *tensor = &input->tensor;
     if (!(is_safetensors(holder) ? gr_safetensors_open(tensor, &holder->source, pick)
                                  : gr_npy_open(tensor, &holder->source, pick)))
         return false;
+    input->shape = tensor->shape;
+    input->dtype = tensor->dtype;
     tensor->holds_values = missing->among_values;
     tensor->holds_keys = missing->among_keys;
     return !tensor->holds_keys || tensor->kind == 'i' || tensor->kind == 'u' ||
@@ -125,26 +149,35 @@ bool gr_inputs_open(gr_inputs *inputs, gr_role role, const char *spec, const gr_
                     const gr_missing *missing)
 {
     gr_input *input = &inputs->of[role];
-    input->spec = spec;
-    if (spec[0] == '@') {
-        input->kind = GR_NAMED;
+    const char *pick = NULL;
+    if (!gr_input_name(input, spec, &pick))
+        return false;
+    if (input->kind == GR_NAMED)
         return true;
-    }
-    input->path = strdup(spec);
-    if (!input->path)
-        return gr_refuse("memory ran out");
-    const char *pick = cut_pick(input->path);
     gr_input *holder = open_source(inputs, input);
     if (!holder)
         return false;
     input->kind = holder->kind;
     bool is_tensor = input->kind == GR_TENSOR;
-    if (is_tensor ? !open_tensor(&input->tensor, holder, pick, missing)
+    if (is_tensor ? !gr_input_open_tensor(input, holder, pick, missing)
                   : !open_text(inputs, input, holder, pick, dialect, missing))
         return false;
     input->tensor.notes_rounding = input->text.notes_rounding = !inputs->has_dtype;
-    input->shape = is_tensor ? input->tensor.shape : input->text.shape;
-    input->dtype = is_tensor ? input->tensor.dtype : input->text.dtype;
+    if (!is_tensor) {
+        input->shape = input->text.shape;
+        input->dtype = input->text.dtype;
+    }
+    return true;
+}
+
+bool gr_input_find(gr_input *input, const gr_remote *remote)
+{
+    if (!gr_remote_find(remote, input->spec + 1, &input->named))
+        return false;
+    if (gr_is_keyed(&input->named))
+        return gr_refuse_keyed(input->spec + 1);
+    input->shape = gr_nd_shape_of(input->named.rows, input->named.cols);
+    input->dtype = input->named.dtype;
     return true;
 }
 
@@ -154,37 +187,36 @@ bool gr_inputs_connect(gr_inputs *inputs, gr_remote *remote, bool needs_persiste
         needs_persistence |= inputs->of[role].kind == GR_NAMED;
     if (needs_persistence ? !gr_remote_open(remote) : !gr_remote_open_or_start(remote))
         return false;
-    for (gr_input *input = inputs->of; input <= &inputs->of[GR_OUT]; input++) {
-        if (input->kind != GR_NAMED)
-            continue;
-        if (!gr_remote_find(remote, input->spec + 1, &input->named))
+    for (gr_input *input = inputs->of; input <= &inputs->of[GR_OUT]; input++)
+        if (input->kind == GR_NAMED && !gr_input_find(input, remote))
             return false;
-        if (gr_is_keyed(&input->named))
-            return gr_refuse_keyed(input->spec + 1);
-        input->shape = gr_nd_shape_of(input->named.rows, input->named.cols);
-        input->dtype = input->named.dtype;
-    }
     return true;
+}
+
+void gr_input_close(gr_input *input)
+{
+    gr_local_array_free(&input->converted);
+    gr_tensor_close(&input->tensor);
+    gr_text_close(&input->text);
+    gr_file_source_close(&input->source);
+    free(input->path);
+    input->path = NULL;
 }
 
 void gr_inputs_close(gr_inputs *inputs)
 {
-    for (gr_input *input = inputs->of; input <= &inputs->of[GR_OUT]; input++) {
-        gr_local_array_free(&input->converted);
-        gr_tensor_close(&input->tensor);
-        gr_text_close(&input->text);
-        gr_file_source_close(&input->source);
-        free(input->path);
-        input->path = NULL;
-    }
+    for (gr_input *input = inputs->of; input <= &inputs->of[GR_OUT]; input++)
+        gr_input_close(input);
 }
 
 gr_missing gr_missing_value(const gr_missing *given)
 {
-    return (gr_missing){.allowed = given->allowed,
-                        .value = given->value,
-                        .hint = "To give such cells a value, use --missing nan or --missing 0.",
-                        .among_values = true};
+    gr_missing rule = *given;
+    rule.among_values = true;
+    rule.hint = given->may_skip ? "To leave such cells out, use --missing skip. To give them a "
+                                  "value, use --missing nan or --missing 0."
+                                : "To give such cells a value, use --missing nan or --missing 0.";
+    return rule;
 }
 
 gr_missing gr_missing_index(uint32_t job_flags)

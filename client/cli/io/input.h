@@ -33,6 +33,17 @@ typedef struct gr_inputs {
     bool has_dtype; /* The user chose the type with --dtype, so rounding to it needs no note. */
 } gr_inputs;
 
+/* These are the steps of opening an input, for a caller that has no roles. The first splits
+ * FILE:PICK, or finds that the input is @NAME, which gr_input_find() opens. The second tells a
+ * tensor from text, of which it leaves a stream unread. `holder` is the input that opened the file.
+ */
+bool gr_input_name(gr_input *input, const char *spec, const char **pick);
+bool gr_input_open_file(gr_input *input);
+bool gr_input_open_tensor(gr_input *input, gr_input *holder, const char *pick,
+                          const gr_missing *missing);
+bool gr_input_find(gr_input *input, const gr_remote *remote);
+void gr_input_close(gr_input *input);
+
 /* Opens one input. The inputs must be opened in the order of their roles. */
 bool gr_inputs_open(gr_inputs *inputs, gr_role role, const char *spec, const gr_dialect *dialect,
                     const gr_missing *missing);

@@ -57,6 +57,11 @@ bool gr_output_open(gr_output *output, const char *spec, bool json)
     return gr_atomic_file_open(&output->file, output->spec);
 }
 
+bool gr_output_open_extra(gr_output *output, const char *spec, bool json)
+{
+    return !spec || gr_output_open(output, spec, json && strcmp(spec, "-") == 0);
+}
+
 gpureduce_memory gr_output_memory(const gr_output *output)
 {
     return output->format == GR_AS_NAME ? GPUREDUCE_DEVICE : GPUREDUCE_HOST;
@@ -109,6 +114,18 @@ bool gr_output_write_lines(gr_output *output, const gr_result *vectors, int coun
             fputc('\n', output->file.stream);
     }
     return true;
+}
+
+void gr_output_write_table(gr_output *output, const gr_named_table *table)
+{
+    FILE *stream = output->file.stream;
+    gr_progress_clear();
+    if (output->format == GR_AS_JSON)
+        gr_write_json_table(stream, table);
+    else if (gr_output_terminal_width(output))
+        gr_write_aligned(stream, table);
+    else
+        gr_write_delimited(stream, table, output->separator == '\t' ? '\t' : ',');
 }
 
 int gr_output_terminal_width(const gr_output *output)

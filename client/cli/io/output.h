@@ -6,6 +6,7 @@
 #ifndef GR_CLIENT_CLI_IO_OUTPUT_H
 #define GR_CLIENT_CLI_IO_OUTPUT_H
 
+#include "client/cli/formats/table_writer.h"
 #include "client/cli/formats/writer.h"
 #include "client/cli/io/atomic_file.h"
 #include "client/cli/io/remote.h"
@@ -22,6 +23,9 @@ typedef struct gr_output {
 /* Opens an output. A NULL `spec` means standard output. */
 bool gr_output_open(gr_output *output, const char *spec, bool json);
 
+/* Opens an output beside the main one, unless `spec` is NULL. `json` applies only if it is "-". */
+bool gr_output_open_extra(gr_output *output, const char *spec, bool json);
+
 /* Returns the kind of memory in which a result for this output should be computed. */
 gpureduce_memory gr_output_memory(const gr_output *output);
 
@@ -31,6 +35,10 @@ bool gr_output_write(gr_output *output, const gr_remote *remote, const gpureduce
 /* Writes each vector on a line of its own, or as one row of a .npy file. The output must not be
  * @NAME. */
 bool gr_output_write_lines(gr_output *output, const gr_result *vectors, int count);
+
+/* Writes a table as CSV, unless the output is JSON, .tsv or a terminal. It must not be .npy or
+ * @NAME. */
+void gr_output_write_table(gr_output *output, const gr_named_table *table);
 
 /* Returns the width of the terminal if the output is plain text on one, and otherwise 0. */
 int gr_output_terminal_width(const gr_output *output);
