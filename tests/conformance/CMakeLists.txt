@@ -16,7 +16,7 @@ conformance_program(keyed SOURCES keyed.c model.c fixture.c LIBRARIES gr::cmocka
 conformance_program(blocks-cpu SOURCES test_blocks.c kernels_cpu.c
                     LIBRARIES gr_cpu_kernels gr::cmocka)
 conformance_program(large SOURCES large.c fixture.c LIBRARIES gr::cmocka)
-conformance_program(judge SOURCES test_judge.c LIBRARIES gr::cmocka)
+conformance_program(judge SOURCES test_judge.c kernels_cpu.c LIBRARIES gr_cpu_kernels gr::cmocka)
 gpureduce_test(conformance-judge COMMAND conformance-judge)
 
 # conformance_test(NAME BACKEND COMMAND ... [LABELS ...] [ENVIRONMENT ...])

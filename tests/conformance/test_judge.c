@@ -1,5 +1,6 @@
 /* The suite is worth only what its judge rejects, so here it is shown wrong outcomes. */
 #include "tests/conformance/fixture.h"
+#include "tests/conformance/kernels.h"
 #include "tests/conformance/reference.h"
 
 #include <math.h>
@@ -98,6 +99,54 @@ GR_CASE(a_job_on_a_table_that_does_nothing_fails)
         }
 }
 
+/* No result is promised for some products of floats, so jobs that have one are passed over. */
+static bool has_product(const gpureduce_job *job)
+{
+    bool found = job->op == GPUREDUCE_PROD;
+    for (unsigned number = 0; number < GPUREDUCE_MAX_INPUTS; number++)
+        found |= job->inputs[number].op == GPUREDUCE_PROD;
+    return found;
+}
+
+static void assert_wrong_element_fails(const gpureduce_array *array, uint64_t at)
+{
+    size_t size = gr_dtype_size(array->dtype);
+    unsigned char *element = (unsigned char *)array->data + at * size;
+    unsigned char right[sizeof(double)];
+    memcpy(right, element, size);
+    if (gr_dtype_is_integer(array->dtype))
+        *element ^= 1;
+    else
+        gr_store_element(array, at, isnan(gr_load_element(array, at)) ? 0 : NAN);
+    assert_false(passes());
+    memcpy(element, right, size);
+    trial.complaint[0] = '\0';
+}
+
+GR_CASE(one_wrong_element_of_any_output_fails)
+{
+    gr_random random = {1};
+    for (uint64_t seed = 0; seed < 600; seed++) {
+        gr_trial_draw_extended(&trial, seed, 200);
+        gr_trial_place(&trial, 0);
+        gr_trial_fill(&trial, 0);
+        if (trial.planned || has_product(&trial.job) || gr_reference_fault(&trial).code)
+            continue;
+        memcpy(trial.after, trial.before, trial.bytes);
+        gpureduce_job job = gr_trial_job(&trial, trial.after);
+        trial.fault = gr_kernels_run(&job);
+        trial.status = GPUREDUCE_OK;
+        trial.complaint[0] = '\0';
+        assert_true(passes());
+        GR_EACH_FIELD (field, gr_fields_written(&job)) {
+            const gpureduce_array *array = gr_field_array(&job, field);
+            if (gr_array_elements(array))
+                assert_wrong_element_fails(array,
+                                           gr_random_below(&random, gr_array_elements(array)));
+        }
+    }
+}
+
 GR_CASE(halves_convert_exactly)
 {
     uint16_t bits = 0;
@@ -123,6 +172,7 @@ int main(void)
         cmocka_unit_test(stray_writes_and_false_faults_fail),
         cmocka_unit_test(a_repeat_must_have_the_same_bits),
         cmocka_unit_test(a_job_on_a_table_that_does_nothing_fails),
+        cmocka_unit_test(one_wrong_element_of_any_output_fails),
         cmocka_unit_test(halves_convert_exactly),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

@@ -103,8 +103,7 @@ static void sum_rows(const gr_cpu_run *run, double *sums, const double *terms, c
     run->simd->monoids[GPUREDUCE_F64][GPUREDUCE_SUM].tree(sums, terms, rows->count, rows->width);
 }
 
-/* Subtracts a row from every row. */
-static void subtract_row(double *out, const double *values, const double *row, const gr_rows *rows)
+void gr_subtract_row(double *out, const double *values, const double *row, const gr_rows *rows)
 {
     size_t width = rows->width;
     size_t length = rows->count * width;
@@ -129,11 +128,11 @@ static void fold_moments(const gr_cpu_run *run, const gr_partial *out, const gr_
     const double *values = (const double *)rows->values;
     double *means = out->values;
     double deviations[GR_BLOCK];
-    subtract_row(deviations, values, values, rows);
+    gr_subtract_row(deviations, values, values, rows);
     sum_rows(run, means, deviations, rows);
     for (size_t c = 0; c < rows->width; c++)
         means[c] /= (double)rows->count;
-    subtract_row(deviations, deviations, means, rows);
+    gr_subtract_row(deviations, deviations, means, rows);
     run->simd->monoids[GPUREDUCE_F64][GPUREDUCE_PROD].pair(deviations, deviations, deviations,
                                                            rows->count * rows->width);
     sum_rows(run, out->extras, deviations, rows);
@@ -169,7 +168,7 @@ static void finish_moments(const gr_cpu_run *run, const gr_partial *partial, siz
 
 void gr_exponentials(const gr_cpu_run *run, double *out, const gr_rows *rows, const double *maxima)
 {
-    subtract_row(out, (const double *)rows->values, maxima, rows);
+    gr_subtract_row(out, (const double *)rows->values, maxima, rows);
     run->simd->exponentiate(out, rows->count * rows->width);
 }
 

@@ -40,6 +40,9 @@ extern const gr_operator gr_skipping_operator;
  * type. */
 void gr_choose_operator(gr_cpu_run *run);
 
+/* Subtracts a row from every row of a block that has the shape of `rows`. */
+void gr_subtract_row(double *out, const double *values, const double *row, const gr_rows *rows);
+
 /* Writes exp(x - maximum) for each value, where `maxima` has the maximum of each column. */
 void gr_exponentials(const gr_cpu_run *run, double *out, const gr_rows *rows, const double *maxima);
 

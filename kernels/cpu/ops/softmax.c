@@ -12,30 +12,43 @@
 
 #include <math.h>
 
-/* What every value of a group gives if the maximum is not finite. */
-static double degenerate_result(const gpureduce_job *job, double maximum)
+/* When this is inlined with a `width` of 1, the outer loop is the one that is vectorised. */
+static inline void divide_rows(double *restrict shares, const double *sums, size_t count,
+                               size_t width)
 {
-    if (maximum != -INFINITY || !(job->flags & GPUREDUCE_ZERO_MASKED))
-        return NAN;
-    return job->flags & GPUREDUCE_LOG ? -INFINITY : 0;
+    for (size_t r = 0; r < count; r++)
+        for (size_t c = 0; c < width; c++)
+            shares[r * width + c] /= sums[c];
 }
 
-/* Finishes one column of a block, which holds the exponentials unless the job wants logarithms. */
-static void normalise_column(const gpureduce_job *job, double *shares, const gr_rows *rows,
-                             size_t column, double maximum, double sum)
+static void find_shares(const gr_cpu_run *run, double *shares, const gr_rows *rows,
+                        const double *maxima, const double *sums)
 {
-    size_t end = rows->count * rows->width;
-    if (!isfinite(maximum)) {
-        for (size_t at = column; at < end; at += rows->width)
-            shares[at] = degenerate_result(job, maximum);
-    } else if (job->flags & GPUREDUCE_LOG) {
-        double logarithm = log(sum);
-        for (size_t at = column; at < end; at += rows->width)
-            shares[at] = ((const double *)rows->values)[at] - maximum - logarithm;
-    } else {
-        for (size_t at = column; at < end; at += rows->width)
-            shares[at] /= sum;
-    }
+    gr_exponentials(run, shares, rows, maxima);
+    if (rows->width == 1)
+        divide_rows(shares, sums, rows->count, 1);
+    else
+        divide_rows(shares, sums, rows->count, rows->width);
+}
+
+static void find_logarithms(double *shares, const gr_rows *rows, const double *maxima,
+                            const double *sums)
+{
+    double logarithms[GR_TILE];
+    for (size_t c = 0; c < rows->width; c++)
+        logarithms[c] = log(sums[c]);
+    gr_subtract_row(shares, (const double *)rows->values, maxima, rows);
+    gr_subtract_row(shares, shares, logarithms, rows);
+}
+
+/* All the values of a column have one result if its maximum is not finite. */
+static void overrule_column(const gpureduce_job *job, double *column, const gr_rows *rows,
+                            double maximum)
+{
+    bool masked = maximum == -INFINITY && (job->flags & GPUREDUCE_ZERO_MASKED);
+    double result = !masked ? NAN : job->flags & GPUREDUCE_LOG ? -INFINITY : 0;
+    for (size_t r = 0; r < rows->count; r++)
+        column[r * rows->width] = result;
 }
 
 static void normalise_rows(const gr_cpu_run *run, const gr_rows *rows, uint64_t group, gr_tile tile)
@@ -44,10 +57,13 @@ static void normalise_rows(const gr_cpu_run *run, const gr_rows *rows, uint64_t 
     const double *maxima = (const double *)gr_cell(&run->output.values, group, tile.column);
     const double *sums = (const double *)gr_cell(&run->output.extras, group, tile.column);
     double shares[GR_BLOCK];
-    if (!(run->job->flags & GPUREDUCE_LOG))
-        gr_exponentials(run, shares, rows, maxima);
+    if (run->job->flags & GPUREDUCE_LOG)
+        find_logarithms(shares, rows, maxima, sums);
+    else
+        find_shares(run, shares, rows, maxima, sums);
     for (size_t c = 0; c < tile.width; c++)
-        normalise_column(run->job, shares, rows, c, maxima[c], sums[c]);
+        if (!isfinite(maxima[c]))
+            overrule_column(run->job, shares + c, rows, maxima[c]);
 
     size_t together = run->source.order ? 1 : rows->count;
     for (size_t r = 0; r < rows->count; r += together)
