@@ -544,8 +544,8 @@ const gr_option gr_options[] = {
     {"--missing", "skip|V", "leave out a cell that is empty or no number, or give it a value",
      read_missing, AT(missing), .commands = GR_SKIPPING, .group = GR_TEXT_OPTIONS},
     {"--missing", "V", "the value of a cell that is empty or no number", read_missing, AT(missing),
-     .commands = GR_READING_VALUES | GR_COMMAND_BIT(GR_LOOKUP), .except = GR_SKIPPING | GR_GROUPING,
-     .group = GR_TEXT_OPTIONS},
+     .commands = GR_READING_VALUES | GR_COMMAND_BIT(GR_LOOKUP),
+     .except = GR_SKIPPING | GR_COMMAND_BIT(GR_UNIQUE), .group = GR_TEXT_OPTIONS},
 
     {"--socket", "PATH", "the daemon's socket; also $GPUREDUCE_SOCKET", read_path, AT(socket),
      FOR_ALL},

@@ -74,43 +74,55 @@ static bool open_input(groupby *g)
     return done;
 }
 
-/* Adds a column to the result. `op` is NULL for a key, and `source` for a count of rows. */
-static bool add_column(groupby *g, const gpureduce_operator *op, gr_input_column *source)
+/* Adds a column to the result, which takes over `title`. That is NULL if memory has run out. */
+static bool add_column(groupby *g, gpureduce_operator op, gr_input_column *source, char *title)
 {
-    gr_grouped_column *column = gr_vector_grow(&g->columns, 1, sizeof *column);
-    if (!column)
-        return false;
-    *column = (gr_grouped_column){.input.op = op ? *op : GPUREDUCE_SUM, .source = source};
-    const char *word = op ? gr_word(&gr_operator_words, (int)*op) : NULL;
-    if (!word || !source)
-        column->title = strdup(source ? source->name : word);
-    else if (asprintf(&column->title, "%s(%s)", word, source->name) < 0)
-        column->title = NULL;
-    return column->title || gr_refuse("memory ran out");
+    gr_grouped_column *column = title ? gr_vector_grow(&g->columns, 1, sizeof *column) : NULL;
+    if (!column) {
+        free(title);
+        return gr_refuse("memory ran out");
+    }
+    *column = (gr_grouped_column){.title = title, .source = source, .input.op = op};
+    return true;
 }
 
-static bool add_picked(groupby *g, const gpureduce_operator *op, const char *pick)
+static bool add_keys(groupby *g)
 {
-    size_t number = g->input.columns.count;
-    bool done = gr_table_input_pick(&g->input, pick, !op);
-    for (; done && number < g->input.columns.count; number++)
-        done = add_column(g, op, gr_table_input_column(&g->input, number));
+    bool done =
+        gr_table_input_pick(&g->input, g->arguments->by ? g->arguments->by : g->input.pick, true);
+    for (size_t number = 0; done && number < g->input.columns.count; number++) {
+        gr_input_column *source = gr_table_input_column(&g->input, number);
+        done = add_column(g, GPUREDUCE_SUM, source, strdup(source->name));
+    }
     return done;
+}
+
+static char *title_of(gpureduce_operator op, const gr_input_column *source)
+{
+    char *title = NULL;
+    return asprintf(&title, "%s(%s)", gr_word(&gr_operator_words, (int)op), source->name) < 0
+               ? NULL
+               : title;
 }
 
 static bool add_aggregate(groupby *g, const gr_aggregate_request *request)
 {
     if (!request->pick.at)
-        return add_column(g, &request->op, NULL);
+        return add_column(g, request->op, NULL, strdup("count"));
+    size_t number = g->input.columns.count;
     char *pick = strndup(request->pick.at, request->pick.length);
-    bool done = pick ? add_picked(g, &request->op, pick) : gr_refuse("memory ran out");
+    bool done = pick ? gr_table_input_pick(&g->input, pick, false) : gr_refuse("memory ran out");
     free(pick);
+    for (; done && number < g->input.columns.count; number++) {
+        gr_input_column *source = gr_table_input_column(&g->input, number);
+        done = add_column(g, request->op, source, title_of(request->op, source));
+    }
     return done;
 }
 
 static bool choose_columns(groupby *g)
 {
-    if (!add_picked(g, NULL, g->arguments->by ? g->arguments->by : g->input.pick))
+    if (!add_keys(g))
         return false;
     size_t keys = g->columns.count;
     if (keys > GPUREDUCE_MAX_KEYS)
