@@ -3,8 +3,7 @@ add_library(gr_cpu_kernels STATIC
   compile.c
   core/nans.c core/operators.c core/row_reader.c core/rows.c core/run.c core/simd.c
   core/simd_loops.c core/skip_nan.c
-  group/bins.c group/distinct_keys.c group/groups.c group/keys.c group/merge_sort.c
-  group/radix_sort.c group/search.c
+  group/bins.c group/groups.c group/keys.c group/merge_sort.c group/radix_sort.c group/search.c
   table/key_index.c table/new_keys.c table/quantised_rows.c table/table.c table/targets.c
   ${operations})
 target_link_libraries(gr_cpu_kernels PUBLIC gr_jobs m)

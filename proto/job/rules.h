@@ -3,7 +3,7 @@
 #ifndef GR_PROTO_JOB_RULES_H
 #define GR_PROTO_JOB_RULES_H
 
-#include "proto/job/check.h"
+#include "proto/job/job.h"
 
 #include <inttypes.h>
 

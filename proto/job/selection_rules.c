@@ -1,4 +1,5 @@
 /* The rules of topk, route and dot. */
+#include "proto/job/check.h"
 #include "proto/job/rules.h"
 
 gpureduce_status gr_check_topk(const gpureduce_job *job, gr_error *error)

@@ -1,4 +1,5 @@
 /* The rules of the operations that write and read tables. */
+#include "proto/job/check.h"
 #include "proto/job/rules.h"
 
 gpureduce_status gr_table_width_check(uint64_t width, const char *name, gr_error *error)

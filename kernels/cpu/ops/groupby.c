@@ -6,8 +6,8 @@
  * compiles the fold again, for the true number, and does its share of that if it has one. */
 #include "kernels/cpu/core/operators.h"
 #include "kernels/cpu/core/run.h"
-#include "kernels/cpu/group/distinct_keys.h"
 #include "kernels/cpu/group/radix_sort.h"
+#include "kernels/cpu/ops/distinct_keys.h"
 #include "kernels/cpu/ops/fold.h"
 #include "kernels/cpu/ops/ops.h"
 #include "kernels/cpu/ops/outputs.h"

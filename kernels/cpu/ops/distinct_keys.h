@@ -1,6 +1,6 @@
 /* Finds the distinct keys of a groupby, and numbers its groups in the order of their keys. */
-#ifndef GR_KERNELS_CPU_GROUP_DISTINCT_KEYS_H
-#define GR_KERNELS_CPU_GROUP_DISTINCT_KEYS_H
+#ifndef GR_KERNELS_CPU_OPS_DISTINCT_KEYS_H
+#define GR_KERNELS_CPU_OPS_DISTINCT_KEYS_H
 
 #include "kernels/cpu/core/state.h"
 

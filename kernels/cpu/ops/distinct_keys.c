@@ -3,7 +3,7 @@
  *
  * The index has room for every entry, because a job with too many groups reports how many it has.
  * Its seed is secret, so no client can choose keys that collide. */
-#include "kernels/cpu/group/distinct_keys.h"
+#include "kernels/cpu/ops/distinct_keys.h"
 
 #include "kernels/cpu/core/rows.h"
 #include "kernels/cpu/core/run.h"
