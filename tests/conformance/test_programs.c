@@ -408,6 +408,39 @@ TEST(any_groupby_fits_a_program_and_keeps_to_the_bound_on_scratch)
             }
 }
 
+TEST(a_topk_of_any_length_fits_in_a_fraction_of_its_size)
+{
+    gr_error error;
+    for (uint64_t length = 1; length <= GR_MAX_ELEMENTS / 256; length = 3 * length + 1)
+        for (uint32_t k = 1; k <= length && k <= GPUREDUCE_MAX_K; k *= 4)
+            for (gpureduce_per per = GPUREDUCE_WHOLE; per <= GPUREDUCE_PER_ROW; per++) {
+                gpureduce_job job = gpureduce_job_of(GPUREDUCE_TOPK, GPUREDUCE_SUM);
+                bool by_rows = per == GPUREDUCE_PER_ROW;
+                job.per = per;
+                job.k = k;
+                job.x = gpureduce_array_at(NULL, GPUREDUCE_F32, by_rows ? 256 : length,
+                                           by_rows ? length : 256);
+                assert_int_equal(gr_job_output(&job, 0, &job.out, &error), GPUREDUCE_OK);
+                assert_in_range(compile(&job, (gr_cuda_setting){0}), 0,
+                                gr_array_bytes(&job.x) / 14);
+                compare_with_dry_run(job, 0, sizeof(float));
+            }
+}
+
+TEST(a_short_route_is_one_launch_without_scratch)
+{
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_ROUTE, GPUREDUCE_SUM);
+    job.groups = 256;
+    job.pad_to = 128;
+    for (uint64_t tokens = 0; tokens <= 8192; tokens = 2 * tokens + 1) {
+        job.index = gpureduce_array_at(NULL, GPUREDUCE_I64, tokens, 8);
+        for (unsigned number = 0; number <= GPUREDUCE_ROUTE_INVERSE; number++)
+            job.outputs[number].array = gr_job_listed_result(&job, number, job.groups);
+        assert_int_equal(compile(&job, (gr_cuda_setting){0}), 0);
+        assert_int_equal(program.count, 1);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -426,6 +459,8 @@ int main(void)
         cmocka_unit_test(an_unaligned_sum_does_not_copy_an_index_that_it_reads_once),
         cmocka_unit_test(an_index_that_a_client_can_rewrite_is_read_by_one_kernel),
         cmocka_unit_test(any_groupby_fits_a_program_and_keeps_to_the_bound_on_scratch),
+        cmocka_unit_test(a_topk_of_any_length_fits_in_a_fraction_of_its_size),
+        cmocka_unit_test(a_short_route_is_one_launch_without_scratch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -148,7 +148,7 @@ __device__ inline bool is_padding(const Route &route, unsigned place, const Coun
     return ended == groups || (ended && place < route.padded(counters.ends[ended - 1]));
 }
 
-__global__ void __launch_bounds__(kShortThreads)
+__global__ void __launch_bounds__(kShortThreads, 1)
     short_route_kernel(LaunchContext context, const __grid_constant__ ShortArgs args)
 {
     __shared__ Counters counters;
