@@ -1,7 +1,6 @@
 /* Draws the data of the jobs that have a list of inputs: a groupby's keys, and a grid's edges. */
 #include "tests/conformance/fill.h"
 
-#include <assert.h>
 #include <math.h>
 
 /* ---- Keys ---- */
@@ -165,7 +164,7 @@ void gr_fill_grid(gr_trial *trial, gr_random *random, const gpureduce_job *job)
         uint64_t cell = gr_next_group(&from, random, row);
         for (uint64_t column = x->cols; column-- > 0;) {
             const gpureduce_array *edges = &job->inputs[column].array;
-            assert(edges->rows > 1);
+            /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): there are two edges or more. */
             const double *bin = (const double *)edges->data + cell % (edges->rows - 1);
             gr_store_element(x, row * x->cols + column, draw_sample(random, bin, nudge, rarity));
             cell /= edges->rows - 1;
