@@ -29,7 +29,8 @@ LAYERS: dict[str, list[str]] = {
     "server/base": ["proto/wire"],
     # The GPU kernels.
     "kernels/cuda": ["kernels/cuda/ops"],
-    "kernels/cuda/ops": ["kernels/cuda/table"],
+    "kernels/cuda/ops": ["kernels/cuda/keys"],
+    "kernels/cuda/keys": ["kernels/cuda/table"],
     "kernels/cuda/table": ["kernels/cuda/scatter"],
     "kernels/cuda/scatter": ["kernels/cuda/segment"],
     "kernels/cuda/segment": ["kernels/cuda/group"],
