@@ -41,7 +41,9 @@ static inline void gr_huge_grouped_jobs(gr_huge_jobs *jobs, gpureduce_job plain,
     gpureduce_job by_element = by_index;
     by_element.flags |= GPUREDUCE_ELEMENTWISE;
     by_element.index.cols = plain.x.cols;
-    gr_huge_job(jobs, GPUREDUCE_SCATTER, by_element, groups);
+    /* A sort needs the numbers of an element of x and of one of `out` to fit a word together. */
+    if (groups * plain.x.cols <= (UINT64_C(1) << 60) / gr_array_elements(&plain.x))
+        gr_huge_job(jobs, GPUREDUCE_SCATTER, by_element, groups);
     if (plain.op != GPUREDUCE_SUM)
         return;
     gr_huge_job(jobs, GPUREDUCE_GATHER, by_element, groups);
