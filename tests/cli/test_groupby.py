@@ -96,7 +96,7 @@ def test_the_forms_of_the_result(cli):
         cli(*words, "-o", name)
         assert Path(name).read_text() == printed.replace(",", separator)
     assert json.loads(cli(*words, "--json"))["columns"] == printed.split()[0].split(",")
-    assert cli("groupby", b"tea 1 2\ntea 3 4\n", "--by", 1, "--agg", "max:3,2") == (
+    assert cli("groupby", b"tea,1,2\ntea,3,4\n", "--by", 1, "--agg", "max:3,2") == (
         "1,max(3),max(2)\ntea,4,3\n"
     )
     assert cli("groupby", b"city,price\n", "--by", "city", "--agg", "min:price") == (
@@ -139,14 +139,63 @@ def test_whole_numbers_sort_by_value_and_other_keys_by_bytes(cli, cells, keys):
         ["New York", "San Jose", "Oslo", "Oslo"],
         ["Pixel 8 Pro", "Pixel 9 Pro"],
         ["a", "b", "c", "5"],
+        ["a;1", "the k 2", "b|3", "k", "1,5"],
     ],
 )
-def test_blanks_and_numbers_among_words_do_not_move_the_table(cli, keys):
+@pytest.mark.parametrize("name", ["k", "the model name"])
+def test_a_picked_name_settles_the_header_and_the_separator(cli, keys, name):
     expected = [list(pair) for pair in sorted(Counter(keys).items())]
-    for rest in ([], ["x y"]):
-        text = as_csv([["k", *rest], *([key, *rest] for key in keys)])
-        assert data(cli, "groupby", text, "--by", "k") == expected
-        assert data(cli, "groupby", text, "--by", 1, "--header") == expected
+    for rest, separator in (([], ","), (["x y"], ","), (["x, y"], ";"), (["x y"], " ")):
+        rows = [[*rest, key] for key in (name, *keys)]
+        assert data(cli, "groupby", as_csv(rows, delimiter=separator), "--by", name) == expected
+
+
+def test_any_name_among_the_columns_will_do(cli):
+    text = b"phone model,unit price\nPixel 8,1\nPixel 8,2\n"
+    assert data(cli, "groupby", text, "--by", 1, "--agg", "sum:unit price") == [["Pixel 8", 3]]
+    assert data(cli, "groupby", b'"a, b",c\nx,y\n', "--by", "a, b", "--agg", "count") == [["x", 1]]
+    assert data(cli, "groupby", b"# a b\n1 2\n1 3\n", "--by", "a", "--agg", "sum:b") == [[1, 5]]
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "option", "keys"),
+    [
+        (b"tea\njam\n", "--by 1", "--no-header", ["jam", "tea"]),
+        (b"a\nb\n5\n", "--by 1", "--no-header", ["5", "a", "b"]),
+        (b"k,\na,b\n", "--by 1", "--header", ["a"]),
+        (b"Sales\n\n1,2,3\n4,5,6\n", "--by 2", "--skip 2", [2, 5]),
+        (b"New York\nLa Paz\n", "--by 1 --no-header", "--separator none", ["La Paz", "New York"]),
+        (b"a b,c d\nPixel 8,OS 14\n", "--by 1 --header", "--separator comma", ["Pixel 8"]),
+        (b"tea 1\njam 2\n", "--by 1", "--separator space", ["jam", "tea"]),
+        (b"k\nred\n#f00\n", "--by k", "--comment none", ["#f00", "red"]),
+        (b"k,n\n# of items,1\n", "--by k", "--comment none", ["# of items"]),
+        (b"#f00\n# x\nred\n", "--by 1 --no-header", "--comment none", ["# x", "#f00", "red"]),
+        (b"#a,1\n#b,2\n", "--by 2", "--comment none", [1, 2]),
+        (b"k\nFlat 4 # 2\n", "--by k", "--comment none", ["Flat 4 # 2"]),
+        (b"k\nBP\nTotal\nEni\n", "--by k", "--footer 0", ["BP", "Eni", "Total"]),
+    ],
+)
+def test_what_numbers_cannot_settle_needs_an_option(cli, text, words, option, keys):
+    words = "groupby", text, *words.split()
+    assert option.replace("--skip 2", "--skip N") in cli.refusal(*words)
+    assert data(cli, *words, *option.split()) == [[key, 1] for key in keys]
+
+
+@pytest.mark.parametrize(
+    ("text", "by", "note"),
+    [
+        (b"k,n\ntea,1\n", 1, '"k,n" is taken for the header'),
+        (b"jam,x\nk,y\ntea,z\n", "k", '"jam,x" is passed over'),
+    ],
+)
+def test_no_line_is_left_out_without_a_note(cli, text, by, note):
+    printed, said = cli.run("groupby", text, "--by", by)
+    assert printed == "k,count\ntea,1\n" and note in said
+
+
+def test_comments_that_cannot_be_rows_need_no_option(cli):
+    text = b"# from to\n# nodes\n1 2\n# the second part\n1 3 # late\n"
+    assert data(cli, "unique", text) == [[1, 2], [2, 1], [3, 1]]
 
 
 def test_four_keys_and_more_groups_than_the_first_try_holds(cli, random):
@@ -181,6 +230,8 @@ def test_options_for_values(cli):
     assert "wrapped" in fold([LARGE] * 6, "sum:v")[1]
     assert fold([LARGE] * 6, "sum:v", "--dtype", "f64") == ("1.02e+19", "")
     assert f'"{LARGE}" is rounded' in fold([LARGE, 0.5], "max:v")[1]
+    assert fold([LARGE, "", -(2**63), 2**63 - 1], "count:v", "--missing", "skip") == ("3", "")
+    assert "is rounded" in fold([LARGE, ""], "count:v,mean:v", "--missing", "skip")[1]
 
 
 @pytest.mark.parametrize(
@@ -193,8 +244,7 @@ def test_options_for_values(cli):
         (SALES + b"Rome,2024\n", "--by city", "line 6"),
         (b"k;v\na;1.250\n", "--by k --agg sum:v", "--decimal"),
         (b"k,v\na,%d\n" % 2**63, "--by k --agg sum:v", "--dtype f64"),
-        (b"tea\njam\ntea\n", "--by 1", "--no-header"),
-        (b"colour\nred\n#ff0000\n", "--by colour", "--comment none"),
+        (b"model,os\nPixel 8 Pro,x\n", "--by name", "--separator"),
         (np.array([[0.5, 1]]), "--by 1", "0.5 does not fit i64"),
         (np.ones((2, 3)), "--by 1-2", "has 2 columns"),
     ],
@@ -245,6 +295,14 @@ def test_gzip(cli):
     assert "unexpected end of file" in cli.refusal("reduce", "sum", members[:-3])
     damaged = members[:-8] + bytes(4) + members[-4:]
     assert "incorrect data check" in cli.refusal("unique", damaged)
+
+
+def test_a_file_on_standard_input_is_left_for_the_next_command(cli):
+    Path("ones.txt").write_bytes(b"1\n" * 20_000)
+    with open("ones.txt", "rb") as file:
+        for _ in range(2):
+            with cli.start("reduce", "sum", "-", stdin=file) as process:
+                assert process.communicate()[0] == b"20000\n"
 
 
 def test_tensors_keep_their_types(cli):

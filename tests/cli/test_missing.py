@@ -87,6 +87,7 @@ def test_the_extremes_of_i64(cli):
     most = 2**63 - 1
     assert cli("reduce", "max", f"{most}\nNA\n-1\n".encode(), *SKIP) == f"{most}\n"
     assert cli("reduce", "min", f"{-most - 1}\nNA\n1\n".encode(), *SKIP) == f"{-most - 1}\n"
+    assert cli("reduce", "count", f"{most}\nNA\n{-most}\n".encode(), *SKIP) == "2\n"
     assert "apart" in cli.refusal("reduce", "max", f"{most}\nNA\n{-most}\n".encode(), *SKIP)
 
 

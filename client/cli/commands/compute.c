@@ -136,6 +136,7 @@ static void outline_gaps(computation *c)
     c->gaps = gr_gaps_choose(job, job->x.dtype);
     job->x.dtype = c->gaps.dtype;
     x->missing.value = c->gaps.stand_in;
+    x->notes_rounding &= job->op != GPUREDUCE_COUNT;
     if (weights_follow) {
         job->weights.dtype = c->gaps.dtype;
         weights->missing.value = c->gaps.stand_in;

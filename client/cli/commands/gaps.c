@@ -40,7 +40,8 @@ gr_gaps gr_gaps_choose(const gpureduce_job *job, gpureduce_dtype dtype)
     if (!gr_dtype_is_integer(dtype))
         return (gr_gaps){dtype, gr_real_value(NAN)};
     /* Of the identities, only that of a sum is still one after it has been weighted. */
-    if (gr_is_counting(job) || !gr_dtype_is_integer(gr_result_dtype(op, dtype)) ||
+    if (gr_is_counting(job) || op == GPUREDUCE_COUNT ||
+        !gr_dtype_is_integer(gr_result_dtype(op, dtype)) ||
         (job->weights.dtype && op != GPUREDUCE_SUM))
         return (gr_gaps){GPUREDUCE_F64, gr_real_value(NAN)};
     if (op == GPUREDUCE_SUM || op == GPUREDUCE_PROD)

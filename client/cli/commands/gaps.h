@@ -3,7 +3,7 @@
  * A job skips NaN, but whole numbers have none, and an f64 would round the large ones. So a fold
  * that has an identity gets that in each gap. One that only compares or selects values gets an f64
  * code for each, which sorts as the value does, and NaN in the gaps. The other folds convert whole
- * numbers to f64 in any case.
+ * numbers to f64 in any case, or only count them.
  */
 #ifndef GR_CLIENT_CLI_COMMANDS_GAPS_H
 #define GR_CLIENT_CLI_COMMANDS_GAPS_H

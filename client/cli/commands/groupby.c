@@ -3,13 +3,11 @@
 #include "client/cli/args/aggregates.h"
 #include "client/cli/args/help.h"
 #include "client/cli/base/report.h"
-#include "client/cli/commands/grouping.h"
+#include "client/cli/commands/grouped_table.h"
 #include "client/cli/commands/overflow.h"
 #include "client/cli/commands/run.h"
 #include "client/cli/commands/usage.h"
-#include "client/cli/io/output.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -171,10 +169,6 @@ static bool load_values(const groupby *g, gr_grouped_column *column)
             return true;
         }
     }
-    const gr_column *text = column->source->text;
-    if (text && text->values.inexact.found && column->gaps.dtype == GPUREDUCE_F64 &&
-        !g->arguments->dtype)
-        gr_note_rounded_cell(&g->input.reader.text, &text->values.inexact.cell, GPUREDUCE_F64);
     column->input.array.dtype = column->gaps.dtype;
     return gr_table_input_values(&g->input, column->source, g->remote, column->gaps.stand_in,
                                  &column->input.array) &&
@@ -196,6 +190,14 @@ static bool has_inferred_type(const groupby *g, const gr_grouped_column *column)
     return column->source && column->source->text && !g->arguments->dtype;
 }
 
+static void note_rounding(const groupby *g, const gr_grouped_column *column)
+{
+    if (has_inferred_type(g, column) && column->source->text->values.inexact.found &&
+        column->gaps.dtype == GPUREDUCE_F64 && column->input.op != GPUREDUCE_COUNT)
+        gr_note_rounded_cell(&g->input.reader.text, &column->source->text->values.inexact.cell,
+                             GPUREDUCE_F64);
+}
+
 static bool load_aggregate(groupby *g, gr_grouped_column *column)
 {
     const gr_arguments *arguments = g->arguments;
@@ -211,6 +213,7 @@ static bool load_aggregate(groupby *g, gr_grouped_column *column)
     input->ddof = takes_ddof(input->op) ? (uint32_t)arguments->ddof.value : 0;
     if (!load_values(g, column))
         return false;
+    note_rounding(g, column);
     fold = scatter_of(g, column);
     g->grouping.wants_inverse |= has_inferred_type(g, column) && gr_overflow_is_possible(&fold);
     return true;
@@ -240,50 +243,13 @@ static void note_overflows(const groupby *g)
     }
 }
 
-static gr_string_view ranked_cell(const void *context, uint64_t row, char room[GR_VALUE_TEXT_MAX])
-{
-    const gr_grouped_column *column = context;
-    (void)room;
-    return gr_key_column_text(&column->source->text->keys,
-                              ((const uint32_t *)column->result.data)[row]);
-}
-
-static gr_string_view number_cell(const void *context, uint64_t row, char room[GR_VALUE_TEXT_MAX])
-{
-    const gr_grouped_column *column = context;
-    gr_value value = gr_element_load(column->result.data, column->result.dtype, row);
-    if (gr_gaps_gives_codes(&column->gaps, column->input.op))
-        value = gr_gaps_decode(&column->gaps, value.real, column->fill);
-    size_t length =
-        column->input.flags & GPUREDUCE_UNSIGNED
-            ? (size_t)snprintf(room, GR_VALUE_TEXT_MAX, "%" PRIu64, (uint64_t)value.integer)
-            : gr_value_format(room, value, column->result.dtype);
-    return (gr_string_view){room, length};
-}
-
-static gr_table_column table_column_of(const gr_grouped_column *column, bool is_key)
-{
-    const gr_column *text = is_key ? column->source->text : NULL;
-    bool ranked = text && gr_key_column_is_ranked(&text->keys);
-    return (gr_table_column){column->title, ranked && text->keys.has_words,
-                             ranked ? ranked_cell : number_cell, column};
-}
-
 static bool write_results(groupby *g)
 {
     const gr_grouping *grouping = &g->grouping;
-    gr_named_table table = {calloc(grouping->column_count, sizeof *table.columns),
-                            grouping->column_count, grouping->groups};
-    if (!table.columns)
-        return gr_refuse("memory ran out");
-    for (size_t number = 0; number < table.column_count; number++)
-        table.columns[number] =
-            table_column_of(&grouping->columns[number], number < grouping->key_count);
-    gr_output_write_table(&g->outputs[TABLE], &table);
-    free(table.columns);
     gr_nd_shape shape = gr_nd_shape_of(grouping->inverse.rows, 1);
-    return !g->outputs[INVERSE].spec ||
-           gr_output_write(&g->outputs[INVERSE], g->remote, &grouping->inverse, &shape);
+    return gr_grouped_table_write(&g->outputs[TABLE], grouping) &&
+           (!g->outputs[INVERSE].spec ||
+            gr_output_write(&g->outputs[INVERSE], g->remote, &grouping->inverse, &shape));
 }
 
 static bool run(groupby *g)

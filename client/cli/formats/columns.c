@@ -20,19 +20,6 @@ static bool holds_first_rows(const gr_file_source *source, gr_dialect dialect)
     return wanted < 0;
 }
 
-/* Above numbers, a row of words is a header. Above more words it may as well be data. */
-static bool check_header(const gr_text *text)
-{
-    gr_cursor header = text->layout.header;
-    if (!text->layout.of_words || !text->layout.guessed_header)
-        return true;
-    uint64_t line = header.line;
-    gr_string_view shown = gr_cursor_line(&header);
-    return gr_refuse("%s: line %" PRIu64 ": \"%.*s\" may be a header or data", text->source->name,
-                     line, GR_SHOWN(shown)) ||
-           gr_hint("Use --header or --no-header.");
-}
-
 bool gr_columns_open(gr_columns *columns, gr_file_source *source, const char *pick,
                      const gr_dialect *dialect, const gr_missing *missing)
 {
@@ -42,7 +29,7 @@ bool gr_columns_open(gr_columns *columns, gr_file_source *source, const char *pi
     while (source->stream && !holds_first_rows(source, *dialect))
         if (!gr_file_source_extend(source))
             return false;
-    if (!gr_layout_find(&text->layout, source, dialect, pick, true) || !check_header(text))
+    if (!gr_layout_find(&text->layout, source, dialect, pick, true))
         return false;
     columns->of = calloc(text->layout.columns, sizeof *columns->of);
     if (pick)
@@ -76,11 +63,20 @@ gr_column *gr_columns_use(gr_columns *columns, size_t number, bool as_keys)
     return column->name || gr_refuse("memory ran out") ? column : NULL;
 }
 
+/* A row may end in a comment, but a key like "Flat 4 # 2" would be cut short by one. */
+static bool check_whole_key(const gr_walk *w, const gr_cell *c)
+{
+    return w->text->dialect.has_comment || !gr_comment_ends_field(&w->last_row, c->text) ||
+           gr_refuse_cell(w->text, c, "is followed by #, which may be part of the key") ||
+           gr_hint(GR_COMMENT_HINT);
+}
+
 static bool keep_cell(gr_walk *w, const gr_cell *c)
 {
     gr_columns *columns = w->context;
     gr_column *column = &columns->of[w->text->pick.places ? c->column : 0];
-    if (column->has_keys && !gr_key_column_add(&column->keys, c->text, c->quoted))
+    if (column->has_keys &&
+        !(check_whole_key(w, c) && gr_key_column_add(&column->keys, c->text, c->quoted)))
         return false;
     gr_cell_forms forms;
     return !column->has_values || (gr_survey_cell(w, c, &columns->marks, &forms) &&

@@ -63,7 +63,7 @@ gr_comment_kind gr_comment_kind_of(const gr_layout *layout, const char *text, gr
         gr_row_width(row) != layout->width)
         return GR_PLAIN_COMMENT;
     bool has_number = gr_row_has_number(row);
-    if (layout->labelled && (has_number || layout->of_words))
+    if (layout->labelled && has_number)
         return GR_COMMENT_OR_ROW;
 
     /* With blanks as the separator, any sentence splits into fields, so having fields proves
@@ -91,6 +91,16 @@ gr_comment_kind gr_declared_comment_kind(const gr_layout *layout, gr_cursor line
                    gr_row_has_number(line)
                ? GR_LIKELY_COMMENT
                : GR_PLAIN_COMMENT;
+}
+
+gr_comment_kind gr_comment_kind_among_keys(const gr_layout *layout, gr_cursor line,
+                                           uint64_t rows_above)
+{
+    bool in_table = rows_above || (layout->header.in_row && layout->header.line < line.line);
+    bool fits = gr_row_width(line) == layout->width;
+    gr_string_view text = gr_string_view_trim(gr_cursor_line(&line));
+    bool spaced = text.length < 2 || gr_is_blank(text.at[1]);
+    return fits && (in_table || !spaced) ? GR_COMMENT_OR_ROW : GR_PLAIN_COMMENT;
 }
 
 /* Compares a label with a list, ignoring case and a final colon. It runs for every row and the

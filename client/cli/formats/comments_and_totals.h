@@ -18,6 +18,11 @@ gr_comment_kind gr_comment_kind_of(const gr_layout *layout, const char *text, gr
 /* Classifies a line that starts with the character that --comment names. */
 gr_comment_kind gr_declared_comment_kind(const gr_layout *layout, gr_cursor line);
 
+/* A key may start with #, so in a table that has keys any line of its width may be a row. Only
+ * above the table does a blank after the # make it a comment. */
+gr_comment_kind gr_comment_kind_among_keys(const gr_layout *layout, gr_cursor line,
+                                           uint64_t rows_above);
+
 /* Returns whether a row's first cell is a label like "Total". */
 bool gr_labels_total(gr_string_view label);
 

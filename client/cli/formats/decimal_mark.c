@@ -1,6 +1,7 @@
 #include "client/cli/formats/decimal_mark.h"
 
 #include "client/cli/base/report.h"
+#include "client/cli/formats/missing_cells.h"
 
 #include <inttypes.h>
 

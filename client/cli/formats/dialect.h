@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define GR_COMMENT_HINT "Use --comment '#' or --comment none."
+
 /* How a table with a single row is read. By default it is a vector. */
 typedef enum gr_one_row { GR_ONE_ROW_DEFAULT, GR_ONE_ROW_VECTOR, GR_ONE_ROW_TABLE } gr_one_row;
 

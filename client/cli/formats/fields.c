@@ -91,6 +91,12 @@ static bool opens_trailing_comment(const gr_cursor *cursor, const char *at)
            (ends_line(cursor, at + 1) || gr_is_blank(at[1]));
 }
 
+bool gr_comment_ends_field(const gr_cursor *row, gr_string_view field)
+{
+    return row->separator != ' ' &&
+           opens_trailing_comment(row, skip_padding(row, field.at + field.length));
+}
+
 /* Consumes a quoted field. If the closing quote is not at the end of a field, this returns false
  * and the field is read as plain text. */
 static bool take_quoted(gr_cursor *cursor, gr_string_view *field)

@@ -42,6 +42,9 @@ gr_string_view gr_cursor_line(gr_cursor *cursor);
 gr_string_view gr_row_field(gr_cursor row, size_t column);
 size_t gr_row_width(gr_cursor row);
 
+/* Returns whether one of the row's fields would have gone on, had a comment not ended it. */
+bool gr_comment_ends_field(const gr_cursor *row, gr_string_view field);
+
 /* Returns whether the row opens a quote that text beyond the cursor's end might close. */
 bool gr_row_is_unclosed(gr_cursor row);
 

@@ -72,6 +72,8 @@ static bool map_whole(gr_file_source *source, int fd)
     void *memory = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (memory == MAP_FAILED)
         return false;
+    /* zlib has read ahead, and other processes may share the position of standard input. */
+    lseek(fd, 0, SEEK_SET);
     source->memory = memory;
     source->mapped_size = (size_t)status.st_size;
     source->bytes = (gr_string_view){memory, source->mapped_size};

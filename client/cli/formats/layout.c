@@ -2,6 +2,7 @@
 #include "client/cli/formats/layout.h"
 
 #include "client/cli/base/report.h"
+#include "client/cli/formats/key_rules.h"
 #include "client/cli/formats/margins.h"
 #include "client/cli/formats/separator.h"
 
@@ -30,13 +31,19 @@ static bool ends_preamble(const gr_search *s, int i)
     return !spacer && could_be_data(sample, &sample->rows[i]);
 }
 
+/* Where any text may be a key, no line can be told to be a title. */
+static bool starts_at_top(const gr_search *s)
+{
+    return s->dialect->has_skip || s->has_keys;
+}
+
 static int find_header(const gr_search *s)
 {
     const gr_sample *sample = &s->sample;
     int header = gr_picked_row(s);
     if (s->dialect->no_header || header >= 0)
         return s->dialect->no_header ? -1 : header;
-    if (s->dialect->has_skip)
+    if (starts_at_top(s))
         return sample->first_data > 0 && gr_sample_names_columns(sample, 0) ? 0 : -1;
     for (int i = 0; i < sample->first_data; i++) {
         if (header >= 0 && ends_preamble(s, i))
@@ -51,7 +58,7 @@ static int find_header(const gr_search *s)
 static int find_first_row(const gr_search *s)
 {
     const gr_sample *sample = &s->sample;
-    if (s->dialect->has_skip || !gr_data_rows(sample))
+    if (starts_at_top(s) || !gr_data_rows(sample))
         return 0;
     for (int i = 0; i < sample->first_data; i++) {
         const gr_sample_row *row = &sample->rows[i];
@@ -121,8 +128,7 @@ static bool check_first_row(const gr_search *s, int first)
                     GR_ABOUT(s, row));
         return true;
     }
-    return gr_refuse(GR_LINE ": \"%.*s\" may be a header or data", GR_ABOUT(s, row)) ||
-           gr_hint("Use --header or --no-header, or --skip N if the table starts lower down.");
+    return gr_refuse_first_row(s, row);
 }
 
 /* Returns whether a blank follows a separator in the row, as it does in a sentence. */
@@ -205,9 +211,10 @@ static void start_below(gr_layout *layout, const gr_sample_row *header)
         layout->columns = header->filled;
 }
 
-static void start_at(gr_layout *layout, const gr_sample_row *row)
+/* The data starts with the comments that may turn out to be rows. With keys, all of them may. */
+static void start_at(gr_layout *layout, const gr_search *s, const gr_sample_row *row)
 {
-    layout->data = row->comment.at ? row->comment : row->start;
+    layout->data = s->has_keys ? s->text : row->comment.at ? row->comment : row->start;
     layout->header = commented_header(row->comment, layout->width);
 }
 
@@ -259,7 +266,7 @@ static bool place_forced_header(gr_layout *layout, const gr_search *s, int first
     bool like_data = row->numbers && !(row->name_mask & sample->number_mask) &&
                      !resembles_names(s, first) && !starts_consecutive_years(row);
     if (like_data && !s->dialect->has_skip && has_commented_header(s, row)) {
-        start_at(layout, row);
+        start_at(layout, s, row);
         return !splits_prose(s) || refuse_to_drop(s, row->comment, row);
     }
     if (first > 0) {
@@ -288,19 +295,19 @@ static bool place_table(gr_layout *layout, const gr_search *s)
         return place_forced_header(layout, s, first);
     const gr_sample_row *row = &sample->rows[first];
     bool explicit_header = s->dialect->header || gr_picked_row(s) >= 0;
+    int first_data = s->has_keys ? 0 : sample->first_data;
     if (!explicit_header)
         note_doubtful_title(s, first, header >= 0);
-    else if (header > sample->first_data)
+    else if (header > first_data)
         gr_note(GR_LINE ": \"%.*s\" is passed over, since the header is lower down; --skip %" PRIu64
                         " says so",
-                GR_ABOUT(s, &sample->rows[sample->first_data]), row->start.line - 1);
+                GR_ABOUT(s, &sample->rows[first_data]), row->start.line - 1);
     /* A lone word is more likely to be a mistake than the header of an empty table. */
     if (header >= 0 && (explicit_header || sample->count > 1)) {
-        layout->guessed_header = !explicit_header;
         start_below(layout, row);
         return true;
     }
-    start_at(layout, row);
+    start_at(layout, s, row);
     return check_words_above(s, first) && check_first_row(s, first);
 }
 
@@ -311,16 +318,13 @@ bool gr_layout_find(gr_layout *layout, const gr_file_source *source, const gr_di
     gr_cursor text = gr_between_margins(source, &known);
     gr_search s = {
         .file = source->name, .dialect = &known, .pick = pick, .has_keys = has_keys, .text = text};
-    if (!gr_choose_separator(&s))
+    if (has_keys ? !gr_apply_key_rules(&s, &known) : !gr_choose_separator(&s))
         return false;
     if (pick && !s.sample.count && strcmp(pick, "1") != 0)
         return gr_refuse("%s has no rows, so it has no column %s", s.file, pick);
     *layout = (gr_layout){.data = s.text,
                           .width = s.sample.width,
                           .columns = s.sample.filled ? s.sample.filled : 1,
-                          .labelled = !(s.sample.number_mask & 1),
-                          .of_words = has_keys && gr_sample_is_of_words(&s.sample)};
-    /* Where words are data, they do not show a line to be a title. */
-    known.has_skip |= layout->of_words;
+                          .labelled = !(s.sample.number_mask & 1)};
     return !s.sample.count || place_table(layout, &s);
 }

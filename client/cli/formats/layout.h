@@ -13,16 +13,14 @@
 
 typedef struct gr_layout {
     gr_cursor data;
-    gr_cursor header;    /* Its `in_row` is false if the table has no header. */
-    size_t width;        /* The number of fields in each row. */
-    size_t columns;      /* The width without the empty fields that end every row. */
-    bool labelled;       /* The first column holds labels rather than numbers. */
-    bool of_words;       /* The table has keys, and most of its first rows hold no number. */
-    bool guessed_header; /* Neither --header nor a picked name says that there is a header. */
+    gr_cursor header; /* Its `in_row` is false if the table has no header. */
+    size_t width;     /* The number of fields in each row. */
+    size_t columns;   /* The width without the empty fields that end every row. */
+    bool labelled;    /* The first column holds labels rather than numbers. */
 } gr_layout;
 
 /* Finds the layout. `pick` is the text after the colon in FILE:PICK, or NULL. A column name in it
- * identifies the header row. With `has_keys`, a row needs no number to be data. */
+ * identifies the header row. With `has_keys`, the rules of key_rules.h apply. */
 bool gr_layout_find(gr_layout *layout, const gr_file_source *source, const gr_dialect *dialect,
                     const char *pick, bool has_keys);
 

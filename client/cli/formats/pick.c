@@ -72,7 +72,9 @@ static bool refuse_name(const table *t, gr_string_view name)
         length += (size_t)snprintf(names + length, sizeof names - length, "%s\"%.*s\"",
                                    length ? ", " : "", GR_SHOWN(field));
     return gr_refuse("%s has no column called \"%.*s\"", t->file, GR_SHOWN(name)) ||
-           gr_hint("Its columns are %s%s.", names, length < sizeof names ? "" : "..");
+           gr_hint("Its columns are %s%s.", names, length < sizeof names ? "" : "..") ||
+           (gr_row_width(t->header) != t->columns &&
+            gr_hint("If those are not its names, use --separator or --skip N."));
 }
 
 static bool add(gr_pick *pick, const table *t, size_t column)
@@ -141,6 +143,18 @@ bool gr_pick_read(gr_pick *pick, const char *text, const char *file, size_t colu
                                                   : gr_refuse("%s: memory ran out", file);
     free(t.headings);
     return done;
+}
+
+const char *gr_pick_first_name(const char *text)
+{
+    for (gr_string_view list = {text, text ? strlen(text) : 0}; list.at;) {
+        uint64_t first = 0;
+        uint64_t last = 0;
+        gr_string_view item = gr_string_view_trim(gr_string_view_split(&list, ','));
+        if (!read_range(item, 0, &first, &last))
+            return item.at;
+    }
+    return NULL;
 }
 
 void gr_pick_free(gr_pick *pick)

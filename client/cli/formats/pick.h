@@ -20,6 +20,9 @@ bool gr_pick_read(gr_pick *pick, const char *text, const char *file, size_t colu
                   gr_cursor header);
 void gr_pick_free(gr_pick *pick);
 
+/* Returns the rest of a pick from its first name on, or NULL if it names no column. */
+const char *gr_pick_first_name(const char *text);
+
 /* Returns the column in the array, counted from 0, or GR_UNPICKED. */
 static inline size_t gr_pick_place(const gr_pick *pick, size_t column)
 {

@@ -184,22 +184,6 @@ int gr_sample_find_name(const gr_sample *sample, gr_string_view name)
     return -1;
 }
 
-bool gr_sample_is_of_words(const gr_sample *sample)
-{
-    int wordy = 0;
-    for (int i = 0; i < sample->count; i++)
-        wordy += !sample->rows[i].numbers;
-    return wordy == sample->count || (wordy > 2 && 2 * wordy > sample->count);
-}
-
-bool gr_sample_is_rectangular(const gr_sample *sample)
-{
-    for (int i = 0; i < sample->count; i++)
-        if (sample->rows[i].width != sample->width)
-            return false;
-    return true;
-}
-
 int gr_sample_regular_rows(const gr_sample *sample)
 {
     int count = 0;

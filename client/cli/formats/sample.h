@@ -49,13 +49,6 @@ bool gr_sample_names_columns(const gr_sample *sample, int row);
  * a row that could be the header is considered. */
 int gr_sample_find_name(const gr_sample *sample, gr_string_view name);
 
-/* Returns whether no row has a number, or most lack one and they are too many for a title and a
- * header. */
-bool gr_sample_is_of_words(const gr_sample *sample);
-
-/* Returns whether all the rows have one width. */
-bool gr_sample_is_rectangular(const gr_sample *sample);
-
 /* Counts the rows from `first_data` on that have the most common width. */
 int gr_sample_regular_rows(const gr_sample *sample);
 /* Counts those of the regular rows that hold nothing but numbers. */

@@ -1,7 +1,8 @@
-/* The state of the search for a table's layout, which separator.c and layout.c share. */
+/* The state of the search for a table's layout, which the steps of that search share. */
 #ifndef GR_CLIENT_CLI_FORMATS_SEARCH_H
 #define GR_CLIENT_CLI_FORMATS_SEARCH_H
 
+#include "client/cli/base/report.h"
 #include "client/cli/formats/dialect.h"
 #include "client/cli/formats/sample.h"
 
@@ -35,6 +36,12 @@ static inline int gr_picked_row(const gr_search *s)
     gr_string_view list = gr_string_view_of(s->pick);
     int row = gr_sample_find_name(&s->sample, list);
     return row >= 0 ? row : gr_sample_find_name(&s->sample, gr_string_view_split(&list, ','));
+}
+
+static inline bool gr_refuse_first_row(const gr_search *s, const gr_sample_row *row)
+{
+    return gr_refuse(GR_LINE ": \"%.*s\" may be a header or data", GR_ABOUT(s, row)) ||
+           gr_hint("Use --header or --no-header, or --skip N if the table starts lower down.");
 }
 
 static inline int gr_data_rows(const gr_sample *sample)

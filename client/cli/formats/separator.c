@@ -23,18 +23,6 @@ static fit fit_of(const gr_sample *sample)
     return 2 * gr_sample_regular_rows(sample) >= gr_data_rows(sample) ? REGULAR : NO_FIT;
 }
 
-/* Keys may be words, and may have blanks and numbers inside them. So in a table that has keys, rows
- * of one width count for as much as numbers do, and blanks must give such rows. */
-static fit fit_for(const gr_search *s, char separator)
-{
-    fit by_numbers = fit_of(&s->sample);
-    if (!s->has_keys || s->sample.width < 2)
-        return by_numbers;
-    if (gr_sample_is_rectangular(&s->sample))
-        return by_numbers == CONVINCING ? CONVINCING : REGULAR;
-    return separator == ' ' && by_numbers != CONVINCING ? NO_FIT : by_numbers;
-}
-
 /* Returns the separator that fits best. Ties go to the one that is least likely to occur inside a
  * cell. */
 static char likeliest_separator(gr_search *s)
@@ -43,13 +31,13 @@ static char likeliest_separator(gr_search *s)
     fit best = gr_data_rows(&s->sample) ? WITHOUT_NUMBERS : NO_FIT;
     char chosen = GR_NO_SEPARATOR;
     bool tabular = false;
-    for (const char *candidate = "\t;,| "; *candidate && best != CONVINCING; candidate++) {
+    for (const char *candidate = GR_SEPARATORS; *candidate && best != CONVINCING; candidate++) {
         /* If tabs fit, blanks are not tried: they would merge the empty cells between tabs. */
         if (*candidate == ' ' && tabular)
             break;
         gr_sample_take(&s->sample, s->text, *candidate);
-        if (fit_for(s, *candidate) > best) {
-            best = fit_for(s, *candidate);
+        if (fit_of(&s->sample) > best) {
+            best = fit_of(&s->sample);
             chosen = *candidate;
             tabular =
                 chosen == '\t' && gr_sample_regular_rows(&s->sample) == gr_data_rows(&s->sample);

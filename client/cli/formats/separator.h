@@ -4,6 +4,9 @@
 
 #include "client/cli/formats/search.h"
 
+/* The separators that need no option, from the least likely to occur inside a cell. */
+#define GR_SEPARATORS "\t;,| "
+
 /* Sets the separator of the search's text, and takes the sample that it gives. */
 bool gr_choose_separator(gr_search *s);
 

@@ -5,6 +5,7 @@
 #include "client/cli/base/report.h"
 #include "client/cli/formats/comments_and_totals.h"
 #include "client/cli/formats/decimal_mark.h"
+#include "client/cli/formats/missing_cells.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -3,47 +3,8 @@
 #include "client/cli/base/report.h"
 #include "client/cli/formats/comments_and_totals.h"
 #include "client/cli/formats/margins.h"
-#include "client/cli/formats/number.h"
-#include "client/cli/formats/sample.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
-
-void gr_keep_first(gr_kept_cell *kept, const gr_cell *c)
-{
-    if (kept->found)
-        return;
-    kept->found = true;
-    kept->cell = *c;
-    kept->cell.text.length = MIN(c->text.length, sizeof kept->shown);
-    kept->cell.text.at = memcpy(kept->shown, c->text.at, kept->cell.text.length);
-}
-
-const char *gr_format_cell(char place[GR_PLACE_MAX], const gr_text *text, const gr_cell *c)
-{
-    gr_string_view name = gr_row_field(text->layout.header, c->column);
-    const char *quote = c->text.length ? "\"" : "";
-    snprintf(place, GR_PLACE_MAX, "line %" PRIu64 ", column %zu%s%.*s%s: %s%.*s%s", c->line,
-             c->column + 1, name.length ? " (" : "", GR_SHOWN(name), name.length ? ")" : "", quote,
-             GR_SHOWN(c->text), *quote ? quote : "the cell");
-    return place;
-}
-
-bool gr_refuse_cell(const gr_text *text, const gr_cell *c, const char *problem)
-{
-    char place[GR_PLACE_MAX];
-    return gr_refuse("%s: %s %s", text->source->name, gr_format_cell(place, text, c), problem);
-}
-
-void gr_note_rounded_cell(const gr_text *text, const gr_cell *c, gpureduce_dtype dtype)
-{
-    char place[GR_PLACE_MAX];
-    const gr_missing *missing = &text->missing;
-    bool by_missing = missing->allowed && !missing->skips && !missing->value.is_integer;
-    gr_note("%s: %s is rounded, since the values are read as %s%s", text->source->name,
-            gr_format_cell(place, text, c), gr_dtype_word(dtype),
-            by_missing ? "; skip or a whole number for --missing keeps whole numbers exact" : "");
-}
 
 /* Returns the value of --footer that would leave out the closing rows. */
 static uint64_t closing_footer(const gr_walk *w)
@@ -51,9 +12,7 @@ static uint64_t closing_footer(const gr_walk *w)
     return w->closing_lines + gr_footer_from(w->text->source, w->closing_at);
 }
 
-/* Suggests --footer, --header or --skip if the bad row is near the end or the start of the
- * table. */
-static bool hint_at_margins(const gr_walk *w, gr_cursor below)
+bool gr_walk_hint_at_margins(const gr_walk *w, gr_cursor below)
 {
     const gr_file_source *source = w->text->source;
     if (gr_cursor_row(&below) == GR_NO_ROW && w->rows && !source->stream)
@@ -76,89 +35,7 @@ static bool refuse_width(const gr_walk *w, gr_cursor row)
                    text->source->name, line, GR_SHOWN(shown), width, width == 1 ? "" : "s",
                    text->layout.width);
     return gr_hint("If the lines were split wrongly, use --separator or --decimal.") ||
-           hint_at_margins(w, row);
-}
-
-/* A search for a number in one column, or in all the picked ones if that is GR_UNPICKED. */
-typedef struct number_search {
-    size_t column;
-    gr_kept_cell first;
-} number_search;
-
-static bool stop_at_number(gr_walk *w, const gr_cell *c)
-{
-    number_search *search = w->context;
-    if (search->column != GR_UNPICKED && c->column != search->column)
-        return true;
-    gr_keep_first(&search->first, c);
-    return !gr_is_number(c->text);
-}
-
-/* Returns whether the search meets cells, and none is a number. */
-static bool lacks_numbers(const gr_text *text, number_search *search)
-{
-    gr_walk w = {.text = text, .verb = "checking", .visit = stop_at_number, .context = search};
-    return gr_walk_rows(&w, UINT64_MAX) && search->first.found;
-}
-
-bool gr_check_index(const gr_text *text)
-{
-    number_search search = {.column = GR_UNPICKED};
-    return !lacks_numbers(text, &search) ||
-           gr_refuse_cell(text, &search.first.cell,
-                          "is not a number, and the index has no number at all") ||
-           gr_hint("An index holds numbers that count from 0. To group by text, use gpureduce "
-                   "groupby.");
-}
-
-/* Returns whether it is safe to suggest that cells like this one count as missing. It is not if
- * they are more likely the data itself: a column of text, or the labels in an index. */
-static bool may_be_missing(const gr_text *text, const gr_cell *c)
-{
-    number_search search = {.column = text->has_keys ? c->column : GR_UNPICKED};
-    return !c->text.length || gr_means_absent(c->text) ||
-           (!text->missing.in_index && !lacks_numbers(text, &search));
-}
-
-bool gr_refuse_missing(const gr_walk *w, const gr_cell *c)
-{
-    const gr_text *text = w->text;
-    bool by_mark = text->dialect.decimal && gr_is_number(c->text);
-    bool suggest = text->missing.hint && may_be_missing(text, c);
-    gr_refuse_cell(text, c, c->text.length ? "is not a number" : "is empty");
-    if (by_mark)
-        return gr_hint("It is one under the other --decimal mark.");
-    if (!text->pick.places && text->layout.columns > 1)
-        gr_failure_add_hint("To read other columns, pick them: FILE:2, FILE:NAME or FILE:2-4.");
-    if (suggest)
-        gr_failure_add_hint("%s", text->missing.hint);
-    else if (text->has_keys)
-        gr_failure_add_hint("--agg folds only numbers. To count rows, give count with no column.");
-    if (!c->column && c->text.length && *c->text.at == '#' && !gr_is_formula_error(c->text) &&
-        !text->dialect.has_comment)
-        gr_failure_add_hint("If the line is a comment, use --comment '#'.");
-    gr_cursor below = w->last_row;
-    bool has_number = gr_row_has_number(below);
-    gr_cursor_line(&below);
-    /* A row that holds a number and is not the first belongs to the table, so it is no title or
-     * footer. */
-    return !(has_number && (w->rows || text->layout.header.in_row)) && hint_at_margins(w, below);
-}
-
-bool gr_accept_missing(gr_walk *w, const gr_cell *c)
-{
-    if (!w->text->missing.allowed || gr_is_number(c->text))
-        return gr_refuse_missing(w, c);
-    if (c->text.length && !gr_means_absent(c->text)) {
-        gr_keep_first(&w->unparsed, c);
-        w->unparsed_count++;
-    }
-    return true;
-}
-
-static bool is_data_below_totals(const gr_walk *w, const gr_cell *label)
-{
-    return w->text->layout.of_words || !gr_follows_totals(label->text, w->last_row);
+           gr_walk_hint_at_margins(w, row);
 }
 
 /* Tracks rows of totals, given the first cell of each row that is not empty. */
@@ -171,7 +48,7 @@ static void watch_label(gr_walk *w, const gr_cell *label)
             w->closing_at = label->text.at;
             w->closing_lines = 0;
         }
-    } else if (w->closing.found && is_data_below_totals(w, label)) {
+    } else if (w->closing.found && !gr_follows_totals(label->text, w->last_row)) {
         w->closing.found = false;
     }
 }
@@ -228,13 +105,21 @@ static bool walk_row(gr_walk *w, gr_cursor *cursor)
     return true;
 }
 
+static gr_comment_kind classify_comment(const gr_walk *w, gr_cursor line)
+{
+    const gr_text *text = w->text;
+    if (text->dialect.has_comment)
+        return gr_declared_comment_kind(&text->layout, line);
+    if (text->has_keys)
+        return gr_comment_kind_among_keys(&text->layout, line, w->rows);
+    return gr_comment_kind_of(&text->layout, text->source->bytes.at, line);
+}
+
 /* Handles a line that starts with the comment character. It may turn out to be a row. */
 static bool walk_comment(gr_walk *w, gr_cursor *cursor)
 {
     const gr_text *text = w->text;
-    gr_comment_kind kind = text->dialect.has_comment
-                               ? gr_declared_comment_kind(&text->layout, *cursor)
-                               : gr_comment_kind_of(&text->layout, text->source->bytes.at, *cursor);
+    gr_comment_kind kind = classify_comment(w, *cursor);
     if (kind == GR_ERROR_ROW)
         return walk_row(w, cursor);
     gr_cell whole = {.line = cursor->line};
@@ -244,7 +129,7 @@ static bool walk_comment(gr_walk *w, gr_cursor *cursor)
     return kind != GR_COMMENT_OR_ROW ||
            gr_refuse("%s: line %" PRIu64 ": \"%.*s\" may be a comment or a row", text->source->name,
                      whole.line, GR_SHOWN(whole.text)) ||
-           gr_hint("Use --comment '#' or --comment none.");
+           gr_hint(GR_COMMENT_HINT);
 }
 
 bool gr_walk_rows(gr_walk *w, uint64_t max_rows)

@@ -3,27 +3,7 @@
 #ifndef GR_CLIENT_CLI_FORMATS_WALK_H
 #define GR_CLIENT_CLI_FORMATS_WALK_H
 
-#include "client/cli/formats/text_table.h"
-
-enum { GR_PLACE_MAX = 1024 };
-
-typedef struct gr_cell {
-    gr_string_view text;
-    bool quoted;
-    uint64_t line;
-    uint64_t row;
-    size_t column;
-} gr_cell;
-
-/* The first cell of some kind, kept for a message. It has its own copy of the text that a message
- * shows, since a stream's window moves on, and so it must not be copied itself. */
-typedef struct gr_kept_cell {
-    bool found;
-    gr_cell cell;
-    char shown[GR_MAX_SHOWN];
-} gr_kept_cell;
-
-void gr_keep_first(gr_kept_cell *kept, const gr_cell *c);
+#include "client/cli/formats/cell.h"
 
 typedef struct gr_walk gr_walk;
 typedef bool gr_cell_fn(gr_walk *w, const gr_cell *c);
@@ -41,15 +21,12 @@ struct gr_walk {
 
     gr_kept_cell comment; /* A comment that has the shape of a row. */
     gr_kept_cell total;   /* A label like "Total". */
-    gr_kept_cell
-        joined; /* The first of several lines that quotes join, though each could be a row. */
-    gr_kept_cell
-        unparsed; /* Text that counts as missing, but is not a usual marker such as "n/a". */
+    gr_kept_cell joined; /* The first of some lines that quotes join, though each could be a row. */
+    gr_kept_cell unparsed; /* Text that counts as missing, but is no usual marker like "n/a". */
     uint64_t unparsed_count;
 
-    gr_kept_cell closing; /* A label like "Total" that has no row of data below it. */
-    const char
-        *closing_at; /* Where that label is, or the window's start if it was in an earlier one. */
+    gr_kept_cell closing;   /* A label like "Total" that has no row of data below it. */
+    const char *closing_at; /* That label, or the window's start if it was in an earlier one. */
     uint64_t closing_lines; /* The lines from that label to `closing_at`. */
 };
 
@@ -62,18 +39,8 @@ bool gr_walk_table(gr_walk *w);
 /* Prints a note for each thing that a whole pass may have read in another way than was meant. */
 void gr_walk_note_doubts(const gr_walk *w);
 
-/* Accepts a cell that holds no number if the table's rule allows that, and otherwise refuses it. */
-bool gr_accept_missing(gr_walk *w, const gr_cell *c);
-bool gr_refuse_missing(const gr_walk *w, const gr_cell *c);
-
-/* An index without numbers would drop every entry, so no option allows it. */
-bool gr_check_index(const gr_text *text);
-
-/* Formats the cell's position and text, as the subject of a message. */
-const char *gr_format_cell(char place[GR_PLACE_MAX], const gr_text *text, const gr_cell *c);
-bool gr_refuse_cell(const gr_text *text, const gr_cell *c, const char *problem);
-
-/* Notes that a whole number does not keep its value as `dtype`. */
-void gr_note_rounded_cell(const gr_text *text, const gr_cell *c, gpureduce_dtype dtype);
+/* Suggests --footer, --header or --skip if a bad row is near the end or the start of the table.
+ * `below` is at the line after it. Returns false. */
+bool gr_walk_hint_at_margins(const gr_walk *w, gr_cursor below);
 
 #endif
