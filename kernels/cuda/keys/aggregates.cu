@@ -7,8 +7,10 @@
 
 #include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/group/plan.cuh"
+#include "kernels/cuda/scatter/buckets.cuh"
 #include "kernels/cuda/scatter/choose.cuh"
 #include "kernels/cuda/scatter/scatter.cuh"
+#include "kernels/cuda/segment/tally.cuh"
 #include "kernels/cuda/segment/tally.cuh"
 
 namespace gr {
@@ -16,35 +18,42 @@ namespace {
 
 // tuning
 
-// The groups of the tiers below the capacity. The accumulators of the first fit in shared memory,
-// and those of the second in the L2 cache.
-constexpr uint32_t kSharedTierGroups = 512, kCachedTierGroups = 1 << 20;
+// A job whose load_of() is above this must save launches to fit a program.
+constexpr unsigned kLightLoad = 3;
+
+// The tiers below the capacity. One bucket holds the groups of the first, shared memory the sums of
+// the second, and the L2 cache those of the third (H100).
+struct Tier {
+    uint32_t groups;
+    unsigned max_load;
+};
+constexpr Tier kTiers[] = {{512, UINT32_MAX}, {1 << 14, 2}, {1 << 20, kLightLoad}};
 
 // A tier repays its launches if the job has this many entries, and the capacity is this many times
 // as large as the tier.
 constexpr uint32_t kTieredMinEntries = 1 << 20, kMinTierRatio = 4;
 
-// A job with more aggregates than this has no cached tier, so that its launches fit a program.
-constexpr unsigned kCachedTierMaxAggregates = 4;
+// The job's need for launches, in aggregates. Sorting long keys takes about as many as one of those.
+unsigned load_of(const Job &job, const Aggregates &aggregates)
+{
+    return aggregates.count + (job.key_count > 2);
+}
 
-constexpr unsigned kMaxTiers = 3;
-
+// The tiers of one job, of which the last is its capacity.
 struct Tiers {
-    uint32_t groups[kMaxTiers];
+    uint32_t groups[std::extent_v<decltype(kTiers)> + 1];
     unsigned count;
 };
 
-Tiers tiers_of(const DistinctKeys &groups, unsigned aggregates)
+Tiers tiers_of(const DistinctKeys &groups, unsigned load)
 {
     Tiers tiers{};
-    auto consider = [&](uint32_t tier) {
-        if (groups.entries >= knob("G_TIERED", kTieredMinEntries) &&
-            tier <= groups.room / kMinTierRatio)
-            tiers.groups[tiers.count++] = tier;
-    };
-    consider(knob("G_FEW", kSharedTierGroups));
-    if (aggregates <= kCachedTierMaxAggregates)
-        consider(knob("G_MID", kCachedTierGroups));
+    for (Tier tier : kTiers) {
+        if (tier.groups == 1 << 14) tier.groups = knob("G_MID", tier.groups);
+        if (groups.entries >= kTieredMinEntries && load <= tier.max_load &&
+            tier.groups <= groups.room / kMinTierRatio)
+            tiers.groups[tiers.count++] = tier.groups;
+    }
     tiers.groups[tiers.count++] = groups.room;
     return tiers;
 }
@@ -103,19 +112,30 @@ gpureduce_array plan_of(Builder &builder, Job job)
     return job.out;
 }
 
-// The scatters that would each sort the labels share one plan. They come last, so that the plan
-// does not add to the scratch memory of the others.
+// Whether a scatter would sort its labels anyway, or is one of too many to each have the passes of
+// buckets. A count is always quick.
+bool takes_plan(const Job &fold, unsigned load)
+{
+    if (fold.op == GPUREDUCE_COUNT && is_tallied(fold))
+        return false;
+    ScatterStrategy strategy = choose_scatter_strategy(fold, kReferenceCard);
+    return strategy == ScatterStrategy::kSorted ||
+           (strategy == ScatterStrategy::kBuckets && load > kLightLoad &&
+            bucket_passes(fold) > 0);
+}
+
+// The scatters that take a plan share one. They come last, so that it does not add to the scratch
+// memory of the others.
 void fold_tier(Builder &builder, const Job &job, const Aggregates &aggregates, int32_t *labels,
                uint32_t groups)
 {
     gpureduce_array plan{};
-    for (bool sorts : {false, true})
+    for (bool by_plan : {false, true})
         for (const Aggregate &aggregate : aggregates) {
             Job fold = scatter_of(job, aggregate, labels, groups);
-            if (sorts != (!is_tallied(fold) && choose_scatter_strategy(fold, kReferenceCard) ==
-                                                   ScatterStrategy::kSorted))
+            if (takes_plan(fold, load_of(job, aggregates)) != by_plan)
                 continue;
-            if (sorts)
+            if (by_plan)
                 fold.index = plan = plan.dtype ? plan : plan_of(builder, fold);
             builder.with_temporary_scratch([&] { scatter(builder, fold, 0); });
         }
@@ -128,7 +148,7 @@ Aggregates fold_aggregates(Builder &builder, const Job &job, const DistinctKeys 
     Aggregates aggregates = aggregates_of(builder, job, groups.room);
     if (aggregates.count == 0 || groups.room == 0)
         return aggregates;
-    Tiers tiers = tiers_of(groups, aggregates.count);
+    Tiers tiers = tiers_of(groups, load_of(job, aggregates));
     auto *skips = builder.scratch<uint32_t>(tiers.count);
     builder.launch(tier_kernel, {1, tiers.count, 0}, {tiers, groups.count, skips});
     for (unsigned tier = 0; tier < tiers.count; tier++)

@@ -40,7 +40,7 @@ struct NumberArgs {
     uint64_t seed; // For making words. The index has another for placing them.
     Progress *progress;
     int32_t *labels;
-    uint32_t entries, room, max_probes, block_tiles;
+    uint32_t entries, room, max_probes, block_tiles, ahead;
 };
 
 struct Shared {
@@ -152,6 +152,10 @@ private:
         unsigned claimed = 0, won = 0;
 #pragma unroll
         for (int u = 0; u < kItems; u++) {
+            if (u + 1 < kItems && args_.ahead && (args_.ahead == 1 || u == 0) && missing >> (u + 1) & 1)
+                prefetch_home(word(u + 1));
+            if (u + 2 < kItems && args_.ahead == 2 && missing >> (u + 2) & 1)
+                prefetch_home(word(u + 2));
             bool wanted = missing >> u & 1;
             if (!__any_sync(kAllLanes, wanted))
                 continue;
@@ -174,6 +178,12 @@ private:
         if (kColumns > 1)
             __threadfence(); // This pairs with the fence in settle().
         return true;
+    }
+
+    __device__ void prefetch_home(uint64_t word) const
+    {
+        const KeyIndex &index = args_.index;
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(index.buckets + gr_home_bucket(word, index.seed, index.bucket_count)));
     }
 
     // Gives the next numbers to the keys that have taken a slot, with one atomic for the block.
@@ -255,7 +265,8 @@ void launch_numbering(Builder &builder, NumberArgs args, uint64_t cost)
 // Adds a pass over the keys, with an index that has room for `room` of them.
 void number_keys(Builder &builder, NumberArgs args, uint32_t room)
 {
-    uint32_t buckets = gr_bucket_count(room);
+    uint32_t buckets = gr_bucket_count(room < args.entries ? room : room * knob("G_ROOM", 4) / 4);
+    args.ahead = room > kTrialKeys ? knob("G_AHEAD", 0) : 0;
     args.max_probes = room < args.entries ? kTrialProbes : buckets;
     uint64_t cost = uint64_t{args.entries} * sizeof(gr_bucket) * (room <= kTrialKeys ? 1 : 3);
     for (const Values &column : args.keys.at)
