@@ -19,7 +19,7 @@ set_target_properties(gpureduce-python PROPERTIES OUTPUT_NAME _native)
 # gpureduce.torch runs its jobs through this one.
 add_library(gpureduce-launcher MODULE
   launcher/cpu.c launcher/cuda.c launcher/faults.c launcher/launch.c launcher/module.c
-  launcher/tensor.c native/base.c)
+  launcher/tensor.c launcher/way.c native/base.c)
 target_link_libraries(gpureduce-launcher PRIVATE gr_cpu_kernels ${CMAKE_DL_LIBS})
 set_target_properties(gpureduce-launcher PROPERTIES OUTPUT_NAME _launcher)
 

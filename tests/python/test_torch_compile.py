@@ -29,7 +29,7 @@ print(int(out.sum()))
 
 def test_the_stub_lists_what_the_launcher_has():
     stub = ast.parse(Path(gpureduce.__file__).with_name("_launcher.pyi").read_text())
-    declared = {getattr(node, "name", None) or node.target.id for node in stub.body[1:]}
+    declared = {getattr(node, "name", None) or node.target.id for node in stub.body[2:]}
     assert declared == {name for name in vars(_launcher) if not name.startswith("__")}
 
 

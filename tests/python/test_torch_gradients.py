@@ -56,6 +56,13 @@ def test_folds(tensor, variable, monkeypatch, op, by, gathered):
         check(function, x, variable(9, 2))
 
 
+@pytest.mark.parametrize("op", ["sum", "mean"])
+def test_the_shortcut(tensor, variable, op):
+    index = tensor([[2], [0], [9], [2]])
+    for shape in (4,), (4, 2, 3):
+        check(lambda x: gr.scatter(x, index, op, rows=3, skip_invalid=True), variable(shape))
+
+
 @pytest.mark.parametrize("op", OPERATORS)
 def test_elementwise_folds(tensor, variable, op):
     index = tensor([[0, 1], [1, 1], [0, 5], [1, 0], [0, 0]])

@@ -156,12 +156,12 @@ def test_masked_values(compare, index):
     src = torch.tensor([[-math.inf, -math.inf, 1, -math.inf]] * 2)
     compare("scatter_log_softmax", src, torch.tensor(index))
     compare("scatter_logsumexp", src, torch.tensor(index))
-    compare("scatter_max", src.where(src == 1, math.nan), torch.tensor(index))
 
 
 def test_the_listed_differences(tensor):
     index, src = tensor([0, 0, 2]), tensor([0.0, 3.0, -math.inf], requires_grad=True)
     close(ours.scatter_max(src, index), (tensor([3, 0, -math.inf]), tensor([1, 3, 2])))
+    assert ours.scatter_min(tensor([1, math.nan, 2]), index)[1].tolist() == [1, 3, 2]
     assert torch.autograd.grad(ours.scatter_mul(src, index)[0], src)[0][:2].tolist() == [3, 0]
     held = ours.scatter_logsumexp(src.detach(), index, out=tensor([0.0, 5.0, 7.0]))
     close(held, tensor([math.log(2 + math.exp(3)), 5, 7]))

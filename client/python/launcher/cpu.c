@@ -77,6 +77,8 @@ bool gr_cpu_launch(gr_launch *launch)
 {
     gr_job job;
     gr_error error;
+    if (!gr_launch_make_out(launch))
+        return false;
     gr_job_init(&job, &launch->job);
     if (gr_job_check(&job.fields, &error) || gr_job_place(&job, &error))
         return gr_raise(error.status, "%s", error.message);

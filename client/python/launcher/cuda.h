@@ -4,7 +4,10 @@
 
 #include "client/python/launcher/launch.h"
 
-/* Returns false after raising an exception. Bad data is only recorded, as faults.h describes. */
+/* Each function returns false after raising an exception. */
+bool gr_cuda_launch_setup(PyObject *hooks);
+
+/* Bad data is only recorded, as faults.h describes. */
 bool gr_cuda_launch(gr_launch *launch);
 
 #endif

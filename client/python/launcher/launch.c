@@ -1,5 +1,7 @@
 #include "client/python/launcher/launch.h"
 
+#include "proto/job/check.h"
+
 typedef struct field field;
 
 /* A keyword of run(). `read` stores its value at `offset` in the job. */
@@ -60,6 +62,15 @@ static bool read_input(gr_launch *launch, const field *which, PyObject *value, v
         return false;
     PyObject *dense = hold(launch, gr_tensor_dense(tensor));
     return dense && read_output(launch, which, is_plan ? value : dense, place);
+}
+
+static bool read_out(gr_launch *launch, const field *which, PyObject *value, void *place)
+{
+    if (!PyLong_CheckExact(value))
+        return read_output(launch, which, value, place);
+    launch->makes_out = true;
+    launch->job.out.rows = PyLong_AsUnsignedLongLong(value);
+    return !PyErr_Occurred();
 }
 
 /* Takes a list with a tensor, a stride and a leading zero for each output. */
@@ -130,7 +141,7 @@ static field fields[] = {
     FIELD(offsets, read_input),
     FIELD(lengths, read_input),
     FIELD(y, read_input),
-    FIELD(out, read_output),
+    FIELD(out, read_out),
     FIELD(positions, read_output),
     FIELD(outputs, read_outputs),
     FIELD(op, read_word, .words = &gr_operator_words),
@@ -197,10 +208,22 @@ void gr_launch_end(gr_launch *launch)
         Py_DECREF(launch->held[--launch->held_count]);
 }
 
+bool gr_launch_make_out(gr_launch *launch)
+{
+    gpureduce_job *job = &launch->job;
+    gr_error error;
+    if (!launch->makes_out)
+        return true;
+    if (gr_job_output(job, job->out.rows, &job->out, &error) != GPUREDUCE_OK)
+        return gr_raise(error.status, "%s", error.message);
+    launch->result = gr_tensor_new_rows(launch->device, launch->held[0], &job->out);
+    return launch->result != NULL;
+}
+
 bool gr_launch_scratch(gr_launch *launch, uint64_t bytes, void **address)
 {
     *address = NULL;
-    return !bytes || hold(launch, gr_tensor_scratch(launch->held[0], bytes, address));
+    return !bytes || hold(launch, gr_tensor_new_scratch(launch->device, bytes, address));
 }
 
 bool gr_raise_fault(const gpureduce_fault *fault)

@@ -13,6 +13,8 @@ typedef struct gr_launch {
      */
     size_t held_count;
     PyObject *held[GR_MAX_OPERANDS + 1];
+    bool makes_out;   /* The caller gave only the rows of `out`. */
+    PyObject *result; /* the tensor that was then made, which the caller takes over */
 } gr_launch;
 
 /* Each function returns false after raising an exception. */
@@ -23,6 +25,10 @@ bool gr_launch_setup(void);
 bool gr_launch_begin(gr_launch *launch, PyObject *const *arguments, Py_ssize_t positional,
                      PyObject *keywords);
 void gr_launch_end(gr_launch *launch);
+
+/* Makes `out`, if the caller left that to the launch. Its rows are shaped as those of the first
+ * tensor. This and the next function need the launch's device to be the current one. */
+bool gr_launch_make_out(gr_launch *launch);
 
 /* Takes scratch memory from PyTorch's allocator, which is ordered by the current stream and knows
  * about graph capture. It lasts as long as the launch. */

@@ -8,12 +8,13 @@ static const char *const dtype_names[DTYPE_LIMIT] = {
     [GPUREDUCE_F32] = "float32",   [GPUREDUCE_F64] = "float64", [GPUREDUCE_F16] = "float16",
     [GPUREDUCE_BF16] = "bfloat16", [GPUREDUCE_I32] = "int32",   [GPUREDUCE_I64] = "int64"};
 static PyObject *dtypes[DTYPE_LIMIT];
-static PyObject *as_bytes; /* the keyword argument dtype=torch.uint8 */
+static PyObject *byte_dtype;
+static PyObject *new_on_cpu, *new_on_cuda, *new_on_meta;
 
 /* clang-format off */
 #define ATTRIBUTES(ROW)                                                                            \
     ROW(contiguous) ROW(data_ptr) ROW(dtype) ROW(get_device) ROW(is_cpu) ROW(is_cuda) ROW(is_meta) \
-    ROW(is_neg) ROW(nbytes) ROW(new_empty) ROW(resolve_neg) ROW(shape)
+    ROW(is_neg) ROW(nbytes) ROW(resolve_neg) ROW(shape)
 /* clang-format on */
 
 #define DECLARE(name) PyObject *name;
@@ -21,16 +22,17 @@ static struct {
     ATTRIBUTES(DECLARE)
 } names;
 
-bool gr_tensor_setup(PyObject *torch)
+bool gr_tensor_setup(PyObject *torch, PyObject *hooks)
 {
-#define INTERN(name) (names.name = PyUnicode_InternFromString(#name)) &&
-    for (int dtype = GPUREDUCE_F32; dtype < DTYPE_LIMIT; dtype++) {
-        dtypes[dtype] = PyObject_GetAttrString(torch, dtype_names[dtype]);
-        if (!dtypes[dtype])
-            return false;
-    }
-    return ATTRIBUTES(INTERN)(
-        as_bytes = Py_BuildValue("{sN}", "dtype", PyObject_GetAttrString(torch, "uint8")));
+#define INTERN(name) found = found && (names.name = PyUnicode_InternFromString(#name));
+    bool found = (byte_dtype = PyObject_GetAttrString(torch, "uint8")) &&
+                 (new_on_cpu = PyObject_GetAttrString(hooks, "new_on_cpu")) &&
+                 (new_on_cuda = PyObject_GetAttrString(hooks, "new_on_cuda")) &&
+                 (new_on_meta = PyObject_GetAttrString(hooks, "new_on_meta"));
+    for (int dtype = GPUREDUCE_F32; dtype < DTYPE_LIMIT; dtype++)
+        found = found && (dtypes[dtype] = PyObject_GetAttrString(torch, dtype_names[dtype]));
+    ATTRIBUTES(INTERN)
+    return found;
 }
 
 static PyObject *call(PyObject *tensor, PyObject *method)
@@ -114,11 +116,13 @@ static bool read_dtype(PyObject *tensor, const char *name, gpureduce_array *arra
                   name, tensor, "dtype");
 }
 
-static bool read_shape(PyObject *tensor, gpureduce_array *array)
+static bool read_shape(PyObject *tensor, const char *name, gpureduce_array *array)
 {
     PyObject *shape = PyObject_GetAttr(tensor, names.shape);
     if (!shape)
         return false;
+    if (PyTuple_Size(shape) == 0)
+        gr_raise(GPUREDUCE_INVALID, "%s must be a tensor with at least one dimension", name);
     array->rows = array->cols = 1;
     for (Py_ssize_t axis = PyTuple_Size(shape); axis-- > 0;)
         *(axis ? &array->cols : &array->rows) *= PyLong_AsLongLong(PyTuple_GetItem(shape, axis));
@@ -128,7 +132,7 @@ static bool read_shape(PyObject *tensor, gpureduce_array *array)
 
 bool gr_tensor_array(PyObject *tensor, const char *name, gpureduce_array *array)
 {
-    return read_dtype(tensor, name, array) && read_shape(tensor, array) &&
+    return read_dtype(tensor, name, array) && read_shape(tensor, name, array) &&
            read_address(tensor, &array->data);
 }
 
@@ -144,14 +148,44 @@ bool gr_tensor_plan(PyObject *tensor, uint64_t entries, uint64_t groups, gpuredu
     return false;
 }
 
-PyObject *gr_tensor_scratch(PyObject *like, uint64_t bytes, void **address)
+/* Takes over the references to `shape` and `strides`, whose making may have raised an exception. */
+static PyObject *new_tensor(int device, PyObject *shape, PyObject *strides, PyObject *dtype,
+                            void **address)
 {
-    PyObject *method = PyObject_GetAttr(like, names.new_empty);
-    PyObject *size = method ? Py_BuildValue("(K)", bytes) : NULL;
-    PyObject *scratch = size ? PyObject_Call(method, size, as_bytes) : NULL;
-    Py_XDECREF(method);
-    Py_XDECREF(size);
-    if (scratch && !read_address(scratch, address))
-        Py_CLEAR(scratch);
-    return scratch;
+    PyObject *function = device == GR_DEVICE_CPU    ? new_on_cpu
+                         : device == GR_DEVICE_META ? new_on_meta
+                                                    : new_on_cuda;
+    PyObject *tensor = PyErr_Occurred()
+                           ? NULL
+                           : PyObject_CallFunctionObjArgs(function, shape, strides, dtype, NULL);
+    Py_XDECREF(shape);
+    Py_XDECREF(strides);
+    if (tensor && !read_address(tensor, address))
+        Py_CLEAR(tensor);
+    return tensor;
+}
+
+PyObject *gr_tensor_new_rows(int device, PyObject *like, gpureduce_array *array)
+{
+    PyObject *theirs = PyObject_GetAttr(like, names.shape);
+    if (!theirs)
+        return NULL;
+    Py_ssize_t axis = PyTuple_Size(theirs);
+    PyObject *shape = PyTuple_New(axis);
+    PyObject *strides = PyTuple_New(axis);
+    for (uint64_t stride = 1; shape && strides && axis-- > 0;) {
+        uint64_t size =
+            axis ? PyLong_AsUnsignedLongLong(PyTuple_GetItem(theirs, axis)) : array->rows;
+        PyTuple_SetItem(shape, axis, PyLong_FromUnsignedLongLong(size));
+        PyTuple_SetItem(strides, axis, PyLong_FromUnsignedLongLong(stride));
+        stride *= size ? size : 1;
+    }
+    Py_DECREF(theirs);
+    return new_tensor(device, shape, strides, dtypes[array->dtype], &array->data);
+}
+
+PyObject *gr_tensor_new_scratch(int device, uint64_t bytes, void **address)
+{
+    return new_tensor(device, Py_BuildValue("(K)", bytes), Py_BuildValue("(i)", 1), byte_dtype,
+                      address);
 }

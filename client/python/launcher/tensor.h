@@ -9,7 +9,7 @@
 enum { GR_DEVICE_CPU = -1, GR_DEVICE_META = -2 };
 
 /* Each function returns false or NULL after raising an exception. `name` is for its message. */
-bool gr_tensor_setup(PyObject *torch);
+bool gr_tensor_setup(PyObject *torch, PyObject *hooks);
 
 bool gr_tensor_device(PyObject *tensor, const char *name, int *device);
 
@@ -23,7 +23,9 @@ bool gr_tensor_array(PyObject *tensor, const char *name, gpureduce_array *array)
 /* Describes a tensor of bytes that holds a plan. */
 bool gr_tensor_plan(PyObject *tensor, uint64_t entries, uint64_t groups, gpureduce_array *array);
 
-/* Returns a new tensor of bytes on the device of `like`, and gives its address. */
-PyObject *gr_tensor_scratch(PyObject *like, uint64_t bytes, void **address);
+/* These make a tensor on a device, which must be the current one of its kind. The first makes one
+ * for `array`, with the dimensions of `like` after the first, and gives `array` its address. */
+PyObject *gr_tensor_new_rows(int device, PyObject *like, gpureduce_array *array);
+PyObject *gr_tensor_new_scratch(int device, uint64_t bytes, void **address);
 
 #endif

@@ -15,7 +15,17 @@ from torch import Tensor
 
 from .._launcher import ELEMENTWISE, SKIP_INVALID
 from . import _operators, _slopes
-from ._groups import Groups, backward_flags, by_head, heads_of, index_or_none, per_row, send
+from ._groups import (
+    Groups,
+    backward_flags,
+    by_head,
+    heads_of,
+    index_or_none,
+    over_counts,
+    per_row,
+    send,
+    widened,
+)
 from ._registry import differentiate
 
 Gradients = tuple[Tensor | None, Tensor | None]
@@ -52,14 +62,9 @@ class _Fold(NamedTuple):
         return per_row(self.groups.fold(like.new_empty(self.entries), self.flags, "count"), like)
 
 
-def _widened(values: Tensor) -> Tensor:
-    return values.float() if values.dtype.itemsize == 2 else values
-
-
 def _linear(fold: _Fold, grad: Tensor) -> Gradients:
     if fold.op == "mean":
-        shares = _widened(grad) / fold.counts(grad).clamp_(min=1)
-        grad = shares if shares.dtype is grad.dtype else shares.to(grad.dtype)
+        grad = over_counts(grad, fold.counts(grad))
     index = fold.groups.as_index(fold.entries)
     grad_x = grad_weights = None
     if fold.needs_weights:
@@ -84,13 +89,16 @@ def _ends(fold: _Fold, like: Tensor) -> Tensor:
     return per_row(ends, like).expand_as(like)
 
 
-def _place(values: Tensor, positions: Tensor, rows: int) -> Tensor:
-    """Puts each value in the row at its position, where no other goes. The rest are zeros.
+def _place(values: Tensor, places: Groups) -> Tensor:
+    """Puts each value in the row that it names, where no other goes. The rest are zeros.
 
-    A spare row takes the values whose position is -1.
+    Such a sum has no order to fix. For a 16-bit type it would be taken in a float32 array of the
+    result's shape, so PyTorch places those values, with a spare row for the ones that name none.
     """
-    spread = values.new_zeros((rows + 1, *values.shape[1:]))
-    return spread.scatter_(0, positions.remainder(rows + 1), values)[:rows]
+    if values.dtype.itemsize > 2:
+        return places.fold(values, ELEMENTWISE | SKIP_INVALID)
+    spread = values.new_zeros((places.size + 1, *values.shape[1:]))
+    return spread.scatter_(0, places.values.remainder(places.size + 1), values)[: places.size]
 
 
 def _choosing(fold: _Fold, grad: Tensor, positions: Tensor) -> Gradients:
@@ -111,9 +119,7 @@ def _choosing(fold: _Fold, grad: Tensor, positions: Tensor) -> Gradients:
         grad = grad * used.pick(fold.weights.flatten(), flat).view(grad.shape)
     if not fold.needs_x:
         return None, grad_weights
-    if fold.picks is None:
-        return _place(grad, positions, fold.sources), grad_weights
-    return winners.fold(grad, each), grad_weights
+    return _place(grad, winners) if fold.picks is None else winners.fold(grad, each), grad_weights
 
 
 def _product_terms(fold: _Fold, grad: Tensor, out: Tensor) -> tuple[Tensor, Tensor]:
@@ -137,7 +143,7 @@ def _terms(fold: _Fold, grad: Tensor, out: Tensor) -> tuple[Tensor, Tensor]:
     scale = grad / (counts - fold.ddof).clamp(min=0).where(counts > 0, 1)
     # Where all the values are equal, `std` has a corner, and zero lies between its slopes.
     scale = 2 * scale if fold.op == "var" else scale / out.where(out != 0, math.inf)
-    return scale, _widened(fold.again("mean", fold.x, fold.weights))
+    return scale, widened(fold.again("mean", fold.x, fold.weights))
 
 
 def _curved(fold: _Fold, grad: Tensor, out: Tensor) -> Gradients:
@@ -146,7 +152,7 @@ def _curved(fold: _Fold, grad: Tensor, out: Tensor) -> Gradients:
         fold.groups.as_index(fold.entries).values,
         None if fold.picks is None else fold.picks.values,
         fold.weights,
-        *_terms(fold, _widened(grad), _widened(out)),
+        *_terms(fold, widened(grad), widened(out)),
         fold.op,
         fold.flags,
         fold.may_skip,

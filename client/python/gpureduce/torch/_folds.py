@@ -6,7 +6,7 @@ from torch import Tensor
 from .._launcher import ELEMENTWISE
 from .._rules import Operator, exact_fill, operator_number, whole
 from ..errors import Invalid
-from . import _operators
+from . import _operators, _shortcut
 from ._arguments import (
     Plan,
     axis_of,
@@ -103,6 +103,10 @@ def scatter(
     `deterministic` defaults to torch.are_deterministic_algorithms_enabled().
     """
     flags = flags_of(deterministic, skip_invalid)
+    if gather is None and weights is None and not (dim or elementwise or ddof or fill):
+        out = _shortcut.scatter(x, index, op, rows, flags, fill)
+        if out is not None:
+            return out
     if elementwise:
         index, flags = _for_each_element(index, x, dim), flags | ELEMENTWISE
     index, plan, rows = indexed(index, rows)

@@ -69,6 +69,16 @@ def per_row(values: Tensor, like: Tensor) -> Tensor:
     return values.reshape(values.shape[0], *[1] * (like.ndim - 1))
 
 
+def widened(values: Tensor) -> Tensor:
+    return values.float() if values.dtype.itemsize == 2 else values
+
+
+def over_counts(grad: Tensor, counts: Tensor) -> Tensor:
+    """An entry's share of a mean's gradient. A 16-bit type could not hold the counts."""
+    shares = widened(grad) / counts.clamp_(min=1)
+    return shares if shares.dtype is grad.dtype else shares.to(grad.dtype)
+
+
 def heads_of(weights: Tensor) -> int:
     return math.prod(weights.shape[1:])
 

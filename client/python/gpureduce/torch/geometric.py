@@ -8,7 +8,8 @@ from torch import Tensor
 from .._launcher import RAISE_PENDING
 from .._rules import Operator
 from ..errors import Invalid
-from ._arguments import contiguous_groups, flags_of, indexed
+from . import _shortcut
+from ._arguments import axis_of, contiguous_groups, flags_of, indexed
 from ._faults import report_at_exit
 from ._folds import fold
 
@@ -51,6 +52,10 @@ class Aggregation(torch_geometric.nn.aggr.Aggregation):  # type: ignore[misc]
         dim: int = -2,
     ) -> Tensor:
         op, flags = _OPERATORS[self.name], flags_of() | RAISE_PENDING
+        if ptr is None and not axis_of(x, dim):
+            out = _shortcut.scatter(x, index, op, dim_size, flags)
+            if out is not None:
+                return out
         if ptr is None:
             by, (groups, plan, rows) = "index", indexed(index, dim_size, "dim_size")
         else:

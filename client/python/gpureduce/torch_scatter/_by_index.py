@@ -25,7 +25,7 @@ def _extreme(entries: Entries, op: str, out: Tensor | None) -> tuple[Tensor, Ten
     wins = positions >= 0
     if out is not None:
         check_out(out, values)
-        wins &= values > out if op == "max" else values < out
+        wins &= (values > out if op == "max" else values < out) | values.isnan()
         values = out.copy_(values.where(wins, out))
     return values, positions.where(wins, entries.x.shape[0])
 

@@ -16,11 +16,11 @@ from ..torch._arguments import axis_of, need_rows
 from ._entries import (
     SEGMENT_OPERATORS,
     Entries,
+    as_computed,
     check_out,
     expand_index,
     operator_of,
     pick,
-    widened,
 )
 
 
@@ -44,7 +44,7 @@ def _offsets(indptr: Tensor, batch: Sequence[int], length: int) -> Tensor:
 def _by_pointers(src: Tensor, indptr: Tensor) -> Entries:
     axis = _axis_of(src, indptr)
     offsets = _offsets(indptr, src.shape[:axis], src.shape[axis])
-    x, flags = widened(src.flatten(0, axis)), DETERMINISTIC | RAISE_PENDING
+    x, flags = as_computed(src.flatten(0, axis)), DETERMINISTIC | RAISE_PENDING
     return Entries(x, offsets, "offsets", offsets.shape[0] - 1, flags, 0, src.dtype)
 
 

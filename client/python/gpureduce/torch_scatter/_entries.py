@@ -10,16 +10,17 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .._launcher import ELEMENTWISE, RAISE_PENDING, SKIP_NAN
+from .._launcher import ELEMENTWISE, RAISE_PENDING
 from ..errors import Invalid
-from ..torch import _operators
+from ..torch import _operators, _shortcut
 from ..torch._arguments import axis_of, flags_of, need_rows, size_of
 from ..torch._groups import per_row
 
 _NARROW_INTEGERS = (torch.bool, torch.uint8, torch.int8, torch.int16)
 
 
-def widened(src: Tensor) -> Tensor:
+def as_computed(src: Tensor) -> Tensor:
+    """The kernels have no type of under 32 bits but the floats."""
     return src.int() if src.dtype in _NARROW_INTEGERS else src
 
 
@@ -72,13 +73,17 @@ class Entries(NamedTuple):
         if op in ("min", "max"):
             return self.extreme(op, False)[0]
         values = self.x if x is None else x
+        if self.by == "index" and not self.flags & ELEMENTWISE:
+            out = _shortcut.scatter(values, self.groups, op, self.rows, self.flags)
+            if out is not None:
+                return out
         settings = self.by, op, self.rows, self.flags, 0.0, 0, False, None
         return _operators.fold(values, self.groups, None, None, None, *settings)[0]
 
     def extreme(self, op: str, wants_positions: bool = True) -> tuple[Tensor, Tensor]:
-        """The values, and their positions or -1. As in torch_scatter, NaN never wins."""
+        """The values, and their positions or -1."""
         wants_positions = wants_positions or (self.x.requires_grad and torch.is_grad_enabled())
-        settings = self.by, op, self.rows, self.flags | SKIP_NAN, 0.0, 0, wants_positions, None
+        settings = self.by, op, self.rows, self.flags, 0.0, 0, wants_positions, None
         return _operators.fold(self.x, self.groups, None, None, None, *settings)  # type: ignore[no-any-return]
 
     def counts(self) -> Tensor:
@@ -118,7 +123,7 @@ def by_index(
         rows = size_of("dim_size", dim_size)
     else:
         rows = max(int(groups.max()) + 1, 0) if groups.numel() else 0
-    x = widened(src.movedim(axis, 0) if axis else src)
+    x = as_computed(src.movedim(axis, 0) if axis else src)
     return Entries(x, groups, "index", rows, flags, axis, src.dtype)
 
 
@@ -127,7 +132,9 @@ def pick(src: Tensor, index: Tensor, axis: int, more_flags: int = 0) -> Tensor:
     shape = [*src.shape]
     shape[axis] = index.shape[-1]
     picks, flags = index_for_job(index, shape, axis)
-    rows = _operators.gather(widened(src.movedim(axis, 0)), picks, flags | more_flags, 0.0, None)
+    rows = _operators.gather(
+        as_computed(src.movedim(axis, 0)), picks, flags | more_flags, 0.0, None
+    )
     return rows.movedim(0, axis).contiguous().to(src.dtype)
 
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from .._launcher import ELEMENTWISE, LOG, ZERO_MASKED
 from ..errors import Invalid
 from ..torch import _operators
+from ..torch._groups import widened
 from ._entries import Entries, by_index, check_out
 
 __all__ = ["scatter_log_softmax", "scatter_logsumexp", "scatter_softmax", "scatter_std"]
@@ -25,7 +26,7 @@ def _need_floats(name: str, src: Tensor) -> None:
 
 def _softmax_by_element(entries: Entries, log: bool) -> Tensor:
     """The softmax job takes no index for each element, so this is made of folds."""
-    x = entries.x.float() if entries.dtype.itemsize == 2 else entries.x
+    x = widened(entries.x)
     greatest = entries._replace(x=x.detach()).fold("max")
     shifted = x - entries.spread(greatest.masked_fill(greatest == -math.inf, 0))
     powers = shifted.exp()
