@@ -11,7 +11,6 @@
 #include "kernels/cuda/scatter/choose.cuh"
 #include "kernels/cuda/scatter/scatter.cuh"
 #include "kernels/cuda/segment/tally.cuh"
-#include "kernels/cuda/segment/tally.cuh"
 
 namespace gr {
 namespace {
@@ -33,7 +32,7 @@ constexpr Tier kTiers[] = {{512, UINT32_MAX}, {1 << 14, 2}, {1 << 20, kLightLoad
 // as large as the tier.
 constexpr uint32_t kTieredMinEntries = 1 << 20, kMinTierRatio = 4;
 
-// The job's need for launches, in aggregates. Sorting long keys takes about as many as one of those.
+// The job's need for launches, in aggregates. Sorting long keys takes about as many as one.
 unsigned load_of(const Job &job, const Aggregates &aggregates)
 {
     return aggregates.count + (job.key_count > 2);
@@ -49,7 +48,8 @@ Tiers tiers_of(const DistinctKeys &groups, unsigned load)
 {
     Tiers tiers{};
     for (Tier tier : kTiers) {
-        if (tier.groups == 1 << 14) tier.groups = knob("G_MID", tier.groups);
+        if (tier.groups == 1 << 14)
+            tier.groups = knob("G_MID", tier.groups);
         if (groups.entries >= kTieredMinEntries && load <= tier.max_load &&
             tier.groups <= groups.room / kMinTierRatio)
             tiers.groups[tiers.count++] = tier.groups;
@@ -120,8 +120,7 @@ bool takes_plan(const Job &fold, unsigned load)
         return false;
     ScatterStrategy strategy = choose_scatter_strategy(fold, kReferenceCard);
     return strategy == ScatterStrategy::kSorted ||
-           (strategy == ScatterStrategy::kBuckets && load > kLightLoad &&
-            bucket_passes(fold) > 0);
+           (strategy == ScatterStrategy::kBuckets && load > kLightLoad && bucket_passes(fold) > 0);
 }
 
 // The scatters that take a plan share one. They come last, so that it does not add to the scratch

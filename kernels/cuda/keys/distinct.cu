@@ -152,7 +152,8 @@ private:
         unsigned claimed = 0, won = 0;
 #pragma unroll
         for (int u = 0; u < kItems; u++) {
-            if (u + 1 < kItems && args_.ahead && (args_.ahead == 1 || u == 0) && missing >> (u + 1) & 1)
+            if (u + 1 < kItems && args_.ahead && (args_.ahead == 1 || u == 0) &&
+                missing >> (u + 1) & 1)
                 prefetch_home(word(u + 1));
             if (u + 2 < kItems && args_.ahead == 2 && missing >> (u + 2) & 1)
                 prefetch_home(word(u + 2));
@@ -183,7 +184,8 @@ private:
     __device__ void prefetch_home(uint64_t word) const
     {
         const KeyIndex &index = args_.index;
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(index.buckets + gr_home_bucket(word, index.seed, index.bucket_count)));
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(
+            index.buckets + gr_home_bucket(word, index.seed, index.bucket_count)));
     }
 
     // Gives the next numbers to the keys that have taken a slot, with one atomic for the block.
@@ -243,12 +245,12 @@ __global__ void __launch_bounds__(kThreads, blocks_per_sm(kThreads, kBlocksPerSm
 }
 
 // Decides whether the trial's result stands, and otherwise forgets it.
-__global__ void judge_kernel(LaunchContext context, Progress *progress)
+__global__ void judge_kernel(LaunchContext context, NumberArgs args)
 {
-    if (begin_kernel(context, progress) && progress->is_crowded)
-        *progress = {};
+    if (begin_kernel(context, args) && args.progress->is_crowded)
+        *args.progress = {};
     else
-        progress->is_done = true;
+        args.progress->is_done = true;
 }
 
 template <int kColumns>
@@ -268,7 +270,7 @@ void number_keys(Builder &builder, NumberArgs args, uint32_t room)
     uint32_t buckets = gr_bucket_count(room < args.entries ? room : room * knob("G_ROOM", 4) / 4);
     args.ahead = room > kTrialKeys ? knob("G_AHEAD", 0) : 0;
     args.max_probes = room < args.entries ? kTrialProbes : buckets;
-    uint64_t cost = uint64_t{args.entries} * sizeof(gr_bucket) * (room <= kTrialKeys ? 1 : 3);
+    uint64_t cost = uint64_t{args.entries} * sizeof(gr_bucket) * (room <= kTrialKeys ? 1 : 4);
     for (const Values &column : args.keys.at)
         cost += column.cost(args.entries);
     auto launch = args.keys.count == 1   ? launch_numbering<1>
@@ -296,7 +298,7 @@ DistinctKeys find_distinct(Builder &builder, const KeyColumns &keys, uint32_t en
     args.progress = builder.zeroed_scratch<Progress>(1);
     if (entries >= 4 * knob("G_TRIAL", kTrialMinEntries / 4)) {
         number_keys(builder, args, knob("G_TRIAL", kTrialKeys));
-        builder.launch(judge_kernel, {1, 1, 0}, args.progress);
+        builder.launch(judge_kernel, {1, 1, 0}, args);
         builder.unless(&args.progress->is_done, [&] { number_keys(builder, args, entries); });
     } else if (entries) {
         number_keys(builder, args, entries);
