@@ -118,8 +118,8 @@ __device__ __noinline__ SkipNan::Acc fold_skipping_nan(OpParams params, gpureduc
                                                        Run run, uint64_t first, unsigned stride)
 {
     auto acc = SkipNan::identity();
-    bool adds = params.op == GPUREDUCE_SUM || params.op == GPUREDUCE_MEAN ||
-                params.op == GPUREDUCE_COUNT;
+    bool adds =
+        params.op == GPUREDUCE_SUM || params.op == GPUREDUCE_MEAN || params.op == GPUREDUCE_COUNT;
     with_typed<Dtypes>(dtype, run, [&](auto typed) {
         if (adds) {
             double sum = 0;

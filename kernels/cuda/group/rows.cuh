@@ -35,12 +35,12 @@ struct Rows {
 inline Rows rows_of(const Job &job)
 {
     Rows rows{job.values(GR_X),
-            job.values(GR_GATHER),
-            job.values(GR_WEIGHTS),
-            job.x.rows,
-            job.x.cols,
-            job.fault_unless_skipped(GPUREDUCE_FAULT_GATHER),
-            false};
+              job.values(GR_GATHER),
+              job.values(GR_WEIGHTS),
+              job.x.rows,
+              job.x.cols,
+              job.fault_unless_skipped(GPUREDUCE_FAULT_GATHER),
+              false};
     if (job.weights.dtype && job.weights.cols > 1) {
         rows.heads = uint32_t(job.weights.cols);
         rows.head_cols = uint32_t(job.x.cols / job.weights.cols);

@@ -80,7 +80,8 @@ __device__ __forceinline__ A product_of(const T *left, const T *right)
     return sum;
 }
 
-// Adds one pack of each of U pairs of rows to their sums. A pair counts if its bit in `live` is set.
+// Adds one pack of each of U pairs of rows to their sums. A pair counts if its bit in `live` is
+// set.
 template <class T, int V, class A>
 __device__ __forceinline__ void add_products(const DotArgs &args, const Pair *pairs, unsigned step,
                                              uint64_t column, unsigned live, A (&sum)[U])
@@ -172,8 +173,9 @@ void launch_dot(Builder &builder, DotArgs args)
     args.tiles = uint32_t(tiles);
     args.across = unsigned(divide_up(args.parts, tiles));
     uint64_t batch = U * (teams / args.across);
-    uint64_t batches = min(entries * tiles / (batch * kMinBlocks),
-                           knob("KF_BATCHES", kUsualBatches) / max<uint64_t>(1, packs >> args.log_lanes >> 2));
+    uint64_t batches =
+        min(entries * tiles / (batch * kMinBlocks),
+            knob("KF_BATCHES", kUsualBatches) / max<uint64_t>(1, packs >> args.log_lanes >> 2));
     args.height = unsigned(min<uint64_t>(max<uint64_t>(batches, 1) * batch, kThreads));
     builder.require(tiles < INT32_MAX);
     builder.launch(has_packs ? dot_kernel<T, V> : dot_kernel<T, 1>,
@@ -221,7 +223,11 @@ void compile_dot(Builder &builder, Job &job)
 {
     uint64_t heads = gr_job_heads(&job);
     DotArgs args{rows_of(job),
-                 {job.values(GR_Y), job.values(GR_INDEX), {}, job.y.rows, job.y.cols,
+                 {job.values(GR_Y),
+                  job.values(GR_INDEX),
+                  {},
+                  job.y.rows,
+                  job.y.cols,
                   job.fault_unless_skipped(GPUREDUCE_FAULT_PAIR)},
                  {{}, nullptr, 0, job.out.rows},
                  job.values(GR_OUT),

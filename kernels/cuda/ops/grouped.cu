@@ -1,5 +1,5 @@
-// `scatter`, `segment`, `gather` and `make_plan`. Their kernels are in the lower layers, because other
-// operations are built on them too.
+// `scatter`, `segment`, `gather` and `make_plan`. Their kernels are in the lower layers, because
+// other operations are built on them too.
 #include "kernels/cuda/core/staging.cuh"
 #include "kernels/cuda/group/gather.cuh"
 #include "kernels/cuda/group/offsets_check.cuh"

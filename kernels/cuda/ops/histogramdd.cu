@@ -106,10 +106,12 @@ __device__ __forceinline__ void find_in_column(const double *edges, uint32_t cou
 #pragma unroll
         for (uint32_t &bin : bins)
             bin = 0;
-        for (uint32_t range = count; range > 1; range -= range / 2) {
+        for (uint32_t range = count, step; range > 1; range -= step) {
+            // Long steps are odd, or the lanes' probes could all lie in one bank of shared memory.
+            step = range > kWarp ? (range / 2 - 1) | 1 : range / 2;
 #pragma unroll
             for (int u = 0; u < U; u++)
-                bins[u] += edges[bins[u] + range / 2] <= values[u] ? range / 2 : 0;
+                bins[u] += edges[bins[u] + step] <= values[u] ? step : 0;
         }
     }
 #pragma unroll

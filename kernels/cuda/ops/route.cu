@@ -7,22 +7,26 @@
 #include "kernels/cuda/group/radix_sort.cuh"
 #include "kernels/cuda/ops/ops.cuh"
 
-#include <cstdlib>
-
 namespace gr {
 namespace {
 
-uint64_t knob(const char *name, uint64_t usual)
-{
-    const char *text = getenv(name);
-    return text ? atoll(text) : usual;
-}
-
 // tuning
-#define kShortRouteBlocks knob("RT_BLOCKS", 64)
-constexpr uint64_t kShortRouteMaxLength = 1 << 20;
+
+// A route of up to this many ids and places is one launch, of at most this many blocks (H100).
+constexpr uint64_t kShortRouteMaxEntries = 1 << 16, kShortRouteMaxLength = 1 << 20;
+constexpr uint64_t kShortRouteBlocks = 128;
+
+// A long route reads its sorted ids up to this many times, so that the part of the inverse that it
+// writes each time stays in the L2 cache (H100).
+constexpr uint64_t kRouteMaxPasses = 8;
 
 constexpr int64_t kNowhere = -1;
+
+// The inverse of an id that has no place. After a failure it keeps queued work in bounds.
+__device__ inline int64_t unplaced(bool failed)
+{
+    return failed ? 0 : kNowhere;
+}
 
 struct Route {
     Values counts, offsets, order, inverse;
@@ -46,6 +50,10 @@ struct Route {
 // ---- A short job: each block places a share of the ids, and writes a share of the padding ----
 
 constexpr unsigned kShortThreads = 1024, kShortMaxGroups = 4096;
+
+// The first threads of a block place an id each, while this many others write padding.
+constexpr unsigned kPadders = kShortThreads / 2;
+static_assert(kShortRouteMaxEntries <= kShortRouteBlocks * (kShortThreads - kPadders));
 
 struct ShortArgs {
     Route route;
@@ -124,18 +132,32 @@ __device__ inline void lay_out_groups(const Route &route, bool failed, bool writ
         store_one<int64_t>(route.offsets, route.groups, carry);
 }
 
-// Returns the place of this thread's id. The warps that have ids take turns, so that each group's
-// ids keep their order.
-__device__ inline unsigned take_place(const ShortArgs &args, unsigned group, Counters &counters)
+// A barrier for the block's first `threads`, which are whole warps.
+__device__ inline void sync_first_threads(unsigned threads)
 {
-    unsigned peers = threadIdx.x < args.share ? __match_any_sync(kAllLanes, group) : 0;
-    unsigned place = 0;
+    asm volatile("bar.sync 1, %0;" ::"r"(threads) : "memory");
+}
+
+// The threads of the block's share call this, with an id that is bad if they have no entry. Their
+// warps take turns, so that each group's ids keep their order.
+__device__ inline void place_id(const ShortArgs &args, unsigned entry, int64_t id, bool failed,
+                                Counters &counters)
+{
+    const Route &route = args.route;
+    unsigned group = group_of(route, id);
+    bool is_placed = group < route.groups && !failed;
+    unsigned peers = __match_any_sync(kAllLanes, group);
+    int64_t place = 0;
     for (unsigned warp = 0; warp < args.share / kWarp; warp++) {
+        if (warp)
+            sync_first_threads(args.share);
         if (warp == threadIdx.x / kWarp)
-            place = rank_among(peers, counters.next[group], group < args.route.groups);
-        __syncthreads();
+            place = rank_among(peers, counters.next[group], is_placed);
     }
-    return place;
+    if (is_placed)
+        store_one<int64_t>(route.order, place, entry);
+    if (entry < route.entries)
+        store_one(route.inverse, entry, is_placed ? place : unplaced(failed));
 }
 
 __device__ inline bool is_padding(const Route &route, unsigned place, const Counters &counters)
@@ -170,29 +192,24 @@ __global__ void __launch_bounds__(kShortThreads, 1)
         report_bad_id(context, args);
     lay_out_groups(route, failed, block == 0, counters);
 
-    unsigned group = group_of(route, id);
-    unsigned place = take_place(args, group, counters);
-    bool is_placed = group < route.groups && !failed;
-    if (is_placed)
-        store_one<int64_t>(route.order, place, entry);
-    if (has_entry)
-        store_one<int64_t>(route.inverse, entry, is_placed ? place : failed ? 0 : kNowhere);
-
-    for (auto at = unsigned(thread_number(context)); at < route.length;
-         at += args.blocks * kShortThreads)
-        if (is_padding(route, at, counters))
-            store_one(route.order, at, kNowhere);
+    if (threadIdx.x < args.share)
+        place_id(args, entry, id, failed, counters);
+    if (unsigned padder = threadIdx.x - (kShortThreads - kPadders); padder < kPadders)
+        for (unsigned at = block * kPadders + padder; at < route.length;
+             at += args.blocks * kPadders)
+            if (is_padding(route, at, counters))
+                store_one(route.order, at, kNowhere);
 }
 
 bool is_short(const Route &route)
 {
-    return route.entries <= kShortRouteBlocks * kShortThreads && route.groups <= kShortMaxGroups &&
+    return route.entries <= kShortRouteMaxEntries && route.groups <= kShortMaxGroups &&
            route.length <= kShortRouteMaxLength;
 }
 
 void route_at_once(Builder &builder, const Job &job, const Route &route)
 {
-    uint64_t busy = max(divide_up(route.entries, kWarp), divide_up(route.length, kShortThreads));
+    uint64_t busy = max(divide_up(route.entries, kWarp), divide_up(route.length, kPadders));
     uint64_t blocks = min(max<uint64_t>(busy, 1), kShortRouteBlocks);
     ShortArgs args{route, snapshot(builder, job, GR_INDEX), unsigned(blocks),
                    unsigned(round_up(divide_up(route.entries, blocks), kWarp))};
@@ -210,13 +227,15 @@ struct LongArgs {
     Groups sorted;
     int64_t *padded_counts;
     const int64_t *offsets; // The output is not read back, as a client may be able to rewrite it.
+    uint32_t pass_blocks;   // The blocks that read the sorted ids once.
+    uint64_t pass_entries;  // How much of the inverse each pass writes.
 };
 
 // Calls `visit` with each of this thread's numbers in a grid_over() some range.
 template <class Visit>
-__device__ __forceinline__ void each_item(const LaunchContext &context, Visit visit)
+__device__ __forceinline__ void each_item(uint32_t block, Visit visit)
 {
-    uint64_t first = uint64_t{block_number(context)} * kThreads * kItems + threadIdx.x;
+    uint64_t first = uint64_t{block} * kThreads * kItems + threadIdx.x;
 #pragma unroll
     for (unsigned u = 0; u < kItems; u++)
         visit(first + u * kThreads);
@@ -237,7 +256,7 @@ __global__ void __launch_bounds__(kThreads)
     bool failed = *context.failed != 0;
     bool places_all =
         load_one<int64_t>(args.sorted.offsets, route.groups) == int64_t(route.entries);
-    each_item(context, [&](uint64_t at) {
+    each_item(block_number(context), [&](uint64_t at) {
         if (at < route.groups) {
             int64_t count = failed ? 0 : offsets_of(args.sorted, at).length();
             store_one(route.counts, at, count);
@@ -246,7 +265,7 @@ __global__ void __launch_bounds__(kThreads)
         if (at < route.length && (!places_all || route.length != route.entries))
             store_one(route.order, at, kNowhere);
         if (at < route.entries && !places_all)
-            store_one(route.inverse, at, failed ? 0 : kNowhere);
+            store_one(route.inverse, at, unplaced(failed));
     });
 }
 
@@ -258,17 +277,37 @@ __global__ void __launch_bounds__(kThreads)
     const Route &route = args.route;
     const Groups &sorted = args.sorted;
     uint64_t entries = *context.failed ? 0 : route.entries;
-    each_item(context, [&](uint64_t at) {
-        if (at <= route.groups)
+    uint32_t pass = block_number(context) / args.pass_blocks;
+    each_item(block_number(context) % args.pass_blocks, [&](uint64_t at) {
+        if (pass == 0 && at <= route.groups)
             store_one(route.offsets, at, args.offsets[at]);
-        uint64_t word = at < entries ? sorted.sorted[at] : kDropped;
-        if (word == kDropped)
+        uint64_t word = at < entries ? __ldcs(&sorted.sorted[at]) : kDropped;
+        uint64_t entry = sorted.entry_in(word);
+        bool inverts = entry - pass * args.pass_entries < args.pass_entries;
+        if (word == kDropped || (pass && !inverts))
             return;
         uint64_t group = word >> sorted.shift;
         int64_t place = args.offsets[group] + at - load_one<int64_t>(sorted.offsets, group);
-        store_one<int64_t>(route.order, place, sorted.entry_in(word));
-        store_one(route.inverse, sorted.entry_in(word), place);
+        if (pass == 0)
+            store_one<int64_t>(route.order, place, entry);
+        if (inverts)
+            store_one(route.inverse, entry, place);
     });
+}
+
+void place_sorted_ids(Builder &builder, LongArgs args)
+{
+    const Route &route = args.route;
+    uint64_t inverse_bytes = route.entries * gr_dtype_size(route.inverse.dtype);
+    uint64_t cached = max<uint64_t>(1, tuning::cached_bytes(builder.card()));
+    uint64_t passes = max<uint64_t>(1, divide_up(inverse_bytes, cached));
+    if (passes > kRouteMaxPasses || route.inverse.on_host)
+        passes = 1;
+    Grid grid = grid_over(max(route.groups + 1, route.entries), route.cost());
+    args.pass_blocks = uint32_t(grid.blocks);
+    args.pass_entries = divide_up(route.entries, passes);
+    grid.blocks *= passes;
+    builder.launch(place_kernel, grid, args);
 }
 
 void route_by_sorting(Builder &builder, Job job, const Route &route)
@@ -285,8 +324,7 @@ void route_by_sorting(Builder &builder, Job job, const Route &route)
                   static_cast<const int64_t *>(offsets.data)};
     builder.launch(prepare_kernel, grid_over(max(route.groups, route.length), route.cost()), args);
     running_total(builder, offsets, padded_counts, route.groups);
-    builder.launch(place_kernel, grid_over(max(route.groups + 1, route.entries), route.cost()),
-                   args);
+    place_sorted_ids(builder, args);
 }
 
 } // namespace

@@ -1,7 +1,7 @@
 // `softmax`. Rows and columns that fit in shared memory have a kernel of their own
-// (softmax_tiles.cu), and so have contiguous groups of one column (softmax_flat.cu). For any others,
-// a fold finds each group's maximum and its sum of exponentials, and the kernel here normalises
-// each element by those.
+// (softmax_tiles.cu), and so have contiguous groups of one column (softmax_flat.cu). For any
+// others, a fold finds each group's maximum and its sum of exponentials, and the kernel here
+// normalises each element by those.
 #include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/core/staging.cuh"
 #include "kernels/cuda/group/offsets_check.cuh"
@@ -224,7 +224,8 @@ void softmax_of_lines(Builder &builder, const Job &job)
     if (gr_array_elements(&job.x) == 0)
         return;
     bool per_row = job.per == GPUREDUCE_PER_ROW || job.x.cols == 1;
-    uint64_t rows = per_row && job.per != GPUREDUCE_PER_ROW ? 1 : job.x.rows; // One column is a row.
+    uint64_t rows =
+        per_row && job.per != GPUREDUCE_PER_ROW ? 1 : job.x.rows; // One column is a row.
     uint64_t cols = gr_array_elements(&job.x) / rows;
     if (softmax_tiles(builder, job, matrix_of(job.values(GR_X), rows, cols), per_row, form_of(job)))
         return;

@@ -361,7 +361,8 @@ void launch_softmax(Builder &builder, FlatArgs args)
     args.longest_short = 1U << args.log_team == threads ? args.piece : min(args.piece, team_limit);
     args.piece_sums = builder.scratch<ExpSum<A>>(args.pieces);
     if (1U << args.log_team <= knob("FLAT_TEAM", kWarp) && !args.x.on_host) {
-        args.entries_ahead = uint32_t(knob("FLAT_AHEAD", kPrefetchBytes) / gr_dtype_size(args.x.dtype));
+        args.entries_ahead =
+            uint32_t(knob("FLAT_AHEAD", kPrefetchBytes) / gr_dtype_size(args.x.dtype));
         args.groups_ahead = uint32_t(2 * uint64_t{args.entries_ahead} / average);
     }
 

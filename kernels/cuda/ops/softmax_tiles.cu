@@ -119,7 +119,8 @@ __global__ void __launch_bounds__(kMaxSoftmaxTeam,
     const Layout &layout = args.layout;
     bool per_row = layout.per_row;
     uint64_t first = uint64_t{block_number(context)} * layout.band;
-    auto lines = unsigned(min<uint64_t>(layout.band, (per_row ? args.x.rows : args.x.cols) - first));
+    auto lines =
+        unsigned(min<uint64_t>(layout.band, (per_row ? args.x.rows : args.x.cols) - first));
     Box box = per_row ? Box{first, 0, lines, layout.length} : Box{0, first, layout.length, lines};
     if (!begin_kernel(context, args))
         return;
@@ -167,18 +168,22 @@ Layout choose_layout(const Matrix &x, bool per_row, unsigned length)
     Layout layout{per_row, length};
     layout.log_team = log_team_for(x, per_row, length);
     layout.threads = max(unsigned(knob("TILE_THREADS", kUsualThreads)), 1U << layout.log_team);
-    uint64_t bytes = min(max(x.rows * x.row_bytes() / tuning::kFoldMinTiles, tuning::kFoldMinTileBytes),
-                         knob("TILE_BYTES", tuning::kFoldMaxTileBytes));
+    uint64_t bytes =
+        min(max(x.rows * x.row_bytes() / tuning::kFoldMinTiles, tuning::kFoldMinTileBytes),
+            knob("TILE_BYTES", tuning::kFoldMaxTileBytes));
     unsigned teams = layout.threads >> layout.log_team;
     unsigned band = max(1U, unsigned(bytes / (teams * length * x.size))) * teams;
     layout.band = per_row ? unsigned(min<uint64_t>(band, x.rows))
-                          : band_width(x, max(band * x.size / kSector * kSector, unsigned(knob("TILE_BAND", kMinBandBytes))) / x.size);
+                          : band_width(x, max(band * x.size / kSector * kSector,
+                                              unsigned(knob("TILE_BAND", kMinBandBytes))) /
+                                              x.size);
     layout.pitch = least_pitch(x, per_row ? length : layout.band);
     return layout;
 }
 
 // The most shared memory that a tile may take. Where a card has less, the job takes another way, so
-// only a job whose bits may differ and whose scratch memory would not grow gets more than the least.
+// only a job whose bits may differ and whose scratch memory would not grow gets more than the
+// least.
 unsigned max_tile_bytes(const Builder &builder, const Job &job, const Matrix &x, bool per_row)
 {
     bool may_be_large = has_large_shared(builder.card()) && !job.has(GPUREDUCE_DETERMINISTIC) &&
@@ -215,7 +220,8 @@ bool softmax_tiles(Builder &builder, const Job &job, const Matrix &x, bool per_r
                    {divide_up(per_row ? x.rows : x.cols, layout.band), layout.threads,
                     x.cost() + out.cost(), layout.tile_bytes()},
                    {x, out, layout, form,
-                    out.rows * out.row_bytes() > tuning::cached_bytes(kReferenceCard) && knob("TILE_STREAMS", 1)});
+                    out.rows * out.row_bytes() > tuning::cached_bytes(kReferenceCard) &&
+                        knob("TILE_STREAMS", 1)});
     return true;
 }
 

@@ -10,22 +10,19 @@
 #include "kernels/cuda/ops/ops.cuh"
 #include "kernels/cuda/ops/topk_block.cuh"
 
-#include <cstdlib>
-
 namespace gr {
 namespace topk {
 namespace {
 
-uint64_t knob(const char *name, uint64_t usual)
-{
-    const char *text = getenv(name);
-    return text ? atoll(text) : usual;
-}
-
 // tuning
-#define kTeamMaxSteps knob("TK_STEPS", 512)
-#define kManyLines knob("TK_LINES", 256)
-#define kThreadsPerWanted knob("TK_WIDE", 4)
+
+// A team is faster than a block if its lanes times its rounds come to at most this (H100).
+constexpr unsigned kTeamMaxSteps = 256;
+
+// A line gets another level of maxima while its block would have more than its share of this many
+// threads, which fill the card. A row may always have kRowThreadsPerChoice times the threads that k
+// needs, since it is cheaper to read than a column (H100).
+constexpr uint64_t kSelectBusyThreads = 1 << 17, kRowThreadsPerChoice = 2;
 
 constexpr unsigned kThreads = 256;
 
@@ -61,19 +58,21 @@ __device__ inline Key best_below(const Node<Key> &node, Key bound)
 template <class Key>
 __global__ void __launch_bounds__(kThreads) team_kernel(LaunchContext context, TeamArgs args)
 {
-    __shared__ uint16_t picks[kThreads * kNodeSize];
+    __shared__ uint16_t picks[kThreads * kNodeSize]; // These lie in the order of the output.
     if (!begin_kernel(context, args))
         return;
     const Selection &selection = args.selection;
     unsigned lanes = 1U << args.log_lanes;
     unsigned member = threadIdx.x & (lanes - 1);
     unsigned earlier_members = ((1U << member) - 1) << (lane_number() - member);
-    auto pick_of = [&](unsigned rank) -> uint16_t & {
-        return picks[(rank * kThreads + threadIdx.x) >> args.log_lanes];
-    };
-    uint64_t line = thread_number(context) >> args.log_lanes;
-    bool has_line = line < selection.x.count;
-    Node<Key> node = selection.x.node_at<Key>(has_line ? line : 0, member);
+    unsigned team = threadIdx.x >> args.log_lanes;
+    uint64_t first_line = (thread_number(context) - threadIdx.x) >> args.log_lanes;
+    auto teams =
+        unsigned(min<uint64_t>(kThreads >> args.log_lanes, selection.x.count - first_line));
+    bool by_columns = selection.x.are_columns;
+    Node<Key> node{};
+    if (team < teams)
+        node = selection.x.node_at<Key>(first_line + team, member);
 
     Key offer = node.best();
 #pragma unroll 1
@@ -82,15 +81,19 @@ __global__ void __launch_bounds__(kThreads) team_kernel(LaunchContext context, T
         if (!(__ballot_sync(kAllLanes, leads) & earlier_members) && leads) {
             unsigned ties = node.where([&](Key key) { return key == offer; });
             unsigned i = __ffs(int(ties)) - 1;
-            pick_of(rank) = uint16_t(node.first + i);
+            picks[by_columns ? rank * teams + team : team * selection.k + rank] =
+                uint16_t(node.first + i);
             node.present ^= 1U << i;
             if (ties == 1U << i)
                 offer = node.present ? best_below(node, offer) : 0;
         }
     }
-    __syncwarp();
-    for (unsigned rank = member; rank < selection.k && has_line; rank += lanes)
-        selection.put(line, rank, pick_of(rank));
+    __syncthreads();
+
+    unsigned width = by_columns ? teams : selection.k;
+    for (unsigned at = threadIdx.x; at < teams * selection.k; at += kThreads)
+        selection.put(first_line + (by_columns ? at % width : at / width),
+                      by_columns ? at / width : at % width, picks[at]);
 }
 
 // ---- Longer lines: a block selects, and descends a tree of maxima if the line has one ----
@@ -100,6 +103,7 @@ static_assert(GR_MAX_ELEMENTS >> 4 * kMaxLevels < kWarp * kNodeSize);
 
 struct Tree {
     Selection selection;
+    unsigned ranked; // This is k, rounded up to a power of two.
     unsigned height;
     struct Level {
         void *keys;
@@ -146,7 +150,7 @@ __global__ void __launch_bounds__(kMaxThreads)
     block_kernel(LaunchContext context, const __grid_constant__ Tree tree)
 {
     __shared__ SelectMemory memory;
-    extern __shared__ uint64_t chosen[]; // There are k of these, and then k keys.
+    extern __shared__ uint64_t chosen[]; // There are k of these, and then `ranked` keys.
     for (unsigned digit = threadIdx.x; digit < kDigits; digit += blockDim.x)
         memory.counts.at[digit] = 0;
     if (!begin_kernel(context, tree))
@@ -167,8 +171,9 @@ __global__ void __launch_bounds__(kMaxThreads)
         choice = chosen[has_choice ? threadIdx.x : 0];
     }
 
-    unsigned rank = rank_in_block(selection.x.key_at<Key>(line, choice), selection.k,
-                                  reinterpret_cast<Key *>(chosen + selection.k));
+    Key key = has_choice ? selection.x.key_at<Key>(line, choice) : 0;
+    unsigned rank =
+        rank_among_keys(key, tree.ranked, reinterpret_cast<Key *>(chosen + selection.k));
     __syncthreads();
     if (has_choice)
         chosen[rank] = choice;
@@ -206,12 +211,11 @@ void add_level(Builder &builder, Tree &tree)
 template <class Key>
 void select_by_blocks(Builder &builder, const Job &job, const Selection &selection)
 {
-    uint64_t least_threads = round_up(selection.k, kWarp);
-    uint64_t most_threads = kMaxThreads;
-    if (selection.x.count >= kManyLines)
-        most_threads = min(most_threads, kThreadsPerWanted * least_threads);
-
-    Tree tree{selection};
+    Tree tree{selection, 1U << log2_up(selection.k)};
+    uint64_t least_threads = max(tree.ranked, kWarp);
+    uint64_t most_threads = min<uint64_t>(
+        kMaxThreads, max(least_threads * (selection.x.are_columns ? 1 : kRowThreadsPerChoice),
+                         kSelectBusyThreads / selection.x.count));
     tree.selection.x.aligns_nodes = selection.x.nodes() > most_threads;
     uint64_t cost = output_cost(job);
     while (tree.level(tree.height).nodes() > most_threads) {
@@ -222,7 +226,7 @@ void select_by_blocks(Builder &builder, const Job &job, const Selection &selecti
     uint64_t threads = max(least_threads, round_up(top.nodes(), kWarp));
     builder.launch(block_kernel<Key>,
                    {top.count, unsigned(threads), cost + selection_cost(top, threads),
-                    unsigned(selection.k * (sizeof(uint64_t) + sizeof(Key)))},
+                    unsigned(selection.k * sizeof(uint64_t) + tree.ranked * sizeof(Key))},
                    tree);
 }
 

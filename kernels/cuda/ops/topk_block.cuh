@@ -100,30 +100,40 @@ __device__ __forceinline__ void select_best(const Node<Key> &node, unsigned k, S
     __syncthreads();
 }
 
-// Each of the first k threads passes a key, and gets its rank. This is a merge sort in which a
-// thread keeps its key, and finds its place in each merged run by a search of the other half.
-// `runs` is shared memory for k keys.
-template <class Key>
-__device__ __forceinline__ unsigned rank_in_block(Key key, unsigned k, Key *runs)
+// Counts the keys above `bound` in a falling run, whose length is a power of two.
+template <unsigned kLength, class Key>
+__device__ __forceinline__ unsigned count_above(const Key *run, Key bound)
 {
-    unsigned place = threadIdx.x;
-    for (unsigned width = 1; width < k; width *= 2) {
-        if (threadIdx.x < k)
+    unsigned count = 0;
+#pragma unroll
+    for (unsigned step = kLength / 2; step; step /= 2)
+        if (run[count + step - 1] > bound)
+            count += step;
+    return count + (run[count] > bound);
+}
+
+// Each of the first `count` threads, which are a power of two, passes a key and gets its rank. This
+// is a merge sort in which a thread keeps its key, and finds its place in each merged run by a
+// search of the other half. `runs` is shared memory for `count` keys.
+template <class Key, unsigned kWidth = 1>
+__device__ __forceinline__ unsigned rank_among_keys(Key key, unsigned count, Key *runs,
+                                                    unsigned place = threadIdx.x)
+{
+    if constexpr (kWidth < kMaxThreads) {
+        if (kWidth >= count)
+            return place;
+        auto meet = [] { kWidth < kWarp ? __syncwarp() : __syncthreads(); };
+        if (threadIdx.x < count)
             runs[place] = key;
-        __syncthreads();
-        unsigned other = (place ^ width) & -width;
-        if (threadIdx.x < k && other < k) {
-            bool loses_ties = (place & width) != 0;
-            unsigned end = min(other + width, k);
-            unsigned passed = other;
-            for (unsigned step = width; step; step /= 2) {
-                Key rival = runs[min(passed + step, end) - 1];
-                if (loses_ties ? rival >= key : rival > key)
-                    passed = min(passed + step, end);
-            }
-            place = (place & ~width) + (passed - other);
+        meet();
+        if (threadIdx.x < count) {
+            bool loses_ties = (place & kWidth) != 0;
+            const Key *other = runs + ((place ^ kWidth) & -kWidth);
+            unsigned ahead = count_above<kWidth, Key>(other, key - loses_ties);
+            place = (place & ~kWidth) + (loses_ties && key == 0 ? kWidth : ahead);
         }
-        __syncthreads();
+        meet();
+        place = rank_among_keys<Key, 2 * kWidth>(key, count, runs, place);
     }
     return place;
 }

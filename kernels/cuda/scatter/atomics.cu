@@ -252,8 +252,9 @@ void launch_atomics(Builder &builder, AtomicArgs args)
         args, card, kVariant == Variant::kPlain && has_large_shared(card), depth, sizeof(A));
     lay_out_threads(args, threads);
     args.reach = args.block_step = args.round_step = (is_long ? kMany : kFew) * args.stride;
-    uint64_t blocks = is_long ? lay_out_blocks(args, resident_threads / threads / knob("ATOM_WAVE", 1))
-                              : divide_up(args.entries, args.block_step);
+    uint64_t blocks = is_long
+                          ? lay_out_blocks(args, resident_threads / threads / knob("ATOM_WAVE", 1))
+                          : divide_up(args.entries, args.block_step);
 
     auto kernel = atomic_kernel<A, V, kFew, kVariant, false>;
     if (!is_short) {
@@ -270,8 +271,9 @@ void launch_atomics(Builder &builder, AtomicArgs args)
     if (kVariant == Variant::kPlain && is_long && knob("ATOM_SHARE", 1) > 1) {
         passes = knob("ATOM_SHARE", 1);
         args.pass_blocks = 1;
-        args.cache = CacheShape::of(uint32_t(divide_up(args.groups, passes)), V * sizeof(A) * args.lanes,
-                                    args.block_step, args.stride, cache_bytes);
+        args.cache =
+            CacheShape::of(uint32_t(divide_up(args.groups, passes)), V * sizeof(A) * args.lanes,
+                           args.block_step, args.stride, cache_bytes);
     }
     if (passes > 1) {
         kernel = atomic_kernel<A, V, kMany, Variant::kInPasses, true>;

@@ -214,7 +214,8 @@ void fold_buckets(Builder &builder, const Entries &entries, uint64_t groups, uns
     gpureduce_dtype dtype = entries.rows.values.dtype;
     FoldArgs args{{}, entries.keys, entries.rows, entries.positions};
     auto width = uint32_t(bucket_groups * args.rows.cols);
-    while (width << (args.log_ranges + 1) <= knob("RANGES", kThreads) && 1U << args.log_ranges < kWarp)
+    while (width << (args.log_ranges + 1) <= knob("RANGES", kThreads) &&
+           1U << args.log_ranges < kWarp)
         args.log_ranges++;
     args.ranges = bucket_groups << args.log_ranges;
     args.keys.shift = 0;

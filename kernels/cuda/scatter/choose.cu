@@ -99,9 +99,10 @@ bool suits_buckets(const Job &job)
     bool needs_entries = job.op == GPUREDUCE_ARGMIN || job.op == GPUREDUCE_ARGMAX ||
                          job.op == GPUREDUCE_FIRST || job.op == GPUREDUCE_LAST ||
                          job.positions.dtype;
-    bool is_supported = has_plain_device_rows(job) && job.index.dtype != GPUREDUCE_PLAN &&
-                        !needs_entries && gr_array_elements(&job.out) != 0 &&
-                        job.x.cols * gr_dtype_size(job.x.dtype) <= knob("BUCKET_ROW", tuning::kBucketsMaxRowBytes);
+    bool is_supported =
+        has_plain_device_rows(job) && job.index.dtype != GPUREDUCE_PLAN && !needs_entries &&
+        gr_array_elements(&job.out) != 0 &&
+        job.x.cols * gr_dtype_size(job.x.dtype) <= knob("BUCKET_ROW", tuning::kBucketsMaxRowBytes);
     int passes = is_supported ? bucket_passes(job) : -1;
     return passes >= 0 && !(passes && job.minimise_scratch) &&
            job.index.rows >= (passes ? tuning::kBucketsMinEntries : tuning::kOneBucketMinEntries);

@@ -80,7 +80,9 @@ load_entries(const Rows &rows, const uint64_t (&entry)[U], uint64_t column, unsi
         is_wanted, v);
     if (rows.weights) {
         typename Op::Value weight[U];
-        load_each(rows.weights, [&](int u) { return rows.weight_at(entry[u], column); }, is_wanted, weight);
+        load_each(
+            rows.weights, [&](int u) { return rows.weight_at(entry[u], column); }, is_wanted,
+            weight);
 #pragma unroll
         for (int i = 0; i < U * V; i++)
             v[i / V][i % V] = apply_weight<Op>(weight[i / V], v[i / V][i % V], rows.x.dtype);

@@ -70,7 +70,8 @@ __global__ void __launch_bounds__(kSmallThreads) small_kernel(LaunchContext cont
 
 bool fold_small(Builder &builder, const Rows &rows, const Groups &groups, const Output &output)
 {
-    bool sums_floats = output.params.op == GPUREDUCE_SUM && !output.params.skips_nan && is_summed_in_f32(rows.x.dtype);
+    bool sums_floats = output.params.op == GPUREDUCE_SUM && !output.params.skips_nan &&
+                       is_summed_in_f32(rows.x.dtype);
     if (!sums_floats || !groups.sorted || rows.gather || rows.weights || rows.cols % V ||
         rows.cols < 32 || rows.cols > 128 || !is_small(groups, rows.cols) ||
         groups.count > tuning::kSmallFoldMaxGroups)

@@ -83,9 +83,10 @@ __global__ void __launch_bounds__(kThreads) result_kernel(LaunchContext context,
     uint64_t group = at / args.width;
     if (!begin_kernel(context, args) || group >= args.groups.count)
         return;
-    uint64_t tally = offsets_failed(context) ? 0 : args.tallies          ? load_one<int64_t>(args.tallies, group)
-                     : args.groups.offsets ? marking.tally_of(span_of(args.groups, group))
-                                           : marking.tally_of({0, marking.entries});
+    uint64_t tally = offsets_failed(context) ? 0
+                     : args.tallies          ? load_one<int64_t>(args.tallies, group)
+                     : args.groups.offsets   ? marking.tally_of(span_of(args.groups, group))
+                                             : marking.tally_of({0, marking.entries});
     uint64_t entry = marking.entry_of(tally);
     args.results[at] = marking.op == GPUREDUCE_COUNT ? int64_t(tally)
                        : entry >= marking.entries    ? -1
