@@ -106,41 +106,56 @@ gr_grouping gr_sort_entries(const gpureduce_job *job, uint64_t entries, uint64_t
     return sorted;
 }
 
-/* Orders two entries by their keys alone. */
-static int compare_keys(const gpureduce_job *job, uint64_t left, uint64_t right)
+/* Orders two records by their keys alone. A record holds an entry's keys, and then its number. */
+static int compare_keys(const gpureduce_job *job, const int64_t *a, const int64_t *b)
 {
     for (unsigned column = 0; column < job->key_count; column++) {
-        const gpureduce_input *keys = &job->inputs[column];
-        int64_t a = gr_load_integer(&keys->array, left);
-        int64_t b = gr_load_integer(&keys->array, right);
-        /* As unsigned numbers, the negative ones come after all the others. */
-        bool reversed = (keys->flags & GPUREDUCE_UNSIGNED) && (a < 0) != (b < 0);
-        if (a != b)
-            return (a < b) != reversed ? -1 : 1;
+        if (a[column] == b[column])
+            continue;
+        if (job->inputs[column].flags & GPUREDUCE_UNSIGNED)
+            return (uint64_t)a[column] < (uint64_t)b[column] ? -1 : 1;
+        return a[column] < b[column] ? -1 : 1;
     }
     return 0;
 }
 
-static int compare_entries(const void *left, const void *right, void *job)
+static int compare_records(const void *left, const void *right, void *job)
 {
-    uint64_t a = *(const uint64_t *)left;
-    uint64_t b = *(const uint64_t *)right;
+    unsigned last = ((const gpureduce_job *)job)->key_count;
+    const int64_t *a = left;
+    const int64_t *b = right;
     int order = compare_keys(job, a, b);
-    return order ? order : (a > b) - (a < b);
+    return order ? order : (a[last] > b[last]) - (a[last] < b[last]);
+}
+
+static int64_t *sort_records(const gpureduce_job *job, uint64_t entries)
+{
+    size_t width = job->key_count + 1;
+    int64_t *records = gr_must_allocate(entries, width * sizeof *records);
+    for (uint64_t entry = 0; entry < entries; entry++) {
+        for (unsigned column = 0; column < job->key_count; column++)
+            records[entry * width + column] = gr_load_integer(&job->inputs[column].array, entry);
+        records[entry * width + job->key_count] = (int64_t)entry;
+    }
+    qsort_r(records, entries, width * sizeof *records, compare_records, (void *)job);
+    return records;
 }
 
 gr_grouping gr_group_by_keys(const gpureduce_job *job)
 {
     uint64_t entries = job->inputs[0].array.rows;
+    size_t width = job->key_count + 1;
+    int64_t *records = sort_records(job, entries);
     gr_grouping sorted = {0, gr_must_allocate(entries + 1, sizeof *sorted.starts),
                           gr_must_allocate(entries, sizeof *sorted.entries)};
-    for (uint64_t entry = 0; entry < entries; entry++)
-        sorted.entries[entry] = entry;
-    qsort_r(sorted.entries, entries, sizeof *sorted.entries, compare_entries, (void *)job);
-    for (uint64_t i = 0; i < entries; i++)
-        if (i == 0 || compare_keys(job, sorted.entries[i - 1], sorted.entries[i]) != 0)
+    for (uint64_t i = 0; i < entries; i++) {
+        const int64_t *record = records + i * width;
+        if (i == 0 || compare_keys(job, record - width, record) != 0)
             sorted.starts[sorted.groups++] = i;
+        sorted.entries[i] = (uint64_t)record[job->key_count];
+    }
     sorted.starts[sorted.groups] = entries;
+    free(records);
     return sorted;
 }
 

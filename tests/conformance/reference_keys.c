@@ -1,10 +1,8 @@
-/* What groupby, topk, route and dot must give. Where there is an order, it comes from a full sort.
- */
+/* What groupby, topk, route and dot must give. */
 #include "tests/conformance/comparison.h"
 #include "tests/conformance/reference.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /* Expects the same value in all of an output's elements from `first` on. */
 static void expect_rest(gr_comparison *check, unsigned field, uint64_t first, int value)
@@ -51,7 +49,8 @@ void gr_compare_groupby(gr_comparison *check)
 
 /* ---- topk ---- */
 
-/* Above zero if `a` is the larger. NaN is larger than any number, and all NaNs are equal. */
+/* 1 if `a` is the larger, or -1 if `b` is. NaN is larger than any number, and all NaNs are equal.
+ */
 static int compare_values(long double a, long double b)
 {
     if (isnan(a) || isnan(b))
@@ -59,15 +58,21 @@ static int compare_values(long double a, long double b)
     return (a > b) - (a < b);
 }
 
-static int best_first(const void *left, const void *right, void *context)
+/* An insertion sort of the listed origins, which keeps only the first k. It is stable, so the
+ * lowest position wins a tie. */
+static void sort_best(gr_comparison *check)
 {
-    const gr_comparison *check = context;
-    uint64_t a = ((const gr_origin *)left)->position;
-    uint64_t b = ((const gr_origin *)right)->position;
-    int order = compare_values(check->values[a], check->values[b]);
-    if (order == 0)
-        return (a > b) - (a < b);
-    return check->given.flags & GPUREDUCE_SMALLEST ? order : -order;
+    int better = check->given.flags & GPUREDUCE_SMALLEST ? -1 : 1;
+    gr_origin *best = check->origins;
+    for (uint64_t i = 0; i < check->count; i++) {
+        gr_origin next = check->origins[i];
+        uint64_t place = gr_least(i, check->given.k);
+        for (; place > 0 &&
+               compare_values(check->values[i], check->values[best[place - 1].position]) == better;
+             place--)
+            best[place] = best[place - 1];
+        best[place] = next;
+    }
 }
 
 void gr_compare_topk(gr_comparison *check)
@@ -77,7 +82,7 @@ void gr_compare_topk(gr_comparison *check)
     gr_axis to = gr_axis_of(job, &job->out);
     for (uint64_t line = 0; line < from.lines && job->k; line++) {
         gr_list_line(check, &from, line);
-        qsort_r(check->origins, check->count, sizeof *check->origins, best_first, check);
+        sort_best(check);
         for (uint64_t place = 0; place < job->k; place++) {
             uint64_t at = line * to.between + place * to.along;
             if (job->positions.dtype)
