@@ -13,6 +13,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -208,13 +209,26 @@ static int run_threads(void)
     return gr_runners_stop() ? 0 : 1;
 }
 
+static volatile sig_atomic_t child;
+
+/* Only the child ends, so a run that is stopped for taking too long still prints its score. */
+static void pass_on_signal(int number)
+{
+    if (child <= 0)
+        _exit(1);
+    kill(child, number);
+}
+
 static int run_processes(void)
 {
     int status = 0;
+    signal(SIGTERM, pass_on_signal);
     for (uint64_t restarts = 0; restarts <= settings.restarts; restarts++) {
-        pid_t child = fork();
-        if (child == 0)
+        child = fork();
+        if (child == 0) {
+            signal(SIGTERM, SIG_DFL);
             exit(run_threads());
+        }
         if (child < 0 || waitpid(child, &status, 0) < 0)
             err(1, "cannot run a child process");
         if (WIFSIGNALED(status)) {
