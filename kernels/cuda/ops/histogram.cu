@@ -8,9 +8,9 @@
 namespace gr {
 namespace {
 
-// The base of bins whose find() takes one element at a time, and needs no shared memory.
+// Adapts bins whose find() takes one element at a time, and needs no shared memory.
 template <class Bins>
-struct ElementBins {
+struct ElementBins : Bins {
     __host__ __device__ unsigned shared_bytes() const { return 0; }
     __device__ void prepare(void *) const {}
 
@@ -19,7 +19,6 @@ struct ElementBins {
                                              Use use) const
     {
         constexpr int V = kWidth<Bins>;
-        const auto &bins = static_cast<const Bins &>(*this);
         auto within = [](int u, int j) { return (u * kThreads + threadIdx.x) * V + j; };
         auto at = [&](int u, int j) { return tile.begin + within(u, j); };
         auto has = [&](int u, int j) { return within(u, j) < tile.length; };
@@ -29,7 +28,7 @@ struct ElementBins {
 #pragma unroll
             for (int i = 0; i < kBatch * V; i++)
                 if (wanted(i / V, i % V))
-                    use(at(i / V, i % V), bins.find(v[i / V][i % V], at(i / V, i % V), bad_index));
+                    use(at(i / V, i % V), Bins::find(v[i / V][i % V], at(i / V, i % V), bad_index));
         };
         if (tile.length == kThreads * kBatch * V)
             use_all([](int, int) { return true; });
@@ -46,7 +45,7 @@ __device__ __noinline__ int32_t find_bin_exactly(gr_bins bins, double value)
 // The bins of a histogram. It estimates a sample's bin in the sample's own precision, and compares
 // the sample with an exact edge only if it is near one.
 template <class A>
-struct EqualBins : ElementBins<EqualBins<A>> {
+struct EqualBins {
     using Value = A;
     gr_bins bins;
     A lo, scale;
@@ -91,7 +90,7 @@ struct EqualBins : ElementBins<EqualBins<A>> {
 };
 
 // The bins of a bincount, in which each sample is its own bin number.
-struct NumberedBins : ElementBins<NumberedBins> {
+struct NumberedBins {
     using Value = int64_t;
     uint64_t count;
 
@@ -107,15 +106,15 @@ void compile_histogram(Builder &builder, Job &job)
 {
     gr_bins bins = gr_bins_of(&job);
     if (bins.single)
-        count_samples(builder, job, EqualBins<float>(bins));
+        count_samples(builder, job, ElementBins<EqualBins<float>>{EqualBins<float>(bins)});
     else
-        count_samples(builder, job, EqualBins<double>(bins));
+        count_samples(builder, job, ElementBins<EqualBins<double>>{EqualBins<double>(bins)});
 }
 
 void compile_bincount(Builder &builder, Job &job)
 {
     uint32_t bin_fault = job.fault_unless_skipped(GPUREDUCE_FAULT_BIN);
-    NumberedBins bins{{}, job.out.rows};
+    ElementBins<NumberedBins> bins{{job.out.rows}};
     if (fits_in_shared(job, bins))
         count_in_shared(builder, job, bins, bin_fault);
     else

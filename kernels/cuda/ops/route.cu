@@ -281,10 +281,10 @@ __global__ void __launch_bounds__(kThreads)
     each_item(block_number(context) % args.pass_blocks, [&](uint64_t at) {
         if (pass == 0 && at <= route.groups)
             store_one(route.offsets, at, args.offsets[at]);
-        uint64_t word = at < entries ? __ldcs(&sorted.sorted[at]) : kDropped;
+        uint64_t word = load_if<uint64_t, 1, true>(at < entries, sorted.sorted + at).at[0];
         uint64_t entry = sorted.entry_in(word);
         bool inverts = entry - pass * args.pass_entries < args.pass_entries;
-        if (word == kDropped || (pass && !inverts))
+        if (at >= entries || word == kDropped || (pass && !inverts))
             return;
         uint64_t group = word >> sorted.shift;
         int64_t place = args.offsets[group] + at - load_one<int64_t>(sorted.offsets, group);
