@@ -77,6 +77,8 @@ constexpr Row kRows[] = {
     {kMi, 1000, 47, kPlain, kAtomics, kAtomics, kAtomics},
     {2 * kMi, 100000, 24, kPlain, kSorted, kSorted, kSorted},
     {2 * kMi, 100000, 23, kPlain, kAtomics, kAtomics, kAtomics},
+    {8 * kMi, 2 * kMi + 1, 12, kPlain, kSorted, kSorted, kSorted},
+    {8 * kMi, 2 * kMi, 12, kPlain, kAtomics, kAtomics, kAtomics},
     {kMi, 1000, 24, kIntegers, kSorted, kSorted, kSorted},
     {kMi / 2, 1000, 64, kPlain, kSorted, kSorted, kSorted},
     {kMi / 2 - 1, 1000, 64, kPlain, kAtomics, kAtomics, kAtomics},

@@ -246,7 +246,7 @@ unsigned longest_share(const ColumnScan &scan)
     if (scan.out.size > scan.x.size)
         return 13; // The results need a tile of their own.
     // The heads of a share must fit in 64 bits. Otherwise five tiles fill an SM's shared memory.
-    return scan.x.size == 2 ? unsigned(knob("SCAN_SHARE", 62)) : scan.x.size == 4 ? 39 : 19;
+    return scan.x.size == 2 ? 62 : scan.x.size == 4 ? 39 : 19;
 }
 
 Layout choose_layout(const ColumnScan &scan, unsigned carry_bytes)
@@ -257,10 +257,10 @@ Layout choose_layout(const ColumnScan &scan, unsigned carry_bytes)
 
     // A band is narrow, so that its tiles are tall and their nodes few. If there are too few rows
     // to fill a tile, it is wider.
-    auto band_bytes =
-        unsigned(knob("SCAN_BAND", tuning::kScanBandBytes) * (x.row_bytes() % kSector ? 2 : 1));
+    auto band_bytes = unsigned(tuning::kScanBandBytes * (x.row_bytes() % kSector ? 2 : 1));
     bool takes_whole_rows = x.row_bytes() <= 2 * tuning::kScanBandBytes && x.cols <= kThreads / 2;
     unsigned widest = takes_whole_rows ? unsigned(x.cols) : min(kThreads / 2, band_bytes / x.size);
+    widest = knob("SCAN_COLS", widest);
     auto filling = unsigned(x.rows > layout.share ? kThreads / divide_up(x.rows, layout.share)
                                                   : kThreads * (longest_share(scan) / x.rows));
     layout.band = band_width(x, max(widest, filling / 16 * 16));
@@ -279,10 +279,8 @@ Layout choose_layout(const ColumnScan &scan, unsigned carry_bytes)
     layout.tile_offset = kThreads * carry_bytes;
     if (scan.out.size > x.size)
         layout.results_offset = layout.tile_offset + tile_bytes(layout.height, layout.pitch);
-    if ((layout.bands == 1 || knob("SCAN_BANDS", 0)) && !x.values.on_host &&
-        layout.height % scan.heads.period)
-        layout.ahead = uint32_t(knob("SCAN_AHEAD", tuning::kScanPrefetchBytes) /
-                                (layout.height * layout.pitch));
+    if (!x.values.on_host && layout.height % scan.heads.period)
+        layout.ahead = uint32_t(tuning::kScanPrefetchBytes / (layout.height * layout.pitch));
     layout.streams = scan.out.rows * scan.out.row_bytes() > tuning::cached_bytes(kReferenceCard);
     return layout;
 }

@@ -1,14 +1,15 @@
-// `softmax`. Rows and columns that fit in shared memory have a kernel of their own
-// (softmax_tiles.cu), and so have contiguous groups of one column (softmax_flat.cu). For any
-// others, a fold finds each group's maximum and its sum of exponentials, and the kernel here
-// normalises each element by those.
-#include "kernels/cuda/core/knob.cuh"
+// `softmax`. Short rows, columns and groups are normalised in shared memory (softmax_tiles.cu), and
+// other rows and contiguous groups of one column in registers (softmax_flat.cu). For the rest, a
+// fold finds each group's maximum and its sum of exponentials, and the kernel here normalises each
+// element by those.
 #include "kernels/cuda/core/staging.cuh"
 #include "kernels/cuda/group/offsets_check.cuh"
+#include "kernels/cuda/group/partition.cuh"
 #include "kernels/cuda/group/plan.cuh"
 #include "kernels/cuda/ops/ops.cuh"
 #include "kernels/cuda/ops/reduce_lines.cuh"
 #include "kernels/cuda/ops/softmax_flat.cuh"
+#include "kernels/cuda/ops/softmax_math.cuh"
 #include "kernels/cuda/ops/softmax_tiles.cuh"
 #include "kernels/cuda/scatter/buckets.cuh"
 #include "kernels/cuda/scatter/choose.cuh"
@@ -19,6 +20,10 @@ namespace {
 
 constexpr unsigned kThreads = 256;
 constexpr int kRows = 4; // The rows that a thread has in flight.
+
+// tuning
+// The totals of wider rows are found faster by sorting, if the index can be partitioned (H100).
+constexpr uint64_t kBucketsMaxRowBytes = 16;
 
 struct SoftmaxArgs {
     Values x, out;
@@ -136,11 +141,6 @@ __global__ void __launch_bounds__(kThreads)
     store(args.out, true, at, has, v);
 }
 
-SoftmaxForm form_of(const Job &job)
-{
-    return {job.has(GPUREDUCE_LOG), job.has(GPUREDUCE_ZERO_MASKED)};
-}
-
 // Takes scratch memory for the maximum and the sum of each column of each group.
 Output scratch_totals(Builder &builder, const Job &job, uint64_t groups)
 {
@@ -159,11 +159,11 @@ void normalise(Builder &builder, const Job &job, const Groups &groups, const Out
     SoftmaxArgs args{
         job.values(GR_X), job.values(GR_OUT),  has_plan ? Values{} : job.values(GR_INDEX),
         groups,           totals.accumulators, job.x.cols,
-        job.fill,         form_of(job)};
+        job.fill, softmax_form(job)};
     args.by_place = totals.by_place;
     bool is_double = job.out.dtype == GPUREDUCE_F64;
     bool packed = !is_double && args.cols % kPack == 0 && args.x.allows_packs(kPack) &&
-                  args.out.allows_packs(kPack) && knob("NORM_PACKS", 1);
+                  args.out.allows_packs(kPack);
     auto kernel = packed      ? normalise_kernel<float, kPack>
                   : is_double ? normalise_kernel<double, 1>
                               : normalise_kernel<float, 1>;
@@ -191,6 +191,15 @@ void softmax_of_groups(Builder &builder, const Job &job, const Groups &groups)
     normalise(builder, job, groups, totals);
 }
 
+// Whether buckets are to find the totals, given the scatter that would do so.
+bool suits_buckets(const Builder &builder, const Job &fold)
+{
+    bool sorts_faster = fold.x.cols * gr_dtype_size(fold.x.dtype) > kBucketsMaxRowBytes &&
+                        fold.out.rows <= kMaxPartitionedGroups;
+    return !sorts_faster && fold.out.rows <= fold.x.rows &&
+           choose_scatter_strategy(fold, builder.card()) == ScatterStrategy::kBuckets;
+}
+
 void softmax_by_index(Builder &builder, Job &job)
 {
     // The index is read again for the results. If a client could rewrite it in between, they could
@@ -198,11 +207,10 @@ void softmax_by_index(Builder &builder, Job &job)
     if (job.index.dtype != GPUREDUCE_PLAN && job.is_client_writable(GR_INDEX))
         stage(builder, job, GR_INDEX);
     uint32_t index_fault = job.fault_unless_skipped(GPUREDUCE_FAULT_INDEX);
-    Job fold = job; // The scatter that would find the totals.
+    Job fold = job;
     fold.op = GPUREDUCE_LOGSUMEXP;
     fold.out.rows = gr_job_groups(&job);
-    if (fold.out.rows > job.x.rows || !knob("SOFT_BUCKETS", 1) ||
-        choose_scatter_strategy(fold, builder.card()) != ScatterStrategy::kBuckets)
+    if (!suits_buckets(builder, fold))
         return softmax_of_groups(builder, job, sorted_groups(builder, job, index_fault));
     Output totals = scratch_totals(builder, job, fold.out.rows);
     fold_by_buckets(builder, fold, index_fault, totals);
@@ -213,7 +221,7 @@ void softmax_of_segments(Builder &builder, const Job &job)
 {
     Groups groups = groups_of(builder, job);
     if (job.x.cols == 1 && groups.count && groups.entries)
-        return softmax_flat(builder, job.values(GR_X), job.values(GR_OUT), groups, form_of(job));
+        return softmax_flat(builder, job, groups, softmax_short_groups(builder, job, groups));
     check_groups(builder, groups);
     if (groups.count)
         softmax_of_groups(builder, job, groups);
@@ -227,13 +235,13 @@ void softmax_of_lines(Builder &builder, const Job &job)
     uint64_t rows =
         per_row && job.per != GPUREDUCE_PER_ROW ? 1 : job.x.rows; // One column is a row.
     uint64_t cols = gr_array_elements(&job.x) / rows;
-    if (softmax_tiles(builder, job, matrix_of(job.values(GR_X), rows, cols), per_row, form_of(job)))
+    Matrix x = matrix_of(job.values(GR_X), rows, cols);
+    if (softmax_short_lines(builder, job, x, per_row))
         return;
     if (per_row)
-        return softmax_flat(builder, job.values(GR_X), job.values(GR_OUT),
-                            {{}, nullptr, rows, rows * cols}, form_of(job));
+        return softmax_flat(builder, job, {{}, nullptr, rows, rows * cols});
     Output totals = scratch_totals(builder, job, 1);
-    fold_lines(builder, matrix_of(job.values(GR_X), rows, cols), false, totals);
+    fold_lines(builder, x, false, totals);
     normalise(builder, job, {{}, nullptr, 1, rows}, totals);
 }
 

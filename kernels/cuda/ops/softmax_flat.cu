@@ -8,8 +8,8 @@
 // one that is too long for a block is cut into pieces. A second launch normalises those pieces.
 #include "kernels/cuda/ops/softmax_flat.cuh"
 
-#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/group/offsets_check.cuh"
+#include "kernels/cuda/ops/softmax_math.cuh"
 
 namespace gr {
 namespace {
@@ -19,18 +19,21 @@ constexpr unsigned kMinThreads = 128, kMaxThreads = kMaxSoftmaxTeam;
 constexpr int kTinyLength = 7;
 
 // tuning
-// How far ahead short groups prefetch, in bytes of x (H100).
-constexpr uint64_t kPrefetchBytes = 512 << 10;
+// From this average length on, 16-bit values are read in packs of 16 bytes (H100).
+constexpr uint64_t kLongPackMinLength = 64;
+// If most groups are done already, a block takes this many turns, since it takes time to start.
+constexpr unsigned kLeftoverTurns = 16;
 
 struct FlatArgs {
     Values x, out;
     Groups groups;
+    Leftovers left;
     SoftmaxForm form;
     uint64_t length; // That of every group, if they have no offsets.
     void *piece_sums;
     uint64_t longest_short, piece;
-    uint32_t pieces, team_blocks;
-    uint32_t entries_ahead, groups_ahead; // How far ahead to prefetch, or 0 not to prefetch.
+    // The blocks for pieces come first. The others deal `sets` sets of groups among themselves.
+    uint32_t pieces, team_blocks, sets;
     unsigned log_team;
     bool reads_packs, writes_packs;
 
@@ -250,66 +253,46 @@ template <class A, int U, int V>
 __global__ void __launch_bounds__(kMaxThreads)
     normalise_pieces_kernel(LaunchContext context, const __grid_constant__ FlatArgs args)
 {
-    if (begin_kernel(context, args) && !offsets_failed(context))
+    if (begin_kernel(context, args) && !args.left.are_none() && !offsets_failed(context))
         take_piece<A, U, V>(args, block_number(context), true);
 }
 
-__device__ inline void prefetch_element(const Values &values, uint64_t at)
-{
-    with_pointer<double, 1>(
-        values, [&](auto *data) { asm volatile("prefetch.global.L2 [%0];" ::"l"(data + at)); });
-}
-
-// A team waits first for its offsets and then for its values, and has too few of either in flight
-// to keep memory busy. It therefore brings those of a later team into the L2 cache.
-__device__ inline void prefetch_ahead(const FlatArgs &args, uint64_t group, uint64_t place)
-{
-    if (group + args.groups_ahead < args.groups.count && args.groups.offsets)
-        prefetch_element(args.groups.offsets, group + args.groups_ahead);
-    if (place + args.entries_ahead < args.groups.entries)
-        prefetch_element(args.x, place + args.entries_ahead);
-}
-
+// The softmax of one set of groups, which has a group for each of the block's teams. Even after a
+// fault their offsets are checked, because an earlier one may be among them.
 template <class A, int U, int V>
-__global__ void __launch_bounds__(kMaxThreads, 2)
-    softmax_kernel(LaunchContext context, const __grid_constant__ FlatArgs args)
+__device__ __forceinline__ void take_groups(const LaunchContext &context, const FlatArgs &args,
+                                            uint32_t set)
 {
     __shared__ uint8_t mediums[kMinThreads]; // The first thread of each team whose group is medium.
     __shared__ unsigned medium_count;
     const Groups &groups = args.groups;
-    uint32_t block = block_number(context);
     auto group_of = [&](unsigned thread) {
-        return Teams{args.log_team, max(args.log_team, 5U), args.team_blocks}.group_of<uint64_t>(
-            block - args.pieces, thread);
+        return Teams{args.log_team, max(args.log_team, 5U), args.sets}.group_of<uint64_t>(set,
+                                                                                           thread);
     };
     if (threadIdx.x == 0)
         medium_count = 0;
-    if (!begin_kernel(context, args))
-        return;
-    uint64_t group = block < args.pieces ? groups.count : group_of(threadIdx.x);
-    Span<int64_t> ends = group < groups.count ? args.ends_of(group) : Span<int64_t>{};
+    uint64_t group = group_of(threadIdx.x);
+    bool is_due = group < groups.count && args.left.include(group);
+    Span<int64_t> ends = is_due ? args.ends_of(group) : Span<int64_t>{};
     bool has_failed = offsets_failed(context);
-    if (groups.is_unchecked && group < groups.count && !are_valid(groups, group, ends)) {
+    if (is_due && groups.is_unchecked && !are_valid(groups, group, ends)) {
         report_group(context, groups, group);
         has_failed = true;
     }
     if (__syncthreads_or(has_failed))
         return;
-    if (block < args.pieces)
-        return take_piece<A, U, V>(args, block, false);
 
     unsigned team = 1U << args.log_team;
     Span<uint64_t> span = span_between<uint64_t>(groups, ends);
-    if (args.entries_ahead)
-        prefetch_ahead(args, group, span.begin + (threadIdx.x & (team - 1)) * U * V);
     if (span.length() > args.longest_short) {
         if (span.length() <= args.piece && (threadIdx.x & (team - 1)) == 0)
             mediums[atomicAdd(&medium_count, 1)] = uint8_t(threadIdx.x);
         span = {};
     }
-    // After the teams' own groups, the whole block takes each of its medium groups in turn.
+    // After the teams' own groups, the whole block takes each of its medium groups.
 #pragma unroll 1
-    for (unsigned turn = 0;; turn++) {
+    for (unsigned medium = 0;; medium++) {
         if (team == 1 && __all_sync(kAllLanes, span.length() <= kTinyLength)) {
             take_tiny<A>(args, span);
         } else {
@@ -318,11 +301,31 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
             share.normalise(own.maximum, team_total(own, team));
         }
         __syncthreads();
-        if (turn >= medium_count)
+        if (medium >= medium_count)
             return;
         team = blockDim.x;
-        span = args.places_of(group_of(mediums[turn]));
+        span = args.places_of(group_of(mediums[medium]));
         span.end = min(span.end, span.begin + args.piece); // The offsets may have changed.
+    }
+}
+
+template <class A, int U, int V>
+__global__ void __launch_bounds__(kMaxThreads, 2)
+    softmax_kernel(LaunchContext context, const __grid_constant__ FlatArgs args)
+{
+    uint32_t block = block_number(context);
+    if (!begin_kernel(context, args) || args.left.are_none())
+        return;
+    if (block < args.pieces) {
+        if (!__syncthreads_or(offsets_failed(context)))
+            take_piece<A, U, V>(args, block, false);
+        return;
+    }
+#pragma unroll 1
+    for (uint32_t set = block - args.pieces;; __syncthreads()) {
+        take_groups<A, U, V>(context, args, set);
+        if ((set += args.team_blocks) >= args.sets)
+            return;
     }
 }
 
@@ -349,8 +352,10 @@ void launch_softmax(Builder &builder, FlatArgs args)
     uint64_t average = divide_up(groups.entries, groups.count);
     args.log_team = log_team_for<A, U, V>(average);
     unsigned threads = max(kMinThreads, 1U << args.log_team);
-    args.team_blocks =
-        uint32_t(min<uint64_t>(divide_up(groups.count << args.log_team, threads), INT32_MAX));
+    uint64_t sets = divide_up(groups.count << args.log_team, threads);
+    builder.require(sets < INT32_MAX);
+    args.sets = uint32_t(sets);
+    args.team_blocks = uint32_t(divide_up(sets, args.left.any ? kLeftoverTurns : 1));
 
     uint64_t piece = max(groups.entries / tuning::kSoftmaxPieces,
                          groups.count >= tuning::kSoftmaxEnoughGroups ? 2 * average : 0);
@@ -360,11 +365,6 @@ void launch_softmax(Builder &builder, FlatArgs args)
     uint64_t team_limit = uint64_t{tuning::kSegmentMaxShares} * U * V << args.log_team;
     args.longest_short = 1U << args.log_team == threads ? args.piece : min(args.piece, team_limit);
     args.piece_sums = builder.scratch<ExpSum<A>>(args.pieces);
-    if (1U << args.log_team <= knob("FLAT_TEAM", kWarp) && !args.x.on_host) {
-        args.entries_ahead =
-            uint32_t(knob("FLAT_AHEAD", kPrefetchBytes) / gr_dtype_size(args.x.dtype));
-        args.groups_ahead = uint32_t(2 * uint64_t{args.entries_ahead} / average);
-    }
 
     uint64_t cost = args.x.cost(groups.entries) + args.out.cost(groups.entries);
     builder.launch(softmax_kernel<A, U, V>,
@@ -376,16 +376,15 @@ void launch_softmax(Builder &builder, FlatArgs args)
 
 } // namespace
 
-void softmax_flat(Builder &builder, const Values &x, const Values &out, const Groups &groups,
-                  SoftmaxForm form)
+void softmax_flat(Builder &builder, const Job &job, const Groups &groups, const Leftovers &left)
 {
     uint64_t average = divide_up(groups.entries, groups.count);
-    FlatArgs args{x, out, groups, form, average};
+    FlatArgs args{job.values(GR_X), job.values(GR_OUT), groups, left, softmax_form(job), average};
     // A team's size is a power of two, so up to half of a round may be empty. Doubles have no time
     // to spare for that, and take whichever of two sizes of round fits the average group better.
-    if (gr_dtype_size(out.dtype) == 2 && knob("FLAT_LONG", 1))
+    if (gr_dtype_size(job.out.dtype) == 2 && average >= kLongPackMinLength)
         launch_softmax<float, 4, 8>(builder, args);
-    else if (out.dtype != GPUREDUCE_F64)
+    else if (job.out.dtype != GPUREDUCE_F64)
         launch_softmax<float, 4, 4>(builder, args);
     else if (log_team_for<double, 6, 2>(average) == log_team_for<double, 8, 2>(average))
         launch_softmax<double, 6, 2>(builder, args);

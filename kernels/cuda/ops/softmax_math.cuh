@@ -1,7 +1,7 @@
 // The arithmetic that the kernels of `softmax` share.
 #pragma once
 
-#include "kernels/cuda/core/device.cuh"
+#include "kernels/cuda/core/builder.cuh"
 
 #include <cmath>
 #include <limits>
@@ -77,6 +77,11 @@ struct ExpSum {
 struct SoftmaxForm {
     bool is_log, zeroes_masked;
 };
+
+inline SoftmaxForm softmax_form(const Job &job)
+{
+    return {job.has(GPUREDUCE_LOG), job.has(GPUREDUCE_ZERO_MASKED)};
+}
 
 // Turns the values of a group into its results.
 template <class A>

@@ -1,4 +1,4 @@
-// The softmax of lines, which are rows or columns, in one pass over memory.
+// The softmax of lines, which are rows, columns or contiguous groups, in one pass over memory.
 //
 // A block copies a band of whole lines into a tile. A team of threads goes over a line three times
 // there: for its maximum, for its sum, and to overwrite it with the results. The size of a team
@@ -6,6 +6,8 @@
 #include "kernels/cuda/ops/softmax_tiles.cuh"
 
 #include "kernels/cuda/core/knob.cuh"
+#include "kernels/cuda/group/offsets_check.cuh"
+#include "kernels/cuda/ops/softmax_math.cuh"
 
 namespace gr {
 namespace {
@@ -13,23 +15,14 @@ namespace {
 // tuning
 // The usual size of a block, and the narrowest band of columns that is read at full speed (H100).
 constexpr unsigned kUsualThreads = 256, kMinBandBytes = 128;
-// A thread takes about this many whole chunks of a line, or this many single elements (H100).
-constexpr unsigned kChunksEach = 4, kElementsEach = 16;
+// A thread takes about this many bytes of a line (H100).
+constexpr unsigned kShareBytes = 64;
+// Groups of up to this average length go through tiles, and fill this many quarters of one (H100).
+constexpr uint64_t kGroupsMaxAverage = 128, kGroupsQuarters = 3;
 
-struct Layout {
-    bool per_row;
-    unsigned length, band; // The elements in a line, and the lines in a tile.
-    unsigned pitch, log_team, threads;
-
-    unsigned tile_bytes() const { return gr::tile_bytes(per_row ? band : length, pitch); }
-};
-
-struct TileArgs {
-    Matrix x, out;
-    Layout layout;
-    SoftmaxForm form;
-    bool streams;
-};
+// A thread reads up to kBoundsEach offsets of a tile. It sums up to kMaxShare values of a group in
+// a row, which bounds its rounding error and how long the others wait for it.
+constexpr unsigned kBoundsEach = 8, kMaxShare = 128;
 
 // A thread's share of a line, as a run of packs of V elements.
 template <class T, int V>
@@ -105,85 +98,206 @@ __device__ __forceinline__ void normalise_line(const Share<T, V> &share, unsigne
     ExpSum<A> total;
     share.each_value([&](A value) { total.maximum = larger(total.maximum, value); });
     total.maximum = team_maximum(total.maximum, team);
-    share.each_value([&](A value) { total.sum += decay(value - total.maximum); });
+
+    // The exponentials of doubles are too costly to take twice, and lose nothing in the tile.
+    bool keeps_powers = std::is_same_v<T, double> && !form.is_log;
+    auto add_power = [&](A value) {
+        A power = decay(value - total.maximum);
+        total.sum += power;
+        return power;
+    };
+    if (keeps_powers)
+        share.transform(add_power);
+    else
+        share.each_value(add_power);
     total.sum = team_sum(total.sum, team);
-    Normaliser<A>(total, form).with_function([&](auto result) { share.transform(result); });
+
+    Normaliser<A> normaliser(total, form);
+    if (keeps_powers)
+        share.transform([&](A power) { return power * normaliser.divisor; });
+    else
+        normaliser.with_function([&](auto result) { share.transform(result); });
 }
 
-template <class T, int V>
-__global__ void __launch_bounds__(kMaxSoftmaxTeam,
-                                  blocks_per_sm(kMaxSoftmaxTeam, sizeof(T) == 8 ? 2 : 3))
-    softmax_tile_kernel(LaunchContext context, const __grid_constant__ TileArgs args)
+// What the two kernels have in common.
+struct TileArgs {
+    Matrix x, out;
+    SoftmaxForm form;
+    unsigned band; // The number of lines in a tile.
+    unsigned log_team;
+    bool may_read_chunks; // Lines that are whole numbers of chunks are to be read as such.
+    bool streams;
+};
+
+// Normalises a tile's lines in packs of V elements. `line_of(i)` is the run of line i's elements.
+template <class T, int V, class LineOf>
+__device__ __forceinline__ void normalise_lines(const TileArgs &args, unsigned lines, LineOf line_of)
 {
-    extern __shared__ uint4 shared[];
-    const Layout &layout = args.layout;
-    bool per_row = layout.per_row;
-    uint64_t first = uint64_t{block_number(context)} * layout.band;
-    auto lines =
-        unsigned(min<uint64_t>(layout.band, (per_row ? args.x.rows : args.x.cols) - first));
-    Box box = per_row ? Box{first, 0, lines, layout.length} : Box{0, first, layout.length, lines};
-    if (!begin_kernel(context, args))
-        return;
-    Tile tile = request_tile(args.x, box, reinterpret_cast<char *>(shared), layout.pitch);
-
-    unsigned team = 1U << layout.log_team;
+    unsigned team = 1U << args.log_team;
     unsigned lane = threadIdx.x & (team - 1);
-    unsigned line_step = per_row ? layout.pitch : sizeof(T);
-    unsigned pack_step = per_row ? V * sizeof(T) : layout.pitch;
-    auto count = int((layout.length / V + team - 1 - lane) >> layout.log_team);
-    await_tile();
-
 #pragma unroll 1
-    for (unsigned done = 0; done < lines; done += blockDim.x >> layout.log_team) {
-        unsigned line = done + (threadIdx.x >> layout.log_team);
-        StridedRun run{tile.data + line * line_step + lane * pack_step, int(pack_step * team),
-                       line < lines ? count : 0};
+    for (unsigned done = 0; done < lines; done += blockDim.x >> args.log_team) {
+        unsigned own = done + (threadIdx.x >> args.log_team);
+        StridedRun line = line_of(min(own, lines - 1));
+        unsigned packs = own < lines ? unsigned(line.count) / V : 0;
+        StridedRun run{line.address(int(lane * V)), line.step * int(team * V),
+                       int((packs + team - 1 - lane) >> args.log_team)};
         normalise_line<T, V>({run, misalignment(args.x.values.data) == 0}, team, args.form);
     }
+}
+
+// Normalises a tile's lines, and stores the tile.
+template <class T, class LineOf>
+__device__ __forceinline__ void finish_tile(const TileArgs &args, const Box &box, const Tile &tile,
+                                            unsigned lines, bool has_whole_chunks, LineOf line_of)
+{
+    if (has_whole_chunks && args.may_read_chunks)
+        normalise_lines<T, kChunk / sizeof(T)>(args, lines, line_of);
+    else
+        normalise_lines<T, 1>(args, lines, line_of);
     __syncthreads();
     store_tile(args.out, box, tile, args.streams);
 }
 
-bool has_whole_chunks(const Matrix &x, bool per_row)
+template <class T>
+constexpr unsigned kBlocksPerSm = sizeof(T) == 8 ? 2 : 3;
+
+struct LineArgs : TileArgs {
+    bool per_row, has_whole_chunks;
+    unsigned length, pitch;
+
+    unsigned shared_bytes() const { return tile_bytes(per_row ? band : length, pitch); }
+};
+
+template <class T>
+__global__ void __launch_bounds__(kMaxSoftmaxTeam, blocks_per_sm(kMaxSoftmaxTeam, kBlocksPerSm<T>))
+    short_lines_kernel(LaunchContext context, const __grid_constant__ LineArgs args)
 {
-    return per_row && x.row_bytes() % kChunk == 0;
+    extern __shared__ uint4 shared[];
+    bool per_row = args.per_row;
+    uint64_t first = uint64_t{block_number(context)} * args.band;
+    auto lines = unsigned(min<uint64_t>(args.band, (per_row ? args.x.rows : args.x.cols) - first));
+    Box box = per_row ? Box{first, 0, lines, args.length} : Box{0, first, args.length, lines};
+    if (!begin_kernel(context, args))
+        return;
+    Tile tile = request_tile(args.x, box, reinterpret_cast<char *>(shared), args.pitch);
+    unsigned line_step = per_row ? args.pitch : sizeof(T);
+    auto step = int(per_row ? sizeof(T) : args.pitch);
+    await_tile();
+    finish_tile<T>(args, box, tile, lines, args.has_whole_chunks, [&](unsigned line) {
+        return StridedRun{tile.data + line * line_step, step, int(args.length)};
+    });
 }
 
-unsigned log_team_for(const Matrix &x, bool per_row, uint64_t length)
+// Here x and out are single rows.
+struct GroupArgs : TileArgs {
+    Groups groups;
+    Leftovers left;
+    uint32_t bands;
+    unsigned capacity; // The most elements in a tile.
+};
+
+// Reads the offsets of `count` groups, and writes them to `bounds` as positions in the `span` that
+// they cover. Returns whether the groups suit a tile. The whole block calls this.
+__device__ __forceinline__ bool read_bounds(const GroupArgs &args, uint64_t first, unsigned count,
+                                            Span<uint64_t> span, uint16_t *bounds)
 {
-    bool in_chunks = has_whole_chunks(x, per_row);
-    uint64_t packs = in_chunks ? length * x.size / kChunk : length;
-    uint64_t each = in_chunks ? knob("TILE_CHUNKS", kChunksEach)
-                              : knob("TILE_ELEMENTS", kElementsEach) / (x.size == 8 ? 2 : 1);
-    // With few lanes to a row, the rows of a warp would meet in the banks of shared memory.
-    if (in_chunks && packs <= 2 * each)
-        each /= 2;
+    auto at = [](int u) { return u * kUsualThreads + threadIdx.x; };
+    int64_t offsets[kBoundsEach];
+    load_each(
+        args.groups.offsets, [&](int u) { return first + at(u); },
+        [&](int u) { return at(u) < count; }, offsets);
+    bool suits = true;
+#pragma unroll
+    for (int u = 0; u < int(kBoundsEach); u++)
+        if (at(u) < count) {
+            uint64_t position = uint64_t(offsets[u]) - span.begin;
+            suits &= position <= span.length();
+            bounds[at(u)] = uint16_t(position);
+        }
+    if (threadIdx.x == 0)
+        bounds[count] = uint16_t(span.length());
+    __syncthreads();
+    for (unsigned i = threadIdx.x; i < count; i += kUsualThreads)
+        suits &= unsigned(bounds[i + 1] - bounds[i]) <= kMaxShare << args.log_team;
+    return __syncthreads_and(suits);
+}
+
+// Whether each of `count` groups is made of whole chunks of x. The whole block calls this.
+template <class T>
+__device__ inline bool are_whole_chunks(uint64_t origin, const uint16_t *bounds, unsigned count)
+{
+    auto bits = unsigned(origin);
+    for (unsigned i = threadIdx.x; i < count; i += kUsualThreads)
+        bits |= bounds[i + 1];
+    return __syncthreads_and(bits * sizeof(T) % kChunk == 0);
+}
+
+template <class T>
+__global__ void __launch_bounds__(kUsualThreads, blocks_per_sm(kUsualThreads, 2 * kBlocksPerSm<T>))
+    short_groups_kernel(LaunchContext context, const __grid_constant__ GroupArgs args)
+{
+    extern __shared__ uint4 shared[];
+    __shared__ uint16_t bounds[kBoundsEach * kUsualThreads + 1];
+    uint32_t band = block_number(context);
+    uint64_t first = uint64_t{band} * args.band;
+    auto count = unsigned(min<uint64_t>(args.band, args.groups.count - first));
+    if (!begin_kernel(context, args))
+        return;
+    int64_t ends[2];
+    load_each(
+        args.groups.offsets, [&](int u) { return first + u * count; }, Always{}, ends);
+    Groups bands{{}, nullptr, args.bands, args.groups.entries};
+    Span<uint64_t> span{uint64_t(ends[0]), uint64_t(ends[1])};
+    bool suits = __syncthreads_and(are_valid(bands, band, {ends[0], ends[1]}) &&
+                                   span.length() <= args.capacity);
+    if (suits) {
+        Box box{0, span.begin, 1, unsigned(span.length())};
+        Tile tile = request_tile(args.x, box, reinterpret_cast<char *>(shared), 0);
+        suits = read_bounds(args, first, count, span, bounds);
+        await_tile();
+        if (suits)
+            finish_tile<T>(args, box, tile, count, are_whole_chunks<T>(span.begin, bounds, count),
+                           [&](unsigned group) {
+                return StridedRun{tile.data + bounds[group] * sizeof(T), sizeof(T),
+                                  bounds[group + 1] - bounds[group]};
+            });
+    }
+    if (threadIdx.x == 0) {
+        args.left.bands[band] = !suits;
+        if (!suits)
+            *args.left.any = 1;
+    }
+}
+
+// The log2 of the size of a team for lines of this size.
+unsigned log_team_for(uint64_t line_bytes, bool has_whole_chunks)
+{
+    // With few lanes to a row of chunks, the rows of a warp would meet in the banks of shared memory.
+    unsigned share = kShareBytes / (has_whole_chunks && line_bytes <= 2 * kShareBytes ? knob("TILE_HALVE", 2) : 1);
+    unsigned log_team = log2_up(divide_up(line_bytes, share));
     // A team that is larger than a warp has barriers to repay.
-    unsigned log_team = log2_up(divide_up(packs, each));
     return min(log_team - (log_team > log2_up(kWarp)), log2_up(kMaxSoftmaxTeam));
 }
 
-Layout choose_layout(const Matrix &x, bool per_row, unsigned length)
+// Chunks are slow to read if x is unaligned, but only they give the bits that an aligned x would.
+TileArgs tile_args(const Job &job, const Matrix &x, uint64_t length, bool has_whole_chunks)
 {
-    Layout layout{per_row, length};
-    layout.log_team = log_team_for(x, per_row, length);
-    layout.threads = max(unsigned(knob("TILE_THREADS", kUsualThreads)), 1U << layout.log_team);
-    uint64_t bytes =
-        min(max(x.rows * x.row_bytes() / tuning::kFoldMinTiles, tuning::kFoldMinTileBytes),
-            knob("TILE_BYTES", tuning::kFoldMaxTileBytes));
-    unsigned teams = layout.threads >> layout.log_team;
-    unsigned band = max(1U, unsigned(bytes / (teams * length * x.size))) * teams;
-    layout.band = per_row ? unsigned(min<uint64_t>(band, x.rows))
-                          : band_width(x, max(band * x.size / kSector * kSector,
-                                              unsigned(knob("TILE_BAND", kMinBandBytes))) /
-                                              x.size);
-    layout.pitch = least_pitch(x, per_row ? length : layout.band);
-    return layout;
+    TileArgs args{x, matrix_of(job.values(GR_OUT), x.rows, x.cols), softmax_form(job)};
+    args.log_team = log_team_for(length * x.size, has_whole_chunks);
+    args.may_read_chunks = x.values.allows_packs(kChunk / x.size) || job.has(GPUREDUCE_DETERMINISTIC);
+    args.streams = x.rows * x.row_bytes() > tuning::cached_bytes(kReferenceCard);
+    return args;
 }
 
-// The most shared memory that a tile may take. Where a card has less, the job takes another way, so
-// only a job whose bits may differ and whose scratch memory would not grow gets more than the
-// least.
+// As many lines as fit in so many bytes, but the same number for each team, and at least one.
+unsigned band_for(uint64_t bytes, uint64_t line_bytes, unsigned teams)
+{
+    return max(1U, unsigned(bytes / (teams * line_bytes))) * teams;
+}
+
+// The most shared memory for a tile of lines. Where a card has less, the job takes another way, so
+// only a job whose bits may differ and whose scratch memory would not grow gets more than usual.
 unsigned max_tile_bytes(const Builder &builder, const Job &job, const Matrix &x, bool per_row)
 {
     bool may_be_large = has_large_shared(builder.card()) && !job.has(GPUREDUCE_DETERMINISTIC) &&
@@ -191,38 +305,70 @@ unsigned max_tile_bytes(const Builder &builder, const Job &job, const Matrix &x,
     return may_be_large ? GR_CUDA_MAX_SHARED : GR_CUDA_DEFAULT_SHARED - GR_CUDA_STATIC_SHARED;
 }
 
-template <class T>
-auto kernel_for(bool in_chunks)
+// Calls `use` with a value of the type in which x is stored.
+template <class Use>
+void with_element(gpureduce_dtype dtype, Use use)
 {
-    return in_chunks ? softmax_tile_kernel<T, kChunk / sizeof(T)> : softmax_tile_kernel<T, 1>;
+    if (dtype == GPUREDUCE_F64)
+        use(double{});
+    else if (dtype == GPUREDUCE_F32)
+        use(float{});
+    else if (dtype == GPUREDUCE_F16)
+        use(__half{});
+    else
+        use(__nv_bfloat16{});
 }
 
 } // namespace
 
-bool softmax_tiles(Builder &builder, const Job &job, const Matrix &x, bool per_row,
-                   SoftmaxForm form)
+bool softmax_short_lines(Builder &builder, const Job &job, const Matrix &x, bool per_row)
 {
-    gpureduce_dtype dtype = x.values.dtype;
     uint64_t length = per_row ? x.cols : x.rows;
-    uint64_t max_bytes = knob("TILE_MAX", max_tile_bytes(builder, job, x, per_row));
-    if (gr_dtype_is_integer(dtype) || length * x.size > max_bytes)
+    uint64_t max_bytes = max_tile_bytes(builder, job, x, per_row);
+    if (gr_dtype_is_integer(x.values.dtype) || length * x.size > max_bytes)
         return false;
-    Layout layout = choose_layout(x, per_row, unsigned(length));
-    if (layout.tile_bytes() > max_bytes)
+    bool has_whole_chunks = per_row && x.row_bytes() % kChunk == 0;
+    LineArgs args{tile_args(job, x, length, has_whole_chunks), per_row, has_whole_chunks,
+                  unsigned(length)};
+    unsigned threads = max(kUsualThreads, 1U << args.log_team);
+    uint64_t spread = x.rows * x.row_bytes() / tuning::kFoldMinTiles;
+    unsigned band = band_for(min(max(spread, tuning::kFoldMinTileBytes), tuning::kFoldMaxTileBytes),
+                             length * x.size, threads >> args.log_team);
+    args.band = per_row ? unsigned(min<uint64_t>(band, x.rows))
+                        : band_width(x, max(band * x.size / kSector * kSector, kMinBandBytes) / x.size);
+    args.pitch = least_pitch(x, per_row ? args.length : args.band);
+    if (args.shared_bytes() > max_bytes)
         return false;
-
-    Matrix out = matrix_of(job.values(GR_OUT), x.rows, x.cols);
-    bool in_chunks = has_whole_chunks(x, per_row);
-    builder.launch(dtype == GPUREDUCE_F64   ? kernel_for<double>(in_chunks)
-                   : dtype == GPUREDUCE_F32 ? kernel_for<float>(in_chunks)
-                   : dtype == GPUREDUCE_F16 ? kernel_for<__half>(in_chunks)
-                                            : kernel_for<__nv_bfloat16>(in_chunks),
-                   {divide_up(per_row ? x.rows : x.cols, layout.band), layout.threads,
-                    x.cost() + out.cost(), layout.tile_bytes()},
-                   {x, out, layout, form,
-                    out.rows * out.row_bytes() > tuning::cached_bytes(kReferenceCard) &&
-                        knob("TILE_STREAMS", 1)});
+    Grid grid{divide_up(per_row ? x.rows : x.cols, args.band), threads, x.cost() + args.out.cost(),
+              args.shared_bytes()};
+    with_element(job.x.dtype, [&](auto element) {
+        builder.launch(short_lines_kernel<decltype(element)>, grid, args);
+    });
     return true;
+}
+
+Leftovers softmax_short_groups(Builder &builder, const Job &job, const Groups &groups)
+{
+    uint64_t average = divide_up(groups.entries, groups.count);
+    if (gr_dtype_is_integer(job.x.dtype) || groups.entries < tuning::kTiledMinElements ||
+        average > knob("GROUPS_MAX", kGroupsMaxAverage))
+        return {};
+    // If the lengths average a whole number of chunks exactly, they are likely all the same.
+    Matrix x = matrix_of(job.values(GR_X), 1, groups.entries);
+    GroupArgs args{tile_args(job, x, average, x.row_bytes() % (groups.count * kChunk) == 0), groups};
+    unsigned bytes = knob("GROUPS_BYTES", tuning::kFoldMaxTileBytes);
+    args.band = min(kBoundsEach * kUsualThreads,
+                    band_for(bytes * kGroupsQuarters / 4, average * x.size, kUsualThreads >> args.log_team));
+    args.capacity = min(bytes / x.size, unsigned(2 * args.band * average));
+    uint64_t bands = divide_up(groups.count, args.band);
+    args.bands = uint32_t(bands);
+    args.left = {builder.zeroed_scratch<uint32_t>(1), builder.scratch<uint8_t>(bands), args.band};
+    Grid grid{bands, kUsualThreads, x.cost() + args.out.cost() + groups.offsets.cost(groups.count),
+              tile_bytes(args.capacity, x.size)};
+    with_element(job.x.dtype, [&](auto element) {
+        builder.launch(short_groups_kernel<decltype(element)>, grid, args);
+    });
+    return args.left;
 }
 
 } // namespace gr

@@ -71,12 +71,8 @@ __global__ void __launch_bounds__(kVariant == Variant::kAny ? kManyThreads : kMa
         tile = item % args.tiles;
         item /= args.tiles;
     }
-    uint32_t pass_number = 0;
-    if (kVariant == Variant::kInPasses) {
-        uint32_t turn = item / args.pass_blocks;
-        pass_number = turn % args.passes;
-        item -= (turn - turn / args.passes) * args.pass_blocks;
-    }
+    uint32_t pass_number = kVariant == Variant::kInPasses ? item / args.pass_blocks : 0;
+    item -= pass_number * args.pass_blocks;
     uint32_t column = (tile * lanes + lane) * V;
     bool in_row = column < uint32_t(args.rows.cols);
     uint64_t begin = uint64_t{item} * args.block_step;
@@ -121,7 +117,7 @@ __global__ void __launch_bounds__(kVariant == Variant::kAny ? kManyThreads : kMa
             first_bad = min(first_bad, own + (__ffs(batch.bad) - 1) * stride);
         if (done == 0) {
             if (kCached)
-                cache.open_if_worthwhile(samples ? sample : kNoGroup, pass.low, item);
+                cache.open_if_worthwhile(samples ? sample : kNoGroup, item);
             pdl_wait();
         }
         // Merge entries within the thread and then across the warp. What remains goes to the cache,
@@ -252,9 +248,8 @@ void launch_atomics(Builder &builder, AtomicArgs args)
         args, card, kVariant == Variant::kPlain && has_large_shared(card), depth, sizeof(A));
     lay_out_threads(args, threads);
     args.reach = args.block_step = args.round_step = (is_long ? kMany : kFew) * args.stride;
-    uint64_t blocks = is_long
-                          ? lay_out_blocks(args, resident_threads / threads / knob("ATOM_WAVE", 1))
-                          : divide_up(args.entries, args.block_step);
+    uint64_t blocks = is_long ? lay_out_blocks(args, resident_threads / threads)
+                              : divide_up(args.entries, args.block_step);
 
     auto kernel = atomic_kernel<A, V, kFew, kVariant, false>;
     if (!is_short) {
@@ -267,17 +262,9 @@ void launch_atomics(Builder &builder, AtomicArgs args)
                     args.entries * max<uint64_t>(64, 2 * sizeof(A) * args.rows.cols);
     uint64_t passes =
         kVariant == Variant::kPlain && is_long ? passes_for(args, card, sizeof(A)) : 1;
-    args.pass_blocks = uint32_t(blocks);
-    if (kVariant == Variant::kPlain && is_long && knob("ATOM_SHARE", 1) > 1) {
-        passes = knob("ATOM_SHARE", 1);
-        args.pass_blocks = 1;
-        args.cache =
-            CacheShape::of(uint32_t(divide_up(args.groups, passes)), V * sizeof(A) * args.lanes,
-                           args.block_step, args.stride, cache_bytes);
-    }
     if (passes > 1) {
         kernel = atomic_kernel<A, V, kMany, Variant::kInPasses, true>;
-        args.passes = uint32_t(passes);
+        args.pass_blocks = uint32_t(blocks);
         args.pass_groups = uint32_t(divide_up(args.groups, passes));
         blocks *= passes;
         cost *= passes;

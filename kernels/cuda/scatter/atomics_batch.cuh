@@ -25,11 +25,10 @@ struct AtomicArgs {
     unsigned column_lanes; // A mask of bits that are `lanes` apart, from the top bit down.
 
     // How blocks are laid out over the entries. The first three are distances in entries.
-    uint32_t block_step; // From one block's first entry to the next block's.
-    uint32_t round_step; // From one of a block's batches to its next.
-    uint32_t reach;      // From a block's first entry to the end of its range.
-    // If there are several passes, they take turns to have `pass_blocks` blocks.
-    uint32_t passes, pass_blocks, pass_groups;
+    uint32_t block_step;               // From one block's first entry to the next block's.
+    uint32_t round_step;               // From one of a block's batches to its next.
+    uint32_t reach;                    // From a block's first entry to the end of its range.
+    uint32_t pass_blocks, pass_groups; // The blocks and groups of each pass, if there are several.
     CacheShape cache;
 };
 

@@ -195,6 +195,7 @@ unsigned lay_out(FoldArgs &args)
 uint32_t piece_steps(const Entries &entries, uint64_t steps, unsigned height, uint64_t carry_bytes)
 {
     uint64_t pieces = (entries.spare_bytes * entries.buckets.entries + (8 << 20)) / carry_bytes;
+    pieces = pieces * knob("BUCKET_PIECES", 100) / 100;
     if (!entries.positions || !entries.has_moved)
         pieces = min(pieces, tuning::kBucketsFoldBlocks);
     return uint32_t(min(divide_up(steps, pieces * height), kMaxTilesPerPiece) * height);
@@ -214,8 +215,7 @@ void fold_buckets(Builder &builder, const Entries &entries, uint64_t groups, uns
     gpureduce_dtype dtype = entries.rows.values.dtype;
     FoldArgs args{{}, entries.keys, entries.rows, entries.positions};
     auto width = uint32_t(bucket_groups * args.rows.cols);
-    while (width << (args.log_ranges + 1) <= knob("RANGES", kThreads) &&
-           1U << args.log_ranges < kWarp)
+    while (width << (args.log_ranges + 1) <= min<uint64_t>(knob("RANGES", kThreads), max_bucket_groups(output, dtype, 1)) && 1U << args.log_ranges < kWarp)
         args.log_ranges++;
     args.ranges = bucket_groups << args.log_ranges;
     args.keys.shift = 0;

@@ -4,6 +4,7 @@
 // (bucket_fold.cu). A job with that few groups takes no pass, and reads its arrays once.
 #include "kernels/cuda/scatter/buckets.cuh"
 
+#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/core/staging.cuh"
 #include "kernels/cuda/scatter/atomics.cuh"
 #include "kernels/cuda/scatter/bucket_fold.cuh"
@@ -36,7 +37,7 @@ Digits digits_of(const Job &job)
         unsigned low = min(max_low, max(all / 2, all - min(all, tuning::kBucketsUsualBits)));
         return {1, {all - low}, 1U << low};
     }
-    unsigned second = min((all - max_low) / 2, 16 - max_low);
+    unsigned second = min(unsigned(all - max_low + knob("BUCKET_SECOND", 2) - 2) / 2, 16 - max_low);
     unsigned first = all - max_low - second;
     return {first <= kMaxBits ? 2 : -1, {first, second}, 1U << max_low};
 }

@@ -14,6 +14,11 @@
 namespace gr {
 namespace {
 
+// tuning
+// Rows of this size are sorted too if the output is larger than this multiple of cached_bytes(),
+// where atomics need many passes (H100).
+constexpr uint64_t kSortMinUncachedRowBytes = 48, kSortMinCaches = 4;
+
 // Whether x is read directly, with no gather or weights, and both it and the index are on the
 // device.
 bool has_plain_device_rows(const Job &job)
@@ -39,8 +44,11 @@ bool suits_sorting(const Job &job)
     // groups.
     bool favours_sorting = job.out.rows * row_bytes > tuning::kSortMinOutputBytes &&
                            job.out.rows <= kMaxPartitionedGroups;
-    return !job.values(GR_X).on_host &&
-           row_bytes >= tuning::kSortMinRowBytes / (favours_sorting ? 2 : 1) &&
+    bool is_uncached =
+        job.out.rows * row_bytes > kSortMinCaches * tuning::cached_bytes(kReferenceCard);
+    uint64_t min_row_bytes = is_uncached ? kSortMinUncachedRowBytes
+                                         : tuning::kSortMinRowBytes / (favours_sorting ? 2 : 1);
+    return !job.values(GR_X).on_host && row_bytes >= min_row_bytes &&
            entries * row_bytes >= tuning::kSortMinBytes &&
            entries >= tuning::kSortMinEntriesPerGroup * job.out.rows;
 }
@@ -112,10 +120,8 @@ bool suits_buckets(const Job &job)
 // partition does not, because that takes less scratch memory.
 bool sum_suits_buckets(const Job &job, const gr_cuda_card &card)
 {
-    uint64_t bytes =
-        gr_array_elements(&job.out) * gr_dtype_size(gr_dtype_arithmetic(job.out.dtype));
-    return bytes > tuning::buckets_min_caches(job.x.cols * gr_dtype_size(job.x.dtype)) *
-                       uncached_threshold(card) &&
+    uint64_t row_bytes = job.x.cols * gr_dtype_size(gr_dtype_arithmetic(job.out.dtype));
+    return job.out.rows * row_bytes > tuning::buckets_min_caches(row_bytes) * uncached_threshold(card) &&
            job.index.rows >= max(job.out.rows, tuning::kPartitionedMinEntries) &&
            !suits_partitions(job, kReferenceCard) && suits_buckets(job);
 }

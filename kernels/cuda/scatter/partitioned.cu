@@ -15,6 +15,7 @@
 // no frequent group, the entries of some partitions therefore go straight to those.
 #include "kernels/cuda/scatter/partitioned.cuh"
 
+#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/scatter/atomics.cuh"
 #include "kernels/cuda/scatter/partitioned_sum.cuh"
 #include "kernels/cuda/scatter/window.cuh"
@@ -320,7 +321,7 @@ uint64_t partitions_for(const Job &job)
 {
     unsigned cells =
         is_summed_in_f32(job.out.dtype) ? kMaxWindowCells<float> : kMaxWindowCells<double>;
-    return max(tuning::kMinPartitions,
+    return max(knob("PART_MIN", tuning::kMinPartitions),
                divide_up(divide_up(job.out.rows, kStripeRows), cells / (kStripeRows * job.x.cols)));
 }
 
@@ -349,8 +350,8 @@ void sum_of_width(Builder &builder, const AnyOrderSum &sum)
     args.partition_factor = uint32_t(divide_up(uint64_t{1} << 32, args.partitions));
     args.cells = uint32_t(divide_up(args.groups, args.partitions * kStripeRows) * kStripeRows * W);
     args.stratum = uint32_t(divide_up(entries, kSampleSize));
-    if (W == 1 && args.groups <= tuning::kPartitionedSmallGroups)
-        args.direct = args.partitions / tuning::kPartitionsPerDirect;
+    if (W == 1 && args.groups <= knob("PART_SMALL", tuning::kPartitionedSmallGroups))
+        args.direct = args.partitions * knob("PART_DIRECT", 4) / 16;
     // A sample is compared with about 10 others, so this is twice what a uniform index gives, with
     // some room for chance.
     args.chance_repeats = 20 * kSampleSize / args.groups + 40;

@@ -89,8 +89,8 @@ struct SumCache {
     // Opens the cache in the form that the samples call for, if any. The whole block must call it.
     // A warp's samples come from all over the block's entries, and show skew if enough lanes find
     // their group in another lane too. `turn` picks the window, so that blocks cover different
-    // parts of the groups from `low` on.
-    __device__ void open_if_worthwhile(uint32_t sample, uint32_t low, uint32_t turn)
+    // parts of the output.
+    __device__ void open_if_worthwhile(uint32_t sample, uint32_t turn)
     {
         // Only lanes at least 8 apart count, since nearer ones may just share a short run of a
         // sorted index.
@@ -104,7 +104,7 @@ struct SumCache {
             base = kNoGroup;
         } else if (skewed || shape.is_dense) {
             slots = shape.window_slots;
-            base = low + turn % shape.windows * slots;
+            base = turn % shape.windows * slots;
         } else {
             return;
         }

@@ -36,6 +36,8 @@ from .timing import STEADY
 
 F16, BF16, F32, F64, I32, I64 = Dtype.F16, Dtype.BF16, Dtype.F32, Dtype.F64, Dtype.I32, Dtype.I64
 SUM, MEAN, MIN, MAX, ARGMAX, VAR = Op.SUM, Op.MEAN, Op.MIN, Op.MAX, Op.ARGMAX, Op.VAR
+# A seed's shapes follow from this list, so it stays as it is when operators are added.
+FOLDS = (SUM, MEAN, MIN, MAX, Op.ARGMIN, ARGMAX, VAR, Op.STD, Op.LOGSUMEXP)
 AXES = (Per.ROW, Per.COLUMN)
 FLOATS = (F32, F32, F16, BF16, F64)  # f32 is drawn twice as often as each of the others.
 DRAWS = 8  # of each family, for one seed
@@ -108,8 +110,8 @@ class Draw(random.Random):
 
 
 def one_of_each_family(draw: Draw) -> Iterator[Shape]:
-    yield Reduce(*draw.kind(tuple(Op)), elements=draw.size(1 << 27, 1 << 28))
-    yield from (Reduce(*draw.kind(tuple(Op)), per, draw.size(2, 1 << 20)) for per in AXES)
+    yield Reduce(*draw.kind(FOLDS), elements=draw.size(1 << 27, 1 << 28))
+    yield from (Reduce(*draw.kind(FOLDS), per, draw.size(2, 1 << 20)) for per in AXES)
     # PyTorch takes seconds over a running maximum of one row, or any scan of a few columns.
     yield Scan(*draw.kind((SUM,)), elements=draw.size(1 << 26, 1 << 27))
     per = draw.choice(AXES)
