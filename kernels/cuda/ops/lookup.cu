@@ -11,6 +11,11 @@
 namespace gr::lookup {
 namespace {
 
+// This leaves each thread 64 registers, to which the readers' batches are fitted (H200).
+constexpr unsigned kBlocksPerSm = 4;
+
+// tuning
+
 // One block pools this many ids in under a millisecond, so no more of them need pieces.
 constexpr uint64_t kMaxEntriesWithoutPieces = 1 << 16;
 constexpr unsigned kMinLogPiece = 12;
@@ -23,8 +28,8 @@ constexpr uint64_t kMaxAddingCost = 16 << 20, kMaxAddingBlocks = 1024;
 // waits for the bus gains nothing from more than a few.
 constexpr uint64_t kMinBlocks = 512, kMinHostBlocks = 8;
 
-// That leaves each thread 64 registers, to which the readers' batches are fitted (H200).
-constexpr unsigned kBlocksPerSm = 4;
+// A lookup that will be sliced gives each block this many steps of its merge path.
+constexpr uint32_t kShareSteps = 4 * kWindow;
 
 struct Tables {
     Table at[GPUREDUCE_MAX_TABLES];
@@ -155,10 +160,9 @@ Shares even_shares(const Lookup &lookup)
 // The slicer takes all blocks to cost the same, but the lengths may put all the ids in a few bags.
 Shares balanced_shares(Builder &builder, const Lookup &lookup)
 {
-    constexpr uint32_t kSteps = 4 * kWindow;
     // The end of a bag takes so many steps that no share is more than one batch.
-    auto end_steps = uint32_t(divide_up(kSteps, batch_bags_of(lookup.table_bags) - 2));
-    MergePath path = cut_merge_path(builder, lookup.bags, kSteps, end_steps);
+    auto end_steps = uint32_t(divide_up(kShareSteps, batch_bags_of(lookup.table_bags) - 2));
+    MergePath path = cut_merge_path(builder, lookup.bags, kShareSteps, end_steps);
     return {path.cuts, path.tiles};
 }
 
