@@ -2,6 +2,7 @@
 // `combine` is costly have loops of their own, and use `combine` only where runs meet.
 #pragma once
 
+#include "kernels/cuda/core/skip_nan.cuh"
 #include "kernels/cuda/core/tile.cuh"
 
 namespace gr {
@@ -12,7 +13,7 @@ using DtypesFoldedBy = std::conditional_t<
     std::is_same_v<Op, Moments>, AllDtypes,
     std::conditional_t<
         std::is_same_v<Op, SkipNan>,
-        DtypeSet<GPUREDUCE_F64, GPUREDUCE_F32, GPUREDUCE_F16, GPUREDUCE_BF16>,
+        skip_nan::Dtypes,
         std::conditional_t<std::is_same_v<Op, Sum<double>> || std::is_same_v<Op, LogSumExp<double>>,
                            DtypesOfF64, DtypesSummedIn<A>>>>;
 
@@ -112,30 +113,15 @@ __device__ __forceinline__ typename LogSumExp<A>::Acc fold_typed(LogSumExp<A>, c
     return {maximum, isfinite(maximum) ? sum : 1};
 }
 
-// This is not inlined, because a kernel folds runs in several places and the loop is long.
-template <class Dtypes, class Run>
-__device__ __noinline__ SkipNan::Acc fold_skipping_nan(OpParams params, gpureduce_dtype dtype,
-                                                       Run run, uint64_t first, unsigned stride)
+// This is not inlined, because a kernel folds runs in several places and the code is long.
+template <class T, class Run>
+__device__ __noinline__ SkipNan::Acc fold_typed(SkipNan, OpParams params, TypedRun<T, Run> run)
 {
-    auto acc = SkipNan::identity();
-    bool adds =
-        params.op == GPUREDUCE_SUM || params.op == GPUREDUCE_MEAN || params.op == GPUREDUCE_COUNT;
-    with_typed<Dtypes>(dtype, run, [&](auto typed) {
-        if (adds) {
-            double sum = 0;
-            unsigned count = 0;
-            each_value<double>(typed, [&](double value, int) {
-                sum += value == value ? value : 0;
-                count += value == value;
-            });
-            acc = {sum, {}, count, uint8_t(params.op)};
-            return;
-        }
-#pragma unroll 1
-        for (int i = 0; i < run.count; i++, first += stride)
-            acc = SkipNan::combine(acc, SkipNan::lift(params, convert<double>(typed[i]), first));
+    return skip_nan::fold(params, [&](auto use) {
+#pragma unroll 2
+        for (int i = 0; i < run.count; i++)
+            use(convert<double>(run[i]), i);
     });
-    return acc;
 }
 
 // Folds a run whose elements have one of `Dtypes`. Element i has the position first + i * stride.
@@ -147,12 +133,10 @@ __device__ __forceinline__ typename Op::Acc fold_run(const OpParams &params, gpu
     typename Op::Acc acc = Op::identity();
     if (run.count <= 0)
         return acc;
-    if constexpr (std::is_same_v<Op, SkipNan>)
-        acc = fold_skipping_nan<Dtypes>(params, dtype, run, first, stride);
-    else
-        with_typed<Dtypes>(dtype, run, [&](auto typed) { acc = fold_typed(Op{}, params, typed); });
-    if constexpr (std::is_same_v<Op, ArgExtreme<typename Op::Value>>)
-        acc.position = first + unsigned(acc.position) * stride;
+    with_typed<Dtypes>(dtype, run, [&](auto typed) { acc = fold_typed(Op{}, params, typed); });
+    if constexpr (kTakesPositions<Op>)
+        if (!std::is_same_v<Op, SkipNan> || skip_nan::chooses(params.op))
+            acc.position = first + unsigned(acc.position) * stride;
     return acc;
 }
 

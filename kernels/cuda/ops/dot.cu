@@ -4,7 +4,6 @@
 //
 // The entries are independent, so they may be taken in any order. If y is too large for the cache,
 // they are taken in the order of its sorted index, which reads each of its rows only once.
-#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/group/plan.cuh"
 #include "kernels/cuda/ops/ops.cuh"
 #include "kernels/cuda/ops/reduce_lines.cuh"
@@ -23,6 +22,7 @@ constexpr uint64_t kUsualBatches = 8, kMinBlocks = 1024;
 constexpr unsigned kThreads = 256;
 constexpr int U = 4;                    // The entries that a team has in flight.
 constexpr uint64_t kMaxPartCols = 4096; // This bounds a block's time and its rounding error.
+constexpr uint64_t kFilledByBlock = 1 << 15;
 constexpr uint64_t kNoRow = UINT64_MAX;
 
 struct DotArgs {
@@ -167,15 +167,14 @@ void launch_dot(Builder &builder, DotArgs args)
     bool has_packs = args.head_cols % V == 0;
     args.packed = args.left.x.allows_packs(V) && args.right.x.allows_packs(V);
     uint64_t packs = args.head_cols / (has_packs ? V : 1);
-    args.log_lanes = log2_up(min<uint64_t>(packs, knob("KF_LANES", kWarp)));
+    args.log_lanes = log2_up(min<uint64_t>(packs, kWarp));
     unsigned teams = kThreads >> args.log_lanes;
     uint64_t tiles = divide_up(args.parts, teams);
     args.tiles = uint32_t(tiles);
     args.across = unsigned(divide_up(args.parts, tiles));
     uint64_t batch = U * (teams / args.across);
-    uint64_t batches =
-        min(entries * tiles / (batch * kMinBlocks),
-            knob("KF_BATCHES", kUsualBatches) / max<uint64_t>(1, packs >> args.log_lanes >> 2));
+    uint64_t batches = min(entries * tiles / (batch * kMinBlocks),
+                           kUsualBatches / max<uint64_t>(1, packs >> args.log_lanes >> 2));
     args.height = unsigned(min<uint64_t>(max<uint64_t>(batches, 1) * batch, kThreads));
     builder.require(tiles < INT32_MAX);
     builder.launch(has_packs ? dot_kernel<T, V> : dot_kernel<T, 1>,
@@ -199,22 +198,46 @@ void launch_for_type(Builder &builder, const DotArgs &args)
     }
 }
 
-// A sort loses the entries that it drops, so it suits no job that must give them a result.
 bool suits_sorting(const Job &job)
 {
     uint64_t row_bytes = job.y.cols * gr_dtype_size(job.y.dtype);
-    return job.index.dtype && !job.has(GPUREDUCE_SKIP_INVALID) && !job.minimise_scratch &&
+    return job.index.dtype && !job.minimise_scratch &&
            !job.values(GR_X).on_host && !job.values(GR_OUT).on_host &&
            row_bytes >= kSortMinRowBytes && job.y.cols <= kMaxPartCols &&
            job.y.rows * row_bytes > tuning::cached_bytes(kReferenceCard) &&
-           job.index.rows >= kSortMinReuse * job.y.rows && !getenv("KF_NOSORT");
+           job.index.rows >= kSortMinReuse * job.y.rows;
+}
+
+struct FillArgs {
+    Groups groups;
+    Values out;
+    uint64_t count;
+    double fill;
+};
+
+// A sort does not say which entries it dropped. If there are any, every result starts as `fill`.
+__global__ void __launch_bounds__(kThreads) fill_kernel(LaunchContext context, FillArgs args)
+{
+    const Groups &groups = args.groups;
+    if (!begin_kernel(context, args) ||
+        uint64_t(load_one<int64_t>(groups.offsets, groups.count)) == groups.entries)
+        return;
+    uint64_t first = uint64_t{block_number(context)} * kFilledByBlock;
+    for (uint64_t at = first + threadIdx.x; at < min(first + kFilledByBlock, args.count);
+         at += kThreads)
+        store_one(args.out, at, args.fill);
 }
 
 Groups sorted_by_index(Builder &builder, Job job)
 {
+    Values out = job.values(GR_OUT);
+    uint64_t count = gr_array_elements(&job.out);
     job.out.rows = job.y.rows;
     job.flags &= ~GPUREDUCE_DETERMINISTIC;
-    return sorted_groups(builder, job, GPUREDUCE_FAULT_PAIR);
+    Groups groups = sorted_groups(builder, job, job.fault_unless_skipped(GPUREDUCE_FAULT_PAIR));
+    builder.launch(fill_kernel, {divide_up(count, kFilledByBlock), kThreads, out.cost(count)},
+                   {groups, out, count, job.fill});
+    return groups;
 }
 
 } // namespace

@@ -13,9 +13,7 @@ uint16_t band_bytes(const Rows &rows, const Groups &groups)
     if (!is_reused || rows.x_rows * row_bytes <= tuning::cached_bytes(kReferenceCard))
         return 0;
     if (groups.sorted)
-        return !rows.heads && !(rows.weights && getenv("KF_NOBAND")) && row_bytes > kCacheLine
-                   ? kCacheLine
-                   : 0;
+        return !rows.heads && row_bytes > kCacheLine ? kCacheLine : 0;
     bool suits = row_bytes % kCacheLine == 0 && row_bytes > 2 * kCacheLine &&
                  groups.entries >= tuning::kBandedMinAverage * groups.count;
     return suits ? 2 * kCacheLine : 0;

@@ -72,10 +72,10 @@ bool fold_packed(Builder &builder, const Rows &rows, const Groups &groups, const
                 launch_packed<Op, V>(builder, rows, groups, output);
         } else if constexpr (std::is_same_v<Op, ArgExtreme<float>>) {
             constexpr int V = 4, U = 8;
-            suits = rows.cols >= kPositionsMinCols && !getenv("KF_NOARG");
+            suits = rows.cols >= kPositionsMinCols;
+            int mode = getenv("KF_ARG") ? atoi(getenv("KF_ARG")) : 0;
             if (suits)
-                launch_fold<Op, AnyStored, V, U, 2>(builder, rows, groups, output,
-                                                    choose_layout(groups, rows, V, U));
+                (mode == 1 ? launch_fold<RankedExtreme, AnyStored, V, U, 3> : mode == 2 ? launch_fold<RankedExtreme, float, V, U, 3> : launch_fold<RankedExtreme, AnyStored, V, U, 2>)(builder, rows, groups, output, choose_layout(groups, rows, V, U));
         }
     });
     return suits;

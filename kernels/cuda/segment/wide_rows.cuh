@@ -4,7 +4,9 @@
 // bits.
 #pragma once
 
+#include "kernels/cuda/core/skip_nan.cuh"
 #include "kernels/cuda/segment/fold.cuh"
+#include "kernels/cuda/segment/ranked_extreme.cuh"
 
 namespace gr {
 
@@ -57,14 +59,22 @@ __device__ __forceinline__ void put_columns(const Output &output, const Rows &ro
                                             Columns columns, const typename Op::Acc (&acc)[V],
                                             uint64_t count)
 {
+    auto put = [&](uint32_t column, const auto &some) {
+        if constexpr (std::is_same_v<Op, RankedExtreme>)
+            Op::put(output, row * uint32_t(rows.cols) + column, some, count);
+        else
+            output.put<Op>(row * uint32_t(rows.cols) + column, some, count);
+    };
     if (V == 1 || kPacked || rows.packed) {
         if (columns.first < uint32_t(rows.cols))
-            output.put<Op>(row * uint32_t(rows.cols) + columns.first, acc, count);
+            put(columns.first, acc);
     } else {
 #pragma unroll
-        for (int j = 0; j < V; j++)
+        for (int j = 0; j < V; j++) {
+            typename Op::Acc one[1] = {acc[j]};
             if (uint32_t column = columns.first + j * columns.step; column < uint32_t(rows.cols))
-                output.put_one<Op>(row * uint32_t(rows.cols) + column, acc[j], count);
+                put(column, one);
+        }
     }
 }
 
@@ -236,6 +246,35 @@ fold_looked_up(const OpParams &params, const Rows &rows, Columns columns,
         read(typed_data(rows.x, Stored{}));
 }
 
+// The same with SkipNan, for which a row that is not live reads as NaN.
+template <int U>
+__device__ __forceinline__ void fold_skipping_nan(const OpParams &params, const Rows &rows,
+                                                  Columns columns, const Lookup<double> &own,
+                                                  unsigned lanes, unsigned first, unsigned live,
+                                                  SkipNan::Acc &acc)
+{
+    double values[U];
+    auto read = [&](auto *x) {
+        Pack<std::remove_pointer_t<decltype(x)>, 1> raw[U];
+        load_rows(x, rows, true, columns, own.row, lanes, first, live, raw);
+#pragma unroll
+        for (int u = 0; u < U; u++)
+            values[u] = live >> u & 1 ? convert<double>(raw[u].at[0]) : NAN;
+    };
+    skip_nan::Dtypes::with_pointer(rows.x, read);
+    if (rows.weights) {
+#pragma unroll
+        for (int u = 0; u < U; u++)
+            values[u] = apply_weight<SkipNan>(shuffle_from(own.weight, first + u, lanes), values[u],
+                                              rows.x.dtype);
+    }
+    acc = SkipNan::combine(acc, skip_nan::fold(params, [&](auto use) {
+#pragma unroll
+        for (int u = 0; u < U; u++)
+            use(values[u], skip_nan::chooses(params.op) ? shuffle_from(own.entry, first + u, lanes) : 0);
+    }));
+}
+
 // The same for a sum with a weight for each head, which each lane reads for itself.
 template <int V, int U>
 __device__ __forceinline__ void sum_by_heads(const Rows &rows, Columns columns, uint32_t head,
@@ -288,6 +327,8 @@ fold_wide_places(const OpParams &params, const Rows &rows, const Groups &groups,
         for (unsigned step = 0; __any_sync(kAllLanes, live); step += U, live >>= U)
             if constexpr (kByHead)
                 sum_by_heads<V, U>(rows, columns, head, own, lanes, step, live, batch.acc);
+            else if constexpr (std::is_same_v<Op, SkipNan>)
+                fold_skipping_nan<U>(params, rows, columns, own, lanes, step, live, batch.acc[0]);
             else
                 fold_looked_up<Op, Stored, V, U>(params, rows, columns, own, lanes, step, live,
                                                  batch.acc);
