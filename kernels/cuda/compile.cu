@@ -15,8 +15,8 @@ namespace {
 // takes its own snapshot().
 //
 // Reading a host x once and in order is as fast as copying it, so x is staged here only if many of
-// its rows are looked up. An operation that reads it in another way stages it itself. So does a
-// lookup, which is one launch if it can be.
+// its rows are looked up, and likewise the y of a dot. An operation that reads x in another way
+// stages it itself. So does a lookup, which is one launch if it can be.
 void stage_inputs(Builder &builder, Job &job)
 {
     if (gr_job_is(&job, GR_POOLS_TABLES))
@@ -28,7 +28,7 @@ void stage_inputs(Builder &builder, Job &job)
         for (unsigned number = 0; number < gr_role_length(&job, role); number++) {
             if (role == GR_OFFSETS && job.is_client_writable(role))
                 stage(builder, job, role);
-            else
+            else if (role != GR_Y || (job.index.dtype && job.index.rows > job.y.rows / 2))
                 stage_if_on_host(builder, job, role, number);
         }
     }

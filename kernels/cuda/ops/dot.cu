@@ -4,6 +4,7 @@
 //
 // The entries are independent, so they may be taken in any order. If y is too large for the cache,
 // they are taken in the order of its sorted index, which reads each of its rows only once.
+#include "kernels/cuda/core/floats.cuh"
 #include "kernels/cuda/group/plan.cuh"
 #include "kernels/cuda/ops/ops.cuh"
 #include "kernels/cuda/ops/reduce_lines.cuh"
@@ -15,9 +16,11 @@ namespace {
 
 // tuning
 // The index is sorted if rows have at least this size, and each is named this often on average.
+// That saves a sixth of the time for rows of 512 bytes that are named 14 times (H100).
 constexpr uint64_t kSortMinRowBytes = 256, kSortMinReuse = 4;
-// A block takes this many batches of entries, unless that would leave the card short of blocks.
-constexpr uint64_t kUsualBatches = 8, kMinBlocks = 1024;
+// A thread waits for this many rounds of loads, unless that would leave the card short of blocks
+// (H100).
+constexpr uint64_t kUsualRounds = 16, kMinBlocks = 1024;
 
 constexpr unsigned kThreads = 256;
 constexpr int U = 4;                    // The entries that a team has in flight.
@@ -35,7 +38,7 @@ struct DotArgs {
     unsigned height; // The number of entries in a tile.
     unsigned log_lanes;
     unsigned across; // The number of a block's teams that take parts of the same rows.
-    bool packed;
+    bool is_aligned; // Both matrices allow vector loads.
 };
 
 // The rows of one entry, as offsets in elements. `left` is kNoRow if either is bad.
@@ -88,7 +91,7 @@ __device__ __forceinline__ void add_products(const DotArgs &args, const Pair *pa
 {
     const T *x = static_cast<const T *>(args.left.x.data) + column;
     const T *y = static_cast<const T *>(args.right.x.data) + column;
-    if (V > 1 && !args.packed) {
+    if (V > 1 && !args.is_aligned) {
 #pragma unroll
         for (int u = 0; u < U; u++)
             if (live >> u & 1)
@@ -113,7 +116,7 @@ template <class T, int V>
 __global__ void __launch_bounds__(kThreads, 4)
     dot_kernel(LaunchContext context, const __grid_constant__ DotArgs args)
 {
-    using A = std::conditional_t<std::is_same_v<T, double>, double, float>;
+    using A = ArithmeticOf<T>;
     __shared__ Pair pairs[kThreads];
     unsigned lanes = 1U << args.log_lanes;
     unsigned lane = threadIdx.x & (lanes - 1);
@@ -164,20 +167,20 @@ void launch_dot(Builder &builder, DotArgs args)
 {
     constexpr int V = 16 / sizeof(T);
     uint64_t entries = args.order.entries;
-    bool has_packs = args.head_cols % V == 0;
-    args.packed = args.left.x.allows_packs(V) && args.right.x.allows_packs(V);
-    uint64_t packs = args.head_cols / (has_packs ? V : 1);
+    bool is_whole_packs = args.head_cols % V == 0;
+    args.is_aligned = args.left.x.allows_packs(V) && args.right.x.allows_packs(V);
+    uint64_t packs = args.head_cols / (is_whole_packs ? V : 1);
     args.log_lanes = log2_up(min<uint64_t>(packs, kWarp));
     unsigned teams = kThreads >> args.log_lanes;
     uint64_t tiles = divide_up(args.parts, teams);
     args.tiles = uint32_t(tiles);
     args.across = unsigned(divide_up(args.parts, tiles));
     uint64_t batch = U * (teams / args.across);
-    uint64_t batches = min(entries * tiles / (batch * kMinBlocks),
-                           kUsualBatches / max<uint64_t>(1, packs >> args.log_lanes >> 2));
+    uint64_t lane_packs = max<uint64_t>(1, packs >> args.log_lanes);
+    uint64_t batches = min(entries * tiles / (batch * kMinBlocks), kUsualRounds / lane_packs);
     args.height = unsigned(min<uint64_t>(max<uint64_t>(batches, 1) * batch, kThreads));
     builder.require(tiles < INT32_MAX);
-    builder.launch(has_packs ? dot_kernel<T, V> : dot_kernel<T, 1>,
+    builder.launch(is_whole_packs ? dot_kernel<T, V> : dot_kernel<T, 1>,
                    {divide_up(entries, args.height) * tiles, kThreads,
                     args.left.cost(entries) + args.right.cost(entries) +
                         args.out.lookup_cost(entries, args.parts)},
@@ -186,16 +189,8 @@ void launch_dot(Builder &builder, DotArgs args)
 
 void launch_for_type(Builder &builder, const DotArgs &args)
 {
-    switch (args.left.x.dtype) {
-    case GPUREDUCE_F16:
-        return launch_dot<__half>(builder, args);
-    case GPUREDUCE_BF16:
-        return launch_dot<__nv_bfloat16>(builder, args);
-    case GPUREDUCE_F32:
-        return launch_dot<float>(builder, args);
-    default:
-        return launch_dot<double>(builder, args);
-    }
+    with_element(args.left.x.dtype,
+                 [&](auto element) { launch_dot<decltype(element)>(builder, args); });
 }
 
 bool suits_sorting(const Job &job)

@@ -5,6 +5,7 @@
 // follows from the length and type alone, so a line gives the same bits wherever it lies in a tile.
 #include "kernels/cuda/ops/softmax_tiles.cuh"
 
+#include "kernels/cuda/core/floats.cuh"
 #include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/group/offsets_check.cuh"
 #include "kernels/cuda/ops/softmax_math.cuh"
@@ -27,7 +28,7 @@ constexpr unsigned kBoundsEach = 8, kMaxShare = 128;
 // A thread's share of a line, as a run of packs of V elements.
 template <class T, int V>
 struct Share {
-    using A = std::conditional_t<std::is_same_v<T, double>, double, float>;
+    using A = ArithmeticOf<T>;
 
     StridedRun run;
     bool is_aligned;
@@ -303,20 +304,6 @@ unsigned max_tile_bytes(const Builder &builder, const Job &job, const Matrix &x,
     bool may_be_large = has_large_shared(builder.card()) && !job.has(GPUREDUCE_DETERMINISTIC) &&
                         per_row && x.rows >= tuning::kSoftmaxEnoughGroups;
     return may_be_large ? GR_CUDA_MAX_SHARED : GR_CUDA_DEFAULT_SHARED - GR_CUDA_STATIC_SHARED;
-}
-
-// Calls `use` with a value of the type in which x is stored.
-template <class Use>
-void with_element(gpureduce_dtype dtype, Use use)
-{
-    if (dtype == GPUREDUCE_F64)
-        use(double{});
-    else if (dtype == GPUREDUCE_F32)
-        use(float{});
-    else if (dtype == GPUREDUCE_F16)
-        use(__half{});
-    else
-        use(__nv_bfloat16{});
 }
 
 } // namespace

@@ -7,8 +7,8 @@
 namespace gr {
 
 // Returns that scatter, whose index is in scratch memory. Bad values are reported here as
-// `index_fault`. They stay bad, so that the new job fails too, but its report of the same position
-// never replaces this one.
+// `index_fault`, and become -1. The new job may report those again, which does no harm, because a
+// fault is replaced only by one at a lower position.
 Job flatten_elements(Builder &builder, Job job, uint32_t index_fault);
 
 // Turns the positions that the flattened job gave, if it gave any, into those of `job`.

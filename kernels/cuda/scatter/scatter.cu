@@ -71,6 +71,7 @@ void scatter_elements(Builder &builder, const Job &job, uint32_t index_fault)
 {
     if (suits_element_atomics(job))
         return sum_in_any_order(builder, job, index_fault, sum_elements_by_atomics);
+    // The flattened job must fail too, so that an accumulate changes nothing.
     scatter(builder, flatten_elements(builder, job, index_fault), index_fault);
     unflatten_positions(builder, job);
 }

@@ -140,6 +140,7 @@ Job fold_of_marks(Builder &builder, Job job, const Values &marks)
     uint64_t entries = gr_job_entries(&job);
     job.op = job.op == GPUREDUCE_COUNT ? GPUREDUCE_SUM : GPUREDUCE_MAX;
     job.fill = 0;
+    job.flags &= ~GPUREDUCE_DETERMINISTIC; // Integers give the same tallies in any order.
     job.gather = {};
     job.x = gpureduce_array_at(nullptr, marks.dtype, entries, 1);
     job.out.cols = 1;
