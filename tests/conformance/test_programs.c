@@ -441,6 +441,17 @@ TEST(a_short_route_is_one_launch_without_scratch)
     }
 }
 
+TEST(a_histogram_is_charged_for_searching_its_edges)
+{
+    gr_error error;
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_HISTOGRAMDD, GPUREDUCE_SUM);
+    job.x = gpureduce_array_at(NULL, GPUREDUCE_F32, 1 << 30, 1);
+    job.inputs[0].array = gpureduce_array_at(NULL, GPUREDUCE_F64, 1 << 14, 1);
+    assert_int_equal(gr_job_output(&job, 0, &job.out, &error), GPUREDUCE_OK);
+    compile(&job, (gr_cuda_setting){0});
+    assert_true(total_cost() >= job.x.rows * 14 * 32); /* A search reads 14 sectors. */
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -461,6 +472,7 @@ int main(void)
         cmocka_unit_test(any_groupby_fits_a_program_and_keeps_to_the_bound_on_scratch),
         cmocka_unit_test(a_topk_of_any_length_fits_in_a_fraction_of_its_size),
         cmocka_unit_test(a_short_route_is_one_launch_without_scratch),
+        cmocka_unit_test(a_histogram_is_charged_for_searching_its_edges),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -6,6 +6,7 @@
 // A type of bins has these members:
 //
 //   Value                           the type that samples are compared in
+//   search_cost()                   the most that finding one sample's bin adds to a launch's cost
 //   shared_bytes()                  the shared memory that it needs, a multiple of 8
 //   prepare(shared)                 fills that memory, and is called by the whole block
 //   bin_tile(tile, bad_index, use)  calls use(position, bin) for each of this thread's samples,
@@ -15,7 +16,7 @@
 #include "kernels/cuda/scatter/scatter.cuh"
 #include "kernels/cuda/segment/output.cuh"
 
-namespace gr {
+namespace gr::counting {
 
 // An SM runs this many threads, as small blocks if there are few bins and otherwise as one.
 constexpr unsigned kThreadsPerSm = 1024, kFewThreads = 256;
@@ -123,13 +124,15 @@ CountArgs<Bins> count_args(const gr_cuda_card &card, const Job &job, const Bins 
                            unsigned threads, uint32_t windows)
 {
     // One wave of blocks is fastest (H100, H200), but a block takes at most kMaxTiles, which bounds
-    // its time and keeps its 32-bit counts from overflowing.
+    // its time and keeps its 32-bit counts from overflowing. It takes fewer if bins are slow to
+    // find.
     constexpr uint64_t kMaxTiles = 256;
+    uint64_t max_tiles = divide_up(kMaxTiles * kSector, kSector + bins.search_cost());
     uint64_t tile = threads * kBatch * kWidth<Bins>;
     CountArgs<Bins> args{bins, job.values(GR_X), samples_of(job)};
     uint64_t wave = max(1U, kThreadsPerSm / threads * card.sm_count / windows);
     uint64_t tiles = max<uint64_t>(1, divide_up(args.samples, tile));
-    args.chunk = divide_up(tiles, blocks_in_waves(tiles, wave, kMaxTiles)) * tile;
+    args.chunk = divide_up(tiles, blocks_in_waves(tiles, wave, max_tiles)) * tile;
     args.bin_count = uint32_t(job.out.rows);
     args.windows = windows;
     args.window_bins = uint32_t(divide_up(args.bin_count, windows));
@@ -140,8 +143,9 @@ CountArgs<Bins> count_args(const gr_cuda_card &card, const Job &job, const Bins 
 template <class Bins>
 Grid grid_of(const Job &job, const CountArgs<Bins> &args, unsigned threads)
 {
-    return {divide_up(args.samples, args.chunk) * args.windows, threads,
-            args.x.cost(gr_array_elements(&job.x)) * args.windows, args.bins.shared_bytes()};
+    uint64_t cost = args.x.cost(gr_array_elements(&job.x)) + args.samples * args.bins.search_cost();
+    return {divide_up(args.samples, args.chunk) * args.windows, threads, cost * args.windows,
+            args.bins.shared_bytes()};
 }
 
 template <class Bins>
@@ -204,4 +208,4 @@ void count_samples(Builder &builder, const Job &job, const Bins &bins)
     count_by_scatter(builder, job, labels, 0);
 }
 
-} // namespace gr
+} // namespace gr::counting

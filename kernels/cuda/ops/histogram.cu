@@ -8,9 +8,12 @@
 namespace gr {
 namespace {
 
+using namespace counting;
+
 // Adapts bins whose find() takes one element at a time, and needs no shared memory.
 template <class Bins>
 struct ElementBins : Bins {
+    uint64_t search_cost() const { return 0; }
     __host__ __device__ unsigned shared_bytes() const { return 0; }
     __device__ void prepare(void *) const {}
 

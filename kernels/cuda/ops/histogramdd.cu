@@ -7,6 +7,8 @@
 namespace gr {
 namespace {
 
+using namespace counting;
+
 // The edges of column c are those from starts[c] up to starts[c + 1].
 struct EdgeList {
     double *edges;
@@ -127,6 +129,16 @@ struct GridBins {
     __host__ __device__ unsigned shared_bytes() const
     {
         return list.length() <= kMaxBinsBytes / sizeof(double) ? list.length() * sizeof(double) : 0;
+    }
+
+    // Each step of a search reads a sector, unless the edges are in shared memory.
+    uint64_t search_cost() const
+    {
+        constexpr uint64_t kSharedStepCost = 2;
+        uint64_t steps = 0;
+        for (unsigned column = 0; column < list.columns; column++)
+            steps += log2_up(list.starts[column + 1] - list.starts[column]);
+        return steps * (shared_bytes() ? kSharedStepCost : kSector);
     }
 
     __device__ void prepare(void *shared) const

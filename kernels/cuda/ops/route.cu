@@ -303,7 +303,8 @@ void place_sorted_ids(Builder &builder, LongArgs args)
     uint64_t passes = max<uint64_t>(1, divide_up(inverse_bytes, cached));
     if (passes > kRouteMaxPasses || route.inverse.on_host)
         passes = 1;
-    Grid grid = grid_over(max(route.groups + 1, route.entries), route.cost());
+    Grid grid = grid_over(max(route.groups + 1, route.entries),
+                          route.cost() + passes * route.entries * sizeof *args.sorted.sorted);
     args.pass_blocks = uint32_t(grid.blocks);
     args.pass_entries = divide_up(route.entries, passes);
     grid.blocks *= passes;

@@ -19,9 +19,9 @@ namespace {
 // A team is faster than a block if its lanes times its rounds come to at most this (H100).
 constexpr unsigned kTeamMaxSteps = 256;
 
-// A line gets another level of maxima while its block would have more than its share of this many
-// threads, which fill the card. A row may always have kRowThreadsPerChoice times the threads that k
-// needs, since it is cheaper to read than a column (H100).
+// Levels of maxima are added until the top one fits a block. That block has its line's share of
+// kSelectBusyThreads, which fill the card, or as many threads as k needs if that is more. A row is
+// cheaper to read than a column, so its block may have kRowThreadsPerChoice times those (H100).
 constexpr uint64_t kSelectBusyThreads = 1 << 17, kRowThreadsPerChoice = 2;
 
 constexpr unsigned kThreads = 256;
@@ -98,8 +98,9 @@ __global__ void __launch_bounds__(kThreads) team_kernel(LaunchContext context, T
 
 // ---- Longer lines: a block selects, and descends a tree of maxima if the line has one ----
 
+// So many levels bring the longest line down to what one warp holds.
 constexpr unsigned kMaxLevels = 8;
-static_assert(GR_MAX_ELEMENTS >> 4 * kMaxLevels < kWarp * kNodeSize);
+static_assert(GR_MAX_ELEMENTS >> log2_up(kNodeSize) * kMaxLevels < kWarp * kNodeSize);
 
 struct Tree {
     Selection selection;
