@@ -61,6 +61,11 @@ def test_unique_is_numpys(client, random, kind, shape):
         assert_same(result, expected)
 
 
+def test_a_list_of_keys_may_be_empty_or_hold_hashes(client):
+    assert_same(client.unique([2**64 - 1, 1, 2**63])[0], np.array([1, 2**63, 2**64 - 1], np.uint64))
+    assert_same(client.groupby([], ([], "sum"))[0], np.zeros(0, np.int64))
+
+
 def test_a_result_that_outgrows_its_capacity_is_tried_again(client, socket, random):
     keys = random.permutation(70_000)
     assert_array_equal(client.unique(keys)[0], np.arange(70_000))
@@ -182,6 +187,7 @@ def test_histograms_with_edges_are_numpys(client, random):
         sample = x[:, :columns]
         expected = np.histogramdd(sample, bins, bounds)[0]
         assert_same(client.histogramdd(sample, bins, range=bounds), expected.astype(np.int64))
+    assert_array_equal(client.histogramdd(list(x.T[:2]), 2), np.histogramdd(list(x.T[:2]), 2)[0])
     grid = client.device_zeros((4, 4))
     for _ in range(2):
         client.histogramdd(
@@ -200,7 +206,15 @@ def test_histograms_with_edges_are_numpys(client, random):
         (lambda c: c.groupby([1], [1]), "aggregate 0 must be a pair"),
         (lambda c: c.groupby([1], (None, "sum")), "only count needs none"),
         (lambda c: c.groupby([1], ([1], "median")), "op is 'median'"),
-        (lambda c: c.groupby([1], ([1, 2], "sum")), "aggregate 0 has 2 rows"),
+        (lambda c: c.groupby([1], ([1, 2], "sum")), r"aggregate 0 has the shape \(2,\)"),
+        (lambda c: c.groupby([1], *[(None, "count")] * 9, ([], "sum")), "aggregate 9"),
+        (lambda c: c.unique((3, 1, 3)), "pass a list"),
+        (lambda c: c.route([0], 2, dtype="f4"), "int32 or int64"),
+        (lambda c: c.topk([1, 2], 3), "x has 2 values"),
+        (lambda c: c.histogram([1], "auto"), "bins is 'auto'"),
+        (lambda c: c.histogram([1], [0, 1j]), "real numbers"),
+        (lambda c: c.histogramdd([[1], [2]], range=(0, 1)), "finite pair that rises"),
+        (lambda c: c.histogramdd([[1]], range=[(1, 0)]), "finite pair that rises"),
         (lambda c: c.topk([[1, 2]], 3), "k is 3, but a row has 2 values"),
         (lambda c: c.topk(np.zeros(2000), 1025), "the most is 1024"),
         (lambda c: c.route([0, 2], 2), r"index\[1\] is 2"),
@@ -211,8 +225,8 @@ def test_histograms_with_edges_are_numpys(client, random):
         (lambda c: c.histogram([1], [0, 2, 2]), "must rise, but edge 2"),
         (lambda c: c.histogram([1], [0]), "two or more"),
         (lambda c: c.histogram([1], [0, 1], range=(0, 1)), "range is for a number of bins"),
-        (lambda c: c.histogramdd([[1] * 4]), "x has 4 columns"),
-        (lambda c: c.histogramdd([[1, 2]], [3]), "bins has 1 entries"),
+        (lambda c: c.histogramdd([[1]] * 4), "x has 4 columns"),
+        (lambda c: c.histogramdd([[1], [2]], [3]), "bins has 1 entries"),
     ],
 )
 def test_bad_input_is_named(client, call, words):

@@ -1,14 +1,13 @@
 """Turns the `bins` and `range` of a histogram into the edges and arrays of its job."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from . import _native
 from ._arrays import DeviceArray
-from ._inputs import as_array
+from ._inputs import HostArray, as_array
 from ._job_builder import Input, JobBuilder, Output
 from ._native import INPUTS, WEIGHTS, X
 from ._rules import Shape, as_matrix, whole
@@ -17,9 +16,11 @@ from .errors import Invalid
 Bins = int | Input
 Range = tuple[float, float] | None
 
+_MAX_COLUMNS = 3
+
 
 def are_edges(bins: Any) -> bool:
-    return len(getattr(bins, "shape", ())) > 0 or isinstance(bins, Sequence)
+    return len(getattr(bins, "shape", ())) > 0 or isinstance(bins, list | tuple | range)
 
 
 def range_of(job: JobBuilder, x: Output) -> tuple[float, float]:
@@ -38,7 +39,10 @@ def _read_edges(job: JobBuilder, column: int, edges: Any, bounds: Range) -> int:
     if bounds is not None:
         raise Invalid("range is for a number of bins, since edges have a range of their own")
     if not (job.shared or isinstance(edges, DeviceArray)):
-        edges = as_array("edges", edges).astype(np.float64, copy=False)
+        edges = as_array("edges", edges)
+        if edges.dtype.kind not in "iuf":
+            raise Invalid(f"edges is {edges.dtype}, but it must hold real numbers")
+        edges = edges.astype(np.float64, copy=False)
     return as_matrix(job.read(INPUTS + column, edges, name="edges").shape)[0] - 1
 
 
@@ -60,22 +64,27 @@ def _per_column(name: str, entries: Any, columns: int) -> list[Any]:
     return listed
 
 
+def _equal_edges(bins: int, bounds: Any) -> HostArray:
+    if np.shape(bounds) != (2,) or not -math.inf < bounds[0] < bounds[1] < math.inf:
+        raise Invalid(f"a column's range is {bounds}, but it must be a finite pair that rises")
+    return np.linspace(bounds[0], bounds[1], whole("bins", bins, least=1, bits=31) + 1)
+
+
 def bin_rows(job: JobBuilder, x: Input, bins: Any, ranges: Any, weights: Any) -> Shape:
     """Adds the inputs of a histogramdd, and returns the result's shape."""
-    values = job.values(x)
+    # NumPy takes a list for the columns, and an array for the rows.
+    values = job.values(np.atleast_2d(x).T if isinstance(x, list | tuple) else x)
     rows, columns = as_matrix(values.shape)
-    if columns > _native.MAX_INPUTS:
-        raise Invalid(f"x has {columns} columns, but histogramdd bins 1 to 3")
+    if columns > _MAX_COLUMNS:
+        raise Invalid(f"x has {columns} columns, but histogramdd bins 1 to {_MAX_COLUMNS}")
     job.read(WEIGHTS, weights)
     settings = _per_column("bins", bins, columns), _per_column("range", ranges, columns)
-    shape = []
-    for column, (edges, bounds) in enumerate(zip(*settings, strict=True)):
-        if not are_edges(edges):
-            if bounds is None:
-                on_host = isinstance(values, np.ndarray)
-                bounds = range_of(
-                    job, values.reshape(rows, columns)[:, column] if on_host else values
-                )
-            edges, bounds = np.linspace(*bounds, whole("bins", edges, least=1, bits=31) + 1), None
-        shape.append(_read_edges(job, column, edges, bounds))
+    on_host, shape = isinstance(values, np.ndarray), []
+    for column, (given, bounds) in enumerate(zip(*settings, strict=True)):
+        if are_edges(given):
+            shape.append(_read_edges(job, column, given, bounds))
+        else:
+            samples = values.reshape(rows, columns)[:, column] if on_host else values
+            edges = _equal_edges(given, range_of(job, samples) if bounds is None else bounds)
+            shape.append(_read_edges(job, column, edges, None))
     return tuple(shape)

@@ -12,10 +12,11 @@ import numpy as np
 
 from . import _native
 from ._arrays import DeviceArray
-from ._inputs import DType, HostArray, as_array, dtype_number, result_dtype
+from ._inputs import DType, HostArray, as_array, dtype_number, result_dtype, widened
 from ._job_builder import Input, JobBuilder, Output
 from ._native import COUNT, I64, INPUTS, OUT, OUTPUTS, POSITIONS
 from ._operations import Operations, Result
+from ._rows import as_ids
 from ._rules import Operator, Shape, as_matrix, operator_number, whole
 from .errors import BadData, Invalid
 
@@ -46,14 +47,16 @@ class _KeyColumn(NamedTuple):
     def is_uint64(self) -> bool:
         return self.dtype.kind == "u" and self.dtype.itemsize == 8
 
-    def in_own_type(self, keys: HostArray) -> HostArray:
-        return keys.astype(self.dtype, copy=False)
-
 
 def _key_column(name: str, source: Any) -> _KeyColumn:
     keys: Any = source if isinstance(source, DeviceArray) else as_array(name, source)
-    if isinstance(source, Sequence) and not keys.size:  # NumPy makes floats of an empty list.
-        keys = keys.astype(np.int64)
+    # NumPy makes floats of an empty list, and of one with numbers on both sides of 2^63.
+    if (
+        keys.dtype.kind == "f"
+        and isinstance(source, list)
+        and all(type(k) is int and k >= 0 for k in source)
+    ):
+        keys = as_ids(source, keyed=True).view(np.uint64 if source else np.int64)
     if keys.dtype.kind not in "biu":
         raise Invalid(f"{name} is {keys.dtype}, but it must hold integers")
     column = _KeyColumn(keys, keys.dtype, keys.shape)
@@ -70,6 +73,8 @@ def key_columns(keys: Keys) -> list[_KeyColumn]:
             f"keys is a tuple of {len(keys)} columns, but it must have 1 to {_native.MAX_KEYS}"
         )
     columns = [_key_column(f"keys[{k}]", column) for k, column in enumerate(keys)]
+    if not columns[0].shape:
+        raise Invalid("keys is a tuple of numbers, but a tuple holds columns: pass a list")
     for k, column in enumerate(columns):
         if column.shape != columns[0].shape:
             raise Invalid(
@@ -91,6 +96,21 @@ def checked_aggregates(aggregates: Sequence[Any]) -> list[Aggregate]:
     return list(aggregates)
 
 
+def _with_rows(aggregates: Sequence[Aggregate], rows: int) -> list[Aggregate]:
+    """Checks every aggregate before any job runs, and turns its values into an array."""
+    arrays: list[Aggregate] = []
+    for k, (source, op) in enumerate(checked_aggregates(aggregates)):
+        values = (
+            source
+            if source is None or isinstance(source, DeviceArray)
+            else widened("values", source)
+        )
+        if values is not None and values.shape[:1] != (rows,):
+            raise Invalid(f"aggregate {k} has the shape {values.shape}, but there are {rows} keys")
+        arrays.append((values, op))
+    return arrays
+
+
 def _add_keys(job: JobBuilder, columns: list[_KeyColumn], capacity: int) -> list[Output]:
     job.key_count, outputs = len(columns), []
     for k, column in enumerate(columns):
@@ -107,8 +127,6 @@ def _add_aggregate(
 ) -> Output:
     source, op = aggregate
     values = job.read(INPUTS + k, source, name="values")
-    if not hasattr(values, "shape"):
-        raise Invalid("values is a plan, but it must be an array")
     ddof = whole("ddof", options.ddof, bits=32) if op in ("var", "std") else 0
     job.fold(k, operator_number(op), _native.SKIP_NAN if options.skip_nan else 0, ddof)
     number = dtype_number("values", result_dtype(op, values.dtype))
@@ -173,7 +191,8 @@ class SharedOperations(Operations[Result]):
     ) -> Result:
         """The result is (keys, [results], count), of which the first `count` rows are groups."""
         options, room = Options(ddof, fill, skip_nan, deterministic), whole("capacity", capacity)
-        job = _groupby_job(self, _vectors(keys), checked_aggregates(aggregates), room, options)
+        columns = _vectors(keys)
+        job = _groupby_job(self, columns, _with_rows(aggregates, *columns[0].shape), room, options)
         distinct, folds, _, count = job.result
         job.result = _as_given(keys, distinct), folds, count
         return self._deliver(job)
@@ -185,11 +204,6 @@ class SharedOperations(Operations[Result]):
         distinct, (counts,), inverse, count = job.result
         job.result = _as_given(keys, distinct), inverse, counts, count
         return self._deliver(job)
-
-
-def _first_rows(array: HostArray, count: int) -> HostArray:
-    """A view would keep the room that was not needed alive."""
-    return array if len(array) == count else array[:count].copy()
 
 
 async def _run(
@@ -211,8 +225,9 @@ async def _run(
             if error.fault.code != "capacity":
                 raise
             room = error.fault.value
-    keys = [c.in_own_type(_first_rows(k, count)) for c, k in zip(columns, keys, strict=True)]
-    return keys, [_first_rows(fold, count) for fold in folds], groups
+    # These are copies, since views would keep the room that was not needed alive.
+    keys = [own[:count].astype(column.dtype) for column, own in zip(columns, keys, strict=True)]
+    return keys, [fold[:count].copy() for fold in folds], groups
 
 
 async def groupby(
@@ -230,7 +245,8 @@ async def groupby(
     `keys` is a vector of integers, or a tuple of up to four. (None, "count") gives the size of each
     group. A `capacity` of at least the number of groups saves a second attempt.
     """
-    columns, left = _vectors(keys), checked_aggregates(aggregates)
+    columns = _vectors(keys)
+    left = _with_rows(aggregates, *columns[0].shape)
     options, each = Options(ddof, fill, skip_nan, deterministic), _native.MAX_INPUTS - len(columns)
     distinct, results, _ = await _run(client, columns, left[:each], capacity, options)
     for start in range(each, len(left), each):

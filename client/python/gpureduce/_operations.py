@@ -349,7 +349,8 @@ class Operations(ABC, Generic[Result]):
         builder = self._job_builder("topk", flags=0 if largest else _native.SMALLEST)
         builder.k = k = whole("k", k, bits=32)
         shape = builder.values(x).shape
-        kept = () if axis is None else builder.along(shape, axis)
+        is_vector = len(shape) == 1 and axis in (0, -1)
+        kept = () if axis is None or is_vector else builder.along(shape, axis)
         shape = (*kept, k) if builder.per == _native.PER_ROW else (k, *kept)
         return self._deliver(builder.finish(shape, out, positions))
 
@@ -369,13 +370,14 @@ class Operations(ABC, Generic[Result]):
         multiple of `pad_to`. `inverse` is each position's place in `order`.
         """
         builder = self._job_builder("route", skip_invalid=skip_invalid)
-        builder.groups = groups = whole("groups", groups)
+        builder.groups = groups = whole("groups", groups, bits=40)
         builder.pad(pad_to)
         count = math.prod(builder.ids(ids, keyed=False))
         lengths = groups, groups + 1, builder.infer(0)[1], count
         if out is not None and len(out) != len(lengths):
             raise Invalid(f"out has {len(out)} arrays, but a route has {len(lengths)} results")
-        number = dtype_number("dtype", dtype)
+        if (number := dtype_number("dtype", dtype)) not in (_native.I32, _native.I64):
+            raise Invalid(f"dtype is {np.dtype(dtype)}, but a route gives int32 or int64")
         builder.result = tuple(
             builder.write(
                 OUTPUTS + k, (number, length, 1), (length,), None if out is None else out[k]

@@ -190,7 +190,9 @@ def _key_arrays(keys: Any) -> list[Array]:
 def _rows_beside(source: Any, keys: Array) -> Array:
     """An array with a block of whole rows for each block of the keys."""
     values = _array("values", source)
-    return _beside("values", values, (keys.chunks[0], *((size,) for size in values.shape[1:])))
+    if values.shape[:1] != keys.shape:
+        raise Invalid(f"values has the shape {values.shape}, but there are {len(keys)} keys")
+    return values.rechunk((keys.chunks[0], *values.shape[1:]))
 
 
 def groupby(

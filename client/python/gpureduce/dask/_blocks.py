@@ -49,7 +49,7 @@ def scatter(
     def work(client: Client) -> Partial:
         def count() -> Any:
             if options.get("skip_nan"):
-                return fold("count")
+                return fold(op="count")
             counts = client.bincount(index, rows, skip_invalid=True)
             return counts.reshape(rows, *[1] * (values.ndim - 1))
 
