@@ -1,6 +1,7 @@
 """gpureduce.torch as custom operators: under modes, compiled, and captured in CUDA graphs."""
 
 import ast
+import functools
 import importlib
 import subprocess
 import sys
@@ -72,10 +73,13 @@ def test_modes_and_transforms_see_the_operators(device, tensor):
         gr.gather(x, index)
     assert seen == [torch.ops.gpureduce.gather.default]
     assert torch.vmap(gr.gather, (0, None))(x, index).tolist() == [[2, 2], [4, 4]]
+    greatest = torch.vmap(functools.partial(gr.scatter, index=index, op="max", rows=2))
+    assert torch.autograd.grad(greatest(x.requires_grad_()).sum(), x)[0].tolist() == [[0, 1]] * 2
     assert gr.scatter(x.to("meta"), index.to("meta"), rows=5).shape == (5, 2)
 
 
-def test_compiles_to_one_graph(device):
+@pytest.mark.parametrize("sizes", [[12], [12, 31]])
+def test_compiles_to_one_graph(device, sizes):
     def layer(x, index, lengths):
         (offsets,) = gr.splits_to_offsets(lengths)
         pooled = gr.segment(x, "mean", offsets=offsets).sum()
@@ -88,8 +92,8 @@ def test_compiles_to_one_graph(device):
             gr.index_add(planned, 0, index, x * pooled) * gr.softmax(best)[:, :1] + counts[:, None]
         )
 
-    compiled = torch.compile(layer, fullgraph=True, dynamic=True, backend="aot_eager")
-    for size in 12, 31:
+    compiled = torch.compile(layer, fullgraph=True, dynamic=len(sizes) > 1, backend="aot_eager")
+    for size in sizes:
         x = torch.randn(size, 4, device=device, requires_grad=True)
         inputs = x, torch.randint(size, (size,), device=device), x.new_tensor([5, size - 5]).long()
         got, wanted = compiled(*inputs), layer(*inputs)

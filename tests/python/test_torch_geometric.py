@@ -35,6 +35,7 @@ def test_it_is_called_as_any_other_aggregation(tensor):
     x, mean = tensor([[[1.0], [3.0], [8.0]]]), Aggregation("mean")
     assert mean(x, tensor([1, 1, 0])).tolist() == [[[8], [2]]]
     assert mean(x, ptr=tensor([0, 2, 3])).tolist() == [[[2], [8]]]
+    assert mean(x.int(), ptr=tensor([1, 3])).tolist() == [[[5.5]]]
     assert mean(x, dim=1).tolist() == [[[4]]]
     assert repr(mean) == "Aggregation('mean')"
     with pytest.raises(gpureduce.Invalid, match="name is 'median'"):

@@ -91,6 +91,11 @@ def test_products_with_zeros(tensor):
     check(lambda x: gr.scan(x, "prod", reverse=True, exclusive=True), x, twice=False)
 
 
+def test_a_running_maximum_may_start_at_minus_infinity(tensor):
+    x = tensor([-torch.inf, 2.0, 1.0], requires_grad=True)
+    assert torch.autograd.grad(gr.scan(x, "max").sum(), x)[0].tolist() == [1, 2, 0]
+
+
 def test_equal_values_give_std_no_slope(tensor):
     x = tensor([3.0, 3.0, 1.0], requires_grad=True)
     gr.segment(x, "std", lengths=tensor([2, 1, 0])).sum().backward()

@@ -168,12 +168,26 @@ def test_the_listed_differences(tensor):
     assert ours.segment_min_coo(src.detach(), index, out=-held)[1].tolist() == [3, 3, 2]
     halves = torch.ones(3000, dtype=torch.float16, device=src.device)
     assert ours.scatter_sum(halves, torch.zeros_like(halves).int()).tolist() == [3000]
+    assert ours.scatter_mean(100 * halves, (halves - 1).int(), out=halves[:1] * 0).item() == 100
 
 
 def test_out_passes_gradients_on(tensor):
     src, start = tensor([1.0, 5.0], requires_grad=True), tensor([2.0, 2.0], requires_grad=True)
     ours.scatter_max(src, tensor([0, 1]), out=start.clone())[0].sum().backward()
     assert (src.grad.tolist(), start.grad.tolist()) == ([0, 1], [1, 0])
+
+
+def test_a_softmax_may_be_changed_in_place(tensor):
+    src = tensor([0.0, 0.0], requires_grad=True)
+    ours.scatter_softmax(src, tensor([0, 0])).mul_(tensor([4, 0])).sum().backward()
+    assert src.grad.tolist() == [1, -1]
+
+
+def test_compiled_pointers_are_still_checked(device, tensor):
+    compiled = torch.compile(ours.gather_csr, fullgraph=True, backend="aot_eager")
+    with pytest.raises(gpureduce.BadData, match="is 9"):
+        compiled(tensor([1.0, 2.0]), tensor([0, 9, 4]), tensor([0.0] * 4))
+        gpureduce.torch.check(device)
 
 
 def test_refusals(tensor):
@@ -223,7 +237,8 @@ def test_a_pending_fault_is_reported_at_exit(gpu):
     assert "a result on cuda:0 was wrong: index[1] is 7" in done.stderr
 
 
-def test_a_given_size_compiles_to_one_graph(device):
+@pytest.mark.parametrize("sizes", [[12], [12, 31]])
+def test_a_given_size_compiles_to_one_graph(device, sizes):
     def model(src, index, indptr):
         rows = len(indptr) - 1
         weights = ours.scatter_softmax(src, index, 0, rows)
@@ -232,10 +247,11 @@ def test_a_given_size_compiles_to_one_graph(device):
             + ours.scatter_max(src, index[:, None].expand_as(src), 0, dim_size=rows)[0]
             + ours.scatter_std(src.T, index, dim_size=rows).T
             + ours.segment_max_csr(ours.gather_coo(src, index), indptr)[0]
+            + ours.segment_min_csr(src.T, indptr[None])[0].T
         )
 
-    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend="aot_eager")
-    for size in 12, 31:
+    compiled = torch.compile(model, fullgraph=True, dynamic=len(sizes) > 1, backend="aot_eager")
+    for size in sizes:
         src = torch.randn(size, 3, device=device, requires_grad=True)
         inputs = src, torch.randint(4, (size,), device=device), torch.arange(5, device=device) * 2
         got, wanted = compiled(*inputs), model(*inputs)

@@ -40,28 +40,45 @@ static bool share_device(gr_launch *launch, const char *name, PyObject *tensor)
     return false;
 }
 
-/* An output is a dense tensor that the caller has just made. A plan is a tuple of its tensor, its
- * entries and its groups. */
-static bool read_output(gr_launch *Py_UNUSED(launch), const field *which, PyObject *value,
-                        void *place)
+/* Gives `array` a type and a size, and returns the tensor that holds it. `value` is that tensor, or
+ * for a plan, a tuple of it, its entries and its groups. */
+static PyObject *outline(gr_launch *launch, const char *name, PyObject *value,
+                         gpureduce_array *array)
 {
-    if (!PyTuple_CheckExact(value))
-        return gr_tensor_array(value, which->name, place);
-    PyObject *tensor = NULL;
-    unsigned long long entries = 0;
-    unsigned long long groups = 0;
-    return PyArg_ParseTuple(value, "OKK", &tensor, &entries, &groups) &&
-           gr_tensor_plan(tensor, entries, groups, place);
+    if (PyTuple_CheckExact(value)) {
+        PyObject *tensor = NULL;
+        unsigned long long entries = 0;
+        unsigned long long groups = 0;
+        bool is_plan = PyArg_ParseTuple(value, "OKK", &tensor, &entries, &groups) &&
+                       gr_tensor_plan(tensor, entries, groups, array);
+        return is_plan ? tensor : NULL;
+    }
+    PyObject *shape = gr_tensor_outline(value, name, array);
+    if (!shape)
+        return NULL;
+    if (launch->shape)
+        Py_DECREF(shape);
+    else
+        launch->shape = shape;
+    return value;
 }
 
 static bool read_input(gr_launch *launch, const field *which, PyObject *value, void *place)
 {
-    bool is_plan = PyTuple_CheckExact(value);
-    PyObject *tensor = is_plan ? PyTuple_GetItem(value, 0) : value;
+    gpureduce_array *array = place;
+    PyObject *tensor = outline(launch, which->name, value, array);
     if (!tensor || !share_device(launch, which->name, tensor))
         return false;
-    PyObject *dense = hold(launch, gr_tensor_dense(tensor));
-    return dense && read_output(launch, which, is_plan ? value : dense, place);
+    PyObject *dense = hold(launch, gr_tensor_dense(tensor, array->dtype));
+    return dense && gr_tensor_address(dense, &array->data);
+}
+
+/* An output is a dense tensor that the caller has just made. */
+static bool read_output(gr_launch *launch, const field *which, PyObject *value, void *place)
+{
+    gpureduce_array *array = place;
+    PyObject *tensor = outline(launch, which->name, value, array);
+    return tensor && gr_tensor_address(tensor, &array->data);
 }
 
 static bool read_out(gr_launch *launch, const field *which, PyObject *value, void *place)
@@ -74,8 +91,7 @@ static bool read_out(gr_launch *launch, const field *which, PyObject *value, voi
 }
 
 /* Takes a list with a tensor, a stride and a leading zero for each output. */
-static bool read_outputs(gr_launch *Py_UNUSED(launch), const field *which, PyObject *value,
-                         void *place)
+static bool read_outputs(gr_launch *launch, const field *which, PyObject *value, void *place)
 {
     gpureduce_offsets_output *outputs = place;
     Py_ssize_t count = PyList_Size(value);
@@ -86,7 +102,7 @@ static bool read_outputs(gr_launch *Py_UNUSED(launch), const field *which, PyObj
         PyObject *tensor = NULL;
         if (PyArg_ParseTuple(PyList_GetItem(value, k), "O|KI", &tensor, &outputs[k].stride,
                              &outputs[k].leading_zero))
-            gr_tensor_array(tensor, which->name, &outputs[k].array);
+            read_output(launch, which, tensor, &outputs[k].array);
     }
     return !PyErr_Occurred();
 }
@@ -204,19 +220,22 @@ bool gr_launch_begin(gr_launch *launch, PyObject *const *arguments, Py_ssize_t p
 
 void gr_launch_end(gr_launch *launch)
 {
+    Py_XDECREF(launch->shape);
     while (launch->held_count)
         Py_DECREF(launch->held[--launch->held_count]);
 }
 
+/* The job has not been checked yet. If it is refused, the tensor is dropped again. */
 bool gr_launch_make_out(gr_launch *launch)
 {
     gpureduce_job *job = &launch->job;
     gr_error error;
     if (!launch->makes_out)
         return true;
-    if (gr_job_output(job, job->out.rows, &job->out, &error) != GPUREDUCE_OK)
+    job->out = gr_job_result(job, job->out.rows);
+    if (gr_array_check(&job->out, "out", &error) != GPUREDUCE_OK)
         return gr_raise(error.status, "%s", error.message);
-    launch->result = gr_tensor_new_rows(launch->device, launch->held[0], &job->out);
+    launch->result = gr_tensor_new_rows(launch->device, launch->shape, &job->out);
     return launch->result != NULL;
 }
 

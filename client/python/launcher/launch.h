@@ -9,6 +9,7 @@ typedef struct gr_launch {
     gpureduce_job job;
     int device;
     const char *first; /* the name of the first tensor, whose device the others must share */
+    PyObject *shape;   /* that of the first tensor */
     /* PyTorch must not reuse a tensor's memory before the job is queued. The last is the scratch.
      */
     size_t held_count;

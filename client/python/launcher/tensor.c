@@ -11,33 +11,45 @@ static PyObject *dtypes[DTYPE_LIMIT];
 static PyObject *byte_dtype;
 static PyObject *new_on_cpu, *new_on_cuda, *new_on_meta;
 
-/* clang-format off */
-#define ATTRIBUTES(ROW)                                                                            \
-    ROW(contiguous) ROW(data_ptr) ROW(dtype) ROW(get_device) ROW(is_cpu) ROW(is_cuda) ROW(is_meta) \
-    ROW(is_neg) ROW(nbytes) ROW(resolve_neg) ROW(shape)
-/* clang-format on */
-
+/* A method is looked up once, in the class. Of a property only the name is kept. */
+#define METHODS(ROW) ROW(contiguous) ROW(data_ptr) ROW(get_device) ROW(is_neg) ROW(resolve_neg)
+#define PROPERTIES(ROW) ROW(dtype) ROW(is_cpu) ROW(is_cuda) ROW(is_meta) ROW(nbytes) ROW(shape)
 #define DECLARE(name) PyObject *name;
+
 static struct {
-    ATTRIBUTES(DECLARE)
+    METHODS(DECLARE)
+} methods;
+
+static struct {
+    PROPERTIES(DECLARE)
 } names;
+
+static bool find_attributes(PyObject *torch)
+{
+#define FIND(name) found = found && (methods.name = PyObject_GetAttrString(type, #name));
+#define INTERN(name) found = found && (names.name = PyUnicode_InternFromString(#name));
+    PyObject *type = PyObject_GetAttrString(torch, "Tensor");
+    bool found = type != NULL;
+    METHODS(FIND)
+    PROPERTIES(INTERN)
+    Py_XDECREF(type);
+    return found;
+}
 
 bool gr_tensor_setup(PyObject *torch, PyObject *hooks)
 {
-#define INTERN(name) found = found && (names.name = PyUnicode_InternFromString(#name));
     bool found = (byte_dtype = PyObject_GetAttrString(torch, "uint8")) &&
                  (new_on_cpu = PyObject_GetAttrString(hooks, "new_on_cpu")) &&
                  (new_on_cuda = PyObject_GetAttrString(hooks, "new_on_cuda")) &&
                  (new_on_meta = PyObject_GetAttrString(hooks, "new_on_meta"));
     for (int dtype = GPUREDUCE_F32; dtype < DTYPE_LIMIT; dtype++)
         found = found && (dtypes[dtype] = PyObject_GetAttrString(torch, dtype_names[dtype]));
-    ATTRIBUTES(INTERN)
-    return found;
+    return found && find_attributes(torch);
 }
 
 static PyObject *call(PyObject *tensor, PyObject *method)
 {
-    return PyObject_CallMethodObjArgs(tensor, method, NULL);
+    return PyObject_CallFunctionObjArgs(method, tensor, NULL);
 }
 
 /* These two take over the reference to `result`, which is NULL after an exception. */
@@ -70,7 +82,7 @@ bool gr_tensor_device(PyObject *tensor, const char *name, int *device)
     bool is = false;
     if (take_truth(PyObject_GetAttr(tensor, names.is_cuda), &is) && is) {
         int64_t number = 0;
-        is = take_number(call(tensor, names.get_device), &number);
+        is = take_number(call(tensor, methods.get_device), &number);
         *device = (int)number;
         return is;
     }
@@ -84,20 +96,23 @@ bool gr_tensor_device(PyObject *tensor, const char *name, int *device)
                   "device");
 }
 
-PyObject *gr_tensor_dense(PyObject *tensor)
+PyObject *gr_tensor_dense(PyObject *tensor, gpureduce_dtype dtype)
 {
-    PyObject *dense = call(tensor, names.contiguous);
-    bool is_negated = false; /* Such a view's memory holds the opposite sign. */
-    if (dense && take_truth(call(dense, names.is_neg), &is_negated) && !is_negated)
+    PyObject *dense = call(tensor, methods.contiguous);
+    if (!gr_dtype_is_float(dtype))
         return dense;
-    PyObject *resolved = is_negated ? call(dense, names.resolve_neg) : NULL;
+    /* The imaginary part of a conjugate is a view whose memory holds the opposite sign. */
+    bool is_negated = false;
+    if (dense && take_truth(call(dense, methods.is_neg), &is_negated) && !is_negated)
+        return dense;
+    PyObject *resolved = is_negated ? call(dense, methods.resolve_neg) : NULL;
     Py_XDECREF(dense);
     return resolved;
 }
 
-static bool read_address(PyObject *tensor, void **address)
+bool gr_tensor_address(PyObject *tensor, void **address)
 {
-    PyObject *number = call(tensor, names.data_ptr);
+    PyObject *number = call(tensor, methods.data_ptr);
     *address = number ? PyLong_AsVoidPtr(number) : NULL;
     Py_XDECREF(number);
     return *address || !PyErr_Occurred();
@@ -116,24 +131,19 @@ static bool read_dtype(PyObject *tensor, const char *name, gpureduce_array *arra
                   name, tensor, "dtype");
 }
 
-static bool read_shape(PyObject *tensor, const char *name, gpureduce_array *array)
+PyObject *gr_tensor_outline(PyObject *tensor, const char *name, gpureduce_array *array)
 {
-    PyObject *shape = PyObject_GetAttr(tensor, names.shape);
-    if (!shape)
-        return false;
-    if (PyTuple_Size(shape) == 0)
+    PyObject *shape =
+        read_dtype(tensor, name, array) ? PyObject_GetAttr(tensor, names.shape) : NULL;
+    Py_ssize_t axis = shape ? PyTuple_Size(shape) : -1;
+    if (axis == 0)
         gr_raise(GPUREDUCE_INVALID, "%s must be a tensor with at least one dimension", name);
     array->rows = array->cols = 1;
-    for (Py_ssize_t axis = PyTuple_Size(shape); axis-- > 0;)
+    while (axis-- > 0)
         *(axis ? &array->cols : &array->rows) *= PyLong_AsLongLong(PyTuple_GetItem(shape, axis));
-    Py_DECREF(shape);
-    return !PyErr_Occurred();
-}
-
-bool gr_tensor_array(PyObject *tensor, const char *name, gpureduce_array *array)
-{
-    return read_dtype(tensor, name, array) && read_shape(tensor, name, array) &&
-           read_address(tensor, &array->data);
+    if (PyErr_Occurred())
+        Py_CLEAR(shape);
+    return shape;
 }
 
 bool gr_tensor_plan(PyObject *tensor, uint64_t entries, uint64_t groups, gpureduce_array *array)
@@ -142,10 +152,8 @@ bool gr_tensor_plan(PyObject *tensor, uint64_t entries, uint64_t groups, gpuredu
     *array = gpureduce_array_at(NULL, GPUREDUCE_PLAN, entries, groups);
     if (!take_number(PyObject_GetAttr(tensor, names.nbytes), &bytes))
         return false;
-    if ((uint64_t)bytes == gr_array_bytes(array))
-        return read_address(tensor, &array->data);
-    gr_raise(GPUREDUCE_INVALID, "the plan was made for another index or number of rows");
-    return false;
+    return (uint64_t)bytes == gr_array_bytes(array) ||
+           gr_raise(GPUREDUCE_INVALID, "the plan was made for another index or number of rows");
 }
 
 /* Takes over the references to `shape` and `strides`, whose making may have raised an exception. */
@@ -160,27 +168,22 @@ static PyObject *new_tensor(int device, PyObject *shape, PyObject *strides, PyOb
                            : PyObject_CallFunctionObjArgs(function, shape, strides, dtype, NULL);
     Py_XDECREF(shape);
     Py_XDECREF(strides);
-    if (tensor && !read_address(tensor, address))
+    if (tensor && !gr_tensor_address(tensor, address))
         Py_CLEAR(tensor);
     return tensor;
 }
 
 PyObject *gr_tensor_new_rows(int device, PyObject *like, gpureduce_array *array)
 {
-    PyObject *theirs = PyObject_GetAttr(like, names.shape);
-    if (!theirs)
-        return NULL;
-    Py_ssize_t axis = PyTuple_Size(theirs);
+    Py_ssize_t axis = PyTuple_Size(like);
     PyObject *shape = PyTuple_New(axis);
     PyObject *strides = PyTuple_New(axis);
     for (uint64_t stride = 1; shape && strides && axis-- > 0;) {
-        uint64_t size =
-            axis ? PyLong_AsUnsignedLongLong(PyTuple_GetItem(theirs, axis)) : array->rows;
+        uint64_t size = axis ? PyLong_AsUnsignedLongLong(PyTuple_GetItem(like, axis)) : array->rows;
         PyTuple_SetItem(shape, axis, PyLong_FromUnsignedLongLong(size));
         PyTuple_SetItem(strides, axis, PyLong_FromUnsignedLongLong(stride));
         stride *= size ? size : 1;
     }
-    Py_DECREF(theirs);
     return new_tensor(device, shape, strides, dtypes[array->dtype], &array->data);
 }
 

@@ -13,18 +13,21 @@ bool gr_tensor_setup(PyObject *torch, PyObject *hooks);
 
 bool gr_tensor_device(PyObject *tensor, const char *name, int *device);
 
-/* Returns a new reference to the tensor, or to a copy if its memory is not a row-major array of its
- * values. */
-PyObject *gr_tensor_dense(PyObject *tensor);
+/* Gives `array` the tensor's type and size, and returns its shape. The first axis is the rows, and
+ * all the others are the columns. */
+PyObject *gr_tensor_outline(PyObject *tensor, const char *name, gpureduce_array *array);
 
-/* Describes a dense tensor. Its first axis is the rows, and all the others are the columns. */
-bool gr_tensor_array(PyObject *tensor, const char *name, gpureduce_array *array);
-
-/* Describes a tensor of bytes that holds a plan. */
+/* Gives `array` the type and size of a plan, which must be what the tensor of bytes can hold. */
 bool gr_tensor_plan(PyObject *tensor, uint64_t entries, uint64_t groups, gpureduce_array *array);
 
+/* Returns a new reference to the tensor, or to a copy if its memory is not a row-major array of its
+ * values. */
+PyObject *gr_tensor_dense(PyObject *tensor, gpureduce_dtype dtype);
+
+bool gr_tensor_address(PyObject *tensor, void **address);
+
 /* These make a tensor on a device, which must be the current one of its kind. The first makes one
- * for `array`, with the dimensions of `like` after the first, and gives `array` its address. */
+ * for `array`, whose rows have the shape of those in `like`, and gives `array` its address. */
 PyObject *gr_tensor_new_rows(int device, PyObject *like, gpureduce_array *array);
 PyObject *gr_tensor_new_scratch(int device, uint64_t bytes, void **address);
 

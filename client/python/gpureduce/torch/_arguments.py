@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch._C._functorch import is_batchedtensor
+from torch.compiler import is_compiling
 
 from .._launcher import DETERMINISTIC, SKIP_INVALID
 from .._rules import whole
@@ -29,6 +31,13 @@ def flags_of(deterministic: bool | None = None, skip_invalid: bool = False) -> i
 def need_rows(name: str, tensor: Tensor) -> None:
     if not isinstance(tensor, Tensor) or not tensor.ndim:
         raise Invalid(f"{name} must be a tensor with at least one dimension")
+
+
+def may_be_recorded(tensor: Tensor | None) -> bool:
+    """Whether a gradient may be asked for. Under vmap, a tensor does not tell."""
+    if tensor is None or not torch.is_grad_enabled():
+        return False
+    return bool(tensor.requires_grad or (not is_compiling() and is_batchedtensor(tensor)))
 
 
 def size_of(name: str, size: int | None, least: int = 0) -> int:
@@ -76,7 +85,7 @@ def contiguous_groups(
     """Whichever of the two is given, its name, and its number of groups."""
     if offsets is not None and lengths is None:
         need_rows("offsets", offsets)
-        return offsets, "offsets", torch.sym_max(offsets.shape[0] - 1, 0)
+        return offsets, "offsets", max(offsets.shape[0] - 1, 0)
     if lengths is not None and offsets is None:
         need_rows("lengths", lengths)
         return lengths, "lengths", lengths.shape[0]

@@ -30,6 +30,8 @@ from ._registry import differentiate
 
 Gradients = tuple[Tensor | None, Tensor | None]
 
+_SCATTERS_BY_INT32 = torch.__version__ >= "2.8"
+
 
 class _Fold(NamedTuple):
     """A fold that has run. `x` is kept only if a gradient depends on it."""
@@ -92,13 +94,16 @@ def _ends(fold: _Fold, like: Tensor) -> Tensor:
 def _place(values: Tensor, places: Groups) -> Tensor:
     """Puts each value in the row that it names, where no other goes. The rest are zeros.
 
-    Such a sum has no order to fix. For a 16-bit type it would be taken in a float32 array of the
-    result's shape, so PyTorch places those values, with a spare row for the ones that name none.
+    PyTorch's plain stores are faster here than the atomics of a sum. A spare row takes the values
+    that name none, and no number is left that could trip an assertion.
     """
-    if values.dtype.itemsize > 2:
-        return places.fold(values, ELEMENTWISE | SKIP_INVALID)
-    spread = values.new_zeros((places.size + 1, *values.shape[1:]))
-    return spread.scatter_(0, places.values.remainder(places.size + 1), values)[: places.size]
+    rows = places.size + 1
+    if _SCATTERS_BY_INT32 and type(values) is Tensor and rows < 2**31:  # Compilers want int64.
+        narrow = torch.empty_like(places.values, dtype=torch.int32)
+        index = torch.remainder(places.values, rows, out=narrow)
+    else:
+        index = places.values.remainder(rows)
+    return values.new_zeros((rows, *values.shape[1:])).scatter_(0, index, values)[:-1]
 
 
 def _choosing(fold: _Fold, grad: Tensor, positions: Tensor) -> Gradients:
@@ -138,7 +143,7 @@ def _terms(fold: _Fold, grad: Tensor, out: Tensor) -> tuple[Tensor, Tensor]:
     if fold.op == "prod":
         return _product_terms(fold, grad, out)
     if fold.op == "logsumexp":
-        return grad, out.where(out != -math.inf, 0)
+        return grad, widened(out.where(out != -math.inf, 0))
     counts = fold.counts(grad)
     scale = grad / (counts - fold.ddof).clamp(min=0).where(counts > 0, 1)
     # Where all the values are equal, `std` has a corner, and zero lies between its slopes.
@@ -152,7 +157,7 @@ def _curved(fold: _Fold, grad: Tensor, out: Tensor) -> Gradients:
         fold.groups.as_index(fold.entries).values,
         None if fold.picks is None else fold.picks.values,
         fold.weights,
-        *_terms(fold, widened(grad), widened(out)),
+        *_terms(fold, widened(grad), out),
         fold.op,
         fold.flags,
         fold.may_skip,
@@ -160,13 +165,13 @@ def _curved(fold: _Fold, grad: Tensor, out: Tensor) -> Gradients:
 
 
 def _save(ctx: Any, inputs: Sequence[Any], output: Sequence[Any]) -> None:
-    x, groups, plan, picks, weights, by, op, rows, flags, _, ddof, _, picks_plan = inputs
+    x, groups, plan, picks, weights, by, op, rows, flags, _, ddof, positions, picks_plan = inputs
     ctx.rows, ctx.by, ctx.sources = rows, by, x.shape[0]
     ctx.settings = op, ddof, backward_flags(flags), plan is not None or bool(flags & SKIP_INVALID)
     ctx.set_materialize_grads(False)
     is_curved = op in _slopes.OPERATORS
     keeps_x = is_curved or (weights is not None and weights.requires_grad)
-    result = output[0] if is_curved else output[1]
+    result = output[1] if positions else output[0] if is_curved and op != "var" else None
     ctx.save_for_backward(x if keeps_x else None, groups, plan, picks, picks_plan, weights, result)
 
 

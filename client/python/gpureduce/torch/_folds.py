@@ -13,6 +13,7 @@ from ._arguments import (
     contiguous_groups,
     flags_of,
     indexed,
+    may_be_recorded,
     need_rows,
     picking,
     size_of,
@@ -43,7 +44,7 @@ def _for_each_element(index: Tensor | Plan, x: Tensor, dim: int) -> Tensor:
     return index.movedim(axis, 0)
 
 
-def fold(
+def _fold(
     x: Tensor,
     dim: int,
     groups: Tensor,
@@ -61,7 +62,7 @@ def fold(
     need_rows("x", x)
     if dim and axis_of(x, dim):
         settings = groups, plan, rows, by, op, flags, gather, weights, fill, ddof
-        return fold(x.movedim(dim, 0), 0, *settings).movedim(0, dim).contiguous()
+        return _fold(x.movedim(dim, 0), 0, *settings).movedim(0, dim).contiguous()
     picks = picks_plan = None
     if gather is not None:
         picks, picks_plan = picking("gather", gather, x)
@@ -72,8 +73,7 @@ def fold(
     positions = False
     if op != "sum":
         operator_number(op)
-        is_recorded = x.requires_grad or (weights is not None and weights.requires_grad)
-        positions = op in ("min", "max") and is_recorded and torch.is_grad_enabled()
+        positions = op in ("min", "max") and (may_be_recorded(x) or may_be_recorded(weights))
     fill = fill and exact_fill(fill)
     ddof = ddof and whole("ddof", ddof, bits=32)
     return _operators.fold(
@@ -110,7 +110,7 @@ def scatter(
     if elementwise:
         index, flags = _for_each_element(index, x, dim), flags | ELEMENTWISE
     index, plan, rows = indexed(index, rows)
-    return fold(x, dim, index, plan, rows, "index", op, flags, gather, weights, fill, ddof)
+    return _fold(x, dim, index, plan, rows, "index", op, flags, gather, weights, fill, ddof)
 
 
 def segment(
@@ -130,7 +130,7 @@ def segment(
     """Folds contiguous groups of weights[e] * x[gather[e]], given by offsets or lengths."""
     groups, by, rows = contiguous_groups("segment", offsets, lengths)
     flags = flags_of(deterministic, skip_invalid)
-    return fold(x, dim, groups, None, rows, by, op, flags, gather, weights, fill, ddof)
+    return _fold(x, dim, groups, None, rows, by, op, flags, gather, weights, fill, ddof)
 
 
 def index_add(
@@ -139,7 +139,7 @@ def index_add(
     """As torch.index_add(). Where `input` would be zeros, `scatter` saves a pass."""
     need_rows("input", input)
     need_rows("source", source)
-    if dim:
+    if axis_of(input, dim):
         moved = index_add(input.movedim(dim, 0), 0, index, source.movedim(dim, 0), alpha=alpha)
         return moved.movedim(0, dim)
     if source.dtype != input.dtype or source.shape[1:] != input.shape[1:]:

@@ -66,11 +66,9 @@ def _dot_backward(ctx: Any, grad: Tensor) -> Gradients:
 
 
 def _save_softmax(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
-    _, groups, plan, ctx.by, ctx.rows, flags, fill = inputs
+    _, groups, plan, ctx.by, ctx.rows, flags, _ = inputs
     ctx.is_log, ctx.flags = bool(flags & LOG), backward_flags(flags)
-    # The gradient is a multiple of the result, so a skipped entry that gave zero needs no mask.
-    may_skip = ctx.by == "index" and (plan is not None or bool(flags & SKIP_INVALID))
-    ctx.needs_mask = may_skip and (ctx.is_log or fill != 0)
+    ctx.may_skip = ctx.by == "index" and (plan is not None or bool(flags & SKIP_INVALID))
     ctx.save_for_backward(output, groups, plan)
 
 
@@ -80,7 +78,7 @@ def _softmax_backward(ctx: Any, grad: Tensor) -> Gradients:
     own, shares = (grad, out.exp()) if ctx.is_log else (grad * out, out)
     totals = groups.as_index(out.shape[0]).pick(groups.fold(own, ctx.flags), ctx.flags)
     grad_x = own.addcmul(shares, totals, value=-1)
-    if ctx.needs_mask:
+    if ctx.may_skip:
         grad_x = grad_x.where(per_row(groups.is_valid(), grad_x), 0)
     return grad_x, *(None,) * 6
 

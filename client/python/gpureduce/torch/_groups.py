@@ -74,8 +74,11 @@ def widened(values: Tensor) -> Tensor:
 
 
 def over_counts(grad: Tensor, counts: Tensor) -> Tensor:
-    """An entry's share of a mean's gradient. A 16-bit type could not hold the counts."""
-    shares = widened(grad) / counts.clamp_(min=1)
+    """An entry's share of a mean's gradient. A 16-bit type could not hold the counts.
+
+    No entry reads the share of an empty group, so that need be finite only for a second derivative.
+    """
+    shares = widened(grad) / (counts.clamp(min=1) if torch.is_grad_enabled() else counts)
     return shares if shares.dtype is grad.dtype else shares.to(grad.dtype)
 
 

@@ -48,6 +48,8 @@ def softmax(
     `zero_masked`, a group whose values are all -inf gives zeros and not NaN.
     """
     need_rows("x", x)
+    if isinstance(index, int):
+        raise Invalid(f"index is {index}, but it must be a tensor; a dimension is given as dim=")
     dim = dim if axis is None else axis
     flags = flags_of(deterministic, skip_invalid)
     flags |= (LOG if log else 0) | (ZERO_MASKED if zero_masked else 0)

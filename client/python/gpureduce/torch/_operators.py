@@ -51,7 +51,7 @@ def make_plan(run: Run, index: Tensor, rows: int, flags: int) -> Tensor:
 @define(
     "fold(Tensor x, Tensor groups, Tensor? plan, Tensor? gather, Tensor? weights, str by, str op,"
     " SymInt rows, int flags, float fill, int ddof, bool positions, Tensor? gather_plan=None)"
-    " -> (Tensor, Tensor?)"
+    " -> (Tensor, Tensor)"
 )
 def fold(
     run: Run,

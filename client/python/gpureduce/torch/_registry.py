@@ -69,6 +69,19 @@ def _run_nothing(operation: str, **fields: object) -> None:
     """Stands for the launcher when only the types and shapes of the results are wanted."""
 
 
+def _for_dispatcher(function: Operator) -> Operator:
+    """An empty tensor replaces a result that is None, which neither vmap nor a tracer would take."""
+
+    def call(*arguments: Any) -> Any:
+        results = function(*arguments)
+        if not isinstance(results, tuple):
+            return results
+        first = results[0]
+        return tuple(first.new_empty(0, dtype=torch.int64) if r is None else r for r in results)
+
+    return call
+
+
 def define(schema: str, fake: Operator | None = None) -> Callable[[Operator], Operator]:
     """Registers the decorated function, and replaces it with one that calls it the cheapest way.
 
@@ -81,8 +94,8 @@ def define(schema: str, fake: Operator | None = None) -> Callable[[Operator], Op
     def register(function: Operator) -> Operator:
         _functions[name] = function
         _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
-        _library.impl(name, partial(function, run), "CompositeExplicitAutograd")
-        shapes = fake or partial(function, _run_nothing)
+        _library.impl(name, _for_dispatcher(partial(function, run)), "CompositeExplicitAutograd")
+        shapes = _for_dispatcher(fake or partial(function, _run_nothing))
         torch.library.register_fake(f"gpureduce::{name}", shapes, lib=_library)
         return _cheapest_call(name, function)
 
@@ -93,7 +106,8 @@ def recorder(name: str, forward: Operator, backward: Backward) -> Operator:
     """The apply() of an autograd function, for calls that need not be dispatched."""
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     function: Any = type(f"Gpureduce{name.title().replace('_', '')}", (Function,), methods)
-    # Function.apply() only adds the handling of torch.func's transforms.
+    # Each pass goes around a Python method, which only adds support for torch.func and for vjp().
+    function._backward_cls.apply = backward
     return super(Function, function).apply  # type: ignore[no-any-return]
 
 

@@ -1,5 +1,6 @@
 """The gradients of scans, which are made of other scans along the same segments."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -30,7 +31,8 @@ def _of_product(scan: Scan, flags: int, x: Tensor, out: Tensor, grad: Tensor) ->
 def _of_extreme(scan: Scan, flags: int, x: Tensor, op: str, axis: int, grad: Tensor) -> Tensor:
     """Each result comes from the latest record, which is a value that beat all before it."""
     before = scan(x, op, flags | EXCLUSIVE)
-    is_record = (x > before if op == "max" else x < before) | (x.isnan() & ~before.isnan())
+    is_better, worst = (x > before, -math.inf) if op == "max" else (x < before, math.inf)
+    is_record = is_better | (before == worst) | (x.isnan() & ~before.isnan())
     length = x.shape[axis]
     places = torch.arange(length, device=x.device)
     places = per_row(places, x) if axis == 0 else places

@@ -6,34 +6,40 @@ would double it, and so would their general backward pass.
 
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from .._launcher import DIRECT, RECORDED, run, way_of
+from .._launcher import DIRECT, RECORDED, SKIP_INVALID, run, way_of
 from . import _operators
-from ._groups import backward_flags, over_counts, per_row
+from ._groups import backward_flags, over_counts
 from ._registry import recorder
 
 
-def _forward(
-    ctx: Any, x: Tensor, index: Tensor, op: str, rows: int, flags: int, fill: float
-) -> Any:
+def _forward(ctx: Any, x: Tensor, index: Tensor, settings: tuple[str, int, int, float]) -> Any:
+    """A mean's entries are counted here, since Python runs slower on autograd's thread."""
+    op, rows, flags, fill = settings
+    out = run("scatter", x=x, index=index, out=rows, op=op, flags=flags, fill=fill)
     ctx.save_for_backward(index)
-    ctx.settings = op, backward_flags(flags)
-    return run("scatter", x=x, index=index, out=rows, op=op, flags=flags, fill=fill)
+    ctx.counts = None
+    if op == "mean":
+        ctx.counts = index.new_empty(rows, *[1] * (x.ndim - 1), dtype=torch.int64)
+        run("bincount", x=index, out=ctx.counts, flags=SKIP_INVALID)
+    ctx.flags = backward_flags(flags)
+    return out
 
 
 def _backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     (index,) = ctx.saved_tensors
-    op, flags = ctx.settings
-    if op == "mean":
-        counts = _operators.bincount(index, None, grad.shape[0], flags)
-        grad = over_counts(grad, per_row(counts, grad))
+    if ctx.counts is not None:
+        grad = over_counts(grad, ctx.counts)
     if not is_compiling() and way_of(grad) == DIRECT:
-        grad_x = run("gather", x=grad, index=index, out=index.shape[0], flags=flags)
-    else:
-        grad_x = _operators.gather(grad, index, flags, 0.0, None)
-    return grad_x, None, None, None, None, None
+        return (
+            run("gather", x=grad, index=index, out=index.shape[0], flags=SKIP_INVALID),
+            None,
+            None,
+        )
+    return _operators.gather(grad, index, ctx.flags, 0.0, None), None, None
 
 
 _record = recorder("plain_fold", _forward, _backward)
@@ -50,4 +56,4 @@ def scatter(
     way = way_of(x, index)
     if way == DIRECT:
         return run("scatter", x=x, index=index, out=rows, op=op, flags=flags, fill=fill)
-    return _record(x, index, op, rows, flags, fill) if way == RECORDED else None
+    return _record(x, index, (op, rows, flags, fill)) if way == RECORDED else None

@@ -68,7 +68,7 @@ def _shapes(
 
 @define(
     "fold_slopes(Tensor x, Tensor index, Tensor? gather, Tensor? weights, Tensor scale,"
-    " Tensor other, str op, int flags, bool may_skip) -> (Tensor, Tensor?)",
+    " Tensor other, str op, int flags, bool may_skip) -> (Tensor, Tensor)",
     _shapes,
 )
 def _in_slices(
@@ -116,7 +116,8 @@ def gradients(
     """Those of x and of the weights. Gradients that are differentiated again cannot be sliced."""
     arguments = x, index, picks, weights, scale, other, op, flags, may_skip
     if not torch.is_grad_enabled():
-        return _in_slices(*arguments)  # type: ignore[no-any-return]
+        grad_x, grad_weights = _in_slices(*arguments)
+        return grad_x, None if weights is None else grad_weights
     rows, grad_weights = _of_entries(*arguments)
     grad_x = rows if picks is None else Groups(picks, None, x.shape[0]).fold(rows, flags)
     return grad_x.to(x.dtype), grad_weights

@@ -2,16 +2,15 @@
 
 import math
 
+import torch
 import torch_geometric.nn.aggr
 from torch import Tensor
 
-from .._launcher import RAISE_PENDING
 from .._rules import Operator
 from ..errors import Invalid
-from . import _shortcut
-from ._arguments import axis_of, contiguous_groups, flags_of, indexed
-from ._faults import report_at_exit
-from ._folds import fold
+from ..torch_scatter._entries import by_index
+from ..torch_scatter._pointers import by_pointers, without_spares
+from ._arguments import axis_of
 
 __all__ = ["Aggregation"]
 
@@ -28,13 +27,11 @@ _OPERATORS: dict[str, Operator] = {
 }
 _LEAST_STD = math.sqrt(1e-5)  # PyTorch Geometric gives zero for a deviation up to this.
 
-report_at_exit()
-
 
 class Aggregation(torch_geometric.nn.aggr.Aggregation):  # type: ignore[misc]
     """Gives the results of PyTorch Geometric's aggregation of the same name.
 
-    On a GPU, a bad index raises `BadData` from a later call.
+    On a GPU, a bad index raises `BadData` from a later call, or is reported at exit.
     """
 
     def __init__(self, name: str = "sum") -> None:
@@ -51,16 +48,16 @@ class Aggregation(torch_geometric.nn.aggr.Aggregation):  # type: ignore[misc]
         dim_size: int | None = None,
         dim: int = -2,
     ) -> Tensor:
-        op, flags = _OPERATORS[self.name], flags_of() | RAISE_PENDING
-        if ptr is None and not axis_of(x, dim):
-            out = _shortcut.scatter(x, index, op, dim_size, flags)
-            if out is not None:
-                return out
+        op = _OPERATORS[self.name]
+        if op in ("mean", "var", "std") and not x.is_floating_point():
+            x = x.to(torch.get_default_dtype())
         if ptr is None:
-            by, (groups, plan, rows) = "index", indexed(index, dim_size, "dim_size")
+            entries = by_index(x, index, dim, None, dim_size)
+            out = entries.restored(entries.fold(op))
         else:
-            plan, (groups, by, rows) = None, contiguous_groups("an aggregation", ptr, None)
-        out = fold(x, dim, groups, plan, rows, by, op, flags)
+            rows = x.movedim(axis_of(x, dim), 0)
+            entries = by_pointers(rows, ptr)
+            out = entries.restored(without_spares(entries.fold(op), rows, ptr)).movedim(0, dim)
         return out.masked_fill(out <= _LEAST_STD, 0) if op == "std" else out
 
     def __repr__(self) -> str:

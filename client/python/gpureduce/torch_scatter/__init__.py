@@ -5,8 +5,8 @@ a GPU, a bad index raises `BadData` from a later call, or is reported at exit.
 """
 
 from ..torch._faults import report_at_exit
-from ._by_index import (
-    gather_coo,
+from .composite import scatter_log_softmax, scatter_logsumexp, scatter_softmax, scatter_std
+from .scatter import (
     scatter,
     scatter_add,
     scatter_max,
@@ -14,6 +14,9 @@ from ._by_index import (
     scatter_min,
     scatter_mul,
     scatter_sum,
+)
+from .segment_coo import (
+    gather_coo,
     segment_add_coo,
     segment_coo,
     segment_max_coo,
@@ -21,7 +24,7 @@ from ._by_index import (
     segment_min_coo,
     segment_sum_coo,
 )
-from ._by_pointers import (
+from .segment_csr import (
     gather_csr,
     segment_add_csr,
     segment_csr,
@@ -30,7 +33,6 @@ from ._by_pointers import (
     segment_min_csr,
     segment_sum_csr,
 )
-from .composite import scatter_log_softmax, scatter_logsumexp, scatter_softmax, scatter_std
 
 __all__ = [
     "gather_coo",

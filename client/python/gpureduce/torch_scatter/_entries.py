@@ -13,8 +13,8 @@ from torch import Tensor
 from .._launcher import ELEMENTWISE, RAISE_PENDING
 from ..errors import Invalid
 from ..torch import _operators, _shortcut
-from ..torch._arguments import axis_of, flags_of, need_rows, size_of
-from ..torch._groups import per_row
+from ..torch._arguments import axis_of, flags_of, may_be_recorded, need_rows, size_of
+from ..torch._groups import Groups, per_row
 
 _NARROW_INTEGERS = (torch.bool, torch.uint8, torch.int8, torch.int16)
 
@@ -47,6 +47,8 @@ def expand_index(index: Tensor, shape: Sequence[int], axis: int) -> Tensor:
 
 def index_for_job(index: Tensor, shape: Sequence[int], axis: int) -> tuple[Tensor, int]:
     """The index with `axis` first, and its job's flags. It is a vector if that says as much."""
+    if not isinstance(index, Tensor):
+        raise Invalid(f"index is a {type(index).__name__}, but it must be a tensor")
     flags = flags_of() | RAISE_PENDING
     if index.ndim == 1 and index.shape[0] == shape[axis]:
         return index, flags
@@ -58,12 +60,10 @@ def index_for_job(index: Tensor, shape: Sequence[int], axis: int) -> tuple[Tenso
 
 
 class Entries(NamedTuple):
-    """The rows of x in `rows` groups, where x is the caller's `src` with `axis` moved first."""
+    """The rows of x in groups, where x is the caller's `src` with `axis` moved first."""
 
     x: Tensor
-    groups: Tensor
-    by: str
-    rows: int
+    groups: Groups
     flags: int
     axis: int
     dtype: torch.dtype  # that of `src`
@@ -73,24 +73,25 @@ class Entries(NamedTuple):
         if op in ("min", "max"):
             return self.extreme(op, False)[0]
         values = self.x if x is None else x
-        if self.by == "index" and not self.flags & ELEMENTWISE:
-            out = _shortcut.scatter(values, self.groups, op, self.rows, self.flags)
+        index, _, rows, by = self.groups
+        if by == "index" and not self.flags & ELEMENTWISE:
+            out = _shortcut.scatter(values, index, op, rows, self.flags)
             if out is not None:
                 return out
-        settings = self.by, op, self.rows, self.flags, 0.0, 0, False, None
-        return _operators.fold(values, self.groups, None, None, None, *settings)[0]
+        return self.groups.fold(values, self.flags, op)
 
     def extreme(self, op: str, wants_positions: bool = True) -> tuple[Tensor, Tensor]:
         """The values, and their positions or -1."""
-        wants_positions = wants_positions or (self.x.requires_grad and torch.is_grad_enabled())
-        settings = self.by, op, self.rows, self.flags, 0.0, 0, wants_positions, None
-        return _operators.fold(self.x, self.groups, None, None, None, *settings)  # type: ignore[no-any-return]
+        groups, _, rows, by = self.groups
+        settings = by, op, rows, self.flags, 0.0, 0, wants_positions or may_be_recorded(self.x)
+        values, positions = _operators.fold(self.x, groups, None, None, None, *settings, None)
+        return values, positions
 
     def counts(self) -> Tensor:
         """The size of each group, which broadcasts to a fold. Counting reads no values."""
         if self.flags & ELEMENTWISE:
             return self.fold("count")
-        counts = self.fold("count", self.groups.new_empty(self.x.shape[0]))
+        counts = self.fold("count", self.groups.values.new_empty(self.x.shape[0]))
         return per_row(counts, self.x)
 
     def mean(self, rounding: str) -> Tensor:
@@ -100,7 +101,7 @@ class Entries(NamedTuple):
 
     def spread(self, folded: Tensor) -> Tensor:
         """Gives each entry the value of its group, which an index must name."""
-        return _operators.gather(folded, self.groups, self.flags, 0.0, None)
+        return self.groups.pick(folded, self.flags)
 
     def moved_back(self, result: Tensor) -> Tensor:
         return result.movedim(0, self.axis).contiguous() if self.axis else result
@@ -124,7 +125,7 @@ def by_index(
     else:
         rows = max(int(groups.max()) + 1, 0) if groups.numel() else 0
     x = as_computed(src.movedim(axis, 0) if axis else src)
-    return Entries(x, groups, "index", rows, flags, axis, src.dtype)
+    return Entries(x, Groups(groups, None, rows), flags, axis, src.dtype)
 
 
 def pick(src: Tensor, index: Tensor, axis: int, more_flags: int = 0) -> Tensor:

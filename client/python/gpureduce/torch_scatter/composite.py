@@ -38,8 +38,10 @@ def _softmax(entries: Entries, log: bool) -> Tensor:
     if entries.flags & ELEMENTWISE:
         return entries.restored(_softmax_by_element(entries, log))
     flags = entries.flags | (LOG | ZERO_MASKED if log else 0)
-    out = _operators.softmax(entries.x, entries.groups, None, "index", entries.rows, flags, 0.0)
-    return entries.restored(out)
+    index, plan, rows, by = entries.groups
+    out = _operators.softmax(entries.x, index, plan, by, rows, flags, 0.0)
+    # The gradient needs `out`, and callers go on to change their result in place.
+    return entries.restored(out.clone() if out.requires_grad else out)
 
 
 def scatter_softmax(
@@ -94,5 +96,6 @@ def scatter_std(
     result = entries.restored(entries.fold("std") * (counts / divisors).sqrt())
     if out is None:
         return result
-    held = check_out(out, result) / entries.moved_back(divisors)
-    return out.copy_((result.square() + held).sqrt())
+    variances = result.square() + check_out(out, result) / entries.moved_back(divisors)
+    is_zero = variances == 0  # The root has no slope there.
+    return out.copy_(variances.masked_fill(is_zero, 1).sqrt().masked_fill(is_zero, 0))
