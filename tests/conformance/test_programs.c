@@ -368,7 +368,7 @@ static gpureduce_job groupby_of(gpureduce_input aggregate, uint32_t key_count, u
 
 static void check_groupby(gpureduce_job job)
 {
-    uint64_t allowance = (40 + 8 * job.key_count) * job.positions.rows + (32 << 20);
+    uint64_t allowance = (40 + 8 * job.key_count) * job.positions.rows + (16 << 20);
     allowance += gr_array_bytes(&job.out);
     for (unsigned k = job.key_count; k < gr_role_length(&job, GR_OUTPUTS); k++)
         allowance += gr_array_bytes(&job.outputs[k].array);

@@ -5,7 +5,6 @@
 // number, and only those of the lowest tier that suffices do any work.
 #include "kernels/cuda/keys/aggregates.cuh"
 
-#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/group/plan.cuh"
 #include "kernels/cuda/scatter/buckets.cuh"
 #include "kernels/cuda/scatter/choose.cuh"
@@ -17,23 +16,24 @@ namespace {
 
 // tuning
 
-// A job whose load_of() is above this must save launches to fit a program.
-constexpr unsigned kLightLoad = 3;
+// A job with a larger fold_count() than this must save launches to fit a program.
+constexpr unsigned kFewFolds = 3;
 
 // The tiers below the capacity. One bucket holds the groups of the first, shared memory the sums of
-// the second, and the L2 cache those of the third (H100).
+// the second, and the L2 cache those of the third (H100). A job has a tier only if it has few
+// enough folds for the launches to fit.
 struct Tier {
     uint32_t groups;
-    unsigned max_load;
+    unsigned max_folds;
 };
-constexpr Tier kTiers[] = {{512, UINT32_MAX}, {1 << 14, 2}, {1 << 20, kLightLoad}};
+constexpr Tier kTiers[] = {{512, UINT32_MAX}, {1 << 14, 2}, {1 << 20, kFewFolds}};
 
 // A tier repays its launches if the job has this many entries, and the capacity is this many times
 // as large as the tier.
 constexpr uint32_t kTieredMinEntries = 1 << 20, kMinTierRatio = 4;
 
-// The job's need for launches, in aggregates. Sorting long keys takes about as many as one.
-unsigned load_of(const Job &job, const Aggregates &aggregates)
+// The number of aggregates, and one more if the keys are long, whose sort takes as many launches.
+unsigned fold_count(const Job &job, const Aggregates &aggregates)
 {
     return aggregates.count + (job.key_count > 2);
 }
@@ -44,13 +44,11 @@ struct Tiers {
     unsigned count;
 };
 
-Tiers tiers_of(const DistinctKeys &groups, unsigned load)
+Tiers tiers_of(const DistinctKeys &groups, unsigned folds)
 {
     Tiers tiers{};
     for (Tier tier : kTiers) {
-        if (tier.groups == 1 << 14)
-            tier.groups = knob("G_MID", tier.groups);
-        if (groups.entries >= kTieredMinEntries && load <= tier.max_load &&
+        if (groups.entries >= kTieredMinEntries && folds <= tier.max_folds &&
             tier.groups <= groups.room / kMinTierRatio)
             tiers.groups[tiers.count++] = tier.groups;
     }
@@ -113,14 +111,14 @@ gpureduce_array plan_of(Builder &builder, Job job)
 }
 
 // Whether a scatter would sort its labels anyway, or is one of too many to each have the passes of
-// buckets. A count is always quick.
-bool takes_plan(const Job &fold, unsigned load)
+// buckets. A count takes hardly any launches, and first and last take the most.
+bool takes_plan(const Job &fold, unsigned folds)
 {
-    if (fold.op == GPUREDUCE_COUNT && is_tallied(fold))
-        return false;
+    if (is_tallied(fold))
+        return fold.op != GPUREDUCE_COUNT && folds >= kFewFolds;
     ScatterStrategy strategy = choose_scatter_strategy(fold, kReferenceCard);
     return strategy == ScatterStrategy::kSorted ||
-           (strategy == ScatterStrategy::kBuckets && load > kLightLoad && bucket_passes(fold) > 0);
+           (strategy == ScatterStrategy::kBuckets && folds > kFewFolds && bucket_passes(fold) > 0);
 }
 
 // The scatters that take a plan share one. They come last, so that it does not add to the scratch
@@ -132,7 +130,7 @@ void fold_tier(Builder &builder, const Job &job, const Aggregates &aggregates, i
     for (bool by_plan : {false, true})
         for (const Aggregate &aggregate : aggregates) {
             Job fold = scatter_of(job, aggregate, labels, groups);
-            if (takes_plan(fold, load_of(job, aggregates)) != by_plan)
+            if (takes_plan(fold, fold_count(job, aggregates)) != by_plan)
                 continue;
             if (by_plan)
                 fold.index = plan = plan.dtype ? plan : plan_of(builder, fold);
@@ -147,7 +145,7 @@ Aggregates fold_aggregates(Builder &builder, const Job &job, const DistinctKeys 
     Aggregates aggregates = aggregates_of(builder, job, groups.room);
     if (aggregates.count == 0 || groups.room == 0)
         return aggregates;
-    Tiers tiers = tiers_of(groups, load_of(job, aggregates));
+    Tiers tiers = tiers_of(groups, fold_count(job, aggregates));
     auto *skips = builder.scratch<uint32_t>(tiers.count);
     builder.launch(tier_kernel, {1, tiers.count, 0}, {tiers, groups.count, skips});
     for (unsigned tier = 0; tier < tiers.count; tier++)

@@ -1,8 +1,9 @@
 // Numbers keys in one pass, by entering them into a KeyIndex in scratch memory.
 //
-// The index maps words to numbers. The word of a key of one column is that key, disguised by the
-// seed. The word of a longer key is a hash, so the key is then compared with the one that owns the
-// word, and tries its next hash if they differ.
+// The index maps words to numbers. The word of a key of one column is that key XOR a secret
+// seed, so that no client can aim at the word 0, which is never cached. The word of a longer key is
+// a hash, so the key is then compared with the one that owns the word, and tries its next hash if
+// they differ.
 //
 // An index with room for every entry is slow to clear, and most jobs have far fewer keys. A long
 // job therefore first tries an index that fits the L2 cache, and starts again if that gets crowded.
@@ -23,8 +24,8 @@ constexpr uint32_t kTrialKeys = 1 << 20, kTrialMinEntries = 4 * kTrialKeys;
 // The trial ends when a key finds this many buckets full.
 constexpr uint32_t kTrialProbes = 6;
 
-// The most tiles that a block takes, and how many of them may add keys to its cache.
-constexpr unsigned kMaxBlockTiles = 32, kCachedTiles = 2;
+// The most entries that a block takes, and how many of its first may add their keys to its cache.
+constexpr unsigned kMaxBlockEntries = 1 << 16, kCachedEntries = 4096;
 
 constexpr unsigned kThreads = 256, kWarps = kThreads / kWarp, kBlocksPerSm = 4;
 
@@ -40,7 +41,7 @@ struct NumberArgs {
     uint64_t seed; // For making words. The index has another for placing them.
     Progress *progress;
     int32_t *labels;
-    uint32_t entries, room, max_probes, block_tiles, ahead;
+    uint32_t entries, room, max_probes, block_tiles;
 };
 
 struct Shared {
@@ -52,10 +53,9 @@ struct Shared {
 
 // A thread's share of a tile, which is kItems keys of up to kColumns columns. A mask has a bit for
 // each of those keys. The whole block must call the public methods.
-template <int kColumns>
+template <int kColumns, int kItems>
 class KeyTile {
 public:
-    static constexpr int kItems = 8 / kColumns;
     static constexpr unsigned kSize = kThreads * kItems;
 
     __device__ __forceinline__ KeyTile(const NumberArgs &args, Shared &shared, uint32_t begin)
@@ -148,15 +148,11 @@ private:
     // index is crowded.
     __device__ __forceinline__ bool number_by_index(unsigned missing)
     {
-        // The keys whose element of numbers_ is a slot as yet, and those that have taken theirs.
+        // To save registers, numbers_ holds the slot of a `claimed` key until its number is known.
+        // This thread has taken the slots of those that it has `won`.
         unsigned claimed = 0, won = 0;
 #pragma unroll
         for (int u = 0; u < kItems; u++) {
-            if (u + 1 < kItems && args_.ahead && (args_.ahead == 1 || u == 0) &&
-                missing >> (u + 1) & 1)
-                prefetch_home(word(u + 1));
-            if (u + 2 < kItems && args_.ahead == 2 && missing >> (u + 2) & 1)
-                prefetch_home(word(u + 2));
             bool wanted = missing >> u & 1;
             if (!__any_sync(kAllLanes, wanted))
                 continue;
@@ -174,18 +170,11 @@ private:
             settle(won);
             if (__syncthreads_or(those_of(claimed, [&](int u) { return numbers_[u] == kAbsent; })))
                 return false;
-            each_of(claimed, [&](int u) { numbers_[u] = args_.index.await(numbers_[u]); });
+            each_of(claimed & ~won, [&](int u) { numbers_[u] = args_.index.await(numbers_[u]); });
         }
         if (kColumns > 1)
             __threadfence(); // This pairs with the fence in settle().
         return true;
-    }
-
-    __device__ void prefetch_home(uint64_t word) const
-    {
-        const KeyIndex &index = args_.index;
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(
-            index.buckets + gr_home_bucket(word, index.seed, index.bucket_count)));
     }
 
     // Gives the next numbers to the keys that have taken a slot, with one atomic for the block.
@@ -207,7 +196,10 @@ private:
         });
         if (kColumns > 1)
             __threadfence(); // Whoever sees a number must also see its key.
-        each_of(won, [&](int u) { args_.index.settle(numbers_[u], number(u)); });
+        each_of(won, [&](int u) {
+            args_.index.settle(numbers_[u], number(u));
+            numbers_[u] = number(u);
+        });
     }
 
     __device__ __forceinline__ void remember(unsigned mask)
@@ -224,11 +216,10 @@ private:
     uint32_t numbers_[kItems];
 };
 
-template <int kColumns>
+template <class Tile>
 __global__ void __launch_bounds__(kThreads, blocks_per_sm(kThreads, kBlocksPerSm))
     number_kernel(LaunchContext context, const __grid_constant__ NumberArgs args)
 {
-    using Tile = KeyTile<kColumns>;
     __shared__ Shared shared;
     shared.cache.clear();
     volatile uint32_t &is_crowded = args.progress->is_crowded;
@@ -236,7 +227,7 @@ __global__ void __launch_bounds__(kThreads, blocks_per_sm(kThreads, kBlocksPerSm
         return;
     uint32_t begin = block_number(context) * args.block_tiles * Tile::kSize;
     for (unsigned tile = 0; tile < args.block_tiles && begin < args.entries; tile++) {
-        if (!Tile(args, shared, begin).label(tile < kCachedTiles)) {
+        if (!Tile(args, shared, begin).label(tile < kCachedEntries / Tile::kSize)) {
             is_crowded = true;
             return;
         }
@@ -253,29 +244,31 @@ __global__ void judge_kernel(LaunchContext context, NumberArgs args)
         args.progress->is_done = true;
 }
 
-template <int kColumns>
+template <class Tile>
 void launch_numbering(Builder &builder, NumberArgs args, uint64_t cost)
 {
-    uint64_t tiles = divide_up(args.entries, KeyTile<kColumns>::kSize);
+    uint64_t tiles = divide_up(args.entries, Tile::kSize);
     uint64_t blocks = blocks_in_waves(tiles, uint64_t{kReferenceCard.sm_count} * kBlocksPerSm,
-                                      knob("G_TILES", kMaxBlockTiles));
+                                      kMaxBlockEntries / Tile::kSize);
     args.block_tiles = uint32_t(divide_up(tiles, blocks));
-    builder.launch(number_kernel<kColumns>, {divide_up(tiles, args.block_tiles), kThreads, cost},
-                   args);
+    builder.launch(number_kernel<Tile>, {divide_up(tiles, args.block_tiles), kThreads, cost}, args);
 }
 
 // Adds a pass over the keys, with an index that has room for `room` of them.
 void number_keys(Builder &builder, NumberArgs args, uint32_t room)
 {
-    uint32_t buckets = gr_bucket_count(room < args.entries ? room : room * knob("G_ROOM", 4) / 4);
-    args.ahead = room > kTrialKeys ? knob("G_AHEAD", 0) : 0;
+    uint32_t buckets = gr_bucket_count(room);
     args.max_probes = room < args.entries ? kTrialProbes : buckets;
     uint64_t cost = uint64_t{args.entries} * sizeof(gr_bucket) * (room <= kTrialKeys ? 1 : 4);
     for (const Values &column : args.keys.at)
         cost += column.cost(args.entries);
-    auto launch = args.keys.count == 1   ? launch_numbering<1>
-                  : args.keys.count == 2 ? launch_numbering<2>
-                                         : launch_numbering<GPUREDUCE_MAX_KEYS>;
+    auto launch = args.keys.count == 1   ? launch_numbering<KeyTile<1, 8>>
+                  : args.keys.count == 2 ? launch_numbering<KeyTile<2, 4>>
+                                         : launch_numbering<KeyTile<GPUREDUCE_MAX_KEYS, 2>>;
+    if (uint64_t items = knob("G_ITEMS", 0); items && room > kTrialKeys && args.keys.count == 1)
+        launch = items == 1   ? launch_numbering<KeyTile<1, 1>>
+                 : items == 2 ? launch_numbering<KeyTile<1, 2>>
+                              : launch_numbering<KeyTile<1, 4>>;
     builder.with_temporary_scratch([&] {
         args.index = {builder.zeroed_scratch<gr_bucket>(buckets + KeyIndex::kSpareBuckets),
                       random_word(), buckets};
@@ -289,15 +282,15 @@ DistinctKeys find_distinct(Builder &builder, const KeyColumns &keys, uint32_t en
                            uint32_t room)
 {
     NumberArgs args{keys, keys};
-    args.seed = knob("G_SEED", random_word());
+    args.seed = random_word();
     args.entries = entries;
     args.room = keys.count == 1 ? room : entries; // Longer keys are kept to be compared with.
     for (unsigned c = 0; c < keys.count; c++)
         args.distinct.at[c] = builder.scratch_values(keys.at[c].dtype, args.room);
     args.labels = builder.scratch<int32_t>(entries);
     args.progress = builder.zeroed_scratch<Progress>(1);
-    if (entries >= 4 * knob("G_TRIAL", kTrialMinEntries / 4)) {
-        number_keys(builder, args, knob("G_TRIAL", kTrialKeys));
+    if (entries >= kTrialMinEntries) {
+        number_keys(builder, args, kTrialKeys);
         builder.launch(judge_kernel, {1, 1, 0}, args);
         builder.unless(&args.progress->is_done, [&] { number_keys(builder, args, entries); });
     } else if (entries) {
