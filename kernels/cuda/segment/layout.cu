@@ -25,10 +25,6 @@ bool is_small(const Groups &groups, uint64_t cols)
            groups.count >= tuning::kSmallFoldMinGroups;
 }
 
-namespace {
-
-// The log2 of the number of threads across a row of so many packs. It is less than a warp if that
-// leaves far fewer of them idle.
 unsigned log_lanes_for(uint64_t packs)
 {
     auto padded = [&](unsigned log_lanes) { return round_up(packs, 1U << log_lanes); };
@@ -37,6 +33,16 @@ unsigned log_lanes_for(uint64_t packs)
         if (6 * padded(log_lanes) < 5 * padded(best))
             best = log_lanes;
     return best;
+}
+
+namespace {
+
+// Begins a layout with the division of a row into tiles of 2^log_lanes packs.
+Layout across_row(uint64_t packs, unsigned log_lanes)
+{
+    Layout layout{kThreads, log_lanes};
+    layout.tiles = uint32_t(min<uint64_t>(divide_up(packs, 1U << log_lanes), INT32_MAX));
+    return layout;
 }
 
 // Sizes a team so that each of its threads has about `share` rows of the average group. If that
@@ -63,7 +69,7 @@ void lay_out_blocks(Layout &layout, const Groups &groups, uint64_t cols, unsigne
 {
     // A warp reads neighbouring rows together. Teams that read only offsets need share only a
     // sector.
-    layout.log_unit = layout.log_team < layout.log_lanes ? 2 : max(layout.log_team, 5U);
+    layout.log_unit = max(layout.log_team, layout.leaves_short ? 2U : 5U);
     layout.team_blocks = uint32_t(
         min<uint64_t>(divide_up(groups.count << layout.log_team, layout.threads), INT32_MAX));
     uint64_t work = groups.entries * layout.tiles;
@@ -86,21 +92,30 @@ void lay_out_blocks(Layout &layout, const Groups &groups, uint64_t cols, unsigne
 
 } // namespace
 
-Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, unsigned batch,
-                     bool leaves_short)
+Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, unsigned batch)
 {
-    Layout layout{kThreads};
     uint64_t packs = max<uint64_t>(1, divide_up(rows.cols, width));
-    bool banded = width > 1 && !leaves_short && rows.band_bytes;
-    layout.log_lanes = banded ? log2_up(rows.band_bytes / (width * gr_dtype_size(rows.x.dtype)))
-                              : log_lanes_for(packs);
-    layout.tiles = uint32_t(min<uint64_t>(divide_up(packs, 1U << layout.log_lanes), INT32_MAX));
-    if (leaves_short)
-        layout.longest_short = tuning::kShortGroupMaxLength;
-    else
-        size_teams(layout, groups, layout.log_lanes >= 3 ? tuning::kSegmentWideShare : batch);
+    bool banded = width > 1 && rows.band_bytes;
+    Layout layout =
+        across_row(packs, banded ? log2_up(rows.band_bytes / (width * gr_dtype_size(rows.x.dtype)))
+                                 : log_lanes_for(packs));
+    size_teams(layout, groups, layout.log_lanes >= 3 ? tuning::kSegmentWideShare : batch);
     lay_out_blocks(layout, groups, packs * width, batch);
     layout.items = banded ? layout.pieces + layout.team_blocks : 0;
+    return layout;
+}
+
+Layout choose_layout_beyond(const Groups &groups, const Rows &rows, unsigned width, unsigned batch,
+                            uint64_t longest_short)
+{
+    uint64_t packs = divide_up(rows.cols, width);
+    Layout layout = across_row(packs, log_lanes_for(packs));
+    layout.leaves_short = true;
+    layout.longest_short = longest_short;
+    // A block folds its medium groups one after another, so few groups are spread over many blocks.
+    layout.log_team =
+        min(log2_up(divide_up(tuning::kSegmentBusyThreads, groups.count * layout.tiles)), 5U);
+    lay_out_blocks(layout, groups, packs * width, batch);
     return layout;
 }
 

@@ -21,6 +21,9 @@ struct Layout {
     // To finish each tile of columns before the next begins, this is pieces + team_blocks. If it is
     // 0, neighbouring blocks take different tiles of the same rows.
     uint32_t items;
+    // Another kernel folds the short groups, and a team only looks at its group's length.
+    bool leaves_short;
+    bool follows_bags; // That kernel is sum_bags()'s, which this one runs beside.
     // A group is short up to the first of these lengths, and long beyond the second.
     uint64_t longest_short, piece;
 };
@@ -34,11 +37,17 @@ uint16_t band_bytes(const Rows &rows, const Groups &groups);
 // more than folding a long group in one block is likely to.
 bool is_small(const Groups &groups, uint64_t cols);
 
+// The log2 of the number of threads across a row of so many packs. It is less than a warp if that
+// leaves far fewer of them idle.
+unsigned log_lanes_for(uint64_t packs);
+
 // `width` is the number of columns that a thread loads at once, and `batch` is the number of rows
-// that it has in flight. With `leaves_short`, the short groups are left to another kernel, and a
-// team is one thread that only looks at its group's length.
-Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, unsigned batch,
-                     bool leaves_short = false);
+// that it has in flight.
+Layout choose_layout(const Groups &groups, const Rows &rows, unsigned width, unsigned batch);
+
+// The same, but groups of up to `longest_short` entries are left to another kernel.
+Layout choose_layout_beyond(const Groups &groups, const Rows &rows, unsigned width, unsigned batch,
+                            uint64_t longest_short);
 
 // The same for long groups of one column, of which a thread has `batch` elements in flight.
 Layout choose_flat_layout(const Groups &groups, unsigned batch);

@@ -45,11 +45,19 @@ void launch_for_type(Builder &builder, const Rows &rows, const Groups &groups, c
 template <class Op, int V>
 void launch_packed(Builder &builder, const Rows &rows, const Groups &groups, const Output &output)
 {
-    bool leaves_short = suits_short_groups(rows, groups, V);
-    Layout layout = choose_layout(groups, rows, V, kBatch<Op>, leaves_short);
-    launch_for_type<Op, V>(builder, rows, groups, output, layout);
-    if (leaves_short)
+    auto launch = [&](const Layout &layout) {
+        launch_for_type<Op, V>(builder, rows, groups, output, layout);
+    };
+    if (suits_short_groups(rows, groups, V)) {
+        Layout layout =
+            choose_layout_beyond(groups, rows, V, kBatch<Op>, tuning::kShortGroupMaxLength);
+        launch(layout);
         fold_short_groups<Op, V>(builder, rows, groups, output, layout);
+    } else if (std::is_same_v<Op, Sum<float>> && suits_bags(rows, groups) && !getenv("KB_OLD")) {
+        launch(layout_after_bags(rows, groups));
+    } else {
+        launch(choose_layout(groups, rows, V, kBatch<Op>));
+    }
 }
 
 } // namespace
@@ -75,7 +83,13 @@ bool fold_packed(Builder &builder, const Rows &rows, const Groups &groups, const
             suits = rows.cols >= kPositionsMinCols;
             int mode = getenv("KF_ARG") ? atoi(getenv("KF_ARG")) : 0;
             if (suits)
-                (mode == 1 ? launch_fold<RankedExtreme, AnyStored, V, U, 3> : mode == 2 ? launch_fold<RankedExtreme, float, V, U, 3> : launch_fold<RankedExtreme, AnyStored, V, U, 2>)(builder, rows, groups, output, choose_layout(groups, rows, V, U));
+                (mode == 1 ? launch_fold<RankedExtreme, AnyStored, V, U, 3>
+                 : mode == 2
+                     ? launch_fold<RankedExtreme, float, V, U, 3>
+                     : launch_fold<RankedExtreme, AnyStored, V, U, 2>)(builder, rows, groups,
+                                                                       output,
+                                                                       choose_layout(groups, rows,
+                                                                                     V, U));
         }
     });
     return suits;

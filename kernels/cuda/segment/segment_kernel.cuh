@@ -10,6 +10,7 @@
 #pragma once
 
 #include "kernels/cuda/group/offsets_check.cuh"
+#include "kernels/cuda/segment/bags.cuh"
 #include "kernels/cuda/segment/flat_rows.cuh"
 #include "kernels/cuda/segment/layout.cuh"
 #include "kernels/cuda/segment/wide_rows.cuh"
@@ -36,6 +37,7 @@ struct SegmentArgs {
     // The inputs are ready when the kernel starts, so it reads them while the launch before it
     // ends.
     bool reads_early;
+    bool has_clear_running; // That launch is a clear, so offsets_failed() has no answer yet.
 };
 
 template <class Size>
@@ -220,8 +222,8 @@ __global__ void __launch_bounds__(kThreads, kBlocks)
         bool exists = group < Size(groups.count);
         Span<int64_t> offsets = exists ? offsets_of(groups, group) : Span<int64_t>{};
         has_bad_offsets = groups.is_unchecked && exists && !are_valid(groups, group, offsets);
-        bool is_bad =
-            __any_sync(kAllLanes, has_bad_offsets | (!args.reads_early && offsets_failed(context)));
+        bool is_bad = __any_sync(
+            kAllLanes, has_bad_offsets | (!args.has_clear_running && offsets_failed(context)));
         span = span_between<Size>(groups, offsets);
         if (is_bad || span.length() > Size(layout.longest_short)) {
             is_medium = !is_bad && span.length() <= Size(layout.piece);
@@ -235,7 +237,7 @@ __global__ void __launch_bounds__(kThreads, kBlocks)
 
     // After the first round, the whole block folds each of its medium groups in turn.
     for (unsigned next = 0;;) {
-        if (team >= lanes) {
+        if (team == blockDim.x || !layout.leaves_short) {
             P partial = fold_span<Op, Stored, V, U>(context, args, span, tile, team, shared);
             unsigned member = threadIdx.x & (team - 1);
             if (member < lanes && is_piece)
@@ -260,6 +262,7 @@ __global__ void __launch_bounds__(kThreads, kBlocks)
     }
     if (is_piece)
         join_pieces<Op, V, kPacked>(args, group, tile, shared);
+    pdl_wait(); // A block that has folded nothing has not waited yet.
     // Reporting comes last, because its lock would cost the loop above a dozen registers.
     if (has_bad_offsets)
         report_group(context, groups, group_of(threadIdx.x));
@@ -276,10 +279,13 @@ void launch_fold(Builder &builder, Rows rows, const Groups &groups, Output outpu
     if (piece_blocks)
         args.arrivals = builder.zeroed_scratch<uint32_t>(piece_blocks);
     args.partials = builder.scratch<Partial<Op, V>>(piece_blocks << layout.log_lanes);
-    args.reads_early =
-        builder.has_only_cleared() && layout.log_team >= layout.log_lanes &&
+    if (layout.follows_bags)
+        sum_bags(builder, rows, groups, output, uint32_t(layout.longest_short));
+    args.has_clear_running =
+        builder.has_only_cleared() && !layout.leaves_short &&
         uint64_t{layout.team_blocks} * layout.tiles <= tuning::kSegmentMaxEarlyBlocks;
     uint64_t cost = fold_cost(rows, groups, output);
+    args.reads_early = args.has_clear_running || (layout.follows_bags && !builder.will_slice(cost));
     if (builder.will_slice(cost))
         args.layout.items = 0; // Slices take equal times only if all the pieces come first.
     builder.launch(
