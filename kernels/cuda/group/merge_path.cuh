@@ -56,8 +56,13 @@ struct MergePath {
     template <class Use>
     __device__ __forceinline__ void each_group(uint32_t piece, Use use) const
     {
-        Cut from = start_of_piece(piece);
-        Cut to = start_of_piece(piece + 1);
+        each_group(start_of_piece(piece), start_of_piece(piece + 1), use);
+    }
+
+    // The same for any stretch of the path.
+    template <class Use>
+    __device__ __forceinline__ void each_group(Cut from, Cut to, Use use) const
+    {
 #pragma unroll 1
         for (uint32_t group = from.group; group <= to.group && group < groups; group++) {
             uint32_t end = group < to.group ? offset(group + 1) : to.place;

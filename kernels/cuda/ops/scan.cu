@@ -2,7 +2,6 @@
 // else through shared memory (scan_tiles.cu). A segmented job first marks where its runs begin.
 #include "kernels/cuda/ops/scan.cuh"
 
-#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/group/offsets_check.cuh"
 #include "kernels/cuda/ops/ops.cuh"
 #include "kernels/cuda/ops/scan_tiles.cuh"
@@ -57,7 +56,8 @@ void compile_scan(Builder &builder, Job &job)
         return;
     Heads heads{gr_job_entries(&job), segmented ? mark_heads(builder, job, groups) : nullptr};
     bool reverse = job.has(GPUREDUCE_REVERSE);
-    if (job.op == GPUREDUCE_SUM && heads.period == count && !segmented && !reverse && !job.skips_nan() && !knob("SCAN_TILES", 0))
+    if (job.op == GPUREDUCE_SUM && heads.period == count && !segmented && !reverse &&
+        !job.skips_nan())
         return sum_flat(builder, scan_args(job));
     uint64_t cols = job.per == GPUREDUCE_PER_COLUMN ? job.x.cols : 1;
     scan_columns(builder, {matrix_of(job.values(GR_X), count / cols, cols),

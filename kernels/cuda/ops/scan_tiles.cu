@@ -249,6 +249,17 @@ unsigned longest_share(const ColumnScan &scan)
     return scan.x.size == 2 ? 62 : scan.x.size == 4 ? 39 : 19;
 }
 
+// The columns in a band of a tall matrix. Bands of unaligned rows share memory sectors with their
+// neighbours, so they are wider, and more so if rows are long and the tiles down a band few (H100).
+unsigned usual_band(const Matrix &x)
+{
+    constexpr uint64_t kLongRowBytes = 16 << 10;
+    uint64_t bytes = x.row_bytes() % kChunk == 0     ? tuning::kScanBandBytes / 2
+                     : x.row_bytes() < kLongRowBytes ? tuning::kScanBandBytes
+                                                     : tuning::kScanBandBytes * 2;
+    return min(max(unsigned(bytes / x.size), kWarp), kThreads / 2);
+}
+
 Layout choose_layout(const ColumnScan &scan, unsigned carry_bytes)
 {
     const Matrix &x = scan.x;
@@ -257,9 +268,8 @@ Layout choose_layout(const ColumnScan &scan, unsigned carry_bytes)
 
     // A band is narrow, so that its tiles are tall and their nodes few. If there are too few rows
     // to fill a tile, it is wider.
-    auto band_bytes = unsigned(tuning::kScanBandBytes * (x.row_bytes() % kSector ? 2 : 1));
     bool takes_whole_rows = x.row_bytes() <= 2 * tuning::kScanBandBytes && x.cols <= kThreads / 2;
-    unsigned widest = takes_whole_rows ? unsigned(x.cols) : min(kThreads / 2, band_bytes / x.size);
+    unsigned widest = takes_whole_rows ? unsigned(x.cols) : usual_band(x);
     widest = knob("SCAN_COLS", widest);
     auto filling = unsigned(x.rows > layout.share ? kThreads / divide_up(x.rows, layout.share)
                                                   : kThreads * (longest_share(scan) / x.rows));

@@ -2,6 +2,7 @@
 // other rows and contiguous groups of one column in registers (softmax_flat.cu). For the rest, a
 // fold finds each group's maximum and its sum of exponentials, and the kernel here normalises each
 // element by those.
+#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/core/staging.cuh"
 #include "kernels/cuda/group/offsets_check.cuh"
 #include "kernels/cuda/group/partition.cuh"
@@ -24,6 +25,8 @@ constexpr int kRows = 4; // The rows that a thread has in flight.
 // tuning
 // The totals of wider rows are found faster by sorting, if the index can be partitioned (H100).
 constexpr uint64_t kBucketsMaxRowBytes = 16;
+// Narrower rows than this are slow to take in the order of a plan (H100).
+constexpr uint64_t kPlannedMinRowBytes = 64;
 
 struct SoftmaxArgs {
     Values x, out;
@@ -182,12 +185,28 @@ void normalise(Builder &builder, const Job &job, const Groups &groups, const Out
     builder.launch(kernel, grid, args);
 }
 
-void softmax_of_groups(Builder &builder, const Job &job, const Groups &groups)
+// Replaces the job's plan with the index that it was made from, if that makes normalise() faster.
+void unsort_if_narrow(Builder &builder, Job &job)
+{
+    if (job.index.dtype != GPUREDUCE_PLAN || job.minimise_scratch || job.x.rows > UINT32_MAX ||
+        gr_array_elements(&job.x) < tuning::kTiledMinElements ||
+        job.x.cols * gr_dtype_size(job.x.dtype) >= knob("PLANNED", kPlannedMinRowBytes))
+        return;
+    Job unsort = job;
+    unsort.out.data = builder.scratch<int64_t>(job.x.rows);
+    compile_unsort(builder, unsort);
+    job.index.data = unsort.out.data;
+    job.index.dtype = GPUREDUCE_I64;
+    job.index.cols = 1;
+}
+
+void softmax_of_groups(Builder &builder, Job &job, const Groups &groups)
 {
     if (gr_array_elements(&job.x) == 0)
         return;
     Output totals = scratch_totals(builder, job, groups.count);
     fold_groups(builder, rows_of(job), groups, totals);
+    unsort_if_narrow(builder, job);
     normalise(builder, job, groups, totals);
 }
 
@@ -217,7 +236,7 @@ void softmax_by_index(Builder &builder, Job &job)
     normalise(builder, job, {{}, nullptr, fold.out.rows, job.x.rows}, totals);
 }
 
-void softmax_of_segments(Builder &builder, const Job &job)
+void softmax_of_segments(Builder &builder, Job &job)
 {
     Groups groups = groups_of(builder, job);
     if (job.x.cols == 1 && groups.count && groups.entries)
@@ -231,18 +250,18 @@ void softmax_of_lines(Builder &builder, const Job &job)
 {
     if (gr_array_elements(&job.x) == 0)
         return;
-    bool per_row = job.per == GPUREDUCE_PER_ROW || job.x.cols == 1;
-    uint64_t rows =
-        per_row && job.per != GPUREDUCE_PER_ROW ? 1 : job.x.rows; // One column is a row.
-    uint64_t cols = gr_array_elements(&job.x) / rows;
-    Matrix x = matrix_of(job.values(GR_X), rows, cols);
+    // A single column is contiguous, and so is taken as a row.
+    bool is_one_column = job.per == GPUREDUCE_PER_COLUMN && job.x.cols == 1;
+    bool per_row = job.per == GPUREDUCE_PER_ROW || is_one_column;
+    Matrix x = is_one_column ? matrix_of(job.values(GR_X), 1, job.x.rows)
+                             : matrix_of(job.values(GR_X), job.x.rows, job.x.cols);
     if (softmax_short_lines(builder, job, x, per_row))
         return;
     if (per_row)
-        return softmax_flat(builder, job, {{}, nullptr, rows, rows * cols});
+        return softmax_flat(builder, job, {{}, nullptr, x.rows, x.rows * x.cols});
     Output totals = scratch_totals(builder, job, 1);
     fold_lines(builder, x, false, totals);
-    normalise(builder, job, {{}, nullptr, 1, rows}, totals);
+    normalise(builder, job, {{}, nullptr, 1, x.rows}, totals);
 }
 
 } // namespace

@@ -23,6 +23,8 @@ constexpr int kTinyLength = 7;
 constexpr uint64_t kLongPackMinLength = 64;
 // If most groups are done already, a block takes this many turns, since it takes time to start.
 constexpr unsigned kLeftoverTurns = 16;
+// Blocks for short groups are small, and are slow over a long one, so pieces are then more (H100).
+constexpr uint64_t kLeftoverPieces = 4096;
 
 struct FlatArgs {
     Values x, out;
@@ -199,21 +201,7 @@ __device__ __forceinline__ void take_tiny(const FlatArgs &args, Span<uint64_t> s
     auto has = [&](int u, int) { return u < length; };
     A v[kTinyLength][1];
     load(args.x, true, at, has, v);
-    ExpSum<A> total;
-    A powers[kTinyLength] = {};
-#pragma unroll
-    for (int u = 0; u < kTinyLength; u++)
-        if (u < length)
-            total.maximum = larger(total.maximum, v[u][0]);
-#pragma unroll
-    for (int u = 0; u < kTinyLength; u++)
-        if (u < length)
-            total.sum += powers[u] = decay(v[u][0] - total.maximum);
-    Normaliser<A> normaliser(total, args.form);
-#pragma unroll
-    for (int u = 0; u < kTinyLength; u++)
-        v[u][0] =
-            normaliser.is_log ? normaliser.logarithm(v[u][0]) : powers[u] * normaliser.divisor;
+    normalise_held(v, length, args.form);
     store(args.out, true, at, has, v);
 }
 
@@ -357,7 +345,7 @@ void launch_softmax(Builder &builder, FlatArgs args)
     args.sets = uint32_t(sets);
     args.team_blocks = uint32_t(divide_up(sets, args.left.any ? kLeftoverTurns : 1));
 
-    uint64_t piece = max(groups.entries / tuning::kSoftmaxPieces,
+    uint64_t piece = max(groups.entries / (args.left.any ? kLeftoverPieces : tuning::kSoftmaxPieces),
                          groups.count >= tuning::kSoftmaxEnoughGroups ? 2 * average : 0);
     args.piece = round_up(min(piece + 1, tuning::kSegmentLongestPiece), tuning::kSoftmaxMinPiece);
     uint64_t longest = groups.offsets ? groups.entries : args.length;

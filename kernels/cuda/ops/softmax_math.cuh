@@ -113,6 +113,27 @@ struct Normaliser {
     }
 };
 
+// Replaces the first `length` values, which are a whole group, with their results.
+template <class A, int N>
+__device__ __forceinline__ void normalise_held(A (&values)[N][1], int length, SoftmaxForm form)
+{
+    ExpSum<A> total;
+    A powers[N] = {};
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        if (i < length)
+            total.maximum = larger(total.maximum, values[i][0]);
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        if (i < length)
+            total.sum += powers[i] = decay(values[i][0] - total.maximum);
+    Normaliser<A> normaliser(total, form);
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        values[i][0] =
+            form.is_log ? normaliser.logarithm(values[i][0]) : powers[i] * normaliser.divisor;
+}
+
 // Returns the combination of `value` over a team, in all of its threads. The whole warp calls this,
 // and the whole block if a team is larger than a warp. `shared` has one element for each warp.
 template <class A, class Combine>

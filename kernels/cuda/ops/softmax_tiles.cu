@@ -6,7 +6,6 @@
 #include "kernels/cuda/ops/softmax_tiles.cuh"
 
 #include "kernels/cuda/core/floats.cuh"
-#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/group/offsets_check.cuh"
 #include "kernels/cuda/ops/softmax_math.cuh"
 
@@ -24,6 +23,7 @@ constexpr uint64_t kGroupsMaxAverage = 128, kGroupsQuarters = 3;
 // A thread reads up to kBoundsEach offsets of a tile. It sums up to kMaxShare values of a group in
 // a row, which bounds its rounding error and how long the others wait for it.
 constexpr unsigned kBoundsEach = 8, kMaxShare = 128;
+constexpr int kTinyLength = 3;
 
 // A thread's share of a line, as a run of packs of V elements.
 template <class T, int V>
@@ -31,7 +31,6 @@ struct Share {
     using A = ArithmeticOf<T>;
 
     StridedRun run;
-    bool is_aligned;
 
     template <class Use>
     __device__ __forceinline__ void each_value(Use use) const
@@ -54,20 +53,12 @@ private:
     __device__ __forceinline__ void visit(Use use) const
     {
         int i = 0;
-        if (V == 1 || is_aligned) {
 #pragma unroll 1
-            for (; i + kBatch <= run.count; i += kBatch)
-                visit_batch<kWrites, kBatch>(i, use);
+        for (; i + kBatch <= run.count; i += kBatch)
+            visit_batch<kWrites, kBatch>(i, use);
 #pragma unroll 1
-            for (; i < run.count; i++)
-                visit_batch<kWrites, 1>(i, use);
-        } else if constexpr (V > 1) {
-#pragma unroll 1
-            for (; i < run.count; i++)
-#pragma unroll
-                for (int j = 0; j < V; j++)
-                    use(reinterpret_cast<T *>(run.address(i))[j]);
-        }
+        for (; i < run.count; i++)
+            visit_batch<kWrites, 1>(i, use);
     }
 
     // The compiler cannot move a load ahead of a store, so all of a batch is loaded first.
@@ -95,7 +86,7 @@ template <class T, int V>
 __device__ __forceinline__ void normalise_line(const Share<T, V> &share, unsigned team,
                                                SoftmaxForm form)
 {
-    using A = typename Share<T, V>::A;
+    using A = ArithmeticOf<T>;
     ExpSum<A> total;
     share.each_value([&](A value) { total.maximum = larger(total.maximum, value); });
     total.maximum = team_maximum(total.maximum, team);
@@ -120,42 +111,81 @@ __device__ __forceinline__ void normalise_line(const Share<T, V> &share, unsigne
         normaliser.with_function([&](auto result) { share.transform(result); });
 }
 
+// The same for a line of at most kTinyLength elements, on which loops would spend most of the time.
+template <class T>
+__device__ __forceinline__ void normalise_tiny(const TypedRun<T> &line, SoftmaxForm form)
+{
+    using A = ArithmeticOf<T>;
+    A values[kTinyLength][1];
+#pragma unroll
+    for (int i = 0; i < kTinyLength; i++)
+        values[i][0] = i < line.count ? convert<A>(line[i]) : 0;
+    normalise_held(values, line.count, form);
+#pragma unroll
+    for (int i = 0; i < kTinyLength; i++)
+        if (i < line.count)
+            line[i] = convert<T>(values[i][0]);
+}
+
 // What the two kernels have in common.
 struct TileArgs {
     Matrix x, out;
     SoftmaxForm form;
     unsigned band; // The number of lines in a tile.
     unsigned log_team;
-    bool may_read_chunks; // Lines that are whole numbers of chunks are to be read as such.
     bool streams;
 };
 
-// Normalises a tile's lines in packs of V elements. `line_of(i)` is the run of line i's elements.
+// Normalises a tile's lines in packs of V elements. `line_of(data, i)` is the run of the
+// elements of line i, in a tile that begins at `data`.
 template <class T, int V, class LineOf>
-__device__ __forceinline__ void normalise_lines(const TileArgs &args, unsigned lines, LineOf line_of)
+__device__ __forceinline__ void normalise_lines(const TileArgs &args, char *data, unsigned lines, LineOf line_of)
 {
     unsigned team = 1U << args.log_team;
     unsigned lane = threadIdx.x & (team - 1);
 #pragma unroll 1
     for (unsigned done = 0; done < lines; done += blockDim.x >> args.log_team) {
         unsigned own = done + (threadIdx.x >> args.log_team);
-        StridedRun line = line_of(min(own, lines - 1));
+        StridedRun line = line_of(data, min(own, lines - 1));
         unsigned packs = own < lines ? unsigned(line.count) / V : 0;
         StridedRun run{line.address(int(lane * V)), line.step * int(team * V),
                        int((packs + team - 1 - lane) >> args.log_team)};
-        normalise_line<T, V>({run, misalignment(args.x.values.data) == 0}, team, args.form);
+        if (V == 1 && team == 1 && __all_sync(kAllLanes, run.count <= kTinyLength))
+            normalise_tiny<T>({run}, args.form);
+        else
+            normalise_line<T, V>({run}, team, args.form);
     }
 }
 
-// Normalises a tile's lines, and stores the tile.
+// Moves a tile that has no gaps down to the start of its first chunk. The whole block calls this.
+__device__ inline void align_tile(Tile &tile, unsigned bytes)
+{
+    char *start = tile.data - __cvta_generic_to_shared(tile.data) % kChunk;
+    if (start == tile.data)
+        return;
+#pragma unroll 1
+    for (unsigned done = 0; done < bytes; done += blockDim.x * kChunk) {
+        unsigned at = done + threadIdx.x * kChunk;
+        uint4 chunk = at < bytes ? read_chunk(tile.data + at) : uint4{};
+        __syncthreads();
+        if (at < bytes)
+            *reinterpret_cast<uint4 *>(start + at) = chunk;
+    }
+    __syncthreads();
+    tile.data = start;
+}
+
+// Normalises a tile's lines, and stores the tile. Lines of whole chunks must have no gaps.
 template <class T, class LineOf>
-__device__ __forceinline__ void finish_tile(const TileArgs &args, const Box &box, const Tile &tile,
+__device__ __forceinline__ void finish_tile(const TileArgs &args, const Box &box, Tile tile,
                                             unsigned lines, bool has_whole_chunks, LineOf line_of)
 {
-    if (has_whole_chunks && args.may_read_chunks)
-        normalise_lines<T, kChunk / sizeof(T)>(args, lines, line_of);
-    else
-        normalise_lines<T, 1>(args, lines, line_of);
+    if (has_whole_chunks) {
+        align_tile(tile, box.height * box.width * sizeof(T));
+        normalise_lines<T, kChunk / sizeof(T)>(args, tile.data, lines, line_of);
+    } else {
+        normalise_lines<T, 1>(args, tile.data, lines, line_of);
+    }
     __syncthreads();
     store_tile(args.out, box, tile, args.streams);
 }
@@ -185,8 +215,8 @@ __global__ void __launch_bounds__(kMaxSoftmaxTeam, blocks_per_sm(kMaxSoftmaxTeam
     unsigned line_step = per_row ? args.pitch : sizeof(T);
     auto step = int(per_row ? sizeof(T) : args.pitch);
     await_tile();
-    finish_tile<T>(args, box, tile, lines, args.has_whole_chunks, [&](unsigned line) {
-        return StridedRun{tile.data + line * line_step, step, int(args.length)};
+    finish_tile<T>(args, box, tile, lines, args.has_whole_chunks, [&](char *data, unsigned line) {
+        return StridedRun{data + line * line_step, step, int(args.length)};
     });
 }
 
@@ -224,11 +254,11 @@ __device__ __forceinline__ bool read_bounds(const GroupArgs &args, uint64_t firs
     return __syncthreads_and(suits);
 }
 
-// Whether each of `count` groups is made of whole chunks of x. The whole block calls this.
+// Whether each of `count` groups is a whole number of chunks. The whole block calls this.
 template <class T>
-__device__ inline bool are_whole_chunks(uint64_t origin, const uint16_t *bounds, unsigned count)
+__device__ inline bool are_whole_chunks(const uint16_t *bounds, unsigned count)
 {
-    auto bits = unsigned(origin);
+    unsigned bits = 0;
     for (unsigned i = threadIdx.x; i < count; i += kUsualThreads)
         bits |= bounds[i + 1];
     return __syncthreads_and(bits * sizeof(T) % kChunk == 0);
@@ -258,9 +288,9 @@ __global__ void __launch_bounds__(kUsualThreads, blocks_per_sm(kUsualThreads, 2 
         suits = read_bounds(args, first, count, span, bounds);
         await_tile();
         if (suits)
-            finish_tile<T>(args, box, tile, count, are_whole_chunks<T>(span.begin, bounds, count),
-                           [&](unsigned group) {
-                return StridedRun{tile.data + bounds[group] * sizeof(T), sizeof(T),
+            finish_tile<T>(args, box, tile, count, are_whole_chunks<T>(bounds, count),
+                           [&](char *data, unsigned group) {
+                return StridedRun{data + bounds[group] * sizeof(T), sizeof(T),
                                   bounds[group + 1] - bounds[group]};
             });
     }
@@ -275,30 +305,29 @@ __global__ void __launch_bounds__(kUsualThreads, blocks_per_sm(kUsualThreads, 2 
 unsigned log_team_for(uint64_t line_bytes, bool has_whole_chunks)
 {
     // With few lanes to a row of chunks, the rows of a warp would meet in the banks of shared memory.
-    unsigned share = kShareBytes / (has_whole_chunks && line_bytes <= 2 * kShareBytes ? knob("TILE_HALVE", 2) : 1);
+    unsigned share = kShareBytes / (has_whole_chunks && line_bytes <= 2 * kShareBytes ? 2 : 1);
     unsigned log_team = log2_up(divide_up(line_bytes, share));
     // A team that is larger than a warp has barriers to repay.
     return min(log_team - (log_team > log2_up(kWarp)), log2_up(kMaxSoftmaxTeam));
 }
 
-// Chunks are slow to read if x is unaligned, but only they give the bits that an aligned x would.
 TileArgs tile_args(const Job &job, const Matrix &x, uint64_t length, bool has_whole_chunks)
 {
     TileArgs args{x, matrix_of(job.values(GR_OUT), x.rows, x.cols), softmax_form(job)};
     args.log_team = log_team_for(length * x.size, has_whole_chunks);
-    args.may_read_chunks = x.values.allows_packs(kChunk / x.size) || job.has(GPUREDUCE_DETERMINISTIC);
     args.streams = x.rows * x.row_bytes() > tuning::cached_bytes(kReferenceCard);
     return args;
 }
 
-// As many lines as fit in so many bytes, but the same number for each team, and at least one.
+// The lines that fill about so many bytes. Each team gets the same number, and at least one.
 unsigned band_for(uint64_t bytes, uint64_t line_bytes, unsigned teams)
 {
-    return max(1U, unsigned(bytes / (teams * line_bytes))) * teams;
+    return max(1U, unsigned((bytes + bytes / 8) / (teams * line_bytes))) * teams;
 }
 
-// The most shared memory for a tile of lines. Where a card has less, the job takes another way, so
-// only a job whose bits may differ and whose scratch memory would not grow gets more than usual.
+// The most shared memory for a tile of lines. On a card with little, a long row goes to the flat
+// kernel instead. That adds in another order, which rules out large tiles for a deterministic job.
+// It also needs scratch memory to cut up few rows, which no card may need if this one does not.
 unsigned max_tile_bytes(const Builder &builder, const Job &job, const Matrix &x, bool per_row)
 {
     bool may_be_large = has_large_shared(builder.card()) && !job.has(GPUREDUCE_DETERMINISTIC) &&
@@ -338,15 +367,15 @@ Leftovers softmax_short_groups(Builder &builder, const Job &job, const Groups &g
 {
     uint64_t average = divide_up(groups.entries, groups.count);
     if (gr_dtype_is_integer(job.x.dtype) || groups.entries < tuning::kTiledMinElements ||
-        average > knob("GROUPS_MAX", kGroupsMaxAverage))
+        average > kGroupsMaxAverage)
         return {};
     // If the lengths average a whole number of chunks exactly, they are likely all the same.
     Matrix x = matrix_of(job.values(GR_X), 1, groups.entries);
     GroupArgs args{tile_args(job, x, average, x.row_bytes() % (groups.count * kChunk) == 0), groups};
-    unsigned bytes = knob("GROUPS_BYTES", tuning::kFoldMaxTileBytes);
+    constexpr unsigned kBytes = tuning::kFoldMaxTileBytes;
     args.band = min(kBoundsEach * kUsualThreads,
-                    band_for(bytes * kGroupsQuarters / 4, average * x.size, kUsualThreads >> args.log_team));
-    args.capacity = min(bytes / x.size, unsigned(2 * args.band * average));
+                    band_for(kBytes * kGroupsQuarters / 4, average * x.size, kUsualThreads >> args.log_team));
+    args.capacity = min(kBytes / x.size, unsigned(2 * args.band * average));
     uint64_t bands = divide_up(groups.count, args.band);
     args.bands = uint32_t(bands);
     args.left = {builder.zeroed_scratch<uint32_t>(1), builder.scratch<uint8_t>(bands), args.band};

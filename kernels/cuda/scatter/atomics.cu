@@ -5,7 +5,6 @@
 // memory (shared_cache.cuh).
 #include "kernels/cuda/scatter/atomics.cuh"
 
-#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/scatter/atomics_batch.cuh"
 
 namespace gr {
@@ -221,7 +220,7 @@ BlockShape block_shape_for(const AtomicArgs &args, const gr_cuda_card &card, boo
     if (depth < tuning::kAtomicsLargeCacheDepth || !may_be_large || is_sparse(args) ||
         all_bytes <= tuning::kAtomicsTinyOutputBytes || all_bytes > tuning::cached_bytes(card))
         return {kManyThreads, GR_CUDA_DEFAULT_SHARED};
-    if (all_bytes <= knob("ATOM_WINDOWS", tuning::kAtomicsMaxWindows) * GR_CUDA_MAX_SHARED)
+    if (all_bytes <= tuning::kAtomicsMaxWindows * GR_CUDA_MAX_SHARED)
         return {kMaxThreads, GR_CUDA_MAX_SHARED};
     return {kManyThreads, GR_CUDA_MAX_SHARED / 2 - 1024};
 }

@@ -24,6 +24,7 @@ struct FoldArgs {
     // If a bucket has too few groups to keep the block busy, each is divided into 2^log_ranges
     // ranges, which have accumulators of their own.
     unsigned ranges, log_ranges;
+    uint32_t pieces;
     unsigned height, unit;
     unsigned nodes_offset, order_offset, tile_offset; // The accumulators follow the TileSort.
 };
@@ -130,45 +131,63 @@ __device__ __forceinline__ Counted<Op> join_ranges(const FoldArgs &args, const C
     return total;
 }
 
+// Folds some places of a bucket, and puts the totals in `carries`, or in the output if that is null.
+template <class Op>
+__device__ __forceinline__ void fold_span(const LaunchContext &context, const FoldArgs &args,
+                                          char *shared, uint32_t bucket, Span<uint32_t> span,
+                                          Counted<Op> *carries)
+{
+    auto *cells = reinterpret_cast<Counted<Op> *>(shared + sizeof(TileSort));
+    const PathOutput &output = args.output;
+    TileThread thread(unsigned(args.rows.cols), unsigned(args.rows.cols));
+    for (unsigned cell = threadIdx.x; cell < output.width << args.log_ranges; cell += kThreads)
+        cells[cell] = Counted<Op>::none();
+    __syncthreads();
+#pragma unroll 1
+    while (span.length()) {
+        uint32_t next = span.begin + min(span.length(), args.height);
+        fold_tile<Op>(context, args, thread, shared, span.begin, next - span.begin,
+                      min(span.end - next, args.height));
+        __syncthreads();
+        span.begin = next;
+    }
+#pragma unroll 1
+    for (unsigned cell = threadIdx.x; cell < output.width; cell += kThreads) {
+        Counted<Op> total = join_ranges(args, cells, cell);
+        if (carries)
+            carries[cell] = total;
+        else
+            output.put(args.path, bucket, cell, total);
+    }
+    if (args.log_ranges) // Other threads may still be joining the cells that this one clears next.
+        __syncthreads();
+}
+
+// The first blocks take the pieces of the path. Any others take a bucket each, unless it is long.
 template <class Op>
 __global__ void __launch_bounds__(kThreads, 4)
     fold_kernel(LaunchContext context, const __grid_constant__ FoldArgs args)
 {
     extern __shared__ uint4 shared[];
-    auto &sort = *reinterpret_cast<TileSort *>(shared);
-    auto *cells = reinterpret_cast<Counted<Op> *>(&sort + 1);
+    const MergePath &path = args.path;
     const PathOutput &output = args.output;
-    TileThread thread(unsigned(args.rows.cols), unsigned(args.rows.cols));
-    uint32_t piece = block_number(context);
-    sort.open();
+    reinterpret_cast<TileSort *>(shared)->open();
     if (!begin_kernel(context, args))
         return;
 
-    bool has_head = false;
-    args.path.each_group(piece, [&](uint32_t bucket, Span<uint32_t> span, bool ends) {
-        if (has_head && args.log_ranges) // Other threads may still be joining these cells.
-            __syncthreads();
-        for (unsigned cell = threadIdx.x; cell < output.width << args.log_ranges; cell += kThreads)
-            cells[cell] = Counted<Op>::none();
-        __syncthreads();
-#pragma unroll 1
-        while (span.length()) {
-            uint32_t next = span.begin + min(span.length(), args.height);
-            fold_tile<Op>(context, args, thread, reinterpret_cast<char *>(shared), span.begin,
-                          next - span.begin, min(span.end - next, args.height));
-            __syncthreads();
-            span.begin = next;
-        }
-        Counted<Op> *carries = ends ? output.head<Op>(piece) : output.tail<Op>(piece);
-#pragma unroll 1
-        for (unsigned cell = threadIdx.x; cell < output.width; cell += kThreads) {
-            Counted<Op> total = join_ranges(args, cells, cell);
-            if (ends && has_head)
-                output.put(args.path, bucket, cell, total);
-            else
-                carries[cell] = total;
-        }
-        has_head = true;
+    uint32_t block = block_number(context);
+    bool has_piece = block < args.pieces;
+    uint32_t own = block - args.pieces;
+    Cut from = has_piece ? path.start_of_piece(block) : Cut{own, path.offset(own)};
+    Cut to = has_piece ? path.start_of_piece(block + 1) : Cut{own + 1, path.offset(own + 1)};
+    path.each_group(from, to, [&](uint32_t bucket, Span<uint32_t> span, bool ends) {
+        if (has_piece ? !output.is_carried(path, bucket) : !ends || output.is_carried(path, bucket))
+            return;
+        bool is_head = has_piece && bucket == from.group;
+        fold_span<Op>(context, args, reinterpret_cast<char *>(shared), bucket, span,
+                      !ends     ? output.tail<Op>(block)
+                      : is_head ? output.head<Op>(block)
+                                : nullptr);
     });
 }
 
@@ -189,15 +208,11 @@ unsigned lay_out(FoldArgs &args)
     return args.tile_offset + tile_bytes(args.height, row_bytes);
 }
 
-// The steps in a piece. There are enough pieces for a few waves. Rows that have moved and are then
-// fetched by position get as many as their carries allow, because blocks that run together then
-// read rows that lie together.
+// The steps in a piece. There are enough pieces for a few waves, if their carries allow.
 uint32_t piece_steps(const Entries &entries, uint64_t steps, unsigned height, uint64_t carry_bytes)
 {
-    uint64_t pieces = (entries.spare_bytes * entries.buckets.entries + (8 << 20)) / carry_bytes;
-    pieces = pieces * knob("BUCKET_PIECES", 100) / 100;
-    if (!entries.positions || !entries.has_moved)
-        pieces = min(pieces, tuning::kBucketsFoldBlocks);
+    uint64_t pieces = min((entries.spare_bytes * entries.buckets.entries + (8 << 20)) / carry_bytes,
+                          tuning::kBucketsFoldBlocks);
     return uint32_t(min(divide_up(steps, pieces * height), kMaxTilesPerPiece) * height);
 }
 
@@ -215,7 +230,7 @@ void fold_buckets(Builder &builder, const Entries &entries, uint64_t groups, uns
     gpureduce_dtype dtype = entries.rows.values.dtype;
     FoldArgs args{{}, entries.keys, entries.rows, entries.positions};
     auto width = uint32_t(bucket_groups * args.rows.cols);
-    while (width << (args.log_ranges + 1) <= min<uint64_t>(knob("RANGES", kThreads), max_bucket_groups(output, dtype, 1)) && 1U << args.log_ranges < kWarp)
+    while (width << (args.log_ranges + 1) <= kThreads && 1U << args.log_ranges < kWarp)
         args.log_ranges++;
     args.ranges = bucket_groups << args.log_ranges;
     args.keys.shift = 0;
@@ -235,11 +250,17 @@ void fold_buckets(Builder &builder, const Entries &entries, uint64_t groups, uns
             uint64_t row_cost =
                 args.positions ? 2 * args.rows.values.lookup_cost(buckets.entries, args.rows.cols)
                                : args.rows.cost();
+            // Where rows have moved and are then fetched by position, neighbouring buckets draw on
+            // the same rows in the same order. Blocks that take one each then share what they read.
+            if ((entries.positions && entries.has_moved) || (buckets.offsets && knob("WHOLE", 0)))
+                args.output.min_carried = min(2 * steps, uint32_t(kMaxTilesPerPiece * args.height));
+            args.pieces = args.path.pieces();
             builder.launch(fold_kernel<Op>,
-                           {args.path.pieces(), kThreads,
+                           {args.pieces + (args.output.min_carried ? buckets.count : 0), kThreads,
                             row_cost + 8 * buckets.entries + output.cost(args.output.results),
                             shared_bytes},
                            args);
+            builder.split_for_slicing(args.pieces);
         }
     });
     join_carries(builder, args.path, args.output, dtype);

@@ -4,7 +4,6 @@
 #include "kernels/cuda/scatter/bucket_pass.cuh"
 
 #include "kernels/cuda/core/flat_scan.cuh"
-#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/group/merge_path.cuh"
 
 namespace gr::buckets {
@@ -175,7 +174,7 @@ Entries split_buckets(Builder &builder, Entries entries, unsigned shift, unsigne
     builder.clear(args.totals, 2 * buckets * sizeof(uint32_t));
 
     unsigned entry_bytes = sizeof(uint32_t) + sizeof(uint16_t) + row_bytes;
-    unsigned height = min(kMaxHeight, unsigned(knob("SPLIT_BYTES", kTileBudget)) / entry_bytes / kThreads * kThreads);
+    unsigned height = min(kMaxHeight, kTileBudget / entry_bytes / kThreads * kThreads);
     args.path = cut_merge_path(builder, entries.buckets, height, 1);
     PassArgs counting = args;
     counting.path.tiles_per_piece =

@@ -15,8 +15,8 @@ namespace {
 using buckets::kMaxBits;
 
 // The documented bound on scratch memory for each entry, and the part of it that the passes must
-// leave for the carries of the fold.
-constexpr uint64_t kScratchBytes = 24, kCarryBytes = 2;
+// leave for the carries of the fold. Those of a shorter job fit in the bound's fixed part.
+constexpr uint64_t kScratchBytes = 24, kCarryBytes = 1, kFixedCarriesMaxEntries = 1 << 26;
 
 // How the bits of a group's number are divided, from the top down.
 struct Digits {
@@ -37,7 +37,7 @@ Digits digits_of(const Job &job)
         unsigned low = min(max_low, max(all / 2, all - min(all, tuning::kBucketsUsualBits)));
         return {1, {all - low}, 1U << low};
     }
-    unsigned second = min(unsigned(all - max_low + knob("BUCKET_SECOND", 2) - 2) / 2, 16 - max_low);
+    unsigned second = min((all - max_low) / 2, 16 - max_low);
     unsigned first = all - max_low - second;
     return {first <= kMaxBits ? 2 : -1, {first, second}, 1U << max_low};
 }
@@ -89,9 +89,10 @@ void fold_by_buckets(Builder &builder, const Job &job, uint32_t index_fault, con
     // A pass moves the rows if that leaves the later pass room to move their positions.
     constexpr uint64_t kKeyBytes = sizeof(uint16_t), kPositionBytes = kKeyBytes + sizeof(uint32_t);
     uint64_t moved_bytes = kKeyBytes + entries.rows.row_bytes();
+    uint64_t carry_bytes = job.index.rows > knob("CARRY", kFixedCarriesMaxEntries) ? kCarryBytes : 0;
     unsigned shift = log2_up(job.out.rows);
     for (int pass = 0; pass < digits.passes; pass++) {
-        uint64_t needed = moved_bytes + (digits.passes - 1 - pass) * kPositionBytes + kCarryBytes;
+        uint64_t needed = moved_bytes + (digits.passes - 1 - pass) * kPositionBytes + carry_bytes;
         bool moves_rows = !entries.positions && needed <= entries.spare_bytes;
         shift -= digits.bits[pass];
         entries = split_buckets(builder, entries, shift, digits.bits[pass], moves_rows);

@@ -26,6 +26,13 @@ namespace {
 
 constexpr unsigned kThreads = 512, kBlocksPerSm = 2, kSampleItems = 4;
 
+// tuning
+// If the sums take up to this many bytes, so many eighths of the partitions are added by atomics.
+// Those are more where values are costlier to move (H100).
+constexpr uint64_t kDirectMaxBytes = 16 << 20;
+template <class T>
+constexpr unsigned kDirectEighths = sizeof(T) == 8 ? 3 : 2;
+
 // Takes a stratified sample of the index. Each warp reads 32 neighbouring entries from a hashed
 // position in each of its strata, so that a periodic index does not bias the sample.
 __global__ void __launch_bounds__(kThreads)
@@ -321,7 +328,7 @@ uint64_t partitions_for(const Job &job)
 {
     unsigned cells =
         is_summed_in_f32(job.out.dtype) ? kMaxWindowCells<float> : kMaxWindowCells<double>;
-    return max(knob("PART_MIN", tuning::kMinPartitions),
+    return max(tuning::kMinPartitions,
                divide_up(divide_up(job.out.rows, kStripeRows), cells / (kStripeRows * job.x.cols)));
 }
 
@@ -350,8 +357,8 @@ void sum_of_width(Builder &builder, const AnyOrderSum &sum)
     args.partition_factor = uint32_t(divide_up(uint64_t{1} << 32, args.partitions));
     args.cells = uint32_t(divide_up(args.groups, args.partitions * kStripeRows) * kStripeRows * W);
     args.stratum = uint32_t(divide_up(entries, kSampleSize));
-    if (W == 1 && args.groups <= knob("PART_SMALL", tuning::kPartitionedSmallGroups))
-        args.direct = args.partitions * knob("PART_DIRECT", 4) / 16;
+    if (W == 1 && uint64_t{args.groups} * sizeof(SumOf<T>) <= knob("PART_SMALL", kDirectMaxBytes))
+        args.direct = args.partitions * kDirectEighths<T> / 8;
     // A sample is compared with about 10 others, so this is twice what a uniform index gives, with
     // some room for chance.
     args.chance_repeats = 20 * kSampleSize / args.groups + 40;

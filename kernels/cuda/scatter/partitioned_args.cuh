@@ -85,7 +85,8 @@ struct PartitionedArgs {
 
     __host__ __device__ SampleChoice choice() const
     {
-        return {&counters->counts, {kSampleSize / 2, kSampleSize / 64}};
+        bool is_small = groups <= tuning::kPartitionedSmallGroups;
+        return {&counters->counts, {kSampleSize / 2, is_small ? kSampleSize / 64 : UINT32_MAX}};
     }
 };
 

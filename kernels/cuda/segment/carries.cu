@@ -72,7 +72,8 @@ __global__ void __launch_bounds__(kThreads) join_kernel(LaunchContext context, J
     };
 
     uint32_t group = path.start_of_piece(min(piece, args.pieces)).group;
-    if (in_row && piece < args.pieces && group < path.start_of_piece(piece + 1).group) {
+    if (in_row && piece < args.pieces && group < path.start_of_piece(piece + 1).group &&
+        output.is_carried(path, group)) {
         uint32_t first = min(path.first_piece_of(group), piece);
         if (piece - first <= kMaxTailsAlone)
             finish(piece, fold_tails<Op>(output, column, first, piece, 1));

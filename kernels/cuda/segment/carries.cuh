@@ -29,6 +29,13 @@ struct PathOutput {
     void *carries;
     uint64_t results; // The last group may have fewer results than the others.
     uint32_t width;
+    // A group with fewer places than this is put whole, by a block of its own, and has no carries.
+    uint32_t min_carried = 0;
+
+    __device__ bool is_carried(const MergePath &path, uint32_t group) const
+    {
+        return !min_carried || path.offset(group + 1) - path.offset(group) >= min_carried;
+    }
 
     template <class Op>
     __device__ Counted<Op> *head(uint32_t piece) const
