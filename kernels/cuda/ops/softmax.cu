@@ -162,7 +162,7 @@ void normalise(Builder &builder, const Job &job, const Groups &groups, const Out
     SoftmaxArgs args{
         job.values(GR_X), job.values(GR_OUT),  has_plan ? Values{} : job.values(GR_INDEX),
         groups,           totals.accumulators, job.x.cols,
-        job.fill, softmax_form(job)};
+        job.fill,         softmax_form(job)};
     args.by_place = totals.by_place;
     bool is_double = job.out.dtype == GPUREDUCE_F64;
     bool packed = !is_double && args.cols % kPack == 0 && args.x.allows_packs(kPack) &&

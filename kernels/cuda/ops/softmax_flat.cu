@@ -256,7 +256,7 @@ __device__ __forceinline__ void take_groups(const LaunchContext &context, const 
     const Groups &groups = args.groups;
     auto group_of = [&](unsigned thread) {
         return Teams{args.log_team, max(args.log_team, 5U), args.sets}.group_of<uint64_t>(set,
-                                                                                           thread);
+                                                                                          thread);
     };
     if (threadIdx.x == 0)
         medium_count = 0;
@@ -345,8 +345,9 @@ void launch_softmax(Builder &builder, FlatArgs args)
     args.sets = uint32_t(sets);
     args.team_blocks = uint32_t(divide_up(sets, args.left.any ? kLeftoverTurns : 1));
 
-    uint64_t piece = max(groups.entries / (args.left.any ? kLeftoverPieces : tuning::kSoftmaxPieces),
-                         groups.count >= tuning::kSoftmaxEnoughGroups ? 2 * average : 0);
+    uint64_t piece =
+        max(groups.entries / (args.left.any ? kLeftoverPieces : tuning::kSoftmaxPieces),
+            groups.count >= tuning::kSoftmaxEnoughGroups ? 2 * average : 0);
     args.piece = round_up(min(piece + 1, tuning::kSegmentLongestPiece), tuning::kSoftmaxMinPiece);
     uint64_t longest = groups.offsets ? groups.entries : args.length;
     args.pieces = longest > args.piece ? uint32_t(divide_up(groups.entries, args.piece)) : 0;

@@ -7,6 +7,7 @@ namespace gr {
 
 // There must be at least one group and one entry. Groups without offsets all have the same length.
 // Offsets that are unchecked are checked by the same launch.
-void softmax_flat(Builder &builder, const Job &job, const Groups &groups, const Leftovers &left = {});
+void softmax_flat(Builder &builder, const Job &job, const Groups &groups,
+                  const Leftovers &left = {});
 
 } // namespace gr

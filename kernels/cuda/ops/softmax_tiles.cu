@@ -139,7 +139,8 @@ struct TileArgs {
 // Normalises a tile's lines in packs of V elements. `line_of(data, i)` is the run of the
 // elements of line i, in a tile that begins at `data`.
 template <class T, int V, class LineOf>
-__device__ __forceinline__ void normalise_lines(const TileArgs &args, char *data, unsigned lines, LineOf line_of)
+__device__ __forceinline__ void normalise_lines(const TileArgs &args, char *data, unsigned lines,
+                                                LineOf line_of)
 {
     unsigned team = 1U << args.log_team;
     unsigned lane = threadIdx.x & (team - 1);
@@ -290,9 +291,9 @@ __global__ void __launch_bounds__(kUsualThreads, blocks_per_sm(kUsualThreads, 2 
         if (suits)
             finish_tile<T>(args, box, tile, count, are_whole_chunks<T>(bounds, count),
                            [&](char *data, unsigned group) {
-                return StridedRun{data + bounds[group] * sizeof(T), sizeof(T),
-                                  bounds[group + 1] - bounds[group]};
-            });
+                               return StridedRun{data + bounds[group] * sizeof(T), sizeof(T),
+                                                 bounds[group + 1] - bounds[group]};
+                           });
     }
     if (threadIdx.x == 0) {
         args.left.bands[band] = !suits;
@@ -304,7 +305,8 @@ __global__ void __launch_bounds__(kUsualThreads, blocks_per_sm(kUsualThreads, 2 
 // The log2 of the size of a team for lines of this size.
 unsigned log_team_for(uint64_t line_bytes, bool has_whole_chunks)
 {
-    // With few lanes to a row of chunks, the rows of a warp would meet in the banks of shared memory.
+    // With few lanes to a row of chunks, the rows of a warp would meet in the banks of shared
+    // memory.
     unsigned share = kShareBytes / (has_whole_chunks && line_bytes <= 2 * kShareBytes ? 2 : 1);
     unsigned log_team = log2_up(divide_up(line_bytes, share));
     // A team that is larger than a warp has barriers to repay.
@@ -350,8 +352,9 @@ bool softmax_short_lines(Builder &builder, const Job &job, const Matrix &x, bool
     uint64_t spread = x.rows * x.row_bytes() / tuning::kFoldMinTiles;
     unsigned band = band_for(min(max(spread, tuning::kFoldMinTileBytes), tuning::kFoldMaxTileBytes),
                              length * x.size, threads >> args.log_team);
-    args.band = per_row ? unsigned(min<uint64_t>(band, x.rows))
-                        : band_width(x, max(band * x.size / kSector * kSector, kMinBandBytes) / x.size);
+    args.band = per_row
+                    ? unsigned(min<uint64_t>(band, x.rows))
+                    : band_width(x, max(band * x.size / kSector * kSector, kMinBandBytes) / x.size);
     args.pitch = least_pitch(x, per_row ? args.length : args.band);
     if (args.shared_bytes() > max_bytes)
         return false;
@@ -371,10 +374,12 @@ Leftovers softmax_short_groups(Builder &builder, const Job &job, const Groups &g
         return {};
     // If the lengths average a whole number of chunks exactly, they are likely all the same.
     Matrix x = matrix_of(job.values(GR_X), 1, groups.entries);
-    GroupArgs args{tile_args(job, x, average, x.row_bytes() % (groups.count * kChunk) == 0), groups};
+    GroupArgs args{tile_args(job, x, average, x.row_bytes() % (groups.count * kChunk) == 0),
+                   groups};
     constexpr unsigned kBytes = tuning::kFoldMaxTileBytes;
-    args.band = min(kBoundsEach * kUsualThreads,
-                    band_for(kBytes * kGroupsQuarters / 4, average * x.size, kUsualThreads >> args.log_team));
+    args.band =
+        min(kBoundsEach * kUsualThreads, band_for(kBytes * kGroupsQuarters / 4, average * x.size,
+                                                  kUsualThreads >> args.log_team));
     args.capacity = min(kBytes / x.size, unsigned(2 * args.band * average));
     uint64_t bands = divide_up(groups.count, args.band);
     args.bands = uint32_t(bands);

@@ -131,7 +131,8 @@ __device__ __forceinline__ Counted<Op> join_ranges(const FoldArgs &args, const C
     return total;
 }
 
-// Folds some places of a bucket, and puts the totals in `carries`, or in the output if that is null.
+// Folds some places of a bucket, and puts the totals in `carries`, or in the output if that is
+// null.
 template <class Op>
 __device__ __forceinline__ void fold_span(const LaunchContext &context, const FoldArgs &args,
                                           char *shared, uint32_t bucket, Span<uint32_t> span,

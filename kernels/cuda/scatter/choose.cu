@@ -121,7 +121,8 @@ bool suits_buckets(const Job &job)
 bool sum_suits_buckets(const Job &job, const gr_cuda_card &card)
 {
     uint64_t row_bytes = job.x.cols * gr_dtype_size(gr_dtype_arithmetic(job.out.dtype));
-    return job.out.rows * row_bytes > tuning::buckets_min_caches(row_bytes) * uncached_threshold(card) &&
+    return job.out.rows * row_bytes >
+               tuning::buckets_min_caches(row_bytes) * uncached_threshold(card) &&
            job.index.rows >= max(job.out.rows, tuning::kPartitionedMinEntries) &&
            !suits_partitions(job, kReferenceCard) && suits_buckets(job);
 }
