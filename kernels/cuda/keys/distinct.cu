@@ -9,7 +9,6 @@
 // job therefore first tries an index that fits the L2 cache, and starts again if that gets crowded.
 #include "kernels/cuda/keys/distinct.cuh"
 
-#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/keys/number_cache.cuh"
 #include "kernels/cuda/table/key_index.cuh"
 
@@ -254,25 +253,29 @@ void launch_numbering(Builder &builder, NumberArgs args, uint64_t cost)
     builder.launch(number_kernel<Tile>, {divide_up(tiles, args.block_tiles), kThreads, cost}, args);
 }
 
+// Large tiles keep the most loads in flight. In an index that outgrows the L2 cache, small ones are
+// a tenth faster for the whole job (H100).
+auto launcher_for(unsigned columns, bool is_cached)
+{
+    if (columns == 1)
+        return is_cached ? launch_numbering<KeyTile<1, 8>> : launch_numbering<KeyTile<1, 2>>;
+    return columns == 2 ? launch_numbering<KeyTile<2, 4>>
+                        : launch_numbering<KeyTile<GPUREDUCE_MAX_KEYS, 2>>;
+}
+
 // Adds a pass over the keys, with an index that has room for `room` of them.
 void number_keys(Builder &builder, NumberArgs args, uint32_t room)
 {
     uint32_t buckets = gr_bucket_count(room);
     args.max_probes = room < args.entries ? kTrialProbes : buckets;
-    uint64_t cost = uint64_t{args.entries} * sizeof(gr_bucket) * (room <= kTrialKeys ? 1 : 4);
+    bool is_cached = room <= kTrialKeys;
+    uint64_t cost = uint64_t{args.entries} * sizeof(gr_bucket) * (is_cached ? 1 : 4);
     for (const Values &column : args.keys.at)
         cost += column.cost(args.entries);
-    auto launch = args.keys.count == 1   ? launch_numbering<KeyTile<1, 8>>
-                  : args.keys.count == 2 ? launch_numbering<KeyTile<2, 4>>
-                                         : launch_numbering<KeyTile<GPUREDUCE_MAX_KEYS, 2>>;
-    if (uint64_t items = knob("G_ITEMS", 0); items && room > kTrialKeys && args.keys.count == 1)
-        launch = items == 1   ? launch_numbering<KeyTile<1, 1>>
-                 : items == 2 ? launch_numbering<KeyTile<1, 2>>
-                              : launch_numbering<KeyTile<1, 4>>;
     builder.with_temporary_scratch([&] {
         args.index = {builder.zeroed_scratch<gr_bucket>(buckets + KeyIndex::kSpareBuckets),
                       random_word(), buckets};
-        launch(builder, args, cost);
+        launcher_for(args.keys.count, is_cached)(builder, args, cost);
     });
 }
 
