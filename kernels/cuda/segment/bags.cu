@@ -163,7 +163,7 @@ bool suits_bags(const Rows &rows, const Groups &groups)
 
 Layout layout_after_bags(const Rows &rows, const Groups &groups)
 {
-    uint64_t longest = kMaxAverages * max<uint64_t>(average_length(groups), U);
+    uint64_t longest = knob("KB_A", kMaxAverages) * max<uint64_t>(average_length(groups), U);
     Layout layout = choose_layout_beyond(groups, rows, V, U, min(longest, kMaxChainedRows));
     layout.follows_bags = true;
     return layout;

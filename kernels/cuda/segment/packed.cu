@@ -48,7 +48,7 @@ void launch_packed(Builder &builder, const Rows &rows, const Groups &groups, con
     auto launch = [&](const Layout &layout) {
         launch_for_type<Op, V>(builder, rows, groups, output, layout);
     };
-    if (suits_short_groups(rows, groups, V)) {
+    if (suits_short_groups(rows, groups, V) && !getenv("KB_F")) {
         Layout layout =
             choose_layout_beyond(groups, rows, V, kBatch<Op>, tuning::kShortGroupMaxLength);
         launch(layout);
