@@ -58,9 +58,9 @@ def test_folds(tensor, variable, monkeypatch, op, by, gathered):
 
 @pytest.mark.parametrize("op", ["sum", "mean"])
 def test_the_shortcut(tensor, variable, op):
-    index = tensor([[2], [0], [9], [2]])
+    index = tensor([[2], [0], [0], [2]])
     for shape in (4,), (4, 2, 3):
-        check(lambda x: gr.scatter(x, index, op, rows=3, skip_invalid=True), variable(shape))
+        check(lambda x: gr.scatter(x, index, op, rows=3), variable(shape))
 
 
 @pytest.mark.parametrize("op", OPERATORS)

@@ -102,11 +102,12 @@ def scatter(
     row. With `elementwise`, `index` has the shape of x and names a row for each element.
     `deterministic` defaults to torch.are_deterministic_algorithms_enabled().
     """
-    flags = flags_of(deterministic, skip_invalid)
-    if gather is None and weights is None and not (dim or elementwise or ddof or fill):
-        out = _shortcut.scatter(x, index, op, rows, flags, fill)
+    has_options = dim or elementwise or ddof or fill or skip_invalid
+    if gather is None and weights is None and deterministic is None and not has_options:
+        out = _shortcut.scatter(x, index, op, rows, 0, fill)
         if out is not None:
             return out
+    flags = flags_of(deterministic, skip_invalid)
     if elementwise:
         index, flags = _for_each_element(index, x, dim), flags | ELEMENTWISE
     index, plan, rows = indexed(index, rows)

@@ -70,7 +70,7 @@ def _run_nothing(operation: str, **fields: object) -> None:
 
 
 def _for_dispatcher(function: Operator) -> Operator:
-    """An empty tensor replaces a result that is None, which neither vmap nor a tracer would take."""
+    """An empty tensor replaces a result that is None, which vmap and the tracer refuse."""
 
     def call(*arguments: Any) -> Any:
         results = function(*arguments)

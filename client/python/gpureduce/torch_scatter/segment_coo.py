@@ -1,4 +1,4 @@
-"""`segment_coo` and its forms. Their index is said to be sorted, but nothing here depends on that."""
+"""`segment_coo` and its forms. Nothing here depends on their index being sorted."""
 
 from torch import Tensor
 
