@@ -25,6 +25,19 @@ inline ScanArgs flat_scan_args(const Values &x, const Values &out, uint64_t coun
     return {x, out, count, count, exclusive, x.allows_packs(16), out.allows_packs(16)};
 }
 
+// The 16 bytes that begin `skew` bytes into `low`, which `high` follows.
+__device__ inline uint4 bytes_from(uint4 low, uint4 high, unsigned skew)
+{
+    uint32_t words[] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+#pragma unroll
+    for (unsigned step = 2; step; step /= 2)
+#pragma unroll
+        for (unsigned i = 0; i < 4 + step; i++)
+            words[i] = skew & 4 * step ? words[i + step] : words[i];
+    auto word = [&](int i) { return __funnelshift_r(words[i], words[i + 1], 8 * skew); };
+    return {word(0), word(1), word(2), word(3)};
+}
+
 // Each thread has kItems elements, in packs of kWidth.
 template <class A, int kItems, int kWidth = 16 / sizeof(A)>
 struct ScanTile {
@@ -56,11 +69,39 @@ struct ScanTile {
             access(packed && left % kWidth == 0, at, has);
     }
 
+    // Loads each pack of an unaligned x of a 16-bit type from the two aligned packs that it spans.
+    __device__ __forceinline__ void load_straddling()
+    {
+        auto read = [&](auto *x) {
+            using T = std::remove_pointer_t<decltype(x)>;
+            auto address = reinterpret_cast<uintptr_t>(x + begin + within(0, 0));
+            unsigned skew = address % sizeof(uint4);
+            const auto *aligned = reinterpret_cast<const uint4 *>(address - skew);
+#pragma unroll
+            for (int u = 0; u < kPacks; u++) {
+                auto pack = same_bits<Pack<T, kWidth>>(
+                    bytes_from(aligned[u * kWarp], aligned[u * kWarp + 1], skew));
+#pragma unroll
+                for (int j = 0; j < kWidth; j++)
+                    v[u][j] = convert<A>(pack.at[j]);
+            }
+        };
+        DtypeSet<GPUREDUCE_F16, GPUREDUCE_BF16>::with_pointer(args.x, read);
+    }
+
+    __device__ __forceinline__ void load_tile()
+    {
+        if constexpr (kWidth * sizeof(A) > sizeof(uint4))
+            if (!args.reads_packs && begin && begin + kSize + kWidth <= args.readable)
+                return load_straddling();
+        transfer(args.readable, args.reads_packs,
+                 [&](bool packed, auto at, auto has) { load(args.x, packed, at, has, v); });
+    }
+
     // Loads the warp's chunk, fills `before`, and returns the sum of the whole chunk.
     __device__ __forceinline__ A scan_warp()
     {
-        transfer(args.readable, args.reads_packs,
-                 [&](bool packed, auto at, auto has) { load(args.x, packed, at, has, v); });
+        load_tile();
         A warp = 0;
 #pragma unroll
         for (int u = 0; u < kPacks; u++) {

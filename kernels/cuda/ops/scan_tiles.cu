@@ -5,7 +5,6 @@
 // look-back tree of its own.
 #include "kernels/cuda/ops/scan_tiles.cuh"
 
-#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/core/look_back.cuh"
 
 namespace gr {
@@ -270,7 +269,6 @@ Layout choose_layout(const ColumnScan &scan, unsigned carry_bytes)
     // to fill a tile, it is wider.
     bool takes_whole_rows = x.row_bytes() <= 2 * tuning::kScanBandBytes && x.cols <= kThreads / 2;
     unsigned widest = takes_whole_rows ? unsigned(x.cols) : usual_band(x);
-    widest = knob("SCAN_COLS", widest);
     auto filling = unsigned(x.rows > layout.share ? kThreads / divide_up(x.rows, layout.share)
                                                   : kThreads * (longest_share(scan) / x.rows));
     layout.band = band_width(x, max(widest, filling / 16 * 16));

@@ -2,7 +2,6 @@
 // other rows and contiguous groups of one column in registers (softmax_flat.cu). For the rest, a
 // fold finds each group's maximum and its sum of exponentials, and the kernel here normalises each
 // element by those.
-#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/core/staging.cuh"
 #include "kernels/cuda/group/offsets_check.cuh"
 #include "kernels/cuda/group/partition.cuh"
@@ -190,7 +189,7 @@ void unsort_if_narrow(Builder &builder, Job &job)
 {
     if (job.index.dtype != GPUREDUCE_PLAN || job.minimise_scratch || job.x.rows > UINT32_MAX ||
         gr_array_elements(&job.x) < tuning::kTiledMinElements ||
-        job.x.cols * gr_dtype_size(job.x.dtype) >= knob("PLANNED", kPlannedMinRowBytes))
+        job.x.cols * gr_dtype_size(job.x.dtype) >= kPlannedMinRowBytes)
         return;
     Job unsort = job;
     unsort.out.data = builder.scratch<int64_t>(job.x.rows);

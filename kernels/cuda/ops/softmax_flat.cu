@@ -312,7 +312,8 @@ __global__ void __launch_bounds__(kMaxThreads, 2)
 #pragma unroll 1
     for (uint32_t set = block - args.pieces;; __syncthreads()) {
         take_groups<A, U, V>(context, args, set);
-        if ((set += args.team_blocks) >= args.sets)
+        set += args.team_blocks;
+        if (set >= args.sets)
             return;
     }
 }

@@ -10,6 +10,9 @@
 #include "kernels/cuda/ops/softmax_math.cuh"
 
 namespace gr {
+
+extern __shared__ uint4 shared_memory[]; // of both kernels
+
 namespace {
 
 // tuning
@@ -133,6 +136,7 @@ struct TileArgs {
     SoftmaxForm form;
     unsigned band; // The number of lines in a tile.
     unsigned log_team;
+    bool has_whole_chunks; // Every line is a whole number of chunks, or for groups, may be.
     bool streams;
 };
 
@@ -195,7 +199,7 @@ template <class T>
 constexpr unsigned kBlocksPerSm = sizeof(T) == 8 ? 2 : 3;
 
 struct LineArgs : TileArgs {
-    bool per_row, has_whole_chunks;
+    bool per_row;
     unsigned length, pitch;
 
     unsigned shared_bytes() const { return tile_bytes(per_row ? band : length, pitch); }
@@ -205,14 +209,13 @@ template <class T>
 __global__ void __launch_bounds__(kMaxSoftmaxTeam, blocks_per_sm(kMaxSoftmaxTeam, kBlocksPerSm<T>))
     short_lines_kernel(LaunchContext context, const __grid_constant__ LineArgs args)
 {
-    extern __shared__ uint4 shared[];
     bool per_row = args.per_row;
     uint64_t first = uint64_t{block_number(context)} * args.band;
     auto lines = unsigned(min<uint64_t>(args.band, (per_row ? args.x.rows : args.x.cols) - first));
     Box box = per_row ? Box{first, 0, lines, args.length} : Box{0, first, args.length, lines};
     if (!begin_kernel(context, args))
         return;
-    Tile tile = request_tile(args.x, box, reinterpret_cast<char *>(shared), args.pitch);
+    Tile tile = request_tile(args.x, box, reinterpret_cast<char *>(shared_memory), args.pitch);
     unsigned line_step = per_row ? args.pitch : sizeof(T);
     auto step = int(per_row ? sizeof(T) : args.pitch);
     await_tile();
@@ -226,7 +229,8 @@ struct GroupArgs : TileArgs {
     Groups groups;
     Leftovers left;
     uint32_t bands;
-    unsigned capacity; // The most elements in a tile.
+    unsigned capacity;    // The most elements in a tile.
+    unsigned tile_chunks; // The size of that tile, which the bounds of its groups follow.
 };
 
 // Reads the offsets of `count` groups, and writes them to `bounds` as positions in the `span` that
@@ -269,8 +273,7 @@ template <class T>
 __global__ void __launch_bounds__(kUsualThreads, blocks_per_sm(kUsualThreads, 2 * kBlocksPerSm<T>))
     short_groups_kernel(LaunchContext context, const __grid_constant__ GroupArgs args)
 {
-    extern __shared__ uint4 shared[];
-    __shared__ uint16_t bounds[kBoundsEach * kUsualThreads + 1];
+    auto *bounds = reinterpret_cast<uint16_t *>(shared_memory + args.tile_chunks);
     uint32_t band = block_number(context);
     uint64_t first = uint64_t{band} * args.band;
     auto count = unsigned(min<uint64_t>(args.band, args.groups.count - first));
@@ -285,11 +288,12 @@ __global__ void __launch_bounds__(kUsualThreads, blocks_per_sm(kUsualThreads, 2 
                                    span.length() <= args.capacity);
     if (suits) {
         Box box{0, span.begin, 1, unsigned(span.length())};
-        Tile tile = request_tile(args.x, box, reinterpret_cast<char *>(shared), 0);
+        Tile tile = request_tile(args.x, box, reinterpret_cast<char *>(shared_memory), 0);
         suits = read_bounds(args, first, count, span, bounds);
         await_tile();
         if (suits)
-            finish_tile<T>(args, box, tile, count, are_whole_chunks<T>(bounds, count),
+            finish_tile<T>(args, box, tile, count,
+                           args.has_whole_chunks && are_whole_chunks<T>(bounds, count),
                            [&](char *data, unsigned group) {
                                return StridedRun{data + bounds[group] * sizeof(T), sizeof(T),
                                                  bounds[group + 1] - bounds[group]};
@@ -317,6 +321,7 @@ TileArgs tile_args(const Job &job, const Matrix &x, uint64_t length, bool has_wh
 {
     TileArgs args{x, matrix_of(job.values(GR_OUT), x.rows, x.cols), softmax_form(job)};
     args.log_team = log_team_for(length * x.size, has_whole_chunks);
+    args.has_whole_chunks = has_whole_chunks;
     args.streams = x.rows * x.row_bytes() > tuning::cached_bytes(kReferenceCard);
     return args;
 }
@@ -345,8 +350,7 @@ bool softmax_short_lines(Builder &builder, const Job &job, const Matrix &x, bool
     uint64_t max_bytes = max_tile_bytes(builder, job, x, per_row);
     if (gr_dtype_is_integer(x.values.dtype) || length * x.size > max_bytes)
         return false;
-    bool has_whole_chunks = per_row && x.row_bytes() % kChunk == 0;
-    LineArgs args{tile_args(job, x, length, has_whole_chunks), per_row, has_whole_chunks,
+    LineArgs args{tile_args(job, x, length, per_row && x.row_bytes() % kChunk == 0), per_row,
                   unsigned(length)};
     unsigned threads = max(kUsualThreads, 1U << args.log_team);
     uint64_t spread = x.rows * x.row_bytes() / tuning::kFoldMinTiles;
@@ -380,12 +384,13 @@ Leftovers softmax_short_groups(Builder &builder, const Job &job, const Groups &g
     args.band =
         min(kBoundsEach * kUsualThreads, band_for(kBytes * kGroupsQuarters / 4, average * x.size,
                                                   kUsualThreads >> args.log_team));
-    args.capacity = min(kBytes / x.size, unsigned(2 * args.band * average));
+    args.capacity = unsigned(args.band * average * 4 / kGroupsQuarters);
+    args.tile_chunks = tile_bytes(args.capacity, x.size) / kChunk;
     uint64_t bands = divide_up(groups.count, args.band);
     args.bands = uint32_t(bands);
     args.left = {builder.zeroed_scratch<uint32_t>(1), builder.scratch<uint8_t>(bands), args.band};
     Grid grid{bands, kUsualThreads, x.cost() + args.out.cost() + groups.offsets.cost(groups.count),
-              tile_bytes(args.capacity, x.size)};
+              unsigned(args.tile_chunks * kChunk + (args.band + 1) * sizeof(uint16_t))};
     with_element(job.x.dtype, [&](auto element) {
         builder.launch(short_groups_kernel<decltype(element)>, grid, args);
     });

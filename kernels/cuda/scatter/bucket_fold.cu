@@ -200,9 +200,11 @@ unsigned lay_out(FoldArgs &args)
     auto node_bytes = unsigned(args.rows.cols * sizeof(typename Op::Acc));
     auto entry_bytes =
         unsigned(row_bytes + sizeof(uint16_t) + divide_up(node_bytes, kLeafRows - 1));
-    args.height = min(kMaxHeight, kTileBudget / entry_bytes / kWarp * kWarp);
     args.nodes_offset =
         unsigned(sizeof(TileSort) + args.ranges * args.rows.cols * sizeof(Counted<Op>));
+    unsigned budget =
+        min(kTileBudget, GR_CUDA_DEFAULT_SHARED - GR_CUDA_STATIC_SHARED - args.nodes_offset);
+    args.height = min(kMaxHeight, budget / entry_bytes / kWarp * kWarp);
     args.order_offset = args.nodes_offset + range_nodes(args.height) * node_bytes;
     args.tile_offset =
         unsigned(round_up(args.order_offset + args.height * sizeof(uint16_t), kChunk));
@@ -221,7 +223,8 @@ uint32_t piece_steps(const Entries &entries, uint64_t steps, unsigned height, ui
 
 unsigned max_bucket_groups(const Output &output, gpureduce_dtype dtype, uint64_t cols)
 {
-    return min(kMaxDigits, unsigned(kCellBudget / (cols * counted_bytes(output, dtype))));
+    return min(kMaxDigits,
+               unsigned(knob("CELLS", kCellBudget) / (cols * counted_bytes(output, dtype))));
 }
 
 void fold_buckets(Builder &builder, const Entries &entries, uint64_t groups, unsigned bucket_groups,
@@ -251,9 +254,9 @@ void fold_buckets(Builder &builder, const Entries &entries, uint64_t groups, uns
             uint64_t row_cost =
                 args.positions ? 2 * args.rows.values.lookup_cost(buckets.entries, args.rows.cols)
                                : args.rows.cost();
-            // Where rows have moved and are then fetched by position, neighbouring buckets draw on
-            // the same rows in the same order. Blocks that take one each then share what they read.
-            if ((entries.positions && entries.has_moved) || (buckets.offsets && knob("WHOLE", 0)))
+            // Where rows are fetched by position, neighbouring buckets draw on the same rows in the
+            // same order. Blocks that take one each then share what they read.
+            if (entries.positions)
                 args.output.min_carried = min(2 * steps, uint32_t(kMaxTilesPerPiece * args.height));
             args.pieces = args.path.pieces();
             builder.launch(fold_kernel<Op>,

@@ -4,7 +4,6 @@
 // (bucket_fold.cu). A job with that few groups takes no pass, and reads its arrays once.
 #include "kernels/cuda/scatter/buckets.cuh"
 
-#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/core/staging.cuh"
 #include "kernels/cuda/scatter/atomics.cuh"
 #include "kernels/cuda/scatter/bucket_fold.cuh"
@@ -89,8 +88,7 @@ void fold_by_buckets(Builder &builder, const Job &job, uint32_t index_fault, con
     // A pass moves the rows if that leaves the later pass room to move their positions.
     constexpr uint64_t kKeyBytes = sizeof(uint16_t), kPositionBytes = kKeyBytes + sizeof(uint32_t);
     uint64_t moved_bytes = kKeyBytes + entries.rows.row_bytes();
-    uint64_t carry_bytes =
-        job.index.rows > knob("CARRY", kFixedCarriesMaxEntries) ? kCarryBytes : 0;
+    uint64_t carry_bytes = job.index.rows > kFixedCarriesMaxEntries ? kCarryBytes : 0;
     unsigned shift = log2_up(job.out.rows);
     for (int pass = 0; pass < digits.passes; pass++) {
         uint64_t needed = moved_bytes + (digits.passes - 1 - pass) * kPositionBytes + carry_bytes;

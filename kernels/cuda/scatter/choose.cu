@@ -2,7 +2,6 @@
 // core/tuning.cuh.
 #include "kernels/cuda/scatter/choose.cuh"
 
-#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/group/compact.cuh"
 #include "kernels/cuda/group/partition.cuh"
 #include "kernels/cuda/scatter/block_owned.cuh"
@@ -107,10 +106,9 @@ bool suits_buckets(const Job &job)
     bool needs_entries = job.op == GPUREDUCE_ARGMIN || job.op == GPUREDUCE_ARGMAX ||
                          job.op == GPUREDUCE_FIRST || job.op == GPUREDUCE_LAST ||
                          job.positions.dtype;
-    bool is_supported =
-        has_plain_device_rows(job) && job.index.dtype != GPUREDUCE_PLAN && !needs_entries &&
-        gr_array_elements(&job.out) != 0 &&
-        job.x.cols * gr_dtype_size(job.x.dtype) <= knob("BUCKET_ROW", tuning::kBucketsMaxRowBytes);
+    bool is_supported = has_plain_device_rows(job) && job.index.dtype != GPUREDUCE_PLAN &&
+                        !needs_entries && gr_array_elements(&job.out) != 0 &&
+                        job.x.cols * gr_dtype_size(job.x.dtype) <= tuning::kBucketsMaxRowBytes;
     int passes = is_supported ? bucket_passes(job) : -1;
     return passes >= 0 && !(passes && job.minimise_scratch) &&
            job.index.rows >= (passes ? tuning::kBucketsMinEntries : tuning::kOneBucketMinEntries);
@@ -148,9 +146,6 @@ bool allows_atomics(const Job &job)
 
 ScatterStrategy choose_scatter_strategy(const Job &job, const gr_cuda_card &card)
 {
-    if (uint64_t forced = knob("SCATTER", 0))
-        if (forced != 5 || suits_buckets(job))
-            return ScatterStrategy(forced - 1);
     if (suits_few_entries(job))
         return ScatterStrategy::kFewEntries;
     bool in_any_order = allows_atomics(job) && (job.minimise_scratch || !suits_sorting(job));

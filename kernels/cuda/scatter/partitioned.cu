@@ -15,7 +15,6 @@
 // no frequent group, the entries of some partitions therefore go straight to those.
 #include "kernels/cuda/scatter/partitioned.cuh"
 
-#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/scatter/atomics.cuh"
 #include "kernels/cuda/scatter/partitioned_sum.cuh"
 #include "kernels/cuda/scatter/window.cuh"
@@ -357,7 +356,7 @@ void sum_of_width(Builder &builder, const AnyOrderSum &sum)
     args.partition_factor = uint32_t(divide_up(uint64_t{1} << 32, args.partitions));
     args.cells = uint32_t(divide_up(args.groups, args.partitions * kStripeRows) * kStripeRows * W);
     args.stratum = uint32_t(divide_up(entries, kSampleSize));
-    if (W == 1 && uint64_t{args.groups} * sizeof(SumOf<T>) <= knob("PART_SMALL", kDirectMaxBytes))
+    if (W == 1 && uint64_t{args.groups} * sizeof(SumOf<T>) <= kDirectMaxBytes)
         args.direct = args.partitions * kDirectEighths<T> / 8;
     // A sample is compared with about 10 others, so this is twice what a uniform index gives, with
     // some room for chance.
