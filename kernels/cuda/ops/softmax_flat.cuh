@@ -6,7 +6,7 @@
 namespace gr {
 
 // There must be at least one group and one entry. Groups without offsets all have the same length.
-// Offsets that are unchecked are checked by the same launch.
+// Offsets that are unchecked are checked by the same launch. Only the groups in `left` are taken.
 void softmax_flat(Builder &builder, const Job &job, const Groups &groups,
                   const Leftovers &left = {});
 

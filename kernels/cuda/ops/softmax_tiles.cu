@@ -2,7 +2,7 @@
 //
 // A block copies a band of whole lines into a tile. A team of threads goes over a line three times
 // there: for its maximum, for its sum, and to overwrite it with the results. The size of a team
-// follows from the length and type alone, so a line gives the same bits wherever it lies in a tile.
+// follows from the length and type alone, so a row gives the same bits wherever it lies in a tile.
 #include "kernels/cuda/ops/softmax_tiles.cuh"
 
 #include "kernels/cuda/core/floats.cuh"
@@ -26,7 +26,7 @@ constexpr uint64_t kGroupsMaxAverage = 128, kGroupsQuarters = 3;
 // A thread reads up to kBoundsEach offsets of a tile. It sums up to kMaxShare values of a group in
 // a row, which bounds its rounding error and how long the others wait for it.
 constexpr unsigned kBoundsEach = 8, kMaxShare = 128;
-constexpr int kTinyLength = 3;
+constexpr int kTinyLength = 3; // Lines of up to this length are normalised in registers.
 
 // A thread's share of a line, as a run of packs of V elements.
 template <class T, int V>
