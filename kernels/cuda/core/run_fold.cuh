@@ -12,8 +12,7 @@ template <class Op, class A = typename Op::Value>
 using DtypesFoldedBy = std::conditional_t<
     std::is_same_v<Op, Moments>, AllDtypes,
     std::conditional_t<
-        std::is_same_v<Op, SkipNan>,
-        skip_nan::Dtypes,
+        std::is_same_v<Op, SkipNan>, skip_nan::Dtypes,
         std::conditional_t<std::is_same_v<Op, Sum<double>> || std::is_same_v<Op, LogSumExp<double>>,
                            DtypesOfF64, DtypesSummedIn<A>>>>;
 

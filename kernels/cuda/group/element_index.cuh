@@ -16,24 +16,22 @@ struct ElementIndex {
     uint64_t elements, cols;
     uint64_t rows;  // The rows of the array that the index points into.
     uint32_t fault; // The fault code for a bad index, or 0 to skip it.
-    uint32_t mode;
 
     static ElementIndex of(const Job &job, uint64_t rows, uint32_t fault)
     {
-        return {job.values(GR_INDEX), gr_array_elements(&job.index), job.index.cols, rows, fault, uint32_t(getenv("KF_MODE") ? atoi(getenv("KF_MODE")) : 0)};
+        return {job.values(GR_INDEX), gr_array_elements(&job.index), job.index.cols, rows, fault};
     }
 
     // The grid of a kernel that has this cost beside reading the index.
     Grid grid(uint64_t cost) const
     {
-        return {divide_up(elements, kThreads * kItems), kThreads, index.cost(elements) + cost, (mode >> 4) << 10};
+        return {divide_up(elements, kThreads * kItems), kThreads, index.cost(elements) + cost};
     }
 
-    // The flat position of one of the thread's elements.
-    __device__ uint64_t at(const LaunchContext &context, int u) const
+    // The flat position of one of the thread's elements. A warp's elements are all neighbours, so
+    // that it reaches for the same rows at the same time.
+    static __device__ uint64_t at(const LaunchContext &context, int u)
     {
-        if (mode & 1)
-            return (uint64_t{block_number(context)} * kItems + u) * kThreads + threadIdx.x;
         return (thread_number(context) - lane_number()) * kItems + u * kWarp + lane_number();
     }
 
@@ -44,11 +42,6 @@ struct ElementIndex {
         auto own = [&](int u) { return at(context, u); };
         auto has = [&](int u) { return own(u) < elements; };
         int64_t row[kItems];
-        if (mode & 2)
-#pragma unroll
-            for (int u = 0; u < kItems; u++)
-                row[u] = has(u) ? __ldcs((long long *)index.data + own(u)) : 0;
-        else
         load_each(index, own, has, row);
         FirstBadIndex bad_index;
 #pragma unroll

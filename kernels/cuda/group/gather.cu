@@ -135,7 +135,7 @@ __global__ void __launch_bounds__(ElementIndex::kThreads)
                    .at[0];
 #pragma unroll
     for (int u = 0; u < kItems; u++)
-        if (uint64_t at = args.index.at(context, u); at < args.index.elements)
+        if (uint64_t at = ElementIndex::at(context, u); at < args.index.elements)
             static_cast<Unit *>(args.out.data)[at] =
                 source[u] == kNoTarget ? filled<Unit>(args.params, args.x.dtype) : v[u];
 }

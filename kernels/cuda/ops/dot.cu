@@ -196,9 +196,9 @@ void launch_for_type(Builder &builder, const DotArgs &args)
 bool suits_sorting(const Job &job)
 {
     uint64_t row_bytes = job.y.cols * gr_dtype_size(job.y.dtype);
-    return job.index.dtype && !job.minimise_scratch &&
-           !job.values(GR_X).on_host && !job.values(GR_OUT).on_host &&
-           row_bytes >= kSortMinRowBytes && job.y.cols <= kMaxPartCols &&
+    return job.index.dtype && !job.minimise_scratch && !job.values(GR_X).on_host &&
+           !job.values(GR_OUT).on_host && row_bytes >= kSortMinRowBytes &&
+           job.y.cols <= kMaxPartCols &&
            job.y.rows * row_bytes > tuning::cached_bytes(kReferenceCard) &&
            job.index.rows >= kSortMinReuse * job.y.rows;
 }

@@ -22,7 +22,7 @@ __global__ void __launch_bounds__(kThreads) flatten_kernel(LaunchContext context
     args.index.find_targets(context, target);
 #pragma unroll
     for (int u = 0; u < kItems; u++)
-        if (uint64_t at = args.index.at(context, u); at < args.index.elements)
+        if (uint64_t at = ElementIndex::at(context, u); at < args.index.elements)
             store_one(args.flat, at, int64_t(target[u]));
 }
 
@@ -50,7 +50,7 @@ struct SumArgs {
 template <class A>
 __global__ void __launch_bounds__(kThreads) sum_kernel(LaunchContext context, SumArgs args)
 {
-    auto at = [&](int u) { return args.index.at(context, u); };
+    auto at = [&](int u) { return ElementIndex::at(context, u); };
     if (!begin_kernel(context, args))
         return;
     A value[kItems];
@@ -60,13 +60,7 @@ __global__ void __launch_bounds__(kThreads) sum_kernel(LaunchContext context, Su
     args.index.find_targets(context, target);
 #pragma unroll
     for (int u = 0; u < kItems; u++)
-        if (target[u] != kNoTarget && (args.index.mode & 4))
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(static_cast<A *>(args.sums) + target[u]));
-#pragma unroll
-    for (int u = 0; u < kItems; u++)
-        if (target[u] != kNoTarget && (args.index.mode & 8))
-            static_cast<A *>(args.sums)[target[u]] = value[u];
-        else if (target[u] != kNoTarget)
+        if (target[u] != kNoTarget)
             add_in_global(static_cast<A *>(args.sums) + target[u], value[u]);
 }
 

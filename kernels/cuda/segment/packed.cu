@@ -1,5 +1,5 @@
 // The segment kernel with vector loads, for the sum, mean, min and max of rows of several packs and
-// of long groups of one column.
+// of long groups of one column. It also takes float sums with heads, and extremes with positions.
 //
 // The shape alone decides whether a job comes here. Alignment only picks among variants that all
 // combine in the same order, so the bits of a result do not depend on addresses.
@@ -60,6 +60,17 @@ void launch_packed(Builder &builder, const Rows &rows, const Groups &groups, con
     }
 }
 
+// The variant for plain f32 rows spills no registers, and takes a sixth less time (H100).
+void launch_ranked(Builder &builder, const Rows &rows, const Groups &groups, const Output &output)
+{
+    constexpr int V = 4, U = 8;
+    Layout layout = choose_layout(groups, rows, V, U);
+    if (rows.x.dtype == GPUREDUCE_F32 && rows.allows_packs(V) && !rows.weights)
+        launch_fold<RankedExtreme, float, V, U, 3>(builder, rows, groups, output, layout);
+    else
+        launch_fold<RankedExtreme, AnyStored, V, U, 3>(builder, rows, groups, output, layout);
+}
+
 } // namespace
 
 bool fold_packed(Builder &builder, const Rows &rows, const Groups &groups, const Output &output)
@@ -79,17 +90,9 @@ bool fold_packed(Builder &builder, const Rows &rows, const Groups &groups, const
             if (suits)
                 launch_packed<Op, V>(builder, rows, groups, output);
         } else if constexpr (std::is_same_v<Op, ArgExtreme<float>>) {
-            constexpr int V = 4, U = 8;
             suits = rows.cols >= kPositionsMinCols;
-            int mode = getenv("KF_ARG") ? atoi(getenv("KF_ARG")) : 0;
             if (suits)
-                (mode == 1 ? launch_fold<RankedExtreme, AnyStored, V, U, 3>
-                 : mode == 2
-                     ? launch_fold<RankedExtreme, float, V, U, 3>
-                     : launch_fold<RankedExtreme, AnyStored, V, U, 2>)(builder, rows, groups,
-                                                                       output,
-                                                                       choose_layout(groups, rows,
-                                                                                     V, U));
+                launch_ranked(builder, rows, groups, output);
         }
     });
     return suits;

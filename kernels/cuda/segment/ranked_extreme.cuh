@@ -39,9 +39,10 @@ struct RankedExtreme {
             extremes[j] = extreme_in(acc[j]);
             positions[0][j] = position_in(acc[j]);
         }
-        store({output.positions, GPUREDUCE_I64, false},
-              reinterpret_cast<uintptr_t>(output.positions) % 16 == 0,
-              [=](int, int j) { return at + j; }, Always{}, positions);
+        store(
+            {output.positions, GPUREDUCE_I64, false},
+            reinterpret_cast<uintptr_t>(output.positions) % 16 == 0,
+            [=](int, int j) { return at + j; }, Always{}, positions);
         if (output.out)
             output.put<Extreme<float>>(at, extremes, count);
     }

@@ -270,9 +270,11 @@ __device__ __forceinline__ void fold_skipping_nan(const OpParams &params, const 
     }
     acc = SkipNan::combine(acc, skip_nan::fold(params, [&](auto use) {
 #pragma unroll
-        for (int u = 0; u < U; u++)
-            use(values[u], skip_nan::chooses(params.op) ? shuffle_from(own.entry, first + u, lanes) : 0);
-    }));
+                               for (int u = 0; u < U; u++)
+                                   use(values[u], skip_nan::chooses(params.op)
+                                                      ? shuffle_from(own.entry, first + u, lanes)
+                                                      : 0);
+                           }));
 }
 
 // The same for a sum with a weight for each head, which each lane reads for itself.
