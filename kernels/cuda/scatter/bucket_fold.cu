@@ -4,7 +4,6 @@
 // sums.
 #include "kernels/cuda/scatter/bucket_fold.cuh"
 
-#include "kernels/cuda/core/knob.cuh"
 #include "kernels/cuda/segment/carries.cuh"
 #include "kernels/cuda/segment/range_fold.cuh"
 
@@ -200,11 +199,9 @@ unsigned lay_out(FoldArgs &args)
     auto node_bytes = unsigned(args.rows.cols * sizeof(typename Op::Acc));
     auto entry_bytes =
         unsigned(row_bytes + sizeof(uint16_t) + divide_up(node_bytes, kLeafRows - 1));
+    args.height = min(kMaxHeight, kTileBudget / entry_bytes / kWarp * kWarp);
     args.nodes_offset =
         unsigned(sizeof(TileSort) + args.ranges * args.rows.cols * sizeof(Counted<Op>));
-    unsigned budget =
-        min(kTileBudget, GR_CUDA_DEFAULT_SHARED - GR_CUDA_STATIC_SHARED - args.nodes_offset);
-    args.height = min(kMaxHeight, budget / entry_bytes / kWarp * kWarp);
     args.order_offset = args.nodes_offset + range_nodes(args.height) * node_bytes;
     args.tile_offset =
         unsigned(round_up(args.order_offset + args.height * sizeof(uint16_t), kChunk));
@@ -223,8 +220,7 @@ uint32_t piece_steps(const Entries &entries, uint64_t steps, unsigned height, ui
 
 unsigned max_bucket_groups(const Output &output, gpureduce_dtype dtype, uint64_t cols)
 {
-    return min(kMaxDigits,
-               unsigned(knob("CELLS", kCellBudget) / (cols * counted_bytes(output, dtype))));
+    return min(kMaxDigits, unsigned(kCellBudget / (cols * counted_bytes(output, dtype))));
 }
 
 void fold_buckets(Builder &builder, const Entries &entries, uint64_t groups, unsigned bucket_groups,
