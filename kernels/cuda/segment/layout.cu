@@ -78,8 +78,8 @@ void lay_out_blocks(Layout &layout, const Groups &groups, uint64_t cols, unsigne
                          divide_up(work, tuning::kSegmentMinPieceThreads / layout.threads));
     usual = min(usual, max(tuning::kSegmentQuickBatches * block_batch,
                            work * layout.threads / tuning::kSegmentBalancedThreads));
-    layout.piece = max(max(2 * block_batch, usual),
-                       divide_up(work, knob("KB_P", tuning::kSegmentMaxPieceBlocks)));
+    layout.piece =
+        max(max(2 * block_batch, usual), divide_up(work, tuning::kSegmentMaxPieceBlocks));
     layout.piece = min(layout.piece, tuning::kSegmentLongestPiece);
     if (groups.entries <= layout.piece || is_small(groups, cols))
         layout.piece = UINT64_MAX;
@@ -111,12 +111,10 @@ Layout choose_layout_beyond(const Groups &groups, const Rows &rows, unsigned wid
     uint64_t packs = divide_up(rows.cols, width);
     Layout layout = across_row(packs, log_lanes_for(packs));
     layout.leaves_short = true;
-    layout.threads = knob("KB_T", kThreads);
     layout.longest_short = longest_short;
     // A block folds its medium groups one after another, so few groups are spread over many blocks.
-    layout.log_team = min(
-        log2_up(divide_up(knob("KB_L", tuning::kSegmentBusyThreads), groups.count * layout.tiles)),
-        5U);
+    layout.log_team =
+        min(log2_up(divide_up(tuning::kSegmentBusyThreads, groups.count * layout.tiles)), 4U);
     lay_out_blocks(layout, groups, packs * width, batch);
     return layout;
 }

@@ -10,11 +10,6 @@ namespace gr::segment {
 
 constexpr unsigned kThreads = 256;
 
-inline uint64_t knob(const char *name, uint64_t usual)
-{
-    return getenv(name) ? atoll(getenv(name)) : usual;
-}
-
 struct Layout {
     unsigned threads;
     unsigned log_lanes;   // The log2 of the number of threads across a row.

@@ -48,13 +48,13 @@ void launch_packed(Builder &builder, const Rows &rows, const Groups &groups, con
     auto launch = [&](const Layout &layout) {
         launch_for_type<Op, V>(builder, rows, groups, output, layout);
     };
-    if (suits_short_groups(rows, groups, V) && !getenv("KB_F")) {
+    if (std::is_same_v<Op, Sum<float>> && suits_bags(rows, groups)) {
+        launch(layout_after_bags(rows, groups));
+    } else if (suits_short_groups(rows, groups, V)) {
         Layout layout =
             choose_layout_beyond(groups, rows, V, kBatch<Op>, tuning::kShortGroupMaxLength);
         launch(layout);
         fold_short_groups<Op, V>(builder, rows, groups, output, layout);
-    } else if (std::is_same_v<Op, Sum<float>> && suits_bags(rows, groups) && !getenv("KB_OLD")) {
-        launch(layout_after_bags(rows, groups));
     } else {
         launch(choose_layout(groups, rows, V, kBatch<Op>));
     }

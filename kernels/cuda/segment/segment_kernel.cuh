@@ -288,8 +288,6 @@ void launch_fold(Builder &builder, Rows rows, const Groups &groups, Output outpu
     args.reads_early = args.has_clear_running || (layout.follows_bags && !builder.will_slice(cost));
     if (builder.will_slice(cost))
         args.layout.items = 0; // Slices take equal times only if all the pieces come first.
-    if (layout.follows_bags && getenv("KB_ALONE"))
-        return;
     builder.launch(
         segment_kernel<Op, Stored, V, U, kBlocks>,
         {piece_blocks + uint64_t{layout.team_blocks} * layout.tiles, layout.threads, cost}, args);
