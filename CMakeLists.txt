@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(gpureduce VERSION 0.1.0 LANGUAGES C
+project(gpureduce VERSION 0.2.0 LANGUAGES C
         DESCRIPTION "Scatter, reduce and scan on one GPU for many local processes")
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")

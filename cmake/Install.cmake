@@ -37,7 +37,7 @@ endif()
 
 configure_package_config_file(cmake/gpureduceConfig.cmake.in gpureduceConfig.cmake
                               INSTALL_DESTINATION "${package_folder}" NO_SET_AND_CHECK_MACRO)
-write_basic_package_version_file(gpureduceConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(gpureduceConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES "${PROJECT_BINARY_DIR}/gpureduceConfig.cmake"
               "${PROJECT_BINARY_DIR}/gpureduceConfigVersion.cmake" DESTINATION "${package_folder}")
 

@@ -14,9 +14,9 @@ extern "C" {
 
 /* The version of these headers. */
 #define GPUREDUCE_VERSION_MAJOR 0
-#define GPUREDUCE_VERSION_MINOR 1
+#define GPUREDUCE_VERSION_MINOR 2
 #define GPUREDUCE_VERSION_PATCH 0
-#define GPUREDUCE_VERSION "0.1.0"
+#define GPUREDUCE_VERSION "0.2.0"
 
 #define GPUREDUCE_API __attribute__((visibility("default")))
 
