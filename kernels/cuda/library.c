@@ -12,7 +12,8 @@ static _Thread_local gr_error last_error;
 static gpureduce_status import_job(gr_job *ours, const gpureduce_job *theirs)
 {
     gpureduce_status status = gr_job_import(ours, theirs, &last_error);
-    return status == GPUREDUCE_OK ? gr_job_check(&ours->fields, &last_error) : status;
+    return status == GPUREDUCE_OK ? gr_job_check_listed(&ours->fields, &ours->operands, &last_error)
+                                  : status;
 }
 
 gpureduce_status gpureduce_cuda_scratch_size(const gpureduce_job *job, uint64_t *bytes)

@@ -269,25 +269,26 @@ static gpureduce_status check_exists(const gpureduce_job *job, gr_error *error)
     return GPUREDUCE_OK;
 }
 
-static gpureduce_status check_inputs(const gpureduce_job *job, uint64_t groups, gr_error *error)
+static gpureduce_status check_inputs(const gpureduce_job *job, const gr_operands *operands,
+                                     uint64_t groups, gr_error *error)
 {
     const gr_operation_info *info = gr_operation((int)job->operation);
-    gr_operands operands;
-    gr_operands_list(&operands, job);
     TRY(check_scalars(job, info, error));
-    TRY(check_roles(job, &operands, info, error));
+    TRY(check_roles(job, operands, info, error));
     TRY(check_operator(job, info, error));
-    for (size_t i = 0; i < operands.count; i++)
-        if (GR_BIT(operands.at[i].role) & GR_INPUT_ROLES)
-            TRY(check_input(job, &operands.at[i], error));
+    for (size_t i = 0; i < operands->count; i++)
+        if (GR_BIT(operands->at[i].role) & GR_INPUT_ROLES)
+            TRY(check_input(job, &operands->at[i], error));
     return check_together(job, info, groups, error);
 }
 
 gpureduce_status gr_job_output(const gpureduce_job *job, uint64_t groups, gpureduce_array *out,
                                gr_error *error)
 {
+    gr_operands operands;
+    gr_operands_list(&operands, job);
     TRY(check_exists(job, error));
-    TRY(check_inputs(job, groups, error));
+    TRY(check_inputs(job, &operands, groups, error));
     gpureduce_array result = gr_job_result(job, groups);
     TRY(gr_array_check(&result, "out", error));
     out->dtype = result.dtype;
@@ -357,7 +358,8 @@ static gpureduce_status check_fill(const gpureduce_job *job, gr_error *error)
     return REFUSE("fill is %g, which an %s cannot hold", job->fill, gr_dtype_word(job->out.dtype));
 }
 
-gpureduce_status gr_job_check(const gpureduce_job *job, gr_error *error)
+gpureduce_status gr_job_check_listed(const gpureduce_job *job, const gr_operands *operands,
+                                     gr_error *error)
 {
     TRY(check_exists(job, error));
     const gr_operation_info *info = gr_operation((int)job->operation);
@@ -367,7 +369,7 @@ gpureduce_status gr_job_check(const gpureduce_job *job, gr_error *error)
     uint64_t groups = info->traits & GR_MAKES_PLAN      ? job->out.cols
                       : info->traits & GR_GROUPS_BY_KEY ? job->outputs[0].array.rows
                                                         : job->out.rows;
-    TRY(check_inputs(job, groups, error));
+    TRY(check_inputs(job, operands, groups, error));
     if (info->required & GR_BIT(GR_OUTPUTS))
         TRY(check_output_list(job, groups, error));
 
@@ -385,4 +387,11 @@ gpureduce_status gr_job_check(const gpureduce_job *job, gr_error *error)
     }
     /* A group that has a key has an entry, so only an aggregate of floats can be left empty. */
     return info->traits & GR_GROUPS_BY_KEY ? GPUREDUCE_OK : check_fill(job, error);
+}
+
+gpureduce_status gr_job_check(const gpureduce_job *job, gr_error *error)
+{
+    gr_operands operands;
+    gr_operands_list(&operands, job);
+    return gr_job_check_listed(job, &operands, error);
 }

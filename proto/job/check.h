@@ -23,6 +23,10 @@ gpureduce_status gr_job_output(const gpureduce_job *job, uint64_t groups, gpured
 /* Checks everything but where the arrays lie, which is left to gr_job_place(). */
 gpureduce_status gr_job_check(const gpureduce_job *job, gr_error *error);
 
+/* The same for a caller that has listed the job's operands already. */
+gpureduce_status gr_job_check_listed(const gpureduce_job *job, const gr_operands *operands,
+                                     gr_error *error);
+
 #ifdef __cplusplus
 }
 #endif

@@ -205,9 +205,9 @@ static gpureduce_status serve_job(gr_request_context *context)
     gr_repeat_cache *last = &context->peer->last_job;
     if (fields == &last->job.fields)
         return gr_pending_start_job(&context->reply_to, &last->job, &context->error);
-    TRY(gr_bind_check_job(fields, &context->error));
     gr_job job;
     gr_job_init(&job, fields);
+    TRY(gr_bind_check_job(&job, &context->error));
     gr_repeat_cache_store(last, context->frame->bytes, context->frame->size, &job);
     return gr_pending_start_job(&context->reply_to, &job, &context->error);
 }

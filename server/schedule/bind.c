@@ -228,13 +228,13 @@ static gpureduce_status bind_operands(gr_chain *chain, const gr_bind_context *co
     return GPUREDUCE_OK;
 }
 
-gpureduce_status gr_bind_check_job(const gpureduce_job *job, gr_error *error)
+gpureduce_status gr_bind_check_job(const gr_job *job, gr_error *error)
 {
-    const gr_operation_info *info = gr_operation((int)job->operation);
+    const gr_operation_info *info = gr_operation((int)job->fields.operation);
     if (info && (info->traits & GR_MAKES_PLAN))
         return gr_fail(error, GPUREDUCE_INVALID,
                        "make_plan is no job for the daemon, where only a plan request makes one");
-    return gr_job_check(job, error);
+    return gr_job_check_listed(&job->fields, &job->operands, error);
 }
 
 gpureduce_status gr_bind_job(gr_chain *chain, const gr_bind_context *context, const gr_job *job,

@@ -18,7 +18,7 @@ typedef struct gr_bind_context {
 } gr_bind_context;
 
 /* Makes the checks on a job that do not depend on its buffers. */
-gpureduce_status gr_bind_check_job(const gpureduce_job *job, gr_error *error);
+gpureduce_status gr_bind_check_job(const gr_job *job, gr_error *error);
 
 /* Binds a job that has passed gr_bind_check_job(), and appends it to the chain. Only the `last`
  * step may have an inline result. After a failure the chain can only be freed. */

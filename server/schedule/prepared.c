@@ -65,7 +65,7 @@ gr_prepared *gr_prepared_new(gr_graph_cache *graphs, const gr_bind_context *cont
         size_t step_locks = chain->lock_count;
         gr_job job;
         gr_job_init(&job, &jobs[i]);
-        if (gr_bind_check_job(&jobs[i], error) ||
+        if (gr_bind_check_job(&job, error) ||
             gr_bind_job(chain, context, &job, i + 1 == count, error)) {
             *step = (uint32_t)i;
             gr_prepared_unref(prepared);

@@ -127,7 +127,7 @@ gpureduce_status gr_job_run(gpureduce_client *client, gr_job *job, bool staged,
 {
     gr_delivery delivery = {0};
     gr_pending_call *call = NULL;
-    TRY(gr_job_check(&job->fields, gr_thread_error()));
+    TRY(gr_job_check_listed(&job->fields, &job->operands, gr_thread_error()));
     gpureduce_status status = start_job(client, job, staged, &delivery, &call);
     gr_tables_free(&job->fields);
     if (status == GPUREDUCE_OK)

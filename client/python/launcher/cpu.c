@@ -80,7 +80,7 @@ bool gr_cpu_launch(gr_launch *launch)
     if (!gr_launch_make_out(launch))
         return false;
     gr_job_init(&job, &launch->job);
-    if (gr_job_check(&job.fields, &error) || gr_job_place(&job, &error))
+    if (gr_job_check_listed(&job.fields, &job.operands, &error) || gr_job_place(&job, &error))
         return gr_raise(error.status, "%s", error.message);
 
     team shared = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};

@@ -80,6 +80,10 @@ constexpr uint64_t buckets_min_caches(uint64_t row_bytes)
 }
 constexpr uint64_t kSortedMaxStep = 4096;
 
+// Rows of this size are sorted too if the output is larger than this multiple of cached_bytes(),
+// where atomics need many passes (H100).
+constexpr uint64_t kSortMinUncachedRowBytes = 48, kSortMinCaches = 4;
+
 // ---- Accumulating few entries into many groups ----
 
 // Renumbering the groups costs about as much as accumulators for this many elements, and for
@@ -147,9 +151,8 @@ constexpr uint64_t kCacheMaxWindows = 32;
 // With fewer partitions than this, the lanes of a warp contend for the same counters (H200).
 constexpr uint64_t kMinPartitions = 16;
 
-// With up to this many groups, one partition in kPartitionsPerDirect is added by atomics, and so is
-// all of a skewed index (H200).
-constexpr uint32_t kPartitionedSmallGroups = 1 << 19, kPartitionsPerDirect = 4;
+// With up to this many groups, all of a skewed index is added by atomics (H200).
+constexpr uint32_t kPartitionedSmallGroups = 1 << 19;
 
 // The most pieces that one block partitions.
 constexpr uint64_t kPartitionedMaxPieces = 16;
@@ -266,6 +269,33 @@ constexpr unsigned kTiledBytes = 34 << 10, kTiledBandBytes = 256;
 // A thread folds up to this many of a tile's rows by itself (H200).
 constexpr unsigned kTiledMaxShortRange = 128;
 
+// A minimum or maximum with positions is read in packs from this width on.
+constexpr uint64_t kPackedPositionsMinCols = 64;
+
+// ---- Embedding bags ----
+
+// The segment kernel gives each of fewer bags several warps, which is faster if their lengths
+// differ (H100).
+constexpr uint64_t kMinBags = 768;
+
+// So many bags, of less than this average length, are read faster as a stream (H100).
+constexpr uint64_t kMinStreamedBags = 1 << 16, kBagMinUnstreamedAverage = 4;
+
+// One warp takes too long over a bag of more than this average length. The second limit is for a
+// job that fills the card (H100).
+constexpr uint64_t kBagMaxAverageOfFew = 64, kBagMaxAverage = 128;
+
+// A team sums a bag of up to this many times the average length (H100).
+constexpr uint64_t kBagMaxAverages = 8;
+
+// A large table is read one band of columns at a time. The caches then hold more of its frequent
+// rows, which saves 8% if ids are skewed and costs 0.7% if they are uniform (H100).
+constexpr uint64_t kBagBandBytes = 256;
+
+// The search for the pieces of long bags adds 2 us for each further wave of blocks. A piece is
+// therefore long enough to make one wave, but at most this many times the average length (H100).
+constexpr uint64_t kBagPieceWave = 512, kBagMaxPieceAverages = 128;
+
 // ---- Softmax (H200) ----
 
 // Long groups are cut into pieces for about this many blocks, of at least this length.
@@ -277,6 +307,24 @@ constexpr uint64_t kSoftmaxEnoughGroups = 128;
 // Groups of more than this average length get the largest blocks. Fewer of them are then open at
 // once, and more of each stays in the L2 cache to be read again.
 constexpr uint64_t kSoftmaxLargeBlockLength = 1 << 15;
+
+// The totals of wider rows are found faster by sorting, if the index can be partitioned (H100).
+constexpr uint64_t kSoftmaxBucketsMaxRowBytes = 16;
+
+// Narrower rows than this are slow to take in the order of a plan (H100).
+constexpr uint64_t kSoftmaxPlannedMinRowBytes = 64;
+
+// From this average length on, 16-bit values are read in packs of 16 bytes (H100).
+constexpr uint64_t kSoftmaxLongPackMinLength = 64;
+
+// If most groups are done already, a block takes this many turns, since it takes time to start.
+constexpr unsigned kSoftmaxLeftoverTurns = 16;
+
+// Blocks for short groups are small, and are slow over a long one, so pieces are then more (H100).
+constexpr uint64_t kSoftmaxLeftoverPieces = 4096;
+
+// Groups of up to this average length go through tiles, and fill this many quarters of one (H100).
+constexpr uint64_t kSoftmaxGroupsMaxAverage = 128, kSoftmaxGroupsQuarters = 3;
 
 // ---- Rows and columns (H200) ----
 
@@ -336,6 +384,59 @@ constexpr uint64_t kOneBlockMaxSplits = 8192;
 
 // Up to this size, each thread clears only 16 bytes, which spreads the work over more SMs.
 constexpr uint64_t kSmallClearBytes = 1 << 20;
+
+// ---- Lookups ----
+
+// One block pools this many ids in under a millisecond, so no more of them need pieces.
+constexpr uint64_t kLookupMaxEntriesWithoutPieces = 1 << 16;
+constexpr unsigned kLookupMinLogPiece = 12;
+
+// Blocks add up the lengths for themselves if that costs no more than the launches of a scan do.
+// Lengths that change meanwhile could give each block all the ids, so the blocks are limited too.
+constexpr uint64_t kLookupMaxAddingCost = 16 << 20, kLookupMaxAddingBlocks = 1024;
+
+// Bags are spread over at least this many blocks, as long as each warp gets one. A lookup that
+// waits for the bus gains nothing from more than a few.
+constexpr uint64_t kLookupMinBlocks = 512, kLookupMinHostBlocks = 8;
+
+// ---- Grouping by key ----
+
+// The trial index has room for this many keys, in 17 MiB. It is used for this many entries or more.
+constexpr uint32_t kTrialKeys = 1 << 20, kTrialMinEntries = 4 * kTrialKeys;
+
+// The trial ends when a key finds this many buckets full.
+constexpr uint32_t kTrialProbes = 6;
+
+// A tier repays its launches if the job has this many entries, and the capacity is this many times
+// as large as the tier.
+constexpr uint32_t kTieredMinEntries = 1 << 20, kMinTierRatio = 4;
+
+// ---- Top k, routes and dot products ----
+
+// A team is faster than a block if its lanes times its rounds come to at most this (H100).
+constexpr unsigned kSelectTeamMaxSteps = 256;
+
+// Levels of maxima are added until the top one fits a block. That block has its line's share of
+// kSelectBusyThreads, which fill the card, or as many threads as k needs if that is more. A row is
+// cheaper to read than a column, so its block may have kSelectRowThreadsPerChoice times those
+// (H100).
+constexpr uint64_t kSelectBusyThreads = 1 << 17, kSelectRowThreadsPerChoice = 2;
+
+// A route of up to this many ids and places is one launch, of at most this many blocks (H100).
+constexpr uint64_t kShortRouteMaxEntries = 1 << 16, kShortRouteMaxLength = 1 << 20;
+constexpr uint64_t kShortRouteBlocks = 128;
+
+// A long route reads its sorted ids up to this many times, so that the part of the inverse that it
+// writes each time stays in the L2 cache (H100).
+constexpr uint64_t kRouteMaxPasses = 8;
+
+// The index is sorted if rows have at least this size, and each is named this often on average.
+// That saves a sixth of the time for rows of 512 bytes that are named 14 times (H100).
+constexpr uint64_t kDotSortMinRowBytes = 256, kDotSortMinReuse = 4;
+
+// A thread waits for this many rounds of loads, unless that would leave the card short of blocks
+// (H100).
+constexpr uint64_t kDotUsualRounds = 16, kDotMinBlocks = 1024;
 
 } // namespace tuning
 } // namespace gr

@@ -14,8 +14,6 @@
 namespace gr {
 namespace {
 
-// tuning
-
 // A job with a larger fold_count() than this must save launches to fit a program.
 constexpr unsigned kFewFolds = 3;
 
@@ -27,10 +25,6 @@ struct Tier {
     unsigned max_folds;
 };
 constexpr Tier kTiers[] = {{512, UINT32_MAX}, {1 << 14, 2}, {1 << 20, kFewFolds}};
-
-// A tier repays its launches if the job has this many entries, and the capacity is this many times
-// as large as the tier.
-constexpr uint32_t kTieredMinEntries = 1 << 20, kMinTierRatio = 4;
 
 // The number of aggregates, and one more if the keys are long, whose sort takes as many launches.
 unsigned fold_count(const Job &job, const Aggregates &aggregates)
@@ -48,8 +42,8 @@ Tiers tiers_of(const DistinctKeys &groups, unsigned folds)
 {
     Tiers tiers{};
     for (Tier tier : kTiers) {
-        if (groups.entries >= kTieredMinEntries && folds <= tier.max_folds &&
-            tier.groups <= groups.room / kMinTierRatio)
+        if (groups.entries >= tuning::kTieredMinEntries && folds <= tier.max_folds &&
+            tier.groups <= groups.room / tuning::kMinTierRatio)
             tiers.groups[tiers.count++] = tier.groups;
     }
     tiers.groups[tiers.count++] = groups.room;

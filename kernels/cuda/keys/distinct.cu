@@ -15,14 +15,6 @@
 namespace gr {
 namespace {
 
-// tuning
-
-// The trial index has room for this many keys, in 17 MiB. It is used for this many entries or more.
-constexpr uint32_t kTrialKeys = 1 << 20, kTrialMinEntries = 4 * kTrialKeys;
-
-// The trial ends when a key finds this many buckets full.
-constexpr uint32_t kTrialProbes = 6;
-
 // The most entries that a block takes, and how many of its first may add their keys to its cache.
 constexpr unsigned kMaxBlockEntries = 1 << 16, kCachedEntries = 4096;
 
@@ -267,8 +259,8 @@ auto launcher_for(unsigned columns, bool is_cached)
 void number_keys(Builder &builder, NumberArgs args, uint32_t room)
 {
     uint32_t buckets = gr_bucket_count(room);
-    args.max_probes = room < args.entries ? kTrialProbes : buckets;
-    bool is_cached = room <= kTrialKeys;
+    args.max_probes = room < args.entries ? tuning::kTrialProbes : buckets;
+    bool is_cached = room <= tuning::kTrialKeys;
     uint64_t cost = uint64_t{args.entries} * sizeof(gr_bucket) * (is_cached ? 1 : 4);
     for (const Values &column : args.keys.at)
         cost += column.cost(args.entries);
@@ -292,8 +284,8 @@ DistinctKeys find_distinct(Builder &builder, const KeyColumns &keys, uint32_t en
         args.distinct.at[c] = builder.scratch_values(keys.at[c].dtype, args.room);
     args.labels = builder.scratch<int32_t>(entries);
     args.progress = builder.zeroed_scratch<Progress>(1);
-    if (entries >= kTrialMinEntries) {
-        number_keys(builder, args, kTrialKeys);
+    if (entries >= tuning::kTrialMinEntries) {
+        number_keys(builder, args, tuning::kTrialKeys);
         builder.launch(judge_kernel, {1, 1, 0}, args);
         builder.unless(&args.progress->is_done, [&] { number_keys(builder, args, entries); });
     } else if (entries) {

@@ -5,8 +5,6 @@
 namespace gr {
 namespace {
 
-// tuning
-
 // A block lasts as long as its longest search. Few warps, each with several rounds of keys, even
 // that out.
 constexpr unsigned kThreads = 64;

@@ -14,14 +14,6 @@
 namespace gr {
 namespace {
 
-// tuning
-// The index is sorted if rows have at least this size, and each is named this often on average.
-// That saves a sixth of the time for rows of 512 bytes that are named 14 times (H100).
-constexpr uint64_t kSortMinRowBytes = 256, kSortMinReuse = 4;
-// A thread waits for this many rounds of loads, unless that would leave the card short of blocks
-// (H100).
-constexpr uint64_t kUsualRounds = 16, kMinBlocks = 1024;
-
 constexpr unsigned kThreads = 256;
 constexpr int U = 4;                    // The entries that a team has in flight.
 constexpr uint64_t kMaxPartCols = 4096; // This bounds a block's time and its rounding error.
@@ -177,7 +169,8 @@ void launch_dot(Builder &builder, DotArgs args)
     args.across = unsigned(divide_up(args.parts, tiles));
     uint64_t batch = U * (teams / args.across);
     uint64_t lane_packs = max<uint64_t>(1, packs >> args.log_lanes);
-    uint64_t batches = min(entries * tiles / (batch * kMinBlocks), kUsualRounds / lane_packs);
+    uint64_t batches = min(entries * tiles / (batch * tuning::kDotMinBlocks),
+                           tuning::kDotUsualRounds / lane_packs);
     args.height = unsigned(min<uint64_t>(max<uint64_t>(batches, 1) * batch, kThreads));
     builder.require(tiles < INT32_MAX);
     builder.launch(is_whole_packs ? dot_kernel<T, V> : dot_kernel<T, 1>,
@@ -197,10 +190,10 @@ bool suits_sorting(const Job &job)
 {
     uint64_t row_bytes = job.y.cols * gr_dtype_size(job.y.dtype);
     return job.index.dtype && !job.minimise_scratch && !job.values(GR_X).on_host &&
-           !job.values(GR_OUT).on_host && row_bytes >= kSortMinRowBytes &&
+           !job.values(GR_OUT).on_host && row_bytes >= tuning::kDotSortMinRowBytes &&
            job.y.cols <= kMaxPartCols &&
            job.y.rows * row_bytes > tuning::cached_bytes(kReferenceCard) &&
-           job.index.rows >= kSortMinReuse * job.y.rows;
+           job.index.rows >= tuning::kDotSortMinReuse * job.y.rows;
 }
 
 struct FillArgs {

@@ -14,20 +14,6 @@ namespace {
 // This leaves each thread 64 registers, to which the readers' batches are fitted (H200).
 constexpr unsigned kBlocksPerSm = 4;
 
-// tuning
-
-// One block pools this many ids in under a millisecond, so no more of them need pieces.
-constexpr uint64_t kMaxEntriesWithoutPieces = 1 << 16;
-constexpr unsigned kMinLogPiece = 12;
-
-// Blocks add up the lengths for themselves if that costs no more than the launches of a scan do.
-// Lengths that change meanwhile could give each block all the ids, so the blocks are limited too.
-constexpr uint64_t kMaxAddingCost = 16 << 20, kMaxAddingBlocks = 1024;
-
-// Bags are spread over at least this many blocks, as long as each warp gets one. A lookup that
-// waits for the bus gains nothing from more than a few.
-constexpr uint64_t kMinBlocks = 512, kMinHostBlocks = 8;
-
 // A lookup that will be sliced gives each block this many steps of its merge path.
 constexpr uint32_t kShareSteps = 4 * kWindow;
 
@@ -121,8 +107,8 @@ uint64_t cost_of_ids(const Job &job, const Lookup &lookup, uint64_t ids)
 // bag takes no longer than pooling one of them.
 void pool_pieces(Builder &builder, const Job &job, Lookup &lookup)
 {
-    unsigned log_size = max(kMinLogPiece, log2_up(lookup.bags.entries) / 2);
-    if (lookup.bags.entries <= kMaxEntriesWithoutPieces ||
+    unsigned log_size = max(tuning::kLookupMinLogPiece, log2_up(lookup.bags.entries) / 2);
+    if (lookup.bags.entries <= tuning::kLookupMaxEntriesWithoutPieces ||
         (!lookup.lengths && lookup.bag_length >> log_size == 0))
         return;
     uint64_t blocks = (lookup.bags.entries >> log_size) * lookup.bands;
@@ -146,7 +132,8 @@ Shares even_shares(const Lookup &lookup)
 {
     const Groups &bags = lookup.bags;
     uint64_t average = divide_up(bags.entries, max<uint64_t>(bags.count, 1));
-    uint64_t min_blocks = lookup.lengths.on_host ? kMinHostBlocks : kMinBlocks;
+    uint64_t min_blocks =
+        lookup.lengths.on_host ? tuning::kLookupMinHostBlocks : tuning::kLookupMinBlocks;
     uint32_t each = kMaxBatchBags;
     auto is_too_many = [&] {
         return each > batch_bags_of(lookup.table_bags) || each * average > kWindow ||
@@ -169,9 +156,9 @@ Shares balanced_shares(Builder &builder, const Lookup &lookup)
 bool blocks_can_add_up_lengths(const Lookup &lookup, const Shares &shares)
 {
     uint64_t blocks = shares.count * lookup.bands;
-    return lookup.bags.entries <= kMaxEntriesWithoutPieces && blocks > 0 &&
-           blocks <= kMaxAddingBlocks &&
-           blocks * lookup.lengths.cost(lookup.bags.count) / 2 <= kMaxAddingCost;
+    return lookup.bags.entries <= tuning::kLookupMaxEntriesWithoutPieces && blocks > 0 &&
+           blocks <= tuning::kLookupMaxAddingBlocks &&
+           blocks * lookup.lengths.cost(lookup.bags.count) / 2 <= tuning::kLookupMaxAddingCost;
 }
 
 void compile(Builder &builder, Job &job)

@@ -10,16 +10,6 @@
 namespace gr {
 namespace {
 
-// tuning
-
-// A route of up to this many ids and places is one launch, of at most this many blocks (H100).
-constexpr uint64_t kShortRouteMaxEntries = 1 << 16, kShortRouteMaxLength = 1 << 20;
-constexpr uint64_t kShortRouteBlocks = 128;
-
-// A long route reads its sorted ids up to this many times, so that the part of the inverse that it
-// writes each time stays in the L2 cache (H100).
-constexpr uint64_t kRouteMaxPasses = 8;
-
 constexpr int64_t kNowhere = -1;
 
 // The inverse of an id that has no place. After a failure it keeps queued work in bounds.
@@ -53,7 +43,8 @@ constexpr unsigned kShortThreads = 1024, kShortMaxGroups = 4096;
 
 // The first threads of a block place an id each, while this many others write padding.
 constexpr unsigned kPadders = kShortThreads / 2;
-static_assert(kShortRouteMaxEntries <= kShortRouteBlocks * (kShortThreads - kPadders));
+static_assert(tuning::kShortRouteMaxEntries <=
+              tuning::kShortRouteBlocks * (kShortThreads - kPadders));
 
 struct ShortArgs {
     Route route;
@@ -203,14 +194,14 @@ __global__ void __launch_bounds__(kShortThreads, 1)
 
 bool is_short(const Route &route)
 {
-    return route.entries <= kShortRouteMaxEntries && route.groups <= kShortMaxGroups &&
-           route.length <= kShortRouteMaxLength;
+    return route.entries <= tuning::kShortRouteMaxEntries && route.groups <= kShortMaxGroups &&
+           route.length <= tuning::kShortRouteMaxLength;
 }
 
 void route_at_once(Builder &builder, const Job &job, const Route &route)
 {
     uint64_t busy = max(divide_up(route.entries, kWarp), divide_up(route.length, kPadders));
-    uint64_t blocks = min(max<uint64_t>(busy, 1), kShortRouteBlocks);
+    uint64_t blocks = min(max<uint64_t>(busy, 1), tuning::kShortRouteBlocks);
     ShortArgs args{route, snapshot(builder, job, GR_INDEX), unsigned(blocks),
                    unsigned(round_up(divide_up(route.entries, blocks), kWarp))};
     builder.launch(short_route_kernel,
@@ -301,7 +292,7 @@ void place_sorted_ids(Builder &builder, LongArgs args)
     uint64_t inverse_bytes = route.entries * gr_dtype_size(route.inverse.dtype);
     uint64_t cached = max<uint64_t>(1, tuning::cached_bytes(builder.card()));
     uint64_t passes = max<uint64_t>(1, divide_up(inverse_bytes, cached));
-    if (passes > kRouteMaxPasses || route.inverse.on_host)
+    if (passes > tuning::kRouteMaxPasses || route.inverse.on_host)
         passes = 1;
     Grid grid = grid_over(max(route.groups + 1, route.entries),
                           route.cost() + passes * route.entries * sizeof *args.sorted.sorted);

@@ -21,12 +21,6 @@ namespace {
 constexpr unsigned kThreads = 256;
 constexpr int kRows = 4; // The rows that a thread has in flight.
 
-// tuning
-// The totals of wider rows are found faster by sorting, if the index can be partitioned (H100).
-constexpr uint64_t kBucketsMaxRowBytes = 16;
-// Narrower rows than this are slow to take in the order of a plan (H100).
-constexpr uint64_t kPlannedMinRowBytes = 64;
-
 struct SoftmaxArgs {
     Values x, out;
     // If present, this gives each entry's group, so that x and out are taken in their own order.
@@ -189,7 +183,7 @@ void unsort_if_narrow(Builder &builder, Job &job)
 {
     if (job.index.dtype != GPUREDUCE_PLAN || job.minimise_scratch || job.x.rows > UINT32_MAX ||
         gr_array_elements(&job.x) < tuning::kTiledMinElements ||
-        job.x.cols * gr_dtype_size(job.x.dtype) >= kPlannedMinRowBytes)
+        job.x.cols * gr_dtype_size(job.x.dtype) >= tuning::kSoftmaxPlannedMinRowBytes)
         return;
     Job unsort = job;
     unsort.out.data = builder.scratch<int64_t>(job.x.rows);
@@ -212,8 +206,9 @@ void softmax_of_groups(Builder &builder, Job &job, const Groups &groups)
 // Whether buckets are to find the totals, given the scatter that would do so.
 bool suits_buckets(const Builder &builder, const Job &fold)
 {
-    bool sorts_faster = fold.x.cols * gr_dtype_size(fold.x.dtype) > kBucketsMaxRowBytes &&
-                        fold.out.rows <= kMaxPartitionedGroups;
+    bool sorts_faster =
+        fold.x.cols * gr_dtype_size(fold.x.dtype) > tuning::kSoftmaxBucketsMaxRowBytes &&
+        fold.out.rows <= kMaxPartitionedGroups;
     return !sorts_faster && fold.out.rows <= fold.x.rows &&
            choose_scatter_strategy(fold, builder.card()) == ScatterStrategy::kBuckets;
 }

@@ -18,14 +18,6 @@ constexpr unsigned kMinThreads = 128, kMaxThreads = kMaxSoftmaxTeam;
 
 constexpr int kTinyLength = 7;
 
-// tuning
-// From this average length on, 16-bit values are read in packs of 16 bytes (H100).
-constexpr uint64_t kLongPackMinLength = 64;
-// If most groups are done already, a block takes this many turns, since it takes time to start.
-constexpr unsigned kLeftoverTurns = 16;
-// Blocks for short groups are small, and are slow over a long one, so pieces are then more (H100).
-constexpr uint64_t kLeftoverPieces = 4096;
-
 struct FlatArgs {
     Values x, out;
     Groups groups;
@@ -344,11 +336,11 @@ void launch_softmax(Builder &builder, FlatArgs args)
     uint64_t sets = divide_up(groups.count << args.log_team, threads);
     builder.require(sets < INT32_MAX);
     args.sets = uint32_t(sets);
-    args.team_blocks = uint32_t(divide_up(sets, args.left.any ? kLeftoverTurns : 1));
+    args.team_blocks = uint32_t(divide_up(sets, args.left.any ? tuning::kSoftmaxLeftoverTurns : 1));
 
-    uint64_t piece =
-        max(groups.entries / (args.left.any ? kLeftoverPieces : tuning::kSoftmaxPieces),
-            groups.count >= tuning::kSoftmaxEnoughGroups ? 2 * average : 0);
+    uint64_t piece = max(
+        groups.entries / (args.left.any ? tuning::kSoftmaxLeftoverPieces : tuning::kSoftmaxPieces),
+        groups.count >= tuning::kSoftmaxEnoughGroups ? 2 * average : 0);
     args.piece = round_up(min(piece + 1, tuning::kSegmentLongestPiece), tuning::kSoftmaxMinPiece);
     uint64_t longest = groups.offsets ? groups.entries : args.length;
     args.pieces = longest > args.piece ? uint32_t(divide_up(groups.entries, args.piece)) : 0;
@@ -372,7 +364,7 @@ void softmax_flat(Builder &builder, const Job &job, const Groups &groups, const 
     FlatArgs args{job.values(GR_X), job.values(GR_OUT), groups, left, softmax_form(job), average};
     // A team's size is a power of two, so up to half of a round may be empty. Doubles have no time
     // to spare for that, and take whichever of two sizes of round fits the average group better.
-    if (gr_dtype_size(job.out.dtype) == 2 && average >= kLongPackMinLength)
+    if (gr_dtype_size(job.out.dtype) == 2 && average >= tuning::kSoftmaxLongPackMinLength)
         launch_softmax<float, 4, 8>(builder, args);
     else if (job.out.dtype != GPUREDUCE_F64)
         launch_softmax<float, 4, 4>(builder, args);

@@ -15,13 +15,10 @@ extern __shared__ uint4 shared_memory[]; // of both kernels
 
 namespace {
 
-// tuning
 // The usual size of a block, and the narrowest band of columns that is read at full speed (H100).
 constexpr unsigned kUsualThreads = 256, kMinBandBytes = 128;
 // A thread takes about this many bytes of a line (H100).
 constexpr unsigned kShareBytes = 64;
-// Groups of up to this average length go through tiles, and fill this many quarters of one (H100).
-constexpr uint64_t kGroupsMaxAverage = 128, kGroupsQuarters = 3;
 
 // A thread reads up to kBoundsEach offsets of a tile. It sums up to kMaxShare values of a group in
 // a row, which bounds its rounding error and how long the others wait for it.
@@ -374,17 +371,17 @@ Leftovers softmax_short_groups(Builder &builder, const Job &job, const Groups &g
 {
     uint64_t average = divide_up(groups.entries, groups.count);
     if (gr_dtype_is_integer(job.x.dtype) || groups.entries < tuning::kTiledMinElements ||
-        average > kGroupsMaxAverage)
+        average > tuning::kSoftmaxGroupsMaxAverage)
         return {};
     // If the lengths average a whole number of chunks exactly, they are likely all the same.
     Matrix x = matrix_of(job.values(GR_X), 1, groups.entries);
     GroupArgs args{tile_args(job, x, average, x.row_bytes() % (groups.count * kChunk) == 0),
                    groups};
     constexpr unsigned kBytes = tuning::kFoldMaxTileBytes;
-    args.band =
-        min(kBoundsEach * kUsualThreads, band_for(kBytes * kGroupsQuarters / 4, average * x.size,
-                                                  kUsualThreads >> args.log_team));
-    args.capacity = unsigned(args.band * average * 4 / kGroupsQuarters);
+    args.band = min(kBoundsEach * kUsualThreads,
+                    band_for(kBytes * tuning::kSoftmaxGroupsQuarters / 4, average * x.size,
+                             kUsualThreads >> args.log_team));
+    args.capacity = unsigned(args.band * average * 4 / tuning::kSoftmaxGroupsQuarters);
     args.tile_chunks = tile_bytes(args.capacity, x.size) / kChunk;
     uint64_t bands = divide_up(groups.count, args.band);
     args.bands = uint32_t(bands);

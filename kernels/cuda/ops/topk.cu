@@ -14,16 +14,6 @@ namespace gr {
 namespace topk {
 namespace {
 
-// tuning
-
-// A team is faster than a block if its lanes times its rounds come to at most this (H100).
-constexpr unsigned kTeamMaxSteps = 256;
-
-// Levels of maxima are added until the top one fits a block. That block has its line's share of
-// kSelectBusyThreads, which fill the card, or as many threads as k needs if that is more. A row is
-// cheaper to read than a column, so its block may have kRowThreadsPerChoice times those (H100).
-constexpr uint64_t kSelectBusyThreads = 1 << 17, kRowThreadsPerChoice = 2;
-
 constexpr unsigned kThreads = 256;
 
 // ---- Short lines: a team of lanes has a node each, and picks one value in each round ----
@@ -215,8 +205,9 @@ void select_by_blocks(Builder &builder, const Job &job, const Selection &selecti
     Tree tree{selection, 1U << log2_up(selection.k)};
     uint64_t least_threads = max(tree.ranked, kWarp);
     uint64_t most_threads = min<uint64_t>(
-        kMaxThreads, max(least_threads * (selection.x.are_columns ? 1 : kRowThreadsPerChoice),
-                         kSelectBusyThreads / selection.x.count));
+        kMaxThreads,
+        max(least_threads * (selection.x.are_columns ? 1 : tuning::kSelectRowThreadsPerChoice),
+            tuning::kSelectBusyThreads / selection.x.count));
     tree.selection.x.aligns_nodes = selection.x.nodes() > most_threads;
     uint64_t cost = output_cost(job);
     while (tree.level(tree.height).nodes() > most_threads) {
@@ -236,7 +227,7 @@ void select(Builder &builder, const Job &job, const Selection &selection)
 {
     const Lines &x = selection.x;
     unsigned log_lanes = log2_up(x.nodes());
-    if (x.nodes() > kWarp || selection.k << log_lanes > kTeamMaxSteps)
+    if (x.nodes() > kWarp || selection.k << log_lanes > tuning::kSelectTeamMaxSteps)
         return select_by_blocks<Key>(builder, job, selection);
     uint64_t cost = output_cost(job) + selection_cost(x, 1U << log_lanes) * divide_up(job.k, 8);
     builder.launch(team_kernel<Key>, {divide_up(x.count << log_lanes, kThreads), kThreads, cost},

@@ -13,11 +13,6 @@
 namespace gr {
 namespace {
 
-// tuning
-// Rows of this size are sorted too if the output is larger than this multiple of cached_bytes(),
-// where atomics need many passes (H100).
-constexpr uint64_t kSortMinUncachedRowBytes = 48, kSortMinCaches = 4;
-
 // Whether x is read directly, with no gather or weights, and both it and the index are on the
 // device.
 bool has_plain_device_rows(const Job &job)
@@ -44,8 +39,8 @@ bool suits_sorting(const Job &job)
     bool favours_sorting = job.out.rows * row_bytes > tuning::kSortMinOutputBytes &&
                            job.out.rows <= kMaxPartitionedGroups;
     bool is_uncached =
-        job.out.rows * row_bytes > kSortMinCaches * tuning::cached_bytes(kReferenceCard);
-    uint64_t min_row_bytes = is_uncached ? kSortMinUncachedRowBytes
+        job.out.rows * row_bytes > tuning::kSortMinCaches * tuning::cached_bytes(kReferenceCard);
+    uint64_t min_row_bytes = is_uncached ? tuning::kSortMinUncachedRowBytes
                                          : tuning::kSortMinRowBytes / (favours_sorting ? 2 : 1);
     return !job.values(GR_X).on_host && row_bytes >= min_row_bytes &&
            entries * row_bytes >= tuning::kSortMinBytes &&

@@ -25,7 +25,6 @@ namespace {
 
 constexpr unsigned kThreads = 512, kBlocksPerSm = 2, kSampleItems = 4;
 
-// tuning
 // If the sums take up to this many bytes, so many eighths of the partitions are added by atomics.
 // Those are more where values are costlier to move (H100).
 constexpr uint64_t kDirectMaxBytes = 16 << 20;

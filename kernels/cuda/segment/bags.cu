@@ -13,30 +13,6 @@ constexpr int V = 4, U = 8;
 constexpr uint64_t kMaxChainedRows = 512; // This bounds the error of a sum.
 constexpr uint32_t kNoRow = UINT32_MAX;
 
-// tuning
-
-// The segment kernel gives each of fewer bags several warps, which is faster if their lengths
-// differ (H100).
-constexpr uint64_t kMinBags = 768;
-
-// So many bags, of less than this average length, are read faster as a stream (H100).
-constexpr uint64_t kMinStreamedBags = 1 << 16, kMinUnstreamedAverage = 4;
-
-// One warp takes too long over a bag of more than this average length. The second limit is for a
-// job that fills the card (H100).
-constexpr uint64_t kMaxAverageOfFew = 64, kMaxAverage = 128;
-
-// A team sums a bag of up to this many times the average length (H100).
-constexpr uint64_t kMaxAverages = 8;
-
-// A large table is read one band of columns at a time. The caches then hold more of its frequent
-// rows, which saves 8% if ids are skewed and costs 0.7% if they are uniform (H100).
-constexpr uint64_t kBandBytes = 256;
-
-// The search for the pieces of long bags adds 2 us for each further wave of blocks. A piece is
-// therefore long enough to make one wave, but at most this many times the average length (H100).
-constexpr uint64_t kPieceWave = 512, kMaxPieceAverages = 128;
-
 struct BagsArgs {
     Rows rows;
     Groups groups;
@@ -158,7 +134,8 @@ bool fills_card(const Rows &rows, const Groups &groups)
 bool suits_bands(const Rows &rows, const Groups &groups)
 {
     uint64_t row_bytes = rows.cols * sizeof(float);
-    return row_bytes % kBandBytes == 0 && average_length(groups) >= tuning::kBandedMinAverage &&
+    return row_bytes % tuning::kBagBandBytes == 0 &&
+           average_length(groups) >= tuning::kBandedMinAverage &&
            rows.x_rows * row_bytes > tuning::cached_bytes(kReferenceCard);
 }
 
@@ -169,22 +146,24 @@ bool suits_bags(const Rows &rows, const Groups &groups)
     bool are_bags = rows.x.dtype == GPUREDUCE_F32 && rows.gather && !rows.weights && !groups.sorted;
     bool fills_lanes = rows.cols % V == 0 && rows.cols / V > U / 2;
     // A table that has bands for its reuse is a graph's, whose groups differ too much in length.
-    if (!are_bags || !fills_lanes || rows.band_bytes || groups.count < kMinBags)
+    if (!are_bags || !fills_lanes || rows.band_bytes || groups.count < tuning::kMinBags)
         return false;
     uint64_t average = average_length(groups);
-    return (groups.count < kMinStreamedBags || average >= kMinUnstreamedAverage) &&
-           average <= (fills_card(rows, groups) ? kMaxAverage : kMaxAverageOfFew);
+    return (groups.count < tuning::kMinStreamedBags ||
+            average >= tuning::kBagMinUnstreamedAverage) &&
+           average <=
+               (fills_card(rows, groups) ? tuning::kBagMaxAverage : tuning::kBagMaxAverageOfFew);
 }
 
 Layout layout_after_bags(const Rows &rows, const Groups &groups)
 {
     uint64_t average = average_length(groups);
-    uint64_t longest = min(kMaxAverages * max<uint64_t>(average, U), kMaxChainedRows);
+    uint64_t longest = min(tuning::kBagMaxAverages * max<uint64_t>(average, U), kMaxChainedRows);
     Layout layout = choose_layout_beyond(groups, rows, V, U, longest);
     layout.follows_bags = true;
     if (layout.pieces) {
-        uint64_t of_wave = divide_up(groups.entries * layout.tiles, kPieceWave);
-        layout.piece = max(layout.piece, min(of_wave, kMaxPieceAverages * average));
+        uint64_t of_wave = divide_up(groups.entries * layout.tiles, tuning::kBagPieceWave);
+        layout.piece = max(layout.piece, min(of_wave, tuning::kBagMaxPieceAverages * average));
         layout.pieces = uint32_t(divide_up(groups.entries, layout.piece));
     }
     return layout;
@@ -195,7 +174,8 @@ void sum_bags(Builder &builder, Rows rows, const Groups &groups, Output output, 
     rows.packed = rows.allows_packs(V);
     output.packed = output.out && output.out.allows_packs(V);
     bool is_banded = suits_bands(rows, groups);
-    unsigned log_lanes = is_banded ? log2_up(kBandBytes / 16) : log_lanes_for(rows.cols / V);
+    unsigned log_lanes =
+        is_banded ? log2_up(tuning::kBagBandBytes / 16) : log_lanes_for(rows.cols / V);
     uint64_t side_by_side = fills_card(rows, groups)
                                 ? divide_up(average_length(groups), tuning::kSegmentWideShare)
                                 : kWarp;

@@ -11,10 +11,6 @@
 namespace gr::segment {
 namespace {
 
-// tuning
-// A minimum or maximum with positions is read in packs from this width on.
-constexpr uint64_t kPositionsMinCols = 64;
-
 template <class Op, int V>
 void launch_for_type(Builder &builder, const Rows &rows, const Groups &groups, const Output &output,
                      const Layout &layout)
@@ -90,7 +86,7 @@ bool fold_packed(Builder &builder, const Rows &rows, const Groups &groups, const
             if (suits)
                 launch_packed<Op, V>(builder, rows, groups, output);
         } else if constexpr (std::is_same_v<Op, ArgExtreme<float>>) {
-            suits = rows.cols >= kPositionsMinCols;
+            suits = rows.cols >= tuning::kPackedPositionsMinCols;
             if (suits)
                 launch_ranked(builder, rows, groups, output);
         }
