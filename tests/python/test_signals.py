@@ -35,13 +35,18 @@ def handling(handler):
         signal.signal(signal.SIGALRM, before)
 
 
+def repeat_until_alarm(call, after):
+    signal.setitimer(signal.ITIMER_REAL, max(after, 1e-6))
+    while signal.getitimer(signal.ITIMER_REAL)[0]:
+        call()
+    time.sleep(2)
+
+
 def interrupt(call, after):
     """Repeats the call until a handler raises KeyboardInterrupt, and gives that exception."""
     try:
-        signal.setitimer(signal.ITIMER_REAL, max(after, 1e-6))
-        while signal.getitimer(signal.ITIMER_REAL)[0]:
-            call()
-        time.sleep(2)
+        # In Python 3.13, an interrupt at the end of a loop can escape a `try` of the same function.
+        repeat_until_alarm(call, after)
     except KeyboardInterrupt as error:
         return error.with_traceback(None)
     pytest.fail("the interrupt was swallowed")

@@ -19,10 +19,13 @@ RELEASES = [
 # A released test that pins the wording of a message, or a wrong result, may be excused here.
 # Each entry is (version, mix, test): reason, with the mixes of test_suites.py. A test is named as
 # in "cli/test_usage.py::test_help", with or without its [parameters]. A C program is named as in
-# test_suites.py.
+# test_suites.py, and one test of the client library as in "test-client-calls::its_name".
 EXCUSED: dict[tuple[str, str, str], str] = {
     ("0.1", "upgraded", "cli/test_daemon.py::test_stats_for_prometheus_with_an_odd_label"): (
         "it allows only the types of metric that 0.1 used, and there is now a histogram too"
+    ),
+    ("0.1", "old-client", "test-client-calls::info_describes_the_connection"): (
+        "it expects the daemon to have the library's version"
     ),
     **{
         ("0.1", mix, "cli/test_usage.py::test_help"): "it counts 16 commands, and there are more"

@@ -46,8 +46,11 @@ def test_example(mix, example):
 def test_client_library(release, mixes, program):
     """These also test the library's insides, so they run only with the release's own library."""
     mix = mixes["old-client"]
-    skip_if_excused(release, mix, program)
-    run(mix.bin / program, env=mix.env)
+    status, printed = attempt(mix.bin / program, env=mix.env)
+    failed = set(re.findall(r"^\[  FAILED  \] (\w+)$", printed, re.M))
+    assert all((release.version, mix.name, f"{program}::{t}") in EXCUSED for t in failed), printed
+    # cmocka exits with the number of failures, and a crash gives a negative status.
+    assert status > 0 if failed else status == 0, printed
 
 
 @every_mix
