@@ -163,7 +163,7 @@ gpureduce_status gr_request_decode(gr_decoder *decoder, const void *frame, size_
 /* A peer's last `job` frame. Workers mostly repeat one job on fresh data, and comparing a frame
  * takes a tenth of the time of decoding and checking it. All zero at first. */
 typedef struct gr_repeat_cache {
-    size_t size;
+    size_t size;    /* of `call`, or 0 if no frame matches */
     char call[248]; /* the frame after its id */
     gr_job job;
 } gr_repeat_cache;
@@ -173,9 +173,11 @@ typedef struct gr_repeat_cache {
 bool gr_repeat_cache_match(gr_repeat_cache *cache, const void *frame, size_t size,
                            gr_request *request);
 
-/* Keeps a frame that decoded to `job`, if it is short enough and the job points at nothing. */
-void gr_repeat_cache_store(gr_repeat_cache *cache, const void *frame, size_t size,
-                           const gr_job *job);
+/* Gives the cache another job, which no frame matches yet. */
+void gr_repeat_cache_set_job(gr_repeat_cache *cache, const gpureduce_job *fields);
+
+/* Keeps the frame that decoded to that job, if it is short enough and the job points at nothing. */
+void gr_repeat_cache_set_frame(gr_repeat_cache *cache, const void *frame, size_t size);
 
 /* Fails only with GPUREDUCE_PROTOCOL. Fields that a newer daemon adds are passed over. */
 gpureduce_status gr_reply_decode(gr_decoder *decoder, const void *frame, size_t size,

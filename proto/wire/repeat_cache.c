@@ -34,14 +34,18 @@ bool gr_repeat_cache_match(gr_repeat_cache *cache, const void *frame, size_t siz
     return true;
 }
 
-void gr_repeat_cache_store(gr_repeat_cache *cache, const void *frame, size_t size,
-                           const gr_job *job)
+void gr_repeat_cache_set_job(gr_repeat_cache *cache, const gpureduce_job *fields)
+{
+    cache->size = 0;
+    gr_job_init(&cache->job, fields);
+}
+
+void gr_repeat_cache_set_frame(gr_repeat_cache *cache, const void *frame, size_t size)
 {
     uint32_t id = 0;
     size_t head = read_head(frame, size, &id);
-    if (!head || size - head > sizeof cache->call || job->fields.tables)
+    if (!head || size - head > sizeof cache->call || cache->job.fields.tables)
         return;
     cache->size = size - head;
     memcpy(cache->call, (const char *)frame + head, cache->size);
-    cache->job = *job;
 }

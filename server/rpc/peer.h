@@ -14,7 +14,7 @@ typedef struct gr_peer {
     gr_list pending;           /* its unanswered requests, oldest first */
     uint32_t features;         /* those that its hello agreed on */
     uint64_t jobs;             /* how many of its tasks have ended */
-    gr_repeat_cache last_job;  /* the last job that passed gr_bind_check_job() */
+    gr_repeat_cache last_job;  /* it has a frame only if its job passed gr_bind_check_job() */
 } gr_peer;
 
 static inline gr_peer *gr_peer_of(const gr_connection *connection)

@@ -264,7 +264,8 @@ TEST(a_memo_knows_its_frame_under_any_id_and_no_other)
     gr_repeat_cache cache = {0};
     size_t size = gr_request_encode(&sent, frame, sizeof frame);
     assert_false(gr_repeat_cache_match(&cache, frame, size, &request));
-    gr_repeat_cache_store(&cache, frame, size, &(gr_job){.fields = job});
+    gr_repeat_cache_set_job(&cache, &job);
+    gr_repeat_cache_set_frame(&cache, frame, size);
 
     for (size_t i = 0; i < COUNT(ids); i++) {
         sent.id = ids[i];
@@ -282,6 +283,8 @@ TEST(a_memo_knows_its_frame_under_any_id_and_no_other)
                          at >= ID_BEGIN && at < ID_END);
         frame[at] ^= 1;
     }
+    gr_repeat_cache_set_job(&cache, &job);
+    assert_false(gr_repeat_cache_match(&cache, frame, size, &request));
 }
 
 TEST(an_operation_is_a_feature_unless_the_first_release_had_it)
