@@ -61,6 +61,7 @@ static void refuse_frame(gr_connection *connection, const gr_received *frame, co
 static void on_disconnected(gr_connection *connection)
 {
     gr_peer *peer = gr_peer_of(connection);
+    gr_pending_forget_bindings(peer);
     gr_pending_cancel_all(peer);
     gr_handles_clear(&peer->handles);
 }
@@ -82,10 +83,11 @@ void gr_dispatch_adopt(gr_service *service, int fd, uid_t uid, pid_t pid)
     gr_peer *peer = account ? malloc(sizeof *peer) : NULL;
     gr_loop_mark_active(service->loop);
     if (peer) {
-        *peer = (gr_peer){.service = service};
+        *peer = (gr_peer){.service = service, .binding_serial = 1};
         gr_connection_queue_init(&peer->queue, gr_pending_task_ended);
         peer->queue.holds_back = gr_pending_join_growth;
         gr_list_init(&peer->pending);
+        gr_list_init(&peer->bound_spares.list);
         if (gr_connection_open(&peer->connection, &service->connections, &callbacks, fd, account,
                                pid, &error) == GPUREDUCE_OK)
             return;

@@ -203,12 +203,13 @@ static gpureduce_status serve_job(gr_request_context *context)
 {
     const gpureduce_job *fields = context->request.jobs;
     gr_repeat_cache *last = &context->peer->last_job;
-    if (fields != &last->job.fields) {
-        gr_repeat_cache_set_job(last, fields);
-        TRY(gr_bind_check_job(&last->job, &context->error));
-        gr_repeat_cache_set_frame(last, context->frame->bytes, context->frame->size);
-    }
-    return gr_pending_start_job(&context->reply_to, &last->job, &context->error);
+    if (fields == &last->job.fields)
+        return gr_pending_repeat_job(&context->reply_to, &context->error);
+    gr_pending_forget_bindings(context->peer);
+    gr_repeat_cache_set_job(last, fields);
+    TRY(gr_bind_check_job(&last->job, &context->error));
+    gr_repeat_cache_set_frame(last, context->frame->bytes, context->frame->size);
+    return gr_pending_start_job(&context->reply_to, &context->error);
 }
 
 static gpureduce_status serve_plan(gr_request_context *context)

@@ -15,6 +15,8 @@ typedef struct gr_peer {
     uint32_t features;         /* those that its hello agreed on */
     uint64_t jobs;             /* how many of its tasks have ended */
     gr_repeat_cache last_job;  /* it has a frame only if its job passed gr_bind_check_job() */
+    gr_spares bound_spares;    /* ended repeats of `last_job`, whose chains are still bound */
+    uint64_t binding_serial;   /* rises whenever its bindings are forgotten, and is never 0 */
 } gr_peer;
 
 static inline gr_peer *gr_peer_of(const gr_connection *connection)

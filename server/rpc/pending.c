@@ -4,45 +4,79 @@
 
 #include <stdlib.h>
 
-/* The structs of ended requests are kept for reuse, so that a job needs no allocation. This many
- * take about 10 MiB. */
-enum { MAX_SPARES = 4096 };
+enum {
+    /* The structs of ended requests are kept for reuse, so that a job needs no allocation. This
+     * many take about 18 MiB. */
+    MAX_SPARES = 4096,
+    /* A peer keeps as many bound ones as it can start jobs in one turn of the loop. They take about
+     * as much memory as its rings. */
+    MAX_BOUND_SPARES = 16
+};
 
 static gr_scheduler *scheduler_of(const gr_pending *pending)
 {
     return &gr_pending_peer(pending)->service->engine->scheduler;
 }
 
-gr_pending *gr_pending_new(const gr_reply_to *reply_to, gr_error *error)
+/* The newest spare is the one most likely to be in the cache. */
+static gr_pending *newest_spare(const gr_spares *spares)
+{
+    return GR_CONTAINER(spares->list.prev, gr_pending, link);
+}
+
+static gr_pending *take_spare(gr_spares *spares)
+{
+    gr_pending *spare = newest_spare(spares);
+    gr_list_remove(&spare->link);
+    spares->count--;
+    return spare;
+}
+
+/* Returns false if there are `limit` spares already. */
+static bool keep_spare(gr_spares *spares, size_t limit, gr_pending *ended)
+{
+    if (spares->count == limit)
+        return false;
+    gr_list_append(&spares->list, &ended->link);
+    spares->count++;
+    return true;
+}
+
+static void recycle(gr_service *service, gr_pending *ended)
+{
+    if (!keep_spare(&service->spares, MAX_SPARES, ended))
+        free(ended);
+}
+
+/* Sets up all of a request but its chain and its `binding_serial`. */
+static void begin(gr_pending *pending, const gr_reply_to *reply_to)
 {
     gr_peer *peer = gr_peer_of(reply_to->connection);
-    gr_service *service = peer->service;
-    gr_pending *pending = NULL;
-    if (service->spare_pending_count) {
-        /* The newest spare is the one most likely to be in the cache. */
-        pending = GR_CONTAINER(service->spare_pending.prev, gr_pending, link);
-        gr_list_remove(&pending->link);
-        service->spare_pending_count--;
-    } else {
-        pending = malloc(sizeof *pending);
-    }
-    if (!pending) {
-        gr_error_set(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory for another request");
-        return NULL;
-    }
     pending->reply_to = *reply_to;
-    pending->arrived_at = service->loop->now;
+    pending->arrived_at = peer->service->loop->now;
     pending->scheduled = false;
     pending->buffer = NULL;
     pending->prepared = NULL;
     pending->new_name = NULL;
     pending->persist = NULL;
     gr_list_init(&pending->waiter.link);
-    pending->chain = (gr_chain){.steps = &pending->step, .locks = pending->locks};
     /* The connection checked the quota before it read this request. */
     gr_charge_force(&pending->charge, peer->connection.account, GR_REQUESTS, 1);
     gr_list_append(&peer->pending, &pending->link);
     gr_connection_begin_request(&peer->connection);
+}
+
+gr_pending *gr_pending_new(const gr_reply_to *reply_to, gr_error *error)
+{
+    gr_spares *spares = &gr_peer_of(reply_to->connection)->service->spares;
+    gr_pending *pending = spares->count ? take_spare(spares) : malloc(sizeof *pending);
+    if (!pending) {
+        gr_error_set(error, GPUREDUCE_NO_MEMORY, "the daemon has no memory for another request");
+        return NULL;
+    }
+    pending->chain = (gr_chain){.steps = &pending->step, .locks = pending->locks};
+    pending->binding_serial = 0;
+    begin(pending, reply_to);
     return pending;
 }
 
@@ -63,21 +97,25 @@ void gr_pending_free(gr_pending *pending)
     gr_list_remove(&pending->waiter.link);
     gr_charge_refund(&pending->charge);
     gr_list_remove(&pending->link);
-    if (service->spare_pending_count < MAX_SPARES) {
-        gr_list_append(&service->spare_pending, &pending->link);
-        service->spare_pending_count++;
-    } else {
-        free(pending);
-    }
+    if (pending->binding_serial != peer->binding_serial ||
+        !keep_spare(&peer->bound_spares, MAX_BOUND_SPARES, pending))
+        recycle(service, pending);
     gr_connection_end_request(&peer->connection);
+}
+
+void gr_pending_forget_bindings(gr_peer *peer)
+{
+    peer->binding_serial++;
+    while (peer->bound_spares.count)
+        recycle(peer->service, take_spare(&peer->bound_spares));
 }
 
 void gr_pending_free_spares(gr_service *service)
 {
-    GR_LIST_EACH (at, &service->spare_pending)
+    GR_LIST_EACH (at, &service->spares.list)
         free(GR_CONTAINER(at, gr_pending, link));
-    gr_list_init(&service->spare_pending);
-    service->spare_pending_count = 0;
+    gr_list_init(&service->spares.list);
+    service->spares.count = 0;
 }
 
 void gr_pending_schedule(gr_pending *pending, gr_chain *chain, bool held)
@@ -242,24 +280,45 @@ static gpureduce_status make_room_for_tables(gr_chain *chain, size_t count, gr_e
     return GPUREDUCE_OK;
 }
 
-gpureduce_status gr_pending_start_job(const gr_reply_to *reply_to, const gr_job *job,
-                                      gr_error *error)
+static gpureduce_status bind_and_start(const gr_reply_to *reply_to, uint64_t binding_serial,
+                                       gr_error *error)
 {
-    gr_bind_context bind_context = gr_peer_bind_context(gr_peer_of(reply_to->connection));
+    gr_peer *peer = gr_peer_of(reply_to->connection);
+    gr_bind_context bind_context = gr_peer_bind_context(peer);
+    const gr_job *job = &peer->last_job.job;
+    size_t tables = job->fields.table_count;
     gr_pending *pending = gr_pending_new(reply_to, error);
     if (!pending)
         return error->status;
-    gpureduce_status status =
-        job->fields.table_count
-            ? make_room_for_tables(&pending->chain, job->fields.table_count, error)
-            : GPUREDUCE_OK;
-    if (status == GPUREDUCE_OK)
-        status = gr_bind_job(&pending->chain, &bind_context, job, true, error);
-    if (status == GPUREDUCE_OK)
-        gr_pending_schedule(pending, &pending->chain, false);
-    else
+    if ((tables && make_room_for_tables(&pending->chain, tables, error)) ||
+        gr_bind_job(&pending->chain, &bind_context, job, true, error)) {
         gr_pending_free(pending);
-    return status;
+        return error->status;
+    }
+    pending->binding_serial = binding_serial;
+    gr_pending_schedule(pending, &pending->chain, false);
+    return GPUREDUCE_OK;
+}
+
+gpureduce_status gr_pending_start_job(const gr_reply_to *reply_to, gr_error *error)
+{
+    return bind_and_start(reply_to, 0, error);
+}
+
+gpureduce_status gr_pending_repeat_job(const gr_reply_to *reply_to, gr_error *error)
+{
+    gr_peer *peer = gr_peer_of(reply_to->connection);
+    gr_bind_context bind_context = gr_peer_bind_context(peer);
+    gr_spares *spares = &peer->bound_spares;
+    if (spares->count && !gr_bind_is_current(&newest_spare(spares)->chain, &bind_context))
+        gr_pending_forget_bindings(peer);
+    if (!spares->count)
+        return bind_and_start(reply_to, peer->binding_serial, error);
+    gr_pending *pending = newest_spare(spares);
+    TRY(gr_bind_reply_slot(&pending->chain, &bind_context, &pending->step, error));
+    begin(take_spare(spares), reply_to);
+    gr_pending_schedule(pending, &pending->chain, false);
+    return GPUREDUCE_OK;
 }
 
 gpureduce_status gr_pending_start_run(const gr_reply_to *reply_to, gr_prepared *prepared,

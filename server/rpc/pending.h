@@ -10,9 +10,19 @@
 #include "server/rpc/peer.h"
 #include "server/schedule/prepared.h"
 
-/* `job` must have passed gr_bind_check_job(). */
-gpureduce_status gr_pending_start_job(const gr_reply_to *reply_to, const gr_job *job,
-                                      gr_error *error);
+/* Starts the peer's `last_job`, which must have passed gr_bind_check_job(). */
+gpureduce_status gr_pending_start_job(const gr_reply_to *reply_to, gr_error *error);
+
+/* Does the same for a job that the repeat cache has recognised, and which therefore has no tables.
+ * The peer keeps the request's struct when it has ended, so that a later repeat need not copy and
+ * bind the job. Like a prepared chain, such a struct holds no buffer, and runs again only if
+ * gr_bind_is_current() allows it. */
+gpureduce_status gr_pending_repeat_job(const gr_reply_to *reply_to, gr_error *error);
+
+/* Makes sure that no binding made so far runs again, even if its request has not ended yet. This
+ * must be called when the peer's `last_job` changes, and when its connection closes. */
+void gr_pending_forget_bindings(gr_peer *peer);
+
 gpureduce_status gr_pending_start_run(const gr_reply_to *reply_to, gr_prepared *prepared,
                                       gr_error *error);
 

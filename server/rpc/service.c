@@ -12,7 +12,7 @@ gpureduce_status gr_service_init(gr_service *service, const gr_service_config *c
                             .epoch = gr_wall_clock_us(),
                             .decoder = gr_decoder_new(),
                             .counters.started_at = loop->now};
-    gr_list_init(&service->spare_pending);
+    gr_list_init(&service->spares.list);
     gr_connection_set_init(&service->connections, loop, &store->closer, &service->counters,
                            config->hello_ms, config->unread_ms);
     if (!service->decoder)

@@ -17,6 +17,12 @@ typedef struct gr_service_config {
     const char *backend_reason; /* why this back end was chosen; the text is not copied */
 } gr_service_config;
 
+/* The structs of pending requests that have ended, oldest first. */
+typedef struct gr_spares {
+    gr_list list;
+    size_t count;
+} gr_spares;
+
 typedef struct gr_service {
     gr_loop *loop;
     gr_store *store;
@@ -25,8 +31,7 @@ typedef struct gr_service {
     gr_service_config config;
     uint64_t epoch; /* the start time in microseconds, by which clients recognise a restart */
     gr_decoder *decoder;
-    gr_list spare_pending; /* ended pending requests, kept so that a new one needs no allocation */
-    size_t spare_pending_count;
+    gr_spares spares; /* so that a new request needs no allocation */
     gr_connection_set connections;
     gr_counters counters;
 } gr_service;

@@ -134,6 +134,18 @@ static gpureduce_status bind_buffer(gr_chain *chain, const gr_bind_context *cont
     return GPUREDUCE_OK;
 }
 
+gpureduce_status gr_bind_reply_slot(gr_chain *chain, const gr_bind_context *context, gr_job *last,
+                                    gr_error *error)
+{
+    if (!chain->inline_bytes)
+        return GPUREDUCE_OK;
+    chain->reply_slot = gr_reply_slots_take(context->reply_slots);
+    if (!chain->reply_slot)
+        return gr_fail(error, GPUREDUCE_NO_MEMORY, "the daemon has no room for another result");
+    last->fields.out.data = chain->reply_slot;
+    return GPUREDUCE_OK;
+}
+
 /* Binds an operand that has no buffer. It must be empty, or else a result that is small enough to
  * be returned in the reply. */
 static gpureduce_status bind_inline(gr_chain *chain, const gr_bind_context *context, gr_job *step,
@@ -157,13 +169,9 @@ static gpureduce_status bind_inline(gr_chain *chain, const gr_bind_context *cont
                        step->fields.flags & GPUREDUCE_ACCUMULATE
                            ? "accumulate"
                            : gr_operation((int)step->fields.operation)->name);
-    chain->reply_slot = gr_reply_slots_take(context->reply_slots);
-    if (!chain->reply_slot)
-        return gr_fail(error, GPUREDUCE_NO_MEMORY, "the daemon has no room for another result");
     chain->inline_bytes = bytes;
-    array->data = chain->reply_slot;
     operand->location = GR_ON_HOST;
-    return GPUREDUCE_OK;
+    return gr_bind_reply_slot(chain, context, step, error);
 }
 
 /* Refuses an output that overlaps another operand through two mappings of one memfd. gr_job_place()

@@ -25,6 +25,11 @@ gpureduce_status gr_bind_check_job(const gr_job *job, gr_error *error);
 gpureduce_status gr_bind_job(gr_chain *chain, const gr_bind_context *context, const gr_job *job,
                              bool last, gr_error *error);
 
+/* Takes a slot for the inline result of the chain's `last` step, if it has one. Binding does that
+ * itself, so this is for a chain that has given its slot back and is to run again. */
+gpureduce_status gr_bind_reply_slot(gr_chain *chain, const gr_bind_context *context, gr_job *last,
+                                    gr_error *error);
+
 /* Gives an empty chain one step, which sorts `request->index` into a plan. The plan's buffer is
  * created later, and the step cannot run until gr_bind_new_output() has been given it. */
 gpureduce_status gr_bind_plan(gr_chain *chain, const gr_bind_context *context,

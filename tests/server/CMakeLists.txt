@@ -13,7 +13,7 @@ gpureduce_pytest(server-units test_units.py
 add_library(gr_mock_server STATIC mock.c)
 target_link_libraries(gr_mock_server PUBLIC gr_server)
 
-foreach(subject scheduling growth)
+foreach(subject scheduling growth repeats)
   add_executable(test-${subject} test_${subject}.c)
   target_link_libraries(test-${subject} PRIVATE gr_mock_server gr::cmocka)
   gpureduce_test(server-${subject} COMMAND test-${subject})

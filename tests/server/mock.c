@@ -240,10 +240,15 @@ gr_reply peer_call(peer *self, gr_request request, int fd)
 
 void peer_open(peer *self, bool rings)
 {
+    peer_open_as(self, rings, 1000);
+}
+
+void peer_open_as(peer *self, bool rings, uid_t uid)
+{
     int ends[2];
     REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0);
     *self = (peer){.fd = ends[0]};
-    gr_server_adopt(server, ends[1], 1000, 1);
+    gr_server_adopt(server, ends[1], uid, 1);
     peer_call(self,
               (gr_request){.method = GR_METHOD_HELLO,
                            .version = GR_PROTOCOL_VERSION,

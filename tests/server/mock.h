@@ -50,6 +50,7 @@ typedef struct peer {
 
 /* Connects and says hello. With `rings`, requests that have no descriptor are sent over rings. */
 void peer_open(peer *self, bool rings);
+void peer_open_as(peer *self, bool rings, uid_t uid);
 void peer_close(peer *self);
 
 /* Returns the request's id, or 0 if the channel is full. */

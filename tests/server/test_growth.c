@@ -177,6 +177,26 @@ TEST(nor_does_a_write_that_was_sent_before_the_growth)
     expect_reply(OTHER, pipelined, GPUREDUCE_OK);
 }
 
+/* From the third write on, each takes over the binding of the one before it. */
+TEST(a_repeated_write_is_bound_to_the_anchor_across_growths)
+{
+    const void *anchor = NULL;
+    for (int64_t needed = 100; needed < 2000; needed *= 2) {
+        uint32_t set = send_set(WRITER);
+        anchor = anchor ? anchor : mock.in_flight[0]->steps->fields.out.data;
+        end_as_full(0, needed);
+        end_each_alone("g");
+        assert_ptr_equal(mock.in_flight[0]->steps->fields.out.data, anchor);
+        end_each_alone("s");
+        expect_reply(WRITER, set, GPUREDUCE_OK);
+    }
+    send_set(OTHER);
+    end_as_full(0, 4000);
+    uint32_t held = send_set(WRITER);
+    end_each_alone("gss");
+    expect_reply(WRITER, held, GPUREDUCE_OK);
+}
+
 TEST(a_write_past_the_quota_fails_and_the_next_job_runs)
 {
     uint32_t set = send_set(WRITER);
@@ -254,6 +274,7 @@ int main(void)
         GROWTH_TEST(two_writers_share_one_growth),
         GROWTH_TEST(a_write_during_a_growth_holds_up_no_lookup),
         GROWTH_TEST(nor_does_a_write_that_was_sent_before_the_growth),
+        GROWTH_TEST(a_repeated_write_is_bound_to_the_anchor_across_growths),
         GROWTH_TEST(a_write_past_the_quota_fails_and_the_next_job_runs),
         GROWTH_TEST(a_table_near_its_quota_grows_by_less),
         GROWTH_TEST(a_crowded_index_is_built_again_at_its_size),
