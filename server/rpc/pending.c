@@ -106,15 +106,15 @@ void gr_pending_free(gr_pending *pending)
 void gr_pending_forget_bindings(gr_peer *peer)
 {
     peer->binding_serial++;
-    while (peer->bound_spares.count)
-        recycle(peer->service, take_spare(&peer->bound_spares));
+    for (gr_list *at; (at = gr_list_pop(&peer->bound_spares.list));)
+        recycle(peer->service, GR_CONTAINER(at, gr_pending, link));
+    peer->bound_spares.count = 0;
 }
 
 void gr_pending_free_spares(gr_service *service)
 {
-    GR_LIST_EACH (at, &service->spares.list)
+    for (gr_list *at; (at = gr_list_pop(&service->spares.list));)
         free(GR_CONTAINER(at, gr_pending, link));
-    gr_list_init(&service->spares.list);
     service->spares.count = 0;
 }
 

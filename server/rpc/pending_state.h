@@ -6,7 +6,7 @@
 #include "server/schedule/prepared.h"
 
 typedef struct gr_pending {
-    gr_list link; /* in peer->pending, or among the peer's or the service's spares */
+    gr_list link;            /* in peer->pending, or among the peer's or the service's spares */
     uint64_t binding_serial; /* the peer's when a repeat bound `chain`, or else 0 */
     gr_reply_to reply_to;
     gr_charge charge;
