@@ -212,6 +212,21 @@ TEST(a_removed_name_is_not_found_until_it_comes_back)
     assert_ptr_equal(run(GUEST, job).x.data, address);
 }
 
+/* The `prepare` leads the handle to the new name, so the kept binding finds one with a buffer. */
+TEST(a_name_that_came_back_between_two_repeats_is_bound_again)
+{
+    publish(ROWS, GPUREDUCE_OTHERS_READ);
+    gpureduce_job job = sum_job(open_as_guest(ROWS), INLINE);
+    run_until_kept(GUEST, job);
+    peer_call(&peers[OWNER], (gr_request){.method = GR_METHOD_REMOVE, .name = "a"}, -1);
+    peer_array(&peers[OWNER], ROWS); /* it may take the old buffer's address */
+    void *address = publish(ROWS, GPUREDUCE_OTHERS_READ);
+    peer_call(&peers[GUEST],
+              (gr_request){.method = GR_METHOD_PREPARE, .jobs = &job, .job_count = 1}, -1);
+    assert_int_equal(kept_bindings(), 1);
+    assert_ptr_equal(run(GUEST, job).x.data, address);
+}
+
 TEST(a_right_that_is_withdrawn_is_lost_at_once)
 {
     publish(1, GPUREDUCE_OTHERS_READ | GPUREDUCE_OTHERS_WRITE);
@@ -273,6 +288,36 @@ TEST(a_repeat_gets_a_clean_reply_slot_of_its_own)
     *slot = 42;
     mock_end_slice(1, true);
     assert_memory_equal(expect_reply(GUEST, id, GPUREDUCE_OK).data.data, &(int64_t){42}, 8);
+}
+
+TEST(a_repeat_that_finds_no_reply_slot_is_refused_and_the_next_runs)
+{
+    gr_reply_slots *slots = &server->store.reply_slots;
+    gpureduce_job job = sum_job(peer_array(&peers[GUEST], ROWS), INLINE);
+    size_t free_slots = slots->free_count;
+    run_until_kept(GUEST, job);
+    slots->free_count = 0;
+    expect_refused(GUEST, job, GPUREDUCE_NO_MEMORY);
+    assert_int_equal(slots->free_count, 0);
+    slots->free_count = free_slots;
+    assert_non_null(run(GUEST, job).out.data);
+    assert_int_equal(slots->free_count, free_slots);
+}
+
+/* Its locks and its list of tables are freed when its request ends. */
+TEST(the_binding_of_a_job_with_tables_is_never_kept)
+{
+    gpureduce_array table = peer_array(&peers[GUEST], ROWS);
+    table.dtype = GPUREDUCE_F32;
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_LOOKUP, GPUREDUCE_SUM);
+    job.tables = &table;
+    job.table_count = 1;
+    job.index = peer_array(&peers[GUEST], 1);
+    job.out = gpureduce_array_at(NULL, GPUREDUCE_F32, 1, 1);
+    for (int i = 0; i < 3; i++) {
+        run(GUEST, job);
+        assert_int_equal(kept_bindings(), 0);
+    }
 }
 
 TEST(a_failure_or_a_cancellation_is_not_repeated)
@@ -340,11 +385,14 @@ int main(void)
         SERVER_TEST(each_kept_binding_is_checked_for_itself),
         SERVER_TEST(a_resized_name_is_stale),
         SERVER_TEST(a_removed_name_is_not_found_until_it_comes_back),
+        SERVER_TEST(a_name_that_came_back_between_two_repeats_is_bound_again),
         SERVER_TEST(a_right_that_is_withdrawn_is_lost_at_once),
         SERVER_TEST(another_job_never_gets_the_binding),
         SERVER_TEST(a_job_that_fails_its_check_fails_it_again),
         SERVER_TEST(the_same_frame_means_each_connections_own_buffer),
         SERVER_TEST(a_repeat_gets_a_clean_reply_slot_of_its_own),
+        SERVER_TEST(a_repeat_that_finds_no_reply_slot_is_refused_and_the_next_runs),
+        SERVER_TEST(the_binding_of_a_job_with_tables_is_never_kept),
         SERVER_TEST(a_failure_or_a_cancellation_is_not_repeated),
         SERVER_TEST(repeats_that_write_one_buffer_stay_in_order),
         SERVER_TEST(few_bindings_are_kept_and_none_outlasts_its_connection),
