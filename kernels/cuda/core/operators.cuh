@@ -44,17 +44,6 @@ __device__ inline A lowest()
         return -INFINITY;
 }
 
-// For floats this is off by about 2 + 1.2|x| units in the last place, which the error bounds of
-// logsumexp and softmax allow for.
-template <class A>
-__device__ inline A quick_exp(A x)
-{
-    if constexpr (std::is_same_v<A, float>)
-        return __expf(x);
-    else
-        return exp(x);
-}
-
 // The parameters of an operator that are known only at run time.
 struct OpParams {
     gpureduce_operator op;

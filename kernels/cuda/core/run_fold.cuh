@@ -2,6 +2,7 @@
 // `combine` is costly have loops of their own, and use `combine` only where runs meet.
 #pragma once
 
+#include "kernels/cuda/core/decay.cuh"
 #include "kernels/cuda/core/skip_nan.cuh"
 #include "kernels/cuda/core/tile.cuh"
 
@@ -25,28 +26,29 @@ __device__ __forceinline__ void each_value(const TypedRun<T, Run> &run, Use use)
         use(convert<A>(run[i]), i);
 }
 
-// The same, but neighbouring elements are read a chunk at a time. Threads whose runs begin at
-// unrelated places meet in the banks of shared memory, and would otherwise do so for each element.
+// The same, but neighbouring elements are read an aligned chunk at a time. Threads whose runs begin
+// at unrelated places meet in the banks of shared memory, and would otherwise do so for each
+// element. The lanes of a warp all read in the same way, so that none waits for the others' way.
 template <class A, class T, class Use>
 __device__ __forceinline__ void each_value_by_chunks(const TypedRun<T> &run, Use use)
 {
-    constexpr int kWidth = kChunk / sizeof(T);
-    if (run.step != sizeof(T) || run.count < 3 * kWidth)
+    constexpr int kWidth = kChunk / sizeof(T), kMinCount = 16;
+    if (run.step != sizeof(T) || !__any_sync(__activemask(), run.count >= kMinCount))
         return each_value<A>(run, use);
-    int i = 0;
-#pragma unroll 1
-    for (int head = int(-__cvta_generic_to_shared(run.first) % kChunk / sizeof(T)); i < head; i++)
-        use(convert<A>(run[i]), i);
-#pragma unroll 2
-    for (; i + kWidth <= run.count; i += kWidth) {
+    int i = -int(__cvta_generic_to_shared(run.first) % kChunk / sizeof(T));
+    auto use_chunk = [&](bool is_whole) {
         auto chunk = same_bits<Pack<T, kWidth>>(uint4(*reinterpret_cast<const uint4 *>(&run[i])));
 #pragma unroll
-        for (int j = 0; j < kWidth; j++)
-            use(convert<A>(chunk.at[j]), i + j);
-    }
-#pragma unroll 1
-    for (; i < run.count; i++)
-        use(convert<A>(run[i]), i);
+        for (int j = 0; j < kWidth; j++, i++)
+            if (is_whole || unsigned(i) < unsigned(run.count))
+                use(convert<A>(chunk.at[j]), i);
+    };
+    use_chunk(false);
+#pragma unroll 2
+    while (i + kWidth <= run.count)
+        use_chunk(true);
+    if (i < run.count)
+        use_chunk(false);
 }
 
 // Each fold_typed() takes at least one value, and counts positions from 0.
@@ -108,7 +110,10 @@ __device__ __forceinline__ typename LogSumExp<A>::Acc fold_typed(LogSumExp<A>, c
 {
     A maximum = fold_typed(Extreme<A>{}, {GPUREDUCE_MAX}, run);
     A sum = 0;
-    each_value<A>(run, [&](A value, int) { sum += quick_exp(value - maximum); });
+    each_value<A>(run, [&](A value, int) {
+        // In so short a loop, the library's exp() is the faster for doubles (H200).
+        sum += std::is_same_v<A, float> ? decay(value - maximum) : exp(value - maximum);
+    });
     return {maximum, isfinite(maximum) ? sum : 1};
 }
 

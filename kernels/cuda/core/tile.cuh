@@ -198,17 +198,18 @@ __device__ __forceinline__ void store_tile(const Matrix &matrix, const Box &box,
         return;
 
     // A team of threads writes the partial chunks at the two ends of each strip.
-    constexpr unsigned kHalfWords = kChunk / sizeof(HalfWord), kTeam = 2 * kHalfWords;
-    bool is_tail = threadIdx.x % kTeam >= kHalfWords;
-    int within = int(threadIdx.x % kHalfWords * sizeof(HalfWord));
+    constexpr unsigned kTeam = kChunk / sizeof(HalfWord);
+    int within = int(threadIdx.x % kTeam * sizeof(HalfWord));
 #pragma unroll 1
     for (unsigned strip = threadIdx.x / kTeam; strip < strips.count; strip += blockDim.x / kTeam) {
         char *start = strips.global + strip * strips.global_pitch;
-        int head = -misalignment(start) & int(kChunk - 1);
-        int tail = max(head, strips.bytes - misalignment(start + strips.bytes));
-        int at = is_tail ? tail + within : within;
-        if (at < strips.bytes && (is_tail || at < head))
-            copy_half_word(start + at, strips.shared + strip * strips.shared_pitch + at);
+        const char *from = strips.shared + strip * strips.shared_pitch;
+        int head = min(strips.bytes, -misalignment(start) & int(kChunk - 1));
+        int at = max(head, strips.bytes - misalignment(start + strips.bytes)) + within;
+        if (within < head)
+            copy_half_word(start + within, from + within);
+        if (at < strips.bytes)
+            copy_half_word(start + at, from + at);
     }
 }
 

@@ -87,8 +87,7 @@ void launch_gather(Builder &builder, GatherArgs args, uint64_t cost)
     uint64_t threads = max<uint64_t>(1, divide_up(args.row_units, kColumns));
     uint64_t tiles = divide_up(threads, kThreads);
     args.tiles = uint32_t(tiles);
-    args.lanes = kColumns > 1 ? unsigned(divide_up(threads, tiles))
-                              : 1U << log2_up(min<uint64_t>(threads, kThreads));
+    args.lanes = unsigned(divide_up(threads, tiles));
     uint64_t blocks = divide_up(args.entries, kThreads / args.lanes * kBatch) * tiles;
     builder.launch(gather_kernel<Unit, kColumns>, {blocks, kThreads, cost}, args);
 }
@@ -104,8 +103,8 @@ void gather_rows(Builder &builder, const Job &job, uint32_t index_fault)
     with_unit<uint16_t>(address_bits(args.x, args.out) | row_bytes, [&](auto unit) {
         args.row_units = row_bytes / sizeof unit;
         // A thread takes several small units, so as to have enough bytes in flight.
-        constexpr int kColumns = sizeof unit <= sizeof(uint32_t) ? 4 : 1;
-        if (row_bytes >= kColumns * kSector)
+        constexpr int kColumns = min<int>(4, sizeof(uint4) / sizeof unit);
+        if (row_bytes >= 4 * kSector)
             launch_gather<decltype(unit), kColumns>(builder, args, cost);
         else
             launch_gather<decltype(unit), 1>(builder, args, cost);

@@ -61,10 +61,10 @@ fold_tiles(const OpParams &params, const Values &x, bool packed, uint64_t begin,
         acc = Op::combine(acc, tile);
     };
 
-    for (; packed && begin + kReduceTile<Op> <= end; begin += step)
-        add_tile(true, Always{});
-    for (; begin < end; begin += step) {
-        unsigned left = unsigned(min<uint64_t>(end - begin, kReduceTile<Op>));
+    for (; begin + kReduceTile<Op> <= end; begin += step)
+        add_tile(packed, Always{});
+    if (begin < end) {
+        auto left = unsigned(end - begin);
         add_tile(packed && left % V == 0, [&](int u, int j) { return within(u, j) < left; });
     }
     return acc;

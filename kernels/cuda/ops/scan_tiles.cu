@@ -110,12 +110,20 @@ __device__ __forceinline__ void scan_share(const ColumnScan &scan, const TypedRu
 {
     using Result = ResultOf<Op, T>;
     TypedRun<Result> results{{first_result, result_step}};
+    auto scan_with = [&](uint64_t restarts, bool is_exclusive) {
 #pragma unroll 4
-    for (int i = 0; i < share.count; i++, heads >>= 1) {
-        A earlier = heads & 1 ? Op::identity() : running;
-        running = Op::combine(earlier, Op::lift(scan.params, convert<A>(share[i]), 0));
-        results[i] = convert<Result>(Op::value_of(scan.params, scan.exclusive ? earlier : running));
-    }
+        for (int i = 0; i < share.count; i++, restarts >>= 1) {
+            A earlier = restarts & 1 ? Op::identity() : running;
+            running = Op::combine(earlier, Op::lift(scan.params, convert<A>(share[i]), 0));
+            results[i] =
+                convert<Result>(Op::value_of(scan.params, is_exclusive ? earlier : running));
+        }
+    };
+    // The usual case takes a quarter fewer instructions, which are what limits a narrow type.
+    if (sizeof(T) <= sizeof(float) && !scan.exclusive && !__any_sync(__activemask(), heads != 0))
+        scan_with(0, false);
+    else
+        scan_with(heads, scan.exclusive);
 }
 
 // Publishes a tile's carry in one column, and returns the carry of the tiles before it. `nodes`
