@@ -12,7 +12,7 @@ add_library(gr_cuda_kernels STATIC
   scatter/block_owned.cu scatter/bucket_pass.cu scatter/buckets.cu scatter/choose.cu
   scatter/elementwise.cu
   scatter/few_entries.cu scatter/first_writers.cu scatter/partitioned.cu scatter/partitioned_sum.cu
-  scatter/scatter.cu
+  scatter/partitioned_teams.cu scatter/scatter.cu
   keys/aggregates.cu keys/distinct.cu keys/key_sort.cu
   table/encode.cu table/kept_rows.cu table/lookup.cu table/move_rows.cu table/write.cu
   ${operations})

@@ -16,6 +16,7 @@ conformance_program(keyed SOURCES keyed.c model.c fixture.c LIBRARIES gr::cmocka
 conformance_program(blocks-cpu SOURCES test_blocks.c kernels_cpu.c
                     LIBRARIES gr_cpu_kernels gr::cmocka)
 conformance_program(large SOURCES large.c fixture.c LIBRARIES gr::cmocka)
+conformance_program(strategies SOURCES strategies.c fixture.c LIBRARIES gr::cmocka)
 conformance_program(judge SOURCES test_judge.c kernels_cpu.c LIBRARIES gr_cpu_kernels gr::cmocka)
 gpureduce_test(conformance-judge COMMAND conformance-judge)
 
@@ -77,6 +78,7 @@ conformance_test(resident-socket cuda COMMAND conformance-daemon --seed 450000 -
 conformance_test(deterministic cuda COMMAND conformance-daemon --seed 500000 --count 200
   --only deterministic --repeats 100 --max-elements 300000 --threads 12 --depth 2)
 conformance_test(chains-batched cuda COMMAND conformance-chains --resident off)
+conformance_test(strategies cuda COMMAND conformance-strategies)
 conformance_test(long-sums cuda COMMAND conformance-daemon --seed 1 --count 42 --long-sums)
 conformance_test(long-folds cuda COMMAND conformance-daemon --seed 1 --count 84 --long-folds)
 conformance_test(portable cuda COMMAND conformance-daemon --seed 600000 --count 1000 --depth 4
@@ -147,6 +149,10 @@ if(GPUREDUCE_HAVE_CUDA)
   conformance_test(keyed-memcheck cuda LABELS sanitizer COMMAND ${sanitize} memcheck 201 7)
   conformance_test(keyed-racecheck cuda LABELS sanitizer
     COMMAND ${sanitize} racecheck 201 1 --resident off)
+  foreach(tool memcheck racecheck)
+    conformance_test(strategies-${tool} cuda LABELS sanitizer
+      COMMAND sh "${CMAKE_CURRENT_SOURCE_DIR}/sanitize.sh" strategies ${tool})
+  endforeach()
   # Long indices take kernels of their own.
   set(long --seed 700000 --min-entries 33000)
   set(sanitize sh "${CMAKE_CURRENT_SOURCE_DIR}/sanitize.sh" library)

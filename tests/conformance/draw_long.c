@@ -8,7 +8,7 @@ void gr_trial_draw_long_sum(gr_trial *trial, uint64_t seed)
     static const struct {
         int64_t entries, cols[2], groups[2];
     } shapes[] = {
-        {1 << 23, {1, 1}, {49000, 300000}},    /* bins, from where one window is too small */
+        {1 << 23, {1, 1}, {49000, 400000}}, /* teams and bins, from where one window is too small */
         {1 << 23, {1, 1}, {1 << 20, 1 << 23}}, /* many bins */
         {1 << 23, {2, 3}, {3200000, 1 << 22}}, /* bins of wider rows */
         {1 << 22, {1, 3}, {100, 20000}},       /* a large window */

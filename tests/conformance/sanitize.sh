@@ -1,5 +1,5 @@
 #!/bin/sh
-# sanitize.sh library|daemon|keyed TOOL [options of that program]
+# sanitize.sh library|daemon|keyed|strategies TOOL [options of that program]
 #
 # Runs the conformance suite with the kernels under one of compute-sanitizer's tools.
 set -eu
@@ -16,8 +16,8 @@ sanitizer="compute-sanitizer --tool $tool --error-exitcode 99 --print-limit 8"
 
 if [ "$runner" != library ]; then
     export GPUREDUCE_TEST_BACKEND=cuda GPUREDUCE_TEST_WRAPPER="$sanitizer"
-    if [ "$runner" = keyed ]; then
-        exec "$GPUREDUCE_BIN/conformance-keyed" "$@" --hang-ms 90000
+    if [ "$runner" != daemon ]; then
+        exec "$GPUREDUCE_BIN/conformance-$runner" "$@" --hang-ms 90000
     fi
     exec "$GPUREDUCE_BIN/conformance-daemon" --restarts 0 "$@" -- --hang-ms 90000
 fi

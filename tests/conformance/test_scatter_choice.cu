@@ -93,21 +93,30 @@ constexpr Row kRows[] = {
     {8 * kMi, kMi, 1, kMinimalScratch, kAtomics, kAtomics, kAtomics},
     {8 * kMi, kMi, 1, kDeterministic, kSorted, kSorted, kSorted},
 
-    // A sum of i64 must be longer, and have more groups.
-    {16 * kMi, 49665, 1, kIntegers, kPartitioned, kAtomics, kPartitioned},
-    {16 * kMi, 49664, 1, kIntegers, kAtomics, kAtomics, kAtomics},
+    // A sum of i64 must be longer, unless its output is small enough for teams.
+    {8 * kMi, 24832, 1, kIntegers, kAtomics, kAtomics, kAtomics},
+    {8 * kMi, 24833, 1, kIntegers, kPartitioned, kAtomics, kPartitioned},
+    {16 * kMi, kMi, 1, kIntegers, kPartitioned, kAtomics, kPartitioned},
     {16 * kMi - 1, kMi, 1, kIntegers, kAtomics, kAtomics, kAtomics},
 
-    // With f64, or with 2 or 3 columns, the output must be too large for the card's L2 cache.
+    // With f64, or with 2 or 3 columns, the output must be small enough for teams, or too large for
+    // the card's L2 cache.
+    {8 * kMi, 173824, 1, kDoubles, kPartitioned, kAtomics, kPartitioned},
+    {8 * kMi, 173825, 1, kDoubles, kAtomics, kAtomics, kAtomics},
+    {8 * kMi, 2 * kMi, 2, kPlain, kPartitioned, kAtomics, kPartitioned},
+    {8 * kMi, 74496, 3, kPlain, kPartitioned, kAtomics, kPartitioned},
+    {8 * kMi, 74497, 3, kPlain, kAtomics, kAtomics, kAtomics},
     {16 * kMi, 3 * kMi, 1, kDoubles, kAtomics, kAtomics, kAtomics},
     {16 * kMi, 3 * kMi + 1, 1, kDoubles, kPartitioned, kAtomics, kAtomics},
     {8 * kMi, 3 * kMi, 2, kPlain, kAtomics, kAtomics, kAtomics},
     {8 * kMi, 3 * kMi + 1, 2, kPlain, kPartitioned, kAtomics, kAtomics},
     {8 * kMi, 8 * kMi, 2, kPlain, kPartitioned, kAtomics, kPartitioned},
 
-    // Any other sum of narrow rows takes buckets if its output is a few times the L2 cache.
-    {8 * kMi, 6 * kMi, 4, kPlain, kAtomics, kAtomics, kAtomics},
-    {8 * kMi, 6 * kMi + 1, 4, kPlain, kBuckets, kBuckets, kAtomics},
+    // Any other sum of narrow rows takes buckets if its output is a few times the L2 cache, unless
+    // vector atomics can add them.
+    {8 * kMi, 4 * kMi, 6, kPlain, kAtomics, kAtomics, kAtomics},
+    {8 * kMi, 4 * kMi + 1, 6, kPlain, kBuckets, kBuckets, kAtomics},
+    {8 * kMi, 8 * kMi, 4, kPlain, kAtomics, kAtomics, kAtomics},
     {32 * kMi, 24 * kMi, 1, kIntegers, kBuckets, kBuckets, kBuckets},
 
     // So does a long scatter of narrow rows by another operator. One bucket repays a shorter job,

@@ -72,8 +72,8 @@ constexpr uint64_t kBucketsMaxRowBytes = 32;
 // no pass.
 constexpr uint64_t kBucketsMinEntries = 1 << 19, kOneBucketMinEntries = 1 << 15;
 
-// Buckets beat atomics for a sum whose output is larger than this multiple of cached_bytes(),
-// unless most entries lie within kSortedMaxStep elements of the one before (H200).
+// Buckets beat scalar atomics for a sum whose output is larger than this multiple of
+// cached_bytes(), unless most entries lie within kSortedMaxStep elements of the one before (H200).
 constexpr uint64_t buckets_min_caches(uint64_t row_bytes)
 {
     return row_bytes <= 8 ? 2 : 4;
@@ -143,6 +143,9 @@ constexpr unsigned kAtomicsMaxIdleLanes = 2;
 // window.
 constexpr uint64_t kCacheDefaultBytes = 16 << 10, kCacheManyEntries = 16384;
 
+// If the window holds every group, each has up to this many slots (H200).
+constexpr unsigned kCacheMaxCopies = 128;
+
 // A window is not worth keeping if it covers less than one part in this many of the output.
 constexpr uint64_t kCacheMaxWindows = 32;
 
@@ -153,6 +156,28 @@ constexpr uint64_t kMinPartitions = 16;
 
 // With up to this many groups, all of a skewed index is added by atomics (H200).
 constexpr uint32_t kPartitionedSmallGroups = 1 << 19;
+
+// Teams sum an output of up to this size. It is larger for f64, which is costly to move (H200).
+constexpr uint64_t teams_max_bytes(bool is_f64)
+{
+    return uint64_t{GR_CUDA_MAX_SHARED} * (is_f64 ? 14 : 9) / 2;
+}
+
+// The members of such a team. Each brings shared memory, but reads all the entries again. Rows of
+// three columns are slow to add by atomics, so they need shared memory for most of the output
+// (H200).
+constexpr unsigned team_members(uint64_t cols, uint64_t bytes)
+{
+    constexpr uint64_t kWindow = GR_CUDA_MAX_SHARED;
+    if (cols == 1)
+        return bytes <= 3 * kWindow ? 2 : 3;
+    if (cols == 2)
+        return bytes <= 3 * kWindow / 2 ? 1 : 2;
+    return bytes <= 2 * kWindow ? 2 : bytes <= 3 * kWindow ? 3 : 4;
+}
+
+// Up to this size of output, atomics stay well within the L2 cache while entries stream by (H100).
+constexpr uint64_t kDirectMaxBytes = 16 << 20;
 
 // The most pieces that one block partitions.
 constexpr uint64_t kPartitionedMaxPieces = 16;
@@ -257,7 +282,7 @@ constexpr uint64_t kTiledMinElements = 1 << 20;
 // (H200).
 constexpr uint64_t tiled_max_row_bytes(unsigned element_bytes)
 {
-    return element_bytes == 2 ? 256 : 128;
+    return element_bytes == 2 ? 256 : element_bytes == 4 ? 192 : 496;
 }
 
 // Rows that are looked up are read by teams, unless they have at most this many columns (H200).
@@ -265,6 +290,9 @@ constexpr uint64_t kTiledMaxLookupCols = 3;
 
 // The shared memory for a tile and its tree, and the widest band of a row that a tile takes (H200).
 constexpr unsigned kTiledBytes = 34 << 10, kTiledBandBytes = 256;
+
+// A tile whose rows are looked up is smaller, which leaves more of the L1 cache to them (H200).
+constexpr unsigned kTiledLookupBytes = 18 << 10;
 
 // A thread folds up to this many of a tile's rows by itself (H200).
 constexpr unsigned kTiledMaxShortRange = 128;

@@ -74,7 +74,10 @@ struct MergePath {
 
 // Adds the launch that cuts the path, with one tile to a piece. The groups and the entries must
 // each number under 2^31. The groups may have no offsets if there is only one.
+//
+// The cuts are safe to use whatever the offsets hold. The launch sets `*is_valid`, if there is one,
+// to whether the offsets begin at 0 and end with the entries, or to true if the job has failed.
 MergePath cut_merge_path(Builder &builder, const Groups &groups, uint32_t tile_steps,
-                         uint32_t end_steps);
+                         uint32_t end_steps, uint32_t *is_valid = nullptr);
 
 } // namespace gr

@@ -8,11 +8,15 @@ namespace {
 
 constexpr unsigned kThreads = 256;
 constexpr int kItems = 4;
+constexpr unsigned kBatch = kThreads * kItems;
+// A block takes several batches, so that there are few blocks to start if the check is skipped.
+constexpr uint64_t kUsualMaxBlocks = 2048, kMaxBatchesEach = 128;
 
 struct CheckArgs {
     Values offsets;
     uint64_t count;
     int64_t entries;
+    uint32_t batches_each;
     bool from_lengths;
 };
 
@@ -31,12 +35,10 @@ __device__ void check_closely(const LaunchContext &context, const CheckArgs &arg
         check_offset(context, at, args.count, at ? offset(at - 1) : 0, offset(at), args.entries);
 }
 
-__global__ void __launch_bounds__(kThreads) check_kernel(LaunchContext context, CheckArgs args)
+__device__ __forceinline__ void check_batch(const LaunchContext &context, const CheckArgs &args,
+                                            uint64_t batch)
 {
-    uint64_t first = uint64_t{block_number(context)} * kThreads * kItems + threadIdx.x;
-    auto at = [&](int u) { return first + u * kThreads; };
-    if (!begin_kernel(context, args))
-        return;
+    auto at = [&](int u) { return batch * kBatch + u * kThreads + threadIdx.x; };
     // Each offset comes with the one after it. An offset past the last reads as the last.
     int64_t offsets[2 * kItems];
     load_each(
@@ -55,12 +57,23 @@ __global__ void __launch_bounds__(kThreads) check_kernel(LaunchContext context, 
         check_closely(context, args, at(__ffs(int(doubtful)) - 1));
 }
 
+__global__ void __launch_bounds__(kThreads) check_kernel(LaunchContext context, CheckArgs args)
+{
+    uint64_t first = uint64_t{block_number(context)} * args.batches_each;
+    if (!begin_kernel(context, args))
+        return;
+#pragma unroll 1
+    for (uint64_t batch = first; batch < first + args.batches_each; batch++)
+        check_batch(context, args, batch);
+}
+
 void launch_check(Builder &builder, const Groups &groups, bool from_lengths)
 {
+    uint64_t batches = divide_up(groups.count + 1, kBatch);
+    auto each = uint32_t(min(divide_up(batches, kUsualMaxBlocks), kMaxBatchesEach));
     builder.launch(check_kernel,
-                   {divide_up(groups.count + 1, kThreads * kItems), kThreads,
-                    groups.offsets.cost(groups.count)},
-                   {groups.offsets, groups.count, int64_t(groups.entries), from_lengths});
+                   {divide_up(batches, each), kThreads, groups.offsets.cost(groups.count)},
+                   {groups.offsets, groups.count, int64_t(groups.entries), each, from_lengths});
 }
 
 } // namespace

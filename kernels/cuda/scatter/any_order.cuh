@@ -50,7 +50,7 @@ __device__ inline void add_in_shared(A *sum, A value)
 }
 
 // Adds V neighbouring values atomically, with one vector instruction where there is one. `packed`
-// promises that `sums` is aligned to 16 bytes.
+// promises that `sums` is aligned to the size of `v`.
 template <class A, int V>
 __device__ inline void add_pack_in_global([[maybe_unused]] const LaunchContext &context,
                                           [[maybe_unused]] bool packed, A *sums, const A (&v)[V])
@@ -60,6 +60,11 @@ __device__ inline void add_pack_in_global([[maybe_unused]] const LaunchContext &
         if (packed && !context.portable) {
             asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(sums), "f"(v[0]),
                          "f"(v[1]), "f"(v[2]), "f"(v[3]));
+            return;
+        }
+    if constexpr (std::is_same_v<A, float> && V == 2)
+        if (packed && !context.portable) {
+            asm volatile("red.global.add.v2.f32 [%0], {%1, %2};" ::"l"(sums), "f"(v[0]), "f"(v[1]));
             return;
         }
 #endif

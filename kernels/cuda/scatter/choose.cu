@@ -57,22 +57,21 @@ bool suits_block_owned(const Job &job)
            job.out.rows <= tuning::kBlockOwnedMaxGroups && block_owned_fits(job);
 }
 
-// Partitions beat atomics that miss the L2 cache. They beat those that hit it too, for one column
-// whose output outgrows shared memory, unless they have 8 bytes to move for each value. That takes
-// a longer job to repay for i64, and is never repaid for f64, which is slow to add in shared
-// memory.
+// Partitions beat atomics that miss the L2 cache. Once the output outgrows shared memory, they beat
+// those that hit it too, if teams can sum them or if there is one column. Moving 8 bytes for each
+// value takes a longer job to repay for i64, and is never repaid for f64, which is slow to add in
+// shared memory.
 bool suits_partitions(const Job &job, const gr_cuda_card &card)
 {
-    uint64_t size = gr_dtype_size(gr_dtype_arithmetic(job.out.dtype));
-    bool beats_cache =
+    if (!has_large_shared(card) || !has_plain_device_rows(job) || !partitions_fit(job) ||
+        job.index.rows < max(job.out.rows, tuning::kPartitionedMinEntries))
+        return false;
+    bool is_cheap_to_move =
         job.x.cols == 1 && job.x.dtype != GPUREDUCE_F64 &&
         (job.x.dtype != GPUREDUCE_I64 || job.index.rows >= tuning::kPartitionedMinEntriesI64);
-    uint64_t windows = size == sizeof(float) ? 1 : tuning::kAtomicsMaxWindows;
-    uint64_t threshold = beats_cache ? windows * GR_CUDA_MAX_SHARED : uncached_threshold(card);
-    return has_large_shared(card) && has_plain_device_rows(job) &&
-           gr_array_elements(&job.out) * size > threshold &&
-           job.index.rows >= max(job.out.rows, tuning::kPartitionedMinEntries) &&
-           partitions_fit(job);
+    bool beats_cache = is_cheap_to_move || team_size(job);
+    return gr_array_elements(&job.out) * gr_dtype_size(gr_dtype_arithmetic(job.out.dtype)) >
+           (beats_cache ? GR_CUDA_MAX_SHARED : uncached_threshold(card));
 }
 
 // This strategy is for wide rows, about one entry for each group, and an output that is well beyond
@@ -109,12 +108,14 @@ bool suits_buckets(const Job &job)
            job.index.rows >= (passes ? tuning::kBucketsMinEntries : tuning::kOneBucketMinEntries);
 }
 
-// A sum takes buckets only where atomics would miss the L2 cache. One that the reference card would
-// partition does not, because that takes less scratch memory.
+// A sum takes buckets only where scalar atomics would miss the L2 cache. One that the reference
+// card would partition does not, because that takes less scratch memory.
 bool sum_suits_buckets(const Job &job, const gr_cuda_card &card)
 {
     uint64_t row_bytes = job.x.cols * gr_dtype_size(gr_dtype_arithmetic(job.out.dtype));
-    return job.out.rows * row_bytes >
+    bool has_vector_atomics = is_summed_in_f32(job.out.dtype) && job.x.cols % 4 == 0;
+    return !has_vector_atomics &&
+           job.out.rows * row_bytes >
                tuning::buckets_min_caches(row_bytes) * uncached_threshold(card) &&
            job.index.rows >= max(job.out.rows, tuning::kPartitionedMinEntries) &&
            !suits_partitions(job, kReferenceCard) && suits_buckets(job);

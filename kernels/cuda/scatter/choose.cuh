@@ -8,7 +8,7 @@ namespace gr {
 
 enum class ScatterStrategy : uint8_t {
     kAtomics,      // Adds each entry to its group with an atomic (atomics.cu).
-    kPartitioned,  // Partitions the entries, and sums them in shared memory (partitioned.cu).
+    kPartitioned,  // Sums each partition of the groups in shared memory (partitioned.cu).
     kFirstWriters, // Writes each group once, from its first few entries (first_writers.cu).
     kBlockOwned,   // Has every block read the index and sum its own groups (block_owned.cu).
     kBuckets,      // Moves rows into buckets, and folds those in shared memory (buckets.cu).

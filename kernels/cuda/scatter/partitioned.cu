@@ -12,11 +12,14 @@
 // kernel keeps in shared memory.
 //
 // Partitioning leaves the L2 cache's atomic units idle. If the output is small and the sample shows
-// no frequent group, the entries of some partitions therefore go straight to those.
+// no frequent group, the entries of some partitions therefore go straight to those. If it is
+// smaller still, no entries are moved at all (partitioned_teams.cu).
 #include "kernels/cuda/scatter/partitioned.cuh"
 
 #include "kernels/cuda/scatter/atomics.cuh"
+#include "kernels/cuda/scatter/partitioned_fragment.cuh"
 #include "kernels/cuda/scatter/partitioned_sum.cuh"
+#include "kernels/cuda/scatter/partitioned_teams.cuh"
 #include "kernels/cuda/scatter/window.cuh"
 
 namespace gr {
@@ -25,9 +28,8 @@ namespace {
 
 constexpr unsigned kThreads = 512, kBlocksPerSm = 2, kSampleItems = 4;
 
-// If the sums take up to this many bytes, so many eighths of the partitions are added by atomics.
+// If the sums take up to kDirectMaxBytes, so many eighths of the partitions are added by atomics.
 // Those are more where values are costlier to move (H100).
-constexpr uint64_t kDirectMaxBytes = 16 << 20;
 template <class T>
 constexpr unsigned kDirectEighths = sizeof(T) == 8 ? 3 : 2;
 
@@ -63,7 +65,7 @@ __global__ void __launch_bounds__(kThreads)
             atomicAdd(&counts[args.word_of(uint32_t(group[u])) >> 16], 1);
         uint32_t step = uint32_t(group[u]) - shuffle_up(uint32_t(group[u]), 1);
         near += __popc(__ballot_sync(kAllLanes, step + kStripeRows <= 2 * kStripeRows));
-        if (args.direct) {
+        if (args.counts_repeats) {
             // Only lanes at least 8 apart count, since nearer ones may just share a short run.
             unsigned far = __match_any_sync(kAllLanes, uint32_t(group[u])) >> lane_number() >> 8;
             repeats += __popc(__ballot_sync(kAllLanes, at(u) < args.entries && far));
@@ -82,69 +84,29 @@ __global__ void __launch_bounds__(kThreads)
     }
 }
 
-// A thread's share of a piece, which is the kSize entries that a block partitions at a time.
+// A thread's share of a piece, on its way to the partitions.
 template <class T, int W>
-struct Fragment {
-    static constexpr int U = W * sizeof(T) == 4 ? 16 : W * sizeof(T) == 8 ? 10 : 8;
-    static constexpr unsigned kSize = U * kThreads;
-
-    // Each entry's group, until check() turns it into word_of(group), or into kNoGroup if the entry
-    // is absent or bad.
-    uint32_t word[U];
-    T v[U * W];
-
-    static __device__ unsigned at(int u) { return u * kThreads + threadIdx.x; }
-
-    template <class Index>
-    __device__ __forceinline__ void fetch(const PartitionedArgs &args, uint32_t first,
-                                          uint32_t count)
+struct Parcel : Fragment<T, W, kThreads,
+                         W * sizeof(T) == 4   ? 16
+                         : W * sizeof(T) == 8 ? 10
+                                              : 8> {
+    // Turns each group into word_of(group). It adds the entries of the first `direct` partitions to
+    // the sums, and drops them.
+    __device__ __forceinline__ void address(const LaunchContext &context,
+                                            const PartitionedArgs &args, uint32_t direct)
     {
-        const Index *index = static_cast<const Index *>(args.index.data) + first + threadIdx.x;
 #pragma unroll
-        for (int u = 0; u < U; u++) {
-            std::make_unsigned_t<Index> raw =
-                load_if<Index, 1, true>(at(u) < count, index + u * kThreads).at[0];
-            word[u] = uint32_t(sizeof raw == 4 ? raw : min<decltype(raw)>(raw, kNoGroup));
-        }
-        auto read = [&](auto *x) {
-            using Stored = std::remove_pointer_t<decltype(x)>;
-            x += (uint64_t{first} + threadIdx.x) * W;
-            Stored raw[U * W];
-#pragma unroll
-            for (int i = 0; i < U * W; i++)
-                raw[i] =
-                    load_if<Stored, 1, W == 1>(at(i / W) < count, x + i / W * kThreads * W + i % W)
-                        .at[0];
-#pragma unroll
-            for (int i = 0; i < U * W; i++)
-                v[i] = convert<T>(raw[i]);
-        };
-        if constexpr (std::is_same_v<T, float>)
-            DtypesOfF32::with_pointer(args.x, read);
-        else
-            read(static_cast<T *>(args.x.data));
-    }
-
-    // Turns groups into words, and returns the first entry with a bad index, or UINT32_MAX if none
-    // has. It adds the entries of the first `direct` partitions to the sums, and drops them.
-    __device__ __forceinline__ uint32_t check(const PartitionedArgs &args, uint32_t first,
-                                              uint32_t count, uint32_t direct)
-    {
-        uint32_t first_bad = UINT32_MAX;
-#pragma unroll
-        for (int u = 0; u < U; u++) {
-            bool good = at(u) < count && word[u] < args.groups;
-            if (at(u) < count && !good)
-                first_bad = min(first_bad, first + at(u));
-            uint32_t group = word[u];
-            word[u] = good ? args.word_of(group) : kNoGroup;
-            if (W == 1 && word[u] >> 16 < direct) {
-                add_in_global(static_cast<SumOf<T> *>(args.sums) + group, SumOf<T>(v[u]));
-                word[u] = kNoGroup;
+        for (int u = 0; u < this->U; u++) {
+            uint32_t word = this->group[u] != kNoGroup ? args.word_of(this->group[u]) : kNoGroup;
+            if (W == 1 && word >> 16 < direct) {
+                this->add_directly(context, args, u);
+                word = kNoGroup;
             }
+            words[u] = word;
         }
-        return first_bad;
     }
+
+    uint32_t words[Parcel::U];
 };
 
 // The start of a block's shared memory. The piece's packets follow it, ordered by partition.
@@ -193,10 +155,10 @@ public:
             state_.partitions[own_partition(k)].end = end += capacity[k];
     }
 
-    __device__ __forceinline__ void count(const Fragment<T, W> &fragment)
+    __device__ __forceinline__ void count(const Parcel<T, W> &parcel)
     {
 #pragma unroll
-        for (uint32_t word : fragment.word)
+        for (uint32_t word : parcel.words)
             if (word != kNoGroup)
                 atomicAdd(&state_.counts[word >> 16], 1);
     }
@@ -224,20 +186,20 @@ public:
     }
 
     // Writes the thread's entries into packets in shared memory.
-    __device__ __forceinline__ void pack(const Fragment<T, W> &fragment)
+    __device__ __forceinline__ void pack(const Parcel<T, W> &parcel)
     {
 #pragma unroll
-        for (int u = 0; u < Fragment<T, W>::U; u++) {
-            if (fragment.word[u] == kNoGroup)
+        for (int u = 0; u < Parcel<T, W>::U; u++) {
+            if (parcel.words[u] == kNoGroup)
                 continue;
-            uint32_t at = atomicAdd(&state_.counts[fragment.word[u] >> 16], 1);
+            uint32_t at = atomicAdd(&state_.counts[parcel.words[u] >> 16], 1);
             Packet<T, W> &packet = packets_[at / K];
-            packet.rows[at % K] = uint16_t(fragment.word[u]);
+            packet.rows[at % K] = uint16_t(parcel.words[u]);
             if (at % K == 0)
-                packet.partition = uint16_t(fragment.word[u] >> 16);
+                packet.partition = uint16_t(parcel.words[u] >> 16);
 #pragma unroll
             for (int j = 0; j < W; j++)
-                packet.values[at % K][j] = fragment.v[u * W + j];
+                packet.values[at % K][j] = parcel.v[u][j];
         }
         // This comes last, so that the atomics of lay_out() have had time to return.
 #pragma unroll
@@ -296,29 +258,28 @@ __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
         return;
     uint32_t first = block_number(context) * args.share;
     uint32_t end = min(first + args.share, args.entries);
-    Fragment<T, W> fragment;
-    fragment.template fetch<Index>(args, first, end - first);
+    Parcel<T, W> parcel;
+    parcel.template fetch<Index, true>(args, first, end - first);
     Partitioner<T, W> partitioner(args, shared);
     uint32_t direct = args.counters->counts.repeats <= args.chance_repeats ? args.direct : 0;
 
     uint32_t first_bad = UINT32_MAX;
 #pragma unroll 1
     while (first < end) {
-        first_bad = min(first_bad, fragment.check(args, first, end - first, direct));
-        partitioner.count(fragment);
+        first_bad = min(first_bad, parcel.check(args, first, end - first));
+        parcel.address(context, args, direct);
+        partitioner.count(parcel);
         __syncthreads();
         partitioner.lay_out();
         __syncthreads();
-        partitioner.pack(fragment);
-        first += Fragment<T, W>::kSize;
-        fragment.template fetch<Index>(args, first, first < end ? end - first : 0);
+        partitioner.pack(parcel);
+        first += Parcel<T, W>::kSize;
+        parcel.template fetch<Index, true>(args, first, first < end ? end - first : 0);
         __syncthreads();
         partitioner.send();
         __syncthreads();
     }
-    if (first_bad != UINT32_MAX && args.index_fault)
-        report(context, args.index_fault, first_bad, load_one<int64_t>(args.index, first_bad),
-               args.groups);
+    report_bad_index(context, args, first_bad);
 }
 
 // The number of partitions at which the rows of each fit in a window in shared memory.
@@ -338,30 +299,16 @@ uint32_t share_for(const gr_cuda_card &card, uint64_t entries, unsigned piece)
     return uint32_t(divide_up(entries, blocks * kWarp) * kWarp);
 }
 
+// Adds the launches that move the entries to their partitions and sum them there.
 template <class T, int W>
-void sum_of_width(Builder &builder, const AnyOrderSum &sum)
+void move_and_sum(Builder &builder, PartitionedArgs args)
 {
     // Each partition gets space for this many samples more than it had, to allow for sampling
     // error.
     constexpr uint64_t kSpareSamples = 16;
-    constexpr unsigned K = Packet<T, W>::kSize, kPiece = Fragment<T, W>::kSize;
-    const Job &job = sum.job;
-    uint64_t entries = job.index.rows;
-    PartitionedArgs args{job.values(GR_X), job.values(GR_INDEX), sum.sums};
-    args.entries = uint32_t(entries);
-    args.groups = uint32_t(job.out.rows);
-    args.index_fault = sum.index_fault;
-    args.partitions = uint32_t(partitions_for(job));
-    args.partition_factor = uint32_t(divide_up(uint64_t{1} << 32, args.partitions));
-    args.cells = uint32_t(divide_up(args.groups, args.partitions * kStripeRows) * kStripeRows * W);
-    args.stratum = uint32_t(divide_up(entries, kSampleSize));
-    if (W == 1 && uint64_t{args.groups} * sizeof(SumOf<T>) <= kDirectMaxBytes)
-        args.direct = args.partitions * kDirectEighths<T> / 8;
-    // A sample is compared with about 10 others, so this is twice what a uniform index gives, with
-    // some room for chance.
-    args.chance_repeats = 20 * kSampleSize / args.groups + 40;
+    constexpr unsigned K = Packet<T, W>::kSize, kPiece = Parcel<T, W>::kSize;
+    uint64_t entries = args.entries;
     args.share = share_for(builder.card(), entries, kPiece);
-    uint64_t blocks = divide_up(entries, args.share);
 
     // On average, each piece leaves half of each partition's last packet empty. The pieces are
     // counted as on the reference card, so that the scratch size is the same on every card. If that
@@ -371,23 +318,52 @@ void sum_of_width(Builder &builder, const AnyOrderSum &sum)
     args.spare = uint32_t(kSpareSamples * args.stratum + pieces * (K - 1) / 2);
     uint64_t packets =
         (args.capacity_for(kSampleSize) + uint64_t{args.spare} * (args.partitions - 1)) / K;
-    args.counters = builder.scratch<Counters>(1);
     args.packets = builder.scratch<uint4>(2 * packets);
+
+    unsigned piece_packets = (kPiece + args.partitions * (K - 1)) / K;
+    builder.launch(
+        args.index.dtype == GPUREDUCE_I32 ? partition_kernel<T, W, int32_t>
+                                          : partition_kernel<T, W, int64_t>,
+        {divide_up(entries, args.share), kThreads,
+         args.index.cost(entries) + args.x.cost(entries * W) + entries / K * sizeof(Packet<T, W>),
+         unsigned(sizeof(SharedState) + piece_packets * sizeof(Packet<T, W>))},
+        args);
+    sum_partitions<T, W>(builder, args);
+}
+
+template <class T, int W>
+void sum_of_width(Builder &builder, const AnyOrderSum &sum)
+{
+    const Job &job = sum.job;
+    PartitionedArgs args{job.values(GR_X), job.values(GR_INDEX), sum.sums};
+    args.entries = uint32_t(job.index.rows);
+    args.groups = uint32_t(job.out.rows);
+    args.index_fault = sum.index_fault;
+    args.partitions = uint32_t(partitions_for(job));
+    args.partition_factor = uint32_t(divide_up(uint64_t{1} << 32, args.partitions));
+    args.cells = uint32_t(divide_up(args.groups, args.partitions * kStripeRows) * kStripeRows * W);
+    args.stratum = uint32_t(divide_up(args.entries, kSampleSize));
+    unsigned members = team_size(job);
+    if (W == 1 && uint64_t{args.groups} * sizeof(SumOf<T>) <= tuning::kDirectMaxBytes)
+        args.direct = args.partitions * kDirectEighths<T> / 8;
+    args.counts_repeats = args.direct || members; // Both need to know of a frequent group.
+    // A sample is compared with about 10 others, so this is twice what a uniform index gives, with
+    // some room for chance.
+    args.chance_repeats = 20 * kSampleSize / args.groups + 40;
+    args.most_repeats = members                                          ? args.chance_repeats
+                        : args.groups <= tuning::kPartitionedSmallGroups ? kSampleSize / 64
+                                                                         : UINT32_MAX;
+    args.counters = builder.scratch<Counters>(1);
 
     builder.clear(args.counters, sizeof(Counters));
     builder.launch(
         sample_kernel,
         {kSampleSize / (kThreads * kSampleItems), kThreads, args.index.cost(kSampleSize)}, args);
     sum_by_atomics_unless(builder, sum, args.choice());
-    unsigned piece_packets = (kPiece + args.partitions * (K - 1)) / K;
-    builder.launch(
-        args.index.dtype == GPUREDUCE_I32 ? partition_kernel<T, W, int32_t>
-                                          : partition_kernel<T, W, int64_t>,
-        {blocks, kThreads,
-         args.index.cost(entries) + args.x.cost(entries * W) + entries / K * sizeof(Packet<T, W>),
-         unsigned(sizeof(SharedState) + piece_packets * sizeof(Packet<T, W>))},
-        args);
-    sum_partitions<T, W>(builder, args);
+    if (members)
+        sum_in_teams<T, W>(builder, args, members);
+    else
+        move_and_sum<T, W>(builder, args);
 }
 
 } // namespace
@@ -398,6 +374,16 @@ bool partitions_fit(const Job &job)
     return job.x.cols >= 1 && job.x.cols <= (is_summed_in_f32(job.out.dtype) ? 3 : 1) &&
            job.index.rows <= 1 << 30 &&
            partitioned::partitions_for(job) <= partitioned::kMaxPartitions;
+}
+
+unsigned team_size(const Job &job)
+{
+    uint64_t cols = job.x.cols;
+    uint64_t bytes = job.out.rows * cols * gr_dtype_size(gr_dtype_arithmetic(job.out.dtype));
+    if (bytes <= tuning::teams_max_bytes(job.x.dtype == GPUREDUCE_F64))
+        return tuning::team_members(cols, bytes);
+    // A pair of floats costs more to move than to add by one vector atomic.
+    return cols == 2 && bytes <= tuning::kDirectMaxBytes ? 1 : 0;
 }
 
 void sum_by_partitions(Builder &builder, const AnyOrderSum &sum)

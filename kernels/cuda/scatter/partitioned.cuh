@@ -10,6 +10,10 @@ namespace gr {
 // three that are summed in f32, and an output that divides into few enough partitions.
 bool partitions_fit(const Job &job);
 
+// The number of blocks in a team that reads the same entries, or 0 if the entries are moved to
+// their partitions instead. The job must pass partitions_fit().
+unsigned team_size(const Job &job);
+
 // Sums rows that have no gather or weights. The card must pass has_large_shared().
 void sum_by_partitions(Builder &builder, const AnyOrderSum &sum);
 

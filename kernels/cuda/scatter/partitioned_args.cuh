@@ -48,12 +48,14 @@ struct PartitionedArgs {
     uint32_t cells;                        // The number of output elements in one partition.
     uint32_t stratum;                      // The number of entries that each sample stands for.
     uint32_t spare; // The capacity, in entries, of a partition that no sample fell in.
-    uint32_t share; // The number of entries for each block of partition_kernel.
+    uint32_t share; // The number of entries for each block or team that reads them.
     uint32_t summing_blocks;
     // The entries of the first `direct` partitions are added by atomics at once, unless the sample
-    // has more repeats than `chance_repeats`. Repeats are counted only if there are such
-    // partitions.
-    uint32_t direct, chance_repeats;
+    // has more repeats than `chance_repeats`. With more than `most_repeats`, all entries are.
+    uint32_t direct, chance_repeats, most_repeats;
+    bool counts_repeats;
+
+    __device__ bool has_packed_sums() const { return reinterpret_cast<uintptr_t>(sums) % 16 == 0; }
 
     // Returns the group's partition in the upper 16 bits, and its row within that in the lower.
     __device__ uint32_t word_of(uint32_t group) const
@@ -85,8 +87,7 @@ struct PartitionedArgs {
 
     __host__ __device__ SampleChoice choice() const
     {
-        bool is_small = groups <= tuning::kPartitionedSmallGroups;
-        return {&counters->counts, {kSampleSize / 2, is_small ? kSampleSize / 64 : UINT32_MAX}};
+        return {&counters->counts, {kSampleSize / 2, most_repeats}};
     }
 };
 

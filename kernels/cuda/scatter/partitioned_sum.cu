@@ -54,8 +54,7 @@ __device__ __forceinline__ void sum_run(const LaunchContext &context, const Part
         uint32_t at = (stripe * args.partitions + partition - stripe) * (kStripeRows * W) + cell;
         uint32_t end = args.groups * W;
         if (at + V <= end)
-            return add_pack_in_global(context, reinterpret_cast<uintptr_t>(args.sums) % 16 == 0,
-                                      out + at, sums);
+            return add_pack_in_global(context, args.has_packed_sums(), out + at, sums);
 #pragma unroll
         for (unsigned j = 0; j < V; j++)
             if (at + j < end)

@@ -42,7 +42,7 @@ struct CacheShape {
             uint64_t copied_bytes = max_bytes > GR_CUDA_DEFAULT_SHARED
                                         ? min(max_bytes, entries * slot_bytes)
                                         : tuning::kCacheDefaultBytes;
-            while (2U << shape.log_copies <= min(rows, kWarp) &&
+            while (2U << shape.log_copies <= min(rows, tuning::kCacheMaxCopies) &&
                    all_bytes << (shape.log_copies + 1) <= copied_bytes)
                 shape.log_copies++;
             shape.window_slots = groups << shape.log_copies;

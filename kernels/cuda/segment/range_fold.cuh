@@ -1,7 +1,7 @@
 // Folding many ranges of a tile's rows, one thread to each range and column.
 //
 // A thread reads a short range itself. If any range is long, the block first builds a small tree
-// over the whole tile, and a long range is then a few nodes and two short ends. No thread has much
+// over the whole tile, and every range is then a few nodes and two short ends. No thread has much
 // more to do than another, whatever the lengths are, and threads never need to meet.
 #pragma once
 
@@ -39,17 +39,16 @@ class RangeFolder {
 
 public:
     // Range i has the rows from bounds[i] up to bounds[i + 1], and is long if it has more than
-    // `max_short`, which is at least kLeafRows. `nodes` has range_nodes() rows of `band`. The whole
+    // `max_short`. `nodes` has range_nodes() rows of `band`. The whole
     // block calls this.
     __device__ __forceinline__ RangeFolder(Op, const TileThread &thread, unsigned band,
                                            const uint16_t *bounds, unsigned ranges,
                                            unsigned max_short, Acc *nodes, FoldRows fold_rows)
-        : fold_rows_(fold_rows), bounds_(bounds), leaves_(nodes + thread.column), band_(band),
-          max_short_(int(max_short))
+        : fold_rows_(fold_rows), bounds_(bounds), leaves_(nodes + thread.column), band_(band)
     {
         bool has_long = false;
         for (unsigned i = threadIdx.x; i < ranges; i += blockDim.x)
-            has_long |= length(i) > max_short_;
+            has_long |= unsigned(length(i)) > max_short;
         if (!__syncthreads_or(has_long))
             return;
 
@@ -71,6 +70,17 @@ public:
         return parents_ != nullptr;
     }
 
+    // Whether one of the thread's share of the ranges ends before it begins. Such a range counts as
+    // long, and folds as an empty one.
+    __device__ bool has_backward_range(unsigned ranges) const
+    {
+        bool is_found = false;
+#pragma unroll 1
+        for (unsigned i = threadIdx.x; has_long() && i < ranges; i += blockDim.x)
+            is_found |= length(i) < 0;
+        return is_found;
+    }
+
     __device__ int length(unsigned range) const
     {
         return bounds_[range + 1] - bounds_[range];
@@ -80,7 +90,7 @@ public:
     {
         unsigned begin = bounds_[range];
         unsigned end = bounds_[range + 1];
-        bool is_long = int(end - begin) > max_short_;
+        bool is_long = has_long() && int(end - begin) > int(kLeafRows);
         unsigned first_leaf = (begin + kLeafRows - 1) / kLeafRows;
         unsigned end_leaf = end / kLeafRows;
         Acc acc = fold_rows_(begin, int((is_long ? first_leaf * kLeafRows : end) - begin));
@@ -112,7 +122,6 @@ private:
     const uint16_t *bounds_;
     Acc *leaves_, *parents_ = nullptr;
     unsigned band_;
-    int max_short_;
 };
 
 } // namespace gr

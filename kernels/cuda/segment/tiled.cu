@@ -23,6 +23,9 @@ struct TiledArgs {
     Rows rows;
     MergePath path;
     PathOutput output;
+    // If the offsets are unchecked, a tile clears this unless its own offsets rise from its first
+    // row to its last. Only then does the check run, which finds the first fault.
+    uint32_t *is_valid;
     const uint64_t *sorted;
     unsigned shift;
     unsigned size; // The size of an element in a tile.
@@ -51,14 +54,18 @@ __device__ __forceinline__ void look_up(const TiledArgs &args, const TileThread 
 }
 
 // Sets bounds[i] to the tile's first row of group from.group + i, for the `ended` groups that end
-// in the tile and the one that is left open.
-__device__ __forceinline__ void load_bounds(const MergePath &path, Cut from, unsigned ended,
+// in the tile and the one that is left open. It returns whether the thread met an offset that lies
+// outside the tile.
+__device__ __forceinline__ bool load_bounds(const MergePath &path, Cut from, unsigned ended,
                                             unsigned height, uint16_t *bounds)
 {
-    if (threadIdx.x == 0)
+    if (threadIdx.x == 0) {
+        bounds[0] = 0;
         bounds[ended + 1] = uint16_t(height);
+    }
+    bool is_outside = false;
 #pragma unroll 1
-    for (unsigned first = threadIdx.x; first <= ended; first += kBatch * blockDim.x) {
+    for (unsigned first = 1 + threadIdx.x; first <= ended; first += kBatch * blockDim.x) {
         auto at = [&](int u) { return first + u * blockDim.x; };
         auto has = [&](int u) { return at(u) <= ended; };
         int64_t offsets[kBatch];
@@ -66,10 +73,13 @@ __device__ __forceinline__ void load_bounds(const MergePath &path, Cut from, uns
             path.offsets, [&](int u) { return from.group + at(u); }, has, offsets);
 #pragma unroll
         for (int u = 0; u < kBatch; u++)
-            if (has(u))
-                bounds[at(u)] =
-                    uint16_t(min(max(uint32_t(offsets[u]), from.place) - from.place, height));
+            if (has(u)) {
+                uint64_t row = uint64_t(offsets[u]) - from.place;
+                is_outside |= row > height;
+                bounds[at(u)] = uint16_t(min(uint32_t(row), height));
+            }
     }
+    return is_outside;
 }
 
 template <class Op, bool kLooksUp>
@@ -108,7 +118,7 @@ __global__ void __launch_bounds__(kThreads,
     FirstBadIndex bad_gather;
 #pragma unroll 1
     for (; number < end; number++) {
-        // The limits matter only if the offsets changed while the path was being cut.
+        // The limits matter only if the offsets are bad, or changed while the path was being cut.
         unsigned ended = min(max(to.group, from.group) - from.group, path.tile_steps);
         box.row = from.place;
         box.height = min(max(to.place, from.place) - from.place, path.tile_steps - ended);
@@ -122,7 +132,8 @@ __global__ void __launch_bounds__(kThreads,
         }
         auto *bounds = reinterpret_cast<uint16_t *>(memory + args.tile_offset +
                                                     tile_bytes(box.height, args.pitch));
-        load_bounds(path, from, ended, box.height, bounds);
+        bool has_doubt = load_bounds(path, from, ended, box.height, bounds) ||
+                         from.group + ended != to.group || from.place + box.height != to.place;
         Cut next = path.cuts[min(number + 2, end)];
         await_tile();
 
@@ -136,6 +147,8 @@ __global__ void __launch_bounds__(kThreads,
                                return fold_run<Op, Dtypes>(output.params, rows.x.dtype,
                                                            run_of(row, count), from.place + row, 1);
                            });
+        if ((has_doubt || folder.has_backward_range(ended + 1)) && args.is_valid)
+            *args.is_valid = false;
         // If every group is short, those that lie wholly in the tile take a quicker loop. The other
         // two go to the last lanes, which have the least to do in it.
         unsigned first = thread.lane;
@@ -174,7 +187,7 @@ bool launch_tiled(Builder &builder, const Rows &rows, Groups groups, const Outpu
     constexpr unsigned kAccBytes = sizeof(typename Op::Acc);
     bool looks_up = groups.sorted || rows.gather || rows.weights;
     Matrix x = matrix_of(rows.x, rows.x_rows, rows.cols);
-    TiledArgs args{rows, {}, {}, groups.sorted, groups.shift};
+    TiledArgs args{rows, {}, {}, nullptr, groups.sorted, groups.shift};
     args.size = looks_up ? sizeof(typename Op::Value) : x.size;
     args.band = band_width(x, tuning::kTiledBandBytes / args.size);
     args.bands = uint32_t(divide_up(x.cols, args.band));
@@ -182,8 +195,9 @@ bool launch_tiled(Builder &builder, const Rows &rows, Groups groups, const Outpu
 
     // A step of the path is a row or the end of a group, whose 2-byte bound takes no more shared
     // memory than a row.
-    unsigned step_bytes = args.pitch + unsigned(divide_up(args.band * kAccBytes, kLeafRows - 1));
-    unsigned steps = tuning::kTiledBytes / step_bytes;
+    constexpr unsigned kRowsPerNode = kLeafRows - 1;
+    unsigned steps = (looks_up ? tuning::kTiledLookupBytes : tuning::kTiledBytes) * kRowsPerNode /
+                     (args.pitch * kRowsPerNode + args.band * kAccBytes);
     if (looks_up && steps > kBatch * (kThreads / args.band))
         steps -= steps % (kBatch * (kThreads / args.band));
     args.nodes_offset = 2 * args.band * sizeof(Counted<Op>);
@@ -194,8 +208,9 @@ bool launch_tiled(Builder &builder, const Rows &rows, Groups groups, const Outpu
     uint64_t max_pieces = kMaxCarryBytes / (2 * x.cols * sizeof(Counted<Op>));
     if (tiles > min<uint64_t>(max_pieces * kMaxTilesPerPiece, kMaxTiles))
         return false;
-    check_groups(builder, groups);
-    args.path = cut_merge_path(builder, groups, steps, 1);
+    if (groups.is_unchecked)
+        args.is_valid = builder.scratch<uint32_t>(1);
+    args.path = cut_merge_path(builder, groups, steps, 1, args.is_valid);
     args.path.tiles_per_piece = uint32_t(divide_up(tiles, max_pieces));
     args.output =
         begin_path_output(builder, args.path, output, rows.x.dtype, uint32_t(x.cols), UINT64_MAX);
@@ -204,6 +219,7 @@ bool launch_tiled(Builder &builder, const Rows &rows, Groups groups, const Outpu
                     fold_cost(rows, groups, output),
                     args.tile_offset + tile_bytes(steps, args.pitch) + 2 * kChunk},
                    args);
+    builder.unless(args.is_valid, [&] { check_groups(builder, groups); });
     join_carries(builder, args.path, args.output, rows.x.dtype);
     return true;
 }

@@ -1,0 +1,130 @@
+/* Long jobs in device memory that random trials seldom draw, because a GPU's strategy for them
+ * depends on their data. The arguments are the daemon's. */
+#include "tests/conformance/fixture.h"
+#include "tests/support/random.h"
+
+#include <stdlib.h>
+
+static gpureduce_array matrix_of(gpureduce_dtype dtype, uint64_t rows, uint64_t cols)
+{
+    gpureduce_array array = gr_repeated(dtype, 0, rows * cols);
+    array.rows = rows;
+    array.cols = cols;
+    return array;
+}
+
+static void assert_fault(const gpureduce_job *job, gpureduce_fault_code code, uint64_t position)
+{
+    assert_status(gr_run(job), GPUREDUCE_BAD_DATA);
+    assert_int_equal(gpureduce_last_fault()->code, code);
+    assert_int_equal(gpureduce_last_fault()->position, position);
+}
+
+/* The values are small integers, whose sums are exact in any order. */
+static void check_uniform_sum(gpureduce_dtype dtype, uint64_t cols, uint64_t groups,
+                              gpureduce_dtype index_dtype)
+{
+    enum { ENTRIES = (1 << 23) + 77 };
+    gr_random random = {groups};
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_SCATTER, GPUREDUCE_SUM);
+    job.x = matrix_of(dtype, ENTRIES, cols);
+    job.index = matrix_of(index_dtype, ENTRIES, 1);
+    int64_t *expected = calloc(groups * cols, sizeof *expected);
+    assert_non_null(expected);
+    for (uint64_t entry = 0; entry < ENTRIES; entry++) {
+        uint64_t group = gr_random_below(&random, groups);
+        gr_store_element(&job.index, entry, group);
+        for (uint64_t column = 0; column < cols; column++) {
+            int64_t value = gr_random_between(&random, -3, 4);
+            gr_store_element(&job.x, entry * cols + column, value);
+            expected[group * cols + column] += value;
+        }
+    }
+    const gpureduce_array *sums = gr_result(&job, groups);
+    for (uint64_t at = 0; at < groups * cols; at++)
+        assert_int_equal((int64_t)gr_load_element(sums, at), expected[at]);
+
+    gr_store_element(&job.index, ENTRIES - 1, groups);
+    assert_fault(&job, GPUREDUCE_FAULT_INDEX, ENTRIES - 1);
+    gr_store_element(&job.index, 12345, index_dtype == GPUREDUCE_I64 ? INT64_C(1) << 32 : -1);
+    assert_fault(&job, GPUREDUCE_FAULT_INDEX, 12345);
+    free(expected);
+    gpureduce_buffer_free(job.x.buffer);
+    gpureduce_buffer_free(job.index.buffer);
+    gpureduce_buffer_free(job.out.buffer);
+}
+
+/* The teams have one to four members, whose shared memory holds all of their groups or only some.
+ */
+GR_CASE(sums_by_teams)
+{
+    check_uniform_sum(GPUREDUCE_F32, 1, 60001, GPUREDUCE_I64);
+    check_uniform_sum(GPUREDUCE_F16, 1, 200003, GPUREDUCE_I32);
+    check_uniform_sum(GPUREDUCE_F64, 1, 100000, GPUREDUCE_I64);
+    check_uniform_sum(GPUREDUCE_I32, 1, 70001, GPUREDUCE_I32);
+    check_uniform_sum(GPUREDUCE_I64, 1, 30001, GPUREDUCE_I64);
+    check_uniform_sum(GPUREDUCE_F32, 2, 1000001, GPUREDUCE_I32);
+    check_uniform_sum(GPUREDUCE_BF16, 2, 90001, GPUREDUCE_I64);
+    check_uniform_sum(GPUREDUCE_F32, 3, 70001, GPUREDUCE_I64);
+}
+
+/* Spoils offsets[at] in each way, and expects the fault that a reading from the start meets. */
+static void check_spoilt_offset(const gpureduce_job *job, uint64_t at)
+{
+    int64_t *offsets = job->offsets.data;
+    uint64_t last = job->offsets.rows - 1;
+    int64_t good = offsets[at];
+    if (at > 0) {
+        offsets[at] = offsets[at - 1] - 1;
+        assert_fault(job, GPUREDUCE_FAULT_OFFSET_ORDER, at);
+    }
+    if (at > 0 && at + 1 < last) {
+        offsets[at] = offsets[at + 1] + 1;
+        assert_fault(job, GPUREDUCE_FAULT_OFFSET_ORDER, at + 1);
+    }
+    gpureduce_fault_code excess = at ? GPUREDUCE_FAULT_OFFSET_END : GPUREDUCE_FAULT_OFFSET_START;
+    offsets[at] = good + (INT64_C(1) << 32);
+    assert_fault(job, excess, at);
+    if (at == 0 || at == last) {
+        offsets[at] = at ? good - 1 : 1;
+        assert_fault(job, excess, at);
+    }
+    offsets[at] = good;
+}
+
+/* Tiles vouch for the offsets that they meet, and the check runs only if one does not. A tile has
+ * fewer than twenty of these groups, so each place in a tile is tried, and each end of the job. */
+GR_CASE(one_bad_offset_among_tiles)
+{
+    enum { GROUPS = 1100, LENGTH = 1000, ENTRIES = GROUPS * LENGTH, PLACES = 20 };
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_SEGMENT, GPUREDUCE_SUM);
+    job.x = gr_repeated(GPUREDUCE_F32, 1, ENTRIES);
+    job.offsets = matrix_of(GPUREDUCE_I64, GROUPS + 1, 1);
+    for (uint64_t group = 0; group <= GROUPS; group++)
+        gr_store_element(&job.offsets, group, group * LENGTH);
+    const gpureduce_array *sums = gr_result(&job, GROUPS);
+    for (uint64_t group = 0; group < GROUPS; group++)
+        assert_true(gr_load_element(sums, group) == LENGTH);
+    for (uint64_t place = 0; place < PLACES; place++) {
+        check_spoilt_offset(&job, place);
+        check_spoilt_offset(&job, GROUPS - place);
+    }
+
+    /* The tiles meet a bad `gather` before the check runs, but the offsets are reported first. */
+    job.gather = gr_repeated(GPUREDUCE_I32, -1, ENTRIES);
+    assert_fault(&job, GPUREDUCE_FAULT_GATHER, 0);
+    check_spoilt_offset(&job, GROUPS / 2);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(sums_by_teams),
+        cmocka_unit_test(one_bad_offset_among_tiles),
+    };
+    gr_fixture_start(argc > 1 ? (const char *const *)argv + 1 : NULL);
+    gr_memory = GPUREDUCE_DEVICE;
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    gr_fixture_stop();
+    return failures != 0;
+}
