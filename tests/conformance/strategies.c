@@ -4,10 +4,11 @@
 #include "tests/support/random.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-static gpureduce_array matrix_of(gpureduce_dtype dtype, uint64_t rows, uint64_t cols)
+static gpureduce_array matrix_of(gpureduce_dtype dtype, double value, uint64_t rows, uint64_t cols)
 {
-    gpureduce_array array = gr_repeated(dtype, 0, rows * cols);
+    gpureduce_array array = gr_repeated(dtype, value, rows * cols);
     array.rows = rows;
     array.cols = cols;
     return array;
@@ -20,34 +21,47 @@ static void assert_fault(const gpureduce_job *job, gpureduce_fault_code code, ui
     assert_int_equal(gpureduce_last_fault()->position, position);
 }
 
+static void assert_sums(const gpureduce_array *sums, const int64_t *expected)
+{
+    for (uint64_t at = 0; at < gr_array_elements(sums); at++)
+        assert_int_equal((int64_t)gr_load_element(sums, at), expected[at]);
+}
+
 /* The values are small integers, whose sums are exact in any order. */
 static void check_uniform_sum(gpureduce_dtype dtype, uint64_t cols, uint64_t groups,
                               gpureduce_dtype index_dtype)
 {
-    enum { ENTRIES = (1 << 23) + 77 };
+    enum { ENTRIES = (1 << 23) + 77, SPOILT = 12345 };
     gr_random random = {groups};
     gpureduce_job job = gpureduce_job_of(GPUREDUCE_SCATTER, GPUREDUCE_SUM);
-    job.x = matrix_of(dtype, ENTRIES, cols);
-    job.index = matrix_of(index_dtype, ENTRIES, 1);
+    job.x = matrix_of(dtype, 0, ENTRIES, cols);
+    job.index = gr_repeated(index_dtype, 0, ENTRIES);
     int64_t *expected = calloc(groups * cols, sizeof *expected);
     assert_non_null(expected);
     for (uint64_t entry = 0; entry < ENTRIES; entry++) {
         uint64_t group = gr_random_below(&random, groups);
         gr_store_element(&job.index, entry, group);
         for (uint64_t column = 0; column < cols; column++) {
-            int64_t value = gr_random_between(&random, -3, 4);
+            bool is_spoilt = entry == SPOILT || entry == ENTRIES - 1;
+            int64_t value = is_spoilt ? 0 : gr_random_between(&random, -3, 4);
             gr_store_element(&job.x, entry * cols + column, value);
             expected[group * cols + column] += value;
         }
     }
-    const gpureduce_array *sums = gr_result(&job, groups);
-    for (uint64_t at = 0; at < groups * cols; at++)
-        assert_int_equal((int64_t)gr_load_element(sums, at), expected[at]);
+    assert_sums(gr_result(&job, groups), expected);
 
     gr_store_element(&job.index, ENTRIES - 1, groups);
     assert_fault(&job, GPUREDUCE_FAULT_INDEX, ENTRIES - 1);
-    gr_store_element(&job.index, 12345, index_dtype == GPUREDUCE_I64 ? INT64_C(1) << 32 : -1);
-    assert_fault(&job, GPUREDUCE_FAULT_INDEX, 12345);
+    gr_store_element(&job.index, SPOILT, index_dtype == GPUREDUCE_I64 ? INT64_C(1) << 32 : -1);
+    assert_fault(&job, GPUREDUCE_FAULT_INDEX, SPOILT);
+
+    /* An accumulate that fails adds nothing, and one that skips the bad entries adds the others. */
+    memset(job.out.data, 0, gr_array_bytes(&job.out));
+    job.flags = GPUREDUCE_ACCUMULATE;
+    assert_fault(&job, GPUREDUCE_FAULT_INDEX, SPOILT);
+    job.flags |= GPUREDUCE_SKIP_INVALID;
+    assert_ok(gr_run(&job));
+    assert_sums(&job.out, expected);
     free(expected);
     gpureduce_buffer_free(job.x.buffer);
     gpureduce_buffer_free(job.index.buffer);
@@ -93,13 +107,14 @@ static void check_spoilt_offset(const gpureduce_job *job, uint64_t at)
 }
 
 /* Tiles vouch for the offsets that they meet, and the check runs only if one does not. A tile has
- * fewer than twenty of these groups, so each place in a tile is tried, and each end of the job. */
+ * fewer than twenty of these groups, so each place in a tile is tried, and each end of the job. The
+ * sizes are just within kTiledMinElements and kFlatMinAverage, beyond which other kernels run. */
 GR_CASE(one_bad_offset_among_tiles)
 {
     enum { GROUPS = 1100, LENGTH = 1000, ENTRIES = GROUPS * LENGTH, PLACES = 20 };
     gpureduce_job job = gpureduce_job_of(GPUREDUCE_SEGMENT, GPUREDUCE_SUM);
     job.x = gr_repeated(GPUREDUCE_F32, 1, ENTRIES);
-    job.offsets = matrix_of(GPUREDUCE_I64, GROUPS + 1, 1);
+    job.offsets = gr_repeated(GPUREDUCE_I64, 0, GROUPS + 1);
     for (uint64_t group = 0; group <= GROUPS; group++)
         gr_store_element(&job.offsets, group, group * LENGTH);
     const gpureduce_array *sums = gr_result(&job, GROUPS);
@@ -116,11 +131,35 @@ GR_CASE(one_bad_offset_among_tiles)
     check_spoilt_offset(&job, GROUPS / 2);
 }
 
+/* These offsets cut the rows into no sensible tiles, each of which has two bands of columns. */
+GR_CASE(wild_offsets_accumulate_nothing)
+{
+    enum { GROUPS = 3000, ENTRIES = 20000, COLS = 101 };
+    gr_random random = {1};
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_SEGMENT, GPUREDUCE_SUM);
+    job.flags = GPUREDUCE_ACCUMULATE;
+    job.x = matrix_of(GPUREDUCE_F32, 1, ENTRIES, COLS);
+    job.out = matrix_of(GPUREDUCE_F32, 7, GROUPS, COLS);
+    job.offsets = gr_repeated(GPUREDUCE_I32, 0, GROUPS + 1);
+    for (int round = 0; round < 8; round++) {
+        for (int64_t group = 1; group < GROUPS; group++)
+            gr_store_element(&job.offsets, (uint64_t)group,
+                             round && group > 2
+                                 ? gr_random_between(&random, -round, ENTRIES + round)
+                                 : ENTRIES - 6 * group);
+        gr_store_element(&job.offsets, GROUPS, ENTRIES);
+        assert_fault(&job, GPUREDUCE_FAULT_OFFSET_ORDER, 2);
+    }
+    for (uint64_t at = 0; at < gr_array_elements(&job.out); at++)
+        assert_true(gr_load_element(&job.out, at) == 7);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(sums_by_teams),
         cmocka_unit_test(one_bad_offset_among_tiles),
+        cmocka_unit_test(wild_offsets_accumulate_nothing),
     };
     gr_fixture_start(argc > 1 ? (const char *const *)argv + 1 : NULL);
     gr_memory = GPUREDUCE_DEVICE;

@@ -1,4 +1,4 @@
-// The exponential that softmax and logsumexp take of each value, less the maximum.
+// The exponential that softmax, and logsumexp in f32, take of each value, less the maximum.
 #pragma once
 
 namespace gr {

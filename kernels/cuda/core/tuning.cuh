@@ -157,27 +157,24 @@ constexpr uint64_t kMinPartitions = 16;
 // With up to this many groups, all of a skewed index is added by atomics (H200).
 constexpr uint32_t kPartitionedSmallGroups = 1 << 19;
 
-// Teams sum an output of up to this size. It is larger for f64, which is costly to move (H200).
-constexpr uint64_t teams_max_bytes(bool is_f64)
-{
-    return uint64_t{GR_CUDA_MAX_SHARED} * (is_f64 ? 14 : 9) / 2;
-}
+// Up to this size of output, atomics stay well within the L2 cache while entries stream by (H100).
+constexpr uint64_t kDirectMaxBytes = 16 << 20;
 
-// The members of such a team. Each brings shared memory, but reads all the entries again. Rows of
-// three columns are slow to add by atomics, so they need shared memory for most of the output
-// (H200).
-constexpr unsigned team_members(uint64_t cols, uint64_t bytes)
+// The members of a team that sums into `bytes`, or 0 if teams do not pay. Each member brings shared
+// memory, but reads all the entries again. Teams go further for f64 and for pairs of floats, which
+// are costly to move. Rows of three are slow to add by atomics, so their teams need shared memory
+// for most of the output (H200).
+constexpr unsigned team_members(uint64_t cols, uint64_t bytes, bool is_f64)
 {
     constexpr uint64_t kWindow = GR_CUDA_MAX_SHARED;
+    if (bytes > kWindow * (is_f64 ? 14 : 9) / 2)
+        return cols == 2 && bytes <= kDirectMaxBytes ? 1 : 0;
     if (cols == 1)
         return bytes <= 3 * kWindow ? 2 : 3;
     if (cols == 2)
         return bytes <= 3 * kWindow / 2 ? 1 : 2;
     return bytes <= 2 * kWindow ? 2 : bytes <= 3 * kWindow ? 3 : 4;
 }
-
-// Up to this size of output, atomics stay well within the L2 cache while entries stream by (H100).
-constexpr uint64_t kDirectMaxBytes = 16 << 20;
 
 // The most pieces that one block partitions.
 constexpr uint64_t kPartitionedMaxPieces = 16;
@@ -291,7 +288,8 @@ constexpr uint64_t kTiledMaxLookupCols = 3;
 // The shared memory for a tile and its tree, and the widest band of a row that a tile takes (H200).
 constexpr unsigned kTiledBytes = 34 << 10, kTiledBandBytes = 256;
 
-// A tile whose rows are looked up is smaller, which leaves more of the L1 cache to them (H200).
+// A tile of single values that are looked up is smaller, which leaves more of the L1 cache to them
+// (H200).
 constexpr unsigned kTiledLookupBytes = 18 << 10;
 
 // A thread folds up to this many of a tile's rows by itself (H200).

@@ -76,7 +76,8 @@ struct MergePath {
 // each number under 2^31. The groups may have no offsets if there is only one.
 //
 // The cuts are safe to use whatever the offsets hold. The launch sets `*is_valid`, if there is one,
-// to whether the offsets begin at 0 and end with the entries, or to true if the job has failed.
+// to whether the path begins at 0 and ends with the last group and entry. After a failed step of a
+// chain it sets it to true, as Builder::unless() requires.
 MergePath cut_merge_path(Builder &builder, const Groups &groups, uint32_t tile_steps,
                          uint32_t end_steps, uint32_t *is_valid = nullptr);
 

@@ -1,4 +1,4 @@
-// Checking a job's offsets or lengths on the device, before other kernels follow them.
+// Checking a job's offsets or lengths on the device.
 #pragma once
 
 #include "kernels/cuda/core/builder.cuh"
@@ -72,8 +72,8 @@ __device__ inline void report_group(const LaunchContext &context, const Groups &
 Groups groups_of_lengths(Builder &builder, const Values &lengths, uint64_t count, uint64_t entries);
 
 // Returns the groups that the job's offsets or lengths describe. Lengths are checked, but offsets
-// are left to check_groups(), or to a kernel that tests every group with are_valid(). A later
-// kernel must test offsets_failed() before it trusts the result.
+// are left to check_groups(), or to a kernel that is safe with any offsets and tests each that it
+// meets. A later kernel must test offsets_failed() before it trusts the result.
 Groups groups_of(Builder &builder, const Job &job);
 
 // Adds the launch that checks the offsets, unless they have been checked.

@@ -61,10 +61,14 @@ fold_tiles(const OpParams &params, const Values &x, bool packed, uint64_t begin,
         acc = Op::combine(acc, tile);
     };
 
-    for (; begin + kReduceTile<Op> <= end; begin += step)
-        add_tile(packed, Always{});
-    if (begin < end) {
-        auto left = unsigned(end - begin);
+    for (; packed && begin + kReduceTile<Op> <= end; begin += step)
+        add_tile(true, Always{});
+    // Where a tile has 16-bit elements, testing each one's position would slow an unaligned x.
+    if constexpr (kIsVectorised<Op> && V == 4)
+        for (; begin + kReduceTile<Op> <= end; begin += step)
+            add_tile(false, Always{});
+    for (; begin < end; begin += step) {
+        unsigned left = unsigned(min<uint64_t>(end - begin, kReduceTile<Op>));
         add_tile(packed && left % V == 0, [&](int u, int j) { return within(u, j) < left; });
     }
     return acc;

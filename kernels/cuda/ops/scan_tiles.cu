@@ -243,6 +243,10 @@ __global__ void __launch_bounds__(kThreads,
                            direction * int(results.pitch));
         });
     __syncthreads();
+    // Finding the box again is cheaper than keeping it in registers through the look-back.
+    uint32_t block = block_number(context);
+    asm volatile("" : "+r"(block));
+    box = box_of(args, block / layout.bands, block % layout.bands);
     store_tile(scan.out, box, results, layout.streams);
 }
 

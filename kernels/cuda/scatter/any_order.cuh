@@ -9,6 +9,12 @@ namespace gr {
 // Stands in for the group, or for the row within a partition, of an entry that is absent or bad.
 constexpr uint32_t kNoGroup = UINT32_MAX;
 
+// The size of the output, in the type that the job computes in.
+inline uint64_t bytes_of_sums(const Job &job)
+{
+    return gr_array_elements(&job.out) * gr_dtype_size(gr_dtype_arithmetic(job.out.dtype));
+}
+
 struct AnyOrderSum {
     const Job &job;
     void *sums; // The elements have the type that the job computes in.
@@ -21,7 +27,7 @@ struct AnyOrderSum {
 struct SampleChoice {
     struct Counts {
         uint32_t near;    // The samples whose group is close to that of the entry before.
-        uint32_t repeats; // The samples whose group is also that of a nearby sample.
+        uint32_t repeats; // The samples whose group is also that of another in their warp.
     };
 
     const Counts *counts;

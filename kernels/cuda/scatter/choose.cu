@@ -70,8 +70,7 @@ bool suits_partitions(const Job &job, const gr_cuda_card &card)
         job.x.cols == 1 && job.x.dtype != GPUREDUCE_F64 &&
         (job.x.dtype != GPUREDUCE_I64 || job.index.rows >= tuning::kPartitionedMinEntriesI64);
     bool beats_cache = is_cheap_to_move || team_size(job);
-    return gr_array_elements(&job.out) * gr_dtype_size(gr_dtype_arithmetic(job.out.dtype)) >
-           (beats_cache ? GR_CUDA_MAX_SHARED : uncached_threshold(card));
+    return bytes_of_sums(job) > (beats_cache ? GR_CUDA_MAX_SHARED : uncached_threshold(card));
 }
 
 // This strategy is for wide rows, about one entry for each group, and an output that is well beyond
@@ -108,8 +107,8 @@ bool suits_buckets(const Job &job)
            job.index.rows >= (passes ? tuning::kBucketsMinEntries : tuning::kOneBucketMinEntries);
 }
 
-// A sum takes buckets only where scalar atomics would miss the L2 cache. One that the reference
-// card would partition does not, because that takes less scratch memory.
+// A sum takes buckets only where atomics would miss the L2 cache. It never does if the reference
+// card would use partitions or vector atomics, because those take less scratch memory.
 bool sum_suits_buckets(const Job &job, const gr_cuda_card &card)
 {
     uint64_t row_bytes = job.x.cols * gr_dtype_size(gr_dtype_arithmetic(job.out.dtype));

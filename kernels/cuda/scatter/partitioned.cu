@@ -33,8 +33,23 @@ constexpr unsigned kThreads = 512, kBlocksPerSm = 2, kSampleItems = 4;
 template <class T>
 constexpr unsigned kDirectEighths = sizeof(T) == 8 ? 3 : 2;
 
+// Returns a number below `count` that looks random.
+__device__ inline uint32_t scattered(uint32_t seed, uint32_t count)
+{
+    uint32_t hash = seed * 0x9e3779b1U;
+    return __umulhi((hash ^ hash >> 15) * 0x85ebca6bU, count);
+}
+
+// The number of lanes whose group is also that of a lane at least `apart` further on.
+__device__ inline unsigned count_repeats(uint32_t group, bool is_sampled, unsigned apart)
+{
+    unsigned later = __match_any_sync(kAllLanes, group) >> lane_number() >> apart;
+    return __popc(__ballot_sync(kAllLanes, is_sampled && later));
+}
+
 // Takes a stratified sample of the index. Each warp reads 32 neighbouring entries from a hashed
-// position in each of its strata, so that a periodic index does not bias the sample.
+// position in each of its strata, so that a periodic index does not bias the sample. A frequent
+// group may never repeat among neighbours, so each lane also reads one entry from anywhere.
 __global__ void __launch_bounds__(kThreads)
     sample_kernel(LaunchContext context, PartitionedArgs args)
 {
@@ -50,26 +65,23 @@ __global__ void __launch_bounds__(kThreads)
 
     auto at = [&](int u) {
         uint32_t warp = uint32_t(thread_number(context)) / kWarp * kSampleItems + u;
-        uint32_t hash = warp * 0x9e3779b1U;
-        hash = (hash ^ hash >> 15) * 0x85ebca6bU;
-        return (warp * args.stratum + __umulhi(hash, args.stratum)) * kWarp + lane_number();
+        return (warp * args.stratum + scattered(warp, args.stratum)) * kWarp + lane_number();
     };
+    auto anywhere = uint32_t(
+        load_one<int64_t>(args.index, scattered(uint32_t(thread_number(context)), args.entries)));
     int64_t group[kSampleItems];
     load_each(
         args.index, [&](int u) { return min(at(u), args.entries - 1); }, Always{}, group);
     unsigned near = 0;
-    unsigned repeats = 0;
+    unsigned repeats = args.counts_repeats ? count_repeats(anywhere, true, 1) : 0;
 #pragma unroll
     for (unsigned u = 0; u < kSampleItems; u++) {
         if (at(u) < args.entries && uint64_t(group[u]) < args.groups)
             atomicAdd(&counts[args.word_of(uint32_t(group[u])) >> 16], 1);
         uint32_t step = uint32_t(group[u]) - shuffle_up(uint32_t(group[u]), 1);
         near += __popc(__ballot_sync(kAllLanes, step + kStripeRows <= 2 * kStripeRows));
-        if (args.counts_repeats) {
-            // Only lanes at least 8 apart count, since nearer ones may just share a short run.
-            unsigned far = __match_any_sync(kAllLanes, uint32_t(group[u])) >> lane_number() >> 8;
-            repeats += __popc(__ballot_sync(kAllLanes, at(u) < args.entries && far));
-        }
+        if (args.counts_repeats) // Lanes under 8 apart may just share a short run.
+            repeats += count_repeats(uint32_t(group[u]), at(u) < args.entries, 8);
     }
     if (lane_number() == 0) {
         atomicAdd(&all_near, near);
@@ -344,11 +356,10 @@ void sum_of_width(Builder &builder, const AnyOrderSum &sum)
     args.cells = uint32_t(divide_up(args.groups, args.partitions * kStripeRows) * kStripeRows * W);
     args.stratum = uint32_t(divide_up(args.entries, kSampleSize));
     unsigned members = team_size(job);
-    if (W == 1 && uint64_t{args.groups} * sizeof(SumOf<T>) <= tuning::kDirectMaxBytes)
+    if (W == 1 && !members && bytes_of_sums(job) <= tuning::kDirectMaxBytes)
         args.direct = args.partitions * kDirectEighths<T> / 8;
     args.counts_repeats = args.direct || members; // Both need to know of a frequent group.
-    // A sample is compared with about 10 others, so this is twice what a uniform index gives, with
-    // some room for chance.
+    // A uniform index gives about 13 * kSampleSize / groups repeats. This leaves room for chance.
     args.chance_repeats = 20 * kSampleSize / args.groups + 40;
     args.most_repeats = members                                          ? args.chance_repeats
                         : args.groups <= tuning::kPartitionedSmallGroups ? kSampleSize / 64
@@ -378,12 +389,7 @@ bool partitions_fit(const Job &job)
 
 unsigned team_size(const Job &job)
 {
-    uint64_t cols = job.x.cols;
-    uint64_t bytes = job.out.rows * cols * gr_dtype_size(gr_dtype_arithmetic(job.out.dtype));
-    if (bytes <= tuning::teams_max_bytes(job.x.dtype == GPUREDUCE_F64))
-        return tuning::team_members(cols, bytes);
-    // A pair of floats costs more to move than to add by one vector atomic.
-    return cols == 2 && bytes <= tuning::kDirectMaxBytes ? 1 : 0;
+    return tuning::team_members(job.x.cols, bytes_of_sums(job), job.x.dtype == GPUREDUCE_F64);
 }
 
 void sum_by_partitions(Builder &builder, const AnyOrderSum &sum)

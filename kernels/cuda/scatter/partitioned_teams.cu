@@ -73,12 +73,14 @@ void sum_in_teams(Builder &builder, PartitionedArgs args, unsigned members)
     args.share = uint32_t(divide_up(args.entries, teams * kWarp) * kWarp);
     auto member_groups = uint32_t(divide_up(args.groups, members));
     uint32_t window_groups = min(member_groups, GR_CUDA_MAX_SHARED / kRowBytes);
-    builder.launch(args.index.dtype == GPUREDUCE_I32 ? teams_kernel<T, W, int32_t>
-                                                     : teams_kernel<T, W, int64_t>,
-                   {divide_up(args.entries, args.share) * members, kThreads,
-                    members * (args.index.cost(args.entries) + args.x.cost(args.entries * W)),
-                    window_groups * kRowBytes},
-                   {args, members, member_groups, window_groups});
+    uint64_t atomics = uint64_t{args.entries} * (member_groups - window_groups) / member_groups;
+    uint64_t cost = members * (args.index.cost(args.entries) + args.x.cost(args.entries * W)) +
+                    atomics * 2 * kSector;
+    builder.launch(
+        args.index.dtype == GPUREDUCE_I32 ? teams_kernel<T, W, int32_t>
+                                          : teams_kernel<T, W, int64_t>,
+        {divide_up(args.entries, args.share) * members, kThreads, cost, window_groups * kRowBytes},
+        {args, members, member_groups, window_groups});
 }
 
 template void sum_in_teams<float, 1>(Builder &, PartitionedArgs, unsigned);

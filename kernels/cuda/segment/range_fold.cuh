@@ -39,8 +39,7 @@ class RangeFolder {
 
 public:
     // Range i has the rows from bounds[i] up to bounds[i + 1], and is long if it has more than
-    // `max_short`. `nodes` has range_nodes() rows of `band`. The whole
-    // block calls this.
+    // `max_short`. `nodes` has range_nodes() rows of `band`. The whole block calls this.
     __device__ __forceinline__ RangeFolder(Op, const TileThread &thread, unsigned band,
                                            const uint16_t *bounds, unsigned ranges,
                                            unsigned max_short, Acc *nodes, FoldRows fold_rows)

@@ -24,7 +24,7 @@ struct TiledArgs {
     MergePath path;
     PathOutput output;
     // If the offsets are unchecked, a tile clears this unless its own offsets rise from its first
-    // row to its last. Only then does the check run, which finds the first fault.
+    // row to its last. The check, which finds the first fault, runs only if it is cleared.
     uint32_t *is_valid;
     const uint64_t *sorted;
     unsigned shift;
@@ -196,8 +196,8 @@ bool launch_tiled(Builder &builder, const Rows &rows, Groups groups, const Outpu
     // A step of the path is a row or the end of a group, whose 2-byte bound takes no more shared
     // memory than a row.
     constexpr unsigned kRowsPerNode = kLeafRows - 1;
-    unsigned steps = (looks_up ? tuning::kTiledLookupBytes : tuning::kTiledBytes) * kRowsPerNode /
-                     (args.pitch * kRowsPerNode + args.band * kAccBytes);
+    unsigned steps = (looks_up && x.cols == 1 ? tuning::kTiledLookupBytes : tuning::kTiledBytes) *
+                     kRowsPerNode / (args.pitch * kRowsPerNode + args.band * kAccBytes);
     if (looks_up && steps > kBatch * (kThreads / args.band))
         steps -= steps % (kBatch * (kThreads / args.band));
     args.nodes_offset = 2 * args.band * sizeof(Counted<Op>);
