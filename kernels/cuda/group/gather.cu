@@ -103,7 +103,7 @@ void gather_rows(Builder &builder, const Job &job, uint32_t index_fault)
     with_unit<uint16_t>(address_bits(args.x, args.out) | row_bytes, [&](auto unit) {
         args.row_units = row_bytes / sizeof unit;
         // A thread takes several small units, so as to have enough bytes in flight.
-        constexpr int kColumns = min<int>(4, sizeof(uint4) / sizeof unit);
+        constexpr int kColumns = min<int>(4, 16 / sizeof unit);
         if (row_bytes >= 4 * kSector)
             launch_gather<decltype(unit), kColumns>(builder, args, cost);
         else

@@ -243,10 +243,13 @@ __global__ void __launch_bounds__(kThreads,
                            direction * int(results.pitch));
         });
     __syncthreads();
-    // Finding the box again is cheaper than keeping it in registers through the look-back.
-    uint32_t block = block_number(context);
-    asm volatile("" : "+r"(block));
-    box = box_of(args, block / layout.bands, block % layout.bands);
+    // The look-back of doubles leaves no registers for the box, so it is found again. The empty
+    // statement keeps the compiler from seeing that it is the same.
+    if constexpr (std::is_same_v<typename Op::Value, double>) {
+        uint32_t block = block_number(context);
+        asm volatile("" : "+r"(block));
+        box = box_of(args, block / layout.bands, block % layout.bands);
+    }
     store_tile(scan.out, box, results, layout.streams);
 }
 
