@@ -149,10 +149,9 @@ if(GPUREDUCE_HAVE_CUDA)
   conformance_test(keyed-memcheck cuda LABELS sanitizer COMMAND ${sanitize} memcheck 201 7)
   conformance_test(keyed-racecheck cuda LABELS sanitizer
     COMMAND ${sanitize} racecheck 201 1 --resident off)
-  foreach(tool memcheck racecheck)
-    conformance_test(strategies-${tool} cuda LABELS sanitizer
-      COMMAND sh "${CMAKE_CURRENT_SOURCE_DIR}/sanitize.sh" strategies ${tool})
-  endforeach()
+  set(sanitize sh "${CMAKE_CURRENT_SOURCE_DIR}/sanitize.sh" strategies)
+  conformance_test(strategies-memcheck cuda LABELS sanitizer COMMAND ${sanitize} memcheck)
+  conformance_test(strategies-racecheck cuda LABELS sanitizer COMMAND ${sanitize} racecheck --brief)
   # Long indices take kernels of their own.
   set(long --seed 700000 --min-entries 33000)
   set(sanitize sh "${CMAKE_CURRENT_SOURCE_DIR}/sanitize.sh" library)

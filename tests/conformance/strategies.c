@@ -1,10 +1,13 @@
 /* Long jobs in device memory that random trials seldom draw, because a GPU's strategy for them
- * depends on their data. The arguments are the daemon's. */
+ * depends on their data. The arguments are the daemon's, after an optional --brief. That runs each
+ * kernel only a few times, for a sanitizer that follows every access to shared memory. */
 #include "tests/conformance/fixture.h"
 #include "tests/support/random.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+static bool is_brief;
 
 static gpureduce_array matrix_of(gpureduce_dtype dtype, double value, uint64_t rows, uint64_t cols)
 {
@@ -25,6 +28,24 @@ static void assert_sums(const gpureduce_array *sums, const int64_t *expected)
 {
     for (uint64_t at = 0; at < gr_array_elements(sums); at++)
         assert_int_equal((int64_t)gr_load_element(sums, at), expected[at]);
+}
+
+/* Spoils the last entry, and then entry `early` too. Neither has added anything to `expected`. */
+static void check_spoilt_index(gpureduce_job *job, uint64_t early, const int64_t *expected)
+{
+    uint64_t last = job->index.rows - 1;
+    gr_store_element(&job->index, last, job->out.rows);
+    assert_fault(job, GPUREDUCE_FAULT_INDEX, last);
+    gr_store_element(&job->index, early, job->index.dtype == GPUREDUCE_I64 ? INT64_C(1) << 32 : -1);
+    assert_fault(job, GPUREDUCE_FAULT_INDEX, early);
+
+    /* An accumulate that fails adds nothing, and one that skips the bad entries adds the others. */
+    memset(job->out.data, 0, gr_array_bytes(&job->out));
+    job->flags = GPUREDUCE_ACCUMULATE;
+    assert_fault(job, GPUREDUCE_FAULT_INDEX, early);
+    job->flags |= GPUREDUCE_SKIP_INVALID;
+    assert_ok(gr_run(job));
+    assert_sums(&job->out, expected);
 }
 
 /* The values are small integers, whose sums are exact in any order. */
@@ -49,19 +70,8 @@ static void check_uniform_sum(gpureduce_dtype dtype, uint64_t cols, uint64_t gro
         }
     }
     assert_sums(gr_result(&job, groups), expected);
-
-    gr_store_element(&job.index, ENTRIES - 1, groups);
-    assert_fault(&job, GPUREDUCE_FAULT_INDEX, ENTRIES - 1);
-    gr_store_element(&job.index, SPOILT, index_dtype == GPUREDUCE_I64 ? INT64_C(1) << 32 : -1);
-    assert_fault(&job, GPUREDUCE_FAULT_INDEX, SPOILT);
-
-    /* An accumulate that fails adds nothing, and one that skips the bad entries adds the others. */
-    memset(job.out.data, 0, gr_array_bytes(&job.out));
-    job.flags = GPUREDUCE_ACCUMULATE;
-    assert_fault(&job, GPUREDUCE_FAULT_INDEX, SPOILT);
-    job.flags |= GPUREDUCE_SKIP_INVALID;
-    assert_ok(gr_run(&job));
-    assert_sums(&job.out, expected);
+    if (!is_brief)
+        check_spoilt_index(&job, SPOILT, expected);
     free(expected);
     gpureduce_buffer_free(job.x.buffer);
     gpureduce_buffer_free(job.index.buffer);
@@ -73,8 +83,10 @@ static void check_uniform_sum(gpureduce_dtype dtype, uint64_t cols, uint64_t gro
 GR_CASE(sums_by_teams)
 {
     check_uniform_sum(GPUREDUCE_F32, 1, 60001, GPUREDUCE_I64);
-    check_uniform_sum(GPUREDUCE_F16, 1, 200003, GPUREDUCE_I32);
     check_uniform_sum(GPUREDUCE_F64, 1, 100000, GPUREDUCE_I64);
+    if (is_brief)
+        return;
+    check_uniform_sum(GPUREDUCE_F16, 1, 200003, GPUREDUCE_I32);
     check_uniform_sum(GPUREDUCE_I32, 1, 70001, GPUREDUCE_I32);
     check_uniform_sum(GPUREDUCE_I64, 1, 30001, GPUREDUCE_I64);
     check_uniform_sum(GPUREDUCE_F32, 2, 1000001, GPUREDUCE_I32);
@@ -120,7 +132,7 @@ GR_CASE(one_bad_offset_among_tiles)
     const gpureduce_array *sums = gr_result(&job, GROUPS);
     for (uint64_t group = 0; group < GROUPS; group++)
         assert_true(gr_load_element(sums, group) == LENGTH);
-    for (uint64_t place = 0; place < PLACES; place++) {
+    for (uint64_t place = 0; place < (is_brief ? 1 : PLACES); place++) {
         check_spoilt_offset(&job, place);
         check_spoilt_offset(&job, GROUPS - place);
     }
@@ -141,7 +153,7 @@ GR_CASE(wild_offsets_accumulate_nothing)
     job.x = matrix_of(GPUREDUCE_F32, 1, ENTRIES, COLS);
     job.out = matrix_of(GPUREDUCE_F32, 7, GROUPS, COLS);
     job.offsets = gr_repeated(GPUREDUCE_I32, 0, GROUPS + 1);
-    for (int round = 0; round < 8; round++) {
+    for (int round = 0; round < (is_brief ? 2 : 8); round++) {
         for (int64_t group = 1; group < GROUPS; group++)
             gr_store_element(&job.offsets, (uint64_t)group,
                              round && group > 2
@@ -161,7 +173,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(one_bad_offset_among_tiles),
         cmocka_unit_test(wild_offsets_accumulate_nothing),
     };
-    gr_fixture_start(argc > 1 ? (const char *const *)argv + 1 : NULL);
+    is_brief = argc > 1 && strcmp(argv[1], "--brief") == 0;
+    gr_fixture_start((const char *const *)argv + 1 + is_brief);
     gr_memory = GPUREDUCE_DEVICE;
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     gr_fixture_stop();
