@@ -255,7 +255,10 @@ static void raise_descriptor_limit(void)
 
 static void on_teardown_overdue(int number)
 {
+    /* gr_log() is not safe in a signal handler. */
+    static const char line[] = "gpureduced: leaving, since freeing its memory took too long\n";
     (void)number;
+    (void)!write(STDERR_FILENO, line, sizeof line - 1);
     _exit(EXIT_FAILURE);
 }
 
