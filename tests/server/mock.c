@@ -267,8 +267,17 @@ void peer_open_as(peer *self, bool rings, uid_t uid)
 void peer_close(peer *self)
 {
     close(self->fd);
+    self->fd = -1;
     gr_rings_unmap(&self->rings);
     mock_run_until_idle();
+}
+
+void mock_stop_with(peer *peers, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (peers[i].fd >= 0)
+            peer_close(&peers[i]);
+    mock_stop();
 }
 
 gpureduce_array peer_array(peer *self, uint64_t rows)

@@ -53,6 +53,9 @@ void peer_open(peer *self, bool rings);
 void peer_open_as(peer *self, bool rings, uid_t uid);
 void peer_close(peer *self);
 
+/* Closes those of the peers that are still open, and then calls mock_stop(). */
+void mock_stop_with(peer *peers, size_t count);
+
 /* Returns the request's id, or 0 if the channel is full. */
 uint32_t peer_send(peer *self, gr_request request, int fd);
 

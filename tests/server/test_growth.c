@@ -1,6 +1,6 @@
 /* Tests the order of events while a keyed table grows. The tests play the kernels' part: they say
  * when a write finds the table full. */
-#include "tests/server/mock.h"
+#include "tests/server/exchange.h"
 #include "tests/support/unit.h"
 
 enum { WIDTH = 8, WRITER = 0, READER, OTHER, PEERS };
@@ -26,28 +26,13 @@ static void end_each_alone(const char *operations)
     }
 }
 
-static void expect_reply(int who, uint32_t id, gpureduce_status status)
-{
-    gr_reply reply = {0};
-    assert_true(peer_receive(&peers[who], &reply));
-    assert_int_equal(reply.id, id);
-    assert_int_equal(reply.status, status);
-}
-
-static uint32_t send_request(int who, gr_request request)
-{
-    uint32_t id = peer_send(&peers[who], request, -1);
-    mock_run_until_idle();
-    return id;
-}
-
 static uint32_t send_set(int who)
 {
     gpureduce_job job = gpureduce_job_of(GPUREDUCE_SET, GPUREDUCE_SUM);
     job.x = rows[who];
     job.index = keys[who];
     job.out = tables[who];
-    return send_request(who, (gr_request){.method = GR_METHOD_JOB, .jobs = &job, .job_count = 1});
+    return send_job(&peers[who], job);
 }
 
 static uint32_t send_lookup(int who)
@@ -57,7 +42,7 @@ static uint32_t send_lookup(int who)
     job.table_count = 1;
     job.index = keys[who];
     job.out = gpureduce_array_at(NULL, GPUREDUCE_F32, 1, WIDTH);
-    return send_request(who, (gr_request){.method = GR_METHOD_JOB, .jobs = &job, .job_count = 1});
+    return send_job(&peers[who], job);
 }
 
 static void end_as_full(size_t place, int64_t needed)
@@ -95,9 +80,7 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     (void)state;
-    for (int i = 0; i < PEERS; i++)
-        peer_close(&peers[i]);
-    mock_stop();
+    mock_stop_with(peers, PEERS);
     return 0;
 }
 
@@ -120,7 +103,7 @@ TEST(lookups_go_on_and_keep_the_old_block)
     assert_int_equal(mock.allocations, allocations);
     expect_in_flight("s");
     mock_end_slice(0, true);
-    expect_reply(WRITER, set, GPUREDUCE_OK);
+    expect_reply(&peers[WRITER], set, GPUREDUCE_OK);
 }
 
 TEST(a_writers_own_lookup_waits_without_blocking_others)
@@ -132,8 +115,8 @@ TEST(a_writers_own_lookup_waits_without_blocking_others)
     expect_in_flight("gl");
     mock_end_slice(1, true);
     end_each_alone("gsl");
-    expect_reply(WRITER, set, GPUREDUCE_OK);
-    expect_reply(WRITER, lookup, GPUREDUCE_OK);
+    expect_reply(&peers[WRITER], set, GPUREDUCE_OK);
+    expect_reply(&peers[WRITER], lookup, GPUREDUCE_OK);
 }
 
 TEST(two_writers_share_one_growth)
@@ -144,8 +127,8 @@ TEST(two_writers_share_one_growth)
     expect_in_flight("s");
     end_as_full(0, 1001);
     end_each_alone("gss");
-    expect_reply(WRITER, first, GPUREDUCE_OK);
-    expect_reply(OTHER, second, GPUREDUCE_OK);
+    expect_reply(&peers[WRITER], first, GPUREDUCE_OK);
+    expect_reply(&peers[OTHER], second, GPUREDUCE_OK);
 }
 
 TEST(a_write_during_a_growth_holds_up_no_lookup)
@@ -157,8 +140,8 @@ TEST(a_write_during_a_growth_holds_up_no_lookup)
     expect_in_flight("gl");
     mock_end_slice(1, true);
     end_each_alone("gss");
-    expect_reply(WRITER, first, GPUREDUCE_OK);
-    expect_reply(OTHER, second, GPUREDUCE_OK);
+    expect_reply(&peers[WRITER], first, GPUREDUCE_OK);
+    expect_reply(&peers[OTHER], second, GPUREDUCE_OK);
 }
 
 TEST(nor_does_a_write_that_was_sent_before_the_growth)
@@ -173,8 +156,8 @@ TEST(nor_does_a_write_that_was_sent_before_the_growth)
     expect_in_flight("gl");
     mock_end_slice(1, true);
     end_each_alone("gss");
-    expect_reply(OTHER, pipelined - 1, GPUREDUCE_OK);
-    expect_reply(OTHER, pipelined, GPUREDUCE_OK);
+    expect_reply(&peers[OTHER], pipelined - 1, GPUREDUCE_OK);
+    expect_reply(&peers[OTHER], pipelined, GPUREDUCE_OK);
 }
 
 /* From the third write on, each takes over the binding of the one before it. */
@@ -188,13 +171,13 @@ TEST(a_repeated_write_is_bound_to_the_anchor_across_growths)
         end_each_alone("g");
         assert_ptr_equal(mock.in_flight[0]->steps->fields.out.data, anchor);
         end_each_alone("s");
-        expect_reply(WRITER, set, GPUREDUCE_OK);
+        expect_reply(&peers[WRITER], set, GPUREDUCE_OK);
     }
     send_set(OTHER);
     end_as_full(0, 4000);
     uint32_t held = send_set(WRITER);
     end_each_alone("gss");
-    expect_reply(WRITER, held, GPUREDUCE_OK);
+    expect_reply(&peers[WRITER], held, GPUREDUCE_OK);
 }
 
 TEST(a_write_past_the_quota_fails_and_the_next_job_runs)
@@ -202,7 +185,7 @@ TEST(a_write_past_the_quota_fails_and_the_next_job_runs)
     uint32_t set = send_set(WRITER);
     send_lookup(WRITER);
     end_as_full(0, 1000000);
-    expect_reply(WRITER, set, GPUREDUCE_LIMIT);
+    expect_reply(&peers[WRITER], set, GPUREDUCE_LIMIT);
     expect_in_flight("l");
 }
 
@@ -235,7 +218,7 @@ TEST(a_failed_copy_keeps_the_old_block)
     send_set(OTHER);
     gr_error_set(&mock.in_flight[0]->error, GPUREDUCE_SYSTEM, "the launch was refused");
     mock_end_slice(0, true);
-    expect_reply(WRITER, set, GPUREDUCE_SYSTEM);
+    expect_reply(&peers[WRITER], set, GPUREDUCE_SYSTEM);
     expect_in_flight("s");
     assert_int_equal(mock.allocations, allocations);
 }
@@ -245,9 +228,10 @@ TEST(a_growth_outlasts_its_writer_and_its_name)
     int allocations = mock.allocations;
     uint32_t set = send_set(WRITER);
     end_as_full(0, 1000);
-    uint32_t cancel = send_request(WRITER, (gr_request){.method = GR_METHOD_CANCEL, .target = set});
-    expect_reply(WRITER, set, GPUREDUCE_CANCELLED);
-    expect_reply(WRITER, cancel, GPUREDUCE_OK);
+    uint32_t cancel =
+        send_request(&peers[WRITER], (gr_request){.method = GR_METHOD_CANCEL, .target = set});
+    expect_reply(&peers[WRITER], set, GPUREDUCE_CANCELLED);
+    expect_reply(&peers[WRITER], cancel, GPUREDUCE_OK);
     peer_call(&peers[OTHER], (gr_request){.method = GR_METHOD_REMOVE, .name = "t"}, -1);
     assert_int_equal(mock.allocations, allocations + 1);
     mock_end_slice(0, true);
@@ -261,7 +245,7 @@ TEST(a_failed_device_ends_a_growth)
     end_as_full(0, 1000);
     gr_error_set(&mock.base.failure, GPUREDUCE_DEVICE_FAULT, "the device has failed");
     mock_run_until_idle();
-    expect_reply(WRITER, set, GPUREDUCE_DEVICE_FAULT);
+    expect_reply(&peers[WRITER], set, GPUREDUCE_DEVICE_FAULT);
 }
 
 #define GROWTH_TEST(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)

@@ -1,7 +1,7 @@
 /* Tests that a repeated job, which takes over the binding of an earlier repeat, has the memory and
  * the rights that binding it afresh would give. */
 #include "server/rpc/peer.h"
-#include "tests/server/mock.h"
+#include "tests/server/exchange.h"
 #include "tests/support/unit.h"
 
 #include <string.h>
@@ -20,35 +20,14 @@ static gpureduce_job sum_job(gpureduce_array x, gpureduce_array out)
     return job;
 }
 
-static uint32_t send_request(int who, gr_request request)
-{
-    uint32_t id = peer_send(&peers[who], request, -1);
-    mock_run_until_idle();
-    return id;
-}
-
-static uint32_t send_job(int who, gpureduce_job job)
-{
-    return send_request(who, (gr_request){.method = GR_METHOD_JOB, .jobs = &job, .job_count = 1});
-}
-
-static gr_reply expect_reply(int who, uint32_t id, gpureduce_status status)
-{
-    gr_reply reply = {0};
-    assert_true(peer_receive(&peers[who], &reply));
-    assert_int_equal(reply.id, id);
-    assert_int_equal(reply.status, status);
-    return reply;
-}
-
 /* Runs the job, and returns it as the back end saw it. */
 static gpureduce_job run(int who, gpureduce_job job)
 {
-    uint32_t id = send_job(who, job);
+    uint32_t id = send_job(&peers[who], job);
     assert_int_equal(mock.in_flight_count, 1);
     gpureduce_job bound = mock.in_flight[0]->steps->fields;
     mock_end_slice(0, true);
-    expect_reply(who, id, GPUREDUCE_OK);
+    expect_reply(&peers[who], id, GPUREDUCE_OK);
     return bound;
 }
 
@@ -56,7 +35,7 @@ static gpureduce_job run(int who, gpureduce_job job)
 static void expect_refused(int who, gpureduce_job job, gpureduce_status status)
 {
     for (int attempt = 0; attempt < 2; attempt++)
-        expect_reply(who, send_job(who, job), status);
+        expect_reply(&peers[who], send_job(&peers[who], job), status);
     assert_int_equal(mock.in_flight_count, 0);
 }
 
@@ -120,10 +99,7 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     (void)state;
-    for (int i = 0; i < PEERS; i++)
-        if (peers[i].fd >= 0)
-            peer_close(&peers[i]);
-    mock_stop();
+    mock_stop_with(peers, PEERS);
     return 0;
 }
 
@@ -133,7 +109,7 @@ TEST(a_repeat_takes_over_the_binding)
     x.offset = 8;
     x.rows--;
     void *address = run_until_kept(GUEST, sum_job(x, INLINE)).x.data;
-    send_job(GUEST, sum_job(x, INLINE));
+    send_job(&peers[GUEST], sum_job(x, INLINE));
     assert_int_equal(kept_bindings(), 0);
     assert_ptr_equal(mock.in_flight[0]->steps->fields.x.data, address);
 }
@@ -154,11 +130,11 @@ TEST(a_buffer_released_in_flight_lasts_for_that_run_alone)
     int allocations = mock.allocations;
     gpureduce_job job = sum_job(peer_array(&peers[GUEST], ROWS), INLINE);
     run_until_kept(GUEST, job);
-    uint32_t id = send_job(GUEST, job);
+    uint32_t id = send_job(&peers[GUEST], job);
     release(GUEST, job.x);
     assert_int_equal(mock.allocations, allocations + 1);
     mock_end_slice(0, true);
-    expect_reply(GUEST, id, GPUREDUCE_OK);
+    expect_reply(&peers[GUEST], id, GPUREDUCE_OK);
     assert_int_equal(mock.allocations, allocations);
     expect_refused(GUEST, job, GPUREDUCE_NOT_FOUND);
 }
@@ -179,13 +155,13 @@ TEST(each_kept_binding_is_checked_for_itself)
     publish(ROWS, GPUREDUCE_OTHERS_READ);
     gpureduce_job job = sum_job(open_as_guest(ROWS), INLINE);
     run_until_kept(GUEST, job);
-    send_job(GUEST, job);
+    send_job(&peers[GUEST], job);
     void *address = publish(ROWS, GPUREDUCE_OTHERS_READ);
-    send_job(GUEST, job);
+    send_job(&peers[GUEST], job);
     mock_end_slice(0, true);
     mock_end_slice(0, true);
     for (size_t i = 0; i < 2; i++) {
-        send_job(GUEST, job);
+        send_job(&peers[GUEST], job);
         assert_ptr_equal(mock.in_flight[i]->steps->fields.x.data, address);
     }
 }
@@ -245,12 +221,12 @@ TEST(another_job_never_gets_the_binding)
     gpureduce_job first = sum_job(peer_array(&peers[GUEST], ROWS), INLINE);
     gpureduce_job second = sum_job(peer_array(&peers[GUEST], ROWS / 2), INLINE);
     run_until_kept(GUEST, first);
-    send_job(GUEST, first);
-    send_job(GUEST, first);
+    send_job(&peers[GUEST], first);
+    send_job(&peers[GUEST], first);
     mock_end_slice(0, true);
-    send_job(GUEST, second);
+    send_job(&peers[GUEST], second);
     mock_end_slice(0, true); /* the first job's last run ends after the second job has come */
-    send_job(GUEST, second);
+    send_job(&peers[GUEST], second);
     assert_int_equal(mock.in_flight[1]->steps->fields.x.rows, ROWS / 2);
 }
 
@@ -279,15 +255,15 @@ TEST(a_repeat_gets_a_clean_reply_slot_of_its_own)
     size_t free_slots = server->store.reply_slots.free_count;
     void *old_slot = run_until_kept(GUEST, job).out.data;
     assert_int_equal(server->store.reply_slots.free_count, free_slots);
-    send_job(OWNER, others);
+    send_job(&peers[OWNER], others);
     assert_ptr_equal(mock.in_flight[0]->steps->fields.out.data, old_slot);
     memset(old_slot, 0xff, 8);
-    uint32_t id = send_job(GUEST, job);
+    uint32_t id = send_job(&peers[GUEST], job);
     int64_t *slot = mock.in_flight[1]->steps->fields.out.data;
     assert_int_equal(*slot, 0);
     *slot = 42;
     mock_end_slice(1, true);
-    assert_memory_equal(expect_reply(GUEST, id, GPUREDUCE_OK).data.data, &(int64_t){42}, 8);
+    assert_memory_equal(expect_reply(&peers[GUEST], id, GPUREDUCE_OK).data.data, &(int64_t){42}, 8);
 }
 
 TEST(a_repeat_that_finds_no_reply_slot_is_refused_and_the_next_runs)
@@ -324,34 +300,34 @@ TEST(a_failure_or_a_cancellation_is_not_repeated)
 {
     gpureduce_job job = sum_job(peer_array(&peers[GUEST], ROWS), INLINE);
     run_until_kept(GUEST, job);
-    uint32_t id = send_job(GUEST, job);
+    uint32_t id = send_job(&peers[GUEST], job);
     gr_task *task = mock.in_flight[0];
     task->fault = (gpureduce_fault){.code = GPUREDUCE_FAULT_GATHER};
     gr_fail_fault(&task->error, &task->fault);
     mock_end_slice(0, true);
-    expect_reply(GUEST, id, GPUREDUCE_BAD_DATA);
+    expect_reply(&peers[GUEST], id, GPUREDUCE_BAD_DATA);
     run(GUEST, job);
 
-    id = send_job(GUEST, job);
+    id = send_job(&peers[GUEST], job);
     peer_call(&peers[GUEST], (gr_request){.method = GR_METHOD_CANCEL, .target = id}, -1);
     mock_end_slice(0, false);
-    expect_reply(GUEST, id, GPUREDUCE_CANCELLED);
-    id = send_job(GUEST, job);
+    expect_reply(&peers[GUEST], id, GPUREDUCE_CANCELLED);
+    id = send_job(&peers[GUEST], job);
     mock_end_slice(0, false);
     mock_end_slice(0, true);
-    expect_reply(GUEST, id, GPUREDUCE_OK);
+    expect_reply(&peers[GUEST], id, GPUREDUCE_OK);
 }
 
 TEST(repeats_that_write_one_buffer_stay_in_order)
 {
     gpureduce_job job = sum_job(peer_array(&peers[GUEST], ROWS), peer_array(&peers[GUEST], 1));
     for (int round = 0; round < 3; round++) {
-        uint32_t first = send_job(GUEST, job);
-        send_job(GUEST, job);
+        uint32_t first = send_job(&peers[GUEST], job);
+        send_job(&peers[GUEST], job);
         for (uint32_t id = first; id < first + 2; id++) {
             assert_int_equal(mock.in_flight_count, 1);
             mock_end_slice(0, true);
-            expect_reply(GUEST, id, GPUREDUCE_OK);
+            expect_reply(&peers[GUEST], id, GPUREDUCE_OK);
         }
     }
 }
@@ -362,12 +338,11 @@ TEST(few_bindings_are_kept_and_none_outlasts_its_connection)
     gpureduce_job job = sum_job(peer_array(&peers[GUEST], ROWS), INLINE);
     size_t runs = MAX_KEPT + 4;
     for (size_t i = 0; i < runs; i++)
-        send_job(GUEST, job);
+        send_job(&peers[GUEST], job);
     while (mock.in_flight_count > 1)
         mock_end_slice(0, true);
     assert_int_equal(kept_bindings(), MAX_KEPT);
     peer_close(&peers[GUEST]);
-    peers[GUEST].fd = -1;
     mock_end_slice(0, true);
     assert_int_equal(server->service.spares.count, runs);
     assert_int_equal(mock.allocations, allocations);

@@ -1,7 +1,7 @@
 /* Tests the order of jobs, fairness between clients, and the lifetimes of buffers. Each test
  * decides when every slice ends. */
 #include "proto/transport/memfd.h"
-#include "tests/server/mock.h"
+#include "tests/server/exchange.h"
 #include "tests/support/random.h"
 #include "tests/support/unit.h"
 
@@ -40,9 +40,7 @@ static uint32_t send_only(peer *client, gpureduce_array x, gpureduce_array out, 
 
 static uint32_t send_sum(peer *client, gpureduce_array x, gpureduce_array out, int tag)
 {
-    uint32_t id = send_only(client, x, out, tag);
-    mock_run_until_idle();
-    return id;
+    return send_job(client, sum_job(x, out, tag));
 }
 
 static int tag_at(size_t place)
@@ -60,20 +58,9 @@ static void expect_in_flight(const char *tags)
     assert_string_equal(seen, tags);
 }
 
-static gr_reply expect_reply(peer *client, uint32_t id, gpureduce_status status)
-{
-    gr_reply reply = {0};
-    assert_true(peer_receive(client, &reply));
-    assert_int_equal(reply.id, id);
-    assert_int_equal(reply.status, status);
-    return reply;
-}
-
 static uint32_t send_cancel(peer *client, uint32_t target)
 {
-    uint32_t id = peer_send(client, (gr_request){.method = GR_METHOD_CANCEL, .target = target}, -1);
-    mock_run_until_idle();
-    return id;
+    return send_request(client, (gr_request){.method = GR_METHOD_CANCEL, .target = target});
 }
 
 enum { PEERS = 4 };
@@ -91,10 +78,7 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     (void)state;
-    for (int i = 0; i < PEERS; i++)
-        if (peers[i].fd >= 0)
-            peer_close(&peers[i]);
-    mock_stop();
+    mock_stop_with(peers, PEERS);
     return 0;
 }
 
@@ -232,7 +216,6 @@ TEST(a_dead_clients_buffer_lives_until_its_slice_ends)
     send_sum(&peers[1], part(busy, 0, 1), part(busy, 1, 1), 1);
     send_sum(&peers[1], part(busy, 0, 1), part(busy, 1, 1), 2);
     peer_close(&peers[1]);
-    peers[1].fd = -1;
     assert_int_equal(mock.allocations, before + 1);
     mock_end_slice(0, false);
     expect_in_flight("");
