@@ -36,10 +36,10 @@ bool suits_sorting(const Job &job)
     uint64_t row_bytes = job.x.cols * gr_dtype_size(gr_dtype_arithmetic(job.out.dtype));
     // Atomics are quick if shared memory holds much of the output, and sorting is slow beyond 2^20
     // groups.
-    bool favours_sorting = job.out.rows * row_bytes > tuning::kSortMinOutputBytes &&
-                           job.out.rows <= kMaxPartitionedGroups;
+    bool favours_sorting =
+        bytes_of_sums(job) > tuning::kSortMinOutputBytes && job.out.rows <= kMaxPartitionedGroups;
     bool is_uncached =
-        job.out.rows * row_bytes > tuning::kSortMinCaches * tuning::cached_bytes(kReferenceCard);
+        bytes_of_sums(job) > tuning::kSortMinCaches * tuning::cached_bytes(kReferenceCard);
     uint64_t min_row_bytes = is_uncached ? tuning::kSortMinUncachedRowBytes
                                          : tuning::kSortMinRowBytes / (favours_sorting ? 2 : 1);
     return !job.values(GR_X).on_host && row_bytes >= min_row_bytes &&
@@ -114,8 +114,7 @@ bool sum_suits_buckets(const Job &job, const gr_cuda_card &card)
     uint64_t row_bytes = job.x.cols * gr_dtype_size(gr_dtype_arithmetic(job.out.dtype));
     bool has_vector_atomics = is_summed_in_f32(job.out.dtype) && job.x.cols % 4 == 0;
     return !has_vector_atomics &&
-           job.out.rows * row_bytes >
-               tuning::buckets_min_caches(row_bytes) * uncached_threshold(card) &&
+           bytes_of_sums(job) > tuning::buckets_min_caches(row_bytes) * uncached_threshold(card) &&
            job.index.rows >= max(job.out.rows, tuning::kPartitionedMinEntries) &&
            !suits_partitions(job, kReferenceCard) && suits_buckets(job);
 }
