@@ -51,6 +51,6 @@ int main(int argc, char **argv)
     qsort(times, ROUNDS, sizeof *times, compare);
     uint64_t median = times[ROUNDS / 2];
     printf("%ld clients: %.0f ns a request\n", clients, (double)median / (double)clients);
-    mock_stop_with(peers, (size_t)clients);
+    mock_stop(peers, (size_t)clients);
     return 0;
 }

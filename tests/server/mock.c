@@ -164,8 +164,11 @@ void mock_start(const char *const *settings)
     mock.pin_count = 0;
 }
 
-void mock_stop(void)
+void mock_stop(peer *peers, size_t count)
 {
+    for (size_t i = 0; i < count; i++)
+        if (peers[i].fd >= 0)
+            peer_close(&peers[i]);
     mock.instant = true;
     mock.room = MOCK_MAX_TASKS;
     while (mock.in_flight_count && server->state != GR_FAILED)
@@ -270,14 +273,6 @@ void peer_close(peer *self)
     self->fd = -1;
     gr_rings_unmap(&self->rings);
     mock_run_until_idle();
-}
-
-void mock_stop_with(peer *peers, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (peers[i].fd >= 0)
-            peer_close(&peers[i]);
-    mock_stop();
 }
 
 gpureduce_array peer_array(peer *self, uint64_t rows)

@@ -33,9 +33,6 @@ extern gr_server *server;
  */
 void mock_start(const char *const *settings);
 
-/* Frees the server, and requires that it has released everything. */
-void mock_stop(void);
-
 /* Turns the server until its worker threads are idle and it has read what was sent. */
 void mock_run_until_idle(void);
 
@@ -53,8 +50,9 @@ void peer_open(peer *self, bool rings);
 void peer_open_as(peer *self, bool rings, uid_t uid);
 void peer_close(peer *self);
 
-/* Closes those of the peers that are still open, and then calls mock_stop(). */
-void mock_stop_with(peer *peers, size_t count);
+/* Closes those of the peers that are still open, frees the server, and requires that it has
+ * released everything. */
+void mock_stop(peer *peers, size_t count);
 
 /* Returns the request's id, or 0 if the channel is full. */
 uint32_t peer_send(peer *self, gr_request request, int fd);

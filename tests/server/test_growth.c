@@ -80,7 +80,7 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     (void)state;
-    mock_stop_with(peers, PEERS);
+    mock_stop(peers, PEERS);
     return 0;
 }
 

@@ -78,7 +78,7 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     (void)state;
-    mock_stop_with(peers, PEERS);
+    mock_stop(peers, PEERS);
     return 0;
 }
 
@@ -282,8 +282,7 @@ TEST(a_step_that_conflicts_with_its_wave_starts_the_next)
     }
     gr_request prepare = {.method = GR_METHOD_PREPARE, .jobs = jobs, .job_count = STEPS};
     uint64_t handle = peer_call(client, prepare, -1).prepared;
-    peer_send(client, (gr_request){.method = GR_METHOD_RUN, .prepared = handle}, -1);
-    mock_run_until_idle();
+    send_request(client, (gr_request){.method = GR_METHOD_RUN, .prepared = handle});
     expect_in_flight("1");
     assert_int_equal(mock.in_flight[0]->independent_steps, independent);
     mock_end_slice(0, true);
