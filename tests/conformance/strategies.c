@@ -1,6 +1,7 @@
 /* Long jobs in device memory that random trials seldom draw, because a GPU's strategy for them
- * depends on their data. The arguments are the daemon's, after an optional --brief. That runs each
- * kernel only a few times, for a sanitizer that follows every access to shared memory. */
+ * depends on their data. The arguments are the daemon's, after an optional --brief. That is for a
+ * sanitizer that follows every access to shared memory. It runs fewer rounds, and of the sums by
+ * teams only those of one f32 or f64 column with a good index. */
 #include "tests/conformance/fixture.h"
 #include "tests/support/random.h"
 
