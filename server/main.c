@@ -21,7 +21,7 @@ enum {
     /* Even a refused connection holds a descriptor until a worker thread has closed it. Accepting
      * pauses while this many sockets wait to be closed, so that descriptors cannot run out. */
     MAX_CLOSING_SOCKETS = 32,
-    TEARDOWN_SECONDS = 10,
+    MIN_TEARDOWN_SECONDS = 10,
     EXTEND_EVERY_MS = 1000,
     EXTENSION_US = 120000000,
     MAX_DESCRIPTORS = 1 << 20
@@ -262,7 +262,7 @@ static void on_teardown_overdue(int number)
     _exit(EXIT_FAILURE);
 }
 
-static void tear_down(process *self)
+static void tear_down(process *self, const gr_config *config)
 {
     void *handles[] = {&self->accept_poll, &self->exit_poll, &self->pause,    &self->watchdog,
                        &self->extension,   &self->terminate, &self->interrupt};
@@ -270,11 +270,13 @@ static void tear_down(process *self)
         close_handle(handles[i]);
     gr_listener_close(&self->listener);
     /* The signal handlers are gone, and a late signal must not kill a daemon that is exiting
-     * cleanly. The alarm ends the process if freeing the server hangs. */
+     * cleanly. The alarm ends the process if freeing the server hangs. Freeing waits for the
+     * device, so it may take as long as a slice may. */
     signal(SIGTERM, SIG_IGN);
     signal(SIGINT, SIG_IGN);
     signal(SIGALRM, on_teardown_overdue);
-    alarm(TEARDOWN_SECONDS);
+    unsigned hang_seconds = (unsigned)(config->hang_ms / 1000);
+    alarm(hang_seconds > MIN_TEARDOWN_SECONDS ? hang_seconds : MIN_TEARDOWN_SECONDS);
     if (self->server)
         gr_server_free(self->server);
 }
@@ -340,7 +342,7 @@ static int serve(const gr_config *config)
     if (status != GPUREDUCE_OK)
         gr_log(GR_ERROR, "%s", error.message);
     int exit_status = status == GPUREDUCE_OK ? run(&self) : EXIT_FAILURE;
-    tear_down(&self);
+    tear_down(&self, config);
     return exit_status;
 }
 

@@ -135,11 +135,8 @@ if(GPUREDUCE_HAVE_CUDA)
     set(sanitize sh "${CMAKE_CURRENT_SOURCE_DIR}/sanitize.sh" ${runner})
     conformance_test(${runner}-memcheck cuda LABELS sanitizer
       COMMAND ${sanitize} memcheck --count 1000 --max-elements 140000 --threads 2 --depth 4)
-    # In halves, since this tool is slow, and a daemon has only a limited time to exit under it.
-    foreach(seed 1 251)
-      conformance_test(${runner}-racecheck-${seed} cuda LABELS sanitizer COMMAND ${sanitize}
-        racecheck --seed ${seed} --count 250 --max-elements 20000 --threads 1 --depth 4)
-    endforeach()
+    conformance_test(${runner}-racecheck cuda LABELS sanitizer
+      COMMAND ${sanitize} racecheck --count 500 --max-elements 20000 --threads 1 --depth 4)
     conformance_test(${runner}-tables-memcheck cuda LABELS sanitizer
       COMMAND ${sanitize} memcheck --tables --count 400 --max-elements 140000 --threads 2 --depth 4)
     conformance_test(${runner}-tables-racecheck cuda LABELS sanitizer
@@ -154,7 +151,10 @@ if(GPUREDUCE_HAVE_CUDA)
     COMMAND ${sanitize} racecheck 201 1 --resident off)
   set(sanitize sh "${CMAKE_CURRENT_SOURCE_DIR}/sanitize.sh" strategies)
   conformance_test(strategies-memcheck cuda LABELS sanitizer COMMAND ${sanitize} memcheck)
-  conformance_test(strategies-racecheck cuda LABELS sanitizer COMMAND ${sanitize} racecheck --brief)
+  foreach(shard RANGE 7)
+    conformance_test(strategies-racecheck-${shard} cuda LABELS sanitizer
+      COMMAND ${sanitize} racecheck --brief ${shard} 8)
+  endforeach()
   # Long indices take kernels of their own.
   set(long --seed 700000 --min-entries 33000)
   set(sanitize sh "${CMAKE_CURRENT_SOURCE_DIR}/sanitize.sh" library)

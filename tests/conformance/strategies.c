@@ -1,7 +1,10 @@
 /* Long jobs in device memory that random trials seldom draw, because a GPU's strategy for them
- * depends on their data. The arguments are the daemon's, after an optional --brief. That is for a
- * sanitizer that follows every access to shared memory. It runs fewer rounds, and of the sums by
- * teams only those of one f32 or f64 column with a good index. */
+ * depends on their data.
+ *
+ *   conformance-strategies [--brief SHARD SHARDS] [option of the daemon]...
+ *
+ * --brief is for a slow sanitizer. It runs fewer rounds of each case, and deals the cases to SHARDS
+ * processes, which are numbered from 0. */
 #include "tests/conformance/fixture.h"
 #include "tests/support/random.h"
 
@@ -37,6 +40,8 @@ static void check_spoilt_index(gpureduce_job *job, uint64_t early, const int64_t
     uint64_t last = job->index.rows - 1;
     gr_store_element(&job->index, last, job->out.rows);
     assert_fault(job, GPUREDUCE_FAULT_INDEX, last);
+    if (is_brief)
+        return;
     gr_store_element(&job->index, early, job->index.dtype == GPUREDUCE_I64 ? INT64_C(1) << 32 : -1);
     assert_fault(job, GPUREDUCE_FAULT_INDEX, early);
 
@@ -49,15 +54,23 @@ static void check_spoilt_index(gpureduce_job *job, uint64_t early, const int64_t
     assert_sums(&job->out, expected);
 }
 
-/* The values are small integers, whose sums are exact in any order. */
-static void check_uniform_sum(gpureduce_dtype dtype, uint64_t cols, uint64_t groups,
-                              gpureduce_dtype index_dtype)
+typedef struct team_sum {
+    gpureduce_dtype dtype;
+    uint32_t cols, groups;
+    gpureduce_dtype index_dtype;
+} team_sum;
+
+/* The index is uniform. The values are small integers, whose sums are exact in any order. */
+static void sum_by_teams(void **state)
 {
     enum { ENTRIES = (1 << 23) + 77, SPOILT = 12345 };
+    const team_sum *sum = *state;
+    uint64_t cols = sum->cols;
+    uint64_t groups = sum->groups;
     gr_random random = {groups};
     gpureduce_job job = gpureduce_job_of(GPUREDUCE_SCATTER, GPUREDUCE_SUM);
-    job.x = matrix_of(dtype, 0, ENTRIES, cols);
-    job.index = gr_repeated(index_dtype, 0, ENTRIES);
+    job.x = matrix_of(sum->dtype, 0, ENTRIES, cols);
+    job.index = gr_repeated(sum->index_dtype, 0, ENTRIES);
     int64_t *expected = calloc(groups * cols, sizeof *expected);
     assert_non_null(expected);
     for (uint64_t entry = 0; entry < ENTRIES; entry++) {
@@ -71,28 +84,11 @@ static void check_uniform_sum(gpureduce_dtype dtype, uint64_t cols, uint64_t gro
         }
     }
     assert_sums(gr_result(&job, groups), expected);
-    if (!is_brief)
-        check_spoilt_index(&job, SPOILT, expected);
+    check_spoilt_index(&job, SPOILT, expected);
     free(expected);
     gpureduce_buffer_free(job.x.buffer);
     gpureduce_buffer_free(job.index.buffer);
     gpureduce_buffer_free(job.out.buffer);
-}
-
-/* The teams have one to four members, whose shared memory holds all of their groups or only some.
- */
-GR_CASE(sums_by_teams)
-{
-    check_uniform_sum(GPUREDUCE_F32, 1, 60001, GPUREDUCE_I64);
-    check_uniform_sum(GPUREDUCE_F64, 1, 100000, GPUREDUCE_I64);
-    if (is_brief)
-        return;
-    check_uniform_sum(GPUREDUCE_F16, 1, 200003, GPUREDUCE_I32);
-    check_uniform_sum(GPUREDUCE_I32, 1, 70001, GPUREDUCE_I32);
-    check_uniform_sum(GPUREDUCE_I64, 1, 30001, GPUREDUCE_I64);
-    check_uniform_sum(GPUREDUCE_F32, 2, 1000001, GPUREDUCE_I32);
-    check_uniform_sum(GPUREDUCE_BF16, 2, 90001, GPUREDUCE_I64);
-    check_uniform_sum(GPUREDUCE_F32, 3, 70001, GPUREDUCE_I64);
 }
 
 /* Spoils offsets[at] in each way, and expects the fault that a reading from the start meets. */
@@ -167,17 +163,35 @@ GR_CASE(wild_offsets_accumulate_nothing)
         assert_true(gr_load_element(&job.out, at) == 7);
 }
 
+#define TEAM_SUM(...)                                                                              \
+    ((struct CMUnitTest){#__VA_ARGS__, sum_by_teams, NULL, NULL, &(team_sum){__VA_ARGS__}})
+
 int main(int argc, char **argv)
 {
+    /* The teams have one to four members, whose shared memory holds all of their groups or only
+     * some. */
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(sums_by_teams),
+        TEAM_SUM(GPUREDUCE_F32, 1, 60001, GPUREDUCE_I64),
+        TEAM_SUM(GPUREDUCE_F16, 1, 200003, GPUREDUCE_I32),
+        TEAM_SUM(GPUREDUCE_I32, 1, 70001, GPUREDUCE_I32),
+        TEAM_SUM(GPUREDUCE_I64, 1, 30001, GPUREDUCE_I64),
+        TEAM_SUM(GPUREDUCE_F64, 1, 100000, GPUREDUCE_I64),
+        TEAM_SUM(GPUREDUCE_F32, 2, 1000001, GPUREDUCE_I32),
+        TEAM_SUM(GPUREDUCE_BF16, 2, 90001, GPUREDUCE_I64),
+        TEAM_SUM(GPUREDUCE_F32, 3, 70001, GPUREDUCE_I64),
         cmocka_unit_test(one_bad_offset_among_tiles),
         cmocka_unit_test(wild_offsets_accumulate_nothing),
     };
-    is_brief = argc > 1 && strcmp(argv[1], "--brief") == 0;
-    gr_fixture_start((const char *const *)argv + 1 + is_brief);
+    is_brief = argc > 3 && strcmp(argv[1], "--brief") == 0;
+    size_t shard = is_brief ? strtoul(argv[2], NULL, 10) : 0;
+    size_t shards = is_brief ? strtoul(argv[3], NULL, 10) : 1;
+    gr_fixture_start((const char *const *)argv + (is_brief ? 4 : 1));
     gr_memory = GPUREDUCE_DEVICE;
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    int failures = 0;
+    for (size_t i = shard; i < sizeof tests / sizeof *tests; i += shards) {
+        cmocka_set_test_filter(tests[i].name);
+        failures += cmocka_run_group_tests(tests, NULL, NULL);
+    }
     gr_fixture_stop();
     return failures != 0;
 }
