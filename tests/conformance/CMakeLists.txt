@@ -142,6 +142,8 @@ if(GPUREDUCE_HAVE_CUDA)
     conformance_test(${runner}-tables-racecheck cuda LABELS sanitizer
       COMMAND ${sanitize} racecheck --tables --count 200 --max-elements 20000 --threads 1 --depth 4)
   endforeach()
+  # This one takes nearly four minutes while other tests share the GPU (H200).
+  set_tests_properties(conformance-cuda-daemon-racecheck PROPERTIES TIMEOUT 600)
   set(sanitize sh "${CMAKE_CURRENT_SOURCE_DIR}/sanitize.sh" daemon)
   conformance_test(daemon-extended-memcheck cuda LABELS sanitizer
     COMMAND ${sanitize} memcheck --extended --count 200 --max-elements 140000 --threads 2 --depth 4)

@@ -10,7 +10,8 @@ gpureduce_pytest(service-persistence test_persistence.py
 if(GPUREDUCE_HAVE_CUDA)
   gpureduce_pytest(service-persistence-cuda test_persistence.py
                    LABELS gpu ENVIRONMENT "${units}" GPUREDUCE_TEST_BACKEND=cuda)
-  set_tests_properties(service-persistence-cuda PROPERTIES RUN_SERIAL ON)
   gpureduce_pytest(service-cuda test_service.py
                    LABELS gpu ENVIRONMENT "${units}" GPUREDUCE_TEST_BACKEND=cuda)
+  # These start many daemons, and a CUDA context is slow to start and end on a busy GPU.
+  set_tests_properties(service-cuda service-persistence-cuda PROPERTIES RUN_SERIAL ON)
 endif()
