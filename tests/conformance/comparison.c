@@ -20,7 +20,7 @@ static gr_rules rules_of(const gpureduce_job *job, bool planned)
     if (adds && job->out.dtype == GPUREDUCE_F64)
         rules.dtype = GPUREDUCE_F64;
     rules.any_order = (job->operation == GPUREDUCE_SCATTER || adds || gr_is_counting(job)) &&
-                      (job->op == GPUREDUCE_SUM || job->op == GPUREDUCE_MEAN) && !planned &&
+                      job->op == GPUREDUCE_SUM && !planned &&
                       !(job->flags & GPUREDUCE_DETERMINISTIC);
     return rules;
 }

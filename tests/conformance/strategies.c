@@ -185,10 +185,12 @@ int main(int argc, char **argv)
     is_brief = argc > 3 && strcmp(argv[1], "--brief") == 0;
     size_t shard = is_brief ? strtoul(argv[2], NULL, 10) : 0;
     size_t shards = is_brief ? strtoul(argv[3], NULL, 10) : 1;
+    size_t count = sizeof tests / sizeof *tests;
+    assert_true(shard < shards && shards <= count);
     gr_fixture_start((const char *const *)argv + (is_brief ? 4 : 1));
     gr_memory = GPUREDUCE_DEVICE;
     int failures = 0;
-    for (size_t i = shard; i < sizeof tests / sizeof *tests; i += shards) {
+    for (size_t i = shard; i < count; i += shards) {
         cmocka_set_test_filter(tests[i].name);
         failures += cmocka_run_group_tests(tests, NULL, NULL);
     }
