@@ -241,7 +241,7 @@ def test_a_summary_is_rewritten_only_from_all_of_its_cases(tmp_path):
 
     script("render.py", write(tmp_path / "all", timed + SHAPES), "--into", *pages)
     for text in (page.read_text(encoding="utf-8") for page in pages):
-        assert "| the median of 4 shapes of every operation |  | PyTorch | 1.50 |" in text
+        assert "| the median of 4 varied shapes |  | PyTorch | 1.50 |" in text
         assert "| the worst of them |  | PyTorch | 0.50 |" in text
         assert "| sum 2^28 f32 | 2.00 µs | CUB, timed once | 3.00 |" in text
 

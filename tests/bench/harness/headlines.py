@@ -60,7 +60,7 @@ def kernels(records: list[Record]) -> str:
     ratios = [r["ratio"] for r in records if r["group"] == "shapes" and r["ratio"]]
     if not ratios:
         raise MissingError("the shapes group")
-    every = f"{len(ratios)} shapes of every operation"
+    every = f"{len(ratios)} varied shapes"
     overall = [
         [f"the median of {every}", "", "PyTorch", figure(median(ratios))],
         ["the worst of them", "", "PyTorch", figure(min(ratios))],
