@@ -39,6 +39,17 @@ TEST(independent_steps_share_one_launch_and_need_no_graph)
     assert_int_equal(backend->counters.batched_jobs, STEPS);
 }
 
+TEST(two_chains_share_one_launch)
+{
+    chain lookups[2];
+    open_backend(0);
+    add_chain(&lookups[0], 1, ALL_BUT_THE_FIRST);
+    add_chain(&lookups[1], 1, ALL_BUT_THE_FIRST);
+    run_for(MS);
+    assert_int_equal(backend->counters.batches, 1);
+    assert_int_equal(backend->counters.batched_jobs, 2 * STEPS);
+}
+
 TEST(a_wave_spreads_over_the_mailboxes_and_the_rest_follows)
 {
     chain lookups;
@@ -147,6 +158,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SIMULATION(independent_steps_share_one_launch_and_need_no_graph),
+        SIMULATION(two_chains_share_one_launch),
         SIMULATION(a_wave_spreads_over_the_mailboxes_and_the_rest_follows),
         SIMULATION(a_chain_with_one_large_step_runs_on_a_stream),
         SIMULATION(chains_get_graphs_without_branches_once_those_have_half_of_the_share),

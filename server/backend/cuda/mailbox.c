@@ -9,7 +9,6 @@
 enum {
     MAILBOXES = 6,
     MAX_REQUESTS = MAILBOXES * GR_MAILBOX_SLOTS,
-    ALL_SLOTS = GR_BIT(GR_MAILBOX_SLOTS) - 1,
     /* A persistent kernel exits when it has been idle for this long, which is just more than the
      * pause between a busy client's requests. */
     IDLE_TIMEOUT_NS = 50000,
@@ -52,6 +51,7 @@ struct gr_mailboxes {
     gr_device *device;
     gr_mailbox *mapped;
     gr_mailbox_state *states;
+    uint32_t all_slots; /* a bit for each slot of a mailbox that its kernel serves */
     /* Set when a task has found no room. All later tasks are then refused too, so that small ones
      * cannot keep taking the slots that a larger one needs. It is cleared when a wave ends, at
      * which point the scheduler submits the refused tasks again, the oldest first. */
@@ -68,6 +68,9 @@ cudaError_t gr_mailboxes_new(gr_device *device, gr_mailboxes **mailboxes)
     if (!made)
         return cudaErrorMemoryAllocation;
     made->device = device;
+    _Static_assert(GR_MAILBOX_SLOTS == 32, "a mask has a bit for each slot");
+    made->all_slots =
+        device->config.persistent_kernel ? GR_BIT(GR_MAILBOX_POLLED_SLOTS) - 1 : UINT32_MAX;
     cudaError_t result =
         gr_device_alloc_mapped((void **)&made->mapped, MAILBOXES * sizeof(gr_mailbox));
     if (result == cudaSuccess)
@@ -128,7 +131,7 @@ static mailbox *choose_mailbox(gr_mailboxes *mailboxes, unsigned parts)
 {
     mailbox *fallback = NULL;
     for (mailbox *box = mailboxes->all; box < mailboxes->all + MAILBOXES; box++) {
-        if ((unsigned)__builtin_popcount(~box->waiting & ALL_SLOTS) < parts)
+        if ((unsigned)__builtin_popcount(~box->waiting & mailboxes->all_slots) < parts)
             continue;
         if (mailboxes->device->config.persistent_kernel || box->unlaunched)
             return box;
@@ -205,7 +208,7 @@ static void keep_kernel_running(gr_mailboxes *mailboxes, mailbox *box)
 
 static bool may_launch_batch(const gr_mailboxes *mailboxes, const mailbox *next)
 {
-    if (next->waiting == ALL_SLOTS ||
+    if (next->waiting == mailboxes->all_slots ||
         mailboxes->device->backend.counters.batches - next->batches_before >= MAX_BATCHES)
         return true;
     int in_flight = 0;

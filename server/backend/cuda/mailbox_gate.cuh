@@ -15,7 +15,7 @@ constexpr unsigned kMaxGatePolls = 512, kMaxGatePollsInExit = 32;
 // Whether some blocks of the persistent kernel have exited, which the others then do too.
 __device__ inline bool is_exiting(const volatile gr_mailbox_state &state)
 {
-    return state.exited_blocks % GR_MAILBOX_SLOTS != 0;
+    return state.exited_blocks % GR_MAILBOX_POLLED_SLOTS != 0;
 }
 
 // A verdict is the wave's number, followed by one bit that is set if the request may fail. One

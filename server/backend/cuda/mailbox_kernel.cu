@@ -340,9 +340,9 @@ __global__ void __launch_bounds__(kThreads, 2)
         return;
     uint64_t exited_blocks =
         atomicAdd(reinterpret_cast<unsigned long long *>(&state.exited_blocks), 1) + 1;
-    if (exited_blocks % GR_MAILBOX_SLOTS == 0)
+    if (exited_blocks % GR_MAILBOX_POLLED_SLOTS == 0)
         *const_cast<volatile uint32_t *>(&args.mailbox->ended) =
-            uint32_t(exited_blocks / GR_MAILBOX_SLOTS);
+            uint32_t(exited_blocks / GR_MAILBOX_POLLED_SLOTS);
 }
 
 } // namespace
@@ -351,7 +351,7 @@ __global__ void __launch_bounds__(kThreads, 2)
 gr_cuda_launch gr_mailbox_launch(gr_mailbox *mailbox, gr_mailbox_state *state,
                                  uint32_t idle_timeout_ns, uint32_t lifetime_ns)
 {
-    return gr::standalone_launch(gr::mailbox::mailbox_kernel, GR_MAILBOX_SLOTS,
-                                 gr::mailbox::kThreads, {},
-                                 {mailbox, state, idle_timeout_ns, lifetime_ns});
+    return gr::standalone_launch(
+        gr::mailbox::mailbox_kernel, idle_timeout_ns ? GR_MAILBOX_POLLED_SLOTS : GR_MAILBOX_SLOTS,
+        gr::mailbox::kThreads, {}, {mailbox, state, idle_timeout_ns, lifetime_ns});
 }

@@ -55,7 +55,7 @@ unsigned bags_parts(const gr_job &job)
         return 0;
     uint64_t parts =
         max(divide_up(entries * x.cols, kPartElements), divide_up(fields.out.rows, kMaxPartBags));
-    return parts <= min<uint64_t>(GR_MAILBOX_SLOTS, fields.out.rows) ? unsigned(parts) : 0;
+    return parts <= min<uint64_t>(GR_MAILBOX_POLLED_SLOTS, fields.out.rows) ? unsigned(parts) : 0;
 }
 
 // Each band of a lookup is divided in the same way, into parts that are one batch each.
@@ -71,7 +71,7 @@ unsigned lookup_parts(const gr_job &job)
     uint64_t each = max(divide_up(entries * band_cols, kPartElements),
                         divide_up(bags, lookup::batch_bags_of(fields.out.rows)));
     uint64_t parts = each * widest.bands();
-    return each <= bags && parts <= GR_MAILBOX_SLOTS ? unsigned(parts) : 0;
+    return each <= bags && parts <= GR_MAILBOX_POLLED_SLOTS ? unsigned(parts) : 0;
 }
 
 // Part number `part` of `parts` nearly equal ranges of `count` things.

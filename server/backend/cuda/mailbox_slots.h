@@ -6,7 +6,15 @@
 
 #include <stdalign.h>
 
-enum { GR_MAILBOX_SLOTS = 16, GR_MAILBOX_BODY_WORDS = 176 };
+enum {
+    /* A batch may fill all of these. Its launch costs the loop as much time as several requests, so
+     * it should hold the steps of more than one chain. */
+    GR_MAILBOX_SLOTS = 32,
+    /* A persistent kernel serves only the first slots, because each takes a block that polls over
+     * the bus. This is therefore also the most parts that a job may have. */
+    GR_MAILBOX_POLLED_SLOTS = 16,
+    GR_MAILBOX_BODY_WORDS = 176,
+};
 
 /* Steps of one chain run at the same time, yet those after a step that fails must write nothing.
  * Each of their requests therefore checks its inputs first, and posts a verdict in device memory.
