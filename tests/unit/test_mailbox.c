@@ -84,7 +84,7 @@ TEST(a_deterministic_sum_is_not_taken)
 TEST(an_embedding_bag_is_divided_by_elements_and_by_bags)
 {
     assert_int_equal(parts_of(embedding_bag(128, 4096, 64), 0), 4);
-    assert_int_equal(parts_of(embedding_bag(4096, 4096, 4), 0), GR_MAILBOX_SLOTS);
+    assert_int_equal(parts_of(embedding_bag(4096, 4096, 4), 0), GR_MAILBOX_POLLED_SLOTS);
     assert_int_equal(parts_of(embedding_bag(4097, 4096, 4), 0), 0);
     assert_int_equal(parts_of(embedding_bag(128, 4096, 64), GR_BIT(GR_X)), 0);
 }
@@ -92,9 +92,9 @@ TEST(an_embedding_bag_is_divided_by_elements_and_by_bags)
 TEST(a_lookup_is_divided_by_elements_bags_tables_and_bands)
 {
     assert_int_equal(parts_of(lookup(26, 64, 13312, 64), 0), 13);
-    assert_int_equal(parts_of(lookup(2, 2048, 4096, 4), 0), GR_MAILBOX_SLOTS);
+    assert_int_equal(parts_of(lookup(2, 2048, 4096, 4), 0), GR_MAILBOX_POLLED_SLOTS);
     assert_int_equal(parts_of(lookup(2, 2049, 4096, 4), 0), 0);
-    assert_int_equal(parts_of(lookup(256, 1, 256, 4), 0), GR_MAILBOX_SLOTS);
+    assert_int_equal(parts_of(lookup(256, 1, 256, 4), 0), GR_MAILBOX_POLLED_SLOTS);
     assert_int_equal(parts_of(lookup(1, 4, 100, 257), 0), 3);
     assert_int_equal(parts_of(lookup(1, 4, 100, 2049), 0), 0);
     assert_int_equal(parts_of(lookup(1, 1, 16384, 64), 0), 0);
