@@ -10,7 +10,7 @@ add_library(gr_cuda_kernels STATIC
   group/partition.cu group/plan.cu group/radix_sort.cu
   segment/carries.cu segment/layout.cu segment/output.cu segment/small.cu segment/bags.cu segment/tally.cu
   scatter/block_owned.cu scatter/bucket_pass.cu scatter/buckets.cu scatter/choose.cu
-  scatter/elementwise.cu
+  scatter/elementwise.cu scatter/evenness.cu scatter/padded.cu scatter/pass_lists.cu
   scatter/few_entries.cu scatter/first_writers.cu scatter/partitioned.cu scatter/partitioned_sum.cu
   scatter/partitioned_teams.cu scatter/scatter.cu
   keys/aggregates.cu keys/distinct.cu keys/key_sort.cu

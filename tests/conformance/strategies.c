@@ -1,5 +1,5 @@
 /* Long jobs in device memory that random trials seldom draw, because a GPU's strategy for them
- * depends on their data.
+ * depends on their data, or takes a rare shape.
  *
  *   conformance-strategies [--brief SHARD SHARDS] [option of the daemon]...
  *
@@ -8,6 +8,7 @@
 #include "tests/conformance/fixture.h"
 #include "tests/support/random.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -28,67 +29,216 @@ static void assert_fault(const gpureduce_job *job, gpureduce_fault_code code, ui
     assert_int_equal(gpureduce_last_fault()->position, position);
 }
 
-static void assert_sums(const gpureduce_array *sums, const int64_t *expected)
-{
-    for (uint64_t at = 0; at < gr_array_elements(sums); at++)
-        assert_int_equal((int64_t)gr_load_element(sums, at), expected[at]);
-}
-
-/* Spoils the last entry, and then entry `early` too. Neither has added anything to `expected`. */
-static void check_spoilt_index(gpureduce_job *job, uint64_t early, const int64_t *expected)
-{
-    uint64_t last = job->index.rows - 1;
-    gr_store_element(&job->index, last, job->out.rows);
-    assert_fault(job, GPUREDUCE_FAULT_INDEX, last);
-    if (is_brief)
-        return;
-    gr_store_element(&job->index, early, job->index.dtype == GPUREDUCE_I64 ? INT64_C(1) << 32 : -1);
-    assert_fault(job, GPUREDUCE_FAULT_INDEX, early);
-
-    /* An accumulate that fails adds nothing, and one that skips the bad entries adds the others. */
-    memset(job->out.data, 0, gr_array_bytes(&job->out));
-    job->flags = GPUREDUCE_ACCUMULATE;
-    assert_fault(job, GPUREDUCE_FAULT_INDEX, early);
-    job->flags |= GPUREDUCE_SKIP_INVALID;
-    assert_ok(gr_run(job));
-    assert_sums(&job->out, expected);
-}
-
-typedef struct team_sum {
+/* A scatter sum or mean. test_scatter_choice.cu shows which strategy each of these gets. */
+typedef struct long_scatter {
+    gpureduce_operator op;
     gpureduce_dtype dtype;
-    uint32_t cols, groups;
+    uint32_t entries, cols, groups;
     gpureduce_dtype index_dtype;
-} team_sum;
+} long_scatter;
+
+enum { LONG = (1 << 22) + 77, LONGER = (1 << 23) + 77 };
 
 /* The index is uniform. The values are small integers, whose sums are exact in any order. */
-static void sum_by_teams(void **state)
+static gpureduce_job draw_scatter(const long_scatter *shape)
 {
-    enum { ENTRIES = (1 << 23) + 77, SPOILT = 12345 };
-    const team_sum *sum = *state;
-    uint64_t cols = sum->cols;
-    uint64_t groups = sum->groups;
-    gr_random random = {groups};
-    gpureduce_job job = gpureduce_job_of(GPUREDUCE_SCATTER, GPUREDUCE_SUM);
-    job.x = matrix_of(sum->dtype, 0, ENTRIES, cols);
-    job.index = gr_repeated(sum->index_dtype, 0, ENTRIES);
-    int64_t *expected = calloc(groups * cols, sizeof *expected);
-    assert_non_null(expected);
-    for (uint64_t entry = 0; entry < ENTRIES; entry++) {
-        uint64_t group = gr_random_below(&random, groups);
-        gr_store_element(&job.index, entry, group);
-        for (uint64_t column = 0; column < cols; column++) {
-            bool is_spoilt = entry == SPOILT || entry == ENTRIES - 1;
-            int64_t value = is_spoilt ? 0 : gr_random_between(&random, -3, 4);
-            gr_store_element(&job.x, entry * cols + column, value);
-            expected[group * cols + column] += value;
-        }
+    gr_random random = {shape->groups};
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_SCATTER, shape->op);
+    job.x = matrix_of(shape->dtype, 0, shape->entries, shape->cols);
+    job.index = gr_repeated(shape->index_dtype, 0, shape->entries);
+    job.fill = 5;
+    for (uint64_t entry = 0; entry < job.index.rows; entry++)
+        gr_store_element(&job.index, entry, gr_random_below(&random, shape->groups));
+    for (uint64_t at = 0; at < gr_array_elements(&job.x); at++)
+        gr_store_element(&job.x, at, gr_random_between(&random, -3, 4));
+    gpureduce_array out;
+    assert_ok(gpureduce_job_output(&job, shape->groups, &out));
+    job.out = matrix_of(out.dtype, 77, out.rows, out.cols);
+    return job;
+}
+
+static void free_scatter(const gpureduce_job *job)
+{
+    gpureduce_buffer_free(job->x.buffer);
+    gpureduce_buffer_free(job->index.buffer);
+    gpureduce_buffer_free(job->out.buffer);
+}
+
+/* Runs the job, and compares `out` with the entries whose index is good. Sums must be exact, and
+ * means within `roundings` of the result's last place. */
+static void check_scatter(const gpureduce_job *job, double roundings)
+{
+    assert_ok(gr_run(job));
+    uint64_t groups = job->out.rows;
+    uint64_t cols = job->out.cols;
+    double *sums = gr_must_allocate(groups * cols, sizeof *sums);
+    uint32_t *counts = gr_must_allocate(groups, sizeof *counts);
+    for (uint64_t entry = 0; entry < job->index.rows; entry++) {
+        uint64_t group = (uint64_t)gr_load_integer(&job->index, entry);
+        if (group >= groups)
+            continue;
+        counts[group]++;
+        for (uint64_t column = 0; column < cols; column++)
+            sums[group * cols + column] += (double)gr_load_element(&job->x, entry * cols + column);
     }
-    assert_sums(gr_result(&job, groups), expected);
-    check_spoilt_index(&job, SPOILT, expected);
-    free(expected);
-    gpureduce_buffer_free(job.x.buffer);
-    gpureduce_buffer_free(job.index.buffer);
-    gpureduce_buffer_free(job.out.buffer);
+    bool is_mean = job->op == GPUREDUCE_MEAN;
+    double unit = is_mean ? ldexp(roundings, 1 - gr_format_of(job->out.dtype).precision) : 0;
+    for (uint64_t at = 0; at < groups * cols; at++) {
+        uint32_t count = is_mean ? counts[at / cols] : 1;
+        double wanted = count ? sums[at] / count : job->fill;
+        double got = (double)gr_load_element(&job->out, at);
+        if (!(fabs(got - wanted) <= unit * fabs(wanted)))
+            fail_msg("element %zu is %.17g, wanted %.17g", (size_t)at, got, wanted);
+    }
+    free(sums);
+    free(counts);
+}
+
+static void scatter_with_a_good_and_a_bad_index(void **state)
+{
+    enum { EARLY = 12345 };
+    gpureduce_job job = draw_scatter(*state);
+    uint64_t last = job.index.rows - 1;
+    check_scatter(&job, 1);
+    gr_store_element(&job.index, last, job.out.rows);
+    assert_fault(&job, GPUREDUCE_FAULT_INDEX, last);
+    if (!is_brief) {
+        gr_store_element(&job.index, EARLY,
+                         job.index.dtype == GPUREDUCE_I64 ? INT64_C(1) << 32 : -1);
+        assert_fault(&job, GPUREDUCE_FAULT_INDEX, EARLY);
+        job.flags = GPUREDUCE_SKIP_INVALID;
+        check_scatter(&job, 1);
+    }
+    /* An accumulate that fails adds nothing, and one that skips the bad entries adds the others. */
+    if (!is_brief && job.op == GPUREDUCE_SUM) {
+        memset(job.out.data, 0, gr_array_bytes(&job.out));
+        job.flags = GPUREDUCE_ACCUMULATE;
+        assert_fault(&job, GPUREDUCE_FAULT_INDEX, EARLY);
+        job.flags |= GPUREDUCE_SKIP_INVALID;
+        check_scatter(&job, 1);
+    }
+    free_scatter(&job);
+}
+
+/* Makes `count` entries from all over the index the only ones of group 0, with this value. */
+static void plant_group(const gpureduce_job *job, uint64_t count, double value)
+{
+    uint64_t step = job->index.rows / count;
+    for (uint64_t entry = 0; entry < job->index.rows; entry++) {
+        bool is_planted = entry % step == 0 && entry / step < count;
+        if (is_planted || gr_load_integer(&job->index, entry) == 0)
+            gr_store_element(&job->index, entry, !is_planted);
+        for (uint64_t column = 0; is_planted && column < job->x.cols; column++)
+            gr_store_element(&job->x, entry * job->x.cols + column, value);
+    }
+}
+
+/* Atomics on padded rows would get the jobs of the next three cases wrong, so they must decline
+ * them. */
+GR_CASE(a_mean_keeps_subnormals_and_its_error_bound)
+{
+    const long_scatter shape = {GPUREDUCE_MEAN, GPUREDUCE_F32, LONG, 3, 300000, GPUREDUCE_I32};
+    gpureduce_job job = draw_scatter(&shape);
+    plant_group(&job, 4000, 1);
+    gr_store_element(&job.x, 0, 0x1p24);
+    check_scatter(&job, 260);
+    free_scatter(&job);
+    job = draw_scatter(&shape);
+    plant_group(&job, 8, 0x1p-140);
+    check_scatter(&job, 1);
+    free_scatter(&job);
+}
+
+GR_CASE(a_sum_of_i32_does_not_wrap_at_32_bits)
+{
+    const long_scatter shape = {GPUREDUCE_SUM, GPUREDUCE_I32, LONG, 3, 40000, GPUREDUCE_I32};
+    gpureduce_job job = draw_scatter(&shape);
+    /* This group is too small to stand out in a sample, and no one of its values is large. */
+    plant_group(&job, 460, 4700000);
+    check_scatter(&job, 0);
+    free_scatter(&job);
+    job = draw_scatter(&shape);
+    plant_group(&job, 2, INT32_MIN);
+    check_scatter(&job, 0);
+    free_scatter(&job);
+}
+
+GR_CASE(an_index_may_leave_most_passes_empty)
+{
+    enum { GROUPS = 4000000 };
+    gpureduce_job job = draw_scatter(
+        &(long_scatter){GPUREDUCE_MEAN, GPUREDUCE_F32, LONG, 5, GROUPS, GPUREDUCE_I32});
+    for (uint64_t entry = 0; entry < LONG; entry++)
+        gr_store_element(&job.index, entry, gr_load_integer(&job.index, entry) % (GROUPS / 8));
+    check_scatter(&job, 1);
+    free_scatter(&job);
+}
+
+GR_CASE(a_padded_scatter_does_nothing_after_a_failed_step)
+{
+    gpureduce_job mean = draw_scatter(
+        &(long_scatter){GPUREDUCE_MEAN, GPUREDUCE_F32, LONG, 3, 300000, GPUREDUCE_I32});
+    gpureduce_job jobs[] = {gpureduce_job_of(GPUREDUCE_GATHER, GPUREDUCE_SUM), mean};
+    jobs[0].x = GR_VECTOR(GPUREDUCE_F32, 1);
+    jobs[0].index = GR_VECTOR(GPUREDUCE_I32, 0);
+    jobs[0].out = GR_VECTOR(GPUREDUCE_F32, 0);
+    jobs[1].x = gr_put_in_place(mean.x);
+    jobs[1].index = gr_put_in_place(mean.index);
+    gpureduce_prepared *chain = NULL;
+    assert_ok(gpureduce_prepare(gr_client, jobs, 2, &chain));
+    /* The first run leaves the flags of a job that has succeeded in scratch memory. */
+    assert_ok(gpureduce_run(chain));
+    assert_true(gr_load_element(&mean.out, 0) != 77);
+    memset(mean.out.data, 0, gr_array_bytes(&mean.out));
+    gr_store_element(&jobs[0].index, 0, 1);
+    assert_status(gpureduce_run(chain), GPUREDUCE_BAD_DATA);
+    for (uint64_t at = 0; at < gr_array_elements(&mean.out); at++)
+        assert_true(gr_load_element(&mean.out, at) == 0);
+    gpureduce_prepared_free(chain);
+    free_scatter(&jobs[1]);
+}
+
+/* Sums bags of up to `longest` rows, whose width is odd. The table is small, so many bags have its
+ * first and last rows, whose chunks may overhang it. */
+static void check_odd_bags(gpureduce_dtype dtype, uint64_t cols, uint64_t bags, uint64_t longest)
+{
+    enum { ROWS = 97 };
+    gr_random random = {cols};
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_SEGMENT, GPUREDUCE_SUM);
+    job.x = matrix_of(dtype, 0, ROWS, cols);
+    job.offsets = gr_repeated(GPUREDUCE_I32, 0, bags + 1);
+    uint64_t entries = 0;
+    for (uint64_t bag = 0; bag < bags; bag++) {
+        entries += gr_random_below(&random, longest + 1);
+        gr_store_element(&job.offsets, bag + 1, entries);
+    }
+    job.gather = gr_repeated(GPUREDUCE_I32, 0, entries);
+    for (uint64_t entry = 0; entry < entries; entry++)
+        gr_store_element(&job.gather, entry, gr_random_below(&random, ROWS));
+    for (uint64_t at = 0; at < ROWS * cols; at++)
+        gr_store_element(&job.x, at, gr_random_between(&random, -3, 3));
+    const gpureduce_array *sums = gr_result(&job, bags);
+    for (uint64_t at = 0; at < bags * cols; at++) {
+        long double wanted = 0;
+        uint64_t end = (uint64_t)gr_load_integer(&job.offsets, at / cols + 1);
+        for (uint64_t e = (uint64_t)gr_load_integer(&job.offsets, at / cols); e < end; e++) {
+            uint64_t row = (uint64_t)gr_load_integer(&job.gather, e);
+            wanted += gr_load_element(&job.x, row * cols + at % cols);
+        }
+        assert_true(gr_load_element(sums, at) == wanted);
+    }
+}
+
+/* The widths give teams of each size, with and without a chunk more than they have lanes. */
+GR_CASE(odd_rows_are_read_through_buffers)
+{
+    for (uint64_t cols = 31; cols < 256; cols = 2 * cols + 1) {
+        check_odd_bags(GPUREDUCE_F16, cols, 300, 80);
+        check_odd_bags(GPUREDUCE_BF16, cols + 2, 1 << 14, 2);
+    }
+    check_odd_bags(GPUREDUCE_F16, 63, 1 << 14, 3);
+    check_odd_bags(GPUREDUCE_F32, 63, 1 << 14, 3);
+    check_odd_bags(GPUREDUCE_F64, 15, 1 << 14, 3);
 }
 
 /* Spoils offsets[at] in each way, and expects the fault that a reading from the start meets. */
@@ -163,29 +313,45 @@ GR_CASE(wild_offsets_accumulate_nothing)
         assert_true(gr_load_element(&job.out, at) == 7);
 }
 
-#define TEAM_SUM(...)                                                                              \
-    ((struct CMUnitTest){#__VA_ARGS__, sum_by_teams, NULL, NULL, &(team_sum){__VA_ARGS__}})
+#define SCATTER(op, dtype, entries, cols, groups, index)                                           \
+    ((struct CMUnitTest){#op " " #dtype " " #cols " " #groups,                                     \
+                         scatter_with_a_good_and_a_bad_index, NULL, NULL,                          \
+                         &(long_scatter){GPUREDUCE_##op, GPUREDUCE_##dtype, entries, cols, groups, \
+                                         GPUREDUCE_##index}})
 
 int main(int argc, char **argv)
 {
-    /* The teams have one to four members, whose shared memory holds all of their groups or only
-     * some. */
     const struct CMUnitTest tests[] = {
-        TEAM_SUM(GPUREDUCE_F32, 1, 60001, GPUREDUCE_I64),
-        TEAM_SUM(GPUREDUCE_F16, 1, 200003, GPUREDUCE_I32),
-        TEAM_SUM(GPUREDUCE_I32, 1, 70001, GPUREDUCE_I32),
-        TEAM_SUM(GPUREDUCE_I64, 1, 30001, GPUREDUCE_I64),
-        TEAM_SUM(GPUREDUCE_F64, 1, 100000, GPUREDUCE_I64),
-        TEAM_SUM(GPUREDUCE_F32, 2, 1000001, GPUREDUCE_I32),
-        TEAM_SUM(GPUREDUCE_BF16, 2, 90001, GPUREDUCE_I64),
-        TEAM_SUM(GPUREDUCE_F32, 3, 70001, GPUREDUCE_I64),
+        /* The teams have one to four members, whose shared memory holds all of their groups or only
+         * some. */
+        SCATTER(SUM, F32, LONGER, 1, 60001, I64),
+        SCATTER(SUM, F16, LONGER, 1, 200003, I32),
+        SCATTER(SUM, I32, LONGER, 1, 70001, I32),
+        SCATTER(SUM, I64, LONGER, 1, 30001, I64),
+        SCATTER(SUM, F64, LONGER, 1, 100000, I64),
+        SCATTER(SUM, F32, LONGER, 2, 1000001, I32),
+        SCATTER(SUM, BF16, LONGER, 2, 90001, I64),
+        SCATTER(SUM, F32, LONGER, 3, 70001, I64),
+        /* Padded rows of each type of cell: with several copies, in two passes, and from lists. */
+        SCATTER(MEAN, F16, LONG, 10, 9001, I64),
+        SCATTER(MEAN, I32, LONG, 2, 1100001, I32),
+        SCATTER(SUM, I32, LONG, 5, 4000001, I64),
+        SCATTER(SUM, I64, LONG, 3, 2000001, I32),
+        SCATTER(SUM, BF16, LONG, 5, 3000001, I64),
+        cmocka_unit_test(odd_rows_are_read_through_buffers),
         cmocka_unit_test(one_bad_offset_among_tiles),
         cmocka_unit_test(wild_offsets_accumulate_nothing),
+        /* These reach no further kernel, so --brief leaves them out. */
+        cmocka_unit_test(a_mean_keeps_subnormals_and_its_error_bound),
+        cmocka_unit_test(a_sum_of_i32_does_not_wrap_at_32_bits),
+        cmocka_unit_test(an_index_may_leave_most_passes_empty),
+        cmocka_unit_test(a_padded_scatter_does_nothing_after_a_failed_step),
     };
+    enum { UNBRIEF_TESTS = 4 };
     is_brief = argc > 3 && strcmp(argv[1], "--brief") == 0;
     size_t shard = is_brief ? strtoul(argv[2], NULL, 10) : 0;
     size_t shards = is_brief ? strtoul(argv[3], NULL, 10) : 1;
-    size_t count = sizeof tests / sizeof *tests;
+    size_t count = sizeof tests / sizeof *tests - (is_brief ? UNBRIEF_TESTS : 0);
     assert_true(shard < shards && shards <= count);
     gr_fixture_start((const char *const *)argv + (is_brief ? 4 : 1));
     gr_memory = GPUREDUCE_DEVICE;

@@ -58,9 +58,13 @@ static void each_scatter(void (*check)(gpureduce_job job))
     for (const uint64_t *entries = entry_counts; *entries; entries++)
         for (const uint64_t *groups = group_counts; *groups; groups++)
             for (const uint64_t *cols = widths; *cols; cols++)
-                for (unsigned kind = 0; kind < 16; kind++)
+                for (unsigned kind = 0; kind < 16; kind++) {
                     check(scatter_of(kind & 4 ? GPUREDUCE_MAX : GPUREDUCE_SUM, flags[kind % 4],
                                      *entries, *groups, *cols, kind & 8));
+                    if (kind < 2)
+                        check(scatter_of(GPUREDUCE_MEAN, flags[kind], *entries, *groups, *cols,
+                                         false));
+                }
 }
 
 static void check_bound(gpureduce_job job)
@@ -159,10 +163,10 @@ TEST(an_accumulate_costs_in_proportion_to_its_entries)
 
 TEST(a_write_costs_in_proportion_to_its_entries)
 {
-    for (uint64_t entries = 3; entries < 5000000; entries *= 16)
-        for (unsigned kind = 0; kind < 4; kind++) {
+    for (uint64_t entries = 3; entries < 15000000; entries *= 4)
+        for (unsigned kind = 0; kind < 8; kind++) {
             gpureduce_job job = scatter_of(GPUREDUCE_SUM, kind & 1 ? GPUREDUCE_DETERMINISTIC : 0,
-                                           entries, 1, 16, false);
+                                           entries, 1, kind & 4 ? 5 : 16, false);
             job.operation = kind & 2 ? GPUREDUCE_SET : GPUREDUCE_ADD;
             check_follows_entries(job);
         }

@@ -1,6 +1,7 @@
 // Which strategy a scatter gets, as a table of jobs and cards. Choosing touches no GPU, so this
 // runs anywhere. Most rows come in pairs, on the two sides of one threshold.
 #include "kernels/cuda/scatter/choose.cuh"
+#include "kernels/cuda/scatter/padded.cuh"
 #include "tests/support/cards.h"
 
 #include <iterator>
@@ -31,7 +32,10 @@ enum Trait : uint16_t {
     kMinimalScratch = 1 << 8,
     kDoubles = 1 << 9,
     kSkipsNan = 1 << 10,
-    kHeads = 1 << 11
+    kHeads = 1 << 11,
+    kMean = 1 << 12,
+    kHalves = 1 << 13,
+    kShortIntegers = 1 << 14
 };
 
 struct Row {
@@ -141,14 +145,69 @@ constexpr Row kRows[] = {
     {kMi, kMi, 50, kPlain, kAtomics, kAtomics, kAtomics},
 };
 
-gr::Job job_of(const Row &row)
+// The passes in which an H100 first attempts a job on padded rows, or 0 if it does not.
+struct PaddedRow {
+    uint64_t entries, groups, cols;
+    unsigned traits;
+    uint64_t passes;
+};
+
+constexpr PaddedRow kPaddedRows[] = {
+    // A long mean of narrow rows, in any order, unless buckets are quick or its groups are vast.
+    {4 * kMi, 300000, 3, kMean, 1},
+    {4 * kMi - 1, 300000, 3, kMean, 0},
+    {4 * kMi, 300000, 3, kMean | kDeterministic, 0},
+    {4 * kMi, 300000, 3, kMean | kSkipsNan, 0},
+    {4 * kMi, 300000, 3, kMean | kWeighted, 0},
+    {4 * kMi, 300000, 3, kMean | kMinimalScratch, 0},
+    {4 * kMi, 300000, 3, kMaximum, 0},
+    {4 * kMi, 512, 3, kMean, 1},
+    {4 * kMi, 511, 3, kMean, 0},
+    {64 * kMi, kMi / 4, 1, kMean, 0},
+    {64 * kMi, kMi / 4 + 1, 1, kMean, 1},
+    {64 * kMi, 64 * kMi, 1, kMean, 32},
+    {64 * kMi, 64 * kMi, 2, kMean, 0},
+    {4 * kMi, kMi, 15, kMean, 3},
+    {4 * kMi, 100000, 16, kMean, 0},
+    {4 * kMi, 100000, 17, kMean, 1},
+    {4 * kMi, kMi, 17, kMean, 0},
+
+    // A sum, unless it accumulates, is partitioned, or suits plain atomics.
+    {4 * kMi, 100000, 6, kPlain, 1},
+    {4 * kMi, 100000, 6, kAccumulates, 0},
+    {4 * kMi, 10000, 6, kPlain, 0},
+    {4 * kMi, kMi, 6, kPlain, 1},
+    {4 * kMi, kMi + 1, 6, kPlain, 2},
+    {4 * kMi, 2 * kMi, 8, kPlain, 0},
+    {4 * kMi, 2 * kMi, 8, kHalves, 3},
+    {4 * kMi, 3 * kMi, 8, kPlain, 4},
+    {4 * kMi, 3 * kMi + 1, 8, kPlain, 7},
+    {8 * kMi, 3 * kMi, 3, kPlain, 0},
+    {4 * kMi, 2 * kMi, 15, kPlain, 8},
+    {4 * kMi, 2 * kMi, 16, kPlain, 0},
+
+    // The jobs of strategies.c.
+    {4 * kMi + 77, 9001, 10, kMean | kHalves, 1},
+    {4 * kMi + 77, 1100001, 2, kMean | kShortIntegers, 2},
+    {4 * kMi + 77, 4000001, 5, kShortIntegers, 8},
+    {4 * kMi + 77, 2000001, 3, kIntegers, 3},
+    {4 * kMi + 77, 3000001, 5, kHalves, 4},
+    {4 * kMi + 77, 40000, 3, kShortIntegers, 1},
+    {4 * kMi + 77, 4000000, 5, kMean, 8},
+};
+
+template <class Shape>
+gr::Job job_of(const Shape &row)
 {
     auto is = [&](Trait trait) { return (row.traits & trait) != 0; };
-    gpureduce_dtype dtype = is(kIntegers)  ? GPUREDUCE_I64
-                            : is(kDoubles) ? GPUREDUCE_F64
-                                           : GPUREDUCE_F32;
-    gpureduce_job fields =
-        gpureduce_job_of(GPUREDUCE_SCATTER, is(kMaximum) ? GPUREDUCE_MAX : GPUREDUCE_SUM);
+    gpureduce_dtype dtype = is(kIntegers)        ? GPUREDUCE_I64
+                            : is(kShortIntegers) ? GPUREDUCE_I32
+                            : is(kHalves)        ? GPUREDUCE_F16
+                            : is(kDoubles)       ? GPUREDUCE_F64
+                                                 : GPUREDUCE_F32;
+    gpureduce_job fields = gpureduce_job_of(GPUREDUCE_SCATTER, is(kMaximum) ? GPUREDUCE_MAX
+                                                               : is(kMean)  ? GPUREDUCE_MEAN
+                                                                            : GPUREDUCE_SUM);
     if (is(kDeterministic))
         fields.flags |= GPUREDUCE_DETERMINISTIC;
     if (is(kAccumulates))
@@ -156,7 +215,8 @@ gr::Job job_of(const Row &row)
     if (is(kSkipsNan))
         fields.flags |= GPUREDUCE_SKIP_NAN;
     fields.x = gpureduce_array_at(nullptr, dtype, row.entries, row.cols);
-    fields.out = gpureduce_array_at(nullptr, dtype, row.groups, row.cols);
+    fields.out =
+        gpureduce_array_at(nullptr, gr_result_dtype(fields.op, dtype), row.groups, row.cols);
     fields.index = is(kByPlan)
                        ? gpureduce_array_at(nullptr, GPUREDUCE_PLAN, row.entries, row.groups)
                        : gpureduce_array_at(nullptr, GPUREDUCE_I64, row.entries, 1);
@@ -201,6 +261,17 @@ void a_part_of_an_h100_chooses_as_the_whole_does(void ** /*state*/)
     check_column(gr_card_h100_mig, &Row::on_h100);
 }
 
+void an_h100_attempts_padded_rows_but_a_smaller_card_does_not(void ** /*state*/)
+{
+    for (size_t i = 0; i < std::size(kPaddedRows); i++) {
+        gr::Job job = job_of(kPaddedRows[i]);
+        uint64_t passes = gr::suits_padding(job, gr_card_h100) ? gr::padding_of(job).passes : 0;
+        if (passes != kPaddedRows[i].passes)
+            fail_msg("row %zu takes %d passes", i, int(passes));
+        assert_false(gr::suits_padding(job, gr_card_t4));
+    }
+}
+
 } // namespace
 
 int main()
@@ -210,6 +281,7 @@ int main()
         cmocka_unit_test(a_card_with_little_shared_memory_gets_its_column),
         cmocka_unit_test(a_card_with_a_large_cache_gets_its_column),
         cmocka_unit_test(a_part_of_an_h100_chooses_as_the_whole_does),
+        cmocka_unit_test(an_h100_attempts_padded_rows_but_a_smaller_card_does_not),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

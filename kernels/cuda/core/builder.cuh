@@ -179,6 +179,10 @@ struct Renumbering {
 // A checked job. Staging replaces an array's address and location with those of its copy.
 struct Job : gpureduce_job {
     bool minimise_scratch; // Use as little scratch memory as possible, however slow that is.
+    // A scatter may be attempted on padded rows, which takes many launches and much scratch memory.
+    bool may_pad = true;
+    // That attempt has been made, and the job's launches are skipped unless it declined.
+    bool is_fallback = false;
     // The scratch memory for each entry that has gone into making the index, as for a histogram.
     unsigned index_scratch_bytes = 0;
     // If present, the job accumulates and has been renumbered. `out.rows` then counts the new

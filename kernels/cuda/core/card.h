@@ -21,8 +21,8 @@ enum {
     GR_CUDA_DEFAULT_SHARED = 48 << 10,
     /* No launch asks for more than this, which leaves an H100 enough L1 cache for its loads. */
     GR_CUDA_MAX_SHARED = 194 << 10,
-    /* No kernel that asks for some declares more than this statically. A card's limit covers both
-     * kinds together. */
+    /* A card's limit covers both kinds together. A kernel that asks for some declares at most this
+     * much statically, unless it asserts that its total is within the default. */
     GR_CUDA_STATIC_SHARED = 2 << 10
 };
 

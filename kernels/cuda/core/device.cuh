@@ -132,6 +132,7 @@ __device__ inline void prefetch([[maybe_unused]] const LaunchContext &context, c
 GR_DEFINE_ADD(float, "f32", "f")
 GR_DEFINE_ADD(double, "f64", "d")
 GR_DEFINE_ADD(uint32_t, "u32", "r")
+GR_DEFINE_ADD(int32_t, "s32", "r")
 GR_DEFINE_ADD(int64_t, "u64", "l")
 #undef GR_DEFINE_ADD
 

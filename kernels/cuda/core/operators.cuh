@@ -347,23 +347,25 @@ struct Output {
     // most groups are empty. A group that is not empty uses the row of its first place.
     bool by_place;
 
-    // Puts V neighbouring elements, starting at element `at`, of a group that has `count` entries.
-    template <class Op, int V>
+    // Puts V elements of a group that has `count` entries. They start at element `at`, and are
+    // neighbours unless `step` and `has` are given. Element j is then put only if has(j).
+    template <class Op, int V, class Has = Always>
     __device__ __forceinline__ void put(uint64_t at, const typename Op::Acc (&acc)[V],
-                                        uint64_t count) const
+                                        uint64_t count, unsigned step = 1, Has has = {}) const
     {
         using A = typename Op::Value;
         if (indirect) {
 #pragma unroll
             for (int j = 0; j < V; j++)
-                static_cast<typename Op::Acc *>(accumulators)[at + j] = acc[j];
+                if (has(j))
+                    static_cast<typename Op::Acc *>(accumulators)[at + j * step] = acc[j];
             return;
         }
         if constexpr (kTakesPositions<Op>) {
 #pragma unroll
             for (int j = 0; j < V; j++)
-                if (!std::is_same_v<Op, SkipNan> || has_positions)
-                    positions[at + j] = position_in(acc[j]);
+                if (has(j) && (!std::is_same_v<Op, SkipNan> || has_positions))
+                    positions[at + j * step] = position_in(acc[j]);
             if (!out)
                 return;
         }
@@ -372,7 +374,8 @@ struct Output {
         for (int j = 0; j < V; j++)
             results[0][j] = Op::finish(params, acc[j], count);
         store(
-            out, packed, [=](int, int j) { return at + j; }, Always{}, results);
+            out, packed && std::is_same_v<Has, Always>, [=](int, int j) { return at + j * step; },
+            [=](int, int j) { return has(j); }, results);
     }
 
     template <class Op>

@@ -17,7 +17,7 @@ extern "C" {
 #endif
 
 enum {
-    GR_CUDA_MAX_LAUNCHES = 160, /* Only a groupby with many inputs needs more than 48. */
+    GR_CUDA_MAX_LAUNCHES = 160, /* Only a groupby with many inputs needs more than 100. */
     GR_CUDA_MAX_ARGUMENTS = 320,
     GR_CUDA_MAX_DESCRIPTORS = 24 * GPUREDUCE_MAX_TABLES, /* in bytes */
     /* Scratch memory is handed out in multiples of this many bytes. */

@@ -121,6 +121,19 @@ __device__ inline void copy_half_word(char *to, const char *from)
     *reinterpret_cast<HalfWord *>(to) = *reinterpret_cast<const HalfWord *>(from);
 }
 
+// Starts to copy an aligned chunk of the array that lies from `begin` up to `end`. A chunk that
+// overhangs the array is copied in parts, so that nothing outside it is read.
+__device__ __forceinline__ void request_chunk(char *to, const char *from, const char *begin,
+                                              const char *end)
+{
+    if (from >= begin && from + kChunk <= end)
+        return __pipeline_memcpy_async(to, from, kChunk);
+#pragma unroll 1
+    for (unsigned at = 0; at < kChunk; at += sizeof(HalfWord))
+        if (from + at >= begin && from + at < end)
+            copy_half_word(to + at, from + at);
+}
+
 // Starts to copy a box into `shared`, and returns where it will lie. The whole block, whose size
 // must be a power of two, calls this and then await_tile().
 __device__ __forceinline__ Tile request_tile(const Matrix &matrix, const Box &box, char *shared,
@@ -136,15 +149,8 @@ __device__ __forceinline__ Tile request_tile(const Matrix &matrix, const Box &bo
             [](const char *from, char *to, int) { __pipeline_memcpy_async(to, from, kChunk); });
         return tile;
     }
-    // A chunk that overhangs the array is copied in parts, so that nothing outside it is read.
-    strips.each_chunk([&](const char *from, char *to, int) {
-        if (from >= begin && from + kChunk <= end)
-            return __pipeline_memcpy_async(to, from, kChunk);
-#pragma unroll 1
-        for (unsigned at = 0; at < kChunk; at += sizeof(HalfWord))
-            if (from + at >= begin && from + at < end)
-                copy_half_word(to + at, from + at);
-    });
+    strips.each_chunk(
+        [&](const char *from, char *to, int) { request_chunk(to, from, begin, end); });
     return tile;
 }
 

@@ -185,6 +185,21 @@ constexpr uint64_t kPartitionedMaxBlockValues = 1 << 20;
 // From this size of x in host memory, some rows are read while the index is still being copied.
 constexpr uint64_t kBlockOwnedReadAheadBytes = 1 << 20;
 
+// ---- Atomics on padded rows (H200) ----
+
+// A shorter scatter does not repay the samples, and the launches of the strategy that it skips.
+constexpr uint64_t kPaddedMinEntries = 1 << 22;
+
+// Up to this many passes each read the whole index. More get a list of their entries.
+constexpr uint64_t kPaddedMaxUnlistedPasses = 4;
+
+// Listed rows are far apart, and what is fetched with them crowds the L2 cache. Such a pass
+// therefore adds to only this many bytes.
+constexpr uint64_t kPaddedListedPassBytes = 16 << 20;
+
+// Up to this many passes, vector atomics straight into the output are faster.
+constexpr uint64_t kVectorAtomicsMaxPasses = 3;
+
 // ---- Buckets (H200) ----
 
 // A single pass takes a digit of this many bits, if that leaves buckets that are small enough.
@@ -226,9 +241,9 @@ constexpr uint64_t kSegmentBalancedThreads = 1 << 18, kSegmentQuickBatches = 64;
 // The rows of a group that each thread of a team folds, where a row is 8 lanes wide or more (H200).
 constexpr uint64_t kSegmentWideShare = 32;
 
-// From this average length on, groups of one column are read in packs, and not through tiles
-// (H200).
-constexpr uint64_t kFlatMinAverage = 1024;
+// From this average length on, groups of one column are read in packs, and not through tiles. Up to
+// the second length, tiles read a 16-bit type as fast, and much faster if x is unaligned (H200).
+constexpr uint64_t kFlatMinAverage = 1024, kFlatMinAverageOfHalves = 1 << 14;
 
 // Rows of a 16-bit type are read in packs of 16 bytes from this width on (H200).
 constexpr uint64_t kLongPackMinCols = 64;
@@ -264,6 +279,11 @@ constexpr uint64_t kShortGroupMaxAverage = 32, kShortGroupMaxLength = 128;
 // The limit on that average for rows that are looked up in whole packs of floats, and for each pack
 // of a row so narrow that it leaves half of a team idle (H200).
 constexpr uint64_t kShortGroupMaxAverageLookedUp = 12, kShortGroupNarrowAveragePerPack = 3;
+
+// The limit for a fold that is skipped unless padded rows decline its job. Skipping costs 1.3 ns
+// for each block, and short groups need far fewer blocks. They are up to a sixth slower if the fold
+// does run on a skewed index (H200).
+constexpr uint64_t kShortGroupMaxAverageOfFallback = 64;
 
 // A team takes enough short groups to have about this many rows (H200).
 constexpr uint64_t kShortGroupTeamRows = 48;

@@ -23,6 +23,7 @@ struct Groups {
     uint64_t count, entries;
     unsigned shift;
     bool is_unchecked; // The offsets are the job's own, and no launch has checked them yet.
+    bool is_fallback;  // As in Job.
 
     __device__ uint64_t entry_in(uint64_t word) const { return word & ~(UINT64_MAX << shift); }
 };

@@ -85,6 +85,7 @@ Job scatter_of(const Job &job, const Aggregate &aggregate, int32_t *labels, uint
     const gpureduce_input &input = aggregate.input;
     const Values &folds = aggregate.folds;
     Job fold(gr_job{gpureduce_job_of(GPUREDUCE_SCATTER, input.op)}, job.minimise_scratch);
+    fold.may_pad = false;
     fold.flags = job.flags | input.flags;
     fold.ddof = input.ddof;
     fold.fill = job.fill;

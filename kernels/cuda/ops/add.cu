@@ -53,6 +53,7 @@ Values sum_deltas(Builder &builder, Job job, int32_t *labels, gpureduce_dtype ar
         convert_x(builder, job, arithmetic);
         job.operation = GPUREDUCE_SCATTER;
         job.flags |= GPUREDUCE_SKIP_INVALID;
+        job.may_pad = false;
         job.out.rows = job.x.rows;
         substitute(job, GR_INDEX, {labels, GPUREDUCE_I32, false});
         substitute(job, GR_OUT, sums);

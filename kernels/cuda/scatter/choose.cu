@@ -8,6 +8,7 @@
 #include "kernels/cuda/scatter/buckets.cuh"
 #include "kernels/cuda/scatter/few_entries.cuh"
 #include "kernels/cuda/scatter/first_writers.cuh"
+#include "kernels/cuda/scatter/padded.cuh"
 #include "kernels/cuda/scatter/partitioned.cuh"
 
 namespace gr {
@@ -119,6 +120,37 @@ bool sum_suits_buckets(const Job &job, const gr_cuda_card &card)
            !suits_partitions(job, kReferenceCard) && suits_buckets(job);
 }
 
+// Buckets beat atomics if they need no pass, or one pass for one column. Sorting beats them for
+// rows of more than two sectors, unless those fit the L2 cache, and x is wasteful to read out of
+// order.
+bool mean_suits_padding(const Job &job, const Padding &padding)
+{
+    if (suits_buckets(job) && bucket_passes(job) < (job.x.cols == 1 ? 2 : 1))
+        return false;
+    unsigned size = gr_dtype_size(job.x.dtype);
+    return padding.sectors <= 2 || (padding.sectors == 3 && padding.passes == 1 && size > 2 &&
+                                    job.x.cols * size % kSector != 0);
+}
+
+// Padding replaces sorting for rows of under two sectors, and buckets for any. It replaces plain
+// atomics once shared memory catches few of those, unless their rows need no padding and fit the
+// L2 cache. Vector atomics from f32 stay ahead for a few passes more.
+bool sum_suits_padding(const Job &job, const Padding &padding, const gr_cuda_card &card)
+{
+    ScatterStrategy usual = choose_scatter_strategy(job, kReferenceCard);
+    if (usual == ScatterStrategy::kSorted)
+        return padding.cells * gr_dtype_size(padding.dtype) < 2 * kSector;
+    if (usual != ScatterStrategy::kAtomics)
+        return usual == ScatterStrategy::kBuckets;
+    bool has_packs = job.x.cols % 4 == 0;
+    if (padding.passes == 1)
+        return job.x.cols > 2 && !has_packs && padding.sectors <= 3 &&
+               bytes_of_sums(job) > tuning::kAtomicsMaxWindows * GR_CUDA_MAX_SHARED;
+    return job.x.cols > 1 && bytes_of_sums(job) > uncached_threshold(card) &&
+           (!has_packs || job.x.dtype != GPUREDUCE_F32 ||
+            padding.passes > tuning::kVectorAtomicsMaxPasses);
+}
+
 // One warp folds all the entries of a group, so there must be groups enough to expect few in each.
 bool suits_few_entries(const Job &job)
 {
@@ -161,6 +193,21 @@ ScatterStrategy choose_scatter_strategy(const Job &job, const gr_cuda_card &card
     if (sum_suits_buckets(job, card))
         return ScatterStrategy::kBuckets;
     return ScatterStrategy::kAtomics;
+}
+
+// A card with a smaller cache than the reference card's would need more passes, and more scratch
+// memory with them.
+bool suits_padding(const Job &job, const gr_cuda_card &card)
+{
+    bool is_mean = job.op == GPUREDUCE_MEAN && job.index.dtype != GPUREDUCE_PLAN &&
+                   !job.skips_nan() && !job.has(GPUREDUCE_DETERMINISTIC);
+    bool is_supported = (is_mean || allows_atomics(job)) && has_plain_device_rows(job) &&
+                        !job.has(GPUREDUCE_ACCUMULATE) && !job.minimise_scratch && job.may_pad &&
+                        card.l2_bytes >= kReferenceCard.l2_bytes;
+    if (!is_supported || job.index.rows < tuning::kPaddedMinEntries || !padded_fits(job))
+        return false;
+    return is_mean ? mean_suits_padding(job, padding_of(job))
+                   : sum_suits_padding(job, padding_of(job), card);
 }
 
 // The columns of a wide row keep a warp's atomics apart, however skewed the index is. An accumulate

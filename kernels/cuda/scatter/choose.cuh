@@ -21,6 +21,10 @@ enum class ScatterStrategy : uint8_t {
 // needs more scratch memory than that one.
 ScatterStrategy choose_scatter_strategy(const Job &job, const gr_cuda_card &card);
 
+// Whether the job should first be attempted by atomics on padded rows (padded.cu). Its strategy
+// then runs only if they decline it.
+bool suits_padding(const Job &job, const gr_cuda_card &card);
+
 // Whether the job accumulates into so many groups that they should be renumbered first. A strategy
 // is then chosen for the renumbered job.
 bool suits_compaction(const Job &job);

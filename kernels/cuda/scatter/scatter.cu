@@ -10,6 +10,7 @@
 #include "kernels/cuda/scatter/elementwise.cuh"
 #include "kernels/cuda/scatter/few_entries.cuh"
 #include "kernels/cuda/scatter/first_writers.cuh"
+#include "kernels/cuda/scatter/padded.cuh"
 #include "kernels/cuda/scatter/partitioned.cuh"
 #include "kernels/cuda/segment/output.cuh"
 #include "kernels/cuda/segment/segment.cuh"
@@ -35,6 +36,7 @@ void sort_and_fold(Builder &builder, const Job &job, uint32_t index_fault)
     builder.require(job.x.dtype != GPUREDUCE_NONE); // Only atomics can count without an x.
     Output output = begin_output(builder, job);
     Groups groups = sorted_groups(builder, job, index_fault);
+    groups.is_fallback = job.is_fallback;
     fold_groups(builder, rows_of(job), groups, output);
     finish_output(builder, job, output);
 }
@@ -67,6 +69,13 @@ void run_strategy(Builder &builder, const Job &job, uint32_t index_fault)
     }
 }
 
+void run_padded_or_strategy(Builder &builder, Job job, uint32_t index_fault)
+{
+    const uint32_t *is_done = attempt_padded(builder, job, index_fault);
+    job.is_fallback = true;
+    builder.unless(is_done, [&] { run_strategy(builder, job, index_fault); });
+}
+
 void scatter_elements(Builder &builder, const Job &job, uint32_t index_fault)
 {
     if (suits_element_atomics(job))
@@ -96,6 +105,8 @@ void scatter(Builder &builder, const Job &job, uint32_t index_fault)
         scatter_tallies(builder, job, index_fault);
     else if (suits_compaction(job))
         run_strategy(builder, compact_groups(builder, job, index_fault), 0);
+    else if (suits_padding(job, builder.card()))
+        run_padded_or_strategy(builder, job, index_fault);
     else
         run_strategy(builder, job, index_fault);
 }

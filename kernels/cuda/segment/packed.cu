@@ -18,13 +18,14 @@ void launch_for_type(Builder &builder, const Rows &rows, const Groups &groups, c
     constexpr int U = kBatch<Op>;
     if constexpr (std::is_same_v<typename Op::Value, float>) {
         constexpr bool kSums = std::is_same_v<Op, Sum<float>>;
+        constexpr int kBlocks = V == 4 ? 4 : 3;
         auto launch_for = [&](auto element) {
             using T = decltype(element);
             if constexpr (kSums)
                 if (rows.weights)
                     return launch_fold<Op, Weighted<T>, V, U, 3>(builder, rows, groups, output,
                                                                  layout);
-            launch_fold<Op, T, V, U, V == 4 ? 4 : 3>(builder, rows, groups, output, layout);
+            launch_fold<Op, T, V, U, kBlocks>(builder, rows, groups, output, layout);
         };
         bool is_plain = rows.allows_packs(V) && (kSums || !rows.weights);
         if (is_plain && rows.x.dtype == GPUREDUCE_F16)
@@ -34,8 +35,13 @@ void launch_for_type(Builder &builder, const Rows &rows, const Groups &groups, c
         if constexpr (V == 4)
             if (is_plain)
                 return launch_for(float{});
+        if (HalfDtypes::has(rows.x.dtype) && 1U << layout.log_lanes >= V)
+            return launch_fold<Op, Buffered, V, U, kBlocks>(builder, rows, groups, output, layout);
     }
-    launch_fold<Op, AnyStored, V, U, V == 4 ? 3 : 2>(builder, rows, groups, output, layout);
+    static_assert(tuning::kLongPackMinCols >= 8 * 8,
+                  "rows in packs of 8 are wide enough to buffer");
+    if constexpr (V <= 4)
+        launch_fold<Op, AnyStored, V, U, V == 4 ? 3 : 2>(builder, rows, groups, output, layout);
 }
 
 template <class Op, int V>
@@ -111,6 +117,9 @@ bool fold_flat(Builder &builder, const Rows &rows, const Groups &groups, const O
 {
     if (rows.cols != 1 || groups.sorted || rows.gather || rows.weights ||
         groups.entries < tuning::kFlatMinAverage * groups.count)
+        return false;
+    if (HalfDtypes::has(rows.x.dtype) && groups.entries >= tuning::kTiledMinElements &&
+        groups.entries < tuning::kFlatMinAverageOfHalves * groups.count)
         return false;
     bool suits = false;
     with_operator(output, rows.x.dtype, [&](auto op) {

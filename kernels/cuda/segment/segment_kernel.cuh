@@ -91,8 +91,7 @@ fold_span(const LaunchContext &context, const SegmentArgs &args, Span<Size> span
             span.begin = end;
             pdl_wait();
         } else if constexpr (kWide) {
-            auto columns =
-                Columns::of<V, !std::is_same_v<Stored, AnyStored>>(args.rows, tile, log_lanes);
+            auto columns = Columns::of<V, kHasPacks<Stored>>(args.rows, tile, log_lanes);
             BadGather bad;
             partial = fold_wide_places<Op, Stored, V, U>(args.output.params, args.rows, args.groups,
                                                          first, end, stride, lanes, columns, bad);
@@ -169,7 +168,7 @@ __global__ void __launch_bounds__(kThreads, kBlocks)
     segment_kernel(LaunchContext context, const __grid_constant__ SegmentArgs args)
 {
     constexpr bool kWide = !std::is_void_v<Stored>;
-    constexpr bool kPacked = kWide && !std::is_same_v<Stored, AnyStored>;
+    constexpr bool kPacked = kWide && kHasPacks<Stored>;
     using Size = std::conditional_t<kWide, uint32_t, uint64_t>;
     using P = Partial<Op, V>;
     __shared__ P shared[kThreads];
@@ -273,6 +272,15 @@ void launch_fold(Builder &builder, Rows rows, const Groups &groups, Output outpu
                  const Layout &layout)
 {
     rows.packed = rows.allows_packs(V);
+    unsigned shared_bytes = 0;
+    if constexpr (std::is_same_v<Stored, Buffered>) {
+        using Buffer = HalvesBuffer<Op, V, U>;
+        static_assert(Buffer::shared_bytes(kThreads) + kThreads * sizeof(Partial<Op, V>) +
+                          kThreads / kWarp * sizeof(unsigned) <=
+                      GR_CUDA_DEFAULT_SHARED);
+        rows.packed = false;
+        shared_bytes = Buffer::shared_bytes(layout.threads);
+    }
     output.packed = output.out && output.out.allows_packs(V);
     uint64_t piece_blocks = uint64_t{layout.pieces} * layout.tiles;
     SegmentArgs args{rows, groups, output, layout};
@@ -288,9 +296,10 @@ void launch_fold(Builder &builder, Rows rows, const Groups &groups, Output outpu
     args.reads_early = args.has_clear_running || (layout.follows_bags && !builder.will_slice(cost));
     if (builder.will_slice(cost))
         args.layout.items = 0; // Slices take equal times only if all the pieces come first.
-    builder.launch(
-        segment_kernel<Op, Stored, V, U, kBlocks>,
-        {piece_blocks + uint64_t{layout.team_blocks} * layout.tiles, layout.threads, cost}, args);
+    builder.launch(segment_kernel<Op, Stored, V, U, kBlocks>,
+                   {piece_blocks + uint64_t{layout.team_blocks} * layout.tiles, layout.threads,
+                    cost, shared_bytes},
+                   args);
     builder.split_for_slicing(piece_blocks);
 }
 

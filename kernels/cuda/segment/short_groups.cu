@@ -52,45 +52,73 @@ struct Stream {
     }
 };
 
-// Folds into `acc` the rows of a batch whose bits are set in `run`.
-template <class Op, class T, int V, class A = typename Op::Value>
-__device__ __forceinline__ void fold_run_of(const ShortArgs &args, const Pack<T, V> (&raw)[U],
-                                            const A *weights, unsigned run, A (&acc)[V])
+template <class A>
+__device__ inline A *lane_weights()
 {
+    __shared__ A weights[kShortThreads];
+    return weights;
+}
+
+// Does what a RowBuffer does, in registers, for an x that is aligned for vector loads.
+template <class Op, class T, int V>
+class PackBatch {
+    using A = typename Op::Value;
+
+public:
+    __device__ PackBatch(uint32_t column, unsigned lanes) : column_(column), lanes_(lanes) {}
+
+    __device__ __forceinline__ void request(const T *x, const Rows &rows, uint32_t own_row,
+                                            A own_weight, unsigned first, unsigned live)
+    {
+        A *weights = lane_weights<A>();
+        __syncwarp();
+        weights[threadIdx.x] = rows.weights ? own_weight : 1;
+        __syncwarp();
+        weights_ = weights + (threadIdx.x & ~(lanes_ - 1)) + first;
+        load_rows(x, rows, true, {column_}, own_row, lanes_, first,
+                  column_ < uint32_t(rows.cols) ? live : 0, raw_);
+    }
+
+    __device__ void await() const {}
+
+    template <class>
+    __device__ __forceinline__ void fold(const OpParams &params, const Rows &rows, unsigned run,
+                                         A (&acc)[V]) const
+    {
 #pragma unroll
-    for (int u = 0; u < U; u++) {
-        if (!(run >> u & 1))
-            continue;
-        // This keeps the compiler from widening the whole batch before the caller's loop, which
-        // would take twice the registers.
-        auto words = same_bits<WordsOf<Pack<T, V>>>(raw[u]);
-        if constexpr (sizeof(T) < sizeof(A)) {
+        for (int u = 0; u < U; u++) {
+            if (!(run >> u & 1))
+                continue;
+            // This keeps the compiler from widening the whole batch before the caller's loop, which
+            // would take twice the registers.
+            auto words = same_bits<WordsOf<Pack<T, V>>>(raw_[u]);
+            if constexpr (sizeof(T) < sizeof(A)) {
 #pragma unroll
-            for (uint32_t &word : words.at)
-                asm volatile("" : "+r"(word));
-        }
-#pragma unroll
-        for (int j = 0; j < V; j++) {
-            auto value = convert<A>(same_bits<Pack<T, V>>(words).at[j]);
-            if constexpr (std::is_same_v<Op, Sum<A>> && !std::is_integral_v<A>)
-                acc[j] = fma(weights[u], value, acc[j]);
-            else
-                acc[j] = Op::combine(
-                    acc[j], Op::lift(args.output.params,
-                                     apply_weight<Op>(weights[u], value, args.rows.x.dtype), 0));
+                for (uint32_t &word : words.at)
+                    asm volatile("" : "+r"(word));
+            }
+            fold_row<Op>(params, rows, weights_[u], same_bits<Pack<T, V>>(words), acc);
         }
     }
-}
+
+private:
+    uint32_t column_;
+    unsigned lanes_;
+    const A *weights_;
+    Pack<T, V> raw_[U];
+};
+
+template <class Op, int V>
+using ShortBuffer = RowBuffer<Op, V, U, U>;
 
 // `kPacked` promises that x is aligned for vector loads.
 template <class Op, int V, bool kPacked>
 __global__ void __launch_bounds__(kShortThreads, kPacked  ? 6
-                                                 : V == 8 ? 4
-                                                          : 5)
+                                                 : V == 2 ? 7
+                                                          : 8)
     short_kernel(LaunchContext context, const __grid_constant__ ShortArgs args)
 {
     using A = typename Op::Value;
-    __shared__ A weights[kShortThreads];
     const Rows &rows = args.rows;
     const Groups &groups = args.groups;
     unsigned lanes = 1U << args.log_lanes;
@@ -123,27 +151,25 @@ __global__ void __launch_bounds__(kShortThreads, kPacked  ? 6
     unsigned group = 0; // The team's open group, and the number of its rows that have been folded.
     unsigned count = 0;
     with_rows<A, V>(rows, [&](auto *x) {
+        using T = std::remove_pointer_t<decltype(x)>;
 #pragma unroll 1
         for (uint32_t first = 0; __any_sync(kAllLanes, group < args.each); first += U) {
             // The lanes look up a row each, which may last for several batches.
             unsigned step = first & (lanes - 1);
-            __syncwarp();
-            weights[threadIdx.x] = rows.weights ? own.weight : 1;
-            __syncwarp();
             unsigned left = team_ballot(own.live) >> step & ((1U << U) - 1);
-            Pack<std::remove_pointer_t<decltype(x)>, V> raw[U];
-            load_rows(x, rows, kPacked, columns, own.row, lanes, step,
-                      columns.first < uint32_t(rows.cols) ? left : 0, raw);
+            std::conditional_t<kPacked, PackBatch<Op, T, V>, ShortBuffer<Op, V>> batch(
+                columns.first, lanes);
+            batch.request(x, rows, own.row, own.weight, step, left);
             if (step + U == lanes)
                 own = look_up(first + U);
+            batch.await();
 
-                // Each turn folds the part of the batch that belongs to one group.
+            // Each turn folds the part of the batch that belongs to one group.
 #pragma unroll 1
             for (bool has_more = true; __any_sync(kAllLanes, has_more);) {
                 uint32_t stop = min(stream.end_of(group) - first, U + 1U);
                 unsigned run = left & ((1U << stop) - 1);
-                fold_run_of<Op>(args, raw, weights + (threadIdx.x - member + step), run,
-                                partial.acc);
+                batch.template fold<T>(args.output.params, rows, run, partial.acc);
                 left -= run;
                 count += __popc(run);
                 if (stop <= U && group < args.each) {
@@ -172,6 +198,8 @@ bool suits_short_groups(const Rows &rows, const Groups &groups, unsigned width)
     uint64_t max_average = packs <= U / 2    ? tuning::kShortGroupNarrowAveragePerPack * packs
                            : has_quick_teams ? tuning::kShortGroupMaxAverageLookedUp
                                              : tuning::kShortGroupMaxAverage;
+    if (groups.is_fallback)
+        max_average = tuning::kShortGroupMaxAverageOfFallback;
     return packs > 1 && groups.entries <= max_average * groups.count &&
            groups.count * divide_up(packs, kWarp) >= tuning::kShortGroupMinTiles;
 }
@@ -190,7 +218,8 @@ void fold_short_groups(Builder &builder, Rows rows, const Groups &groups, Output
     uint64_t blocks = divide_up(divide_up(groups.count, each) << log_lanes, kShortThreads);
     builder.launch(
         rows.packed ? short_kernel<Op, V, true> : short_kernel<Op, V, false>,
-        {blocks * layout.tiles, kShortThreads, fold_cost(rows, groups, output)},
+        {blocks * layout.tiles, kShortThreads, fold_cost(rows, groups, output),
+         rows.packed ? 0 : ShortBuffer<Op, V>::shared_bytes(kShortThreads)},
         {rows, groups, output, layout.tiles, uint32_t(layout.longest_short), log_lanes, each});
 }
 

@@ -7,6 +7,7 @@
 #include "kernels/cuda/core/skip_nan.cuh"
 #include "kernels/cuda/segment/fold.cuh"
 #include "kernels/cuda/segment/ranked_extreme.cuh"
+#include "kernels/cuda/segment/row_buffer.cuh"
 
 namespace gr {
 
@@ -23,6 +24,16 @@ struct Weighted {
 // This one says that each head has a weight, and that no pack straddles two heads. x may have any
 // type and alignment, but a thread's columns are always neighbours.
 struct WeightedByHead {};
+
+// Whether a thread's columns are neighbours with this `Stored`, whatever the job is.
+template <class Stored>
+constexpr bool kHasPacks = !std::is_same_v<Stored, AnyStored> && !std::is_same_v<Stored, Buffered>;
+
+using HalfDtypes = DtypeSet<GPUREDUCE_F16, GPUREDUCE_BF16>;
+
+// The buffer for a `Stored` of Buffered, whose rows must be at least V lanes wide.
+template <class Op, int V, int U>
+using HalvesBuffer = RowBuffer<Op, V, U, V, V * sizeof(HalfWord)>;
 
 template <class T>
 __device__ T *typed_data(const Values &x, T)
@@ -68,6 +79,10 @@ __device__ __forceinline__ void put_columns(const Output &output, const Rows &ro
     if (V == 1 || kPacked || rows.packed) {
         if (columns.first < uint32_t(rows.cols))
             put(columns.first, acc);
+    } else if constexpr (!std::is_same_v<Op, RankedExtreme>) {
+        output.put<Op>(
+            row * uint32_t(rows.cols) + columns.first, acc, count, columns.step,
+            [&](int j) { return columns.first + j * columns.step < uint32_t(rows.cols); });
     } else {
 #pragma unroll
         for (int j = 0; j < V; j++) {
@@ -134,7 +149,7 @@ template <class A, int V, class Use>
 __device__ __forceinline__ void with_rows(const Rows &rows, Use use)
 {
     if constexpr (V * sizeof(A) > 16)
-        DtypeSet<GPUREDUCE_F16, GPUREDUCE_BF16>::with_pointer(rows.x, use);
+        HalfDtypes::with_pointer(rows.x, use);
     else
         with_pointer<A, V>(rows.x, use);
 }
@@ -246,6 +261,23 @@ fold_looked_up(const OpParams &params, const Rows &rows, Columns columns,
         read(typed_data(rows.x, Stored{}));
 }
 
+// The same through a RowBuffer.
+template <class Op, int V, int U, class A = typename Op::Value>
+__device__ __forceinline__ void fold_buffered(const OpParams &params, const Rows &rows,
+                                              Columns columns, const Lookup<A> &own, unsigned lanes,
+                                              unsigned first, unsigned live, A (&acc)[V])
+{
+    HalvesBuffer<Op, V, U> buffer(columns.first, lanes);
+    buffer.request(static_cast<const HalfWord *>(rows.x.data), rows, own.row, own.weight, first,
+                   live);
+    buffer.await();
+    auto fold = [&](auto *x) {
+        buffer.template fold<std::remove_pointer_t<decltype(x)>>(params, rows, live % (1U << U),
+                                                                 acc);
+    };
+    HalfDtypes::with_pointer(rows.x, fold);
+}
+
 // The same with SkipNan, for which a row that is not live reads as NaN.
 template <int U>
 __device__ __forceinline__ void fold_skipping_nan(const OpParams &params, const Rows &rows,
@@ -309,6 +341,7 @@ fold_wide_places(const OpParams &params, const Rows &rows, const Groups &groups,
 {
     using A = typename Op::Value;
     constexpr bool kByHead = std::is_same_v<Stored, WeightedByHead>;
+    constexpr bool kBuffers = std::is_same_v<Stored, Buffered>;
     [[maybe_unused]] uint32_t head = kByHead ? columns.first / rows.head_cols : 0;
     unsigned member = threadIdx.x & (lanes - 1);
     auto partial = Partial<Op, V>::empty();
@@ -321,7 +354,7 @@ fold_wide_places(const OpParams &params, const Rows &rows, const Groups &groups,
         unsigned live = __ballot_sync(kAllLanes, own.live) >> (lane_number() - member) &
                         kAllLanes >> (kWarp - lanes);
         count += __popc(live);
-        if (columns.first >= uint32_t(rows.cols))
+        if (!kBuffers && columns.first >= uint32_t(rows.cols))
             live = 0;
 
         auto batch = Partial<Op, V>::empty();
@@ -329,6 +362,8 @@ fold_wide_places(const OpParams &params, const Rows &rows, const Groups &groups,
         for (unsigned step = 0; __any_sync(kAllLanes, live); step += U, live >>= U)
             if constexpr (kByHead)
                 sum_by_heads<V, U>(rows, columns, head, own, lanes, step, live, batch.acc);
+            else if constexpr (kBuffers)
+                fold_buffered<Op, V, U>(params, rows, columns, own, lanes, step, live, batch.acc);
             else if constexpr (std::is_same_v<Op, SkipNan>)
                 fold_skipping_nan<U>(params, rows, columns, own, lanes, step, live, batch.acc[0]);
             else
