@@ -173,9 +173,12 @@ void sum_bags(Builder &builder, Rows rows, const Groups &groups, Output output, 
 {
     rows.packed = rows.allows_packs(V);
     output.packed = output.out && output.out.allows_packs(V);
-    bool is_banded = suits_bands(rows, groups);
+    bool has_bands = suits_bands(rows, groups);
     unsigned log_lanes =
-        is_banded ? log2_up(tuning::kBagBandBytes / 16) : log_lanes_for(rows.cols / V);
+        has_bands ? log2_up(tuning::kBagBandBytes / 16) : log_lanes_for(rows.cols / V);
+    // The bands of an unaligned table share memory sectors, so they are read at the same time. That
+    // changes only the order of the blocks, and not that of any additions.
+    bool is_banded = has_bands && rows.packed;
     uint64_t side_by_side = fills_card(rows, groups)
                                 ? divide_up(average_length(groups), tuning::kSegmentWideShare)
                                 : kWarp;
