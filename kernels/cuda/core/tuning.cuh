@@ -190,6 +190,10 @@ constexpr uint64_t kBlockOwnedReadAheadBytes = 1 << 20;
 // A shorter scatter does not repay the samples, and the launches of the strategy that it skips.
 constexpr uint64_t kPaddedMinEntries = 1 << 22;
 
+// With one entry for each group, a sum of 16 f32 columns takes a third longer on padded rows
+// (H100).
+constexpr uint64_t kPaddedMinEntriesPerGroup = 2;
+
 // Up to this many passes each read the whole index. More get a list of their entries.
 constexpr uint64_t kPaddedMaxUnlistedPasses = 4;
 

@@ -146,6 +146,10 @@ bool sum_suits_padding(const Job &job, const Padding &padding, const gr_cuda_car
     if (padding.passes == 1)
         return job.x.cols > 2 && !has_packs && padding.sectors <= 3 &&
                bytes_of_sums(job) > tuning::kAtomicsMaxWindows * GR_CUDA_MAX_SHARED;
+    // Atomics that add straight into `out` beat the draining of rows that had hardly any entries.
+    if (padding.dtype == job.out.dtype &&
+        job.index.rows < tuning::kPaddedMinEntriesPerGroup * job.out.rows)
+        return false;
     return job.x.cols > 1 && bytes_of_sums(job) > uncached_threshold(card) &&
            (!has_packs || job.x.dtype != GPUREDUCE_F32 ||
             padding.passes > tuning::kVectorAtomicsMaxPasses);
