@@ -8,11 +8,12 @@ add_library(gr_cuda_kernels STATIC
   core/staging.cu
   group/compact.cu group/gather.cu group/gather_reorder.cu group/merge_path.cu group/offsets_check.cu
   group/partition.cu group/plan.cu group/radix_sort.cu
-  segment/carries.cu segment/layout.cu segment/output.cu segment/small.cu segment/bags.cu segment/tally.cu
+  segment/bags.cu segment/carries.cu segment/columnwise.cu segment/layout.cu segment/output.cu
+  segment/small.cu segment/tally.cu
   scatter/block_owned.cu scatter/bucket_pass.cu scatter/buckets.cu scatter/choose.cu
   scatter/elementwise.cu scatter/evenness.cu scatter/padded.cu scatter/pass_lists.cu
-  scatter/few_entries.cu scatter/first_writers.cu scatter/partitioned.cu scatter/partitioned_sum.cu
-  scatter/partitioned_teams.cu scatter/scatter.cu
+  scatter/few_entries.cu scatter/first_writers.cu scatter/partitioned.cu scatter/partitioned_move.cu
+  scatter/partitioned_sum.cu scatter/partitioned_teams.cu scatter/scatter.cu
   keys/aggregates.cu keys/distinct.cu keys/key_sort.cu
   table/encode.cu table/kept_rows.cu table/lookup.cu table/move_rows.cu table/write.cu
   ${operations})

@@ -48,12 +48,13 @@ typedef struct long_shape {
     unsigned traits;    /* bits */
 } long_shape;
 
-enum { PLAIN = 0, GATHERS = 1, ACCUMULATES = 2 };
+enum { PLAIN = 0, GATHERS = 1, ACCUMULATES = 2, NO_HALVES = 4, PER_COLUMN = 8 };
 
 enum {
     ANY = INT32_MAX,
     SUMS = GR_BIT(GPUREDUCE_SUM),
     MAXIMA = GR_BIT(GPUREDUCE_MAX),
+    COUNTS = GR_BIT(GPUREDUCE_COUNT),
     RUNNING = SUMS | MAXIMA | GR_BIT(GPUREDUCE_PROD) | GR_BIT(GPUREDUCE_MIN),
     VECTORISED = SUMS | MAXIMA | GR_BIT(GPUREDUCE_MEAN),
     NOT_SUMS = ANY & ~(SUMS | GR_BIT(GPUREDUCE_ARGMIN) | GR_BIT(GPUREDUCE_ARGMAX))
@@ -87,6 +88,18 @@ static const long_shape long_shapes[] = {
     /* Windows of bins. */
     {GPUREDUCE_HISTOGRAM, {3200000, 3300000}, {1, 1}, {9000, 100000}, ANY, PLAIN},
     {GPUREDUCE_BINCOUNT, {3200000, 3300000}, {1, 1}, {9000, 100000}, ANY, PLAIN},
+    /* Counts by teams, and by partitions. */
+    {GPUREDUCE_SCATTER, {1 << 23, 8500000}, {1, 1}, {25000, 100000}, COUNTS, PLAIN},
+    {GPUREDUCE_BINCOUNT, {1 << 23, 8500000}, {1, 1}, {400000, 4000000}, ANY, PLAIN},
+    /* Short groups whose columns are folded abreast, and longer ones with a thread for each. */
+    {GPUREDUCE_SEGMENT, {70000, 100000}, {17, 99}, {40000, 60000}, VECTORISED, PLAIN},
+    {GPUREDUCE_SEGMENT, {60000, 70000}, {45, 99}, {5900, 6000}, VECTORISED, NO_HALVES},
+    /* A thread for each column of a matrix, in many pieces and in one. */
+    {GPUREDUCE_REDUCE, {4097, 4200}, {4096, 4200}, {1, 1}, VECTORISED, NO_HALVES | PER_COLUMN},
+    {GPUREDUCE_REDUCE, {33, 40}, {524289, 530000}, {1, 1}, VECTORISED, NO_HALVES | PER_COLUMN},
+    /* Scans whose threads write straight to `out`, and the widest bands. */
+    {GPUREDUCE_SCAN, {300, 3000}, {64, 700}, {1, 1}, ANY, PER_COLUMN},
+    {GPUREDUCE_SCAN, {70, 200}, {8201, 34001}, {1, 1}, ANY, PER_COLUMN},
 };
 
 static uint64_t draw_between(const gr_drawing *draw, const int64_t range[2])
@@ -100,10 +113,14 @@ static void draw_long_inputs(const gr_drawing *draw, const long_shape *shape, ui
 {
     gpureduce_job *job = draw->job;
     uint64_t entries = draw_between(draw, shape->entries);
-    job->x =
-        gpureduce_array_at(NULL, gr_draw_dtype(draw), (shape->traits & GATHERS) ? 5000 : entries,
-                           draw_between(draw, shape->cols));
-    if (shape->operation == GPUREDUCE_SCATTER)
+    gpureduce_dtype dtype = gr_draw_dtype(draw);
+    while ((shape->traits & NO_HALVES) && gr_dtype_size(dtype) == 2)
+        dtype = gr_draw_dtype(draw);
+    job->x = gpureduce_array_at(NULL, dtype, (shape->traits & GATHERS) ? 5000 : entries,
+                                draw_between(draw, shape->cols));
+    if (shape->traits & PER_COLUMN)
+        job->per = GPUREDUCE_PER_COLUMN;
+    else if (shape->operation == GPUREDUCE_SCATTER)
         job->index = gr_draw_integers(draw, entries);
     else if (shape->operation == GPUREDUCE_BINCOUNT)
         job->x = gr_draw_integers(draw, entries);
@@ -125,7 +142,9 @@ void gr_trial_draw_long_fold(gr_trial *trial, uint64_t seed)
     const long_shape *shape = &long_shapes[seed % GR_COUNT(long_shapes)];
     *job = gpureduce_job_of(shape->operation, GPUREDUCE_SUM);
     uint32_t operators = gr_operation(shape->operation)->operators & shape->operators;
-    if (operators)
+    if (operators == COUNTS)
+        job->op = GPUREDUCE_COUNT;
+    else if (operators)
         do
             job->op = (gpureduce_operator)gr_random_below(&random, GPUREDUCE_LOGSUMEXP + 1);
         while (!(operators & GR_BIT(job->op)));

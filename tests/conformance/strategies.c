@@ -163,6 +163,26 @@ GR_CASE(a_sum_of_i32_does_not_wrap_at_32_bits)
     free_scatter(&job);
 }
 
+/* Values of i64 travel to their partitions as i32, unless a sample finds many that do not fit. */
+GR_CASE(a_sum_of_i64_keeps_its_upper_halves)
+{
+    gpureduce_job job = draw_scatter(
+        &(long_scatter){GPUREDUCE_SUM, GPUREDUCE_I64, LONGER, 1, 3300001, GPUREDUCE_I64});
+    const double edges[] = {INT32_MAX,       INT32_MAX + 1.0, INT32_MIN,
+                            INT32_MIN - 1.0, 0x1p32,          -0x1p45};
+    for (uint64_t i = 0; i < sizeof edges / sizeof *edges; i++)
+        gr_store_element(&job.x, LONGER - 1 - 1000003 * i, edges[i]);
+    /* An entry that is skipped must stay so, however wide its value is. */
+    gr_store_element(&job.x, 5, 0x1p40);
+    gr_store_element(&job.index, 5, -1);
+    job.flags = GPUREDUCE_SKIP_INVALID;
+    check_scatter(&job, 0);
+    for (uint64_t entry = 0; entry < LONGER; entry += 3)
+        gr_store_element(&job.x, entry, 0x1p33 + entry);
+    check_scatter(&job, 0);
+    free_scatter(&job);
+}
+
 GR_CASE(an_index_may_leave_most_passes_empty)
 {
     enum { GROUPS = 4000000 };
@@ -241,6 +261,66 @@ GR_CASE(odd_rows_are_read_through_buffers)
     check_odd_bags(GPUREDUCE_F64, 15, 1 << 14, 3);
 }
 
+/* The result of one row of a job that reduces rows, by the definition of its operator. */
+static long double fold_row(const gpureduce_job *job, uint64_t row)
+{
+    long double sum = 0;
+    long double squares = 0;
+    long double powers = 0;
+    long double product = 1;
+    long double least = INFINITY;
+    long double most = -INFINITY;
+    uint64_t count = job->x.cols;
+    for (uint64_t column = 0; column < count; column++) {
+        long double value = gr_load_element(&job->x, row * count + column);
+        sum += value;
+        squares += value * value;
+        powers += expl(value);
+        product *= value;
+        least = fminl(least, value);
+        most = fmaxl(most, value);
+    }
+    long double variance = (squares - sum * sum / count) / (count - job->ddof);
+    const long double results[] = {[GPUREDUCE_SUM] = sum,
+                                   [GPUREDUCE_MEAN] = sum / count,
+                                   [GPUREDUCE_PROD] = product,
+                                   [GPUREDUCE_MIN] = least,
+                                   [GPUREDUCE_MAX] = most,
+                                   [GPUREDUCE_VAR] = variance,
+                                   [GPUREDUCE_STD] = sqrtl(variance),
+                                   [GPUREDUCE_LOGSUMEXP] = logl(powers)};
+    return results[job->op];
+}
+
+/* Each of the first few lengths has code of its own, for each operator and 16-bit type. */
+GR_CASE(tiny_rows_of_every_length)
+{
+    enum { ROWS = 2500 };
+    static const gpureduce_operator ops[] = {GPUREDUCE_SUM, GPUREDUCE_MEAN,     GPUREDUCE_PROD,
+                                             GPUREDUCE_MIN, GPUREDUCE_MAX,      GPUREDUCE_VAR,
+                                             GPUREDUCE_STD, GPUREDUCE_LOGSUMEXP};
+    gr_random random = {1};
+    for (uint64_t turn = 0; turn < 16; turn++) {
+        gpureduce_job job = gpureduce_job_of(GPUREDUCE_REDUCE, GPUREDUCE_SUM);
+        job.per = GPUREDUCE_PER_ROW;
+        job.x = matrix_of(turn % 2 ? GPUREDUCE_F16 : GPUREDUCE_BF16, 0, ROWS, 2 + turn / 2);
+        job.out = gr_repeated(job.x.dtype, 77, ROWS);
+        for (uint64_t at = 0; at < gr_array_elements(&job.x); at++)
+            gr_store_element(&job.x, at, gr_random_between(&random, -2, 3));
+        long double unit = ldexpl(1, 1 - gr_format_of(job.x.dtype).precision);
+        for (size_t i = 0; i < sizeof ops / sizeof *ops; i++) {
+            job.op = ops[i];
+            job.ddof = job.op == GPUREDUCE_STD;
+            assert_ok(gr_run(&job));
+            for (uint64_t row = 0; row < ROWS; row++) {
+                long double wanted = fold_row(&job, row);
+                assert_true(fabsl(gr_load_element(&job.out, row) - wanted) <=
+                            unit * fabsl(wanted) + 1e-6L);
+            }
+        }
+    }
+}
+
 /* Spoils offsets[at] in each way, and expects the fault that a reading from the start meets. */
 static void check_spoilt_offset(const gpureduce_job *job, uint64_t at)
 {
@@ -293,7 +373,7 @@ GR_CASE(one_bad_offset_among_tiles)
 /* These offsets cut the rows into no sensible tiles, each of which has two bands of columns. */
 GR_CASE(wild_offsets_accumulate_nothing)
 {
-    enum { GROUPS = 3000, ENTRIES = 20000, COLS = 101 };
+    enum { GROUPS = 3000, ENTRIES = 20000, COLS = 261 };
     gr_random random = {1};
     gpureduce_job job = gpureduce_job_of(GPUREDUCE_SEGMENT, GPUREDUCE_SUM);
     job.flags = GPUREDUCE_ACCUMULATE;
@@ -338,6 +418,8 @@ int main(int argc, char **argv)
         SCATTER(SUM, I32, LONG, 5, 4000001, I64),
         SCATTER(SUM, I64, LONG, 3, 2000001, I32),
         SCATTER(SUM, BF16, LONG, 5, 3000001, I64),
+        cmocka_unit_test(a_sum_of_i64_keeps_its_upper_halves),
+        cmocka_unit_test(tiny_rows_of_every_length),
         cmocka_unit_test(odd_rows_are_read_through_buffers),
         cmocka_unit_test(one_bad_offset_among_tiles),
         cmocka_unit_test(wild_offsets_accumulate_nothing),

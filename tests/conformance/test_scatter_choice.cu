@@ -35,7 +35,8 @@ enum Trait : uint16_t {
     kHeads = 1 << 11,
     kMean = 1 << 12,
     kHalves = 1 << 13,
-    kShortIntegers = 1 << 14
+    kShortIntegers = 1 << 14,
+    kCounts = 1 << 15
 };
 
 struct Row {
@@ -102,6 +103,13 @@ constexpr Row kRows[] = {
     {8 * kMi, 24833, 1, kIntegers, kPartitioned, kAtomics, kPartitioned},
     {16 * kMi, kMi, 1, kIntegers, kPartitioned, kAtomics, kPartitioned},
     {16 * kMi - 1, kMi, 1, kIntegers, kAtomics, kAtomics, kAtomics},
+
+    // Counts have no values to move, so they are partitioned as soon as i32 values are.
+    {8 * kMi, kMi, 1, kIntegers | kCounts, kPartitioned, kAtomics, kPartitioned},
+    {8 * kMi - 1, kMi, 1, kIntegers | kCounts, kAtomics, kAtomics, kAtomics},
+
+    // The i64 job of strategies.c, whose values are moved.
+    {8 * kMi + 77, 3300001, 1, kIntegers, kPartitioned, kAtomics, kAtomics},
 
     // With f64, or with 2 or 3 columns, the output must be small enough for teams, or too large for
     // the card's L2 cache.
@@ -216,7 +224,8 @@ gr::Job job_of(const Shape &row)
         fields.flags |= GPUREDUCE_ACCUMULATE;
     if (is(kSkipsNan))
         fields.flags |= GPUREDUCE_SKIP_NAN;
-    fields.x = gpureduce_array_at(nullptr, dtype, row.entries, row.cols);
+    fields.x =
+        gpureduce_array_at(nullptr, is(kCounts) ? GPUREDUCE_NONE : dtype, row.entries, row.cols);
     fields.out =
         gpureduce_array_at(nullptr, gr_result_dtype(fields.op, dtype), row.groups, row.cols);
     fields.index = is(kByPlan)

@@ -44,6 +44,23 @@ __device__ inline A lowest()
         return -INFINITY;
 }
 
+// Returns sum / count. For floats these are the steps of the compiler's own division, without its
+// branch for divisors that no count can be. The sums of one group then share the reciprocal.
+template <class A>
+__device__ inline A mean_of(A sum, uint64_t count)
+{
+    auto divisor = A(count);
+    if constexpr (std::is_same_v<A, float>) {
+        float reciprocal;
+        asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal) : "f"(divisor));
+        reciprocal = fmaf(fmaf(-divisor, reciprocal, 1), reciprocal, reciprocal);
+        float mean = __fmul_rn(sum, reciprocal);
+        return isinf(mean) ? mean : fmaf(fmaf(-divisor, mean, sum), reciprocal, mean);
+    } else {
+        return sum / divisor;
+    }
+}
+
 // The parameters of an operator that are known only at run time.
 struct OpParams {
     gpureduce_operator op;
@@ -83,7 +100,7 @@ struct Sum {
     {
         if constexpr (!std::is_integral_v<A>)
             if (params.op == GPUREDUCE_MEAN)
-                return count ? acc / A(count) : params.fill_as<A>();
+                return count ? mean_of(acc, count) : params.fill_as<A>();
         return acc;
     }
 };

@@ -4,6 +4,7 @@
 
 #include "kernels/cuda/core/decay.cuh"
 #include "kernels/cuda/core/skip_nan.cuh"
+#include "kernels/cuda/core/stored_extreme.cuh"
 #include "kernels/cuda/core/tile.cuh"
 
 namespace gr {
@@ -17,11 +18,17 @@ using DtypesFoldedBy = std::conditional_t<
         std::conditional_t<std::is_same_v<Op, Sum<double>> || std::is_same_v<Op, LogSumExp<double>>,
                            DtypesOfF64, DtypesSummedIn<A>>>>;
 
+// How far a loop over a run is unrolled.
+template <class Run>
+constexpr int kUnrolled = 4;
+template <class T, int N>
+constexpr int kUnrolled<FixedRun<T, N>> = N;
+
 // Calls `use(value, i)` for each element, in order.
 template <class A, class T, class Run, class Use>
 __device__ __forceinline__ void each_value(const TypedRun<T, Run> &run, Use use)
 {
-#pragma unroll 4
+#pragma unroll(kUnrolled <Run>)
     for (int i = 0; i < run.count; i++)
         use(convert<A>(run[i]), i);
 }
@@ -51,18 +58,31 @@ __device__ __forceinline__ void each_value_by_chunks(const TypedRun<T> &run, Use
         use_chunk(false);
 }
 
+// Takes the quicker of those two ways. Chunks repay their tests if elements have at most kMaxSize
+// bytes.
+template <class A, unsigned kMaxSize, class T, class Run, class Use>
+__device__ __forceinline__ void each_value_up_to(const TypedRun<T, Run> &run, Use use)
+{
+    if constexpr (std::is_same_v<Run, StridedRun> && sizeof(T) <= kMaxSize)
+        each_value_by_chunks<A>(run, use);
+    else
+        each_value<A>(run, use);
+}
+
 // Each fold_typed() takes at least one value, and counts positions from 0.
 template <class Op, class T, class Run>
 __device__ __forceinline__ typename Op::Acc fold_typed(Op, const OpParams &params,
                                                        const TypedRun<T, Run> &run)
 {
-    typename Op::Acc acc = Op::identity();
-    auto add = [&](auto value, int) { acc = Op::combine(acc, Op::lift(params, value, 0)); };
-    if constexpr (kIsVectorised<Op> && std::is_same_v<Run, StridedRun> && sizeof(T) <= 4)
-        each_value_by_chunks<typename Op::Value>(run, add);
-    else
-        each_value<typename Op::Value>(run, add);
-    return acc;
+    typename Op::Acc result;
+    with_loop_operator<Op, T>(params, [&](auto op) {
+        using Loop = decltype(op);
+        typename Loop::Acc acc = Loop::identity();
+        auto add = [&](auto value, int) { acc = Loop::combine(acc, Loop::lift(params, value, 0)); };
+        each_value_up_to<typename Loop::Value, kIsVectorised<Op> ? 4 : 0>(run, add);
+        result = recast<Op, Loop>(params, acc);
+    });
+    return result;
 }
 
 // Positions rise, so a strict comparison keeps the first of a tie. A NaN is never replaced.
@@ -91,7 +111,7 @@ __device__ __forceinline__ Moments::Acc fold_typed(Moments, const OpParams &,
     auto first = convert<double>(run[0]);
     double sum = 0;
     double squares = 0;
-    each_value<double>(run, [&](double value, int) {
+    each_value_up_to<double, 2>(run, [&](double value, int) {
         sum += value - first;
         squares += (value - first) * (value - first);
     });
@@ -110,7 +130,7 @@ __device__ __forceinline__ typename LogSumExp<A>::Acc fold_typed(LogSumExp<A>, c
 {
     A maximum = fold_typed(Extreme<A>{}, {GPUREDUCE_MAX}, run);
     A sum = 0;
-    each_value<A>(run, [&](A value, int) {
+    each_value_up_to<A, 2>(run, [&](A value, int) {
         // In so short a loop, the library's exp() is the faster for doubles (H200).
         sum += std::is_same_v<A, float> ? decay(value - maximum) : exp(value - maximum);
     });
@@ -151,27 +171,75 @@ __device__ inline bool takes_plain_results(const Output &output)
     return !kTakesPositions<Op> && !output.indirect;
 }
 
-// For i = first, first + step and so on below `end`, folds the StridedRun run_of(i) into element
-// origin + i * pitch of the output. Types are tested once for all of the runs, which halves the
-// time of a run of a few elements.
-template <class Op, class RunOf>
-__device__ __forceinline__ void
-fold_runs_into(const Output &output, uint64_t origin, unsigned pitch, gpureduce_dtype dtype,
-               unsigned first, unsigned end, unsigned step, RunOf run_of)
+// The runs that a thread folds, which are numbered first, first + step and so on below `end`. The
+// result of run i is element origin + i * pitch of the output.
+struct Runs {
+    uint64_t origin;
+    unsigned pitch, first, end, step;
+};
+
+// Calls `use(run, result)` with each TypedRun and the address of its result. Types are tested once
+// for all of the runs, which halves the time of a run of a few elements.
+template <class Op, class RunOf, class Use>
+__device__ __forceinline__ void each_run(const Output &output, gpureduce_dtype dtype,
+                                         const Runs &runs, RunOf run_of, Use use)
 {
-    auto fold_each = [&](auto *element) {
+    auto each = [&](auto *element) {
         using T = std::remove_pointer_t<decltype(element)>;
-        auto *out =
-            static_cast<ResultOf<Op, T> *>(output.out.data) + origin + uint64_t{first} * pitch;
+        auto *result = static_cast<ResultOf<Op, T> *>(output.out.data) + runs.origin +
+                       uint64_t{runs.first} * runs.pitch;
 #pragma unroll 1
-        for (unsigned i = first; i < end; i += step, out += uint64_t{step} * pitch) {
-            TypedRun<T> run{run_of(i)};
-            auto acc = run.count > 0 ? fold_typed(Op{}, output.params, run) : Op::identity();
-            *out = convert<ResultOf<Op, T>>(Op::finish(output.params, acc, unsigned(run.count)));
-        }
+        for (unsigned i = runs.first; i < runs.end;
+             i += runs.step, result += uint64_t{runs.step} * runs.pitch)
+            use(TypedRun<T>{run_of(i)}, result);
     };
     if constexpr (!kTakesPositions<Op>)
-        DtypesFoldedBy<Op>::with_pointer({nullptr, dtype, false}, fold_each);
+        DtypesFoldedBy<Op>::with_pointer({nullptr, dtype, false}, each);
+}
+
+// Folds each StridedRun run_of(i) into the output.
+template <class Op, class RunOf>
+__device__ __forceinline__ void fold_runs_into(const Output &output, gpureduce_dtype dtype,
+                                               const Runs &runs, RunOf run_of)
+{
+    each_run<Op>(output, dtype, runs, run_of, [&](auto run, auto *result) {
+        auto acc = run.count > 0 ? fold_typed(Op{}, output.params, run) : Op::identity();
+        *result = convert<std::remove_pointer_t<decltype(result)>>(
+            Op::finish(output.params, acc, unsigned(run.count)));
+    });
+}
+
+constexpr int kAbreast = 4;
+
+// The same for up to kAbreast columns of each run, which are 0, `apart`, 2 * `apart` and so on
+// below `width` columns from its own. They share the work of finding the run and of the loops,
+// which is most of the work if runs are very short.
+template <class Op, class RunOf>
+__device__ __forceinline__ void fold_runs_abreast(const Output &output, gpureduce_dtype dtype,
+                                                  const Runs &runs, RunOf run_of, unsigned apart,
+                                                  unsigned width)
+{
+    using A = typename Op::Value;
+    unsigned at[kAbreast]; // A column that is absent repeats the first, which saves a test.
+#pragma unroll
+    for (int j = 0; j < kAbreast; j++)
+        at[j] = j * apart < width ? j * apart : 0;
+    each_run<Op>(output, dtype, runs, run_of, [&](auto run, auto *result) {
+        A acc[kAbreast];
+#pragma unroll
+        for (A &each : acc)
+            each = Op::identity();
+#pragma unroll 1
+        for (int row = 0; row < run.count; row++)
+#pragma unroll
+            for (int j = 0; j < kAbreast; j++)
+                acc[j] =
+                    Op::combine(acc[j], Op::lift(output.params, convert<A>((&run[row])[at[j]]), 0));
+#pragma unroll
+        for (int j = 0; j < kAbreast; j++)
+            result[at[j]] = convert<std::remove_pointer_t<decltype(result)>>(
+                Op::finish(output.params, acc[j], unsigned(run.count)));
+    });
 }
 
 } // namespace gr

@@ -228,6 +228,15 @@ struct StridedRun {
     __device__ char *address(int i) const { return first + i * step; }
 };
 
+// This kind has N neighbouring elements of type T, so a loop over it leaves no loop to run.
+template <class T, int N>
+struct FixedRun {
+    static constexpr int count = N;
+    char *first;
+
+    __device__ char *address(int i) const { return first + i * sizeof(T); }
+};
+
 // In this kind of run, element i lies offsets[i] bytes after `base`.
 struct PickedRun {
     char *base;

@@ -213,7 +213,7 @@ constexpr unsigned kBucketsUsualBits = 7;
 constexpr uint64_t kBucketsFoldBlocks = 1056;
 
 // A thread folds up to this many of a tile's entries by itself.
-constexpr unsigned kBucketsMaxShortRange = 72;
+constexpr unsigned kBucketsMaxShortRange = 144;
 
 // ---- Grouping an index ----
 
@@ -263,9 +263,11 @@ constexpr uint64_t kSegmentMaxEarlyBlocks = 2048;
 // whole block (H200).
 constexpr unsigned kSegmentMaxShares = 8;
 
-// A gathered table is read in bands of columns if it has at most this many rows, and each is looked
-// up at least this many times on average (H100).
-constexpr uint64_t kBandedMaxRows = 1 << 19, kBandedMinReuse = 4;
+// A gathered table counts as reused if each row is looked up this many times on average (H100).
+constexpr uint64_t kMinReuse = 4;
+
+// A reused table is read in bands of columns if it has at most this many rows (H100).
+constexpr uint64_t kBandedMaxRows = 1 << 19;
 
 // Each band visits every group again. In a sparse matrix with skewed rows, that costs more than the
 // cache saves unless the bands are two cache lines wide and the average row is this long (H200).
@@ -281,7 +283,8 @@ constexpr uint64_t kSmallFoldMaxGroups = 2048;
 constexpr uint64_t kShortGroupMaxAverage = 32, kShortGroupMaxLength = 128;
 
 // The limit on that average for rows that are looked up in whole packs of floats, and for each pack
-// of a row so narrow that it leaves half of a team idle (H200).
+// of a row so narrow that it leaves half of a team idle (H200). The first does not apply to a
+// reused table's contiguous groups, which as the rows of a sparse matrix tend to be skewed (H100).
 constexpr uint64_t kShortGroupMaxAverageLookedUp = 12, kShortGroupNarrowAveragePerPack = 3;
 
 // The limit for a fold that is skipped unless padded rows decline its job. Skipping costs 1.3 ns
@@ -294,6 +297,16 @@ constexpr uint64_t kShortGroupTeamRows = 48;
 
 // The card is full if the groups, times the tiles across a row, come to this.
 constexpr uint64_t kShortGroupMinTiles = 1 << 14;
+
+// A thread for each element of the output beats tiles from this size of row, this number of threads
+// and this average length on. Groups of more than kColumnwiseMaxLength entries, which is twice the
+// greatest average, are left to the segment kernel (H100).
+constexpr uint64_t kColumnwiseMinRowBytes = 176, kColumnwiseMinThreads = 1 << 18;
+constexpr uint64_t columnwise_min_average(unsigned element_bytes)
+{
+    return element_bytes == 8 ? 3 : 10;
+}
+constexpr uint64_t kColumnwiseMaxLength = 256;
 
 // A smaller fold does not repay the launches that cut a merge path and join its pieces.
 constexpr uint64_t kTiledMinElements = 1 << 20;
@@ -309,8 +322,23 @@ constexpr uint64_t tiled_max_row_bytes(unsigned element_bytes)
 // Rows that are looked up are read by teams, unless they have at most this many columns (H200).
 constexpr uint64_t kTiledMaxLookupCols = 3;
 
-// The shared memory for a tile and its tree, and the widest band of a row that a tile takes (H200).
-constexpr unsigned kTiledBytes = 34 << 10, kTiledBandBytes = 256;
+// The shared memory for a tile and its tree (H200).
+constexpr unsigned kTiledBytes = 34 << 10;
+
+// The widest band of a row that a tile takes. Wide bands waste fewer memory sectors, but may leave
+// threads idle, which matters more to a costly operator (H100).
+constexpr unsigned tiled_band_bytes(bool is_vectorised)
+{
+    return is_vectorised ? 1024 : 256;
+}
+
+// A thread folds several columns of a group at once if groups have at most this average length,
+// and rows at least this many columns. That gains nothing in 64-bit arithmetic (H200).
+constexpr uint64_t kAbreastMaxAverage = 8;
+constexpr uint64_t abreast_min_cols(unsigned element_bytes)
+{
+    return element_bytes == 2 ? 8 : 16;
+}
 
 // A tile of single values that are looked up is smaller, which leaves more of the L1 cache to them
 // (H200).
@@ -395,9 +423,17 @@ constexpr uint64_t fold_column_blocks(uint64_t row_bytes)
     return row_bytes >= 16 << 10 ? 6336 : 1584;
 }
 
-// A scan takes whole rows of up to twice this size, and otherwise bands of this size. They are
-// twice as wide if rows are not aligned to memory sectors.
+// From this width and size on, each column gets a thread, in about this many blocks (H100).
+constexpr uint64_t kWideFoldMinCols = 4096, kWideFoldMinElements = 1 << 24, kWideFoldBlocks = 2112;
+
+// A scan takes whole rows of up to twice this size, and otherwise bands of this size. They are half
+// as wide if rows are aligned to memory sectors.
 constexpr uint64_t kScanBandBytes = 256;
+
+// Threads write a scan's results straight to rows from this size on. For rows beyond the second
+// size, a tile's 16-byte stores are faster, unless the results would need a tile of their own
+// (H100).
+constexpr uint64_t kScanDirectMinRowBytes = 128, kScanDirectMaxRowBytes = 64 << 10;
 
 // ---- Histograms (H200) ----
 

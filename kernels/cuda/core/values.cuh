@@ -69,7 +69,9 @@ template <class To, class From>
 __device__ inline To convert(From value)
 {
     constexpr bool from_half = std::is_same_v<From, __half> || std::is_same_v<From, __nv_bfloat16>;
-    if constexpr (from_half)
+    if constexpr (std::is_same_v<To, From>)
+        return value;
+    else if constexpr (from_half)
         return To(float(value));
     // This saturates, so the identities of min and max stay extreme.
     else if constexpr (std::is_same_v<To, int32_t>)
@@ -115,6 +117,7 @@ struct DtypeSet {
 // The types that a kernel may meet if it computes in f32, i64 or f64. Only var and std compute the
 // narrower floats as f64, and they go an element at a time.
 using DtypesOfF32 = DtypeSet<GPUREDUCE_F32, GPUREDUCE_F16, GPUREDUCE_BF16>;
+using HalfDtypes = DtypeSet<GPUREDUCE_F16, GPUREDUCE_BF16>;
 using DtypesOfI64 = DtypeSet<GPUREDUCE_I32, GPUREDUCE_I64>;
 using DtypesOfF64 = DtypeSet<GPUREDUCE_I32, GPUREDUCE_I64, GPUREDUCE_F64>;
 using AllDtypes = DtypeSet<GPUREDUCE_I32, GPUREDUCE_I64, GPUREDUCE_F64, GPUREDUCE_F32,

@@ -35,11 +35,12 @@ unsigned bank_conflicts(const FoldLayout &layout, unsigned pitch, unsigned size)
     return conflicts;
 }
 
-// Pads the rows of a tile if they would otherwise be read from the same few banks.
+// Pads the rows of a tile if they would otherwise be read from the same few banks. Padded rows
+// are copied one by one, which for the shortest 16-bit rows costs more than it saves (H100).
 void pad_rows(FoldLayout &layout, unsigned size)
 {
     unsigned unpadded = layout.pitch;
-    if (bank_conflicts(layout, unpadded, size) < 2)
+    if (bank_conflicts(layout, unpadded, size) < 2 || (size == 2 && unpadded <= 2 * kChunk))
         return;
     unsigned most = min(kBankBytes, unpadded / 4 + (unpadded >= 2 * kChunk ? kChunk - 1 : 0));
     for (unsigned pitch = unpadded + kChunk; pitch <= unpadded + most; pitch += kChunk)

@@ -1,10 +1,13 @@
 // Folds the rows or the columns of a matrix, through tiles in shared memory. reduce_layout.cuh
 // describes the division of the work. Where several blocks share a line, each leaves a partial
-// result in scratch memory, and a second kernel joins them.
+// result in scratch memory, and a second kernel joins them. Tiny rows and the columns of a wide
+// matrix have kernels of their own.
 #include "kernels/cuda/ops/reduce_lines.cuh"
 
 #include "kernels/cuda/core/run_fold.cuh"
 #include "kernels/cuda/ops/reduce_layout.cuh"
+#include "kernels/cuda/ops/reduce_tiny.cuh"
+#include "kernels/cuda/ops/reduce_wide.cuh"
 
 namespace gr {
 
@@ -40,9 +43,14 @@ struct FoldArgs {
     Output output; // It has one row of results for each piece.
 };
 
+// The exponentials of doubles would spill the registers of more blocks.
 template <class Op>
-__global__ void __launch_bounds__(kFoldThreads,
-                                  blocks_per_sm(kFoldThreads, kIsVectorised<Op> ? 6 : 5))
+constexpr unsigned kFoldBlocks = kIsVectorised<Op>                       ? 6
+                                 : std::is_same_v<Op, LogSumExp<double>> ? 4
+                                                                         : 5;
+
+template <class Op>
+__global__ void __launch_bounds__(kFoldThreads, blocks_per_sm(kFoldThreads, kFoldBlocks<Op>))
     fold_kernel(LaunchContext context, FoldArgs args)
 {
     using Acc = typename Op::Acc;
@@ -81,8 +89,8 @@ __global__ void __launch_bounds__(kFoldThreads,
         };
         unsigned end = lane < lanes ? lines : 0;
         if (folds_alone && takes_plain_results<Op>(args.output))
-            return fold_runs_into<Op>(args.output, results, 1, args.x.values.dtype, slot, end,
-                                      blockDim.x, run_of);
+            return fold_runs_into<Op>(args.output, args.x.values.dtype,
+                                      {results, 1, slot, end, blockDim.x}, run_of);
 #pragma unroll 1
         for (unsigned own = slot; own < end; own += blockDim.x) {
             Acc part = fold_run<Op>(args.output.params, args.x.values.dtype, run_of(own),
@@ -179,16 +187,21 @@ void launch_fold(Builder &builder, const Matrix &x, bool per_row, const Output &
     constexpr unsigned kAccBytes = sizeof(typename Op::Acc);
     if (x.rows == 0 || x.cols == 0) // Each line, if there is one, is the join of no pieces.
         return join_pieces<Op>(builder, nullptr, 0, per_row ? x.rows : x.cols, 0, output);
+    if (per_row && fold_tiny_rows(builder, x, output))
+        return;
     FoldLayout layout = choose_fold_layout(x, per_row);
-    Output folded = output_of_pieces<Op>(builder, output, layout.pieces, layout.lines);
-    builder.launch(fold_kernel<Op>,
-                   {layout.bands * layout.pieces, layout.threads,
-                    x.cost() + output.cost(layout.lines),
-                    max(layout.tile_bytes(), layout.threads * kAccBytes)},
-                   {x, layout, folded});
-    if (layout.pieces > 1)
-        join_pieces<Op>(builder, folded.accumulators, layout.pieces, layout.lines, layout.length,
-                        output);
+    uint64_t wide_pieces = per_row ? 0 : wide_column_pieces(x, output);
+    uint64_t pieces = wide_pieces ? wide_pieces : layout.pieces;
+    Output folded = output_of_pieces<Op>(builder, output, pieces, layout.lines);
+    if (wide_pieces)
+        fold_wide_columns(builder, x, folded);
+    else
+        builder.launch(fold_kernel<Op>,
+                       {layout.bands * pieces, layout.threads, x.cost() + output.cost(layout.lines),
+                        max(layout.tile_bytes(), layout.threads * kAccBytes)},
+                       {x, layout, folded});
+    if (pieces > 1)
+        join_pieces<Op>(builder, folded.accumulators, pieces, layout.lines, layout.length, output);
 }
 
 } // namespace

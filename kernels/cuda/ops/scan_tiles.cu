@@ -1,11 +1,12 @@
 // Scans down the columns of a matrix in one pass, through tiles in shared memory.
 //
 // Each thread has a share of consecutive rows in one column of its tile. It totals them, learns the
-// carry of everything before them, and then overwrites them with its results. Each column has a
-// look-back tree of its own.
+// carry of everything before them, and then writes its results: straight to `out` if rows are wide,
+// and otherwise through the tile. Each column has a look-back tree of its own.
 #include "kernels/cuda/ops/scan_tiles.cuh"
 
 #include "kernels/cuda/core/look_back.cuh"
+#include "kernels/cuda/core/stored_extreme.cuh"
 
 namespace gr {
 namespace {
@@ -26,6 +27,7 @@ struct Layout {
     unsigned tile_offset, results_offset;
     uint32_t ahead; // How many tiles ahead to prefetch, or 0 not to prefetch.
     bool streams;
+    bool is_direct; // Threads write their results straight to `out`.
 };
 
 struct TileArgs {
@@ -43,6 +45,15 @@ __device__ inline Box box_of(const TileArgs &args, uint64_t tile, uint32_t band)
     auto height = unsigned(min<uint64_t>(args.layout.height, x.rows - row));
     return {args.scan.reverse ? x.rows - row - height : row, column, height,
             unsigned(min<uint64_t>(args.layout.band, x.cols - column))};
+}
+
+// The box of the block's own tile. The look-back leaves no registers for it, so it is found again
+// where it is needed. The empty statement keeps the compiler from seeing that it is the same.
+__device__ inline Box own_box(const LaunchContext &context, const TileArgs &args)
+{
+    uint32_t block = block_number(context);
+    asm volatile("" : "+r"(block));
+    return box_of(args, block / args.layout.bands, block % args.layout.bands);
 }
 
 // A tile cannot finish until all earlier tiles have been read. Reads from memory have a long tail
@@ -95,35 +106,69 @@ template <class Op, class T>
 __device__ __forceinline__ Carry<Op> total_share(const OpParams &params, const TypedRun<T> &share,
                                                  uint64_t heads)
 {
-    typename Op::Acc acc = Op::identity();
+    Carry<Op> carry{{}, heads != 0};
+    with_loop_operator<Op, T>(params, [&](auto op) {
+        using Loop = decltype(op);
+        typename Loop::Acc acc = Loop::identity();
+        // This goes backwards, because the heads of round periods all lie in one bank.
+        int last_head = heads ? 63 - __clzll(int64_t(heads)) : 0;
 #pragma unroll 4
-    for (int i = heads ? 63 - __clzll(int64_t(heads)) : 0; i < share.count; i++)
-        acc = Op::combine(acc, Op::lift(params, convert<typename Op::Value>(share[i]), 0));
-    return {acc, heads != 0};
+        for (int i = share.count - 1; i >= last_head; i--)
+            acc = Loop::combine(convert<typename Loop::Value>(share[i]), acc);
+        carry.acc = recast<Op, Loop>(params, acc);
+    });
+    return carry;
 }
 
-// Writes the results of a thread's share, starting from the total of what comes before it.
-template <class Op, class T, class A = typename Op::Value>
-__device__ __forceinline__ void scan_share(const ColumnScan &scan, const TypedRun<T> &share,
-                                           uint64_t heads, A running, char *first_result,
-                                           int result_step)
+// Passes the results of a thread's share to `put`, in order. `running` is the total of what comes
+// before the share.
+template <class Op, class T, class Put, class A = typename Op::Value>
+__device__ __forceinline__ void scan_share(Op, const TypedRun<T> &share, uint64_t heads,
+                                           bool is_exclusive, A running, Put put)
+{
+    // The compiler cannot move a load ahead of a store, so all of a batch is loaded first.
+    auto scan_batch = [&](int first, auto batch) {
+#pragma unroll
+        for (unsigned u = 0; u < sizeof batch / sizeof(T); u++)
+            batch.at[u] = share[first + int(u)];
+#pragma unroll
+        for (unsigned u = 0; u < sizeof batch / sizeof(T); u++) {
+            A earlier = heads >> u & 1 ? Op::identity() : running;
+            running = Op::combine(earlier, convert<A>(batch.at[u]));
+            put(is_exclusive ? earlier : running);
+        }
+        heads >>= sizeof batch / sizeof(T);
+    };
+    constexpr int kBatch = 4;
+    int i = 0;
+#pragma unroll 1
+    for (; i + kBatch <= share.count; i += kBatch)
+        scan_batch(i, Pack<T, kBatch>{});
+#pragma unroll 1
+    for (; i < share.count; i++)
+        scan_batch(i, Pack<T, 1>{});
+}
+
+// Writes the results of a thread's share, `step` bytes apart, to shared or global memory.
+template <class Op, class T, class Step>
+__device__ __forceinline__ void write_share(const ColumnScan &scan, const TypedRun<T> &share,
+                                            uint64_t heads, typename Op::Acc before, char *result,
+                                            Step step)
 {
     using Result = ResultOf<Op, T>;
-    TypedRun<Result> results{{first_result, result_step}};
-    auto scan_with = [&](uint64_t restarts, bool is_exclusive) {
-#pragma unroll 4
-        for (int i = 0; i < share.count; i++, restarts >>= 1) {
-            A earlier = restarts & 1 ? Op::identity() : running;
-            running = Op::combine(earlier, Op::lift(scan.params, convert<A>(share[i]), 0));
-            results[i] =
-                convert<Result>(Op::value_of(scan.params, is_exclusive ? earlier : running));
-        }
+    auto put = [&](auto value) {
+        *reinterpret_cast<Result *>(result) = convert<Result>(value);
+        result += step;
     };
-    // The usual case takes a quarter fewer instructions, which are what limits a narrow type.
-    if (sizeof(T) <= sizeof(float) && !scan.exclusive && !__any_sync(__activemask(), heads != 0))
-        scan_with(0, false);
-    else
-        scan_with(heads, scan.exclusive);
+    with_loop_operator<Op, T>(scan.params, [&](auto op) {
+        auto running = recast<decltype(op), Op>(scan.params, before);
+        // The usual case takes a quarter fewer instructions, which are what limits a narrow type.
+        if (sizeof(T) <= sizeof(float) && !scan.exclusive &&
+            !__any_sync(__activemask(), heads != 0))
+            scan_share(op, share, 0, false, running, put);
+        else
+            scan_share(op, share, heads, scan.exclusive, running, put);
+    });
 }
 
 // Publishes a tile's carry in one column, and returns the carry of the tiles before it. `nodes`
@@ -189,7 +234,7 @@ __device__ __forceinline__ Carry<Op> carry_before(const TileArgs &args, uint32_t
     return threadIdx.x < slots ? prefix : C::then(prefix, shared[threadIdx.x - slots]);
 }
 
-template <class Op>
+template <class Op, bool kDirect>
 __global__ void __launch_bounds__(kThreads,
                                   blocks_per_sm(kThreads, sizeof(typename Op::Acc) == 4 ? 5 : 4))
     scan_kernel(LaunchContext context, const __grid_constant__ TileArgs args)
@@ -200,7 +245,7 @@ __global__ void __launch_bounds__(kThreads,
     const ColumnScan &scan = args.scan;
     const Layout &layout = args.layout;
     uint32_t number = block_number(context) / layout.bands;
-    Box box = box_of(args, number, block_number(context) % layout.bands);
+    Box box = own_box(context, args);
     if (!begin_kernel(context, args))
         return;
     Tile tile = request_tile(scan.x, box, memory + layout.tile_offset, layout.pitch);
@@ -235,29 +280,39 @@ __global__ void __launch_bounds__(kThreads,
         with_share(slot, [&](auto share) { carry = total_share<Op>(scan.params, share, heads); });
         carry = carry_before(args, number, box, carry, reinterpret_cast<Carry<Op> *>(shared));
     }
+    box = own_box(context, args);
 #pragma unroll 1
     for (unsigned column = slot; column < box.width; column += blockDim.x)
         with_share(column, [&](auto share) {
-            scan_share<Op>(scan, share, heads, carry.acc,
-                           results.data + int(row * results.pitch + column * scan.out.size),
-                           direction * int(results.pitch));
+            if constexpr (kDirect)
+                write_share<Op>(scan, share, heads, carry.acc,
+                                scan.out.at(box.row + row, box.column + column),
+                                direction * int64_t(scan.out.row_bytes()));
+            else
+                write_share<Op>(scan, share, heads, carry.acc,
+                                results.data + int(row * results.pitch + column * scan.out.size),
+                                direction * int(results.pitch));
         });
+    if (kDirect)
+        return;
     __syncthreads();
-    // The look-back of doubles leaves no registers for the box, so it is found again. The empty
-    // statement keeps the compiler from seeing that it is the same.
-    if constexpr (std::is_same_v<typename Op::Value, double>) {
-        uint32_t block = block_number(context);
-        asm volatile("" : "+r"(block));
-        box = box_of(args, block / layout.bands, block % layout.bands);
-    }
     store_tile(scan.out, box, results, layout.streams);
+}
+
+// Whether neighbouring threads can store their results to `out` side by side. That saves a pass
+// through the tile.
+bool writes_directly(const ColumnScan &scan)
+{
+    uint64_t row_bytes = scan.out.row_bytes();
+    return !scan.out.values.on_host && row_bytes >= tuning::kScanDirectMinRowBytes &&
+           (row_bytes < tuning::kScanDirectMaxRowBytes || scan.out.size > scan.x.size);
 }
 
 // Shares are an odd number of words long, or of elements if those are larger, so that the lanes of
 // a narrow tile fall into different banks.
 unsigned longest_share(const ColumnScan &scan)
 {
-    if (scan.out.size > scan.x.size)
+    if (scan.out.size > scan.x.size && !writes_directly(scan))
         return 13; // The results need a tile of their own.
     // The heads of a share must fit in 64 bits. Otherwise five tiles fill an SM's shared memory.
     return scan.x.size == 2 ? 62 : scan.x.size == 4 ? 39 : 19;
@@ -268,10 +323,10 @@ unsigned longest_share(const ColumnScan &scan)
 unsigned usual_band(const Matrix &x)
 {
     constexpr uint64_t kLongRowBytes = 16 << 10;
-    uint64_t bytes = x.row_bytes() % kChunk == 0     ? tuning::kScanBandBytes / 2
+    uint64_t bytes = x.row_bytes() % kSector == 0    ? tuning::kScanBandBytes / 2
                      : x.row_bytes() < kLongRowBytes ? tuning::kScanBandBytes
                                                      : tuning::kScanBandBytes * 2;
-    return min(max(unsigned(bytes / x.size), kWarp), kThreads / 2);
+    return min(max(unsigned(bytes / x.size), kWarp), kThreads);
 }
 
 Layout choose_layout(const ColumnScan &scan, unsigned carry_bytes)
@@ -300,7 +355,8 @@ Layout choose_layout(const ColumnScan &scan, unsigned carry_bytes)
     layout.tiles = uint32_t(min<uint64_t>(divide_up(x.rows, layout.height), INT32_MAX));
     layout.pitch = least_pitch(x, layout.band);
     layout.tile_offset = kThreads * carry_bytes;
-    if (scan.out.size > x.size)
+    layout.is_direct = writes_directly(scan);
+    if (scan.out.size > x.size && !layout.is_direct)
         layout.results_offset = layout.tile_offset + tile_bytes(layout.height, layout.pitch);
     if (!x.values.on_host && layout.height % scan.heads.period)
         layout.ahead = uint32_t(tuning::kScanPrefetchBytes / (layout.height * layout.pitch));
@@ -323,7 +379,7 @@ void launch_scan(Builder &builder, const ColumnScan &scan)
             nodes += level * scan.x.cols;
         args.nodes = builder.zeroed_scratch<Node<Op>>(nodes);
     }
-    builder.launch(scan_kernel<Op>,
+    builder.launch(layout.is_direct ? scan_kernel<Op, true> : scan_kernel<Op, false>,
                    {uint64_t{layout.bands} * layout.tiles, kThreads,
                     scan.x.cost() + scan.out.cost(), shared_bytes},
                    args);

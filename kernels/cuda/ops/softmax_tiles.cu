@@ -23,7 +23,6 @@ constexpr unsigned kShareBytes = 64;
 // A thread reads up to kBoundsEach offsets of a tile. It sums up to kMaxShare values of a group in
 // a row, which bounds its rounding error and how long the others wait for it.
 constexpr unsigned kBoundsEach = 8, kMaxShare = 128;
-constexpr int kTinyLength = 3; // Lines of up to this length are normalised in registers.
 
 // A thread's share of a line, as a run of packs of V elements.
 template <class T, int V>
@@ -111,18 +110,18 @@ __device__ __forceinline__ void normalise_line(const Share<T, V> &share, unsigne
         normaliser.with_function([&](auto result) { share.transform(result); });
 }
 
-// The same for a line of at most kTinyLength elements, on which loops would spend most of the time.
-template <class T>
+// The same for a line of at most N elements, on which loops would spend most of the time.
+template <class T, int N>
 __device__ __forceinline__ void normalise_tiny(const TypedRun<T> &line, SoftmaxForm form)
 {
     using A = ArithmeticOf<T>;
-    A values[kTinyLength][1];
+    A values[N][1];
 #pragma unroll
-    for (int i = 0; i < kTinyLength; i++)
+    for (int i = 0; i < N; i++)
         values[i][0] = i < line.count ? convert<A>(line[i]) : 0;
     normalise_held(values, line.count, form);
 #pragma unroll
-    for (int i = 0; i < kTinyLength; i++)
+    for (int i = 0; i < N; i++)
         if (i < line.count)
             line[i] = convert<T>(values[i][0]);
 }
@@ -152,8 +151,11 @@ __device__ __forceinline__ void normalise_lines(const TileArgs &args, char *data
         unsigned packs = own < lines ? unsigned(line.count) / V : 0;
         StridedRun run{line.address(int(lane * V)), line.step * int(team * V),
                        int((packs + team - 1 - lane) >> args.log_team)};
-        if (V == 1 && team == 1 && __all_sync(kAllLanes, run.count <= kTinyLength))
-            normalise_tiny<T>({run}, args.form);
+        bool is_alone = V == 1 && team == 1;
+        if (is_alone && __all_sync(kAllLanes, run.count == 2))
+            normalise_tiny<T, 2>({{run.first, run.step, 2}}, args.form);
+        else if (is_alone && __all_sync(kAllLanes, run.count <= 3))
+            normalise_tiny<T, 3>({run}, args.form);
         else
             normalise_line<T, V>({run}, team, args.form);
     }

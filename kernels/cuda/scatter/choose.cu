@@ -64,8 +64,9 @@ bool suits_block_owned(const Job &job)
 // shared memory.
 bool suits_partitions(const Job &job, const gr_cuda_card &card)
 {
-    if (!has_large_shared(card) || !has_plain_device_rows(job) || !partitions_fit(job) ||
-        job.index.rows < max(job.out.rows, tuning::kPartitionedMinEntries))
+    bool is_count = !job.x.dtype && !job.values(GR_INDEX).on_host;
+    if (!has_large_shared(card) || !(is_count || has_plain_device_rows(job)) ||
+        !partitions_fit(job) || job.index.rows < max(job.out.rows, tuning::kPartitionedMinEntries))
         return false;
     bool is_cheap_to_move =
         job.x.cols == 1 && job.x.dtype != GPUREDUCE_F64 &&

@@ -10,6 +10,7 @@ constexpr unsigned kMaxPartitions = 1024;
 // frequent groups of a skewed index over the partitions.
 constexpr unsigned kStripeRows = 8;
 constexpr unsigned kSampleSize = 1 << 18; // The number of entries that are sampled.
+constexpr unsigned kMostWide = 128;
 
 // Values travel as T, and are summed as this. Only i32 values are narrower than their sums.
 template <class T>
@@ -36,6 +37,7 @@ struct Counters {
     // The packets sent to each partition, which may exceed its capacity.
     uint32_t written[kMaxPartitions];
     SampleChoice::Counts counts;
+    uint32_t wide; // The sampled i64 values that do not fit 32 bits.
 };
 
 struct PartitionedArgs {
@@ -54,6 +56,9 @@ struct PartitionedArgs {
     // has more repeats than `chance_repeats`. With more than `most_repeats`, all entries are.
     uint32_t direct, chance_repeats, most_repeats;
     bool counts_repeats;
+    // Values of type i64 travel as i32 unless the sample has more than kMostWide that do not fit.
+    // Both kinds of launch are made, and this tells them apart.
+    bool is_for_wide;
 
     __device__ bool has_packed_sums() const { return reinterpret_cast<uintptr_t>(sums) % 16 == 0; }
 
@@ -88,6 +93,12 @@ struct PartitionedArgs {
     __host__ __device__ SampleChoice choice() const
     {
         return {&counters->counts, {kSampleSize / 2, most_repeats}};
+    }
+
+    // Whether the sample has chosen this launch to move or sum packets.
+    __device__ bool is_chosen() const
+    {
+        return choice().chooses_partitions() && (counters->wide > kMostWide) == is_for_wide;
     }
 };
 

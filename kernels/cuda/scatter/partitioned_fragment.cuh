@@ -43,10 +43,15 @@ struct Fragment {
             for (int i = 0; i < U * W; i++)
                 v[i / W][i % W] = convert<T>(raw[i]);
         };
-        if constexpr (std::is_same_v<T, float>)
+        if constexpr (std::is_same_v<T, float>) {
             DtypesOfF32::with_pointer(args.x, read);
-        else
+        } else if (!std::is_same_v<T, int32_t> || args.x) {
             read(static_cast<T *>(args.x.data));
+        } else { // A scatter without values counts its entries.
+#pragma unroll
+            for (auto &row : v)
+                row[0] = 1;
+        }
 #pragma unroll
         for (int u = 0; u < U; u++)
             group[u] = named[u] < kNoGroup ? uint32_t(named[u]) : kNoGroup;

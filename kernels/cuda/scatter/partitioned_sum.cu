@@ -74,7 +74,7 @@ __global__ void __launch_bounds__(kWindowThreads)
     __shared__ struct {
         uint32_t partition, first, count;
     } run;
-    if (!begin_kernel(context, args) || !args.choice().chooses_partitions())
+    if (!begin_kernel(context, args) || !args.is_chosen())
         return;
 
     // Each thread stands for one partition. One prefix sum finds where that partition's space

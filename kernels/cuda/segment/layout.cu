@@ -5,12 +5,16 @@ namespace gr::segment {
 
 constexpr uint64_t kCacheLine = 128;
 
+bool reuses_rows(const Rows &rows, const Groups &groups)
+{
+    return rows.gather && groups.entries >= tuning::kMinReuse * rows.x_rows;
+}
+
 uint16_t band_bytes(const Rows &rows, const Groups &groups)
 {
     uint64_t row_bytes = rows.cols * gr_dtype_size(rows.x.dtype);
-    bool is_reused = rows.gather && rows.x_rows <= tuning::kBandedMaxRows &&
-                     groups.entries >= tuning::kBandedMinReuse * rows.x_rows;
-    if (!is_reused || rows.x_rows * row_bytes <= tuning::cached_bytes(kReferenceCard))
+    if (!reuses_rows(rows, groups) || rows.x_rows > tuning::kBandedMaxRows ||
+        rows.x_rows * row_bytes <= tuning::cached_bytes(kReferenceCard))
         return 0;
     if (groups.sorted)
         return !rows.heads && row_bytes > kCacheLine ? kCacheLine : 0;
@@ -27,12 +31,8 @@ bool is_small(const Groups &groups, uint64_t cols)
 
 unsigned log_lanes_for(uint64_t packs)
 {
-    auto padded = [&](unsigned log_lanes) { return round_up(packs, 1U << log_lanes); };
-    unsigned best = min(log2_up(packs), 5U);
-    for (unsigned log_lanes = best; log_lanes-- > 3;)
-        if (6 * padded(log_lanes) < 5 * padded(best))
-            best = log_lanes;
-    return best;
+    bool fills_half_warps = packs > kWarp && packs <= kWarp + kWarp / 2;
+    return fills_half_warps ? 4 : min(log2_up(packs), 5U);
 }
 
 namespace {

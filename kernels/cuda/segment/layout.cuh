@@ -28,6 +28,9 @@ struct Layout {
     uint64_t longest_short, piece;
 };
 
+// Whether each row of x is looked up several times, as in a graph and unlike in an embedding table.
+bool reuses_rows(const Rows &rows, const Groups &groups);
+
 // The width of the bands of columns in which to read a gathered table, or 0 to read whole rows.
 // Bands are faster if the table's rows are reused and the table is too large for the L2 cache, but
 // much of one band fits.
@@ -37,8 +40,9 @@ uint16_t band_bytes(const Rows &rows, const Groups &groups);
 // more than folding a long group in one block is likely to.
 bool is_small(const Groups &groups, uint64_t cols);
 
-// The log2 of the number of threads across a row of so many packs. It is less than a warp if that
-// leaves far fewer of them idle.
+// The log2 of the number of threads across a row of so many packs. Narrow tiles share memory
+// sectors and repeat the work of each entry, so a wide row gets half a warp only where a whole one
+// would leave a quarter of its lanes or more idle over two tiles (H100).
 unsigned log_lanes_for(uint64_t packs);
 
 // `width` is the number of columns that a thread loads at once, and `batch` is the number of rows

@@ -5,6 +5,7 @@
 // combine in the same order, so the bits of a result do not depend on addresses.
 #include "kernels/cuda/segment/packed.cuh"
 
+#include "kernels/cuda/segment/columnwise.cuh"
 #include "kernels/cuda/segment/segment_kernel.cuh"
 #include "kernels/cuda/segment/short_groups.cuh"
 
@@ -83,11 +84,12 @@ bool fold_packed(Builder &builder, const Rows &rows, const Groups &groups, const
         if constexpr (kIsVectorised<Op>) {
             constexpr int V = 16 / sizeof(typename Op::Value);
             suits = rows.cols >= 4 * V || suits_short_groups(rows, groups, V);
-            // Rows of a 16-bit type get packs of 16 bytes too, unless only shorter ones divide
-            // them.
+            // Rows of a 16-bit type get packs of 16 bytes too. If only shorter ones divide them,
+            // that takes a buffer, which pays only for the rows of an embedding table (H100).
             if constexpr (V == 4)
                 if (suits && gr_dtype_size(rows.x.dtype) == 2 &&
-                    rows.cols >= tuning::kLongPackMinCols && rows.cols % 8 != 4)
+                    rows.cols >= tuning::kLongPackMinCols &&
+                    (rows.cols % 8 != 4 || (rows.gather && !reuses_rows(rows, groups))))
                     return launch_packed<Op, 8>(builder, rows, groups, output);
             if (suits)
                 launch_packed<Op, V>(builder, rows, groups, output);
@@ -95,6 +97,25 @@ bool fold_packed(Builder &builder, const Rows &rows, const Groups &groups, const
             suits = rows.cols >= tuning::kPackedPositionsMinCols;
             if (suits)
                 launch_ranked(builder, rows, groups, output);
+        }
+    });
+    return suits;
+}
+
+bool fold_by_columns(Builder &builder, const Rows &rows, const Groups &groups, const Output &output)
+{
+    bool suits = false;
+    with_operator(output, rows.x.dtype, [&](auto op) {
+        using Op = decltype(op);
+        if constexpr (kIsVectorised<Op>) {
+            constexpr int V = 16 / sizeof(typename Op::Value);
+            suits = suits_columnwise(rows, groups);
+            if (!suits)
+                return;
+            Layout layout =
+                choose_layout_beyond(groups, rows, V, kBatch<Op>, tuning::kColumnwiseMaxLength);
+            launch_for_type<Op, V>(builder, rows, groups, output, layout);
+            fold_columnwise<Op>(builder, rows, groups, output, uint32_t(layout.longest_short));
         }
     });
     return suits;

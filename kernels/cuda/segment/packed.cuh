@@ -11,6 +11,10 @@ namespace gr::segment {
 // width of the rows has no such variant. The job must pass suits_wide().
 bool fold_packed(Builder &builder, const Rows &rows, const Groups &groups, const Output &output);
 
+// The same for groups that suit fold_columnwise().
+bool fold_by_columns(Builder &builder, const Rows &rows, const Groups &groups,
+                     const Output &output);
+
 // The same for rows with a weight for each head.
 bool fold_heads(Builder &builder, const Rows &rows, const Groups &groups, const Output &output);
 

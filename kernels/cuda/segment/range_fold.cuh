@@ -111,10 +111,34 @@ private:
     __device__ __forceinline__ Acc combine(Acc acc, const Acc *nodes, unsigned begin,
                                            unsigned end) const
     {
+        if constexpr (std::is_same_v<Op, Moments>) {
+            if (begin < end)
+                acc = Op::combine(acc, pool(nodes + begin * band_, end - begin));
+        } else {
 #pragma unroll(kIsVectorised <Op> ? 4 : 1)
-        for (unsigned i = begin; i < end; i++)
-            acc = Op::combine(acc, nodes[i * band_]);
+            for (unsigned i = begin; i < end; i++)
+                acc = Op::combine(acc, nodes[i * band_]);
+        }
         return acc;
+    }
+
+    // Combines the moments of some nodes, which all have the same count. Two passes take one
+    // division, where combining the nodes one by one would wait for one with each.
+    __device__ __forceinline__ Moments::Acc pool(const Moments::Acc *nodes, unsigned count) const
+    {
+        double origin = nodes->mean;
+        double gaps = 0;
+#pragma unroll 2
+        for (unsigned i = 0; i < count; i++)
+            gaps += nodes[i * band_].mean - origin;
+        double each = nodes->count;
+        Moments::Acc all{each * count, origin + gaps * __drcp_rn(count), 0};
+#pragma unroll 2
+        for (unsigned i = 0; i < count; i++) {
+            double gap = nodes[i * band_].mean - all.mean;
+            all.squares += nodes[i * band_].squares + each * gap * gap;
+        }
+        return all;
     }
 
     FoldRows fold_rows_;

@@ -43,7 +43,8 @@ void fold_groups(Builder &builder, Rows rows, Groups groups, const Output &outpu
     if (is_wide && segment::fold_flat(builder, rows, groups, output))
         return;
     if (is_wide && suits_tiles(rows, groups, output) &&
-        segment::fold_tiled(builder, rows, groups, output))
+        (segment::fold_by_columns(builder, rows, groups, output) ||
+         segment::fold_tiled(builder, rows, groups, output)))
         return;
     if (is_wide && rows.heads && segment::fold_heads(builder, rows, groups, output))
         return;

@@ -193,8 +193,8 @@ bool suits_short_groups(const Rows &rows, const Groups &groups, unsigned width)
 {
     uint64_t packs = divide_up(rows.cols, width);
     // The segment kernel competes best on rows that are looked up, in whole packs of floats.
-    bool has_quick_teams =
-        rows.cols % width == 0 && is_summed_in_f32(rows.x.dtype) && (groups.sorted || rows.gather);
+    bool has_quick_teams = rows.cols % width == 0 && is_summed_in_f32(rows.x.dtype) &&
+                           (groups.sorted || (rows.gather && !reuses_rows(rows, groups)));
     uint64_t max_average = packs <= U / 2    ? tuning::kShortGroupNarrowAveragePerPack * packs
                            : has_quick_teams ? tuning::kShortGroupMaxAverageLookedUp
                                              : tuning::kShortGroupMaxAverage;

@@ -31,6 +31,7 @@ struct TiledArgs {
     unsigned size; // The size of an element in a tile.
     unsigned band, pitch;
     uint32_t bands;
+    bool folds_abreast;
     unsigned nodes_offset, tile_offset; // Shared memory begins with two rows of carries.
 };
 
@@ -80,6 +81,40 @@ __device__ __forceinline__ bool load_bounds(const MergePath &path, Cut from, uns
             }
     }
     return is_outside;
+}
+
+template <class Op>
+constexpr bool kFoldsAbreast = kIsVectorised<Op> &&std::is_same_v<typename Op::Value, float>;
+
+// Folds the groups from the tile's second up to group `ended`, straight into the output. They must
+// all be short. `first_result` is the element of the output for the tile's first group and column.
+template <class Op>
+__device__ __forceinline__ void
+fold_inner_groups(const TiledArgs &args, const TileThread &usual, const Tile &tile, unsigned width,
+                  const uint16_t *bounds, unsigned ended, uint64_t first_result)
+{
+    auto fold_by = [&](const TileThread &thread, auto fold) {
+        char *column = tile.data + thread.column * args.size;
+        fold(Runs{first_result + thread.column, uint32_t(args.rows.cols), 1 + thread.lane,
+                  thread.is_active ? ended : 0, thread.lanes},
+             [&](unsigned i) {
+                 return StridedRun{column + bounds[i] * args.pitch, int(args.pitch),
+                                   bounds[i + 1] - bounds[i]};
+             });
+    };
+    const Output &output = args.output.output;
+    if constexpr (kFoldsAbreast<Op>)
+        if (args.folds_abreast) {
+            unsigned apart = (width + kAbreast - 1) / kAbreast;
+            TileThread thread(apart, apart);
+            return fold_by(thread, [&](const Runs &runs, auto run_of) {
+                fold_runs_abreast<Op>(output, args.rows.x.dtype, runs, run_of, apart,
+                                      width - thread.column);
+            });
+        }
+    fold_by(usual, [&](const Runs &runs, auto run_of) {
+        fold_runs_into<Op>(output, args.rows.x.dtype, runs, run_of);
+    });
 }
 
 template <class Op, bool kLooksUp>
@@ -154,9 +189,8 @@ __global__ void __launch_bounds__(kThreads,
         unsigned first = thread.lane;
         unsigned step = thread.lanes;
         if (!kLooksUp && !folder.has_long() && takes_plain_results<Op>(output) && ended > 1) {
-            fold_runs_into<Op>(output, from.group * rows.cols + column, uint32_t(rows.cols),
-                               rows.x.dtype, 1 + first, thread.is_active ? ended : 0, step,
-                               [&](unsigned i) { return run_of(bounds[i], folder.length(i)); });
+            fold_inner_groups<Op>(args, thread, tile, box.width, bounds, ended,
+                                  from.group * rows.cols + box.column);
             first = (thread.lanes - 1 - thread.lane) * ended;
             step *= ended;
         }
@@ -189,7 +223,10 @@ bool launch_tiled(Builder &builder, const Rows &rows, Groups groups, const Outpu
     Matrix x = matrix_of(rows.x, rows.x_rows, rows.cols);
     TiledArgs args{rows, {}, {}, nullptr, groups.sorted, groups.shift};
     args.size = looks_up ? sizeof(typename Op::Value) : x.size;
-    args.band = band_width(x, tuning::kTiledBandBytes / args.size);
+    args.band =
+        band_width(x, min(kThreads, tuning::tiled_band_bytes(kIsVectorised<Op>) / args.size));
+    args.folds_abreast = x.cols >= tuning::abreast_min_cols(x.size) &&
+                         groups.entries <= tuning::kAbreastMaxAverage * groups.count;
     args.bands = uint32_t(divide_up(x.cols, args.band));
     args.pitch = looks_up ? args.band * args.size : least_pitch(x, args.band);
 

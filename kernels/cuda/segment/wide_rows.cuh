@@ -29,8 +29,6 @@ struct WeightedByHead {};
 template <class Stored>
 constexpr bool kHasPacks = !std::is_same_v<Stored, AnyStored> && !std::is_same_v<Stored, Buffered>;
 
-using HalfDtypes = DtypeSet<GPUREDUCE_F16, GPUREDUCE_BF16>;
-
 // The buffer for a `Stored` of Buffered, whose rows must be at least V lanes wide.
 template <class Op, int V, int U>
 using HalvesBuffer = RowBuffer<Op, V, U, V, V * sizeof(HalfWord)>;
