@@ -56,7 +56,8 @@ enum {
     MAXIMA = GR_BIT(GPUREDUCE_MAX),
     COUNTS = GR_BIT(GPUREDUCE_COUNT),
     RUNNING = SUMS | MAXIMA | GR_BIT(GPUREDUCE_PROD) | GR_BIT(GPUREDUCE_MIN),
-    VECTORISED = SUMS | MAXIMA | GR_BIT(GPUREDUCE_MEAN),
+    VECTORISED = SUMS | MAXIMA | GR_BIT(GPUREDUCE_MIN) | GR_BIT(GPUREDUCE_MEAN),
+    CHEAP = VECTORISED | GR_BIT(GPUREDUCE_ARGMIN),
     NOT_SUMS = ANY & ~(SUMS | GR_BIT(GPUREDUCE_ARGMIN) | GR_BIT(GPUREDUCE_ARGMAX))
 };
 
@@ -91,12 +92,15 @@ static const long_shape long_shapes[] = {
     /* Counts by teams, and by partitions. */
     {GPUREDUCE_SCATTER, {1 << 23, 8500000}, {1, 1}, {25000, 100000}, COUNTS, PLAIN},
     {GPUREDUCE_BINCOUNT, {1 << 23, 8500000}, {1, 1}, {400000, 4000000}, ANY, PLAIN},
-    /* Short groups whose columns are folded abreast, and longer ones with a thread for each. */
+    {GPUREDUCE_HISTOGRAM, {1 << 23, 8500000}, {1, 1}, {400000, 4000000}, ANY, PLAIN},
+    /* Short groups whose columns are folded abreast, and longer ones with a thread for each. Rows
+     * of a round width get that only if they are unaligned. */
     {GPUREDUCE_SEGMENT, {70000, 100000}, {17, 99}, {40000, 60000}, VECTORISED, PLAIN},
     {GPUREDUCE_SEGMENT, {60000, 70000}, {45, 99}, {5900, 6000}, VECTORISED, NO_HALVES},
+    {GPUREDUCE_SEGMENT, {165000, 170000}, {64, 64}, {16384, 16500}, VECTORISED, NO_HALVES},
     /* A thread for each column of a matrix, in many pieces and in one. */
-    {GPUREDUCE_REDUCE, {4097, 4200}, {4096, 4200}, {1, 1}, VECTORISED, NO_HALVES | PER_COLUMN},
-    {GPUREDUCE_REDUCE, {33, 40}, {524289, 530000}, {1, 1}, VECTORISED, NO_HALVES | PER_COLUMN},
+    {GPUREDUCE_REDUCE, {4097, 4200}, {4096, 4200}, {1, 1}, CHEAP, NO_HALVES | PER_COLUMN},
+    {GPUREDUCE_REDUCE, {33, 40}, {524289, 530000}, {1, 1}, CHEAP, NO_HALVES | PER_COLUMN},
     /* Scans whose threads write straight to `out`, and the widest bands. */
     {GPUREDUCE_SCAN, {300, 3000}, {64, 700}, {1, 1}, ANY, PER_COLUMN},
     {GPUREDUCE_SCAN, {70, 200}, {8201, 34001}, {1, 1}, ANY, PER_COLUMN},

@@ -163,24 +163,32 @@ GR_CASE(a_sum_of_i32_does_not_wrap_at_32_bits)
     free_scatter(&job);
 }
 
-/* Values of i64 travel to their partitions as i32, unless a sample finds many that do not fit. */
-GR_CASE(a_sum_of_i64_keeps_its_upper_halves)
+static void check_wide_values(uint32_t entries, uint32_t groups, gpureduce_dtype index_dtype)
 {
     gpureduce_job job = draw_scatter(
-        &(long_scatter){GPUREDUCE_SUM, GPUREDUCE_I64, LONGER, 1, 3300001, GPUREDUCE_I64});
+        &(long_scatter){GPUREDUCE_SUM, GPUREDUCE_I64, entries, 1, groups, index_dtype});
     const double edges[] = {INT32_MAX,       INT32_MAX + 1.0, INT32_MIN,
                             INT32_MIN - 1.0, 0x1p32,          -0x1p45};
     for (uint64_t i = 0; i < sizeof edges / sizeof *edges; i++)
-        gr_store_element(&job.x, LONGER - 1 - 1000003 * i, edges[i]);
+        gr_store_element(&job.x, entries - 1 - 1000003 * i, edges[i]);
     /* An entry that is skipped must stay so, however wide its value is. */
     gr_store_element(&job.x, 5, 0x1p40);
     gr_store_element(&job.index, 5, -1);
     job.flags = GPUREDUCE_SKIP_INVALID;
     check_scatter(&job, 0);
-    for (uint64_t entry = 0; entry < LONGER; entry += 3)
-        gr_store_element(&job.x, entry, 0x1p33 + entry);
+    for (uint64_t entry = 0; entry < entries; entry += 3)
+        gr_store_element(&job.x, entry, 0x1p33 + (double)entry);
     check_scatter(&job, 0);
     free_scatter(&job);
+}
+
+/* Values of i64 travel to their partitions as i32, unless a sample finds many that do not fit. With
+ * the smaller output, atomics also add some of those that do. */
+GR_CASE(a_sum_of_i64_keeps_its_upper_halves)
+{
+    check_wide_values(LONGER, 3300001, GPUREDUCE_I64);
+    if (!is_brief)
+        check_wide_values(2 * LONGER, 1 << 20, GPUREDUCE_I32);
 }
 
 GR_CASE(an_index_may_leave_most_passes_empty)

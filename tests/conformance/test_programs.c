@@ -317,6 +317,34 @@ TEST(a_dense_softmax_suits_any_card)
             }
 }
 
+static void check_lines(gpureduce_job job, uint64_t groups)
+{
+    gr_error error;
+    assert_int_equal(gr_job_output(&job, groups, &job.out, &error), GPUREDUCE_OK);
+    check_any_card(job);
+}
+
+/* The largest tiles of these jobs leave a card with little shared memory only a few bytes. */
+TEST(folds_and_scans_of_any_width_suit_any_card)
+{
+    enum { ROWS = 100003, GROUPS = ROWS / 3 };
+    const gpureduce_dtype dtypes[] = {GPUREDUCE_F16, GPUREDUCE_F32, GPUREDUCE_F64, GPUREDUCE_I32};
+    for (uint64_t cols = 1; cols < 1 << 15; cols += cols / 512 + 1)
+        for (unsigned kind = 0; kind < 8; kind++) {
+            gpureduce_job job =
+                gpureduce_job_of(GPUREDUCE_SCAN, kind & 1 ? GPUREDUCE_MAX : GPUREDUCE_SUM);
+            job.x = gpureduce_array_at(NULL, dtypes[kind / 2], ROWS, cols);
+            job.per = GPUREDUCE_PER_COLUMN;
+            check_lines(job, 0);
+            job.operation = GPUREDUCE_REDUCE;
+            check_lines(job, 0);
+            job.operation = GPUREDUCE_SEGMENT;
+            job.per = GPUREDUCE_WHOLE;
+            job.offsets = gpureduce_array_at(NULL, GPUREDUCE_I32, GROUPS + 1, 1);
+            check_lines(job, GROUPS);
+        }
+}
+
 TEST(a_long_sum_by_atomics_gets_more_blocks_on_a_larger_card)
 {
     gpureduce_job job = scatter_of(GPUREDUCE_SUM, 0, 15000000, 1000, 1, false);
@@ -470,6 +498,7 @@ int main(void)
         cmocka_unit_test(tallies_skipped_nan_elementwise_and_dot_keep_the_rules_of_scratch),
         cmocka_unit_test(a_deterministic_job_has_the_same_launches_on_any_card),
         cmocka_unit_test(a_dense_softmax_suits_any_card),
+        cmocka_unit_test(folds_and_scans_of_any_width_suit_any_card),
         cmocka_unit_test(a_long_sum_by_atomics_gets_more_blocks_on_a_larger_card),
         cmocka_unit_test(an_unaligned_sum_does_not_copy_an_index_that_it_reads_once),
         cmocka_unit_test(an_index_that_a_client_can_rewrite_is_read_by_one_kernel),

@@ -10,7 +10,8 @@ namespace gr {
 constexpr int kColumnBatch = 8; // The number of elements that a thread has in flight.
 
 // Folds `count` elements of x that lie `pitch` apart, from element `first` on, which has this
-// `position`. Each batch is folded by itself, which keeps the rounding error of a sum small.
+// `position`. It takes them strictly in order, so a sum of more than a few hundred would lose its
+// error bound.
 template <class Op>
 __device__ __forceinline__ typename Op::Acc fold_column(const OpParams &params, const Values &x,
                                                         uint64_t first, uint64_t pitch, int count,
@@ -27,15 +28,11 @@ __device__ __forceinline__ typename Op::Acc fold_column(const OpParams &params, 
 #pragma unroll
             for (int u = 0; u < U; u++, data += pitch)
                 values[u] = load_if<T, 1>(u < count, data).at[0];
-            auto lift = [&](int u) {
-                return Op::lift(params, convert<typename Op::Value>(values[u]), position + u);
-            };
-            auto batch = lift(0);
 #pragma unroll
-            for (int u = 1; u < U; u++)
+            for (int u = 0; u < U; u++)
                 if (u < count)
-                    batch = Op::combine(batch, lift(u));
-            acc = Op::combine(acc, batch);
+                    acc = Op::combine(acc, Op::lift(params, convert<typename Op::Value>(values[u]),
+                                                    position + u));
         }
     };
     if constexpr (std::is_same_v<typename Op::Value, float>)

@@ -45,7 +45,8 @@ __device__ inline A lowest()
 }
 
 // Returns sum / count. For floats these are the steps of the compiler's own division, without its
-// branch for divisors that no count can be. The sums of one group then share the reciprocal.
+// branch for extreme operands. A count is never extreme, an infinite sum gets a test, and a
+// subnormal mean may be off by its last bit. The sums of one group then share the reciprocal.
 template <class A>
 __device__ inline A mean_of(A sum, uint64_t count)
 {

@@ -58,12 +58,11 @@ __device__ __forceinline__ void each_value_by_chunks(const TypedRun<T> &run, Use
         use_chunk(false);
 }
 
-// Takes the quicker of those two ways. Chunks repay their tests if elements have at most kMaxSize
-// bytes.
-template <class A, unsigned kMaxSize, class T, class Run, class Use>
-__device__ __forceinline__ void each_value_up_to(const TypedRun<T, Run> &run, Use use)
+// Reads by chunks if that is preferred and the run allows it, and otherwise element by element.
+template <class A, bool kPrefersChunks, class T, class Run, class Use>
+__device__ __forceinline__ void each_value_of(const TypedRun<T, Run> &run, Use use)
 {
-    if constexpr (std::is_same_v<Run, StridedRun> && sizeof(T) <= kMaxSize)
+    if constexpr (kPrefersChunks && std::is_same_v<Run, StridedRun>)
         each_value_by_chunks<A>(run, use);
     else
         each_value<A>(run, use);
@@ -79,7 +78,7 @@ __device__ __forceinline__ typename Op::Acc fold_typed(Op, const OpParams &param
         using Loop = decltype(op);
         typename Loop::Acc acc = Loop::identity();
         auto add = [&](auto value, int) { acc = Loop::combine(acc, Loop::lift(params, value, 0)); };
-        each_value_up_to<typename Loop::Value, kIsVectorised<Op> ? 4 : 0>(run, add);
+        each_value_of<typename Loop::Value, (kIsVectorised<Op> && sizeof(T) <= 4)>(run, add);
         result = recast<Op, Loop>(params, acc);
     });
     return result;
@@ -111,7 +110,7 @@ __device__ __forceinline__ Moments::Acc fold_typed(Moments, const OpParams &,
     auto first = convert<double>(run[0]);
     double sum = 0;
     double squares = 0;
-    each_value_up_to<double, 2>(run, [&](double value, int) {
+    each_value_of<double, sizeof(T) == 2>(run, [&](double value, int) {
         sum += value - first;
         squares += (value - first) * (value - first);
     });
@@ -130,7 +129,7 @@ __device__ __forceinline__ typename LogSumExp<A>::Acc fold_typed(LogSumExp<A>, c
 {
     A maximum = fold_typed(Extreme<A>{}, {GPUREDUCE_MAX}, run);
     A sum = 0;
-    each_value_up_to<A, 2>(run, [&](A value, int) {
+    each_value_of<A, sizeof(T) == 2>(run, [&](A value, int) {
         // In so short a loop, the library's exp() is the faster for doubles (H200).
         sum += std::is_same_v<A, float> ? decay(value - maximum) : exp(value - maximum);
     });

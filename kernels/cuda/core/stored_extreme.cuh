@@ -1,6 +1,7 @@
 // The minimum or maximum of values in their stored type. Extreme widens each value and reverses its
 // order, which takes several times as long as the comparison does. A loop over a tile in shared
-// memory is bound by such instructions, so it has a copy for each direction and neither.
+// memory is bound by such instructions, so it has a copy for each direction, which neither widens
+// nor reverses.
 #pragma once
 
 #include "kernels/cuda/core/operators.cuh"

@@ -427,7 +427,7 @@ constexpr uint64_t fold_column_blocks(uint64_t row_bytes)
 constexpr uint64_t kWideFoldMinCols = 4096, kWideFoldMinElements = 1 << 24, kWideFoldBlocks = 2112;
 
 // A scan takes whole rows of up to twice this size, and otherwise bands of this size. They are half
-// as wide if rows are aligned to memory sectors.
+// as wide if rows are aligned to memory sectors, and twice as wide if rows are long and are not.
 constexpr uint64_t kScanBandBytes = 256;
 
 // Threads write a scan's results straight to rows from this size on. For rows beyond the second

@@ -8,7 +8,8 @@ namespace gr {
 namespace {
 
 constexpr unsigned kThreads = 256;
-constexpr uint64_t kMaxDepth = 2048; // This bounds a block's time and its rounding error.
+constexpr uint64_t kMaxDepth = 2048;  // This bounds a block's time.
+constexpr uint64_t kChainedRows = 32; // This bounds the error of a sum.
 
 // The operators that are cheap enough for this kernel. Finding positions is so only for values of 8
 // bytes.
@@ -32,8 +33,11 @@ __global__ void __launch_bounds__(kThreads) wide_kernel(LaunchContext context, W
     uint64_t row = piece * args.depth;
     if (!begin_kernel(context, args) || column >= x.cols)
         return;
-    auto acc = fold_column<Op>(args.output.params, x.values, row * x.cols + column, x.cols,
-                               int(min<uint64_t>(args.depth, x.rows - row)), row);
+    typename Op::Acc acc = Op::identity();
+#pragma unroll 1
+    for (uint64_t end = min(row + args.depth, x.rows); row < end; row += kChainedRows)
+        acc = Op::combine(acc, fold_column<Op>(args.output.params, x.values, row * x.cols + column,
+                                               x.cols, int(min(end - row, kChainedRows)), row));
     args.output.put_one<Op>(piece * x.cols + column, acc, x.rows);
 }
 

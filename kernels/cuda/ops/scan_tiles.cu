@@ -23,11 +23,11 @@ struct Layout {
     unsigned share;        // The number of rows for each lane.
     uint32_t bands, tiles; // The number of tiles across the matrix, and down it.
     unsigned pitch;
-    // The offsets in shared memory of the tile, and of its results if they are wider than x.
+    // The offsets in shared memory of the tile, and of its results if they need one of their own.
     unsigned tile_offset, results_offset;
     uint32_t ahead; // How many tiles ahead to prefetch, or 0 not to prefetch.
-    bool streams;
     bool is_direct; // Threads write their results straight to `out`.
+    bool streams;   // Otherwise the tile is stored, and this is as for store_tile().
 };
 
 struct TileArgs {
@@ -110,7 +110,8 @@ __device__ __forceinline__ Carry<Op> total_share(const OpParams &params, const T
     with_loop_operator<Op, T>(params, [&](auto op) {
         using Loop = decltype(op);
         typename Loop::Acc acc = Loop::identity();
-        // This goes backwards, because the heads of round periods all lie in one bank.
+        // The ends of the shares lie in different banks, so going backwards keeps the lanes apart.
+        // Going forwards, they would start at their heads, which a round period puts in one bank.
         int last_head = heads ? 63 - __clzll(int64_t(heads)) : 0;
 #pragma unroll 4
         for (int i = share.count - 1; i >= last_head; i--)

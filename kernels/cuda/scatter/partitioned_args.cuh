@@ -10,6 +10,7 @@ constexpr unsigned kMaxPartitions = 1024;
 // frequent groups of a skewed index over the partitions.
 constexpr unsigned kStripeRows = 8;
 constexpr unsigned kSampleSize = 1 << 18; // The number of entries that are sampled.
+// A quarter as many values are sampled, so this is 0.2% of them.
 constexpr unsigned kMostWide = 128;
 
 // Values travel as T, and are summed as this. Only i32 values are narrower than their sums.

@@ -57,7 +57,10 @@ void launch_packed(Builder &builder, const Rows &rows, const Groups &groups, con
         Layout layout =
             choose_layout_beyond(groups, rows, V, kBatch<Op>, tuning::kShortGroupMaxLength);
         launch(layout);
-        fold_short_groups<Op, V>(builder, rows, groups, output, layout);
+        if (!rows.allows_packs(V) && suits_columnwise(rows, groups))
+            fold_columnwise<Op>(builder, rows, groups, output, uint32_t(layout.longest_short));
+        else
+            fold_short_groups<Op, V>(builder, rows, groups, output, layout);
     } else {
         launch(choose_layout(groups, rows, V, kBatch<Op>));
     }
