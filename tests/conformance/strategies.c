@@ -432,12 +432,13 @@ int main(int argc, char **argv)
         cmocka_unit_test(one_bad_offset_among_tiles),
         cmocka_unit_test(wild_offsets_accumulate_nothing),
         /* These reach no further kernel, so --brief leaves them out. */
+        SCATTER(SUM, I32, LONG, 17, 20001, I32),
         cmocka_unit_test(a_mean_keeps_subnormals_and_its_error_bound),
         cmocka_unit_test(a_sum_of_i32_does_not_wrap_at_32_bits),
         cmocka_unit_test(an_index_may_leave_most_passes_empty),
         cmocka_unit_test(a_padded_scatter_does_nothing_after_a_failed_step),
     };
-    enum { UNBRIEF_TESTS = 4 };
+    enum { UNBRIEF_TESTS = 5 };
     is_brief = argc > 3 && strcmp(argv[1], "--brief") == 0;
     size_t shard = is_brief ? strtoul(argv[2], NULL, 10) : 0;
     size_t shards = is_brief ? strtoul(argv[3], NULL, 10) : 1;

@@ -80,7 +80,11 @@ constexpr Row kRows[] = {
     // A large sum of wide rows is sorted.
     {kMi, 1000, 48, kPlain, kSorted, kSorted, kSorted},
     {kMi, 1000, 47, kPlain, kAtomics, kAtomics, kAtomics},
-    {2 * kMi, 100000, 24, kPlain, kSorted, kSorted, kSorted},
+    {2 * kMi, 100000, 25, kPlain, kSorted, kSorted, kSorted},
+    {2 * kMi, 174763, 24, kPlain, kSorted, kSorted, kSorted},
+    {2 * kMi, 174762, 24, kPlain, kAtomics, kAtomics, kAtomics},
+    {2 * kMi, 100000, 16, kDoubles, kSorted, kSorted, kSorted},
+    {2 * kMi, 100000, 15, kDoubles, kAtomics, kAtomics, kAtomics},
     {2 * kMi, 100000, 23, kPlain, kAtomics, kAtomics, kAtomics},
     {8 * kMi, 2 * kMi + 1, 12, kPlain, kSorted, kSorted, kSorted},
     {8 * kMi, 2 * kMi, 12, kPlain, kAtomics, kAtomics, kAtomics},
@@ -179,6 +183,8 @@ constexpr PaddedRow kPaddedRows[] = {
     {4 * kMi, 100000, 16, kMean, 0},
     {4 * kMi, 100000, 17, kMean, 1},
     {4 * kMi, kMi, 17, kMean, 0},
+    {4 * kMi, 100000, 31, kMean, 1},
+    {4 * kMi, 100000, 17, kMean | kDoubles, 0},
 
     // A sum, unless it accumulates, is partitioned, or suits plain atomics.
     {4 * kMi, 100000, 6, kPlain, 1},
@@ -195,6 +201,8 @@ constexpr PaddedRow kPaddedRows[] = {
     {8 * kMi, 3 * kMi, 3, kPlain, 0},
     {4 * kMi, 2 * kMi, 15, kPlain, 8},
     {4 * kMi, 2 * kMi, 16, kPlain, 0},
+    {4 * kMi, 100000, 27, kPlain, 1},
+    {4 * kMi, 300000, 27, kPlain, 0},
 
     // The jobs of strategies.c.
     {4 * kMi + 77, 9001, 10, kMean | kHalves, 1},
@@ -202,6 +210,7 @@ constexpr PaddedRow kPaddedRows[] = {
     {4 * kMi + 77, 4000001, 5, kShortIntegers, 8},
     {4 * kMi + 77, 2000001, 3, kIntegers, 3},
     {4 * kMi + 77, 3000001, 5, kHalves, 4},
+    {4 * kMi + 77, 20001, 17, kShortIntegers, 1},
     {4 * kMi + 77, 40000, 3, kShortIntegers, 1},
     {4 * kMi + 77, 4000000, 5, kMean, 8},
 };

@@ -43,6 +43,10 @@ constexpr uint64_t kSortMinEntriesPerGroup = 2;
 // shared memory catches few of the atomics (H200).
 constexpr uint64_t kSortMinOutputBytes = uint64_t{8} * GR_CUDA_MAX_SHARED;
 
+// Atomics are faster again for rows of less than a cache line, if each atomic takes 8 bytes or more
+// and the output has at most kDirectMaxBytes (H100).
+constexpr uint64_t kWideAtomicsMaxRowBytes = 127;
+
 // The shapes for which blocks that own their groups are preferred to sorting.
 constexpr uint64_t kBlockOwnedMinCols = 8;
 constexpr uint64_t kBlockOwnedMinGroups = 64, kBlockOwnedMaxGroups = 4096;
@@ -201,6 +205,9 @@ constexpr uint64_t kPaddedMaxUnlistedPasses = 4;
 // therefore adds to only this many bytes.
 constexpr uint64_t kPaddedListedPassBytes = 16 << 20;
 
+// In one pass, rows of up to this many sectors are added faster than they are sorted (H100).
+constexpr unsigned kPaddedMaxSectors = 4;
+
 // Up to this many passes, vector atomics straight into the output are faster.
 constexpr uint64_t kVectorAtomicsMaxPasses = 3;
 
@@ -283,8 +290,7 @@ constexpr uint64_t kSmallFoldMaxGroups = 2048;
 constexpr uint64_t kShortGroupMaxAverage = 32, kShortGroupMaxLength = 128;
 
 // The limit on that average for rows that are looked up in whole packs of floats, and for each pack
-// of a row so narrow that it leaves half of a team idle (H200). The first does not apply to a
-// reused table's contiguous groups, which as the rows of a sparse matrix tend to be skewed (H100).
+// of a row so narrow that it leaves half of a team idle (H200).
 constexpr uint64_t kShortGroupMaxAverageLookedUp = 12, kShortGroupNarrowAveragePerPack = 3;
 
 // The limit for a fold that is skipped unless padded rows decline its job. Skipping costs 1.3 ns

@@ -29,6 +29,15 @@ uint64_t uncached_threshold(const gr_cuda_card &card)
     return max(tuning::cached_bytes(card), tuning::cached_bytes(kReferenceCard));
 }
 
+// Whether atomics add a job's rows in the L2 cache faster than sorting reads them out of order.
+bool has_quick_atomics(const Job &job, uint64_t row_bytes)
+{
+    bool are_wide =
+        gr_dtype_size(job.x.dtype) == 8 || (is_summed_in_f32(job.out.dtype) && job.x.cols % 4 == 0);
+    return are_wide && has_plain_device_rows(job) && row_bytes <= tuning::kWideAtomicsMaxRowBytes &&
+           bytes_of_sums(job) <= tuning::kDirectMaxBytes;
+}
+
 // Sorting has a fixed cost for each entry, which wide rows repay. Rows in host memory never do,
 // because the bus is fast only when they are read in order.
 bool suits_sorting(const Job &job)
@@ -44,7 +53,7 @@ bool suits_sorting(const Job &job)
     uint64_t min_row_bytes = is_uncached ? tuning::kSortMinUncachedRowBytes
                                          : tuning::kSortMinRowBytes / (favours_sorting ? 2 : 1);
     return !job.values(GR_X).on_host && row_bytes >= min_row_bytes &&
-           entries * row_bytes >= tuning::kSortMinBytes &&
+           !has_quick_atomics(job, row_bytes) && entries * row_bytes >= tuning::kSortMinBytes &&
            entries >= tuning::kSortMinEntriesPerGroup * job.out.rows;
 }
 
@@ -121,26 +130,33 @@ bool sum_suits_buckets(const Job &job, const gr_cuda_card &card)
            !suits_partitions(job, kReferenceCard) && suits_buckets(job);
 }
 
-// Buckets beat atomics if they need no pass, or one pass for one column. Sorting beats them for
-// rows of more than two sectors, unless those fit the L2 cache, and x is wasteful to read out of
-// order.
+// Sorting beats atomics on padded rows of more than two sectors, unless those fit the L2 cache, and
+// x is wasteful to read out of order.
+bool wide_rows_suit_padding(const Job &job, const Padding &padding)
+{
+    unsigned size = gr_dtype_size(job.x.dtype);
+    return padding.sectors <= tuning::kPaddedMaxSectors && padding.passes == 1 && size > 2 &&
+           job.x.cols * size % kSector != 0;
+}
+
+// Buckets beat atomics if they need no pass, or one pass for one column.
 bool mean_suits_padding(const Job &job, const Padding &padding)
 {
     if (suits_buckets(job) && bucket_passes(job) < (job.x.cols == 1 ? 2 : 1))
         return false;
-    unsigned size = gr_dtype_size(job.x.dtype);
-    return padding.sectors <= 2 || (padding.sectors == 3 && padding.passes == 1 && size > 2 &&
-                                    job.x.cols * size % kSector != 0);
+    return padding.sectors <= 2 || wide_rows_suit_padding(job, padding);
 }
 
-// Padding replaces sorting for rows of under two sectors, and buckets for any. It replaces plain
-// atomics once shared memory catches few of those, unless their rows need no padding and fit the
-// L2 cache. Vector atomics from f32 stay ahead for a few passes more.
+// Padding replaces sorting for rows of under two sectors, and for some wider ones with cells of 4
+// bytes. It replaces buckets for any. It replaces plain atomics once shared memory catches few of
+// those, unless their rows need no padding and fit the L2 cache. Vector atomics from f32 stay ahead
+// for a few passes more.
 bool sum_suits_padding(const Job &job, const Padding &padding, const gr_cuda_card &card)
 {
     ScatterStrategy usual = choose_scatter_strategy(job, kReferenceCard);
     if (usual == ScatterStrategy::kSorted)
-        return padding.cells * gr_dtype_size(padding.dtype) < 2 * kSector;
+        return padding.cells * gr_dtype_size(padding.dtype) < 2 * kSector ||
+               (gr_dtype_size(padding.dtype) == 4 && wide_rows_suit_padding(job, padding));
     if (usual != ScatterStrategy::kAtomics)
         return usual == ScatterStrategy::kBuckets;
     bool has_packs = job.x.cols % 4 == 0;

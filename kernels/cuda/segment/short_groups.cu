@@ -192,9 +192,11 @@ __global__ void __launch_bounds__(kShortThreads, kPacked  ? 6
 bool suits_short_groups(const Rows &rows, const Groups &groups, unsigned width)
 {
     uint64_t packs = divide_up(rows.cols, width);
-    // The segment kernel competes best on rows that are looked up, in whole packs of floats.
+    // The segment kernel competes best on rows that are looked up, in whole packs of floats. The
+    // groups of a sparse matrix are too skewed for that, unless it can read the table in bands.
+    bool is_sparse_matrix = !groups.sorted && reuses_rows(rows, groups) && !rows.band_bytes;
     bool has_quick_teams = rows.cols % width == 0 && is_summed_in_f32(rows.x.dtype) &&
-                           (groups.sorted || (rows.gather && !reuses_rows(rows, groups)));
+                           (groups.sorted || rows.gather) && !is_sparse_matrix;
     uint64_t max_average = packs <= U / 2    ? tuning::kShortGroupNarrowAveragePerPack * packs
                            : has_quick_teams ? tuning::kShortGroupMaxAverageLookedUp
                                              : tuning::kShortGroupMaxAverage;
