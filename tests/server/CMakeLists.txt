@@ -6,6 +6,10 @@ foreach(subject requests names tables limits process)
                      LABELS gpu ENVIRONMENT GPUREDUCE_TEST_BACKEND=cuda)
   endif()
 endforeach()
+# This starts many daemons, and a daemon starts slowly while others use the GPU.
+if(GPUREDUCE_HAVE_CUDA)
+  set_tests_properties(server-process-cuda PROPERTIES RUN_SERIAL ON)
+endif()
 gpureduce_pytest(server-metrics test_metrics.py)
 gpureduce_pytest(server-units test_units.py
                  ENVIRONMENT "GPUREDUCE_UNITS=${PROJECT_BINARY_DIR}/systemd")

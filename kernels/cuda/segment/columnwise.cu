@@ -63,14 +63,15 @@ void fold_columnwise(Builder &builder, const Rows &rows, const Groups &groups, c
                    {rows.x, groups, output, uint32_t(rows.cols), longest});
 }
 
-#define GR_INSTANTIATE(A)                                                                          \
-    template void fold_columnwise<Sum<A>>(Builder &, const Rows &, const Groups &, const Output &, \
-                                          uint32_t);                                               \
-    template void fold_columnwise<Extreme<A>>(Builder &, const Rows &, const Groups &,             \
-                                              const Output &, uint32_t)
-GR_INSTANTIATE(float);
-GR_INSTANTIATE(double);
-GR_INSTANTIATE(int64_t);
+#define GR_INSTANTIATE(...)                                                                        \
+    template void fold_columnwise<__VA_ARGS__>(Builder &, const Rows &, const Groups &,            \
+                                               const Output &, uint32_t)
+GR_INSTANTIATE(Sum<float>);
+GR_INSTANTIATE(Extreme<float>);
+GR_INSTANTIATE(Sum<double>);
+GR_INSTANTIATE(Extreme<double>);
+GR_INSTANTIATE(Sum<int64_t>);
+GR_INSTANTIATE(Extreme<int64_t>);
 #undef GR_INSTANTIATE
 
 } // namespace gr::segment
