@@ -468,4 +468,18 @@ void with_operator(const Output &output, gpureduce_dtype dtype, Use use)
         with_running_operator(op, op == GPUREDUCE_MEAN ? real : dtype, use);
 }
 
+// The same, but only if that operator is a vectorised one. Returns whether it is.
+template <class Use>
+bool with_vectorised_operator(const Output &output, gpureduce_dtype dtype, Use use)
+{
+    bool is_vectorised = false;
+    with_operator(output, dtype, [&](auto op) {
+        if constexpr (kIsVectorised<decltype(op)>) {
+            use(op);
+            is_vectorised = true;
+        }
+    });
+    return is_vectorised;
+}
+
 } // namespace gr

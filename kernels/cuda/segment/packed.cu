@@ -107,21 +107,16 @@ bool fold_packed(Builder &builder, const Rows &rows, const Groups &groups, const
 
 bool fold_by_columns(Builder &builder, const Rows &rows, const Groups &groups, const Output &output)
 {
-    bool suits = false;
-    with_operator(output, rows.x.dtype, [&](auto op) {
+    if (!suits_columnwise(rows, groups))
+        return false;
+    return with_vectorised_operator(output, rows.x.dtype, [&](auto op) {
         using Op = decltype(op);
-        if constexpr (kIsVectorised<Op>) {
-            constexpr int V = 16 / sizeof(typename Op::Value);
-            suits = suits_columnwise(rows, groups);
-            if (!suits)
-                return;
-            Layout layout =
-                choose_layout_beyond(groups, rows, V, kBatch<Op>, tuning::kColumnwiseMaxLength);
-            launch_for_type<Op, V>(builder, rows, groups, output, layout);
-            fold_columnwise<Op>(builder, rows, groups, output, uint32_t(layout.longest_short));
-        }
+        constexpr int V = 16 / sizeof(typename Op::Value);
+        Layout layout =
+            choose_layout_beyond(groups, rows, V, kBatch<Op>, tuning::kColumnwiseMaxLength);
+        launch_for_type<Op, V>(builder, rows, groups, output, layout);
+        fold_columnwise<Op>(builder, rows, groups, output, uint32_t(layout.longest_short));
     });
-    return suits;
 }
 
 bool fold_heads(Builder &builder, const Rows &rows, const Groups &groups, const Output &output)
@@ -145,18 +140,13 @@ bool fold_flat(Builder &builder, const Rows &rows, const Groups &groups, const O
     if (HalfDtypes::has(rows.x.dtype) && groups.entries >= tuning::kTiledMinElements &&
         groups.entries < tuning::kFlatMinAverageOfHalves * groups.count)
         return false;
-    bool suits = false;
-    with_operator(output, rows.x.dtype, [&](auto op) {
+    return with_vectorised_operator(output, rows.x.dtype, [&](auto op) {
         using Op = decltype(op);
-        if constexpr (kIsVectorised<Op>) {
-            constexpr int U = kBatch<Op>;
-            launch_fold<Op, FlatStored, 1, U, 4>(
-                builder, rows, groups, output,
-                choose_flat_layout(groups, U * 16 / sizeof(typename Op::Value)));
-            suits = true;
-        }
+        constexpr int U = kBatch<Op>;
+        launch_fold<Op, FlatStored, 1, U, 4>(
+            builder, rows, groups, output,
+            choose_flat_layout(groups, U * 16 / sizeof(typename Op::Value)));
     });
-    return suits;
 }
 
 } // namespace gr::segment

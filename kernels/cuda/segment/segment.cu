@@ -19,9 +19,7 @@ bool suits_tiles(const Rows &rows, const Groups &groups, const Output &output)
         return false;
     if (groups.sorted || rows.gather || rows.weights)
         return rows.cols <= tuning::kTiledMaxLookupCols;
-    bool is_vectorised = false;
-    with_operator(output, rows.x.dtype,
-                  [&](auto op) { is_vectorised = kIsVectorised<decltype(op)>; });
+    bool is_vectorised = with_vectorised_operator(output, rows.x.dtype, [](auto) {});
     unsigned size = gr_dtype_size(rows.x.dtype);
     uint64_t row_bytes = rows.cols * size;
     return !is_vectorised || row_bytes % 16 || row_bytes <= tuning::tiled_max_row_bytes(size);
