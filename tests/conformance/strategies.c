@@ -6,6 +6,7 @@
  * --brief is for a slow sanitizer. It runs fewer rounds of each case, and deals the cases to SHARDS
  * processes, which are numbered from 0. */
 #include "tests/conformance/fixture.h"
+#include "tests/conformance/fold.h"
 #include "tests/support/random.h"
 
 #include <math.h>
@@ -269,35 +270,17 @@ GR_CASE(odd_rows_are_read_through_buffers)
     check_odd_bags(GPUREDUCE_F64, 15, 1 << 14, 3);
 }
 
-/* The result of one row of a job that reduces rows, by the definition of its operator. */
+enum { TINY_LENGTHS = 8, LONGEST_TINY = 1 + TINY_LENGTHS };
+
+/* The reference's result for one row of a job that reduces tiny rows. */
 static long double fold_row(const gpureduce_job *job, uint64_t row)
 {
-    long double sum = 0;
-    long double squares = 0;
-    long double powers = 0;
-    long double product = 1;
-    long double least = INFINITY;
-    long double most = -INFINITY;
-    uint64_t count = job->x.cols;
-    for (uint64_t column = 0; column < count; column++) {
-        long double value = gr_load_element(&job->x, row * count + column);
-        sum += value;
-        squares += value * value;
-        powers += expl(value);
-        product *= value;
-        least = fminl(least, value);
-        most = fmaxl(most, value);
-    }
-    long double variance = (squares - sum * sum / count) / (count - job->ddof);
-    const long double results[] = {[GPUREDUCE_SUM] = sum,
-                                   [GPUREDUCE_MEAN] = sum / count,
-                                   [GPUREDUCE_PROD] = product,
-                                   [GPUREDUCE_MIN] = least,
-                                   [GPUREDUCE_MAX] = most,
-                                   [GPUREDUCE_VAR] = variance,
-                                   [GPUREDUCE_STD] = sqrtl(variance),
-                                   [GPUREDUCE_LOGSUMEXP] = logl(powers)};
-    return results[job->op];
+    long double values[LONGEST_TINY];
+    for (uint64_t column = 0; column < job->x.cols; column++)
+        values[column] = gr_load_element(&job->x, row * job->x.cols + column);
+    gr_rules rules = {.op = job->op, .dtype = job->x.dtype, .ddof = job->ddof};
+    uint64_t winner = 0;
+    return gr_fold(&rules, values, job->x.cols, &winner).value;
 }
 
 /* Each of the first few lengths has code of its own, for each operator and 16-bit type. */
@@ -308,7 +291,7 @@ GR_CASE(tiny_rows_of_every_length)
                                              GPUREDUCE_MIN, GPUREDUCE_MAX,      GPUREDUCE_VAR,
                                              GPUREDUCE_STD, GPUREDUCE_LOGSUMEXP};
     gr_random random = {1};
-    for (uint64_t turn = 0; turn < 16; turn++) {
+    for (uint64_t turn = 0; turn / 2 < TINY_LENGTHS; turn++) {
         gpureduce_job job = gpureduce_job_of(GPUREDUCE_REDUCE, GPUREDUCE_SUM);
         job.per = GPUREDUCE_PER_ROW;
         job.x = matrix_of(turn % 2 ? GPUREDUCE_F16 : GPUREDUCE_BF16, 0, ROWS, 2 + turn / 2);
