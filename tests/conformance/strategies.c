@@ -227,6 +227,81 @@ GR_CASE(a_padded_scatter_does_nothing_after_a_failed_step)
     free_scatter(&jobs[1]);
 }
 
+/* Counts the entries of keys that are drawn from `distinct` even numbers. */
+static void check_group_sizes(uint64_t distinct, uint64_t capacity)
+{
+    gr_random random = {distinct};
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_GROUPBY, GPUREDUCE_SUM);
+    job.key_count = 1;
+    job.inputs[0].array = gr_repeated(GPUREDUCE_I32, 0, LONGER);
+    job.outputs[0].array = gr_repeated(GPUREDUCE_I32, 77, capacity);
+    job.out = gr_repeated(GPUREDUCE_I64, 77, capacity);
+    job.count = GR_VECTOR(GPUREDUCE_I64, 77);
+    uint32_t *sizes = gr_must_allocate(distinct, sizeof *sizes);
+    for (uint64_t entry = 0; entry < LONGER; entry++) {
+        uint64_t number = gr_random_below(&random, distinct);
+        gr_store_element(&job.inputs[0].array, entry, 2 * number);
+        sizes[number]++;
+    }
+    assert_ok(gr_run(&job));
+    uint64_t group = 0;
+    for (uint64_t number = 0; number < distinct; number++)
+        if (sizes[number]) {
+            assert_int_equal(gr_load_integer(&job.outputs[0].array, group), 2 * number);
+            assert_int_equal(gr_load_integer(&job.out, group++), sizes[number]);
+        }
+    assert_int_equal(gr_load_integer(&job.count, 0), group);
+    free(sizes);
+    gpureduce_buffer_free(job.inputs[0].array.buffer);
+    gpureduce_buffer_free(job.outputs[0].array.buffer);
+    gpureduce_buffer_free(job.out.buffer);
+}
+
+/* A groupby has launches for several numbers of groups, and skips all but one set. Those that count
+ * by partitions are the last set, then one in the middle, and then are all skipped. */
+GR_CASE(a_groupby_counts_by_partitions)
+{
+    check_group_sizes(500000, 600000);
+    check_group_sizes(500000, LONGER);
+    check_group_sizes(100, LONGER);
+}
+
+/* Sums down each segment of a matrix. A segment may be empty, within a tile, or several tiles. */
+static void check_segmented_scan(gpureduce_dtype dtype, uint64_t cols, bool is_reversed)
+{
+    enum { ROWS = 400 };
+    gr_random random = {cols};
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_SCAN, GPUREDUCE_SUM);
+    job.per = GPUREDUCE_PER_COLUMN;
+    job.flags = is_reversed ? GPUREDUCE_REVERSE : 0;
+    job.x = matrix_of(dtype, 0, ROWS, cols);
+    job.offsets = GR_VECTOR(GPUREDUCE_I32, 0, 1, 1, 30, 62, 63, 290, 338, ROWS);
+    for (uint64_t at = 0; at < ROWS * cols; at++)
+        gr_store_element(&job.x, at, gr_random_between(&random, -3, 4));
+    const gpureduce_array *sums = gr_result(&job, 0);
+    for (uint64_t segment = 0; segment + 1 < job.offsets.rows; segment++) {
+        uint64_t begin = (uint64_t)gr_load_integer(&job.offsets, segment);
+        uint64_t end = (uint64_t)gr_load_integer(&job.offsets, segment + 1);
+        for (uint64_t column = 0; column < cols; column++) {
+            long double wanted = 0;
+            for (uint64_t step = 0; step < end - begin; step++) {
+                uint64_t at = (is_reversed ? end - 1 - step : begin + step) * cols + column;
+                wanted += gr_load_element(&job.x, at);
+                assert_true(gr_load_element(sums, at) == wanted);
+            }
+        }
+    }
+}
+
+/* Odd rows of over 16 KiB get the widest bands. Results go straight to `out`, except in the last
+ * job, whose rows have over 64 KiB. */
+GR_CASE(the_widest_bands_restart_at_segments)
+{
+    check_segmented_scan(GPUREDUCE_F16, 8201, false);
+    check_segmented_scan(GPUREDUCE_I32, 4099, true);
+    check_segmented_scan(GPUREDUCE_F64, 8201, true);
+}
+
 /* Sums bags of up to `longest` rows, whose width is odd. The table is small, so many bags have its
  * first and last rows, whose chunks may overhang it. */
 static void check_odd_bags(gpureduce_dtype dtype, uint64_t cols, uint64_t bags, uint64_t longest)
@@ -420,8 +495,10 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_sum_of_i32_does_not_wrap_at_32_bits),
         cmocka_unit_test(an_index_may_leave_most_passes_empty),
         cmocka_unit_test(a_padded_scatter_does_nothing_after_a_failed_step),
+        cmocka_unit_test(a_groupby_counts_by_partitions),
+        cmocka_unit_test(the_widest_bands_restart_at_segments),
     };
-    enum { UNBRIEF_TESTS = 5 };
+    enum { UNBRIEF_TESTS = 7 };
     is_brief = argc > 3 && strcmp(argv[1], "--brief") == 0;
     size_t shard = is_brief ? strtoul(argv[2], NULL, 10) : 0;
     size_t shards = is_brief ? strtoul(argv[3], NULL, 10) : 1;
