@@ -19,7 +19,7 @@ SOURCE_ENTRIES = "client cmake docs kernels proto server systemd tests README.md
 LIMIT_MIB = 45
 # These tests use no GPU, and their programs are large, so they are left out. They replay fuzzers'
 # inputs, or compile jobs without running them. The pattern matches both the tests and the programs.
-LEFT_OUT = re.compile(r"replay-|(slicer|chain_layout|programs|scatter-choice)$")
+LEFT_OUT = re.compile(r"replay-|(slicer|chain_layout|programs|cards|scatter-choice)$")
 # Every GPU host has these, and they must be its own.
 HOST_LIBRARIES = re.compile(
     r"ld-linux|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|systemd)\.so|libcu|libnv|libgpureduce"

@@ -115,6 +115,8 @@ if(GPUREDUCE_HAVE_CUDA)
                       LIBRARIES gr_wire gr::cmocka CUDA::cudart_static)
   conformance_program(programs SOURCES test_programs.c LIBRARIES gr_cuda_kernels gr::cmocka)
   gpureduce_test(conformance-programs COMMAND conformance-programs)
+  conformance_program(cards SOURCES test_cards.c LIBRARIES gr_cuda_kernels gr::cmocka)
+  gpureduce_test(conformance-cards COMMAND conformance-cards)
   conformance_program(scatter-choice SOURCES test_scatter_choice.cu
                       LIBRARIES gr_cuda_kernels gr::cmocka)
   gpureduce_test(conformance-scatter-choice COMMAND conformance-scatter-choice)

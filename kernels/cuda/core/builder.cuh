@@ -181,7 +181,7 @@ struct Job : gpureduce_job {
     bool minimise_scratch; // Use as little scratch memory as possible, however slow that is.
     // A scatter may be attempted on padded rows, which takes many launches and much scratch memory.
     bool may_pad = true;
-    // That attempt has been made, and the job's launches are skipped unless it declined.
+    // The reference card makes that attempt, and skips the job's launches unless it declines.
     bool is_fallback = false;
     // The scratch memory for each entry that has gone into making the index, as for a histogram.
     unsigned index_scratch_bytes = 0;

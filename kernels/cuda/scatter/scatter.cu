@@ -71,8 +71,11 @@ void run_strategy(Builder &builder, const Job &job, uint32_t index_fault)
 
 void run_padded_or_strategy(Builder &builder, Job job, uint32_t index_fault)
 {
-    const uint32_t *is_done = attempt_padded(builder, job, index_fault);
+    // This affects the size of scratch memory, so it holds on a card that makes no attempt too.
     job.is_fallback = true;
+    if (!suits_padding(job, builder.card()))
+        return run_strategy(builder, job, index_fault);
+    const uint32_t *is_done = attempt_padded(builder, job, index_fault);
     builder.unless(is_done, [&] { run_strategy(builder, job, index_fault); });
 }
 
@@ -105,7 +108,7 @@ void scatter(Builder &builder, const Job &job, uint32_t index_fault)
         scatter_tallies(builder, job, index_fault);
     else if (suits_compaction(job))
         run_strategy(builder, compact_groups(builder, job, index_fault), 0);
-    else if (suits_padding(job, builder.card()))
+    else if (suits_padding(job, kReferenceCard))
         run_padded_or_strategy(builder, job, index_fault);
     else
         run_strategy(builder, job, index_fault);
