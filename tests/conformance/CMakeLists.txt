@@ -39,6 +39,8 @@ foreach(backend cpu cuda)
       "${PROJECT_SOURCE_DIR}/cmake/run_pytest.py" "${CMAKE_CURRENT_SOURCE_DIR}/test_${topic}.py")
   endforeach()
 endforeach()
+# This one fills the GPU's memory.
+set_tests_properties(conformance-cuda-large PROPERTIES RUN_SERIAL ON)
 
 # Each run has seeds of its own. In the deterministic ones, every thread keeps the others busy.
 set(small --max-elements 5000)
@@ -144,8 +146,6 @@ if(GPUREDUCE_HAVE_CUDA)
     conformance_test(${runner}-tables-racecheck cuda LABELS sanitizer
       COMMAND ${sanitize} racecheck --tables --count 200 --max-elements 20000 --threads 1 --depth 4)
   endforeach()
-  # This one takes nearly four minutes while other tests share the GPU (H200).
-  set_tests_properties(conformance-cuda-daemon-racecheck PROPERTIES TIMEOUT 600)
   set(sanitize sh "${CMAKE_CURRENT_SOURCE_DIR}/sanitize.sh" daemon)
   conformance_test(daemon-extended-memcheck cuda LABELS sanitizer
     COMMAND ${sanitize} memcheck --extended --count 200 --max-elements 140000 --threads 2 --depth 4)
@@ -155,6 +155,9 @@ if(GPUREDUCE_HAVE_CUDA)
     COMMAND ${sanitize} racecheck 201 1 --resident off)
   set(sanitize sh "${CMAKE_CURRENT_SOURCE_DIR}/sanitize.sh" strategies)
   conformance_test(strategies-memcheck cuda LABELS sanitizer COMMAND ${sanitize} memcheck)
+  # These take four or five minutes while other tests share the GPU.
+  set_tests_properties(conformance-cuda-daemon-racecheck conformance-cuda-strategies-memcheck
+                       PROPERTIES TIMEOUT 600)
   foreach(shard RANGE 7)
     conformance_test(strategies-racecheck-${shard} cuda LABELS sanitizer
       COMMAND ${sanitize} racecheck --brief ${shard} 8)

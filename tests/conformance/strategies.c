@@ -491,6 +491,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(wild_offsets_accumulate_nothing),
         /* These reach no further kernel, so --brief leaves them out. */
         SCATTER(SUM, I32, LONG, 17, 20001, I32),
+        SCATTER(SUM, F32, LONG, 27, 100000, I32),
+        SCATTER(MEAN, F32, LONG, 31, 100000, I64),
         cmocka_unit_test(a_mean_keeps_subnormals_and_its_error_bound),
         cmocka_unit_test(a_sum_of_i32_does_not_wrap_at_32_bits),
         cmocka_unit_test(an_index_may_leave_most_passes_empty),
@@ -498,7 +500,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_groupby_counts_by_partitions),
         cmocka_unit_test(the_widest_bands_restart_at_segments),
     };
-    enum { UNBRIEF_TESTS = 7 };
+    enum { UNBRIEF_TESTS = 9 };
     is_brief = argc > 3 && strcmp(argv[1], "--brief") == 0;
     size_t shard = is_brief ? strtoul(argv[2], NULL, 10) : 0;
     size_t shards = is_brief ? strtoul(argv[3], NULL, 10) : 1;

@@ -211,6 +211,8 @@ constexpr PaddedRow kPaddedRows[] = {
     {4 * kMi + 77, 2000001, 3, kIntegers, 3},
     {4 * kMi + 77, 3000001, 5, kHalves, 4},
     {4 * kMi + 77, 20001, 17, kShortIntegers, 1},
+    {4 * kMi + 77, 100000, 27, kPlain, 1},
+    {4 * kMi + 77, 100000, 31, kMean, 1},
     {4 * kMi + 77, 40000, 3, kShortIntegers, 1},
     {4 * kMi + 77, 4000000, 5, kMean, 8},
 };
