@@ -15,6 +15,7 @@ that failed or is short of its target is shown as it is.
 import argparse
 import re
 import sys
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
@@ -50,6 +51,18 @@ def caveat_counts(records: list[Record]) -> str:
     )
 
 
+def caveats_by_family(records: list[Record]) -> str:
+    def where(applies: Callable[[Record], object]) -> str:
+        counts = Counter(record["family"] for record in records if applies(record))
+        return ", ".join(f"{count} of `{family}`" for family, count in counts.items()) or "none"
+
+    return (
+        f"- Shapes that fit the L2 cache: {where(lambda r: r.get('fits_cache'))}.\n"
+        f"- Our figures that are single timings: {where(lambda r: 'ours' in timed_once(r))}.\n"
+        f"- The peer's that are: {where(lambda r: 'peer' in timed_once(r))}."
+    )
+
+
 def family_row(records: list[Record]) -> list[str]:
     ratios = [r["ratio"] for r in records]
     floors = [r["least_share"] for r in records if r["least_share"]]
@@ -74,7 +87,7 @@ def shapes_tables(records: list[Record]) -> str:
         heading = ["family", "shapes", "least ratio", "median ratio", "target"]
         heading += ["least share of copy rate", "target", "short"]
         rows = (family_row([r for r in compared if r["family"] == name]) for name in families)
-        parts += [table(heading, rows), caveat_counts(compared)]
+        parts += [table(heading, rows), caveats_by_family(compared)]
     short = sorted(filter(is_short, compared), key=lambda r: r["ratio"] / r["target"])
     if failed or short:
         parts += ["Every shape that failed or is short of a target:", device_table(failed + short)]

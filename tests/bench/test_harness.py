@@ -210,7 +210,8 @@ def test_shapes_are_summed_up_by_family_and_every_short_one_is_shown(tmp_path):
     assert "| scan | 1 | 1.00 | 1.00 | 0.97 | 75% | 70% | 0 |" in text
     assert "**Fixed shapes.** Over 3 shapes, the least ratio is 0.50 (`rows-b`)" in text
     assert "**Seed 7.** Over 1 shapes" in text
-    assert "L2 cache: 1. Figures that are single timings: 0 of ours, and 1 of the peer's." in text
+    assert "- Shapes that fit the L2 cache: 1 of `rows`." in text
+    assert "single timings: none.\n- The peer's that are: 1 of `rows`." in text
     assert "| 0.50 | 0.97, 70%, **not met** | 80% | peer timed once |" in text
     listed = [
         name for name in "rows-a rows-b rows-c scan-a scan-b".split() if f"| {name} |" in text
