@@ -43,8 +43,8 @@ constexpr uint64_t kSortMinEntriesPerGroup = 2;
 // shared memory catches few of the atomics (H200).
 constexpr uint64_t kSortMinOutputBytes = uint64_t{8} * GR_CUDA_MAX_SHARED;
 
-// Atomics are faster again for rows of less than a cache line, if each atomic takes 8 bytes or more
-// and the output has at most kDirectMaxBytes (H100).
+// Atomics are faster again for rows of less than a cache line, if those hold 8-byte values or whole
+// packs of floats, and the output has at most kDirectMaxBytes (H100).
 constexpr uint64_t kWideAtomicsMaxRowBytes = 127;
 
 // The shapes for which blocks that own their groups are preferred to sorting.
