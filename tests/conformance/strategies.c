@@ -345,6 +345,49 @@ GR_CASE(odd_rows_are_read_through_buffers)
     check_odd_bags(GPUREDUCE_F64, 15, 1 << 14, 3);
 }
 
+/* Sums rows of a table that starts `lead` elements into its buffer. The first group is so long that
+ * it is folded in pieces. */
+static void check_banded_table(gpureduce_dtype dtype, uint64_t cols, uint64_t lead)
+{
+    enum { ROWS = 50000, ENTRIES = 4 * ROWS, GROUPS = 3000, LENGTH = 50 };
+    gr_random random = {lead};
+    gpureduce_array values = gr_repeated(dtype, 0, lead + ROWS * cols);
+    for (uint64_t at = 0; at < values.rows; at++)
+        gr_store_element(&values, at, gr_random_between(&random, -3, 3));
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_SEGMENT, GPUREDUCE_SUM);
+    job.x = gpureduce_array_in(gr_put_in_place(values).buffer, lead * gr_dtype_size(dtype), dtype,
+                               ROWS, cols);
+    job.gather = gr_repeated(GPUREDUCE_I32, 0, ENTRIES);
+    job.weights = gr_repeated(dtype, 2, ENTRIES);
+    job.offsets = gr_repeated(GPUREDUCE_I32, 0, GROUPS + 1);
+    job.out = matrix_of(dtype, 77, GROUPS, cols);
+    for (uint64_t entry = 0; entry < ENTRIES; entry++)
+        gr_store_element(&job.gather, entry, gr_random_below(&random, ROWS));
+    for (uint64_t group = 1; group <= GROUPS; group++)
+        gr_store_element(&job.offsets, group, ENTRIES - (GROUPS - group) * LENGTH);
+    assert_ok(gpureduce_call(gr_client, &job));
+    for (uint64_t at = 0; at < GROUPS * cols; at++) {
+        long double wanted = 0;
+        uint64_t end = (uint64_t)gr_load_integer(&job.offsets, at / cols + 1);
+        for (uint64_t e = (uint64_t)gr_load_integer(&job.offsets, at / cols); e < end; e++) {
+            uint64_t row = (uint64_t)gr_load_integer(&job.gather, e);
+            wanted += 2 * gr_load_element(&values, lead + row * cols + at % cols);
+        }
+        assert_true(gr_load_element(&job.out, at) == wanted);
+    }
+    gpureduce_buffer_free(job.x.buffer);
+    gpureduce_buffer_free(values.buffer);
+}
+
+/* These tables are reused and outgrow the L2 cache, so they are read in bands. The columns of the
+ * unaligned ones are rotated, by the most that they can be and by less. */
+GR_CASE(bands_of_a_table_at_any_alignment)
+{
+    check_banded_table(GPUREDUCE_F32, 128, 0);
+    check_banded_table(GPUREDUCE_F32, 160, 1);
+    check_banded_table(GPUREDUCE_F64, 64, 13);
+}
+
 enum { TINY_LENGTHS = 8, LONGEST_TINY = 1 + TINY_LENGTHS };
 
 /* The reference's result for one row of a job that reduces tiny rows. */
@@ -499,8 +542,9 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_padded_scatter_does_nothing_after_a_failed_step),
         cmocka_unit_test(a_groupby_counts_by_partitions),
         cmocka_unit_test(the_widest_bands_restart_at_segments),
+        cmocka_unit_test(bands_of_a_table_at_any_alignment),
     };
-    enum { UNBRIEF_TESTS = 9 };
+    enum { UNBRIEF_TESTS = 10 };
     is_brief = argc > 3 && strcmp(argv[1], "--brief") == 0;
     size_t shard = is_brief ? strtoul(argv[2], NULL, 10) : 0;
     size_t shards = is_brief ? strtoul(argv[3], NULL, 10) : 1;

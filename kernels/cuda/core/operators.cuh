@@ -365,25 +365,25 @@ struct Output {
     // most groups are empty. A group that is not empty uses the row of its first place.
     bool by_place;
 
-    // Puts V elements of a group that has `count` entries. They start at element `at`, and are
-    // neighbours unless `step` and `has` are given. Element j is then put only if has(j).
-    template <class Op, int V, class Has = Always>
-    __device__ __forceinline__ void put(uint64_t at, const typename Op::Acc (&acc)[V],
-                                        uint64_t count, unsigned step = 1, Has has = {}) const
+    // Puts V elements of a group that has `count` entries. Element j goes to at(j), if has(j).
+    // Unless `has` is given, they must be neighbours.
+    template <class Op, int V, class At, class Has = Always>
+    __device__ __forceinline__ void put_each(At at, const typename Op::Acc (&acc)[V],
+                                             uint64_t count, Has has = {}) const
     {
         using A = typename Op::Value;
         if (indirect) {
 #pragma unroll
             for (int j = 0; j < V; j++)
                 if (has(j))
-                    static_cast<typename Op::Acc *>(accumulators)[at + j * step] = acc[j];
+                    static_cast<typename Op::Acc *>(accumulators)[at(j)] = acc[j];
             return;
         }
         if constexpr (kTakesPositions<Op>) {
 #pragma unroll
             for (int j = 0; j < V; j++)
                 if (has(j) && (!std::is_same_v<Op, SkipNan> || has_positions))
-                    positions[at + j * step] = position_in(acc[j]);
+                    positions[at(j)] = position_in(acc[j]);
             if (!out)
                 return;
         }
@@ -392,8 +392,16 @@ struct Output {
         for (int j = 0; j < V; j++)
             results[0][j] = Op::finish(params, acc[j], count);
         store(
-            out, packed && std::is_same_v<Has, Always>, [=](int, int j) { return at + j * step; },
+            out, packed && std::is_same_v<Has, Always>, [=](int, int j) { return at(j); },
             [=](int, int j) { return has(j); }, results);
+    }
+
+    // The same for neighbours that start at element `at`.
+    template <class Op, int V>
+    __device__ __forceinline__ void put(uint64_t at, const typename Op::Acc (&acc)[V],
+                                        uint64_t count) const
+    {
+        put_each<Op>([=](int j) { return at + j; }, acc, count);
     }
 
     template <class Op>

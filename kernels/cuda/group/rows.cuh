@@ -15,11 +15,21 @@ struct Rows {
     bool packed;           // x is aligned for the kernel's vector loads.
     uint16_t band_bytes;   // If not 0, x is read in bands of columns of this width.
     uint32_t heads, head_cols; // Both are 0 unless there are several heads.
+    uint32_t rotation;         // See rotated().
 
     // The element of `weights` for one column of an entry.
     __device__ uint64_t weight_at(uint64_t entry, uint64_t column) const
     {
         return heads ? entry * heads + uint32_t(column) / head_cols : entry;
+    }
+
+    // Advances a column's number by `rotation`, around the row's end. If all rows begin equally far
+    // into a cache line, lanes that take these columns then begin where a line does, and share no
+    // sector with their next load. Which lane has a column does not affect its result.
+    __device__ uint32_t rotated(uint32_t column) const
+    {
+        column += rotation;
+        return min(column, column - uint32_t(cols));
     }
 
     // Whether every row divides into aligned packs of `width` elements.

@@ -1,6 +1,8 @@
 // Chooses the segment kernel's layout from the shape of a job.
 #include "kernels/cuda/segment/layout.cuh"
 
+#include <numeric>
+
 namespace gr::segment {
 
 constexpr uint64_t kCacheLine = 128;
@@ -18,9 +20,17 @@ uint16_t band_bytes(const Rows &rows, const Groups &groups)
         return 0;
     if (groups.sorted)
         return !rows.heads && row_bytes > kCacheLine ? kCacheLine : 0;
-    bool suits = row_bytes % kCacheLine == 0 && row_bytes > 2 * kCacheLine &&
+    // Fewer than two whole bands are slower than none (H100).
+    bool suits = row_bytes % kCacheLine == 0 && row_bytes >= 4 * kCacheLine &&
                  groups.entries >= tuning::kBandedMinAverage * groups.count;
     return suits ? 2 * kCacheLine : 0;
+}
+
+uint32_t rotation_of(const Rows &rows)
+{
+    unsigned size = max(gr_dtype_size(rows.x.dtype), 1U);
+    uint64_t alignment = std::gcd(rows.cols * size, kCacheLine);
+    return uint32_t(-reinterpret_cast<uintptr_t>(rows.x.data) % alignment / size);
 }
 
 bool is_small(const Groups &groups, uint64_t cols)

@@ -48,7 +48,7 @@ __device__ inline Size single_column(uint32_t tile, unsigned log_lanes)
 
 // Puts the results of the thread's columns. Only with one column to a thread may a column's number
 // need more than 32 bits.
-template <class Op, int V, bool kPacked, class Size>
+template <class Op, class Stored, int V, class Size>
 __device__ __forceinline__ void put_group(const SegmentArgs &args, Size group, Span<Size> span,
                                           uint32_t tile, const Partial<Op, V> &partial)
 {
@@ -57,9 +57,10 @@ __device__ __forceinline__ void put_group(const SegmentArgs &args, Size group, S
     Size row = args.output.by_place ? span.begin : group;
     unsigned log_lanes = args.layout.log_lanes;
     if constexpr (V > 1) {
-        put_columns<Op, V, kPacked>(args.output, args.rows, row,
-                                    Columns::of<V, kPacked>(args.rows, tile, log_lanes),
-                                    partial.acc, partial.count);
+        constexpr bool kPacked = kHasPacks<Stored>;
+        put_columns<Op, V, kPacked, kIsRotated<Stored>>(
+            args.output, args.rows, row, Columns::of<V, kPacked>(args.rows, tile, log_lanes),
+            partial.acc, partial.count);
     } else if (auto column = single_column<Size>(tile, log_lanes); column < Size(args.rows.cols)) {
         args.output.put<Op>(row * args.rows.cols + column, partial.acc, partial.count);
     }
@@ -117,7 +118,7 @@ fold_span(const LaunchContext &context, const SegmentArgs &args, Span<Size> span
 
 // Counts a piece of a long group as done. If it is the last, this combines all of the group's
 // pieces and puts the result. The whole block calls this.
-template <class Op, int V, bool kPacked, class Size>
+template <class Op, class Stored, int V, class Size>
 __device__ __forceinline__ void join_pieces(const SegmentArgs &args, Size group, uint32_t tile,
                                             Partial<Op, V> *shared)
 {
@@ -159,7 +160,7 @@ __device__ __forceinline__ void join_pieces(const SegmentArgs &args, Size group,
     }
     combine_team(partial, lanes, blockDim.x, shared);
     if (threadIdx.x < lanes)
-        put_group<Op, V, kPacked>(args, group, span, tile, partial);
+        put_group<Op, Stored, V>(args, group, span, tile, partial);
 }
 
 // The parameters are those of fold_span(), and kBlocks blocks must fit on an SM.
@@ -168,7 +169,6 @@ __global__ void __launch_bounds__(kThreads, kBlocks)
     segment_kernel(LaunchContext context, const __grid_constant__ SegmentArgs args)
 {
     constexpr bool kWide = !std::is_void_v<Stored>;
-    constexpr bool kPacked = kWide && kHasPacks<Stored>;
     using Size = std::conditional_t<kWide, uint32_t, uint64_t>;
     using P = Partial<Op, V>;
     __shared__ P shared[kThreads];
@@ -243,7 +243,7 @@ __global__ void __launch_bounds__(kThreads, kBlocks)
                 static_cast<P *>(args.partials)[(item * layout.tiles + tile) * lanes + member] =
                     partial;
             else if (member < lanes && group < Size(groups.count))
-                put_group<Op, V, kPacked>(args, group, span, tile, partial);
+                put_group<Op, Stored, V>(args, group, span, tile, partial);
         }
 
         if (next == 0 &&
@@ -260,7 +260,7 @@ __global__ void __launch_bounds__(kThreads, kBlocks)
         next += 1U << layout.log_team;
     }
     if (is_piece)
-        join_pieces<Op, V, kPacked>(args, group, tile, shared);
+        join_pieces<Op, Stored, V>(args, group, tile, shared);
     pdl_wait(); // A block that has folded nothing has not waited yet.
     // Reporting comes last, because its lock would cost the loop above a dozen registers.
     if (has_bad_offsets)
@@ -272,6 +272,7 @@ void launch_fold(Builder &builder, Rows rows, const Groups &groups, Output outpu
                  const Layout &layout)
 {
     rows.packed = rows.allows_packs(V);
+    rows.rotation = rotation_of(rows);
     unsigned shared_bytes = 0;
     if constexpr (std::is_same_v<Stored, Buffered>) {
         using Buffer = HalvesBuffer<Op, V, U>;

@@ -29,6 +29,10 @@ struct WeightedByHead {};
 template <class Stored>
 constexpr bool kHasPacks = !std::is_same_v<Stored, AnyStored> && !std::is_same_v<Stored, Buffered>;
 
+// Whether its columns are those of Rows::rotated() if they are not neighbours.
+template <class Stored>
+constexpr bool kIsRotated = std::is_same_v<Stored, AnyStored>;
+
 // The buffer for a `Stored` of Buffered, whose rows must be at least V lanes wide.
 template <class Op, int V, int U>
 using HalvesBuffer = RowBuffer<Op, V, U, V, V * sizeof(HalfWord)>;
@@ -63,7 +67,7 @@ struct Columns {
 };
 
 // Puts a thread's results in one row of the output.
-template <class Op, int V, bool kPacked = false>
+template <class Op, int V, bool kPacked = false, bool kRotated = false>
 __device__ __forceinline__ void put_columns(const Output &output, const Rows &rows, uint64_t row,
                                             Columns columns, const typename Op::Acc (&acc)[V],
                                             uint64_t count)
@@ -78,15 +82,20 @@ __device__ __forceinline__ void put_columns(const Output &output, const Rows &ro
         if (columns.first < uint32_t(rows.cols))
             put(columns.first, acc);
     } else if constexpr (!std::is_same_v<Op, RankedExtreme>) {
-        output.put<Op>(
-            row * uint32_t(rows.cols) + columns.first, acc, count, columns.step,
-            [&](int j) { return columns.first + j * columns.step < uint32_t(rows.cols); });
+        uint64_t start = row * uint32_t(rows.cols);
+        auto at = [&](int j) {
+            return kRotated ? start + rows.rotated(columns.first + j * columns.step)
+                            : start + columns.first + j * columns.step;
+        };
+        output.put_each<Op>(at, acc, count, [&](int j) {
+            return columns.first + j * columns.step < uint32_t(rows.cols);
+        });
     } else {
 #pragma unroll
         for (int j = 0; j < V; j++) {
             typename Op::Acc one[1] = {acc[j]};
             if (uint32_t column = columns.first + j * columns.step; column < uint32_t(rows.cols))
-                put(column, one);
+                put(kRotated ? rows.rotated(column) : column, one);
         }
     }
 }
@@ -154,7 +163,7 @@ __device__ __forceinline__ void with_rows(const Rows &rows, Use use)
 
 // Among each set of `lanes` lanes, loads the thread's columns of the rows that lanes `first` to
 // `first + U - 1` name as their `own_row`. Row u reads as zeros unless bit u of `live` is set.
-template <class T, int V, int U>
+template <bool kRotated = false, class T, int V, int U>
 __device__ __forceinline__ void load_rows(const T *x, const Rows &rows, bool packed,
                                           Columns columns, uint32_t own_row, unsigned lanes,
                                           unsigned first, unsigned live, Pack<T, V> (&raw)[U])
@@ -170,15 +179,19 @@ __device__ __forceinline__ void load_rows(const T *x, const Rows &rows, bool pac
         for (int u = 0; u < U; u++)
             raw[u] = load_if<T, V>(live >> u & 1, address(u, columns.first));
     } else {
+        // A column past the row's end reads the last one, which saves a test for each load.
+        uint32_t at[V];
+#pragma unroll
+        for (int j = 0; j < V; j++) {
+            at[j] = min(columns.first + j * columns.step, uint32_t(rows.cols) - 1);
+            at[j] = kRotated ? rows.rotated(at[j]) : at[j];
+        }
 #pragma unroll
         for (int u = 0; u < U; u++) {
             const T *row = address(u, 0);
-            // A column past the row's end reads the last one, which saves a test for each load.
 #pragma unroll
-            for (int j = 0; j < V; j++) {
-                uint32_t column = min(columns.first + j * columns.step, uint32_t(rows.cols) - 1);
-                raw[u].at[j] = load_if<T, 1>(live >> u & 1, row + column).at[0];
-            }
+            for (int j = 0; j < V; j++)
+                raw[u].at[j] = load_if<T, 1>(live >> u & 1, row + at[j]).at[0];
         }
     }
 }
@@ -219,7 +232,8 @@ fold_looked_up(const OpParams &params, const Rows &rows, Columns columns,
         using T = std::remove_pointer_t<decltype(x)>;
         bool has_weights = kAny ? bool(rows.weights) : std::is_same_v<Stored, Weighted<T>>;
         Pack<T, V> raw[U];
-        load_rows(x, rows, !kAny || rows.packed, columns, own.row, lanes, first, live, raw);
+        load_rows<kIsRotated<Stored>>(x, rows, !kAny || rows.packed, columns, own.row, lanes, first,
+                                      live, raw);
         [[maybe_unused]] A weighted[U];
 #pragma unroll
         for (int u = 0; u < U; u++) {
