@@ -345,16 +345,17 @@ GR_CASE(odd_rows_are_read_through_buffers)
     check_odd_bags(GPUREDUCE_F64, 15, 1 << 14, 3);
 }
 
-/* Sums rows of a table that starts `lead` elements into its buffer. The first group is so long that
- * it is folded in pieces. */
-static void check_banded_table(gpureduce_dtype dtype, uint64_t cols, uint64_t lead)
+/* Folds rows of a table that starts `lead` elements into its buffer. The first group is so long
+ * that it is folded in pieces. */
+static void check_banded_table(gpureduce_operator op, gpureduce_dtype dtype, uint64_t cols,
+                               uint64_t lead)
 {
     enum { ROWS = 50000, ENTRIES = 4 * ROWS, GROUPS = 3000, LENGTH = 50 };
     gr_random random = {lead};
     gpureduce_array values = gr_repeated(dtype, 0, lead + ROWS * cols);
     for (uint64_t at = 0; at < values.rows; at++)
-        gr_store_element(&values, at, gr_random_between(&random, -3, 3));
-    gpureduce_job job = gpureduce_job_of(GPUREDUCE_SEGMENT, GPUREDUCE_SUM);
+        gr_store_element(&values, at, gr_random_between(&random, -99, 99));
+    gpureduce_job job = gpureduce_job_of(GPUREDUCE_SEGMENT, op);
     job.x = gpureduce_array_in(gr_put_in_place(values).buffer, lead * gr_dtype_size(dtype), dtype,
                                ROWS, cols);
     job.gather = gr_repeated(GPUREDUCE_I32, 0, ENTRIES);
@@ -367,11 +368,12 @@ static void check_banded_table(gpureduce_dtype dtype, uint64_t cols, uint64_t le
         gr_store_element(&job.offsets, group, ENTRIES - (GROUPS - group) * LENGTH);
     assert_ok(gpureduce_call(gr_client, &job));
     for (uint64_t at = 0; at < GROUPS * cols; at++) {
-        long double wanted = 0;
+        long double wanted = op == GPUREDUCE_SUM ? 0 : -INFINITY;
         uint64_t end = (uint64_t)gr_load_integer(&job.offsets, at / cols + 1);
         for (uint64_t e = (uint64_t)gr_load_integer(&job.offsets, at / cols); e < end; e++) {
             uint64_t row = (uint64_t)gr_load_integer(&job.gather, e);
-            wanted += 2 * gr_load_element(&values, lead + row * cols + at % cols);
+            long double value = 2 * gr_load_element(&values, lead + row * cols + at % cols);
+            wanted = op == GPUREDUCE_SUM ? wanted + value : fmaxl(wanted, value);
         }
         assert_true(gr_load_element(&job.out, at) == wanted);
     }
@@ -383,9 +385,10 @@ static void check_banded_table(gpureduce_dtype dtype, uint64_t cols, uint64_t le
  * unaligned ones are rotated, by the most that they can be and by less. */
 GR_CASE(bands_of_a_table_at_any_alignment)
 {
-    check_banded_table(GPUREDUCE_F32, 128, 0);
-    check_banded_table(GPUREDUCE_F32, 160, 1);
-    check_banded_table(GPUREDUCE_F64, 64, 13);
+    check_banded_table(GPUREDUCE_SUM, GPUREDUCE_F32, 128, 0);
+    check_banded_table(GPUREDUCE_SUM, GPUREDUCE_F32, 160, 1);
+    check_banded_table(GPUREDUCE_MAX, GPUREDUCE_F64, 64, 13);
+    check_banded_table(GPUREDUCE_MAX, GPUREDUCE_I64, 64, 7);
 }
 
 enum { TINY_LENGTHS = 8, LONGEST_TINY = 1 + TINY_LENGTHS };
@@ -532,7 +535,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(odd_rows_are_read_through_buffers),
         cmocka_unit_test(one_bad_offset_among_tiles),
         cmocka_unit_test(wild_offsets_accumulate_nothing),
-        /* These reach no further kernel, so --brief leaves them out. */
+        /* Other tests reach the same kernels as these, so --brief leaves them out. */
         SCATTER(SUM, I32, LONG, 17, 20001, I32),
         SCATTER(SUM, F32, LONG, 27, 100000, I32),
         SCATTER(MEAN, F32, LONG, 31, 100000, I64),

@@ -20,8 +20,10 @@ uint16_t band_bytes(const Rows &rows, const Groups &groups)
         return 0;
     if (groups.sorted)
         return !rows.heads && row_bytes > kCacheLine ? kCacheLine : 0;
-    // Fewer than two whole bands are slower than none (H100).
-    bool suits = row_bytes % kCacheLine == 0 && row_bytes >= 4 * kCacheLine &&
+    // With weights, a band and a half are slower than whole rows. Without them, such rows would be
+    // summed as bags, which is slower still (H100).
+    uint64_t min_lines = rows.weights ? 4 : 3;
+    bool suits = row_bytes % kCacheLine == 0 && row_bytes >= min_lines * kCacheLine &&
                  groups.entries >= tuning::kBandedMinAverage * groups.count;
     return suits ? 2 * kCacheLine : 0;
 }

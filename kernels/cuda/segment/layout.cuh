@@ -37,7 +37,7 @@ bool reuses_rows(const Rows &rows, const Groups &groups);
 uint16_t band_bytes(const Rows &rows, const Groups &groups);
 
 // The number of elements from the start of any row to the first that is aligned as well as the
-// width of the rows allows, up to a cache line. It is less than that width.
+// width of the rows allows, up to a cache line.
 uint32_t rotation_of(const Rows &rows);
 
 // Whether the job is so small that looking for the pieces of long groups would cost
