@@ -219,6 +219,12 @@ def test_shapes_are_summed_up_by_family_and_every_short_one_is_shown(tmp_path):
     assert listed == ["rows-b", "rows-c", "scan-b"]
 
 
+def test_the_sweep_counts_the_points_that_fit_the_cache_or_are_timed_once(tmp_path):
+    points = [point(10**5, 2) | {"fits_cache": True}, point(10**6, 20) | {"peer_samples": 1}]
+    text = script("render.py", write(tmp_path / "sweep", points)).stdout
+    assert "L2 cache: 1. Figures that are single timings: 0 of ours, and 1 of the peer's." in text
+
+
 def test_a_case_is_shown_with_its_caveats(tmp_path):
     times = {"ours": 4.0, "peer": 6.0, "ratio": 1.5, "unit": "us", "ours_samples": 1}
     bags = record_of("bags", group="tables", fits_cache=True, peer_is_stated=True, **times)
