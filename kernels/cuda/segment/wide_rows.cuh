@@ -179,19 +179,17 @@ __device__ __forceinline__ void load_rows(const T *x, const Rows &rows, bool pac
         for (int u = 0; u < U; u++)
             raw[u] = load_if<T, V>(live >> u & 1, address(u, columns.first));
     } else {
-        // A column past the row's end reads the last one, which saves a test for each load.
-        uint32_t at[V];
-#pragma unroll
-        for (int j = 0; j < V; j++) {
-            at[j] = min(columns.first + j * columns.step, uint32_t(rows.cols) - 1);
-            at[j] = kRotated ? rows.rotated(at[j]) : at[j];
-        }
 #pragma unroll
         for (int u = 0; u < U; u++) {
             const T *row = address(u, 0);
+            // A column past the row's end reads the last one, which saves a test for each load.
 #pragma unroll
-            for (int j = 0; j < V; j++)
-                raw[u].at[j] = load_if<T, 1>(live >> u & 1, row + at[j]).at[0];
+            for (int j = 0; j < V; j++) {
+                uint32_t column = min(columns.first + j * columns.step, uint32_t(rows.cols) - 1);
+                if constexpr (kRotated)
+                    column = rows.rotated(column);
+                raw[u].at[j] = load_if<T, 1>(live >> u & 1, row + column).at[0];
+            }
         }
     }
 }
