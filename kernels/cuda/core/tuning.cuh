@@ -246,8 +246,12 @@ constexpr uint64_t kSegmentMinPieceThreads = 1 << 14, kSegmentMaxPieceBlocks = 8
 
 // The job ends no sooner than its slowest block. A piece is therefore at most a block's share of
 // the work among this many threads, unless it takes no more than kSegmentQuickBatches anyway
-// (H200).
-constexpr uint64_t kSegmentBalancedThreads = 1 << 18, kSegmentQuickBatches = 64;
+// (H100).
+constexpr uint64_t kSegmentBalancedThreads = 1 << 18, kSegmentQuickBatches = 16;
+
+// Long groups tend to be neighbours, and a job of up to this many groups would wait for the team or
+// block that had several. Keeping neighbours together saves a larger job more than that (H100).
+constexpr uint64_t kSegmentMaxSpreadGroups = 1 << 18;
 
 // The rows of a group that each thread of a team folds, where a row is 8 lanes wide or more (H200).
 constexpr uint64_t kSegmentWideShare = 32;
@@ -261,6 +265,9 @@ constexpr uint64_t kLongPackMinCols = 64;
 
 // The size of a block whose teams are no larger than a warp (H200).
 constexpr unsigned kSegmentFewThreads = 64;
+
+// A job of fewer loads than this would wait for such a block to fold its longer groups (H100).
+constexpr uint64_t kSegmentFewThreadsMinLoads = 1 << 25;
 
 // A grid of up to this many blocks is about one wave, and gains from starting before the launch
 // that precedes it has ended.
@@ -280,10 +287,10 @@ constexpr uint64_t kBandedMaxRows = 1 << 19;
 // cache saves unless the bands are two cache lines wide and the average row is this long (H200).
 constexpr uint64_t kBandedMinAverage = 32;
 
-// A fold of at most this many elements, into at least this many groups, is not cut into pieces.
-// With at most kSmallFoldMaxGroups, a float sum may get a block for each group.
-constexpr uint64_t kSmallFoldMaxElements = 1 << 21, kSmallFoldMinGroups = 128;
-constexpr uint64_t kSmallFoldMaxGroups = 2048;
+// A fold of at most this many entries and elements, into at least this many groups, is not cut into
+// pieces. With at most kSmallFoldMaxGroups, a float sum may get a block for each group.
+constexpr uint64_t kSmallFoldMaxEntries = 1 << 15, kSmallFoldMaxElements = 1 << 21;
+constexpr uint64_t kSmallFoldMinGroups = 128, kSmallFoldMaxGroups = 2048;
 
 // Groups of at most this average length are folded several to a team, if there are enough to fill
 // the card. One of them that is longer than kShortGroupMaxLength is left to a whole block (H200).

@@ -145,8 +145,8 @@ bool suits_bags(const Rows &rows, const Groups &groups)
 {
     bool are_bags = rows.x.dtype == GPUREDUCE_F32 && rows.gather && !rows.weights && !groups.sorted;
     bool fills_lanes = rows.cols % V == 0 && rows.cols / V > U / 2;
-    // A table that has bands for its reuse is a graph's, whose groups differ too much in length.
-    if (!are_bags || !fills_lanes || rows.band_bytes || groups.count < tuning::kMinBags)
+    // A table whose reuse strains the cache is a graph's, whose groups differ too much in length.
+    if (!are_bags || !fills_lanes || strains_cache(rows, groups) || groups.count < tuning::kMinBags)
         return false;
     uint64_t average = average_length(groups);
     return (groups.count < tuning::kMinStreamedBags ||

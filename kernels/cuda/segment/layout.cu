@@ -12,20 +12,24 @@ bool reuses_rows(const Rows &rows, const Groups &groups)
     return rows.gather && groups.entries >= tuning::kMinReuse * rows.x_rows;
 }
 
+bool strains_cache(const Rows &rows, const Groups &groups)
+{
+    uint64_t bytes = rows.x_rows * rows.cols * gr_dtype_size(rows.x.dtype);
+    return reuses_rows(rows, groups) && rows.x_rows <= tuning::kBandedMaxRows &&
+           bytes > tuning::cached_bytes(kReferenceCard) &&
+           (groups.sorted || groups.entries >= tuning::kBandedMinAverage * groups.count);
+}
+
 uint16_t band_bytes(const Rows &rows, const Groups &groups)
 {
-    uint64_t row_bytes = rows.cols * gr_dtype_size(rows.x.dtype);
-    if (!reuses_rows(rows, groups) || rows.x_rows > tuning::kBandedMaxRows ||
-        rows.x_rows * row_bytes <= tuning::cached_bytes(kReferenceCard))
+    if (!strains_cache(rows, groups))
         return 0;
+    uint64_t row_bytes = rows.cols * gr_dtype_size(rows.x.dtype);
     if (groups.sorted)
         return !rows.heads && row_bytes > kCacheLine ? kCacheLine : 0;
-    // With weights, a band and a half are slower than whole rows. Without them, such rows would be
-    // summed as bags, which is slower still (H100).
-    uint64_t min_lines = rows.weights ? 4 : 3;
-    bool suits = row_bytes % kCacheLine == 0 && row_bytes >= min_lines * kCacheLine &&
-                 groups.entries >= tuning::kBandedMinAverage * groups.count;
-    return suits ? 2 * kCacheLine : 0;
+    // A band and a half are slower than whole rows (H100).
+    constexpr uint64_t kBand = 2 * kCacheLine;
+    return row_bytes % kCacheLine == 0 && row_bytes >= 2 * kBand ? kBand : 0;
 }
 
 uint32_t rotation_of(const Rows &rows)
@@ -37,7 +41,8 @@ uint32_t rotation_of(const Rows &rows)
 
 bool is_small(const Groups &groups, uint64_t cols)
 {
-    return groups.entries * cols <= tuning::kSmallFoldMaxElements &&
+    return groups.entries <= tuning::kSmallFoldMaxEntries &&
+           groups.entries * cols <= tuning::kSmallFoldMaxElements &&
            groups.count >= tuning::kSmallFoldMinGroups;
 }
 
@@ -70,7 +75,8 @@ void size_teams(Layout &layout, const Groups &groups, uint64_t share)
     while (1U << layout.log_team < kThreads && per_thread() > (is_busy() ? 4 * share : 4))
         layout.log_team++;
     // A block lasts as long as its slowest team, so teams that fit in a warp get small blocks.
-    if (layout.log_team <= 5 && is_busy())
+    uint64_t loads = groups.entries * layout.tiles << layout.log_lanes;
+    if (layout.log_team <= 5 && is_busy() && loads >= tuning::kSegmentFewThreadsMinLoads)
         layout.threads = tuning::kSegmentFewThreads;
     layout.longest_short = tuning::kSegmentMaxShares * share
                            << (layout.log_team - layout.log_lanes);
@@ -80,8 +86,9 @@ void size_teams(Layout &layout, const Groups &groups, uint64_t share)
 void lay_out_blocks(Layout &layout, const Groups &groups, uint64_t cols, unsigned batch)
 {
     // A warp reads neighbouring rows together. Teams that read only offsets need share only a
-    // sector.
-    layout.log_unit = max(layout.log_team, layout.leaves_short ? 2U : 5U);
+    // sector, and not even that if there are few of them.
+    unsigned log_offsets_unit = groups.count > tuning::kSegmentMaxSpreadGroups ? 2 : 0;
+    layout.log_unit = max(layout.log_team, layout.leaves_short ? log_offsets_unit : 5U);
     layout.team_blocks = uint32_t(
         min<uint64_t>(divide_up(groups.count << layout.log_team, layout.threads), INT32_MAX));
     uint64_t work = groups.entries * layout.tiles;

@@ -31,9 +31,11 @@ struct Layout {
 // Whether each row of x is looked up several times, as in a graph and unlike in an embedding table.
 bool reuses_rows(const Rows &rows, const Groups &groups);
 
-// The width of the bands of columns in which to read a gathered table, or 0 to read whole rows.
-// Bands are faster if the table's rows are reused and the table is too large for the L2 cache, but
-// much of one band fits.
+// Whether x is a reused table that is too large for the L2 cache, though much of one band of its
+// columns would fit, and whether the groups are long enough to be visited once for each band.
+bool strains_cache(const Rows &rows, const Groups &groups);
+
+// The width of the bands of columns in which to read such a table, or 0 to read whole rows.
 uint16_t band_bytes(const Rows &rows, const Groups &groups);
 
 // The number of elements from the start of any row to the first that is aligned as well as the

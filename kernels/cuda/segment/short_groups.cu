@@ -1,6 +1,6 @@
 // One short group has too few rows to keep memory busy. Here a team of lanes therefore takes
-// several neighbouring groups, and reads their rows as one stream, in batches that ignore where
-// groups end. It has as many loads in flight whatever the lengths are.
+// several groups, and reads their rows as one stream, in batches that ignore where groups end.
+// It has as many loads in flight whatever the lengths are.
 #include "kernels/cuda/segment/short_groups.cuh"
 
 #include "kernels/cuda/group/offsets_check.cuh"
@@ -20,6 +20,8 @@ struct ShortArgs {
     uint32_t tiles, longest;
     unsigned log_lanes; // A team has at least U lanes.
     unsigned each;      // The number of groups for each team, which is at most that of its lanes.
+    // A team's groups are `group_step` apart, and its first is `team_step` after the last team's.
+    uint32_t team_step, group_step;
 };
 
 // The places of a team's groups, one group after another. Each lane holds one group.
@@ -125,7 +127,7 @@ __global__ void __launch_bounds__(kShortThreads, kPacked  ? 6
     unsigned member = threadIdx.x & (lanes - 1);
     uint32_t team = block_number(context) / args.tiles * (kShortThreads >> args.log_lanes) +
                     (threadIdx.x >> args.log_lanes);
-    uint32_t first_group = team * args.each;
+    auto group_of = [&](unsigned nth) { return team * args.team_step + nth * args.group_step; };
     auto columns =
         Columns::of<V, kPacked>(rows, block_number(context) % args.tiles, args.log_lanes);
     auto team_ballot = [&](bool vote) {
@@ -133,8 +135,8 @@ __global__ void __launch_bounds__(kShortThreads, kPacked  ? 6
     };
     if (!begin_kernel(context, args))
         return;
-    bool exists = member < args.each && first_group + member < groups.count;
-    Span<uint32_t> span = exists ? span_of(groups, first_group + member) : Span<uint32_t>{};
+    bool exists = member < args.each && group_of(member) < groups.count;
+    Span<uint32_t> span = exists ? span_of(groups, group_of(member)) : Span<uint32_t>{};
     if (offsets_failed(context))
         return;
     bool is_own = exists && span.length() <= args.longest;
@@ -174,7 +176,7 @@ __global__ void __launch_bounds__(kShortThreads, kPacked  ? 6
                 count += __popc(run);
                 if (stop <= U && group < args.each) {
                     if (owned >> group & 1)
-                        put_columns<Op, V, kPacked>(args.output, rows, first_group + group, columns,
+                        put_columns<Op, V, kPacked>(args.output, rows, group_of(group), columns,
                                                     partial.acc, count);
                     partial = Partial<Op, V>::empty();
                     count = 0;
@@ -218,11 +220,13 @@ void fold_short_groups(Builder &builder, Rows rows, const Groups &groups, Output
     auto each =
         unsigned(min<uint64_t>(divide_up(tuning::kShortGroupTeamRows, average), 1U << log_lanes));
     uint64_t blocks = divide_up(divide_up(groups.count, each) << log_lanes, kShortThreads);
-    builder.launch(
-        rows.packed ? short_kernel<Op, V, true> : short_kernel<Op, V, false>,
-        {blocks * layout.tiles, kShortThreads, fold_cost(rows, groups, output),
-         rows.packed ? 0 : ShortBuffer<Op, V>::shared_bytes(kShortThreads)},
-        {rows, groups, output, layout.tiles, uint32_t(layout.longest_short), log_lanes, each});
+    auto teams = uint32_t(blocks * kShortThreads >> log_lanes);
+    bool spreads = groups.count <= tuning::kSegmentMaxSpreadGroups;
+    builder.launch(rows.packed ? short_kernel<Op, V, true> : short_kernel<Op, V, false>,
+                   {blocks * layout.tiles, kShortThreads, fold_cost(rows, groups, output),
+                    rows.packed ? 0 : ShortBuffer<Op, V>::shared_bytes(kShortThreads)},
+                   {rows, groups, output, layout.tiles, uint32_t(layout.longest_short), log_lanes,
+                    each, spreads ? 1 : each, spreads ? teams : 1});
 }
 
 #define GR_INSTANTIATE(A, V)                                                                       \

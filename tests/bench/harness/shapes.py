@@ -132,7 +132,7 @@ def one_of_each_family(draw: Draw) -> Iterator[Shape]:
     cols = 1 if draw.chance(0.4) else draw.size(2, 512)
     length = draw.size(2, 8192 // cols)
     yield Segment(draw.choice((SUM, MEAN, MIN, MAX)), cols, length, draw.choice(FLOATS))
-    cols, edges = draw.size(1, 512), draw.size(1 << 22, 1 << 25)
+    cols, edges = draw.size(1, 512), draw.size(1 << 18, 1 << 25)
     yield Spmm(cols, min(edges // draw.size(4, 128), (1 << 27) // cols), edges, draw.chance(0.7))
     yield Bincount(draw.size(4, 1 << 23), draw.chance(0.4), draw.chance(0.4))
     yield Histogram(draw.choice((F32, F64)), draw.size(4, 1 << 16))
