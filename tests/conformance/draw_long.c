@@ -79,9 +79,11 @@ static const long_shape long_shapes[] = {
     {GPUREDUCE_SEGMENT, {16384, 20000}, {65, 200}, {1, 9000}, ANY, PLAIN},
     {GPUREDUCE_SEGMENT, {1 << 20, 1200000}, {1, 3}, {1, 200000}, ANY, GATHERS},
     {GPUREDUCE_SCATTER, {1 << 20, 1 << 20}, {1, 2}, {1, 200000}, ANY, GATHERS},
-    /* Long groups of one column, and short groups of wide rows. */
+    /* Long groups of one column, and short groups of wide rows. A team takes neighbouring groups
+     * only if there are very many. */
     {GPUREDUCE_SEGMENT, {200000, 2000000}, {1, 1}, {1, 190}, VECTORISED, PLAIN},
     {GPUREDUCE_SEGMENT, {20000, 200000}, {5, 72}, {16384, 70000}, VECTORISED, GATHERS},
+    {GPUREDUCE_SEGMENT, {300000, 600000}, {5, 20}, {262145, 270000}, VECTORISED, GATHERS},
     {GPUREDUCE_SCATTER, {20000, 100000}, {24, 72}, {65536, 70000}, MAXIMA, PLAIN},
     /* A softmax of tiny groups, and one in pieces. */
     {GPUREDUCE_SOFTMAX, {100000, 900000}, {1, 1}, {100000, 200000}, ANY, PLAIN},

@@ -387,6 +387,8 @@ GR_CASE(bands_of_a_table_at_any_alignment)
 {
     check_banded_table(GPUREDUCE_SUM, GPUREDUCE_F32, 128, 0);
     check_banded_table(GPUREDUCE_SUM, GPUREDUCE_F32, 160, 1);
+    check_banded_table(GPUREDUCE_SUM, GPUREDUCE_F32, 257, 0);
+    check_banded_table(GPUREDUCE_MAX, GPUREDUCE_F16, 515, 3);
     check_banded_table(GPUREDUCE_MAX, GPUREDUCE_F64, 64, 13);
     check_banded_table(GPUREDUCE_MAX, GPUREDUCE_I64, 64, 7);
 }

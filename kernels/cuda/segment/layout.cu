@@ -27,9 +27,13 @@ uint16_t band_bytes(const Rows &rows, const Groups &groups)
     uint64_t row_bytes = rows.cols * gr_dtype_size(rows.x.dtype);
     if (groups.sorted)
         return !rows.heads && row_bytes > kCacheLine ? kCacheLine : 0;
-    // A band and a half are slower than whole rows (H100).
+    // A band and a half are slower than whole rows. Bands that begin within a line share it, and
+    // pay only if there are several, and all of one stays in the cache (H100).
     constexpr uint64_t kBand = 2 * kCacheLine;
-    return row_bytes % kCacheLine == 0 && row_bytes >= 2 * kBand ? kBand : 0;
+    bool band_fits = rows.x_rows * (kBand + kCacheLine) <= tuning::cached_bytes(kReferenceCard);
+    bool suits =
+        row_bytes % kCacheLine ? band_fits && row_bytes >= 4 * kBand : row_bytes >= 2 * kBand;
+    return suits ? kBand : 0;
 }
 
 uint32_t rotation_of(const Rows &rows)
@@ -82,13 +86,21 @@ void size_teams(Layout &layout, const Groups &groups, uint64_t share)
                            << (layout.log_team - layout.log_lanes);
 }
 
+// The log2 of the number of threads that gain from taking neighbouring groups.
+unsigned log_least_unit(const Layout &layout, const Groups &groups, uint64_t cols)
+{
+    bool spreads = groups.count <= tuning::kSegmentMaxSpreadGroups;
+    // Teams that read only offsets need share no more than a sector.
+    if (layout.leaves_short)
+        return spreads ? 0 : 2;
+    // A warp reads neighbouring rows together, but in the narrowest it would have too many groups.
+    return spreads && cols < 4 ? 2 : 5;
+}
+
 // Completes a layout whose teams have been sized. A thread has `batch` rows in flight.
 void lay_out_blocks(Layout &layout, const Groups &groups, uint64_t cols, unsigned batch)
 {
-    // A warp reads neighbouring rows together. Teams that read only offsets need share only a
-    // sector, and not even that if there are few of them.
-    unsigned log_offsets_unit = groups.count > tuning::kSegmentMaxSpreadGroups ? 2 : 0;
-    layout.log_unit = max(layout.log_team, layout.leaves_short ? log_offsets_unit : 5U);
+    layout.log_unit = max(layout.log_team, log_least_unit(layout, groups, cols));
     layout.team_blocks = uint32_t(
         min<uint64_t>(divide_up(groups.count << layout.log_team, layout.threads), INT32_MAX));
     uint64_t work = groups.entries * layout.tiles;
