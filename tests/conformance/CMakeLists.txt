@@ -82,7 +82,7 @@ conformance_test(deterministic cuda COMMAND conformance-daemon --seed 500000 --c
 conformance_test(chains-batched cuda COMMAND conformance-chains --resident off)
 conformance_test(strategies cuda COMMAND conformance-strategies)
 conformance_test(long-sums cuda COMMAND conformance-daemon --seed 1 --count 42 --long-sums)
-conformance_test(long-folds cuda COMMAND conformance-daemon --seed 1 --count 128 --long-folds)
+conformance_test(long-folds cuda COMMAND conformance-daemon --seed 1 --count 132 --long-folds)
 conformance_test(portable cuda COMMAND conformance-daemon --seed 600000 --count 1000 --depth 4
   ENVIRONMENT GPUREDUCE_PORTABLE=1)
 
@@ -182,14 +182,14 @@ if(GPUREDUCE_HAVE_CUDA)
     COMMAND ${sanitize} memcheck --seed 300 --count 28 --long-sums)
   conformance_test(library-long-sums-racecheck cuda LABELS sanitizer
     COMMAND ${sanitize} racecheck --seed 21 --count 7 --long-sums --threads 1)
-  conformance_test(library-long-folds cuda COMMAND conformance-library --seed 1000 --count 640
+  conformance_test(library-long-folds cuda COMMAND conformance-library --seed 1000 --count 660
     --long-folds --repeats 2)
   conformance_test(library-long-folds-portable cuda COMMAND conformance-library --seed 2000
-    --count 96 --long-folds ENVIRONMENT GPUREDUCE_PORTABLE=1)
+    --count 99 --long-folds ENVIRONMENT GPUREDUCE_PORTABLE=1)
   conformance_test(library-long-folds-memcheck cuda LABELS sanitizer
-    COMMAND ${sanitize} memcheck --seed 3000 --count 96 --long-folds)
+    COMMAND ${sanitize} memcheck --seed 3000 --count 99 --long-folds)
   conformance_test(library-long-folds-racecheck cuda LABELS sanitizer
-    COMMAND ${sanitize} racecheck --seed 4000 --count 32 --long-folds --threads 1)
+    COMMAND ${sanitize} racecheck --seed 4000 --count 33 --long-folds --threads 1)
   conformance_test(library-extended-memcheck cuda LABELS sanitizer
     COMMAND ${sanitize} memcheck --extended --seed 1000 --count 600 --max-elements 140000
     --threads 4)

@@ -85,6 +85,8 @@ static const long_shape long_shapes[] = {
     {GPUREDUCE_SEGMENT, {20000, 200000}, {5, 72}, {16384, 70000}, VECTORISED, GATHERS},
     {GPUREDUCE_SEGMENT, {300000, 600000}, {5, 20}, {262145, 270000}, VECTORISED, GATHERS},
     {GPUREDUCE_SCATTER, {20000, 100000}, {24, 72}, {65536, 70000}, MAXIMA, PLAIN},
+    /* So many loads that the segment kernel has small blocks. */
+    {GPUREDUCE_SEGMENT, {1 << 20, 1100000}, {65, 72}, {12000, 20000}, CHEAP, GATHERS},
     /* A softmax of tiny groups, and one in pieces. */
     {GPUREDUCE_SOFTMAX, {100000, 900000}, {1, 1}, {100000, 200000}, ANY, PLAIN},
     {GPUREDUCE_SOFTMAX, {100000, 2000000}, {1, 1}, {1, 200}, ANY, PLAIN},

@@ -381,13 +381,16 @@ static void check_banded_table(gpureduce_operator op, gpureduce_dtype dtype, uin
     gpureduce_buffer_free(values.buffer);
 }
 
-/* These tables are reused and outgrow the L2 cache, so they are read in bands. The columns of the
- * unaligned ones are rotated, by the most that they can be and by less. */
+/* These tables are reused and outgrow the L2 cache, so they are read in bands, of which the last
+ * may be narrower. The columns of unaligned ones are rotated, by the most that they can be and by
+ * less, except that 16-bit rows go through buffers. */
 GR_CASE(bands_of_a_table_at_any_alignment)
 {
     check_banded_table(GPUREDUCE_SUM, GPUREDUCE_F32, 128, 0);
     check_banded_table(GPUREDUCE_SUM, GPUREDUCE_F32, 160, 1);
     check_banded_table(GPUREDUCE_SUM, GPUREDUCE_F32, 257, 0);
+    check_banded_table(GPUREDUCE_SUM, GPUREDUCE_F32, 260, 0);
+    check_banded_table(GPUREDUCE_SUM, GPUREDUCE_F32, 264, 1);
     check_banded_table(GPUREDUCE_MAX, GPUREDUCE_F16, 515, 3);
     check_banded_table(GPUREDUCE_MAX, GPUREDUCE_F64, 64, 13);
     check_banded_table(GPUREDUCE_MAX, GPUREDUCE_I64, 64, 7);

@@ -249,9 +249,9 @@ constexpr uint64_t kSegmentMinPieceThreads = 1 << 14, kSegmentMaxPieceBlocks = 8
 // (H100).
 constexpr uint64_t kSegmentBalancedThreads = 1 << 18, kSegmentQuickBatches = 16;
 
-// Long groups tend to be neighbours, and a job of up to this many groups would wait for the team or
-// block that had several. Keeping neighbours together saves a larger job more than that (H100).
-constexpr uint64_t kSegmentMaxSpreadGroups = 1 << 18;
+// More groups than this are read faster if neighbours stay together, even if their lengths are
+// skewed. So are rows of more columns, where the segment kernel folds the short groups too (H100).
+constexpr uint64_t kSegmentMaxSpreadGroups = 1 << 18, kSegmentMaxSpreadCols = 3;
 
 // The rows of a group that each thread of a team folds, where a row is 8 lanes wide or more (H200).
 constexpr uint64_t kSegmentWideShare = 32;
@@ -263,7 +263,7 @@ constexpr uint64_t kFlatMinAverage = 1024, kFlatMinAverageOfHalves = 1 << 14;
 // Rows of a 16-bit type are read in packs of 16 bytes from this width on (H200).
 constexpr uint64_t kLongPackMinCols = 64;
 
-// The size of a block whose teams are no larger than a warp (H200).
+// The size of a block of a large job whose teams are no larger than a warp (H200).
 constexpr unsigned kSegmentFewThreads = 64;
 
 // A job of fewer loads than this would wait for such a block to fold its longer groups (H100).
@@ -280,7 +280,7 @@ constexpr unsigned kSegmentMaxShares = 8;
 // A gathered table counts as reused if each row is looked up this many times on average (H100).
 constexpr uint64_t kMinReuse = 4;
 
-// A reused table is read in bands of columns if it has at most this many rows (H100).
+// Too little of one band of columns would stay in the cache if a table had more rows (H100).
 constexpr uint64_t kBandedMaxRows = 1 << 19;
 
 // Each band visits every group again. In a sparse matrix with skewed rows, that costs more than the

@@ -145,8 +145,9 @@ bool suits_bags(const Rows &rows, const Groups &groups)
 {
     bool are_bags = rows.x.dtype == GPUREDUCE_F32 && rows.gather && !rows.weights && !groups.sorted;
     bool fills_lanes = rows.cols % V == 0 && rows.cols / V > U / 2;
-    // A table whose reuse strains the cache is a graph's, whose groups differ too much in length.
-    if (!are_bags || !fills_lanes || strains_cache(rows, groups) || groups.count < tuning::kMinBags)
+    // The groups of a large graph differ too much in length. Equal ones lose up to 8% (H100).
+    if (!are_bags || !fills_lanes || is_large_graph(rows, groups) ||
+        groups.count < tuning::kMinBags)
         return false;
     uint64_t average = average_length(groups);
     return (groups.count < tuning::kMinStreamedBags ||

@@ -12,7 +12,7 @@ bool reuses_rows(const Rows &rows, const Groups &groups)
     return rows.gather && groups.entries >= tuning::kMinReuse * rows.x_rows;
 }
 
-bool strains_cache(const Rows &rows, const Groups &groups)
+bool is_large_graph(const Rows &rows, const Groups &groups)
 {
     uint64_t bytes = rows.x_rows * rows.cols * gr_dtype_size(rows.x.dtype);
     return reuses_rows(rows, groups) && rows.x_rows <= tuning::kBandedMaxRows &&
@@ -22,13 +22,13 @@ bool strains_cache(const Rows &rows, const Groups &groups)
 
 uint16_t band_bytes(const Rows &rows, const Groups &groups)
 {
-    if (!strains_cache(rows, groups))
+    if (!is_large_graph(rows, groups))
         return 0;
     uint64_t row_bytes = rows.cols * gr_dtype_size(rows.x.dtype);
     if (groups.sorted)
         return !rows.heads && row_bytes > kCacheLine ? kCacheLine : 0;
-    // A band and a half are slower than whole rows. Bands that begin within a line share it, and
-    // pay only if there are several, and all of one stays in the cache (H100).
+    // A band and a half are slower than whole rows. If rows are not whole cache lines, a band
+    // touches a third line, and pays only if there are several and all of one fits (H100).
     constexpr uint64_t kBand = 2 * kCacheLine;
     bool band_fits = rows.x_rows * (kBand + kCacheLine) <= tuning::cached_bytes(kReferenceCard);
     bool suits =
@@ -48,6 +48,11 @@ bool is_small(const Groups &groups, uint64_t cols)
     return groups.entries <= tuning::kSmallFoldMaxEntries &&
            groups.entries * cols <= tuning::kSmallFoldMaxElements &&
            groups.count >= tuning::kSmallFoldMinGroups;
+}
+
+bool spreads_groups(const Groups &groups)
+{
+    return groups.count <= tuning::kSegmentMaxSpreadGroups;
 }
 
 unsigned log_lanes_for(uint64_t packs)
@@ -78,7 +83,8 @@ void size_teams(Layout &layout, const Groups &groups, uint64_t share)
     layout.log_team = min(layout.log_lanes + log2_up(divide_up(average, share)), 5U);
     while (1U << layout.log_team < kThreads && per_thread() > (is_busy() ? 4 * share : 4))
         layout.log_team++;
-    // A block lasts as long as its slowest team, so teams that fit in a warp get small blocks.
+    // A block lasts as long as its slowest team, so in a large job teams that fit in a warp get
+    // small blocks.
     uint64_t loads = groups.entries * layout.tiles << layout.log_lanes;
     if (layout.log_team <= 5 && is_busy() && loads >= tuning::kSegmentFewThreadsMinLoads)
         layout.threads = tuning::kSegmentFewThreads;
@@ -89,12 +95,12 @@ void size_teams(Layout &layout, const Groups &groups, uint64_t share)
 // The log2 of the number of threads that gain from taking neighbouring groups.
 unsigned log_least_unit(const Layout &layout, const Groups &groups, uint64_t cols)
 {
-    bool spreads = groups.count <= tuning::kSegmentMaxSpreadGroups;
-    // Teams that read only offsets need share no more than a sector.
+    // Teams that read only offsets share a sector, or nothing if the groups are spread.
     if (layout.leaves_short)
-        return spreads ? 0 : 2;
-    // A warp reads neighbouring rows together, but in the narrowest it would have too many groups.
-    return spreads && cols < 4 ? 2 : 5;
+        return spreads_groups(groups) ? 0 : 2;
+    // A warp reads neighbouring rows together, unless they are so narrow that it would hold too
+    // many neighbouring groups.
+    return spreads_groups(groups) && cols <= tuning::kSegmentMaxSpreadCols ? 2 : 5;
 }
 
 // Completes a layout whose teams have been sized. A thread has `batch` rows in flight.

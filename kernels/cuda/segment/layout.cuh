@@ -32,10 +32,10 @@ struct Layout {
 bool reuses_rows(const Rows &rows, const Groups &groups);
 
 // Whether x is a reused table that is too large for the L2 cache, though much of one band of its
-// columns would fit, and whether the groups are long enough to be visited once for each band.
-bool strains_cache(const Rows &rows, const Groups &groups);
+// columns would fit, and the groups are sorted or long enough to be visited once for each band.
+bool is_large_graph(const Rows &rows, const Groups &groups);
 
-// The width of the bands of columns in which to read such a table, or 0 to read whole rows.
+// The width of the bands of columns in which to read such a job's table, or 0 to read whole rows.
 uint16_t band_bytes(const Rows &rows, const Groups &groups);
 
 // The number of elements from the start of any row to the first that is aligned as well as the
@@ -45,6 +45,10 @@ uint32_t rotation_of(const Rows &rows);
 // Whether the job is so small that looking for the pieces of long groups would cost
 // more than folding a long group in one block is likely to.
 bool is_small(const Groups &groups, uint64_t cols);
+
+// Whether neighbouring groups go to different teams and blocks. Long groups tend to be neighbours,
+// and a job of few groups would wait for the team or block that had several of them.
+bool spreads_groups(const Groups &groups);
 
 // The log2 of the number of threads across a row of so many packs. Narrow tiles share memory
 // sectors and repeat the work of each entry, so a wide row gets half a warp only where a whole one

@@ -20,7 +20,7 @@ struct ShortArgs {
     uint32_t tiles, longest;
     unsigned log_lanes; // A team has at least U lanes.
     unsigned each;      // The number of groups for each team, which is at most that of its lanes.
-    // A team's groups are `group_step` apart, and its first is `team_step` after the last team's.
+    // The first groups of neighbouring teams are `team_step` apart, and a team's own `group_step`.
     uint32_t team_step, group_step;
 };
 
@@ -221,7 +221,7 @@ void fold_short_groups(Builder &builder, Rows rows, const Groups &groups, Output
         unsigned(min<uint64_t>(divide_up(tuning::kShortGroupTeamRows, average), 1U << log_lanes));
     uint64_t blocks = divide_up(divide_up(groups.count, each) << log_lanes, kShortThreads);
     auto teams = uint32_t(blocks * kShortThreads >> log_lanes);
-    bool spreads = groups.count <= tuning::kSegmentMaxSpreadGroups;
+    bool spreads = spreads_groups(groups);
     builder.launch(rows.packed ? short_kernel<Op, V, true> : short_kernel<Op, V, false>,
                    {blocks * layout.tiles, kShortThreads, fold_cost(rows, groups, output),
                     rows.packed ? 0 : ShortBuffer<Op, V>::shared_bytes(kShortThreads)},
