@@ -245,8 +245,8 @@ constexpr uint64_t kSegmentUsualPiece = 2048, kSegmentLongestPiece = 1 << 18;
 constexpr uint64_t kSegmentMinPieceThreads = 1 << 14, kSegmentMaxPieceBlocks = 8192;
 
 // The job ends no sooner than its slowest block. A piece is therefore at most a block's share of
-// the work among this many threads, unless it takes no more than kSegmentQuickBatches anyway
-// (H100).
+// the work among this many threads, unless a block of the full size would fold it in
+// kSegmentQuickBatches (H100).
 constexpr uint64_t kSegmentBalancedThreads = 1 << 18, kSegmentQuickBatches = 16;
 
 // More groups than this are read faster if neighbours stay together, even if their lengths are
@@ -267,7 +267,7 @@ constexpr uint64_t kLongPackMinCols = 64;
 constexpr unsigned kSegmentFewThreads = 64;
 
 // A job of fewer loads than this would wait for such a block to fold its longer groups (H100).
-constexpr uint64_t kSegmentFewThreadsMinLoads = 1 << 25;
+constexpr uint64_t kSegmentFewThreadsMinLoads = 1 << 24;
 
 // A grid of up to this many blocks is about one wave, and gains from starting before the launch
 // that precedes it has ended.

@@ -146,8 +146,9 @@ bool suits_bags(const Rows &rows, const Groups &groups)
     bool are_bags = rows.x.dtype == GPUREDUCE_F32 && rows.gather && !rows.weights && !groups.sorted;
     bool fills_lanes = rows.cols % V == 0 && rows.cols / V > U / 2;
     // The groups of a large graph differ too much in length. Equal ones lose up to 8% (H100).
-    if (!are_bags || !fills_lanes || is_large_graph(rows, groups) ||
-        groups.count < tuning::kMinBags)
+    // Only its bands tell of one whose groups were sorted until reorder_gather() ran.
+    bool is_graph = is_large_graph(rows, groups) || rows.band_bytes;
+    if (!are_bags || !fills_lanes || is_graph || groups.count < tuning::kMinBags)
         return false;
     uint64_t average = average_length(groups);
     return (groups.count < tuning::kMinStreamedBags ||

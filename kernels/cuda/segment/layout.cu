@@ -113,8 +113,8 @@ void lay_out_blocks(Layout &layout, const Groups &groups, uint64_t cols, unsigne
     uint64_t block_batch = uint64_t{layout.threads >> layout.log_lanes} * batch;
     uint64_t usual = min(tuning::kSegmentUsualPiece * layout.tiles,
                          divide_up(work, tuning::kSegmentMinPieceThreads / layout.threads));
-    usual = min(usual, max(tuning::kSegmentQuickBatches * block_batch,
-                           work * layout.threads / tuning::kSegmentBalancedThreads));
+    uint64_t quick = tuning::kSegmentQuickBatches * (kThreads >> layout.log_lanes) * batch;
+    usual = min(usual, max(quick, work * layout.threads / tuning::kSegmentBalancedThreads));
     layout.piece =
         max(max(2 * block_batch, usual), divide_up(work, tuning::kSegmentMaxPieceBlocks));
     layout.piece = min(layout.piece, tuning::kSegmentLongestPiece);
